@@ -1,0 +1,1 @@
+"""Experience for robots and agents."""

@@ -1,0 +1,1 @@
+"""The rules and records of robotmem. Nothing here does I/O."""

@@ -1,0 +1,110 @@
+"""The default model: all-MiniLM-L6-v2 in int8, run by onnxruntime."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.errors import EmbeddingError
+from robotmem.embedding.lazy import LazyModel
+from robotmem.embedding.protocol import is_mostly_latin
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+WEIGHTS = "onnx/model_quantized.onnx"
+WEIGHTS_SHA256 = "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"
+TOKENIZER = "tokenizer.json"
+MAX_TOKENS = 256
+# The model reads no further, and tokenising the rest of a long text would only cost time.
+MAX_CHARACTERS = 20 * MAX_TOKENS
+
+
+class OnnxEmbedder:
+    """MiniLM, from the model hub's cache or from `folder`, a copy of its hub repository."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self.folder = None if folder is None else Path(folder).expanduser().resolve()
+        self.name = REPOSITORY if self.folder is None else _name_of_weights(self.folder)
+
+    def __repr__(self) -> str:
+        return f"OnnxEmbedder({self.name!r})"
+
+    def covers(self, text: str) -> bool:
+        return is_mostly_latin(text)
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        runtime = _shared_runtime(self.folder).get()
+        # One text at a time: in an int8 batch, each vector depends a little on its companions.
+        return np.array([runtime.embed(text) for text in texts], dtype=np.float32)
+
+
+class _Runtime:
+    def __init__(self, folder: Path | None, may_download: bool) -> None:
+        weights, tokenizer = (
+            folder / name if folder else _from_hub(name, may_download)
+            for name in (WEIGHTS, TOKENIZER)
+        )
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        options = onnxruntime.SessionOptions()
+        # One thread, which is the caller's: the other cores belong to the control loop.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._tokenizer: Any = Tokenizer.from_file(str(tokenizer))
+            self._session = onnxruntime.InferenceSession(
+                str(weights), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # Neither library has a narrower base class.
+            raise EmbeddingError(
+                f"The model files in {tokenizer.parent} cannot be loaded: {error}. "
+                "Delete them and fetch them again."
+            ) from error
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(MAX_TOKENS)
+
+    def embed(self, text: str) -> NDArray[np.float32]:
+        ids = np.array([self._tokenizer.encode(text[:MAX_CHARACTERS]).ids], dtype=np.int64)
+        inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        pooled: NDArray[np.float32] = self._session.run(None, inputs)[0][0].sum(axis=0)
+        pooled /= np.sqrt(pooled @ pooled)
+        return pooled
+
+
+@cache
+def _shared_runtime(folder: Path | None) -> LazyModel[_Runtime]:
+    return LazyModel(partial(_Runtime, folder))
+
+
+def _from_hub(name: str, may_download: bool) -> Path:
+    import huggingface_hub
+
+    cached = huggingface_hub.try_to_load_from_cache(REPOSITORY, name)
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        return Path(
+            huggingface_hub.hf_hub_download(REPOSITORY, name, local_files_only=not may_download)
+        )
+    except Exception as error:  # What the hub raises depends on its HTTP client of the day.
+        raise EmbeddingError(
+            f"The model {REPOSITORY} is not cached and could not be fetched "
+            f"({type(error).__name__}). Connect once, or set ROBOTMEM_MODEL to a folder that "
+            "holds it."
+        ) from error
+
+
+def _name_of_weights(folder: Path) -> str:
+    for name in (WEIGHTS, TOKENIZER):
+        if not (folder / name).is_file():
+            raise EmbeddingError(
+                f"Expected {name} in the model folder {folder}, found no such file. "
+                f"Copy {WEIGHTS} and {TOKENIZER} from {REPOSITORY} there."
+            )
+    digest = hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()
+    return REPOSITORY if digest == WEIGHTS_SHA256 else f"onnx:{digest[:16]}"
