@@ -1,0 +1,82 @@
+"""The category, confidence and tags of a lesson, inferred from its text and context."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+from robotmem.core.annotation import cues, vocabulary
+from robotmem.core.sameness import units
+from robotmem.core.sameness.canonical import read
+from robotmem.core.sameness.lexer import is_number
+from robotmem.core.sameness.phrases import Phrases, Tokens, rows
+from robotmem.core.sameness.wording import reword
+
+__all__ = ["CATEGORIES", "TAGS", "Annotation", "annotate"]
+
+# When a text has the cues of several, the first wins.
+CATEGORIES: tuple[str, ...] = (
+    "postmortem",
+    "constraint",
+    "gotcha",
+    "decision",
+    "pattern",
+    "observation",
+)
+TAGS: tuple[str, ...] = tuple(dict.fromkeys(tag for tag, _ in rows(vocabulary.TRIGGERS) if tag))
+
+_MOST_TAGS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """What `learn` infers about a lesson."""
+
+    category: str
+    confidence: float
+    tags: tuple[str, ...]
+
+
+def annotate(text: str, context: Mapping[str, Any]) -> Annotation:
+    """Infer the category, a confidence from 0.80 to 0.95, and the tags in order of appearance."""
+    claim, cause = read(text)
+    tokens = (*claim, ".", *cause)
+    found = [cue for _, _, cue in _phrases(cues.CUES).find((".", *claim))]
+    # Points for a cause go to each one, so that a text gains by a cause even if it had one.
+    causes = min(2, found.count("cause") + bool(cause))
+    tags = dict.fromkeys(tag for _, _, tag in _phrases(vocabulary.TRIGGERS).find(tokens) if tag)
+    return Annotation(
+        _category(text, set(found), explained=causes > 0),
+        (80 + _points_for_numbers(tokens) + (0, 4, 5)[causes] + _points_for(context)) / 100,
+        tuple(tags)[:_MOST_TAGS],
+    )
+
+
+@cache
+def _phrases(table: str) -> Phrases[str]:
+    """A table of phrases, reworded as the text is, so that each stands for its synonyms too."""
+    return Phrases(
+        ([token for token in reword(phrase) if token not in ("a", "the")], name)
+        for name, phrases in rows(table)
+        for phrase in phrases
+    )
+
+
+def _category(text: str, found: set[str], explained: bool) -> str:
+    if "failure" in found and explained:
+        return "postmortem"
+    # Openers such as "lesson learned:" are no part of the claim, but they do name a category.
+    opening = text[:24].lstrip().lower()
+    found.update(name for name, labels in cues.LABELS.items() if opening.startswith(labels))
+    return next((name for name in CATEGORIES if name in found), "observation")
+
+
+def _points_for_numbers(tokens: Tokens) -> int:
+    followers = [after for token, after in pairwise((*tokens, "")) if is_number(token)]
+    return 2 * bool(followers) + 2 * (not units.SYMBOLS.isdisjoint(followers))
+
+
+def _points_for(context: Mapping[str, Any]) -> int:
+    sections = sum(name in context for name in ("params", "spatial", "robot", "task"))
+    return 2 + sections if context else 0

@@ -1,0 +1,104 @@
+"""The steps from a text to its canonical tokens, and the last of them: dropping what is idle."""
+
+from functools import lru_cache
+
+from robotmem.core.sameness import chinese, english, units
+from robotmem.core.sameness.causes import split_cause
+from robotmem.core.sameness.lexer import is_number
+from robotmem.core.sameness.order import in_order
+from robotmem.core.sameness.wording import reword, without_openers
+
+_STOPS = frozenset({".", "!", ";", "\n", "..."})
+_PAUSES = frozenset({",", ":", "-", "--", "—"})
+_MAYBE_IDLE = _PAUSES | english.ARTICLES | {".", "的", "就"}
+_NEGATIONS = english.NEGATIONS | chinese.NEGATIONS
+_SUBORDINATORS = english.SUBORDINATORS | chinese.SUBORDINATORS
+_SCOPED = _NEGATIONS | _SUBORDINATORS
+# These go with the clause on one side of a pause or the other: "open slowly, close".
+_FLOATING = _NEGATIONS | english.MANNERS | english.DIRECTIONS | english.FOCUS | {"要"}
+_JOINTS = english.CONNECTIVES | {"再"}
+
+
+# A learn reads its text three times: for its statement, its annotation and its Jaccard score.
+@lru_cache(maxsize=8)
+def read(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The canonical tokens of the claim of `text`, and of its cause."""
+    tokens: list[str] = []
+    for sentence in _sentences(reword(text)):
+        if sentence := without_openers(sentence):
+            tokens += [*sentence, "."]
+    claim, cause = split_cause(tokens[:-1])
+    ordered: list[str] = []
+    for sentence in _sentences(claim):
+        ordered += [*in_order(sentence), "."]
+    return _essential(ordered[:-1]), _essential(cause)
+
+
+def _sentences(tokens: list[str]) -> list[list[str]]:
+    if _STOPS.isdisjoint(tokens):
+        return [tokens] if tokens else []
+    sentences: list[list[str]] = [[]]
+    for token in tokens:
+        if token in _STOPS:
+            sentences.append([])
+        else:
+            sentences[-1].append(token)
+    return [sentence for sentence in sentences if sentence]
+
+
+def _essential(tokens: list[str]) -> tuple[str, ...]:
+    """`tokens` without the articles, particles and punctuation that change nothing."""
+    if _MAYBE_IDLE.isdisjoint(tokens):
+        return tuple(tokens)
+    scoped = not _SCOPED.isdisjoint(tokens)
+    # A condition in the middle of a text reaches as far as the next pause.
+    conditional = not english.SUBORDINATORS.isdisjoint(tokens[1:])
+    padded = [".", ".", *tokens, "."]
+    kept: list[str] = []
+    for index, token in enumerate(tokens):
+        if token in _MAYBE_IDLE:
+            earlier, before, _, after = padded[index : index + 4]
+            if token in english.ARTICLES:
+                idle = _idle_article(before, token, after)
+            elif token == "的":
+                idle = _idle_de(earlier, before, after)
+            elif token == "就":
+                idle = before == "," and after not in "近位绪算"
+            elif token == "." and scoped:
+                idle = False
+            else:
+                idle = _idle_pause(before, token, after, conditional)
+            if idle:
+                continue
+        kept.append(token)
+    return tuple(kept)
+
+
+def _idle_article(before: str, article: str, after: str) -> bool:
+    if (before, after) in (("in", "front"), ("in", "case"), ("in", "put")):
+        return False
+    return after not in english.BOUND_ARTICLES[article] and after != "."
+
+
+def _idle_de(earlier: str, before: str, after: str) -> bool:
+    if after in ("确", "士") or after in _PAUSES or after == ".":
+        return False
+    if before in chinese.PLACE_SUFFIXES:
+        return earlier in chinese.BEFORE_PLAIN_DE and earlier not in chinese.ALSO_VERBS
+    if before.isascii():
+        return before.isalnum() and not is_number(before)
+    return before in units.SYMBOLS or before in chinese.BEFORE_PLAIN_DE
+
+
+def _idle_pause(before: str, pause: str, after: str, conditional: bool) -> bool:
+    if pause == "-" and not (len(before) > 1 < len(after) and (before + after).isalpha()):
+        return False  # a minus
+    if pause == "-" and not units.QUANTITIES.isdisjoint((before, after)):
+        return False
+    if after in _JOINTS:
+        return not (conditional and after != "then")
+    if after in english.SUBORDINATORS and pause == ",":
+        return True
+    if conditional or before in _FLOATING or after in ("which", "who"):
+        return False
+    return not (is_number(after) or (is_number(before) and after > "\u3400"))

@@ -1,0 +1,281 @@
+"""Word lists for English.
+
+A rewrite may only join wordings that no two different lessons tell apart. "Cup" and "mug", "must"
+and "should", "is" and "was" are left alone on purpose.
+"""
+
+from robotmem.core.sameness.phrases import words
+
+CONTRACTIONS = {
+    "can't": "can not",
+    "cannot": "can not",
+    "won't": "will not",
+    "shan't": "shall not",
+    "cant": "can not",
+    **{
+        f"{verb}{ending}": f"{verb} not"
+        for verb in words("do does did is are was were has have had should must could would need")
+        for ending in ("n't", "nt")
+    },
+    **{f"{subject}'s": f"{subject} is" for subject in words("it that there what here")},
+    **{f"{subject}'re": f"{subject} are" for subject in words("we you they")},
+    **{f"{subject}'ve": f"{subject} have" for subject in words("i we you they")},
+    **{f"{subject}'ll": f"{subject} will" for subject in words("i we you they it")},
+    "i'm": "i am",
+    "let's": "let us",
+}
+
+IRREGULAR = {
+    **{"are": "is", "were": "was", "has": "have", "does": "do", "goes": "go", "an": "a"},
+    **{"shelves": "shelf", "knives": "knife", "halves": "half", "children": "child"},
+    **{"tomatoes": "tomato", "potatoes": "potato", "buses": "bus", "lenses": "lens"},
+}
+
+# Not the plural of the word without its s, or a plural that tells an amount.
+NOT_PLURAL = words("""
+    glasses goods news means lens always sometimes besides perhaps whereas canvas bias alias
+    series species axes bases leaves shorts pants jeans tights customs manners mains odds
+    irons woods grounds quarters remains spectacles compasses scales contents premises savings
+    windows others ones yours ours hers theirs tens dozens hundreds thousands millions times
+    milliseconds seconds minutes hours days nights weeks months years
+    millimeters millimetres centimeters centimetres meters metres inches degrees
+    https ftps sftps mqtts ldaps
+""")
+
+ARTICLES = words("a the")
+# Beside these words the article counts: "a few" and "few", "in the front of" and "in front of".
+BOUND_ARTICLES = {
+    "a": words("few little bit number second 3rd quarter time"),
+    "the": words("most other time order rest"),
+}
+
+# A letter after one of these is a name: "room a".
+LABELLED = words("""
+    room bin shelf zone area aisle bay dock gate door station cell line lane row column slot port
+    pin channel phase axis joint link arm robot gripper camera sensor motor tool tray box table
+    point position pose plan option mode type class grade model part side face button switch
+    valve conveyor belt building block floor level section site unit team group set case rack
+    route path waypoint marker tag fixture pad finger wheel battery charger drawer cabinet pallet
+    container vitamin version variant policy strategy method step stage task test trial lab
+""")
+# A capital A before one of these is a name too, even at the start of a sentence.
+LABELLED_AFTER = words("phase channel wing block")
+
+PREPOSITIONS = words("""
+    in on at for with without near under above below over behind beside inside outside during
+    from to by into onto across along around between through toward against off of within
+""")
+SUBORDINATORS = words("if when while before after once unless until")
+CONDITIONS = words("if when unless until once whether")
+CONNECTIVES = words("and or but then so nor yet however otherwise instead except although though")
+AUXILIARIES = words(
+    "is was be been being have had do did can could will would may might must should"
+)
+NEGATIONS = words("not no never none neither nor nothing nobody without hardly rarely seldom")
+# Words whose reach depends on where the phrases around them stand.
+FOCUS = words("only even just also all every each any some both either than first again")
+FUNCTION_WORDS = PREPOSITIONS | SUBORDINATORS | CONNECTIVES | AUXILIARIES | ARTICLES
+PRONOUNS = words("it they")
+DIRECTIONS = words("left right up down forward backward back first last again")
+MANNERS = words("slowly quickly gently carefully firmly lightly smoothly softly")
+PARTICLES = {
+    "pick": words("up"),
+    "put": words("down"),
+    "turn": words("on off"),
+    "plug": words("in"),
+}
+
+# Left out of a cause when words are counted for Jaccard.
+GLUE = (
+    PREPOSITIONS
+    | PRONOUNS
+    | words(
+        "is was have had do and its their them this that there too very 它 们 的 是 很 太 了 有 会"
+    )
+)
+
+# Each line: the plain form, the -ing form and the past of verbs that mean the same.
+_VERBS = """
+grasp grasping grasped | grab grabbing grabbed | grip gripping gripped
+put putting put | place placing placed
+start starting started | begin beginning began
+stop stopping stopped | halt halting halted
+close closing closed | shut shutting closed
+decrease decreasing decreased | reduce reducing reduced
+increase increasing increased | boost boosting boosted
+need needing needed | require requiring required
+use using used | utilize utilizing utilized | utilise utilising utilised | employ employing employed
+choose choosing chose | select selecting selected
+check checking checked | verify verifying verified
+finish finishing finished | complete completing completed
+happen happening happened | occur occurring occurred
+stay staying stayed | remain remaining remained
+allow allowing allowed | permit permitting permitted
+try trying tried | attempt attempting attempted
+repair repairing repaired | mend mending mended
+buy buying bought | purchase purchasing purchased
+show showing showed | display displaying displayed
+help helping helped | assist assisting assisted
+center centering centered | centre centring centred
+recognize recognizing recognized | recognise recognising recognised
+initialize initializing initialized | initialise initialising initialised
+stabilize stabilizing stabilized | stabilise stabilising stabilised
+minimize minimizing minimized | minimise minimising minimised
+maximize maximizing maximized | maximise maximising maximised
+optimize optimizing optimized | optimise optimising optimised
+"""
+_VERB_REWRITES = "".join(
+    f"{forms[0]}: {' | '.join(forms)}\n"
+    for line in _VERBS.strip().splitlines()
+    for forms in zip(*(verb.split() for verb in line.split("|")), strict=True)
+)
+# Of an amount, "raise" is "increase". Of a load, it is not.
+_AMOUNTS = words("speed force stiffness gain pressure temperature torque damping threshold voltage")
+_AMOUNT_REWRITES = "".join(
+    f"{plain} {amount}: {verb} the {amount} | {verb} {amount}\n"
+    for amount in _AMOUNTS
+    for plain, verb in (
+        ("increase", "raise"),
+        ("increasing", "raising"),
+        ("decreasing", "lowering"),
+    )
+) + "".join(f"decrease {amount}: lower the {amount}\n" for amount in _AMOUNTS)
+
+REWRITES = f"""{_VERB_REWRITES}{_AMOUNT_REWRITES}\
+: please | kindly | actually | basically | really | simply | obviously | of course | definitely
+not really: not really
+not simply: not simply
+not obviously: not obviously
+not definitely: not definitely
+change of course: change of course
+large: big
+larger: bigger
+largest: biggest
+fast: quick | rapid | speedy
+quickly: rapidly | swiftly
+faster: quicker | more quickly
+fastest: quickest
+difficult to: hard to
+enough: sufficient
+not enough: insufficient
+slippery: slick
+often: frequently
+usually: typically | generally
+rarely: seldom
+sometimes: occasionally
+almost: nearly
+immediately: right away | straight away
+completely: fully | entirely | totally
+correctly: properly
+incorrect: wrong
+best: optimal
+work: worked
+work best: worked best | perform best | performed best
+work well: worked well | perform well | performed well
+work better: worked better | perform better | performed better
+prevent: prevented
+cause: lead to | result in
+maximum: max
+near: close to | near to
+closer to: nearer to
+beside: next to | adjacent to
+under: underneath | beneath
+on: upon | on top of | atop
+in: inside | inside of
+outside: outside of
+off: off of
+before: prior to
+when: whenever
+while: whilst
+until: till
+among: amongst
+although: even though
+to: in order to | so as to
+instead of: rather than
+and: &
+then: and then | , and then | after that | , and after that
+must: have to
+can: is able to
+can not: is unable to | is not able to
+ensure: make sure | make sure that | ensure that | be sure that
+turn on: switch on | power on
+turn off: switch off | power off
+anticlockwise: counterclockwise | counter clockwise | anti clockwise
+left side: left hand side
+right side: right hand side
+gray: grey
+color: colour
+aluminum: aluminium
+fiber: fibre
+tire: tyre
+fridge: refrigerator
+sofa: couch
+corridor: hallway
+elevator shaft: lift shaft
+trash can: garbage can | trash bin | garbage bin | rubbish bin | trashcan
+tv: television
+faucet: water tap
+image: picture
+okay: ok
+wifi: wi fi
+2 time: twice | 2 times
+first: 1st
+3rd: third
+4th: fourth
+5th: fifth
+by handle: by its handle | by their handle | by the handle
+because: this is because | that is because | the reason is that | due to the fact that
+because of: due to | owing to | on account of | as a result of | thanks to
+"""
+
+BEFORE_NUMBER = """
+~: about | roughly | approximately | approx | approx . | around | circa | ≈
+>: more than | greater than | higher than | above
+<: less than | fewer than | lower than | below | under
+>=: at least | no less than | a minimum of
+<=: at most | no more than | a maximum of
+last: last for | run for
+last ~: last for about | last for roughly | last for around | last for approximately
+last ~: run for about | run for roughly | run for around | run for approximately
+"""
+
+_REPORTS = "found | noticed | observed | learned | learnt | saw | discovered"
+# At the start of a sentence these say nothing about the lesson.
+OPENERS = [
+    *(
+        f"{subject} {verb.strip()} that"
+        for subject in ("i", "we", "i have", "we have", "it was")
+        for verb in _REPORTS.split("|")
+    ),
+    *(
+        f"{opener} {joint}"
+        for opener in (
+            *("note", "notice", "remember", "keep in mind", "bear in mind", "be aware"),
+            *("it turns out", "turns out", "it turned out", "it is worth noting", "just a note"),
+            *("it should be noted", "it is important to note", "tip", "reminder", "lesson"),
+            *("lesson learned", "observation", "heads up", "for the record", "as a reminder"),
+            *("in practice", "in fact", "by the way", "well", "okay", "so", "also", "btw", "nb"),
+        )
+        for joint in ("that", ",", ":")
+    ),
+    *("fyi", "remember to", "be sure to", "ensure to", "it turns out", "turns out"),
+]
+
+# "Does not work because" gives a cause. "Did not fail because" may deny one.
+NEGATED_ABILITIES = words("work fit hold seal detect see reach open close stick grasp read")
+PROPERTIES = words("""
+    rigid soft hard light heavy wet dry smooth rough flat round thin thick small large tall short
+    slippery sticky fragile stiff flexible porous shiny dark bright hot cold sharp stable narrow
+    wide transparent reflective loose tight empty full clean dirty oily dusty brittle sturdy
+""")
+# In a cause, one of these starts something that is no longer the cause.
+BEYOND_CAUSE = (
+    SUBORDINATORS
+    | CONNECTIVES
+    | words("""
+        therefore thus hence whereas which must should always never avoid use try ensure
+        only provided assuming rather despite regardless apart excluding during
+    """)
+) - {"and"}
+# Before "because", one of these makes the cause the point of the sentence.
+QUALIFIERS = words("just only partly mainly mostly maybe perhaps probably possibly likely either")

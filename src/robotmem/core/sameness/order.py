@@ -1,0 +1,59 @@
+"""One place for the parts of a sentence that can move without changing what it says."""
+
+from robotmem.core.sameness import chinese, english
+
+_FRONTED = (english.PREPOSITIONS | english.SUBORDINATORS) - {"of", "off", "by"}
+# With one of these in the main clause, a phrase at its end may belong to only a part of it.
+_COMPOUND = english.CONNECTIVES | english.SUBORDINATORS | english.FOCUS | {",", "because", "that"}
+
+
+def in_order(sentence: list[str]) -> list[str]:
+    """`sentence` with a fronted phrase or adverb at its end, and a particle beside its verb."""
+    if sentence[0] > "\u3400":
+        return _chinese(sentence)
+    if sentence[0] not in _FRONTED:
+        return _simple_clause(sentence)
+    fronted, main = _fronted(sentence)
+    if not main or not _COMPOUND.isdisjoint(main):
+        return sentence
+    if fronted[0] in english.SUBORDINATORS and main[0] in english.PRONOUNS and "is" in fronted[2:]:
+        # "When the mug is wet, it slips" names its subject first either way round.
+        verb = fronted.index("is", 2)
+        return [*fronted[1:verb], *main[1:], fronted[0], main[0], *fronted[verb:]]
+    return _simple_clause(main) + fronted
+
+
+def _fronted(sentence: list[str]) -> tuple[list[str], list[str]]:
+    if "," in sentence:
+        comma = sentence.index(",")
+        return sentence[:comma], sentence[comma + 1 :]
+    if sentence[0] in ("in", "on", "at", "near") and sentence[1:2] == ["the"] == sentence[3:4]:
+        return sentence[:3], sentence[3:]
+    return sentence, []
+
+
+def _simple_clause(clause: list[str]) -> list[str]:
+    first = clause[0]
+    if first in english.MANNERS and len(clause) > 1:
+        rest = clause[2:] if clause[1] == "," else clause[1:]
+        if rest and _COMPOUND.isdisjoint(rest) and english.NEGATIONS.isdisjoint(rest):
+            return [*rest, first]
+    elif clause[-1] in english.PARTICLES.get(first, ()):
+        thing = clause[1:-1]
+        if english.FUNCTION_WORDS.intersection(thing) <= english.ARTICLES and "," not in thing:
+            return [first, clause[-1], *thing]
+    return clause
+
+
+def _chinese(sentence: list[str]) -> list[str]:
+    """Without the 在 or 当 that opens a place or a time, and with a place before its subject."""
+    if sentence[0] == "在" and not chinese.PLACE_ENDS.isdisjoint(sentence):
+        return sentence[1:]
+    if sentence[0] == "当" and "时" in sentence[3:] and sentence[1] not in "前心天地场":
+        return sentence[1:]
+    if "在" in sentence[2:5] and "里" in sentence[:-2] and "," not in sentence:
+        start, end = sentence.index("在"), sentence.index("里") + 1
+        subject, place, rest = sentence[:start], sentence[start + 1 : end], sentence[end:]
+        if 1 < len(place) <= 5 and rest[0] in "很会易" and chinese.VERBS.isdisjoint(subject):
+            return place + subject + rest
+    return sentence

@@ -1,0 +1,157 @@
+"""One spelling for each word, number and unit."""
+
+from functools import cache, lru_cache
+
+from robotmem.core.sameness import english, numerals, units
+from robotmem.core.sameness.lexer import is_number, lex
+from robotmem.core.sameness.phrases import Phrases, Tokens, rows, words
+
+# Near one of these, a value is typed into a machine, where its letter case counts.
+_LITERAL = words("password passcode passphrase token ssid variable 密")
+_SENTENCE_START = frozenset(".!?:;\n,")
+_RANGE = words("- ~ to 到 至")
+_LONGEST_CACHED = 40
+
+
+@cache
+def _units() -> Phrases[str]:
+    return Phrases(
+        (lex(spelling), symbol)
+        for symbol, spellings in rows(units.SPELLINGS)
+        for spelling in spellings
+    )
+
+
+def spell(text: str) -> list[str]:
+    """The tokens of `text`, with case, plurals, contractions, numbers and units made uniform."""
+    raw = lex(text)
+    lowered = [token.lower() for token in raw]
+    literal = not _LITERAL.isdisjoint(lowered)
+    headline = text.isupper() or text.istitle()
+    out: list[str] = []
+    end = 0
+    for index, token in enumerate(raw):
+        if index < end:
+            continue
+        low = lowered[index]
+        if low in numerals.STARTS and (found := numerals.spelled_number(lowered, index)):
+            end = _add_quantity(out, found[1], raw, lowered, found[0])
+        elif token[-1] <= "9" and is_number(token):
+            end = _add_quantity(out, token, raw, lowered, index + 1)
+        elif low == "a":
+            out.append("a" if _is_article(raw, lowered, index, headline) else "A")
+        elif len(token) == 1:
+            out.append(_letter(token, out) if token < "\u3400" else token)
+        elif token in units.CASED or len(token) > _LONGEST_CACHED or (literal and out):
+            out.append(token)
+        else:
+            plain = headline or not out or out[-1] in _SENTENCE_START
+            out += _word(low if plain and token.isalpha() else token)
+    return out
+
+
+def _letter(token: str, before: Tokens) -> str:
+    """A lone letter keeps its case (gain K, gain k), unless it names an axis or a place."""
+    if token in "XYZI":
+        return token.lower()
+    named = token.isascii() and before and before[-1] in english.LABELLED
+    return token.upper() if named and token not in "xyzi" else token
+
+
+def _is_article(raw: Tokens, lowered: Tokens, index: int, headline: bool) -> bool:
+    before = lowered[index - 1] if index else "."
+    after = lowered[index + 1] if index + 1 < len(raw) else "."
+    if not (after[0].isascii() and after[0].isalnum()) or after in english.FUNCTION_WORDS:
+        return False
+    if before in english.LABELLED or after != _singular(after):
+        return False
+    if raw[index] == "a":
+        return True
+    vowel = after[0] in "aeio" and not after.startswith(("one", "eu"))
+    return (headline or before in _SENTENCE_START) and not (
+        vowel or after in english.LABELLED_AFTER
+    )
+
+
+@lru_cache(maxsize=4096)
+def _word(token: str) -> tuple[str, ...]:
+    low = token.lower()
+    if low in english.CONTRACTIONS:
+        return tuple(_singular(word) for word in english.CONTRACTIONS[low].split())
+    if token.isalpha():
+        if not token.isascii():
+            return (low if token[1:].islower() and len(token) > 3 else token,)
+        # A capital marks a name or an acronym, whose s is its own: Adams, GNSS.
+        return (_singular(low) if token == low else low,)
+    if token[0] == '"' and token[1:-1].isalpha() and low[1:-1] not in english.FUNCTION_WORDS:
+        return (token[1:-1],)
+    if not token[0].isalpha() or "/" in token or "." in token:
+        return (token,)  # a path, a flag, a file name or a quotation
+    parts = low.replace("_", "-").split("-")
+    if all(len(part) > 1 and part.isalpha() for part in parts):
+        # The last part of a name in code keeps its s: `joint_state` is not `joint_states`.
+        return tuple(parts) if "_" in token else (*parts[:-1], _singular(parts[-1]))
+    if len(parts) == 2 and parts[0] in "xyz" and parts[1] in ("axis", "offset", "direction"):
+        return tuple(parts)
+    return (low,)
+
+
+def _singular(word: str) -> str:
+    """`word` without the s of a plural or a third person. Tenses stay: charged is not charging."""
+    if word[-1] != "s" or len(word) < 4 or word in english.IRREGULAR:
+        return english.IRREGULAR.get(word, word)
+    if word in english.NOT_PLURAL or word.endswith(("ss", "us", "is", "ics")):
+        return word
+    if word.endswith("ies") and len(word) > 4:
+        return word[:-3] + "y"
+    return word[:-2] if word.endswith(("sses", "xes", "ches", "shes", "zzes")) else word[:-1]
+
+
+def _add_quantity(out: list[str], number: str, raw: Tokens, lowered: Tokens, end: int) -> int:
+    """Append `number` and the unit at `end`, if any. Returns the index after them."""
+    if out[-3:] == ["百", "分", "之"]:
+        out[-3:] = [_digits(number, measured=True), "%"]
+        return end
+    end, unit = _unit(raw, lowered, end)
+    measured = unit in units.SYMBOLS
+    if measured and len(out) > 1 and out[-1] in _RANGE and is_number(out[-2]):
+        out[-2:] = [_digits(out[-2], measured=True), "to"]
+    elif out and out[-1] in ("minus", "negative", "负") and number[0].isdigit():
+        if len(out) == 1 or not (is_number(out[-2]) or out[-2] in ("or", "正")):
+            out.pop()
+            number = f"-{number}"
+    elif len(out) > 1 and out[-1] in ("=", ":", "of", "为", "是") and out[-2] in units.QUANTITIES:
+        out.pop()
+    out.append(_digits(number, measured or not units.QUANTITIES.isdisjoint(out[-2:])))
+    if unit:
+        out.append(unit)
+    return end
+
+
+def _unit(raw: Tokens, lowered: Tokens, start: int) -> tuple[int, str | None]:
+    if start == len(raw):
+        return start, None
+    token = raw[start]
+    hyphenated = token[0] == "-"  # "a 5-mm gap"
+    if found := _units().at(lowered, start + hyphenated):
+        return found
+    token = units.CASE_VARIANTS.get(token, token)
+    short = len(token) <= 3 and lowered[start] not in english.FUNCTION_WORDS
+    mixed_case = token != lowered[start] and not (token.istitle() or token.isupper())
+    if token in units.SYMBOLS or mixed_case or (short and token != lowered[start]):
+        return start + 1, token
+    return start, None
+
+
+def _digits(number: str, measured: bool) -> str:
+    """`number` without idle zeros. Unless it is `measured` it may be a version: 3.10, not 3.1."""
+    if number.isdigit():
+        return number
+    sign = number[0] if number[0] in "+-" else ""
+    whole, _, fraction = number[len(sign) :].partition(".")
+    first, *groups = whole.split(",")
+    if groups and 0 < len(first) <= 3 and first[0] != "0" and all(len(g) == 3 for g in groups):
+        whole = "".join([first, *groups]) if measured or groups[-1] == "000" else whole
+    if fraction.isdigit() and (measured or fraction == "0"):
+        fraction = fraction.rstrip("0")
+    return sign + (whole or "0") + (f".{fraction}" if fraction else "")
