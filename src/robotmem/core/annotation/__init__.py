@@ -11,6 +11,7 @@ from robotmem.core.sameness import units
 from robotmem.core.sameness.canonical import read
 from robotmem.core.sameness.lexer import is_number
 from robotmem.core.sameness.phrases import Phrases, Tokens, rows
+from robotmem.core.sameness.spelling import spell
 from robotmem.core.sameness.wording import reword
 
 __all__ = ["CATEGORIES", "TAGS", "Annotation", "annotate"]
@@ -40,15 +41,15 @@ class Annotation:
 
 def annotate(text: str, context: Mapping[str, Any]) -> Annotation:
     """Infer the category, a confidence from 0.80 to 0.95, and the tags in order of appearance."""
-    claim, cause = read(text)
+    claim, cause, punctuated = read(text)
     tokens = (*claim, ".", *cause)
-    found = [cue for _, _, cue in _phrases(cues.CUES).find((".", *claim))]
-    # Points for a cause go to each one, so that a text gains by a cause even if it had one.
-    causes = min(2, found.count("cause") + bool(cause))
+    found = [cue for _, _, cue in _phrases(cues.CUES).find((".", *punctuated, "."))]
+    # The parted cause is counted on top, so that a text always outscores the claim that it covers.
+    causes = min(2, found.count("cause")) + bool(cause)
     tags = dict.fromkeys(tag for _, _, tag in _phrases(vocabulary.TRIGGERS).find(tokens) if tag)
     return Annotation(
         _category(text, set(found), explained=causes > 0),
-        (80 + _points_for_numbers(tokens) + (0, 4, 5)[causes] + _points_for(context)) / 100,
+        (80 + _points_for_numbers(tokens) + (0, 3, 4, 5)[causes] + _points_for(context)) / 100,
         tuple(tags)[:_MOST_TAGS],
     )
 
@@ -57,9 +58,10 @@ def annotate(text: str, context: Mapping[str, Any]) -> Annotation:
 def _phrases(table: str) -> Phrases[str]:
     """A table of phrases, reworded as the text is, so that each stands for its synonyms too."""
     return Phrases(
-        ([token for token in reword(phrase) if token not in ("a", "the")], name)
+        (form, name)
         for name, phrases in rows(table)
         for phrase in phrases
+        for form in (spell(phrase), reword(phrase))
     )
 
 

@@ -15,13 +15,15 @@ pulling: pull | pulling | pulled | 拉开 | 拉动 | 拉出
 lifting: lift | lifting | lifted | 抬起 | 举起 | 提起
 pouring: pour | pouring | poured | 倒水 | 倾倒 | 倒入
 insertion: insert | inserting | inserted | insertion | peg | 插入 | 插孔 | 轴孔
-assembly: assemble | assembling | assembly | screw | bolt | fasten | 装配 | 组装 | 螺丝 | 螺栓 | 拧紧
+assembly: assemble | assembling | assembly | screw | bolt
+assembly: fasten | 装配 | 组装 | 螺丝 | 螺栓 | 拧紧
 stacking: stack | stacking | stacked | palletizing | 堆叠 | 码垛 | 堆放
 cleaning: cleaning | wipe | wiping | wash | rinse | sweep | 清洁 | 清洗 | 擦拭 | 清扫
 cutting: cut | cutting | slice | slicing | 切割 | 切片 | 切开
 handover: handover | hand over | handoff | 交接 | 递给
 door: door | drawer | hinge | latch | 开门 | 关门 | 房门 | 柜门 | 门把手 | 抽屉 | 铰链
-navigation: navigate | navigating | navigation | waypoint | route | corridor | 导航 | 路线 | 航点 | 走廊
+navigation: navigate | navigating | navigation | waypoint | route
+navigation: corridor | 导航 | 路线 | 航点 | 走廊
 localization: localization | localisation | localize | odometry | amcl | gps | 定位 | 里程计
 mapping: map | mapping | slam | costmap | 地图 | 建图
 planning: planner | planning | replan | rrt | 规划
@@ -52,7 +54,8 @@ payload: payload | weight | heavy | 负载 | 载荷 | 重量
 friction: friction | 摩擦
 slip: slip | slipped | slipping | slippery | slippage | 打滑 | 滑落 | 滑脱 | 湿滑 | 很滑
 contact: contact | touch | touching | 接触 | 触碰
-vibration: vibration | vibrate | oscillation | oscillate | wobble | jitter | 振动 | 震动 | 抖动 | 振荡
+vibration: vibration | vibrate | oscillation | oscillate | wobble
+vibration: jitter | 振动 | 震动 | 抖动 | 振荡
 vision: camera | vision | image | rgb | visual | 摄像头 | 视觉 | 图像
 depth: depth | point cloud | rgbd | stereo | 深度 | 点云
 lidar: lidar | laser | 雷达 | 激光
@@ -84,6 +87,7 @@ simulation: simulation | simulator | sim | sim2real | mujoco | gazebo | 仿真 |
 learning: policy | reward | training | reinforcement | 训练 | 奖励 | 强化学习
 recovery: retry | recover | recovery | reset | restart | reboot | 重试 | 恢复 | 复位 | 重启
 success: success | successful | successfully | succeed | succeeded | 成功
-failure: fail | failed | failure | unsuccessful | not successful | fault | 失败 | 故障 | 不成功 | 没成功
+failure: fail | failed | failure | unsuccessful | not successful
+failure: fault | 失败 | 故障 | 不成功 | 没成功
 : 深度学习 | 抓紧时间 | 机器人类型 | 确定位 | 固定位 | 指定位 | sound like | in charge
 """

@@ -27,7 +27,7 @@ class Statement:
 
 def statement(text: str) -> Statement:
     """The canonical form of `text`."""
-    claim, cause = read(text)
+    claim, cause, _ = read(text)
     # A text of punctuation or fillers alone stands for itself, or all of them would be one.
     return Statement(" ".join(claim) or text.strip(), " ".join(cause))
 
@@ -40,5 +40,5 @@ def jaccard(a: str, b: str) -> float:
 
 
 def _content(text: str) -> set[str]:
-    claim, cause = read(text)
+    claim, cause, _ = read(text)
     return {*claim, *(word for word in cause if word not in GLUE)}

@@ -1,6 +1,7 @@
 """The steps from a text to its canonical tokens, and the last of them: dropping what is idle."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from robotmem.core.sameness import chinese, english, units
 from robotmem.core.sameness.causes import split_cause
@@ -10,19 +11,27 @@ from robotmem.core.sameness.wording import reword, without_openers
 
 _STOPS = frozenset({".", "!", ";", "\n", "..."})
 _PAUSES = frozenset({",", ":", "-", "--", "—"})
-_MAYBE_IDLE = _PAUSES | english.ARTICLES | {".", "的", "就"}
+_MAYBE_IDLE = _PAUSES | english.ARTICLES | chinese.FINAL_PARTICLES | set(".的就面()")
 _NEGATIONS = english.NEGATIONS | chinese.NEGATIONS
 _SUBORDINATORS = english.SUBORDINATORS | chinese.SUBORDINATORS
 _SCOPED = _NEGATIONS | _SUBORDINATORS
 # These go with the clause on one side of a pause or the other: "open slowly, close".
-_FLOATING = _NEGATIONS | english.MANNERS | english.DIRECTIONS | english.FOCUS | {"要"}
+_FLOATING = _NEGATIONS | english.MANNERS | english.DIRECTIONS | english.FOCUS | {"要", "行"}
 _JOINTS = english.CONNECTIVES | {"再"}
+
+
+class Reading(NamedTuple):
+    """The canonical tokens of a text's claim and cause, and its claim with all punctuation."""
+
+    claim: tuple[str, ...]
+    cause: tuple[str, ...]
+    punctuated: tuple[str, ...]
 
 
 # A learn reads its text three times: for its statement, its annotation and its Jaccard score.
 @lru_cache(maxsize=8)
-def read(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The canonical tokens of the claim of `text`, and of its cause."""
+def read(text: str) -> Reading:
+    """Reword `text`, part it from its cause, put its clauses in order and drop what is idle."""
     tokens: list[str] = []
     for sentence in _sentences(reword(text)):
         if sentence := without_openers(sentence):
@@ -31,7 +40,7 @@ def read(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     ordered: list[str] = []
     for sentence in _sentences(claim):
         ordered += [*in_order(sentence), "."]
-    return _essential(ordered[:-1]), _essential(cause)
+    return Reading(_essential(ordered[:-1]), _essential(cause), tuple(claim))
 
 
 def _sentences(tokens: list[str]) -> list[list[str]]:
@@ -64,6 +73,12 @@ def _essential(tokens: list[str]) -> tuple[str, ...]:
                 idle = _idle_de(earlier, before, after)
             elif token == "就":
                 idle = before == "," and after not in "近位绪算"
+            elif token == "面":
+                idle = before in "上下里" and _ends_noun(earlier)
+            elif token in chinese.FINAL_PARTICLES:
+                idle = after in (",", ".") and before not in "酒网水"
+            elif token in "()":
+                idle = _around_amount(tokens, index)
             elif token == "." and scoped:
                 idle = False
             else:
@@ -75,16 +90,28 @@ def _essential(tokens: list[str]) -> tuple[str, ...]:
 
 
 def _idle_article(before: str, article: str, after: str) -> bool:
-    if (before, after) in (("in", "front"), ("in", "case"), ("in", "put")):
+    if (before, after) in english.BOUND_BETWEEN:
         return False
     return after not in english.BOUND_ARTICLES[article] and after != "."
+
+
+def _around_amount(tokens: list[str], index: int) -> bool:
+    start = index if tokens[index] == "(" else max(index - 3, 0)
+    match tokens[start : start + 4]:
+        case ["(", number, unit, ")"]:
+            return is_number(number) and unit in units.SYMBOLS
+    return False
+
+
+def _ends_noun(character: str) -> bool:
+    return character in chinese.BEFORE_PLAIN_DE and character not in chinese.ALSO_VERBS
 
 
 def _idle_de(earlier: str, before: str, after: str) -> bool:
     if after in ("确", "士") or after in _PAUSES or after == ".":
         return False
     if before in chinese.PLACE_SUFFIXES:
-        return earlier in chinese.BEFORE_PLAIN_DE and earlier not in chinese.ALSO_VERBS
+        return _ends_noun(earlier)
     if before.isascii():
         return before.isalnum() and not is_number(before)
     return before in units.SYMBOLS or before in chinese.BEFORE_PLAIN_DE

@@ -4,6 +4,8 @@ A text with a cause replaces the bare claim, so a sentence is parted only when t
 without the cause, and the cause holds nothing else.
 """
 
+from itertools import pairwise
+
 from robotmem.core.sameness import chinese, english
 
 Parts = tuple[list[str], list[str]]
@@ -27,14 +29,8 @@ def split_cause(tokens: list[str]) -> Parts:
             after.pop()
         set_off = before[-1] in _BREAKS
         claim, cause = before[:-1] if set_off else before, after
-    elif "," in after and "." not in after:
-        set_off, comma = True, after.index(",")
-        claim, cause = after[comma + 1 :], after[:comma]
-        claim = claim[2:] if claim[:2] == ["所", "以"] else claim
-        if "," in claim:  # which of the clauses is the cause's last is anyone's guess
-            return tokens, []
     else:
-        return tokens, []
+        set_off, (claim, cause) = True, _after_fronted_cause(after)
     if not (claim and cause and _BREAKS.isdisjoint(cause)):
         return tokens, []
     if marker == "因":
@@ -44,6 +40,19 @@ def split_cause(tokens: list[str]) -> Parts:
             marker == "because" or _is_timeless(claim, cause)
         )
     return (claim, cause) if safe else (tokens, [])
+
+
+def _after_fronted_cause(tokens: list[str]) -> Parts:
+    if "." in tokens:
+        return [], []
+    for index, pair in enumerate(pairwise(tokens)):
+        if pair == ("所", "以"):
+            cause = tokens[:index]
+            return tokens[index + 2 :], cause[:-1] if cause[-1:] == [","] else cause
+    if tokens.count(",") != 1:  # with more clauses, where the cause ends is a guess
+        return [], []
+    comma = tokens.index(",")
+    return tokens[comma + 1 :], tokens[:comma]
 
 
 def _is_marker(tokens: list[str], index: int) -> bool:
@@ -64,37 +73,42 @@ def _english_parts(claim: list[str], cause: list[str], set_off: bool) -> bool:
     if set_off:
         return True
     # "Stop if it slips because of oil" names a narrower condition, not a cause for stopping.
-    if not english.CONDITIONS.isdisjoint(claim):
+    narrowed = not english.CONDITIONS.isdisjoint(claim[1:]) and last not in english.PROPERTIES
+    if narrowed and (claim[0] not in english.ARTICLES or cause[0] == "of"):
         return False
     return all(
-        _negation_ends_before_cause(claim, index)
+        _negation_ends_before_cause(claim, index, cause)
         for index, word in enumerate(claim)
         if word in english.NEGATIONS and word != "without"
     )
 
 
-def _negation_ends_before_cause(claim: list[str], index: int) -> bool:
+def _negation_ends_before_cause(claim: list[str], index: int, cause: list[str]) -> bool:
     before = claim[index - 1] if index else ""
-    if (index, claim[index]) == (0, "never") or (index, before) == (1, "do"):
+    verb = claim[index + 1 : index + 2]
+    if before == "can" or (before == "do" and not english.NEGATED_ABILITIES.isdisjoint(verb)):
         return True
-    able = not english.NEGATED_ABILITIES.isdisjoint(claim[index + 1 : index + 2])
-    return before in ("can", "must", "should") or (before == "do" and able)
+    command = (index, claim[index]) == (0, "never") or (index, before) == (1, "do")
+    forbids = command or before in ("must", "should")
+    return forbids and cause[0] != "of" and english.REACTIONS.isdisjoint(verb)
 
 
 def _is_timeless(claim: list[str], cause: list[str]) -> bool:
     """Whether "since" or "as" gives a reason, and not a time as in "since it was dropped"."""
     if "have" in claim or "had" in claim or claim[-1] == "ever" or "as" in claim:
         return False
-    return "is" in cause and cause[-1] in english.PROPERTIES
+    return "is" in cause and not any(word.endswith(("ed", "ing")) for word in cause)
 
 
 def _chinese_parts(claim: list[str], cause: list[str], set_off: bool) -> bool:
     stated, reason = "".join(claim), "".join(cause)
+    for word in chinese.NOT_BEYOND_CAUSE:
+        reason = reason.replace(word, "")
     if stated.endswith(chinese.QUALIFIERS) or any(word in reason for word in chinese.BEYOND_CAUSE):
         return False
     # Within a clause, 因为 comes before the verb (杯子因为太滑而掉落), or under a negation.
     return set_off or (
-        len(claim) > 4
+        len(claim) > 3
         and chinese.NEGATIONS.isdisjoint(claim)
         and "如果" not in stated
         and "而" not in cause

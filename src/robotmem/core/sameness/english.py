@@ -43,11 +43,20 @@ NOT_PLURAL = words("""
 """)
 
 ARTICLES = words("a the")
-# Beside these words the article counts: "a few" and "few", "in the front of" and "in front of".
+# Before these words the article counts: "a few" is not "few", nor is "press the down button"
+# "press down the button".
+_PARTICLE_OR_ADJECTIVE = words("up down off on out open closed forward away")
 BOUND_ARTICLES = {
-    "a": words("few little bit number second 3rd quarter time"),
-    "the": words("most other time order rest"),
+    "a": words("few little bit number second third quarter time") | _PARTICLE_OR_ADJECTIVE,
+    "the": words("most other time order rest") | _PARTICLE_OR_ADJECTIVE,
 }
+BOUND_BETWEEN = {
+    *(("in", noun) for noun in words("front case put")),
+    *((verb, "back") for verb in words("push pull move put slide bring take turn fold hold")),
+    *((".", verb) for verb in words("clean empty dry close clear cool")),
+}
+# A text with one of these mentions words rather than uses them, so synonyms do not apply.
+MENTIONS = words("command keyword word named called say password flag")
 
 # A letter after one of these is a name: "room a".
 LABELLED = words("""
@@ -78,12 +87,21 @@ FUNCTION_WORDS = PREPOSITIONS | SUBORDINATORS | CONNECTIVES | AUXILIARIES | ARTI
 PRONOUNS = words("it they")
 DIRECTIONS = words("left right up down forward backward back first last again")
 MANNERS = words("slowly quickly gently carefully firmly lightly smoothly softly")
+HANDLING = words("""
+    pick put place take bring carry move remove fetch get grab grasp lift open close turn tighten
+    loosen replace raise lower release lock unlock
+""")
 PARTICLES = {
     "pick": words("up"),
     "put": words("down"),
     "turn": words("on off"),
     "plug": words("in"),
 }
+PROPERTIES = words("""
+    rigid soft hard light heavy wet dry smooth rough flat round thin thick small large tall short
+    slippery sticky fragile stiff flexible porous shiny dark bright hot cold sharp stable narrow
+    wide transparent reflective loose tight empty full clean dirty oily dusty brittle sturdy
+""")
 
 # Left out of a cause when words are counted for Jaccard.
 GLUE = (
@@ -140,8 +158,13 @@ _AMOUNT_REWRITES = "".join(
         ("decreasing", "lowering"),
     )
 ) + "".join(f"decrease {amount}: lower the {amount}\n" for amount in _AMOUNTS)
+_STATE_REWRITES = "".join(
+    f"{when} {state}: {when} it is {state} | {when} they are {state}\n"
+    for when in ("when", "if")
+    for state in PROPERTIES
+)
 
-REWRITES = f"""{_VERB_REWRITES}{_AMOUNT_REWRITES}\
+REWRITES = f"""{_VERB_REWRITES}{_AMOUNT_REWRITES}{_STATE_REWRITES}\
 : please | kindly | actually | basically | really | simply | obviously | of course | definitely
 not really: not really
 not simply: not simply
@@ -169,18 +192,24 @@ completely: fully | entirely | totally
 correctly: properly
 incorrect: wrong
 best: optimal
-work: worked
 work best: worked best | perform best | performed best
 work well: worked well | perform well | performed well
 work better: worked better | perform better | performed better
+work on: worked on
+work for: worked for
+work with: worked with
 prevent: prevented
-cause: lead to | result in
+improve: improved
+produce: produced | yield
+cause: caused | lead to | led to | result in | resulted in
+caused by: caused by
 maximum: max
 near: close to | near to
 closer to: nearer to
 beside: next to | adjacent to
-under: underneath | beneath
-on: upon | on top of | atop
+under: underneath | beneath | below
+on: upon
+on top of: atop | on the top of
 in: inside | inside of
 outside: outside of
 off: off of
@@ -215,14 +244,26 @@ elevator shaft: lift shaft
 trash can: garbage can | trash bin | garbage bin | rubbish bin | trashcan
 tv: television
 faucet: water tap
-image: picture
 okay: ok
+±: +/- | plus or minus
+damage: harm
+try again: retry
+restart: reboot
+is enough: suffice
+tend to: have a tendency to
+a lot of: lots of | plenty of
+every time: each time
+for example: for instance | e.g
+toward: in the direction of
+with: with the help of | by means of
+near: in the vicinity of
 wifi: wi fi
 2 time: twice | 2 times
 first: 1st
-3rd: third
-4th: fourth
-5th: fifth
+second: 2nd
+third: 3rd
+fourth: 4th
+fifth: 5th
 by handle: by its handle | by their handle | by the handle
 because: this is because | that is because | the reason is that | due to the fact that
 because of: due to | owing to | on account of | as a result of | thanks to
@@ -230,7 +271,7 @@ because of: due to | owing to | on account of | as a result of | thanks to
 
 BEFORE_NUMBER = """
 ~: about | roughly | approximately | approx | approx . | around | circa | ≈
->: more than | greater than | higher than | above
+>: more than | greater than | higher than | above | over
 <: less than | fewer than | lower than | below | under
 >=: at least | no less than | a minimum of
 <=: at most | no more than | a maximum of
@@ -239,42 +280,42 @@ last ~: last for about | last for roughly | last for around | last for approxima
 last ~: run for about | run for roughly | run for around | run for approximately
 """
 
-_REPORTS = "found | noticed | observed | learned | learnt | saw | discovered"
+_REPORTS = [
+    f"{subject} {verb}"
+    for subject in ("i", "we", "i have", "we have", "it was")
+    for verb in words("found noticed observed learned learnt discovered")
+]
+_REMINDERS = """
+    note | notice | remember | keep in mind | bear in mind | be aware | it turns out | turns out
+    | it turned out | it is worth noting | worth noting | it should be noted | just a note
+    | it is important to note | it is worth mentioning | reminder | a reminder | just a reminder
+    | experience shows
+"""
+_ASIDES = """
+    tip | pro tip | hint | lesson | lesson learned | observation | heads up | for the record
+    | as a reminder | in practice | in fact | by the way | well | okay | so | also | btw | nb
+    | quick note | side note | note to self | important | for reference | for what it is worth
+    | as it turns out | just so you know | honestly | interestingly | notably | importantly
+    | in short | in other words | anyway | in my experience | in our experience | as a note
+"""
 # At the start of a sentence these say nothing about the lesson.
 OPENERS = [
-    *(
-        f"{subject} {verb.strip()} that"
-        for subject in ("i", "we", "i have", "we have", "it was")
-        for verb in _REPORTS.split("|")
-    ),
-    *(
-        f"{opener} {joint}"
-        for opener in (
-            *("note", "notice", "remember", "keep in mind", "bear in mind", "be aware"),
-            *("it turns out", "turns out", "it turned out", "it is worth noting", "just a note"),
-            *("it should be noted", "it is important to note", "tip", "reminder", "lesson"),
-            *("lesson learned", "observation", "heads up", "for the record", "as a reminder"),
-            *("in practice", "in fact", "by the way", "well", "okay", "so", "also", "btw", "nb"),
-        )
-        for joint in ("that", ",", ":")
-    ),
-    *("fyi", "remember to", "be sure to", "ensure to", "it turns out", "turns out"),
+    *(f"{opener} that" for opener in _REPORTS + _REMINDERS.split("|")),
+    *(f"{opener}{mark}" for opener in f"{_REMINDERS}|{_ASIDES}".split("|") for mark in ",:"),
+    *("fyi", "just fyi", "remember to", "be sure to", "make sure to", "it turns out", "turns out"),
 ]
 
 # "Does not work because" gives a cause. "Did not fail because" may deny one.
 NEGATED_ABILITIES = words("work fit hold seal detect see reach open close stick grasp read")
-PROPERTIES = words("""
-    rigid soft hard light heavy wet dry smooth rough flat round thin thick small large tall short
-    slippery sticky fragile stiff flexible porous shiny dark bright hot cold sharp stable narrow
-    wide transparent reflective loose tight empty full clean dirty oily dusty brittle sturdy
-""")
+# "Do not stop because the light is red" may mean that the light is no reason to stop.
+REACTIONS = words("stop abort try skip assume trust ignore restart discard reject quit give slow")
 # In a cause, one of these starts something that is no longer the cause.
 BEYOND_CAUSE = (
     SUBORDINATORS
     | CONNECTIVES
     | words("""
         therefore thus hence whereas which must should always never avoid use try ensure
-        only provided assuming rather despite regardless apart excluding during
+        only first provided assuming rather despite regardless apart excluding during
     """)
 ) - {"and"}
 # Before "because", one of these makes the cause the point of the sentence.

@@ -1,6 +1,7 @@
 """One place for the parts of a sentence that can move without changing what it says."""
 
-from robotmem.core.sameness import chinese, english
+from robotmem.core.sameness import chinese, english, units
+from robotmem.core.sameness.lexer import is_number
 
 _FRONTED = (english.PREPOSITIONS | english.SUBORDINATORS) - {"of", "off", "by"}
 # With one of these in the main clause, a phrase at its end may belong to only a part of it.
@@ -9,6 +10,8 @@ _COMPOUND = english.CONNECTIVES | english.SUBORDINATORS | english.FOCUS | {",", 
 
 def in_order(sentence: list[str]) -> list[str]:
     """`sentence` with a fronted phrase or adverb at its end, and a particle beside its verb."""
+    if not units.QUANTITIES.isdisjoint(sentence):
+        sentence = _amounts_after_their_names(sentence)
     if sentence[0] > "\u3400":
         return _chinese(sentence)
     if sentence[0] not in _FRONTED:
@@ -19,8 +22,21 @@ def in_order(sentence: list[str]) -> list[str]:
     if fronted[0] in english.SUBORDINATORS and main[0] in english.PRONOUNS and "is" in fronted[2:]:
         # "When the mug is wet, it slips" names its subject first either way round.
         verb = fronted.index("is", 2)
-        return [*fronted[1:verb], *main[1:], fronted[0], main[0], *fronted[verb:]]
+        state = fronted[verb + 1 :]
+        subject = [] if english.PROPERTIES.issuperset(state[:1]) else [main[0], "is"]
+        return [*fronted[1:verb], *main[1:], fronted[0], *subject, *state]
     return _simple_clause(main) + fronted
+
+
+def _amounts_after_their_names(sentence: list[str]) -> list[str]:
+    """A "5 mm clearance" as "a clearance 5 mm", which is also what "a clearance of 5 mm" became."""
+    out = sentence.copy()
+    for index in range(3, len(out)):
+        if out[index] in units.QUANTITIES and out[index - 3] in english.ARTICLES:
+            number, unit, name = out[index - 2 : index + 1]
+            if is_number(number) and unit in units.SYMBOLS:
+                out[index - 2 : index + 1] = name, number, unit
+    return out
 
 
 def _fronted(sentence: list[str]) -> tuple[list[str], list[str]]:

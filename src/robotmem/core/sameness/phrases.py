@@ -54,6 +54,18 @@ def rewrites(table: str, split: Callable[[str], Tokens]) -> Phrases[Tokens]:
     )
 
 
+def rewritten(tokens: Tokens, changes: Iterable[tuple[int, int, Tokens]]) -> list[str]:
+    """`tokens` with each span from start to end replaced."""
+    out: list[str] = []
+    done = 0
+    for start, end, replacement in changes:
+        out += tokens[done:start]
+        out += replacement
+        done = end
+    out += tokens[done:]
+    return out
+
+
 def words(text: str) -> frozenset[str]:
     """A word list, written with spaces between."""
     return frozenset(text.split())

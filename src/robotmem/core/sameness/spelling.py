@@ -9,7 +9,10 @@ from robotmem.core.sameness.phrases import Phrases, Tokens, rows, words
 # Near one of these, a value is typed into a machine, where its letter case counts.
 _LITERAL = words("password passcode passphrase token ssid variable 密")
 _SENTENCE_START = frozenset(".!?:;\n,")
+_COMMAND_START = _SENTENCE_START | words("then and please not never always must should")
+_OBJECT_END = (english.FUNCTION_WORDS | _SENTENCE_START | {"that"}) - english.ARTICLES
 _RANGE = words("- ~ to 到 至")
+_EQUALS = words("= : of is 为 是")
 _LONGEST_CACHED = 40
 
 
@@ -27,7 +30,7 @@ def spell(text: str) -> list[str]:
     raw = lex(text)
     lowered = [token.lower() for token in raw]
     literal = not _LITERAL.isdisjoint(lowered)
-    headline = text.isupper() or text.istitle()
+    headline = _is_headline(text)
     out: list[str] = []
     end = 0
     for index, token in enumerate(raw):
@@ -45,9 +48,31 @@ def spell(text: str) -> list[str]:
         elif token in units.CASED or len(token) > _LONGEST_CACHED or (literal and out):
             out.append(token)
         else:
-            plain = headline or not out or out[-1] in _SENTENCE_START
-            out += _word(low if plain and token.isalpha() else token)
+            plain = token != low and (headline or not out or out[-1] in _SENTENCE_START)
+            if low[-1] == "s" and _is_object_of_command(out) and token.isalpha():
+                out.append(low)
+            else:
+                out += _word(low if plain and token.isalpha() else token)
     return out
+
+
+def _is_headline(text: str) -> bool:
+    """Whether capitals are a style here, and mark no names."""
+    if text[1:].islower():
+        return False
+    capitals = [word[0].isupper() for word in text.split(maxsplit=40) if len(word) > 3]
+    return 2 * sum(capitals) > len(capitals)
+
+
+def _is_object_of_command(before: Tokens) -> bool:
+    """Whether a plural here counts things: "remove the screws" asks more than "the screw"."""
+    for index in range(len(before) - 1, max(len(before) - 6, -1), -1):
+        word = before[index]
+        if word in english.HANDLING and (index == 0 or before[index - 1] in _COMMAND_START):
+            return True
+        if word in _OBJECT_END or is_number(word):
+            break
+    return False
 
 
 def _letter(token: str, before: Tokens) -> str:
@@ -61,7 +86,9 @@ def _letter(token: str, before: Tokens) -> str:
 def _is_article(raw: Tokens, lowered: Tokens, index: int, headline: bool) -> bool:
     before = lowered[index - 1] if index else "."
     after = lowered[index + 1] if index + 1 < len(raw) else "."
-    if not (after[0].isascii() and after[0].isalnum()) or after in english.FUNCTION_WORDS:
+    if not (after[0].isascii() and after[0].isalnum()):
+        return False
+    if after in english.FUNCTION_WORDS and (after, raw[index]) != ("can", "a"):
         return False
     if before in english.LABELLED or after != _singular(after):
         return False
@@ -82,15 +109,17 @@ def _word(token: str) -> tuple[str, ...]:
         if not token.isascii():
             return (low if token[1:].islower() and len(token) > 3 else token,)
         # A capital marks a name or an acronym, whose s is its own: Adams, GNSS.
-        return (_singular(low) if token == low else low,)
-    if token[0] == '"' and token[1:-1].isalpha() and low[1:-1] not in english.FUNCTION_WORDS:
-        return (token[1:-1],)
+        return (low if token != low and (token.istitle() or len(token) < 5) else _singular(low),)
+    if token[0] == "'":
+        return (f'"{token[1:-1]}"',)
     if not token[0].isalpha() or "/" in token or "." in token:
         return (token,)  # a path, a flag, a file name or a quotation
     parts = low.replace("_", "-").split("-")
     if all(len(part) > 1 and part.isalpha() for part in parts):
-        # The last part of a name in code keeps its s: `joint_state` is not `joint_states`.
-        return tuple(parts) if "_" in token else (*parts[:-1], _singular(parts[-1]))
+        if "_" not in token:
+            return (*parts[:-1], _singular(parts[-1]))
+        # `grip_force` is the grip force, but other names in code are exact.
+        return tuple(parts) if parts[-1] in units.QUANTITIES else (low,)
     if len(parts) == 2 and parts[0] in "xyz" and parts[1] in ("axis", "offset", "direction"):
         return tuple(parts)
     return (low,)
@@ -120,9 +149,9 @@ def _add_quantity(out: list[str], number: str, raw: Tokens, lowered: Tokens, end
         if len(out) == 1 or not (is_number(out[-2]) or out[-2] in ("or", "正")):
             out.pop()
             number = f"-{number}"
-    elif len(out) > 1 and out[-1] in ("=", ":", "of", "为", "是") and out[-2] in units.QUANTITIES:
+    if len(out) > 1 and out[-1] in _EQUALS and out[-2] in units.QUANTITIES:
         out.pop()
-    out.append(_digits(number, measured or not units.QUANTITIES.isdisjoint(out[-2:])))
+    out.append(_digits(number, measured or not units.QUANTITIES.isdisjoint(out[-3:])))
     if unit:
         out.append(unit)
     return end
@@ -132,8 +161,8 @@ def _unit(raw: Tokens, lowered: Tokens, start: int) -> tuple[int, str | None]:
     if start == len(raw):
         return start, None
     token = raw[start]
-    hyphenated = token[0] == "-"  # "a 5-mm gap"
-    if found := _units().at(lowered, start + hyphenated):
+    hyphenated = token == "-"  # "a 5-mm gap"
+    if token not in units.CASED and (found := _units().at(lowered, start + hyphenated)):
         return found
     token = units.CASE_VARIANTS.get(token, token)
     short = len(token) <= 3 and lowered[start] not in english.FUNCTION_WORDS

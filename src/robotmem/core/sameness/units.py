@@ -61,7 +61,7 @@ rad/s: rad/s | rad / s | radian per second | radians per second | 弧度每秒 |
 
 # Symbols that keep their letter case wherever they stand.
 CASED = words("""
-    mW MW mV MV mA MA mN MN mJ MJ mPa MPa mHz MHz mΩ MΩ Nm nm mNm Mm Mg mS Ms mH mF mT
+    uM mW MW mV MV mA MA mN MN mJ MJ mPa MPa mHz MHz mΩ MΩ Nm nm mNm Mm Mg mS Ms mH mF mT
     Mb MB Gb GB Kb KB kB Tb TB Mbps MBps Gbps GBps mAh mWh MWh
 """)
 CASE_VARIANTS = {"MM": "mm", "ml": "mL"}
@@ -79,5 +79,5 @@ QUANTITIES = words("""
     width depth length radius diameter angle tilt mass weight payload rate ratio frequency
     timeout delay latency exposure brightness confidence probability score reward error margin
     gap limit factor scale accuracy precision resolution overshoot vibration noise kp ki kd
-    度 力 率 数 益 值 差 离 比
+    度 力 率 数 益 值 差 离 比 隙 距 矩 压 量 重 径
 """)

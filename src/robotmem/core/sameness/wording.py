@@ -1,10 +1,11 @@
 """One wording for each phrase: synonyms, comparisons, and openers that say nothing."""
 
+from collections.abc import Iterator
 from functools import cache
 
 from robotmem.core.sameness import chinese, english
 from robotmem.core.sameness.lexer import is_number
-from robotmem.core.sameness.phrases import Phrases, Tokens, rewrites
+from robotmem.core.sameness.phrases import Phrases, Tokens, rewrites, rewritten
 from robotmem.core.sameness.spelling import spell
 
 
@@ -19,33 +20,51 @@ def _comparisons() -> Phrases[Tokens]:
 
 
 @cache
-def _openers() -> Phrases[None]:
-    return Phrases((reword(opener), None) for opener in english.OPENERS + chinese.OPENERS)
+def _openers() -> Phrases[bool]:
+    openers = dict.fromkeys(english.OPENERS + chinese.OPENERS, True)
+    lookalikes = dict.fromkeys(chinese.NOT_OPENERS, False)
+    return Phrases(
+        (reword(phrase.strip()), idle) for phrase, idle in (openers | lookalikes).items()
+    )
 
 
 def reword(text: str) -> list[str]:
     """The tokens of `text`, with each known phrase in its one wording."""
     tokens = spell(text)
-    for start, end, symbol in reversed(list(_comparisons().find(tokens))):
-        if end < len(tokens) and is_number(tokens[end]):
-            tokens[start:end] = symbol
-    out: list[str] = []
-    done = 0
-    for start, end, wording in _synonyms().find(tokens):
-        out += tokens[done:start]
-        out += wording
-        done = end
-    return out + tokens[done:]
+    comparisons = [
+        (start, end, symbol)
+        for start, end, symbol in _comparisons().find(tokens)
+        if end < len(tokens) and is_number(tokens[end])
+    ]
+    if comparisons:
+        tokens = rewritten(tokens, comparisons)
+    if "别" in tokens:
+        tokens = rewritten(tokens, _prohibitions(tokens))
+    if not english.MENTIONS.isdisjoint(tokens):
+        return tokens
+    return rewritten(tokens, _synonyms().find(tokens))
+
+
+def _prohibitions(tokens: Tokens) -> Iterator[tuple[int, int, Tokens]]:
+    padded = [".", *tokens, "."]
+    for index, token in enumerate(tokens):
+        before, after = padded[index], padded[index + 2]
+        if token == "别" and before in chinese.BEFORE_DO_NOT and after not in "的人号名处":
+            yield index, index + 1, ("不", "要")
 
 
 def without_openers(sentence: list[str]) -> list[str]:
     """`sentence` from its first word that is part of the lesson."""
     start = 0
     while start < len(sentence):
-        if sentence[start] in (",", ":", "-", "•"):
+        if sentence[start] in (",", ":", "•") or _is_bullet(sentence[start : start + 2]):
             start += 1
-        elif (found := _openers().at(sentence, start)) and found[0] < len(sentence):
+        elif (found := _openers().at(sentence, start)) and found[1] and found[0] < len(sentence):
             start = found[0]
         else:
             break
     return sentence[start:]
+
+
+def _is_bullet(pair: Tokens) -> bool:
+    return pair[0] == "-" and len(pair[-1]) > 1 and pair[-1].isalpha()
