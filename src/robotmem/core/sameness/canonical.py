@@ -16,7 +16,14 @@ _NEGATIONS = english.NEGATIONS | chinese.NEGATIONS
 _SUBORDINATORS = english.SUBORDINATORS | chinese.SUBORDINATORS
 _SCOPED = _NEGATIONS | _SUBORDINATORS
 # These go with the clause on one side of a pause or the other: "open slowly, close".
-_FLOATING = _NEGATIONS | english.MANNERS | english.DIRECTIONS | english.FOCUS | {"要", "行"}
+_FLOATING = (
+    _NEGATIONS
+    | english.MANNERS
+    | english.DIRECTIONS
+    | english.FOCUS
+    | english.QUANTIFIERS
+    | {"要", "行"}
+)
 _JOINTS = english.CONNECTIVES | {"再"}
 
 
@@ -104,7 +111,7 @@ def _around_amount(tokens: list[str], index: int) -> bool:
 
 
 def _ends_noun(character: str) -> bool:
-    return character in chinese.BEFORE_PLAIN_DE and character not in chinese.ALSO_VERBS
+    return character in chinese.NOUN_ENDS and character not in chinese.ALSO_VERBS
 
 
 def _idle_de(earlier: str, before: str, after: str) -> bool:
@@ -112,9 +119,11 @@ def _idle_de(earlier: str, before: str, after: str) -> bool:
         return False
     if before in chinese.PLACE_SUFFIXES:
         return _ends_noun(earlier)
+    if earlier in chinese.BEFORE_RESULT and before in chinese.ADJECTIVES:
+        return False
     if before.isascii():
         return before.isalnum() and not is_number(before)
-    return before in units.SYMBOLS or before in chinese.BEFORE_PLAIN_DE
+    return before in units.SYMBOLS or before in chinese.ADJECTIVES or before in chinese.NOUN_ENDS
 
 
 def _idle_pause(before: str, pause: str, after: str, conditional: bool) -> bool:

@@ -37,7 +37,7 @@ def split_cause(tokens: list[str]) -> Parts:
         safe = _chinese_parts(claim, cause, set_off)
     else:
         safe = _english_parts(claim, cause, set_off) and (
-            marker == "because" or _is_timeless(claim, cause)
+            marker == "because" or _is_timeless(marker, claim, cause)
         )
     return (claim, cause) if safe else (tokens, [])
 
@@ -68,7 +68,7 @@ def _english_parts(claim: list[str], cause: list[str], set_off: bool) -> bool:
         return False
     if not english.BEYOND_CAUSE.isdisjoint(cause):
         return False
-    if "and" in cause and not english.PROPERTIES.issuperset(cause[cause.index("and") + 1 :]):
+    if "and" in cause and not _describes(cause[cause.index("and") + 1 :]):
         return False
     if set_off:
         return True
@@ -93,11 +93,23 @@ def _negation_ends_before_cause(claim: list[str], index: int, cause: list[str]) 
     return forbids and cause[0] != "of" and english.REACTIONS.isdisjoint(verb)
 
 
-def _is_timeless(claim: list[str], cause: list[str]) -> bool:
+def _describes(words: list[str]) -> bool:
+    """Whether what follows "and" in a cause is more of the cause, and not an instruction."""
+    if "and" in words:
+        return False
+    subject = words[:1] in (["the"], ["it"], ["they"])
+    return english.PROPERTIES.issuperset(words) or (subject and "is" in words)
+
+
+def _is_timeless(marker: str, claim: list[str], cause: list[str]) -> bool:
     """Whether "since" or "as" gives a reason, and not a time as in "since it was dropped"."""
     if "have" in claim or "had" in claim or claim[-1] == "ever" or "as" in claim:
         return False
-    return "is" in cause and not any(word.endswith(("ed", "ing")) for word in cause)
+    if any(word in english.IRREGULAR_PASTS or word.endswith(("ed", "ing")) for word in cause):
+        return False
+    if marker == "as":  # not "as it is", "as it is lifted" or "as it moves"
+        return cause[1:2] == ["is"] and cause[-1] in english.PROPERTIES
+    return "is" in cause or cause[0] in english.PRONOUNS
 
 
 def _chinese_parts(claim: list[str], cause: list[str], set_off: bool) -> bool:

@@ -8,7 +8,8 @@ from robotmem.core.sameness.phrases import words
 _MANNERS = (
     "缓慢 轻轻 快速 小心 平稳 稳定 准确 精确 垂直 均匀 牢牢 紧紧 稳稳 用力 逐渐 仔细 频繁 顺利"
 )
-_RESULTS = "失败 成功 滑落 打滑 出现 过热 超时 损坏 丢失 卡住 掉落 完成 降低"
+_QUALITIES = "潮湿 干净 坚固 沉重 合适 安全 危险 复杂 简单 普通 有效 脆弱 陡峭 锋利"
+_RESULTS = "失败 成功 滑落 打滑 出现 过热 超时 损坏 丢失 卡住 掉落 防止"
 _PLACES = "厨房 走廊 房间 仓库 抽屉 箱子 盒子 柜子 水槽 冰箱 车间 电梯 环境 托盘 篮子"
 _SHIELDED = """
     其实现 其实际 其实时 进行中 正在进行 若干 主要是 只要是 不要紧 可能 许可 认可 可靠 可见
@@ -20,6 +21,7 @@ REWRITES = "".join(
     [
         *(f"{word}: {word}\n" for word in _SHIELDED.split()),
         *(f"{word}: {word}地 | {word}的\n" for word in _MANNERS.split()),
+        *(f"{word}: {word}的\n" for word in _QUALITIES.split()),
         *(f"{word}: {word}了\n" for word in _RESULTS.split()),
         *(
             f"{place}里: {place}中 | {place}内 | {place}里面\n"
@@ -82,7 +84,16 @@ REWRITES = "".join(
 提高: 提升
 增加: 增大 | 加大
 减少: 减小
-防止: 避免
+防止: 避免 | 避免了
+抓住: 握住
+大约: 大概
+附近: 附近的
+易碎: 易碎的
+效果: 的效果
+成功率: 的成功率
+过程: 的过程
+方式: 的方式
+方法: 的方法 | 办法
 导致: 造成 | 引起 | 会导致 | 会造成 | 会引起 | 导致了 | 造成了 | 引起了
 检查: 查看
 选择: 选用 | 挑选
@@ -150,15 +161,21 @@ NOT_OPENERS = words("请求 请假 请示 请教 请人 请操作员 请工人 �
 
 # 的 is dropped only after the end of a noun or an adjective. After a verb it makes a relative
 # clause: 打开的门 is the open door, and 打开门 opens it.
-BEFORE_PLAIN_DE = frozenset(
+ADJECTIVES = frozenset(
     "色红蓝绿黄黑白灰紫大小长短高低轻重软硬厚薄宽窄圆扁湿干冷热新旧空滑脆明暗亮糙形状型式性质"
-    "侧边面方部端角旁里内外中间前后左右近顶底层"
+)
+# These make a verb of the adjective after them: 擦干的杯子 is the dried cup, and 擦干杯子 dries it.
+BEFORE_RESULT = frozenset(
+    "擦加抬提升降放缩清排倒压弄打烘吹晾调拉增减更刷变涂染点照称烧泡浸淋预延扩抽腾标说证冷制定"
+)
+NOUN_ENDS = frozenset(
+    "侧边面方部端角旁里内外中间前后左右顶底层"
     "子器臂爪机人杯碗盘瓶罐箱盒袋壶柜桌椅架门窗墙板屉房廊库室厅槽池轮头节腕指手柄盖达池绵具件品体"
     "物果蛋书刀勺锅筒罩球块片带链轴管孔缝梯道路车仓厂间璃瓷属料胶木纸钢铁铝布水线口台站区"
 )
 # 桌上的 is a place, and 关上的 a verb.
 PLACE_SUFFIXES = frozenset("上下")
-ALSO_VERBS = frozenset("盖滑端架顶站低")
+ALSO_VERBS = frozenset("盖端架顶站")
 PLACE_ENDS = frozenset("上下里中内时前后旁处近")
 
 # 别 is "do not" after one of these, and part of a word (识别) elsewhere.

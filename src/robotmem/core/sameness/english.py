@@ -42,6 +42,9 @@ NOT_PLURAL = words("""
     https ftps sftps mqtts ldaps
 """)
 
+# Before one of these, 's is "is" and no possessive.
+AFTER_IS = words("too not a an the in on at still")
+
 ARTICLES = words("a the")
 # Before these words the article counts: "a few" is not "few", nor is "press the down button"
 # "press down the button".
@@ -82,7 +85,8 @@ AUXILIARIES = words(
 )
 NEGATIONS = words("not no never none neither nor nothing nobody without hardly rarely seldom")
 # Words whose reach depends on where the phrases around them stand.
-FOCUS = words("only even just also all every each any some both either than first again")
+FOCUS = words("only even just also either first again")
+QUANTIFIERS = words("all every each any some both")
 FUNCTION_WORDS = PREPOSITIONS | SUBORDINATORS | CONNECTIVES | AUXILIARIES | ARTICLES
 PRONOUNS = words("it they")
 DIRECTIONS = words("left right up down forward backward back first last again")
@@ -104,18 +108,16 @@ PROPERTIES = words("""
 """)
 
 # Left out of a cause when words are counted for Jaccard.
-GLUE = (
-    PREPOSITIONS
-    | PRONOUNS
-    | words(
-        "is was have had do and its their them this that there too very 它 们 的 是 很 太 了 有 会"
-    )
-)
+GLUE = (PREPOSITIONS | PRONOUNS) | words("""
+    is was be been have had do can would and its their them this that there too very enough
+    它 们 的 是 很 太 了 有 会
+""")
 
 # Each line: the plain form, the -ing form and the past of verbs that mean the same.
 _VERBS = """
 grasp grasping grasped | grab grabbing grabbed | grip gripping gripped
 put putting put | place placing placed
+lift lifting lifted | raise raising raised
 start starting started | begin beginning began
 stop stopping stopped | halt halting halted
 close closing closed | shut shutting closed
@@ -148,7 +150,10 @@ _VERB_REWRITES = "".join(
     for forms in zip(*(verb.split() for verb in line.split("|")), strict=True)
 )
 # Of an amount, "raise" is "increase". Of a load, it is not.
-_AMOUNTS = words("speed force stiffness gain pressure temperature torque damping threshold voltage")
+_AMOUNTS = words("""
+    speed velocity force stiffness gain pressure temperature torque damping threshold voltage
+    limit cap rate timeout exposure payload
+""")
 _AMOUNT_REWRITES = "".join(
     f"{plain} {amount}: {verb} the {amount} | {verb} {amount}\n"
     for amount in _AMOUNTS
@@ -166,6 +171,7 @@ _STATE_REWRITES = "".join(
 
 REWRITES = f"""{_VERB_REWRITES}{_AMOUNT_REWRITES}{_STATE_REWRITES}\
 : please | kindly | actually | basically | really | simply | obviously | of course | definitely
+: in fact | , in fact , | , by the way | , for the record | , fyi | , actually | , actually ,
 not really: not really
 not simply: not simply
 not obviously: not obviously
@@ -245,6 +251,12 @@ trash can: garbage can | trash bin | garbage bin | rubbish bin | trashcan
 tv: television
 faucet: water tap
 okay: ok
+object: item
+release: let go of
+return to: go back to | come back to | head back to
+turn the: rotate the
+press the button: push the button
+press button: push button
 ±: +/- | plus or minus
 damage: harm
 try again: retry
@@ -302,11 +314,18 @@ _ASIDES = """
 OPENERS = [
     *(f"{opener} that" for opener in _REPORTS + _REMINDERS.split("|")),
     *(f"{opener}{mark}" for opener in f"{_REMINDERS}|{_ASIDES}".split("|") for mark in ",:"),
+    *(f"{subject} {verb}" for subject in ("i", "we") for verb in ("noticed", "observed")),
+    *(f"{verb} that" for verb in ("found", "noticed", "observed", "learned")),
+    *("just a heads up,", "just a heads up:", "a heads up,"),
     *("fyi", "just fyi", "remember to", "be sure to", "make sure to", "it turns out", "turns out"),
 ]
 
+IRREGULAR_PASTS = words("was had did fell broke came went got took ran left began hit lost put cut")
 # "Does not work because" gives a cause. "Did not fail because" may deny one.
-NEGATED_ABILITIES = words("work fit hold seal detect see reach open close stick grasp read")
+NEGATED_ABILITIES = words("""
+    work fit hold seal detect see reach open close stick grasp read help suit recognize register
+    scratch damage crush
+""")
 # "Do not stop because the light is red" may mean that the light is no reason to stop.
 REACTIONS = words("stop abort try skip assume trust ignore restart discard reject quit give slow")
 # In a cause, one of these starts something that is no longer the cause.

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from functools import cache
 
+_PIECE = 500
 # NFKC would also do this, but it turns 10² into 102.
 _PLAIN_FORMS: dict[int, str] = {
     **{code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},
@@ -42,7 +43,10 @@ def _pattern() -> re.Pattern[str]:
 def lex(text: str) -> list[str]:
     """The tokens of `text`, in their own letter case. Only spacing and width are lost."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS)
+        # In pieces, as normalising takes quadratic time in a run of combining marks.
+        pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+        text = "".join(unicodedata.normalize("NFC", piece) for piece in pieces)
+        text = text.translate(_PLAIN_FORMS)
     return _pattern().findall(text)
 
 

@@ -1,28 +1,18 @@
-"""One spelling for each word, number and unit."""
+"""One spelling for each word."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from robotmem.core.sameness import english, numerals, units
 from robotmem.core.sameness.lexer import is_number, lex
-from robotmem.core.sameness.phrases import Phrases, Tokens, rows, words
+from robotmem.core.sameness.phrases import Tokens, words
+from robotmem.core.sameness.quantities import add_quantity
 
 # Near one of these, a value is typed into a machine, where its letter case counts.
 _LITERAL = words("password passcode passphrase token ssid variable 密")
 _SENTENCE_START = frozenset(".!?:;\n,")
-_COMMAND_START = _SENTENCE_START | words("then and please not never always must should")
+_COMMAND_START = _SENTENCE_START | words("then and to please not never always must should")
 _OBJECT_END = (english.FUNCTION_WORDS | _SENTENCE_START | {"that"}) - english.ARTICLES
-_RANGE = words("- ~ to 到 至")
-_EQUALS = words("= : of is 为 是")
 _LONGEST_CACHED = 40
-
-
-@cache
-def _units() -> Phrases[str]:
-    return Phrases(
-        (lex(spelling), symbol)
-        for symbol, spellings in rows(units.SPELLINGS)
-        for spelling in spellings
-    )
 
 
 def spell(text: str) -> list[str]:
@@ -38,9 +28,11 @@ def spell(text: str) -> list[str]:
             continue
         low = lowered[index]
         if low in numerals.STARTS and (found := numerals.spelled_number(lowered, index)):
-            end = _add_quantity(out, found[1], raw, lowered, found[0])
+            end = add_quantity(out, found[1], raw, lowered, found[0])
         elif token[-1] <= "9" and is_number(token):
-            end = _add_quantity(out, token, raw, lowered, index + 1)
+            end = add_quantity(out, token, raw, lowered, index + 1)
+        elif low.endswith("'s") and not english.AFTER_IS.isdisjoint(lowered[index + 1 : index + 2]):
+            out += [low[:-2], "is"]
         elif low == "a":
             out.append("a" if _is_article(raw, lowered, index, headline) else "A")
         elif len(token) == 1:
@@ -134,53 +126,3 @@ def _singular(word: str) -> str:
     if word.endswith("ies") and len(word) > 4:
         return word[:-3] + "y"
     return word[:-2] if word.endswith(("sses", "xes", "ches", "shes", "zzes")) else word[:-1]
-
-
-def _add_quantity(out: list[str], number: str, raw: Tokens, lowered: Tokens, end: int) -> int:
-    """Append `number` and the unit at `end`, if any. Returns the index after them."""
-    if out[-3:] == ["百", "分", "之"]:
-        out[-3:] = [_digits(number, measured=True), "%"]
-        return end
-    end, unit = _unit(raw, lowered, end)
-    measured = unit in units.SYMBOLS
-    if measured and len(out) > 1 and out[-1] in _RANGE and is_number(out[-2]):
-        out[-2:] = [_digits(out[-2], measured=True), "to"]
-    elif out and out[-1] in ("minus", "negative", "负") and number[0].isdigit():
-        if len(out) == 1 or not (is_number(out[-2]) or out[-2] in ("or", "正")):
-            out.pop()
-            number = f"-{number}"
-    if len(out) > 1 and out[-1] in _EQUALS and out[-2] in units.QUANTITIES:
-        out.pop()
-    out.append(_digits(number, measured or not units.QUANTITIES.isdisjoint(out[-3:])))
-    if unit:
-        out.append(unit)
-    return end
-
-
-def _unit(raw: Tokens, lowered: Tokens, start: int) -> tuple[int, str | None]:
-    if start == len(raw):
-        return start, None
-    token = raw[start]
-    hyphenated = token == "-"  # "a 5-mm gap"
-    if token not in units.CASED and (found := _units().at(lowered, start + hyphenated)):
-        return found
-    token = units.CASE_VARIANTS.get(token, token)
-    short = len(token) <= 3 and lowered[start] not in english.FUNCTION_WORDS
-    mixed_case = token != lowered[start] and not (token.istitle() or token.isupper())
-    if token in units.SYMBOLS or mixed_case or (short and token != lowered[start]):
-        return start + 1, token
-    return start, None
-
-
-def _digits(number: str, measured: bool) -> str:
-    """`number` without idle zeros. Unless it is `measured` it may be a version: 3.10, not 3.1."""
-    if number.isdigit():
-        return number
-    sign = number[0] if number[0] in "+-" else ""
-    whole, _, fraction = number[len(sign) :].partition(".")
-    first, *groups = whole.split(",")
-    if groups and 0 < len(first) <= 3 and first[0] != "0" and all(len(g) == 3 for g in groups):
-        whole = "".join([first, *groups]) if measured or groups[-1] == "000" else whole
-    if fraction.isdigit() and (measured or fraction == "0"):
-        fraction = fraction.rstrip("0")
-    return sign + (whole or "0") + (f".{fraction}" if fraction else "")
