@@ -1,0 +1,14 @@
+"""MIA: plans that improve with experience.
+
+An agent looks up how it solved a question of the same structure, plans from that, keeps the more
+efficient trajectory, and asks for feedback only on new questions.
+"""
+
+from robotmem.mia.assistant import Assistant
+from robotmem.mia.errors import PlannerError
+from robotmem.mia.feedback import FeedbackLog
+from robotmem.mia.planner import Planner
+from robotmem.mia.structure import FEATURES
+from robotmem.mia.trajectories import TrajectoryMemory
+
+__all__ = ["FEATURES", "Assistant", "FeedbackLog", "Planner", "PlannerError", "TrajectoryMemory"]

@@ -1,0 +1,136 @@
+"""The `mia` command. Results are JSON on standard output, and errors JSON on standard error."""
+
+import json
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from robotmem.core.errors import RobotMemError, RobotMemWarning, ValidationError
+from robotmem.mia import FeedbackLog, Planner, TrajectoryMemory
+from robotmem.mia.lines import MAX_LINE
+
+# A question or an answer may start with a dash, as "-40 °C" does.
+_TEXT = {"ignore_unknown_options": True}
+
+_file = click.option(
+    "--file", type=click.Path(path_type=Path), help="The JSON Lines file, instead of the variable."
+)
+_threshold = click.option(
+    "--threshold", type=float, help="From which similarity questions match [default: 0.9]."
+)
+_last = click.argument("n", type=int, default=10)
+
+
+@click.group()
+def mia() -> None:
+    """Plans that improve with experience."""
+
+
+@mia.group()
+def memory() -> None:
+    """Trajectories, in $MIA_MEMORY_FILE or ./memory/memory.jsonl."""
+
+
+@memory.command("search", context_settings=_TEXT)
+@click.argument("question")
+@_file
+@_threshold
+def search_memory(question: str, file: Path | None, threshold: float | None) -> object:
+    """Find the trajectory of a question with the same structure."""
+    return TrajectoryMemory(file, threshold=threshold, preload=False).search(question)
+
+
+@memory.command("store")
+@click.argument("record", metavar="JSON")
+@_file
+@_threshold
+def store_memory(record: str, file: Path | None, threshold: float | None) -> object:
+    """Keep a trajectory if it is new or more efficient. JSON may be -, for standard input."""
+    if record == "-":
+        # Four bytes a character at most, so whatever this cuts short is refused as too long.
+        data = sys.stdin.buffer.read(4 * MAX_LINE + 8)
+        try:
+            record = data.decode(json.detect_encoding(data))
+        except UnicodeDecodeError as error:
+            raise ValidationError(f"Expected UTF-8 on standard input, found: {error}.") from None
+    return TrajectoryMemory(file, threshold=threshold, preload=False).store(record)
+
+
+@memory.command("list", context_settings=_TEXT)
+@_last
+@_file
+def list_memory(n: int, file: Path | None) -> object:
+    """Show the last N trajectories (10 unless given)."""
+    return TrajectoryMemory(file, embedder=None).list(n)
+
+
+@mia.command(context_settings=_TEXT)
+@click.argument("question")
+@click.option("--reference", help="A plan that worked for a question of the same structure.")
+@click.option("--mode", help="local or api, instead of $MIA_PLANNER_MODE.")
+@click.option("--url", help="The chat-completions endpoint, instead of $MIA_PLANNER_URL.")
+@click.option("--model", help="The model, instead of $MIA_PLANNER_MODEL.")
+@click.option("--timeout", type=float, help="Seconds for each attempt [default: 120].")
+@click.option("--retries", type=int, help="Attempts after the first [default: 2].")
+def plan(question: str, reference: str | None, **options: Any) -> object:
+    """Ask the model for a plan. The key is read from $MIA_PLANNER_API_KEY."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return Planner(**given).plan(question, reference)
+
+
+@mia.group()
+def feedback() -> None:
+    """Verdicts on answers, in $MIA_FEEDBACK_FILE or ./feedback/feedback.jsonl."""
+
+
+@feedback.command("store", context_settings=_TEXT)
+@click.argument("question")
+@click.argument("answer")
+@click.argument("label")
+@_file
+def store_feedback(question: str, answer: str, label: str, file: Path | None) -> object:
+    """Record a verdict, such as good or bad."""
+    return FeedbackLog(file).store(question, answer, label)
+
+
+@feedback.command("list", context_settings=_TEXT)
+@_last
+@_file
+def list_feedback(n: int, file: Path | None) -> object:
+    """Show the last N verdicts (10 unless given)."""
+    return FeedbackLog(file).list(n)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Each stream gets one JSON object at most."""
+    report: dict[str, object] = {}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RobotMemWarning)
+        try:
+            result = mia.main(arguments, "mia", standalone_mode=False, windows_expand_args=False)
+            if isinstance(result, dict):  # --help has printed itself
+                _print(result, to_errors=False)
+        except click.exceptions.NoArgsIsHelpError as error:
+            click.echo(error.format_message())
+        except click.UsageError as error:
+            command = error.ctx.command_path if error.ctx else "mia"
+            report["error"] = f"{error.format_message()} See `{command} --help`."
+        except click.Abort:
+            report["error"] = "Interrupted."
+        except RobotMemError as error:
+            report["error"] = str(error)
+    if caught:
+        report["warnings"] = [*dict.fromkeys(str(warning.message) for warning in caught)]
+    if report:
+        _print(report, to_errors=True)
+    return 1 if "error" in report else 0
+
+
+def _print(value: object, to_errors: bool) -> None:
+    # UTF-8 whatever the locale, as JSON is. A lone surrogate comes out as its JSON escape.
+    text = json.dumps(value, ensure_ascii=False, indent=2)
+    click.echo(text.encode(errors="backslashreplace"), err=to_errors)

@@ -1,0 +1,242 @@
+"""A JSON Lines file that several processes write and that people edit."""
+
+import json
+import os
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, datetime, timezone
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
+from robotmem.mia import inputs
+
+Record = dict[str, Any]
+Parsed = TypeVar("Parsed")
+Stamp = tuple[int, ...]
+
+MAX_LINE = 16_000_000
+MAX_DEPTH = 100
+LOCK_SECONDS = 60.0
+# The coarsest clock of a common file system. Within it, two writes can get one time.
+_CLOCK_NS = 2_000_000_000
+_REPORTED_LINES = 10
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+_DECODER = json.JSONDecoder(parse_constant=_no_constant)
+
+
+def loads(line: str) -> Record:
+    try:
+        line.encode()
+        # Files that were joined with `cat` have a byte-order mark in the middle.
+        record = _DECODER.decode(line.removeprefix("\ufeff"))
+    except UnicodeEncodeError:
+        raise ValidationError("expected UTF-8, found another encoding. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise ValidationError(f"expected a JSON object, found broken JSON ({error}).") from None
+    if not isinstance(record, dict):
+        raise inputs.refuse("record", "a JSON object", record)
+    return record
+
+
+def dumps(record: Mapping[str, Any]) -> str:
+    try:
+        line = json.dumps(_plain(record, "record", 0), ensure_ascii=False, allow_nan=False)
+    except ValidationError:
+        raise
+    except ValueError as error:
+        raise ValidationError(f"record: expected what JSON can hold. {error}.") from None
+    return inputs.text("record", line, MAX_LINE)
+
+
+def _plain(value: object, path: str, depth: int) -> object:
+    if depth > MAX_DEPTH:
+        raise ValidationError(f"record: expected at most {MAX_DEPTH} levels, found more.")
+    if hasattr(value, "tolist"):  # numpy's arrays and scalars
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item, f"{path}.{key}", depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, f"{path}[{at}]", depth + 1) for at, item in enumerate(value)]
+    if isinstance(value, date):
+        return value.isoformat()
+    if (
+        value is None
+        or isinstance(value, str | int)
+        or (isinstance(value, float) and value * 0 == 0)
+    ):
+        return value
+    raise inputs.refuse(path, "a value that JSON can hold", value)
+
+
+class LinesFile:
+    """Reading takes no lock. `append` and `replace` are called inside `locked`."""
+
+    def __init__(self, path: Path, like: Path | None = None) -> None:
+        self.path = path
+        # An archive is as private as the memory that it comes from.
+        self._like = like or path
+
+    def stamp(self) -> Stamp | None:
+        """Differs after every change. `None` while the last one is too recent to promise that."""
+        with self._reporting("read"):
+            try:
+                stat = self.path.stat()
+            except FileNotFoundError:
+                return None
+        if abs(time.time_ns() - stat.st_ctime_ns) < _CLOCK_NS:
+            return None
+        return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+    def read(self) -> bytes:
+        with self._reporting("read"):
+            try:
+                return self.path.read_bytes()
+            except FileNotFoundError:
+                return b""
+
+    def split(self, data: bytes) -> list[str]:
+        """The lines of `data`. Bytes that are not text survive, to be written back as they were."""
+        try:
+            text = data.decode(json.detect_encoding(data), "surrogateescape")
+        except UnicodeDecodeError as error:
+            raise StorageError(
+                f"Expected text in {self.path}, found {error}. Save it as UTF-8."
+            ) from None
+        # Not `splitlines`, which also splits at characters that JSON allows inside a string.
+        lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        return lines if lines[-1] else lines[:-1]
+
+    def parse(self, lines: list[str], parser: Callable[[str], Parsed]) -> dict[int, Parsed]:
+        """What `parser` makes of each line, by its place. A warning names the lines it refuses."""
+        parsed, faults = {}, []
+        for place, line in enumerate(lines):
+            try:
+                if line.strip():
+                    parsed[place] = parser(line)
+            except ValidationError as error:
+                faults.append(f"line {place + 1}: {error}")
+        if faults:
+            more = len(faults) - _REPORTED_LINES
+            warnings.warn(
+                f"{self.path} has lines that are skipped, and left in the file. "
+                + " ".join(faults[:_REPORTED_LINES])
+                + (f" And {more} more." if more > 0 else ""),
+                RobotMemWarning,
+                stacklevel=2,
+            )
+        return parsed
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        # A tenth of a second that a search need not pay.
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(f"{self.path}.lock")
+        with self._reporting("lock"):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(timeout=LOCK_SECONDS, poll_interval=0.005)
+            except Timeout:
+                raise StorageError(
+                    f"Another writer has held {lock.lock_file} for {LOCK_SECONDS:g} s. "
+                    "Nothing was written. Try again."
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def replace(self, lines: list[str]) -> None:
+        """Afterwards the file has all of `lines` or is as it was, whenever the power fails."""
+        # One name will do under the lock, and so a killed writer's draft does not pile up.
+        draft = Path(f"{self.path}.tmp")
+        data = "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
+        with self._reporting("write"):
+            self._check_writable()
+            try:
+                draft.unlink(missing_ok=True)
+                with open(draft, "xb", opener=self._create) as file:
+                    if self.path.exists():
+                        draft.chmod(self.path.stat().st_mode)
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(self.path)
+            finally:
+                draft.unlink(missing_ok=True)
+            self._sync_folder()
+
+    def append(self, line: str) -> None:
+        """Add a line without rewriting the others. A torn last line stays a line of its own."""
+        with self._reporting("write"):
+            if not self._check_writable().startswith("utf-8"):
+                self.replace([*self.split(self.read()), line])
+                return
+            with open(self.path, "a+b", buffering=0, opener=self._create) as file:
+                size = file.seek(0, os.SEEK_END)
+                file.seek(max(size - 1, 0))
+                data = (b"" if file.read(1) in b"\n" else b"\n") + line.encode() + b"\n"
+                try:
+                    while data:
+                        data = data[file.write(data) :]
+                    os.fsync(file.fileno())
+                except OSError:
+                    file.truncate(size)
+                    raise
+            if not size:
+                self._sync_folder()
+
+    def _check_writable(self) -> str:
+        """The file's encoding, if it may be written and is not some other program's."""
+        try:
+            # Opened for writing, since a rename would replace even a read-only file.
+            with self.path.open("r+b") as file:
+                head = file.read(256)
+        except FileNotFoundError:
+            head = b""
+        encoding = json.detect_encoding(head)
+        if re.search("[\0-\b]", head.decode(encoding, "replace").lstrip("\0")):
+            raise StorageError(
+                f"Expected JSON Lines in {self.path}, found binary data. Choose another path."
+            )
+        return encoding
+
+    def _create(self, path: str, flags: int) -> int:
+        return os.open(path, flags, mode_like(self._like))
+
+    def _sync_folder(self) -> None:
+        """A new name is safe only once its folder is on disk. Windows has no such call."""
+        if os.name == "posix":
+            folder = os.open(self.path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+    @contextmanager
+    def _reporting(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StorageError(
+                f"Cannot {action} {self.path}: {error.strerror or error}. "
+                "Check the path, its permissions and the free space."
+            ) from error
+
+
+def mode_like(path: Path) -> int:
+    """Permissions for a new file that shows no more than `path` does."""
+    return path.stat().st_mode & 0o666 | 0o600 if path.exists() else 0o666

@@ -1,0 +1,154 @@
+"""Asking a language model for a plan."""
+
+import math
+import re
+from typing import TYPE_CHECKING, TypedDict
+from urllib.parse import urlsplit
+
+from robotmem.core.errors import ValidationError
+from robotmem.mia import inputs, lines
+from robotmem.mia.steps import steps_of
+from robotmem.mia.structure import is_chinese
+
+if TYPE_CHECKING:
+    from robotmem.mia.chat import Chat
+
+_DEFAULTS = {
+    "local": ("http://localhost:8000/v1/chat/completions", "Qwen3-8B"),
+    "api": ("https://api.openai.com/v1/chat/completions", "gpt-4"),
+}
+
+
+class _Prompt(TypedDict):
+    system: str
+    question: str
+    reference: str
+
+
+_ENGLISH: _Prompt = {
+    "system": "You plan how to answer a question. Someone else carries the plan out, so do not "
+    "search and do not answer the question. Reply with a numbered list of steps and nothing "
+    "else. Use as few searches and steps as will do. Write in the language of the question.",
+    "question": "Write the plan for this question: {}",
+    "reference": "This plan worked for a question of the same structure. Follow it, put in the "
+    "names from the new question, and leave out any step that is not needed.\n\n{}\n\n",
+}
+_CHINESE: _Prompt = {
+    "system": "你负责为问题制定执行计划。计划由别人执行，所以不要搜索，也不要回答问题。"
+    "只输出带编号的步骤，搜索次数和步骤越少越好。请用中文。",
+    "question": "请为这个问题制定计划：{}",
+    "reference": "下面的计划解决过结构相同的问题。请参照它，换成新问题中的名称，"
+    "并去掉不需要的步骤。\n\n{}\n\n",
+}
+
+
+class Plan(TypedDict):
+    question: str
+    plan: str
+    steps: list[str]
+    reference_used: bool
+    model: str
+    mode: str
+    timestamp: str
+
+
+class Planner:
+    """A client of an OpenAI-style server. It plans, and never searches.
+
+    `timeout` is in seconds for each attempt. `retries` counts the attempts after the first.
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str | None = None,
+        url: str | None = None,
+        model: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 120.0,
+        retries: int = 2,
+    ) -> None:
+        self.mode = (_setting("mode", mode) or "local").lower()
+        if self.mode not in _DEFAULTS:
+            raise inputs.refuse("mode (MIA_PLANNER_MODE)", "local or api", self.mode)
+        default_url, default_model = _DEFAULTS[self.mode]
+        self.url = _endpoint(_setting("url", url) or default_url)
+        self.model = _setting("model", model) or default_model
+        self._key = _key(api_key, required=self.mode == "api")
+        if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+            raise inputs.refuse("timeout", "a number of seconds above 0", timeout)
+        self.timeout, self.retries = timeout, inputs.count("retries", retries)
+        self._chat: Chat | None = None
+
+    def __repr__(self) -> str:
+        return f"Planner(mode={self.mode!r}, url={_public(self.url)!r}, model={self.model!r})"
+
+    def plan(self, question: str, reference: str | None = None) -> Plan:
+        """Steps that would answer `question`, modelled on the plan `reference` if there is one."""
+        prompt = _CHINESE if is_chinese(inputs.question(question)) else _ENGLISH
+        request = prompt["question"].format(question)
+        used = reference is not None and bool(str(reference).strip())
+        if used:
+            request = prompt["reference"].format(inputs.text("reference", reference)) + request
+        if self._chat is None:
+            # httpx is slow to import, and most commands do not plan.
+            from robotmem.mia.chat import Chat
+
+            self._chat = Chat(self.url, self.model, self._key, self.timeout, self.retries)
+        plan = self._chat.complete(
+            [{"role": "system", "content": prompt["system"]}, {"role": "user", "content": request}],
+            server=_public(self.url),
+        )
+        return {
+            "question": question,
+            "plan": plan,
+            "steps": steps_of(plan),
+            "reference_used": used,
+            "model": self.model,
+            "mode": self.mode,
+            "timestamp": lines.now(),
+        }
+
+
+def _setting(name: str, argument: str | None) -> str | None:
+    if argument is None:
+        return inputs.variable(f"MIA_PLANNER_{name.upper()}")
+    return inputs.text(name, argument).strip()
+
+
+def _key(argument: str | None, required: bool) -> str | None:
+    key = inputs.variable("MIA_PLANNER_API_KEY") if argument is None else argument
+    if key is not None and not (isinstance(key, str) and re.fullmatch(r"[!-~]*", key.strip())):
+        raise ValidationError(
+            "api_key (MIA_PLANNER_API_KEY): expected ASCII text without spaces, found something "
+            "else. Copy the key again."
+        )
+    key = key.strip() if key else None
+    if required and not key:
+        raise ValidationError("The api mode needs a key, found none. Set MIA_PLANNER_API_KEY.")
+    return key
+
+
+def _endpoint(url: str) -> str:
+    """`url`, completed if it is a base URL, which is what providers publish."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        # Not quoted: it may hold a password, or be a key in the wrong variable.
+        raise ValidationError(
+            "url (MIA_PLANNER_URL): expected an http or https URL such as "
+            f"{_DEFAULTS['local'][0]}, found something else."
+        )
+    path = parts.path.rstrip("/") or "/v1"
+    if re.search(r"/v\d+$", path):
+        return parts._replace(path=f"{path}/chat/completions").geturl()
+    return url
+
+
+def _public(url: str) -> str:
+    """Without the password and the query, where some gateways take their key."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

@@ -1,0 +1,139 @@
+"""Finding the stored question that is most like a new one."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rapidfuzz.distance import Indel
+from rapidfuzz.process import cdist
+
+from robotmem.mia.meaning import Meanings, Scores, Vectors
+from robotmem.mia.structure import OPEN_ENDED, Template
+
+STRUCTURE_WEIGHT, TEMPLATE_WEIGHT, MEANING_WEIGHT = 0.5, 0.3, 0.2
+
+# Of the template score. The rest is for the words, which the meaning score also looks at.
+_SKELETON_SHARE = 0.8
+# Just low enough that a question cannot reach 0.90 with it, whatever its other scores.
+_OTHER_QUESTION = 0.65
+# On top of that, so that the nearest record is one of the same kind even when none is a match.
+_OTHER_KIND = 0.5
+_DIGITS = 4
+
+
+class Question(NamedTuple):
+    spelling: str
+    features: int
+    template: Template
+
+
+class Match(NamedTuple):
+    similarity: float
+    structure: float
+    template: float
+    meaning: float
+    places: list[int]  # of all the stored questions that score this
+
+
+class Index:
+    """The questions of one state of the memory."""
+
+    def __init__(
+        self, questions: Sequence[Question], vectors: Vectors | None, preload: bool
+    ) -> None:
+        self._spellings = _places_of(question.spelling for question in questions)
+        # Questions that differ only in their entities are scored once.
+        rows = _places_of(question[1:] for question in questions)
+        self._places = list(rows.values())
+        firsts = [questions[places[0]] for places in self._places]
+        templates = [question.template for question in firsts]
+        self._features = np.array([question.features for question in firsts], dtype=np.uint64)
+        self._texts = [template.text for template in templates]
+        self._skeletons = [template.skeleton for template in templates]
+        # A character for each word, since strings compare many times faster than lists.
+        self._letters: dict[str, str] = {}
+        self._terms = ["".join(map(self._letter, t.terms.split())) for t in templates]
+        frames = _places_of(template[3:] for template in templates)
+        self._frames = [templates[places[0]] for places in frames.values()]
+        self._frame_of = np.empty(len(templates), dtype=np.intp)
+        for number, places in enumerate(frames.values()):
+            self._frame_of[places] = number
+        self._meanings = Meanings(self._texts, vectors, preload)
+
+    def nearest(self, question: Question) -> Match | None:
+        if not self._places:
+            return None
+        self._meanings.preload(question.template.text)
+        if question.spelling in self._spellings:
+            return Match(1.0, 1.0, 1.0, 1.0, self._spellings[question.spelling])
+        structure = self._structure_scores(question.features)
+        template = self._template_scores(question.template)
+        known = STRUCTURE_WEIGHT * structure + TEMPLATE_WEIGHT * template
+        row, meaning = self._best(question.template.text, known)
+        scores = known[row] + MEANING_WEIGHT * meaning, structure[row], template[row], meaning
+        total, *parts = (round(float(score), _DIGITS) for score in scores)
+        return Match(total, parts[0], parts[1], parts[2], self._places[row])
+
+    def _best(self, text: str, known: Scores) -> tuple[int, float]:
+        """The winning row and its meaning score. Only rows that can still win are scored."""
+        for row in np.flatnonzero(known == known.max()).tolist():
+            if self._texts[row] == text:
+                return row, 1.0
+        score = self._meanings.scorer(text)
+        waiting = np.argsort(-known, kind="stable")
+        best, size = (-1.0, 0, 0.0), 4
+        while len(waiting):
+            rows, waiting = waiting[:size], waiting[size:]
+            meanings = score(rows.tolist())
+            totals = known[rows] + MEANING_WEIGHT * meanings
+            if totals.max() > best[0]:
+                best = totals.max(), int(rows[totals.argmax()]), meanings[totals.argmax()]
+            waiting = waiting[known[waiting] + MEANING_WEIGHT > best[0]]
+            size *= 2
+        return best[1:]
+
+    def _structure_scores(self, features: int) -> Scores:
+        """Jaccard. Two questions that show no feature agree on all of them."""
+        shared = np.bitwise_count(self._features & np.uint64(features))
+        either = np.bitwise_count(self._features | np.uint64(features))
+        return np.where(either, shared / np.maximum(either, 1), 1.0)
+
+    def _template_scores(self, template: Template) -> Scores:
+        letters = "".join(self._letters.get(term, "\0") for term in template.terms.split())
+        terms = _likeness(letters, self._terms)
+        skeleton = _likeness(template.skeleton, self._skeletons)
+        agreement = np.array([_agreement(template, other) for other in self._frames])[
+            self._frame_of
+        ]
+        if template.asks in OPEN_ENDED:
+            agreement[terms < 1] *= _OTHER_QUESTION
+        scores: Scores = agreement * (terms + _SKELETON_SHARE * (skeleton - terms))
+        return scores
+
+    def _letter(self, term: str) -> str:
+        return self._letters.setdefault(term, chr(1 + len(self._letters) % 0x10FFFF))
+
+
+def _agreement(one: Template, other: Template) -> float:
+    """1 when both ask for the same sort of answer, about as many entities, by the same route."""
+    if one[3:] == other[3:]:
+        return 1.0
+    kinds = [one.route != other.route]
+    kinds += [(one.asks == asks) != (other.asks == asks) for asks in ("truth", "amount")]
+    return _OTHER_QUESTION * _OTHER_KIND ** sum(kinds)
+
+
+def _likeness(one: str, others: list[str]) -> Scores:
+    """The share of both strings that is in their longest common subsequence."""
+    scores: NDArray[np.float64] = cdist(
+        [one], others, scorer=Indel.normalized_similarity, dtype=np.float64
+    )[0]
+    return scores
+
+
+def _places_of(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
+    places: dict[Hashable, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key, []).append(place)
+    return places

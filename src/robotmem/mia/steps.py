@@ -1,0 +1,66 @@
+"""The steps of a plan, as models write them."""
+
+import re
+
+_NUMERAL = "[0-9一二三四五六七八九十]{1,3}"
+# Strongest first. The strongest kind in a plan marks its steps, and the others are their details.
+_MARKERS = [
+    rf"(?:step ?\d{{1,3}}|步骤 ?{_NUMERAL}|第{_NUMERAL}步)(?!\.?\d)"
+    r"(?: ?[:：.、．)）,，–—-]|(?=[ *]|$))",
+    r"(?:\d{1,3}[.．](?!\d)|\d{1,3}\.(?=\d{4}年)|[(（]?\d{1,3}[)）]|" + _NUMERAL + "、)",
+    r"(?:[-*+] |[•·])",
+]
+_STEP = [
+    re.compile(
+        rf"(?P<indent>\s*)(?:#{{1,6}} )?{bullet}(?P<bold>\*\*)?{marker}(?P<closed>\*\*[:：]?)?",
+        re.IGNORECASE,
+    )
+    for marker, bullet in zip(_MARKERS, [r"(?:[-*] |\d{1,3}\. )?", "", ""], strict=True)
+]
+
+
+def steps_of(plan: str) -> list[str]:
+    """Each step without its number, with its sub-bullets. Prose has a step to each paragraph."""
+    lines = plan.expandtabs(4).splitlines()
+    found = [_marks(lines, pattern) for pattern in _STEP]
+    if not any(found):
+        return [part.strip() for part in re.split(r"\n[ \t\r]*\n", plan) if part.strip()]
+    # A numbered list inside a bullet is that bullet's detail.
+    marks = min(filter(None, found), key=lambda marks: _depth(next(iter(marks.values()))) // 2)
+    steps: list[list[str]] = []
+    inside = False
+    for place, line in enumerate(lines):
+        if place in marks:
+            mark = marks[place]
+            # "**1. Search** the web" keeps the pair of marks around what is left of it.
+            reopened = "**" if mark["bold"] and not mark["closed"] else ""
+            steps.append([reopened + line[mark.end() :].strip()])
+            inside = True
+        elif inside and line.strip():
+            detail = line[0].isspace() or any(pattern.match(line) for pattern in _STEP)
+            follows = lines[place - 1].strip() or steps[-1] == [""]
+            # Prose after a blank line is the model's closing remark, unless it is under a heading.
+            titled = len(steps[-1]) == 1 and place < max(marks)
+            inside = bool(detail or follows or titled)
+            if inside:
+                steps[-1].append(line.rstrip())
+    return [text for step in steps if (text := "\n".join(step).strip())]
+
+
+def _marks(lines: list[str], pattern: re.Pattern[str]) -> dict[int, re.Match[str]]:
+    """The outermost lines that `pattern` marks, outside code blocks."""
+    marks, fenced = {}, False
+    # A model may wrap its whole answer in a block, and then that is not code.
+    wrapped = bool(lines) and lines[0].startswith("```")
+    for place, line in enumerate(lines):
+        if line.lstrip().startswith("```") and not wrapped:
+            fenced = not fenced
+        elif not fenced and (mark := pattern.match(line)):
+            marks[place] = mark
+    outermost = min(map(_depth, marks.values()), default=0)
+    # One space more is how " 9." lines up with "10.".
+    return {place: mark for place, mark in marks.items() if _depth(mark) <= outermost + 1}
+
+
+def _depth(mark: re.Match[str]) -> int:
+    return len(mark["indent"])
