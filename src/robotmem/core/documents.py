@@ -1,0 +1,155 @@
+"""Contexts, metadata and filters: JSON objects, given as text or as Python values."""
+
+import json
+import math
+import reprlib
+from collections import Counter
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from robotmem.core import limits
+from robotmem.core.errors import ValidationError
+
+Document: TypeAlias = dict[str, Any]
+DocumentLike: TypeAlias = str | Mapping[str, Any] | None
+Path: TypeAlias = tuple[str | int, ...]
+
+dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_dumps_sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
+
+
+def parse_document(value: object, name: str) -> Document:
+    """`value` as a new dict of plain JSON values. `name` is what errors call it."""
+    if value is None:
+        return {}
+    if isinstance(value, str):
+        if len(value) > 8 * limits.DOCUMENT_BYTES:
+            raise _too_large(name)
+        value = parse_json(value, name) if value.strip() else {}
+    if not isinstance(value, Mapping):
+        raise refusal((name,), "a JSON object or a dict", value)
+    document: Document = _Copier(name).plain(value, (name,))
+    if len(dumps(document).encode()) > limits.DOCUMENT_BYTES:
+        raise _too_large(name)
+    return document
+
+
+def parse_json(text: str, name: str) -> Any:
+    try:
+        return json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise too_deep(name) from None
+    except ValueError as error:
+        raise ValidationError(
+            f"{name}: expected valid JSON, found {reprlib.repr(text)}: {error}."
+        ) from None
+
+
+def canonical(value: Any) -> str:
+    """One text for all equal values: key order is ignored, 1 is 1.0, and true is not 1."""
+    return _dumps_sorted(_with_whole_floats_as_ints(value))
+
+
+def checked_text(text: str, path: Path) -> str:
+    """`text` as a plain `str`, if every backend can store it."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise refusal(path, "valid Unicode, without lone surrogates", text) from None
+    if "\0" in text:
+        raise refusal(path, "text without NUL characters", text)
+    return str.__str__(text)
+
+
+def refusal(path: Path, expected: str, found: object) -> ValidationError:
+    place = str(path[0]) + "".join(f"[{json.dumps(key, ensure_ascii=False)}]" for key in path[1:])
+    shown = f"{reprlib.repr(found)} ({type(found).__name__})"
+    return ValidationError(f"{place}: expected {expected}, found {shown}.")
+
+
+def too_deep(name: str) -> ValidationError:
+    return ValidationError(
+        f"{name}: expected at most {limits.DOCUMENT_DEPTH} levels of nesting, found more."
+    )
+
+
+def _too_large(name: str) -> ValidationError:
+    return ValidationError(
+        f"{name}: expected at most {limits.DOCUMENT_BYTES:,} bytes of JSON, found more. "
+        "Large data belongs in save_perception(data=...)."
+    )
+
+
+class _Copier:
+    """Counts as it copies, so that a huge or self-repeating value is refused early."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._bytes_left = limits.DOCUMENT_BYTES
+
+    def plain(self, value: object, path: Path) -> Any:
+        self._spend(len(value) + 2 if isinstance(value, str) else 1)
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, str):
+            return checked_text(value, path)
+        if isinstance(value, float):
+            if not math.isfinite(value):
+                raise refusal(path, "a finite number (use None for a missing one)", value)
+            return float(value)
+        if isinstance(value, int):
+            if value.bit_length() > 1000:
+                raise refusal(path, "an integer of at most 1,000 bits", value.bit_length())
+            return int(value)
+        if isinstance(value, date):
+            return value.isoformat()
+        if isinstance(value, np.ndarray | np.generic):
+            return self.plain(self._from_numpy(value, path), path)
+        if len(path) > limits.DOCUMENT_DEPTH:
+            raise too_deep(self._name)
+        if isinstance(value, Mapping):
+            return {self._key(k, path): self.plain(v, (*path, k)) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.plain(item, (*path, i)) for i, item in enumerate(value)]
+        raise refusal(path, "a JSON value, a numpy value, a tuple or a datetime", value)
+
+    def _key(self, key: object, path: Path) -> str:
+        if not isinstance(key, str):
+            raise refusal(path, "keys that are strings", key)
+        self._spend(len(key))
+        return checked_text(key, path)
+
+    def _from_numpy(self, value: Any, path: Path) -> object:
+        if value.size > self._bytes_left:
+            raise _too_large(self._name)
+        if value.dtype.kind == "M":
+            return np.datetime_as_string(value).tolist()
+        if value.dtype.kind not in "biufUO" or value.dtype.char == "g":
+            raise refusal(path, "numpy booleans, integers, floats or strings", value.dtype)
+        return value.tolist()
+
+    def _spend(self, size: int) -> None:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            raise _too_large(self._name)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Document:
+    document = dict(pairs)
+    if len(document) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"the key {key!r} appears twice")
+    return document
+
+
+def _with_whole_floats_as_ints(value: Any) -> Any:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
+    if isinstance(value, dict):
+        return {key: _with_whole_floats_as_ints(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_whole_floats_as_ints(item) for item in value]
+    return value

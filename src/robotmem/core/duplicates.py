@@ -1,0 +1,66 @@
+"""Which memories stand for which: at `learn`, and when a session is consolidated."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from robotmem.core.derived import covers
+from robotmem.core.records import Memory
+from robotmem.core.sameness import jaccard, statement
+from robotmem.core.vectors import cosines, stack
+
+JACCARD_THRESHOLD = 0.5
+COSINE_THRESHOLD = 0.8
+
+
+class Duplicate(NamedTuple):
+    existing: Memory
+    method: Literal["exact", "jaccard", "cosine"]
+    similarity: float
+
+
+def find_duplicate(
+    new: Memory, vector: bytes | None, candidates: Iterable[tuple[Memory, bytes | None]]
+) -> Duplicate | None:
+    """Exact text, Jaccard and cosine, in that order, nominate among those that cover `new`."""
+    covering = [(memory, known) for memory, known in candidates if covers(memory, new)]
+    text = new.version.content
+    for memory, _ in covering:
+        if memory.version.content == text:
+            return Duplicate(memory, "exact", 1.0)
+    for memory, _ in covering:
+        if (overlap := jaccard(memory.version.content, text)) > JACCARD_THRESHOLD:
+            return Duplicate(memory, "jaccard", overlap)
+    if vector and covering:
+        known_vectors = stack([known for _, known in covering], len(vector))
+        scores = cosines(known_vectors, np.frombuffer(vector, np.int8))
+        if scores.max() >= COSINE_THRESHOLD:
+            return Duplicate(covering[scores.argmax()][0], "cosine", min(float(scores.max()), 1.0))
+    return None
+
+
+def consolidation(facts: Sequence[Memory], may_merge: set[int]) -> list[tuple[Memory, Memory]]:
+    """Pairs of (superseded, keeper) among `facts`, which share one claim."""
+    keepers: list[Memory] = []
+    by_cause: dict[str, list[Memory]] = defaultdict(list)
+    pairs = []
+    causes = {fact.id: statement(fact.version.content).cause for fact in facts}
+    for fact in sorted(facts, key=lambda f: (-f.version.confidence, not causes[f.id], f.id)):
+        cause = causes[fact.id]
+        # Only a keeper with the same cause can cover a fact that gives one.
+        rivals = by_cause[cause] if cause else keepers
+        mergeable = fact.id in may_merge and not fact.version.protected
+        keeper = next((k for k in rivals if _supersedes(k, fact)), None) if mergeable else None
+        if keeper:
+            pairs.append((fact, keeper))
+        else:
+            keepers.append(fact)
+            by_cause[cause].append(fact)
+    return pairs
+
+
+def _supersedes(keeper: Memory, fact: Memory) -> bool:
+    overlap = jaccard(keeper.version.content, fact.version.content)
+    return overlap > JACCARD_THRESHOLD and covers(keeper, fact)

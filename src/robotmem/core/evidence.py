@@ -1,0 +1,48 @@
+"""What ranking knows about a query, the store and its candidates."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.vectors import Vectors
+
+Ids: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """`terms` are distinct: first the keywords, then the single characters of Chinese ones."""
+
+    terms: tuple[str, ...]
+    keyword_count: int
+    vector: Vectors | None = None
+    # Whether the model understands the query's script, and its cosine for "about the same thing".
+    covered: bool = False
+    threshold: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Corpus:
+    """Counts over the active memories of the whole store. `frequency` is by query term."""
+
+    size: int
+    mean_length: float
+    frequency: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Arrays with one row for each candidate. The two of counts have a column for each term."""
+
+    ids: Ids
+    in_text: NDArray[Any]
+    in_context: NDArray[Any]
+    length: NDArray[Any]
+    cosine: Floats
+    confidence: Floats
+    # The first session's key, and the id of the memory recorded before in it. 0 if there is none.
+    session: NDArray[Any]
+    previous: NDArray[Any]

@@ -1,0 +1,38 @@
+"""What a search asks of a backend, or of the index that stands in for it."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from robotmem.core.evidence import Corpus, Evidence, Floats, Ids, Query
+from robotmem.core.filters import Field
+from robotmem.core.vectors import Vectors
+
+
+class Finder(Protocol):
+    """The active memories of one `Selection`, at one moment.
+
+    Shortlists break ties by confidence and then by id, the higher first.
+    """
+
+    def count(self) -> int: ...
+
+    def newest(self, n: int) -> Ids: ...
+
+    def corpus(self, terms: Sequence[str]) -> Corpus: ...
+
+    def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
+        """The best by BM25 among those that have one of `terms`."""
+
+    def by_vector(self, vector: Vectors, n: int) -> Ids:
+        """The best by cosine. A memory without a vector has a cosine of 0."""
+
+    def neighbours(self, ids: Ids) -> Ids:
+        """Those recorded directly before or after one of `ids` in its first session."""
+
+    def evidence(self, ids: Ids, query: Query) -> Evidence: ...
+
+    def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
+        """Ids, and one column of coordinates for each. Pass over an id of 0 and a column of NaN."""
+
+    def has_path(self, field: Field) -> bool:
+        """Whether a value at `field` exists in the selection."""

@@ -1,0 +1,249 @@
+"""The arguments of each call, checked before anything is written."""
+
+import re
+import reprlib
+from datetime import date, datetime, time
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, PlainValidator, ValidationInfo
+
+from robotmem.core import limits
+from robotmem.core.annotation import CATEGORIES
+from robotmem.core.documents import Document, checked_text, parse_document, refusal
+from robotmem.core.errors import ValidationError
+from robotmem.core.filters import Field, Filter, parse_field, parse_filter
+from robotmem.core.payloads import encode_payload
+from robotmem.core.records import PerceptionType
+from robotmem.core.times import instant
+
+Self = TypeVar("Self", bound="Input")
+
+
+def _place(info: ValidationInfo) -> tuple[str]:
+    return (info.field_name or "value",)
+
+
+def _python_scalar(value: object) -> object:
+    is_scalar = isinstance(value, np.generic | np.ndarray) and value.ndim == 0
+    return value.item() if is_scalar else value  # type: ignore[attr-defined]
+
+
+def _lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _text(value: object, info: ValidationInfo, longest: int = limits.TEXT_CHARACTERS) -> str:
+    if isinstance(value, str) and len(value) > longest:
+        raise ValidationError(
+            f"{info.field_name}: expected at most {longest:,} characters, found {len(value):,}."
+        )
+    if not isinstance(value, str) or not value.strip():
+        raise refusal(_place(info), "text that is not empty", value)
+    return checked_text(value, _place(info))
+
+
+def _query(value: object, info: ValidationInfo) -> str:
+    """A query is never stored, so characters that cannot be are just gaps between words."""
+    if isinstance(value, str):
+        value = re.sub("[\0\ud800-\udfff]", "?", value)
+    return _text(value, info)
+
+
+def _category(value: str) -> str:
+    if value not in CATEGORIES:
+        raise refusal(("category",), f"one of {', '.join(CATEGORIES)}", value)
+    return value
+
+
+_MOMENT = pydantic.TypeAdapter(datetime)
+
+
+def _moment(value: object, info: ValidationInfo) -> int:
+    """A date means its first instant for `since` and its last for `until`."""
+    try:
+        moment = value
+        if isinstance(value, str) and re.match(r"\d{4}-", value := value.strip()):
+            is_day = len(value) == len("2026-03-09")
+            moment = date.fromisoformat(value) if is_day else _MOMENT.validate_python(value)
+        if isinstance(moment, datetime):
+            return instant(moment)
+        if isinstance(moment, date):
+            edge = time.max if info.field_name == "until" else time.min
+            return instant(datetime.combine(moment, edge))
+    except (ValueError, OverflowError):
+        pass
+    raise refusal(_place(info), 'a datetime, a date or text such as "2026-03-09T10:30Z"', value)
+
+
+def _context_field(value: object, info: ValidationInfo) -> Field:
+    field = parse_field(_text(value, info), _place(info))
+    if field.in_session or field.column != "context":
+        raise refusal(_place(info), "a dotted path in the memory's context", value)
+    return field
+
+
+def _targets(value: object) -> Any:
+    expected = "finite numbers in an array of shape (targets, dimensions)"
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise refusal(("targets",), expected, value) from None
+    is_table = array.ndim == 2 and array.shape[1] and array.dtype.kind in "iuf"
+    if not (is_table and np.isfinite(array).all()):
+        raise refusal(("targets",), expected, value)
+    return array.astype(np.float64)
+
+
+_Scalar = BeforeValidator(_python_scalar)
+Text = Annotated[str, PlainValidator(lambda value, info: _text(value, info))]
+Name = Annotated[str, PlainValidator(lambda v, info: _text(v, info, limits.NAME_CHARACTERS))]
+Number = Annotated[float, pydantic.Field(strict=True, allow_inf_nan=False), _Scalar]
+Distance = Annotated[float, pydantic.Field(strict=True, ge=0), _Scalar]
+Fraction = Annotated[float, pydantic.Field(strict=True, ge=0, le=1), _Scalar]
+Cosine = Annotated[float, pydantic.Field(strict=True, ge=-1, le=1), _Scalar]
+Count = Annotated[int, pydantic.Field(strict=True, ge=1, le=limits.RESULTS), _Scalar]
+Integer = Annotated[int, pydantic.Field(strict=True, gt=-(2**63), lt=2**63), _Scalar]
+Offset = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**63), _Scalar]
+Category = Annotated[str, BeforeValidator(_lower_case), AfterValidator(_category)]
+Tags = Annotated[
+    tuple[Name, ...],
+    pydantic.Field(max_length=limits.TAGS),
+    AfterValidator(lambda tags: tuple(dict.fromkeys(tags))),
+]
+Json = Annotated[Document, PlainValidator(lambda v, info: parse_document(v, *_place(info)))]
+Moment = Annotated[int, PlainValidator(_moment)]
+ContextField = Annotated[Field, PlainValidator(_context_field)]
+
+
+class Input(pydantic.BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def parse(cls: type[Self], /, **arguments: object) -> Self:
+        try:
+            return cls.model_validate(arguments)
+        except pydantic.ValidationError as error:
+            raise explained(error) from None
+
+
+def explained(error: pydantic.ValidationError) -> ValidationError:
+    """The first fault in `error`, in our words."""
+    fault = error.errors()[0]
+    if isinstance(cause := fault.get("ctx", {}).get("error"), ValidationError):
+        return cause
+    place = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "missing":
+        return ValidationError(f"{place}: expected a value, found none.")
+    if fault["type"] == "extra_forbidden":
+        return ValidationError(f"{place}: expected only known keys, found this one.")
+    expected = re.sub(r"^\w+ should (be |have )?", "", fault["msg"])
+    if expected.startswith(("less", "greater")):
+        expected = f"a number {expected}"
+    return ValidationError(f"{place}: expected {expected}, found {reprlib.repr(fault['input'])}.")
+
+
+class Settings(Input):
+    collection: Name
+    decay_rate: Fraction
+    timeout: Annotated[float, pydantic.Field(strict=True, ge=0, le=86_400), _Scalar]
+    read_only: pydantic.StrictBool
+    durable: pydantic.StrictBool
+    index: pydantic.StrictBool
+
+
+class Scope(Input):
+    session_id: Name | None = None
+    collection: Name | None = None
+
+
+class Labels(Input):
+    category: Category | None = None
+    tags: Tags | None = None
+    confidence: Fraction | None = None
+
+
+class Opening(Input):
+    session_id: Name
+    context: Json
+    collection: Name | None = None
+
+
+class Closing(Input):
+    session_id: Name
+    # An episode's success flag is a natural score.
+    outcome_score: Annotated[
+        Fraction | None,
+        BeforeValidator(lambda value: float(value) if isinstance(value, bool) else value),
+        _Scalar,
+    ] = None
+
+
+class Lesson(Scope, Labels):
+    insight: Text
+    context: Json = pydantic.Field(default_factory=dict)
+
+
+class Perception(Scope):
+    description: Text
+    perception_type: Annotated[PerceptionType, BeforeValidator(_lower_case)]
+    metadata: Json
+    context: Json
+    data: Annotated[bytes | None, PlainValidator(encode_payload), pydantic.Field(repr=False)]
+
+
+class Reference(Input):
+    memory_id: Integer
+
+
+class Forgetting(Reference):
+    reason: Text
+
+
+class Rewrite(Reference, Labels):
+    new_content: Text
+    context: Json | None
+
+
+class Page(Input):
+    n: Count
+    offset: Offset
+    collection: Name | None
+
+
+class SpatialSort(Input):
+    field: ContextField
+    target: Annotated[tuple[Number, ...], pydantic.Field(min_length=1)]
+    max_distance: Distance | None = None
+
+
+class Narrowing(Scope):
+    context_filter: Annotated[Filter | None, PlainValidator(parse_filter)] = None
+    min_confidence: Fraction = 0.0
+    since: Moment | None = None
+    until: Moment | None = None
+
+
+class Recall(Narrowing):
+    query: Annotated[str, PlainValidator(_query)]
+    n: Count | None = None
+    min_similarity: Cosine | None = None
+    spatial_sort: Annotated[
+        SpatialSort | None, BeforeValidator(lambda v: parse_document(v, "spatial_sort") or None)
+    ] = None
+
+
+class Located(Narrowing):
+    field: ContextField
+    values: tuple[ContextField, ...]
+
+
+class Points(Located):
+    dimension: Count
+
+
+class Nearest(Located):
+    targets: Annotated[Any, PlainValidator(_targets)]
+    n: Count
+    max_distance: Distance | None

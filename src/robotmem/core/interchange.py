@@ -1,0 +1,285 @@
+"""The lines of an export file. docs/upkeep.md describes them."""
+
+import base64
+import json
+import zlib
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator
+
+from robotmem.core import inputs
+from robotmem.core.documents import Document, dumps, refusal
+from robotmem.core.errors import ValidationError
+from robotmem.core.history import replayed
+from robotmem.core.payloads import decode_payload
+from robotmem.core.records import (
+    Action,
+    Dossier,
+    Ending,
+    Event,
+    Item,
+    Memory,
+    Model,
+    PerceptionType,
+    Purged,
+    Session,
+    Sighting,
+    Status,
+    Version,
+)
+from robotmem.core.times import iso
+
+FORMAT = 1
+HEADER = dumps({"kind": "robotmem-export", "format": FORMAT})
+FOOTER = dumps({"kind": "end"})
+
+
+def line_of(item: Item) -> str:
+    if isinstance(item, Purged):
+        return dumps({"kind": "purged", "uuid": item.uuid})
+    return dumps(_session_fields(item) if isinstance(item, Session) else _memory_fields(item))
+
+
+def item_of(line: bytes) -> Item | Literal["start", "end"]:
+    try:
+        fields = json.loads(line.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValidationError("expected UTF-8 text, found another encoding.") from None
+    except (ValueError, RecursionError) as error:
+        raise ValidationError(f"expected a JSON object, found broken JSON: {error}.") from None
+    kind = fields.pop("kind", None) if isinstance(fields, dict) else None
+    match kind:
+        case "robotmem-export":
+            if fields.get("format") != FORMAT:
+                expected = f"{FORMAT} (a later one needs a later robotmem)"
+                raise refusal(("format",), expected, fields.get("format"))
+            return "start"
+        case "end":
+            return "end"
+        case "purged":
+            return Purged(_PurgedLine.parse(**fields).uuid)
+        case "session":
+            return _SessionLine.parse(**fields).session()
+        case "memory":
+            return _MemoryLine.parse(**fields).dossier()
+    raise refusal(("kind",), "robotmem-export, session, purged, memory or end", kind)
+
+
+def _session_fields(session: Session) -> Document:
+    ending = session.ending
+    return {
+        "kind": "session",
+        "id": session.id,
+        "collection": session.collection,
+        "context": session.context,
+        "started_at": iso(session.started_at),
+        "ending": ending
+        and {
+            "at": iso(ending.at),
+            "outcome_score": ending.outcome_score,
+            "decay_rate": ending.decay_rate,
+            "result": ending.result,
+        },
+    }
+
+
+def _version_fields(version: Version) -> Document:
+    return {name: getattr(version, name) for name in _VersionFields.model_fields}
+
+
+def _memory_fields(dossier: Dossier) -> Document:
+    memory = dossier.memory
+    embedding = None
+    if dossier.model and dossier.vector:
+        embedding = {
+            "model": dossier.model.name,
+            "content_crc32": _checksum(memory.version.content),
+            "vector": base64.b64encode(dossier.vector).decode(),
+        }
+    return {
+        "kind": "memory",
+        "uuid": memory.uuid,
+        "collection": memory.collection,
+        "perception_type": memory.perception_type,
+        **_version_fields(memory.version),
+        "metadata": memory.metadata,
+        "status": memory.status,
+        "reason": memory.reason,
+        "merged_into": memory.merged_into,
+        "session_id": memory.session_id,
+        "position": memory.position,
+        "created_at": iso(memory.created_at),
+        "accessed_at": iso(memory.accessed_at),
+        "history": [
+            {"uuid": e.uuid, "action": e.action, "at": iso(e.at), **_version_fields(e.version)}
+            | {"reason": e.reason, "merged_into": e.merged_into}
+            for e in dossier.events
+        ],
+        "sightings": [
+            {"uuid": s.uuid, "session_id": s.session_id, "position": s.position, "at": iso(s.at)}
+            for s in dossier.sightings
+        ],
+        "embedding": embedding,
+        "data": dossier.payload and base64.b64encode(dossier.payload).decode(),
+    }
+
+
+def _checksum(content: str) -> int:
+    return zlib.crc32(content.encode())
+
+
+def _decoded(text: Any) -> bytes:
+    if not isinstance(text, str) or not text:
+        raise ValueError("base64 text")
+    return base64.b64decode(text, validate=True)
+
+
+def _readable(payload: bytes) -> bytes:
+    decode_payload(payload)
+    return payload
+
+
+_Uuid = Annotated[str, AfterValidator(lambda text: str(UUID(text)))]
+_Base64 = Annotated[bytes, BeforeValidator(_decoded)]
+_Position = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**62)]
+
+
+class _PurgedLine(inputs.Input):
+    uuid: _Uuid
+
+
+class _Summary(inputs.Input):
+    memory_count: int
+    by_type: dict[inputs.Name, int]
+    by_category: dict[inputs.Name, int]
+
+
+class _Consolidated(inputs.Input):
+    merged_groups: int
+    superseded_count: int
+    compression_ratio: inputs.Fraction
+
+
+class _Related(inputs.Input):
+    uuid: _Uuid
+    confidence: inputs.Fraction
+    times_seen: int
+    score: inputs.Fraction = pydantic.Field(alias="_rrf_score")
+    similarity: inputs.Cosine | None = pydantic.Field(alias="_similarity")
+
+
+class _Result(inputs.Input):
+    summary: _Summary
+    consolidated: _Consolidated
+    decayed_count: int
+    related: list[_Related]
+
+
+class _EndingFields(inputs.Input):
+    at: inputs.Moment
+    outcome_score: inputs.Fraction | None
+    decay_rate: inputs.Fraction
+    result: _Result
+
+
+class _SessionLine(inputs.Input):
+    id: inputs.Name
+    collection: inputs.Name
+    context: inputs.Json
+    started_at: inputs.Moment
+    ending: _EndingFields | None
+
+    def session(self) -> Session:
+        ending = None
+        if end := self.ending:
+            result = end.result.model_dump(by_alias=True)
+            ending = Ending(end.at, end.outcome_score, end.decay_rate, result)
+        return Session(self.id, self.collection, self.context, self.started_at, ending)
+
+
+class _VersionFields(inputs.Input):
+    content: inputs.Text
+    context: inputs.Json
+    category: inputs.Category | None
+    tags: tuple[inputs.Name, ...]
+    confidence: inputs.Fraction
+
+    def version(self) -> Version:
+        return Version(self.content, self.context, self.category, self.tags, self.confidence)
+
+
+class _EventFields(_VersionFields):
+    uuid: _Uuid
+    action: Action
+    at: inputs.Moment
+    reason: inputs.Text | None
+    merged_into: _Uuid | None
+
+
+class _SightingFields(inputs.Input):
+    uuid: _Uuid
+    session_id: inputs.Name | None
+    position: _Position
+    at: inputs.Moment
+
+
+class _EmbeddingFields(inputs.Input):
+    model: inputs.Text
+    content_crc32: int
+    vector: _Base64
+
+
+class _MemoryLine(_VersionFields):
+    uuid: _Uuid
+    collection: inputs.Name
+    perception_type: PerceptionType | None
+    metadata: inputs.Json
+    status: Status
+    reason: inputs.Text | None
+    merged_into: _Uuid | None
+    session_id: inputs.Name | None
+    position: _Position
+    created_at: inputs.Moment
+    accessed_at: inputs.Moment
+    history: list[_EventFields]
+    sightings: list[_SightingFields]
+    embedding: _EmbeddingFields | None
+    data: Annotated[_Base64, AfterValidator(_readable)] | None
+
+    def dossier(self) -> Dossier:
+        events = tuple(
+            Event(e.uuid, e.action, e.at, e.version(), e.reason, e.merged_into)
+            for e in self.history
+        )
+        first = Memory(
+            self.uuid,
+            self.collection,
+            self.perception_type,
+            self.version(),
+            self.metadata,
+            self.session_id,
+            self.position,
+            self.created_at,
+            self.created_at,
+            self.accessed_at,
+        )
+        memory = replayed(first, events)
+        stated = first.version, self.status, self.reason, self.merged_into
+        if (memory.version, memory.status, memory.reason, memory.merged_into) != stated:
+            raise ValidationError(
+                "history: expected it to lead to the memory's content, context, labels and "
+                "status, found that it does not. Import the line as it was, then update the memory."
+            )
+        if events and (events[0].action != "created" or memory.updated_at <= self.created_at):
+            raise ValidationError('history: expected "created" and then later events.')
+        if self.data and not self.perception_type:
+            raise ValidationError("data: expected none on a fact, found some.")
+        sightings = tuple(Sighting(s.uuid, s.session_id, s.position, s.at) for s in self.sightings)
+        vector = model = None
+        # A text that was edited in the file is embedded again.
+        if self.embedding and self.embedding.content_crc32 == _checksum(self.content):
+            vector = self.embedding.vector
+            model = Model(self.embedding.model, len(vector))
+        return Dossier(memory, events, sightings, self.data, vector, model)

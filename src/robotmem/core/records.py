@@ -1,0 +1,123 @@
+"""What a store holds."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from robotmem.core.documents import Document
+
+# Never consolidated, and never decayed far.
+PROTECTED_CATEGORIES = ("constraint", "postmortem", "gotcha")
+
+PerceptionType: TypeAlias = Literal["visual", "tactile", "auditory", "proprioceptive", "procedural"]
+Status: TypeAlias = Literal["active", "merged", "forgotten"]
+Action: TypeAlias = Literal["created", "updated", "forgotten", "restored", "merged", "unmerged"]
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """The part of a memory that `update` replaces. `confidence` is before decay."""
+
+    content: str
+    context: Document
+    category: str | None
+    tags: tuple[str, ...]
+    confidence: float
+
+    @property
+    def protected(self) -> bool:
+        return self.category in PROTECTED_CATEGORIES
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """`uuid` names it everywhere, `id` in one store, and `id` is 0 until it is stored."""
+
+    uuid: str
+    collection: str
+    perception_type: PerceptionType | None
+    version: Version
+    metadata: Document
+    session_id: str | None
+    position: int
+    created_at: int
+    updated_at: int
+    accessed_at: int
+    status: Status = "active"
+    reason: str | None = None
+    merged_into: str | None = None
+    times_seen: int = 1
+    id: int = 0
+
+    @property
+    def type(self) -> Literal["fact", "perception"]:
+        return "fact" if self.perception_type is None else "perception"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One step in a memory's history, with the version that the memory had after it."""
+
+    uuid: str
+    action: Action
+    at: int
+    version: Version
+    reason: str | None = None
+    merged_into: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A lesson learned again. The first sighting is the memory itself."""
+
+    uuid: str
+    session_id: str | None
+    position: int
+    at: int
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """`result` names related memories by UUID, so it holds no text that a purge must remove."""
+
+    at: int
+    outcome_score: float | None
+    decay_rate: float
+    result: Document
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """`id` names it everywhere, `key` in one store."""
+
+    id: str
+    collection: str
+    context: Document
+    started_at: int
+    ending: Ending | None = None
+    key: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    name: str
+    dimension: int
+
+
+@dataclass(frozen=True, slots=True)
+class Dossier:
+    """Everything about one memory, as it travels between stores."""
+
+    memory: Memory
+    events: tuple[Event, ...]
+    sightings: tuple[Sighting, ...]
+    payload: bytes | None
+    vector: bytes | None
+    model: Model | None
+
+
+@dataclass(frozen=True, slots=True)
+class Purged:
+    uuid: str
+
+
+Item: TypeAlias = Session | Dossier | Purged

@@ -1,0 +1,248 @@
+"""What the calls return: plain dicts."""
+
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.records import Action, PerceptionType, Status
+
+
+class SessionStarted(TypedDict):
+    session_id: str
+    collection: str
+    active_memories_count: int
+
+
+class Inferred(TypedDict):
+    category: str | None
+    confidence: float
+    tags: list[str]
+
+
+class _Learned(TypedDict):
+    status: Literal["created", "duplicate"]
+    memory_id: int
+    auto_inferred: Inferred
+    has_embedding: bool
+
+
+class Learned(_Learned, total=False):
+    """A duplicate also has these."""
+
+    existing_id: int
+    method: Literal["exact", "jaccard", "cosine"]
+    similarity: float
+
+
+class PerceptionSaved(TypedDict):
+    memory_id: int
+    perception_type: PerceptionType
+    has_embedding: bool
+
+
+class MemoryView(TypedDict):
+    id: int
+    uuid: str
+    content: str
+    type: Literal["fact", "perception"]
+    perception_type: PerceptionType | None
+    category: str | None
+    confidence: float
+    tags: list[str]
+    context: dict[str, Any]
+    params: Any
+    spatial: Any
+    robot: Any
+    task: Any
+    collection: str
+    session_id: str | None
+    times_seen: int
+    status: Status
+    reason: str | None
+    merged_into: int | None
+    created_at: str
+
+
+class Explanation(TypedDict):
+    """The parts of a score, and the query's terms that the memory has."""
+
+    meaning: float
+    keywords: float
+    episode: float
+    matched_terms: list[str]
+
+
+class _RecalledMemory(MemoryView):
+    _rrf_score: float
+    _similarity: float | None
+    _explanation: Explanation | None
+
+
+class RecalledMemory(_RecalledMemory, total=False):
+    _spatial_distance: float
+
+
+class _Recalled(TypedDict):
+    memories: list[RecalledMemory]
+    total: int
+    mode: Literal["hybrid", "bm25_only", "list"]
+    query_ms: float
+
+
+class Recalled(_Recalled, total=False):
+    unknown_paths: list[str]
+
+
+class WholeMemory(MemoryView):
+    data: Any
+    metadata: dict[str, Any]
+    has_embedding: bool
+    original_confidence: float
+    updated_at: str
+    accessed_at: str
+
+
+class HistoryEntry(TypedDict):
+    action: Action
+    at: str
+    content: str
+    context: dict[str, Any]
+    category: str | None
+    tags: list[str]
+    confidence: float
+    reason: str | None
+    merged_into: int | None
+
+
+class Forgotten(TypedDict):
+    status: Literal["forgotten"]
+    memory_id: int
+    reason: str
+
+
+class Restored(TypedDict):
+    status: Literal["restored"]
+    memory_id: int
+
+
+class Updated(TypedDict):
+    status: Literal["updated"]
+    memory_id: int
+    old_content: str
+    new_content: str
+    auto_inferred: Inferred
+    has_embedding: bool
+
+
+class Summary(TypedDict):
+    memory_count: int
+    by_type: dict[str, int]
+    by_category: dict[str, int]
+
+
+class Consolidated(TypedDict):
+    merged_groups: int
+    superseded_count: int
+    compression_ratio: float
+
+
+class SessionEnded(TypedDict):
+    status: Literal["ended"]
+    session_id: str
+    outcome_score: float | None
+    summary: Summary
+    decayed_count: int
+    consolidated: Consolidated
+    related_memories: list[RecalledMemory]
+
+
+class SessionView(TypedDict):
+    session_id: str
+    collection: str
+    context: dict[str, Any]
+    status: Literal["open", "ended"]
+    started_at: str
+    ended_at: str | None
+    outcome_score: float | None
+    memory_count: int
+
+
+class CollectionView(TypedDict):
+    collection: str
+    memories: int
+    sessions: int
+
+
+class Stats(TypedDict):
+    db: str
+    format_version: int
+    size_bytes: int
+    model: str | None
+    dimension: int | None
+    memories: int
+    by_type: dict[str, int]
+    merged: int
+    forgotten: int
+    purged: int
+    without_embedding: int
+    collections: int
+    sessions: int
+    open_sessions: int
+
+
+class Located(TypedDict):
+    """`values` has an array of the shape of `ids` for each path that was asked for."""
+
+    ids: NDArray[np.int64]
+    values: dict[str, NDArray[Any]]
+
+
+class NearestMemories(Located):
+    distances: NDArray[np.float64]
+
+
+class MemoryPoints(Located):
+    points: NDArray[np.float64]
+
+
+class Checked(TypedDict):
+    ok: bool
+    problems: list[str]
+    repaired: list[str]
+
+
+class BackedUp(TypedDict):
+    path: str
+    size_bytes: int
+
+
+class Exported(TypedDict):
+    path: str
+    sessions: int
+    memories: int
+    purged: int
+
+
+class Imported(TypedDict):
+    sessions_added: int
+    sessions_changed: int
+    memories_added: int
+    memories_changed: int
+    memories_purged: int
+
+
+class PurgedMemories(TypedDict):
+    status: Literal["purged"]
+    count: int
+
+
+class Compacted(TypedDict):
+    bytes_before: int
+    bytes_after: int
+
+
+class Reembedded(TypedDict):
+    model: str
+    dimension: int
+    embedded: int

@@ -1,0 +1,97 @@
+"""From a query to ranked memories, over any `Finder`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robotmem.core import ranking
+from robotmem.core.evidence import Corpus, Ids, Query
+from robotmem.core.finder import Finder
+from robotmem.core.results import Explanation
+
+# A very long query is shortlisted by its rarest terms. All of them count in the ranking.
+_MOST_SEARCHED_TERMS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    id: int
+    score: float
+    cosine: float
+    explanation: Explanation
+
+
+def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> list[Hit]:
+    corpus = finder.corpus(query.terms)
+    depth = max(n, ranking.SHORTLIST)
+    shortlist = _by_keywords(finder, query, corpus, depth)
+    if query.vector is None:
+        # Without a model, a memory that has none of the words is no result.
+        return _ranked(finder, query, corpus, shortlist, len(shortlist), n, None)
+    found = dict.fromkeys(shortlist.tolist() + finder.by_vector(query.vector, depth).tolist())
+    shortlisted = len(found)
+    found.update(dict.fromkeys(finder.neighbours(np.array(list(found), np.int64)).tolist()))
+    ids = np.array(list(found), np.int64)
+    return _ranked(finder, query, corpus, ids, shortlisted, n, min_similarity)
+
+
+def explained(finder: Finder, query: Query, ids: Sequence[int]) -> list[Hit]:
+    """Scores for memories that were chosen in another way, in the order of `ids`."""
+    corpus, count = finder.corpus(query.terms), len(ids)
+    hits = _ranked(finder, query, corpus, np.array(ids, np.int64), count, count, None)
+    by_id = {hit.id: hit for hit in hits}
+    return [by_id[i] for i in ids]
+
+
+def _by_keywords(finder: Finder, query: Query, corpus: Corpus, depth: int) -> Ids:
+    counted = list(zip(corpus.frequency.tolist(), query.terms, strict=True))
+    # Single characters find a Chinese text only when no pair of them does.
+    for choice in (counted[: query.keyword_count], counted[query.keyword_count :]):
+        terms = [term for frequency, term in sorted(choice) if frequency][:_MOST_SEARCHED_TERMS]
+        if terms and len(ids := finder.by_keywords(terms, depth)):
+            return ids
+    return np.zeros(0, np.int64)
+
+
+def _ranked(
+    finder: Finder,
+    query: Query,
+    corpus: Corpus,
+    ids: Ids,
+    shortlisted: int,
+    n: int,
+    min_similarity: float | None,
+) -> list[Hit]:
+    if not len(ids):
+        return []
+    evidence = finder.evidence(ids, query)
+    scores = ranking.score(query, corpus, evidence, shortlisted)
+    total = scores.total
+    order = ranking.best_first(total, evidence.confidence, ids)
+    if min_similarity is not None:
+        order = order[evidence.cosine[order] >= min_similarity]
+    order = order[:n]
+    # Cosines can be negative. Shifting keeps every result within 0..1, and the best at 1.
+    shifted = total[order] - total[order].min(initial=0.0)
+    best = shifted.max(initial=0.0)
+    relative = shifted / best if best else np.ones(len(order))
+    keywords = query.terms[: query.keyword_count]
+    matches = (evidence.in_text[order] + evidence.in_context[order]).tolist()
+    columns = ids, evidence.cosine, scores.meaning, scores.keywords, scores.episode
+    return [
+        Hit(
+            memory_id,
+            score,
+            max(-1.0, min(1.0, cosine)),
+            {
+                "meaning": meaning,
+                "keywords": words,
+                "episode": episode,
+                "matched_terms": [t for t, count in zip(keywords, counts, strict=False) if count],
+            },
+        )
+        for score, counts, memory_id, cosine, meaning, words, episode in zip(
+            relative.tolist(), matches, *(c[order].tolist() for c in columns), strict=True
+        )
+    ]

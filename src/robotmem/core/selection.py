@@ -1,0 +1,35 @@
+"""Which memories a recall may return. Each backend and the index compile this."""
+
+from collections.abc import Set
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from robotmem.core.decay import Decay
+from robotmem.core.evidence import Floats, Ids
+from robotmem.core.filters import Filter
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    collection: str
+    filter: Filter | None = None
+    session_key: int | None = None
+    min_confidence: float = 0.0
+    since: int | None = None
+    until: int | None = None
+    decay: Decay = field(default_factory=Decay)
+    # Decayed memories whose latest access is not saved yet. They have their original confidence.
+    restored: Set[int] = frozenset()
+    # Leaves out the memories that only the session with this key has seen.
+    seen_outside: int | None = None
+
+    def confidence(self, ids: Ids, original: Any, accessed_at: Any, protected: Any) -> Floats:
+        """The confidence that these memories have now."""
+        current: Floats = self.decay.apply(original, accessed_at, protected)
+        if len(self.restored) >= len(ids):
+            return np.where([i in self.restored for i in ids.tolist()], original, current)
+        if self.restored:
+            return np.where(np.isin(ids, tuple(self.restored)), original, current)
+        return current

@@ -1,0 +1,101 @@
+"""Points in contexts, and the distances between them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# `max_distance` is inclusive, also where rounding makes 0.4 - 0.3 a little more than 0.1.
+ROUNDING_SLACK = 1 + 1e-12
+NO_ID = -1
+# Up to this many targets, a scan for each is quicker than building a tree.
+_FEW_TARGETS = 16
+
+
+def points_of(reached: Sequence[list[Any]], dimension: int) -> NDArray[np.float64]:
+    """One column for each memory's values at a path: its point, or NaN if it has none."""
+    nowhere = [np.nan] * dimension
+    points = [values[0] if _is_point(values, dimension) else nowhere for values in reached]
+    return np.array(points, dtype=np.float64).reshape(-1, dimension).T
+
+
+def _is_point(values: list[Any], dimension: int) -> bool:
+    return (
+        len(values) == 1
+        and isinstance(values[0], list)
+        and len(values[0]) == dimension
+        and all(type(number) in (int, float) for number in values[0])
+    )
+
+
+def squared_distances(points: NDArray[np.float64], target: Sequence[float]) -> NDArray[np.float64]:
+    total = np.zeros(points.shape[1])
+    step = 1 << 15  # Temporaries of this size stay in the processor's cache.
+    for start in range(0, len(total), step):
+        for axis, coordinate in zip(points[:, start : start + step], target, strict=True):
+            offsets = axis - coordinate
+            offsets *= offsets
+            total[start : start + step] += offsets
+    return total
+
+
+def smallest(values: NDArray[Any], count: int, ceiling: float) -> NDArray[np.intp]:
+    """Positions of the `count` smallest values up to `ceiling`, and of all that tie with them."""
+    # Any subset's count-th smallest bounds the whole's, and is far cheaper to find.
+    stride = int((len(values) / count) ** 0.5)
+    if stride > 1:
+        ceiling = min(ceiling, _nth(values[::stride], count))
+    found = np.flatnonzero(values <= ceiling)
+    if len(found) > count:
+        near = values[found]
+        found = found[near <= _nth(near, count)]
+    return found
+
+
+def _nth(values: NDArray[Any], count: int) -> Any:
+    if values.itemsize < 4:
+        values = values.astype(np.int32)  # numpy has fast selection for wider types only.
+    nth = np.partition(values, count - 1)[count - 1].item()
+    return np.inf if nth != nth else nth
+
+
+def rings(squares: NDArray[np.float64], first: int, ceiling: float) -> Iterator[NDArray[np.intp]]:
+    """Positions in ever wider rings round the target, each ring wholly beyond the last."""
+    inner = -1.0
+    count = first
+    while True:
+        disc = smallest(squares, count, ceiling)
+        near = squares[disc]
+        yield disc[near > inner]
+        if len(disc) < count:
+            return
+        inner = near.max()
+        count = 8 * len(disc)
+
+
+def nearest_to_each(
+    ids: NDArray[np.int64],
+    points: NDArray[np.float64],
+    targets: NDArray[np.float64],
+    n: int,
+    max_distance: float | None,
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Ids and distances with one row for each target, filled up with `NO_ID` and infinity."""
+    places = np.full((len(targets), n), len(ids))
+    distances = np.full((len(targets), n), np.inf)
+    if len(ids) and len(targets) > _FEW_TARGETS:
+        from scipy.spatial import cKDTree
+
+        tree = cKDTree(points.T, leafsize=32, balanced_tree=False, compact_nodes=False)
+        distances, places = (found.reshape(-1, n) for found in tree.query(targets, n))
+    elif len(ids):
+        for row, target in enumerate(targets.tolist()):
+            squares = squared_distances(points, target)
+            near = smallest(squares, n, np.inf)
+            near = near[np.lexsort((-ids[near], squares[near]))[:n]]
+            places[row, : len(near)], distances[row, : len(near)] = near, np.sqrt(squares[near])
+    if max_distance is not None:
+        beyond = distances > max_distance * ROUNDING_SLACK
+        places[beyond], distances[beyond] = len(ids), np.inf
+    return np.append(ids, NO_ID)[places], distances

@@ -1,0 +1,20 @@
+"""Instants are whole microseconds since 1970 in UTC, so they compare exactly everywhere."""
+
+from datetime import datetime, timedelta, timezone
+
+DAY = 86_400_000_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def system_clock() -> datetime:
+    return datetime.now(timezone.utc)
+
+
+def instant(moment: datetime) -> int:
+    """A naive `moment` is local time, as it is to `datetime.now()`."""
+    return ((moment if moment.tzinfo else moment.astimezone()) - _EPOCH) // _MICROSECOND
+
+
+def iso(at: int) -> str:
+    return (_EPOCH + at * _MICROSECOND).isoformat(timespec="microseconds")
