@@ -1,0 +1,84 @@
+"""A `Selection` as SQL over the memory `m`."""
+
+from robotmem.core.decay import PROTECTED_FLOOR, Decay
+from robotmem.core.filters import AllOf, AnyOf, Filter, Not, reads_session
+from robotmem.core.records import PROTECTED_CATEGORIES
+from robotmem.core.selection import Selection
+from robotmem.core.times import DAY
+from robotmem.storage.sql.connection import Connection, Parameters
+
+PROTECTED = f"coalesce(m.category IN {PROTECTED_CATEGORIES}, FALSE)"
+
+
+def selected(
+    db: Connection, selection: Selection, bind: Parameters, status: str = "m.status = 'active'"
+) -> str:
+    parts = [status, f"m.collection = {bind(selection.collection)}"]
+    if selection.session_key is not None:
+        parts.append(f"m.id IN (SELECT id FROM ({entries(bind(selection.session_key))}) AS e)")
+    if selection.seen_outside is not None:
+        parts.append(seen_outside(bind(selection.seen_outside)))
+    if selection.since is not None:
+        parts.append(f"m.created_at >= {bind(selection.since)}")
+    if selection.until is not None:
+        parts.append(f"m.created_at <= {bind(selection.until)}")
+    if selection.min_confidence:
+        parts.append(f"{confidence(db, selection, bind)} >= {bind(selection.min_confidence)}")
+    if selection.filter is not None:
+        passes = _passes(db, selection.filter, bind)
+        parts.append(_in_some_sighting(passes) if reads_session(selection.filter) else passes)
+    return " AND ".join(parts)
+
+
+def entries(session_key: str) -> str:
+    """A query for the `id` and `position` of all that a session recorded, repeats included."""
+    return f"""
+        SELECT id, position FROM memories WHERE session_key = {session_key}
+        UNION ALL SELECT memory_id, position FROM sightings WHERE session_key = {session_key}
+    """
+
+
+def seen_outside(session_key: str) -> str:
+    return f"""(coalesce(m.session_key, 0) <> {session_key} OR EXISTS (
+        SELECT 1 FROM sightings
+        WHERE memory_id = m.id AND coalesce(session_key, 0) <> {session_key}))"""
+
+
+def confidence(db: Connection, selection: Selection, bind: Parameters) -> str:
+    current = decayed(selection.decay, bind)
+    if not selection.restored:
+        return current
+    restored = db.among("m.id", tuple(selection.restored), bind)
+    return f"CASE WHEN {restored} THEN m.confidence ELSE {current} END"
+
+
+def decayed(decay: Decay, bind: Parameters) -> str:
+    """`Decay.apply` in SQL."""
+    if not decay.rate:
+        return "m.confidence"
+    as_of = bind(decay.as_of)
+    faded = f"m.confidence * power({bind(1.0 - decay.rate)}, ({as_of} - m.accessed_at) / {DAY})"
+    return f"""CASE
+        WHEN {as_of} - m.accessed_at < {DAY} THEN m.confidence
+        WHEN NOT {PROTECTED} THEN {faded}
+        WHEN m.confidence <= {PROTECTED_FLOOR} THEN m.confidence
+        WHEN {faded} < {PROTECTED_FLOOR} THEN {PROTECTED_FLOOR}
+        ELSE {faded} END"""
+
+
+def _passes(db: Connection, node: Filter, bind: Parameters) -> str:
+    if isinstance(node, Not):
+        return f"NOT ({_passes(db, node.part, bind)})"
+    if isinstance(node, AllOf | AnyOf):
+        joiner, if_empty = (" AND ", "TRUE") if isinstance(node, AllOf) else (" OR ", "FALSE")
+        return f"({joiner.join(_passes(db, part, bind) for part in node.parts) or if_empty})"
+    return db.passes(node, bind)
+
+
+def _in_some_sighting(condition: str) -> str:
+    return f"""EXISTS (
+        SELECT 1 FROM (
+            SELECT m.session_key AS key
+            UNION ALL SELECT session_key FROM sightings WHERE memory_id = m.id
+        ) AS seen LEFT JOIN sessions s ON s.key = seen.key
+        WHERE {condition})"""

@@ -1,0 +1,66 @@
+"""The little that differs from one database to another."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from robotmem.core.evidence import Corpus
+from robotmem.core.filters import Field, Test
+
+# A point in a store's history of changes. It survives JSON. Only its backend looks inside.
+Cursor: TypeAlias = int | str
+
+
+class Parameters(list[Any]):
+    """The values of a statement under construction. Calling it adds one and gives its mark."""
+
+    def __call__(self, value: object) -> str:
+        self.append(value)
+        return f"?{len(self)}"
+
+
+class Connection(Protocol):
+    """An open transaction. In the SQL that it writes, `m` is a memory and `s` a session."""
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Runs `sql`, whose marks are all `?` or all `?1`, `?2`, ..."""
+
+    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None: ...
+
+    def lock(self, name: str) -> None:
+        """Makes other writers that lock `name` wait until this transaction ends."""
+
+    def revision(self) -> int:
+        """The stamp for the rows that this transaction changes."""
+
+    def cursor(self) -> Cursor:
+        """Now, for `after`."""
+
+    def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
+        """SQL: the stamp in `column` was not yet visible at `cursor`."""
+
+    def among(self, column: str, ids: Sequence[int], bind: Parameters) -> str:
+        """SQL: `column` is one of `ids`."""
+
+    def reached(self, field: Field, bind: Parameters) -> str:
+        """SQL: the values at `field`, as the text of a JSON list."""
+
+    def passes(self, test: Test, bind: Parameters) -> str:
+        """SQL: true or false, never null."""
+
+    def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
+        """SQL: the cosine, or 0 for a missing or zero vector."""
+
+    def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
+        """SQL: tables that include `m`, the condition that it has a term, and its BM25 score."""
+
+    def corpus(self, terms: Sequence[str]) -> Corpus: ...
+
+    def active_count(self, collection: str) -> int: ...
+
+    def size_bytes(self) -> int: ...
+
+    def problems(self) -> list[str]:
+        """Damage that only the backend can see: to its pages, indexes and keyword index."""
+
+    def rebuild(self) -> None:
+        """Makes the backend's own indexes again from the tables."""

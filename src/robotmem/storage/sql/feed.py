@@ -1,0 +1,105 @@
+"""What changed since a cursor, for the index to follow."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from robotmem.core.filters import Field
+from robotmem.storage.sql.conditions import PROTECTED
+from robotmem.storage.sql.connection import Connection, Cursor, Parameters
+
+
+class Entries(NamedTuple):
+    """Memories, column by column."""
+
+    id: Sequence[int]
+    active: Sequence[bool]
+    collection: Sequence[str]
+    session_key: Sequence[int]
+    previous_id: Sequence[int]
+    confidence: Sequence[float]
+    protected: Sequence[bool]
+    created_at: Sequence[int]
+    accessed_at: Sequence[int]
+    text_terms: Sequence[str]
+    context_terms: Sequence[str]
+    vector: Sequence[bytes | None]
+
+
+class Changes(NamedTuple):
+    edited: list[int]
+    accessed: list[tuple[int, int]]
+    purged: list[int]
+    sessions: list[int]
+    sightings: list[tuple[int, int]]
+
+
+class Feed:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def last_id(self) -> int:
+        return int(self._db.rows("SELECT coalesce(max(id), 0) FROM memories")[0][0])
+
+    def is_within(self, cursor: Cursor | None, limit: int) -> bool:
+        """Whether at most `limit` memories, and as many sessions, changed since `cursor`."""
+        for table in ("memories", "sessions"):
+            bind = Parameters()
+            changed = self._after(cursor, bind)
+            sql = f"SELECT 1 FROM {table} WHERE {changed} LIMIT 1 OFFSET {bind(limit)}"
+            if self._db.rows(sql, bind):
+                return False
+        return True
+
+    def changes(self, cursor: Cursor | None) -> Changes:
+        """Since `cursor`. From the start, `edited` is left empty: page through `entries_after`."""
+        edited, accessed, purged = [], [], []
+        if cursor is not None:
+            bind = Parameters()
+            for memory_id, accessed_at, is_edited in self._db.rows(
+                f"""SELECT id, accessed_at, {self._db.after("edition", cursor, bind)}
+                FROM memories WHERE {self._after(cursor, bind)}""",
+                bind,
+            ):
+                if is_edited:
+                    edited.append(memory_id)
+                else:
+                    accessed.append((memory_id, accessed_at))
+            purged = [row[0] for row in self._since("coalesce(memory_id, 0) FROM purged", cursor)]
+        sessions = [row[0] for row in self._since("key FROM sessions", cursor)]
+        sightings = self._since("memory_id, coalesce(session_key, 0) FROM sightings", cursor)
+        return Changes(sorted(edited), accessed, purged, sessions, sightings)
+
+    def entries(self, ids: Sequence[int]) -> Entries | None:
+        bind = Parameters()
+        return self._entries(self._db.among("m.id", ids, bind), len(ids), bind)
+
+    def entries_after(self, memory_id: int, limit: int) -> Entries | None:
+        bind = Parameters()
+        return self._entries(f"m.id > {bind(memory_id)}", limit, bind)
+
+    def values(self, field: Field, ids: Sequence[int]) -> list[str]:
+        """For each memory, or session if `field` is a session's, a JSON list of its values."""
+        table, key = ("sessions s", "s.key") if field.in_session else ("memories m", "m.id")
+        bind = Parameters()
+        sql = f"""SELECT {key}, {self._db.reached(field, bind)} FROM {table}
+            WHERE {self._db.among(key, ids, bind)}"""
+        found = dict(self._db.rows(sql, bind))
+        return [found.get(i, "[]") for i in ids]
+
+    def _entries(self, condition: str, limit: int, bind: Parameters) -> Entries | None:
+        rows = self._db.rows(
+            f"""SELECT m.id, m.status = 'active', m.collection, coalesce(m.session_key, 0),
+                coalesce(m.previous_id, 0), m.confidence, {PROTECTED}, m.created_at, m.accessed_at,
+                m.text_terms, m.context_terms, v.vector
+            FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
+            WHERE {condition} ORDER BY m.id LIMIT {bind(limit)}""",
+            bind,
+        )
+        return Entries(*zip(*rows, strict=True)) if rows else None
+
+    def _since(self, source: str, cursor: Cursor | None) -> list[Any]:
+        bind = Parameters()
+        return self._db.rows(f"SELECT {source} WHERE {self._after(cursor, bind)}", bind)
+
+    def _after(self, cursor: Cursor | None, bind: Parameters) -> str:
+        return "TRUE" if cursor is None else self._db.after("revision", cursor, bind)

@@ -1,0 +1,145 @@
+"""Searching in the database itself. It serves until the index is ready, and is its oracle."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.evidence import Corpus, Evidence, Floats, Ids, Query
+from robotmem.core.filters import Exists, Field
+from robotmem.core.selection import Selection
+from robotmem.core.space import points_of
+from robotmem.core.vectors import Vectors, cosines, stack
+from robotmem.storage.sql import conditions
+from robotmem.storage.sql.connection import Connection, Parameters
+
+_WITH_VECTORS = "memories m LEFT JOIN vectors v ON v.memory_id = m.id"
+
+
+class SqlFinder:
+    """A `Finder`, which can also replay."""
+
+    def __init__(self, db: Connection, selection: Selection) -> None:
+        self._db = db
+        self._selection = selection
+
+    def count(self) -> int:
+        bind = Parameters()
+        sql = f"SELECT count(*) FROM memories m WHERE {self._selected(bind)}"
+        return int(self._db.rows(sql, bind)[0][0])
+
+    def newest(self, n: int) -> Ids:
+        bind = Parameters()
+        return self._ids(
+            f"""SELECT m.id FROM memories m WHERE {self._selected(bind)}
+            ORDER BY m.created_at DESC, m.id DESC LIMIT {bind(n)}""",
+            bind,
+        )
+
+    def replay(self) -> Ids:
+        """The selection's session in the order it was recorded, merged entries included."""
+        bind = Parameters()
+        entries = conditions.entries(bind(self._selection.session_key))
+        rest = replace(self._selection, session_key=None, min_confidence=0.0)
+        shown = conditions.selected(self._db, rest, bind, "m.status <> 'forgotten'")
+        return self._ids(
+            f"""SELECT m.id
+            FROM (SELECT id, min(position) AS position FROM ({entries}) AS e GROUP BY id) AS seen
+            CROSS JOIN memories m WHERE m.id = seen.id AND {shown}
+            ORDER BY seen.position, m.created_at, m.uuid""",
+            bind,
+        )
+
+    def corpus(self, terms: Sequence[str]) -> Corpus:
+        return self._db.corpus(terms)
+
+    def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
+        bind = Parameters()
+        tables, matches, score = self._db.keyword_match(terms, bind)
+        return self._best(tables, matches, score, n, bind)
+
+    def by_vector(self, vector: Vectors, n: int) -> Ids:
+        bind = Parameters()
+        score = self._db.cosine("v.vector", vector.tobytes(), bind)
+        return self._best(_WITH_VECTORS, "TRUE", score, n, bind)
+
+    def neighbours(self, ids: Ids) -> Ids:
+        bind = Parameters()
+        return self._ids(
+            f"""SELECT m.id FROM (
+                SELECT previous_id AS id FROM memories
+                WHERE {self._db.among("id", ids.tolist(), bind)}
+                UNION SELECT id FROM memories
+                WHERE {self._db.among("previous_id", ids.tolist(), bind)}
+            ) AS near CROSS JOIN memories m WHERE m.id = near.id AND {self._selected(bind)}""",
+            bind,
+        )
+
+    def evidence(self, ids: Ids, query: Query) -> Evidence:
+        bind = Parameters()
+        rows = self._db.rows(
+            f"""SELECT m.id, m.text_terms, m.context_terms, m.length, v.vector, m.confidence,
+                m.accessed_at, {conditions.PROTECTED},
+                coalesce(m.session_key, 0), coalesce(m.previous_id, 0)
+            FROM {_WITH_VECTORS} WHERE {self._db.among("m.id", ids.tolist(), bind)}""",
+            bind,
+        )
+        by_id = {row[0]: row[1:] for row in rows}
+        columns = list(zip(*(by_id[i] for i in ids.tolist()), strict=True)) or [()] * 9
+        text, context, length, vectors, *numbers = columns
+        confidence, accessed_at, protected, session, previous = map(np.array, numbers)
+        if query.vector is None:
+            cosine = np.zeros(len(ids))
+        else:
+            cosine = cosines(stack(list(vectors), len(query.vector)), query.vector)
+        return Evidence(
+            ids,
+            _counts(text, query.terms),
+            _counts(context, query.terms),
+            np.array(length),
+            cosine,
+            self._selection.confidence(ids, confidence, accessed_at, protected),
+            session,
+            previous,
+        )
+
+    def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
+        bind = Parameters()
+        rows = self._db.rows(
+            f"""SELECT m.id, {self._db.reached(field, bind)} FROM memories m
+            WHERE {self._selected(bind)}""",
+            bind,
+        )
+        reached = json.loads(f"[{','.join([row[1] for row in rows])}]")
+        return np.array([row[0] for row in rows], np.int64), points_of(reached, dimension)
+
+    def has_path(self, field: Field) -> bool:
+        having = replace(self._selection, filter=Exists(field))
+        return bool(len(SqlFinder(self._db, having).newest(1)))
+
+    def _best(self, tables: str, condition: str, score: str, n: int, bind: Parameters) -> Ids:
+        confidence = conditions.confidence(self._db, self._selection, bind)
+        return self._ids(
+            f"""SELECT m.id FROM {tables} WHERE {condition} AND {self._selected(bind)}
+            ORDER BY {score} DESC, {confidence} DESC, m.id DESC LIMIT {bind(n)}""",
+            bind,
+        )
+
+    def _selected(self, bind: Parameters) -> str:
+        return conditions.selected(self._db, self._selection, bind)
+
+    def _ids(self, sql: str, bind: Parameters) -> Ids:
+        return np.array([row[0] for row in self._db.rows(sql, bind)], np.int64)
+
+
+def _counts(texts: Sequence[str], terms: Sequence[str]) -> NDArray[Any]:
+    places = {term: place for place, term in enumerate(terms)}
+    counts = np.zeros((len(texts), len(terms)), np.int32)
+    for row, text in enumerate(texts):
+        for term in text.split():
+            if term in places:
+                counts[row, places[term]] += 1
+    return counts

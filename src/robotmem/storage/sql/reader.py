@@ -1,0 +1,231 @@
+"""Reading records."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from robotmem.core.decay import Decay
+from robotmem.core.records import Dossier, Event, Item, Memory, Model, Purged, Session, Sighting
+from robotmem.core.selection import Selection
+from robotmem.core.times import DAY
+from robotmem.storage.sql import conditions
+from robotmem.storage.sql.connection import Connection, Cursor, Parameters
+from robotmem.storage.sql.feed import Feed
+from robotmem.storage.sql.finder import SqlFinder
+from robotmem.storage.sql.rows import (
+    MEMORY_COLUMNS,
+    SESSION_COLUMNS,
+    VERSION_COLUMNS,
+    memory_from,
+    session_from,
+    version_from,
+)
+from robotmem.storage.sql.survey import Survey
+
+# Memories with one claim and one cause are all but always duplicates, so there are very few.
+_MOST_RIVALS = 16
+_PAGE = 200
+
+
+class State(NamedTuple):
+    uuid: str
+    model: Model | None
+    # Rises whenever all vectors change at once.
+    generation: int
+
+
+class Reader:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        self.feed = Feed(db)
+        self.survey = Survey(db)
+
+    def state(self) -> State:
+        uuid, model, dimension, generation = self._db.rows(
+            "SELECT uuid, model, dimension, generation FROM store"
+        )[0]
+        return State(uuid, None if model is None else Model(model, dimension), generation)
+
+    def cursor(self) -> Cursor:
+        return self._db.cursor()
+
+    def finder(self, selection: Selection) -> SqlFinder:
+        return SqlFinder(self._db, selection)
+
+    def active_count(self, collection: str) -> int:
+        return self._db.active_count(collection)
+
+    def corpus_size(self) -> int:
+        """How many memories are active in all collections."""
+        return self._db.corpus(()).size
+
+    def decay(self, collection: str) -> Decay:
+        rows = self._db.rows("SELECT as_of, rate FROM decays WHERE collection = ?", (collection,))
+        return Decay(*rows[0]) if rows else Decay()
+
+    def count_lowered(self, collection: str, before: Decay, after: Decay) -> int:
+        """How many active memories are less confident under `after` than under `before`."""
+        spans = [(0, DAY - 1)]
+        if before.rate == after.rate and after.as_of - before.as_of < DAY:
+            if after.as_of <= before.as_of:
+                return 0
+            # Only memories last read at a time of day between the two have aged by another day.
+            start, end = before.as_of % DAY + 1, after.as_of % DAY
+            spans = [(start, end)] if start <= end else [(start, DAY - 1), (0, end)]
+        total = 0
+        for start, end in spans:
+            bind = Parameters()
+            total += self._db.rows(
+                f"""SELECT count(*) FROM memories m
+                WHERE m.status = 'active' AND m.confidence > 0 AND m.collection = {bind(collection)}
+                AND m.accessed_at % {DAY} BETWEEN {bind(start)} AND {bind(end)}
+                AND m.accessed_at <= {bind(after.as_of - DAY)}
+                AND {conditions.decayed(after, bind)} < {conditions.decayed(before, bind)}""",
+                bind,
+            )[0][0]
+        return total
+
+    def session(self, session_id: str) -> Session | None:
+        sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.id = ?"
+        return next(map(session_from, self._db.rows(sql, (session_id,))), None)
+
+    def memories(self, ids: Sequence[int]) -> list[Memory]:
+        """Those that exist, in the order of `ids`."""
+        bind = Parameters()
+        found = {m.id: m for m in self._memories(self._db.among("m.id", ids, bind), bind)}
+        return [found[i] for i in ids if i in found]
+
+    def memory_by_uuid(self, uuid: str) -> Memory | None:
+        return next(iter(self._memories("m.uuid = ?", (uuid,))), None)
+
+    def merged_into(self, keeper_uuid: str) -> list[Memory]:
+        return self._memories("m.merged_into = ?", (keeper_uuid,))
+
+    def is_purged(self, uuid: str) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM purged WHERE uuid = ?", (uuid,)))
+
+    def payload(self, memory_id: int) -> bytes | None:
+        rows = self._db.rows("SELECT data FROM payloads WHERE memory_id = ?", (memory_id,))
+        return rows[0][0] if rows else None
+
+    def vector(self, memory_id: int) -> bytes | None:
+        rows = self._db.rows("SELECT vector FROM vectors WHERE memory_id = ?", (memory_id,))
+        return rows[0][0] if rows else None
+
+    def embedded(self, ids: Sequence[int]) -> set[int]:
+        bind = Parameters()
+        sql = f"""SELECT memory_id FROM vectors
+            WHERE {self._db.among("memory_id", ids, bind)} AND vector IS NOT NULL"""
+        return {row[0] for row in self._db.rows(sql, bind)}
+
+    def events(self, memory_id: int) -> list[Event]:
+        rows = self._db.rows(
+            f"""SELECT {VERSION_COLUMNS}, uuid, action, at, reason, merged_into
+            FROM events WHERE memory_id = ? ORDER BY at, uuid""",
+            (memory_id,),
+        )
+        return [Event(row[5], row[6], row[7], version_from(row), *row[8:]) for row in rows]
+
+    def sightings(self, memory_id: int) -> list[Sighting]:
+        rows = self._db.rows(
+            """SELECT g.uuid, s.id, g.position, g.at
+            FROM sightings g LEFT JOIN sessions s ON s.key = g.session_key
+            WHERE g.memory_id = ? ORDER BY g.at, g.uuid""",
+            (memory_id,),
+        )
+        return [Sighting(*row) for row in rows]
+
+    def rivals(self, claim_key: int, cause_key: int) -> list[tuple[Memory, bytes | None]]:
+        """Active facts that may cover one with these keys, each with its vector."""
+        bind = Parameters()
+        same_cause = f"AND m.cause_key = {bind(cause_key)}" if cause_key else ""
+        rows = self._db.rows(
+            f"""SELECT {MEMORY_COLUMNS}, v.vector
+            FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
+            WHERE m.status = 'active' AND m.claim_key = {bind(claim_key)} {same_cause}
+            ORDER BY m.cause_key, m.id LIMIT {_MOST_RIVALS}""",
+            bind,
+        )
+        return [(memory_from(row), row[-1]) for row in rows]
+
+    def claim_groups(self, session: Session) -> Iterator[tuple[list[int], set[int]]]:
+        """Groups of the session's active facts with one claim, and which only it has seen."""
+        rows = self._db.rows(
+            f"""SELECT m.claim_key, m.id, {conditions.seen_outside("?1")}
+            FROM (SELECT DISTINCT id FROM ({conditions.entries("?1")}) AS e) AS seen
+            CROSS JOIN memories m
+            WHERE m.id = seen.id AND m.status = 'active' AND m.claim_key IS NOT NULL""",
+            (session.key,),
+        )
+        for _, same_claim in groupby(sorted(rows), key=lambda row: row[0]):
+            shared = {memory_id: is_shared for _, memory_id, is_shared in same_claim}
+            if len(shared) > 1:
+                yield list(shared), {i for i, is_shared in shared.items() if not is_shared}
+
+    def latest_texts(self, session: Session, n: int) -> list[str]:
+        """Of the session's last lessons, or if it has too few, of its last perceptions too."""
+        rows = self._db.rows(
+            f"""SELECT m.content FROM ({conditions.entries("?1")}) AS seen CROSS JOIN memories m
+            WHERE m.id = seen.id AND m.status = 'active'
+            ORDER BY m.claim_key IS NULL, seen.position DESC LIMIT ?2""",
+            (session.key, n),
+        )
+        return list(dict.fromkeys(row[0] for row in rows))
+
+    def without_vector(self, limit: int) -> list[tuple[int, str]]:
+        return self._db.rows(
+            """SELECT m.id, m.content FROM vectors v CROSS JOIN memories m
+            WHERE v.vector IS NULL AND m.id = v.memory_id ORDER BY v.memory_id LIMIT ?""",
+            (limit,),
+        )
+
+    def unstaged(self, after_id: int, limit: int) -> list[tuple[int, str]]:
+        """Memories that a change of model has not embedded yet."""
+        return self._db.rows(
+            """SELECT m.id, m.content FROM memories m WHERE m.id > ?
+            AND NOT EXISTS (SELECT 1 FROM staged_vectors WHERE memory_id = m.id)
+            ORDER BY m.id LIMIT ?""",
+            (after_id, limit),
+        )
+
+    def dossier(self, memory: Memory, model: Model | None) -> Dossier:
+        changed = memory.updated_at != memory.created_at
+        vector = self.vector(memory.id)
+        return Dossier(
+            memory,
+            tuple(self.events(memory.id)) if changed else (),
+            tuple(self.sightings(memory.id)) if memory.times_seen > 1 else (),
+            self.payload(memory.id) if memory.type == "perception" else None,
+            vector,
+            model if vector else None,
+        )
+
+    def items(self, since: Cursor | None = None) -> Iterator[Item]:
+        """All that changed after `since`, a page at a time, sessions before their memories."""
+        for row in self._paged("s.key", f"{SESSION_COLUMNS} FROM sessions s", since):
+            yield session_from(row[1:])
+        for row in self._paged("uuid", "1 FROM purged", since, start=""):
+            yield Purged(row[0])
+        model = self.state().model
+        for row in self._paged("m.id", f"{MEMORY_COLUMNS} FROM memories m", since):
+            yield self.dossier(memory_from(row[1:]), model)
+
+    def _paged(
+        self, key: str, source: str, since: Cursor | None, start: int | str = 0
+    ) -> Iterator[Any]:
+        while True:
+            bind = Parameters()
+            changed = "TRUE" if since is None else self._db.after("revision", since, bind)
+            rows = self._db.rows(
+                f"""SELECT {key}, {source} WHERE {changed} AND {key} > {bind(start)}
+                ORDER BY {key} LIMIT {_PAGE}""",
+                bind,
+            )
+            if not rows:
+                return
+            yield from rows
+            start = rows[-1][0]
+
+    def _memories(self, condition: str, parameters: Sequence[object]) -> list[Memory]:
+        sql = f"SELECT {MEMORY_COLUMNS} FROM memories m WHERE {condition}"
+        return [memory_from(row) for row in self._db.rows(sql, parameters)]

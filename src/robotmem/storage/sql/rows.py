@@ -1,0 +1,41 @@
+"""Records as table rows, and back."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from robotmem.core.documents import dumps
+from robotmem.core.records import Ending, Memory, Session, Version
+
+VERSION_COLUMNS = "content, context, category, tags, confidence"
+MEMORY_COLUMNS = """
+    m.content, m.context, m.category, m.tags, m.confidence,
+    m.uuid, m.collection, m.perception_type, m.metadata,
+    (SELECT id FROM sessions WHERE key = m.session_key), m.position,
+    m.created_at, m.updated_at, m.accessed_at, m.status, m.reason, m.merged_into, m.times_seen, m.id
+"""
+SESSION_COLUMNS = """
+    s.id, s.collection, s.context, s.started_at, s.key,
+    s.ended_at, s.outcome_score, s.decay_rate, s.result
+"""
+
+
+def version_row(version: Version) -> tuple[Any, ...]:
+    context, tags = dumps(version.context), dumps(version.tags)
+    return version.content, context, version.category, tags, version.confidence
+
+
+def version_from(row: Sequence[Any]) -> Version:
+    content, context, category, tags, confidence = row[:5]
+    return Version(content, json.loads(context), category, tuple(json.loads(tags)), confidence)
+
+
+def memory_from(row: Sequence[Any]) -> Memory:
+    uuid, collection, perception_type, metadata, *rest = row[5:19]
+    return Memory(uuid, collection, perception_type, version_from(row), json.loads(metadata), *rest)
+
+
+def session_from(row: Sequence[Any]) -> Session:
+    session_id, collection, context, started_at, key, ended_at, score, rate, result = row[:9]
+    ending = None if ended_at is None else Ending(ended_at, score, rate, json.loads(result))
+    return Session(session_id, collection, json.loads(context), started_at, ending, key)

@@ -1,0 +1,117 @@
+"""Counts, listings and checks over a whole store."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from robotmem.core.derived import Derived
+from robotmem.core.records import Session
+from robotmem.storage.sql.conditions import entries
+from robotmem.storage.sql.connection import Connection, Parameters
+from robotmem.storage.sql.rows import SESSION_COLUMNS, session_from
+
+
+def _shown_in(session_key: str) -> str:
+    return f"""(SELECT DISTINCT id FROM ({entries(session_key)}) AS e) AS seen CROSS JOIN memories m
+        WHERE m.id = seen.id AND m.status <> 'forgotten'"""
+
+
+class Survey:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def size_bytes(self) -> int:
+        return self._db.size_bytes()
+
+    def counts(self) -> dict[str, int]:
+        sources = {
+            "fact": "memories WHERE status = 'active' AND claim_key IS NOT NULL",
+            "active": "memories WHERE status = 'active'",
+            "merged": "memories WHERE merged_into IS NOT NULL",
+            "forgotten": "memories WHERE status = 'forgotten'",
+            "purged": "purged",
+            "without_embedding": "vectors WHERE vector IS NULL",
+            "sessions": "sessions",
+            "open_sessions": "sessions WHERE ended_at IS NULL",
+        }
+        counts = ", ".join(f"(SELECT count(*) FROM {source})" for source in sources.values())
+        return dict(zip(sources, self._db.rows(f"SELECT {counts}")[0], strict=True))
+
+    def collections(self) -> list[tuple[str, int, int]]:
+        """Each name, with its counts of active memories and of sessions."""
+        sessions = dict(self._db.rows("SELECT collection, count(*) FROM sessions GROUP BY 1"))
+        names = self._db.rows(
+            """SELECT DISTINCT collection FROM memories WHERE status = 'active'
+            UNION SELECT collection FROM memories WHERE status = 'forgotten'"""
+        )
+        return [
+            (name, self._db.active_count(name), sessions.get(name, 0))
+            for name in sorted({row[0] for row in names} | sessions.keys())
+        ]
+
+    def sessions(
+        self, collection: str, status: str | None, n: int, offset: int
+    ) -> list[tuple[Session, int]]:
+        """The newest first, each with the number of memories in its replay."""
+        ended = {None: "TRUE", "open": "ended_at IS NULL", "ended": "ended_at IS NOT NULL"}[status]
+        rows = self._db.rows(
+            f"""SELECT {SESSION_COLUMNS}, (SELECT count(*) FROM {_shown_in("s.key")})
+            FROM (SELECT * FROM sessions WHERE collection = ? AND {ended}
+                ORDER BY started_at DESC, key DESC LIMIT ? OFFSET ?) AS s
+            ORDER BY s.started_at DESC, s.key DESC""",
+            (collection, n, offset),
+        )
+        return [(session_from(row), row[-1]) for row in rows]
+
+    def forgotten(self, collection: str, n: int, offset: int) -> list[int]:
+        rows = self._db.rows(
+            """SELECT id FROM memories WHERE status = 'forgotten' AND collection = ?
+            ORDER BY updated_at DESC, id DESC LIMIT ? OFFSET ?""",
+            (collection, n, offset),
+        )
+        return [row[0] for row in rows]
+
+    def kinds_in(self, session: Session) -> list[tuple[str | None, str | None, int]]:
+        """How many memories of each perception type and category its replay has."""
+        return self._db.rows(
+            f"""SELECT m.perception_type, m.category, count(*) FROM {_shown_in("?1")}
+            GROUP BY 1, 2""",
+            (session.key,),
+        )
+
+    def backend_problems(self) -> list[str]:
+        return self._db.problems()
+
+    def derived_after(self, memory_id: int, limit: int) -> dict[int, Derived]:
+        rows = self._db.rows(
+            """SELECT id, text_terms, context_terms, length, claim_key, cause_key FROM memories
+            WHERE id > ? ORDER BY id LIMIT ?""",
+            (memory_id, limit),
+        )
+        return {row[0]: Derived(*row[1:]) for row in rows}
+
+    def with_unsound_vector(self, dimension: int) -> list[int]:
+        """A vector may be waiting for the model, but its row must exist and fit."""
+        return self._ids(
+            """LEFT JOIN vectors v ON v.memory_id = m.id
+            WHERE v.memory_id IS NULL OR length(v.vector) <> ?""",
+            (dimension,),
+        )
+
+    def with_wrong_times_seen(self) -> list[int]:
+        return self._ids(
+            "WHERE m.times_seen <> 1 + (SELECT count(*) FROM sightings WHERE memory_id = m.id)"
+        )
+
+    def with_lost_keeper(self) -> list[int]:
+        return self._ids(
+            """WHERE m.status = 'merged' AND NOT EXISTS (
+                SELECT 1 FROM memories WHERE uuid = m.merged_into AND status <> 'forgotten')"""
+        )
+
+    def with_payload(self, ids: Sequence[int]) -> list[int]:
+        bind = Parameters()
+        sql = f"SELECT memory_id FROM payloads WHERE {self._db.among('memory_id', ids, bind)}"
+        return [row[0] for row in self._db.rows(sql, bind)]
+
+    def _ids(self, rest: str, parameters: Sequence[Any] = ()) -> list[int]:
+        return [row[0] for row in self._db.rows(f"SELECT m.id FROM memories m {rest}", parameters)]

@@ -1,0 +1,218 @@
+"""Changing records. The rules for when to are in `operations`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from robotmem.core.decay import Decay
+from robotmem.core.derived import Derived
+from robotmem.core.documents import dumps
+from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting
+from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sql.rows import VERSION_COLUMNS, version_row
+
+_SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
+
+
+class Writer(Reader):
+    """A row's `revision` moves with every change, its `edition` with all but accesses."""
+
+    def lock(self, name: str) -> None:
+        """Call it before reading what a write depends on. Some backends run writers at once."""
+        self._db.lock(name)
+
+    def locked_memories(self, ids: Sequence[int]) -> list[Memory]:
+        """These memories, which no other writer can change until this transaction ends."""
+        for memory in self.memories(sorted(ids)):
+            self.lock(memory.uuid)
+        return self.memories(ids)
+
+    def add_session(self, session: Session) -> Session:
+        rows = self._db.rows(
+            """INSERT INTO sessions (id, collection, context, started_at, revision)
+            VALUES (?, ?, ?, ?, ?) RETURNING key""",
+            (
+                session.id,
+                session.collection,
+                dumps(session.context),
+                session.started_at,
+                self._db.revision(),
+            ),
+        )
+        return replace(session, key=rows[0][0], ending=None)
+
+    def end_session(self, session: Session, ending: Ending) -> None:
+        self._db.rows(
+            """UPDATE sessions SET ended_at = ?, outcome_score = ?, decay_rate = ?, result = ?,
+            revision = ? WHERE key = ?""",
+            (
+                ending.at,
+                ending.outcome_score,
+                ending.decay_rate,
+                dumps(ending.result),
+                self._db.revision(),
+                session.key,
+            ),
+        )
+
+    def set_decay(self, collection: str, decay: Decay) -> None:
+        self._db.rows(
+            """INSERT INTO decays (collection, as_of, rate) VALUES (?, ?, ?)
+            ON CONFLICT (collection) DO UPDATE SET as_of = excluded.as_of, rate = excluded.rate""",
+            (collection, decay.as_of, decay.rate),
+        )
+
+    def next_position(self, session: Session) -> int:
+        sql = "UPDATE sessions SET entries = entries + 1 WHERE key = ? RETURNING entries"
+        return int(self._db.rows(sql, (session.key,))[0][0])
+
+    def reserve_position(self, session_id: str, position: int) -> None:
+        sql = "UPDATE sessions SET entries = ?1 WHERE id = ?2 AND entries < ?1"
+        self._db.rows(sql, (position, session_id))
+
+    def add_memory(
+        self, memory: Memory, derived: Derived, vector: bytes | None, payload: bytes | None
+    ) -> Memory:
+        revision = self._db.revision()
+        values = (
+            *version_row(memory.version),
+            *derived,
+            *(memory.uuid, memory.collection, memory.perception_type, dumps(memory.metadata)),
+            *(memory.position, memory.created_at, memory.updated_at, memory.accessed_at),
+            *(memory.status, memory.reason, memory.merged_into, revision, revision),
+        )
+        memory_id = self._db.rows(
+            f"""INSERT INTO memories ({VERSION_COLUMNS}, {", ".join(Derived._fields)},
+                uuid, collection, perception_type, metadata,
+                position, created_at, updated_at, accessed_at,
+                status, reason, merged_into, revision, edition, session_key, previous_id)
+            VALUES ({"?, " * len(values)} {_SESSION_KEY},
+                (SELECT max(id) FROM memories WHERE session_key = {_SESSION_KEY}))
+            RETURNING id""",
+            (*values, memory.session_id, memory.session_id),
+        )[0][0]
+        self._db.rows("INSERT INTO vectors (memory_id, vector) VALUES (?, ?)", (memory_id, vector))
+        if payload is not None:
+            sql = "INSERT INTO payloads (memory_id, data) VALUES (?, ?)"
+            self._db.rows(sql, (memory_id, payload))
+        return replace(memory, id=memory_id, times_seen=1)
+
+    def save_memory(self, memory: Memory, derived: Derived) -> None:
+        values = {
+            **dict(zip(VERSION_COLUMNS.split(", "), version_row(memory.version), strict=True)),
+            **derived._asdict(),
+            "updated_at": memory.updated_at,
+            "status": memory.status,
+            "reason": memory.reason,
+            "merged_into": memory.merged_into,
+            "revision": self._db.revision(),
+            "edition": self._db.revision(),
+        }
+        assignments = ", ".join(f"{column} = ?" for column in values)
+        sql = f"UPDATE memories SET {assignments} WHERE id = ?"
+        self._db.rows(sql, (*values.values(), memory.id))
+
+    def set_vector(self, memory_id: int, vector: bytes | None) -> None:
+        self._db.rows(
+            """INSERT INTO vectors (memory_id, vector) VALUES (?, ?)
+            ON CONFLICT (memory_id) DO UPDATE SET vector = excluded.vector""",
+            (memory_id, vector),
+        )
+        self._db.rows("DELETE FROM staged_vectors WHERE memory_id = ?", (memory_id,))
+        sql = "UPDATE memories SET revision = ?1, edition = ?1 WHERE id = ?2"
+        self._db.rows(sql, (self._db.revision(), memory_id))
+
+    def add_events(self, memory_id: int, events: Iterable[Event]) -> None:
+        self._db.run_many(
+            f"""INSERT INTO events
+                (memory_id, uuid, action, at, reason, merged_into, {VERSION_COLUMNS})
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING""",
+            (
+                (
+                    memory_id,
+                    e.uuid,
+                    e.action,
+                    e.at,
+                    e.reason,
+                    e.merged_into,
+                    *version_row(e.version),
+                )
+                for e in events
+            ),
+        )
+
+    def add_sighting(self, memory_id: int, sighting: Sighting) -> bool:
+        """False if the memory had it already."""
+        revision = self._db.revision()
+        added = self._db.rows(
+            f"""INSERT INTO sightings (memory_id, uuid, position, at, revision, session_key)
+            VALUES (?, ?, ?, ?, ?, {_SESSION_KEY}) ON CONFLICT DO NOTHING RETURNING 1""",
+            (
+                memory_id,
+                sighting.uuid,
+                sighting.position,
+                sighting.at,
+                revision,
+                sighting.session_id,
+            ),
+        )
+        if added:
+            sql = "UPDATE memories SET times_seen = times_seen + 1, revision = ? WHERE id = ?"
+            self._db.rows(sql, (revision, memory_id))
+        return bool(added)
+
+    def recount_sightings(self, memory_id: int) -> None:
+        self._db.rows(
+            """UPDATE memories
+            SET times_seen = 1 + (SELECT count(*) FROM sightings WHERE memory_id = ?1)
+            WHERE id = ?1""",
+            (memory_id,),
+        )
+
+    def touch(self, accesses: Mapping[int, int]) -> None:
+        revision = self._db.revision()
+        self._db.run_many(
+            """UPDATE memories SET accessed_at = ?1, revision = ?2
+            WHERE id = ?3 AND accessed_at < ?1""",
+            ((at, revision, memory_id) for memory_id, at in sorted(accesses.items())),
+        )
+
+    def purge(self, uuid: str) -> None:
+        """Deletes the memory, if it is here, and all that refers to it."""
+        deleted = self._db.rows("DELETE FROM memories WHERE uuid = ? RETURNING id", (uuid,))
+        self._db.rows(
+            """INSERT INTO purged (uuid, memory_id, revision) VALUES (?, ?, ?)
+            ON CONFLICT DO NOTHING""",
+            (uuid, deleted[0][0] if deleted else None, self._db.revision()),
+        )
+
+    def set_model(self, model: Model) -> None:
+        sql = "UPDATE store SET model = ?, dimension = ?, generation = generation + 1"
+        self._db.rows(sql, (model.name, model.dimension))
+
+    def stage_model(self, model: Model) -> None:
+        """Keeps what an interrupted change to the same model staged, and nothing else."""
+        name = f"{model.dimension} {model.name}"
+        if self._db.rows("SELECT staged_model FROM store")[0][0] != name:
+            self._db.rows("DELETE FROM staged_vectors")
+            self._db.rows("UPDATE store SET staged_model = ?", (name,))
+
+    def stage_vector(self, memory_id: int, content: str, vector: bytes) -> None:
+        """Does nothing if the memory's text is no longer `content`."""
+        self._db.rows(
+            """INSERT INTO staged_vectors (memory_id, vector)
+            SELECT id, ? FROM memories WHERE id = ? AND content = ? ON CONFLICT DO NOTHING""",
+            (vector, memory_id, content),
+        )
+
+    def adopt_staged(self, model: Model) -> None:
+        """Memories written since they were staged are left without a vector."""
+        self._db.rows(
+            """UPDATE vectors
+            SET vector = (SELECT vector FROM staged_vectors WHERE memory_id = vectors.memory_id)"""
+        )
+        self._db.rows("DELETE FROM staged_vectors")
+        self._db.rows("UPDATE store SET staged_model = NULL")
+        self.set_model(model)
+
+    def rebuild_backend_indexes(self) -> None:
+        self._db.rebuild()

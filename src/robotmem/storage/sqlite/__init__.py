@@ -1,0 +1,1 @@
+"""One SQLite file, with FTS5 and sqlite-vec."""

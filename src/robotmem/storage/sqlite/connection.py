@@ -1,0 +1,118 @@
+"""SQLite's side of `Connection`."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import apsw
+import numpy as np
+
+from robotmem.core.documents import dumps
+from robotmem.core.evidence import Corpus
+from robotmem.core.filters import Field, Test, reach
+from robotmem.storage.sql.connection import Cursor, Parameters
+from robotmem.storage.sqlite import integrity
+
+_RECORD_VALUES = {
+    "type": "iif(m.perception_type IS NULL, '\"fact\"', '\"perception\"')",
+    "perception_type": "nullif(json_quote(m.perception_type), 'null')",
+    "category": "nullif(json_quote(m.category), 'null')",
+    "tags": "m.tags",
+    # SQLite's own text for a float may lose its last digits.
+    "outcome_score": "float_text(s.outcome_score)",
+}
+
+
+def register_functions(db: apsw.Connection) -> None:
+    functions: dict[str, Callable[..., Any]] = {
+        "apply": lambda function, text: function(text),
+        "float_text": lambda number: None if number is None else repr(number),
+    }
+    for name, function in functions.items():
+        db.create_scalar_function(name, function)
+
+
+class SqliteConnection:
+    def __init__(self, db: apsw.Connection) -> None:
+        self._db = db
+        self._revision: int | None = None
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return self._db.execute(sql, parameters).fetchall()
+
+    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        self._db.executemany(sql, parameters)
+
+    def lock(self, name: str) -> None:
+        """A writer holds the whole file already."""
+
+    def revision(self) -> int:
+        if self._revision is None:
+            sql = "UPDATE store SET revision = revision + 1 RETURNING revision"
+            self._revision = int(self.rows(sql)[0][0])
+        return self._revision
+
+    def cursor(self) -> Cursor:
+        return int(self.rows("SELECT revision FROM store")[0][0])
+
+    def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
+        return f"{column} > {bind(cursor)}"
+
+    def among(self, column: str, ids: Sequence[int], bind: Parameters) -> str:
+        return f"{column} IN (SELECT value FROM json_each({bind(dumps(ids))}))"
+
+    def reached(self, field: Field, bind: Parameters) -> str:
+        if field.column != "context":
+            return f"coalesce('[' || {_RECORD_VALUES[field.column]} || ']', '[]')"
+        context = "s.context" if field.in_session else "m.context"
+
+        def reach_in(text: str | None) -> str:
+            return dumps(reach(json.loads(text or "{}"), field.keys))
+
+        in_python = f"apply({bind(apsw.pyobject(reach_in))}, {context})"
+        if any(dumps(key) != f'"{key}"' for key in field.keys):
+            return in_python
+        # SQLite follows a path through objects. Python takes over where a list is on the way.
+        steps = [f'."{key}"' for key in field.keys]
+        *prefixes, whole = (bind("$" + "".join(steps[:n])) for n in range(1, len(steps) + 1))
+        crosses_list = " OR ".join(f"json_type({context}, {p}) = 'array'" for p in prefixes)
+        return f"""coalesce('[' || ({context} -> {whole}) || ']',
+            iif({crosses_list or "FALSE"}, {in_python}, '[]'))"""
+
+    def passes(self, test: Test, bind: Parameters) -> str:
+        """SQLite extracts the values and `test` judges them, so its meaning exists once."""
+        return f"apply({bind(apsw.pyobject(_judge(test)))}, {self.reached(test.field, bind)})"
+
+    def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
+        distance = f"vec_distance_cosine(vec_int8({column}), vec_int8({bind(vector)}))"
+        return f"iif({column} IS NULL, 0.0, coalesce(1 - {distance}, 0.0))"
+
+    def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
+        any_term = " OR ".join(f'"{term}"' for term in terms)
+        # CROSS JOIN keeps the planner from running the keyword search once for each memory.
+        matches = f"keywords MATCH {bind(any_term)} AND m.id = keywords.rowid"
+        return "keywords CROSS JOIN memories m", matches, "-bm25(keywords)"
+
+    def corpus(self, terms: Sequence[str]) -> Corpus:
+        size, length = self.rows("SELECT total(active), total(length) FROM totals")[0]
+        sql = "SELECT count(*) FROM keywords WHERE keywords MATCH ?"
+        frequency = np.array([self.rows(sql, (f'"{term}"',))[0][0] for term in terms], float)
+        return Corpus(int(size), length / size if length else 1.0, frequency)
+
+    def active_count(self, collection: str) -> int:
+        sql = "SELECT total(active) FROM totals WHERE collection = ?"
+        return int(self.rows(sql, (collection,))[0][0])
+
+    def size_bytes(self) -> int:
+        return int(self._db.pragma("page_count") * self._db.pragma("page_size"))
+
+    def problems(self) -> list[str]:
+        return integrity.problems(self._db)
+
+    def rebuild(self) -> None:
+        integrity.rebuild(self._db)
+
+
+def _judge(test: Test) -> Callable[[str], bool]:
+    return lru_cache(maxsize=1024)(lambda reached: test.holds(json.loads(reached)))
