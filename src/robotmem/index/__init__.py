@@ -1,0 +1,1 @@
+"""The in-memory accelerator: derived from the store, and safe to throw away."""

@@ -1,0 +1,98 @@
+"""All that the index holds, and how a store's changes reach it."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.vectors import stack
+from robotmem.index.growing import Growing
+from robotmem.index.postings import Postings
+from robotmem.index.table import Table
+from robotmem.index.vectors import VectorIndex
+from robotmem.storage.sql.connection import Cursor
+from robotmem.storage.sql.feed import Changes, Entries
+from robotmem.storage.sql.reader import State
+
+
+class Contents:
+    """The active memories as of `cursor`. Applying a change twice does no harm."""
+
+    def __init__(self, state: State, expected: int) -> None:
+        self.state = state
+        self.cursor: Cursor | None = None
+        self.memories, self.sessions = Table(), Table()
+        self.postings = Postings()
+        self.vectors = VectorIndex(state.model.dimension, 4 * expected) if state.model else None
+        self.collections: dict[str, int] = {}
+        self.size = self.total_length = 0
+        self.lowest_confidence = 1.0
+
+        # By row. A retired row's `collection` is 0.
+        self.collection, self.length = Growing(np.int32), Growing(np.int32)
+        self.session, self.previous = Growing(np.int64), Growing(np.int64)
+        self.confidence, self.protected = Growing(np.float64), Growing(bool)
+        self.created_at, self.accessed_at = Growing(np.int64), Growing(np.int64)
+        # By memory id.
+        self.following = Growing(np.int64)
+        # Pairs of a memory id and the key of a further session that saw it.
+        self.sightings = Growing(np.int64, (2, 0))
+        self._append(
+            Entries([0], [False], [""], [0], [0], [1], [False], [0], [0], [""], [""], [None])
+        )
+        self.collection.view[0] = self.size = 0
+
+    @property
+    def is_mostly_retired(self) -> bool:
+        return len(self.memories) > 2 * self.size + 10_000
+
+    def put(self, entries: Entries) -> None:
+        self._retire(entries.id)
+        active = Entries._make(list(compress(column, entries.active)) for column in entries)
+        if active.id:
+            self._append(active)
+            self.memories.append(active.id)
+
+    def finish(self, changes: Changes, cursor: Cursor) -> None:
+        """Applies all of `changes` but the edited memories, which were `put` before."""
+        if changes.purged:
+            self._retire(changes.purged)
+        if changes.accessed:
+            ids, times = zip(*changes.accessed, strict=True)
+            np.maximum.at(self.accessed_at.view, self.memories.rows(ids), times)
+        if changes.sessions:
+            self.sessions.append(changes.sessions)
+        if changes.sightings:
+            self.sightings.extend(np.array(list(set(changes.sightings))).T)
+        self.cursor = cursor
+
+    def _append(self, new: Entries) -> None:
+        lengths = self.postings.extend(len(self.collection), new.text_terms, new.context_terms)
+        if self.vectors:
+            self.vectors.extend(stack(list(new.vector), self.vectors.dimension))
+        codes = self.collections
+        self.collection.extend([codes.setdefault(name, len(codes) + 1) for name in new.collection])
+        self.length.extend(lengths)
+        self.session.extend(new.session_key)
+        self.previous.extend(new.previous_id)
+        self.confidence.extend(new.confidence)
+        self.protected.extend(new.protected)
+        self.created_at.extend(new.created_at)
+        self.accessed_at.extend(new.accessed_at)
+        self.following.grow_to(max(new.id) + 1)
+        self.following.view[list(new.previous_id)] = new.id
+        self.size += len(new.id)
+        self.total_length += int(lengths.sum())
+        self.lowest_confidence = min(self.lowest_confidence, *new.confidence)
+
+    def _retire(self, ids: Sequence[int]) -> None:
+        rows: NDArray[Any] = self.memories.rows(ids)
+        rows = rows[rows > 0]
+        if len(rows):
+            self.memories.row_of.view[self.memories.ids.view[rows]] = 0
+            self.collection.view[rows] = 0
+            self.postings.retire(rows)
+            self.size -= len(rows)
+            self.total_length -= int(self.length.view[rows].sum())

@@ -1,0 +1,105 @@
+"""Searching the index."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.bm25 import term_weights
+from robotmem.core.evidence import Corpus, Evidence, Floats, Ids, Query
+from robotmem.core.filters import Exists, Field
+from robotmem.core.ranking import best_first
+from robotmem.core.selection import Selection
+from robotmem.core.space import smallest
+from robotmem.core.vectors import Vectors
+from robotmem.index import masks
+from robotmem.index.columns import Points
+from robotmem.index.contents import Contents
+from robotmem.storage.sql.feed import Feed
+
+
+class IndexFinder:
+    """A `Finder`. `feed` must read the snapshot that `contents` have caught up with."""
+
+    def __init__(self, contents: Contents, feed: Feed, selection: Selection) -> None:
+        self._contents = contents
+        self._feed = feed
+        self._selection = selection
+        self._ids = contents.memories.ids.view
+        self._mask = masks.selected(contents, feed, selection)
+
+    def count(self) -> int:
+        return int(np.count_nonzero(self._mask))
+
+    def newest(self, n: int) -> Ids:
+        rows = np.flatnonzero(self._mask)
+        ages = -self._contents.created_at.view.take(rows)
+        kept = smallest(ages, n, np.inf)
+        ids = self._ids.take(rows[kept])
+        return ids[np.lexsort((-ids, ages[kept]))[:n]]
+
+    def corpus(self, terms: Sequence[str]) -> Corpus:
+        size, length = self._contents.size, self._contents.total_length
+        frequency = np.array([self._contents.postings.frequency(term) for term in terms], float)
+        return Corpus(size, length / size if length else 1.0, frequency)
+
+    def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
+        corpus = self.corpus(terms)
+        penalties = self._contents.postings.penalties(
+            terms, term_weights(corpus).tolist(), corpus.mean_length, len(self._mask)
+        )
+        penalties *= self._mask
+        rows = smallest(penalties, n, -1e-30)
+        return self._best(rows, -penalties.take(rows), n)
+
+    def by_vector(self, vector: Vectors, n: int) -> Ids:
+        vectors = self._contents.vectors
+        if vectors is None:
+            rows = np.flatnonzero(self._mask)
+            return self._best(rows, np.zeros(len(rows)), n)
+        rows = vectors.candidates(vector, self._mask, n)
+        cosines = vectors.cosines(rows, vector)
+        kept = smallest(-cosines, n, np.inf)
+        return self._best(rows[kept], cosines[kept], n)
+
+    def neighbours(self, ids: Ids) -> Ids:
+        contents = self._contents
+        row_of = contents.memories.row_of.view
+        near = (contents.previous.view.take(row_of.take(ids)), contents.following.view.take(ids))
+        rows = row_of.take(np.concatenate(near))
+        return self._ids.take(rows[self._mask.take(rows)])
+
+    def evidence(self, ids: Ids, query: Query) -> Evidence:
+        contents = self._contents
+        rows = contents.memories.row_of.view.take(ids)
+        if query.vector is None or contents.vectors is None:
+            cosine = np.zeros(len(ids))
+        else:
+            cosine = contents.vectors.cosines(rows, query.vector)
+        return Evidence(
+            ids,
+            *contents.postings.counts(query.terms, rows),
+            contents.length.view.take(rows),
+            cosine,
+            masks.confidence(contents, self._selection, rows),
+            contents.session.view.take(rows),
+            contents.previous.view.take(rows),
+        )
+
+    def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
+        points = self._contents.memories.column(self._feed, field, Points, dimension).data.view
+        if self.count() > len(self._mask) // 2:
+            return self._ids * self._mask, points
+        rows = np.flatnonzero(self._mask)
+        return self._ids.take(rows), points.take(rows, 1)
+
+    def has_path(self, field: Field) -> bool:
+        having = replace(self._selection, filter=Exists(field))
+        return bool(masks.selected(self._contents, self._feed, having).any())
+
+    def _best(self, rows: NDArray[Any], scores: NDArray[Any], n: int) -> Ids:
+        ids = self._ids.take(rows)
+        confidence = masks.confidence(self._contents, self._selection, rows)
+        return ids[best_first(scores, confidence, ids)[:n]]

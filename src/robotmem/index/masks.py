@@ -1,0 +1,87 @@
+"""A `Selection` as one boolean for each row."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.evidence import Floats
+from robotmem.core.filters import AllOf, AnyOf, Exists, Filter, Not, Test, reads_session, tests_in
+from robotmem.core.selection import Selection
+from robotmem.index.columns import Mask, Presence, Values
+from robotmem.index.contents import Contents
+from robotmem.storage.sql.feed import Feed
+
+
+def selected(contents: Contents, feed: Feed, selection: Selection) -> Mask:
+    mask: Mask = contents.collection.view == contents.collections.get(selection.collection, -1)
+    if selection.session_key is not None:
+        mask &= _seen_in(contents, lambda keys: keys == selection.session_key)
+    if selection.seen_outside is not None:
+        mask &= _seen_in(contents, lambda keys: keys != selection.seen_outside)
+    if selection.since is not None:
+        mask &= contents.created_at.view >= selection.since
+    if selection.until is not None:
+        mask &= contents.created_at.view <= selection.until
+    if selection.filter is not None:
+        mask &= _passing(contents, feed, selection.filter)
+    if minimum := selection.min_confidence:
+        mask &= contents.confidence.view >= minimum
+        safe = selection.decay.safe_from(max(contents.lowest_confidence, minimum), minimum)
+        doubtful = np.flatnonzero(mask & (contents.accessed_at.view < safe))
+        mask[doubtful] = confidence(contents, selection, doubtful) >= minimum
+    return mask
+
+
+def confidence(contents: Contents, selection: Selection, rows: NDArray[Any]) -> Floats:
+    original: Floats = contents.confidence.view.take(rows)
+    if not selection.decay.rate:
+        return original
+    return selection.confidence(
+        contents.memories.ids.view.take(rows),
+        original,
+        contents.accessed_at.view.take(rows),
+        contents.protected.view.take(rows),
+    )
+
+
+def _seen_in(contents: Contents, is_wanted: Callable[[NDArray[Any]], Mask]) -> Mask:
+    seen = is_wanted(contents.session.view)
+    ids, session_keys = contents.sightings.view
+    seen[contents.memories.rows(ids[is_wanted(session_keys)])] = True
+    return seen
+
+
+def _passing(contents: Contents, feed: Feed, node: Filter) -> Mask:
+    verdicts = {test: _verdicts(contents, feed, test) for test in tests_in(node)}
+    if not reads_session(node):
+        return _combined(node, verdicts.__getitem__)
+
+    def in_sightings(rows: Any, session_keys: NDArray[Any]) -> Mask:
+        sessions = contents.sessions.rows(session_keys)
+        return _combined(node, lambda t: verdicts[t][sessions if t.field.in_session else rows])
+
+    mask = in_sightings(slice(None), contents.session.view)
+    ids, session_keys = contents.sightings.view
+    rows = contents.memories.rows(ids)
+    mask[rows[in_sightings(rows, session_keys)]] = True
+    return mask
+
+
+def _verdicts(contents: Contents, feed: Feed, test: Test) -> Mask:
+    table = contents.sessions if test.field.in_session else contents.memories
+    if isinstance(test, Exists):
+        return table.column(feed, test.field, Presence).data.view
+    return table.column(feed, test.field, Values).passing(test)
+
+
+def _combined(node: Filter, verdicts: Callable[[Test], Mask]) -> Any:
+    if isinstance(node, Not):
+        return ~_combined(node.part, verdicts)
+    if isinstance(node, AllOf | AnyOf):
+        join = np.bitwise_and if isinstance(node, AllOf) else np.bitwise_or
+        parts = [_combined(part, verdicts) for part in node.parts]
+        return reduce(join, parts) if parts else np.True_
+    return verdicts(node)

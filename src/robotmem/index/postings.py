@@ -1,0 +1,123 @@
+"""For each term, the rows that have it."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.bm25 import saturation
+from robotmem.index.growing import Growing
+
+_NONE = np.zeros(0, np.int64)
+_LOW_HALF = 0xFFFFFFFF
+
+
+class Postings:
+    """A posting is `row << 32 | kind`. Its kind stands for (count in text, in context, length).
+
+    There are few kinds, so a query works out BM25 for each and then only looks it up.
+    """
+
+    def __init__(self) -> None:
+        self._lists: dict[str, array[int]] = {}
+        self._kind_numbers = {0: 0}
+        self._kinds = Growing(np.int32, (3, 0))
+        self._kinds.grow_to(1)
+        self._dead = Growing(np.int64)
+        # By term: how many of the dead rows were looked for, and how many had the term.
+        self._dead_counts: dict[str, tuple[int, int]] = {}
+
+    def extend(self, first_row: int, texts: Sequence[str], contexts: Sequence[str]) -> NDArray[Any]:
+        """Adds one row for each text and context, and returns their lengths."""
+        size = len(texts)
+        split = [terms.split() for terms in (*texts, *contexts)]
+        sizes = np.fromiter(map(len, split), np.int64, 2 * size)
+        lengths: NDArray[Any] = sizes[:size] + sizes[size:]
+        numbers: dict[str, int] = defaultdict(count().__next__)
+        terms = np.array([numbers[term] for words in split for term in words], np.int64)
+        if not len(terms):
+            return lengths
+        owners = np.repeat(np.arange(2 * size), sizes)
+        pairs, which, totals = np.unique(
+            terms << 32 | owners % size, return_inverse=True, return_counts=True
+        )
+        in_text = np.bincount(which[: sizes[:size].sum()], minlength=len(pairs))
+        rows = pairs & _LOW_HALF
+        packed = (rows + first_row) << 32 | self._kinds_of(in_text, totals - in_text, lengths[rows])
+        edges = (8 * np.searchsorted(pairs, np.arange(len(numbers) + 1) << 32)).tolist()
+        raw = packed.tobytes()
+        for term, number in numbers.items():
+            self._append(term, raw[edges[number] : edges[number + 1]])
+        return lengths
+
+    def retire(self, rows: NDArray[Any]) -> None:
+        self._dead.extend(rows)
+
+    def frequency(self, term: str) -> int:
+        """How many live rows have `term`."""
+        total = len(self._lists.get(term, ()))
+        checked, dead = self._dead_counts.get(term, (0, 0))
+        if total and checked < len(self._dead):
+            dead += int(np.count_nonzero(self._lookup([term], self._dead.view[checked:])))
+            self._dead_counts[term] = (len(self._dead), dead)
+        return total - dead
+
+    def counts(self, terms: Sequence[str], rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """How often each row has each term: in its text, and in its context."""
+        kinds = self._lookup(terms, rows).T
+        return self._kinds.view[0].take(kinds), self._kinds.view[1].take(kinds)
+
+    def penalties(
+        self, terms: Sequence[str], weights: Sequence[float], mean_length: float, size: int
+    ) -> NDArray[np.float32]:
+        """Minus the BM25 score of every row."""
+        in_text, in_context, length = self._kinds.view
+        worth = saturation(in_text + in_context, length, mean_length).astype(np.float32)
+        total = np.zeros(size, np.float32)
+        for term, weight in zip(terms, weights, strict=True):
+            postings, table = self._of(term), worth * np.float32(-weight)
+            for start in range(0, len(postings), 1 << 14):
+                part = postings[start : start + (1 << 14)]
+                np.add.at(total, part >> 32, table.take(part & _LOW_HALF))
+        return total
+
+    def _lookup(self, terms: Sequence[str], rows: NDArray[Any]) -> NDArray[np.int64]:
+        """By term and row, the kind of the posting, or 0 where there is none."""
+        keys = rows.astype(np.int64) << 32
+        found = np.zeros((len(terms), len(rows)), np.int64)
+        for place, term in enumerate(terms):
+            if len(postings := self._of(term)):
+                postings.take(postings.searchsorted(keys), out=found[place], mode="clip")
+        found ^= keys
+        found[found > _LOW_HALF] = 0
+        return found
+
+    def _of(self, term: str) -> NDArray[np.int64]:
+        return np.frombuffer(self._lists[term], np.int64) if term in self._lists else _NONE
+
+    def _append(self, term: str, postings: bytes) -> None:
+        if term not in self._lists:
+            self._lists[term] = array("q", postings)
+            return
+        try:
+            self._lists[term].frombytes(postings)
+        except BufferError:  # The traceback of an interrupted search still holds a view of it.
+            self._lists[term] = self._lists[term] + array("q", postings)
+
+    def _kinds_of(self, *columns: NDArray[Any]) -> NDArray[np.int64]:
+        in_text, in_context, length = columns
+        keys, first, which = np.unique(
+            in_text << 42 | in_context << 21 | length, return_index=True, return_inverse=True
+        )
+        known = len(self._kind_numbers)
+        numbers = np.array(
+            [self._kind_numbers.setdefault(key, len(self._kind_numbers)) for key in keys.tolist()]
+        )
+        if len(self._kind_numbers) > known:
+            self._kinds.extend([column[first[numbers >= known]] for column in columns])
+        kinds: NDArray[np.int64] = numbers[which]
+        return kinds
