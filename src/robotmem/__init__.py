@@ -1,1 +1,76 @@
-"""Experience for robots and agents."""
+"""Experience for robots and agents: record what happened, and recall it later."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from robotmem.core.errors import (
+    EmbeddingError,
+    MissingExtraError,
+    NotFoundError,
+    RobotMemError,
+    RobotMemWarning,
+    StorageError,
+    ValidationError,
+)
+
+if TYPE_CHECKING:
+    from robotmem.api import (
+        configure,
+        default_memory,
+        end_session,
+        forget,
+        learn,
+        recall,
+        save_perception,
+        start_session,
+        update,
+        using,
+    )
+    from robotmem.embedding import Embedder, OnnxEmbedder, SentenceTransformerEmbedder
+    from robotmem.episode import Episode
+    from robotmem.memory import RobotMemory
+
+__all__ = [
+    "Embedder",
+    "EmbeddingError",
+    "Episode",
+    "MissingExtraError",
+    "NotFoundError",
+    "OnnxEmbedder",
+    "RobotMemError",
+    "RobotMemWarning",
+    "RobotMemory",
+    "SentenceTransformerEmbedder",
+    "StorageError",
+    "ValidationError",
+    "configure",
+    "default_memory",
+    "end_session",
+    "forget",
+    "learn",
+    "recall",
+    "save_perception",
+    "start_session",
+    "update",
+    "using",
+]
+
+_HOMES = {
+    "Embedder": "embedding",
+    "OnnxEmbedder": "embedding",
+    "SentenceTransformerEmbedder": "embedding",
+    "Episode": "episode",
+    "RobotMemory": "memory",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, so that the pytest plugin and `--help` do not pay for numpy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'robotmem' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"robotmem.{_HOMES.get(name, 'api')}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Each operation of `RobotMemory`, once."""

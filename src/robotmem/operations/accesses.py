@@ -1,0 +1,30 @@
+"""What recalls returned and when, kept here until a write can take it along."""
+
+from collections.abc import Mapping
+
+from robotmem.core.records import Memory
+
+
+class Accesses:
+    """Each step is one operation on a dict or set, so threads need no lock."""
+
+    def __init__(self) -> None:
+        self._times: dict[int, int] = {}
+        self.restored: set[int] = set()
+
+    def note(self, memory_id: int, now: int, was_decayed: bool) -> None:
+        self._times[memory_id] = now
+        if was_decayed:
+            self.restored.add(memory_id)
+
+    def latest(self, memory: Memory) -> int:
+        return max(memory.accessed_at, self._times.get(memory.id, memory.accessed_at))
+
+    def unsaved(self) -> dict[int, int]:
+        return self._times.copy()
+
+    def mark_saved(self, saved: Mapping[int, int]) -> None:
+        for memory_id, at in saved.items():
+            if self._times.get(memory_id) == at:
+                self._times.pop(memory_id, None)
+                self.restored.discard(memory_id)

@@ -1,0 +1,106 @@
+"""Looking at a store. None of this is an access."""
+
+from typing import Literal
+
+from robotmem.core import inputs, results
+from robotmem.core.history import creation
+from robotmem.core.payloads import decode_payload
+from robotmem.core.times import iso
+from robotmem.operations.runtime import Runtime, find_session, only_memory
+from robotmem.operations.views import Viewer, local_id, session_view
+from robotmem.storage.sql.reader import Reader
+
+
+def get(runtime: Runtime, memory_id: int) -> results.WholeMemory:
+    def read(reader: Reader) -> results.WholeMemory:
+        memory = only_memory(reader.memories([memory_id]), memory_id)
+        payload = reader.payload(memory_id)
+        return {
+            **Viewer(reader, runtime.accesses, reader.decay(memory.collection)).memory(memory),
+            "data": None if payload is None else decode_payload(payload),
+            "metadata": memory.metadata,
+            "has_embedding": reader.vector(memory_id) is not None,
+            "original_confidence": memory.version.confidence,
+            "updated_at": iso(memory.updated_at),
+            "accessed_at": iso(runtime.accesses.latest(memory)),
+        }
+
+    return runtime.store.read(read)
+
+
+def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
+    def read(reader: Reader) -> list[results.HistoryEntry]:
+        memory = only_memory(reader.memories([memory_id]), memory_id)
+        return [
+            {
+                "action": event.action,
+                "at": iso(event.at),
+                "content": event.version.content,
+                "context": event.version.context,
+                "category": event.version.category,
+                "tags": list(event.version.tags),
+                "confidence": event.version.confidence,
+                "reason": event.reason,
+                "merged_into": local_id(reader, event.merged_into),
+            }
+            for event in reader.events(memory_id) or [creation(memory)]
+        ]
+
+    return runtime.store.read(read)
+
+
+def get_session(runtime: Runtime, session_id: str) -> results.SessionView:
+    def read(reader: Reader) -> results.SessionView:
+        session = find_session(reader, session_id)
+        return session_view(session, sum(kind[-1] for kind in reader.survey.kinds_in(session)))
+
+    return runtime.store.read(read)
+
+
+def sessions(
+    runtime: Runtime, page: inputs.Page, status: Literal["open", "ended"] | None
+) -> list[results.SessionView]:
+    collection = page.collection or runtime.settings.collection
+    found = runtime.store.read(lambda r: r.survey.sessions(collection, status, page.n, page.offset))
+    return [session_view(*pair) for pair in found]
+
+
+def forgotten(runtime: Runtime, page: inputs.Page) -> list[results.MemoryView]:
+    collection = page.collection or runtime.settings.collection
+
+    def read(reader: Reader) -> list[results.MemoryView]:
+        viewer = Viewer(reader, runtime.accesses, reader.decay(collection))
+        ids = reader.survey.forgotten(collection, page.n, page.offset)
+        return [viewer.memory(memory) for memory in reader.memories(ids)]
+
+    return runtime.store.read(read)
+
+
+def collections(runtime: Runtime) -> list[results.CollectionView]:
+    return [
+        {"collection": name, "memories": memories, "sessions": session_count}
+        for name, memories, session_count in runtime.store.read(lambda r: r.survey.collections())
+    ]
+
+
+def stats(runtime: Runtime) -> results.Stats:
+    def read(reader: Reader) -> results.Stats:
+        counts, model = reader.survey.counts(), reader.state().model
+        return {
+            "db": runtime.store.name,
+            "format_version": runtime.store.format_version,
+            "size_bytes": reader.survey.size_bytes(),
+            "model": model.name if model else None,
+            "dimension": model.dimension if model else None,
+            "memories": counts["active"],
+            "by_type": {"fact": counts["fact"], "perception": counts["active"] - counts["fact"]},
+            "merged": counts["merged"],
+            "forgotten": counts["forgotten"],
+            "purged": counts["purged"],
+            "without_embedding": counts["without_embedding"],
+            "collections": len(reader.survey.collections()),
+            "sessions": counts["sessions"],
+            "open_sessions": counts["open_sessions"],
+        }
+
+    return runtime.store.read(read)

@@ -1,0 +1,85 @@
+"""`nearest` and `points`: memories by place alone, as arrays."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core import inputs, limits, results
+from robotmem.core.errors import ValidationError
+from robotmem.core.evidence import Floats, Ids
+from robotmem.core.filters import Field
+from robotmem.core.space import NO_ID, nearest_to_each
+from robotmem.index.follower import Finders
+from robotmem.operations.runtime import Runtime
+from robotmem.storage.sql.reader import Reader
+
+
+def nearest(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMemories:
+    if len(asked.targets) * asked.n > limits.NEAREST_RESULTS:
+        raise ValidationError(
+            f"n: expected at most {limits.NEAREST_RESULTS:,} results in all, "
+            f"found {asked.n:,} for each of {len(asked.targets):,} targets."
+        )
+
+    def find(reader: Reader, finders: Finders) -> results.NearestMemories:
+        ids, points = _located(runtime, reader, finders, asked, asked.targets.shape[1])
+        found, distances = nearest_to_each(ids, points, asked.targets, asked.n, asked.max_distance)
+        return {
+            "ids": found,
+            "distances": distances,
+            "values": _values(reader, asked.values, found),
+        }
+
+    return runtime.search(find)
+
+
+def points(runtime: Runtime, asked: inputs.Points) -> results.MemoryPoints:
+    def find(reader: Reader, finders: Finders) -> results.MemoryPoints:
+        ids, places = _located(runtime, reader, finders, asked, asked.dimension)
+        order = np.argsort(ids)
+        ids = ids[order]
+        return {"ids": ids, "points": places.T[order], "values": _values(reader, asked.values, ids)}
+
+    return runtime.search(find)
+
+
+def _located(
+    runtime: Runtime, reader: Reader, finders: Finders, asked: inputs.Located, dimension: int
+) -> tuple[Ids, Floats]:
+    ids, places = finders(runtime.selection(reader, asked)).points(asked.field, dimension)
+    kept = np.flatnonzero((ids > 0) & ~np.isnan(places[0]))
+    return ids.take(kept), places.take(kept, 1)
+
+
+def _values(reader: Reader, fields: Sequence[Field], ids: Ids) -> dict[str, NDArray[Any]]:
+    if not fields:
+        return {}
+    distinct, which = np.unique(ids, return_inverse=True)
+    keys = np.where(distinct == NO_ID, 0, distinct).tolist()
+    arrays = {}
+    for field in fields:
+        reached = json.loads(f"[{','.join(reader.feed.values(field, keys))}]")
+        values = [found[0] if len(found) == 1 else found or None for found in reached]
+        arrays[field.name] = _as_array(values)[which.reshape(ids.shape)]
+    return arrays
+
+
+def _as_array(values: list[Any]) -> NDArray[Any]:
+    """Floats with NaN for a gap if the values are numbers of one shape, else objects with None."""
+    present = [place for place, value in enumerate(values) if value is not None]
+    try:
+        numbers = np.array([values[place] for place in present])
+    except ValueError:  # Lists of several lengths.
+        numbers = np.array(None)
+    if numbers.dtype.kind in "bf" or (numbers.dtype.kind == "i" and _fit_floats(numbers)):
+        array = np.full((len(values), *numbers.shape[1:]), np.nan)
+        array[present] = numbers
+        return array
+    return np.fromiter(values, object, len(values))
+
+
+def _fit_floats(integers: NDArray[Any]) -> bool:
+    return bool((np.abs(integers) <= 2**53).all())

@@ -1,0 +1,176 @@
+"""`start_session`, `learn` and `save_perception`, alone or many in one transaction."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
+
+from robotmem.core import inputs, results
+from robotmem.core.annotation import annotate
+from robotmem.core.derived import Derived, derive
+from robotmem.core.documents import Document
+from robotmem.core.duplicates import Duplicate, find_duplicate
+from robotmem.core.errors import ValidationError
+from robotmem.core.history import next_event
+from robotmem.core.records import Memory, Session, Sighting, Version
+from robotmem.operations.changes import change
+from robotmem.operations.runtime import Runtime
+from robotmem.operations.views import inferred
+from robotmem.storage.sql.writer import Writer
+
+Entry: TypeAlias = inputs.Opening | inputs.Lesson | inputs.Perception
+
+
+class _Draft(NamedTuple):
+    version: Version
+    vector: bytes | None
+    at: int
+
+
+def record(runtime: Runtime, entries: Sequence[Entry], times: Sequence[int] = ()) -> list[Any]:
+    """Writes all of `entries` or none, each as of its instant in `times`, or else of now."""
+    times = times or [runtime.now()] * len(entries)
+    versions = {
+        place: _version_of(entry)
+        for place, entry in enumerate(entries)
+        if not isinstance(entry, inputs.Opening)
+    }
+    encoder, vectors = runtime.encode([version.content for version in versions.values()])
+    drafts = {
+        place: _Draft(version, vector, times[place])
+        for (place, version), vector in zip(versions.items(), vectors, strict=True)
+    }
+
+    def write(writer: Writer) -> list[Any]:
+        if encoder:
+            encoder.claim(writer)
+        outcomes: list[Any] = []
+        for place, entry in enumerate(entries):
+            if isinstance(entry, inputs.Opening):
+                outcomes.append(_open(runtime, writer, entry, times[place]))
+            elif isinstance(entry, inputs.Lesson):
+                outcomes.append(_learn(runtime, writer, entry, drafts[place]))
+            else:
+                outcomes.append(_perceive(runtime, writer, entry, drafts[place]))
+        return outcomes
+
+    return runtime.write(write)
+
+
+def labelled(content: str, context: Document, given: inputs.Labels, is_fact: bool) -> Version:
+    """What the caller did not say about a text is inferred. Only facts have a category."""
+    annotation = annotate(content, context)
+    return Version(
+        content,
+        context,
+        given.category or (annotation.category if is_fact else None),
+        annotation.tags if given.tags is None else given.tags,
+        annotation.confidence if given.confidence is None else given.confidence,
+    )
+
+
+def _version_of(entry: inputs.Lesson | inputs.Perception) -> Version:
+    if isinstance(entry, inputs.Lesson):
+        return labelled(entry.insight, entry.context, entry, is_fact=True)
+    return labelled(entry.description, entry.context, inputs.Labels(), is_fact=False)
+
+
+def _open(
+    runtime: Runtime, writer: Writer, opening: inputs.Opening, now: int
+) -> results.SessionStarted:
+    collection = opening.collection or runtime.settings.collection
+    writer.add_session(Session(opening.session_id, collection, opening.context, now))
+    return {
+        "session_id": opening.session_id,
+        "collection": collection,
+        "active_memories_count": writer.active_count(collection),
+    }
+
+
+def _placed(runtime: Runtime, writer: Writer, scope: inputs.Scope, draft: _Draft) -> Memory:
+    """The draft as a fact, at the next position of its session."""
+    if scope.session_id:
+        writer.lock(scope.session_id)
+    collection, session = runtime.scope(writer, scope)
+    if session and session.ending:
+        raise ValidationError(
+            f"session_id: expected an open session, found {session.id}, which has ended. "
+            "Start another."
+        )
+    return Memory(
+        uuid=str(uuid.uuid4()),
+        collection=collection,
+        perception_type=None,
+        version=draft.version,
+        metadata={},
+        session_id=scope.session_id,
+        position=writer.next_position(session) if session else 0,
+        created_at=draft.at,
+        updated_at=draft.at,
+        accessed_at=draft.at,
+    )
+
+
+def _perceive(
+    runtime: Runtime, writer: Writer, perception: inputs.Perception, draft: _Draft
+) -> results.PerceptionSaved:
+    memory = replace(
+        _placed(runtime, writer, perception, draft),
+        perception_type=perception.perception_type,
+        metadata=perception.metadata,
+    )
+    return {
+        "memory_id": writer.add_memory(memory, derive(memory), draft.vector, perception.data).id,
+        "perception_type": perception.perception_type,
+        "has_embedding": draft.vector is not None,
+    }
+
+
+def _learn(
+    runtime: Runtime, writer: Writer, lesson: inputs.Lesson, draft: _Draft
+) -> results.Learned:
+    memory = _placed(runtime, writer, lesson, draft)
+    derived = derive(memory)
+    if duplicate := find_duplicate(memory, draft.vector, rivals(writer, derived)):
+        return _sighted(writer, duplicate, memory, lesson)
+    return {
+        "status": "created",
+        "memory_id": writer.add_memory(memory, derived, draft.vector, None).id,
+        "auto_inferred": inferred(memory.version),
+        "has_embedding": draft.vector is not None,
+    }
+
+
+def rivals(writer: Writer, derived: Derived) -> list[tuple[Memory, bytes | None]]:
+    """Facts that may cover this one. No other writer can add to them until we commit."""
+    if derived.claim_key is None:
+        return []
+    writer.lock(f"claim {derived.claim_key}")
+    return writer.rivals(derived.claim_key, derived.cause_key)
+
+
+def _sighted(
+    writer: Writer, duplicate: Duplicate, again: Memory, given: inputs.Labels
+) -> results.Learned:
+    memory, now = duplicate.existing, again.created_at
+    writer.add_sighting(memory.id, Sighting(again.uuid, again.session_id, again.position, now))
+    writer.touch({memory.id: now})
+    # Labels that the caller chose are not dropped just because the lesson is known.
+    known = memory.version
+    version = replace(
+        known,
+        category=given.category or known.category,
+        tags=tuple(dict.fromkeys(known.tags + (given.tags or ()))),
+        confidence=max(known.confidence, given.confidence or 0.0),
+    )
+    if version != known:
+        change(writer, memory, next_event(memory, "updated", now, version=version))
+    return {
+        "status": "duplicate",
+        "memory_id": memory.id,
+        "existing_id": memory.id,
+        "method": duplicate.method,
+        "similarity": duplicate.similarity,
+        "auto_inferred": inferred(version),
+        "has_embedding": writer.vector(memory.id) is not None,
+    }

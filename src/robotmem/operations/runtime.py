@@ -1,0 +1,152 @@
+"""An open store, with the model, clock and index that its operations share."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from robotmem.core import inputs
+from robotmem.core.documents import refusal
+from robotmem.core.errors import NotFoundError, StorageError, ValidationError
+from robotmem.core.records import Memory, Session
+from robotmem.core.selection import Selection
+from robotmem.core.times import instant
+from robotmem.embedding import Embedder
+from robotmem.index.follower import Finders, Index
+from robotmem.operations.accesses import Accesses
+from robotmem.operations.backfill import Backfill
+from robotmem.operations.encoder import Encoder
+from robotmem.storage.contract import Result, Store
+from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sql.writer import Writer
+
+
+class Encoded(NamedTuple):
+    """`encoder` made `vectors`. Without a model both are empty of it: None, and a None each."""
+
+    encoder: Encoder | None
+    vectors: Sequence[bytes | None]
+
+
+class Runtime:
+    def __init__(
+        self,
+        store: Store,
+        embedder: Embedder | None,
+        settings: inputs.Settings,
+        clock: Callable[[], datetime],
+    ) -> None:
+        self.store = store
+        self.settings = settings
+        self.clock = clock
+        self.accesses = Accesses()
+        self.index = Index(store) if settings.index else None
+        self.encoder: Encoder | None = None
+        self.backfill: Backfill | None = None
+        if embedder is not None:
+            encoder = Encoder(embedder)
+            encoder.require_fit(store.read(Reader.state).model)
+            self.use(encoder)
+
+    def use(self, encoder: Encoder) -> None:
+        if self.backfill:
+            self.backfill.stop()
+        self.encoder, self.backfill = encoder, Backfill(self.store, encoder)
+
+    def now(self) -> int:
+        moment = self.clock()
+        if not isinstance(moment, datetime) or moment.utcoffset() is None:
+            raise refusal(("clock",), "a function that returns a datetime with a time zone", moment)
+        return instant(moment)
+
+    def encode(self, texts: Sequence[str]) -> Encoded:
+        encoder, backfill = self.encoder, self.backfill
+        if encoder and backfill and texts:
+            if vectors := encoder.encode_if_possible(texts):
+                backfill.model_worked()
+                return Encoded(encoder, vectors)
+            backfill.model_failed()
+        return Encoded(None, [None] * len(texts))
+
+    def fill_vectors(self) -> int:
+        """Gives a vector to every memory without one, if the model can be had."""
+        if not (self.store.writable and self.encoder and self.backfill):
+            return 0
+        missing = self.store.read(lambda reader: reader.without_vector(1))
+        if missing and self.encoder.encode_if_possible([missing[0][1]]):
+            return self.backfill.fill()
+        return 0
+
+    def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
+        unsaved = self.accesses.unsaved()
+
+        def with_accesses(writer: Writer) -> Result:
+            if unsaved:
+                writer.touch(unsaved)
+            return work(writer)
+
+        result = self.store.write(with_accesses, timeout)
+        self.accesses.mark_saved(unsaved)
+        return result
+
+    def save_accesses(self) -> None:
+        """Accesses may be lost, so this neither waits long nor fails."""
+        if self.accesses.unsaved():
+            with suppress(StorageError):
+                self.write(lambda writer: None, timeout=min(1.0, self.settings.timeout))
+
+    def search(self, work: Callable[[Reader, Finders], Result]) -> Result:
+        if self.index:
+            return self.index.read(work)
+        return self.store.read(lambda reader: work(reader, reader.finder))
+
+    def scope(self, reader: Reader, scope: inputs.Scope) -> tuple[str, Session | None]:
+        """The collection that a call works in, and its session if it names one."""
+        if scope.session_id is None:
+            return scope.collection or self.settings.collection, None
+        session = find_session(reader, scope.session_id)
+        if scope.collection not in (None, session.collection):
+            raise ValidationError(
+                f"collection: expected {session.collection!r}, which session {session.id} belongs "
+                f"to, found {scope.collection!r}. Leave it out."
+            )
+        return session.collection, session
+
+    def selection(self, reader: Reader, narrowing: inputs.Narrowing) -> Selection:
+        collection, session = self.scope(reader, narrowing)
+        return Selection(
+            collection,
+            narrowing.context_filter,
+            session.key if session else None,
+            narrowing.min_confidence,
+            narrowing.since,
+            narrowing.until,
+            reader.decay(collection),
+            self.accesses.restored,
+        )
+
+    def close(self) -> None:
+        if self.backfill:
+            self.backfill.stop()
+        if self.index:
+            self.index.close()
+        self.save_accesses()
+        self.store.close()
+
+
+def find_session(reader: Reader, session_id: str) -> Session:
+    if session := reader.session(session_id):
+        return session
+    raise NotFoundError(
+        f"session_id: expected an id that start_session returned, found {session_id!r}, "
+        "which this store does not have."
+    )
+
+
+def only_memory(found: Sequence[Memory], memory_id: int) -> Memory:
+    if found:
+        return found[0]
+    raise NotFoundError(
+        f"memory_id: expected the id of a memory, found {memory_id}, "
+        "which this store does not have."
+    )

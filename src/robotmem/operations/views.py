@@ -1,0 +1,76 @@
+"""Records as the dicts that callers get."""
+
+from typing import Any
+
+from robotmem.core import results
+from robotmem.core.decay import Decay
+from robotmem.core.records import Memory, Session, Version
+from robotmem.core.times import iso
+from robotmem.operations.accesses import Accesses
+from robotmem.storage.sql.reader import Reader
+
+
+class Viewer:
+    def __init__(self, reader: Reader, accesses: Accesses, decay: Decay) -> None:
+        self._reader = reader
+        self._accesses = accesses
+        self._decay = decay
+
+    def memory(self, memory: Memory) -> results.MemoryView:
+        version = memory.version
+        context = version.context
+        return {
+            "id": memory.id,
+            "uuid": memory.uuid,
+            "content": version.content,
+            "type": memory.type,
+            "perception_type": memory.perception_type,
+            "category": version.category,
+            "confidence": self._decay.of(version, self._accesses.latest(memory)),
+            "tags": list(version.tags),
+            "context": context,
+            "params": context.get("params", {}),
+            "spatial": context.get("spatial", {}),
+            "robot": context.get("robot", {}),
+            "task": context.get("task", {}),
+            "collection": memory.collection,
+            "session_id": memory.session_id,
+            "times_seen": memory.times_seen,
+            "status": memory.status,
+            "reason": memory.reason,
+            "merged_into": local_id(self._reader, memory.merged_into),
+            "created_at": iso(memory.created_at),
+        }
+
+    def recalled(self, memory: Memory, **scores: Any) -> results.RecalledMemory:
+        view: Any = self.memory(memory)
+        view.update({"_rrf_score": 1.0, "_similarity": None, "_explanation": None}, **scores)
+        recalled: results.RecalledMemory = view
+        return recalled
+
+
+def local_id(reader: Reader, uuid: str | None) -> int | None:
+    memory = reader.memory_by_uuid(uuid) if uuid else None
+    return memory.id if memory else None
+
+
+def inferred(version: Version) -> results.Inferred:
+    return {
+        "category": version.category,
+        "confidence": version.confidence,
+        "tags": list(version.tags),
+    }
+
+
+def session_view(session: Session, memory_count: int) -> results.SessionView:
+    ending = session.ending
+    return {
+        "session_id": session.id,
+        "collection": session.collection,
+        "context": session.context,
+        "status": "ended" if ending else "open",
+        "started_at": iso(session.started_at),
+        "ended_at": iso(ending.at) if ending else None,
+        "outcome_score": ending.outcome_score if ending else None,
+        "memory_count": memory_count,
+    }

@@ -1,0 +1,71 @@
+import itertools
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from robotmem import RobotMemory
+from tests.doubles import Clock, WordEmbedder
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+BACKENDS = ["sqlite"]
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_users_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROBOTMEM_DB", str(tmp_path / "default.db"))
+    monkeypatch.delenv("ROBOTMEM_MODEL", raising=False)
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture(params=BACKENDS)
+def new_db(request, tmp_path):
+    """Makes the address of a new, empty store. Tests that use it run on every backend."""
+    numbers = itertools.count()
+    return lambda: str(tmp_path / f"store-{next(numbers)}.db")
+
+
+@pytest.fixture
+def db(new_db):
+    return new_db()
+
+
+@pytest.fixture
+def open_memory(db, clock):
+    """Opens `db`, or another address, with a quick stand-in for the model unless told otherwise."""
+    opened = []
+
+    def open_(address=db, **options):
+        opened.append(
+            RobotMemory(address, **{"embedder": WordEmbedder(), "clock": clock} | options)
+        )
+        return opened[-1]
+
+    yield open_
+    for memory in opened:
+        memory.close()
+
+
+@pytest.fixture
+def memory(open_memory):
+    """A new store with the real model."""
+    return open_memory(embedder="default")
+
+
+def pytest_sessionfinish(session):
+    """CI installs every program and extra, so a skip there is a fault."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("ROBOTMEM_TESTS_MUST_ALL_RUN") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
