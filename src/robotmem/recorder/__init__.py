@@ -1,0 +1,5 @@
+"""Recording from a control loop, which cannot wait for a disk or a model."""
+
+from robotmem.recorder.calls import RecordedEpisode, Recorder
+
+__all__ = ["RecordedEpisode", "Recorder"]

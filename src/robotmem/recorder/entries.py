@@ -1,0 +1,77 @@
+"""A recorded call as bytes, so that the loop may go on changing its arrays and dicts.
+
+The bytes are a pickle that only this library reads. They never reach the store.
+"""
+
+import io
+import pickle
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robotmem.core import inputs
+from robotmem.operations import ending, recording
+from robotmem.operations.runtime import Runtime
+
+# Beyond this, copying costs more than checking does.
+_SMALL_BYTES = 1 << 20
+
+
+class Queued(NamedTuple):
+    kind: type[inputs.Input]
+    at: int
+    frozen: bytes
+
+
+def checked(entry: inputs.Input, at: int) -> Queued:
+    return Queued(type(entry), at, pickle.dumps(entry))
+
+
+def unchecked(kind: type[inputs.Input], at: int, **arguments: object) -> Queued:
+    """Leaves the check of small, plain arguments to the writer: it costs three times the copy."""
+    file = io.BytesIO()
+    try:
+        _PlainPickler(file).dump(arguments)
+    except (_NotPlain, RecursionError):
+        pass
+    else:
+        if file.tell() <= _SMALL_BYTES:
+            return Queued(kind, at, file.getvalue())
+    return checked(kind.parse(**arguments), at)
+
+
+def thawed(queued: Queued) -> Any:
+    entry = pickle.loads(queued.frozen)
+    return queued.kind.parse(**entry) if isinstance(entry, dict) else entry
+
+
+def write(runtime: Runtime, batch: Sequence[Queued]) -> None:
+    """One transaction: the end of a session by itself, or any number of other entries."""
+    entries = [thawed(queued) for queued in batch]
+    if batch[0].kind is inputs.Closing:
+        ending.end_session(runtime, entries[0], batch[0].at)
+    else:
+        recording.record(runtime, entries, [queued.at for queued in batch])
+
+
+class _NotPlain(Exception):
+    pass
+
+
+class _PlainPickler(pickle.Pickler):
+    """Takes built-in values and numpy's numbers. The writer may not have a user's classes."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is _numbers:
+            return NotImplemented
+        is_array = type(value) is np.ndarray
+        is_numeric = (is_array or isinstance(value, np.generic)) and value.dtype.kind in "biufc"
+        if not is_numeric or value.nbytes > _SMALL_BYTES:
+            raise _NotPlain
+        return _numbers, (value.tobytes(), value.dtype.str, value.shape if is_array else None)
+
+
+def _numbers(buffer: bytes, dtype: str, shape: tuple[int, ...] | None) -> Any:
+    numbers = np.frombuffer(buffer, dtype)
+    return numbers[0] if shape is None else numbers.reshape(shape)

@@ -1,0 +1,139 @@
+"""Writing batches from a process of their own.
+
+A writing thread and the loop would share the interpreter lock. The loop would wake late, and a
+loop that never sleeps would make the thread wait 5 ms for each SQL statement.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+
+from robotmem.core import inputs
+from robotmem.core.errors import RobotMemError, RobotMemWarning
+from robotmem.core.times import system_clock
+from robotmem.embedding import OnnxEmbedder
+from robotmem.operations.runtime import Runtime
+from robotmem.recorder import entries
+from robotmem.recorder.entries import Queued
+from robotmem.storage import IN_MEMORY, open_store
+from robotmem.storage.contract import Access
+
+_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+
+
+class BatchWriter:
+    """Writes through the process where it can, and else in the calling thread."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._encoder = runtime.encoder
+        self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._gave_up = False
+
+    def write(self, batch: Sequence[Queued], caller_waits: bool) -> None:
+        """A caller that waits runs no loop, so no process is started for it."""
+        if self._encoder is not self._runtime.encoder:
+            self.close()
+            self._encoder = self._runtime.encoder
+        if not (self._child or caller_waits or self._gave_up) and self._can_be_shared():
+            try:
+                self._start()
+            except (EOFError, OSError):
+                self._give_up("could not be started")
+        if self._child:
+            try:
+                return _ask(self._child[1], batch)
+            except (EOFError, OSError):
+                self._give_up(f"was killed, and its last {len(batch)} entries may be stored twice")
+                if self._has_a_session_of(batch):
+                    return None
+        return entries.write(self._runtime, batch)
+
+    def close(self) -> None:
+        if self._child:
+            (process, connection), self._child = self._child, None
+            # A fork may hold our end too, so closing it is not enough.
+            with connection, suppress(OSError):
+                connection.send(None)
+            process.wait()
+
+    def _can_be_shared(self) -> bool:
+        """Any other model is an object of this process, and may be too large to load twice."""
+        return (
+            os.name == "posix"
+            and bool(sys.executable)
+            and not getattr(sys, "frozen", False)
+            and self._runtime.store.address != IN_MEMORY
+            and (self._encoder is None or type(self._encoder.embedder) is OnnxEmbedder)
+        )
+
+    def _start(self) -> None:
+        ours, theirs = Pipe()
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,  # Ctrl-C is for the loop. What it recorded is still due.
+            )
+        self._child = process, ours
+        runtime, embedder = self._runtime, self._encoder and self._encoder.embedder
+        try:
+            _ask(ours, (runtime.store.address, embedder, runtime.settings))
+        except RobotMemError:
+            self.close()
+            raise
+
+    def _give_up(self, what_happened: str) -> None:
+        self.close()
+        self._gave_up = True
+        warnings.warn(
+            f"The recorder's writing process {what_happened}. A thread writes from now on.",
+            RobotMemWarning,
+            stacklevel=1,
+        )
+
+    def _has_a_session_of(self, batch: Sequence[Queued]) -> bool:
+        """If so the batch was committed, and a second try would fail for ever."""
+        ids = [entries.thawed(item).session_id for item in batch if item.kind is inputs.Opening]
+        return self._runtime.store.read(lambda reader: any(map(reader.session, ids)))
+
+
+def _ask(connection: Connection, request: object) -> None:
+    connection.send(request)
+    if error := connection.recv():
+        raise error
+
+
+def serve() -> None:
+    """The process. It answers each request with None or an error, and ends with its parent."""
+    # A service manager signals all processes at once, and the parent may still flush.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    with Connection(sys.stdin.fileno()) as parent, suppress(EOFError, ConnectionError):
+        address, embedder, settings = parent.recv()
+        try:
+            store = open_store(address, Access(False, settings.durable, settings.timeout))
+            unindexed = settings.model_copy(update={"index": False})
+            runtime = Runtime(store, embedder, unindexed, system_clock)
+        except RobotMemError as error:
+            parent.send(error)
+            return
+        try:
+            parent.send(None)
+            while batch := parent.recv():
+                parent.send(_error_of_writing(runtime, batch))
+        finally:
+            runtime.close()
+
+
+def _error_of_writing(runtime: Runtime, batch: Sequence[Queued]) -> RobotMemError | None:
+    try:
+        entries.write(runtime, batch)
+    except RobotMemError as error:
+        return error
+    return None
