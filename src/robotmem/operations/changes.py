@@ -1,4 +1,8 @@
-"""Changing a stored memory, always through an event in its history."""
+"""Changing a stored memory, always through an event in its history.
+
+A memory is merged in two ways. Consolidation lets a keeper stand for it while the keeper covers
+it. A twin is the same lesson learned in another store: it shares its keeper's fate for good.
+"""
 
 from robotmem.core.derived import covers, derive
 from robotmem.core.history import applied, creation, next_event
@@ -14,32 +18,78 @@ def change(writer: Writer, memory: Memory, event: Event) -> Memory:
     return changed
 
 
-def release(writer: Writer, keeper_uuid: str) -> None:
-    """Brings back the memories that were merged into a keeper."""
-    for memory in writer.merged_into(keeper_uuid):
-        _unmerge(writer, memory)
+def is_twin(memory: Memory) -> bool:
+    return memory.status == "merged" and memory.reason is not None
 
 
-def release_if_uncovered(writer: Writer, memory: Memory) -> None:
-    """Brings back a merged memory whose keeper no longer stands for it."""
+def standing_for(writer: Writer, memory: Memory) -> Memory:
+    """The memory that a twin has become, locked. Any other memory stands for itself."""
     seen = {memory.uuid}
-    link = memory
-    while link.merged_into:
-        keeper = writer.memory_by_uuid(link.merged_into)
-        if keeper is None and not writer.is_purged(link.merged_into):
-            return  # It is yet to arrive from another store.
-        if not keeper or keeper.status == "forgotten" or keeper.uuid in seen:
-            break
-        if not covers(keeper, link):
-            break
+    while is_twin(memory) and (keeper := _keeper(writer, memory)) and keeper.uuid not in seen:
         seen.add(keeper.uuid)
-        link = keeper
-    else:
+        memory = keeper
+    return memory
+
+
+def release(writer: Writer, keeper_uuid: str) -> None:
+    """Brings back what was consolidated into a keeper. If that was purged, so are its twins."""
+    for memory in _merged_into(writer, keeper_uuid):
+        if not is_twin(memory):
+            _unmerge(writer, memory)
+            continue
+        if writer.is_purged(keeper_uuid):
+            writer.purge(memory.uuid)
+        release(writer, memory.uuid)
+
+
+def settle(writer: Writer, uuid: str) -> None:
+    """After news from another store: undoes the merges round a memory that no longer hold."""
+    seen: set[str] = set()
+    waiting = [uuid]
+    while waiting:
+        seen.add(uuid := waiting.pop())
+        if memory := writer.memory_by_uuid(uuid):
+            _settle_link(writer, memory)
+        waiting += [m.uuid for m in _merged_into(writer, uuid) if m.uuid not in seen]
+
+
+def _settle_link(writer: Writer, memory: Memory) -> None:
+    if memory.merged_into is None:
         return
-    _unmerge(writer, link)
+    keeper = _keeper(writer, memory)
+    if keeper is None:
+        # Unless it was purged, it is yet to arrive.
+        if writer.is_purged(memory.merged_into):
+            release(writer, memory.merged_into)
+    elif _leads_back(writer, memory, keeper):
+        _unmerge(writer, memory)
+    elif not is_twin(memory):
+        keeper = standing_for(writer, keeper)
+        if keeper.status == "forgotten" or not covers(keeper, memory):
+            _unmerge(writer, memory)
+
+
+def _leads_back(writer: Writer, memory: Memory, keeper: Memory | None) -> bool:
+    """Two stores may each have merged one memory into the other."""
+    seen: set[str] = set()
+    while keeper and keeper.uuid not in seen:
+        seen.add(keeper.uuid)
+        keeper = _keeper(writer, keeper)
+    return memory.uuid in seen
+
+
+def _keeper(writer: Writer, memory: Memory) -> Memory | None:
+    if memory.merged_into is None:
+        return None
+    writer.lock(memory.merged_into)
+    return writer.memory_by_uuid(memory.merged_into)
+
+
+def _merged_into(writer: Writer, keeper_uuid: str) -> list[Memory]:
+    ids = [memory.id for memory in writer.merged_into(keeper_uuid)]
+    locked = writer.locked_memories(ids) if ids else []
+    return [memory for memory in locked if memory.merged_into == keeper_uuid]
 
 
 def _unmerge(writer: Writer, memory: Memory) -> None:
-    for current in writer.locked_memories([memory.id]):
-        if current.status == "merged":
-            change(writer, current, next_event(current, "unmerged", None))
+    change(writer, memory, next_event(memory, "unmerged", None))

@@ -11,7 +11,7 @@ from robotmem.core.documents import canonical
 from robotmem.core.duplicates import find_duplicate
 from robotmem.core.history import creation, next_event, replayed
 from robotmem.core.records import Dossier, Ending, Item, Memory, Session, Sighting
-from robotmem.operations.changes import change, release, release_if_uncovered
+from robotmem.operations.changes import change, release, settle
 from robotmem.operations.encoder import settle_model
 from robotmem.operations.recording import rivals
 from robotmem.operations.runtime import Runtime
@@ -100,8 +100,7 @@ class _Merger:
         elif memory is not local or any(sighted):
             self._tally["memories_changed"] += 1
         if memory is not local:
-            for merged in [memory, *writer.merged_into(uuid)]:
-                release_if_uncovered(writer, merged)
+            settle(writer, uuid)
 
     def _add(self, incoming: Dossier) -> Memory:
         writer, memory = self._writer, incoming.memory

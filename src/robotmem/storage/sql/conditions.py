@@ -8,6 +8,8 @@ from robotmem.core.times import DAY
 from robotmem.storage.sql.connection import Connection, Parameters
 
 PROTECTED = f"coalesce(m.category IN {PROTECTED_CATEGORIES}, FALSE)"
+# Only a forgotten memory has a reason, and a twin, whose keeper takes its place in every session.
+REPLAYED = "m.reason IS NULL"
 
 
 def selected(
@@ -45,19 +47,19 @@ def seen_outside(session_key: str) -> str:
 
 
 def confidence(db: Connection, selection: Selection, bind: Parameters) -> str:
-    current = decayed(selection.decay, bind)
+    current = decayed(db, selection.decay, bind)
     if not selection.restored:
         return current
     restored = db.among("m.id", tuple(selection.restored), bind)
     return f"CASE WHEN {restored} THEN m.confidence ELSE {current} END"
 
 
-def decayed(decay: Decay, bind: Parameters) -> str:
+def decayed(db: Connection, decay: Decay, bind: Parameters) -> str:
     """`Decay.apply` in SQL."""
     if not decay.rate:
         return "m.confidence"
     as_of = bind(decay.as_of)
-    faded = f"m.confidence * power({bind(1.0 - decay.rate)}, ({as_of} - m.accessed_at) / {DAY})"
+    faded = db.faded("m.confidence", 1.0 - decay.rate, f"(({as_of} - m.accessed_at) / {DAY})", bind)
     return f"""CASE
         WHEN {as_of} - m.accessed_at < {DAY} THEN m.confidence
         WHEN NOT {PROTECTED} THEN {faded}

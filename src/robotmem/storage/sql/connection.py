@@ -29,11 +29,20 @@ class Connection(Protocol):
     def lock(self, name: str) -> None:
         """Makes other writers that lock `name` wait until this transaction ends."""
 
+    def lock_store(self) -> None:
+        """Waits for all other writers, and keeps them out until this transaction ends."""
+
+    def held_by_others(self, memory_ids: Sequence[int]) -> set[int]:
+        """The memories that other writers are changing. The rest are ours to change at once."""
+
     def revision(self) -> int:
         """The stamp for the rows that this transaction changes."""
 
     def cursor(self) -> Cursor:
         """Now, for `after`."""
+
+    def lineage(self) -> str:
+        """Changes when the store may have gone back in time, which makes cursors meaningless."""
 
     def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
         """SQL: the stamp in `column` was not yet visible at `cursor`."""
@@ -46,6 +55,9 @@ class Connection(Protocol):
 
     def passes(self, test: Test, bind: Parameters) -> str:
         """SQL: true or false, never null."""
+
+    def faded(self, confidence: str, factor: float, days: str, bind: Parameters) -> str:
+        """SQL: `confidence` times `factor` to the power of `days`, or 0 if that is too small."""
 
     def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
         """SQL: the cosine, or 0 for a missing or zero vector."""

@@ -44,7 +44,7 @@ class SqlFinder:
         bind = Parameters()
         entries = conditions.entries(bind(self._selection.session_key))
         rest = replace(self._selection, session_key=None, min_confidence=0.0)
-        shown = conditions.selected(self._db, rest, bind, "m.status <> 'forgotten'")
+        shown = conditions.selected(self._db, rest, bind, conditions.REPLAYED)
         return self._ids(
             f"""SELECT m.id
             FROM (SELECT id, min(position) AS position FROM ({entries}) AS e GROUP BY id) AS seen

@@ -32,6 +32,7 @@ class State(NamedTuple):
     model: Model | None
     # Rises whenever all vectors change at once.
     generation: int
+    lineage: str
 
 
 class Reader:
@@ -44,7 +45,8 @@ class Reader:
         uuid, model, dimension, generation = self._db.rows(
             "SELECT uuid, model, dimension, generation FROM store"
         )[0]
-        return State(uuid, None if model is None else Model(model, dimension), generation)
+        stored = None if model is None else Model(model, dimension)
+        return State(uuid, stored, generation, self._db.lineage())
 
     def cursor(self) -> Cursor:
         return self._db.cursor()
@@ -63,6 +65,12 @@ class Reader:
         rows = self._db.rows("SELECT as_of, rate FROM decays WHERE collection = ?", (collection,))
         return Decay(*rows[0]) if rows else Decay()
 
+    def latest_decay(self, collection: str) -> Decay:
+        """That of the session that ended last. The collection must have an ended session."""
+        sql = """SELECT ended_at, decay_rate FROM sessions
+            WHERE collection = ? AND ended_at IS NOT NULL ORDER BY 1 DESC, 2 DESC LIMIT 1"""
+        return Decay(*self._db.rows(sql, (collection,))[0])
+
     def count_lowered(self, collection: str, before: Decay, after: Decay) -> int:
         """How many active memories are less confident under `after` than under `before`."""
         spans = [(0, DAY - 1)]
@@ -75,12 +83,13 @@ class Reader:
         total = 0
         for start, end in spans:
             bind = Parameters()
+            new, old = (conditions.decayed(self._db, decay, bind) for decay in (after, before))
             total += self._db.rows(
                 f"""SELECT count(*) FROM memories m
                 WHERE m.status = 'active' AND m.confidence > 0 AND m.collection = {bind(collection)}
                 AND m.accessed_at % {DAY} BETWEEN {bind(start)} AND {bind(end)}
                 AND m.accessed_at <= {bind(after.as_of - DAY)}
-                AND {conditions.decayed(after, bind)} < {conditions.decayed(before, bind)}""",
+                AND {new} < {old}""",
                 bind,
             )[0][0]
         return total

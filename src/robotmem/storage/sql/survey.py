@@ -5,14 +5,14 @@ from typing import Any
 
 from robotmem.core.derived import Derived
 from robotmem.core.records import Session
-from robotmem.storage.sql.conditions import entries
+from robotmem.storage.sql.conditions import REPLAYED, entries
 from robotmem.storage.sql.connection import Connection, Parameters
 from robotmem.storage.sql.rows import SESSION_COLUMNS, session_from
 
 
 def _shown_in(session_key: str) -> str:
     return f"""(SELECT DISTINCT id FROM ({entries(session_key)}) AS e) AS seen CROSS JOIN memories m
-        WHERE m.id = seen.id AND m.status <> 'forgotten'"""
+        WHERE m.id = seen.id AND {REPLAYED}"""
 
 
 class Survey:
@@ -105,7 +105,8 @@ class Survey:
     def with_lost_keeper(self) -> list[int]:
         return self._ids(
             """WHERE m.status = 'merged' AND NOT EXISTS (
-                SELECT 1 FROM memories WHERE uuid = m.merged_into AND status <> 'forgotten')"""
+                SELECT 1 FROM memories WHERE uuid = m.merged_into
+                AND (status <> 'forgotten' OR m.reason IS NOT NULL))"""
         )
 
     def with_payload(self, ids: Sequence[int]) -> list[int]:

@@ -1,12 +1,13 @@
 """Changing records. The rules for when to are in `operations`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from robotmem.core.decay import Decay
 from robotmem.core.derived import Derived
 from robotmem.core.documents import dumps
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting
+from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.rows import VERSION_COLUMNS, version_row
 
@@ -15,6 +16,14 @@ _SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
 
 class Writer(Reader):
     """A row's `revision` moves with every change, its `edition` with all but accesses."""
+
+    def __init__(self, db: Connection) -> None:
+        super().__init__(db)
+        # By session key: the positions that are reserved and not used yet, and how many were.
+        self._positions: dict[int, tuple[Iterator[int], int]] = {}
+
+    def revision(self) -> int:
+        return self._db.revision()
 
     def lock(self, name: str) -> None:
         """Call it before reading what a write depends on. Some backends run writers at once."""
@@ -25,6 +34,24 @@ class Writer(Reader):
         for memory in self.memories(sorted(ids)):
             self.lock(memory.uuid)
         return self.memories(ids)
+
+    def rivals(self, claim_key: int, cause_key: int) -> list[tuple[Memory, bytes | None]]:
+        """No other writer can forget, rewrite or purge them until this transaction ends."""
+        locked: set[str] = set()
+        while True:
+            found = super().rivals(claim_key, cause_key)
+            fresh = [memory.uuid for memory, _ in found if memory.uuid not in locked]
+            if not fresh:
+                return found
+            for uuid in fresh:
+                self.lock(uuid)
+            locked.update(fresh)
+
+    def claim_groups(self, session: Session) -> Iterator[tuple[list[int], set[int]]]:
+        """No other session can see these facts until this transaction ends."""
+        if ids := [i for group, _ in super().claim_groups(session) for i in group]:
+            self.locked_memories(ids)
+            yield from super().claim_groups(session)
 
     def add_session(self, session: Session) -> Session:
         rows = self._db.rows(
@@ -62,8 +89,15 @@ class Writer(Reader):
         )
 
     def next_position(self, session: Session) -> int:
-        sql = "UPDATE sessions SET entries = entries + 1 WHERE key = ? RETURNING entries"
-        return int(self._db.rows(sql, (session.key,))[0][0])
+        """A batch reserves ever more at a time: PostgreSQL slows with each rewrite of one row."""
+        spare, count = self._positions.get(session.key, (iter(()), 0))
+        if position := next(spare, 0):
+            return position
+        count += count // 4 + 1
+        sql = "UPDATE sessions SET entries = entries + ? WHERE key = ? RETURNING entries"
+        last = int(self._db.rows(sql, (count, session.key))[0][0])
+        self._positions[session.key] = iter(range(last - count + 2, last + 1)), count
+        return last - count + 1
 
     def reserve_position(self, session_id: str, position: int) -> None:
         sql = "UPDATE sessions SET entries = ?1 WHERE id = ?2 AND entries < ?1"
@@ -176,6 +210,18 @@ class Writer(Reader):
             ((at, revision, memory_id) for memory_id, at in sorted(accesses.items())),
         )
 
+    def save_accesses(self, accesses: Mapping[int, int]) -> dict[int, int]:
+        """`touch` that waits for nobody, and returns those that it dealt with.
+
+        Many robots read the same memories, so call it last: it then holds them only briefly.
+        """
+        if not accesses:
+            return {}
+        held = self._db.held_by_others(list(accesses))
+        free = {memory_id: at for memory_id, at in accesses.items() if memory_id not in held}
+        self.touch(free)
+        return free
+
     def purge(self, uuid: str) -> None:
         """Deletes the memory, if it is here, and all that refers to it."""
         deleted = self._db.rows("DELETE FROM memories WHERE uuid = ? RETURNING id", (uuid,))
@@ -191,6 +237,8 @@ class Writer(Reader):
 
     def stage_model(self, model: Model) -> None:
         """Keeps what an interrupted change to the same model staged, and nothing else."""
+        # Else a writer could save a vector of the old model, or change a text as it is staged.
+        self._db.lock_store()
         name = f"{model.dimension} {model.name}"
         if self._db.rows("SELECT staged_model FROM store")[0][0] != name:
             self._db.rows("DELETE FROM staged_vectors")
@@ -215,4 +263,5 @@ class Writer(Reader):
         self.set_model(model)
 
     def rebuild_backend_indexes(self) -> None:
+        self._db.lock_store()
         self._db.rebuild()

@@ -47,6 +47,12 @@ class SqliteConnection:
     def lock(self, name: str) -> None:
         """A writer holds the whole file already."""
 
+    def lock_store(self) -> None:
+        """A writer holds the whole file already."""
+
+    def held_by_others(self, memory_ids: Sequence[int]) -> set[int]:
+        return set()
+
     def revision(self) -> int:
         if self._revision is None:
             sql = "UPDATE store SET revision = revision + 1 RETURNING revision"
@@ -55,6 +61,10 @@ class SqliteConnection:
 
     def cursor(self) -> Cursor:
         return int(self.rows("SELECT revision FROM store")[0][0])
+
+    def lineage(self) -> str:
+        """An open file never goes back."""
+        return ""
 
     def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
         return f"{column} > {bind(cursor)}"
@@ -83,6 +93,9 @@ class SqliteConnection:
     def passes(self, test: Test, bind: Parameters) -> str:
         """SQLite extracts the values and `test` judges them, so its meaning exists once."""
         return f"apply({bind(apsw.pyobject(_judge(test)))}, {self.reached(test.field, bind)})"
+
+    def faded(self, confidence: str, factor: float, days: str, bind: Parameters) -> str:
+        return f"{confidence} * power({bind(factor)}, {days})"
 
     def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
         distance = f"vec_distance_cosine(vec_int8({column}), vec_int8({bind(vector)}))"

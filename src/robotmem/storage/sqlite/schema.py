@@ -148,6 +148,12 @@ CREATE TABLE purged (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX purged_by_revision ON purged (revision);
 
+CREATE TABLE syncs (
+    token TEXT PRIMARY KEY,
+    cursor TEXT NOT NULL,
+    revision INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE totals (
     collection TEXT PRIMARY KEY,
     active INTEGER NOT NULL,
