@@ -32,3 +32,7 @@ class WordEmbedder:
                 seed = zlib.crc32(f"{self.name} {word}".encode())
                 vector += np.random.default_rng(seed).standard_normal(self.dimension)
         return vectors
+
+
+def ids(recalled):
+    return [memory["id"] for memory in recalled["memories"]]

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from robotmem.embedding import Embedder, OnnxEmbedder, SentenceTransformerEmbedder
     from robotmem.episode import Episode
     from robotmem.memory import RobotMemory
+    from robotmem.recorder import Recorder
 
 __all__ = [
     "Embedder",
@@ -37,6 +38,7 @@ __all__ = [
     "MissingExtraError",
     "NotFoundError",
     "OnnxEmbedder",
+    "Recorder",
     "RobotMemError",
     "RobotMemWarning",
     "RobotMemory",
@@ -60,6 +62,7 @@ _HOMES = {
     "OnnxEmbedder": "embedding",
     "SentenceTransformerEmbedder": "embedding",
     "Episode": "episode",
+    "Recorder": "recorder",
     "RobotMemory": "memory",
 }
 

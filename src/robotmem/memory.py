@@ -30,6 +30,7 @@ from robotmem.operations import (
 )
 from robotmem.operations.progress import Progress, silent
 from robotmem.operations.runtime import Runtime
+from robotmem.recorder import Recorder
 from robotmem.storage import IN_MEMORY, open_store
 from robotmem.storage.contract import Access
 
@@ -104,7 +105,8 @@ class RobotMemory:
         return self._runtime.settings.collection
 
     def close(self) -> None:
-        """Saves the latest accesses and lets go of the store. Every write is on disk already."""
+        """Saves what recorders hold and the latest accesses, and lets go of the store."""
+        self._runtime.drain()
         self._close()
 
     def wait_until_ready(self) -> None:
@@ -237,6 +239,7 @@ class RobotMemory:
     ) -> results.SessionEnded:
         """Ends an episode: consolidates it, applies decay, and returns related past memories."""
         closing = inputs.Closing.parse(session_id=session_id, outcome_score=outcome_score)
+        self._runtime.drain()
         return ending.end_session(self._runtime, closing)
 
     # More ways to record and to find
@@ -244,6 +247,10 @@ class RobotMemory:
     def session(self, context: DocumentLike = None, *, collection: str | None = None) -> Episode:
         """Begins an episode that ends with the `with` block."""
         return Episode(self, self.start_session(context, collection=collection))
+
+    def recorder(self, capacity: int = 10_000) -> Recorder:
+        """Records through a queue of at most `capacity` entries, so that a loop does not wait."""
+        return Recorder(self, self._runtime, capacity)
 
     def learn_many(self, items: Iterable[Mapping[str, Any]]) -> list[results.Learned]:
         """`learn(**item)` for each item, in one transaction: all are kept or none."""
@@ -368,10 +375,12 @@ class RobotMemory:
 
     def backup(self, path: PathLike) -> results.BackedUp:
         """Writes a consistent copy, which is itself a store, while others go on writing."""
+        self._runtime.drain()
         return transfer.backup(self._runtime, _file(path))
 
     def export(self, path: PathLike, *, progress: Progress = silent) -> results.Exported:
         """Writes everything in every collection as JSON Lines."""
+        self._runtime.drain()
         return transfer.export(self._runtime, _file(path), progress)
 
     def import_(self, path: PathLike, *, progress: Progress = silent) -> results.Imported:

@@ -151,8 +151,9 @@ def _parse_clauses(clauses: Document, path: Path, depth: int) -> Filter:
     for key, value in clauses.items():
         here = (*path, key)
         if key in ("$and", "$or"):
-            if not (isinstance(value, list) and value and all(type(v) is dict for v in value)):
-                raise refusal(here, "a list of one or more filters", value)
+            filters = isinstance(value, list) and all(type(v) is dict and v for v in value)
+            if not (filters and value):
+                raise refusal(here, "a list of one or more filters, none of them empty", value)
             inner = tuple(_parse_clauses(v, (*here, i), depth + 1) for i, v in enumerate(value))
             parts.append(AllOf(inner) if key == "$and" else AnyOf(inner))
             continue

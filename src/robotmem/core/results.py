@@ -232,6 +232,11 @@ class Imported(TypedDict):
     memories_purged: int
 
 
+class Synced(TypedDict):
+    sent: Imported
+    received: Imported
+
+
 class PurgedMemories(TypedDict):
     status: Literal["purged"]
     count: int

@@ -77,11 +77,11 @@ def _verdicts(contents: Contents, feed: Feed, test: Test) -> Mask:
     return table.column(feed, test.field, Values).passing(test)
 
 
-def _combined(node: Filter, verdicts: Callable[[Test], Mask]) -> Any:
+def _combined(node: Filter, verdicts: Callable[[Test], Mask]) -> Mask:
     if isinstance(node, Not):
         return ~_combined(node.part, verdicts)
     if isinstance(node, AllOf | AnyOf):
         join = np.bitwise_and if isinstance(node, AllOf) else np.bitwise_or
-        parts = [_combined(part, verdicts) for part in node.parts]
-        return reduce(join, parts) if parts else np.True_
+        joined: Mask = reduce(join, [_combined(part, verdicts) for part in node.parts])
+        return joined
     return verdicts(node)

@@ -1,9 +1,9 @@
 """An open store, with the model, clock and index that its operations share."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from robotmem.core import inputs
 from robotmem.core.documents import refusal
@@ -22,10 +22,18 @@ from robotmem.storage.sql.writer import Writer
 
 
 class Encoded(NamedTuple):
-    """`encoder` made `vectors`. Without a model both are empty of it: None, and a None each."""
+    """Without a model, `encoder` and each of `vectors` is None."""
 
     encoder: Encoder | None
     vectors: Sequence[bytes | None]
+
+
+class Backlog(Protocol):
+    """Writes that were accepted and are not in the store yet."""
+
+    def drain(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Runtime:
@@ -40,6 +48,7 @@ class Runtime:
         self.settings = settings
         self.clock = clock
         self.accesses = Accesses()
+        self.backlogs: set[Backlog] = set()
         self.index = Index(store) if settings.index else None
         self.encoder: Encoder | None = None
         self.backfill: Backfill | None = None
@@ -125,7 +134,17 @@ class Runtime:
             self.accesses.restored,
         )
 
+    def drain(self) -> None:
+        for backlog in list(self.backlogs):
+            backlog.drain()
+
     def close(self) -> None:
+        with ExitStack() as stack:
+            stack.callback(self._let_go)
+            for backlog in list(self.backlogs):
+                stack.callback(backlog.close)
+
+    def _let_go(self) -> None:
         if self.backfill:
             self.backfill.stop()
         if self.index:

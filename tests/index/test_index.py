@@ -1,0 +1,134 @@
+"""The index against its oracle, the database's own search."""
+
+import random
+
+import numpy as np
+import pytest
+
+from robotmem.core.vectors import cosines, quantize
+from robotmem.index.contents import Contents
+from robotmem.index.finder import IndexFinder
+from robotmem.index.vectors import VectorIndex
+from tests.doubles import WordEmbedder, ids
+
+WORDS = [
+    f"{a}{b}" for a in ("grip", "push", "lift", "turn", "wipe", "pour") for b in "abcfhkmnoprt"
+]
+
+
+def lesson(rng):
+    words = [WORDS[int(len(WORDS) * rng.random() ** 3)] for _ in range(rng.randint(2, 9))]
+    context = {"tool": rng.choice(WORDS[:4]), "p": [rng.random(), rng.random()]}
+    return {"insight": " ".join(words), "context": context, "confidence": rng.choice([0.6, 0.9])}
+
+
+def question(rng):
+    options = {"query": rng.choice(["*", *[lesson(rng)["insight"]] * 5]), "n": 10}
+    if rng.random() < 0.5:
+        options["context_filter"] = rng.choice([{"tool": WORDS[0]}, {"p.0": {"$lt": 0.02}}])
+    if rng.random() < 0.3:
+        options["spatial_sort"] = {"field": "p", "target": [rng.random(), rng.random()]}
+    return options | {"min_confidence": rng.choice([0, 0, 0.7])}
+
+
+def fill(memory, rng, count):
+    sessions = [memory.start_session()["session_id"] for _ in range(10)]
+    memory.learn_many(lesson(rng) | {"session_id": rng.choice(sessions)} for _ in range(count))
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """One entry for each time that an index starts from nothing."""
+    started, start = [], Contents.__init__
+    monkeypatch.setattr(Contents, "__init__", lambda *a: (started.append(1), start(*a))[1])
+    return started
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    """One entry for each time that an index is asked."""
+    asked, ask = [], IndexFinder.__init__
+    monkeypatch.setattr(IndexFinder, "__init__", lambda *a: (asked.append(1), ask(*a))[1])
+    return asked
+
+
+@pytest.mark.parametrize("model", [WordEmbedder(), None], ids=["hybrid", "keywords"])
+def test_the_index_follows_another_writer_without_a_rebuild(open_memory, clock, builds, model):
+    rng = random.Random(1)
+    writer = open_memory(embedder=model, index=False, durable=False)
+    fill(writer, rng, 400)
+    indexed = open_memory(embedder=model, read_only=True)
+    plain = open_memory(embedder=model, read_only=True, index=False)
+    for _ in range(60):
+        victim = rng.choice(ids(writer.recall(lesson(rng)["insight"])))
+        match rng.randrange(6):
+            case 0:
+                writer.forget(victim, "wrong")
+            case 1:
+                writer.update(victim, lesson(rng)["insight"], lesson(rng)["context"])
+            case 2:
+                writer.purge(victim)
+            case 3:
+                for memory in writer.forgotten(1):
+                    writer.restore(memory["id"])
+            case 4:
+                clock.advance(days=9)
+                writer.end_session(writer.start_session()["session_id"])
+            case 5:
+                fill(writer, rng, 5)
+        asked = question(rng)
+        assert indexed.recall(**asked)["memories"] == plain.recall(**asked)["memories"]
+    assert len(builds) == 1
+
+
+def test_the_database_answers_until_the_index_is_ready(open_memory, searches):
+    rng = random.Random(2)
+    memory = open_memory(durable=False)
+    fill(memory, rng, 2500)
+    first = memory.recall("gripa pushb")
+    assert not searches
+    for _ in range(20):
+        memory.learn(**lesson(rng))
+    late = memory.learn("a zeppelin passed")["memory_id"]
+    memory.wait_until_ready()
+    assert (first["total"], ids(memory.recall("zeppelin", 1))) == (5, [late])
+    assert memory.count({"tool": {"$exists": True}}) == 2520
+    assert len(searches) == 2
+
+
+def test_a_large_backlog_is_applied_in_the_background_and_not_rebuilt(open_memory, builds):
+    memory = open_memory(durable=False)
+    memory.learn("the first note")
+    memory.wait_until_ready()
+    fill(memory, random.Random(3), 1500)
+    assert memory.count({"tool": {"$exists": True}}) == 1500
+    memory.wait_until_ready()
+    assert memory.count({"tool": {"$exists": True}}) == 1500
+    assert len(builds) == 1
+
+
+def test_the_index_starts_again_when_the_model_changes(open_memory):
+    memory = open_memory()
+    memory.learn("the door sticks")
+    memory.wait_until_ready()
+    memory.reembed(WordEmbedder("other", 64))
+    assert memory.recall("the door sticks")["memories"][0]["_similarity"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("share", [1, 0.5, 0.2])
+def test_the_bit_scan_keeps_the_true_nearest_vectors(share):
+
+    rng = np.random.default_rng(0)
+    topics = rng.standard_normal((200, 384)) + 2 * rng.standard_normal(384)
+    vectors = quantize(topics[rng.integers(200, size=40_020)] + rng.standard_normal((40_020, 384)))
+    stored, queries = vectors[20:], vectors[:20]
+    index = VectorIndex(384, 0)
+    for block in np.split(stored, 40):
+        index.extend(block)
+    mask = rng.random(len(stored)) < share
+    for query in queries:
+        rows = index.candidates(query, mask, 10)
+        true = np.argsort(-cosines(stored, query) * mask)[:10]
+        assert mask[rows].all()
+        assert set(true) <= set(rows)
+        assert len(rows) < mask.sum() / 4
