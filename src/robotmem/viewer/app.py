@@ -1,0 +1,86 @@
+"""The page's files, and a JSON call for each thing that it shows or does."""
+
+import json
+import mimetypes
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pydantic
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
+from robotmem.core.inputs import explained
+from robotmem.viewer import episodes, fields, maps, memories
+from robotmem.viewer.handles import Handles
+
+_Call = Callable[..., Any]
+_EDIT = pydantic.TypeAdapter(dict[str, Any])
+
+_READS: dict[str, _Call] = {
+    "overview": memories.overview,
+    "search": memories.search,
+    "memory": memories.whole,
+    "forgotten": memories.forgotten,
+    "fields": fields.offered,
+    "sessions": episodes.sessions,
+    "outcomes": episodes.outcomes,
+    "replay": episodes.replay,
+    "dots": maps.dots,
+    "nearest": maps.nearest,
+}
+_EDITS: dict[str, _Call] = {
+    "update": memories.update,
+    "forget": memories.forget,
+    "restore": memories.restore,
+}
+
+
+def create_app(store: Handles) -> Starlette:
+    # Windows may have registered it as plain text, which browsers refuse to run.
+    mimetypes.add_type("text/javascript", ".js")
+    return Starlette(
+        routes=[
+            *(_route(store, "GET", name, call) for name, call in _READS.items()),
+            *(_route(store, "POST", name, call) for name, call in _EDITS.items()),
+            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+        ]
+    )
+
+
+def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
+    """The query string or the JSON body gives `call` its keyword arguments."""
+    checked = pydantic.validate_call(config={"arbitrary_types_allowed": True})(call)
+
+    def answer(arguments: dict[str, Any]) -> Response:
+        return _json(checked(store, **arguments))
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            if method == "GET":
+                arguments: dict[str, Any] = dict(request.query_params)
+            else:
+                arguments = _EDIT.validate_json(await request.body())
+            return await run_in_threadpool(answer, arguments)
+        except pydantic.ValidationError as error:
+            return _json({"error": str(explained(error)).removeprefix(": ")}, 400)
+        except RobotMemError as error:
+            return _json({"error": str(error)}, _status(error))
+
+    return Route(f"/api/{name}", endpoint, methods=[method])
+
+
+def _status(error: RobotMemError) -> int:
+    if isinstance(error, ValidationError):
+        return 400
+    return 404 if isinstance(error, NotFoundError) else 503
+
+
+def _json(value: object, status: int = 200) -> Response:
+    # Escaped to ASCII, because a payload's strings may hold lone surrogates.
+    return Response(json.dumps(value, allow_nan=False), status, media_type="application/json")

@@ -1,0 +1,69 @@
+"""Sessions, their outcomes and their replays."""
+
+from typing import Any, Literal
+
+from pydantic import NonNegativeInt
+
+from robotmem.core.filters import reach
+from robotmem.core.results import RecalledMemory
+from robotmem.viewer import contexts, fields
+from robotmem.viewer.handles import Handles
+from robotmem.viewer.maps import widest_axes
+from robotmem.viewer.pages import page
+
+_SESSIONS_A_PAGE = 50
+_STEPS_A_PAGE = 200
+
+
+def sessions(
+    store: Handles,
+    /,
+    *,
+    status: Literal["open", "ended"] | None = None,
+    offset: int = 0,
+    collection: str | None = None,
+) -> dict[str, Any]:
+    found = store.reader.sessions(
+        _SESSIONS_A_PAGE + 1, status=status, offset=offset, collection=collection
+    )
+    return page(found, offset, _SESSIONS_A_PAGE)
+
+
+def outcomes(store: Handles, /, *, n: int, collection: str | None = None) -> dict[str, Any]:
+    """The latest `n` sessions, the oldest first."""
+    found = store.reader.sessions(n, collection=collection)[::-1]
+    return {
+        "ids": [session["session_id"] for session in found],
+        "started": [session["started_at"] for session in found],
+        "scores": [session["outcome_score"] for session in found],
+    }
+
+
+def replay(store: Handles, /, *, session_id: str, offset: NonNegativeInt = 0) -> dict[str, Any]:
+    session = store.reader.get_session(session_id)
+    end = offset + _STEPS_A_PAGE
+    found = store.reader.recall("*", end + 1, session_id=session_id)["memories"]
+    return page(found[offset:], offset, _STEPS_A_PAGE) | {
+        "session": contexts.in_full(session),
+        "route": _route(found[offset:end]),
+    }
+
+
+def _route(steps: list[RecalledMemory]) -> dict[str, Any] | None:
+    """Where the steps were, by their likeliest spatial field, if they were in several places."""
+    for field in fields.spatial_in(step["context"] for step in steps):
+        stops = {
+            number: value
+            for number, step in enumerate(steps)
+            for value in reach(step["context"], field.split("."))
+            if fields.is_point(value) and len(value) > 1
+        }
+        if len(set(map(tuple, stops.values()))) > 1 and len(set(map(len, stops.values()))) == 1:
+            across, up = widest_axes(list(stops.values()))
+            return {
+                "field": field,
+                "dimension": len(next(iter(stops.values()))),
+                "axes": [across, up],
+                "stops": [[n, float(p[across]), float(p[up])] for n, p in stops.items()],
+            }
+    return None

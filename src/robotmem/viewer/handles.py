@@ -1,0 +1,34 @@
+"""The viewer's two connections to a store."""
+
+from robotmem.core.errors import EmbeddingError, StorageError
+from robotmem.embedding.choice import EmbedderChoice, choose_embedder
+from robotmem.memory import PathLike, RobotMemory
+
+
+class Handles:
+    """`reader` is read-only, so looking is no access and a missing store is not created."""
+
+    def __init__(
+        self, db: PathLike | None, collection: str, embedder: EmbedderChoice, read_only: bool
+    ) -> None:
+        model = choose_embedder(embedder)
+        self.has_other_model = False
+        try:
+            self.reader = RobotMemory(db, collection=collection, embedder=model, read_only=True)
+        except EmbeddingError:
+            model, self.has_other_model = None, True
+            self.reader = RobotMemory(db, collection=collection, embedder=None, read_only=True)
+        self.read_only = read_only
+        self._editor = None if read_only else RobotMemory(db, embedder=model, index=False)
+
+    @property
+    def editor(self) -> RobotMemory:
+        if self._editor is None:
+            raise StorageError("This viewer is read-only. To edit, start it without --read-only.")
+        return self._editor
+
+    def close(self) -> None:
+        self.reader.close()
+        # The last to close folds the log into the file, which a read-only connection cannot.
+        if self._editor:
+            self._editor.close()

@@ -1,0 +1,33 @@
+// Calls to the server. Addresses are relative, so they carry the page's token.
+
+async function request(address, options) {
+  let response;
+  try {
+    response = await fetch(address, options);
+  } catch {
+    throw new Error("The viewer does not answer. Start robotmem view again, and open its address.");
+  }
+  if (response.headers.get("Content-Type") !== "application/json") {
+    throw new Error(`${await response.text()} (${response.status})`);
+  }
+  const answer = await response.json();
+  if (!response.ok) throw new Error(answer.error);
+  return answer;
+}
+
+export function read(name, parameters = {}) {
+  const given = Object.entries(parameters).filter(([, value]) => (value ?? "") !== "");
+  return request(`api/${name}?${new URLSearchParams(given)}`);
+}
+
+export function edit(name, body) {
+  const headers = { "Content-Type": "application/json" };
+  return request(`api/${name}`, { method: "POST", headers, body: JSON.stringify(body) });
+}
+
+export function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+}

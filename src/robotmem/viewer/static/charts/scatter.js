@@ -1,0 +1,113 @@
+// The map itself: moving, zooming and picking a place, by pointer or keyboard.
+
+import { h } from "../dom.js";
+import { extent, fitted, planeGrid } from "./axes.js";
+import { colour, line, pin, surface } from "./canvas.js";
+import { paintDots } from "./dots.js";
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+const CLICK_SLACK = 4;
+const PIN_WIDTH = 20;
+
+export function scatter({ plane, outcomes, names, onpick }) {
+  const bounds = [extent(plane, 0, 2), extent(plane, 1, 2)];
+  // Until the reader moves the map, it is fitted to whatever size it has.
+  let moved = null;
+  let whole, x, y;
+  let target = null;
+  let found = [];
+  let drag = null;
+  const view = () => moved ?? whole;
+
+  function paint(pen, width, height) {
+    whole = fitted(...bounds, width, height);
+    [x, y] = planeGrid(pen, view(), width, height, names);
+    paintDots(pen, x, y, plane, outcomes);
+    const [text, panel] = ["text", "panel"].map(colour);
+    const cross = (a, b, reach) => {
+      for (const [ink, thick] of [[panel, 4], [text, 1.5]]) {
+        line(pen, [[a - reach, b], [a + reach, b]], ink, thick);
+        line(pen, [[a, b - reach], [a, b + reach]], ink, thick);
+      }
+    };
+    if (target) cross(x(target[0]), y(target[1]), 20);
+    const pinned = [];
+    found.forEach((at, i) => {
+      const [a, b] = [x(at[0]), y(at[1])];
+      if (pinned.some(([c, d]) => Math.hypot(a - c, b - d) < PIN_WIDTH)) return;
+      pinned.push([a, b]);
+      pin(pen, a, b, i + 1, text, panel);
+    });
+    if (element.matches(":focus-visible")) cross(x(view().centre[0]), y(view().centre[1]), 9);
+  }
+
+  function move(right, up) {
+    const { centre, unit } = view();
+    moved = { centre: [centre[0] + right * unit, centre[1] + up * unit], unit };
+    repaint();
+  }
+
+  function zoom(factor, fixed = view().centre) {
+    const { centre, unit } = view();
+    const next = Math.min(Math.max(unit / factor, whole.unit / 1e5), whole.unit * 8);
+    moved = { centre: centre.map((c, i) => fixed[i] + ((c - fixed[i]) * next) / unit), unit: next };
+    repaint();
+  }
+
+  function fit() {
+    moved = null;
+    repaint();
+  }
+
+  const under = (event) => [x.back(event.offsetX), y.back(event.offsetY)];
+  const { element, repaint } = surface("scatter", {
+    tabindex: 0,
+    role: "application",
+    "aria-label": "Map. Arrow keys move it, plus and minus zoom, Enter finds what is nearest to its centre.",
+    onfocus: () => repaint(),
+    onblur: () => repaint(),
+    onpointerdown(event) {
+      if (event.button) return;
+      drag = { at: [event.clientX, event.clientY], isMoving: false };
+      element.setPointerCapture(event.pointerId);
+    },
+    onpointermove({ clientX, clientY }) {
+      if (!drag) return;
+      const [right, down] = [clientX - drag.at[0], clientY - drag.at[1]];
+      if (!drag.isMoving && Math.hypot(right, down) < CLICK_SLACK) return;
+      drag = { at: [clientX, clientY], isMoving: true };
+      move(-right, down);
+    },
+    onpointerup(event) {
+      if (drag && !drag.isMoving) onpick(...under(event));
+      drag = null;
+    },
+    onpointercancel: () => (drag = null),
+    onwheel(event) {
+      event.preventDefault();
+      zoom(Math.exp(-event.deltaY / 400), under(event));
+    },
+    onkeydown(event) {
+      if (event.ctrlKey || event.metaKey || event.altKey) return;
+      if (event.key in ARROWS) move(...ARROWS[event.key].map((d) => d * (event.shiftKey ? 100 : 20)));
+      else if (event.key === "+" || event.key === "=") zoom(1.5);
+      else if (event.key === "-") zoom(1 / 1.5);
+      else if (event.key === "0") fit();
+      else if (event.key === "Enter") onpick(...view().centre);
+      else return;
+      event.preventDefault();
+    },
+  }, paint);
+
+  return {
+    element,
+    buttons: h("div.actions.small",
+      h("button", { "aria-label": "Zoom in", onclick: () => zoom(1.5) }, "+"),
+      h("button", { "aria-label": "Zoom out", onclick: () => zoom(1 / 1.5) }, "−"),
+      h("button", { onclick: fit }, "Fit")),
+    mark(place, nearest) {
+      [target, found] = [place, nearest];
+      repaint();
+    },
+  };
+}

@@ -1,0 +1,44 @@
+// One memory in a list.
+
+import { h } from "../dom.js";
+import { fixed, moment } from "../format.js";
+import { link } from "../route.js";
+import { chips } from "./context.js";
+
+export const memoryLink = (id, ...text) =>
+  h("a", { href: link("memory", { id }) }, text.length ? text : `#${id}`);
+
+export const sessionLink = (id, text) => h("a", { href: link("session", { id }) }, text);
+
+// Browsers choose between Chinese and Japanese shapes of a character by language.
+export const languageOf = (text) =>
+  /\p{Script=Han}/u.test(text) && !/[\u3040-\u30ff]/.test(text) && "zh";
+
+export const meter = (share, kind) =>
+  h("span.meter", h("span", { class: kind, style: { width: `${100 * share}%` } }));
+
+export function badges(memory) {
+  const isWarning = ["constraint", "postmortem", "gotcha"].includes(memory.category);
+  return [
+    memory.perception_type && h("span.badge.accent", memory.perception_type),
+    memory.category && h("span.badge", { class: isWarning && "warm" }, memory.category),
+    memory.status !== "active" && h("span.badge.warm", memory.status),
+  ];
+}
+
+/** `fields` are the rows of the context to show. `lead` comes first in the line of facts. */
+export function card(memory, { fields = memory.context, lead = null, dated = true } = {}) {
+  return h("div.memory",
+    h("p.content", { lang: languageOf(memory.content), dir: "auto" },
+      memoryLink(memory.id, memory.content)),
+    chips(fields, memory.more_fields),
+    h("p.meta",
+      lead,
+      badges(memory),
+      memory.merged_into && h("span", "into ", memoryLink(memory.merged_into)),
+      h("span", `#${memory.id}`),
+      h("span", `confidence ${fixed(memory.confidence)}`),
+      memory.times_seen > 1 && h("span", `seen ${memory.times_seen} times`),
+      dated && h("time", { datetime: memory.created_at }, moment(memory.created_at)),
+      dated && memory.session_id && sessionLink(memory.session_id, "episode")));
+}

@@ -1,0 +1,22 @@
+// Forgotten memories, with their reasons.
+
+import { read } from "../api.js";
+import { h } from "../dom.js";
+import { card } from "../parts/card.js";
+import { editButtons } from "../parts/editing.js";
+import { pager } from "../parts/pager.js";
+import { empty } from "../parts/states.js";
+
+export async function forgottenView({ params, collection, store }) {
+  const asked = read("forgotten", { offset: params.get("offset"), collection });
+  const [overview, page] = await Promise.all([store, asked]);
+  return [
+    h("h1", "Forgotten"),
+    page.items.length
+      ? h("ol.panel.rows.results", page.items.map((memory) =>
+        h("li", card(memory),
+          h("div.reason", h("p", memory.reason), !overview.read_only && editButtons(memory)))))
+      : empty("Nothing is forgotten", "A memory that you forget waits here, and can be restored."),
+    pager(page, ["Later", "Earlier"]),
+  ];
+}

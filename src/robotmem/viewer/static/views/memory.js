@@ -1,0 +1,59 @@
+// Everything about one memory.
+
+import { read } from "../api.js";
+import { arrayFigure } from "../charts/array.js";
+import { h } from "../dom.js";
+import { counted, fixed, moment } from "../format.js";
+import { badges, languageOf, memoryLink, meter, sessionLink } from "../parts/card.js";
+import { facts, table } from "../parts/context.js";
+import { editButtons } from "../parts/editing.js";
+import { historyList } from "../parts/history.js";
+import { notice } from "../parts/states.js";
+import { link } from "../route.js";
+
+const section = (title, ...content) => h("section.panel", h("h2", title), content);
+
+export async function memoryView({ params, store }) {
+  const [overview, memory] = await Promise.all([store, read("memory", { memory_id: params.get("id") })]);
+  const { values, arrays, has_more } = memory.data;
+  return [
+    h("div.title", h("h1", `Memory #${memory.id}`), badges(memory), !overview.read_only && editButtons(memory)),
+    memory.status === "forgotten" && notice("Forgotten: ", memory.reason),
+    memory.merged_into && notice("Merged into ", memoryLink(memory.merged_into), ", which says the same."),
+    h("div.columns",
+      h("div",
+        h("section.panel",
+          h("p.statement", { lang: languageOf(memory.content), dir: "auto" }, memory.content),
+          memory.tags.length > 0 && h("p.meta", memory.tags.map(tagLink))),
+        arrays.map(arrayFigure),
+        values.length > 0 && section("Data", table(values)),
+        has_more && notice("The data has more parts than fit here. ",
+          h("code", `get(${memory.id})`), " returns them all."),
+        section("Context", memory.context.length ? table(memory.context, "") : h("p.hint", "None.")),
+        memory.metadata.length > 0 && section("Metadata", table(memory.metadata))),
+      h("aside",
+        section("Confidence", confidence(memory)),
+        section("Record", facts({
+          Created: moment(memory.created_at),
+          "Last used": moment(memory.accessed_at),
+          Seen: counted(memory.times_seen, "time"),
+          Episode: memory.session_id && sessionLink(memory.session_id, "Replay"),
+          Collection: memory.collection,
+          Vector: memory.has_embedding ? "yes" : "none: found by keywords only",
+          UUID: h("code", memory.uuid),
+        })),
+        section("History", historyList(memory.history)))),
+  ];
+}
+
+const tagLink = (tag) =>
+  h("a.badge", { href: link("search", { filter: `{"$tags": ${JSON.stringify(tag)}}` }) }, tag);
+
+function confidence({ confidence: now, original_confidence: original }) {
+  return [
+    h("div.score.large", meter(now, "success"), h("b", fixed(now))),
+    h("p.hint", now < original
+      ? `Decayed from ${fixed(original)} while unused. The next recall restores it.`
+      : "Not decayed. Looking at it here does not count as using it."),
+  ];
+}

@@ -1,0 +1,17 @@
+"""Doing at start what would make a view slow the first time."""
+
+from contextlib import suppress
+
+from robotmem.core.errors import RobotMemError
+from robotmem.viewer import fields, maps
+from robotmem.viewer.handles import Handles
+
+
+def warm(store: Handles) -> None:
+    # A view that meets the same failure shows it. Closing the store ends the work this way too.
+    with suppress(RobotMemError):
+        store.reader.wait_until_ready()
+        offered = fields.offered(store)
+        if offered["spatial"]:
+            success = next(iter(offered["success"]), None)
+            maps.dots(store, field=offered["spatial"][0], success=success)
