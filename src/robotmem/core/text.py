@@ -10,17 +10,20 @@ from typing import Any
 import Stemmer
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
-_LETTERS = rf"[^\W_{_UNSPACED}]+"
+_LETTER = rf"[^\W_{_UNSPACED}]"
 _TOKEN = re.compile(
     rf"([{_UNSPACED}]+)"
-    rf"|({_LETTERS}(?:[-_.'’]{_LETTERS})*(?:\+\+|#)?)"
-    r"|([\u2600-\u27bf\U0001f300-\U0001faff])"
+    rf"|({_LETTER}+(?:[-_.'’]{_LETTER}+)*(?:\+\+|#)?)"
+    r"|([\u2300-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff])"
 )
 _JOINER = re.compile(r"[-_]|(?<!\d)\.|\.(?!\d)")
+_JOINER_OF_NUMBERS = re.compile(r"(?<=\d)[-_](?=\d)")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _QUANTITY = re.compile(r"(\d+(?:\.\d+)?)([^\W\d]*)")
 _CLITIC = re.compile(r"['’](?:s|d|m|ll|re|ve)$|['’]", re.IGNORECASE)
 _LONGEST_TERM = 64
+# Normalising sorts each run of combining marks, in time that grows with its square.
+_RUN_OF_MARKS = re.compile(r"[\W\uff9e\uff9f]{32}")
 
 _STOP_WORDS = frozenset(
     """a about also am an and any are as at be been being but by can could did do does doing for
@@ -29,6 +32,33 @@ _STOP_WORDS = frozenset(
     those to too us very was we were what when where which while who whom whose why will with would
     you your yours""".split()  # noqa: SIM905
 )
+# Where a stop word says something: "bin A", "the soda can", "turn on the lamp", "the pump is on".
+_STOP_WORD_WITH_MEANING = re.compile(
+    rf"""(?=[AaCcOoTtSsPp])(?<!{_LETTER})(?<!['’])(?:
+        ( (?<=\w[ ])A | (?<=[-_])[Aa] | [Aa](?![ ]+\w) )
+      | (?i: (can) (?![ ](?:i|we|you|he|she|it|they|be|not)\b) )
+      | (?i: (?:turn|switch|power)[a-z]{{0,3}}[ _-](on) )
+      | (?i: (on) (?![ _-]+(?!(?:a[st]|after|and|before|but|for|in|or|until|when|while)\b)\w) )
+    )(?!{_LETTER}|['’]t)""",
+    re.VERBOSE,
+)
+# The stemmer only takes off endings. "Left" is not here, because it is a side.
+_IRREGULAR = {
+    form: forms.split("/")[0]
+    for forms in """begin/began/begun bend/bent blow/blew/blown break/broke/broken bring/brought
+    build/built burn/burnt buy/bought catch/caught choose/chose/chosen come/came draw/drew/drawn
+    drive/drove/driven eat/ate/eaten fall/fell/fallen feed/fed feel/felt find/found fly/flew/flown
+    forget/forgot/forgotten freeze/froze/frozen get/got/gotten give/gave/given go/goes/went/gone
+    grow/grew/grown hang/hung hear/heard hide/hid/hidden hold/held keep/kept know/knew/known
+    learn/learnt lose/lost make/made meet/met pay/paid ride/rode/ridden rise/risen run/ran say/said
+    see/seen sell/sold send/sent shake/shook/shaken sit/sat sleep/slept slide/slid
+    speak/spoke/spoken spend/spent spill/spilt spin/spun stand/stood stick/stuck strike/struck
+    sweep/swept swing/swung take/took/taken teach/taught tear/tore/torn tell/told think/thought
+    throw/threw/thrown wake/woke/woken wear/wore/worn win/won write/wrote/written child/children
+    foot/feet half/halves knife/knives man/men mouse/mice person/people shelf/shelves tooth/teeth
+    woman/women not/cannot""".split()  # noqa: SIM905
+    for form in forms.split("/")[1:]
+}
 _QUESTION_WORDS = re.compile("为什么|什么|怎么样|怎么|怎样|如何|哪里|哪些|哪个|多少|[哪谁吗呢]")
 _PARTICLES = frozenset("的了是在和与及或也就都而之")
 
@@ -43,9 +73,12 @@ def terms(text: str) -> list[str]:
 
 def split_terms(text: str) -> tuple[list[str], list[str]]:
     """The keywords of `text`, and the single characters inside its Chinese keywords."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _RUN_OF_MARKS.sub(r"\g<0> ", text))
+    tokens = _TOKEN.findall(text)
     keywords: list[str] = []
     characters: list[str] = []
-    for run, word, symbol in _TOKEN.findall(unicodedata.normalize("NFKC", text)):
+    for run, word, symbol in tokens:
         if word:
             keywords += _word_terms(word)
         elif symbol:
@@ -53,8 +86,11 @@ def split_terms(text: str) -> tuple[list[str], list[str]]:
         else:
             for piece in _QUESTION_WORDS.split(run):
                 singles = [character for character in piece if character not in _PARTICLES]
-                keywords += [piece[i : i + 2] for i in range(len(piece) - 1)] or singles
+                keywords += _pairs(piece) or singles
                 characters += singles if len(piece) > 1 else ()
+    if not keywords:
+        return [term for run, word, _ in tokens for term in _stop_terms(run, word)], []
+    keywords += ["".join(groups).lower() for groups in _STOP_WORD_WITH_MEANING.findall(text)]
     return keywords, characters
 
 
@@ -62,7 +98,7 @@ def context_terms(context: dict[str, Any]) -> list[str]:
     """The words of a context's values, and the names of its parameters."""
     parameters = context.get("params")
     names = list(parameters) if isinstance(parameters, dict) else []
-    return terms(" ".join([*names, *_strings(context)]))
+    return terms(", ".join([*names, *_strings(context)]))
 
 
 def _strings(value: Any) -> Iterator[str]:
@@ -73,6 +109,16 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(item)
 
 
+def _pairs(run: str) -> list[str]:
+    return [run[i : i + 2] for i in range(len(run) - 1)]
+
+
+def _stop_terms(run: str, word: str) -> list[str]:
+    """A text of stop words alone has no other way to be found."""
+    found = _pairs(run) or [run] if run else map(_fold, _JOINER.split(word))
+    return [term[:_LONGEST_TERM] for term in found if term]
+
+
 def _word_terms(word: str) -> tuple[str, ...]:
     return (_cached_terms if len(word) <= _LONGEST_TERM else _cached_terms.__wrapped__)(word)
 
@@ -81,10 +127,12 @@ def _word_terms(word: str) -> tuple[str, ...]:
 def _cached_terms(word: str) -> tuple[str, ...]:
     if word.lower().endswith(("n't", "n’t")):
         return ("not",)
-    atoms = _JOINER.split(_CLITIC.sub("", word))
+    word = _CLITIC.sub("", word)
+    atoms = _JOINER.split(word)
     found = [term for atom in atoms for term in _atom_terms(atom)]
     if len(atoms) > 1 and any(map(str.isdigit, word)):
-        found.append(_fold("".join(atoms)))  # arm-01 is more than "arm" and "01".
+        # arm-01 is more than "arm" and "01", and bay-1-12 is not bay-11-2.
+        found.append(_fold(_JOINER.sub("", _JOINER_OF_NUMBERS.sub("#", word))))
     return tuple(term[:_LONGEST_TERM] for term in found if term)
 
 
@@ -99,7 +147,7 @@ def _atom_terms(atom: str) -> list[str]:
 
 
 def _fold(word: str) -> str:
-    if word.isascii():
+    if word.isascii() and word.isalnum():
         return word.lower()
     return "".join(filter(_is_kept, unicodedata.normalize("NFKD", word.casefold())))
 
@@ -114,4 +162,4 @@ def _stem(word: str) -> str:
         return word
     if not hasattr(_stemmers, "english"):
         _stemmers.english = Stemmer.Stemmer("english", 0)  # One is not safe to share.
-    return str(_stemmers.english.stemWord(word))
+    return str(_stemmers.english.stemWord(_IRREGULAR.get(word, word)))
