@@ -31,7 +31,7 @@ from robotmem.operations import (
 from robotmem.operations.progress import Progress, silent
 from robotmem.operations.runtime import Runtime
 from robotmem.recorder import Recorder
-from robotmem.storage import IN_MEMORY, open_store
+from robotmem.storage import IN_MEMORY, is_url, open_store
 from robotmem.storage.contract import Access
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -415,9 +415,12 @@ def _checked_id(memory_id: object) -> int:
 def _checked_path(path: object, name: str) -> str:
     text = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(text, str) or not text.strip() or "\0" in text:
-        raise refusal((name,), "a path", path)
+        # What was found may be a URL with a password in it.
+        raise refusal((name,), "a path", type(path) if "://" in str(path) else path)
     return text
 
 
 def _file(path: PathLike) -> Path:
-    return Path(_checked_path(path, "path")).expanduser().resolve()
+    if is_url(text := _checked_path(path, "path")):
+        raise ValidationError("path: expected the path of a file, found a URL.")
+    return Path(text).expanduser().resolve()

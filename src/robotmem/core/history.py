@@ -5,9 +5,10 @@ So two stores that have the same events agree, in whatever order they received t
 
 import uuid
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import reduce
 
+from robotmem.core.documents import canonical
 from robotmem.core.records import Action, Event, Memory, Version
 
 
@@ -32,7 +33,9 @@ def next_event(
     at = max(now or 0, memory.updated_at + 1)
     version = version or memory.version
     if now is None:
-        name = uuid.uuid5(uuid.UUID(memory.uuid), f"{action} {at} {merged_into} {version.content}")
+        held = canonical([action, at, reason, merged_into, astuple(version)])
+        # Leading zeros make it sort before, and so lose to, a user's event of the same instant.
+        name = uuid.UUID(int=uuid.uuid5(uuid.UUID(memory.uuid), held).int >> 32)
     else:
         name = uuid.uuid4()
     return Event(str(name), action, at, version, reason, merged_into)
@@ -49,7 +52,9 @@ def applied(memory: Memory, event: Event) -> Memory:
         case "forgotten", _:
             return replace(live, status="forgotten", reason=event.reason)
         case "merged", "active" | "merged":
-            return replace(live, status="merged", merged_into=event.merged_into)
+            return replace(
+                live, status="merged", merged_into=event.merged_into, reason=event.reason
+            )
         case ("restored", _) | ("unmerged", "merged"):
             return live
     return memory

@@ -7,7 +7,7 @@ from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.records import Memory
-from robotmem.operations.changes import change, release
+from robotmem.operations.changes import change, release, standing_for
 from robotmem.operations.recording import labelled
 from robotmem.operations.runtime import Runtime, only_memory
 from robotmem.operations.views import inferred
@@ -19,7 +19,7 @@ def forget(runtime: Runtime, asked: inputs.Forgetting) -> results.Forgotten:
 
     def write(writer: Writer) -> None:
         memory = _locked(writer, asked.memory_id)
-        if memory.reason != asked.reason:
+        if (memory.status, memory.reason) != ("forgotten", asked.reason):
             change(writer, memory, next_event(memory, "forgotten", now, reason=asked.reason))
             release(writer, memory.uuid)
 
@@ -87,4 +87,4 @@ def purge(runtime: Runtime, memory_ids: Sequence[int]) -> results.PurgedMemories
 
 
 def _locked(writer: Writer, memory_id: int) -> Memory:
-    return only_memory(writer.locked_memories([memory_id]), memory_id)
+    return standing_for(writer, only_memory(writer.locked_memories([memory_id]), memory_id))

@@ -41,7 +41,7 @@ def end_session(
             result: Document = {
                 "summary": summary,
                 "consolidated": _consolidate(writer, session, summary["memory_count"], now),
-                "decayed_count": _decay(writer, session, Decay(now, runtime.settings.decay_rate)),
+                "decayed_count": _decay(runtime, writer, session, now),
             }
             result["related"] = _as_they_are_now(runtime, writer, session, related)
             ending = Ending(now, closing.outcome_score, runtime.settings.decay_rate, result)
@@ -103,8 +103,10 @@ def _consolidate(
     }
 
 
-def _decay(writer: Writer, session: Session, decay: Decay) -> int:
+def _decay(runtime: Runtime, writer: Writer, session: Session, now: int) -> int:
+    decay = Decay(now, runtime.settings.decay_rate)
     writer.lock(f"decay {session.collection}")
+    writer.save_accesses(runtime.accesses.unsaved())
     lowered = writer.count_lowered(session.collection, writer.decay(session.collection), decay)
     writer.set_decay(session.collection, decay)
     return lowered

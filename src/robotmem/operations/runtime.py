@@ -88,14 +88,8 @@ class Runtime:
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         unsaved = self.accesses.unsaved()
-
-        def with_accesses(writer: Writer) -> Result:
-            if unsaved:
-                writer.touch(unsaved)
-            return work(writer)
-
-        result = self.store.write(with_accesses, timeout)
-        self.accesses.mark_saved(unsaved)
+        result, saved = self.store.write(lambda w: (work(w), w.save_accesses(unsaved)), timeout)
+        self.accesses.mark_saved(saved)
         return result
 
     def save_accesses(self) -> None:
