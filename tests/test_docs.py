@@ -1,0 +1,60 @@
+"""The docs' examples run, their links lead somewhere, and the reference is complete."""
+
+import importlib.util
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from robotmem import RobotMemory
+from robotmem.core import limits
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPTIONAL = ("gymnasium", "stable_baselines3", "sentence_transformers", "psycopg", "mcp")
+
+
+def script_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
+def test_the_examples_of_a_page_run(page, tmp_path):
+    script = script_of(page)
+    for package in OPTIONAL:
+        if re.search(rf"^(from|import) .*\b{package}\b", script, re.M):
+            if importlib.util.find_spec(package) is None:
+                pytest.skip(f"{package} is not installed")
+    (tmp_path / "example.py").write_text(script, "utf-8")
+    subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_reference_has_every_method_and_limit():
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    public = [name for name in vars(RobotMemory) if not name.startswith("_")]
+    assert [name for name in public if not re.search(rf"[` ]{name}[(`]", reference)] == []
+    for name, limit in vars(limits).items():
+        if name.isupper() and name != "EXPORT_LINE_BYTES":
+            stated = f"{limit >> 20} MiB" if name.endswith("BYTES") else f"{limit:,}"
+            assert f"| {stated}" in reference, name
+
+
+def test_the_first_example_recalls_what_it_recorded(tmp_path):
+    command = [sys.executable, ROOT / "examples" / "episode.py"]
+    output = subprocess.run(
+        command, cwd=tmp_path, check=True, capture_output=True, text=True
+    ).stdout
+    assert "Next episode grips with 12.5 N" in output
