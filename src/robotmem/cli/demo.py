@@ -1,0 +1,89 @@
+"""A short tour. Each command that it prints is really run, on a temporary store."""
+
+import shlex
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from robotmem.cli.calls import recall
+from robotmem.cli.invocation import Invocation, command
+from robotmem.cli.terminal import Words, progress_bar, show
+from robotmem.cli.wording import counted
+
+if TYPE_CHECKING:
+    from robotmem.memory import RobotMemory
+
+
+class _Lesson(NamedTuple):
+    text: str
+    success: bool
+    position: list[float]
+
+
+_EPISODES = [
+    [
+        _Lesson("The red cup slipped at 8N because it was wet", False, [1.30, 0.70]),
+        _Lesson("Never squeeze the paper cup above 5N", False, [0.95, 0.20]),
+    ],
+    [
+        _Lesson("12.5N holds the red cup, even when wet", True, [1.32, 0.71]),
+        _Lesson("Lift the mug by its rim, not its handle", True, [1.10, 0.55]),
+    ],
+    [
+        _Lesson("The bottom drawer sticks unless pulled slowly", True, [0.40, 1.80]),
+        _Lesson("玻璃杯很滑，必须从侧面慢慢抓取", True, [2.05, 0.35]),
+        _Lesson("充电桩在冰箱左侧", True, [0.55, 2.10]),
+    ],
+]
+_QUESTIONS = {
+    "What went wrong before? Ask in your own words": "'why did I drop it' -n 1",
+    "What worked? Filter by anything in the context": (
+        """'grasp a cup' --filter '{"task.success": true}' -n 2"""
+    ),
+    "What happened near here? Sort by place": (
+        """--spatial-sort '{"field": "xy", "target": [0.4, 1.9]}' -n 2"""
+    ),
+    "Chinese works too": "怎么抓玻璃杯 -n 1",
+}
+
+
+@command("demo")
+def demo(run: Invocation) -> None:
+    """See what robotmem does, on a temporary store.
+
+    With --json, each recall prints its result in turn.
+    """
+    with tempfile.TemporaryDirectory(prefix="robotmem-demo-") as folder:
+        run = replace(run, db=str(Path(folder, "demo.db")))
+        with run.open_with_model("create") as memory, progress_bar("Loading the model"):
+            _record(memory)
+            lessons = counted(memory.count(), "lesson")
+        _narrate(
+            run, Words(f"A kitchen robot ran {len(_EPISODES)} episodes and learned {lessons}.")
+        )
+        for title, line in _QUESTIONS.items():
+            _narrate(
+                run, "", Words(title, "bold magenta"), Words(f"$ robotmem recall {line}", "green")
+            )
+            with recall.make_context("recall", shlex.split(line), obj=run) as context:
+                recall.invoke(context)
+    _narrate(
+        run,
+        "",
+        Words("That store is gone now. Start your own", "bold magenta"),
+        Words("$ robotmem learn 'Blue boxes need 15N'", "green"),
+        Words("$ robotmem view", "green"),
+    )
+
+
+def _record(memory: "RobotMemory") -> None:
+    for lessons in _EPISODES:
+        with memory.session({"robot": {"id": "arm-01"}}) as episode:
+            for text, success, position in lessons:
+                episode.learn(text, {"task": {"success": success}, "xy": position})
+            episode.outcome_score = float(all(lesson.success for lesson in lessons))
+
+
+def _narrate(run: Invocation, *lines: str | Words) -> None:
+    show(lines, to_errors=run.as_json)

@@ -1,0 +1,184 @@
+"""How memories and sessions read in a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from robotmem.cli.terminal import Cell, Page, Rows, Words
+from robotmem.cli.wording import clipped, counted, local_time, paths
+
+if TYPE_CHECKING:
+    from robotmem.core import results
+
+_TO_THE_SECOND = "%Y-%m-%d %H:%M:%S"
+_MODES = {"hybrid": "by meaning and keywords", "bm25_only": "by keywords only", "list": "listed"}
+
+
+def learned(result: results.Learned) -> Page:
+    if result["status"] == "duplicate":
+        yield f"Memory {result['memory_id']} says this already. It was seen once more."
+    else:
+        yield Words(f"Learned memory {result['memory_id']}.", note=_labels(result["auto_inferred"]))
+
+
+def updated(result: results.Updated) -> Page:
+    yield Words(f"Updated memory {result['memory_id']}.", note=_labels(result["auto_inferred"]))
+    yield {"Was": result["old_content"], "Now": result["new_content"]}
+
+
+def recalled(result: results.Recalled) -> Page:
+    if not result["memories"]:
+        yield "No memories match."
+        if unknown := result.get("unknown_paths"):
+            yield Words(f"No memory has {', '.join(unknown)}. Is it misspelt?", "yellow")
+        return
+    yield _ranking(result["memories"], is_list=result["mode"] == "list")
+    yield Words(f"{counted(result['total'], 'memory')}, {_MODES[result['mode']]}", "dim")
+
+
+def ended(result: results.SessionEnded) -> Page:
+    summary = result["summary"]
+    kinds = ", ".join(counted(count, kind) for kind, count in summary["by_type"].items() if count)
+    yield f"Ended session {result['session_id']}."
+    yield {
+        "Outcome": _outcome(result["outcome_score"]),
+        "Recorded": kinds or "nothing",
+        "Merged": counted(result["consolidated"]["superseded_count"], "memory"),
+        "Decayed": counted(result["decayed_count"], "memory"),
+    }
+    if result["related_memories"]:
+        yield ""
+        yield "Related memories from other sessions:"
+        yield _ranking(result["related_memories"], is_list=False)
+
+
+def whole(memory: results.WholeMemory) -> Page:
+    confidence = f"{memory['confidence']:.2f}"
+    original = f"{memory['original_confidence']:.2f}"
+    fields: dict[str, Cell] = {
+        "Memory": Words(str(memory["id"]), "cyan", memory["uuid"]),
+        "Text": memory["content"],
+        "Kind": f"{memory['type']}, {_kind(memory)}",
+        "Status": _status(memory["status"], memory["reason"], memory["merged_into"]),
+        "Confidence": confidence + (f" ({original} before decay)" * (confidence != original)),
+        "Tags": ", ".join(memory["tags"]),
+        "Context": "  ".join(paths(memory["context"], whole=True)),
+        "Metadata": "  ".join(paths(memory["metadata"], whole=True)),
+        "Data": "" if memory["data"] is None else clipped("  ".join(paths(memory["data"])), 1000),
+        "Collection": memory["collection"],
+        "Session": memory["session_id"] or "",
+        "Seen": counted(memory["times_seen"], "time"),
+        "Vector": "yes" if memory["has_embedding"] else "not yet",
+        "Created": local_time(memory["created_at"], _TO_THE_SECOND),
+        "Updated": local_time(memory["updated_at"], _TO_THE_SECOND),
+        "Accessed": local_time(memory["accessed_at"], _TO_THE_SECOND),
+    }
+    yield {label: value for label, value in fields.items() if value}
+
+
+def history(entries: list[results.HistoryEntry]) -> Page:
+    def version(entry: results.HistoryEntry) -> Cell:
+        if entry["action"] in ("forgotten", "merged"):
+            return _status(entry["action"], entry["reason"], entry["merged_into"])
+        return Words(entry["content"], note=" ".join(paths(entry["context"], whole=True)))
+
+    rows: list[dict[str, Cell]] = [
+        {
+            "When": local_time(entry["at"], _TO_THE_SECOND),
+            "Change": entry["action"],
+            "Memory": version(entry),
+        }
+        for entry in entries
+    ]
+    yield Rows(rows, "Memory")
+
+
+def forgotten(memories: list[results.MemoryView]) -> Page:
+    rows: list[dict[str, Cell]] = [
+        {
+            "ID": _id(memory),
+            "Kind": _kind(memory),
+            "Memory": Words(_text(memory), note=f"Reason: {clipped(memory['reason'] or '', 300)}"),
+        }
+        for memory in memories
+    ]
+    yield Rows(rows, "Memory") if rows else "No forgotten memories."
+
+
+def doomed(memories: Iterable[results.MemoryView]) -> Page:
+    yield Rows(
+        [{"ID": _id(m), "Collection": m["collection"], "Memory": _text(m)} for m in memories],
+        "Memory",
+    )
+
+
+def sessions(found: list[results.SessionView]) -> Page:
+    rows: list[dict[str, Cell]] = [
+        {
+            "Started": local_time(session["started_at"]),
+            "Outcome": "open"
+            if session["status"] == "open"
+            else _outcome(session["outcome_score"]),
+            "Memories": f"{session['memory_count']:,}",
+            "Session": Words(session["session_id"], "cyan", _context(session["context"])),
+        }
+        for session in found
+    ]
+    yield Rows(rows, "Session") if rows else "No sessions."
+
+
+def _ranking(memories: Sequence[results.RecalledMemory], is_list: bool) -> Rows:
+    def row(memory: results.RecalledMemory) -> dict[str, Cell]:
+        if "_spatial_distance" in memory:
+            order = {"Distance": f"{memory['_spatial_distance']:.4g}"}
+        elif is_list:
+            order = {"Recorded": local_time(memory["created_at"])}
+        else:
+            order = {"Score": f"{memory['_rrf_score']:.2f}"}
+        merged = f"(merged into {memory['merged_into']}) " * (memory["status"] == "merged")
+        return {
+            "ID": _id(memory),
+            **order,
+            "Conf": f"{memory['confidence']:.2f}",
+            "Kind": _kind(memory),
+            "Memory": Words(merged + _text(memory), note=_context(memory["context"])),
+        }
+
+    return Rows([row(memory) for memory in memories], "Memory")
+
+
+def _id(memory: results.MemoryView) -> Words:
+    return Words(str(memory["id"]), "cyan")
+
+
+def _kind(memory: results.MemoryView) -> str:
+    return memory["perception_type"] or memory["category"] or ""
+
+
+def _text(memory: results.MemoryView) -> str:
+    return clipped(memory["content"], 500)
+
+
+def _context(context: dict[str, Any]) -> str:
+    return clipped(" ".join(paths(context)), 160)
+
+
+def _labels(inferred: results.Inferred) -> str:
+    tags = ", ".join(inferred["tags"])
+    parts = (
+        inferred["category"],
+        f"confidence {inferred['confidence']:.2f}",
+        tags and f"tags {tags}",
+    )
+    return "; ".join(filter(None, parts))
+
+
+def _status(status: str, reason: str | None, merged_into: int | None) -> Cell:
+    if status == "forgotten":
+        return Words(f"forgotten: {reason}", "red")
+    return Words(f"merged into {merged_into}", "yellow") if status == "merged" else status
+
+
+def _outcome(score: float | None) -> str:
+    return "none" if score is None else f"{score:.2f}"

@@ -1,0 +1,97 @@
+"""The commands put together, and how a run ends."""
+
+import io
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from itertools import chain
+
+import click
+
+from robotmem.cli import calls, demo, inspecting, serving, upkeep
+from robotmem.cli.invocation import Invocation, shared_options
+from robotmem.cli.terminal import tell
+from robotmem.core.errors import RobotMemError
+
+FAILED = 1
+MISUSED = 2
+INTERRUPTED = 130
+
+_SECTIONS = {
+    "Start here": [demo.demo, serving.view, serving.mcp],
+    "Record, recall and correct": calls.COMMANDS,
+    "Look inside": inspecting.COMMANDS,
+    "Look after a store": upkeep.COMMANDS,
+}
+
+# People leave @, / and spaces in a password unescaped.
+_PASSWORD = re.compile(r"(://[^:/\s]*:)(?:\S*|[^/]*)(?=@)|(password=)[^&\s]+", re.IGNORECASE)
+
+
+class _Sections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{each.name:{width}}", each.get_short_help_str(100)) for each in commands]
+                )
+
+
+@click.group(
+    cls=_Sections,
+    commands=list(chain.from_iterable(_SECTIONS.values())),
+    params=shared_options(),
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "token_normalize_func": lambda name: name.replace("_", "-"),
+    },
+)
+@click.version_option(package_name="robotmem", message="%(package)s %(version)s")
+def robotmem() -> None:
+    """Experience for robots and agents: record what happened, and recall it later."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _report("Warning", str(message))
+        try:
+            return _run(arguments)
+        except click.exceptions.NoArgsIsHelpError as error:
+            click.echo(error.format_message(), err=True)
+            return MISUSED
+        except click.UsageError as error:
+            _report("Error", _misuse(error))
+            return MISUSED
+        except (RobotMemError, click.ClickException, OSError) as error:
+            _report("Error", str(error))
+            return FAILED
+        except (click.Abort, KeyboardInterrupt):
+            tell("Interrupted.")
+            return INTERRUPTED
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    # On Windows, click would otherwise expand the query "*" into file names.
+    status = robotmem.main(
+        arguments, "robotmem", standalone_mode=False, windows_expand_args=False, obj=Invocation()
+    )
+    return status or 0
+
+
+def _misuse(error: click.UsageError) -> str:
+    message = error.format_message()
+    if not message.endswith((".", "?", "?)")):
+        message += "."
+    if isinstance(error, click.NoSuchOption) and not error.option_name.startswith("--"):
+        message += " Put -- before text that starts with a dash."
+    return f"{message} See `{error.ctx.command_path if error.ctx else 'robotmem'} --help`."
+
+
+def _report(kind: str, message: str) -> None:
+    """A message may quote any argument, and so a URL that was typed in the wrong place."""
+    tell(f"{kind}: " + _PASSWORD.sub(r"\1\2***", message))

@@ -1,0 +1,43 @@
+"""Commands that run until they are stopped."""
+
+import signal
+
+import click
+
+from robotmem.cli.invocation import Invocation, command
+
+
+@command("view")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default a free one.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--read-only", is_flag=True, help="Allow no changes.")
+def view(run: Invocation, port: int, no_browser: bool, read_only: bool) -> None:
+    """Explore and correct the store in a local web page."""
+    from robotmem.viewer import serve
+
+    serve(
+        run.db,
+        collection=run.collection_name,
+        embedder=run.chosen_model(),
+        port=port,
+        open_browser=not no_browser,
+        read_only=read_only,
+    )
+
+
+@command("mcp")
+def mcp(run: Invocation) -> None:
+    """Serve the seven calls to an agent, as MCP tools on stdio."""
+    from robotmem.mcp import serve
+
+    with run.open_with_model("create", index=True) as memory:
+
+        def stop(number: int, frame: object) -> None:
+            """An exception would wait for the SDK's thread that reads input, for ever."""
+            signal.signal(number, signal.SIG_DFL)
+            memory.close()
+            signal.raise_signal(number)
+
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGTERM, stop)
+        serve(memory)

@@ -1,0 +1,159 @@
+"""Commands that move, check or shrink a whole store."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from robotmem.cli import pages, parameters
+from robotmem.cli.invocation import Invocation, command
+from robotmem.cli.terminal import Page, Words, progress_bar, show
+from robotmem.cli.wording import counted, size
+
+if TYPE_CHECKING:
+    from robotmem.core import results
+
+
+@command("check")
+@click.option("--repair", is_flag=True, help="Rebuild what is derived from the records.")
+def check(run: Invocation, repair: bool) -> None:
+    """Check that the store is sound, and fail if it is not."""
+    with run.open("change" if repair else "read") as memory, progress_bar("Checking") as progress:
+        checked = memory.check(repair=repair, progress=progress)
+    run.answer(checked, _checked)
+    if not checked["ok"]:
+        advice = "Go back to a backup." if repair else "Try `robotmem check --repair`."
+        problems = counted(len(checked["problems"]), "problem")
+        raise click.ClickException(f"The store has {problems}. {advice}")
+
+
+@command("backup")
+@parameters.file_argument(exists=False)
+def backup(run: Invocation, path: str) -> None:
+    """Write a snapshot that is itself a store."""
+    _refuse_collection(run)
+    with run.open("read") as memory, progress_bar("Backing up"):
+        written = memory.backup(path)
+    run.answer(written, lambda w: [f"Backed up {size(w['size_bytes'])} to {w['path']}"])
+
+
+@command("export")
+@parameters.file_argument(exists=False)
+def export(run: Invocation, path: str) -> None:
+    """Write the whole store as JSON Lines."""
+    _refuse_collection(run)
+    with run.open("read") as memory, progress_bar("Exporting") as progress:
+        written = memory.export(path, progress=progress)
+    contents = (
+        f"{counted(written['memories'], 'memory')} and {counted(written['sessions'], 'session')}"
+    )
+    run.answer(written, lambda w: [f"Exported {contents} to {w['path']}"])
+
+
+@command("import")
+@parameters.file_argument(exists=True)
+def import_(run: Invocation, path: str) -> None:
+    """Merge an export into the store."""
+    _refuse_collection(run)
+    with run.open("create") as memory, progress_bar("Importing") as progress:
+        merged = memory.import_(path, progress=progress)
+    run.answer(merged, lambda m: [f"Imported: {_changes(m)}."])
+
+
+@command("copy")
+@click.argument("destination")
+def copy(run: Invocation, destination: str) -> None:
+    """Copy the whole store to another file or URL."""
+    _refuse_collection(run)
+    with run.open("read") as memory, progress_bar("Copying") as progress:
+        merged = memory.copy_to(destination, progress=progress)
+    run.answer(merged, lambda m: [f"Copied: {_changes(m)}."])
+
+
+@command("sync")
+@click.argument("other")
+def sync(run: Invocation, other: str) -> None:
+    """Exchange what is new with another file or URL."""
+    _refuse_collection(run)
+    with run.open("create") as memory, progress_bar("Syncing") as progress:
+        synced = memory.sync(other, progress=progress)
+    run.answer(
+        synced, lambda s: [{"Sent": _changes(s["sent"]), "Received": _changes(s["received"])}]
+    )
+
+
+@command("purge")
+@click.argument("memory_ids", metavar="ID...", type=int, nargs=-1, required=True)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+def purge(run: Invocation, memory_ids: tuple[int, ...], yes: bool) -> None:
+    """Delete memories for good, with their history and data."""
+    with run.open("change") as memory:
+        if not yes:
+            ids = dict.fromkeys(memory_ids)
+            show(pages.doomed(map(memory.get, ids)), to_errors=True)
+            if not _is_confirmed(f"Delete {counted(len(ids), 'memory')} for good?"):
+                raise click.ClickException("Nothing was purged. Answer y, or pass --yes.")
+        run.answer(memory.purge(memory_ids), lambda p: [f"Purged {counted(p['count'], 'memory')}."])
+
+
+@command("compact")
+def compact(run: Invocation) -> None:
+    """Give unused space back to the disk."""
+    with run.open("change") as memory, progress_bar("Compacting"):
+        sizes = memory.compact()
+    run.answer(
+        sizes, lambda s: [f"Compacted from {size(s['bytes_before'])} to {size(s['bytes_after'])}."]
+    )
+
+
+@command("reembed")
+@click.argument("new_model", metavar="MODEL", required=False)
+def reembed(run: Invocation, new_model: str | None) -> None:
+    """Move the store to another model.
+
+    MODEL is a name, a folder, or default. If this is interrupted the old model still serves, and
+    running it again goes on from there.
+    """
+    target = run.model if new_model is None else new_model
+    if target is None:
+        raise click.UsageError("Missing argument 'MODEL'.")
+    with run.open("change") as memory, progress_bar("Embedding") as progress:
+        moved = memory.reembed(target, progress=progress)
+    run.answer(moved, lambda m: [f"Embedded {counted(m['embedded'], 'memory')} with {m['model']}."])
+
+
+def _refuse_collection(run: Invocation) -> None:
+    """To ignore it would hand over collections that the user meant to keep back."""
+    if run.collection is not None:
+        raise click.UsageError("This command moves every collection. Leave out --collection.")
+
+
+def _is_confirmed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:  # Also what a script gets, whose input is closed.
+        click.echo(err=True)
+        return False
+
+
+def _checked(checked: results.Checked) -> Page:
+    yield from (Words(f"Repaired: {problem}", "yellow") for problem in checked["repaired"])
+    yield from (Words(f"Problem: {problem}", "red") for problem in checked["problems"])
+    if checked["ok"]:
+        yield Words("The store is sound.", "green")
+
+
+def _changes(merged: results.Imported) -> str:
+    changes = [
+        (merged["memories_added"], "memory", "added"),
+        (merged["memories_changed"], "memory", "changed"),
+        (merged["memories_purged"], "memory", "purged"),
+        (merged["sessions_added"], "session", "added"),
+        (merged["sessions_changed"], "session", "changed"),
+    ]
+    made = [f"{counted(count, noun)} {verb}" for count, noun, verb in changes if count]
+    return ", ".join(made) or "nothing new"
+
+
+COMMANDS = [check, backup, export, import_, copy, sync, purge, compact, reembed]

@@ -1,0 +1,99 @@
+import os
+import re
+import signal
+import subprocess
+from importlib.metadata import version
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+from robotmem.cli.program import robotmem
+from tests.cli import processes
+
+
+def test_help_lists_every_command_and_loads_nothing_heavy():
+    ran = processes.run("--help", PYTHONPROFILEIMPORTTIME="1")
+    loaded = set(re.findall(r"\| +(\w+)", ran.stderr.decode()))
+    assert set(re.findall(r"^  ([a-z-]+)  ", ran.stdout.decode(), re.M)) >= set(robotmem.commands)
+    assert "click" in loaded
+    assert not loaded & {"numpy", "pydantic", "rich", "apsw", "mcp", "starlette", "onnxruntime"}
+
+
+def test_version_is_the_packages(out):
+    assert out("--version") == f"robotmem {version('robotmem')}\n"
+
+
+def test_no_command_shows_the_help(cli):
+    ran = cli()
+    assert ran.status == 2
+    assert "Start here:" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("recal", "recal"), ("learn", "TEXT"), ("get one", "integer"), ("recall --jsno", "--json")],
+)
+def test_misuse_is_one_line_that_points_to_the_help(cli, line, cause):
+    ran = cli(*line.split())
+    assert ran.status == 2
+    assert cause in ran.error
+    assert ran.error.endswith("--help`.")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://arm:sesame_9@fleet.invalid/db",
+        "postgres://arm:a@b/sesame@fleet.invalid/db",
+        "postgresql://arm:open sesame@fleet.invalid/db",
+        "postgresql://fleet.invalid/db?password=sesame&user=arm",
+    ],
+)
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{}",
+        "stats {}",
+        "get {}",
+        "--db={} stats --wrong",
+        "stats --db{}",
+        "stats --json={}",
+        "export {}",
+        "backup {}",
+        "import {}",
+        "sessions --status {}",
+        "end-session {}",
+    ],
+)
+def test_a_url_in_the_wrong_place_keeps_its_password(cli, memory, tmp_path, line, url):
+    assert "sesame" not in cli(*(word.format(url) for word in line.split())).error
+    assert not list(tmp_path.glob("postgres*"))
+
+
+def test_a_closed_pipe_ends_the_command_quietly(db, memory):
+    memory.learn("Mugs slip")
+    reading, writing = os.pipe()
+    os.close(reading)
+    for form in ([], ["--json"]):
+        command = [*processes.COMMAND, "recall", "--db", db, *form]
+        ran = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+        assert (ran.returncode, ran.stderr) == (1, b"")
+    os.close(writing)
+
+
+def test_ctrl_c_is_one_word_and_status_130(cli, memory, monkeypatch):
+    monkeypatch.setattr("robotmem.RobotMemory.stats", lambda _: signal.raise_signal(signal.SIGINT))
+    ran = cli("stats")
+    assert (ran.status, ran.err.strip()) == (130, "Interrupted.")
+
+
+def test_view_serves_the_page_until_ctrl_c(db, memory):
+    command = [*processes.COMMAND, "view", "--db", db, "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\S+", process.stdout.readline().decode())[0]
+            with build_opener(ProxyHandler({})).open(address, timeout=60) as response:
+                assert b"robotmem" in response.read()
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert (process.wait(60), process.stderr.read()) == (0, b"")

@@ -1,0 +1,90 @@
+from contextlib import closing
+
+import apsw
+import pytest
+
+
+@pytest.fixture
+def filled(open_memory):
+    memory = open_memory()
+    with memory.session() as episode:
+        episode.learn("Mugs slip")
+        episode.learn("Cups crack")
+    return memory
+
+
+def test_an_export_imports_once(out, filled, new_db, open_memory):
+    other = new_db()
+    assert out("export", "all.jsonl").startswith("Exported 2 memories and 1 session to ")
+    assert out("import", "all.jsonl", "--db", other) == (
+        "Imported: 2 memories added, 1 session added.\n"
+    )
+    assert out("import", "all.jsonl", "--db", other) == "Imported: nothing new.\n"
+    assert open_memory(other).get(2)["uuid"] == filled.get(2)["uuid"]
+
+
+def test_importing_a_missing_file_creates_no_store(cli, tmp_path):
+    assert "does not exist" in cli("import", "typo.jsonl", "--db", "new.db").error
+    assert not (tmp_path / "new.db").exists()
+
+
+def test_a_backup_is_a_store_and_can_be_read_and_renewed(out, filled):
+    out("backup", "copy.db")
+    assert out("count", "--db", "copy.db") == "2\n"
+    filled.learn("Gates stick")
+    out("backup", "copy.db")
+    assert out("count", "--db", "copy.db") == "3\n"
+
+
+def test_copy_and_sync_carry_changes_both_ways(out, result, filled, new_db, open_memory):
+    fleet = new_db()
+    assert out("copy", fleet) == "Copied: 2 memories added, 1 session added.\n"
+    open_memory(fleet).learn("Gates stick")
+    filled.forget(1, "stale")
+    assert out("sync", fleet).splitlines() == [
+        "Sent      1 memory changed",
+        "Received  1 memory added",
+    ]
+    assert filled.count() == open_memory(fleet).count() == 2
+    assert not any(result("sync", fleet)["sent"].values())
+
+
+@pytest.mark.parametrize("name", ["export", "backup", "copy", "sync"])
+def test_one_collection_is_not_silently_taken_for_all(cli, filled, tmp_path, name):
+    assert "every collection" in cli(name, "out", "--collection", "public").error
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("answer", ["n\n", "\n", ""])
+def test_purge_shows_what_would_go_and_keeps_it_without_a_yes(cli, filled, answer):
+    ran = cli("purge", 1, stdin=answer)
+    assert ran.status == 1
+    assert "Mugs slip" in ran.err
+    assert "Nothing was purged" in ran.err
+    assert filled.count() == 2
+
+
+def test_purge_deletes_after_a_yes(cli, result, filled):
+    assert "Purged 1 memory." in cli("purge", 1, stdin="y\n").out
+    assert result("purge", 2, "--yes") == {"status": "purged", "count": 1}
+    assert filled.stats()["purged"] == 2
+
+
+def test_check_fails_until_the_store_is_repaired(cli, out, tmp_path):
+    on_file = ["--db", tmp_path / "damaged.db", "--model", "none"]
+    out("learn", "Mugs slip", *on_file)
+    with closing(apsw.Connection(str(tmp_path / "damaged.db"))) as connection:
+        connection.execute("UPDATE memories SET times_seen = 5")
+
+    failed = cli("check", *on_file)
+    assert failed.status == cli("check", "--json", *on_file).status == 1
+    assert "Problem: memory 1" in failed.out
+    assert "check --repair" in failed.err
+    assert "Repaired: memory 1" in out("check", "--repair", *on_file)
+    assert out("check", *on_file) == "The store is sound.\n"
+
+
+def test_reembed_moves_a_store_from_a_model_that_is_not_at_hand(cli, out, result, filled):
+    assert "MODEL" in cli("reembed").error
+    assert out("reembed", "default") == "Embedded 2 memories with Xenova/all-MiniLM-L6-v2.\n"
+    assert result("recall", "broken glass")["mode"] == "hybrid"
