@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from robotmem import RobotMemory
 from tests.doubles import Clock, WordEmbedder
+from tests.postgres.server import new_stores
 
 settings.register_profile(
     "seeded",
@@ -16,7 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-BACKENDS = ["sqlite"]
+BACKENDS = ["sqlite", "postgres"]
 
 
 @pytest.fixture(autouse=True)
@@ -33,8 +34,12 @@ def clock():
 @pytest.fixture(params=BACKENDS)
 def new_db(request, tmp_path):
     """Makes the address of a new, empty store. Tests that use it run on every backend."""
-    numbers = itertools.count()
-    return lambda: str(tmp_path / f"store-{next(numbers)}.db")
+    if request.param == "postgres":
+        with new_stores() as new_url:
+            yield new_url
+    else:
+        numbers = itertools.count()
+        yield lambda: str(tmp_path / f"store-{next(numbers)}.db")
 
 
 @pytest.fixture

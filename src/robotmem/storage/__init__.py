@@ -1,10 +1,39 @@
 """Where memories are kept. All SQL is in this package."""
 
+import re
+from importlib.util import find_spec
+
+from robotmem.core.errors import MissingExtraError, ValidationError
 from robotmem.storage.contract import Access, Store
 from robotmem.storage.sqlite.store import IN_MEMORY, SqliteStore
 
-__all__ = ["IN_MEMORY", "open_store"]
+__all__ = ["IN_MEMORY", "is_url", "open_store"]
+
+# Also a URL that has lost a slash to `Path`, or its scheme, and libpq's other notation. A single
+# letter before the colon is a Windows drive.
+_URL = re.compile(
+    r"://|(^|/)postgres(ql)?:|^\s*[a-z][\w+.-]+:[/\\]|^[\w.-]{2,}:[^/]*@|(^|[\s?&])password\s*=",
+    re.IGNORECASE,
+)
+
+
+def is_url(db: str) -> bool:
+    """Whether `db` is meant for a server. It may then hold a password, and is never a file."""
+    return bool(_URL.search(db))
 
 
 def open_store(db: str, access: Access) -> Store:
-    return SqliteStore(db, access)
+    if not is_url(db):
+        return SqliteStore(db, access)
+    if not db.lstrip().lower().startswith(("postgresql://", "postgres://")):
+        scheme = re.match(r"\s*([\w+.:-]+://)", db)
+        raise ValidationError(
+            "db: expected a path or a URL that begins with postgresql://, found "
+            + (f"a URL that begins with {scheme[1]}" if scheme else "a malformed URL")
+            + ". For a SQLite file, give its path alone."
+        )
+    if find_spec("psycopg") is None:
+        raise MissingExtraError.of("A postgresql:// store", "postgres")
+    from robotmem.storage.postgres.store import PostgresStore
+
+    return PostgresStore(db, access)

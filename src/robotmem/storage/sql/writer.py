@@ -22,6 +22,11 @@ class Writer(Reader):
         # By session key: the positions that are reserved and not used yet, and how many were.
         self._positions: dict[int, tuple[Iterator[int], int]] = {}
 
+    @property
+    def connection(self) -> Connection:
+        """For a backend that copies rows as they are."""
+        return self._db
+
     def revision(self) -> int:
         return self._db.revision()
 

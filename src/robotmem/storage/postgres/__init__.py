@@ -1,0 +1,1 @@
+"""One schema of a PostgreSQL database, with pgvector. It needs the [postgres] extra."""

@@ -1,0 +1,160 @@
+"""PostgreSQL's side of `Connection`.
+
+A row's stamp is the id of the transaction that changed it, and a cursor is a snapshot: the first
+id that it did not know, and those before that which were still running. So a transaction that
+commits late is not missed.
+"""
+
+import hashlib
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from robotmem.core import bm25
+from robotmem.core.evidence import Corpus
+from robotmem.core.filters import Field, Test
+from robotmem.storage.postgres import filters
+from robotmem.storage.postgres.link import Link
+from robotmem.storage.postgres.schema import TABLES
+from robotmem.storage.sql.connection import Cursor, Parameters
+
+_TERMS = "terms(m.text_terms, m.context_terms)"
+_TOTALS = """
+    SELECT collection, count(*), sum(length) FROM memories WHERE status = 'active' GROUP BY 1
+"""
+# The natural logarithm of the smallest float, rounded up.
+_UNDERFLOW = -744
+
+
+class PostgresConnection:
+    """It reads one `snapshot`, or writes as one `transaction`."""
+
+    def __init__(self, link: Link, snapshot: str | None = None, transaction: int = 0) -> None:
+        self._link = link
+        self._snapshot = snapshot
+        self._offset = link.server.stamp_offset
+        self._stamp = transaction + self._offset
+        self._locks: set[int] = set()
+        self._frequencies: dict[str, int] = {}
+        self._totals: tuple[int, int] | None = None
+
+    def commit(self) -> None:
+        release = f"DELETE FROM locks WHERE key = ANY ('{_array(self._locks)}');"
+        self._link.run(f"{release if self._locks else ''} COMMIT")
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return self._link.rows(sql, parameters)
+
+    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        self._link.run_many(sql, parameters)
+
+    def lock(self, name: str) -> None:
+        key = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "big") >> 1
+        if key not in self._locks:
+            self.rows("INSERT INTO locks VALUES (?)", (key,))
+            self._locks.add(key)
+
+    def lock_store(self) -> None:
+        self.rows("SELECT pg_advisory_xact_lock(?)", (self._link.server.lock_key,))
+
+    def held_by_others(self, memory_ids: Sequence[int]) -> set[int]:
+        rows = self.rows(
+            """SELECT id FROM memories WHERE id = ANY (?1::bigint[]) EXCEPT (
+                SELECT id FROM (SELECT id FROM memories WHERE id = ANY (?1::bigint[])
+                    FOR NO KEY UPDATE SKIP LOCKED) AS free)""",
+            (_array(memory_ids),),
+        )
+        return {row[0] for row in rows}
+
+    def revision(self) -> int:
+        return self._stamp
+
+    def cursor(self) -> Cursor:
+        snapshot = self._snapshot or self.rows("SELECT pg_current_snapshot()::text")[0][0]
+        _, unknown, running = snapshot.split(":")
+        ids = [unknown, *filter(None, running.split(","))]
+        return ",".join(str(int(i) + self._offset) for i in ids)
+
+    def lineage(self) -> str:
+        return self._link.server.lineage
+
+    def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
+        unknown, *running = map(int, str(cursor).split(","))
+        return f"({column} >= {bind(unknown)} OR {self.among(column, running, bind)})"
+
+    def among(self, column: str, ids: Sequence[int], bind: Parameters) -> str:
+        return f"{column} = ANY ({bind(_array(ids))}::bigint[])"
+
+    def reached(self, field: Field, bind: Parameters) -> str:
+        return filters.reached(field, bind)
+
+    def passes(self, test: Test, bind: Parameters) -> str:
+        return filters.passes(test, bind)
+
+    def faded(self, confidence: str, factor: float, days: str, bind: Parameters) -> str:
+        """Here a result that is too small for a float is an error."""
+        slope = bind(math.log(factor) if factor else float(_UNDERFLOW))
+        return f"""CASE WHEN {confidence} = 0 THEN 0
+            WHEN ln({confidence}) + {slope} * {days} <= {_UNDERFLOW} THEN 0
+            ELSE {confidence} * power({bind(factor)}, {days}) END"""
+
+    def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
+        distance = f"{column}_half <=> (SELECT as_halfvec({bind(vector)}))"
+        return f"coalesce(1 - nullif({distance}, 'NaN'), 0)"
+
+    def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
+        corpus = self.corpus(terms)
+        wanted = f"{bind(list(terms))}::text[]"
+        weights = f"{bind(bm25.term_weights(corpus).tolist())}::float8[]"
+        norm = (
+            f"{bm25.K1} * (1 - {bm25.B} + {bm25.B}::float8 * m.length / {bind(corpus.mean_length)})"
+        )
+        score = f"""(SELECT sum(weight * count * ({bm25.K1} + 1) / (count + {norm}))
+            FROM (SELECT weight, cardinality(array_positions(own, term)) AS count
+                FROM (SELECT {_TERMS} AS own OFFSET 0) AS split,
+                    unnest({wanted}, {weights}) AS asked (term, weight) OFFSET 0) AS counted)"""
+        return "memories m", f"{_TERMS} && {wanted}", score
+
+    def corpus(self, terms: Sequence[str]) -> Corpus:
+        if self._totals is None or self._snapshot is None:
+            self._frequencies = {}
+            self._totals = self.rows(
+                """SELECT coalesce(sum(active), 0)::bigint, coalesce(sum(length), 0)::bigint
+                FROM totals"""
+            )[0]
+        if new := [term for term in terms if term not in self._frequencies]:
+            self._frequencies.update(
+                self.rows(
+                    f"""SELECT term, (SELECT count(*) FROM memories m
+                        WHERE m.status = 'active' AND {_TERMS} @> ARRAY[term])
+                    FROM unnest(?::text[]) AS term""",
+                    (new,),
+                )
+            )
+        size, length = self._totals
+        frequency = np.array([self._frequencies[term] for term in terms], float)
+        return Corpus(size, length / size if length else 1.0, frequency)
+
+    def active_count(self, collection: str) -> int:
+        sql = "SELECT coalesce(sum(active), 0)::bigint FROM totals WHERE collection = ?"
+        return int(self.rows(sql, (collection,))[0][0])
+
+    def size_bytes(self) -> int:
+        sql = "SELECT sum(pg_total_relation_size(name))::bigint FROM unnest(?::regclass[]) AS name"
+        return int(self.rows(sql, (list(TABLES),))[0][0])
+
+    def problems(self) -> list[str]:
+        """The server guards its own pages, indexes and references."""
+        kept = "SELECT collection, sum(active), sum(length) FROM totals GROUP BY 1"
+        if set(self.rows(_TOTALS)) != {row for row in self.rows(kept) if any(row[1:])}:
+            return ["totals: the counts do not agree with the memories"]
+        return []
+
+    def rebuild(self) -> None:
+        self._link.run(f"DELETE FROM totals; INSERT INTO totals {_TOTALS}")
+
+
+def _array(numbers: Iterable[int]) -> str:
+    return f"{{{','.join(map(str, numbers))}}}"

@@ -1,0 +1,156 @@
+"""One connection to the server, and how its transactions begin and end."""
+
+import re
+import uuid
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import psycopg
+from psycopg.adapt import AdaptersMap
+from psycopg.pq import TransactionStatus
+from psycopg.types.numeric import Int8BinaryDumper
+from psycopg.types.string import TextBinaryLoader
+
+from robotmem.storage.contract import Access
+from robotmem.storage.postgres.address import Address
+from robotmem.storage.postgres.opening import Server, prepare
+
+# A robot that drives out of range in mid-write would hold its locks until TCP gave up on it.
+SILENCE_SECONDS = 10
+_SLOWEST_BYTES_A_SECOND = 50_000
+# What a URL may override. The client gives up on a silent server within about half a minute.
+_DEFAULTS = {
+    "application_name": "robotmem",
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "25000",
+}
+
+_adapters = AdaptersMap(psycopg.adapters)
+# One type for all integers, so that a statement is prepared once and its arithmetic has 64 bits.
+_adapters.register_dumper(int, Int8BinaryDumper)
+_adapters.register_loader("json", TextBinaryLoader)
+
+
+class Receipt(NamedTuple):
+    """Names one write, through all attempts at it."""
+
+    writer: uuid.UUID
+    serial: int
+
+
+class Replaced(psycopg.OperationalError):
+    """The store was restored under this connection, so what it knows of it is out of date."""
+
+
+class Link:
+    """Settings are made for each transaction, so that a pooler may stand in between."""
+
+    def __init__(self, address: Address, access: Access) -> None:
+        options: dict[str, Any] = _DEFAULTS | address.parameters | {"client_encoding": "UTF8"}
+        self.db = psycopg.connect(autocommit=True, context=_adapters, **options)
+        try:
+            self.server: Server = prepare(self.db, address, access)
+        except BaseException:
+            self.db.close()
+            raise
+        self._cursor = psycopg.RawCursor(self.db)
+        self._receipts = (Receipt(writer, n) for writer in [uuid.uuid4()] for n in count(1))
+        # Every statement has an index meant for it. A scan that was planned while a table was
+        # small would stay in use as it grew.
+        self._settings = f"""SET LOCAL search_path = {self.server.search_path};
+            SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL extra_float_digits = 3"""
+        self._commit_mode = self.server.durable_commit if access.durable else "off"
+        self._is_reading = False
+
+    def new_receipt(self) -> Receipt:
+        return next(self._receipts)
+
+    def begin_reading(self, timeout: float) -> str:
+        """Returns the snapshot, as the server writes it."""
+        self._is_reading = True
+        snapshot: str = self._begin(
+            "REPEATABLE READ READ ONLY", timeout, "SELECT pg_current_snapshot()::text"
+        )
+        return snapshot
+
+    def begin_writing(self, receipt: Receipt, timeout: float) -> int | None:
+        """Returns the transaction's id, or None if an earlier attempt committed.
+
+        If that attempt is still open on the server, its row makes this one wait for its end.
+        `pg_xact_status` could not tell: after a crash, its id may be given to another.
+        """
+        self._is_reading = False
+        transaction = self._begin(
+            "READ COMMITTED",
+            timeout,
+            f"""SET LOCAL synchronous_commit = {self._commit_mode};
+            SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_SECONDS}s';
+            SELECT pg_advisory_xact_lock_shared({self.server.lock_key});
+            WITH fresh AS (
+                INSERT INTO receipts VALUES ('{receipt.writer}', {receipt.serial})
+                ON CONFLICT (writer) DO UPDATE SET serial = excluded.serial, at = now()
+                WHERE receipts.serial < excluded.serial RETURNING pg_current_xact_id()::text
+            ) SELECT (TABLE fresh)""",
+        )
+        return None if transaction is None else int(transaction)
+
+    def end(self) -> None:
+        """Ends an open transaction without keeping anything."""
+        status = self.db.pgconn.transaction_status
+        if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+            # After a ROLLBACK, psycopg prepares all its statements again.
+            self.run("COMMIT" if self._is_reading else "ROLLBACK")
+
+    def drop_old_receipts(self) -> None:
+        self.run(
+            """DELETE FROM receipts WHERE writer IN (
+                SELECT writer FROM receipts WHERE at < now() - interval '1 day'
+                FOR UPDATE SKIP LOCKED)"""
+        )
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        size = sum(len(value) for value in parameters if isinstance(value, bytes))
+        if size > _SLOWEST_BYTES_A_SECOND:
+            # The server counts the time that a payload takes to arrive as silence.
+            seconds = SILENCE_SECONDS + size // _SLOWEST_BYTES_A_SECOND
+            self.run(f"SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'")
+        cursor = self._cursor.execute(_with_dollars(sql), parameters, binary=True)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        match list(parameters):
+            case []:
+                pass
+            case [only]:
+                self.rows(sql, only)
+            case many:
+                self._cursor.executemany(_with_dollars(sql), many)
+
+    def run(self, statements: str) -> None:
+        """Any number, without parameters, in one round trip."""
+        self._cursor.execute(statements.encode(), prepare=False)
+
+    def _begin(self, kind: str, timeout: float, ending_in_select: str) -> Any:
+        milliseconds = max(1, int(min(timeout, 2e6) * 1000))
+        self.run(
+            f"""BEGIN ISOLATION LEVEL {kind}; {self._settings};
+            SET LOCAL lock_timeout = {milliseconds};
+            {ending_in_select}, 'store'::regclass::oid"""
+        )
+        while self._cursor.nextset():
+            pass
+        answer, table = self._cursor.fetchall()[0]
+        if table != self.server.table:
+            raise Replaced("it was replaced while it was open")
+        return answer
+
+
+@lru_cache(maxsize=512)
+def _with_dollars(sql: str) -> bytes:
+    numbers = count(1)
+    return re.sub(r"\?(\d*)", lambda mark: f"${mark[1] or next(numbers)}", sql).encode()

@@ -1,0 +1,156 @@
+"""Opening a schema: creating it, refusing it, or bringing it up to date."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import psycopg
+
+from robotmem.core.errors import StorageError
+from robotmem.storage.contract import Access
+from robotmem.storage.postgres.address import Address
+from robotmem.storage.postgres.schema import MIGRATIONS, STAMPED_TABLES
+
+_Db: TypeAlias = psycopg.Connection[Any]
+
+_OLDEST_SERVER = 15
+_OUR_LOCKS = 0x524D454D << 32  # "RMEM"
+
+
+class Server(NamedTuple):
+    """What holds for as long as one connection lasts."""
+
+    search_path: str
+    # The object id of the table `store`. A restore gives it another.
+    table: int
+    stamp_offset: int
+    lineage: str
+    writable: bool
+    durable_commit: str
+
+    @property
+    def lock_key(self) -> int:
+        """Every writer shares this lock, and one that must be alone takes it whole."""
+        return _OUR_LOCKS | self.table
+
+
+def prepare(db: _Db, address: Address, access: Access) -> Server:
+    _require_fit(db, address)
+    # The role's default level could hide the work of a client that was first.
+    db.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+    if _format_of(db, address) < len(MIGRATIONS):
+        _migrate(db, address, access)
+    server = _examine(db, _enter(db, address), access)
+    db.execute("COMMIT")
+    return server
+
+
+def _one(db: _Db, sql: str, *parameters: object) -> Any:
+    return db.execute(sql.encode(), parameters or None).fetchall()[0]
+
+
+def _require_fit(db: _Db, address: Address) -> None:
+    version, encoding = db.info.server_version // 10000, db.info.parameter_status("server_encoding")
+    if version < _OLDEST_SERVER or encoding != "UTF8":
+        raise StorageError(
+            f"Expected PostgreSQL {_OLDEST_SERVER} or later and a UTF8 database at {address.name}, "
+            f"found PostgreSQL {version} and {encoding}."
+        )
+
+
+def _format_of(db: _Db, address: Address) -> int:
+    """0 for a schema that is empty or missing."""
+    relations, is_ours = _one(
+        db,
+        """SELECT count(*), bool_or(relname = 'robotmem_format')
+        FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = %s""",
+        address.schema,
+    )
+    if not relations:
+        return 0
+    if not is_ours:
+        raise StorageError(
+            f"Expected a robotmem store at {address.name}, found another program's tables in the "
+            f"schema {address.schema}. They were not changed. Choose another with ?schema=NAME."
+        )
+    version: int = _one(db, f'SELECT version FROM "{address.schema}".robotmem_format')[0]
+    if version > len(MIGRATIONS):
+        raise StorageError(
+            f"{address.name} has format {version}, newer than format {len(MIGRATIONS)}, which "
+            "this robotmem reads. Upgrade robotmem. The store was not changed."
+        )
+    return version
+
+
+def _migrate(db: _Db, address: Address, access: Access) -> None:
+    if access.read_only:
+        raise StorageError(
+            f"Expected a robotmem store at {address.name}, found none, or one in an older format. "
+            "Check the URL, or open it once for writing."
+        )
+    # One lock for the whole database, as all its stores share the extension.
+    db.execute("SELECT pg_advisory_xact_lock(%s)", (_OUR_LOCKS,))
+    version = _format_of(db, address)  # Another client may have been first.
+    if version == len(MIGRATIONS):
+        return
+    _install_pgvector(db, address)
+    # IF NOT EXISTS would ask for the right to create schemas even where there is nothing to do.
+    if not _one(db, "SELECT count(*) FROM pg_namespace WHERE nspname = %s", address.schema)[0]:
+        db.execute(f'CREATE SCHEMA "{address.schema}"'.encode())
+    _enter(db, address)
+    for migration in MIGRATIONS[version:]:
+        db.execute(migration.encode())
+    db.execute("UPDATE robotmem_format SET version = %s", (len(MIGRATIONS),))
+
+
+def _install_pgvector(db: _Db, address: Address) -> None:
+    try:
+        db.execute("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
+    except psycopg.Error as error:
+        if db.broken:
+            raise
+        raise StorageError(
+            f"Expected the extension pgvector in {address.name}, found that it cannot be added: "
+            f"{error.diag.message_primary}. Install pgvector on the server, and run "
+            "CREATE EXTENSION vector in that database as a superuser."
+        ) from error
+    if not _one(db, "SELECT count(*) FROM pg_type WHERE typname = 'halfvec'")[0]:
+        raise StorageError(
+            f"Expected pgvector 0.7 or later in {address.name}, found an older one. "
+            "Upgrade it, and run ALTER EXTENSION vector UPDATE."
+        )
+
+
+def _enter(db: _Db, address: Address) -> str:
+    """Puts our schema and pgvector's on the search path, which it returns."""
+    search_path: str = _one(
+        db,
+        """SELECT set_config('search_path', concat_ws(', ', quote_ident(%s), (
+            SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'vector'
+        )), true)""",
+        address.schema,
+    )[0]
+    return search_path
+
+
+def _examine(db: _Db, search_path: str, access: Access) -> Server:
+    stamps = ", ".join(f"(SELECT max(revision) FROM {table})" for table in STAMPED_TABLES)
+    table, offset, highest, next_id, recovered_at, may_write, commit = _one(
+        db,
+        f"""SELECT tableoid, stamp_offset, greatest(0, {stamps}),
+            pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
+            extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()),
+            has_table_privilege('memories', 'INSERT')
+                AND NOT current_setting('transaction_read_only')::boolean,
+            current_setting('synchronous_commit')
+        FROM store""",
+    )
+    writable = may_write and not access.read_only
+    if highest >= next_id + offset:
+        # A dump was restored to a server whose transaction ids are lower than the old one's.
+        offset = highest + 1
+        if writable:
+            sql = "UPDATE store SET stamp_offset = greatest(stamp_offset, %s)"
+            db.execute(sql, (offset,))
+    # Recovery, by which a server may lose commits, resets its statistics. A clean restart does not.
+    lineage = f"{table} {offset} {recovered_at}"
+    durable_commit = "on" if commit == "off" else commit
+    return Server(search_path, table, offset, lineage, writable, durable_commit)
