@@ -1,7 +1,7 @@
 """The whole loop: search, plan, execute, store, and ask for feedback on new questions."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from robotmem.mia import lines
 from robotmem.mia.efficiency import efficiency_of
@@ -19,17 +19,23 @@ class Solution(TypedDict):
     feedback: Record | None
 
 
+class Plans(Protocol):
+    """What the loop needs of a planner."""
+
+    def plan(self, question: str, reference: str | None = None) -> Plan: ...
+
+
 class Assistant:
     """Parts that are not given are made from the `MIA_*` variables."""
 
     def __init__(
         self,
         memory: TrajectoryMemory | None = None,
-        planner: Planner | None = None,
+        planner: Plans | None = None,
         feedback: FeedbackLog | None = None,
     ) -> None:
         self.memory = TrajectoryMemory() if memory is None else memory
-        self.planner = Planner() if planner is None else planner
+        self.planner: Plans = Planner() if planner is None else planner
         self.feedback = FeedbackLog() if feedback is None else feedback
 
     def solve(

@@ -30,7 +30,7 @@ def mia() -> None:
     """Plans that improve with experience."""
 
 
-@mia.group()
+@mia.group(no_args_is_help=False)
 def memory() -> None:
     """Trajectories, in $MIA_MEMORY_FILE or ./memory/memory.jsonl."""
 
@@ -82,7 +82,7 @@ def plan(question: str, reference: str | None, **options: Any) -> object:
     return Planner(**given).plan(question, reference)
 
 
-@mia.group()
+@mia.group(no_args_is_help=False)
 def feedback() -> None:
     """Verdicts on answers, in $MIA_FEEDBACK_FILE or ./feedback/feedback.jsonl."""
 

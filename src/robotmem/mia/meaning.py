@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,20 +18,36 @@ from robotmem.mia.structure.template import ENTITY, NUMBER
 
 Scores = NDArray[np.float64]
 Scorer = Callable[[list[int]], Scores]
+Choice = TypeVar("Choice")
 
 # Placeholders, and words that one phrasing of a question has and the next leaves out.
 _OPTIONAL = frozenset({ENTITY, NUMBER, *"的是有在了", "the", "a", "an", "is", "are", "was", "were"})
 _BATCH = 256
 
 
+class _Fallback:
+    """A `with` block that ends early, and says so once, while the model cannot be had."""
+
+    _warned = False
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
+        if isinstance(error, EmbeddingError) and not self._warned:
+            self._warned = True
+            warnings.warn(f"Meaning is scored by keywords. {error}", RobotMemWarning, stacklevel=2)
+        return isinstance(error, EmbeddingError)
+
+
 class Vectors:
     """The model's vector for each template, computed once."""
 
     def __init__(self, embedder: Embedder, cache: Cache) -> None:
-        self.embedder = embedder
+        self._embedder = embedder
         self._cache = cache
         self._known: dict[str, NDArray[np.float16]] = {}
-        self._warned = False
+        self.or_keywords = _Fallback()
 
     def stored(self, texts: Sequence[str]) -> list[NDArray[np.float16]]:
         missing = []
@@ -55,18 +71,27 @@ class Vectors:
         """Not kept, or searching would grow the cache without end."""
         return self._known[text] if text in self._known else self._embed([text])[0]
 
-    def warn_once(self, error: EmbeddingError) -> None:
-        if not self._warned:
-            self._warned = True
-            warnings.warn(f"Meaning is scored by keywords. {error}", RobotMemWarning, stacklevel=2)
+    def reads(self, text: str) -> bool:
+        with self.or_keywords:
+            return covers(self._embedder, text)
+        return False
+
+    def prepare(self, texts: Sequence[str]) -> bool:
+        """Embed those of `texts` that the model reads. False while the model cannot be had."""
+        with self.or_keywords:
+            self.stored(
+                [text for text in texts if text in self._known or covers(self._embedder, text)]
+            )
+            return True
+        return False
 
     def _key(self, text: str) -> str:
-        return f"vector {self.embedder.name} {text}"
+        return f"vector {self._embedder.name} {text}"
 
     def _embed(self, texts: list[str]) -> NDArray[np.float16]:
-        vectors = np.asarray(self.embedder.embed(texts), dtype=np.float32)
+        vectors = np.asarray(self._embedder.embed(texts), dtype=np.float32)
         if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
-            raise EmbeddingError(f"Expected one finite vector a text from {self.embedder.name}.")
+            raise EmbeddingError(f"Expected one finite vector a text from {self._embedder.name}.")
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         # Rounded at once to what the cache holds, so that a score is the same with or without it.
         rounded: NDArray[np.float16] = (vectors / np.maximum(lengths, 1e-12)).astype("<f2")
@@ -81,33 +106,24 @@ class Meanings:
         self._vectors = vectors
         self._preload = preload
 
-    def scorer(self, text: str) -> Scorer:
-        """A function from places in `texts` to scores in 0..1."""
-        if self._vectors is not None:
-            try:
-                if covers(self._vectors.embedder, text):
-                    return self._by_cosine(self._vectors, text)
-            except EmbeddingError as error:
-                self._vectors.warn_once(error)
-        return self._by_keywords(text)
+    def scoring(self, text: str, choose: Callable[[Scorer], Choice]) -> Choice:
+        """What `choose` makes of a function from places in `texts` to scores in 0..1."""
+        if self._vectors is not None and self._vectors.reads(text):
+            with self._vectors.or_keywords:
+                return choose(self._by_cosine(self._vectors, text))
+        return choose(self._by_keywords(text))
 
     def preload(self, text: str) -> None:
-        """Embed every template now, if questions like `text` will need them and that is wanted."""
-        if self._vectors is not None and self._preload:
-            try:
-                embedder = self._vectors.embedder
-                if covers(embedder, text):
-                    self._vectors.stored([text for text in self._texts if covers(embedder, text)])
-                    self._preload = False
-            except EmbeddingError as error:
-                self._vectors.warn_once(error)
+        """Embed every template now, if that is wanted and questions like `text` need them."""
+        if self._vectors is not None and self._preload and self._vectors.reads(text):
+            self._preload = not self._vectors.prepare(self._texts)
 
     def _by_cosine(self, vectors: Vectors, text: str) -> Scorer:
         asked = vectors.asked(text).astype(np.float32)
 
         def score(places: list[int]) -> Scores:
             texts = [self._texts[place] for place in places]
-            readable = [covers(vectors.embedder, text) for text in texts]
+            readable = [vectors.reads(text) for text in texts]
             scores = np.zeros(len(places))
             if any(readable):
                 rows = vectors.stored([t for t, ok in zip(texts, readable, strict=True) if ok])

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import urlsplit
 
@@ -42,6 +43,13 @@ _CHINESE: _Prompt = {
 }
 
 
+@dataclass(frozen=True, repr=False)
+class _Secret:
+    """Keeps the key out of `vars(planner)`, which debuggers and crash reporters print."""
+
+    value: str | None
+
+
 class Plan(TypedDict):
     question: str
     plan: str
@@ -74,7 +82,7 @@ class Planner:
         default_url, default_model = _DEFAULTS[self.mode]
         self.url = _endpoint(_setting("url", url) or default_url)
         self.model = _setting("model", model) or default_model
-        self._key = _key(api_key, required=self.mode == "api")
+        self._key = _Secret(_key(api_key, required=self.mode == "api"))
         if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
             raise inputs.refuse("timeout", "a number of seconds above 0", timeout)
         self.timeout, self.retries = timeout, inputs.count("retries", retries)
@@ -94,7 +102,7 @@ class Planner:
             # httpx is slow to import, and most commands do not plan.
             from robotmem.mia.chat import Chat
 
-            self._chat = Chat(self.url, self.model, self._key, self.timeout, self.retries)
+            self._chat = Chat(self.url, self.model, self._key.value, self.timeout, self.retries)
         plan = self._chat.complete(
             [{"role": "system", "content": prompt["system"]}, {"role": "user", "content": request}],
             server=_public(self.url),

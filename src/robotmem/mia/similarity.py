@@ -1,6 +1,7 @@
 """Finding the stored question that is most like a new one."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cdist
 
-from robotmem.mia.meaning import Meanings, Scores, Vectors
+from robotmem.mia.meaning import Meanings, Scorer, Scores, Vectors
 from robotmem.mia.structure import OPEN_ENDED, Template
 
 STRUCTURE_WEIGHT, TEMPLATE_WEIGHT, MEANING_WEIGHT = 0.5, 0.3, 0.2
@@ -44,7 +45,7 @@ class Index:
     ) -> None:
         self._spellings = _places_of(question.spelling for question in questions)
         # Questions that differ only in their entities are scored once.
-        rows = _places_of(question[1:] for question in questions)
+        rows = _places_of((question.features, question.template) for question in questions)
         self._places = list(rows.values())
         firsts = [questions[places[0]] for places in self._places]
         templates = [question.template for question in firsts]
@@ -54,7 +55,7 @@ class Index:
         # A character for each word, since strings compare many times faster than lists.
         self._letters: dict[str, str] = {}
         self._terms = ["".join(map(self._letter, t.terms.split())) for t in templates]
-        frames = _places_of(template[3:] for template in templates)
+        frames = _places_of(template.frame for template in templates)
         self._frames = [templates[places[0]] for places in frames.values()]
         self._frame_of = np.empty(len(templates), dtype=np.intp)
         for number, places in enumerate(frames.values()):
@@ -76,22 +77,11 @@ class Index:
         return Match(total, parts[0], parts[1], parts[2], self._places[row])
 
     def _best(self, text: str, known: Scores) -> tuple[int, float]:
-        """The winning row and its meaning score. Only rows that can still win are scored."""
+        """The winning row and its meaning score."""
         for row in np.flatnonzero(known == known.max()).tolist():
             if self._texts[row] == text:
                 return row, 1.0
-        score = self._meanings.scorer(text)
-        waiting = np.argsort(-known, kind="stable")
-        best, size = (-1.0, 0, 0.0), 4
-        while len(waiting):
-            rows, waiting = waiting[:size], waiting[size:]
-            meanings = score(rows.tolist())
-            totals = known[rows] + MEANING_WEIGHT * meanings
-            if totals.max() > best[0]:
-                best = totals.max(), int(rows[totals.argmax()]), meanings[totals.argmax()]
-            waiting = waiting[known[waiting] + MEANING_WEIGHT > best[0]]
-            size *= 2
-        return best[1:]
+        return self._meanings.scoring(text, partial(_winner, known))
 
     def _structure_scores(self, features: int) -> Scores:
         """Jaccard. Two questions that show no feature agree on all of them."""
@@ -115,9 +105,24 @@ class Index:
         return self._letters.setdefault(term, chr(1 + len(self._letters) % 0x10FFFF))
 
 
+def _winner(known: Scores, score: Scorer) -> tuple[int, float]:
+    """Scores the likeliest rows first, and then only those that can still win."""
+    waiting = np.argsort(-known, kind="stable")
+    best, size = (-1.0, 0, 0.0), 4
+    while len(waiting):
+        rows, waiting = waiting[:size], waiting[size:]
+        meanings = score(rows.tolist())
+        totals = known[rows] + MEANING_WEIGHT * meanings
+        if totals.max() > best[0]:
+            best = totals.max(), int(rows[totals.argmax()]), meanings[totals.argmax()]
+        waiting = waiting[known[waiting] + MEANING_WEIGHT > best[0]]
+        size *= 2
+    return best[1:]
+
+
 def _agreement(one: Template, other: Template) -> float:
     """1 when both ask for the same sort of answer, about as many entities, by the same route."""
-    if one[3:] == other[3:]:
+    if one.frame == other.frame:
         return 1.0
     kinds = [one.route != other.route]
     kinds += [(one.asks == asks) != (other.asks == asks) for asks in ("truth", "amount")]

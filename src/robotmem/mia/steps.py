@@ -1,6 +1,7 @@
 """The steps of a plan, as models write them."""
 
 import re
+from itertools import pairwise
 
 _NUMERAL = "[0-9一二三四五六七八九十]{1,3}"
 # Strongest first. The strongest kind in a plan marks its steps, and the others are their details.
@@ -17,18 +18,27 @@ _STEP = [
     )
     for marker, bullet in zip(_MARKERS, [r"(?:[-*] |\d{1,3}\. )?", "", ""], strict=True)
 ]
+_INLINE = re.compile(
+    r"(?<![^\s:：;；。，])(?:(?:step|步骤) ?(?P<named>\d\d?)[:：]|(?P<plain>\d\d?)[.、)](?!\d))",
+    re.IGNORECASE,
+)
 
 
 def steps_of(plan: str) -> list[str]:
     """Each step without its number, with its sub-bullets. Prose has a step to each paragraph."""
+    # A model may wrap its whole answer in a block, and then that is not code.
+    wrapped = re.fullmatch(r"```\w*\r?\n(.*)```", plan.strip(), re.DOTALL)
+    plan = wrapped[1] if wrapped else plan
     lines = plan.expandtabs(4).splitlines()
+    if len(lines) == 1:
+        lines = _unrolled(lines[0])
     found = [_marks(lines, pattern) for pattern in _STEP]
     if not any(found):
         return [part.strip() for part in re.split(r"\n[ \t\r]*\n", plan) if part.strip()]
     # A numbered list inside a bullet is that bullet's detail.
     marks = min(filter(None, found), key=lambda marks: _depth(next(iter(marks.values()))) // 2)
     steps: list[list[str]] = []
-    inside = False
+    inside, last = False, max(marks)
     for place, line in enumerate(lines):
         if place in marks:
             mark = marks[place]
@@ -40,20 +50,29 @@ def steps_of(plan: str) -> list[str]:
             detail = line[0].isspace() or any(pattern.match(line) for pattern in _STEP)
             follows = lines[place - 1].strip() or steps[-1] == [""]
             # Prose after a blank line is the model's closing remark, unless it is under a heading.
-            titled = len(steps[-1]) == 1 and place < max(marks)
+            titled = len(steps[-1]) == 1 and place < last
             inside = bool(detail or follows or titled)
             if inside:
                 steps[-1].append(line.rstrip())
     return [text for step in steps if (text := "\n".join(step).strip())]
 
 
+def _unrolled(line: str) -> list[str]:
+    """The lines of "1. Search 2. Answer". Only numbers that count up from 1 break it."""
+    starts = [0]
+    for mark in _INLINE.finditer(line):
+        if int(mark["named"] or mark["plain"]) == len(starts):
+            starts.append(mark.start())
+    if len(starts) < 3:
+        return [line]
+    return [line[start:end] for start, end in pairwise([*starts, len(line)])]
+
+
 def _marks(lines: list[str], pattern: re.Pattern[str]) -> dict[int, re.Match[str]]:
     """The outermost lines that `pattern` marks, outside code blocks."""
     marks, fenced = {}, False
-    # A model may wrap its whole answer in a block, and then that is not code.
-    wrapped = bool(lines) and lines[0].startswith("```")
     for place, line in enumerate(lines):
-        if line.lstrip().startswith("```") and not wrapped:
+        if line.lstrip().startswith("```"):
             fenced = not fenced
         elif not fenced and (mark := pattern.match(line)):
             marks[place] = mark

@@ -120,6 +120,8 @@ class TrajectoryMemory:
         line = _line_of(record)
         new = _Trajectory.parse(line)
         # Loading the model and filling the cache are slow, so they happen before others must wait.
+        if self._vectors is not None:
+            self._vectors.prepare([self._reader.asked(new.question).template.text])
         self._nearest(new.question)
         with self._file.locked():
             state, match, place = self._nearest(new.question)

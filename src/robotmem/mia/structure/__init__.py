@@ -21,10 +21,11 @@ _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--", "\u200b\u200e\u200
 _HAN = re.compile("[\u3400-\u9fff]")
 _KANA = re.compile("[\u3040-\u30ff]")
 _ENGLISH_OPENING = re.compile(
-    r"(?:who|whose|what|which|where|when|why|how|is|are|was|were|do|does|did|can|list|name)"
-    r"(?:'s)? (?![\w ']*[\u3400-\u9fff]*(?:的.*[谁什哪多]|是[谁什哪]))",
+    r"\s*(?:who|whose|what|which|where|when|why|how|is|are|was|were|do|does|did|can|list|name)"
+    r"(?:['’]s)? ",
     re.IGNORECASE,
 )
+_CHINESE_ENDING = re.compile(r"(?:是[谁什哪多]|[在有][哪多])\w{0,4}[?？。]?\s*$")
 
 
 def spelling_of(question: str) -> str:
@@ -55,6 +56,6 @@ def _plain(question: str) -> str:
 
 def is_chinese(text: str) -> bool:
     """Either language may hold names in the other's script."""
-    return bool(_HAN.search(text)) and not (
-        _ENGLISH_OPENING.match(text.lstrip()) or _KANA.search(text)
-    )
+    if not _HAN.search(text) or _KANA.search(text):
+        return False
+    return not _ENGLISH_OPENING.match(text) or bool(_CHINESE_ENDING.search(text[-20:]))

@@ -5,7 +5,15 @@ from dataclasses import replace
 
 from robotmem.mia.structure.chinese_names import mask
 from robotmem.mia.structure.chinese_words import GRAMMAR, words_of
-from robotmem.mia.structure.template import OPEN_ENDED, Ask, Route, Template, Word, letters_of
+from robotmem.mia.structure.template import (
+    OPEN_ENDED,
+    ROUTE_PHRASES,
+    Ask,
+    Route,
+    Template,
+    Word,
+    letters_of,
+)
 
 # The first that matches says what is asked for.
 _ASKS: list[tuple[Ask, re.Pattern[str]]] = [
@@ -35,7 +43,7 @@ def read(question: str) -> Template:
         terms=" ".join(word.text for word in spoken if _is_term(word, open_ended)),
         asks=asks,
         entities=skeleton.count("X"),
-        route="direct" if open_ended else _route(skeleton),
+        route="direct" if open_ended else _route(skeleton[:ROUTE_PHRASES]),
         negated=any(word.kind == "negation" for word in spoken),
     )
 

@@ -6,7 +6,15 @@ import Stemmer
 
 from robotmem.mia.structure.english_names import mask
 from robotmem.mia.structure.english_words import GRAMMAR, words_of
-from robotmem.mia.structure.template import OPEN_ENDED, Ask, Route, Template, Word, letters_of
+from robotmem.mia.structure.template import (
+    OPEN_ENDED,
+    ROUTE_PHRASES,
+    Ask,
+    Route,
+    Template,
+    Word,
+    letters_of,
+)
 
 _COURTESY = re.compile(
     r"^(?:(?:please|hey|hi|hello|ok|okay|so)\b[, ]*|(?:can|could|would) you (?:please )?"
@@ -110,6 +118,7 @@ def _skeleton(words: list[Word], asks: Ask) -> str:
 
 
 def _route(skeleton: str, text: str) -> Route:
+    skeleton, text = skeleton[:ROUTE_PHRASES], text[: 10 * ROUTE_PHRASES]
     if re.search("X.*[ct].*[Xnv]|[nv]c.*[vbh].*X|X.*bnoX", skeleton) or re.search(
         r"X.* also .*X|\b(?:is|was|and) also the\b|\bcommon\b.* and ", text
     ):

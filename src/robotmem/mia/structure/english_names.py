@@ -14,6 +14,7 @@ from robotmem.mia.structure.template import EDGE, ENTITY, NUMBER, Word
 
 _IN_PHRASE = frozenset({"noun", "adjective", "name", "unknown", "number"})
 _BEFORE_A_NAME = frozenset({"of", "preposition", "conjunction", "be", "do", "verb", "than"})
+_TIMES = frozenset({"year", "day", "time"})  # "the year Rome fell"
 _INSIDE_A_NAME = frozenset(
     {"of", "of the", "for", "for the", "at the", "on the", "in the", "'s", ".", ":", "-", "&", ","}
     | {"de", "la", "del", "van", "von", "da", "du", "der", "'", "/", "!", ". ,"}
@@ -133,7 +134,7 @@ def _widen_names(words: list[Word], cased: bool) -> None:
         # In "what is the weather Oslo" the words before the name are all that is asked.
         all_that_is_asked = words[0].kind == "wh" and before is words[1] and after is EDGE
         if before.kind in _BEFORE_A_NAME and not (all_that_is_asked and before.kind == "be"):
-            while first and not _grades(phrase[first - 1]):
+            while first and not _grades(phrase[first - 1]) and phrase[first - 1].text not in _TIMES:
                 first -= 1
         if not cased and (before.kind in ("of", "conjunction", "preposition", "do")):
             last = max(place for place, word in enumerate(phrase) if word.kind != "adjective")
@@ -222,7 +223,7 @@ def _joined(words: list[Word]) -> list[Word]:
             aside = word.text != ")" and any(w.text == ")" for w in words[place : place + 8])
         elif word.kind == "name" or (word.kind == "number" and _has_name(beside)):
             gap: list[str] = (
-                [] if last_name is None else [w.text for w in masked[last_name + 1 :][:3]]
+                [] if last_name is None else [w.text for w in masked[last_name + 1 : last_name + 4]]
             )
             listed = gap == [","] and _list_goes_on(words[place : place + 6])
             if (

@@ -18,7 +18,8 @@ FEATURES: Mapping[str, str] = MappingProxyType(
         r"|\bhow (?:many|much|old|tall|high|long|far|big|large|heavy|deep|wide|fast|often)\b"
         r"|^count\b|\b(?:count|number) of\b",
         "RELATIONSHIP_QUERY": r"关系|关联|联系"
-        r"|\b(?:relationship|relation|connection|link) between\b|\bhow\b.{0,60}\b(?:related|connected)\b",
+        r"|\b(?:relationship|relation|connection|link) between\b"
+        r"|\bhow\b.{0,60}\b(?:related|connected)\b",
         "RANKING_QUERY": r"第|[冠亚季]军|排名|最(?![近初后终])"
         r"|\b(?:first|second|third|top|best|worst|most|least|champion|winner|ranks?|ranked|ranking)\b"
         r"|\b(?:larg|bigg|small|high|low|tall|long|short|old|young|fast|deep|rich)est\b"

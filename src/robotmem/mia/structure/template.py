@@ -14,6 +14,9 @@ Ask = Literal["thing", "person", "place", "time", "amount", "truth", "cause", "m
 # and "the author of both X and X" joins two look-ups.
 Route = Literal["direct", "chain", "join"]
 
+# The route is read from this many phrases, which keeps a very long question quick.
+ROUTE_PHRASES = 60
+
 # Here the words name the work to be done, so another word means another plan.
 OPEN_ENDED: frozenset[Ask] = frozenset({"cause", "method", "task"})
 
@@ -30,6 +33,11 @@ class Template(NamedTuple):
     entities: int
     route: Route
     negated: bool
+
+    @property
+    def frame(self) -> tuple[Ask, int, Route, bool]:
+        """What two questions must agree on to be a match."""
+        return self.asks, self.entities, self.route, self.negated
 
 
 @dataclass
