@@ -6,10 +6,16 @@ and the parent closes its connections first. Both sides open new ones when they 
 call is in flight, the child also inherits every lock of ours released.
 """
 
+# Fork hooks run in reverse order of import. Ours must come before `logging` takes its lock, or it
+# would wait for ever on a call that logs.
+import logging  # noqa: F401
 import os
 import threading
 import weakref
 from typing import Protocol
+
+# Long enough for short calls to drain. A fork that waits for a long one must not stall recalls.
+_MAKE_WAY_SECONDS = 0.05
 
 
 class HoldsConnections(Protocol):
@@ -20,25 +26,36 @@ class _ForkGate:
     """`with` it, a thread keeps other threads from forking. It may be entered again inside."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._depths: dict[int, int] = {}
-        self._forking: set[int] = set()
         self._holders: weakref.WeakSet[HoldsConnections] = weakref.WeakSet()
+        self._depths: dict[int, int] = {}
+        self._reset()
+
+    def _reset(self) -> None:
+        # `with` takes the plain lock, because Ctrl-C can leave a Condition held.
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._forking: set[int] = set()
 
     def disconnect_before_fork(self, holder: HoldsConnections) -> None:
-        with self._changed:
+        with self._lock:
             self._holders.add(holder)
 
-    def __enter__(self) -> None:
+    def make_way(self, seconds: float) -> None:
+        """Lets a waiting fork go first. Calls that may be long do so, or it could never happen."""
         thread = threading.get_ident()
-        with self._changed:
-            while self._forking - {thread} and thread not in self._depths:
-                self._changed.wait()
-            self._depths[thread] = self._depths.get(thread, 0) + 1
+        if self._forking and thread not in self._depths:
+            with self._lock:
+                self._changed.wait_for(lambda: self._forking <= {thread}, seconds)
+
+    def __enter__(self) -> None:
+        self.make_way(_MAKE_WAY_SECONDS)
+        thread = threading.get_ident()
+        with self._lock:
+            self._depths[thread] = self._depths[thread] + 1 if thread in self._depths else 1
 
     def __exit__(self, *_: object) -> None:
         thread = threading.get_ident()
-        with self._changed:
+        with self._lock:
             self._depths[thread] -= 1
             if not self._depths[thread]:
                 del self._depths[thread]
@@ -46,7 +63,7 @@ class _ForkGate:
                     self._changed.notify_all()
 
     def before_fork(self) -> None:
-        self._changed.acquire()
+        self._lock.acquire()
         self._forking.add(threading.get_ident())
         self._changed.wait_for(lambda: self._depths.keys() <= self._forking)
         for holder in list(self._holders):
@@ -55,13 +72,12 @@ class _ForkGate:
     def after_fork_in_parent(self) -> None:
         self._forking.discard(threading.get_ident())
         self._changed.notify_all()
-        self._changed.release()
+        self._lock.release()
 
     def after_fork_in_child(self) -> None:
         thread = threading.get_ident()
-        self._changed = threading.Condition()
         self._depths = {thread: self._depths[thread]} if thread in self._depths else {}
-        self._forking = set()
+        self._reset()
 
 
 no_fork = _ForkGate()

@@ -1,7 +1,6 @@
 """The lines of an export file. docs/upkeep.md describes them."""
 
 import base64
-import json
 import zlib
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -10,7 +9,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator
 
 from robotmem.core import inputs
-from robotmem.core.documents import Document, dumps, refusal
+from robotmem.core.documents import Document, dumps, parse_json, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import replayed
 from robotmem.core.payloads import decode_payload
@@ -44,12 +43,12 @@ def line_of(item: Item) -> str:
 
 def item_of(line: bytes) -> Item | Literal["start", "end"]:
     try:
-        fields = json.loads(line.decode("utf-8-sig"))
+        fields = parse_json(line.decode().strip(), "record")
     except UnicodeDecodeError:
-        raise ValidationError("expected UTF-8 text, found another encoding.") from None
-    except (ValueError, RecursionError) as error:
-        raise ValidationError(f"expected a JSON object, found broken JSON: {error}.") from None
-    kind = fields.pop("kind", None) if isinstance(fields, dict) else None
+        raise ValidationError("expected UTF-8, found another encoding. Save it as UTF-8.") from None
+    if not isinstance(fields, dict):
+        raise refusal(("record",), "a JSON object", fields)
+    kind = fields.pop("kind", None)
     match kind:
         case "robotmem-export":
             if fields.get("format") != FORMAT:
@@ -141,6 +140,15 @@ def _readable(payload: bytes) -> bytes:
     return payload
 
 
+def _printable(at: int) -> int:
+    try:
+        iso(at)
+    except OverflowError:
+        raise ValueError("a time in the years 1 to 9999 in UTC") from None
+    return at
+
+
+_Moment = Annotated[inputs.Moment, AfterValidator(_printable)]
 _Uuid = Annotated[str, AfterValidator(lambda text: str(UUID(text)))]
 _Base64 = Annotated[bytes, BeforeValidator(_decoded)]
 _Position = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**62)]
@@ -166,8 +174,8 @@ class _Related(inputs.Input):
     uuid: _Uuid
     confidence: inputs.Fraction
     times_seen: int
-    score: inputs.Fraction = pydantic.Field(alias="_rrf_score")
-    similarity: inputs.Cosine | None = pydantic.Field(alias="_similarity")
+    score: inputs.Number = pydantic.Field(alias="_rrf_score")
+    similarity: inputs.Number | None = pydantic.Field(alias="_similarity")
 
 
 class _Result(inputs.Input):
@@ -178,7 +186,7 @@ class _Result(inputs.Input):
 
 
 class _EndingFields(inputs.Input):
-    at: inputs.Moment
+    at: _Moment
     outcome_score: inputs.Fraction | None
     decay_rate: inputs.Fraction
     result: _Result
@@ -188,7 +196,7 @@ class _SessionLine(inputs.Input):
     id: inputs.Name
     collection: inputs.Name
     context: inputs.Json
-    started_at: inputs.Moment
+    started_at: _Moment
     ending: _EndingFields | None
 
     def session(self) -> Session:
@@ -213,16 +221,23 @@ class _VersionFields(inputs.Input):
 class _EventFields(_VersionFields):
     uuid: _Uuid
     action: Action
-    at: inputs.Moment
+    at: _Moment
     reason: inputs.Text | None
     merged_into: _Uuid | None
+
+    def event(self) -> Event:
+        if self.action == "forgotten" and self.reason is None:
+            raise ValidationError('history: expected a reason on "forgotten", found none.')
+        if self.action == "merged" and self.merged_into is None:
+            raise ValidationError('history: expected merged_into on "merged", found none.')
+        return Event(self.uuid, self.action, self.at, self.version(), self.reason, self.merged_into)
 
 
 class _SightingFields(inputs.Input):
     uuid: _Uuid
     session_id: inputs.Name | None
     position: _Position
-    at: inputs.Moment
+    at: _Moment
 
 
 class _EmbeddingFields(inputs.Input):
@@ -241,18 +256,15 @@ class _MemoryLine(_VersionFields):
     merged_into: _Uuid | None
     session_id: inputs.Name | None
     position: _Position
-    created_at: inputs.Moment
-    accessed_at: inputs.Moment
+    created_at: _Moment
+    accessed_at: _Moment
     history: list[_EventFields]
     sightings: list[_SightingFields]
     embedding: _EmbeddingFields | None
     data: Annotated[_Base64, AfterValidator(_readable)] | None
 
     def dossier(self) -> Dossier:
-        events = tuple(
-            Event(e.uuid, e.action, e.at, e.version(), e.reason, e.merged_into)
-            for e in self.history
-        )
+        events = tuple(fields.event() for fields in self.history)
         first = Memory(
             self.uuid,
             self.collection,
@@ -274,6 +286,8 @@ class _MemoryLine(_VersionFields):
             )
         if events and (events[0].action != "created" or memory.updated_at <= self.created_at):
             raise ValidationError('history: expected "created" and then later events.')
+        if len({event.uuid for event in events}) < len(events):
+            raise ValidationError("history: expected a UUID for each event, found one twice.")
         if self.data and not self.perception_type:
             raise ValidationError("data: expected none on a fact, found some.")
         sightings = tuple(Sighting(s.uuid, s.session_id, s.position, s.at) for s in self.sightings)

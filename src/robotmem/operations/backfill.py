@@ -5,11 +5,13 @@ import time
 from contextlib import suppress
 
 from robotmem.core.errors import EmbeddingError, StorageError
-from robotmem.operations.encoder import BATCH, Encoder
+from robotmem.operations.encoder import BATCH, Encoder, ModelUnavailable
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.writer import Writer
 
 _LOOK_EVERY_SECONDS = 2.0
+# `close` waits for the thread, so the thread does not wait long for other writers.
+_QUIET_TIMEOUT = 1.0
 
 
 class Backfill:
@@ -32,16 +34,19 @@ class Backfill:
         if self._thread and self._thread.is_alive():
             return
         if just_arrived:
-            with suppress(StorageError):  # A recall does not wait for another writer.
-                self._fill_batch(timeout=0)
+            with suppress(EmbeddingError, StorageError):  # A recall does not wait for a writer.
+                self._fill_batch(set(), timeout=0)
         if self._store.read(lambda reader: reader.without_vector(1)):
-            self._thread = threading.Thread(target=self._fill_quietly, daemon=True)
-            self._thread.start()
+            thread = threading.Thread(target=self._fill_quietly, name="robotmem-fill", daemon=True)
+            with suppress(RuntimeError):  # No thread can start while Python exits.
+                thread.start()
+                self._thread = thread
 
-    def fill(self) -> int:
-        """Fills in all that are missing, and says how many there were."""
+    def fill(self, timeout: float | None = None) -> int:
+        """Fills in all that are missing and that the model takes, and says how many."""
         total = 0
-        while not self._stopped and (count := self._fill_batch(timeout=None)):
+        refused: set[int] = set()
+        while not self._stopped and (count := self._fill_batch(refused, timeout)):
             total += count
         return total
 
@@ -52,19 +57,30 @@ class Backfill:
 
     def _fill_quietly(self) -> None:
         with suppress(EmbeddingError, StorageError):  # A later call looks again.
-            self.fill()
+            self.fill(_QUIET_TIMEOUT)
 
-    def _fill_batch(self, timeout: float | None) -> int:
-        missing = dict(self._store.read(lambda reader: reader.without_vector(BATCH)))
-        if not missing:
-            return 0
-        vectors = dict(zip(missing, self._encoder.encode(list(missing.values())), strict=True))
+    def _fill_batch(self, refused: set[int], timeout: float | None) -> int:
+        rows = self._store.read(lambda reader: reader.without_vector(BATCH + len(refused)))
+        missing = {memory_id: text for memory_id, text in rows if memory_id not in refused}
+        vectors = self._vectors(missing)
+        refused |= missing.keys() - vectors.keys()
 
         def save(writer: Writer) -> None:
             self._encoder.claim(writer)
-            for memory in writer.locked_memories(list(missing)):
+            for memory in writer.locked_memories(list(vectors)):
                 if memory.version.content == missing[memory.id]:
                     writer.set_vector(memory.id, vectors[memory.id])
 
-        self._store.write(save, timeout)
-        return len(missing)
+        if vectors:
+            self._store.write(save, timeout)
+        return len(vectors)
+
+    def _vectors(self, texts: dict[int, str]) -> dict[int, bytes]:
+        """One text that the model fails on does not hold up the others."""
+        with suppress(ModelUnavailable):
+            return dict(zip(texts, self._encoder.encode(list(texts.values())), strict=True))
+        vectors = {}
+        for memory_id, text in texts.items():
+            with suppress(ModelUnavailable):
+                vectors[memory_id] = self._encoder.encode([text])[0]
+        return vectors

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,10 +14,9 @@ from robotmem.files import replacing
 from robotmem.operations.merging import merge
 from robotmem.operations.progress import Progress
 from robotmem.operations.runtime import Runtime
-from robotmem.storage import open_store
-from robotmem.storage.contract import Access
 from robotmem.storage.sql.reader import Reader
-from robotmem.storage.sqlite.opening import log_of
+from robotmem.storage.sqlite import backups
+from robotmem.storage.sqlite.opening import is_in_use
 
 
 def export(runtime: Runtime, path: Path, progress: Progress) -> results.Exported:
@@ -25,7 +24,7 @@ def export(runtime: Runtime, path: Path, progress: Progress) -> results.Exported
         counts = reader.survey.counts()
         total = sum(counts[key] for key in ("sessions", "purged", "active", "merged", "forgotten"))
         written: Counter[type] = Counter()
-        with draft.open("w", encoding="utf-8", newline="\n") as file:
+        with _file_errors(path), draft.open("w", encoding="utf-8", newline="\n") as file:
             print(interchange.HEADER, file=file)
             for done, item in enumerate(reader.items(), 1):
                 print(_on_one_line(interchange.line_of(item)), file=file)
@@ -49,11 +48,7 @@ def export(runtime: Runtime, path: Path, progress: Progress) -> results.Exported
 
 
 def import_(runtime: Runtime, path: Path, progress: Progress) -> results.Imported:
-    if path.exists() and not path.is_file():
-        raise ValidationError(f"Expected an export file at {path}, found a folder, pipe or device.")
-    if _is_open_store(path):
-        raise ValidationError(f"Expected an export file at {path}, found a store. Export it first.")
-    with _file_errors(path), path.open("rb") as file:
+    with _file_errors(path), _opened_export(path) as file:
         size = os.fstat(file.fileno()).st_size
 
         def items(passes_done: int) -> Iterator[Item]:
@@ -62,9 +57,18 @@ def import_(runtime: Runtime, path: Path, progress: Progress) -> results.Importe
                 yield item
                 progress(passes_done * size + file.tell(), 2 * size)
 
-        for _ in items(0):
-            pass  # The whole file is known to be good before the first write.
-        imported = merge(runtime, items(1))
+        try:
+            for _ in items(0):
+                pass  # The whole file is known to be good before the first write.
+        except ValidationError as error:
+            raise ValidationError(f"{error} Nothing was imported.") from None
+        try:
+            imported = merge(runtime, items(1))
+        except (StorageError, ValidationError) as error:
+            raise type(error)(
+                f"The import stopped: {error} Whole records from earlier lines may have been "
+                "added. Importing the file again adds the rest."
+            ) from error
     progress(2 * size, 2 * size)
     return imported
 
@@ -72,11 +76,21 @@ def import_(runtime: Runtime, path: Path, progress: Progress) -> results.Importe
 def backup(runtime: Runtime, path: Path) -> results.BackedUp:
     runtime.save_accesses()
     with _file_errors(path):
-        if _is_taken(path) and (_is_open_store(path) or not _is_copy(runtime, path)):
-            raise _in_the_way(path, "an earlier backup of this store that is not in use")
+        uuid = runtime.store.read(Reader.state).uuid
+        if _is_taken(path) and not (_is_idle_file(path) and backups.is_unchanged(path, uuid)):
+            raise _in_the_way(path, "an earlier backup of this store, unchanged and not in use")
         with replacing(path) as draft:
             runtime.store.backup(draft)
+            backups.mark(draft)
         return {"path": str(path), "size_bytes": path.stat().st_size}
+
+
+def _opened_export(path: Path) -> BinaryIO:
+    if path.exists() and not path.is_file():
+        raise ValidationError(f"Expected an export file at {path}, found a folder, pipe or device.")
+    if is_in_use(path) or _beginning(path).startswith(b"SQLite format"):
+        raise ValidationError(f"Expected an export file at {path}, found a store. Export it first.")
+    return path.open("rb")
 
 
 def _checked_items(file: BinaryIO, path: Path) -> Iterator[Item]:
@@ -95,26 +109,29 @@ def _checked_items(file: BinaryIO, path: Path) -> Iterator[Item]:
                 raise ValidationError(f"expected the line {expected} before this one.")
             _require_known_sessions(item, sessions)
         except ValidationError as error:
-            raise ValidationError(f"{path}, line {number}: {error} Nothing was imported.") from None
+            raise ValidationError(f"{path}, line {number}: {error}") from None
         if isinstance(item, str):
             is_open, was_opened = item == "start", True
         else:
             yield item
-    if is_open or not was_opened:
+    if not was_opened:
+        raise ValidationError(f"{path}, line 1: expected {interchange.HEADER}, found no text.")
+    if is_open:
         raise ValidationError(
             f"{path}, line {number + 1}: expected the line {interchange.FOOTER}, found the end of "
-            "the file. It was cut short. Nothing was imported."
+            "the file. It was cut short."
         )
 
 
 def _require_known_sessions(item: Item | str, sessions: set[int]) -> None:
     if isinstance(item, Session):
-        sessions.add(hash(item.id))
+        sessions.add(hash((item.id, item.collection)))
     elif isinstance(item, Dossier):
         for session_id in (item.memory.session_id, *(s.session_id for s in item.sightings)):
-            if session_id and hash(session_id) not in sessions:
+            if session_id and hash((session_id, item.memory.collection)) not in sessions:
                 raise ValidationError(
-                    f"session_id: expected a session from an earlier line, found {session_id!r}."
+                    "session_id: expected a session of the same collection from an earlier line, "
+                    f"found {session_id!r}."
                 )
 
 
@@ -126,30 +143,20 @@ def _on_one_line(text: str) -> str:
 
 
 def _is_taken(path: Path) -> bool:
-    return path.exists() and (not path.is_file() or path.stat().st_size > 0)
+    return is_in_use(path) or (path.exists() and (not path.is_file() or path.stat().st_size > 0))
 
 
-def _is_open_store(path: Path) -> bool:
-    """Ask before opening `path` as a plain file: closing that would drop SQLite's locks."""
-    return log_of(path).exists()
+def _is_idle_file(path: Path) -> bool:
+    return path.is_file() and not is_in_use(path)
 
 
 def _is_export(path: Path) -> bool:
-    if not path.is_file() or _is_open_store(path):
-        return False
+    return _is_idle_file(path) and b'"robotmem-export"' in _beginning(path)
+
+
+def _beginning(path: Path) -> bytes:
     with path.open("rb") as file:
-        return b'"robotmem-export"' in file.read(100)
-
-
-def _is_copy(runtime: Runtime, path: Path) -> bool:
-    if str(path) == runtime.store.address:
-        return False
-    try:
-        # Opened for writing, because only then does SQLite remove its log again on closing.
-        with closing(open_store(str(path), Access())) as other:
-            return other.read(Reader.state).uuid == runtime.store.read(Reader.state).uuid
-    except StorageError:
-        return False
+        return file.read(100)
 
 
 def _in_the_way(path: Path, replaceable: str) -> ValidationError:

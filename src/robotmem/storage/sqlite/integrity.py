@@ -1,53 +1,97 @@
-"""Checking the file and the indexes that SQLite keeps for us."""
+"""Checking and remaking what SQLite keeps for us: pages, indexes and triggers."""
 
+from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import apsw
 
-from robotmem.storage.sqlite.schema import KEYWORD_TABLES
+from robotmem.storage.sqlite import schema
 
 _TOTALS = """
     SELECT collection, count(*), sum(length) FROM memories WHERE status = 'active' GROUP BY 1
 """
-_DEPENDENT_TABLES = ("vectors", "staged_vectors")
+_DERIVED_TABLES = ("vectors", "staged_vectors")
 
 
 def problems(db: apsw.Connection) -> list[str]:
-    try:
-        found = [
-            f"file: {row[0]}" for row in db.execute("PRAGMA integrity_check") if row[0] != "ok"
-        ]
-        orphans = {row[0] for row in db.execute("PRAGMA foreign_key_check")}
-        found += [f"{table}: some rows refer to a record that is gone" for table in sorted(orphans)]
-        if _fingerprint_of_keywords(db) != _fingerprint_of_memories(db):
-            found.append("keywords: the index does not agree with the memories")
-        if set(db.execute(_TOTALS)) != set(db.execute("SELECT * FROM totals WHERE active <> 0")):
-            found.append("totals: the counts do not agree with the memories")
-    except (apsw.CorruptError, apsw.SQLError) as error:
-        return [f"file: {error}"]
+    found = []
+    for part, check in {
+        "file": _page_problems,
+        "schema": _schema_problems,
+        "references": _reference_problems,
+        "keywords": _keyword_problems,
+        "totals": _total_problems,
+    }.items():
+        try:
+            found += [f"{part}: {problem}" for problem in check(db)]
+        except (apsw.CorruptError, apsw.SQLError) as error:
+            found.append(f"{part}: {error}")
     return found
 
 
 def rebuild(db: apsw.Connection) -> None:
-    db.execute(
-        f"""DROP TABLE IF EXISTS keywords;
-        {KEYWORD_TABLES}
-        INSERT INTO keywords (rowid, text_terms, context_terms)
-        SELECT id, text_terms, context_terms FROM memories WHERE status = 'active';
-        DELETE FROM totals;
-        INSERT INTO totals {_TOTALS};
-        REINDEX;"""
-    )
-    for table in _DEPENDENT_TABLES:
+    for _, kind, sql in _missing_from_schema(db):
+        if kind in ("index", "trigger"):
+            db.execute(sql)
+    _rebuild_keywords(db)
+    db.execute(f"DELETE FROM totals; INSERT INTO totals {_TOTALS}; REINDEX")
+    for table in _DERIVED_TABLES:
         db.execute(f"DELETE FROM {table} WHERE memory_id NOT IN (SELECT id FROM memories)")
 
 
-def _fingerprint_of_keywords(db: apsw.Connection) -> int:
-    return sum(map(hash, db.execute("SELECT term, doc FROM keyword_instances")))
+def compact(db: apsw.Connection) -> None:
+    # Made anew, because its inner pages may still hold the first letters of a purged word.
+    db.execute("BEGIN IMMEDIATE")
+    _rebuild_keywords(db)
+    db.execute("COMMIT; VACUUM")
 
 
-def _fingerprint_of_memories(db: apsw.Connection) -> int:
-    rows: Any = db.execute(
-        "SELECT id, text_terms || ' ' || context_terms FROM memories WHERE status = 'active'"
+def _rebuild_keywords(db: apsw.Connection) -> None:
+    db.execute(
+        f"""DROP TABLE IF EXISTS keywords;
+        {schema.KEYWORD_TABLES}
+        INSERT INTO keywords (rowid, text_terms, context_terms)
+        SELECT id, text_terms, context_terms FROM memories WHERE status = 'active';
+        INSERT INTO keywords (keywords) VALUES ('optimize');"""
     )
-    return sum(hash((term, memory_id)) for memory_id, terms in rows for term in terms.split())
+
+
+def _page_problems(db: apsw.Connection) -> list[str]:
+    rows = db.execute("PRAGMA integrity_check(10)").fetchall()
+    return [str(row[0]) for row in rows if row[0] != "ok"]
+
+
+def _schema_problems(db: apsw.Connection) -> list[str]:
+    return [f"the {kind} {name} is missing" for name, kind, _ in _missing_from_schema(db)]
+
+
+def _missing_from_schema(db: apsw.Connection) -> list[Any]:
+    listing = "SELECT name, type, sql FROM sqlite_schema"
+    present = {row[0] for row in db.execute(listing).fetchall()}
+    with closing(apsw.Connection(":memory:")) as new:
+        new.execute(";".join(schema.MIGRATIONS)).fetchall()
+        return [row for row in new.execute(listing).fetchall() if row[0] not in present]
+
+
+def _reference_problems(db: apsw.Connection) -> list[str]:
+    tables = db.execute('SELECT DISTINCT "table" FROM pragma_foreign_key_check').fetchall()
+    return [f"some rows of {row[0]} refer to a record that is gone" for row in tables]
+
+
+def _keyword_problems(db: apsw.Connection) -> Iterator[str]:
+    # Sums of hashes compare the two in constant memory.
+    with closing(db.execute("SELECT term, doc FROM keyword_instances")) as instances:
+        indexed = sum(map(hash, instances))
+    sql = "SELECT id, text_terms || ' ' || context_terms FROM memories WHERE status = 'active'"
+    rows: Any
+    with closing(db.execute(sql)) as rows:
+        stored = sum(hash((term, memory_id)) for memory_id, terms in rows for term in terms.split())
+    if indexed != stored:
+        yield "the index does not agree with the memories"
+
+
+def _total_problems(db: apsw.Connection) -> Iterator[str]:
+    kept = db.execute("SELECT * FROM totals WHERE active <> 0").fetchall()
+    if set(kept) != set(db.execute(_TOTALS).fetchall()):
+        yield "the counts do not agree with the memories"

@@ -4,20 +4,23 @@ import os
 import random
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import apsw
 import sqlite_vec
 
 from robotmem.core.errors import StorageError
+from robotmem.files import make_folder
 from robotmem.storage.contract import Access
 from robotmem.storage.sqlite import schema
 from robotmem.storage.sqlite.connection import register_functions
+from robotmem.storage.sqlite.failures import not_a_store
 
 # Closing any descriptor of a file drops this process's locks on it, so no other thread may
 # connect between our creating the file and closing it.
 _creating = threading.Lock()
+_jitter = random.SystemRandom()  # The user's seeded generator is left alone.
 
 
 class Patience:
@@ -33,26 +36,66 @@ class Patience:
         return True
 
 
-_jitter = random.SystemRandom()  # The user's seeded generator is left alone.
+class Database(apsw.Connection):
+    """A connection that knows its file, and the process that opened it."""
 
-
-def create_if_missing(path: Path) -> None:
-    with _creating, suppress(FileExistsError):
-        if not path.exists():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    def __init__(self, path: Path | None, read_only: bool, options: str) -> None:
+        self.path, self.pid = path, os.getpid()
+        flags = apsw.SQLITE_OPEN_READONLY if read_only else apsw.SQLITE_OPEN_READWRITE
+        address = ":memory:" if path is None else f"{path.as_uri()}?{options}"
+        super().__init__(address, flags=flags | apsw.SQLITE_OPEN_URI)
 
 
 def log_of(path: Path) -> Path:
     return path.with_name(path.name + "-wal")
 
 
-def connect(path: Path | None, access: Access, options: str = "") -> apsw.Connection:
+def log_index_of(path: Path) -> Path:
+    return path.with_name(path.name + "-shm")
+
+
+def is_in_use(path: Path) -> bool:
+    """Whether `path` has a log beside it, or is part of one.
+
+    Ask before opening it as a plain file, as closing that would drop SQLite's locks, and before
+    putting another file there, which SQLite would apply the log to.
+    """
+    name = path.name.removesuffix("-wal").removesuffix("-shm")
+    return log_of(path.parent / name).exists() or log_of(path).exists()
+
+
+def glance(path: Path) -> Database:
+    """The file as it lies, without its log. This takes no lock, and changes and leaves nothing."""
+    return Database(path, read_only=True, options="immutable=1")
+
+
+def prepare(path: Path, may_create: bool) -> None:
+    """Makes sure that `path` is ours or empty, before SQLite recovers or locks anything there."""
+    with _creating, suppress(FileExistsError):
+        if may_create and not path.exists():
+            make_folder(path.parent, 0o700)
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    if not path.exists():
+        raise StorageError(f"Expected a robotmem store at {path}, found no file.")
+    if not path.is_file():
+        raise not_a_store(path, "a folder, pipe or device")
+    if not os.access(path, os.R_OK):
+        raise StorageError(
+            f"The store {path} may not be read by this user. A new store is private to its owner: "
+            "share it with chmod."
+        )
+    # A store that is being created, or was when the power went, shows only under a lock.
+    with suppress(apsw.NotADBError, apsw.CorruptError), closing(glance(path)) as db:
+        if db.pragma("schema_version") and db.pragma("application_id") != schema.APPLICATION_ID:
+            raise not_a_store(path, "another program's database")
+
+
+def connect(path: Path | None, access: Access, options: str = "") -> Database:
     """A connection to a store in today's format. `options` are those of a SQLite URI."""
-    flags = apsw.SQLITE_OPEN_READONLY if access.read_only else apsw.SQLITE_OPEN_READWRITE
-    address = ":memory:" if path is None else f"{path.as_uri()}?{options}"
+    if path:
+        _refuse_inherited(path)
     had_log = path is not None and log_of(path).exists()
-    db = apsw.Connection(address, flags=flags | apsw.SQLITE_OPEN_URI)
+    db = Database(path, access.read_only, options)
     try:
         patience = Patience(access.timeout)
         db.set_busy_handler(patience)
@@ -61,11 +104,13 @@ def connect(path: Path | None, access: Access, options: str = "") -> apsw.Connec
         # If the file turns out not to be ours, closing must not fold its log into it.
         db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(had_log))
         with db:
-            version = _format_of(db, path)
+            version = _format_of(db)
         db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         _configure(db, access)
         if version < len(schema.MIGRATIONS):
-            _migrate(db, path, access)
+            _migrate(db, access)
+        # Only now, or a migration that makes a table anew would delete all that refers to it.
+        db.pragma("foreign_keys", True)
         if path is not None and not access.read_only:
             _use_write_ahead_log(db, patience)
     except BaseException:
@@ -74,29 +119,35 @@ def connect(path: Path | None, access: Access, options: str = "") -> apsw.Connec
     return db
 
 
-def _format_of(db: apsw.Connection, path: Path | None) -> int:
+def _refuse_inherited(path: Path) -> None:
+    for db in apsw.connections():
+        if isinstance(db, Database) and db.path == path and db.pid != os.getpid():
+            raise StorageError(
+                f"This process was forked in the middle of a call to the store {path}, so its "
+                "locks would not hold. Fork outside robotmem's callbacks."
+            )
+
+
+def _format_of(db: Database) -> int:
     """0 for an empty file."""
-    application_id, version = db.pragma("application_id"), int(db.pragma("user_version"))
-    if application_id != schema.APPLICATION_ID:
-        if db.pragma("page_count") or (path and path.stat().st_size):
-            raise not_a_store(path, "another program's file")
+    if db.pragma("application_id") != schema.APPLICATION_ID:
+        if db.pragma("page_count") or (db.path and db.path.stat().st_size):
+            raise not_a_store(db.path, "another program's file")
         return 0
+    return _known_version(db)
+
+
+def _known_version(db: Database) -> int:
+    version = int(db.pragma("user_version"))
     if version > len(schema.MIGRATIONS):
         raise StorageError(
-            f"{path} has format {version}, newer than format {len(schema.MIGRATIONS)}, which this "
-            "robotmem reads. Upgrade robotmem. The file was not changed."
+            f"{db.path} has format {version}, newer than format {len(schema.MIGRATIONS)}, which "
+            "this robotmem reads. Upgrade robotmem. The file was not changed."
         )
     return version
 
 
-def not_a_store(path: Path | None, found: str) -> StorageError:
-    return StorageError(
-        f"Expected a robotmem store at {path}, found {found}. It was not changed. "
-        "Choose another path."
-    )
-
-
-def _configure(db: apsw.Connection, access: Access) -> None:
+def _configure(db: Database, access: Access) -> None:
     db.enable_load_extension(True)
     db.load_extension(sqlite_vec.loadable_path())
     db.enable_load_extension(False)
@@ -104,29 +155,34 @@ def _configure(db: apsw.Connection, access: Access) -> None:
     db.execute(
         f"""PRAGMA synchronous = {"FULL" if access.durable else "NORMAL"};
         PRAGMA fullfsync = {int(access.durable)};
-        PRAGMA foreign_keys = ON;
         PRAGMA secure_delete = ON;
         PRAGMA cache_size = -8192;
         PRAGMA journal_size_limit = {16 << 20};"""
     ).fetchall()
 
 
-def _migrate(db: apsw.Connection, path: Path | None, access: Access) -> None:
+def _migrate(db: Database, access: Access) -> None:
     if access.read_only:
         raise StorageError(
-            f"{path} is empty or has an older format, and cannot be brought up to date read-only. "
-            "Open it once for writing."
+            f"{db.path} is empty or has an older format, and cannot be brought up to date "
+            "read-only. Open it once for writing."
         )
     db.execute("BEGIN IMMEDIATE")
-    # Another process may have been first.
-    for migration in schema.MIGRATIONS[db.pragma("user_version") :]:
-        db.execute(migration).fetchall()
-        db.pragma("user_version", db.pragma("user_version") + 1)
+    version = _known_version(db)  # Another process may have been first.
+    for reached, migration in enumerate(schema.MIGRATIONS[version:], version + 1):
+        try:
+            db.execute(migration).fetchall()
+        except (apsw.SQLError, apsw.ConstraintError) as error:
+            raise StorageError(
+                f"{db.path} could not be brought to format {reached}: {error}. "
+                f"It still has format {version}, and was not changed."
+            ) from error
+        db.pragma("user_version", reached)
         db.pragma("application_id", schema.APPLICATION_ID)
     db.execute("COMMIT")
 
 
-def _use_write_ahead_log(db: apsw.Connection, patience: Patience) -> None:
+def _use_write_ahead_log(db: Database, patience: Patience) -> None:
     while True:
         try:
             db.pragma("journal_mode", "wal")

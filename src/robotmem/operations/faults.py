@@ -1,0 +1,111 @@
+"""What can be wrong with a memory, how `check` finds it, and how it is mended."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from robotmem.core.derived import Derived, derive
+from robotmem.core.history import creation, next_event, replayed
+from robotmem.core.payloads import decode_payload
+from robotmem.core.records import Action, Memory, Session, Status
+from robotmem.operations.changes import change
+from robotmem.operations.progress import Progress
+from robotmem.storage.contract import Store
+from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sql.writer import Writer
+from robotmem.storage.sqlite.failures import Damaged
+
+
+class Fault(NamedTuple):
+    description: str
+    mend: Callable[[Writer, Memory], object] | None
+
+
+Faults: TypeAlias = defaultdict[Fault, list[int]]
+
+_LEADS_TO: dict[Status, Action] = {
+    "active": "restored",
+    "forgotten": "forgotten",
+    "merged": "merged",
+}
+
+
+def _complete_history(writer: Writer, memory: Memory) -> None:
+    """The record is what recalls have shown, so it stands, and the history gains the steps."""
+    writer.add_events(memory.id, [creation(memory)])
+    last = replayed(memory, writer.events(memory.id))
+    last = change(writer, last, next_event(last, "updated", None, version=memory.version))
+    if _state(last) != _state(memory):
+        action, keeper = _LEADS_TO[memory.status], memory.merged_into
+        event = next_event(last, action, None, reason=memory.reason, merged_into=keeper)
+        change(writer, last, event)
+
+
+_TERMS = Fault("keywords do not match the text", lambda w, m: w.save_memory(m, derive(m)))
+_VECTOR = Fault("the vector is lost or of the wrong size", lambda w, m: w.set_vector(m.id, None))
+_SEEN = Fault("times_seen does not match the sightings", lambda w, m: w.recount_sightings(m.id))
+_HISTORY = Fault("the history does not lead to the record", _complete_history)
+_KEEPER = Fault(
+    "merged into a memory that is gone", lambda w, m: change(w, m, next_event(m, "unmerged", None))
+)
+UNREADABLE = Fault("the record, its history or its payload cannot be read", None)
+
+
+def examine(store: Store, progress: Progress) -> tuple[list[str], Faults]:
+    """All problems in words, and the memories that have each fault."""
+    problems: list[str] = []
+    faults: Faults = defaultdict(list)
+
+    def look(reader: Reader) -> None:
+        faults.clear()
+        problems[:] = reader.survey.backend_problems()
+        problems.extend(_session_problems(reader))
+        _examine_memories(reader, faults, progress)
+
+    try:
+        store.read(look)
+    except Damaged as error:
+        problems.append(str(error))
+    for fault, ids in faults.items():
+        if ids:
+            more = f" and {len(ids) - 10:,} more" if len(ids) > 10 else ""
+            problems.append(f"memory {', '.join(map(str, ids[:10]))}{more}: {fault.description}")
+    return problems, faults
+
+
+def _session_problems(reader: Reader) -> Iterator[str]:
+    try:
+        next((item for item in reader.items() if not isinstance(item, Session)), None)
+    except ValueError as error:
+        yield f"sessions: one cannot be read: {error}"
+
+
+def _examine_memories(reader: Reader, faults: Faults, progress: Progress) -> None:
+    survey, model = reader.survey, reader.state().model
+    done, last_id = 0, reader.feed.last_id()
+    while stored := survey.derived_after(done, 1000):
+        for done, derived in stored.items():
+            try:
+                for fault in _faults_of(reader, reader.memories([done])[0], derived):
+                    faults[fault].append(done)
+            except (ValueError, TypeError, AttributeError):
+                faults[UNREADABLE].append(done)
+        progress(done, last_id)
+    faults[_VECTOR] = survey.with_unsound_vector(model.dimension if model else 0)
+    faults[_SEEN] = survey.with_wrong_times_seen()
+    faults[_KEEPER] = survey.with_lost_keeper()
+
+
+def _faults_of(reader: Reader, memory: Memory, derived: Derived) -> Iterator[Fault]:
+    if derive(memory) != derived:
+        yield _TERMS
+    if memory.type == "perception" and (payload := reader.payload(memory.id)) is not None:
+        decode_payload(payload)
+    if memory.updated_at != memory.created_at or memory.status != "active":
+        events = reader.events(memory.id) or [creation(memory)]
+        if _state(replayed(memory, events)) != _state(memory):
+            yield _HISTORY
+
+
+def _state(memory: Memory) -> tuple[object, ...]:
+    return memory.version, memory.status, memory.reason, memory.merged_into
