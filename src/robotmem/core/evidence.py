@@ -1,6 +1,8 @@
 """What ranking knows about a query, the store and its candidates."""
 
+import zlib
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,3 +48,12 @@ class Evidence:
     # The first session's key, and the id of the memory recorded before in it. 0 if there is none.
     session: NDArray[Any]
     previous: NDArray[Any]
+    # How many of the `length` terms are the text's, and `situation_of` the context's.
+    text_length: NDArray[Any] = None  # type: ignore[assignment]
+    situation: NDArray[np.uint64] = None  # type: ignore[assignment]
+
+
+@lru_cache(maxsize=1024)
+def situation_of(context_terms: str) -> int:
+    """One of 64 bits for each term, so that contexts with the same words have the same bits."""
+    return sum({1 << (zlib.crc32(term) & 63) for term in context_terms.encode().split()})
