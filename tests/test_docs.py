@@ -24,9 +24,9 @@ def script_of(page):
 def test_the_examples_of_a_page_run(page, tmp_path):
     script = script_of(page)
     for package in OPTIONAL:
-        if re.search(rf"^(from|import) .*\b{package}\b", script, re.M):
-            if importlib.util.find_spec(package) is None:
-                pytest.skip(f"{package} is not installed")
+        is_used = re.search(rf"^(from|import) .*\b{package}\b", script, re.M)
+        if is_used and importlib.util.find_spec(package) is None:
+            pytest.skip(f"{package} is not installed")
     (tmp_path / "example.py").write_text(script, "utf-8")
     subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)
 

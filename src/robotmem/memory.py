@@ -25,6 +25,7 @@ from robotmem.operations import (
     locating,
     recalling,
     recording,
+    syncing,
     transfer,
     upkeep,
 )
@@ -99,6 +100,10 @@ class RobotMemory:
         options: dict[str, Any] = dict(runtime.settings, embedder=embedder, clock=runtime.clock)
         return partial(RobotMemory, runtime.store.address, **options), ()
 
+    def __deepcopy__(self, memo: object) -> "RobotMemory":
+        """A copy would be the same store, and Gymnasium copies a wrapper's arguments freely."""
+        return self
+
     @property
     def collection(self) -> str:
         """The collection of calls that name neither one nor a session."""
@@ -149,7 +154,7 @@ class RobotMemory:
             tags=tags,
             confidence=confidence,
         )
-        learned: results.Learned = recording.record(self._runtime, [lesson])[0]
+        learned: results.Learned = self._record([lesson])[0]
         return learned
 
     def save_perception(
@@ -173,7 +178,7 @@ class RobotMemory:
             session_id=session_id,
             collection=collection,
         )
-        saved: results.PerceptionSaved = recording.record(self._runtime, [perception])[0]
+        saved: results.PerceptionSaved = self._record([perception])[0]
         return saved
 
     def recall(
@@ -264,7 +269,7 @@ class RobotMemory:
                 lessons.append(inputs.Lesson.parse(**{str(k): v for k, v in item.items()}))
             except ValidationError as error:
                 raise ValidationError(f"items[{place}]: {error}") from None
-        return recording.record(self._runtime, lessons)
+        return self._record(lessons)
 
     def nearest(
         self,
@@ -387,6 +392,16 @@ class RobotMemory:
         """Merges an export into this store. What the store has already is not added again."""
         return transfer.import_(self._runtime, _file(path), progress)
 
+    def copy_to(self, db: PathLike, *, progress: Progress = silent) -> results.Imported:
+        """Copies the whole store into the empty store `db`, a file or a `postgresql://` URL."""
+        self._runtime.drain()
+        return syncing.copy_to(self._runtime, _checked_path(db, "db"), progress)
+
+    def sync(self, db: PathLike, *, progress: Progress = silent) -> results.Synced:
+        """Exchanges with the store `db` all that is new on either side."""
+        self._runtime.drain()
+        return syncing.sync(self._runtime, _checked_path(db, "db"), progress)
+
     def purge(self, memory_ids: int | Iterable[int]) -> results.PurgedMemories:
         """Deletes memories for good. Only their UUIDs stay, so that no import brings them back."""
         try:
@@ -406,6 +421,12 @@ class RobotMemory:
     ) -> results.Reembedded:
         """Moves the store to another model. If interrupted, the old one still serves: run again."""
         return upkeep.reembed(self._runtime, choose_embedder(embedder), progress)
+
+    def _record(self, entries: Sequence[inputs.Lesson | inputs.Perception]) -> list[Any]:
+        # A session's start, or its earlier entries, may still be in a recorder's queue.
+        if any(entry.session_id for entry in entries):
+            self._runtime.drain()
+        return recording.record(self._runtime, entries)
 
 
 def _checked_id(memory_id: object) -> int:
