@@ -42,15 +42,17 @@ def release(writer: Writer, keeper_uuid: str) -> None:
         release(writer, memory.uuid)
 
 
-def settle(writer: Writer, uuid: str) -> None:
-    """After news from another store: undoes the merges round a memory that no longer hold."""
-    seen: set[str] = set()
-    waiting = [uuid]
+def settle(writer: Writer, memory: Memory) -> None:
+    """After news of a memory from another store: undoes the merges that no longer hold."""
+    seen: set[int] = set()
+    waiting = [memory]
     while waiting:
-        seen.add(uuid := waiting.pop())
-        if memory := writer.memory_by_uuid(uuid):
-            _settle_link(writer, memory)
-        waiting += [m.uuid for m in _merged_into(writer, uuid) if m.uuid not in seen]
+        seen.add((memory := waiting.pop()).id)
+        # Settling another may have changed or purged it.
+        if memory.merged_into:
+            for current in writer.memories([memory.id]):
+                _settle_link(writer, current)
+        waiting += [m for m in _merged_into(writer, memory.uuid) if m.id not in seen]
 
 
 def _settle_link(writer: Writer, memory: Memory) -> None:

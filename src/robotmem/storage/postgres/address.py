@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from urllib.parse import unquote
+from urllib.parse import unquote, urlencode
 
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
@@ -43,9 +43,11 @@ def parse_url(url: str) -> Address:
             "db: expected schema= to be up to 63 letters, digits and underscores that begin with "
             "neither a digit nor pg_, found something else."
         )
+    shown = {key: parameters[key] for key in ("host", "dbname") if re.search(f"(^|&){key}=", rest)}
+    shown |= {} if schema == DEFAULT_SCHEMA else {"schema": schema}
     user = f"{parameters['user']}@" if "user" in parameters else ""
-    in_schema = "" if schema == DEFAULT_SCHEMA else f"?schema={schema}"
-    return Address(f"postgresql://{user}{parts['place']}{in_schema}", schema, parameters)
+    name = f"postgresql://{user}{parts['place']}?{urlencode(shown, safe='/')}".removesuffix("?")
+    return Address(name, schema, parameters)
 
 
 def _parameters(url: str) -> dict[str, str] | None:

@@ -1,8 +1,9 @@
 """Reading records."""
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from robotmem.core.decay import Decay
 from robotmem.core.records import Dossier, Event, Item, Memory, Model, Purged, Session, Sighting
@@ -12,6 +13,7 @@ from robotmem.storage.sql import conditions
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.feed import Feed
 from robotmem.storage.sql.finder import SqlFinder
+from robotmem.storage.sql.outbox import ITEM_TABLES, Outbox
 from robotmem.storage.sql.rows import (
     MEMORY_COLUMNS,
     SESSION_COLUMNS,
@@ -24,7 +26,6 @@ from robotmem.storage.sql.survey import Survey
 
 # Memories with one claim and one cause are all but always duplicates, so there are very few.
 _MOST_RIVALS = 16
-_PAGE = 200
 
 
 class State(NamedTuple):
@@ -64,6 +65,10 @@ class Reader:
     def decay(self, collection: str) -> Decay:
         rows = self._db.rows("SELECT as_of, rate FROM decays WHERE collection = ?", (collection,))
         return Decay(*rows[0]) if rows else Decay()
+
+    def decays(self) -> dict[str, Decay]:
+        rows = self._db.rows("SELECT collection, as_of, rate FROM decays")
+        return {row[0]: Decay(*row[1:]) for row in rows}
 
     def latest_decay(self, collection: str) -> Decay:
         """That of the session that ended last. The collection must have an ended session."""
@@ -197,43 +202,39 @@ class Reader:
             (after_id, limit),
         )
 
-    def dossier(self, memory: Memory, model: Model | None) -> Dossier:
-        changed = memory.updated_at != memory.created_at
-        vector = self.vector(memory.id)
-        return Dossier(
-            memory,
-            tuple(self.events(memory.id)) if changed else (),
-            tuple(self.sightings(memory.id)) if memory.times_seen > 1 else (),
-            self.payload(memory.id) if memory.type == "perception" else None,
-            vector,
-            model if vector else None,
-        )
-
-    def items(self, since: Cursor | None = None) -> Iterator[Item]:
-        """All that changed after `since`, a page at a time, sessions before their memories."""
-        for row in self._paged("s.key", f"{SESSION_COLUMNS} FROM sessions s", since):
-            yield session_from(row[1:])
-        for row in self._paged("uuid", "1 FROM purged", since, start=""):
-            yield Purged(row[0])
+    def items(self, since: Cursor | None = None, echoes: Sequence[int] = ()) -> Iterator[Item]:
+        """What `Outbox` lists, a page at a time, sessions before their memories."""
+        outbox = Outbox(self._db, since, echoes)
+        yield from map(session_from, outbox.sessions())
+        yield from map(Purged, outbox.purged())
         model = self.state().model
-        for row in self._paged("m.id", f"{MEMORY_COLUMNS} FROM memories m", since):
-            yield self.dossier(memory_from(row[1:]), model)
-
-    def _paged(
-        self, key: str, source: str, since: Cursor | None, start: int | str = 0
-    ) -> Iterator[Any]:
-        while True:
-            bind = Parameters()
-            changed = "TRUE" if since is None else self._db.after("revision", since, bind)
-            rows = self._db.rows(
-                f"""SELECT {key}, {source} WHERE {changed} AND {key} > {bind(start)}
-                ORDER BY {key} LIMIT {_PAGE}""",
-                bind,
+        for *row, vector, is_edited in outbox.memories():
+            memory = memory_from(row)
+            # One that was only read or seen again since is known, with its history and payload.
+            has_events = is_edited and memory.updated_at != memory.created_at
+            yield Dossier(
+                memory,
+                tuple(self.events(memory.id)) if has_events else (),
+                tuple(self.sightings(memory.id)) if memory.times_seen > 1 else (),
+                self.payload(memory.id) if is_edited and memory.type == "perception" else None,
+                vector,
+                model if vector else None,
             )
-            if not rows:
-                return
-            yield from rows
-            start = rows[-1][0]
+
+    def count_items(self, since: Cursor | None = None) -> int:
+        return Outbox(self._db, since, ()).count()
+
+    def is_only_from(self, revisions: Sequence[int]) -> bool:
+        """Whether no other transaction has left a record here. With none: whether it is empty."""
+        bind = Parameters()
+        others = f"WHERE NOT ({self._db.among('revision', revisions, bind)})"
+        found = " OR ".join(f"EXISTS (SELECT 1 FROM {table} {others})" for table in ITEM_TABLES)
+        return not self._db.rows(f"SELECT {found}", bind)[0][0]
+
+    def syncs(self) -> dict[str, Cursor]:
+        """By token, the oldest first: how much of this store the token's other holders have."""
+        rows = self._db.rows("SELECT token, cursor FROM syncs ORDER BY revision")
+        return {token: json.loads(cursor) for token, cursor in rows}
 
     def _memories(self, condition: str, parameters: Sequence[object]) -> list[Memory]:
         sql = f"SELECT {MEMORY_COLUMNS} FROM memories m WHERE {condition}"

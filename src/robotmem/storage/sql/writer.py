@@ -7,7 +7,7 @@ from robotmem.core.decay import Decay
 from robotmem.core.derived import Derived
 from robotmem.core.documents import dumps
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting
-from robotmem.storage.sql.connection import Connection
+from robotmem.storage.sql.connection import Connection, Cursor
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.rows import VERSION_COLUMNS, version_row
 
@@ -235,6 +235,15 @@ class Writer(Reader):
             ON CONFLICT DO NOTHING""",
             (uuid, deleted[0][0] if deleted else None, self._db.revision()),
         )
+
+    def add_sync(self, token: str, cursor: Cursor) -> None:
+        self._db.rows(
+            "INSERT INTO syncs (token, cursor, revision) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            (token, dumps(cursor), self._db.revision()),
+        )
+
+    def drop_syncs(self, tokens: Iterable[str]) -> None:
+        self._db.run_many("DELETE FROM syncs WHERE token = ?", ((token,) for token in tokens))
 
     def set_model(self, model: Model) -> None:
         sql = "UPDATE store SET model = ?, dimension = ?, generation = generation + 1"

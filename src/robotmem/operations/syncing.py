@@ -1,0 +1,157 @@
+"""`copy_to` and `sync`, between any two stores.
+
+A sync ends by giving both stores one new token, each with its own cursor. Whoever holds a token
+has all that any other holder had at its cursor. That stays true of a file's copy and of a restored
+backup, which a store's name or UUID would not tell from the original. Two stores with no token in
+common compare everything.
+"""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import cycle, islice
+
+from robotmem.core import results
+from robotmem.core.errors import StorageError, ValidationError
+from robotmem.core.records import Item
+from robotmem.operations.merging import Intake
+from robotmem.operations.progress import Progress
+from robotmem.operations.runtime import Runtime
+from robotmem.storage import IN_MEMORY, open_store
+from robotmem.storage.contract import Access
+from robotmem.storage.sql.connection import Cursor
+from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sql.writer import Writer
+
+# Taking news in makes news, such as two lessons becoming one, and that goes back in turn. A busy
+# fleet always has more, which is for the next sync.
+_MOST_TURNS = 7
+# Marks the target of a copy until that is whole, so that it may be run again.
+_UNFINISHED = "unfinished copy of "
+
+
+def sync(runtime: Runtime, db: str, progress: Progress) -> results.Synced:
+    _require_writable(runtime)
+    with closing(_open_other(runtime, db)) as other:
+        _require_writable(other)
+        here, there = _Side(runtime), _Side(other)
+        ours, theirs = runtime.store.read(Reader.syncs), other.store.read(Reader.syncs)
+        shared = [token for token in ours if token in theirs and not token.startswith(_UNFINISHED)]
+        if shared:
+            here.sent_until, there.sent_until = ours[shared[-1]], theirs[shared[-1]]
+        meter = _Meter(progress, here.count_news() + there.count_news())
+        turns = islice(cycle([(here, there), (there, here)]), _MOST_TURNS)
+        for turn, (source, target) in enumerate(turns):
+            if not source.send(target, meter) and turn:
+                break
+        _give_token([here, there], shared)
+        synced: results.Synced = {"sent": there.intake.finish(), "received": here.intake.finish()}
+    meter.finish()
+    return synced
+
+
+def copy_to(runtime: Runtime, db: str, progress: Progress) -> results.Imported:
+    with closing(_open_other(runtime, db)) as other:
+        here, there = _Side(runtime), _Side(other)
+        unfinished = _UNFINISHED + runtime.store.read(Reader.state).uuid
+
+        def begin(writer: Writer) -> None:
+            if not (unfinished in writer.syncs() or writer.is_only_from(())):
+                raise ValidationError(
+                    f"db: expected a new or empty store, found records in {other.store.name}. "
+                    "It was not changed. To join two stores, use sync."
+                )
+            writer.add_sync(unfinished, "")
+
+        other.store.write(begin)
+        meter = _Meter(progress, here.count_news())
+        here.send(there, meter, as_they_are=True)
+        decays = runtime.store.read(Reader.decays)
+
+        def end(writer: Writer) -> None:
+            for collection, decay in decays.items():
+                writer.set_decay(collection, decay)
+            writer.drop_syncs([unfinished])
+
+        other.store.write(end)
+        # If nobody else has written to the copy, the first sync of the two has nothing to compare.
+        there.sent_until = other.store.read(
+            lambda reader: reader.cursor() if reader.is_only_from(there.intake.revisions) else None
+        )
+        if there.sent_until is not None and runtime.store.writable:
+            _give_token([here, there], [])
+        copied = there.intake.finish()
+    meter.finish()
+    return copied
+
+
+class _Meter:
+    def __init__(self, progress: Progress, total: int) -> None:
+        self._progress = progress
+        self._total = total
+        self._done = 0
+
+    def counted(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            yield item
+            self._done = min(self._done + 1, self._total)
+            self._progress(self._done, self._total)
+
+    def finish(self) -> None:
+        self._progress(self._total, self._total)
+
+
+class _Side:
+    def __init__(self, runtime: Runtime) -> None:
+        runtime.drain()
+        runtime.save_accesses()
+        self.store = runtime.store
+        self.intake = Intake(runtime)
+        # The other side has all that this one had at this cursor.
+        self.sent_until: Cursor | None = None
+
+    def count_news(self) -> int:
+        return self.store.read(lambda reader: reader.count_items(self.sent_until))
+
+    def send(self, target: "_Side", meter: _Meter, as_they_are: bool = False) -> bool:
+        """Whether `target` learned anything."""
+        before = target.intake.news
+
+        def stream(reader: Reader) -> Cursor:
+            items = reader.items(self.sent_until, self.intake.revisions)
+            target.intake.take(meter.counted(items), as_they_are)
+            return reader.cursor()
+
+        self.sent_until = self.store.read(stream)
+        return target.intake.news > before
+
+
+def _give_token(sides: list[_Side], replaced: list[str]) -> None:
+    """The old tokens go last, so that an interruption leaves the two with one in common."""
+    token = str(uuid.uuid4())
+    for side in sides:
+        if side.sent_until is not None:
+            side.store.write(partial(Writer.add_sync, token=token, cursor=side.sent_until))
+    for side in sides if replaced else ():
+        side.store.write(lambda writer: writer.drop_syncs(replaced))
+
+
+def _open_other(runtime: Runtime, db: str) -> Runtime:
+    """Without a model: it takes the vectors that fit it, and its own clients fill in the rest."""
+    if db == IN_MEMORY:
+        raise ValidationError(f'db: expected a path or a URL, found "{db}", which would be lost.')
+    settings = runtime.settings.model_copy(update={"index": False, "read_only": False})
+    store = open_store(db, Access(False, settings.durable, settings.timeout))
+    if store.address == runtime.store.address:
+        store.close()
+        raise ValidationError(f"db: expected another store, found this one, {store.name}.")
+    return Runtime(store, None, settings, runtime.clock)
+
+
+def _require_writable(runtime: Runtime) -> None:
+    if not runtime.store.writable:
+        raise StorageError(
+            f"A sync writes to both stores, and {runtime.store.name} is read-only. "
+            "Open it for writing, or use copy_to."
+        )
