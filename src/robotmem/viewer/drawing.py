@@ -55,13 +55,15 @@ def curves(table: NDArray[Any]) -> dict[str, Any]:
 
 
 def images(array: NDArray[Any]) -> dict[str, Any]:
-    """One image, or evenly spaced frames of a sequence. All share one scale."""
+    """One image, or a frame from each run of a sequence. All share one scale."""
     if array.ndim >= 3 and array.shape[-1] not in _COLOUR_CHANNELS and array.shape[-3] == 3:
         array = np.moveaxis(array, -3, -1)
     is_colour = array.ndim >= 3 and array.shape[-1] in _COLOUR_CHANNELS
     leading = array.shape[: -3 if is_colour else -2]
     count = math.prod(leading)
-    numbers = np.linspace(0, count - 1, min(count, _MOST_FRAMES)).round().astype(int).tolist()
+    runs = np.array_split(np.arange(count), min(count, _MOST_FRAMES))
+    unusual = np.zeros(count) if is_colour or count == len(runs) else _unusualness(array)
+    numbers = [int(run[unusual[run].argmax()]) for run in runs]
     side = _IMAGE_SIDE if count == 1 else _FRAME_SIDE
     frames = np.stack(
         [_shrunk(array[np.unravel_index(n, leading)], side, is_colour) for n in numbers]
@@ -84,6 +86,16 @@ def images(array: NDArray[Any]) -> dict[str, Any]:
             for number, frame in zip(numbers, pixels.round().astype(np.uint8), strict=True)
         ],
     }
+
+
+def _unusualness(frames: NDArray[Any]) -> NDArray[np.float64]:
+    """How far each frame's extremes lie from those of most frames."""
+    distance = np.zeros(math.prod(frames.shape[:-2]))
+    for extreme in np.fmin, np.fmax:
+        halves = _numbers(extreme.reduce(frames, (-2, -1))).ravel() / 2
+        if not np.isnan(halves).all():
+            distance = np.fmax(distance, np.abs(halves - np.nanmedian(halves)))
+    return distance
 
 
 def _shrunk(frame: NDArray[Any], side: int, is_colour: bool) -> NDArray[np.float64]:

@@ -1,8 +1,10 @@
 """Finding, showing and correcting memories."""
 
+import re
 from typing import Any
 
 from robotmem.core import results
+from robotmem.core.text import terms
 from robotmem.viewer import contexts
 from robotmem.viewer.handles import Handles
 from robotmem.viewer.pages import page
@@ -42,7 +44,12 @@ def search(
         until=until,
         collection=collection,
     )
-    return {**found, "memories": [contexts.in_brief(memory) for memory in found["memories"]]}
+    return {
+        **found,
+        "memories": [contexts.in_brief(memory) for memory in found["memories"]],
+        # Matches are stems, and the page names the word that was typed.
+        "words": [(stem, w) for w in re.findall("[A-Za-z]+", query) for stem in terms(w)[:1]],
+    }
 
 
 def whole(store: Handles, /, *, memory_id: int) -> dict[str, Any]:

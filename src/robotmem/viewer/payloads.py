@@ -81,7 +81,7 @@ def _numbers(items: list[Any] | tuple[Any, ...]) -> NDArray[Any] | None:
 
 def _is_drawn(array: NDArray[Any]) -> bool:
     """A short vector, such as a position, reads better as numbers."""
-    fewest = 2 if array.ndim > 1 else _SHORTEST_CURVE
+    fewest = 1 if array.squeeze().ndim > 1 else _SHORTEST_CURVE
     return array.dtype.kind in "biufc" and array.size >= fewest
 
 

@@ -51,7 +51,7 @@ function present(view, content) {
   main.dataset.view = view;
   document.title = `${main.querySelector("h1")?.textContent ?? "Viewer"} · robotmem`;
   const stays = view === shownView;
-  const next = (stays && document.getElementById(focused)) || main.querySelector("[autofocus]");
+  const next = (stays && document.getElementById(focused)) || document.getElementById("query");
   (next ?? main).focus({ preventScroll: true });
   if (history.state?.scroll !== undefined) scrollTo(0, history.state.scroll);
   else if (!(stays && focused)) scrollTo(0, 0);

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 
-export const TURN = 2 * Math.PI;
+const TURN = 2 * Math.PI;
 
 function repaintAll() {
   for (const canvas of document.querySelectorAll("canvas")) canvas.dispatchEvent(new Event("repaint"));
@@ -58,10 +58,3 @@ export function line(pen, points, stroke, width = 1) {
   pen.stroke();
 }
 
-/** A numbered disc, like the numbers in the list beside it. */
-export function pin(pen, x, y, text, fill, ink) {
-  disc(pen, x, y, 11.5, ink);
-  disc(pen, x, y, 10, fill);
-  Object.assign(pen, { fillStyle: ink, textAlign: "center", textBaseline: "middle" });
-  pen.fillText(text, x, y + 0.5);
-}

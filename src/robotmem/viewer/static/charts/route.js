@@ -2,7 +2,8 @@
 
 import { axisName } from "../format.js";
 import { extent, fitted, planeGrid } from "./axes.js";
-import { colour, disc, line, pin, surface } from "./canvas.js";
+import { colour, disc, line, surface } from "./canvas.js";
+import { paintPins } from "./pins.js";
 
 const MOST_NUMBERED = 30;
 
@@ -14,12 +15,12 @@ export function routeChart({ field, dimension, axes, stops }, offset) {
   const { element, repaint } = surface("route", { "aria-label": label }, (pen, width, height) => {
     const view = fitted(extent(flat, 1, 3), extent(flat, 2, 3), width, height);
     const [x, y] = planeGrid(pen, view, width, height, names);
-    const [accent, panel, text] = ["accent", "panel", "text"].map(colour);
+    const [accent, text] = ["accent", "text"].map(colour);
     line(pen, stops.map(([, a, b]) => [x(a), y(b)]), accent, 1.5);
-    const mark = ([step, a, b], fill) => pin(pen, x(a), y(b), offset + step + 1, fill, panel);
     for (const [, a, b] of stops) disc(pen, x(a), y(b), 2.5, accent);
-    for (const stop of stops.length > MOST_NUMBERED ? [stops[0], stops.at(-1)] : stops) mark(stop, accent);
-    for (const stop of stops.filter(([step]) => step === chosen)) mark(stop, text);
+    const pinOf = ([step, a, b]) => [x(a), y(b), offset + step + 1];
+    paintPins(pen, (stops.length > MOST_NUMBERED ? [stops[0], stops.at(-1)] : stops).map(pinOf), accent);
+    paintPins(pen, stops.filter(([step]) => step === chosen).map(pinOf), text);
   });
   function highlight(step) {
     chosen = step;

@@ -2,12 +2,12 @@
 
 import { h } from "../dom.js";
 import { extent, fitted, planeGrid } from "./axes.js";
-import { colour, line, pin, surface } from "./canvas.js";
+import { colour, line, surface } from "./canvas.js";
 import { paintDots } from "./dots.js";
+import { paintPins } from "./pins.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const CLICK_SLACK = 4;
-const PIN_WIDTH = 20;
 
 export function scatter({ plane, outcomes, names, onpick }) {
   const bounds = [extent(plane, 0, 2), extent(plane, 1, 2)];
@@ -31,13 +31,7 @@ export function scatter({ plane, outcomes, names, onpick }) {
       }
     };
     if (target) cross(x(target[0]), y(target[1]), 20);
-    const pinned = [];
-    found.forEach((at, i) => {
-      const [a, b] = [x(at[0]), y(at[1])];
-      if (pinned.some(([c, d]) => Math.hypot(a - c, b - d) < PIN_WIDTH)) return;
-      pinned.push([a, b]);
-      pin(pen, a, b, i + 1, text, panel);
-    });
+    paintPins(pen, found.map(([a, b], i) => [x(a), y(b), i + 1]), text);
     if (element.matches(":focus-visible")) cross(x(view().centre[0]), y(view().centre[1]), 9);
   }
 

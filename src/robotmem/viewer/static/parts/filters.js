@@ -55,7 +55,7 @@ export function filterBar(params, offered) {
   const examples = h("datalist", { id: "examples" });
   const path = h("input.path", {
     id: "filter-path", list: "paths", required: true, autocomplete: "off", spellcheck: "false",
-    placeholder: "Filter by path, or paste JSON", "aria-label": "Filter path",
+    placeholder: "path, or a JSON filter", "aria-label": "Filter path",
   });
   const operator = h("select", { "aria-label": "Filter operator" },
     Object.entries(OPERATORS).map(([value, sign]) => h("option", { value }, sign)));

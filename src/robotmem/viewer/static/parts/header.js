@@ -24,7 +24,7 @@ export function countsOf(overview, collection) {
 export function drawHeader(overview, view, collection) {
   const tab = view === "session" ? "sessions" : view;
   const counts = countsOf(overview, collection);
-  const names = new Set([counts.collection, ...overview.collections.map((c) => c.collection)]);
+  const names = new Set([overview, ...overview.collections, counts].map((entry) => entry.collection));
   const choose = ({ target }) => go(link(tab in TABS ? tab : "search", { collection: target.value }));
   fill(
     document.getElementById("top"),

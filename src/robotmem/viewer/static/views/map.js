@@ -103,10 +103,12 @@ async function drawn(dots, scope, success, params) {
   });
   if (params.has("x") && params.has("y")) await pick(Number(params.get("x")), Number(params.get("y")));
   const kinds = [["success", counts[2]], ["failure", counts[1]], ["unknown", counts[0]]];
+  const key = kinds.filter(([, count]) => count).map(([kind, count]) => [kind, `${kind} ${whole(count)}`]);
+  if (counts[1] && counts[2]) key.push(["mixed", "both at one place"]);
   return h("div.columns.atlas",
     h("section.panel",
       h("header", h("h2", memoryCount(dots.count)),
-        success && legend(kinds.filter(([, n]) => n).map(([kind, n]) => [kind, `${kind} ${whole(n)}`])),
+        success && legend(key),
         chart.buttons),
       chart.element),
     side);
@@ -114,8 +116,9 @@ async function drawn(dots, scope, success, params) {
 
 function nearestList({ target, memories }, field) {
   if (!memories.length) return empty("Nothing is here now", "The store has changed. Reload the page.");
+  const place = target.slice(0, 7).map(number).join(", ") + (target.length > 7 ? ", …" : "");
   return [
-    h("header", h("h2", "Nearest to"), h("code.hint", `[${target.slice(0, 7).map(number).join(", ")}${target.length > 7 ? ", …" : ""}]`)),
+    h("header", h("h2", "Nearest to"), h("code.hint", `[${place}]`)),
     h("ol.rows", memories.map((memory, i) =>
       h("li", h("span.step", i + 1), card(memory, {
         fields: memory.context.filter(([path]) => path !== field),

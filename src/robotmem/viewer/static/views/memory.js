@@ -25,11 +25,11 @@ export async function memoryView({ params, store }) {
         h("section.panel",
           h("p.statement", { lang: languageOf(memory.content), dir: "auto" }, memory.content),
           memory.tags.length > 0 && h("p.meta", memory.tags.map(tagLink))),
+        section("Context", memory.context.length ? table(memory.context, "") : h("p.hint", "None.")),
         arrays.map(arrayFigure),
         values.length > 0 && section("Data", table(values)),
         has_more && notice("The data has more parts than fit here. ",
           h("code", `get(${memory.id})`), " returns them all."),
-        section("Context", memory.context.length ? table(memory.context, "") : h("p.hint", "None.")),
         memory.metadata.length > 0 && section("Metadata", table(memory.metadata))),
       h("aside",
         section("Confidence", confidence(memory)),
@@ -54,6 +54,6 @@ function confidence({ confidence: now, original_confidence: original }) {
     h("div.score.large", meter(now, "success"), h("b", fixed(now))),
     h("p.hint", now < original
       ? `Decayed from ${fixed(original)} while unused. The next recall restores it.`
-      : "Not decayed. Looking at it here does not count as using it."),
+      : "It has not decayed."),
   ];
 }

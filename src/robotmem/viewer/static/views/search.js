@@ -46,7 +46,7 @@ function searchForm(params) {
   };
   return h("form.search", { role: "search", onsubmit },
     input("query", {
-      type: "search", autofocus: true, autocomplete: "off", "aria-label": "Query",
+      type: "search", autocomplete: "off", "aria-label": "Query",
       placeholder: "What does the robot know about…",
     }),
     h("label", "From", input("since", { type: "date" })),
@@ -59,6 +59,7 @@ function searchForm(params) {
 function results(found, n, overview) {
   const isRanked = found.mode !== "list";
   const sum = (why) => Object.keys(PARTS).reduce((total, part) => total + Math.max(0, why[part]), 0);
+  const words = new Map(found.words);
   const best = isRanked && Math.max(...found.memories.map((memory) => sum(memory._explanation)));
   return [
     found.mode === "bm25_only" && notice("Searching by keywords only. ", overview.has_other_model
@@ -74,14 +75,14 @@ function results(found, n, overview) {
             ` in ${number(Number(found.query_ms.toPrecision(2)))} ms`),
           isRanked && legend(Object.keys(PARTS).map((part) => [part, part]))),
         h("ol.panel.rows.results", found.memories.map((memory) =>
-          h("li", card(memory), isRanked && explanation(memory, best)))),
+          h("li", card(memory), isRanked && explanation(memory, best, words)))),
         found.total === n && h("div.pager",
           h("button", { id: "more", onclick: () => go(changed({ n: 2 * n })) }, "Show more")),
       ],
   ];
 }
 
-function explanation(memory, best) {
+function explanation(memory, best, words) {
   const why = memory._explanation;
   const parts = Object.keys(PARTS).filter((part) => why[part]);
   const total = parts.reduce((sum, part) => sum + why[part], 0);
@@ -93,6 +94,6 @@ function explanation(memory, best) {
     h("p", parts.map((part, i) =>
       [i > 0 && " + ", h("span", { title: PARTS[part] }, `${part} ${fixed(why[part])}`)])),
     h("p", why.matched_terms.length
-      ? ["has ", why.matched_terms.map((term) => [h("mark", term), " "])]
+      ? ["has ", why.matched_terms.map((term) => [h("mark", words.get(term) ?? term), " "])]
       : "has none of the words"));
 }

@@ -1,0 +1,64 @@
+import json
+from datetime import date
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from robotmem.viewer.payloads import previews
+
+
+def test_lists_are_drawn_and_small_values_are_written():
+    shown = previews(
+        {"actions": [[0.1, 0.2], [0.3, None], None], "goal": [1.5, 2], "on": date(2026, 3, 9)}
+    )
+    (actions,) = shown["arrays"]
+    assert [series["low"] for series in actions["curves"]["series"]] == [
+        [0.1, 0.3, None],
+        [0.2, None, None],
+    ]
+    assert shown["values"] == [("goal", "[1.5, 2]"), ("on", "2026-03-09")]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{"force": i, "phase": "grasp"} for i in range(10)],
+        np.array([(i, "grasp") for i in range(10)], [("force", "f4"), ("phase", "U5")]),
+    ],
+)
+def test_a_record_for_each_step_gives_a_curve_for_each_key(steps):
+    shown = previews(steps)
+    (force,) = shown["arrays"]
+    assert (force["path"], force["curves"]["series"][0]["low"]) == ("force", list(range(10)))
+    assert [path for path, _ in shown["values"]] == ["phase"]
+
+
+def test_digits_in_strings_stay_text():
+    assert not previews([[None, "1"], ["2", "3"]] * 5)["arrays"]
+
+
+def test_data_with_too_many_parts_says_so():
+    shown = previews([{f"key{i}": i} for i in range(5000)])
+    assert shown["has_more"]
+    assert len(shown["values"]) + len(shown["arrays"]) == 200
+
+
+ARRAYS = arrays.arrays(
+    arrays.scalar_dtypes() | arrays.unicode_string_dtypes() | arrays.array_dtypes(),
+    arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4),
+)
+DATA = st.recursive(
+    st.none() | st.integers() | st.floats() | st.text() | st.binary() | st.dates() | ARRAYS,
+    lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(st.text(), inner),
+    max_leaves=12,
+)
+
+
+@pytest.mark.filterwarnings("error")
+@given(DATA)
+def test_whatever_can_be_stored_can_be_shown(data):
+    shown = json.loads(json.dumps(previews(data), allow_nan=False))
+    assert bool(shown["values"] or shown["arrays"]) == (data is not None)
