@@ -1,1 +1,77 @@
-"""Fixtures for pytest."""
+"""Fixtures for pytest. Every test run on the machine loads this, so it imports nothing heavy."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from robotmem.core.errors import ValidationError
+
+if TYPE_CHECKING:
+    from robotmem.memory import RobotMemory
+
+
+class RobotClock:
+    """Stands still at `now`, which starts as the real time and may be set to any aware datetime."""
+
+    def __init__(self) -> None:
+        self.now = datetime.now(timezone.utc)
+
+    def __call__(self) -> datetime:
+        return self.now
+
+    def advance(self, span: timedelta = timedelta(), /, **parts: float) -> None:
+        """`advance(days=30)`, with any of `timedelta`'s arguments, or `advance(a_timedelta)`."""
+        self.now += span + timedelta(**parts)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "robot_memory(copy_of=None, **options): start the robot_memory fixture from a copy of a "
+        "saved store, or pass options to its RobotMemory.",
+    )
+
+
+@pytest.fixture
+def robot_clock() -> RobotClock:
+    """The clock of `robot_memory`. `robot_clock.advance(days=30)` moves it."""
+    return RobotClock()
+
+
+@pytest.fixture
+def robot_memory(
+    request: pytest.FixtureRequest,
+    robot_clock: RobotClock,
+    tmp_path_factory: pytest.TempPathFactory,
+    monkeypatch: pytest.MonkeyPatch,
+) -> Iterator["RobotMemory"]:
+    """A fresh store, which robotmem's functions, `RobotMemory()` and subprocesses also use."""
+    from robotmem import RobotMemory, using
+
+    options: dict[str, Any] = {"clock": robot_clock}
+    for marker in reversed(list(request.node.iter_markers("robot_memory"))):
+        if marker.args or "db" in marker.kwargs:
+            raise ValidationError(
+                "robot_memory: expected copy_of=PATH or RobotMemory's keyword options, "
+                f"found {marker.args or 'db='}."
+            )
+        options.update(marker.kwargs)
+    path = tmp_path_factory.mktemp("robot_memory") / "robotmem.db"
+    if (saved := options.pop("copy_of", None)) is not None:
+        _copy(request.path.parent / Path(saved).expanduser(), path)
+    elif options.get("read_only"):
+        RobotMemory(path, embedder=None).close()
+    monkeypatch.setenv("ROBOTMEM_DB", str(path))
+    with RobotMemory(path, **options) as memory, using(memory):
+        yield memory
+
+
+def _copy(saved: Path, path: Path) -> None:
+    """A backup, since a plain copy would miss what is still in the write-ahead log."""
+    from robotmem import RobotMemory
+
+    with RobotMemory(saved, embedder=None, read_only=True, index=False) as original:
+        original.backup(path)
