@@ -68,9 +68,9 @@ def _were_learned_apart(writer: Writer, earlier: Memory, later: Memory) -> bool:
 
 
 def _states(writer: Writer, memory: Memory, start: int) -> list[Memory]:
-    """The memory as it was at `start`, and after each event since."""
+    """The memory as it was just before `start`, and after each event since."""
     states = list(accumulate(writer.events(memory.id), applied, initial=memory))[1:] or [memory]
-    before = sum(state.updated_at <= start for state in states)
+    before = sum(state.updated_at < start for state in states)
     return states[max(before - 1, 0) :]
 
 

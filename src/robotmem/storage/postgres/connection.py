@@ -7,7 +7,7 @@ commits late is not missed.
 
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,8 @@ class PostgresConnection:
         return self._link.rows(sql, parameters)
 
     def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
-        self._link.run_many(sql, parameters)
+        for values in parameters:
+            self.rows(sql, values)
 
     def lock(self, name: str) -> None:
         key = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "big") >> 1
@@ -86,6 +87,10 @@ class PostgresConnection:
 
     def among(self, column: str, ids: Sequence[int], bind: Parameters) -> str:
         return f"{column} = ANY ({bind(_array(ids))}::bigint[])"
+
+    def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
+        keys, values = (f"{bind(_array(side))}::bigint[]" for side in (pairs, pairs.values()))
+        return f"unnest({keys}, {values}) AS pair (key, value)"
 
     def reached(self, field: Field, bind: Parameters) -> str:
         return filters.reached(field, bind)

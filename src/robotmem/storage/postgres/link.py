@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -121,15 +121,6 @@ class Link:
             self.run(f"SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'")
         cursor = self._cursor.execute(_with_dollars(sql), parameters, binary=True)
         return cursor.fetchall() if cursor.rownumber is not None else []
-
-    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
-        match list(parameters):
-            case []:
-                pass
-            case [only]:
-                self.rows(sql, only)
-            case many:
-                self._cursor.executemany(_with_dollars(sql), many)
 
     def run(self, statements: str) -> None:
         """Any number, without parameters, in one round trip."""

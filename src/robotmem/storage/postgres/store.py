@@ -198,14 +198,12 @@ class _Write(Generic[Result]):
             if self._was_deadlocked:
                 db.lock("deadlocked")  # Batches that cross take turns, and others go on.
             self._result = self._work(Writer(db))
-        except errors.DeadlockDetected:
-            self._was_deadlocked = True
-            raise
-        if receipt.serial == 1:
-            link.drop_old_receipts()
-        try:
+            if receipt.serial == 1:
+                link.drop_old_receipts()
+            self.is_in_doubt = True
             db.commit()
-        except psycopg.Error:
-            self.is_in_doubt = link.db.broken
+        except psycopg.Error as error:
+            self.is_in_doubt &= link.db.broken
+            self._was_deadlocked |= isinstance(error, errors.DeadlockDetected)
             raise
         return self._result

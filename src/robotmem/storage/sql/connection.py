@@ -1,6 +1,6 @@
 """The little that differs from one database to another."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from robotmem.core.evidence import Corpus
@@ -49,6 +49,9 @@ class Connection(Protocol):
 
     def among(self, column: str, ids: Sequence[int], bind: Parameters) -> str:
         """SQL: `column` is one of `ids`."""
+
+    def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
+        """SQL: a table `pair` of `key` and `value`."""
 
     def reached(self, field: Field, bind: Parameters) -> str:
         """SQL: the values at `field`, as the text of a JSON list."""

@@ -1,7 +1,7 @@
 """What changed since a cursor, for the index to follow."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from robotmem.core.filters import Field
 from robotmem.storage.sql.conditions import PROTECTED
@@ -33,6 +33,9 @@ class Changes(NamedTuple):
     sightings: list[tuple[int, int]]
 
 
+_PAIRED = ("accessed", "sightings")
+
+
 class Feed:
     def __init__(self, db: Connection) -> None:
         self._db = db
@@ -42,32 +45,33 @@ class Feed:
 
     def is_within(self, cursor: Cursor | None, limit: int) -> bool:
         """Whether at most `limit` memories, and as many sessions, changed since `cursor`."""
-        for table in ("memories", "sessions"):
-            bind = Parameters()
-            changed = self._after(cursor, bind)
-            sql = f"SELECT 1 FROM {table} WHERE {changed} LIMIT 1 OFFSET {bind(limit)}"
-            if self._db.rows(sql, bind):
-                return False
-        return True
+        bind = Parameters()
+        beyond = f"WHERE {self._after(cursor, bind)} LIMIT 1 OFFSET {bind(limit)}"
+        sql = f"SELECT (SELECT 1 FROM memories {beyond}), (SELECT 1 FROM sessions {beyond})"
+        return not any(self._db.rows(sql, bind)[0])
 
     def changes(self, cursor: Cursor | None) -> Changes:
         """Since `cursor`. From the start, `edited` is left empty: page through `entries_after`."""
-        edited, accessed, purged = [], [], []
+        bind = Parameters()
+        changed = self._after(cursor, bind)
+        sources = [
+            "'sessions', key, 0 FROM sessions",
+            "'sightings', memory_id, coalesce(session_key, 0) FROM sightings",
+        ]
         if cursor is not None:
-            bind = Parameters()
-            for memory_id, accessed_at, is_edited in self._db.rows(
-                f"""SELECT id, accessed_at, {self._db.after("edition", cursor, bind)}
-                FROM memories WHERE {self._after(cursor, bind)}""",
-                bind,
-            ):
-                if is_edited:
-                    edited.append(memory_id)
-                else:
-                    accessed.append((memory_id, accessed_at))
-            purged = [row[0] for row in self._since("coalesce(memory_id, 0) FROM purged", cursor)]
-        sessions = [row[0] for row in self._since("key FROM sessions", cursor)]
-        sightings = self._since("memory_id, coalesce(session_key, 0) FROM sightings", cursor)
-        return Changes(sorted(edited), accessed, purged, sessions, sightings)
+            is_edited = self._db.after("edition", cursor, bind)
+            sources += [
+                "'purged', coalesce(memory_id, 0), 0 FROM purged",
+                f"""CASE WHEN {is_edited} THEN 'edited' ELSE 'accessed' END, id, accessed_at
+                FROM memories""",
+            ]
+        # One statement, as each costs a round trip to a server.
+        sql = " UNION ALL ".join(f"SELECT {source} WHERE {changed}" for source in sources)
+        changes = Changes([], [], [], [], [])
+        for kind, key, value in self._db.rows(sql, bind):
+            getattr(changes, kind).append((key, value) if kind in _PAIRED else key)
+        changes.edited.sort()
+        return changes
 
     def entries(self, ids: Sequence[int]) -> Entries | None:
         bind = Parameters()
@@ -96,10 +100,6 @@ class Feed:
             bind,
         )
         return Entries(*zip(*rows, strict=True)) if rows else None
-
-    def _since(self, source: str, cursor: Cursor | None) -> list[Any]:
-        bind = Parameters()
-        return self._db.rows(f"SELECT {source} WHERE {self._after(cursor, bind)}", bind)
 
     def _after(self, cursor: Cursor | None, bind: Parameters) -> str:
         return "TRUE" if cursor is None else self._db.after("revision", cursor, bind)

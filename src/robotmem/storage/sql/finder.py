@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.evidence import Corpus, Evidence, Floats, Ids, Query
+from robotmem.core.evidence import Corpus, Evidence, Floats, Ids, Query, situation_of
 from robotmem.core.filters import Exists, Field
 from robotmem.core.selection import Selection
 from robotmem.core.space import points_of
@@ -104,6 +104,8 @@ class SqlFinder:
             self._selection.confidence(ids, confidence, accessed_at, protected),
             session,
             previous,
+            np.array([len(terms.split()) for terms in text]),
+            np.array([situation_of(terms) for terms in context], np.uint64),
         )
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:

@@ -41,13 +41,15 @@ class Reader:
         self._db = db
         self.feed = Feed(db)
         self.survey = Survey(db)
+        self._state: State | None = None
 
     def state(self) -> State:
-        uuid, model, dimension, generation = self._db.rows(
-            "SELECT uuid, model, dimension, generation FROM store"
-        )[0]
-        stored = None if model is None else Model(model, dimension)
-        return State(uuid, stored, generation, self._db.lineage())
+        if self._state is None:
+            sql = "SELECT uuid, model, dimension, generation FROM store"
+            uuid, model, dimension, generation = self._db.rows(sql)[0]
+            stored = None if model is None else Model(model, dimension)
+            self._state = State(uuid, stored, generation, self._db.lineage())
+        return self._state
 
     def cursor(self) -> Cursor:
         return self._db.cursor()

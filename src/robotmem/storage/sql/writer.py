@@ -7,8 +7,8 @@ from robotmem.core.decay import Decay
 from robotmem.core.derived import Derived
 from robotmem.core.documents import dumps
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting
-from robotmem.storage.sql.connection import Connection, Cursor
-from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sql.connection import Connection, Cursor, Parameters
+from robotmem.storage.sql.reader import Reader, State
 from robotmem.storage.sql.rows import VERSION_COLUMNS, version_row
 
 _SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
@@ -29,6 +29,12 @@ class Writer(Reader):
 
     def revision(self) -> int:
         return self._db.revision()
+
+    def state(self) -> State:
+        """Another writer may give the store its first model. To change it, one must be alone."""
+        if self._state and not self._state.model:
+            self._state = None
+        return super().state()
 
     def lock(self, name: str) -> None:
         """Call it before reading what a write depends on. Some backends run writers at once."""
@@ -208,11 +214,12 @@ class Writer(Reader):
         )
 
     def touch(self, accesses: Mapping[int, int]) -> None:
-        revision = self._db.revision()
-        self._db.run_many(
-            """UPDATE memories SET accessed_at = ?1, revision = ?2
-            WHERE id = ?3 AND accessed_at < ?1""",
-            ((at, revision, memory_id) for memory_id, at in sorted(accesses.items())),
+        bind = Parameters()
+        self._db.rows(
+            f"""UPDATE memories SET accessed_at = pair.value, revision = {bind(self._db.revision())}
+            FROM {self._db.pairs(accesses, bind)}
+            WHERE memories.id = pair.key AND accessed_at < pair.value""",
+            bind,
         )
 
     def save_accesses(self, accesses: Mapping[int, int]) -> dict[int, int]:
@@ -248,6 +255,7 @@ class Writer(Reader):
     def set_model(self, model: Model) -> None:
         sql = "UPDATE store SET model = ?, dimension = ?, generation = generation + 1"
         self._db.rows(sql, (model.name, model.dimension))
+        self._state = None
 
     def stage_model(self, model: Model) -> None:
         """Keeps what an interrupted change to the same model staged, and nothing else."""

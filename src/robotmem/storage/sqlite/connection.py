@@ -1,7 +1,7 @@
 """SQLite's side of `Connection`."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -71,6 +71,10 @@ class SqliteConnection:
 
     def among(self, column: str, ids: Sequence[int], bind: Parameters) -> str:
         return f"{column} IN (SELECT value FROM json_each({bind(dumps(ids))}))"
+
+    def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
+        listed = f"json_each({bind(dumps(pairs))})"
+        return f"(SELECT CAST(key AS INTEGER) AS key, value FROM {listed}) AS pair"
 
     def reached(self, field: Field, bind: Parameters) -> str:
         if field.column != "context":
