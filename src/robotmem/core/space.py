@@ -81,21 +81,30 @@ def nearest_to_each(
     n: int,
     max_distance: float | None,
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Ids and distances with one row for each target, filled up with `NO_ID` and infinity."""
+    """Ids and distances with one row for each target, filled up with `NO_ID` and infinity.
+
+    Of two equally near, the newer comes first.
+    """
     places = np.full((len(targets), n), len(ids))
     distances = np.full((len(targets), n), np.inf)
-    if len(ids) and len(targets) > _FEW_TARGETS:
+    ids_or_none = np.append(ids, NO_ID)
+    rows = np.arange(len(targets) if len(ids) else 0)
+    if len(rows) > _FEW_TARGETS:
         from scipy.spatial import cKDTree
 
         tree = cKDTree(points.T, leafsize=32, balanced_tree=False, compact_nodes=False)
-        distances, places = (found.reshape(-1, n) for found in tree.query(targets, n))
-    elif len(ids):
-        for row, target in enumerate(targets.tolist()):
-            squares = squared_distances(points, target)
-            near = smallest(squares, n, np.inf)
-            near = near[np.lexsort((-ids[near], squares[near]))[:n]]
-            places[row, : len(near)], distances[row, : len(near)] = near, np.sqrt(squares[near])
+        # A row is settled once the tree has given all that tie for its last place.
+        for spare in (1, 16, 256):
+            far, near = tree.query(targets[rows], n + spare)
+            order = np.lexsort((-ids_or_none[near], far))[:, :n]
+            places[rows], distances[rows] = np.take_along_axis(near, order, 1), far[:, :n]
+            rows = rows[(far[:, -1] == far[:, n - 1]) & np.isfinite(far[:, -1])]
+    for row in rows.tolist():
+        squares = squared_distances(points, targets[row].tolist())
+        near = smallest(squares, n, np.inf)
+        near = near[np.lexsort((-ids[near], squares[near]))[:n]]
+        places[row, : len(near)], distances[row, : len(near)] = near, np.sqrt(squares[near])
     if max_distance is not None:
         beyond = distances > max_distance * ROUNDING_SLACK
         places[beyond], distances[beyond] = len(ids), np.inf
-    return np.append(ids, NO_ID)[places], distances
+    return ids_or_none[places], distances

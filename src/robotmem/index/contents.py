@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.evidence import situation_of
 from robotmem.core.vectors import stack
 from robotmem.index.growing import Growing
 from robotmem.index.postings import Postings
@@ -35,6 +36,7 @@ class Contents:
         self.session, self.previous = Growing(np.int64), Growing(np.int64)
         self.confidence, self.protected = Growing(np.float64), Growing(bool)
         self.created_at, self.accessed_at = Growing(np.int64), Growing(np.int64)
+        self.text_length, self.situation = Growing(np.int32), Growing(np.uint64)
         # By memory id.
         self.following = Growing(np.int64)
         # Pairs of a memory id and the key of a further session that saw it.
@@ -75,6 +77,8 @@ class Contents:
         codes = self.collections
         self.collection.extend([codes.setdefault(name, len(codes) + 1) for name in new.collection])
         self.length.extend(lengths)
+        self.text_length.extend([terms.count(" ") + bool(terms) for terms in new.text_terms])
+        self.situation.extend(list(map(situation_of, new.context_terms)))
         self.session.extend(new.session_key)
         self.previous.extend(new.previous_id)
         self.confidence.extend(new.confidence)

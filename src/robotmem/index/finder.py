@@ -86,6 +86,8 @@ class IndexFinder:
             masks.confidence(contents, self._selection, rows),
             contents.session.view.take(rows),
             contents.previous.view.take(rows),
+            contents.text_length.view.take(rows),
+            contents.situation.view.take(rows),
         )
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -31,9 +32,11 @@ class Index:
         self._loader: threading.Thread | None = None
         self._loader_pid = 0
         self._closed = False
+        self._was_asked = False
 
     def read(self, work: Callable[[Reader, Finders], Result]) -> Result:
         """Runs `work` on one snapshot, with whichever finder can answer for it now."""
+        self._was_asked = True
         with no_fork:
             with self._lock:
                 if not self._is_loading():
@@ -45,6 +48,15 @@ class Index:
             # Only now, so that a process that asks once does not share its time with a loader.
             self._start_loader()
             return result
+
+    def follow_own_write(self) -> None:
+        """Spares the next recall the work, if recalls and writes take turns as in a control loop."""
+        was_asked, self._was_asked = self._was_asked, False
+        if was_asked and self._contents:
+            # The write is done, so nothing here may fail it. The next recall meets the same fault.
+            with no_fork, self._lock, suppress(_TooFarBehind, StorageError):
+                if not self._is_loading():
+                    self._store.read(lambda r: self._level_with(r).memories.refresh(r.feed))
 
     def wait_until_ready(self) -> None:
         while True:

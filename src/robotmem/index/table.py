@@ -14,6 +14,7 @@ from robotmem.storage.sql.feed import Feed
 Column = TypeVar("Column", Presence, Points, Values)
 
 _MOST_COLUMNS = 64
+_REFRESHED_COLUMNS = 4
 _PAGE = 10_000
 
 
@@ -40,6 +41,11 @@ class Table:
         self.rows(ids)
         self.row_of.view[np.asarray(ids, np.int64)] = np.arange(len(self), len(self) + len(ids))
         self.ids.extend(ids)
+
+    def refresh(self, feed: Feed) -> None:
+        """Extends the columns that were used last."""
+        for field, kind, *arguments in list(self._columns)[-_REFRESHED_COLUMNS:]:
+            self.column(feed, field, kind, *arguments)
 
     def column(self, feed: Feed, field: Field, kind: type[Column], *arguments: int) -> Column:
         """Read when a path is first used, and from then on only for new rows."""

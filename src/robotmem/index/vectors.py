@@ -1,4 +1,4 @@
-"""Nearest vectors: a scan of one bit for each dimension, and exact cosines for its best."""
+"""Nearest vectors: a vote on the query's strongest dimensions, and exact cosines for its best."""
 
 from typing import Any
 
@@ -6,75 +6,79 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.evidence import Floats
-from robotmem.core.space import smallest
 from robotmem.core.vectors import Vectors, cosines, inverse_norms
+from robotmem.index import bitplanes
 from robotmem.index.growing import Growing
 
-# Up to this many bytes of vectors, scoring them all is as quick as choosing some.
-_EXACT_BYTES = 2 << 20
-# Fewer bits than this tell too little about a vector.
-_FEWEST_BITS = 128
-_BLOCK = 1 << 14
-_FAR = 0x8000
+# 127 dimensions vote, so a row's votes have 7 binary digits.
+_DIGITS = 7
+_VOTERS = 2**_DIGITS - 1
+# Scoring this many rows exactly is as quick as a vote.
+_FEW_ROWS = 3000
+# Pieces of these sizes stay in the processor's cache.
+_BLOCK_WORDS = 1024
+_BLOCK_ROWS = 1024
 
 
 class VectorIndex:
+    """Beside the vectors, one bitmap for each dimension says which rows are above its mean."""
+
     def __init__(self, dimension: int, room: int) -> None:
         self.dimension = dimension
         self._vectors = Growing(np.int8, (0, dimension), room)
         self._scales = Growing(np.float64, room=room)
-        self._words = -(-dimension // 64)
-        self._bits = Growing(np.uint64, (self._words, 0), room)
+        self._planes = Growing(np.uint64, (dimension, 0))
         self._centre = np.zeros(dimension, np.float32)
-        self._centred_at = 0
+        self._centred_at = _FEW_ROWS // 4
 
     def extend(self, vectors: Vectors) -> None:
-        scales = inverse_norms(vectors)
+        first = len(self._vectors)
         self._vectors.extend(vectors)
-        self._scales.extend(scales)
-        self._bits.extend(self._signs(vectors, scales))
-        if len(self._vectors) >= 4 * max(self._centred_at, 1024):
-            self.recentre()
-
-    def recentre(self) -> None:
-        """A store's texts are alike. Bits say most when they are taken about the mean."""
-        vectors, scales = self._vectors.view, self._scales.view
-        stride = max(1, len(vectors) // 4096)
-        self._centre = (scales[::stride] @ vectors[::stride] / len(scales[::stride])).astype("f4")
-        self._centred_at = len(vectors)
-        for start in range(0, len(vectors), 1024):
-            block = slice(start, start + 1024)
-            self._bits.view[:, block] = self._signs(vectors[block], scales[block])
+        self._scales.extend(inverse_norms(vectors))
+        size = len(self._vectors)
+        if size >= 4 * self._centred_at:
+            # A store's texts are alike, so bits say most when they are taken about the mean.
+            self._centre = self._unit(slice(None, None, size // _BLOCK_ROWS)).mean(axis=0)
+            self._centred_at, first = size, 0
+        self._planes.grow_to(-(-size // 64))
+        for start in range(first - first % 64, size, _BLOCK_ROWS):
+            above = self._unit(slice(start, start + _BLOCK_ROWS)) > self._centre
+            words = bitplanes.pack(np.ascontiguousarray(above.T))
+            self._planes.view[:, start // 64 :][:, : words.shape[1]] = words
 
     def cosines(self, rows: NDArray[Any], query: Vectors) -> Floats:
-        blocks = [rows[start : start + 4096] for start in range(0, max(len(rows), 1), 4096)]
         vectors, scales = self._vectors.view, self._scales.view
-        return np.concatenate([cosines(vectors.take(b, 0), query, scales.take(b)) for b in blocks])
+        if len(rows) <= 4 * _BLOCK_ROWS:
+            return cosines(vectors.take(rows, 0), query, scales.take(rows))
+        blocks = np.array_split(rows, len(rows) // _BLOCK_ROWS)
+        return np.concatenate([self.cosines(block, query) for block in blocks])
 
     def candidates(self, query: Vectors, mask: NDArray[np.bool_], n: int) -> NDArray[np.intp]:
         """Rows of `mask` that all but certainly hold its `n` nearest to `query`."""
         selected = int(np.count_nonzero(mask))
         wanted = max(1000, selected // 200, 20 * n)
-        if selected <= max(wanted, _EXACT_BYTES // self.dimension) or self.dimension < _FEWEST_BITS:
+        if selected <= max(wanted, _FEW_ROWS) or self.dimension < _VOTERS:
             return np.flatnonzero(mask)
-        signs = self._signs(query[None], inverse_norms(query[None]))
-        if selected < len(mask) // 3:
-            rows = np.flatnonzero(mask)
-            return rows[smallest(_hamming(self._bits.view.take(rows, 1), signs), wanted, _FAR - 1)]
-        distances = _hamming(self._bits.view, signs)
-        distances |= ~mask * np.uint16(_FAR)
-        return smallest(distances, wanted, _FAR - 1)
+        best = bitplanes.highest(self._votes(query), bitplanes.pack(mask), wanted)
+        return bitplanes.rows_of(best)
 
-    def _signs(self, vectors: Vectors, scales: Floats) -> NDArray[np.uint64]:
-        above = np.zeros((len(vectors), 64 * self._words), bool)
-        above[:, : self.dimension] = vectors * scales.astype(np.float32)[:, None] > self._centre
-        return np.packbits(above, axis=1).view(np.uint64).T
+    def _votes(self, query: Vectors) -> bitplanes.Bitmaps:
+        """For each row, on how many of the voters it lies on the query's side of the mean."""
+        lean = query * np.float32(inverse_norms(query)) - self._centre
+        voters = np.argpartition(np.abs(lean), -_VOTERS)[-_VOTERS:]
+        voters = voters[np.argsort(lean[voters])]
+        below = int(np.count_nonzero(lean[voters] < 0))
+        planes = self._planes.view
+        digits = np.empty((_DIGITS, planes.shape[1]), np.uint64)
+        blocks = max(1, planes.shape[1] // _BLOCK_WORDS)
+        step = -(-planes.shape[1] // blocks)
+        for start in range(0, planes.shape[1], step):
+            agree = planes[voters, start : start + step]
+            np.invert(agree[:below], out=agree[:below])
+            bitplanes.add_up(agree, digits[:, start : start + step])
+        return digits
 
-
-def _hamming(bits: NDArray[np.uint64], signs: NDArray[np.uint64]) -> NDArray[np.uint16]:
-    distances = np.empty(bits.shape[1], np.uint16)
-    for start in range(0, len(distances), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        differing = np.bitwise_count(bits[:, block] ^ signs)
-        np.add.reduce(differing, axis=0, dtype=np.uint16, out=distances[block])
-    return distances
+    def _unit(self, rows: slice) -> NDArray[np.float32]:
+        scales = self._scales.view[rows, None].astype(np.float32)
+        unit: NDArray[np.float32] = self._vectors.view[rows] * scales
+        return unit

@@ -90,6 +90,8 @@ class Runtime:
         unsaved = self.accesses.unsaved()
         result, saved = self.store.write(lambda w: (work(w), w.save_accesses(unsaved)), timeout)
         self.accesses.mark_saved(saved)
+        if self.index:
+            self.index.follow_own_write()
         return result
 
     def save_accesses(self) -> None:
