@@ -6,8 +6,9 @@ and the parent closes its connections first. Both sides open new ones when they 
 call is in flight, the child also inherits every lock of ours released.
 """
 
-# Fork hooks run in reverse order of import. Ours must come before `logging` takes its lock, or it
-# would wait for ever on a call that logs.
+# Fork hooks run in reverse order of import. Ours must run before those of these two take their
+# locks, or it would wait for ever on a call that logs or uses a thread pool.
+import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
 import threading

@@ -37,13 +37,24 @@ class Patience:
 
 
 class Database(apsw.Connection):
-    """A connection that knows its file, and the process that opened it."""
+    """A connection that knows its file, and the process that opened it.
+
+    `options` are those of a SQLite URI, for reading without locks.
+    """
 
     def __init__(self, path: Path | None, read_only: bool, options: str) -> None:
-        self.path, self.pid = path, os.getpid()
-        flags = apsw.SQLITE_OPEN_READONLY if read_only else apsw.SQLITE_OPEN_READWRITE
+        self.path, self.pid, self._only_reads = path, os.getpid(), read_only
+        # Even a reader opens for writing if it may, as only then can it remove the log it made.
+        flags = apsw.SQLITE_OPEN_READONLY if options else apsw.SQLITE_OPEN_READWRITE
         address = ":memory:" if path is None else f"{path.as_uri()}?{options}"
         super().__init__(address, flags=flags | apsw.SQLITE_OPEN_URI)
+
+    def close(self, force: bool = False) -> None:
+        """A reader leaves another's log as it is, so that it changes no byte of the file."""
+        with suppress(FileNotFoundError):
+            if self._only_reads and self.path and log_of(self.path).stat().st_size:
+                self.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        super().close(force)
 
 
 def log_of(path: Path) -> Path:
@@ -86,12 +97,12 @@ def prepare(path: Path, may_create: bool) -> None:
         )
     # A store that is being created, or was when the power went, shows only under a lock.
     with suppress(apsw.NotADBError, apsw.CorruptError), closing(glance(path)) as db:
-        if db.pragma("schema_version") and db.pragma("application_id") != schema.APPLICATION_ID:
+        if db.pragma("page_count") and db.pragma("application_id") != schema.APPLICATION_ID:
             raise not_a_store(path, "another program's database")
 
 
 def connect(path: Path | None, access: Access, options: str = "") -> Database:
-    """A connection to a store in today's format. `options` are those of a SQLite URI."""
+    """A connection to a store in today's format."""
     if path:
         _refuse_inherited(path)
     had_log = path is not None and log_of(path).exists()
