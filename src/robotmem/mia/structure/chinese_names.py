@@ -60,6 +60,8 @@ def _mark_by_place(before: Word, run: list[Word], after: Word) -> None:
         _name(run[:-1] or (run if after.kind in ("degree", "wh") else []))
     elif after.kind in ("than", "conjunction") and (opens or before.kind == "conjunction"):
         _name(run)
+    elif opens and after.text in ("到", "离") and len(run) == 1:
+        _name(run)
     elif before.kind == "conjunction":
         ends = [place for place, word in enumerate(run) if place and _says_something(word)]
         _name(run[: ends[0]] if ends and after.kind != "of" else run)

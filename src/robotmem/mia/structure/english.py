@@ -21,7 +21,7 @@ _COURTESY = re.compile(
     r"|(?:do you know|tell me|i (?:want|need|would like) to know|find out),? (?=wh|how))+",
     re.IGNORECASE,
 )
-_REQUEST = r"(?:list|name|give|tell|show|find|enlist|identify|estimate)\b(?: (?:me|us|down|out)\b)?"
+_REQUEST = r"(?:list|name|give|tell|show|find|enlist|identify|estimate|enumerate)\b(?: (?:me|us|down|out)\b)?"
 _COUNT = (
     r"(?:^count|^(?:what (?:is|are|was)|" + _REQUEST + r")(?: the| a)? (?:total )?(?:count|number)"
     r" of)\b(?: me\b)?(?: the (?:total )?number of\b)?"
@@ -51,7 +51,7 @@ _LIGHT = frozenset(
     """located situated called named total different various famous notable important well
     kind kinds type types sort exist exists due""".split()  # noqa: SIM905
 )
-_ANYTHING = frozenset("everything everyone something someone anyone anything those".split())  # noqa: SIM905
+_ANYTHING = frozenset("everything everyone something someone anyone anything those ones".split())  # noqa: SIM905
 # These turn a question round, so they count as terms although they are grammar.
 _TELLING = frozenset("before after above below up down off out since until".split())  # noqa: SIM905
 
@@ -134,7 +134,7 @@ def _route(skeleton: str, text: str) -> Route:
     # Two phrases can be a kind and one relation, as in "films directed by X". More are a chain.
     if len(re.findall("[nv]", plain.replace("Xn", "X"))) > 2:
         return "chain"
-    through_a_noun = "n[op]n|n[op]X.*[vp]|v.*noX|nbn[op]X|nb?dn|Xs?n.*v|Qdn|[rs]nbpX"
+    through_a_noun = "n[op]n|n[op]X.*[vp]|v.*noX|nbnpX|nb?dn|Xs?n.*v|Qdn|[rs]nbpX"
     through_a_plural = r"\b(?:of|by|in|for|to|at)(?: some)? X (?:\w+ )?\w+[^s]s$"
     chained = re.search(through_a_noun, plain) or re.search(through_a_plural, text)
     return "chain" if chained else "direct"

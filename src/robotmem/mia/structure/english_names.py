@@ -174,9 +174,9 @@ def _mark_compared(words: list[Word]) -> None:
                 _name(_subject(left))
         elif joint is before and joint.kind == "conjunction":
             paired = opening.text in ("between", "both") or joint.text not in ("and", "but")
-            beside_a_name = (_has_name(left) and after.kind in ("edge", "verb")) or (
-                _has_name(right) and opening.kind in ("of", "do", "be")
-            )
+            beside_a_name = (
+                _has_name(left) and (after.kind in ("edge", "verb") or after.text == "both")
+            ) or (_has_name(right) and opening.kind in ("of", "do", "be"))
             if paired or beside_a_name:
                 for side in (left, right):
                     if not _has_name(side):

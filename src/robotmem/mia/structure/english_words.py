@@ -72,15 +72,19 @@ def words_of(question: str) -> list[Word]:
             words.append(Word(lower, "unknown", text[0] == "《" or text[1].isupper(), quoted=True))
         else:
             words.append(Word(lower, str(group)))
-    _correct_verbs(words)
+    _correct_kinds(words)
     return words
 
 
-def _correct_verbs(words: list[Word]) -> None:
-    """Neighbours show that "the resting place" and "shows which" hold no verb."""
+def _correct_kinds(words: list[Word]) -> None:
+    """Neighbours show that "the resting place" holds no verb, and "took place" no noun."""
     for before, word, after in zip(words, words[1:], [*words[2:], EDGE], strict=False):
         if word.kind == "unknown" and word.text.endswith("ed") and after.kind == "preposition":
             word.kind = "verb"
+        if word.text in ("place", "part") and before.text in ("take", "takes", "took", "taken"):
+            word.kind = "filler"
+        if word.text in ("first", "last") and before.kind == "be" and after.kind == "verb":
+            word.kind = "adverb"
         if word.kind != "verb":
             continue
         opens_phrase = before.kind in _BEFORE_A_NOUN or before.text in _OPENERS
