@@ -24,9 +24,10 @@ class Ran(NamedTuple):
 
 
 @pytest.fixture
-def cli(db, capsys, monkeypatch, tmp_path):
-    """Runs the command in this process, on `db` unless the arguments name another store."""
-    monkeypatch.setenv("ROBOTMEM_DB", db)
+def cli(request, capsys, monkeypatch, tmp_path):
+    """Runs the command in this process, on the test's `db` if it has one."""
+    if "db" in request.fixturenames:
+        monkeypatch.setenv("ROBOTMEM_DB", request.getfixturevalue("db"))
     monkeypatch.delenv("FORCE_COLOR", raising=False)
     monkeypatch.chdir(tmp_path)
 

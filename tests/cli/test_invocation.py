@@ -39,6 +39,10 @@ def test_a_mistyped_store_is_an_error_and_is_not_created(cli, tmp_path, line):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_an_address_without_a_store_still_has_none_after_a_refusal(cli, db):
+    assert cli("forget", 1, "stale").error == cli("count").error
+
+
 @pytest.mark.parametrize("line", WITHOUT_A_MODEL)
 def test_commands_that_need_no_model_work_on_any_store(out, open_memory, monkeypatch, line):
     open_memory().learn("Mugs slip")

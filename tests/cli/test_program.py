@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 from importlib.metadata import version
+from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -47,6 +48,9 @@ def test_misuse_is_one_line_that_points_to_the_help(cli, line, cause):
         "postgres://arm:a@b/sesame@fleet.invalid/db",
         "postgresql://arm:open sesame@fleet.invalid/db",
         "postgresql://fleet.invalid/db?password=sesame&user=arm",
+        "postgresql:/arm:sesame@fleet.invalid/db",
+        "host=fleet.invalid password='open sesame'",
+        "arm:sesame@fleet.invalid/db",
     ],
 )
 @pytest.mark.parametrize(
@@ -65,9 +69,29 @@ def test_misuse_is_one_line_that_points_to_the_help(cli, line, cause):
         "end-session {}",
     ],
 )
-def test_a_url_in_the_wrong_place_keeps_its_password(cli, memory, tmp_path, line, url):
+def test_a_url_in_the_wrong_place_keeps_its_password(cli, out, tmp_path, line, url):
+    out("start-session")
     assert "sesame" not in cli(*(word.format(url) for word in line.split())).error
     assert not list(tmp_path.glob("postgres*"))
+
+
+@pytest.mark.parametrize("new_db", ["postgres"], indirect=True)
+def test_no_output_has_the_password_of_a_real_server(cli, db):
+    password = urlsplit(db).password
+    wrong = db.replace(password, f"{password}-wrong")
+    runs = [
+        cli("count"),
+        cli("learn", "Mugs slip", "--model", "none"),
+        cli("stats"),
+        cli("stats", "--json"),
+        cli("stats", "--db", wrong),
+        cli("sync", wrong, "--db", "robot.db"),
+        cli("sync", db, "--db", "robot.db"),
+        cli("copy", wrong),
+    ]
+    assert [ran.status for ran in runs] == [1, 0, 0, 0, 1, 1, 0, 1]
+    assert password not in repr(runs)
+    assert "authentication failed" in runs[4].error
 
 
 def test_a_closed_pipe_ends_the_command_quietly(db, memory):

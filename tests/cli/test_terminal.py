@@ -60,11 +60,12 @@ def test_a_real_terminal_gets_colours_and_no_other_code(db, odd):
     assert not OBEYED.search(COLOURS.sub("", sent).replace("\r\n", ""))
 
 
-def test_a_narrow_terminal_wraps_and_drops_nothing(db, open_memory):
+@pytest.mark.parametrize("columns", [30, 80])
+def test_a_narrow_terminal_wraps_and_drops_nothing(db, open_memory, columns):
     open_memory().learn("杯" * 90)
-    sent = COLOURS.sub("", processes.on_a_terminal("recall", "--db", db, columns=60))
+    sent = COLOURS.sub("", processes.on_a_terminal("recall", "--db", db, columns=columns))
     assert sent.count("杯") == 90
-    assert max(len(line) + line.count("杯") for line in sent.splitlines()) <= 60
+    assert max(len(line) + line.count("杯") for line in sent.splitlines()) <= columns
 
 
 def test_long_work_shows_a_bar_on_a_terminal(db, odd, tmp_path):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from robotmem.core import results
 
 _TO_THE_SECOND = "%Y-%m-%d %H:%M:%S"
-_MODES = {"hybrid": "by meaning and keywords", "bm25_only": "by keywords only", "list": "listed"}
+_MODES = {"hybrid": ", by meaning and keywords", "bm25_only": ", by keywords only", "list": ""}
 
 
 def learned(result: results.Learned) -> Page:
@@ -34,12 +34,12 @@ def recalled(result: results.Recalled) -> Page:
             yield Words(f"No memory has {', '.join(unknown)}. Is it misspelt?", "yellow")
         return
     yield _ranking(result["memories"], is_list=result["mode"] == "list")
-    yield Words(f"{counted(result['total'], 'memory')}, {_MODES[result['mode']]}", "dim")
+    yield Words(counted(result["total"], "memory") + _MODES[result["mode"]], "dim")
 
 
 def ended(result: results.SessionEnded) -> Page:
-    summary = result["summary"]
-    kinds = ", ".join(counted(count, kind) for kind, count in summary["by_type"].items() if count)
+    by_type = sorted(result["summary"]["by_type"].items())
+    kinds = ", ".join(counted(count, kind) for kind, count in by_type if count)
     yield f"Ended session {result['session_id']}."
     yield {
         "Outcome": _outcome(result["outcome_score"]),
@@ -60,7 +60,7 @@ def whole(memory: results.WholeMemory) -> Page:
         "Memory": Words(str(memory["id"]), "cyan", memory["uuid"]),
         "Text": memory["content"],
         "Kind": f"{memory['type']}, {_kind(memory)}",
-        "Status": _status(memory["status"], memory["reason"], memory["merged_into"]),
+        "Status": _status(memory),
         "Confidence": confidence + (f" ({original} before decay)" * (confidence != original)),
         "Tags": ", ".join(memory["tags"]),
         "Context": "  ".join(paths(memory["context"], whole=True)),
@@ -79,8 +79,10 @@ def whole(memory: results.WholeMemory) -> Page:
 
 def history(entries: list[results.HistoryEntry]) -> Page:
     def version(entry: results.HistoryEntry) -> Cell:
-        if entry["action"] in ("forgotten", "merged"):
-            return _status(entry["action"], entry["reason"], entry["merged_into"])
+        if entry["action"] == "forgotten":
+            return Words(f"Reason: {entry['reason']}", "red")
+        if entry["action"] == "merged":
+            return Words(f"Into memory {entry['merged_into']}", "yellow")
         return Words(entry["content"], note=" ".join(paths(entry["context"], whole=True)))
 
     rows: list[dict[str, Cell]] = [
@@ -174,10 +176,12 @@ def _labels(inferred: results.Inferred) -> str:
     return "; ".join(filter(None, parts))
 
 
-def _status(status: str, reason: str | None, merged_into: int | None) -> Cell:
-    if status == "forgotten":
-        return Words(f"forgotten: {reason}", "red")
-    return Words(f"merged into {merged_into}", "yellow") if status == "merged" else status
+def _status(memory: results.MemoryView) -> Cell:
+    if memory["status"] == "forgotten":
+        return Words(f"forgotten: {memory['reason']}", "red")
+    if memory["status"] == "merged":
+        return Words(f"merged into {memory['merged_into']}", "yellow")
+    return memory["status"]
 
 
 def _outcome(score: float | None) -> str:

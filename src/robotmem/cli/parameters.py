@@ -36,9 +36,6 @@ def json_option(
 
 def file_argument(*, exists: bool) -> Callable[[Function], Function]:
     def checked(context: click.Context, argument: click.Parameter, value: str) -> object:
-        # As a path, a URL would become folders with its password in their names.
-        if "://" in value:
-            raise click.BadParameter("expected a file, found a URL. `copy` and `sync` take URLs.")
         if value == "-":
             raise click.BadParameter("expected a file, found -. A pipe cannot be used here.")
         return click.Path(exists=exists, readable=False).convert(value, argument, context)

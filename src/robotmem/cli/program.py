@@ -25,8 +25,13 @@ _SECTIONS = {
     "Look after a store": upkeep.COMMANDS,
 }
 
-# People leave @, / and spaces in a password unescaped.
-_PASSWORD = re.compile(r"(://[^:/\s]*:)(?:\S*|[^/]*)(?=@)|(password=)[^&\s]+", re.IGNORECASE)
+# People leave @, / and spaces in a password unescaped. The bounds keep a long message quick.
+_PASSWORD = re.compile(
+    r"""(:/+[^:/\s]*:) (?:\S{,4000}|[^/]{,200}) (?=@)
+      | (\w:) [^/\s]{1,200} (?=@)  # a URL without its scheme
+      | (password\s*=\s*) (?:'[^']*'|[^&\s]+)""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class _Sections(click.Group):
@@ -94,4 +99,4 @@ def _misuse(error: click.UsageError) -> str:
 
 def _report(kind: str, message: str) -> None:
     """A message may quote any argument, and so a URL that was typed in the wrong place."""
-    tell(f"{kind}: " + _PASSWORD.sub(r"\1\2***", message))
+    tell(f"{kind}: " + _PASSWORD.sub(r"\1\2\3***", message))

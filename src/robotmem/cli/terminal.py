@@ -22,6 +22,7 @@ UNSAFE = re.compile(
     "\U000e0000-\U000e007f]"
 )
 _UNWRAPPED = 1 << 20
+_NARROWEST_COLUMN = 24
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ Cell: TypeAlias = str | Words
 
 @dataclass(frozen=True)
 class Rows:
-    """A table. The column headed `wrapping` gives way in a narrow terminal."""
+    """A table. The column headed `wrapping` gives way, until the rows have to be stacked."""
 
     rows: Sequence[dict[str, Cell]]
     wrapping: str
@@ -69,7 +70,7 @@ def show(page: Page, *, to_errors: bool = False) -> None:
     console = Console(stderr=to_errors, width=None if on_screen else _UNWRAPPED)
     with console.capture() as drawn:
         for block in page:
-            console.print(_drawn(block, "\n" if on_screen else "  "))
+            console.print(_drawn(block, console.width))
     lines = (line.rstrip(" ") for line in drawn.get().split("\n"))
     click.echo("\n".join(lines), nl=False, err=to_errors, color=True)
 
@@ -88,22 +89,27 @@ def progress_bar(activity: str) -> Iterator["Progress"]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _drawn(block: Block, gap: str) -> "RenderableType":
+def _drawn(block: Block, width: int) -> "RenderableType":
     if isinstance(block, Rows):
-        return _table(block, gap)
+        return _table(block, width)
     if isinstance(block, dict):
         return _fields(block)
-    return _text(block, "  ")
+    return _text(block)
 
 
-def _table(block: Rows, gap: str) -> "Table":
+def _table(block: Rows, width: int) -> "RenderableType":
+    from rich.console import Group
     from rich.table import Table
 
+    fixed = [heading for heading in block.rows[0] if heading != block.wrapping]
+    taken = sum(2 + max(len(h), *(_text(row[h]).cell_len for row in block.rows)) for h in fixed)
+    if width - taken < _NARROWEST_COLUMN:
+        return Group(*(Group(_fields(row), "") for row in block.rows))
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in block.rows[0]:
-        table.add_column(heading, no_wrap=heading != block.wrapping, overflow="fold")
+        table.add_column(heading, no_wrap=heading in fixed, overflow="fold")
     for row in block.rows:
-        table.add_row(*(_text(cell, gap) for cell in row.values()))
+        table.add_row(*(_text(cell, note_below=width < _UNWRAPPED) for cell in row.values()))
     return table
 
 
@@ -114,15 +120,16 @@ def _fields(fields: dict[str, Cell]) -> "Table":
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
     for label, cell in fields.items():
-        table.add_row(_text(label, ""), _text(cell, "  "))
+        table.add_row(_text(label), _text(cell))
     return table
 
 
-def _text(cell: Cell, gap: str) -> "Text":
+def _text(cell: Cell, note_below: bool = False) -> "Text":
     from rich.text import Text
 
     words = Words(cell) if isinstance(cell, str) else cell
     text = Text.assemble((visible(words.text), words.style))
     if words.note:
-        text.append(gap + visible(words.note), "dim")
+        note = visible(words.note)
+        text.append(f"\n{note}" if note_below else f"  ({note})", "dim")
     return text
