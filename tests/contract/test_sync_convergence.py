@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from uuid import UUID
 
 import pytest
 
@@ -107,6 +108,7 @@ def test_three_stores_end_up_equal_and_keep_every_version(
     # Small transactions, so that an interruption leaves a part of a sync behind.
     monkeypatch.setattr("robotmem.operations.merging._BATCH_ITEMS", 3)
     chance = random.Random(seed)
+    monkeypatch.setattr("uuid.uuid4", lambda: UUID(int=chance.getrandbits(128), version=4))
     places = [db, str(tmp_path / "a.db"), str(tmp_path / "b.db")]
     robots = [Robot(open_memory, place, chance) for place in places]
     for _ in range(90):
@@ -116,13 +118,11 @@ def test_three_stores_end_up_equal_and_keep_every_version(
         else:
             robot.act()
 
-    pairs = list(itertools.combinations(robots, 2))
-    quiet = []
-    while len(quiet) < 5 and sum(quiet[-2:]) < 2:
-        chance.shuffle(pairs)
-        synced = [one.memory.sync(other.db) for one, other in pairs]
-        quiet.append(all(result == {"sent": NOTHING, "received": NOTHING} for result in synced))
-    assert quiet[-2:] == [True, True]
+    # Each robot syncs for itself, which saves its latest accesses.
+    ring = list(zip(robots, robots[1:] + robots[:1], strict=True))
+    for _ in range(3):
+        synced = [one.memory.sync(other.db) for one, other in chance.sample(ring, 3)]
+    assert synced == [{"sent": NOTHING, "received": NOTHING}] * 3
 
     first, *others = (everything(robot.memory) for robot in robots)
     assert others == [first, first]

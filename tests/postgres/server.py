@@ -1,12 +1,18 @@
 """The PostgreSQL server that tests may use, and stores on it."""
 
 import os
+import subprocess
+import sys
+import tempfile
+import time
 import uuid
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 VARIABLE = "ROBOTMEM_TEST_POSTGRES"
+SCRIPT = Path(__file__).parents[2] / "scripts" / "postgres.py"
 
 
 def server_url():
@@ -43,3 +49,36 @@ def new_stores():
     finally:
         if schemas:
             administer(url, *(f"DROP SCHEMA IF EXISTS {schema} CASCADE" for schema in schemas))
+
+
+def schema_of(url):
+    return url.rpartition("schema=")[2]
+
+
+def wait_for_a_blocked_writer(url):
+    """Until some client of the store at `url` waits for a lock."""
+    blocked = f"""SELECT 1 FROM pg_locks waiting JOIN pg_locks held USING (pid)
+        WHERE NOT waiting.granted AND held.relation = '{schema_of(url)}.receipts'::regclass
+        OR NOT waiting.granted AND waiting.objid = '{schema_of(url)}.store'::regclass"""
+    deadline = time.monotonic() + 30
+    while not administer(server_url(), blocked):
+        assert time.monotonic() < deadline, "Expected a writer to wait, found none."
+        time.sleep(0.02)
+
+
+class OwnServer:
+    """A new server, for a test that stops it."""
+
+    def __enter__(self):
+        # Not under tmp_path, which the server's user may be unable to enter.
+        self._folder = tempfile.TemporaryDirectory()
+        self.url = self.do("start")
+        return self
+
+    def __exit__(self, *_):
+        self.do("crash")
+        self._folder.cleanup()
+
+    def do(self, action):
+        command = [sys.executable, SCRIPT, action, "--dir", self._folder.name]
+        return subprocess.check_output(command, text=True).strip()

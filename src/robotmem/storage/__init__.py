@@ -12,8 +12,12 @@ __all__ = ["IN_MEMORY", "is_url", "open_store"]
 # Also a URL that has lost a slash to `Path`, or its scheme, and libpq's other notation. A single
 # letter before the colon is a Windows drive.
 _URL = re.compile(
-    r"://|(^|/)postgres(ql)?:|^\s*[a-z][\w+.-]+:[/\\]|^[\w.-]{2,}:[^/]*@|(^|[\s?&])password\s*=",
-    re.IGNORECASE,
+    r"""://
+    | (^|/) postgres(ql)?:
+    | ^\s* [a-z][\w+.-]+ :[/\\]
+    | (^|//) [\w.-]{2,} : [^/]* @
+    | (^|[\s?&]) password \s* =""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
