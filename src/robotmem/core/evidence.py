@@ -49,8 +49,8 @@ class Evidence:
     session: NDArray[Any]
     previous: NDArray[Any]
     # How many of the `length` terms are the text's, and `situation_of` the context's.
-    text_length: NDArray[Any] = None  # type: ignore[assignment]
-    situation: NDArray[np.uint64] = None  # type: ignore[assignment]
+    text_length: NDArray[Any]
+    situation: NDArray[np.uint64]
 
 
 @lru_cache(maxsize=1024)

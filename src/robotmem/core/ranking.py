@@ -1,5 +1,6 @@
 """One ranking for every backend and the index. docs/ranking.md explains it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,33 @@ from robotmem.core.bm25 import saturation
 from robotmem.core.evidence import Corpus, Evidence, Floats, Query
 
 SHORTLIST = 25
-KEYWORD_WEIGHT = 0.3
-UNCOVERED_MEANING_WEIGHT = 0.1
-NEIGHBOUR_WEIGHT = 0.4
+
+# Meaning. Lengths are in terms.
+UNCOVERED_MEANING_WEIGHT = 0.2
+LENGTH_CORRECTION = 0.5
+PLAIN_LENGTH = 10
+LENGTH_READ_BY_MODEL = 100
+
+# Keywords
+CHARACTER_WEIGHT = 2.0
+BM25_PART = 0.25
+LEAST_KEYWORD_WEIGHT = 0.1
+MOST_KEYWORD_WEIGHT = 0.75
+DOUBT_WEIGHT = 1.5
+RARE_MATCH_WEIGHT = 0.5
+CONTEXT_TERM_WEIGHT = 0.1
+MOST_CONTEXT_TERMS = 4
+
+# Episode
+NEARBY_TERM_WEIGHT = 0.4
+SESSION_WEIGHT = 0.3
+SITUATION_WEIGHT = 0.4
+LEADERS_MARGIN = 0.03
+ON_TOPIC_SHARE = 0.15
+SMALL_STORE = 200
+
+# Rounding keeps the last bits of a sum from deciding between equals.
+_STEPS = 1e9
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,26 +49,43 @@ class Scores:
 
     @property
     def total(self) -> Floats:
-        # Rounding keeps the last bits of a sum from deciding between equals.
-        return np.round(self.meaning + self.keywords + self.episode, 9)
+        return self.meaning + self.keywords + self.episode
 
 
-def score(query: Query, corpus: Corpus, evidence: Evidence, shortlisted: int) -> Scores:
-    """The first `shortlisted` candidates matched the query. The rest are their neighbours."""
-    rarity = np.log(1 + (corpus.size - corpus.frequency + 0.5) / (corpus.frequency + 0.5))
-    counts = evidence.in_text + evidence.in_context
-    bm25 = saturation(counts, evidence.length[:, None], corpus.mean_length) @ rarity
-    keywords = KEYWORD_WEIGHT * bm25 / (bm25.max() or 1.0)
-    meaning = evidence.cosine * (1.0 if query.covered else UNCOVERED_MEANING_WEIGHT)
+def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
+    """Scores for one or more candidates."""
+    shares, identifiers, rarity = _weigh_terms(query, corpus)
+    held = (evidence.in_text + evidence.in_context) > 0
+    held_share = held @ shares
+    lengths = evidence.text_length
+    if query.covered:
+        nearest = float(evidence.cosine.max())
+        meaning = _meaning(evidence.cosine, lengths, nearest * held_share)
+        # Words count for more when the model has found nothing close.
+        weight = min(LEAST_KEYWORD_WEIGHT + DOUBT_WEIGHT * (1 - nearest), MOST_KEYWORD_WEIGHT)
+        # From 0 at 0.6 of the model's threshold, to 1 at 1.4 of it.
+        on_topic = np.maximum(meaning, evidence.cosine) * (1.25 / max(query.threshold, 0.01)) - 0.75
+    else:
+        meaning = UNCOVERED_MEANING_WEIGHT * evidence.cosine
+        weight = 1.0
+        on_topic = held_share / ON_TOPIC_SHARE
+
+    bm25 = saturation(evidence.in_text, lengths[:, None], corpus.mean_length) @ shares
+    keywords = weight * BM25_PART * bm25
+    keywords += held_share * (weight * (1 - BM25_PART) + RARE_MATCH_WEIGHT * rarity * held_share)
+    keywords += held @ identifiers  # No model tells E4021 from E4012, so they count again.
+    if query.covered:  # The model has not read the context.
+        in_context = (evidence.in_context[:, : query.keyword_count] > 0).sum(axis=1)
+        keywords += CONTEXT_TERM_WEIGHT * np.minimum(in_context, MOST_CONTEXT_TERMS)
+    keywords = np.rint(keywords * _STEPS) / _STEPS
 
     own = meaning + keywords
-    lead = np.zeros(len(own))
-    lead[:shortlisted] = own[:shortlisted] - own[:shortlisted].min()
-    later, earlier = _adjacent(evidence)
-    best_neighbour = np.zeros(len(own))
-    best_neighbour[later] = lead[earlier]
-    np.maximum.at(best_neighbour, earlier, lead[later])
-    return Scores(meaning, keywords, NEIGHBOUR_WEIGHT * best_neighbour)
+    # Next to arm-01 in an episode is arm-02, so identifiers are not lent.
+    episode = _from_episode(evidence, own, held, weight * (shares - identifiers))
+    episode += _from_situation(evidence.situation, own)
+    # Among few memories, being near a match is no distinction.
+    episode *= np.maximum(np.minimum(on_topic, 1), 0) * min(corpus.size / SMALL_STORE, 1)
+    return Scores(meaning, keywords, _levelled(episode, own, evidence.confidence))
 
 
 def best_first(scores: Floats, confidence: Floats, ids: NDArray[np.int64]) -> NDArray[np.intp]:
@@ -58,10 +100,85 @@ def relevant(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
     return by_words | (evidence.cosine >= query.threshold) if query.covered else by_words
 
 
-def _adjacent(evidence: Evidence) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Positions of the candidates that directly follow another, and of those others."""
-    order = np.argsort(evidence.ids)
-    places = np.searchsorted(evidence.ids, evidence.previous, sorter=order)
-    earlier = order[np.minimum(places, len(order) - 1)]
-    later = np.flatnonzero(evidence.ids[earlier] == evidence.previous)
-    return later, earlier[later]
+def _weigh_terms(query: Query, corpus: Corpus) -> tuple[Floats, Floats, float]:
+    """Each term's share of the query; the same for identifiers alone; how rare the query is."""
+    size = max(corpus.size, 1) + 1
+    idf = np.log(size / (np.maximum(corpus.frequency, 1) + 0.5))
+    rarities = np.square(idf / math.log(size / 1.5))
+    idf[query.keyword_count :] *= CHARACTER_WEIGHT
+    shares = idf / (idf.sum() or 1.0)
+    identifiers = shares * [not term.isalpha() for term in query.terms]
+    return shares, identifiers, float(rarities @ shares)
+
+
+def _meaning(cosine: Floats, lengths: NDArray[np.int64], by_words: Floats) -> Floats:
+    """The cosine, corrected for length. `by_words` is what the words suggest that it might be."""
+    # A short text lies close to any short query. An exact match stays at 1.
+    longer = (lengths - PLAIN_LENGTH) / (lengths + PLAIN_LENGTH)
+    meaning: Floats = cosine + LENGTH_CORRECTION * longer * cosine * (1 - cosine)
+    if lengths.max() > LENGTH_READ_BY_MODEL:
+        unread = 1 - LENGTH_READ_BY_MODEL / np.maximum(lengths, LENGTH_READ_BY_MODEL)
+        meaning += unread * np.maximum(by_words - meaning, 0)
+    return meaning
+
+
+def _from_episode(
+    evidence: Evidence, own: Floats, held: NDArray[np.bool_], worth: Floats
+) -> Floats:
+    """Credit for terms that only the neighbours have, and for the best match of the session."""
+    if not evidence.session.any():
+        return np.zeros(len(own))
+    # A last row stands for every neighbour that is no candidate.
+    padded = np.zeros((len(own) + 1, len(worth)), bool)
+    padded[:-1] = held
+    lent = padded.take(_neighbours(evidence), axis=0)[:, :-1] > held
+    # What was recorded just before counts twice: it is the question, or the cause.
+    credit: Floats = (lent.any(axis=0) + lent[0].view(np.int8)) @ (NEARBY_TERM_WEIGHT * worth)
+
+    sessions = np.where(evidence.session, evidence.session, -evidence.ids)
+    groups = np.sort(sessions).searchsorted(sessions)
+    best = np.full(len(own), -np.inf)
+    np.maximum.at(best, groups, own)
+    credit += SESSION_WEIGHT * np.maximum(best.take(groups) - own - credit, 0)
+    return credit
+
+
+def _neighbours(evidence: Evidence) -> NDArray[np.intp]:
+    """Rows of positions: the candidate before, the one after, two before and two after."""
+    ids, none = evidence.ids, len(evidence.ids)
+    order = ids.argsort()
+    places = order.take(ids.searchsorted(evidence.previous, sorter=order), mode="clip")
+    steps = np.full((4, none + 1), none)
+    before, after = steps[0], steps[1]
+    np.copyto(before[:-1], places, where=ids.take(places) == evidence.previous)
+    after[before] = np.arange(none + 1)
+    after[none] = none
+    steps[2], steps[3] = before.take(before), after.take(after)
+    return steps
+
+
+def _from_situation(situations: NDArray[np.uint64], own: Floats) -> Floats:
+    """Credit for a context that shares its words with those of the leading candidates."""
+    behind = own.max() - own
+    is_best = behind == 0
+    if not situations[is_best].any():
+        return np.zeros(len(own))
+    bits = np.unpackbits(situations.view(np.uint8)).reshape(-1, 64).astype(float)
+    sizes = np.sqrt(np.maximum(np.bitwise_count(situations), 1.0, dtype=float))
+    votes = np.exp(behind / -LEADERS_MARGIN)
+    likeness = bits @ (votes / (sizes * votes.sum()) @ bits) / sizes
+    # A crowd must not vote itself past the best match.
+    likeness = np.minimum(likeness, likeness[is_best].max())
+    credit: Floats = SITUATION_WEIGHT * (likeness - likeness.min()) * np.maximum(1 - behind, 0)
+    return credit
+
+
+def _levelled(credit: Floats, own: Floats, confidence: Floats) -> Floats:
+    """Of two equal matches, the more confident gets at least the credit of the other."""
+    steps = np.rint(credit * _STEPS).astype(np.int64)
+    order = np.lexsort((steps, confidence, own))
+    ascending = own.take(order)
+    # Each run of equal matches starts far above the last, which restarts the running maximum.
+    starts = ascending.searchsorted(ascending) << 36
+    steps[order] = np.maximum.accumulate(steps.take(order) + starts) - starts
+    return steps / _STEPS

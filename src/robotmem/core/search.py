@@ -25,48 +25,46 @@ class Hit:
 def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> list[Hit]:
     corpus = finder.corpus(query.terms)
     depth = max(n, ranking.SHORTLIST)
-    shortlist = _by_keywords(finder, query, corpus, depth)
+    shortlist = _by_keywords(finder, query, corpus, n, depth)
     if query.vector is None:
         # Without a model, a memory that has none of the words is no result.
-        return _ranked(finder, query, corpus, shortlist, len(shortlist), n, None)
+        return _ranked(finder, query, corpus, shortlist, n, None)
     found = dict.fromkeys(shortlist.tolist() + finder.by_vector(query.vector, depth).tolist())
-    shortlisted = len(found)
     found.update(dict.fromkeys(finder.neighbours(np.array(list(found), np.int64)).tolist()))
     ids = np.array(list(found), np.int64)
-    return _ranked(finder, query, corpus, ids, shortlisted, n, min_similarity)
+    return _ranked(finder, query, corpus, ids, n, min_similarity)
 
 
 def explained(finder: Finder, query: Query, ids: Sequence[int]) -> list[Hit]:
     """Scores for memories that were chosen in another way, in the order of `ids`."""
-    corpus, count = finder.corpus(query.terms), len(ids)
-    hits = _ranked(finder, query, corpus, np.array(ids, np.int64), count, count, None)
+    corpus = finder.corpus(query.terms)
+    hits = _ranked(finder, query, corpus, np.array(ids, np.int64), len(ids), None)
     by_id = {hit.id: hit for hit in hits}
     return [by_id[i] for i in ids]
 
 
-def _by_keywords(finder: Finder, query: Query, corpus: Corpus, depth: int) -> Ids:
+def _by_keywords(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int) -> Ids:
     counted = list(zip(corpus.frequency.tolist(), query.terms, strict=True))
-    # Single characters find a Chinese text only when no pair of them does.
-    for choice in (counted[: query.keyword_count], counted[query.keyword_count :]):
-        terms = [term for frequency, term in sorted(choice) if frequency][:_MOST_SEARCHED_TERMS]
-        if terms and len(ids := finder.by_keywords(terms, depth)):
-            return ids
-    return np.zeros(0, np.int64)
+    ids = _by_rarest(finder, counted[: query.keyword_count], depth)
+    # One Chinese character is a weak match: better than no result, or than the guesses of a model
+    # that cannot read it.
+    if not len(ids) or (len(ids) < n and query.vector is not None and not query.covered):
+        return np.union1d(ids, _by_rarest(finder, counted[query.keyword_count :], depth))
+    return ids
+
+
+def _by_rarest(finder: Finder, counted: list[tuple[float, str]], depth: int) -> Ids:
+    terms = [term for frequency, term in sorted(counted) if frequency][:_MOST_SEARCHED_TERMS]
+    return finder.by_keywords(terms, depth) if terms else np.zeros(0, np.int64)
 
 
 def _ranked(
-    finder: Finder,
-    query: Query,
-    corpus: Corpus,
-    ids: Ids,
-    shortlisted: int,
-    n: int,
-    min_similarity: float | None,
+    finder: Finder, query: Query, corpus: Corpus, ids: Ids, n: int, min_similarity: float | None
 ) -> list[Hit]:
     if not len(ids):
         return []
     evidence = finder.evidence(ids, query)
-    scores = ranking.score(query, corpus, evidence, shortlisted)
+    scores = ranking.score(query, corpus, evidence)
     total = scores.total
     order = ranking.best_first(total, evidence.confidence, ids)
     if min_similarity is not None:
