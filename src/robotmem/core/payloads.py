@@ -21,6 +21,15 @@ from robotmem.core.errors import ValidationError
 
 _LENGTH = struct.Struct("<I")
 _PLAIN = frozenset({type(None), bool, int, float})
+_DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    SyntaxError,
+    OverflowError,
+    RecursionError,
+    struct.error,
+)
 
 
 def encode_payload(data: object) -> bytes | None:
@@ -45,7 +54,7 @@ def encode_payload(data: object) -> bytes | None:
 def decode_payload(payload: bytes) -> Any:
     try:
         return _unpack(memoryview(payload))
-    except (ValueError, LookupError, TypeError, RecursionError, struct.error) as error:
+    except _DAMAGE as error:
         raise ValidationError(f"data: expected a robotmem payload, found: {error}.") from None
 
 
@@ -96,6 +105,7 @@ class _Packer:
         self.parts: list[dict[str, Any]] = []
         self.buffers: list[Any] = []
         self._bytes_left = limits.PAYLOAD_BYTES
+        self._containers = 0
 
     def pack(self, value: Any, path: Path) -> Any:
         if isinstance(value, np.ndarray | np.generic):
@@ -115,6 +125,12 @@ class _Packer:
             return value.isoformat()
         if len(path) > limits.DOCUMENT_DEPTH:
             raise too_deep("data")
+        self._containers += 1
+        if self._containers > limits.PAYLOAD_CONTAINERS:
+            raise ValidationError(
+                f"data: expected at most {limits.PAYLOAD_CONTAINERS:,} lists, tuples and dicts, "
+                "found more. Pass a numpy array."
+            )
         if isinstance(value, Mapping):
             self._spend(5 * len(value))
             for key in value:
@@ -139,6 +155,10 @@ class _Packer:
         if array.dtype.hasobject or not array.dtype.itemsize:
             raise refusal(path, "an array of fixed-size values", array.dtype)
         self._spend(math.prod(array.shape) * array.itemsize)
+        if array.dtype.names and not _has_fields_in_order(array.dtype):
+            from numpy.lib.recfunctions import repack_fields
+
+            array = repack_fields(array, recurse=True)
         self._add_buffer(
             np.ascontiguousarray(array).reshape(-1).view(np.uint8).data,
             path,
@@ -159,6 +179,14 @@ class _Packer:
         self._bytes_left -= size
         if self._bytes_left < 0:
             raise _too_large()
+
+
+def _has_fields_in_order(dtype: np.dtype[Any]) -> bool:
+    """`cloud[["z", "x"]]` has not, and numpy has no description for such a layout."""
+    try:
+        return bool(dtype.descr)
+    except ValueError:
+        return False
 
 
 def _too_large() -> ValidationError:

@@ -74,12 +74,15 @@ def _as_array(values: list[Any]) -> NDArray[Any]:
         numbers = np.array([values[place] for place in present])
     except ValueError:  # Lists of several lengths.
         numbers = np.array(None)
-    if numbers.dtype.kind in "bf" or (numbers.dtype.kind == "i" and _fit_floats(numbers)):
+    if numbers.dtype.kind in "biuf" and not _loses_digits(numbers, values):
         array = np.full((len(values), *numbers.shape[1:]), np.nan)
         array[present] = numbers
         return array
     return np.fromiter(values, object, len(values))
 
 
-def _fit_floats(integers: NDArray[Any]) -> bool:
-    return bool((np.abs(integers) <= 2**53).all())
+def _loses_digits(numbers: NDArray[Any], values: list[Any]) -> bool:
+    """A float cannot hold every large integer, such as a time in nanoseconds."""
+    floats = numbers.astype(np.float64)
+    is_large = bool((np.abs(floats) >= 2**53).any())
+    return is_large and floats.tolist() != [value for value in values if value is not None]

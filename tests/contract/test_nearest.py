@@ -1,0 +1,143 @@
+import math
+
+import numpy as np
+import pytest
+
+from robotmem import ValidationError
+
+
+@pytest.fixture(params=[True, False], ids=["index", "sql"])
+def memory(open_memory, request):
+    return open_memory(embedder=None, index=request.param)
+
+
+def learn_contexts(memory, contexts):
+    items = [{"insight": f"note {i}", "context": context} for i, context in enumerate(contexts)]
+    return [learned["memory_id"] for learned in memory.learn_many(items)]
+
+
+def brute_force(places, target, n, max_distance):
+    """Nearest first, and the newer of two that are equally near."""
+    ranked = sorted((math.dist(place, target), -i) for i, place in places.items())
+    found = [(-i, distance) for distance, i in ranked if distance <= max_distance][:n]
+    return found + [(-1, math.inf)] * (n - len(found))
+
+
+@pytest.mark.parametrize("on_a_grid", [False, True], ids=["scattered", "tied"])
+@pytest.mark.parametrize("dimension", [1, 3, 20])
+def test_every_answer_equals_a_brute_force_search(memory, dimension, on_a_grid):
+    random = np.random.default_rng(dimension)
+
+    def points(count):
+        shape = (count, dimension)
+        return random.integers(3, size=shape) if on_a_grid else random.uniform(0, 2, shape)
+
+    contexts = [{"at": point, "arm": i % 3, "v": i / 7} for i, point in enumerate(points(150))]
+    known = dict(zip(learn_contexts(memory, contexts), contexts, strict=True))
+    for memory_id in list(known)[::10]:
+        memory.forget(memory_id, "wrong")
+        del known[memory_id]
+    memory.wait_until_ready()
+    for targets, n, arms, limit in [
+        (points(3), 4, [0, 1, 2], None),
+        (points(60), 1, [0, 1, 2], None),
+        (points(60), 4, [0, 2], 1.0),
+        (points(20), 60, [1], None),
+    ]:
+        found = memory.nearest(
+            "at",
+            targets,
+            n,
+            values=["v"],
+            context_filter={"arm": {"$in": arms}},
+            max_distance=limit,
+        )
+        places = {i: context["at"] for i, context in known.items() if context["arm"] in arms}
+        expected = [brute_force(places, target, n, limit or math.inf) for target in targets]
+        ids = [[i for i, _ in row] for row in expected]
+        assert found["ids"].tolist() == ids
+        np.testing.assert_allclose(found["distances"], np.array(expected)[..., 1], rtol=1e-12)
+        values = [[known[i]["v"] if i in known else np.nan for i in row] for row in ids]
+        np.testing.assert_array_equal(found["values"]["v"], values)
+
+
+def test_only_points_of_the_targets_dimension_in_the_collection_count(memory):
+    unfit = [{}, {"at": [0]}, {"at": [0, 0, 0]}, {"at": [0, "0"]}, {"at": [0, True]}, {"at": 0}]
+    *_, fit = learn_contexts(memory, [*unfit, {"at": [3, 4]}])
+    other = memory.learn("elsewhere", {"at": [0, 0]}, collection="other")["memory_id"]
+    found = memory.nearest("at", [[0, 0]], 2)
+    assert (found["ids"].tolist(), found["distances"].tolist()) == ([[fit, -1]], [[5, np.inf]])
+    assert memory.nearest("at", [[0, 0]], collection="other")["ids"].tolist() == [[other]]
+
+
+def test_values_are_floats_where_they_can_be_and_objects_otherwise(memory):
+    learn_contexts(
+        memory,
+        [
+            {"at": [0], "q": [1, 2], "name": "a", "ok": True, "ns": 2**60 + 1, "mixed": 0.5},
+            {"at": [1], "q": [3, 4], "ok": False, "ns": 0.5, "mixed": "high"},
+        ],
+    )
+    paths = ["q", "name", "ok", "ns", "mixed", "absent"]
+    values = memory.nearest("at", [[0]], 3, values=paths)["values"]
+    np.testing.assert_array_equal(values["q"], [[[1, 2], [3, 4], [np.nan, np.nan]]])
+    np.testing.assert_array_equal(values["ok"], [[1, 0, np.nan]])
+    np.testing.assert_array_equal(values["absent"], [[np.nan] * 3])
+    assert values["name"].tolist() == [["a", None, None]]
+    assert values["mixed"].tolist() == [[0.5, "high", None]]
+    assert values["ns"].tolist() == [[2**60 + 1, 0.5, None]]
+
+
+def test_an_empty_store_and_no_targets_give_arrays_of_the_usual_shape(memory):
+    found = memory.nearest("at", np.zeros((40, 2)), 2, values=["v"])
+    assert found["ids"].tolist() == [[-1, -1]] * 40
+    assert found["values"]["v"].shape == (40, 2)
+    learn_contexts(memory, [{"at": [0, 0], "v": 1}])
+    assert memory.nearest("at", np.zeros((0, 2)), 2, values=["v"])["values"]["v"].shape == (0, 2)
+
+
+def test_another_connections_changes_show_at_once(memory, open_memory):
+    first, second = learn_contexts(memory, [{"at": [0], "v": 1}, {"at": [5], "v": 2}])
+    targets = np.zeros((40, 1))
+    assert memory.nearest("at", targets)["ids"][0, 0] == first
+    open_memory(embedder=None).update(first, "moved", {"at": [9], "v": 3})
+    found = memory.nearest("at", targets, 2, values=["v"])
+    assert (found["ids"][0].tolist(), found["values"]["v"][0].tolist()) == ([second, first], [2, 3])
+
+
+def test_points_lists_every_located_memory_oldest_first(memory):
+    ids = learn_contexts(
+        memory, [{"at": [1, 2], "v": 5}, {}, {"at": [3, 4], "v": 6}, {"at": [0, 0]}]
+    )
+    found = memory.points("at", 2, values=["v"], context_filter={"v": {"$gt": 0}})
+    assert found["ids"].tolist() == [ids[0], ids[2]]
+    assert (found["points"].tolist(), found["values"]["v"].tolist()) == ([[1, 2], [3, 4]], [5, 6])
+    assert memory.points("nowhere", 2)["points"].shape == (0, 2)
+
+
+def test_no_text_is_embedded(open_memory):
+    class Untouchable:
+        name = "untouchable"
+
+        def embed(self, texts):
+            pytest.fail(f"embedded {texts}")
+
+    ids = learn_contexts(open_memory(embedder=None), [{"at": [0]}])
+    assert open_memory(embedder=Untouchable()).nearest("at", [[1]])["ids"].tolist() == [ids]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"targets": [0, 0]}, r"shape \(targets, dimensions\)"),
+        ({"targets": [[0, np.nan]]}, "finite numbers"),
+        ({"targets": [[0], [0, 0]]}, "targets"),
+        ({"n": 0}, "n: expected"),
+        ({"values": "v"}, "values"),
+        ({"field": "$category"}, "dotted path"),
+        ({"targets": np.zeros((1000, 2)), "n": 100_000}, "results in all"),
+    ],
+)
+def test_bad_arguments_are_named(open_memory, changes, message):
+    with pytest.raises(ValidationError, match=message):
+        open_memory(embedder=None).nearest(**{"field": "at", "targets": [[0, 0]]} | changes)

@@ -1,0 +1,226 @@
+# ruff: noqa: E402
+from functools import partial
+
+import numpy as np
+import pytest
+
+import robotmem
+from robotmem import RobotMemory, ValidationError
+
+gym = pytest.importorskip("gymnasium", reason="needs the [gymnasium] extra")
+
+from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+
+from robotmem.integrations import trajectories
+from robotmem.integrations.gymnasium import MemoryWrapper, VectorMemoryWrapper
+from tests.integrations.environments import Counter, assert_whole, episodes_in, remember
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
+    pytest.mark.filterwarnings("ignore:.*(unwrapped version|infinity|share an object)"),
+]
+
+
+@pytest.fixture
+def memory(tmp_path):
+    with RobotMemory(tmp_path / "store.db", embedder=None, durable=False) as memory:
+        yield memory
+
+
+def play(env):
+    _, info = env.reset()
+    while not any(env.step(env.action_space.sample())[2:4]):
+        pass
+    return [found["content"] for found in info["memories"]]
+
+
+def same_length(observation, info):
+    assert info["episode_number"] == observation[1]
+    return {"context_filter": {"length": observation[0]}, "n": 1}
+
+
+@pytest.mark.parametrize("db", ["file", ":memory:"])
+def test_the_wrapper_passes_gymnasiums_own_check(db, tmp_path):
+    with RobotMemory(tmp_path / db if db == "file" else db, embedder=None) as memory:
+        env = MemoryWrapper(gym.make("CartPole-v1"), memory, remember=lambda _: "It fell")
+        play(env)
+        check_env(env, skip_render_check=True)
+        outer = gym.wrappers.RecordEpisodeStatistics(env)
+        assert play(outer.spec.make()) == ["It fell"]
+        assert memory.sessions(1)[0]["context"] == {"env": "CartPole-v1"}
+
+
+def test_each_episode_is_a_session_and_the_next_reset_recalls_it(memory):
+    env = MemoryWrapper(Counter(), memory, remember=remember, context={"robot": "ur5e"})
+    assert [play(env), play(env)] == [[], ["Episode 0 took 3 steps"]]
+    episodes = episodes_in(memory)
+    assert sorted(episodes) == [(3, 0), (3, 1)]
+    for key, episode in episodes.items():
+        assert_whole(episode, *key)
+        assert episode["context"] == {"robot": "ur5e"}
+
+
+def test_an_episode_cut_short_keeps_its_trajectory_and_teaches_nothing(memory):
+    env = MemoryWrapper(Counter(), memory, remember=remember)
+    env.reset()
+    for _ in range(2):
+        env.reset()
+        env.step(np.zeros(1, np.float32))
+    env.close()
+    episodes = episodes_in(memory)
+    assert sorted(episodes) == [(3, 1), (3, 2)]
+    for episode in episodes.values():
+        assert (episode["status"], episode["outcome_score"]) == ("ended", None)
+        assert (episode["steps"], episode["lessons"]) == (1, [])
+
+
+def test_more_can_be_recorded_into_the_running_session_of_a_collection(memory):
+    env = MemoryWrapper(Counter(), memory, collection="arm", save_trajectory=False)
+    assert env.session_id is None
+    env.reset()
+    memory.learn("The table is wet", session_id=env.session_id)
+    assert play(env) == ["The table is wet"]
+    assert (memory.count(), memory.count(collection="arm")) == (0, 1)
+
+
+def test_the_default_store_is_used_unless_one_is_given(memory):
+    with robotmem.using(memory):
+        play(MemoryWrapper(Counter()))
+    assert list(episodes_in(memory)) == [(3, 0)]
+
+
+@pytest.mark.parametrize(
+    ("said", "learned"),
+    [(None, []), ("one", ["one"]), (("one", {"insight": "two"}), ["one", "two"])],
+)
+def test_remember_may_return_nothing_text_or_several_lessons(memory, said, learned):
+    play(MemoryWrapper(Counter(), memory, remember=lambda _: said, outcome=lambda _: 0.25))
+    (episode,) = episodes_in(memory).values()
+    assert [lesson["content"] for lesson in episode["lessons"]] == learned
+    assert episode["outcome_score"] == 0.25
+
+
+@pytest.mark.parametrize(
+    ("asked", "recalled"),
+    [
+        (None, []),
+        ("steps trajectory", ["Episode 0 took 3 steps"]),
+        ({"context_filter": {"trajectory.success": True}}, ["Trajectory"]),
+    ],
+)
+def test_trajectories_are_recalled_only_when_the_filter_asks_for_them(memory, asked, recalled):
+    env = MemoryWrapper(Counter(), memory, remember=remember, recall=lambda *_: asked)
+    play(env)
+    assert play(env) == recalled
+
+
+@pytest.mark.parametrize(
+    ("option", "error"),
+    [
+        ({"remember": lambda _: 1 / 0}, ZeroDivisionError),
+        ({"remember": lambda _: 7}, ValidationError),
+        ({"outcome": lambda trajectory: trajectory.total_reward}, ValidationError),
+    ],
+)
+def test_a_fault_in_a_users_function_is_raised_and_loses_no_trajectory(memory, option, error):
+    envs = VectorMemoryWrapper(SyncVectorEnv([partial(Counter, 2)] * 2), memory, **option)
+    envs.reset()
+    envs.reset(options={"reset_mask": np.array([False, True])})
+    envs.step(envs.action_space.sample())
+    with pytest.raises(error):
+        envs.step(envs.action_space.sample())
+    assert [episode["status"] for episode in episodes_in(memory).values()] == ["ended"] * 2
+
+
+def test_the_wrong_kind_of_argument_is_named(memory):
+    with pytest.raises(ValidationError, match="VectorMemoryWrapper takes"):
+        MemoryWrapper(SyncVectorEnv([Counter]), memory)
+    with pytest.raises(ValidationError, match="MemoryWrapper takes a single"):
+        VectorMemoryWrapper(Counter(), memory)
+    with pytest.raises(ValidationError, match="memory: expected a RobotMemory"):
+        MemoryWrapper(Counter(), "store.db")
+    with pytest.raises(ValidationError, match="recall: expected a function"):
+        MemoryWrapper(Counter(), memory, recall="cups")
+
+
+def test_observations_of_every_kind_of_space_are_kept(memory):
+    spaces = gym.spaces
+    box = spaces.Box(0, 1, (2,))
+    space = spaces.Dict(
+        image=spaces.Box(0, 255, (4, 4, 3), np.uint8),
+        pair=spaces.Tuple([spaces.Discrete(5), spaces.MultiBinary(2)]),
+        mission=spaces.Text(8),
+        contacts=spaces.Sequence(box),
+        cloud=spaces.Sequence(box, stack=True),
+        graph=spaces.Graph(box, spaces.Discrete(3)),
+        either=spaces.OneOf([spaces.Dict(a=box), box]),
+    )
+    space.seed(0)
+    seen = [space.sample() for _ in range(7)]
+    upcoming = iter(seen)
+    inner = gym.wrappers.TransformObservation(Counter(6), lambda _: next(upcoming), space)
+    play(MemoryWrapper(inner, memory))
+    kept = memory.get(memory.recall()["memories"][0]["id"])["data"]["observations"]
+    assert (kept["image"].shape, kept["image"].dtype) == ((7, 4, 4, 3), np.uint8)
+    assert kept["pair"][0].tolist() == [step["pair"][0] for step in seen]
+    for name in ("image", "mission", "contacts", "cloud"):
+        np.testing.assert_equal(list(kept[name]), [step[name] for step in seen])
+
+
+def test_a_trajectory_too_large_for_one_payload_is_saved_in_parts(memory, monkeypatch):
+    monkeypatch.setattr(trajectories, "_PART_BYTES", 110)
+    play(MemoryWrapper(Counter(10), memory))
+    parts = memory.recall("*", session_id=memory.sessions()[0]["session_id"])["memories"]
+    assert [part["context"]["trajectory"]["first_step"] for part in parts] == [0, 4, 8]
+    observed = [memory.get(part["id"])["data"]["observations"][:, 2].tolist() for part in parts]
+    assert observed == [[0, 1, 2, 3, 4], [4, 5, 6, 7, 8], [8, 9, 10]]
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("vector", [SyncVectorEnv, AsyncVectorEnv])
+@pytest.mark.parametrize("wrapped", ["vector", "each"])
+def test_episodes_of_a_vector_are_whole_in_every_autoreset_mode(memory, wrapped, vector, mode):
+    lengths, options = (1, 2, 5), {"remember": remember, "recall": same_length}
+
+    def make(length):
+        env = Counter(length)
+        return MemoryWrapper(env, memory, **options) if wrapped == "each" else env
+
+    envs = vector([partial(make, n) for n in lengths], copy=False, autoreset_mode=mode)
+    if wrapped == "vector":
+        envs = VectorMemoryWrapper(envs, memory, **options)
+    ends = np.zeros(3, int)
+
+    def check_memories(observations, info):
+        beginning = observations[:, 2] == 0
+        assert info.get("_memories", np.zeros(3, bool)).tolist() == beginning.tolist()
+        for env in np.flatnonzero(beginning):
+            latest = [f"Episode {ends[env] - 1} took {lengths[env]} steps"] if ends[env] else []
+            assert [found["content"] for found in info["memories"][env]] == latest
+
+    check_memories(*envs.reset())
+    for _ in range(13):
+        observations, _, terminated, truncated, info = envs.step(envs.action_space.sample())
+        ends += (ended := terminated | truncated)
+        check_memories(observations, info)
+        if mode is AutoresetMode.DISABLED and ended.any():
+            check_memories(*envs.reset(options={"reset_mask": ended}))
+    envs.close()
+    episodes = episodes_in(memory)
+    assert ends.min() == 2
+    for length, count in zip(lengths, ends, strict=True):
+        for number in range(count):
+            assert_whole(episodes.pop((length, number)), length, number)
+    assert {(e["status"], e["outcome_score"]) for e in episodes.values()} == {("ended", None)}
+
+
+def test_a_natively_vectorised_environment_is_recorded(memory):
+    envs = VectorMemoryWrapper(gym.make_vec("CartPole-v1", 3), memory)
+    counted = gym.wrappers.vector.RecordEpisodeStatistics(envs)
+    counted.reset(seed=0)
+    for _ in range(30):
+        counted.step(np.ones(3, int))
+    steps = [m["context"]["trajectory"]["steps"] for m in memory.recall("*", 99)["memories"]]
+    assert len(steps) > 3
+    assert steps[::-1] == list(counted.length_queue)
