@@ -46,24 +46,25 @@ def test_purge_leaves_no_trace_in_the_file_or_its_log(path, memory):
     assert [secret for secret in SECRETS if files_with(path, secret)] == []
 
 
-def test_purge_leaves_no_word_that_began_a_page_of_the_keyword_index(path):
-    with open_store(path) as memory:
-        words = [f"code{n:05}x" for n in range(6000)]
-        kept, purged = (memory.learn(" ".join(words[n::2]))["memory_id"] for n in range(2))
-        for _ in range(3):
-            memory.learn(" ".join(reversed(words[::2])) + f" {_}")
+def test_purge_leaves_no_word_that_labelled_a_page_of_the_keyword_index(path):
+    with open_store(path, embedder=None) as memory:
+        words = [f"code{n:05}" for n in range(3000)]
+        halves = {memory.learn(" ".join(words[n::2]))["memory_id"]: words[n::2] for n in range(2)}
         memory.compact()
+        labels = run_sql(path, "SELECT CAST(substr(term, 2) AS TEXT) FROM keywords_idx")
+        label = next(label for (label,) in labels if label in words)
+        purged, kept = sorted(halves, key=lambda memory_id: label not in halves[memory_id])
         memory.purge(purged)
-        left = b"".join(contents(path.parent).values())
-        assert [word for word in words[1::2] if word[:-1].encode() in left] == []
-        assert kept in ids(memory.recall(words[0]))
+        assert files_with(path, label) == []
+        assert ids(memory.recall(halves[kept][700])) == [kept]
+        assert memory.check()["ok"]
 
 
 def test_purge_says_so_when_a_reader_keeps_the_log_and_compact_then_clears_it(path, memory):
     secret = memory.learn("xylophon")["memory_id"]
     with closing(apsw.Connection(str(path))) as reader:
         reader.execute("BEGIN; SELECT count(*) FROM memories").fetchall()
-        with pytest.warns(RobotMemWarning, match="Deleted bytes stay on the disk until compact"):
+        with pytest.warns(RobotMemWarning, match="deleted bytes: another call"):
             memory.purge(secret)
     assert files_with(path, "xylophon")
     with warnings.catch_warnings():

@@ -95,7 +95,7 @@ def look_after_without_room(path):
         memory.compact()
         with room_for(1 << 20), pytest.raises(StorageError, match="Is the disk full"):
             memory.compact()
-        with room_for(1 << 20), pytest.warns(RobotMemWarning, match="could not be emptied"):
+        with room_for(1 << 20), pytest.warns(RobotMemWarning, match="may still hold deleted"):
             memory.purge(8)
         return memory.count(), memory.check()["ok"]
 

@@ -2,11 +2,14 @@
 
 import base64
 import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, PlainValidator, ValidationInfo
 
 from robotmem.core import inputs
 from robotmem.core.documents import Document, dumps, parse_json, refusal
@@ -129,10 +132,14 @@ def _checksum(content: str) -> int:
     return zlib.crc32(content.encode())
 
 
-def _decoded(text: Any) -> bytes:
-    if not isinstance(text, str) or not text:
-        raise ValueError("base64 text")
-    return base64.b64decode(text, validate=True)
+def _converted(convert: Callable[[Any], object], expected: str) -> PlainValidator:
+    def validate(value: object, info: ValidationInfo) -> object:
+        with suppress(ValueError):
+            if isinstance(value, str) and value:
+                return convert(value)
+        raise refusal((info.field_name or "value",), expected, value)
+
+    return PlainValidator(validate)
 
 
 def _readable(payload: bytes) -> bytes:
@@ -140,17 +147,19 @@ def _readable(payload: bytes) -> bytes:
     return payload
 
 
-def _printable(at: int) -> int:
+def _printable(at: int, info: ValidationInfo) -> int:
     try:
         iso(at)
     except OverflowError:
-        raise ValueError("a time in the years 1 to 9999 in UTC") from None
+        raise ValidationError(
+            f"{info.field_name}: expected a year from 1 to 9999 in UTC, found another."
+        ) from None
     return at
 
 
 _Moment = Annotated[inputs.Moment, AfterValidator(_printable)]
-_Uuid = Annotated[str, AfterValidator(lambda text: str(UUID(text)))]
-_Base64 = Annotated[bytes, BeforeValidator(_decoded)]
+_Uuid = Annotated[str, _converted(lambda text: str(UUID(text)), "a UUID")]
+_Base64 = Annotated[bytes, _converted(partial(base64.b64decode, validate=True), "base64 text")]
 _Position = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**62)]
 
 

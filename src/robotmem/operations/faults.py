@@ -69,7 +69,9 @@ def examine(store: Store, progress: Progress) -> tuple[list[str], Faults]:
     for fault, ids in faults.items():
         if ids:
             more = f" and {len(ids) - 10:,} more" if len(ids) > 10 else ""
-            problems.append(f"memory {', '.join(map(str, ids[:10]))}{more}: {fault.description}")
+            problems.append(
+                f"memory {', '.join(map(str, sorted(ids)[:10]))}{more}: {fault.description}"
+            )
     return problems, faults
 
 

@@ -1,7 +1,7 @@
 """Checking and remaking what SQLite keeps for us: pages, indexes and triggers."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import apsw
@@ -40,11 +40,18 @@ def rebuild(db: apsw.Connection) -> None:
         db.execute(f"DELETE FROM {table} WHERE memory_id NOT IN (SELECT id FROM memories)")
 
 
-def compact(db: apsw.Connection) -> None:
-    # Made anew, because its inner pages may still hold the first letters of a purged word.
-    db.execute("BEGIN IMMEDIATE")
-    _rebuild_keywords(db)
-    db.execute("COMMIT; VACUUM")
+def drop_traces_of_words(db: apsw.Connection) -> None:
+    """FTS5 labels each page with the start of its first word, and keeps that when the word goes."""
+    stale_labels = """
+        SELECT 1 FROM (SELECT substr(term, 2) AS label FROM keywords_idx WHERE length(term) > 1)
+        WHERE label IS NOT (
+            SELECT substr(CAST(term AS BLOB), 1, length(label)) FROM keyword_instances
+            WHERE term >= CAST(label AS TEXT) LIMIT 1
+        ) LIMIT 1"""
+    if db.execute(stale_labels).fetchall():
+        db.execute("BEGIN IMMEDIATE")
+        _rebuild_keywords(db)
+        db.execute("COMMIT")
 
 
 def _rebuild_keywords(db: apsw.Connection) -> None:
@@ -58,6 +65,9 @@ def _rebuild_keywords(db: apsw.Connection) -> None:
 
 
 def _page_problems(db: apsw.Connection) -> list[str]:
+    # FTS5's check trusts what this connection last saw of the index. A search makes it look again.
+    with suppress(apsw.CorruptError, apsw.SQLError):
+        db.execute("SELECT 1 FROM keywords WHERE keywords MATCH 'robot' LIMIT 1").fetchall()
     rows = db.execute("PRAGMA integrity_check(10)").fetchall()
     return [str(row[0]) for row in rows if row[0] != "ok"]
 

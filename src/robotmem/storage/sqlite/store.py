@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -79,36 +80,37 @@ class SqliteStore:
         self._run(copy, self._read_timeout, to_write=False)
 
     def scrub(self) -> None:
-        def empty_the_log(db: Database) -> str | None:
-            patience = Patience(min(self._timeout, _LONGEST_WAIT_TO_SCRUB))
-            while True:
-                # Writers wait while this waits for readers, so each attempt is short.
-                db.set_busy_handler(Patience(0.1))
-                try:
-                    db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-                    return None
-                except apsw.BusyError:
-                    if not patience():
-                        return "another call is still using it"
-                except (apsw.FullError, apsw.IOError) as error:
-                    return str(error)
-
-        if obstacle := self._change(empty_the_log, None):
+        try:
+            self._change(integrity.drop_traces_of_words, None)
+            self._change(self._empty_the_log, None)
+        except StorageError as error:
             warnings.warn(
-                f"The change is made, but the log of {self.name} could not be emptied: {obstacle}. "
-                "Deleted bytes stay on the disk until compact(), or until its last user closes it.",
+                f"The change is made, but {self.name} or its log may still hold deleted bytes: "
+                f"{error.__cause__ or error}. Run compact() to remove them.",
                 RobotMemWarning,
                 stacklevel=4,
             )
 
     def compact(self) -> None:
-        self._change(integrity.compact, None)
+        sql = "INSERT INTO keywords (keywords) VALUES ('optimize'); VACUUM"
+        self._change(lambda db: db.execute(sql).fetchall(), None)
         self.scrub()
 
     def close(self) -> None:
         with no_fork:
             self._closed = True
             self._pool.close()
+
+    def _empty_the_log(self, db: Database) -> None:
+        patience = Patience(min(self._timeout, _LONGEST_WAIT_TO_SCRUB))
+        while True:
+            # Writers wait while this waits for readers, so each attempt is short.
+            db.set_busy_handler(Patience(0.1))
+            with suppress(apsw.BusyError):
+                db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+                return
+            if not patience():
+                raise StorageError("another call is still using the log")
 
     def _change(self, work: Callable[[Database], Result], timeout: float | None) -> Result:
         if not self.writable:
