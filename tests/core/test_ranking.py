@@ -34,7 +34,6 @@ def candidates(*rows, terms=TERMS):
         ids=np.arange(1, len(rows) + 1),
         in_text=counts(column["text"], terms),
         in_context=counts(column["context"], terms),
-        length=lengths,
         cosine=np.array(column["cosine"]),
         confidence=np.array(column["confidence"]),
         session=np.array(column["session"]),

@@ -42,13 +42,12 @@ class Evidence:
     ids: Ids
     in_text: NDArray[Any]
     in_context: NDArray[Any]
-    length: NDArray[Any]
     cosine: Floats
     confidence: Floats
     # The first session's key, and the id of the memory recorded before in it. 0 if there is none.
     session: NDArray[Any]
     previous: NDArray[Any]
-    # How many of the `length` terms are the text's, and `situation_of` the context's.
+    # How many terms the text has, and `situation_of` the context's.
     text_length: NDArray[Any]
     situation: NDArray[np.uint64]
 

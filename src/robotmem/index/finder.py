@@ -81,7 +81,6 @@ class IndexFinder:
         return Evidence(
             ids,
             *contents.postings.counts(query.terms, rows),
-            contents.length.view.take(rows),
             cosine,
             masks.confidence(contents, self._selection, rows),
             contents.session.view.take(rows),

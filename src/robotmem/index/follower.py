@@ -50,7 +50,7 @@ class Index:
             return result
 
     def follow_own_write(self) -> None:
-        """Spares the next recall the work, if recalls and writes take turns as in a control loop."""
+        """Spares the next recall the work, where recalls and writes take turns."""
         was_asked, self._was_asked = self._was_asked, False
         if was_asked and self._contents:
             # The write is done, so nothing here may fail it. The next recall meets the same fault.

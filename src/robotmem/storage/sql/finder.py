@@ -81,15 +81,15 @@ class SqlFinder:
     def evidence(self, ids: Ids, query: Query) -> Evidence:
         bind = Parameters()
         rows = self._db.rows(
-            f"""SELECT m.id, m.text_terms, m.context_terms, m.length, v.vector, m.confidence,
+            f"""SELECT m.id, m.text_terms, m.context_terms, v.vector, m.confidence,
                 m.accessed_at, {conditions.PROTECTED},
                 coalesce(m.session_key, 0), coalesce(m.previous_id, 0)
             FROM {_WITH_VECTORS} WHERE {self._db.among("m.id", ids.tolist(), bind)}""",
             bind,
         )
         by_id = {row[0]: row[1:] for row in rows}
-        columns = list(zip(*(by_id[i] for i in ids.tolist()), strict=True)) or [()] * 9
-        text, context, length, vectors, *numbers = columns
+        columns = list(zip(*(by_id[i] for i in ids.tolist()), strict=True)) or [()] * 8
+        text, context, vectors, *numbers = columns
         confidence, accessed_at, protected, session, previous = map(np.array, numbers)
         if query.vector is None:
             cosine = np.zeros(len(ids))
@@ -99,7 +99,6 @@ class SqlFinder:
             ids,
             _counts(text, query.terms),
             _counts(context, query.terms),
-            np.array(length),
             cosine,
             self._selection.confidence(ids, confidence, accessed_at, protected),
             session,
