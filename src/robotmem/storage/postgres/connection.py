@@ -51,11 +51,11 @@ class PostgresConnection:
         for values in parameters:
             self.rows(sql, values)
 
-    def lock(self, name: str) -> None:
-        key = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "big") >> 1
-        if key not in self._locks:
-            self.rows("INSERT INTO locks VALUES (?)", (key,))
-            self._locks.add(key)
+    def lock(self, names: Iterable[str]) -> None:
+        # In one order for all, so that two batches cannot each hold what the other waits for.
+        if keys := sorted(set(map(_key_of, names)) - self._locks):
+            self.rows("INSERT INTO locks SELECT unnest(?::bigint[])", (_array(keys),))
+            self._locks.update(keys)
 
     def lock_store(self) -> None:
         self.rows("SELECT pg_advisory_xact_lock(?)", (self._link.server.lock_key,))
@@ -87,6 +87,9 @@ class PostgresConnection:
 
     def among(self, column: str, ids: Sequence[int], bind: Parameters) -> str:
         return f"{column} = ANY ({bind(_array(ids))}::bigint[])"
+
+    def among_names(self, column: str, names: Sequence[str], bind: Parameters) -> str:
+        return f"{column} = ANY ({bind(list(names))}::text[])"
 
     def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
         keys, values = (f"{bind(_array(side))}::bigint[]" for side in (pairs, pairs.values()))
@@ -159,6 +162,10 @@ class PostgresConnection:
 
     def rebuild(self) -> None:
         self._link.run(f"DELETE FROM totals; INSERT INTO totals {_TOTALS}")
+
+
+def _key_of(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "big") >> 1
 
 
 def _array(numbers: Iterable[int]) -> str:

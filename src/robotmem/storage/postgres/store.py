@@ -48,6 +48,7 @@ class PostgresStore:
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         self._require_writable()
         timeout = self._access.timeout if timeout is None else timeout
+        no_fork.make_way(timeout)
         write = _Write(work, timeout)
         try:
             return self._persist(write.attempt, timeout)
@@ -196,7 +197,7 @@ class _Write(Generic[Result]):
         db = PostgresConnection(link, transaction=transaction)
         try:
             if self._was_deadlocked:
-                db.lock("deadlocked")  # Batches that cross take turns, and others go on.
+                db.lock(["deadlocked"])  # Batches that cross take turns, and others go on.
             self._result = self._work(Writer(db))
             if receipt.serial == 1:
                 link.drop_old_receipts()

@@ -26,8 +26,8 @@ class Connection(Protocol):
 
     def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None: ...
 
-    def lock(self, name: str) -> None:
-        """Makes other writers that lock `name` wait until this transaction ends."""
+    def lock(self, names: Iterable[str]) -> None:
+        """Makes other writers that lock one of `names` wait until this transaction ends."""
 
     def lock_store(self) -> None:
         """Waits for all other writers, and keeps them out until this transaction ends."""
@@ -49,6 +49,8 @@ class Connection(Protocol):
 
     def among(self, column: str, ids: Sequence[int], bind: Parameters) -> str:
         """SQL: `column` is one of `ids`."""
+
+    def among_names(self, column: str, names: Sequence[str], bind: Parameters) -> str: ...
 
     def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
         """SQL: a table `pair` of `key` and `value`."""

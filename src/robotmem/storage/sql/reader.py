@@ -120,6 +120,23 @@ class Reader:
     def is_purged(self, uuid: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM purged WHERE uuid = ?", (uuid,)))
 
+    def mentioned(self, uuids: Sequence[str]) -> set[str]:
+        """Those of `uuids` that a memory has or is merged into, or that were purged."""
+        bind = Parameters()
+        sources = [("uuid", "memories"), ("merged_into", "memories"), ("uuid", "purged")]
+        sql = " UNION ".join(
+            f"SELECT {column} FROM {table} WHERE {self._db.among_names(column, uuids, bind)}"
+            for column, table in sources
+        )
+        return {row[0] for row in self._db.rows(sql, bind)}
+
+    def claimed(self, claim_keys: Sequence[int]) -> set[int]:
+        """Those of `claim_keys` that an active fact has."""
+        bind = Parameters()
+        sql = f"""SELECT DISTINCT claim_key FROM memories
+            WHERE status = 'active' AND {self._db.among("claim_key", claim_keys, bind)}"""
+        return {row[0] for row in self._db.rows(sql, bind)}
+
     def payload(self, memory_id: int) -> bytes | None:
         rows = self._db.rows("SELECT data FROM payloads WHERE memory_id = ?", (memory_id,))
         return rows[0][0] if rows else None

@@ -36,26 +36,29 @@ class Writer(Reader):
             self._state = None
         return super().state()
 
-    def lock(self, name: str) -> None:
+    def lock(self, *names: str) -> None:
         """Call it before reading what a write depends on. Some backends run writers at once."""
-        self._db.lock(name)
+        self._db.lock(names)
 
     def locked_memories(self, ids: Sequence[int]) -> list[Memory]:
         """These memories, which no other writer can change until this transaction ends."""
-        for memory in self.memories(sorted(ids)):
-            self.lock(memory.uuid)
+        self.lock(*(memory.uuid for memory in self.memories(ids)))
         return self.memories(ids)
 
+    def lock_claims(self, claim_keys: Iterable[int]) -> None:
+        """No other writer can add a fact with one of these claims until this transaction ends."""
+        self.lock(*(f"claim {key}" for key in claim_keys))
+
     def rivals(self, claim_key: int, cause_key: int) -> list[tuple[Memory, bytes | None]]:
-        """No other writer can forget, rewrite or purge them until this transaction ends."""
+        """No other writer can add to them, change or purge them until this transaction ends."""
+        self.lock_claims([claim_key])
         locked: set[str] = set()
         while True:
             found = super().rivals(claim_key, cause_key)
             fresh = [memory.uuid for memory, _ in found if memory.uuid not in locked]
             if not fresh:
                 return found
-            for uuid in fresh:
-                self.lock(uuid)
+            self.lock(*fresh)
             locked.update(fresh)
 
     def claim_groups(self, session: Session) -> Iterator[tuple[list[int], set[int]]]:

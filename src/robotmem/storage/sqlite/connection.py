@@ -44,7 +44,7 @@ class SqliteConnection:
     def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
         self._db.executemany(sql, parameters)
 
-    def lock(self, name: str) -> None:
+    def lock(self, names: Iterable[str]) -> None:
         """A writer holds the whole file already."""
 
     def lock_store(self) -> None:
@@ -69,8 +69,11 @@ class SqliteConnection:
     def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
         return f"{column} > {bind(cursor)}"
 
-    def among(self, column: str, ids: Sequence[int], bind: Parameters) -> str:
+    def among(self, column: str, ids: Sequence[int | str], bind: Parameters) -> str:
         return f"{column} IN (SELECT value FROM json_each({bind(dumps(ids))}))"
+
+    def among_names(self, column: str, names: Sequence[str], bind: Parameters) -> str:
+        return self.among(column, names, bind)
 
     def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
         listed = f"json_each({bind(dumps(pairs))})"

@@ -1,0 +1,184 @@
+"""How each record from another store joins what is here, within one transaction."""
+
+import time
+from collections import Counter
+
+from robotmem.core.decay import Decay
+from robotmem.core.derived import Derived, derive
+from robotmem.core.documents import canonical
+from robotmem.core.history import creation, replayed
+from robotmem.core.records import Dossier, Ending, Item, Memory, Purged, Session, Sighting
+from robotmem.operations.changes import is_twin, release, settle
+from robotmem.operations.encoder import settle_model
+from robotmem.operations.runtime import Runtime
+from robotmem.operations.twins import hand_over, unify
+from robotmem.storage.sql.writer import Writer
+
+# Over a slow network a whole batch would hold its locks for longer than others wait.
+_BATCH_SECONDS = 1.0
+
+
+class Merger:
+    """It takes the first `done` of a batch, but for the `early` ones, whose keeper is missing."""
+
+    def __init__(self, runtime: Runtime, writer: Writer, unifies: bool) -> None:
+        self._writer = writer
+        self._model_name = runtime.encoder.embedder.name if runtime.encoder else None
+        self._unifies = unifies
+        self.revision = writer.revision()
+        self.tally: Counter[str] = Counter()
+        self.done = 0
+        self.early: list[Item] = []
+        # Memories that nothing here knows of, and claims that only one of them makes.
+        self._strangers: dict[str, Derived] = {}
+        self._unclaimed: set[int] = set()
+        # By session, the highest position that arrived.
+        self._positions: dict[str, int] = {}
+
+    def take(self, items: list[Item], may_put_off: bool) -> "Merger":
+        self._look_ahead(items)
+        deadline = time.monotonic() + _BATCH_SECONDS
+        places = {item.memory.uuid: n for n, item in enumerate(items) if isinstance(item, Dossier)}
+        last_keeper = 0
+        for place, item in enumerate(items):
+            if isinstance(item, Session):
+                self._session(item)
+            elif not isinstance(item, Dossier):
+                self._purge(item.uuid)
+            elif (keeper := item.memory.merged_into) in places or not (may_put_off and keeper):
+                last_keeper = max(last_keeper, places.get(keeper or "", 0))
+                self._dossier(item)
+            elif self._writer.memory_by_uuid(keeper):
+                self._dossier(item)
+            else:
+                self.early.append(item)
+            self.done += 1
+            if place >= last_keeper and time.monotonic() > deadline:
+                break
+        for session_id, position in self._positions.items():
+            self._writer.reserve_position(session_id, position)
+        return self
+
+    def _look_ahead(self, items: list[Item]) -> None:
+        """A few statements for the whole batch spare each new memory several of its own."""
+        writer = self._writer
+        dossiers = [item for item in items if isinstance(item, Dossier)]
+        memories = [dossier.memory for dossier in dossiers]
+        writer.lock(
+            *(item.id for item in items if isinstance(item, Session)),
+            *(memory.session_id for memory in memories if memory.session_id),
+            *(seen.session_id for each in dossiers for seen in each.sightings if seen.session_id),
+        )
+        writer.lock(*(memory.uuid for memory in memories))
+        mentioned = writer.mentioned([memory.uuid for memory in memories])
+        mentioned |= {item.uuid for item in items if isinstance(item, Purged)}
+        mentioned |= {memory.merged_into for memory in memories if memory.merged_into}
+        self._strangers = {m.uuid: derive(m) for m in memories if m.uuid not in mentioned}
+        if self._unifies:
+            keys = Counter(d.claim_key for d in self._strangers.values() if d.claim_key is not None)
+            writer.lock_claims(keys)
+            self._unclaimed = {key for key in keys if keys[key] == 1} - writer.claimed(list(keys))
+
+    def _session(self, incoming: Session) -> None:
+        writer = self._writer
+        known = writer.session(incoming.id)
+        local = known or writer.add_session(incoming)
+        self.tally["sessions_added"] += known is None
+        ending = incoming.ending
+        # Where both sides ended it, the first to do so counts.
+        if ending and (not local.ending or _rank(ending) < _rank(local.ending)):
+            writer.end_session(local, ending)
+            self.tally["sessions_changed"] += known is not None
+            writer.lock(f"decay {local.collection}")
+            decay = writer.decay(local.collection)
+            if local.ending and local.ending.at == decay.as_of:
+                writer.set_decay(local.collection, writer.latest_decay(local.collection))
+            elif (ending.at, ending.decay_rate) > (decay.as_of, decay.rate):
+                writer.set_decay(local.collection, Decay(ending.at, ending.decay_rate))
+
+    def _purge(self, uuid: str) -> None:
+        writer = self._writer
+        writer.lock(uuid)
+        if not writer.is_purged(uuid):
+            self.tally["memories_purged"] += writer.memory_by_uuid(uuid) is not None
+            writer.purge(uuid)
+            release(writer, uuid)
+
+    def _dossier(self, incoming: Dossier) -> None:
+        writer, uuid = self._writer, incoming.memory.uuid
+        stranger = self._strangers.pop(uuid, None)
+        local = None if stranger else writer.memory_by_uuid(uuid)
+        if not (stranger or local) and writer.is_purged(uuid):
+            return
+        if local:
+            memory = self._join(local, incoming)
+        else:
+            memory = self._add(incoming, stranger or derive(incoming.memory))
+        sighted = self._sight(memory, incoming.sightings)
+        if memory is local and not sighted:
+            return
+        self.tally["memories_changed" if local else "memories_added"] += 1
+        if is_twin(memory):
+            hand_over(writer, memory)
+        if memory is local:
+            return
+        if memory.status == "active" and self._unifies:
+            if not stranger:
+                self._unclaimed.discard(derive(memory).claim_key or 0)
+            if not (stranger and stranger.claim_key in self._unclaimed):
+                unify(writer, memory)
+        if memory.merged_into or not stranger:
+            settle(writer, memory)
+
+    def _add(self, incoming: Dossier, derived: Derived) -> Memory:
+        writer, memory = self._writer, incoming.memory
+        self._reserve(memory)
+        memory = writer.add_memory(memory, derived, self._vector(incoming), incoming.payload)
+        writer.add_events(memory.id, incoming.events)
+        return memory
+
+    def _reserve(self, entry: Memory | Sighting) -> None:
+        if entry.session_id:
+            highest = self._positions.get(entry.session_id, 0)
+            self._positions[entry.session_id] = max(highest, entry.position)
+
+    def _join(self, local: Memory, incoming: Dossier) -> Memory:
+        """`local` itself if `incoming` has no event that is new here."""
+        writer = self._writer
+        if incoming.memory.accessed_at > local.accessed_at:
+            writer.touch({local.id: incoming.memory.accessed_at})
+        if not incoming.events:
+            return local
+        known = {event.uuid: event for event in writer.events(local.id) or [creation(local)]}
+        if all(event.uuid in known for event in incoming.events):
+            return local
+        events = ({event.uuid: event for event in incoming.events} | known).values()
+        writer.add_events(local.id, events)
+        memory = replayed(local, events)
+        writer.save_memory(memory, derive(memory))
+        # Incoming text is either the winner, and brings its vector, or changes nothing.
+        if memory.version.content != local.version.content:
+            is_theirs = memory.version.content == incoming.memory.version.content
+            writer.set_vector(memory.id, self._vector(incoming) if is_theirs else None)
+        return memory
+
+    def _sight(self, memory: Memory, sightings: tuple[Sighting, ...]) -> bool:
+        """Whether any was new."""
+        writer = self._writer
+        has_some = sightings and memory.times_seen > 1
+        known = {sighting.uuid for sighting in writer.sightings(memory.id)} if has_some else set()
+        new = [sighting for sighting in sightings if sighting.uuid not in known]
+        for sighting in new:
+            self._reserve(sighting)
+            writer.add_sighting(memory.id, sighting)
+        return bool(new)
+
+    def _vector(self, incoming: Dossier) -> bytes | None:
+        model = incoming.model
+        if model is None or self._model_name not in (None, model.name):
+            return None
+        return incoming.vector if settle_model(self._writer, model) == model else None
+
+
+def _rank(ending: Ending) -> tuple[int, str]:
+    return ending.at, canonical([ending.outcome_score, ending.decay_rate, ending.result])
