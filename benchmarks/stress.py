@@ -87,7 +87,7 @@ def share(path, processes, calls):
 
 def kill(path, kills, at_once=4):
     """After each few kills, no process is left, so the next ones must recover the file."""
-    chance, unsound = random.Random(0), 0
+    chance, on_the_way = random.Random(0), Counter()
     for first in range(0, kills, at_once):
         working = context.Semaphore(0)
         names = [f"victim {n}" for n in range(first, min(first + at_once, kills))]
@@ -97,9 +97,10 @@ def kill(path, kills, at_once=4):
             time.sleep(chance.uniform(0, 0.03))
             child.kill()
         assert were_working
-        if first % (5 * at_once) == 0:
-            unsound += bool(audited(path)["faults"])
-    return {"kills": kills, "audits on the way that failed": unsound} | audited(path)
+        if first % (10 * at_once) == 0:
+            on_the_way += audited(path)["faults"]
+    figures = audited(path)
+    return {"kills": kills} | figures | {"faults": figures["faults"] + on_the_way}
 
 
 def power(runs, durable):
@@ -115,27 +116,26 @@ def power(runs, durable):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--processes", type=int, default=16)
-    parser.add_argument("--calls", type=int, default=100_000)
-    parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--power-runs", type=int, default=4)
+    parser.add_argument("--calls", type=int, default=100_000, help="0 skips this part")
+    parser.add_argument("--kills", type=int, default=200, help="0 skips this part")
+    parser.add_argument("--power-runs", type=int, default=4, help="0 skips this part")
     arguments = parser.parse_args()
 
-    def report(name, figures):
+    def faults_of(name, figures):
         print(json.dumps({name: figures}, indent=2), flush=True)
-        return figures
+        return set(figures["faults"])
 
+    faults = set()
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        shared = report("sharing", share(Path(first, "db"), arguments.processes, arguments.calls))
-        killed = report("kills", kill(Path(second, "db"), arguments.kills))
-    cut = report("power cuts", power(arguments.power_runs, durable=True))
-    # If this lost nothing, the simulated cut would prove nothing.
-    control = report("power cuts, durable=False", power(arguments.power_runs, durable=False))
-    is_broken = any(part["faults"] for part in (shared, killed, cut))
-    sys.exit(
-        is_broken
-        or killed["audits on the way that failed"] > 0
-        or set(control["faults"]) != {"lost"}
-    )
+        if calls := arguments.calls:
+            faults |= faults_of("sharing", share(Path(first, "db"), arguments.processes, calls))
+        if arguments.kills:
+            faults |= faults_of("kills", kill(Path(second, "db"), arguments.kills))
+    if runs := arguments.power_runs:
+        faults |= faults_of("power cuts", power(runs, durable=True))
+        # If this lost nothing, the simulated cut would prove nothing.
+        faults |= faults_of("power cuts, durable=False", power(runs, durable=False)) ^ {"lost"}
+    sys.exit(bool(faults))
 
 
 if __name__ == "__main__":

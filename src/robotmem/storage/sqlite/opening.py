@@ -24,15 +24,20 @@ _jitter = random.SystemRandom()  # The user's seeded generator is left alone.
 
 
 class Patience:
-    """SQLite's busy handler. Short random sleeps give each of many writers a fair chance."""
+    """SQLite's busy handler. Random sleeps give each of many writers a fair chance.
+
+    They are short at first, as most waits are. Then they are longer, or a crowd of waiters would
+    take the processor from the one who works. Whoever has waited very long gets short ones again.
+    """
 
     def __init__(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
+        self._seconds, self._began = seconds, time.monotonic()
 
     def __call__(self, attempts: int = 0) -> bool:
-        if time.monotonic() >= self._deadline:
+        waited = time.monotonic() - self._began
+        if waited >= self._seconds:
             return False
-        time.sleep(_jitter.uniform(0.0005, 0.004))
+        time.sleep(_jitter.uniform(0.0005, 0.04 if 0.02 < waited < 2 else 0.004))
         return True
 
 
