@@ -8,3 +8,7 @@ def test_the_demo_finds_the_right_lessons_and_leaves_nothing(out, tmp_path, monk
     for row, expected in zip(best, ["slipped", "12.5N", "drawer", "玻璃杯"], strict=True):
         assert expected in row
     assert list(tmp_path.iterdir()) == []
+
+
+def test_every_question_of_the_demo_has_an_answer_without_the_model(out):
+    assert "No memories" not in out("demo", "--model", "none")

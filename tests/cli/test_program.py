@@ -105,6 +105,13 @@ def test_a_closed_pipe_ends_the_command_quietly(db, memory):
     os.close(writing)
 
 
+def test_a_closed_standard_output_does_not_fail_a_write(cli, monkeypatch):
+    with monkeypatch.context() as closed:
+        closed.setattr("sys.stdout", None)
+        assert cli("learn", "Mugs slip").status == 0
+    assert cli("count").out == "1\n"
+
+
 def test_ctrl_c_is_one_word_and_status_130(cli, memory, monkeypatch):
     monkeypatch.setattr("robotmem.RobotMemory.stats", lambda _: signal.raise_signal(signal.SIGINT))
     ran = cli("stats")

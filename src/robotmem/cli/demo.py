@@ -37,7 +37,7 @@ _EPISODES = [
     ],
 ]
 _QUESTIONS = {
-    "What went wrong before? Ask in your own words": "'why did I drop it' -n 1",
+    "What went wrong before? Ask in your own words": "'why did it slip' -n 1",
     "What worked? Filter by anything in the context": (
         """'grasp a cup' --filter '{"task.success": true}' -n 2"""
     ),

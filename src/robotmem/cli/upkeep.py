@@ -64,7 +64,7 @@ def import_(run: Invocation, path: str) -> None:
 @command("copy")
 @click.argument("destination")
 def copy(run: Invocation, destination: str) -> None:
-    """Copy the whole store to another file or URL."""
+    """Copy the whole store to a new file or URL."""
     _refuse_collection(run)
     with run.open("read") as memory, progress_bar("Copying") as progress:
         merged = memory.copy_to(destination, progress=progress)
