@@ -5,20 +5,21 @@ from pathlib import Path
 
 from robotmem.storage.contract import Access
 from robotmem.storage.postgres.link import Link
-from robotmem.storage.postgres.schema import RECORD_TABLES
+from robotmem.storage.postgres.schema import HIGHEST_STAMP, RECORD_TABLES
 from robotmem.storage.sql.connection import Connection
+from robotmem.storage.sql.reader import STATE_COLUMNS
 from robotmem.storage.sqlite.store import SqliteStore
 
-_STATE = "uuid, model, dimension, generation, staged_model"
+_STATE = f"{STATE_COLUMNS}, staged_model"
 _PAGE = 500
 
 
-def write_backup(link: Link, revision: int, path: Path) -> None:
-    """`link` is in a snapshot, none of whose stamps is above `revision`."""
+def write_backup(link: Link, path: Path) -> None:
+    """`link` is in a snapshot."""
 
     def fill(file: Connection) -> None:
-        state = link.rows(f"SELECT {_STATE} FROM store")[0]
-        file.rows(f"UPDATE store SET ({_STATE}, revision) = (?, ?, ?, ?, ?, ?)", (*state, revision))
+        state = link.rows(f"SELECT {_STATE}, {HIGHEST_STAMP} FROM store")[0]
+        file.rows(f"UPDATE store SET ({_STATE}, revision) = (?, ?, ?, ?, ?, ?)", state)
         for table in RECORD_TABLES:
             _copy_table(link, file, table)
         # The id of a purged memory is not given out again.

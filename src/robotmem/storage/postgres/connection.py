@@ -114,16 +114,18 @@ class PostgresConnection:
 
     def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
         corpus = self.corpus(terms)
-        wanted = f"{bind(list(terms))}::text[]"
-        weights = f"{bind(bm25.term_weights(corpus).tolist())}::float8[]"
-        norm = (
-            f"{bm25.K1} * (1 - {bm25.B} + {bm25.B}::float8 * m.length / {bind(corpus.mean_length)})"
+        marks = [f"{bind(term)}::text" for term in terms]
+        weights = (bm25.term_weights(corpus) * (bm25.K1 + 1)).tolist()
+        slope = bind(bm25.K1 * bm25.B / corpus.mean_length)
+        norm = f"{bind(bm25.K1 * (1 - bm25.B))} + {slope} * m.length"
+        # `bm25.saturation`, arranged so that each term is counted once.
+        parts = " + ".join(
+            f"{bind(weight)} * (1 - norm / (norm + cardinality(array_positions(own, {mark}))))"
+            for weight, mark in zip(weights, marks, strict=True)
         )
-        score = f"""(SELECT sum(weight * count * ({bm25.K1} + 1) / (count + {norm}))
-            FROM (SELECT weight, cardinality(array_positions(own, term)) AS count
-                FROM (SELECT {_TERMS} AS own OFFSET 0) AS split,
-                    unnest({wanted}, {weights}) AS asked (term, weight) OFFSET 0) AS counted)"""
-        return "memories m", f"{_TERMS} && {wanted}", score
+        # OFFSET keeps the planner from splitting the text again for each term.
+        score = f"(SELECT {parts} FROM (SELECT {_TERMS} AS own, {norm} AS norm OFFSET 0) AS split)"
+        return "memories m", f"{_TERMS} && ARRAY[{', '.join(marks)}]", score
 
     def corpus(self, terms: Sequence[str]) -> Corpus:
         if self._totals is None or self._snapshot is None:

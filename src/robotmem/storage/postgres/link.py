@@ -16,6 +16,7 @@ from psycopg.types.string import TextBinaryLoader
 from robotmem.storage.contract import Access
 from robotmem.storage.postgres.address import Address
 from robotmem.storage.postgres.opening import Server, prepare
+from robotmem.storage.sql.reader import STATE_COLUMNS, State, state_from
 
 # A robot that drives out of range in mid-write would hold its locks until TCP gave up on it.
 SILENCE_SECONDS = 10
@@ -70,22 +71,21 @@ class Link:
     def new_receipt(self) -> Receipt:
         return next(self._receipts)
 
-    def begin_reading(self, timeout: float) -> str:
-        """Returns the snapshot, as the server writes it."""
+    def begin_reading(self, timeout: float) -> tuple[str, State]:
+        """Returns the snapshot, as the server writes it, and the store's state."""
         self._is_reading = True
-        snapshot: str = self._begin(
+        return self._begin(
             "REPEATABLE READ READ ONLY", timeout, "SELECT pg_current_snapshot()::text"
         )
-        return snapshot
 
-    def begin_writing(self, receipt: Receipt, timeout: float) -> int | None:
-        """Returns the transaction's id, or None if an earlier attempt committed.
+    def begin_writing(self, receipt: Receipt, timeout: float) -> tuple[int | None, State]:
+        """Returns the transaction's id, or None if an earlier attempt committed, and the state.
 
         If that attempt is still open on the server, its row makes this one wait for its end.
         `pg_xact_status` could not tell: after a crash, its id may be given to another.
         """
         self._is_reading = False
-        transaction = self._begin(
+        transaction, state = self._begin(
             "READ COMMITTED",
             timeout,
             f"""SET LOCAL synchronous_commit = {self._commit_mode};
@@ -97,7 +97,7 @@ class Link:
                 WHERE receipts.serial < excluded.serial RETURNING pg_current_xact_id()::text
             ) SELECT (TABLE fresh)""",
         )
-        return None if transaction is None else int(transaction)
+        return None if transaction is None else int(transaction), state
 
     def end(self) -> None:
         """Ends an open transaction without keeping anything."""
@@ -126,19 +126,19 @@ class Link:
         """Any number, without parameters, in one round trip."""
         self._cursor.execute(statements.encode(), prepare=False)
 
-    def _begin(self, kind: str, timeout: float, ending_in_select: str) -> Any:
+    def _begin(self, kind: str, timeout: float, ending_in_select: str) -> tuple[Any, State]:
         milliseconds = max(1, int(min(timeout, 2e6) * 1000))
         self.run(
             f"""BEGIN ISOLATION LEVEL {kind}; {self._settings};
             SET LOCAL lock_timeout = {milliseconds};
-            {ending_in_select}, 'store'::regclass::oid"""
+            {ending_in_select}, tableoid, {STATE_COLUMNS} FROM store"""
         )
         while self._cursor.nextset():
             pass
-        answer, table = self._cursor.fetchall()[0]
+        answer, table, *state = self._cursor.fetchall()[0]
         if table != self.server.table:
             raise Replaced("it was replaced while it was open")
-        return answer
+        return answer, state_from(state, self.server.lineage)
 
 
 @lru_cache(maxsize=512)

@@ -7,7 +7,7 @@ import psycopg
 from robotmem.core.errors import StorageError
 from robotmem.storage.contract import Access
 from robotmem.storage.postgres.address import Address
-from robotmem.storage.postgres.schema import MIGRATIONS, STAMPED_TABLES
+from robotmem.storage.postgres.schema import HIGHEST_STAMP, MIGRATIONS
 
 _Db: TypeAlias = psycopg.Connection[Any]
 
@@ -132,10 +132,9 @@ def _enter(db: _Db, address: Address) -> str:
 
 
 def _examine(db: _Db, search_path: str, access: Access) -> Server:
-    stamps = ", ".join(f"(SELECT max(revision) FROM {table})" for table in STAMPED_TABLES)
     table, offset, highest, next_id, recovered_at, may_write, commit = _one(
         db,
-        f"""SELECT tableoid, stamp_offset, greatest(0, {stamps}),
+        f"""SELECT tableoid, stamp_offset, {HIGHEST_STAMP},
             pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
             extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()),
             has_table_privilege('memories', 'INSERT')

@@ -7,8 +7,10 @@ from robotmem.core.times import DAY
 
 # Sorts by code point, as Python and SQLite do, whatever the database's locale.
 _NAME = 'text COLLATE "C"'
-# The tables whose rows carry the stamp of the transaction that changed them last.
-STAMPED_TABLES = ("memories", "sessions", "sightings", "purged", "syncs")
+_STAMPED_TABLES = ("memories", "sessions", "sightings", "purged", "syncs")
+HIGHEST_STAMP = "greatest(0, {})".format(
+    ", ".join(f"(SELECT max(revision) FROM {table})" for table in _STAMPED_TABLES)
+)
 # All that a store holds, each after those that it refers to.
 RECORD_TABLES = (
     *("decays", "sessions", "memories", "vectors", "staged_vectors", "payloads"),

@@ -43,7 +43,7 @@ class PostgresStore:
         return len(MIGRATIONS)
 
     def read(self, work: Callable[[Reader], Result]) -> Result:
-        return self._in_a_snapshot(lambda link, db: work(Reader(db)))
+        return self._in_a_snapshot(lambda link, reader: work(reader))
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         self._require_writable()
@@ -61,10 +61,7 @@ class PostgresStore:
             raise
 
     def backup(self, path: Path) -> None:
-        def copy(link: Link, db: PostgresConnection) -> None:
-            write_backup(link, int(str(db.cursor()).partition(",")[0]), path)
-
-        self._in_a_snapshot(copy)
+        self._in_a_snapshot(lambda link, reader: write_backup(link, path))
 
     def scrub(self) -> None:
         """Deleted rows are for autovacuum or `compact` to remove, and logs for the server."""
@@ -96,10 +93,10 @@ class PostgresStore:
                 "on the primary server and as a role that may write to its tables."
             )
 
-    def _in_a_snapshot(self, work: Callable[[Link, PostgresConnection], Result]) -> Result:
+    def _in_a_snapshot(self, work: Callable[[Link, Reader], Result]) -> Result:
         def attempt(link: Link) -> Result:
-            db = PostgresConnection(link, snapshot=link.begin_reading(self._access.timeout))
-            return work(link, db)
+            snapshot, state = link.begin_reading(self._access.timeout)
+            return work(link, Reader(PostgresConnection(link, snapshot=snapshot), state))
 
         return self._persist(attempt, self._access.timeout)
 
@@ -190,7 +187,7 @@ class _Write(Generic[Result]):
         # Only a write whose fate is unknown keeps its receipt, whose connection is then gone.
         receipt = self._receipt if self._receipt and self.is_in_doubt else link.new_receipt()
         self._receipt = receipt
-        transaction = link.begin_writing(receipt, self._timeout)
+        transaction, state = link.begin_writing(receipt, self._timeout)
         self.is_in_doubt = False
         if transaction is None:
             return self._result
@@ -198,7 +195,7 @@ class _Write(Generic[Result]):
         try:
             if self._was_deadlocked:
                 db.lock(["deadlocked"])  # Batches that cross take turns, and others go on.
-            self._result = self._work(Writer(db))
+            self._result = self._work(Writer(db, state))
             if receipt.serial == 1:
                 link.drop_old_receipts()
             self.is_in_doubt = True

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from robotmem.core.decay import Decay
 from robotmem.core.records import Dossier, Event, Item, Memory, Model, Purged, Session, Sighting
@@ -26,6 +26,7 @@ from robotmem.storage.sql.survey import Survey
 
 # Memories with one claim and one cause are all but always duplicates, so there are very few.
 _MOST_RIVALS = 16
+STATE_COLUMNS = "uuid, model, dimension, generation"
 
 
 class State(NamedTuple):
@@ -36,19 +37,23 @@ class State(NamedTuple):
     lineage: str
 
 
+def state_from(row: Sequence[Any], lineage: str) -> State:
+    uuid, model, dimension, generation = row
+    return State(uuid, None if model is None else Model(model, dimension), generation, lineage)
+
+
 class Reader:
-    def __init__(self, db: Connection) -> None:
+    def __init__(self, db: Connection, state: State | None = None) -> None:
+        """A backend that has read `state` on its way into the transaction saves a statement."""
         self._db = db
         self.feed = Feed(db)
         self.survey = Survey(db)
-        self._state: State | None = None
+        self._state = state
 
     def state(self) -> State:
         if self._state is None:
-            sql = "SELECT uuid, model, dimension, generation FROM store"
-            uuid, model, dimension, generation = self._db.rows(sql)[0]
-            stored = None if model is None else Model(model, dimension)
-            self._state = State(uuid, stored, generation, self._db.lineage())
+            row = self._db.rows(f"SELECT {STATE_COLUMNS} FROM store")[0]
+            self._state = state_from(row, self._db.lineage())
         return self._state
 
     def cursor(self) -> Cursor:

@@ -17,8 +17,8 @@ _SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
 class Writer(Reader):
     """A row's `revision` moves with every change, its `edition` with all but accesses."""
 
-    def __init__(self, db: Connection) -> None:
-        super().__init__(db)
+    def __init__(self, db: Connection, state: State | None = None) -> None:
+        super().__init__(db, state)
         # By session key: the positions that are reserved and not used yet, and how many were.
         self._positions: dict[int, tuple[Iterator[int], int]] = {}
 
