@@ -84,6 +84,18 @@ def test_a_user_who_may_only_read_gets_a_read_only_store(db, open_memory, role):
         reader.learn("the door sticks")
 
 
+def test_a_user_who_may_write_but_owns_nothing_is_told_that_it_cannot_compact(
+    db, open_memory, role
+):
+    name, login = role
+    open_memory()
+    administer(server_url(), f"GRANT pg_read_all_data, pg_write_all_data TO {name}")
+    robot = open_memory(login(db))
+    assert robot.learn("the red mug slips")["status"] == "created"
+    with pytest.raises(StorageError, match="owner"):
+        robot.compact()
+
+
 def test_another_programs_schema_is_refused_untouched(db):
     schema = schema_of(db)
     administer(server_url(), f"CREATE SCHEMA {schema}", f"CREATE TABLE {schema}.memories (x int)")

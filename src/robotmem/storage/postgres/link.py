@@ -113,6 +113,19 @@ class Link:
                 FOR UPDATE SKIP LOCKED)"""
         )
 
+    def rewrite(self, table: str, timeout: float) -> bool:
+        """False if this role may not. Everyone else waits behind it, so it waits no longer."""
+        file = "SELECT pg_relation_filenode(?)"
+        before = self.rows(file, (table,))
+        # It cannot run in a transaction, so here the setting is the session's.
+        self.run(f"SET lock_timeout = {_milliseconds(timeout)}")
+        try:
+            self.run(f"VACUUM (FULL, ANALYZE) {table}")
+        finally:
+            if not self.db.broken:
+                self.run("RESET lock_timeout")
+        return self.rows(file, (table,)) != before
+
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         size = sum(len(value) for value in parameters if isinstance(value, bytes))
         if size > _SLOWEST_BYTES_A_SECOND:
@@ -127,10 +140,9 @@ class Link:
         self._cursor.execute(statements.encode(), prepare=False)
 
     def _begin(self, kind: str, timeout: float, ending_in_select: str) -> tuple[Any, State]:
-        milliseconds = max(1, int(min(timeout, 2e6) * 1000))
         self.run(
             f"""BEGIN ISOLATION LEVEL {kind}; {self._settings};
-            SET LOCAL lock_timeout = {milliseconds};
+            SET LOCAL lock_timeout = {_milliseconds(timeout)};
             {ending_in_select}, tableoid, {STATE_COLUMNS} FROM store"""
         )
         while self._cursor.nextset():
@@ -139,6 +151,11 @@ class Link:
         if table != self.server.table:
             raise Replaced("it was replaced while it was open")
         return answer, state_from(state, self.server.lineage)
+
+
+def _milliseconds(seconds: float) -> int:
+    """Within the server's range, where 0 would mean no limit."""
+    return max(1, int(min(seconds, 2e6) * 1000))
 
 
 @lru_cache(maxsize=512)

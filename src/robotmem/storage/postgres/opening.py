@@ -132,9 +132,9 @@ def _enter(db: _Db, address: Address) -> str:
 
 
 def _examine(db: _Db, search_path: str, access: Access) -> Server:
-    table, offset, highest, next_id, recovered_at, may_write, commit = _one(
+    table, home, offset, highest, next_id, recovered_at, may_write, commit = _one(
         db,
-        f"""SELECT tableoid, stamp_offset, {HIGHEST_STAMP},
+        f"""SELECT tableoid, home, stamp_offset, {HIGHEST_STAMP},
             pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
             extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()),
             has_table_privilege('memories', 'INSERT')
@@ -143,12 +143,12 @@ def _examine(db: _Db, search_path: str, access: Access) -> Server:
         FROM store""",
     )
     writable = may_write and not access.read_only
-    if highest >= next_id + offset:
-        # A dump was restored to a server whose transaction ids are lower than the old one's.
+    if home != table or highest >= next_id + offset:
+        # It was restored from a dump, and this server's transaction ids may be lower. Until one
+        # client has saved the new offset nothing is written, so all arrive at the same.
         offset = highest + 1
         if writable:
-            sql = "UPDATE store SET stamp_offset = greatest(stamp_offset, %s)"
-            db.execute(sql, (offset,))
+            db.execute("UPDATE store SET stamp_offset = %s, home = tableoid", (offset,))
     # Recovery, by which a server may lose commits, resets its statistics. A clean restart does not.
     lineage = f"{table} {offset} {recovered_at}"
     durable_commit = "on" if commit == "off" else commit

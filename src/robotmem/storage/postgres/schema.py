@@ -109,14 +109,16 @@ INSERT INTO robotmem_format VALUES (0);
 
 CREATE TABLE store (
     uuid text NOT NULL,
-    -- A stamp is a transaction's id plus this, which rises if the store moves to a younger server.
+    -- A stamp is a transaction's id plus this offset, which was set for the table with this oid.
     stamp_offset bigint NOT NULL DEFAULT 0,
+    home oid,
     model text,
     dimension integer,
     generation bigint NOT NULL DEFAULT 0,
     staged_model text
 );
 INSERT INTO store (uuid) VALUES (replace(gen_random_uuid()::text, '-', ''));
+UPDATE store SET home = tableoid;
 
 CREATE TABLE decays (
     collection {_NAME} PRIMARY KEY,

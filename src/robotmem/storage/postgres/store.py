@@ -70,9 +70,12 @@ class PostgresStore:
         self._require_writable()
 
         def vacuum(link: Link) -> None:
-            # One table at a time: holding two could deadlock with any other client.
             for table in TABLES:
-                link.run(f'VACUUM (FULL, ANALYZE) "{self._address.schema}".{table}')
+                if not link.rewrite(f'"{self._address.schema}".{table}', self._access.timeout):
+                    raise StorageError(
+                        f"Expected the owner of the tables of {self.name} to compact them, found "
+                        "another role. Nothing was changed."
+                    )
 
         self._persist(vacuum, self._access.timeout)
 
