@@ -145,7 +145,6 @@ def rivals(writer: Writer, derived: Derived) -> list[tuple[Memory, bytes | None]
     """Facts that may cover this one. No other writer can add to them until we commit."""
     if derived.claim_key is None:
         return []
-    writer.lock(f"claim {derived.claim_key}")
     return writer.rivals(derived.claim_key, derived.cause_key)
 
 
