@@ -79,7 +79,9 @@ def main():
     arguments = parser.parse_args()
     table = Table("View, in ms", "At once", f"First, {arguments.wait:g} s in", "Again (median)")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-gpu"]
+        )
         page = browser.new_page(viewport={"width": 1360, "height": 820})
         for name, view in views(arguments.db).items():
             # Each first visit has a viewer of its own, so that no view warms another.

@@ -1,3 +1,4 @@
+import sys
 from urllib.parse import urlsplit
 
 import httpx
@@ -66,6 +67,15 @@ def test_a_model_that_cannot_be_had_leaves_keywords(memory, connect):
     memory.learn("mugs slip")
     with pytest.warns(RobotMemWarning, match="no network"):
         found = connect(embedder=Away()).get("api/search?query=mugs").json()
+    assert (found["mode"], found["total"]) == ("bm25_only", 1)
+
+
+def test_a_model_whose_extra_is_not_installed_leaves_keywords(memory, connect, monkeypatch):
+    memory.learn("mugs slip")
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    with pytest.warns(RobotMemWarning, match="extra"):
+        client = connect(embedder="intfloat/e5-small-v2")
+    found = client.get("api/search?query=mugs").json()
     assert (found["mode"], found["total"]) == ("bm25_only", 1)
 
 

@@ -1,6 +1,8 @@
 """The viewer's two connections to a store."""
 
-from robotmem.core.errors import EmbeddingError, StorageError
+import warnings
+
+from robotmem.core.errors import EmbeddingError, MissingExtraError, RobotMemWarning, StorageError
 from robotmem.embedding.choice import EmbedderChoice, choose_embedder
 from robotmem.memory import PathLike, RobotMemory
 
@@ -11,7 +13,11 @@ class Handles:
     def __init__(
         self, db: PathLike | None, collection: str, embedder: EmbedderChoice, read_only: bool
     ) -> None:
-        model = choose_embedder(embedder)
+        try:
+            model = choose_embedder(embedder)
+        except MissingExtraError as error:
+            warnings.warn(f"{error} Until then, search is by keywords.", RobotMemWarning, 2)
+            model = None
         self.has_other_model = False
         try:
             self.reader = RobotMemory(db, collection=collection, embedder=model, read_only=True)

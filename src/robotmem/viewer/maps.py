@@ -18,7 +18,7 @@ Axis = pydantic.NonNegativeInt
 
 UNKNOWN, FAILURE, SUCCESS = range(3)
 _PASS_MARK = 0.5
-_DIMENSION_SAMPLE = 50
+_SAMPLE = 50
 _NEAREST = 8
 
 
@@ -108,15 +108,14 @@ def _dimension(
 ) -> tuple[int, list[str]]:
     """The commonest among the newest points at `field`, or 0 and the paths that no memory has."""
     has_field = {field: {"$exists": True}}
-    found = memory.recall(
-        "*",
-        _DIMENSION_SAMPLE,
-        context_filter={"$and": [chosen, has_field]} if chosen else has_field,
-        collection=collection,
-    )
-    values = (v for view in found["memories"] for v in reach(view["context"], field.split(".")))
-    sizes = Counter(len(value) for value in values if fields.is_point(value))
-    return max(sizes, key=sizes.__getitem__, default=0), found.get("unknown_paths", [])
+    # A filter on a new path reads the whole store, and the newest memories usually tell.
+    for narrowing in chosen, {"$and": [chosen, has_field]} if chosen else has_field:
+        found = memory.recall("*", _SAMPLE, context_filter=narrowing, collection=collection)
+        reached = (reach(view["context"], field.split(".")) for view in found["memories"])
+        sizes = Counter(len(v) for values in reached for v in values if fields.is_point(v))
+        if sizes:
+            return sizes.most_common(1)[0][0], []
+    return 0, found.get("unknown_paths", [])
 
 
 def _encoded(array: NDArray[Any]) -> str:

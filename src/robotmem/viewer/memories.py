@@ -76,9 +76,13 @@ def update(
     memory_id: int,
     content: str,
     context: str | None = None,
+    category: str | None = None,
+    tags: list[str] | None = None,
     confidence: float | None = None,
 ) -> results.Updated:
-    return store.editor.update(memory_id, content, context, confidence=confidence)
+    return store.editor.update(
+        memory_id, content, context, category=category, tags=tags, confidence=confidence
+    )
 
 
 def forget(store: Handles, /, *, memory_id: int, reason: str) -> results.Forgotten:

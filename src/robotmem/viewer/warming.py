@@ -6,12 +6,13 @@ from robotmem.core.errors import RobotMemError
 from robotmem.viewer import fields, maps
 from robotmem.viewer.handles import Handles
 
+_FIELDS = 3
+
 
 def warm(store: Handles) -> None:
     # A view that meets the same failure shows it. Closing the store ends the work this way too.
     with suppress(RobotMemError):
         store.reader.wait_until_ready()
         offered = fields.offered(store)
-        if offered["spatial"]:
-            success = next(iter(offered["success"]), None)
-            maps.dots(store, field=offered["spatial"][0], success=success)
+        for field in offered["spatial"][:_FIELDS]:
+            maps.dots(store, field=field, success=next(iter(offered["success"]), None))

@@ -121,7 +121,8 @@ def test_arrays_are_drawn_as_curves_and_images(memory, visit):
 
 def test_an_update_changes_only_what_was_edited_and_shows_in_the_history(memory, visit):
     context = {"stamp": 1767182400123456789, "gain": 1.0, "force": 12.5}
-    memory.learn("grip gently\r\nthen lift", context, confidence=0.8123)
+    labels = {"category": "gotcha", "tags": ["ours"], "confidence": 0.8123}
+    memory.learn("grip gently\r\nthen lift", context, **labels)
     page = visit("memory?id=1")
     press(page, "Update")
     field = page.get_by_label("Context (JSON)")
@@ -130,7 +131,8 @@ def test_an_update_changes_only_what_was_edited_and_shows_in_the_history(memory,
     expect(page.locator(".history li").first).to_contain_text("context.force 12.5 11.0")
     stored = memory.get(1)
     assert repr(stored["context"]) == repr(context | {"force": 11.0})
-    assert (stored["content"], stored["confidence"]) == ("grip gently\r\nthen lift", 0.8123)
+    assert stored["content"] == "grip gently\r\nthen lift"
+    assert {name: stored[name] for name in labels} == labels
 
 
 def test_a_refused_update_keeps_what_was_typed(memory, visit):

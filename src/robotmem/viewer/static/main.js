@@ -5,44 +5,32 @@ import { fill, h } from "./dom.js";
 import { drawHeader } from "./parts/header.js";
 import { empty, failure } from "./parts/states.js";
 import { current, link } from "./route.js";
-import { forgottenView } from "./views/forgotten.js";
-import { mapView } from "./views/map.js";
-import { memoryView } from "./views/memory.js";
-import { replayView } from "./views/replay.js";
-import { searchView } from "./views/search.js";
-import { sessionsView } from "./views/sessions.js";
 
-const VIEWS = new Map([
-  ["search", searchView],
-  ["sessions", sessionsView],
-  ["session", replayView],
-  ["map", mapView],
-  ["memory", memoryView],
-  ["forgotten", forgottenView],
-]);
+const VIEWS = ["search", "sessions", "session", "map", "memory", "forgotten"];
 
 const main = document.querySelector("main");
 let latest = 0;
 let shownView = null;
 
-const noSuchView = () => empty("There is no such page", h("a", { href: link("search") }, "Search"));
+async function contentOf(view, page) {
+  if (!VIEWS.includes(view)) {
+    return empty("There is no such page", h("a", { href: link("search") }, "Search"));
+  }
+  const { default: build } = await import(`./views/${view}.js`);
+  return build(page);
+}
 
 async function show() {
   const turn = ++latest;
   const { view, params } = current();
+  const collection = params.get("collection");
   main.ariaBusy = "true";
   const store = read("overview");
-  const page = { params, collection: params.get("collection"), store };
-  let content;
-  try {
-    const [overview, made] = await Promise.all([store, (VIEWS.get(view) ?? noSuchView)(page)]);
-    if (turn === latest) drawHeader(overview, view, page.collection);
-    content = made;
-  } catch (error) {
-    content = failure(error);
-    store.then((overview) => turn === latest && drawHeader(overview, view, page.collection), () => {});
-  }
-  if (turn === latest) present(view, content);
+  const [overview, content] = await Promise.allSettled([store, contentOf(view, { params, collection, store })]);
+  if (turn !== latest) return;
+  if (overview.value) drawHeader(overview.value, view, collection);
+  const error = overview.reason ?? content.reason;
+  present(view, error ? failure(error) : content.value);
 }
 
 function present(view, content) {

@@ -35,7 +35,7 @@ export function paintDots(pen, x, y, plane, outcomes) {
   let most = 2;
   for (const { count } of cells.values()) most = Math.max(most, count);
   const [inks, unknown] = [shades(), colour("unknown")];
-  const [least, largest] = cells.size > 2500 ? [1.3, 4.6] : cells.size > 150 ? [2.6, 7] : [4, 8];
+  const [least, largest] = cells.size > 1500 ? [1.2, 4.2] : cells.size > 150 ? [2.6, 7] : [4, 8];
   pen.globalAlpha = 0.88;
   for (const { a, b, count, outcomes: [, failures, successes] } of cells.values()) {
     const known = failures + successes;

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { extent, fitted, planeGrid } from "./axes.js";
-import { colour, line, surface } from "./canvas.js";
+import { colour, disc, line, surface } from "./canvas.js";
 import { paintDots } from "./dots.js";
 import { paintPins } from "./pins.js";
 
@@ -30,7 +30,12 @@ export function scatter({ plane, outcomes, names, onpick }) {
         line(pen, [[a, b - reach], [a, b + reach]], ink, thick);
       }
     };
-    if (target) cross(x(target[0]), y(target[1]), 20);
+    if (target) {
+      pen.globalAlpha = 0.12;
+      disc(pen, x(target[0]), y(target[1]), 30, text);
+      pen.globalAlpha = 1;
+      cross(x(target[0]), y(target[1]), 5);
+    }
     paintPins(pen, found.map(([a, b], i) => [x(a), y(b), i + 1]), text);
     if (element.matches(":focus-visible")) cross(x(view().centre[0]), y(view().centre[1]), 9);
   }

@@ -47,13 +47,15 @@ function update(memory) {
   const untouched = content.value;
   ask({
     title: `Update memory #${memory.id}`,
-    advice: "The old version stays in the history. Category and tags are inferred again.",
+    advice: "The old version stays in the history. A new text gets its category and tags anew.",
     fields: { Text: content, "Context (JSON)": context, Confidence: confidence },
     action: "Save",
     done: `Updated #${memory.id}`,
     save: () => edit("update", {
       memory_id: memory.id,
-      content: content.value === untouched ? memory.content : content.value,
+      ...(content.value === untouched
+        ? { content: memory.content, category: memory.category, tags: memory.tags }
+        : { content: content.value }),
       context: context.value === memory.context_text ? null : context.value.trim() || "{}",
       confidence: confidence.value ? confidence.valueAsNumber : null,
     }),

@@ -23,6 +23,7 @@ export function countsOf(overview, collection) {
 
 export function drawHeader(overview, view, collection) {
   const tab = view === "session" ? "sessions" : view;
+  const focused = document.activeElement.id;
   const counts = countsOf(overview, collection);
   const names = new Set([overview, ...overview.collections, counts].map((entry) => entry.collection));
   const choose = ({ target }) => go(link(tab in TABS ? tab : "search", { collection: target.value }));
@@ -42,4 +43,5 @@ export function drawHeader(overview, view, collection) {
           h("option", { value: name, selected: name === counts.collection }, name))),
     h("button.theme", { "aria-label": "Switch between light and dark", onclick: switchTheme }),
   );
+  document.getElementById(focused)?.focus({ preventScroll: true });
 }

@@ -7,7 +7,7 @@ import { editButtons } from "../parts/editing.js";
 import { pager } from "../parts/pager.js";
 import { empty } from "../parts/states.js";
 
-export async function forgottenView({ params, collection, store }) {
+export default async function forgottenView({ params, collection, store }) {
   const asked = read("forgotten", { offset: params.get("offset"), collection });
   const [overview, page] = await Promise.all([store, asked]);
   return [

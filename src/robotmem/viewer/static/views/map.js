@@ -13,7 +13,7 @@ import { changed, go, remember } from "../route.js";
 // In the address, where an empty value would mean the default.
 const UNCOLOURED = "-";
 
-export async function mapView({ params, collection, store }) {
+export default async function mapView({ params, collection, store }) {
   const offered = read("fields", { collection });
   const [overview, fields] = await Promise.all([store, offered]);
   const field = params.get("field") ?? fields.spatial[0];

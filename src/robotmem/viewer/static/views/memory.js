@@ -13,7 +13,7 @@ import { link } from "../route.js";
 
 const section = (title, ...content) => h("section.panel", h("h2", title), content);
 
-export async function memoryView({ params, store }) {
+export default async function memoryView({ params, store }) {
   const [overview, memory] = await Promise.all([store, read("memory", { memory_id: params.get("id") })]);
   const { values, arrays, has_more } = memory.data;
   return [

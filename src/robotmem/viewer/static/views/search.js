@@ -16,7 +16,7 @@ const PARTS = {
   episode: "A good match just before or after it in its episode",
 };
 
-export async function searchView({ params, collection, store }) {
+export default async function searchView({ params, collection, store }) {
   const n = Number(params.get("n")) || FIRST_RESULTS;
   const day = (name, time) => params.get(name) && new Date(`${params.get(name)}T${time}`).toJSON();
   const asked = read("search", {

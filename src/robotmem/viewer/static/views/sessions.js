@@ -21,7 +21,7 @@ function choice(name, label, chosen, entries, reset = {}) {
     entries.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
 }
 
-export async function sessionsView({ params, collection, store }) {
+export default async function sessionsView({ params, collection, store }) {
   const span = Number(params.get("span")) || FIRST_SPAN;
   const status = params.get("status") ?? "";
   const [overview, page, outcomes] = await Promise.all([

@@ -10,7 +10,7 @@ import { outcome } from "../parts/outcome.js";
 import { pager } from "../parts/pager.js";
 import { empty } from "../parts/states.js";
 
-export async function replayView({ params }) {
+export default async function replayView({ params }) {
   const page = await read("replay", { session_id: params.get("id"), offset: params.get("offset") });
   const { session, items, route } = page;
   const chart = route && routeChart(route, page.offset);
