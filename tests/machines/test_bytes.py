@@ -73,6 +73,12 @@ def test_purge_says_so_when_a_reader_keeps_the_log_and_compact_then_clears_it(pa
     assert not files_with(path, "xylophon")
 
 
+def test_a_store_in_memory_is_purged_and_compacted_too():
+    with open_store(":memory:") as memory:
+        memory.purge(memory.save_perception("a scan", data=bytes(1 << 20))["memory_id"])
+        assert memory.compact()["bytes_after"] < 1 << 19
+
+
 def test_the_files_shrink_when_most_is_purged_and_compacted(path, memory):
     scans = [memory.save_perception("a scan", data=bytes(100_000))["memory_id"] for _ in range(20)]
     memory.compact()

@@ -82,6 +82,11 @@ def test_a_path_under_a_file_is_refused(path):
         open_store(path / "store.db")
 
 
+def test_a_path_in_an_unknown_users_home_is_refused():
+    with pytest.raises(StorageError, match="home directory"):
+        open_store("~no-such-user/store.db")
+
+
 def test_an_empty_file_becomes_a_store(path):
     path.touch()
     with open_store(path) as memory:

@@ -22,7 +22,7 @@ def backup_failed(draft: Path, error: apsw.Error) -> StorageError:
     return StorageError(f"No backup was written in {draft.parent}: {error}. Is the disk full?")
 
 
-def explained(error: apsw.Error | OSError, name: str, timeout: float) -> StorageError:
+def explained(error: Exception, name: str, timeout: float) -> StorageError:
     match error:
         case apsw.NotADBError():
             return not_a_store(name, "a file that is not a SQLite database")

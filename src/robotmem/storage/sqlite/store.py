@@ -42,7 +42,8 @@ class SqliteStore:
                     path = Path(db).expanduser().resolve()
                     self.name = self.address = str(path)
                     self._pool = FilePool(path, replace(access, timeout=self._read_timeout))
-        except (apsw.Error, OSError) as error:
+        # A RuntimeError is pathlib's, for an unknown `~user` or a loop of links.
+        except (apsw.Error, OSError, RuntimeError) as error:
             raise explained(error, self.name, self._read_timeout) from error
 
     @property
