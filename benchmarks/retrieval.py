@@ -38,7 +38,7 @@ def grouped(rows, key):
 
 @contextmanager
 def fresh_store(server):
-    """The address of an empty store: a temporary file, or a new database on `server`."""
+    """The address of an empty store: a temporary file, or a new schema on `server`."""
     if server is None:
         with tempfile.TemporaryDirectory() as folder:
             yield Path(folder) / "retrieval.db"
@@ -46,12 +46,11 @@ def fresh_store(server):
     import psycopg
 
     name = f"retrieval_{uuid.uuid4().hex}"
-    with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        try:
-            yield f"{server}{'&' if '?' in server else '?'}dbname={name}"
-        finally:
-            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    try:
+        yield f"{server}{'&' if '?' in server else '?'}schema={name}"
+    finally:
+        with psycopg.connect(server) as connection:
+            connection.execute(f"DROP SCHEMA IF EXISTS {name} CASCADE")
 
 
 def record(memory, rows):
@@ -112,7 +111,7 @@ def main():
     parser.add_argument("data", type=Path, help="the folder that holds the sets")
     parser.add_argument("--sets", nargs="+", choices=RESULTS_BY_SET, default=list(RESULTS_BY_SET))
     parser.add_argument("--model", default="default", help="a model's name or folder")
-    parser.add_argument("--db", help="a postgresql:// URL, of a role that may create databases")
+    parser.add_argument("--db", help="a postgresql:// URL; each store gets a schema there")
     arguments = parser.parse_args()
     if choose_embedder(arguments.model) is None:
         parser.error("--model: expected a model. Every run also measures keywords only.")

@@ -18,7 +18,7 @@ def choose_embedder(choice: EmbedderChoice = "default") -> Embedder | None:
     "default" is `$ROBOTMEM_MODEL`, else MiniLM. "none" is `None`: keywords only.
     """
     if choice == "default":
-        choice = os.environ.get("ROBOTMEM_MODEL") or REPOSITORY
+        choice = os.environ.get("ROBOTMEM_MODEL", "").strip() or choice
     if choice is None or isinstance(choice, Embedder):
         return choice
     if not isinstance(choice, str | os.PathLike) or not str(choice).strip():
@@ -26,7 +26,7 @@ def choose_embedder(choice: EmbedderChoice = "default") -> Embedder | None:
             "embedder: expected a model's name or folder, None, or an object with `name` and "
             f"`embed(texts)`, found {choice!r}."
         )
-    if choice == REPOSITORY:
+    if choice in ("default", REPOSITORY):
         return OnnxEmbedder()
     if str(choice).lower() == "none":
         return None

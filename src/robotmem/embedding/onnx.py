@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError
 from robotmem.embedding.lazy import LazyModel
-from robotmem.embedding.protocol import is_mostly_latin
+from robotmem.embedding.protocol import is_mostly_latin, vocabulary_covers
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 WEIGHTS = "onnx/model_quantized.onnx"
@@ -24,7 +24,7 @@ MAX_CHARACTERS = 20 * MAX_TOKENS
 
 
 class OnnxEmbedder:
-    """MiniLM, from the model hub's cache or from `folder`, a copy of its hub repository."""
+    """MiniLM from the model hub's cache, or the mean-pooled model in `folder`."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self.folder = None if folder is None else Path(folder).expanduser().resolve()
@@ -34,7 +34,9 @@ class OnnxEmbedder:
         return f"OnnxEmbedder({self.name!r})"
 
     def covers(self, text: str) -> bool:
-        return is_mostly_latin(text)
+        if self.name == REPOSITORY:
+            return is_mostly_latin(text)
+        return _shared_runtime(self.folder).get().covers(text)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         runtime = _shared_runtime(self.folder).get()
@@ -48,9 +50,13 @@ class _Runtime:
             folder / name if folder else _from_hub(name, may_download)
             for name in (WEIGHTS, TOKENIZER)
         )
+        # Left alone, onnxruntime reports to its maker over the network. The variable must be set
+        # before the import, and the call is for a program that has imported it already.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         from tokenizers import Tokenizer
 
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # One thread, which is the caller's: the other cores belong to the control loop.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -67,10 +73,17 @@ class _Runtime:
             ) from error
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(MAX_TOKENS)
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        self._vocabulary_size = self._tokenizer.get_vocab_size(with_added_tokens=False)
+
+    def covers(self, text: str) -> bool:
+        find = self._tokenizer.token_to_id
+        return vocabulary_covers(text, self._vocabulary_size, lambda token: find(token) is not None)
 
     def embed(self, text: str) -> NDArray[np.float32]:
         ids = np.array([self._tokenizer.encode(text[:MAX_CHARACTERS]).ids], dtype=np.int64)
-        inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        known = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        inputs = {name: known[name] for name in self._inputs}
         pooled: NDArray[np.float32] = self._session.run(None, inputs)[0][0].sum(axis=0)
         pooled /= np.sqrt(pooled @ pooled)
         return pooled

@@ -1,11 +1,16 @@
 """What robotmem asks of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike
 
 DEFAULT_RELEVANCE_THRESHOLD = 0.25
+
+# English models have up to about 50,000 tokens, and multilingual ones twice that or more.
+_MULTILINGUAL_TOKENS = 64_000
+# English vocabularies hold a few hundred Chinese characters, but not these.
+_EVERYDAY_CHINESE = "抓杯机慢"
 
 
 @runtime_checkable
@@ -34,6 +39,14 @@ def relevance_threshold(embedder: Embedder) -> float:
     return float(getattr(embedder, "relevance_threshold", DEFAULT_RELEVANCE_THRESHOLD))
 
 
+def vocabulary_covers(text: str, size: int, has_token: Callable[[str], bool]) -> bool:
+    """Whether a model with a vocabulary of `size` tokens was made for the script of `text`."""
+    if size >= _MULTILINGUAL_TOKENS or is_mostly_latin(text):
+        return True
+    is_chinese = any("\u4e00" <= letter <= "\u9fff" for letter in text)
+    return is_chinese and all(map(has_token, _EVERYDAY_CHINESE))
+
+
 def is_mostly_latin(text: str) -> bool:
     """Whether an English-only model can read `text`."""
     if text.isascii():
@@ -41,4 +54,4 @@ def is_mostly_latin(text: str) -> bool:
     letters = [letter for letter in text if letter.isalpha()]
     foreign = sum(letter > "\u024f" for letter in letters)
     # One Chinese character says about as much as four Latin letters.
-    return 4 * foreign <= len(letters) - foreign
+    return bool(letters) and 4 * foreign <= len(letters) - foreign
