@@ -55,20 +55,21 @@ def _doubt_names(before: Word, run: list[Word], looks_up: bool) -> None:
 
 def _mark_by_place(before: Word, run: list[Word], after: Word) -> None:
     opens = before is EDGE or before.kind == "mark"
-    if before.kind == "than":
+    end_of_a_way = before.text in ("离", "距离", "从", "到") or (
+        opens and after.text in ("到", "离")
+    )
+    if end_of_a_way and len(run) == 1:
+        _name(run)
+    elif before.kind == "than":
         # What is compared ends the phrase: 比上海大.
         _name(run[:-1] or (run if after.kind in ("degree", "wh") else []))
     elif after.kind in ("than", "conjunction") and (opens or before.kind == "conjunction"):
-        _name(run)
-    elif opens and after.text in ("到", "离") and len(run) == 1:
         _name(run)
     elif before.kind == "conjunction":
         ends = [place for place, word in enumerate(run) if place and _says_something(word)]
         _name(run[: ends[0]] if ends and after.kind != "of" else run)
     elif opens and not any(word.kind == "name" for word in run):
         _name(_topic(run, after))
-    elif before.text in ("离", "距离", "从", "到") and len(run) == 1:
-        _name(run)
 
 
 def _says_something(word: Word) -> bool:

@@ -21,7 +21,10 @@ _COURTESY = re.compile(
     r"|(?:do you know|tell me|i (?:want|need|would like) to know|find out),? (?=wh|how))+",
     re.IGNORECASE,
 )
-_REQUEST = r"(?:list|name|give|tell|show|find|enlist|identify|estimate|enumerate)\b(?: (?:me|us|down|out)\b)?"
+_REQUEST = (
+    r"(?:list|name|give|tell|show|find|enlist|identify|estimate|enumerate)\b"
+    r"(?: (?:me|us|down|out)\b)?"
+)
 _COUNT = (
     r"(?:^count|^(?:what (?:is|are|was)|" + _REQUEST + r")(?: the| a)? (?:total )?(?:count|number)"
     r" of)\b(?: me\b)?(?: the (?:total )?number of\b)?"
