@@ -118,7 +118,8 @@ def test_ctrl_c_is_one_word_and_status_130(cli, memory, monkeypatch):
     assert (ran.status, ran.err.strip()) == (130, "Interrupted.")
 
 
-def test_view_serves_the_page_until_ctrl_c(db, memory):
+def test_view_serves_a_store_of_any_model_until_ctrl_c(db, open_memory):
+    open_memory().learn("Mugs slip")
     command = [*processes.COMMAND, "view", "--db", db, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:

@@ -5,6 +5,7 @@ import signal
 import click
 
 from robotmem.cli.invocation import Invocation, command
+from robotmem.core.errors import EmbeddingError
 
 
 @command("view")
@@ -15,10 +16,14 @@ def view(run: Invocation, port: int, no_browser: bool, read_only: bool) -> None:
     """Explore and correct the store in a local web page."""
     from robotmem.viewer import serve
 
+    try:
+        model = run.chosen_model()
+    except EmbeddingError:  # Only searching by meaning needs it, and the page says when it cannot.
+        model = "none"
     serve(
         run.db,
         collection=run.collection_name,
-        embedder=run.chosen_model(),
+        embedder=model,
         port=port,
         open_browser=not no_browser,
         read_only=read_only,
