@@ -13,7 +13,7 @@ const FIRST_RESULTS = 20;
 const PARTS = {
   meaning: "How close its meaning is to the query's",
   keywords: "The query's words in its text and context",
-  episode: "A good match just before or after it in its episode",
+  episode: "Matches near it in its episode, and in like situations",
 };
 
 export default async function searchView({ params, collection, store }) {
