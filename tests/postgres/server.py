@@ -72,6 +72,7 @@ class OwnServer:
     def __enter__(self):
         # Not under tmp_path, which the server's user may be unable to enter.
         self._folder = tempfile.TemporaryDirectory()
+        self.data = Path(self._folder.name, "server", "data")
         self.url = self.do("start")
         return self
 

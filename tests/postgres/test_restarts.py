@@ -5,7 +5,9 @@ import subprocess
 import time
 from collections import Counter
 
-from robotmem import RobotMemory
+import pytest
+
+from robotmem import RobotMemory, StorageError
 from scripts.postgres import find_programs
 from tests.contract.syncing import everything, texts
 from tests.doubles import WordEmbedder
@@ -84,6 +86,17 @@ def test_an_index_forgets_what_a_crash_took_from_a_store_that_is_not_durable(
         robot.learn_many([{"insight": "the lid is loose"}, {"insight": "the bin is full"}])
         assert robot.count({"$type": "fact"}) == robot.count() >= 3
         assert robot.recall("lid", 1)["memories"][0]["content"] == "the lid is loose"
+
+
+def test_a_standby_serves_recalls(own_server, open_memory):
+    with open_memory(own_server.url) as robot:
+        robot.learn("the red mug slips")
+    own_server.do("stop")
+    (own_server.data / "standby.signal").touch()
+    with open_memory(own_server.do("start")) as reader:
+        assert reader.recall("mug")["total"] == 1
+        with pytest.raises(StorageError, match="primary"):
+            reader.learn("the door sticks")
 
 
 def test_a_dump_restored_to_a_younger_server_goes_on_syncing(db, own_server, open_memory, tmp_path):

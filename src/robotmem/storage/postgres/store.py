@@ -55,8 +55,8 @@ class PostgresStore:
         except StorageError as error:
             if write.is_in_doubt:
                 raise StorageError(
-                    f"{error} The server was lost while it committed, so the write may or may not "
-                    "have been kept."
+                    f"{error} The connection was lost during a commit, so that write may or may "
+                    "not have been kept."
                 ) from None
             raise
 
@@ -158,7 +158,7 @@ class PostgresStore:
         if isinstance(error, errors.LockNotAvailable):
             return _Failure(
                 f"stayed locked by another writer for {self._access.timeout:g} s. "
-                "Nothing was written. Try again, or raise `timeout`."
+                "Try again, or raise `timeout`."
             )
         if isinstance(error, errors.DeadlockDetected | errors.SerializationFailure):
             return _Failure(f"kept meeting other writers: {cause}. Try again.", is_passing=True)
