@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from robotmem import NotFoundError, RobotMemory, RobotMemWarning, StorageError, ValidationError
-from robotmem.recorder import backlog
+from robotmem.recorder import backlog, entries
 from tests.doubles import WordEmbedder
 
 
@@ -257,6 +257,23 @@ def test_a_full_disk_raises_and_the_entries_wait_for_space(path):
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         recorder.flush()
         assert memory.get(memory.recall()["memories"][0]["id"])["data"].sum() == 1 << 20
+
+
+def test_a_commit_whose_answer_is_lost_does_not_block_the_queue(memory, monkeypatch):
+    write = entries.write
+
+    def write_and_lose_the_answer(runtime, batch):
+        monkeypatch.setattr(entries, "write", write)
+        write(runtime, batch)
+        raise StorageError("The connection was lost.")
+
+    monkeypatch.setattr(entries, "write", write_and_lose_the_answer)
+    with memory.recorder() as recorder:
+        session_id = recorder.start_session()
+        until(memory.sessions)
+        record_steps(recorder, range(3), session_id=session_id)
+        until(lambda: not recorder.pending)
+    assert steps_in(memory) == [0, 1, 2]
 
 
 def test_closing_the_memory_writes_what_is_queued_and_closes_the_recorder(open_memory):

@@ -13,7 +13,7 @@ from robotmem.integrations.sb3 import MemoryCallback
 from tests.integrations.environments import Counter, assert_whole, episodes_in, remember
 
 COUNTERS = [partial(Counter, 3), partial(Counter, 5)]
-SMALL = {"policy_kwargs": {"net_arch": [4]}, "seed": 0, "device": "cpu"}
+REPEATABLE = {"seed": 0, "device": "cpu"}
 
 
 @pytest.fixture
@@ -23,11 +23,13 @@ def memory(tmp_path):
 
 
 def ppo(envs):
-    return sb3.PPO("MlpPolicy", envs, n_steps=8, batch_size=16, n_epochs=1, **SMALL)
+    return sb3.PPO("MlpPolicy", envs, n_steps=8, batch_size=16, n_epochs=1, **REPEATABLE)
 
 
 def sac(envs):
-    return sb3.SAC("MlpPolicy", envs, buffer_size=100, learning_starts=24, batch_size=4, **SMALL)
+    return sb3.SAC(
+        "MlpPolicy", envs, buffer_size=100, learning_starts=24, batch_size=4, **REPEATABLE
+    )
 
 
 def assert_sixteen_steps_of_each(memory):

@@ -41,18 +41,26 @@ def unchecked(kind: type[inputs.Input], at: int, **arguments: object) -> Queued:
     return checked(kind.parse(**arguments), at)
 
 
-def thawed(queued: Queued) -> Any:
-    entry = pickle.loads(queued.frozen)
-    return queued.kind.parse(**entry) if isinstance(entry, dict) else entry
-
-
 def write(runtime: Runtime, batch: Sequence[Queued]) -> None:
     """One transaction: the end of a session by itself, or any number of other entries."""
-    entries = [thawed(queued) for queued in batch]
+    timed = [(_thawed(queued), queued.at) for queued in batch]
     if batch[0].kind is inputs.Closing:
-        ending.end_session(runtime, entries[0], batch[0].at)
-    else:
-        recording.record(runtime, entries, [queued.at for queued in batch])
+        ending.end_session(runtime, *timed[0])
+        return
+    # A batch is tried again if the answer to its commit was lost. That must not fail for ever.
+    due = runtime.store.read(
+        lambda reader: [
+            (entry, at)
+            for entry, at in timed
+            if not (isinstance(entry, inputs.Opening) and reader.session(entry.session_id))
+        ]
+    )
+    recording.record(runtime, [entry for entry, _ in due], [at for _, at in due])
+
+
+def _thawed(queued: Queued) -> Any:
+    entry = pickle.loads(queued.frozen)
+    return queued.kind.parse(**entry) if isinstance(entry, dict) else entry
 
 
 class _NotPlain(Exception):

@@ -13,7 +13,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 
-from robotmem.core import inputs
 from robotmem.core.errors import RobotMemError, RobotMemWarning
 from robotmem.core.times import system_clock
 from robotmem.embedding import OnnxEmbedder
@@ -50,8 +49,6 @@ class BatchWriter:
                 return _ask(self._child[1], batch)
             except (EOFError, OSError):
                 self._give_up(f"was killed, and its last {len(batch)} entries may be stored twice")
-                if self._has_a_session_of(batch):
-                    return None
         return entries.write(self._runtime, batch)
 
     def close(self) -> None:
@@ -97,11 +94,6 @@ class BatchWriter:
             RobotMemWarning,
             stacklevel=1,
         )
-
-    def _has_a_session_of(self, batch: Sequence[Queued]) -> bool:
-        """If so the batch was committed, and a second try would fail for ever."""
-        ids = [entries.thawed(item).session_id for item in batch if item.kind is inputs.Opening]
-        return self._runtime.store.read(lambda reader: any(map(reader.session, ids)))
 
 
 def _ask(connection: Connection, request: object) -> None:
