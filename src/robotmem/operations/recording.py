@@ -44,15 +44,24 @@ def record(runtime: Runtime, entries: Sequence[Entry], times: Sequence[int] = ()
     def write(writer: Writer) -> list[Any]:
         if encoder:
             encoder.claim(writer)
-        outcomes: list[Any] = []
+        writer.lock(*(entry.session_id for entry in entries if entry.session_id))
+        outcomes: dict[int, Any] = {}
+        placed: dict[int, Memory] = {}
         for place, entry in enumerate(entries):
             if isinstance(entry, inputs.Opening):
-                outcomes.append(_open(runtime, writer, entry, times[place]))
-            elif isinstance(entry, inputs.Lesson):
-                outcomes.append(_learn(runtime, writer, entry, drafts[place]))
+                outcomes[place] = _open(runtime, writer, entry, times[place])
             else:
-                outcomes.append(_perceive(runtime, writer, entry, drafts[place]))
-        return outcomes
+                placed[place] = _placed(runtime, writer, entry, drafts[place])
+        facts = {p: derive(m) for p, m in placed.items() if isinstance(entries[p], inputs.Lesson)}
+        # All at once: batches that locked them one by one, in different orders, would deadlock.
+        writer.lock_claims(each.claim_key or 0 for each in facts.values())
+        for place, memory in placed.items():
+            entry, vector = entries[place], drafts[place].vector
+            if isinstance(entry, inputs.Lesson):
+                outcomes[place] = _learn(writer, entry, memory, facts[place], vector)
+            elif isinstance(entry, inputs.Perception):
+                outcomes[place] = _perceive(writer, entry, memory, vector)
+        return [outcomes[place] for place in range(len(entries))]
 
     return runtime.write(write)
 
@@ -89,8 +98,6 @@ def _open(
 
 def _placed(runtime: Runtime, writer: Writer, scope: inputs.Scope, draft: _Draft) -> Memory:
     """The draft as a fact, at the next position of its session."""
-    if scope.session_id:
-        writer.lock(scope.session_id)
     collection, session = runtime.scope(writer, scope)
     if session and session.ending:
         raise ValidationError(
@@ -112,32 +119,30 @@ def _placed(runtime: Runtime, writer: Writer, scope: inputs.Scope, draft: _Draft
 
 
 def _perceive(
-    runtime: Runtime, writer: Writer, perception: inputs.Perception, draft: _Draft
+    writer: Writer, perception: inputs.Perception, placed: Memory, vector: bytes | None
 ) -> results.PerceptionSaved:
     memory = replace(
-        _placed(runtime, writer, perception, draft),
+        placed,
         perception_type=perception.perception_type,
         metadata=perception.metadata,
     )
     return {
-        "memory_id": writer.add_memory(memory, derive(memory), draft.vector, perception.data).id,
+        "memory_id": writer.add_memory(memory, derive(memory), vector, perception.data).id,
         "perception_type": perception.perception_type,
-        "has_embedding": draft.vector is not None,
+        "has_embedding": vector is not None,
     }
 
 
 def _learn(
-    runtime: Runtime, writer: Writer, lesson: inputs.Lesson, draft: _Draft
+    writer: Writer, lesson: inputs.Lesson, memory: Memory, derived: Derived, vector: bytes | None
 ) -> results.Learned:
-    memory = _placed(runtime, writer, lesson, draft)
-    derived = derive(memory)
-    if duplicate := find_duplicate(memory, draft.vector, rivals(writer, derived)):
+    if duplicate := find_duplicate(memory, vector, rivals(writer, derived)):
         return _sighted(writer, duplicate, memory, lesson)
     return {
         "status": "created",
-        "memory_id": writer.add_memory(memory, derived, draft.vector, None).id,
+        "memory_id": writer.add_memory(memory, derived, vector, None).id,
         "auto_inferred": inferred(memory.version),
-        "has_embedding": draft.vector is not None,
+        "has_embedding": vector is not None,
     }
 
 
