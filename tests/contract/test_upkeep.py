@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -134,8 +135,13 @@ def test_purging_most_of_a_store_and_compacting_shrinks_it(store):
     chance = np.random.default_rng(0)
     scans = [store.save_perception("a scan", data=chance.random(20_000)) for _ in range(20)]
     store.purge([scan["memory_id"] for scan in scans[1:]])
-    compacted = store.compact()
-    assert compacted["bytes_after"] < compacted["bytes_before"] / 3
+    compacted, deadline = store.compact(), time.monotonic() + 120
+    goal = compacted["bytes_before"] / 3
+    # PostgreSQL keeps deleted rows while any older transaction runs, such as another test's.
+    while compacted["bytes_after"] >= goal and time.monotonic() < deadline:
+        time.sleep(0.5)
+        compacted = store.compact()
+    assert compacted["bytes_after"] < goal
     assert store.stats()["size_bytes"] == compacted["bytes_after"]
     assert ids(store.recall("scan")) == [scans[0]["memory_id"]]
 
