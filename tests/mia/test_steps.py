@@ -42,3 +42,28 @@ def test_every_numbering_gives_the_same_steps(form, newline):
 )
 def test_bold_marks_details_and_decimals_stay_intact(plan, steps):
     assert steps_of(plan) == steps
+
+
+@pytest.mark.parametrize("form", ["- ", "* ", "{}、", "{}.", "步骤{}：", "Step {}:", "{}: "])
+def test_bold_text_right_after_the_marker_keeps_both_its_marks(form):
+    plan = f"{form.format(1)}**Search**: A\n{form.format(2)}**Compare** them"
+    assert steps_of(plan) == ["**Search**: A", "**Compare** them"]
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        "1. a\nStep 2: b\n3、c",
+        "步骤1：a\n2) b\n3. c",
+        "① a\n② b\n③ c",
+        "1. a\n2. b\n3. c\n\nStep 2 matters most.",
+        "## Search\n1. a\n2. b\n## Answer\n3. c",
+        "1. a\n\n---\n\n2. b\n3. c\n***",
+    ],
+)
+def test_no_step_is_lost_to_another_style_and_none_takes_in_a_divider(plan):
+    assert steps_of(plan) == ["a", "b", "c"]
+
+
+def test_a_comment_in_a_steps_code_is_not_a_heading():
+    assert steps_of("1. Run\n```\n# all\nls\n```\n2. Read") == ["Run\n```\n# all\nls\n```", "Read"]
