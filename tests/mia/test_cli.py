@@ -124,3 +124,28 @@ def test_the_example_reuses_a_plan_for_the_second_question_of_a_structure():
     output = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
     assert re.findall("reused the plan of: (.*)", output) == [OSLO, "法国的首都是哪里？"]
     assert output.count("asked for feedback") == 3
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["plan", "-h"],
+        ["plan", "--api-key=sk-secret"],
+        ["plan", OSLO, "--api-key", "sk-secret"],
+        ["feedback", "store", OSLO, "Yes", "--good"],
+    ],
+)
+def test_an_unknown_option_is_refused_and_is_neither_sent_stored_nor_shown(
+    capsys, server, monkeypatch, tmp_path, arguments
+):
+    monkeypatch.setenv("MIA_PLANNER_URL", server.url)
+    assert main(arguments) == 1
+    error = json.loads(capsys.readouterr().err)["error"]
+    assert "No such option" in error
+    assert "secret" not in error
+    assert not server.requests
+    assert not (tmp_path / "feedback").exists()
+
+
+def test_a_text_that_looks_like_an_option_follows_two_dashes(mia):
+    assert mia("feedback", "store", "--", OSLO, "--force", "good")["record"]["result"] == "--force"

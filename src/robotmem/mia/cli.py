@@ -1,9 +1,11 @@
 """The `mia` command. Results are JSON on standard output, and errors JSON on standard error."""
 
 import json
+import re
 import sys
 import warnings
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,21 @@ from robotmem.core.errors import RobotMemError, RobotMemWarning, ValidationError
 from robotmem.mia import FeedbackLog, Planner, TrajectoryMemory
 from robotmem.mia.lines import MAX_LINE
 
-# A question or an answer may start with a dash, as "-40 °C" does.
-_TEXT = {"ignore_unknown_options": True}
+_OPTION = re.compile(r"(--?[a-z][a-z_-]*)(?:=.*)?", re.DOTALL)
+
+
+class _TakesText(click.Command):
+    """A text may start with a dash, as "-40 °C" does, but a mistyped option is not a text."""
+
+    ignore_unknown_options = True
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        known = [name for parameter in self.get_params(ctx) for name in parameter.opts]
+        for argument in takewhile("--".__ne__, args):
+            if (option := _OPTION.fullmatch(argument)) and option[1] not in known:
+                raise click.NoSuchOption(option[1], ctx=ctx)
+        return super().parse_args(ctx, args)
+
 
 _file = click.option(
     "--file", type=click.Path(path_type=Path), help="The JSON Lines file, instead of the variable."
@@ -35,7 +50,7 @@ def memory() -> None:
     """Trajectories, in $MIA_MEMORY_FILE or ./memory/memory.jsonl."""
 
 
-@memory.command("search", context_settings=_TEXT)
+@memory.command("search", cls=_TakesText)
 @click.argument("question")
 @_file
 @_threshold
@@ -60,7 +75,7 @@ def store_memory(record: str, file: Path | None, threshold: float | None) -> obj
     return TrajectoryMemory(file, threshold=threshold, preload=False).store(record)
 
 
-@memory.command("list", context_settings=_TEXT)
+@memory.command("list", cls=_TakesText)
 @_last
 @_file
 def list_memory(n: int, file: Path | None) -> object:
@@ -68,7 +83,7 @@ def list_memory(n: int, file: Path | None) -> object:
     return TrajectoryMemory(file, embedder=None).list(n)
 
 
-@mia.command(context_settings=_TEXT)
+@mia.command(cls=_TakesText)
 @click.argument("question")
 @click.option("--reference", help="A plan that worked for a question of the same structure.")
 @click.option("--mode", help="local or api, instead of $MIA_PLANNER_MODE.")
@@ -87,7 +102,7 @@ def feedback() -> None:
     """Verdicts on answers, in $MIA_FEEDBACK_FILE or ./feedback/feedback.jsonl."""
 
 
-@feedback.command("store", context_settings=_TEXT)
+@feedback.command("store", cls=_TakesText)
 @click.argument("question")
 @click.argument("answer")
 @click.argument("label")
@@ -97,7 +112,7 @@ def store_feedback(question: str, answer: str, label: str, file: Path | None) ->
     return FeedbackLog(file).store(question, answer, label)
 
 
-@feedback.command("list", context_settings=_TEXT)
+@feedback.command("list", cls=_TakesText)
 @_last
 @_file
 def list_feedback(n: int, file: Path | None) -> object:
