@@ -262,3 +262,9 @@ def test_a_secret_in_the_url_is_not_shown(server):
     with pytest.raises(PlannerError) as caught:
         planner.plan(OSLO)
     assert "secret" not in f"{caught.value}{planner!r}"
+
+
+@pytest.mark.parametrize("key", ["test", "1"])
+def test_a_placeholder_key_leaves_the_plan_as_it_is(server, key):
+    server.usual = completion("1. Run the test\n2. Answer")
+    assert Planner(url=server.url, api_key=key).plan(OSLO)["steps"] == ["Run the test", "Answer"]

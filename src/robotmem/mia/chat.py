@@ -22,6 +22,8 @@ _NO_THINKING: dict[str, object] = {
     "chat_template_kwargs": {"enable_thinking": False},  # vLLM, llama.cpp
     "reasoning_effort": "none",  # Ollama
 }
+# What people give as the key to a server that checks none.
+_PLACEHOLDER = re.compile(r"[A-Za-z0-9]{1,7}")
 _BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=8) + tenacity.wait_random(0, 0.25)
 
 
@@ -52,7 +54,9 @@ class Chat:
             reraise=True,
         )
         try:
-            return self._hidden(_answer_in(retrying(self._negotiate, messages)))
+            answer = _answer_in(retrying(self._negotiate, messages))
+            # A placeholder such as "test" or "1" is also a word of many plans.
+            return answer if _PLACEHOLDER.fullmatch(self._key or "") else self._hidden(answer)
         except _Failure as failure:
             message = self._hidden(str(failure))
         # Raised out here, so that no chained exception holds the request and its key.
@@ -99,11 +103,11 @@ class Chat:
         return bytes(data)
 
     def _hidden(self, text: str) -> str:
-        """Servers quote the key that they refuse. A short one is a placeholder such as EMPTY."""
+        """Servers quote the key that they refuse."""
         if not self._key:
             return text
         for spelling in (self._key, json.dumps(self._key)[1:-1].replace("/", r"\/")):
-            edge = r"\b" if len(spelling) < 8 and spelling.isalnum() else ""
+            edge = r"\b" if _PLACEHOLDER.fullmatch(spelling) else ""
             text = re.sub(edge + re.escape(spelling) + edge, "[key]", text)
         return text
 
