@@ -268,3 +268,21 @@ def test_a_secret_in_the_url_is_not_shown(server):
 def test_a_placeholder_key_leaves_the_plan_as_it_is(server, key):
     server.usual = completion("1. Run the test\n2. Answer")
     assert Planner(url=server.url, api_key=key).plan(OSLO)["steps"] == ["Run the test", "Answer"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("all_proxy", "socks://me:secret@{}"), ("SSL_CERT_FILE", "missing.pem")]
+)
+def test_a_proxy_or_certificate_setting_that_cannot_work_is_named(server, monkeypatch, name, value):
+    here = f"127.0.0.1:{server.server_port}"
+    monkeypatch.setenv("http_proxy", f"http://{here}")
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv(name, value.format(here))
+    with pytest.raises(PlannerError, match=name.upper()) as caught:
+        Planner(url="http://planner.invalid/v1").plan(OSLO)
+    assert "secret" not in str(caught.value)
+
+
+def test_a_timeout_too_long_for_a_socket_is_a_planner_error(server):
+    with pytest.raises(PlannerError, match="timeout"):
+        Planner(url=server.url, timeout=1e30).plan(OSLO)

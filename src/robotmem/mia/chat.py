@@ -1,6 +1,7 @@
 """One request to an OpenAI-style chat-completions server, with retries."""
 
 import json
+import math
 import re
 import time
 from datetime import datetime, timezone
@@ -97,6 +98,14 @@ class Chat:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise _Failure(
                 f"cannot be reached ({error}). Start the server, or set MIA_PLANNER_URL."
+            ) from None
+        except (ImportError, OSError, OverflowError, ValueError) as error:
+            # httpx wraps none of these. Its message for a proxy quotes the proxy's login.
+            reason = re.sub(r"//\S*@", "//", str(error))
+            raise _Failure(
+                f"cannot be asked ({reason}). Check its URL, the timeout, and the variables "
+                "ALL_PROXY, HTTPS_PROXY and SSL_CERT_FILE.",
+                wait=math.inf,
             ) from None
         if not response.is_success:
             raise _refusal(response, data.decode(errors="replace"))
