@@ -220,3 +220,10 @@ def test_kills_lose_nothing_that_was_acknowledged(tmp_path):
 def test_what_is_not_a_path_is_refused(path):
     with pytest.raises(ValidationError, match="path"):
         FeedbackLog(path)
+
+
+def test_a_new_folder_is_on_the_disk_before_a_store_returns(tmp_path, monkeypatch):
+    synced, fsync = set(), os.fsync
+    monkeypatch.setattr(os, "fsync", lambda file: (synced.add(os.fstat(file).st_ino), fsync(file)))
+    FeedbackLog(tmp_path / "new" / "f.jsonl").store(OSLO, "Yes", "good")
+    assert {tmp_path.stat().st_ino, (tmp_path / "new").stat().st_ino} <= synced

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
+from robotmem.files import make_folder
 from robotmem.mia import inputs
 
 Record = dict[str, Any]
@@ -146,7 +147,7 @@ class LinesFile:
 
         lock = FileLock(f"{self.path}.lock")
         with self._reporting("lock"):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(self.path.parent)
             try:
                 lock.acquire(timeout=LOCK_SECONDS, poll_interval=0.005)
             except Timeout:
