@@ -225,3 +225,12 @@ def test_without_the_extra_the_error_says_how_to_get_it(tmp_path):
     assert (ran.returncode, ran.stdout) == (1, "")
     assert ran.stderr.endswith('pip install ".[mcp]"\n')
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_whole_number_written_with_a_point_is_an_integer_as_in_the_schema(ask):
+    async def question(client):
+        await called(client, "learn", insight="12N holds the cup")
+        assert (await client.call_tool("recall", {"n": 1.5})).is_error
+        return await called(client, "forget", memory_id=1.0, reason="wrong")
+
+    assert ask(question)["memory_id"] == 1

@@ -77,4 +77,8 @@ def _checked(tool: types.Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     for name in tool.input_schema["required"]:
         if name not in given:
             raise ValidationError(f"{name}: expected a value, found none.")
+    for name, value in given.items():
+        # To JSON Schema 3.0 is an integer, and some clients write every number that way.
+        if known[name].get("type") == "integer" and isinstance(value, float) and value.is_integer():
+            given[name] = int(value)
     return given
