@@ -20,6 +20,8 @@ _SHIELDED = """
 REWRITES = "".join(
     [
         *(f"{word}: {word}\n" for word in _SHIELDED.split()),
+        # 之前门 is "earlier, the door", and 前门 the front door.
+        *(f"之{side}{part}: 之{side}{part}\n" for side in "前后" for part in "门轮臂腿盖排端灯桥"),
         *(f"{word}: {word}地 | {word}的\n" for word in _MANNERS.split()),
         *(f"{word}: {word}的\n" for word in _QUALITIES.split()),
         *(f"{word}: {word}了\n" for word in _RESULTS.split()),
@@ -39,7 +41,7 @@ REWRITES = "".join(
 所以: 因此 | 因而
 但: 但是
 而且: 并且
-和: 与 | 以及 | 跟
+和: 与 | 以及
 或: 或者 | 或是
 再: 然后 | 然后再 | 接着 | 随后
 先: 首先

@@ -281,6 +281,7 @@ because: this is because | that is because | the reason is that | due to the fac
 because of: due to | owing to | on account of | as a result of | thanks to
 """
 
+ALSO_PLACES = words("around above over below under")
 BEFORE_NUMBER = """
 ~: about | roughly | approximately | approx | approx . | around | circa | ≈
 >: more than | greater than | higher than | above | over

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from functools import cache
 
-from robotmem.core.sameness import chinese, english
+from robotmem.core.sameness import chinese, english, units
 from robotmem.core.sameness.lexer import is_number
 from robotmem.core.sameness.phrases import Phrases, Tokens, rewrites, rewritten
 from robotmem.core.sameness.spelling import spell
+
+_AFTER_AMOUNT = units.SYMBOLS | english.FUNCTION_WORDS | {"because", "times"}
 
 
 @cache
@@ -34,7 +36,7 @@ def reword(text: str) -> list[str]:
     comparisons = [
         (start, end, symbol)
         for start, end, symbol in _comparisons().find(tokens)
-        if end < len(tokens) and is_number(tokens[end])
+        if _compares(tokens[start], tokens[end : end + 2])
     ]
     if comparisons:
         tokens = rewritten(tokens, comparisons)
@@ -43,6 +45,15 @@ def reword(text: str) -> list[str]:
     if not english.MENTIONS.isdisjoint(tokens):
         return tokens
     return rewritten(tokens, _synonyms().find(tokens))
+
+
+def _compares(word: str, following: Tokens) -> bool:
+    """Whether `word` bounds a number. "Drive around 3 boxes" names a route."""
+    number, after, *_ = *following, ".", "."
+    if not is_number(number):
+        return False
+    counts_things = after.isalpha() and after not in _AFTER_AMOUNT
+    return not (counts_things and word in english.ALSO_PLACES)
 
 
 def _prohibitions(tokens: Tokens) -> Iterator[tuple[int, int, Tokens]]:
