@@ -5,7 +5,7 @@ import math
 import reprlib
 from collections import Counter
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, datetime, timezone
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -105,7 +105,7 @@ class _Copier:
                 raise refusal(path, "an integer of at most 1,000 bits", value.bit_length())
             return int(value)
         if isinstance(value, date):
-            return value.isoformat()
+            return _iso_text(value, path)
         if isinstance(value, np.ndarray | np.generic):
             return self.plain(self._from_numpy(value, path), path)
         if len(path) > limits.DOCUMENT_DEPTH:
@@ -135,6 +135,16 @@ class _Copier:
         self._bytes_left -= size
         if self._bytes_left < 0:
             raise _too_large(self._name)
+
+
+def _iso_text(value: date, path: Path) -> str:
+    """Filters compare the text, which orders instants only if all are in one time zone."""
+    if not isinstance(value, datetime) or value.tzinfo is None:
+        return value.isoformat()
+    try:
+        return value.astimezone(timezone.utc).isoformat()
+    except OverflowError:
+        raise refusal(path, "a datetime within the years 1 to 9999 in UTC", value) from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Document:
