@@ -2,7 +2,7 @@
 
 import re
 import reprlib
-from datetime import date, datetime, time
+from datetime import MAXYEAR, MINYEAR, date, datetime, time, timezone
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -58,20 +58,25 @@ def _category(value: str) -> str:
 
 
 _MOMENT = pydantic.TypeAdapter(datetime)
+# With the year first, no spelling of a day is ambiguous.
+_DAY = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?")
 
 
 def _moment(value: object, info: ValidationInfo) -> int:
     """A date means its first instant for `since` and its last for `until`."""
     try:
-        moment = value
-        if isinstance(value, str) and re.match(r"\d{4}-", value := value.strip()):
-            is_day = len(value) == len("2026-03-09")
-            moment = date.fromisoformat(value) if is_day else _MOMENT.validate_python(value)
+        moment = np.datetime_as_string(value) if isinstance(value, np.datetime64) else value
+        if isinstance(moment, str) and (found := _DAY.match(text := moment.strip())):
+            year, month, day = map(int, found.groups())
+            moment = date(year, month, day)
+            if rest := text[found.end() :]:
+                moment = _MOMENT.validate_python(f"{moment}{rest}")
+        if isinstance(moment, date) and not isinstance(moment, datetime):
+            moment = datetime.combine(moment, time.max if info.field_name == "until" else time.min)
         if isinstance(moment, datetime):
-            return instant(moment)
-        if isinstance(moment, date):
-            edge = time.max if info.field_name == "until" else time.min
-            return instant(datetime.combine(moment, edge))
+            # `datetime.min` and `datetime.max` stand for no bound, and have no local time.
+            is_edge = moment.year in (MINYEAR, MAXYEAR)
+            return instant(moment.replace(tzinfo=timezone.utc) if is_edge else moment)
     except (ValueError, OverflowError):
         pass
     raise refusal(_place(info), 'a datetime, a date or text such as "2026-03-09T10:30Z"', value)
