@@ -347,7 +347,7 @@ class RobotMemory:
         collection: str | None = None,
     ) -> list[results.SessionView]:
         """The newest sessions. `status="open"` includes those that a crash left open."""
-        if status not in (None, "open", "ended"):
+        if not isinstance(status, str | None) or status not in (None, "open", "ended"):
             raise refusal(("status",), '"open", "ended" or None', status)
         page = inputs.Page.parse(n=n, offset=offset, collection=collection)
         return inspecting.sessions(self._runtime, page, status)
@@ -438,10 +438,17 @@ def _checked_path(path: object, name: str) -> str:
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         # What was found may be a URL with a password in it.
         raise refusal((name,), "a path", type(path) if "://" in str(path) else path)
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError as error:
+        raise refusal((name,), "a path that this system can spell", text[error.start]) from None
     return text
 
 
 def _file(path: PathLike) -> Path:
     if is_url(text := _checked_path(path, "path")):
         raise ValidationError("path: expected the path of a file, found a URL.")
-    return Path(text).expanduser().resolve()
+    try:
+        return Path(text).expanduser().resolve()
+    except RuntimeError as error:  # an unknown ~user, or a loop of links
+        raise refusal(("path",), f"a path that leads somewhere ({error})", text) from None

@@ -66,8 +66,15 @@ def checked_text(text: str, path: Path) -> str:
 
 def refusal(path: Path, expected: str, found: object) -> ValidationError:
     place = str(path[0]) + "".join(f"[{json.dumps(key, ensure_ascii=False)}]" for key in path[1:])
-    shown = f"{reprlib.repr(found)} ({type(found).__name__})"
+    shown = f"{abridged(found)} ({type(found).__name__})"
     return ValidationError(f"{place}: expected {expected}, found {shown}.")
+
+
+def abridged(value: object) -> str:
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python refuses to print thousands of digits.
+        return "a number too long to show"
 
 
 def too_deep(name: str) -> ValidationError:

@@ -1,7 +1,6 @@
 """The arguments of each call, checked before anything is written."""
 
 import re
-import reprlib
 from datetime import MAXYEAR, MINYEAR, date, datetime, time, timezone
 from typing import Annotated, Any, TypeVar
 
@@ -11,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, PlainValidator
 
 from robotmem.core import limits
 from robotmem.core.annotation import CATEGORIES
-from robotmem.core.documents import Document, checked_text, parse_document, refusal
+from robotmem.core.documents import Document, abridged, checked_text, parse_document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field, Filter, parse_field, parse_filter
 from robotmem.core.payloads import encode_payload
@@ -143,10 +142,10 @@ def explained(error: pydantic.ValidationError) -> ValidationError:
         return ValidationError(f"{place}: expected a value, found none.")
     if fault["type"] == "extra_forbidden":
         return ValidationError(f"{place}: expected only known keys, found this one.")
-    expected = re.sub(r"^\w+ should (be |have )?", "", fault["msg"])
+    expected = re.sub(r"^\w+ should (be |have )?", "", fault["msg"]).replace("valid tuple", "list")
     if expected.startswith(("less", "greater")):
         expected = f"a number {expected}"
-    return ValidationError(f"{place}: expected {expected}, found {reprlib.repr(fault['input'])}.")
+    return ValidationError(f"{place}: expected {expected}, found {abridged(fault['input'])}.")
 
 
 class Settings(Input):
