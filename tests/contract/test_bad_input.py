@@ -13,6 +13,7 @@ CASES = [
     ("learn", {"insight": "x", "context": '{"a": 1, "a": 2}'}, "'a' appears twice"),
     ("learn", {"insight": "x", "context": '{"a": {"b": NaN}}'}, r'context\["a"\]\["b"\].*finite'),
     ("learn", {"insight": "x", "context": {"a": np.array([0, np.inf])}}, r'\["a"\]\[1\].*inf'),
+    ("learn", {"insight": "x", "context": {"a": np.datetime64("NaT", "s")}}, "a time.*NaT"),
     ("learn", {"insight": "x", "context": {"a": {1: 2}}}, "keys that are strings"),
     ("learn", {"insight": "x", "context": {"a": [object()]}}, r'\["a"\]\[0\].*object'),
     ("learn", {"insight": "x", "confidence": 1.5}, "confidence: expected.*1, found 1.5"),

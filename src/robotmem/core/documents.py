@@ -133,6 +133,8 @@ class _Copier:
         if value.size > self._bytes_left:
             raise _too_large(self._name)
         if value.dtype.kind == "M":
+            if np.isnat(value).any():
+                raise refusal(path, "a time (use None for a missing one)", value)
             return np.datetime_as_string(value).tolist()
         if value.dtype.kind not in "biufUO" or value.dtype.char == "g":
             raise refusal(path, "numpy booleans, integers, floats or strings", value.dtype)
