@@ -227,3 +227,17 @@ def test_a_new_folder_is_on_the_disk_before_a_store_returns(tmp_path, monkeypatc
     monkeypatch.setattr(os, "fsync", lambda file: (synced.add(os.fstat(file).st_ino), fsync(file)))
     FeedbackLog(tmp_path / "new" / "f.jsonl").store(OSLO, "Yes", "good")
     assert {tmp_path.stat().st_ino, (tmp_path / "new").stat().st_ino} <= synced
+
+
+@pytest.mark.parametrize("junk", [b"\0\1junk", b"\0" * 4096, b"j\0nk!", b'{"ques\0\0\0\0'])
+@pytest.mark.parametrize("place", [0, 1])
+@pytest.mark.filterwarnings("ignore::robotmem.core.errors.RobotMemWarning")
+def test_a_line_of_zeros_from_a_power_cut_neither_hides_nor_blocks_the_others(file, junk, place):
+    content = [json.dumps({"question": OSLO, "plan": "1. Search", "label": "good"}).encode()]
+    content.insert(place, junk)
+    data = b"\n".join(content) + b"\n"
+    file.path.write_bytes(data)
+    assert asked(file) == [OSLO]
+    file.add(YAO)
+    assert asked(file) == [OSLO, YAO]
+    assert file.path.read_bytes().startswith(data)

@@ -111,7 +111,7 @@ class LinesFile:
     def split(self, data: bytes) -> list[str]:
         """The lines of `data`. Bytes that are not text survive, to be written back as they were."""
         try:
-            text = data.decode(json.detect_encoding(data), "surrogateescape")
+            text = data.decode(_encoding_of(data), "surrogateescape")
         except UnicodeDecodeError as error:
             raise StorageError(
                 f"Expected text in {self.path}, found {error}. Save it as UTF-8."
@@ -208,8 +208,9 @@ class LinesFile:
                 head = file.read(256)
         except FileNotFoundError:
             head = b""
-        encoding = json.detect_encoding(head)
-        if re.search("[\0-\b]", head.decode(encoding, "replace").lstrip("\0")):
+        encoding = _encoding_of(head)
+        text = head.decode(encoding, "replace").lstrip("\0")
+        if re.search("[\0-\b]", text) and not re.search(r'^\{"', text, re.MULTILINE):
             raise StorageError(
                 f"Expected JSON Lines in {self.path}, found binary data. Choose another path."
             )
@@ -236,6 +237,12 @@ class LinesFile:
                 f"Cannot {action} {self.path}: {error.strerror or error}. "
                 "Check the path, its permissions and the free space."
             ) from error
+
+
+def _encoding_of(data: bytes) -> str:
+    encoding = json.detect_encoding(data)
+    # Zeros at the start are a damaged line and not UTF-16, if a record in UTF-8 follows.
+    return "utf-8" if encoding.endswith(("-le", "-be")) and b'\n{"' in data else encoding
 
 
 def mode_like(path: Path) -> int:
