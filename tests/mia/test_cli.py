@@ -1,3 +1,4 @@
+import errno
 import io
 import json
 import os
@@ -149,3 +150,16 @@ def test_an_unknown_option_is_refused_and_is_neither_sent_stored_nor_shown(
 
 def test_a_text_that_looks_like_an_option_follows_two_dashes(mia):
     assert mia("feedback", "store", "--", OSLO, "--force", "good")["record"]["result"] == "--force"
+
+
+def test_a_result_that_cannot_be_printed_is_an_error_in_json(capsys, monkeypatch):
+    class Full(io.BytesIO):
+        def write(self, data):
+            if len(data):
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", io.TextIOWrapper(Full()))
+        assert main(["feedback", "list"]) == 1
+    assert "No space" in json.loads(capsys.readouterr().err)["error"]

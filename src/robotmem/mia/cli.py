@@ -136,7 +136,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             report["error"] = f"{error.format_message()} See `{command} --help`."
         except click.Abort:
             report["error"] = "Interrupted."
-        except RobotMemError as error:
+        except (RobotMemError, OSError) as error:
             report["error"] = str(error)
     if caught:
         report["warnings"] = [*dict.fromkeys(str(warning.message) for warning in caught)]
