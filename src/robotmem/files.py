@@ -19,7 +19,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield draft
         _sync(draft, os.O_RDWR)
         draft.replace(path)
-        _sync_folder(path.parent)
+        sync_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -30,10 +30,10 @@ def make_folder(folder: Path, mode: int = 0o777) -> None:
         missing = [folder, *(parent for parent in folder.parents if not parent.exists())]
         folder.mkdir(mode, parents=True, exist_ok=True)
         for made in missing:
-            _sync_folder(made.parent)
+            sync_folder(made.parent)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     with suppress(OSError):  # Windows and some file systems cannot, and SQLite goes on too.
         _sync(folder, os.O_RDONLY)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
-from robotmem.files import make_folder
+from robotmem.files import make_folder, sync_folder
 from robotmem.mia import inputs
 
 Record = dict[str, Any]
@@ -178,7 +178,7 @@ class LinesFile:
                 draft.replace(self.path)
             finally:
                 draft.unlink(missing_ok=True)
-            self._sync_folder()
+            sync_folder(self.path.parent)
 
     def append(self, line: str) -> None:
         """Add a line without rewriting the others. A torn last line stays a line of its own."""
@@ -198,7 +198,7 @@ class LinesFile:
                     file.truncate(size)
                     raise
             if not size:
-                self._sync_folder()
+                sync_folder(self.path.parent)
 
     def _check_writable(self) -> str:
         """The file's encoding, if it may be written and is not some other program's."""
@@ -218,15 +218,6 @@ class LinesFile:
 
     def _create(self, path: str, flags: int) -> int:
         return os.open(path, flags, mode_like(self._like))
-
-    def _sync_folder(self) -> None:
-        """A new name is safe only once its folder is on disk. Windows has no such call."""
-        if os.name == "posix":
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
 
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
