@@ -203,7 +203,7 @@ def evaluate(db, seed, policy, remembered, episodes):
 
 def run(seeds, exploring, testing, workers):
     """Success by policy and by the number of episodes remembered, with one value for each seed."""
-    stages = sorted({max(1, exploring // part) for part in (30, 10, 3, 1)})
+    stages = sorted({max(1, exploring // part) for part in (10, 3, 1)})
     trials = [
         (policy, remembered)
         for policy in POLICIES
@@ -266,8 +266,8 @@ def plot(curves, path):
     axes.set_title(f"FetchSlide-v4: mean and range over {success.shape[1]} seeds", loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.25)
-    axes.legend(loc="upper left", frameon=False, fontsize=9)
-    figure.savefig(path)
+    axes.legend(loc="upper left", framealpha=1, edgecolor="white", fontsize=9)
+    figure.savefig(path, bbox_inches="tight")
 
 
 def main():

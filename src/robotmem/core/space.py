@@ -92,7 +92,7 @@ def nearest_to_each(
     if len(rows) > _FEW_TARGETS:
         from scipy.spatial import cKDTree
 
-        tree = cKDTree(points.T, leafsize=32, balanced_tree=False, compact_nodes=False)
+        tree = cKDTree(points.T, leafsize=256, balanced_tree=False, compact_nodes=False)
         # A row is settled once the tree has given all that tie for its last place.
         for spare in (1, 16, 256):
             far, near = tree.query(targets[rows], n + spare)
