@@ -115,6 +115,15 @@ def test_an_identifier_is_not_lent_to_a_neighbour():
     assert credit("arm01") < credit("slip")
 
 
+def test_a_lesson_without_a_context_is_not_passed_by_weaker_matches_with_one():
+    evidence = candidates(
+        {"text": "wet cup", "cosine": 0.9, "context": "kitchen sink"},
+        {"text": "wet cup", "cosine": 0.85},
+        {"text": "wet cup", "cosine": 0.7, "context": "kitchen sink"},
+    )
+    assert ranked(evidence) == [1, 2, 3]
+
+
 def test_a_memory_from_the_situation_of_the_best_match_gains():
     evidence = candidates(
         {"text": "wet cup", "cosine": 0.9, "context": "kitchen sink"},

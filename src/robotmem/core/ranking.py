@@ -168,7 +168,9 @@ def _from_situation(situations: NDArray[np.uint64], own: Floats) -> Floats:
     votes = np.exp(behind / -LEADERS_MARGIN)
     likeness = bits @ (votes / (sizes * votes.sum()) @ bits) / sizes
     # A crowd must not vote itself past the best match.
-    likeness = np.minimum(likeness, likeness[is_best].max())
+    most = likeness[is_best].max()
+    # A lesson without a context holds in any situation.
+    likeness = np.where(situations, np.minimum(likeness, most), most)
     credit: Floats = SITUATION_WEIGHT * (likeness - likeness.min()) * np.maximum(1 - behind, 0)
     return credit
 
