@@ -250,7 +250,7 @@ def plot(curves, path):
         "none": ("#555555", "none: a random strike"),
     }
     stages = list(curves["memory"])
-    figure = Figure(figsize=(8, 4.4), dpi=150, layout="constrained")
+    figure = Figure(figsize=(8, 5), dpi=150, layout="constrained")
     axes = figure.subplots()
     for policy, (colour, label) in styles.items():
         success = 100 * np.array(list(curves[policy].values()))
@@ -266,7 +266,7 @@ def plot(curves, path):
     axes.set_title(f"FetchSlide-v4: mean and range over {success.shape[1]} seeds", loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.25)
-    axes.legend(loc="upper left", framealpha=1, edgecolor="white", fontsize=9)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=10)
     figure.savefig(path, bbox_inches="tight")
 
 
