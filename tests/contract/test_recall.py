@@ -155,3 +155,12 @@ def test_a_session_brings_its_collection(store):
 def test_payloads_stay_out_of_a_recall(store):
     store.save_perception("scan", data={"ranges": [1, 2]})
     assert "data" not in store.recall("scan")["memories"][0]
+
+
+def test_a_query_of_thousands_of_words_finds_the_one_that_a_memory_has(open_memory):
+    memory = open_memory(embedder=None)
+    wanted = memory.learn("a zeppelin passed", {"p": [0]})["memory_id"]
+    memory.learn("the door sticks", {"p": [1]})
+    query = " ".join(f"word{i}" for i in range(3000)) + " zeppelin"
+    assert ids(memory.recall(query)) == [wanted]
+    assert memory.recall(query, spatial_sort={"field": "p", "target": [0]})["total"] == 0

@@ -138,7 +138,7 @@ def explained(error: pydantic.ValidationError) -> ValidationError:
     if isinstance(cause := fault.get("ctx", {}).get("error"), ValidationError):
         return cause
     place = ".".join(map(str, fault["loc"]))
-    if fault["type"] == "missing":
+    if fault["type"].startswith("missing"):
         return ValidationError(f"{place}: expected a value, found none.")
     if fault["type"] == "extra_forbidden":
         return ValidationError(f"{place}: expected only known keys, found this one.")

@@ -1,14 +1,20 @@
 """A spatial sort, over any `Finder`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robotmem.core import ranking
 from robotmem.core.evidence import Floats, Query
 from robotmem.core.filters import Field
 from robotmem.core.finder import Finder
 from robotmem.core.space import ROUNDING_SLACK, rings, squared_distances
+
+# How many counts of a term in a memory are looked up at a time.
+_MOST_COUNTS = 1 << 14
 
 
 def by_distance(
@@ -24,19 +30,41 @@ def by_distance(
     ids, points = finder.points(field, len(target))
     squares = squared_distances(points, target)
     reach = np.inf if max_distance is None else max_distance * ROUNDING_SLACK
+    probe = _probe(finder, query)
     nearest: dict[int, float] = {}
     for ring in rings(squares, n if query is None else max(4 * n, 128), reach * reach):
         ring = ring[ids[ring] > 0]
-        if not len(ring):
-            continue
-        evidence = finder.evidence(ids[ring], query or Query((), 0))
-        keep = np.ones(len(ring), bool) if query is None else ranking.relevant(query, evidence)
-        if min_similarity is not None:
-            keep &= evidence.cosine >= min_similarity
-        distances: Floats = np.sqrt(squares[ring[keep]])
-        kept = evidence.ids[keep]
-        order = ranking.best_first(-distances, evidence.confidence[keep], kept)[: n - len(nearest)]
-        nearest.update(zip(kept[order].tolist(), distances[order].tolist(), strict=True))
-        if len(nearest) == n:
-            break
+        ring = ring[squares[ring].argsort()]
+        for band in _bands(ring, squares, max(n, _MOST_COUNTS // max(len(probe.terms), 16))):
+            evidence = finder.evidence(ids[band], probe)
+            keep = np.ones(len(band), bool) if query is None else ranking.relevant(query, evidence)
+            if min_similarity is not None:
+                keep &= evidence.cosine >= min_similarity
+            distances, kept = np.sqrt(squares[band[keep]]), evidence.ids[keep]
+            order = ranking.best_first(-distances, evidence.confidence[keep], kept)
+            order = order[: n - len(nearest)]
+            nearest.update(zip(kept[order].tolist(), distances[order].tolist(), strict=True))
+            if len(nearest) == n:
+                return nearest
     return nearest
+
+
+def _probe(finder: Finder, query: Query | None) -> Query:
+    """`query` with only the terms that can make a memory relevant."""
+    if query is None:
+        return Query((), 0)
+    keywords = query.terms[: query.keyword_count]
+    known = tuple(compress(keywords, finder.corpus(keywords).frequency))
+    known = known if 2 * len(known) >= len(keywords) else ()
+    return replace(query, terms=known, keyword_count=len(known))
+
+
+def _bands(ring: NDArray[np.intp], squares: Floats, size: int) -> Iterator[NDArray[np.intp]]:
+    """A sorted ring in pieces of about `size`. Equal distances stay in one piece."""
+    ascending = squares[ring]
+    start = 0
+    while start < len(ring):
+        last = ascending[min(start + size, len(ring)) - 1]
+        end = int(ascending.searchsorted(last, "right"))
+        yield ring[start:end]
+        start = end

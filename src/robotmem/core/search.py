@@ -1,7 +1,7 @@
 """From a query to ranked memories, over any `Finder`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from robotmem.core.evidence import Corpus, Ids, Query
 from robotmem.core.finder import Finder
 from robotmem.core.results import Explanation
 
-# A very long query is shortlisted by its rarest terms. All of them count in the ranking.
+# A very long query is shortlisted by its rarest terms, and ranked by some more of them.
 _MOST_SEARCHED_TERMS = 64
+_MOST_RANKED_TERMS = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class Hit:
 
 
 def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> list[Hit]:
-    corpus = finder.corpus(query.terms)
+    query, corpus = _focused(finder, query)
     depth = max(n, ranking.SHORTLIST)
     shortlist = _by_keywords(finder, query, corpus, n, depth)
     if query.vector is None:
@@ -37,10 +38,23 @@ def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | N
 
 def explained(finder: Finder, query: Query, ids: Sequence[int]) -> list[Hit]:
     """Scores for memories that were chosen in another way, in the order of `ids`."""
-    corpus = finder.corpus(query.terms)
+    query, corpus = _focused(finder, query)
     hits = _ranked(finder, query, corpus, np.array(ids, np.int64), len(ids), None)
     by_id = {hit.id: hit for hit in hits}
     return [by_id[i] for i in ids]
+
+
+def _focused(finder: Finder, query: Query) -> tuple[Query, Corpus]:
+    corpus = finder.corpus(query.terms)
+    if len(query.terms) <= _MOST_RANKED_TERMS:
+        return query, corpus
+    rarest_first = np.argsort(np.where(corpus.frequency, corpus.frequency, np.inf), kind="stable")
+    kept = np.sort(rarest_first[:_MOST_RANKED_TERMS])
+    terms = tuple(query.terms[place] for place in kept)
+    return (
+        replace(query, terms=terms, keyword_count=int((kept < query.keyword_count).sum())),
+        replace(corpus, frequency=corpus.frequency[kept]),
+    )
 
 
 def _by_keywords(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int) -> Ids:
