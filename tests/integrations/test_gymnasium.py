@@ -224,3 +224,16 @@ def test_a_natively_vectorised_environment_is_recorded(memory):
     steps = [m["context"]["trajectory"]["steps"] for m in memory.recall("*", 99)["memories"]]
     assert len(steps) > 3
     assert steps[::-1] == list(counted.length_queue)
+
+
+def test_a_single_environment_that_resets_itself_has_every_episode_recorded(memory):
+    inner = gym.wrappers.TimeLimit(gym.wrappers.Autoreset(Counter(2)), 100)
+    env = MemoryWrapper(inner, memory, remember=remember, recall=same_length)
+    env.reset()
+    infos = [env.step(env.action_space.sample())[4] for _ in range(8)]
+    episodes = episodes_in(memory)
+    assert sorted(episodes) == [(2, 0), (2, 1), (2, 2)]
+    for key, episode in episodes.items():
+        assert_whole(episode, *key)
+    recalled = [info["memories"][0]["content"] for info in infos if "memories" in info]
+    assert recalled == ["Episode 0 took 2 steps", "Episode 1 took 2 steps"]

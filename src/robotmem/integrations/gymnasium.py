@@ -69,6 +69,7 @@ class MemoryWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         )
         gym.Wrapper.__init__(self, env)
         self._recall = recall
+        self._resets_itself = _has_autoreset(env)
         self._log = EpisodeLog(memory, env.spec.id if env.spec else None, **options)
 
     @property
@@ -78,16 +79,17 @@ class MemoryWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._log.begin(0, observation)
-        memories = _recalled(self._log, self._recall, observation, info)
-        return observation, {**info, "memories": memories}
+        return observation, self._begin(observation, info)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
         taken = copy.deepcopy(action)  # Some environments clip or scale it in place.
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._log.step(0, taken, observation, reward)
-        if terminated or truncated:
-            self._log.finish(0, terminated, truncated, info)
+        if self._resets_itself and not self._log.is_running(0):
+            info = self._begin(observation, info)
+        else:
+            self._log.step(0, taken, observation, reward)
+            if terminated or truncated:
+                self._log.finish(0, terminated, truncated, info)
         return observation, reward, terminated, truncated, info
 
     def close(self) -> None:
@@ -95,6 +97,10 @@ class MemoryWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
             self._log.abandon_all()
         finally:
             super().close()
+
+    def _begin(self, observation: Any, info: Info) -> Info:
+        self._log.begin(0, observation)
+        return {**info, "memories": _recalled(self._log, self._recall, observation, info)}
 
 
 class VectorMemoryWrapper(VectorWrapper):
@@ -175,6 +181,13 @@ class VectorMemoryWrapper(VectorWrapper):
         for env in beginning:
             memories[env] = _recalled(self._log, self._recall, each[env], _info_of(infos, env))
         return {**infos, "memories": memories, "_memories": chosen.copy()}
+
+
+def _has_autoreset(env: gym.Env[Any, Any]) -> bool:
+    """Under `Autoreset`, the step after an episode's end is the reset."""
+    return isinstance(env, gym.wrappers.Autoreset) or (
+        isinstance(env, gym.Wrapper) and _has_autoreset(env.env)
+    )
 
 
 def _recalled(
