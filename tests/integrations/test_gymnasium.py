@@ -237,3 +237,17 @@ def test_a_single_environment_that_resets_itself_has_every_episode_recorded(memo
         assert_whole(episode, *key)
     recalled = [info["memories"][0]["content"] for info in infos if "memories" in info]
     assert recalled == ["Episode 0 took 2 steps", "Episode 1 took 2 steps"]
+
+
+def test_what_a_vector_says_of_all_its_environments_is_in_the_info_of_each(memory):
+    shared = {"level": "easy", "log": {"mean": np.array(0.5)}, "rebuilt": False, "fps": (1, 2, 3)}
+
+    class Reporting(gym.vector.VectorWrapper):
+        def reset(self, **options):
+            observations, info = self.env.reset(**options)
+            return observations, info | shared
+
+    seen = []
+    inner = Reporting(SyncVectorEnv([Counter] * 2))
+    VectorMemoryWrapper(inner, memory, recall=lambda _, info: seen.append(info)).reset()
+    assert seen == [{"episode_number": 0} | shared] * 2

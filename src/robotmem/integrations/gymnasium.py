@@ -158,7 +158,8 @@ class VectorMemoryWrapper(VectorWrapper):
         # Every episode is ended, even if a user's function fails for one.
         with ExitStack() as endings:
             for env in np.flatnonzero(ended)[::-1].tolist():
-                info = _info_of(infos.get("final_info", {}) if same_step else infos, env)
+                last = infos.get("final_info", {}) if same_step else infos
+                info = _info_of(last, env, self.num_envs)
                 endings.callback(self._log.finish, env, terminations[env], truncations[env], info)
         if self._mode is not AutoresetMode.DISABLED:
             infos = self._begin(ended if same_step else ~stepped, observations, infos)
@@ -179,7 +180,8 @@ class VectorMemoryWrapper(VectorWrapper):
             self._log.begin(env, each[env])
         memories = np.full(self.num_envs, None, object)
         for env in beginning:
-            memories[env] = _recalled(self._log, self._recall, each[env], _info_of(infos, env))
+            info = _info_of(infos, env, self.num_envs)
+            memories[env] = _recalled(self._log, self._recall, each[env], info)
         return {**infos, "memories": memories, "_memories": chosen.copy()}
 
 
@@ -208,10 +210,18 @@ def _recalled(
     return log.memory.recall(**arguments)["memories"]
 
 
-def _info_of(infos: Info, env: int) -> Info:
+def _info_of(infos: Info, env: int, num_envs: int) -> Info:
     """One environment's part of a vector's `info`, where `_key` says who has `key`."""
+
+    def part(value: Any) -> Any:
+        if isinstance(value, dict):
+            return _info_of(value, env, num_envs)
+        # A natively vectorised simulator also reports values that are about all of them.
+        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+        return value[env] if shape[:1] == (num_envs,) else value
+
     return {
-        key: _info_of(value, env) if isinstance(value, dict) else value[env]
+        key: part(value)
         for key, value in infos.items()
         if not str(key).startswith("_") and (f"_{key}" not in infos or infos[f"_{key}"][env])
     }
