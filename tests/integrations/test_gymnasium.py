@@ -251,3 +251,24 @@ def test_what_a_vector_says_of_all_its_environments_is_in_the_info_of_each(memor
     inner = Reporting(SyncVectorEnv([Counter] * 2))
     VectorMemoryWrapper(inner, memory, recall=lambda _, info: seen.append(info)).reset()
     assert seen == [{"episode_number": 0} | shared] * 2
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.SAME_STEP, AutoresetMode.NEXT_STEP])
+def test_a_fault_in_remember_does_not_cost_a_vector_the_episodes_that_begin_then(memory, mode):
+    def fail_once(trajectory):
+        if trajectory.observations[0, :2].tolist() == [2, 0]:
+            raise ZeroDivisionError
+        return remember(trajectory)
+
+    inner = SyncVectorEnv([partial(Counter, 1), partial(Counter, 2)], autoreset_mode=mode)
+    envs = VectorMemoryWrapper(inner, memory, remember=fail_once)
+    envs.reset()
+    envs.step(envs.action_space.sample())
+    with pytest.raises(ZeroDivisionError):
+        envs.step(envs.action_space.sample())
+    for _ in range(3):
+        envs.step(envs.action_space.sample())
+    envs.close()
+    episodes = episodes_in(memory)
+    for key in [(1, 1), (1, 2), (2, 1)]:
+        assert_whole(episodes[key], *key)

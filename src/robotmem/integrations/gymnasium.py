@@ -155,14 +155,18 @@ class VectorMemoryWrapper(VectorWrapper):
         for env, observation in enumerate(iterate(self.observation_space, observations)):
             seen = infos["final_obs"][env] if same_step and ended[env] else observation
             self._log.step(env, taken[env], seen, rewards[env])
-        # Every episode is ended, even if a user's function fails for one.
-        with ExitStack() as endings:
-            for env in np.flatnonzero(ended)[::-1].tolist():
+        # Every episode is ended, and the next begun, even if a user's function fails for one.
+        try:
+            with ExitStack() as endings:
                 last = infos.get("final_info", {}) if same_step else infos
-                info = _info_of(last, env, self.num_envs)
-                endings.callback(self._log.finish, env, terminations[env], truncations[env], info)
-        if self._mode is not AutoresetMode.DISABLED:
-            infos = self._begin(ended if same_step else ~stepped, observations, infos)
+                for env in np.flatnonzero(ended)[::-1].tolist():
+                    info = _info_of(last, env, self.num_envs)
+                    endings.callback(
+                        self._log.finish, env, terminations[env], truncations[env], info
+                    )
+        finally:
+            if self._mode is not AutoresetMode.DISABLED:
+                infos = self._begin(ended if same_step else ~stepped, observations, infos)
         return observations, rewards, terminations, truncations, infos
 
     def close(self, **kwargs: Any) -> None:
