@@ -192,7 +192,7 @@ def measure(data, work, size, workload, peers):
         "bare scan": apart(bare_scan, size),
         "robotmem, whole recall": apart(ours, path, workload, False),
         "robotmem, search alone": apart(ours, path, workload, True),
-        "SQLite path": apart(sqlite_path, path, workload, 20 if size > 100_000 else 100),
+        "SQLite path": apart(sqlite_path, path, workload, 10 if size > 100_000 else 60),
         "new process": new_process(path),
     }
     path.unlink()
@@ -234,13 +234,15 @@ def main():
     parser.add_argument("data", help="the folder that holds alfred/episodes.jsonl.gz")
     parser.add_argument("work", help="a folder for the stores, which later runs use again")
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
-    parser.add_argument("--peers-up-to", type=int, default=1_000_000, metavar="SIZE")
+    parser.add_argument(
+        "--chroma-up-to", type=int, default=1_000_000, metavar="SIZE", help="it is slow to build"
+    )
     parser.add_argument("--json", type=Path)
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     workload, results = Workload(arguments.data), {}
     for size in arguments.sizes:
-        peers = (Chroma, LanceDB) if size <= arguments.peers_up_to else ()
+        peers = (Chroma, LanceDB) if size <= arguments.chroma_up_to else (LanceDB,)
         results[size] = measure(arguments.data, arguments.work, size, workload, peers)
         for name, figures in results[size].items():
             rounded = json.loads(json.dumps(figures), parse_float=lambda x: round(float(x), 3))
