@@ -1,6 +1,7 @@
 # ruff: noqa: E402
 from functools import partial
 
+import numpy as np
 import pytest
 
 from robotmem import RobotMemory
@@ -71,3 +72,17 @@ def test_nothing_is_learned_from_the_rest_of_an_episode_when_training_goes_on(me
     assert sorted(steps) == [3, 3, 3, 3, 5, 5]
     stored = memory.recall("*", 99)["memories"]
     assert sum(found["context"]["trajectory"]["steps"] for found in stored) == 32
+
+
+def test_an_on_policy_algorithm_that_clips_no_actions_is_recorded(memory):
+    """As sb3-contrib's MaskablePPO, whose actions are discrete."""
+    envs = vec_env.DummyVecEnv(COUNTERS)
+    _, callback = ppo(envs)._setup_learn(32, MemoryCallback(memory, remember=remember))
+    callback.on_training_start({}, {})
+    for _ in range(16):
+        actions = np.full((2, 1), 0.5, np.float32)
+        step = dict(zip(["new_obs", "rewards", "dones", "infos"], envs.step(actions), strict=True))
+        callback.update_locals(step | {"actions": actions})
+        callback.on_step()
+    callback.on_training_end()
+    assert_sixteen_steps_of_each(memory)

@@ -9,7 +9,6 @@ from robotmem.memory import RobotMemory
 
 try:
     from stable_baselines3.common.callbacks import BaseCallback
-    from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
     from stable_baselines3.common.vec_env import VecNormalize
 except ImportError as error:
     raise MissingExtraError.of("The Stable-Baselines3 callback", "sb3") from error
@@ -53,9 +52,8 @@ class MemoryCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         step, normalizer = self.locals, self.model.get_vec_normalize_env()
-        # On-policy algorithms send the environment a clipped action, and keep the one they drew.
-        on_policy = isinstance(self.model, OnPolicyAlgorithm)
-        actions = step["clipped_actions" if on_policy else "actions"]
+        # Most on-policy algorithms send the environment a clipped action, not the one they drew.
+        actions = step.get("clipped_actions", step["actions"])
         rewards = normalizer.get_original_reward() if normalizer else step["rewards"]
         observations = self._raw(step["new_obs"])
         for env, (done, info) in enumerate(zip(step["dones"], step["infos"], strict=True)):
