@@ -40,6 +40,25 @@ def test_every_way_to_the_default_store_leads_to_a_fresh_one_under_xdist(run_pyt
     assert not Path(os.environ["ROBOTMEM_DB"]).exists()
 
 
+def test_a_test_that_undoes_its_patches_still_has_the_fresh_store(run_pytest):
+    source = """
+        import os, pytest, robotmem
+
+        before = os.environ["ROBOTMEM_DB"]
+
+        @pytest.mark.robot_memory(embedder=None)
+        def test_undo(monkeypatch, robot_memory):
+            monkeypatch.undo()
+            robotmem.RobotMemory(embedder=None).learn("one")
+            assert robot_memory.count() == 1
+
+        def test_afterwards():
+            assert os.environ["ROBOTMEM_DB"] == before
+    """
+    assert "2 passed" in run_pytest(source)
+    assert not Path(os.environ["ROBOTMEM_DB"]).exists()
+
+
 def test_the_model_loads_once_and_the_former_default_comes_back(run_pytest):
     source = """
         import onnxruntime, pytest, robotmem

@@ -46,7 +46,6 @@ def robot_memory(
     request: pytest.FixtureRequest,
     robot_clock: RobotClock,
     tmp_path_factory: pytest.TempPathFactory,
-    monkeypatch: pytest.MonkeyPatch,
 ) -> Iterator["RobotMemory"]:
     """A fresh store, which robotmem's functions, `RobotMemory()` and subprocesses also use."""
     from robotmem import RobotMemory, using
@@ -64,9 +63,11 @@ def robot_memory(
         _copy(request.path.parent / Path(saved).expanduser(), path)
     elif options.get("read_only"):
         RobotMemory(path, embedder=None).close()
-    monkeypatch.setenv("ROBOTMEM_DB", str(path))
-    with RobotMemory(path, **options) as memory, using(memory):
-        yield memory
+    # Not the `monkeypatch` fixture: a test's own `undo()` would lead back to the user's store.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ROBOTMEM_DB", str(path))
+        with RobotMemory(path, **options) as memory, using(memory):
+            yield memory
 
 
 def _copy(saved: Path, path: Path) -> None:
