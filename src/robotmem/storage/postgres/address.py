@@ -37,6 +37,10 @@ def parse_url(url: str) -> Address:
     parameters = _parameters(f"postgresql://{parts['login'] or ''}{parts['place']}?{rest}")
     if parameters is None or not re.fullmatch(r"[0-9,]*", parameters.get("port", "")):
         raise _malformed()
+    # A slip such as & for ? puts the password into a part that messages show.
+    public = [value for key, value in parameters.items() if not key.endswith("password")]
+    if ":" in parameters.get("user", "") or re.search(r"password\s*=", " ".join(public), re.I):
+        raise _malformed()
     schema = schemas[-1].lower() if schemas else DEFAULT_SCHEMA
     if not _SCHEMA.fullmatch(schema):
         raise ValidationError(
