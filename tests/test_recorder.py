@@ -276,6 +276,23 @@ def test_a_commit_whose_answer_is_lost_does_not_block_the_queue(memory, monkeypa
     assert steps_in(memory) == [0, 1, 2]
 
 
+def test_a_batch_that_is_written_again_doubles_nothing(memory, monkeypatch):
+    write = entries.write
+
+    def write_a_part_and_then_twice(runtime, batch):
+        write(runtime, batch._replace(entries=batch.entries[:2]))
+        write(runtime, batch)
+        write(runtime, batch)
+
+    monkeypatch.setattr(entries, "write", write_a_part_and_then_twice)
+    with memory.recorder() as recorder, recorder.session() as episode:
+        for step in range(3):
+            episode.learn("The mug slips")
+            episode.save_perception("joints", context={"step": step})
+    stored = [(m["content"], m["times_seen"]) for m in memory.recall("*", 100)["memories"]]
+    assert sorted(stored) == [("The mug slips", 3), *[("joints", 1)] * 3]
+
+
 def test_closing_the_memory_writes_what_is_queued_and_closes_the_recorder(open_memory):
     memory = open_memory()
     recorder = memory.recorder()

@@ -25,10 +25,16 @@ class _Draft(NamedTuple):
     version: Version
     vector: bytes | None
     at: int
+    uuid: str
 
 
-def record(runtime: Runtime, entries: Sequence[Entry], times: Sequence[int] = ()) -> list[Any]:
-    """Writes all of `entries` or none, each as of its instant in `times`, or else of now."""
+def record(
+    runtime: Runtime, entries: Sequence[Entry], times: Sequence[int] = (), uuids: Sequence[str] = ()
+) -> list[Any]:
+    """Writes all of `entries` or none, each as of its instant in `times`, or else of now.
+
+    With `uuids`, one for each entry, the call may be repeated: what is stored already is left out.
+    """
     times = times or [runtime.now()] * len(entries)
     versions = {
         place: _version_of(entry)
@@ -37,20 +43,24 @@ def record(runtime: Runtime, entries: Sequence[Entry], times: Sequence[int] = ()
     }
     encoder, vectors = runtime.encode([version.content for version in versions.values()])
     drafts = {
-        place: _Draft(version, vector, times[place])
+        place: _Draft(version, vector, times[place], uuids[place] if uuids else str(uuid.uuid4()))
         for (place, version), vector in zip(versions.items(), vectors, strict=True)
     }
 
     def write(writer: Writer) -> list[Any]:
         if encoder:
             encoder.claim(writer)
-        writer.lock(*(entry.session_id for entry in entries if entry.session_id))
+        # The first UUID makes a repeat wait for an attempt that is still committing.
+        writer.lock(*(entry.session_id for entry in entries if entry.session_id), *uuids[:1])
+        # A lesson that became a sighting is not found here, but no sighting is added twice.
+        stored = writer.mentioned(uuids) if uuids else set()
         outcomes: dict[int, Any] = {}
         placed: dict[int, Memory] = {}
         for place, entry in enumerate(entries):
             if isinstance(entry, inputs.Opening):
-                outcomes[place] = _open(runtime, writer, entry, times[place])
-            else:
+                if not (uuids and writer.session(entry.session_id)):
+                    outcomes[place] = _open(runtime, writer, entry, times[place])
+            elif drafts[place].uuid not in stored:
                 placed[place] = _placed(runtime, writer, entry, drafts[place])
         facts = {p: derive(m) for p, m in placed.items() if isinstance(entries[p], inputs.Lesson)}
         # All at once: batches that locked them one by one, in different orders, would deadlock.
@@ -61,7 +71,7 @@ def record(runtime: Runtime, entries: Sequence[Entry], times: Sequence[int] = ()
                 outcomes[place] = _learn(writer, entry, memory, facts[place], vector)
             elif isinstance(entry, inputs.Perception):
                 outcomes[place] = _perceive(writer, entry, memory, vector)
-        return [outcomes[place] for place in range(len(entries))]
+        return [outcomes[place] for place in sorted(outcomes)]
 
     return runtime.write(write)
 
@@ -105,7 +115,7 @@ def _placed(runtime: Runtime, writer: Writer, scope: inputs.Scope, draft: _Draft
             "Start another."
         )
     return Memory(
-        uuid=str(uuid.uuid4()),
+        uuid=draft.uuid,
         collection=collection,
         perception_type=None,
         version=draft.version,

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +19,7 @@ from robotmem.core.errors import (
     ValidationError,
 )
 from robotmem.operations.runtime import Runtime
-from robotmem.recorder.entries import Queued
+from robotmem.recorder.entries import Batch, Queued
 from robotmem.recorder.writer import BatchWriter
 
 QUEUE_BYTES = 256 << 20
@@ -51,6 +52,7 @@ class Backlog:
         self._progress = threading.Condition(self._lock)
         self._hurry = threading.Condition(self._lock)
         self._queue: deque[Queued] = deque()
+        self._origin = uuid.uuid4()
         self._bytes = self._waiting = self._attempts = self._refusals = 0
         # How many entries have left the queue, and how many had entered it at the last attempt.
         self._done = self._due = 0
@@ -148,7 +150,10 @@ class Backlog:
         while batch := self._next_batch(limit):
             began = time.monotonic()
             try:
-                self._writer.write(batch, caller_waits=self._waiting > 0 or self._closed)
+                self._writer.write(
+                    Batch(self._origin, self._done, batch),
+                    caller_waits=self._waiting > 0 or self._closed,
+                )
             except (ValidationError, NotFoundError) as refusal:
                 limit = max(1, len(batch) // 2)  # Closes in on the bad entry.
                 if len(batch) == 1:

@@ -5,6 +5,7 @@ The bytes are a pickle that only this library reads. They never reach the store.
 
 import io
 import pickle
+import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,6 +25,14 @@ class Queued(NamedTuple):
     frozen: bytes
 
 
+class Batch(NamedTuple):
+    """`first` is the number of its first entry in the queue `origin`."""
+
+    origin: uuid.UUID
+    first: int
+    entries: Sequence[Queued]
+
+
 def checked(entry: inputs.Input, at: int) -> Queued:
     return Queued(type(entry), at, pickle.dumps(entry))
 
@@ -41,21 +50,15 @@ def unchecked(kind: type[inputs.Input], at: int, **arguments: object) -> Queued:
     return checked(kind.parse(**arguments), at)
 
 
-def write(runtime: Runtime, batch: Sequence[Queued]) -> None:
+def write(runtime: Runtime, batch: Batch) -> None:
     """One transaction: the end of a session by itself, or any number of other entries."""
-    timed = [(_thawed(queued), queued.at) for queued in batch]
-    if batch[0].kind is inputs.Closing:
-        ending.end_session(runtime, *timed[0])
+    thawed, times = list(map(_thawed, batch.entries)), [queued.at for queued in batch.entries]
+    if batch.entries[0].kind is inputs.Closing:
+        ending.end_session(runtime, thawed[0], times[0])
         return
-    # A batch is tried again if the answer to its commit was lost. That must not fail for ever.
-    due = runtime.store.read(
-        lambda reader: [
-            (entry, at)
-            for entry, at in timed
-            if not (isinstance(entry, inputs.Opening) and reader.session(entry.session_id))
-        ]
-    )
-    recording.record(runtime, [entry for entry, _ in due], [at for _, at in due])
+    # An entry has one UUID in every attempt, so a commit whose answer was lost doubles nothing.
+    uuids = [str(uuid.uuid5(batch.origin, str(batch.first + i))) for i in range(len(thawed))]
+    recording.record(runtime, thawed, times, uuids)
 
 
 def _thawed(queued: Queued) -> Any:

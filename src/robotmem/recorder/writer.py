@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import warnings
-from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 
@@ -18,7 +17,7 @@ from robotmem.core.times import system_clock
 from robotmem.embedding import OnnxEmbedder
 from robotmem.operations.runtime import Runtime
 from robotmem.recorder import entries
-from robotmem.recorder.entries import Queued
+from robotmem.recorder.entries import Batch
 from robotmem.storage import IN_MEMORY, open_store
 from robotmem.storage.contract import Access
 
@@ -34,7 +33,7 @@ class BatchWriter:
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._gave_up = False
 
-    def write(self, batch: Sequence[Queued], caller_waits: bool) -> None:
+    def write(self, batch: Batch, caller_waits: bool) -> None:
         """A caller that waits runs no loop, so no process is started for it."""
         if self._encoder is not self._runtime.encoder:
             self.close()
@@ -48,7 +47,7 @@ class BatchWriter:
             try:
                 return _ask(self._child[1], batch)
             except (EOFError, OSError):
-                self._give_up(f"was killed, and its last {len(batch)} entries may be stored twice")
+                self._give_up("was killed")
         return entries.write(self._runtime, batch)
 
     def close(self) -> None:
@@ -123,7 +122,7 @@ def serve() -> None:
             runtime.close()
 
 
-def _error_of_writing(runtime: Runtime, batch: Sequence[Queued]) -> RobotMemError | None:
+def _error_of_writing(runtime: Runtime, batch: Batch) -> RobotMemError | None:
     try:
         entries.write(runtime, batch)
     except RobotMemError as error:
