@@ -30,13 +30,12 @@ def _is_point(values: list[Any], dimension: int) -> bool:
 
 
 def squared_distances(points: NDArray[np.float64], target: Sequence[float]) -> NDArray[np.float64]:
-    total = np.zeros(points.shape[1])
-    step = 1 << 15  # Temporaries of this size stay in the processor's cache.
+    total = np.empty(points.shape[1])
+    origin = np.array(target)[:, None]
+    step = max(1, (1 << 15) // len(origin))  # Temporaries of this size stay in the cache.
     for start in range(0, len(total), step):
-        for axis, coordinate in zip(points[:, start : start + step], target, strict=True):
-            offsets = axis - coordinate
-            offsets *= offsets
-            total[start : start + step] += offsets
+        offsets = points[:, start : start + step] - origin
+        np.einsum("ij,ij->j", offsets, offsets, out=total[start : start + step])
     return total
 
 

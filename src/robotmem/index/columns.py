@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
@@ -99,7 +99,8 @@ def _passing(
 ) -> Mask:
     mask = _among(codes, passing_codes)
     if isinstance(test, Among):
-        mask |= _among(numbers, filter(_is_float, map(json.loads, test.values)))
+        if wanted := list(filter(_is_float, map(json.loads, test.values))):
+            mask |= _among(numbers, wanted)
     elif not isinstance(test.bound, str):
         compare, rounded = COMPARISONS[test.operator], float(test.bound)
         if rounded == test.bound:
@@ -111,11 +112,11 @@ def _passing(
     return mask
 
 
-def _among(column: NDArray[Any], values: Iterable[float]) -> Mask:
-    wanted = np.array(list(values), column.dtype)
+def _among(column: NDArray[Any], values: Sequence[float]) -> Mask:
+    wanted = np.array(values, column.dtype)
     if len(wanted) > 8:
         return np.isin(column, wanted)
-    mask = np.zeros(len(column), bool)
-    for value in wanted:
+    mask: Mask = column == wanted[0] if len(wanted) else np.zeros(len(column), bool)
+    for value in wanted[1:]:
         mask |= column == value
     return mask

@@ -31,7 +31,7 @@ class Contents:
         self.size = self.total_length = 0
         self.lowest_confidence = 1.0
 
-        # By row. A retired row's `collection` is 0.
+        # By row. A retired row's id and `collection` are 0.
         self.collection, self.length = Growing(np.int32), Growing(np.int32)
         self.session, self.previous = Growing(np.int64), Growing(np.int64)
         self.confidence, self.protected = Growing(np.float64), Growing(bool)
@@ -96,7 +96,7 @@ class Contents:
         rows = rows[rows > 0]
         if len(rows):
             self.memories.row_of.view[self.memories.ids.view[rows]] = 0
-            self.collection.view[rows] = 0
+            self.memories.ids.view[rows] = self.collection.view[rows] = 0
             self.postings.retire(rows)
             self.size -= len(rows)
             self.total_length -= int(self.length.view[rows].sum())

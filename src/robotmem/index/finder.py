@@ -91,8 +91,8 @@ class IndexFinder:
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
         points = self._contents.memories.column(self._feed, field, Points, dimension).data.view
-        if self.count() > len(self._mask) // 2:
-            return self._ids * self._mask, points
+        if (count := self.count()) > len(self._mask) // 2:
+            return self._ids if count == self._contents.size else self._ids * self._mask, points
         rows = np.flatnonzero(self._mask)
         return self._ids.take(rows), points.take(rows, 1)
 

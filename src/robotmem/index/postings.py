@@ -28,6 +28,7 @@ class Postings:
         self._kinds = Growing(np.int32, (3, 0))
         self._kinds.grow_to(1)
         self._dead = Growing(np.int64)
+        self._totals = Growing(np.float32)
         # By term: how many of the dead rows were looked for, and how many had the term.
         self._dead_counts: dict[str, tuple[int, int]] = {}
 
@@ -74,15 +75,17 @@ class Postings:
     def penalties(
         self, terms: Sequence[str], weights: Sequence[float], mean_length: float, size: int
     ) -> NDArray[np.float32]:
-        """Minus the BM25 score of every row."""
+        """Minus the BM25 score of every row, in an array that the next call uses again."""
         in_text, in_context, length = self._kinds.view
         worth = saturation(in_text + in_context, length, mean_length).astype(np.float32)
-        total = np.zeros(size, np.float32)
+        self._totals.grow_to(size)
+        total: NDArray[np.float32] = self._totals.view
+        total.fill(0)
         for term, weight in zip(terms, weights, strict=True):
             postings, table = self._of(term), worth * np.float32(-weight)
             for start in range(0, len(postings), 1 << 14):
                 part = postings[start : start + (1 << 14)]
-                np.add.at(total, part >> 32, table.take(part & _LOW_HALF))
+                np.add.at(total, part >> 32, table.take(part & _LOW_HALF, mode="wrap"))
         return total
 
     def _lookup(self, terms: Sequence[str], rows: NDArray[Any]) -> NDArray[np.int64]:

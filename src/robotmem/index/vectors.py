@@ -10,13 +10,14 @@ from robotmem.core.vectors import Vectors, cosines, inverse_norms
 from robotmem.index import bitplanes
 from robotmem.index.growing import Growing
 
-# 127 dimensions vote, so a row's votes have 7 binary digits.
-_DIGITS = 7
-_VOTERS = 2**_DIGITS - 1
+_VOTERS = 127
+# From here on the best 0.5% are so many more than a shortlist that half the voters do as well.
+_MANY_ROWS = 400_000
+_FEWEST_KEPT = 1000
 # Scoring this many rows exactly is as quick as a vote.
 _FEW_ROWS = 3000
 # Pieces of these sizes stay in the processor's cache.
-_BLOCK_WORDS = 1024
+_BLOCK_WORDS = 90_000
 _BLOCK_ROWS = 1024
 
 
@@ -56,21 +57,22 @@ class VectorIndex:
     def candidates(self, query: Vectors, mask: NDArray[np.bool_], n: int) -> NDArray[np.intp]:
         """Rows of `mask` that all but certainly hold its `n` nearest to `query`."""
         selected = int(np.count_nonzero(mask))
-        wanted = max(1000, selected // 200, 20 * n)
+        wanted = max(_FEWEST_KEPT, selected // 200, 20 * n)
         if selected <= max(wanted, _FEW_ROWS) or self.dimension < _VOTERS:
             return np.flatnonzero(mask)
-        best = bitplanes.highest(self._votes(query), bitplanes.pack(mask), wanted)
+        votes = self._votes(query, _VOTERS if len(mask) < _MANY_ROWS else _VOTERS // 2)
+        best = bitplanes.highest(votes, bitplanes.pack(mask), wanted)
         return bitplanes.rows_of(best)
 
-    def _votes(self, query: Vectors) -> bitplanes.Bitmaps:
-        """For each row, on how many of the voters it lies on the query's side of the mean."""
+    def _votes(self, query: Vectors, count: int) -> bitplanes.Bitmaps:
+        """For each row, on how many of `count` dimensions it lies on the query's side of the mean."""
         lean = query * np.float32(inverse_norms(query)) - self._centre
-        voters = np.argpartition(np.abs(lean), -_VOTERS)[-_VOTERS:]
+        voters = np.argpartition(np.abs(lean), -count)[-count:]
         voters = voters[np.argsort(lean[voters])]
         below = int(np.count_nonzero(lean[voters] < 0))
         planes = self._planes.view
-        digits = np.empty((_DIGITS, planes.shape[1]), np.uint64)
-        blocks = max(1, planes.shape[1] // _BLOCK_WORDS)
+        digits = np.empty((count.bit_length(), planes.shape[1]), np.uint64)
+        blocks = max(1, planes.shape[1] * count // _BLOCK_WORDS)
         step = -(-planes.shape[1] // blocks)
         for start in range(0, planes.shape[1], step):
             agree = planes[voters, start : start + step]
