@@ -113,7 +113,13 @@ def ours(path, workload, search_alone):
             timed(recall, memory, kind, next(writes)) / 1000 for kind in KINDS
         )
         figures |= with_writes_between(memory, workload, writes)
-        if not search_alone:
+        if search_alone:
+            # As the peers are measured.
+            figures["without_writes"] = {
+                kind: spread([timed(recall, memory, kind, step) for step in steps[:200]])
+                for kind, steps in workload.queries.items()
+            }
+        else:
             batch = [next(writes) for _ in range(500)]
             alone = timed(OnnxEmbedder().embed, [lesson["insight"] for lesson in batch])
             figures["learn_many_share_of_embedder_rate"] = alone / timed(memory.learn_many, batch)
@@ -192,7 +198,7 @@ def measure(data, work, size, workload, peers):
         "bare scan": apart(bare_scan, size),
         "robotmem, whole recall": apart(ours, path, workload, False),
         "robotmem, search alone": apart(ours, path, workload, True),
-        "SQLite path": apart(sqlite_path, path, workload, 10 if size > 100_000 else 60),
+        "SQLite path": apart(sqlite_path, path, workload, 10 if size > 100_000 else 50),
         "new process": new_process(path),
     }
     path.unlink()

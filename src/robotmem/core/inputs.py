@@ -74,7 +74,7 @@ def _moment(value: object, info: ValidationInfo) -> int:
             moment = datetime.combine(moment, time.max if info.field_name == "until" else time.min)
         if isinstance(moment, datetime):
             # `datetime.min` and `datetime.max` stand for no bound, and have no local time.
-            is_edge = moment.year in (MINYEAR, MAXYEAR)
+            is_edge = moment.tzinfo is None and moment.year in (MINYEAR, MAXYEAR)
             return instant(moment.replace(tzinfo=timezone.utc) if is_edge else moment)
     except (ValueError, OverflowError):
         pass
