@@ -113,13 +113,7 @@ def ours(path, workload, search_alone):
             timed(recall, memory, kind, next(writes)) / 1000 for kind in KINDS
         )
         figures |= with_writes_between(memory, workload, writes)
-        if search_alone:
-            # As the peers are measured.
-            figures["without_writes"] = {
-                kind: spread([timed(recall, memory, kind, step) for step in steps[:200]])
-                for kind, steps in workload.queries.items()
-            }
-        else:
+        if not search_alone:
             batch = [next(writes) for _ in range(500)]
             alone = timed(OnnxEmbedder().embed, [lesson["insight"] for lesson in batch])
             figures["learn_many_share_of_embedder_rate"] = alone / timed(memory.learn_many, batch)
