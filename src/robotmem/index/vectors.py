@@ -65,7 +65,7 @@ class VectorIndex:
         return bitplanes.rows_of(best)
 
     def _votes(self, query: Vectors, count: int) -> bitplanes.Bitmaps:
-        """For each row, on how many of `count` dimensions it lies on the query's side of the mean."""
+        """For each row, on how many of `count` dimensions it leans as the query does."""
         lean = query * np.float32(inverse_norms(query)) - self._centre
         voters = np.argpartition(np.abs(lean), -count)[-count:]
         voters = voters[np.argsort(lean[voters])]
