@@ -5,9 +5,12 @@ import random
 import numpy as np
 import pytest
 
+from robotmem.core.bm25 import saturation, term_weights
+from robotmem.core.evidence import Corpus
 from robotmem.core.vectors import cosines, quantize
 from robotmem.index.contents import Contents
 from robotmem.index.finder import IndexFinder
+from robotmem.index.postings import Postings
 from robotmem.index.vectors import VectorIndex
 from tests.doubles import WordEmbedder, ids
 
@@ -115,20 +118,45 @@ def test_the_index_starts_again_when_the_model_changes(open_memory):
     assert memory.recall("the door sticks")["memories"][0]["_similarity"] == pytest.approx(1)
 
 
-@pytest.mark.parametrize("share", [1, 0.5, 0.2])
-def test_the_bit_scan_keeps_the_true_nearest_vectors(share):
+def share_of_nearest_found(vectors, queries, mask):
+    index = VectorIndex(384, 0)
+    for block in np.array_split(vectors, 40):
+        index.extend(block)
+    found = 0
+    for query in queries:
+        rows, scores = index.nearest(query, mask, 25)
+        exact = cosines(vectors, query)
+        assert mask[rows].all()
+        assert scores.tolist() == exact[rows].tolist()
+        found += np.isin(np.argsort(-exact * mask)[:10], rows).mean()
+    return found / len(queries)
 
+
+@pytest.mark.parametrize("share", [1, 0.5, 0.2])
+def test_the_vote_keeps_the_true_nearest_vectors(share):
     rng = np.random.default_rng(0)
     topics = rng.standard_normal((200, 384)) + 2 * rng.standard_normal(384)
     vectors = quantize(topics[rng.integers(200, size=40_020)] + rng.standard_normal((40_020, 384)))
-    stored, queries = vectors[20:], vectors[:20]
-    index = VectorIndex(384, 0)
-    for block in np.split(stored, 40):
-        index.extend(block)
-    mask = rng.random(len(stored)) < share
-    for query in queries:
-        rows = index.candidates(query, mask, 10)
-        true = np.argsort(-cosines(stored, query) * mask)[:10]
-        assert mask[rows].all()
-        assert set(true) <= set(rows)
-        assert len(rows) < mask.sum() / 4
+    assert share_of_nearest_found(vectors[20:], vectors[:20], rng.random(40_000) < share) == 1
+
+
+def test_the_search_widens_for_a_query_that_is_near_nothing():
+    vectors = quantize(np.random.default_rng(0).standard_normal((40_050, 384)))
+    assert share_of_nearest_found(vectors[50:], vectors[:50], np.ones(40_000, bool)) >= 0.99
+
+
+@pytest.mark.parametrize("share", [1, 0.1, 0.005])
+def test_passing_over_common_terms_loses_none_of_the_best_by_keywords(share):
+    rng = random.Random(4)
+    texts = [lesson(rng)["insight"].split() + ["arm"] * rng.randrange(3) for _ in range(6000)]
+    postings = Postings()
+    lengths = postings.extend(0, [" ".join(text) for text in texts], [""] * len(texts))
+    mask = np.array([rng.random() < share for _ in texts])
+    for _ in range(40):
+        terms = sorted({"arm", *lesson(rng)["insight"].split()})
+        counts = np.array([[text.count(term) for term in terms] for text in texts])
+        weights = term_weights(Corpus(len(texts), lengths.mean(), (counts > 0).sum(axis=0)))
+        exact = saturation(counts, lengths[:, None], lengths.mean()) @ weights * mask
+        rows, scores = postings.best(terms, weights.tolist(), lengths.mean(), mask, 25)
+        assert scores == pytest.approx(exact[rows], rel=1e-5)
+        assert np.sort(scores)[-25:] == pytest.approx(np.sort(exact[exact > 0])[-25:], rel=1e-5)

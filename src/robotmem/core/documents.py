@@ -4,11 +4,12 @@ import json
 import math
 import reprlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime, timezone
 from typing import Any, TypeAlias
 
 import numpy as np
+from pydantic_core import from_json
 
 from robotmem.core import limits
 from robotmem.core.errors import ValidationError
@@ -19,6 +20,15 @@ Path: TypeAlias = tuple[str | int, ...]
 
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _dumps_sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
+
+
+def loads(text: str) -> Any:
+    """For JSON that we wrote. It takes a third of the standard library's time."""
+    return from_json(text, cache_strings="keys")
+
+
+def loads_each(texts: Iterable[str]) -> list[Any]:
+    return list(loads(f"[{','.join(texts)}]"))
 
 
 def parse_document(value: object, name: str) -> Document:

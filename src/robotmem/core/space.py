@@ -39,22 +39,23 @@ def squared_distances(points: NDArray[np.float64], target: Sequence[float]) -> N
     return total
 
 
-def smallest(values: NDArray[Any], count: int, ceiling: float) -> NDArray[np.intp]:
-    """Positions of the `count` smallest values up to `ceiling`, and of all that tie with them."""
-    # Any subset's count-th smallest bounds the whole's, and is far cheaper to find.
-    stride = int((len(values) / count) ** 0.5)
-    if stride > 1:
-        ceiling = min(ceiling, _nth(values[::stride], count))
-    found = np.flatnonzero(values <= ceiling)
+def smallest(
+    values: NDArray[Any], count: int, ceiling: float, slack: float = 0
+) -> NDArray[np.intp]:
+    """Positions of the `count` smallest values up to `ceiling`, and of all within `slack`."""
+    # The count-th smallest of the columns' minima bounds the whole's, and is far cheaper to find.
+    width = max(1024, 8 * count)
+    if len(values) >= 4 * width:
+        table = values[: len(values) // width * width].reshape(-1, width)
+        ceiling = min(ceiling, _nth(np.fmin.reduce(table), count) + slack)
+    found = (values <= ceiling).nonzero()[0]
     if len(found) > count:
-        near = values[found]
-        found = found[near <= _nth(near, count)]
+        near = values.take(found)
+        found = found[near <= _nth(near, count) + slack]
     return found
 
 
 def _nth(values: NDArray[Any], count: int) -> Any:
-    if values.itemsize < 4:
-        values = values.astype(np.int32)  # numpy has fast selection for wider types only.
     nth = np.partition(values, count - 1)[count - 1].item()
     return np.inf if nth != nth else nth
 

@@ -4,6 +4,7 @@ That is a quarter of the size of float32 and moves a cosine by about 0.0005. Pro
 vectors are exact integers, so every backend and the index agree on them.
 """
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +35,11 @@ def inverse_norms(vectors: Vectors) -> NDArray[np.float64]:
     return inverses
 
 
+def inverse_norm(vector: Vectors) -> float:
+    square = float(simsimd.dot(vector, vector))
+    return 1 / math.sqrt(square) if square else 0.0
+
+
 def cosines(
     vectors: Vectors, query: Vectors, scales: NDArray[np.float64] | None = None
 ) -> NDArray[np.float64]:
@@ -42,5 +48,5 @@ def cosines(
         return np.zeros(0)
     products = np.asarray(simsimd.cdist(query[None], vectors, metric="dot")).reshape(-1)
     found: NDArray[np.float64] = products * (inverse_norms(vectors) if scales is None else scales)
-    found *= inverse_norms(query)
+    found *= inverse_norm(query)
     return found

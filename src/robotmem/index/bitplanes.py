@@ -17,7 +17,10 @@ def pack(flags: NDArray[np.bool_]) -> Bitmaps:
 
 
 def rows_of(bitmap: Bitmaps) -> NDArray[np.intp]:
-    return np.flatnonzero(np.unpackbits(bitmap.view(np.uint8), bitorder="little").view(bool))
+    words = (bitmap != 0).nonzero()[0]
+    bits = np.unpackbits(bitmap.take(words).view(np.uint8), bitorder="little")
+    places = bits.view(bool).nonzero()[0]
+    return words.take(places >> 6) << 6 | places & 63
 
 
 def add_up(planes: Bitmaps, digits: Bitmaps) -> None:
@@ -26,33 +29,37 @@ def add_up(planes: Bitmaps, digits: Bitmaps) -> None:
     There must be `2 ** len(digits) - 1` planes. They are used up.
     """
     for digit in digits:
-        carries = np.empty((len(planes) // 2, planes.shape[1]), np.uint64)
-        done = 0
-        # Full adders turn three planes into one of the same weight and one of twice the weight.
-        while third := len(planes) // 3:
-            a, b, c = planes[:third], planes[third : 2 * third], planes[2 * third : 3 * third]
-            carry = np.bitwise_and(a, b, out=carries[done : done + third])
-            a ^= b
-            carry |= np.bitwise_and(a, c, out=b)
-            c ^= a
-            planes, done = planes[2 * third :], done + third
-        digit[:] = planes[0]
-        planes = carries
+        rest, done = planes, 0
+        # Full adders turn three planes into one of the same weight, which stays in `rest`, and one
+        # of twice the weight, which takes the place of a used plane.
+        while third := len(rest) // 3:
+            a, b, c = rest[:third], rest[third : 2 * third], rest[2 * third : 3 * third]
+            b ^= a
+            a ^= c
+            c ^= b
+            a |= b
+            np.bitwise_xor(a, c, out=planes[done : done + third])
+            rest, done = rest[2 * third :], done + third
+        digit[:] = rest[0]
+        planes = planes[:done]
 
 
-def highest(digits: Bitmaps, among: Bitmaps, count: int) -> Bitmaps:
-    """The `count` rows of `among` with the highest numbers, and all that tie with the last."""
-    above = np.zeros_like(among)
+def numbers(digits: Bitmaps, rows: NDArray[np.intp]) -> NDArray[Any]:
+    bits = digits.view(np.uint8).take(rows >> 3, 1) >> (rows & 7) & 1
+    found: NDArray[Any] = (1 << np.arange(len(digits))) @ bits
+    return found
+
+
+def highest(digits: Bitmaps, among: Bitmaps, count: int) -> tuple[Bitmaps, int]:
+    """The `count` rows of `among` with the highest numbers, and the last one's. Ties stay in."""
+    above, last = np.zeros(len(among), np.uint64), 0
     for digit in digits[::-1]:
         higher = among & digit
-        found = _ones(higher)
+        found = int(np.add.reduce(np.bitwise_count(higher), dtype=np.uint32))
+        last = 2 * last + (found >= count)
         if found >= count:
             among = higher
         else:
             above |= higher
             among, count = among ^ higher, count - found
-    return above | among
-
-
-def _ones(bitmap: NDArray[Any]) -> int:
-    return int(np.add.reduce(np.bitwise_count(bitmap), dtype=np.uint32))
+    return above | among, last

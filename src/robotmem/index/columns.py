@@ -1,6 +1,5 @@
 """The values at one context path, for every row, in a form that numpy can test."""
 
-import json
 import math
 from collections.abc import Sequence
 from itertools import repeat
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.documents import canonical
+from robotmem.core.documents import canonical, loads, loads_each
 from robotmem.core.filters import COMPARISONS, Among, Compare, leaves
 from robotmem.core.space import points_of
 from robotmem.index.growing import Growing
@@ -31,7 +30,7 @@ class Points:
         self.data = Growing(np.float64, (dimension, 0))
 
     def extend(self, reached: Sequence[str]) -> None:
-        self.data.extend(points_of(json.loads(f"[{','.join(reached)}]"), self._dimension))
+        self.data.extend(points_of(loads_each(reached), self._dimension))
 
 
 class Values:
@@ -53,7 +52,7 @@ class Values:
         distinct = list(dict.fromkeys(reached))
         coded = {
             text: [self._coded(leaf) for leaf in leaves(values)] or [(0, math.nan)]
-            for text, values in zip(distinct, json.loads(f"[{','.join(distinct)}]"), strict=True)
+            for text, values in zip(distinct, loads_each(distinct), strict=True)
         }
         rows = [coded[text] for text in reached]
         more = [(i, *leaf) for i, row in enumerate(rows, len(self.data)) for leaf in row[1:]]
@@ -99,7 +98,7 @@ def _passing(
 ) -> Mask:
     mask = _among(codes, passing_codes)
     if isinstance(test, Among):
-        if wanted := list(filter(_is_float, map(json.loads, test.values))):
+        if wanted := list(filter(_is_float, map(loads, test.values))):
             mask |= _among(numbers, wanted)
     elif not isinstance(test.bound, str):
         compare, rounded = COMPARISONS[test.operator], float(test.bound)

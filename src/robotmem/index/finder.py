@@ -47,22 +47,16 @@ class IndexFinder:
 
     def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
         corpus = self.corpus(terms)
-        penalties = self._contents.postings.penalties(
-            terms, term_weights(corpus).tolist(), corpus.mean_length, len(self._mask)
-        )
-        penalties *= self._mask
-        rows = smallest(penalties, n, -1e-30)
-        return self._best(rows, -penalties.take(rows), n)
+        weights = term_weights(corpus).tolist()
+        found = self._contents.postings.best(terms, weights, corpus.mean_length, self._mask, n)
+        return self._best(*found, n)
 
     def by_vector(self, vector: Vectors, n: int) -> Ids:
         vectors = self._contents.vectors
         if vectors is None:
             rows = np.flatnonzero(self._mask)
             return self._best(rows, np.zeros(len(rows)), n)
-        rows = vectors.candidates(vector, self._mask, n)
-        cosines = vectors.cosines(rows, vector)
-        kept = smallest(-cosines, n, np.inf)
-        return self._best(rows[kept], cosines[kept], n)
+        return self._best(*vectors.nearest(vector, self._mask, n), n)
 
     def neighbours(self, ids: Ids) -> Ids:
         contents = self._contents

@@ -1,19 +1,24 @@
 """For each term, the rows that have it."""
 
 from array import array
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
+from itertools import accumulate, count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.bm25 import saturation
+from robotmem.core.space import smallest
 from robotmem.index.growing import Growing
 
 _NONE = np.zeros(0, np.int64)
 _LOW_HALF = 0xFFFFFFFF
+_WEAK_SHARE = 0.08
+_TINY = 1e-30
+_ROUNDING = 1e-4
 
 
 class Postings:
@@ -72,20 +77,48 @@ class Postings:
         kinds = self._lookup(terms, rows).T
         return self._kinds.view[0].take(kinds), self._kinds.view[1].take(kinds)
 
-    def penalties(
-        self, terms: Sequence[str], weights: Sequence[float], mean_length: float, size: int
-    ) -> NDArray[np.float32]:
-        """Minus the BM25 score of every row, in an array that the next call uses again."""
+    def best(
+        self,
+        terms: Sequence[str],
+        weights: Sequence[float],
+        mean_length: float,
+        mask: NDArray[np.bool_],
+        n: int,
+    ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+        """Rows of `mask` that include its `n` best by BM25, with their scores."""
         in_text, in_context, length = self._kinds.view
         worth = saturation(in_text + in_context, length, mean_length).astype(np.float32)
-        self._totals.grow_to(size)
+        weighted = sorted(zip(weights, terms, strict=True))
+        # The commonest terms have the longest lists and can add little to a score, so they are
+        # only looked up for the rows that they could lift to the top.
+        sums = [0.0, *accumulate(weight for weight, _ in weighted)]
+        split = bisect(sums, _WEAK_SHARE * sums[-1]) - 1
+        weak, most_lift = weighted[:split], sums[split] * float(worth.max()) + _ROUNDING
+        self._totals.grow_to(len(mask))
+        self._totals.view.fill(0)
+        penalties = self._penalise(weighted[split:], worth, mask)
+        rows = smallest(penalties, n, -_TINY, most_lift)
+        scores = -penalties.take(rows)
+        if not weak:
+            return rows, scores
+        if np.count_nonzero(scores > most_lift) < n or len(rows) > len(mask) // 8:
+            rows = smallest(self._penalise(weak, worth, mask), n, -_TINY)
+            return rows, -penalties.take(rows)
+        for (weight, _), kinds in zip(weak, self._lookup([t for _, t in weak], rows), strict=True):
+            scores += worth.take(kinds) * np.float32(weight)
+        return rows, scores
+
+    def _penalise(
+        self, weighted: list[tuple[float, str]], worth: NDArray[np.float32], mask: NDArray[np.bool_]
+    ) -> NDArray[np.float32]:
+        """Takes each term's score off the totals, which stay 0 outside `mask`."""
         total: NDArray[np.float32] = self._totals.view
-        total.fill(0)
-        for term, weight in zip(terms, weights, strict=True):
+        for weight, term in weighted:
             postings, table = self._of(term), worth * np.float32(-weight)
             for start in range(0, len(postings), 1 << 14):
                 part = postings[start : start + (1 << 14)]
                 np.add.at(total, part >> 32, table.take(part & _LOW_HALF, mode="wrap"))
+        total *= mask
         return total
 
     def _lookup(self, terms: Sequence[str], rows: NDArray[Any]) -> NDArray[np.int64]:

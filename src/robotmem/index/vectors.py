@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.evidence import Floats
-from robotmem.core.vectors import Vectors, cosines, inverse_norms
+from robotmem.core.space import smallest
+from robotmem.core.vectors import Vectors, cosines, inverse_norm, inverse_norms
 from robotmem.index import bitplanes
 from robotmem.index.growing import Growing
 
-_VOTERS = 127
-# From here on the best 0.5% are so many more than a shortlist that half the voters do as well.
-_MANY_ROWS = 400_000
-_FEWEST_KEPT = 1000
+_VOTERS = 63
+_FIRST_ROUND = 600
+# The search widens until this many levels of votes have added nothing to the nearest.
+_BARREN_LEVELS = 2
+_WIDENINGS = 3
 # Scoring this many rows exactly is as quick as a vote.
 _FEW_ROWS = 3000
 # Pieces of these sizes stay in the processor's cache.
@@ -54,25 +56,41 @@ class VectorIndex:
         blocks = np.array_split(rows, len(rows) // _BLOCK_ROWS)
         return np.concatenate([self.cosines(block, query) for block in blocks])
 
-    def candidates(self, query: Vectors, mask: NDArray[np.bool_], n: int) -> NDArray[np.intp]:
-        """Rows of `mask` that all but certainly hold its `n` nearest to `query`."""
+    def nearest(
+        self, query: Vectors, mask: NDArray[np.bool_], n: int
+    ) -> tuple[NDArray[np.intp], Floats]:
+        """The `n` nearest rows of `mask` and those that tie with them, with their cosines."""
         selected = int(np.count_nonzero(mask))
-        wanted = max(_FEWEST_KEPT, selected // 200, 20 * n)
-        if selected <= max(wanted, _FEW_ROWS) or self.dimension < _VOTERS:
-            return np.flatnonzero(mask)
-        votes = self._votes(query, _VOTERS if len(mask) < _MANY_ROWS else _VOTERS // 2)
-        best = bitplanes.highest(votes, bitplanes.pack(mask), wanted)
-        return bitplanes.rows_of(best)
+        wanted = max(_FIRST_ROUND, selected // 500, 8 * n)
+        if selected <= max(wanted, _FEW_ROWS) or self.dimension < 2 * _VOTERS:
+            return self._closest(np.flatnonzero(mask), query, n)
+        votes, unseen = self._votes(query), bitplanes.pack(mask)
+        rows = np.zeros(0, np.intp)
+        for _ in range(_WIDENINGS + 1):
+            best, fewest_votes = bitplanes.highest(votes, unseen, wanted)
+            rows, found = self._closest(np.concatenate((rows, bitplanes.rows_of(best))), query, n)
+            if bitplanes.numbers(votes, rows).min() >= fewest_votes + _BARREN_LEVELS:
+                break
+            unseen ^= best
+            wanted *= 3
+        return rows, found
 
-    def _votes(self, query: Vectors, count: int) -> bitplanes.Bitmaps:
-        """For each row, on how many of `count` dimensions it leans as the query does."""
-        lean = query * np.float32(inverse_norms(query)) - self._centre
-        voters = np.argpartition(np.abs(lean), -count)[-count:]
-        voters = voters[np.argsort(lean[voters])]
-        below = int(np.count_nonzero(lean[voters] < 0))
+    def _closest(
+        self, rows: NDArray[np.intp], query: Vectors, n: int
+    ) -> tuple[NDArray[np.intp], Floats]:
+        found = self.cosines(rows, query)
+        kept = smallest(-found, n, np.inf)
+        return rows.take(kept), found.take(kept)
+
+    def _votes(self, query: Vectors) -> bitplanes.Bitmaps:
+        """For each row, on how many of the query's strongest dimensions it leans the same way."""
+        lean = query * np.float32(inverse_norm(query)) - self._centre
+        voters = np.abs(lean).argpartition(-_VOTERS)[-_VOTERS:]
+        voters = voters.take(lean.take(voters).argsort())
+        below = int(np.count_nonzero(lean.take(voters) < 0))
         planes = self._planes.view
-        digits = np.empty((count.bit_length(), planes.shape[1]), np.uint64)
-        blocks = max(1, planes.shape[1] * count // _BLOCK_WORDS)
+        digits = np.empty((_VOTERS.bit_length(), planes.shape[1]), np.uint64)
+        blocks = max(1, planes.shape[1] * _VOTERS // _BLOCK_WORDS)
         step = -(-planes.shape[1] // blocks)
         for start in range(0, planes.shape[1], step):
             agree = planes[voters, start : start + step]

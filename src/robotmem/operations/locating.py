@@ -1,6 +1,5 @@
 """`nearest` and `points`: memories by place alone, as arrays."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core import inputs, limits, results
+from robotmem.core.documents import loads_each
 from robotmem.core.errors import ValidationError
 from robotmem.core.evidence import Floats, Ids
 from robotmem.core.filters import Field
@@ -61,7 +61,7 @@ def _values(reader: Reader, fields: Sequence[Field], ids: Ids) -> dict[str, NDAr
     keys = np.where(distinct == NO_ID, 0, distinct).tolist()
     arrays = {}
     for field in fields:
-        reached = json.loads(f"[{','.join(reader.feed.values(field, keys))}]")
+        reached = loads_each(reader.feed.values(field, keys))
         values = [found[0] if len(found) == 1 else found or None for found in reached]
         arrays[field.name] = _as_array(values)[which.reshape(ids.shape)]
     return arrays

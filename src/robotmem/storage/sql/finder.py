@@ -1,6 +1,5 @@
 """Searching in the database itself. It serves until the index is ready, and is its oracle."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.documents import loads_each
 from robotmem.core.evidence import Corpus, Evidence, Floats, Ids, Query, situation_of
 from robotmem.core.filters import Exists, Field
 from robotmem.core.selection import Selection
@@ -114,7 +114,7 @@ class SqlFinder:
             WHERE {self._selected(bind)}""",
             bind,
         )
-        reached = json.loads(f"[{','.join([row[1] for row in rows])}]")
+        reached = loads_each([row[1] for row in rows])
         return np.array([row[0] for row in rows], np.int64), points_of(reached, dimension)
 
     def has_path(self, field: Field) -> bool:

@@ -1,11 +1,11 @@
 """Reading records."""
 
-import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from robotmem.core.decay import Decay
+from robotmem.core.documents import loads
 from robotmem.core.records import Dossier, Event, Item, Memory, Model, Purged, Session, Sighting
 from robotmem.core.selection import Selection
 from robotmem.core.times import DAY
@@ -258,7 +258,7 @@ class Reader:
     def syncs(self) -> dict[str, Cursor]:
         """By token, the oldest first: how much of this store the token's other holders have."""
         rows = self._db.rows("SELECT token, cursor FROM syncs ORDER BY revision")
-        return {token: json.loads(cursor) for token, cursor in rows}
+        return {token: loads(cursor) for token, cursor in rows}
 
     def _memories(self, condition: str, parameters: Sequence[object]) -> list[Memory]:
         sql = f"SELECT {MEMORY_COLUMNS} FROM memories m WHERE {condition}"

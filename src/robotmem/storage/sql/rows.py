@@ -1,10 +1,9 @@
 """Records as table rows, and back."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
-from robotmem.core.documents import dumps
+from robotmem.core.documents import dumps, loads
 from robotmem.core.records import Ending, Memory, Session, Version
 
 VERSION_COLUMNS = "content, context, category, tags, confidence"
@@ -27,15 +26,15 @@ def version_row(version: Version) -> tuple[Any, ...]:
 
 def version_from(row: Sequence[Any]) -> Version:
     content, context, category, tags, confidence = row[:5]
-    return Version(content, json.loads(context), category, tuple(json.loads(tags)), confidence)
+    return Version(content, loads(context), category, tuple(loads(tags)), confidence)
 
 
 def memory_from(row: Sequence[Any]) -> Memory:
     uuid, collection, perception_type, metadata, *rest = row[5:19]
-    return Memory(uuid, collection, perception_type, version_from(row), json.loads(metadata), *rest)
+    return Memory(uuid, collection, perception_type, version_from(row), loads(metadata), *rest)
 
 
 def session_from(row: Sequence[Any]) -> Session:
     session_id, collection, context, started_at, key, ended_at, score, rate, result = row[:9]
-    ending = None if ended_at is None else Ending(ended_at, score, rate, json.loads(result))
-    return Session(session_id, collection, json.loads(context), started_at, ending, key)
+    ending = None if ended_at is None else Ending(ended_at, score, rate, loads(result))
+    return Session(session_id, collection, loads(context), started_at, ending, key)

@@ -1,6 +1,5 @@
 """SQLite's side of `Connection`."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import apsw
 import numpy as np
 
-from robotmem.core.documents import dumps
+from robotmem.core.documents import dumps, loads
 from robotmem.core.evidence import Corpus
 from robotmem.core.filters import Field, Test, reach
 from robotmem.storage.sql.connection import Cursor, Parameters
@@ -85,7 +84,7 @@ class SqliteConnection:
         context = "s.context" if field.in_session else "m.context"
 
         def reach_in(text: str | None) -> str:
-            return dumps(reach(json.loads(text or "{}"), field.keys))
+            return dumps(reach(loads(text or "{}"), field.keys))
 
         in_python = f"apply({bind(apsw.pyobject(reach_in))}, {context})"
         if any(dumps(key) != f'"{key}"' for key in field.keys):
@@ -135,4 +134,4 @@ class SqliteConnection:
 
 
 def _judge(test: Test) -> Callable[[str], bool]:
-    return lru_cache(maxsize=1024)(lambda reached: test.holds(json.loads(reached)))
+    return lru_cache(maxsize=1024)(lambda reached: test.holds(loads(reached)))
