@@ -3,6 +3,8 @@ import random
 import pytest
 
 from robotmem import StorageError
+from robotmem.operations import ending
+from robotmem.operations.decaying import DecayStep
 from tests.doubles import ids
 
 
@@ -69,6 +71,33 @@ def test_decayed_count_and_min_confidence_agree_with_each_memory(open_memory, cl
             assert set(ids(passing)) == {
                 i for i, c in zip(known, after, strict=True) if c >= minimum
             }
+
+
+@pytest.mark.parametrize(("other_ends_too", "expected"), [(False, 1198), (True, 0)])
+def test_the_count_after_a_long_pause_follows_changes_made_during_the_call(
+    open_memory, clock, monkeypatch, other_ends_too, expected
+):
+    memory, other = (open_memory(durable=False, index=index) for index in (True, False))
+    memory.learn_many({"insight": f"note {number}"} for number in range(1201))
+    memory.learn("elsewhere", collection="other")
+    memory.forget(1, "wrong")
+    memory.wait_until_ready()
+    clock.advance(days=3)
+
+    def with_changes_meanwhile(*arguments):
+        step = DecayStep(*arguments)
+        other.forget(2, "wrong")
+        other.purge(3)
+        other.learn("note 4")
+        other.restore(1)
+        other.learn("a new note")
+        if other_ends_too:
+            monkeypatch.setattr(ending, "DecayStep", DecayStep)
+            end_one(other)
+        return step
+
+    monkeypatch.setattr(ending, "DecayStep", with_changes_meanwhile)
+    assert end_one(memory) == expected
 
 
 def test_a_duplicate_is_an_access_and_get_is_not(store, clock):

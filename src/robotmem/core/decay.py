@@ -23,7 +23,7 @@ class Decay:
         """For one memory or arrays of them. Pass the original confidence, so it never compounds."""
         idle_days = np.maximum((self.as_of - accessed_at) // DAY, 0)
         floor = np.minimum(confidence, PROTECTED_FLOOR) * protected
-        return np.maximum(confidence * (1.0 - self.rate) ** idle_days, floor)
+        return np.maximum(confidence * _powers(1.0 - self.rate, idle_days), floor)
 
     def of(self, version: Version, accessed_at: int) -> float:
         if self.as_of - accessed_at < DAY:
@@ -34,3 +34,10 @@ class Decay:
         """A memory this confident and accessed since this instant is surely not below `minimum`."""
         days = math.log(minimum / confidence) / math.log1p(-self.rate) if 0 < self.rate < 1 else 0
         return self.as_of - int(min(max(days - 1, 0), 1e6) + 1) * DAY + 1
+
+
+def _powers(base: float, exponents: Any) -> Any:
+    """Many memories share few ages, and looking a power up is quicker than working it out."""
+    if exponents.size > 1000 and (most := int(exponents.max())) < exponents.size:
+        return (base ** np.arange(most + 1)).take(exponents)
+    return base**exponents

@@ -36,7 +36,7 @@ def inverse_norms(vectors: Vectors) -> NDArray[np.float64]:
 
 
 def inverse_norm(vector: Vectors) -> float:
-    square = float(simsimd.dot(vector, vector))
+    square: Any = simsimd.dot(vector, vector)
     return 1 / math.sqrt(square) if square else 0.0
 
 

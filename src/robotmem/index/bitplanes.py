@@ -20,7 +20,8 @@ def rows_of(bitmap: Bitmaps) -> NDArray[np.intp]:
     words = (bitmap != 0).nonzero()[0]
     bits = np.unpackbits(bitmap.take(words).view(np.uint8), bitorder="little")
     places = bits.view(bool).nonzero()[0]
-    return words.take(places >> 6) << 6 | places & 63
+    rows: NDArray[np.intp] = words.take(places >> 6) << 6 | places & 63
+    return rows
 
 
 def add_up(planes: Bitmaps, digits: Bitmaps) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.bm25 import term_weights
+from robotmem.core.decay import Decay
 from robotmem.core.evidence import Corpus, Evidence, Floats, Ids, Query
 from robotmem.core.filters import Exists, Field
 from robotmem.core.ranking import best_first
@@ -18,6 +19,8 @@ from robotmem.index import masks
 from robotmem.index.columns import Points
 from robotmem.index.contents import Contents
 from robotmem.storage.sql.feed import Feed
+
+_BLOCK_ROWS = 1 << 14
 
 
 class IndexFinder:
@@ -93,6 +96,16 @@ class IndexFinder:
     def has_path(self, field: Field) -> bool:
         having = replace(self._selection, filter=Exists(field))
         return bool(masks.selected(self._contents, self._feed, having).any())
+
+    def lowered_by(self, later: Decay) -> Ids:
+        """Those that are less confident under `later` than under the selection's decay."""
+        contents, lowered = self._contents, self._mask.copy()
+        for start in range(0, len(lowered), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            columns = contents.confidence, contents.accessed_at, contents.protected
+            state = [column.view[rows] for column in columns]
+            lowered[rows] &= later.apply(*state) < self._selection.decay.apply(*state)
+        return self._ids[lowered]
 
     def _best(self, rows: NDArray[Any], scores: NDArray[Any], n: int) -> Ids:
         ids = self._ids.take(rows)

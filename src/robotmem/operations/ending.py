@@ -12,6 +12,7 @@ from robotmem.core.records import Ending, Session
 from robotmem.core.selection import Selection
 from robotmem.index.follower import Finders
 from robotmem.operations.changes import change
+from robotmem.operations.decaying import DecayStep
 from robotmem.operations.recalling import fitted, prepare_query, scores_of
 from robotmem.operations.runtime import Runtime, find_session
 from robotmem.operations.views import Viewer
@@ -27,11 +28,18 @@ def end_session(
     runtime: Runtime, closing: inputs.Closing, at: int | None = None
 ) -> results.SessionEnded:
     now = runtime.now() if at is None else at
-    session = runtime.store.read(lambda reader: find_session(reader, closing.session_id))
+    decay = Decay(now, runtime.settings.decay_rate)
+
+    def look(reader: Reader) -> tuple[Session, Decay]:
+        session = find_session(reader, closing.session_id)
+        return session, reader.decay(session.collection)
+
+    session, before = runtime.store.read(look)
     if session.ending:
         ending = session.ending
         return runtime.store.read(lambda reader: _report(runtime, reader, session, ending))
     related = _related(runtime, session)
+    step = DecayStep(runtime, session.collection, before, decay)
 
     def end(writer: Writer) -> results.SessionEnded:
         writer.lock(session.id)
@@ -41,10 +49,10 @@ def end_session(
             result: Document = {
                 "summary": summary,
                 "consolidated": _consolidate(writer, session, summary["memory_count"], now),
-                "decayed_count": _decay(runtime, writer, session, now),
+                "decayed_count": step.take(writer),
             }
             result["related"] = _as_they_are_now(runtime, writer, session, related)
-            ending = Ending(now, closing.outcome_score, runtime.settings.decay_rate, result)
+            ending = Ending(now, closing.outcome_score, decay.rate, result)
             writer.end_session(session, ending)
         return _report(runtime, writer, session, ending)
 
@@ -101,15 +109,6 @@ def _consolidate(
         "superseded_count": keepers.total(),
         "compression_ratio": keepers.total() / memory_count if memory_count else 0.0,
     }
-
-
-def _decay(runtime: Runtime, writer: Writer, session: Session, now: int) -> int:
-    decay = Decay(now, runtime.settings.decay_rate)
-    writer.lock(f"decay {session.collection}")
-    writer.save_accesses(runtime.accesses.unsaved())
-    lowered = writer.count_lowered(session.collection, writer.decay(session.collection), decay)
-    writer.set_decay(session.collection, decay)
-    return lowered
 
 
 def _as_they_are_now(
