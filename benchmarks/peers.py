@@ -4,6 +4,7 @@ pip install chromadb lancedb
 """
 
 import itertools
+import uuid
 from pathlib import Path
 
 from alfred_store import SavedEmbeddings, laps
@@ -11,28 +12,36 @@ from alfred_store import SavedEmbeddings, laps
 BATCH = 5000
 
 
+def fields_of(step):
+    return {"task": step["context"]["task"]["name"], "action": step["context"]["action"]}
+
+
+def batch_of(steps, embedder):
+    texts = [step["insight"] for step in steps]
+    return texts, embedder.embed(texts), [fields_of(step) for step in steps]
+
+
 def batches(data, work, size):
     embedder = SavedEmbeddings(data, work)
     steps = itertools.islice((step for _, steps in laps(data) for step in steps), size)
     while batch := list(itertools.islice(steps, BATCH)):
-        texts = [step["insight"] for step in batch]
-        fields = [
-            {"task": step["context"]["task"]["name"], "action": step["context"]["action"]}
-            for step in batch
-        ]
-        yield texts, embedder.embed(texts), fields
+        yield batch_of(batch, embedder)
 
 
 class Peer:
-    """Builds its store once, in `work`. Its search takes a query, its vector and a filter."""
+    """A store in `folder`. Its search takes a query, its vector and a filter."""
 
-    def __init__(self, data, work, size):
-        self.folder = Path(work) / f"{self.name.lower()}-{size}"
-        built = self.folder.with_suffix(".built")
-        if not built.exists():
-            self.build(batches(data, work, size))
-            built.touch()
-        self.open()
+    def __init__(self, folder):
+        self.folder = folder
+
+    @classmethod
+    def built(cls, data, work, size):
+        """The folder of a store with `size` memories, built unless it is there already."""
+        folder = Path(work) / f"{cls.name.lower()}-{size}"
+        if not (done := folder.with_suffix(".built")).exists():
+            cls(folder).build(batches(data, work, size))
+            done.touch()
+        return folder
 
     def file_bytes(self):
         return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
@@ -52,12 +61,15 @@ class Chroma(Peer):
     def build(self, source):
         client = self.client()
         client.reset()
-        steps = client.create_collection(
+        self.steps = client.create_collection(
             "steps", embedding_function=None, metadata={"hnsw:space": "cosine"}
         )
-        for number, (texts, vectors, fields) in enumerate(source):
-            ids = [str(number * BATCH + i) for i in range(len(texts))]
-            steps.add(ids, embeddings=vectors, documents=texts, metadatas=fields)
+        for batch in source:
+            self.add(*batch)
+
+    def add(self, texts, vectors, fields):
+        ids = [uuid.uuid4().hex for _ in texts]
+        self.steps.add(ids, embeddings=vectors, documents=texts, metadatas=fields)
 
     def open(self):
         self.steps = self.client().get_collection("steps")
@@ -76,19 +88,22 @@ class LanceDB(Peer):
         import lancedb
         import pyarrow as pa
 
-        tables = [
-            pa.Table.from_pylist(fields)
-            .append_column("text", pa.array(texts))
-            .append_column("vector", pa.FixedSizeListArray.from_arrays(v.ravel(), v.shape[1]))
-            for texts, v, fields in source
-        ]
-        steps = lancedb.connect(self.folder).create_table(
-            "steps", pa.concat_tables(tables), mode="overwrite"
-        )
+        rows = pa.concat_tables([self.table(*batch) for batch in source])
+        steps = lancedb.connect(self.folder).create_table("steps", rows, mode="overwrite")
         steps.create_index(metric="cosine")
         steps.create_fts_index("text")
         for field in ("task", "action"):
             steps.create_scalar_index(field, index_type="BITMAP")
+
+    def table(self, texts, vectors, fields):
+        import pyarrow as pa
+
+        column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+        rows = pa.Table.from_pylist(fields).append_column("text", pa.array(texts))
+        return rows.append_column("vector", column)
+
+    def add(self, *batch):
+        self.steps.add(self.table(*batch))
 
     def open(self):
         import lancedb

@@ -17,13 +17,15 @@ import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import numpy as np
 from alfred_store import build, episodes, lessons
-from peers import Chroma, LanceDB
+from peers import Chroma, LanceDB, batch_of, fields_of
 
 from robotmem import OnnxEmbedder, RobotMemory
 
@@ -43,6 +45,18 @@ class Workload:
         self.writes = self.steps[len(KINDS) * QUERIES :]
         texts = [step["insight"] for step in self.steps[: len(KINDS) * QUERIES]]
         self.vectors = dict(zip(texts, OnnxEmbedder().embed(texts), strict=True))
+
+
+class Clock:
+    """The system's clock, with pauses that take no time."""
+
+    skipped = timedelta()
+
+    def __call__(self):
+        return datetime.now(timezone.utc) + self.skipped
+
+    def advance(self, **span):
+        self.skipped += timedelta(**span)
 
 
 class Precomputed(OnnxEmbedder):
@@ -102,10 +116,21 @@ def with_writes_between(memory, workload, writes):
     return {key: spread(found) for key, found in times.items()}
 
 
+def after_pauses(memory, clock, writes):
+    """Episodes three days apart, so that each `end_session` lowers nearly every memory."""
+    times = []
+    for _ in range(10):
+        clock.advance(days=3)
+        session_id = memory.start_session()["session_id"]
+        memory.learn(**next(writes), session_id=session_id)
+        times.append(timed(memory.end_session, session_id))
+    return spread(times)
+
+
 def ours(path, workload, search_alone):
-    started = time.perf_counter()
+    started, clock = time.perf_counter(), Clock()
     embedder = Precomputed(workload.vectors) if search_alone else "default"
-    with RobotMemory(path, embedder=embedder) as memory:
+    with RobotMemory(path, embedder=embedder, clock=clock) as memory:
         memory.wait_until_ready()
         figures = {"load_s": time.perf_counter() - started}
         writes = iter(workload.writes[len(workload.writes) // 2 * search_alone :])
@@ -117,7 +142,19 @@ def ours(path, workload, search_alone):
             batch = [next(writes) for _ in range(500)]
             alone = timed(OnnxEmbedder().embed, [lesson["insight"] for lesson in batch])
             figures["learn_many_share_of_embedder_rate"] = alone / timed(memory.learn_many, batch)
+            figures["end_session_after_a_pause"] = after_pauses(memory, clock, writes)
     return figures | {"memory_mb": peak_megabytes(), "file_mb": path.stat().st_size / 2**20}
+
+
+def ours_without_writes(path, workload):
+    with RobotMemory(path, embedder=Precomputed(workload.vectors)) as memory:
+        memory.wait_until_ready()
+        for kind in KINDS:
+            recall(memory, kind, workload.writes[0])
+        return {
+            kind: spread([timed(recall, memory, kind, step) for step in steps])
+            for kind, steps in workload.queries.items()
+        }
 
 
 def sqlite_path(path, workload, count):
@@ -138,28 +175,32 @@ def sqlite_path(path, workload, count):
     return figures
 
 
-def peer(kind_of_peer, data, work, size, workload):
+def peer(store, workload, count):
+    """Its figures with no writes, and then with one before every second search."""
     started = time.perf_counter()
-    store = kind_of_peer(data, work, size)
+    store.open()
 
     def search(kind, step):
-        context = step["context"]
-        wanted = {"task": context["task"]["name"], "action": context["action"]}
-        vector = workload.vectors[step["insight"]]
-        store.search(step["insight"], vector, wanted if kind == "filtered" else None)
+        wanted = fields_of(step) if kind == "filtered" else None
+        store.search(step["insight"], workload.vectors[step["insight"]], wanted)
 
-    search("text", workload.queries["spatial"][0])
-    figures = {"load_s": time.perf_counter() - started}
-    for kind in ("text", "filtered"):
-        steps = workload.queries[kind][: 60 if size > 100_000 else 200]
+    def searches(kind, writes):
         for step in workload.queries["spatial"][:20]:
             search(kind, step)
-        figures[kind] = spread([timed(search, kind, step) for step in steps])
-    return figures | {"memory_mb": peak_megabytes(), "file_mb": store.file_bytes() / 2**20}
+        times = []
+        for number, step in enumerate(workload.queries[kind][:count]):
+            if writes and number % 2 == 0:
+                store.add(*batch_of([next(writes)], OnnxEmbedder()))
+            times.append(timed(search, kind, step))
+        return spread(times)
 
-
-def build_peer(kind_of_peer, data, work, size):
-    kind_of_peer(data, work, size)
+    search("text", workload.queries["spatial"][0])
+    quiet = {"load_s": time.perf_counter() - started}
+    quiet |= {kind: searches(kind, None) for kind in ("text", "filtered")}
+    quiet |= {"memory_mb": peak_megabytes(), "file_mb": store.file_bytes() / 2**20}
+    writes = iter(workload.writes)
+    busy = {kind: searches(kind, writes) for kind in ("text", "filtered")}
+    return {f"{store.name}, no writes": quiet, store.name: busy}
 
 
 def bare_scan(size):
@@ -186,19 +227,28 @@ def apart(function, *arguments):
 
 
 def measure(data, work, size, workload, peers):
-    path = Path(work) / "measured.db"
-    shutil.copyfile(apart(build, data, work, size), path)
+    built, path = apart(build, data, work, size), Path(work) / "measured.db"
+
+    def on_a_copy(function, *arguments):
+        shutil.copyfile(built, path)
+        os.sync()
+        return apart(function, path, workload, *arguments)
+
     figures = {
         "bare scan": apart(bare_scan, size),
-        "robotmem, whole recall": apart(ours, path, workload, False),
-        "robotmem, search alone": apart(ours, path, workload, True),
-        "SQLite path": apart(sqlite_path, path, workload, 10 if size > 100_000 else 50),
+        "robotmem, whole recall": on_a_copy(ours, False),
+        "robotmem, search alone": on_a_copy(ours, True),
+        "robotmem, no writes": on_a_copy(ours_without_writes),
+        "SQLite path": apart(sqlite_path, path, workload, 20 if size > 100_000 else 100),
         "new process": new_process(path),
     }
     path.unlink()
     for kind_of_peer in peers:
-        apart(build_peer, kind_of_peer, data, work, size)
-        figures[kind_of_peer.name] = apart(peer, kind_of_peer, data, work, size, workload)
+        with tempfile.TemporaryDirectory(dir=work) as folder:
+            shutil.copytree(apart(kind_of_peer.built, data, work, size), folder, dirs_exist_ok=True)
+            os.sync()
+            store = kind_of_peer(Path(folder))
+            figures |= apart(peer, store, workload, 60 if size > 100_000 else 200)
     return figures
 
 
@@ -210,6 +260,7 @@ def plot(results, path):
         "robotmem, search alone": {"color": "#0b6bcb", "linestyle": "--"},
         "Chroma": {"color": "#d9730d", "linestyle": "--"},
         "LanceDB": {"color": "#2e8b57", "linestyle": "--"},
+        "LanceDB, no writes": {"color": "#8fc9a8", "linestyle": "--"},
         "SQLite path": {"color": "#8a63d2", "linestyle": "--"},
         "bare scan": {"color": "#666666", "linestyle": ":"},
     }
@@ -225,7 +276,7 @@ def plot(results, path):
         axis.yaxis.set_major_formatter("{x:g}")
         axis.grid(alpha=0.25)
     axes[0].set_ylabel("median, ms (dashed: without embedding)")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(path, dpi=120)
 
 
