@@ -47,6 +47,15 @@ def assert_same(found, expected):
         assert repr(found) == repr(expected)
 
 
+@pytest.mark.parametrize("step", [1, 2])
+def test_what_lies_between_an_arrays_fields_is_not_stored(step):
+    rows = np.array([(1, b"secret", 2)] * 4, [("x", "u1"), ("key", "S6"), ("z", "u1")])
+    chosen = rows[["x", "z"]][::step]
+    found = again(chosen)
+    assert (found.dtype, found.tolist()) == (chosen.dtype, chosen.tolist())
+    assert found.view(np.uint8).tobytes() == bytes([1, 0, 0, 0, 0, 0, 0, 2]) * len(chosen)
+
+
 def payload_of(header, buffer=b""):
     text = json.dumps(header).encode()
     return struct.pack("<I", len(text)) + text + buffer

@@ -85,7 +85,7 @@ def _revive(part: dict[str, Any], value: Any, buffer: memoryview) -> Any:
             return date.fromisoformat(value)
         case "array" | "scalar" as kind:
             dtype = npy.descr_to_dtype(_as_descr(part["dtype"]))
-            array = np.frombuffer(buffer, dtype).reshape(part["shape"]).copy()
+            array = np.frombuffer(bytearray(buffer), dtype).reshape(part["shape"])
             return array if kind == "array" else array[()]
     raise ValueError(f"the unknown kind {part['kind']!r}")
 
@@ -159,6 +159,10 @@ class _Packer:
             from numpy.lib.recfunctions import repack_fields
 
             array = repack_fields(array, recurse=True)
+        if array.dtype.names:
+            # The gaps between fields hold whatever was in memory, or fields that were left out.
+            given, array = array, np.zeros(array.shape, array.dtype)
+            array[...] = given
         self._add_buffer(
             np.ascontiguousarray(array).reshape(-1).view(np.uint8).data,
             path,
