@@ -1,6 +1,5 @@
 """The docs' examples run, their links lead somewhere, and the reference is complete."""
 
-import importlib.util
 import re
 import subprocess
 import sys
@@ -13,7 +12,8 @@ from robotmem.core import limits
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-OPTIONAL = ("gymnasium", "stable_baselines3", "sentence_transformers", "psycopg", "mcp")
+OPTIONAL = "gymnasium|mcp|psycopg|stable_baselines3"
+MISSING_EXTRA = re.compile(f"MissingExtraError: .*|No module named '({OPTIONAL})'")
 
 
 def script_of(page):
@@ -22,13 +22,12 @@ def script_of(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path):
-    script = script_of(page)
-    for package in OPTIONAL:
-        is_used = re.search(rf"^(from|import) .*\b{package}\b", script, re.M)
-        if is_used and importlib.util.find_spec(package) is None:
-            pytest.skip(f"{package} is not installed")
-    (tmp_path / "example.py").write_text(script, "utf-8")
-    subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)
+    (tmp_path / "example.py").write_text(script_of(page), "utf-8")
+    ran = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True)
+    errors = ran.stderr.decode(errors="replace")
+    if ran.returncode and (missing := MISSING_EXTRA.search(errors)):
+        pytest.skip(missing[0])
+    assert ran.returncode == 0, errors
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
