@@ -239,7 +239,7 @@ def measure(data, work, size, workload, peers):
         "robotmem, whole recall": on_a_copy(ours, False),
         "robotmem, search alone": on_a_copy(ours, True),
         "robotmem, no writes": on_a_copy(ours_without_writes),
-        "SQLite path": apart(sqlite_path, path, workload, 20 if size > 100_000 else 100),
+        "SQLite path": apart(sqlite_path, path, workload, 30 if size > 100_000 else 100),
         "new process": new_process(path),
     }
     path.unlink()

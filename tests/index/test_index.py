@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from robotmem.core.bm25 import saturation, term_weights
+from robotmem.core.bm25 import LOWEST_WEIGHT, saturation, term_weights
 from robotmem.core.evidence import Corpus
 from robotmem.core.vectors import cosines, quantize
 from robotmem.index.contents import Contents
@@ -160,3 +160,14 @@ def test_passing_over_common_terms_loses_none_of_the_best_by_keywords(share):
         rows, scores = postings.best(terms, weights.tolist(), lengths.mean(), mask, 25)
         assert scores == pytest.approx(exact[rows], rel=1e-5)
         assert np.sort(scores)[-25:] == pytest.approx(np.sort(exact[exact > 0])[-25:], rel=1e-5)
+
+
+def test_a_term_that_every_row_has_still_breaks_ties():
+    texts = ["knife place place", "knife place mug"] * 30 + ["mug place place"] * 1000
+    postings = Postings()
+    postings.extend(0, texts, [""] * len(texts))
+    everything = np.ones(len(texts), bool)
+    rows, scores = postings.best(["knife", "place"], [20, LOWEST_WEIGHT], 3, everything, 25)
+    assert rows[scores == scores.max()].tolist() == list(range(0, 60, 2))
+    rows, _ = postings.best(["place"], [LOWEST_WEIGHT], 3, everything, 25)
+    assert {texts[row].count("place") for row in rows} == {2}

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.bm25 import saturation
+from robotmem.core.evidence import Floats
 from robotmem.core.space import smallest
 from robotmem.index.growing import Growing
 
@@ -18,7 +19,7 @@ _NONE = np.zeros(0, np.int64)
 _LOW_HALF = 0xFFFFFFFF
 _WEAK_SHARE = 0.08
 _TINY = 1e-30
-_ROUNDING = 1e-4
+_ROUNDING = 1e-6
 
 
 class Postings:
@@ -84,7 +85,7 @@ class Postings:
         mean_length: float,
         mask: NDArray[np.bool_],
         n: int,
-    ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    ) -> tuple[NDArray[np.intp], Floats]:
         """Rows of `mask` that include its `n` best by BM25, with their scores."""
         in_text, in_context, length = self._kinds.view
         worth = saturation(in_text + in_context, length, mean_length).astype(np.float32)
@@ -93,19 +94,20 @@ class Postings:
         # only looked up for the rows that they could lift to the top.
         sums = [0.0, *accumulate(weight for weight, _ in weighted)]
         split = bisect(sums, _WEAK_SHARE * sums[-1]) - 1
-        weak, most_lift = weighted[:split], sums[split] * float(worth.max()) + _ROUNDING
+        weak, most_lift = weighted[:split], sums[split] * float(worth.max())
         self._totals.grow_to(len(mask))
         self._totals.view.fill(0)
         penalties = self._penalise(weighted[split:], worth, mask)
-        rows = smallest(penalties, n, -_TINY, most_lift)
-        scores = -penalties.take(rows)
+        rows = smallest(penalties, n, -_TINY, most_lift + _ROUNDING * sums[-1])
+        # In single precision, a term that most rows have would not even break a tie.
+        scores = -penalties.take(rows).astype(float)
         if not weak:
             return rows, scores
         if np.count_nonzero(scores > most_lift) < n or len(rows) > len(mask) // 8:
             rows = smallest(self._penalise(weak, worth, mask), n, -_TINY)
-            return rows, -penalties.take(rows)
+            return rows, -penalties.take(rows).astype(float)
         for (weight, _), kinds in zip(weak, self._lookup([t for _, t in weak], rows), strict=True):
-            scores += worth.take(kinds) * np.float32(weight)
+            scores += worth.take(kinds) * weight
         return rows, scores
 
     def _penalise(
