@@ -118,13 +118,13 @@ def test_the_index_starts_again_when_the_model_changes(open_memory):
     assert memory.recall("the door sticks")["memories"][0]["_similarity"] == pytest.approx(1)
 
 
-def share_of_nearest_found(vectors, queries, mask):
+def share_of_nearest_found(vectors, queries, mask, n):
     index = VectorIndex(384, 0)
     for block in np.array_split(vectors, 40):
         index.extend(block)
     found = 0
     for query in queries:
-        rows, scores = index.nearest(query, mask, 25)
+        rows, scores = index.nearest(query, mask, n)
         exact = cosines(vectors, query)
         assert mask[rows].all()
         assert scores.tolist() == exact[rows].tolist()
@@ -133,16 +133,25 @@ def share_of_nearest_found(vectors, queries, mask):
 
 
 @pytest.mark.parametrize("share", [1, 0.5, 0.2])
-def test_the_vote_keeps_the_true_nearest_vectors(share):
+def test_the_vote_keeps_the_true_nearest_vectors(share, monkeypatch):
+    scored, score = {}, VectorIndex.cosines
+
+    def counted(index, rows, query):
+        scored.setdefault(query.tobytes(), set()).update(rows.tolist())
+        return score(index, rows, query)
+
+    monkeypatch.setattr(VectorIndex, "cosines", counted)
     rng = np.random.default_rng(0)
     topics = rng.standard_normal((200, 384)) + 2 * rng.standard_normal(384)
     vectors = quantize(topics[rng.integers(200, size=40_020)] + rng.standard_normal((40_020, 384)))
-    assert share_of_nearest_found(vectors[20:], vectors[:20], rng.random(40_000) < share) == 1
+    mask = rng.random(40_000) < share
+    assert share_of_nearest_found(vectors[20:], vectors[:20], mask, 10) == 1
+    assert max(map(len, scored.values())) < mask.sum() / 4
 
 
 def test_the_search_widens_for_a_query_that_is_near_nothing():
     vectors = quantize(np.random.default_rng(0).standard_normal((40_050, 384)))
-    assert share_of_nearest_found(vectors[50:], vectors[:50], np.ones(40_000, bool)) >= 0.99
+    assert share_of_nearest_found(vectors[50:], vectors[:50], np.ones(40_000, bool), 25) >= 0.99
 
 
 @pytest.mark.parametrize("share", [1, 0.1, 0.005])
