@@ -28,7 +28,8 @@ def loads(text: str) -> Any:
 
 
 def loads_each(texts: Iterable[str]) -> list[Any]:
-    return list(loads(f"[{','.join(texts)}]"))
+    values: list[Any] = loads(f"[{','.join(texts)}]")
+    return values
 
 
 def parse_document(value: object, name: str) -> Document:
