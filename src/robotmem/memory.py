@@ -14,24 +14,27 @@ from numpy.typing import ArrayLike
 from robotmem.core import inputs, results
 from robotmem.core.documents import DocumentLike, refusal
 from robotmem.core.errors import StorageError, ValidationError
+from robotmem.core.progress import Progress, silent
 from robotmem.core.times import system_clock
 from robotmem.embedding.choice import EmbedderChoice, choose_embedder
 from robotmem.episode import Episode
 from robotmem.locations import default_db
 from robotmem.operations import (
-    editing,
-    ending,
-    inspecting,
-    locating,
-    recalling,
-    recording,
-    syncing,
-    transfer,
-    upkeep,
+    check,
+    compact,
+    end_session,
+    forget,
+    get,
+    learn,
+    listings,
+    nearest,
+    recall,
+    reembed,
+    update,
 )
-from robotmem.operations.progress import Progress, silent
-from robotmem.operations.runtime import Runtime
 from robotmem.recorder import Recorder
+from robotmem.replication import backup, export, import_, sync
+from robotmem.runtime import Runtime
 from robotmem.storage import IN_MEMORY, is_url, open_store
 from robotmem.storage.contract import Access
 
@@ -130,7 +133,7 @@ class RobotMemory:
         opening = inputs.Opening.parse(
             session_id=str(uuid.uuid4()), context=context, collection=collection
         )
-        started: results.SessionStarted = recording.record(self._runtime, [opening])[0]
+        started: results.SessionStarted = learn.record(self._runtime, [opening])[0]
         return started
 
     def learn(
@@ -211,12 +214,12 @@ class RobotMemory:
             min_similarity=min_similarity,
             collection=collection,
         )
-        return recalling.recall(self._runtime, asked)
+        return recall.recall(self._runtime, asked)
 
     def forget(self, memory_id: int, reason: str) -> results.Forgotten:
         """Hides a memory from every recall, and keeps it with `reason`."""
         asked = inputs.Forgetting.parse(memory_id=memory_id, reason=reason)
-        return editing.forget(self._runtime, asked)
+        return forget.forget(self._runtime, asked)
 
     def update(
         self,
@@ -237,7 +240,7 @@ class RobotMemory:
             tags=tags,
             confidence=confidence,
         )
-        return editing.update(self._runtime, asked)
+        return update.update(self._runtime, asked)
 
     def end_session(
         self, session_id: str, outcome_score: float | None = None
@@ -245,7 +248,7 @@ class RobotMemory:
         """Ends an episode: consolidates it, applies decay, and returns related past memories."""
         closing = inputs.Closing.parse(session_id=session_id, outcome_score=outcome_score)
         self._runtime.drain()
-        return ending.end_session(self._runtime, closing)
+        return end_session.end_session(self._runtime, closing)
 
     # More ways to record and to find
 
@@ -298,7 +301,7 @@ class RobotMemory:
             min_confidence=min_confidence,
             collection=collection,
         )
-        return locating.nearest(self._runtime, asked)
+        return nearest.nearest(self._runtime, asked)
 
     def points(
         self,
@@ -317,24 +320,24 @@ class RobotMemory:
             context_filter=context_filter,
             collection=collection,
         )
-        return locating.points(self._runtime, asked)
+        return nearest.points(self._runtime, asked)
 
     def count(self, context_filter: DocumentLike = None, *, collection: str | None = None) -> int:
         """How many memories a recall with this filter could return."""
         narrowing = inputs.Narrowing.parse(context_filter=context_filter, collection=collection)
-        return recalling.count(self._runtime, narrowing)
+        return recall.count(self._runtime, narrowing)
 
     def get(self, memory_id: int) -> results.WholeMemory:
         """The whole record, payload included, whatever its status. This is not an access."""
-        return inspecting.get(self._runtime, _checked_id(memory_id))
+        return get.get(self._runtime, _checked_id(memory_id))
 
     def history(self, memory_id: int) -> list[results.HistoryEntry]:
         """Every version and change of a memory, the oldest first."""
-        return inspecting.history(self._runtime, _checked_id(memory_id))
+        return get.history(self._runtime, _checked_id(memory_id))
 
     def restore(self, memory_id: int) -> results.Restored:
         """Undoes `forget`, or a merge."""
-        return editing.restore(self._runtime, _checked_id(memory_id))
+        return forget.restore(self._runtime, _checked_id(memory_id))
 
     # Listings
 
@@ -350,57 +353,57 @@ class RobotMemory:
         if not isinstance(status, str | None) or status not in (None, "open", "ended"):
             raise refusal(("status",), '"open", "ended" or None', status)
         page = inputs.Page.parse(n=n, offset=offset, collection=collection)
-        return inspecting.sessions(self._runtime, page, status)
+        return listings.sessions(self._runtime, page, status)
 
     def get_session(self, session_id: str) -> results.SessionView:
         """One session, as `sessions` lists it."""
         checked = inputs.Closing.parse(session_id=session_id).session_id
-        return inspecting.get_session(self._runtime, checked)
+        return listings.get_session(self._runtime, checked)
 
     def forgotten(
         self, n: int = 100, *, offset: int = 0, collection: str | None = None
     ) -> list[results.MemoryView]:
         """Forgotten memories with their reasons, the latest first."""
         page = inputs.Page.parse(n=n, offset=offset, collection=collection)
-        return inspecting.forgotten(self._runtime, page)
+        return listings.forgotten(self._runtime, page)
 
     def collections(self) -> list[results.CollectionView]:
         """Every collection, with its counts."""
-        return inspecting.collections(self._runtime)
+        return listings.collections(self._runtime)
 
     def stats(self) -> results.Stats:
         """The size, model and counts of the whole store."""
-        return inspecting.stats(self._runtime)
+        return listings.stats(self._runtime)
 
     # Looking after a store
 
     def check(self, *, repair: bool = False, progress: Progress = silent) -> results.Checked:
         """Whether the store is sound. `repair` rebuilds what is derived from the records."""
-        return upkeep.check(self._runtime, repair, progress)
+        return check.check(self._runtime, repair, progress)
 
     def backup(self, path: PathLike) -> results.BackedUp:
         """Writes a consistent copy, which is itself a store, while others go on writing."""
         self._runtime.drain()
-        return transfer.backup(self._runtime, _file(path))
+        return backup.backup(self._runtime, _file(path))
 
     def export(self, path: PathLike, *, progress: Progress = silent) -> results.Exported:
         """Writes everything in every collection as JSON Lines."""
         self._runtime.drain()
-        return transfer.export(self._runtime, _file(path), progress)
+        return export.export(self._runtime, _file(path), progress)
 
     def import_(self, path: PathLike, *, progress: Progress = silent) -> results.Imported:
         """Merges an export into this store. What the store has already is not added again."""
-        return transfer.import_(self._runtime, _file(path), progress)
+        return import_.import_(self._runtime, _file(path), progress)
 
     def copy_to(self, db: PathLike, *, progress: Progress = silent) -> results.Imported:
         """Copies the whole store into the empty store `db`, a file or a `postgresql://` URL."""
         self._runtime.drain()
-        return syncing.copy_to(self._runtime, _checked_path(db, "db"), progress)
+        return sync.copy_to(self._runtime, _checked_path(db, "db"), progress)
 
     def sync(self, db: PathLike, *, progress: Progress = silent) -> results.Synced:
         """Exchanges with the store `db` all that is new on either side."""
         self._runtime.drain()
-        return syncing.sync(self._runtime, _checked_path(db, "db"), progress)
+        return sync.sync(self._runtime, _checked_path(db, "db"), progress)
 
     def purge(self, memory_ids: int | Iterable[int]) -> results.PurgedMemories:
         """Deletes memories for good. Only their UUIDs stay, so that no import brings them back."""
@@ -410,23 +413,23 @@ class RobotMemory:
             many = [memory_ids]
         if isinstance(memory_ids, bytes):
             raise refusal(("memory_ids",), "an id or a list of ids", memory_ids)
-        return editing.purge(self._runtime, list(dict.fromkeys(map(_checked_id, many))))
+        return forget.purge(self._runtime, list(dict.fromkeys(map(_checked_id, many))))
 
     def compact(self) -> results.Compacted:
         """Gives unused space back to the disk."""
-        return upkeep.compact(self._runtime)
+        return compact.compact(self._runtime)
 
     def reembed(
         self, embedder: EmbedderChoice, *, progress: Progress = silent
     ) -> results.Reembedded:
         """Moves the store to another model. If interrupted, the old one still serves: run again."""
-        return upkeep.reembed(self._runtime, choose_embedder(embedder), progress)
+        return reembed.reembed(self._runtime, choose_embedder(embedder), progress)
 
     def _record(self, entries: Sequence[inputs.Lesson | inputs.Perception]) -> list[Any]:
         # A session's start, or its earlier entries, may still be in a recorder's queue.
         if any(entry.session_id for entry in entries):
             self._runtime.drain()
-        return recording.record(self._runtime, entries)
+        return learn.record(self._runtime, entries)
 
 
 def _checked_id(memory_id: object) -> int:

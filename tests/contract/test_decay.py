@@ -3,7 +3,7 @@ import random
 import pytest
 
 from robotmem import StorageError
-from robotmem.operations import ending
+from robotmem.operations import end_session as ending
 from robotmem.operations.decaying import DecayStep
 from tests.doubles import ids
 

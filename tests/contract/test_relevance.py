@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from robotmem.core.ranking import SMALL_STORE
+from robotmem.search.ranking import SMALL_STORE
 
 WORKDAYS = json.loads(Path(__file__).with_name("workdays.json").read_text(encoding="utf-8"))
 LONG_REPORT = " ".join(f"The arm moved to shelf {i} and checked the parcel." for i in range(105))

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rank_bm25 import BM25Okapi
 
-from robotmem.core import bm25, ranking
-from robotmem.core.evidence import Corpus, Evidence, Query, situation_of
+from robotmem.search import bm25, ranking
+from robotmem.search.evidence import Corpus, Evidence, Query, situation_of
 
 TERMS = ("cup", "wet", "slip")
-QUERY = Query(TERMS, len(TERMS), covered=True, threshold=0.25)
+QUERY = Query(TERMS, len(TERMS), understood=True, threshold=0.25)
 KEYWORDS = Query(TERMS, len(TERMS))
 LARGE = Corpus(1000, 5.0, np.array([20.0, 10.0, 10.0]))
 

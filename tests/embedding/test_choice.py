@@ -4,7 +4,7 @@ import pytest
 
 from robotmem import EmbeddingError, OnnxEmbedder, ValidationError
 from robotmem.core.errors import MissingExtraError
-from robotmem.embedding import choose_embedder, covers, relevance_threshold
+from robotmem.embedding import choose_embedder, relevance_threshold, understands
 from robotmem.embedding.onnx import REPOSITORY
 from tests.doubles import WordEmbedder
 
@@ -49,7 +49,7 @@ def test_a_missing_folder_is_not_taken_for_a_name_on_the_hub(tmp_path):
 def test_an_object_with_a_name_and_embed_is_enough():
     embedder = WordEmbedder()
     assert choose_embedder(embedder) is embedder
-    assert covers(embedder, "杯子")
+    assert understands(embedder, "杯子")
     assert relevance_threshold(embedder) == 0.25
 
 

@@ -5,13 +5,13 @@ import random
 import numpy as np
 import pytest
 
-from robotmem.core.bm25 import LOWEST_WEIGHT, saturation, term_weights
-from robotmem.core.evidence import Corpus
 from robotmem.core.vectors import cosines, quantize
 from robotmem.index.contents import Contents
 from robotmem.index.finder import IndexFinder
 from robotmem.index.postings import Postings
 from robotmem.index.vectors import VectorIndex
+from robotmem.search.bm25 import LOWEST_WEIGHT, saturation, term_weights
+from robotmem.search.evidence import Corpus
 from tests.doubles import WordEmbedder, ids
 
 WORDS = [

@@ -8,7 +8,7 @@ import pytest
 
 from robotmem.core.filters import COMPARISONS, parse_filter, reach
 from robotmem.core.filters import tests_in as conditions_in
-from robotmem.core.selection import Selection
+from robotmem.search.selection import Selection
 from robotmem.storage import open_store
 from robotmem.storage.contract import Access
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
-    from robotmem.operations.progress import Progress
+    from robotmem.core.progress import Progress
 
 # Control codes, line separators, bidirectional controls, lone surrogates and invisible tags.
 UNSAFE = re.compile(

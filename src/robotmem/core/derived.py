@@ -14,7 +14,7 @@ class Derived(NamedTuple):
     text_terms: str
     context_terms: str
     length: int
-    # Facts that may cover each other have one `claim_key`. Perceptions have none.
+    # Facts that may stand for each other have one `claim_key`. Perceptions have none.
     claim_key: int | None
     cause_key: int
 
@@ -30,7 +30,7 @@ def derive(memory: Memory) -> Derived:
     return Derived(*words, claim_key, _key(said.cause) if said.cause else 0)
 
 
-def covers(keeper: Memory, other: Memory) -> bool:
+def stands_for(keeper: Memory, other: Memory) -> bool:
     """Whether nothing is lost if `keeper` stands for `other`."""
     return (
         keeper.type == other.type == "fact"

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from robotmem.core.derived import covers
+from robotmem.core.derived import stands_for
 from robotmem.core.records import Memory
 from robotmem.core.sameness import jaccard, statement
 from robotmem.core.vectors import cosines, stack
@@ -25,7 +25,7 @@ def find_duplicate(
     new: Memory, vector: bytes | None, candidates: Iterable[tuple[Memory, bytes | None]]
 ) -> Duplicate | None:
     """Exact text, Jaccard and cosine, in that order, nominate among those that cover `new`."""
-    covering = [(memory, known) for memory, known in candidates if covers(memory, new)]
+    covering = [(memory, known) for memory, known in candidates if stands_for(memory, new)]
     text = new.version.content
     for memory, _ in covering:
         if memory.version.content == text:
@@ -63,4 +63,4 @@ def consolidation(facts: Sequence[Memory], may_merge: set[int]) -> list[tuple[Me
 
 def _supersedes(keeper: Memory, fact: Memory) -> bool:
     overlap = jaccard(keeper.version.content, fact.version.content)
-    return overlap > JACCARD_THRESHOLD and covers(keeper, fact)
+    return overlap > JACCARD_THRESHOLD and stands_for(keeper, fact)

@@ -2,7 +2,7 @@
 
 from robotmem.embedding.choice import choose_embedder
 from robotmem.embedding.onnx import OnnxEmbedder
-from robotmem.embedding.protocol import Embedder, covers, relevance_threshold
+from robotmem.embedding.protocol import Embedder, relevance_threshold, understands
 from robotmem.embedding.sentence_transformers import SentenceTransformerEmbedder
 
 __all__ = [
@@ -10,6 +10,6 @@ __all__ = [
     "OnnxEmbedder",
     "SentenceTransformerEmbedder",
     "choose_embedder",
-    "covers",
     "relevance_threshold",
+    "understands",
 ]

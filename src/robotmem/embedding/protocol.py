@@ -28,7 +28,7 @@ class Embedder(Protocol):
         """One row for each text. Raises `EmbeddingError` while the model cannot be had."""
 
 
-def covers(embedder: Embedder, text: str) -> bool:
+def understands(embedder: Embedder, text: str) -> bool:
     """Whether the model understands the script that `text` is written in."""
     check = getattr(embedder, "covers", None)
     return check is None or bool(check(text))

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from robotmem.core.documents import canonical, loads, loads_each
 from robotmem.core.filters import COMPARISONS, Among, Compare, leaves
-from robotmem.core.space import points_of
 from robotmem.index.growing import Growing
+from robotmem.search.space import points_of
 
 Mask = NDArray[np.bool_]
 

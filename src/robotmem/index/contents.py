@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.evidence import situation_of
 from robotmem.core.vectors import stack
 from robotmem.index.growing import Growing
 from robotmem.index.postings import Postings
 from robotmem.index.table import Table
 from robotmem.index.vectors import VectorIndex
+from robotmem.search.evidence import situation_of
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.feed import Changes, Entries
 from robotmem.storage.sql.reader import State

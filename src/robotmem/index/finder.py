@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.bm25 import term_weights
 from robotmem.core.decay import Decay
-from robotmem.core.evidence import Corpus, Evidence, Floats, Ids, Query
 from robotmem.core.filters import Exists, Field
-from robotmem.core.ranking import best_first
-from robotmem.core.selection import Selection
-from robotmem.core.space import smallest
 from robotmem.core.vectors import Vectors
 from robotmem.index import masks
 from robotmem.index.columns import Points
 from robotmem.index.contents import Contents
+from robotmem.search.bm25 import term_weights
+from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query
+from robotmem.search.ranking import best_first
+from robotmem.search.selection import Selection
+from robotmem.search.space import smallest
 from robotmem.storage.sql.feed import Feed
 
 _BLOCK_ROWS = 1 << 14

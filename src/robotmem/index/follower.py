@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from robotmem.core.errors import StorageError
-from robotmem.core.finder import Finder
-from robotmem.core.selection import Selection
 from robotmem.forking import no_fork
 from robotmem.index.contents import Contents
 from robotmem.index.finder import IndexFinder
+from robotmem.search.finder import Finder
+from robotmem.search.selection import Selection
 from robotmem.storage.contract import Result, Store
 from robotmem.storage.sql.reader import Reader
 

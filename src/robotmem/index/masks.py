@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.evidence import Floats
 from robotmem.core.filters import AllOf, AnyOf, Exists, Filter, Not, Test, reads_session, tests_in
-from robotmem.core.selection import Selection
 from robotmem.index.columns import Mask, Presence, Values
 from robotmem.index.contents import Contents
+from robotmem.search.evidence import Floats
+from robotmem.search.selection import Selection
 from robotmem.storage.sql.feed import Feed
 
 

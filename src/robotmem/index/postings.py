@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.bm25 import saturation
-from robotmem.core.evidence import Floats
-from robotmem.core.space import smallest
 from robotmem.index.growing import Growing
+from robotmem.search.bm25 import saturation
+from robotmem.search.evidence import Floats
+from robotmem.search.space import smallest
 
 _NONE = np.zeros(0, np.int64)
 _LOW_HALF = 0xFFFFFFFF

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.evidence import Floats
-from robotmem.core.space import smallest
 from robotmem.core.vectors import Vectors, cosines, inverse_norm, inverse_norms
 from robotmem.index import bitplanes
 from robotmem.index.growing import Growing
+from robotmem.search.evidence import Floats
+from robotmem.search.space import smallest
 
 _VOTERS = 63
 _FIRST_ROUND = 600

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rank_bm25 import BM25Plus
 
 from robotmem.core.errors import EmbeddingError, RobotMemWarning
-from robotmem.embedding import Embedder, covers
+from robotmem.embedding import Embedder, understands
 from robotmem.mia.cache import Cache
 from robotmem.mia.structure.template import ENTITY, NUMBER
 
@@ -73,14 +73,14 @@ class Vectors:
 
     def reads(self, text: str) -> bool:
         with self.or_keywords:
-            return covers(self._embedder, text)
+            return understands(self._embedder, text)
         return False
 
     def prepare(self, texts: Sequence[str]) -> bool:
         """Embed those of `texts` that the model reads. False while the model cannot be had."""
         with self.or_keywords:
             self.stored(
-                [text for text in texts if text in self._known or covers(self._embedder, text)]
+                [text for text in texts if text in self._known or understands(self._embedder, text)]
             )
             return True
         return False

@@ -1,1 +1,1 @@
-"""Each operation of `RobotMemory`, once."""
+"""The calls of `RobotMemory`, each once for every backend, in a file that is named for it."""

@@ -3,12 +3,12 @@
 import numpy as np
 
 from robotmem.core.decay import Decay
-from robotmem.core.evidence import Ids
-from robotmem.core.selection import Selection
 from robotmem.core.times import DAY
 from robotmem.index.finder import IndexFinder
 from robotmem.index.follower import Finders
-from robotmem.operations.runtime import Runtime
+from robotmem.runtime import Runtime
+from robotmem.search.evidence import Ids
+from robotmem.search.selection import Selection
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer

@@ -6,7 +6,7 @@ from robotmem.core import results
 from robotmem.core.decay import Decay
 from robotmem.core.records import Memory, Session, Version
 from robotmem.core.times import iso
-from robotmem.operations.accesses import Accesses
+from robotmem.runtime.accesses import Accesses
 from robotmem.storage.sql.reader import Reader
 
 

@@ -18,9 +18,9 @@ from robotmem.core.errors import (
     StorageError,
     ValidationError,
 )
-from robotmem.operations.runtime import Runtime
 from robotmem.recorder.entries import Batch, Queued
 from robotmem.recorder.writer import BatchWriter
+from robotmem.runtime import Runtime
 
 QUEUE_BYTES = 256 << 20
 _BATCH_BYTES = 16 << 20

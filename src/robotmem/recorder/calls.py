@@ -12,9 +12,9 @@ import pydantic
 from robotmem.core import inputs
 from robotmem.core.documents import DocumentLike
 from robotmem.core.errors import ValidationError
-from robotmem.operations.runtime import Runtime
 from robotmem.recorder.backlog import Backlog
 from robotmem.recorder.entries import Queued, checked, unchecked
+from robotmem.runtime import Runtime
 
 if TYPE_CHECKING:
     from robotmem.memory import RobotMemory

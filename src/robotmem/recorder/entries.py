@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robotmem.core import inputs
-from robotmem.operations import ending, recording
-from robotmem.operations.runtime import Runtime
+from robotmem.operations.end_session import end_session
+from robotmem.operations.learn import record
+from robotmem.runtime import Runtime
 
 # Beyond this, copying costs more than checking does.
 _SMALL_BYTES = 1 << 20
@@ -54,11 +55,11 @@ def write(runtime: Runtime, batch: Batch) -> None:
     """One transaction: the end of a session by itself, or any number of other entries."""
     thawed, times = list(map(_thawed, batch.entries)), [queued.at for queued in batch.entries]
     if batch.entries[0].kind is inputs.Closing:
-        ending.end_session(runtime, thawed[0], times[0])
+        end_session(runtime, thawed[0], times[0])
         return
     # An entry has one UUID in every attempt, so a commit whose answer was lost doubles nothing.
     uuids = [str(uuid.uuid5(batch.origin, str(batch.first + i))) for i in range(len(thawed))]
-    recording.record(runtime, thawed, times, uuids)
+    record(runtime, thawed, times, uuids)
 
 
 def _thawed(queued: Queued) -> Any:

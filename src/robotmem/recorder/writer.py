@@ -15,9 +15,9 @@ from multiprocessing.connection import Connection, Pipe
 from robotmem.core.errors import RobotMemError, RobotMemWarning
 from robotmem.core.times import system_clock
 from robotmem.embedding import OnnxEmbedder
-from robotmem.operations.runtime import Runtime
 from robotmem.recorder import entries
 from robotmem.recorder.entries import Batch
+from robotmem.runtime import Runtime
 from robotmem.storage import IN_MEMORY, open_store
 from robotmem.storage.contract import Access
 

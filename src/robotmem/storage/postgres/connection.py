@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from robotmem.core import bm25
-from robotmem.core.evidence import Corpus
 from robotmem.core.filters import Field, Test
+from robotmem.search import bm25
+from robotmem.search.evidence import Corpus
 from robotmem.storage.postgres import filters
 from robotmem.storage.postgres.link import Link
 from robotmem.storage.postgres.schema import TABLES

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
-from robotmem.core.evidence import Corpus
 from robotmem.core.filters import Field, Test
+from robotmem.search.evidence import Corpus
 
 # A point in a store's history of changes. It survives JSON. Only its backend looks inside.
 Cursor: TypeAlias = int | str

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.documents import loads_each
-from robotmem.core.evidence import Corpus, Evidence, Floats, Ids, Query, situation_of
 from robotmem.core.filters import Exists, Field
-from robotmem.core.selection import Selection
-from robotmem.core.space import points_of
 from robotmem.core.vectors import Vectors, cosines, stack
+from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, situation_of
+from robotmem.search.selection import Selection
+from robotmem.search.space import points_of
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.connection import Connection, Parameters
 

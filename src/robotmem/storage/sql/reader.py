@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from robotmem.core.decay import Decay
 from robotmem.core.documents import loads
 from robotmem.core.records import Dossier, Event, Item, Memory, Model, Purged, Session, Sighting
-from robotmem.core.selection import Selection
 from robotmem.core.times import DAY
+from robotmem.search.selection import Selection
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.feed import Feed

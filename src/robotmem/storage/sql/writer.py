@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from robotmem.core.decay import Decay
-from robotmem.core.derived import Derived
+from robotmem.core.derived import Derived, derive
 from robotmem.core.documents import dumps
+from robotmem.core.history import applied, creation
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.reader import Reader, State
@@ -49,12 +50,14 @@ class Writer(Reader):
         """No other writer can add a fact with one of these claims until this transaction ends."""
         self.lock(*(f"claim {key}" for key in claim_keys))
 
-    def rivals(self, claim_key: int, cause_key: int) -> list[tuple[Memory, bytes | None]]:
+    def locked_rivals(self, derived: Derived) -> list[tuple[Memory, bytes | None]]:
         """No other writer can add to them, change or purge them until this transaction ends."""
-        self.lock_claims([claim_key])
+        if derived.claim_key is None:
+            return []
+        self.lock_claims([derived.claim_key])
         locked: set[str] = set()
         while True:
-            found = super().rivals(claim_key, cause_key)
+            found = self.rivals(derived.claim_key, derived.cause_key)
             fresh = [memory.uuid for memory, _ in found if memory.uuid not in locked]
             if not fresh:
                 return found
@@ -144,10 +147,10 @@ class Writer(Reader):
             self._db.rows(sql, (memory_id, payload))
         return replace(memory, id=memory_id, times_seen=1)
 
-    def save_memory(self, memory: Memory, derived: Derived) -> None:
+    def save_memory(self, memory: Memory) -> None:
         values = {
             **dict(zip(VERSION_COLUMNS.split(", "), version_row(memory.version), strict=True)),
-            **derived._asdict(),
+            **derive(memory)._asdict(),
             "updated_at": memory.updated_at,
             "status": memory.status,
             "reason": memory.reason,
@@ -158,6 +161,14 @@ class Writer(Reader):
         assignments = ", ".join(f"{column} = ?" for column in values)
         sql = f"UPDATE memories SET {assignments} WHERE id = ?"
         self._db.rows(sql, (*values.values(), memory.id))
+
+    def change(self, memory: Memory, event: Event) -> Memory:
+        """A stored memory changes only so, by an event in its history."""
+        is_first = memory.updated_at == memory.created_at
+        self.add_events(memory.id, [creation(memory), event] if is_first else [event])
+        changed = applied(memory, event)
+        self.save_memory(changed)
+        return changed
 
     def set_vector(self, memory_id: int, vector: bytes | None) -> None:
         self._db.rows(

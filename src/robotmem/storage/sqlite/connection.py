@@ -8,8 +8,8 @@ import apsw
 import numpy as np
 
 from robotmem.core.documents import dumps, loads
-from robotmem.core.evidence import Corpus
 from robotmem.core.filters import Field, Test, reach
+from robotmem.search.evidence import Corpus
 from robotmem.storage.sql.connection import Cursor, Parameters
 from robotmem.storage.sqlite import integrity
 

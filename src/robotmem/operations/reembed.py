@@ -1,48 +1,15 @@
-"""`check`, `compact` and `reembed`."""
+"""`reembed`."""
 
-from contextlib import suppress
 from functools import partial
 
 from robotmem.core import results
 from robotmem.core.errors import ValidationError
+from robotmem.core.progress import Progress
 from robotmem.embedding import Embedder
-from robotmem.operations.encoder import BATCH, Encoder
-from robotmem.operations.faults import UNREADABLE, examine
-from robotmem.operations.progress import Progress
-from robotmem.operations.runtime import Runtime
+from robotmem.runtime import Runtime
+from robotmem.runtime.encoder import BATCH, Encoder
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
-from robotmem.storage.sqlite.failures import Damaged
-
-
-def check(runtime: Runtime, repair: bool, progress: Progress) -> results.Checked:
-    problems, faults = examine(runtime.store, progress)
-    if not (repair and problems):
-        return {"ok": not problems, "problems": problems, "repaired": []}
-
-    unreadable = set(faults[UNREADABLE])
-
-    def mend(writer: Writer) -> None:
-        writer.rebuild_backend_indexes()
-        for fault, ids in faults.items():
-            if fault.mend:
-                for memory in writer.locked_memories(sorted(set(ids) - unreadable)):
-                    fault.mend(writer, memory)
-
-    with suppress(Damaged):  # Then the second look reports what is left.
-        runtime.write(mend)
-        runtime.fill_vectors()
-    left, _ = examine(runtime.store, progress)
-    return {"ok": not left, "problems": left, "repaired": [p for p in problems if p not in left]}
-
-
-def compact(runtime: Runtime) -> results.Compacted:
-    def size() -> int:
-        return runtime.store.read(lambda reader: reader.survey.size_bytes())
-
-    before = size()
-    runtime.store.compact()
-    return {"bytes_before": before, "bytes_after": size()}
 
 
 def reembed(runtime: Runtime, embedder: Embedder | None, progress: Progress) -> results.Reembedded:

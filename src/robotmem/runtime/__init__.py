@@ -9,13 +9,13 @@ from robotmem.core import inputs
 from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, StorageError, ValidationError
 from robotmem.core.records import Memory, Session
-from robotmem.core.selection import Selection
 from robotmem.core.times import instant
 from robotmem.embedding import Embedder
 from robotmem.index.follower import Finders, Index
-from robotmem.operations.accesses import Accesses
-from robotmem.operations.backfill import Backfill
-from robotmem.operations.encoder import Encoder
+from robotmem.runtime.accesses import Accesses
+from robotmem.runtime.backfill import Backfill
+from robotmem.runtime.encoder import Encoder
+from robotmem.search.selection import Selection
 from robotmem.storage.contract import Result, Store
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer

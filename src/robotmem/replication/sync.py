@@ -14,10 +14,10 @@ from itertools import cycle, islice
 
 from robotmem.core import results
 from robotmem.core.errors import StorageError, ValidationError
+from robotmem.core.progress import Progress
 from robotmem.core.records import Item
-from robotmem.operations.merging import Intake
-from robotmem.operations.progress import Progress
-from robotmem.operations.runtime import Runtime
+from robotmem.replication.intake import Intake
+from robotmem.runtime import Runtime
 from robotmem.storage import IN_MEMORY, open_store
 from robotmem.storage.contract import Access
 from robotmem.storage.sql.connection import Cursor

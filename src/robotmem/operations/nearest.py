@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from robotmem.core import inputs, limits, results
 from robotmem.core.documents import loads_each
 from robotmem.core.errors import ValidationError
-from robotmem.core.evidence import Floats, Ids
 from robotmem.core.filters import Field
-from robotmem.core.space import NO_ID, nearest_to_each
 from robotmem.index.follower import Finders
-from robotmem.operations.runtime import Runtime
+from robotmem.runtime import Runtime
+from robotmem.search.evidence import Floats, Ids
+from robotmem.search.space import NO_ID, nearest_to_each
 from robotmem.storage.sql.reader import Reader
 
 

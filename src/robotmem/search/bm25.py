@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from robotmem.core.evidence import Corpus, Floats
+from robotmem.search.evidence import Corpus, Floats
 
 K1 = 1.2
 B = 0.75

@@ -4,12 +4,11 @@ from dataclasses import replace
 from itertools import accumulate
 
 from robotmem.core.annotation import annotate
-from robotmem.core.derived import covers, derive
+from robotmem.core.derived import derive, stands_for
 from robotmem.core.duplicates import find_duplicate
 from robotmem.core.history import applied, next_event
 from robotmem.core.records import Memory, Sighting, Version
-from robotmem.operations.changes import change, is_twin, standing_for
-from robotmem.operations.recording import rivals
+from robotmem.replication.keepers import is_twin, standing_for
 from robotmem.storage.sql.writer import Writer
 
 REASON = "the same lesson was learned earlier in another store"
@@ -17,7 +16,7 @@ REASON = "the same lesson was learned earlier in another store"
 
 def unify(writer: Writer, memory: Memory) -> None:
     """Merges an active fact and its twins into the earliest, which every store picks alike."""
-    found = rivals(writer, derive(memory))
+    found = writer.locked_rivals(derive(memory))
     others = [(rival, vector) for rival, vector in found if rival.id != memory.id]
     own_vector = writer.vector(memory.id) if others else None
     twins = [
@@ -29,10 +28,10 @@ def unify(writer: Writer, memory: Memory) -> None:
     keeper, *later = sorted([memory, *twins], key=_age)
     for twin in later:
         event = next_event(twin, "merged", None, reason=REASON, merged_into=keeper.uuid)
-        hand_over(writer, change(writer, twin, event))
+        hand_over(writer, writer.change(twin, event))
         version = _with_chosen_labels(keeper.version, twin.version)
         if version != keeper.version:
-            keeper = change(writer, keeper, next_event(keeper, "updated", None, version=version))
+            keeper = writer.change(keeper, next_event(keeper, "updated", None, version=version))
 
 
 def hand_over(writer: Writer, twin: Memory) -> None:
@@ -61,8 +60,8 @@ def _were_learned_apart(writer: Writer, earlier: Memory, later: Memory) -> bool:
     ]
     return all(
         (state.status == "active" or is_twin(state))
-        and covers(state, later)
-        and covers(later, state)
+        and stands_for(state, later)
+        and stands_for(later, state)
         for state in states
     )
 

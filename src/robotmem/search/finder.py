@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from robotmem.core.evidence import Corpus, Evidence, Floats, Ids, Query
 from robotmem.core.filters import Field
 from robotmem.core.vectors import Vectors
+from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query
 
 
 class Finder(Protocol):

@@ -1,21 +1,14 @@
-"""Changing a stored memory, always through an event in its history.
+"""What ties a memory to its keeper, and when that is undone.
 
 A memory is merged in two ways. Consolidation lets a keeper stand for it while the keeper covers
 it. A twin is the same lesson learned in another store: it shares its keeper's fate for good.
 """
 
-from robotmem.core.derived import covers, derive
-from robotmem.core.history import applied, creation, next_event
-from robotmem.core.records import Event, Memory
+from robotmem.core.derived import stands_for
+from robotmem.core.history import next_event
+from robotmem.core.records import Memory
+from robotmem.runtime import only_memory
 from robotmem.storage.sql.writer import Writer
-
-
-def change(writer: Writer, memory: Memory, event: Event) -> Memory:
-    is_first = memory.updated_at == memory.created_at
-    writer.add_events(memory.id, [creation(memory), event] if is_first else [event])
-    changed = applied(memory, event)
-    writer.save_memory(changed, derive(changed))
-    return changed
 
 
 def is_twin(memory: Memory) -> bool:
@@ -67,7 +60,7 @@ def _settle_link(writer: Writer, memory: Memory) -> None:
         _unmerge(writer, memory)
     elif not is_twin(memory):
         keeper = standing_for(writer, keeper)
-        if keeper.status == "forgotten" or not covers(keeper, memory):
+        if keeper.status == "forgotten" or not stands_for(keeper, memory):
             _unmerge(writer, memory)
 
 
@@ -94,4 +87,8 @@ def _merged_into(writer: Writer, keeper_uuid: str) -> list[Memory]:
 
 
 def _unmerge(writer: Writer, memory: Memory) -> None:
-    change(writer, memory, next_event(memory, "unmerged", None))
+    writer.change(memory, next_event(memory, "unmerged", None))
+
+
+def locked_for_editing(writer: Writer, memory_id: int) -> Memory:
+    return standing_for(writer, only_memory(writer.locked_memories([memory_id]), memory_id))

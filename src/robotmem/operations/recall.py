@@ -6,19 +6,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from robotmem.core import inputs, results, search
+from robotmem.core import inputs, results
 from robotmem.core.errors import EmbeddingError, ValidationError
-from robotmem.core.evidence import Query
 from robotmem.core.filters import RECORD_FIELDS, tests_in
-from robotmem.core.finder import Finder
-from robotmem.core.nearby import by_distance
-from robotmem.core.selection import Selection
 from robotmem.core.text import split_terms
-from robotmem.embedding import covers, relevance_threshold
+from robotmem.embedding import relevance_threshold, understands
 from robotmem.index.follower import Finders
-from robotmem.operations.encoder import Encoder
-from robotmem.operations.runtime import Runtime
 from robotmem.operations.views import Viewer
+from robotmem.runtime import Runtime
+from robotmem.runtime.encoder import Encoder
+from robotmem.search.by_distance import by_distance
+from robotmem.search.by_relevance import Hit, by_relevance, explained
+from robotmem.search.evidence import Query
+from robotmem.search.finder import Finder
+from robotmem.search.selection import Selection
 from robotmem.storage.sql.reader import Reader
 
 DEFAULT_COUNT = 5
@@ -83,7 +84,7 @@ def prepare_query(runtime: Runtime, text: str) -> tuple[Query, Encoder | None]:
     with_meaning = replace(
         query,
         vector=np.frombuffer(vector, np.int8),
-        covered=covers(encoder.embedder, text),
+        understood=understands(encoder.embedder, text),
         threshold=relevance_threshold(encoder.embedder),
     )
     return with_meaning, encoder
@@ -99,7 +100,7 @@ def fitted(reader: Reader, query: Query, encoder: Encoder | None) -> Query:
     return Query(query.terms, query.keyword_count) if has_only_keywords else query
 
 
-def scores_of(reader: Reader, query: Query, hits: list[search.Hit]) -> dict[int, dict[str, Any]]:
+def scores_of(reader: Reader, query: Query, hits: list[Hit]) -> dict[int, dict[str, Any]]:
     unknown = {hit.id for hit in hits if not hit.cosine}
     if unknown and query.vector is not None:
         unknown -= reader.embedded(list(unknown))
@@ -130,13 +131,13 @@ def _found(
     if sort is None:
         if query is None:
             return {i: {} for i in finder.newest(n).tolist()}
-        return scores_of(reader, query, search.by_relevance(finder, query, n, asked.min_similarity))
+        return scores_of(reader, query, by_relevance(finder, query, n, asked.min_similarity))
     distances = by_distance(
         finder, query, sort.field, sort.target, sort.max_distance, n, asked.min_similarity
     )
     scores = {}
     if query:
-        scores = scores_of(reader, query, search.explained(finder, query, list(distances)))
+        scores = scores_of(reader, query, explained(finder, query, list(distances)))
     return {i: {**scores.get(i, {}), "_spatial_distance": d} for i, d in distances.items()}
 
 

@@ -22,7 +22,7 @@ class Query:
     keyword_count: int
     vector: Vectors | None = None
     # Whether the model understands the query's script, and its cosine for "about the same thing".
-    covered: bool = False
+    understood: bool = False
     threshold: float = 1.0
 
 

@@ -1,52 +1,11 @@
-"""Looking at a store. None of this is an access."""
+"""`sessions`, `forgotten`, `collections` and `stats`. None is an access."""
 
 from typing import Literal
 
 from robotmem.core import inputs, results
-from robotmem.core.history import creation
-from robotmem.core.payloads import decode_payload
-from robotmem.core.times import iso
-from robotmem.operations.runtime import Runtime, find_session, only_memory
-from robotmem.operations.views import Viewer, local_id, session_view
+from robotmem.operations.views import Viewer, session_view
+from robotmem.runtime import Runtime, find_session
 from robotmem.storage.sql.reader import Reader
-
-
-def get(runtime: Runtime, memory_id: int) -> results.WholeMemory:
-    def read(reader: Reader) -> results.WholeMemory:
-        memory = only_memory(reader.memories([memory_id]), memory_id)
-        payload = reader.payload(memory_id)
-        return {
-            **Viewer(reader, runtime.accesses, reader.decay(memory.collection)).memory(memory),
-            "data": None if payload is None else decode_payload(payload),
-            "metadata": memory.metadata,
-            "has_embedding": reader.vector(memory_id) is not None,
-            "original_confidence": memory.version.confidence,
-            "updated_at": iso(memory.updated_at),
-            "accessed_at": iso(runtime.accesses.latest(memory)),
-        }
-
-    return runtime.store.read(read)
-
-
-def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
-    def read(reader: Reader) -> list[results.HistoryEntry]:
-        memory = only_memory(reader.memories([memory_id]), memory_id)
-        return [
-            {
-                "action": event.action,
-                "at": iso(event.at),
-                "content": event.version.content,
-                "context": event.version.context,
-                "category": event.version.category,
-                "tags": list(event.version.tags),
-                "confidence": event.version.confidence,
-                "reason": event.reason,
-                "merged_into": local_id(reader, event.merged_into),
-            }
-            for event in reader.events(memory_id) or [creation(memory)]
-        ]
-
-    return runtime.store.read(read)
 
 
 def get_session(runtime: Runtime, session_id: str) -> results.SessionView:

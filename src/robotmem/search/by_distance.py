@@ -7,11 +7,11 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core import ranking
-from robotmem.core.evidence import Floats, Query
 from robotmem.core.filters import Field
-from robotmem.core.finder import Finder
-from robotmem.core.space import ROUNDING_SLACK, rings, squared_distances
+from robotmem.search import ranking
+from robotmem.search.evidence import Floats, Query
+from robotmem.search.finder import Finder
+from robotmem.search.space import ROUNDING_SLACK, rings, squared_distances
 
 # How many counts of a term in a memory are looked up at a time.
 _MOST_COUNTS = 1 << 14

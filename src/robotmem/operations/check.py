@@ -1,15 +1,17 @@
-"""What can be wrong with a memory, how `check` finds it, and how it is mended."""
+"""`check`: what can be wrong with a memory, how it is found, and how it is mended."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
+from robotmem.core import results
 from robotmem.core.derived import Derived, derive
 from robotmem.core.history import creation, next_event, replayed
 from robotmem.core.payloads import decode_payload
+from robotmem.core.progress import Progress
 from robotmem.core.records import Action, Memory, Session, Status
-from robotmem.operations.changes import change
-from robotmem.operations.progress import Progress
+from robotmem.runtime import Runtime
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
@@ -34,21 +36,42 @@ def _complete_history(writer: Writer, memory: Memory) -> None:
     """The record is what recalls have shown, so it stands, and the history gains the steps."""
     writer.add_events(memory.id, [creation(memory)])
     last = replayed(memory, writer.events(memory.id))
-    last = change(writer, last, next_event(last, "updated", None, version=memory.version))
+    last = writer.change(last, next_event(last, "updated", None, version=memory.version))
     if _state(last) != _state(memory):
         action, keeper = _LEADS_TO[memory.status], memory.merged_into
         event = next_event(last, action, None, reason=memory.reason, merged_into=keeper)
-        change(writer, last, event)
+        writer.change(last, event)
 
 
-_TERMS = Fault("keywords do not match the text", lambda w, m: w.save_memory(m, derive(m)))
+_TERMS = Fault("keywords do not match the text", lambda w, m: w.save_memory(m))
 _VECTOR = Fault("the vector is lost or of the wrong size", lambda w, m: w.set_vector(m.id, None))
 _SEEN = Fault("times_seen does not match the sightings", lambda w, m: w.recount_sightings(m.id))
 _HISTORY = Fault("the history does not lead to the record", _complete_history)
 _KEEPER = Fault(
-    "merged into a memory that is gone", lambda w, m: change(w, m, next_event(m, "unmerged", None))
+    "merged into a memory that is gone", lambda w, m: w.change(m, next_event(m, "unmerged", None))
 )
 UNREADABLE = Fault("the record, its history or its payload cannot be read", None)
+
+
+def check(runtime: Runtime, repair: bool, progress: Progress) -> results.Checked:
+    problems, faults = examine(runtime.store, progress)
+    if not (repair and problems):
+        return {"ok": not problems, "problems": problems, "repaired": []}
+
+    unreadable = set(faults[UNREADABLE])
+
+    def mend(writer: Writer) -> None:
+        writer.rebuild_backend_indexes()
+        for fault, ids in faults.items():
+            if fault.mend:
+                for memory in writer.locked_memories(sorted(set(ids) - unreadable)):
+                    fault.mend(writer, memory)
+
+    with suppress(Damaged):  # Then the second look reports what is left.
+        runtime.write(mend)
+        runtime.fill_vectors()
+    left, _ = examine(runtime.store, progress)
+    return {"ok": not left, "problems": left, "repaired": [p for p in problems if p not in left]}
 
 
 def examine(store: Store, progress: Progress) -> tuple[list[str], Faults]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.bm25 import saturation
-from robotmem.core.evidence import Corpus, Evidence, Floats, Query
+from robotmem.search.bm25 import saturation
+from robotmem.search.evidence import Corpus, Evidence, Floats, Query
 
 SHORTLIST = 25
 
 # Meaning. Lengths are in terms.
-UNCOVERED_MEANING_WEIGHT = 0.2
+FOREIGN_MEANING_WEIGHT = 0.2
 LENGTH_CORRECTION = 0.5
 PLAIN_LENGTH = 10
 LENGTH_READ_BY_MODEL = 100
@@ -58,7 +58,7 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     held = (evidence.in_text + evidence.in_context) > 0
     held_share = held @ shares
     lengths = evidence.text_length
-    if query.covered:
+    if query.understood:
         nearest = float(evidence.cosine.max())
         meaning = _meaning(evidence.cosine, lengths, nearest * held_share)
         # Words count for more when the model has found nothing close.
@@ -66,7 +66,7 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
         # From 0 at 0.6 of the model's threshold, to 1 at 1.4 of it.
         on_topic = np.maximum(meaning, evidence.cosine) * (1.25 / max(query.threshold, 0.01)) - 0.75
     else:
-        meaning = UNCOVERED_MEANING_WEIGHT * evidence.cosine
+        meaning = FOREIGN_MEANING_WEIGHT * evidence.cosine
         weight = 1.0
         on_topic = held_share / ON_TOPIC_SHARE
 
@@ -74,7 +74,7 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     keywords = weight * BM25_PART * bm25
     keywords += held_share * (weight * (1 - BM25_PART) + RARE_MATCH_WEIGHT * rarity * held_share)
     keywords += held @ identifiers  # No model tells E4021 from E4012, so they count again.
-    if query.covered:  # The model has not read the context.
+    if query.understood:  # The model has not read the context.
         in_context = (evidence.in_context[:, : query.keyword_count] > 0).sum(axis=1)
         keywords += CONTEXT_TERM_WEIGHT * np.minimum(in_context, MOST_CONTEXT_TERMS)
     keywords = np.rint(keywords * _STEPS) / _STEPS
@@ -97,7 +97,7 @@ def relevant(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
     """Whether each text is about the query at all, which a spatial sort needs to know."""
     matches = (evidence.in_text[:, : query.keyword_count] > 0).sum(axis=1)
     by_words: NDArray[np.bool_] = 2 * matches >= max(query.keyword_count, 1)
-    return by_words | (evidence.cosine >= query.threshold) if query.covered else by_words
+    return by_words | (evidence.cosine >= query.threshold) if query.understood else by_words
 
 
 def _weigh_terms(query: Query, corpus: Corpus) -> tuple[Floats, Floats, float]:

@@ -13,9 +13,8 @@ from robotmem.core.duplicates import Duplicate, find_duplicate
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.records import Memory, Session, Sighting, Version
-from robotmem.operations.changes import change
-from robotmem.operations.runtime import Runtime
 from robotmem.operations.views import inferred
+from robotmem.runtime import Runtime
 from robotmem.storage.sql.writer import Writer
 
 Entry: TypeAlias = inputs.Opening | inputs.Lesson | inputs.Perception
@@ -146,7 +145,7 @@ def _perceive(
 def _learn(
     writer: Writer, lesson: inputs.Lesson, memory: Memory, derived: Derived, vector: bytes | None
 ) -> results.Learned:
-    if duplicate := find_duplicate(memory, vector, rivals(writer, derived)):
+    if duplicate := find_duplicate(memory, vector, writer.locked_rivals(derived)):
         return _sighted(writer, duplicate, memory, lesson)
     return {
         "status": "created",
@@ -154,13 +153,6 @@ def _learn(
         "auto_inferred": inferred(memory.version),
         "has_embedding": vector is not None,
     }
-
-
-def rivals(writer: Writer, derived: Derived) -> list[tuple[Memory, bytes | None]]:
-    """Facts that may cover this one. No other writer can add to them until we commit."""
-    if derived.claim_key is None:
-        return []
-    return writer.rivals(derived.claim_key, derived.cause_key)
 
 
 def _sighted(
@@ -178,7 +170,7 @@ def _sighted(
         confidence=max(known.confidence, given.confidence or 0.0),
     )
     if version != known:
-        change(writer, memory, next_event(memory, "updated", now, version=version))
+        writer.change(memory, next_event(memory, "updated", now, version=version))
     return {
         "status": "duplicate",
         "memory_id": memory.id,

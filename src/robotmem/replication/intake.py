@@ -7,8 +7,8 @@ from typing import Any
 
 from robotmem.core import results
 from robotmem.core.records import Dossier, Item
-from robotmem.operations.merger import Merger
-from robotmem.operations.runtime import Runtime
+from robotmem.replication.merger import Merger
+from robotmem.runtime import Runtime
 from robotmem.storage.sql.writer import Writer
 
 _BATCH_ITEMS = 500

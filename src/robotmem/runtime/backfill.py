@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from robotmem.core.errors import EmbeddingError, StorageError
-from robotmem.operations.encoder import BATCH, Encoder, ModelUnavailable
+from robotmem.runtime.encoder import BATCH, Encoder, ModelUnavailable
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.writer import Writer
 

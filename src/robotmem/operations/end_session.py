@@ -3,19 +3,19 @@
 from collections import Counter
 from typing import Any
 
-from robotmem.core import inputs, results, search
+from robotmem.core import inputs, results
 from robotmem.core.decay import Decay
 from robotmem.core.documents import Document
 from robotmem.core.duplicates import consolidation
 from robotmem.core.history import next_event
 from robotmem.core.records import Ending, Session
-from robotmem.core.selection import Selection
 from robotmem.index.follower import Finders
-from robotmem.operations.changes import change
 from robotmem.operations.decaying import DecayStep
-from robotmem.operations.recalling import fitted, prepare_query, scores_of
-from robotmem.operations.runtime import Runtime, find_session
+from robotmem.operations.recall import fitted, prepare_query, scores_of
 from robotmem.operations.views import Viewer
+from robotmem.runtime import Runtime, find_session
+from robotmem.search.by_relevance import by_relevance
+from robotmem.search.selection import Selection
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
 
@@ -74,7 +74,7 @@ def _related(runtime: Runtime, session: Session) -> dict[int, dict[str, Any]]:
             seen_outside=session.key,
         )
         usable = fitted(reader, query, encoder)
-        hits = search.by_relevance(finders(selection), usable, RELATED_COUNT, None)
+        hits = by_relevance(finders(selection), usable, RELATED_COUNT, None)
         return scores_of(reader, usable, hits)
 
     return runtime.search(find)
@@ -102,7 +102,7 @@ def _consolidate(
         facts = [fact for fact in writer.locked_memories(ids) if fact.status == "active"]
         # Another session's replay and filters rely on what it saw, so that is never superseded.
         for fact, keeper in consolidation(facts, may_merge=own):
-            change(writer, fact, next_event(fact, "merged", now, merged_into=keeper.uuid))
+            writer.change(fact, next_event(fact, "merged", now, merged_into=keeper.uuid))
             keepers[keeper.id] += 1
     return {
         "merged_groups": len(keepers),

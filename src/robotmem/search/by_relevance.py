@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robotmem.core import ranking
-from robotmem.core.evidence import Corpus, Ids, Query
-from robotmem.core.finder import Finder
 from robotmem.core.results import Explanation
+from robotmem.search import ranking
+from robotmem.search.evidence import Corpus, Ids, Query
+from robotmem.search.finder import Finder
 
 # A very long query is shortlisted by its rarest terms, and ranked by some more of them.
 _MOST_SEARCHED_TERMS = 64
@@ -62,7 +62,7 @@ def _by_keywords(finder: Finder, query: Query, corpus: Corpus, n: int, depth: in
     ids = _by_rarest(finder, counted[: query.keyword_count], depth)
     # One Chinese character is a weak match: better than no result, or than the guesses of a model
     # that cannot read it.
-    if not len(ids) or (len(ids) < n and query.vector is not None and not query.covered):
+    if not len(ids) or (len(ids) < n and query.vector is not None and not query.understood):
         return np.union1d(ids, _by_rarest(finder, counted[query.keyword_count :], depth))
     return ids
 

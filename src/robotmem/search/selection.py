@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from robotmem.core.decay import Decay
-from robotmem.core.evidence import Floats, Ids
 from robotmem.core.filters import Filter
+from robotmem.search.evidence import Floats, Ids
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,10 +8,10 @@ from robotmem.core.derived import Derived, derive
 from robotmem.core.documents import canonical
 from robotmem.core.history import creation, replayed
 from robotmem.core.records import Dossier, Ending, Item, Memory, Purged, Session, Sighting
-from robotmem.operations.changes import is_twin, release, settle
-from robotmem.operations.encoder import settle_model
-from robotmem.operations.runtime import Runtime
-from robotmem.operations.twins import hand_over, unify
+from robotmem.replication.keepers import is_twin, release, settle
+from robotmem.replication.twins import hand_over, unify
+from robotmem.runtime import Runtime
+from robotmem.runtime.encoder import settle_model
 from robotmem.storage.sql.writer import Writer
 
 # Over a slow network a whole batch would hold its locks for longer than others wait.
@@ -155,7 +155,7 @@ class Merger:
         events = ({event.uuid: event for event in incoming.events} | known).values()
         writer.add_events(local.id, events)
         memory = replayed(local, events)
-        writer.save_memory(memory, derive(memory))
+        writer.save_memory(memory)
         # Incoming text is either the winner, and brings its vector, or changes nothing.
         if memory.version.content != local.version.content:
             is_theirs = memory.version.content == incoming.memory.version.content

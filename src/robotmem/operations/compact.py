@@ -1,0 +1,13 @@
+"""`compact`."""
+
+from robotmem.core import results
+from robotmem.runtime import Runtime
+
+
+def compact(runtime: Runtime) -> results.Compacted:
+    def size() -> int:
+        return runtime.store.read(lambda reader: reader.survey.size_bytes())
+
+    before = size()
+    runtime.store.compact()
+    return {"bytes_before": before, "bytes_after": size()}

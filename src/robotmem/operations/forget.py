@@ -1,0 +1,47 @@
+"""`forget`, `restore` and `purge`."""
+
+from collections.abc import Sequence
+
+from robotmem.core import inputs, results
+from robotmem.core.history import next_event
+from robotmem.replication.keepers import locked_for_editing, release
+from robotmem.runtime import Runtime
+from robotmem.storage.sql.writer import Writer
+
+
+def forget(runtime: Runtime, asked: inputs.Forgetting) -> results.Forgotten:
+    now = runtime.now()
+
+    def write(writer: Writer) -> None:
+        memory = locked_for_editing(writer, asked.memory_id)
+        if (memory.status, memory.reason) != ("forgotten", asked.reason):
+            writer.change(memory, next_event(memory, "forgotten", now, reason=asked.reason))
+            release(writer, memory.uuid)
+
+    runtime.write(write)
+    return {"status": "forgotten", "memory_id": asked.memory_id, "reason": asked.reason}
+
+
+def restore(runtime: Runtime, memory_id: int) -> results.Restored:
+    now = runtime.now()
+
+    def write(writer: Writer) -> None:
+        memory = locked_for_editing(writer, memory_id)
+        if memory.status != "active":
+            writer.change(memory, next_event(memory, "restored", now))
+
+    runtime.write(write)
+    return {"status": "restored", "memory_id": memory_id}
+
+
+def purge(runtime: Runtime, memory_ids: Sequence[int]) -> results.PurgedMemories:
+    def write(writer: Writer) -> None:
+        uuids = [locked_for_editing(writer, memory_id).uuid for memory_id in memory_ids]
+        for uuid in uuids:
+            writer.purge(uuid)
+        for uuid in uuids:
+            release(writer, uuid)
+
+    runtime.write(write)
+    runtime.store.scrub()
+    return {"status": "purged", "count": len(memory_ids)}

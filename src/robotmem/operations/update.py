@@ -1,0 +1,46 @@
+"""`update`."""
+
+from dataclasses import replace
+
+from robotmem.core import inputs, results
+from robotmem.core.errors import ValidationError
+from robotmem.core.history import next_event
+from robotmem.operations.learn import labelled
+from robotmem.operations.views import inferred
+from robotmem.replication.keepers import locked_for_editing, release
+from robotmem.runtime import Runtime
+from robotmem.storage.sql.writer import Writer
+
+
+def update(runtime: Runtime, asked: inputs.Rewrite) -> results.Updated:
+    now = runtime.now()
+    encoder, (vector,) = runtime.encode([asked.new_content])
+
+    def write(writer: Writer) -> results.Updated:
+        memory = locked_for_editing(writer, asked.memory_id)
+        if memory.status == "forgotten":
+            raise ValidationError(
+                f"memory_id: expected a memory that is not forgotten, found {memory.id}, forgotten "
+                f"because of {memory.reason!r}. Restore it first."
+            )
+        old = memory.version
+        context = old.context if asked.context is None else asked.context
+        version = labelled(asked.new_content, context, asked, memory.type == "fact")
+        if asked.confidence is None:
+            version = replace(version, confidence=old.confidence)
+        if encoder:
+            encoder.claim(writer)
+        writer.change(memory, next_event(memory, "updated", now, version=version))
+        writer.set_vector(memory.id, vector)
+        writer.touch({memory.id: now})
+        release(writer, memory.uuid)
+        return {
+            "status": "updated",
+            "memory_id": memory.id,
+            "old_content": old.content,
+            "new_content": version.content,
+            "auto_inferred": inferred(version),
+            "has_embedding": vector is not None,
+        }
+
+    return runtime.write(write)

@@ -1,0 +1,1 @@
+"""Records between stores: export, import, sync, and the rules by which they merge."""

@@ -1,0 +1,52 @@
+"""`export`. It streams."""
+
+from collections import Counter
+from pathlib import Path
+
+from robotmem.core import results
+from robotmem.core.progress import Progress
+from robotmem.core.records import Dossier, Purged, Session
+from robotmem.files import replacing
+from robotmem.replication import lines
+from robotmem.replication.paths import beginning, file_errors, in_the_way, is_idle_file, is_taken
+from robotmem.runtime import Runtime
+from robotmem.storage.sql.reader import Reader
+
+
+def export(runtime: Runtime, path: Path, progress: Progress) -> results.Exported:
+    def write_to(draft: Path, reader: Reader) -> Counter[type]:
+        counts = reader.survey.counts()
+        total = sum(counts[key] for key in ("sessions", "purged", "active", "merged", "forgotten"))
+        written: Counter[type] = Counter()
+        with file_errors(path), draft.open("w", encoding="utf-8", newline="\n") as file:
+            print(lines.HEADER, file=file)
+            for done, item in enumerate(reader.items(), 1):
+                print(_on_one_line(lines.line_of(item)), file=file)
+                written[type(item)] += 1
+                progress(done, total)
+            print(lines.FOOTER, file=file)
+        return written
+
+    runtime.save_accesses()
+    with file_errors(path):
+        if is_taken(path) and not _is_export(path):
+            raise in_the_way(path, "an earlier export")
+        with replacing(path) as draft:
+            written = runtime.store.read(lambda reader: write_to(draft, reader))
+    return {
+        "path": str(path),
+        "sessions": written[Session],
+        "memories": written[Dossier],
+        "purged": written[Purged],
+    }
+
+
+def _on_one_line(text: str) -> str:
+    """JSON allows these line breaks in a string, but editors and `splitlines` break at them."""
+    for character in "\x85\u2028\u2029":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return text
+
+
+def _is_export(path: Path) -> bool:
+    return is_idle_file(path) and b'"robotmem-export"' in beginning(path)

@@ -1,0 +1,1 @@
+"""From a query to ranked memories, over any `Finder`. No I/O."""
