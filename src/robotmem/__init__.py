@@ -27,9 +27,9 @@ if TYPE_CHECKING:
         using,
     )
     from robotmem.embedding import Embedder, OnnxEmbedder, SentenceTransformerEmbedder
-    from robotmem.episode import Episode
     from robotmem.memory import RobotMemory
     from robotmem.recorder import Recorder
+    from robotmem.recording import Episode
 
 __all__ = [
     "Embedder",
@@ -61,7 +61,7 @@ _HOMES = {
     "Embedder": "embedding",
     "OnnxEmbedder": "embedding",
     "SentenceTransformerEmbedder": "embedding",
-    "Episode": "episode",
+    "Episode": "recording",
     "Recorder": "recorder",
     "RobotMemory": "memory",
 }

@@ -27,7 +27,11 @@ def default_memory() -> RobotMemory:
 
 
 def configure(db: PathLike | None = None, **options: Any) -> RobotMemory:
-    """Points the plain functions at `RobotMemory(db, **options)`, and returns it."""
+    """Points the plain functions at `RobotMemory(db, **options)`, and returns it.
+
+    :param db: A path, ":memory:" or a postgresql:// URL. By default $ROBOTMEM_DB.
+    :param options: Any other arguments of `RobotMemory`.
+    """
     memory = RobotMemory(db, **options)
     _replace_default(memory)
     return memory
@@ -35,7 +39,10 @@ def configure(db: PathLike | None = None, **options: Any) -> RobotMemory:
 
 @contextmanager
 def using(memory: RobotMemory) -> Iterator[RobotMemory]:
-    """Points the plain functions at `memory` for the length of a `with` block."""
+    """Points the plain functions at `memory` for the length of a `with` block.
+
+    :param memory: The store to use. It stays open afterwards.
+    """
     previous = _replace_default(memory)
     try:
         yield memory

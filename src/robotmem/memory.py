@@ -1,23 +1,20 @@
 """`RobotMemory`: one store, and all that can be done with it."""
 
 import os
-import uuid
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from functools import partial
-from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
 from robotmem.core import inputs, results
 from robotmem.core.documents import DocumentLike, refusal
-from robotmem.core.errors import StorageError, ValidationError
+from robotmem.core.errors import StorageError
 from robotmem.core.progress import Progress, silent
 from robotmem.core.times import system_clock
 from robotmem.embedding.choice import EmbedderChoice, choose_embedder
-from robotmem.episode import Episode
 from robotmem.locations import default_db
 from robotmem.operations import (
     check,
@@ -32,24 +29,31 @@ from robotmem.operations import (
     reembed,
     update,
 )
+from robotmem.operations.addresses import address, file
 from robotmem.recorder import Recorder
+from robotmem.recording import Recording
 from robotmem.replication import backup, export, import_, sync
 from robotmem.runtime import Runtime
-from robotmem.storage import IN_MEMORY, is_url, open_store
+from robotmem.storage import IN_MEMORY, open_store
 from robotmem.storage.contract import Access
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Moment: TypeAlias = datetime | date | str | None
 
 
-class RobotMemory:
+class RobotMemory(Recording):
     """A store of experience. Threads, forked children and pickled copies may all share it.
 
-    `db` is a path, `":memory:"` or a `postgresql://` URL; by default `$ROBOTMEM_DB`, else
-    `~/.robotmem/robotmem.db`. `embedder` is a model's name or folder, an `Embedder`, or `None`
-    for keywords only. `durable=False` writes faster, and a power cut may then lose the last
-    writes. `timeout` is how many seconds a write waits for other writers. `index=False` keeps no
-    index in memory, which suits a process that asks once.
+    :param db: A path, ":memory:" or a postgresql:// URL. By default $ROBOTMEM_DB, else
+        ~/.robotmem/robotmem.db.
+    :param collection: The collection of calls that name neither one nor a session.
+    :param embedder: A model's name or folder, an `Embedder`, or `None` for keywords only.
+    :param decay_rate: The share of its confidence that a memory loses for each idle day.
+    :param clock: Returns the time now, as a `datetime` with a time zone.
+    :param read_only: Change nothing, access times included, and never create a store.
+    :param durable: `False` writes faster, and a power cut may then lose the last writes.
+    :param timeout: How many seconds a write waits for other writers.
+    :param index: `False` keeps no index in memory, which suits a process that asks once.
     """
 
     def __init__(
@@ -65,19 +69,12 @@ class RobotMemory:
         timeout: float = 15.0,
         index: bool = True,
     ) -> None:
-        settings = inputs.Settings.parse(
-            collection=collection,
-            decay_rate=decay_rate,
-            read_only=read_only,
-            durable=durable,
-            timeout=timeout,
-            index=index,
-        )
+        settings = inputs.Settings.of(locals(), but=("db", "embedder", "clock"))
         if not callable(clock):
             raise refusal(("clock",), "a function that returns a datetime", clock)
         model = choose_embedder(embedder)
-        address = default_db() if db is None else _checked_path(db, "db")
-        store = open_store(address, Access(read_only, durable, settings.timeout))
+        place = default_db() if db is None else address(db)
+        store = open_store(place, Access(read_only, durable, settings.timeout))
         try:
             self._runtime = Runtime(store, model, settings, clock)
         except BaseException:
@@ -124,65 +121,7 @@ class RobotMemory:
         if self._runtime.index:
             self._runtime.index.wait_until_ready()
 
-    # The seven calls
-
-    def start_session(
-        self, context: DocumentLike = None, *, collection: str | None = None
-    ) -> results.SessionStarted:
-        """Begins an episode. Pass its `session_id` to what is recorded in it."""
-        opening = inputs.Opening.parse(
-            session_id=str(uuid.uuid4()), context=context, collection=collection
-        )
-        started: results.SessionStarted = learn.record(self._runtime, [opening])[0]
-        return started
-
-    def learn(
-        self,
-        insight: str,
-        context: DocumentLike = None,
-        *,
-        session_id: str | None = None,
-        collection: str | None = None,
-        category: str | None = None,
-        tags: Sequence[str] | None = None,
-        confidence: float | None = None,
-    ) -> results.Learned:
-        """Records a lesson. One that is known already counts as a further sighting of it."""
-        lesson = inputs.Lesson.parse(
-            insight=insight,
-            context=context,
-            session_id=session_id,
-            collection=collection,
-            category=category,
-            tags=tags,
-            confidence=confidence,
-        )
-        learned: results.Learned = self._record([lesson])[0]
-        return learned
-
-    def save_perception(
-        self,
-        description: str,
-        perception_type: str = "visual",
-        data: Any = None,
-        metadata: DocumentLike = None,
-        *,
-        context: DocumentLike = None,
-        session_id: str | None = None,
-        collection: str | None = None,
-    ) -> results.PerceptionSaved:
-        """Records sensor data or a trajectory. `get` returns `data` exactly as it was given."""
-        perception = inputs.Perception.parse(
-            description=description,
-            perception_type=perception_type,
-            data=data,
-            metadata=metadata,
-            context=context,
-            session_id=session_id,
-            collection=collection,
-        )
-        saved: results.PerceptionSaved = self._record([perception])[0]
-        return saved
+    # The seven calls, with the four that `Recording` has
 
     def recall(
         self,
@@ -198,28 +137,34 @@ class RobotMemory:
         min_similarity: float | None = None,
         collection: str | None = None,
     ) -> results.Recalled:
-        """The `n` best memories (5 unless given) among all that pass the filters.
+        """The best memories among all that pass the filters.
 
-        `"*"` lists the newest, or with a `session_id` replays that whole episode in order.
+        :param query: Plain words, such as "how to grasp a wet cup". "*" lists the newest memories,
+            or with session_id replays that episode in order.
+        :param n: How many to return. By default 5, or all of a replay.
+        :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Search only this episode. Leave it out to draw on past ones, also during
+            a session.
+        :param context_filter: Conditions on dotted paths of the context, such as {"task.success":
+            true, "params.grip_force.value": {"$lt": 15}}. Operators: $eq $ne $lt $lte $gt $gte $in
+            $nin $exists $and $or. The paths $category, $type and $tags read the memory itself;
+            $session.outcome_score and $session.PATH read its episode.
+        :param spatial_sort: Nearest first, such as {"field": "spatial.object_position", "target":
+            [1.3, 0.7, 0.42], "max_distance": 0.1}. max_distance may be left out.
+        :param since: The earliest time of recording, such as 2026-03-09 or 2026-03-09T10:30Z.
+        :param until: The latest time of recording. A date includes the whole day.
+        :param min_similarity: Leave out memories whose cosine is lower. 0.25 drops unrelated ones.
+        :param collection: A separate set of memories. Leave it out to use the usual one.
         """
-        asked = inputs.Recall.parse(
-            query=query,
-            n=n,
-            min_confidence=min_confidence,
-            session_id=session_id,
-            context_filter=context_filter,
-            spatial_sort=spatial_sort,
-            since=since,
-            until=until,
-            min_similarity=min_similarity,
-            collection=collection,
-        )
-        return recall.recall(self._runtime, asked)
+        return recall.recall(self._runtime, inputs.Recall.of(locals()))
 
     def forget(self, memory_id: int, reason: str) -> results.Forgotten:
-        """Hides a memory from every recall, and keeps it with `reason`."""
-        asked = inputs.Forgetting.parse(memory_id=memory_id, reason=reason)
-        return forget.forget(self._runtime, asked)
+        """Hides a memory from every recall, and keeps it with `reason`.
+
+        :param memory_id: The id from recall, or memory_id from learn.
+        :param reason: Why it is wrong. This is kept for whoever reviews it.
+        """
+        return forget.forget(self._runtime, inputs.Forgetting.of(locals()))
 
     def update(
         self,
@@ -231,48 +176,32 @@ class RobotMemory:
         tags: Sequence[str] | None = None,
         confidence: float | None = None,
     ) -> results.Updated:
-        """Replaces the text, and the context if one is given. `history` keeps the old version."""
-        asked = inputs.Rewrite.parse(
-            memory_id=memory_id,
-            new_content=new_content,
-            context=None if isinstance(context, str) and not context.strip() else context,
-            category=category,
-            tags=tags,
-            confidence=confidence,
-        )
-        return update.update(self._runtime, asked)
+        """Replaces the text, and the context if one is given. `history` keeps the old version.
 
-    def end_session(
-        self, session_id: str, outcome_score: float | None = None
-    ) -> results.SessionEnded:
-        """Ends an episode: consolidates it, applies decay, and returns related past memories."""
-        closing = inputs.Closing.parse(session_id=session_id, outcome_score=outcome_score)
-        self._runtime.drain()
-        return end_session.end_session(self._runtime, closing)
+        :param memory_id: The id from recall, or memory_id from learn.
+        :param new_content: The whole corrected statement.
+        :param context: Replaces the whole context. Leave it out to keep the old one.
+        :param category: The kind of lesson. Inferred from the new text if left out.
+        :param tags: Short labels to filter by. Inferred again if left out.
+        :param confidence: How sure you are. Leave it out to keep the old one.
+        """
+        return update.update(self._runtime, inputs.Rewrite.of(locals()))
 
     # More ways to record and to find
 
-    def session(self, context: DocumentLike = None, *, collection: str | None = None) -> Episode:
-        """Begins an episode that ends with the `with` block."""
-        return Episode(self, self.start_session(context, collection=collection))
-
     def recorder(self, capacity: int = 10_000) -> Recorder:
-        """Records through a queue of at most `capacity` entries, so that a loop does not wait."""
+        """Records through a queue, so that a loop does not wait.
+
+        :param capacity: How many entries may be queued before a call waits for room.
+        """
         return Recorder(self, self._runtime, capacity)
 
     def learn_many(self, items: Iterable[Mapping[str, Any]]) -> list[results.Learned]:
-        """`learn(**item)` for each item, in one transaction: all are kept or none."""
-        if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
-            raise refusal(("items",), "a list of dicts of learn's arguments", items)
-        lessons = []
-        for place, item in enumerate(items):
-            if not isinstance(item, Mapping):
-                raise refusal(("items", place), "a dict of learn's arguments", item)
-            try:
-                lessons.append(inputs.Lesson.parse(**{str(k): v for k, v in item.items()}))
-            except ValidationError as error:
-                raise ValidationError(f"items[{place}]: {error}") from None
-        return self._record(lessons)
+        """`learn(**item)` for each item, in one transaction: all are kept or none.
+
+        :param items: Dicts of `learn`'s arguments.
+        """
+        return self._record_all(inputs.lessons(items))
 
     def nearest(
         self,
@@ -290,18 +219,17 @@ class RobotMemory:
 
         `ids`, `distances` and the array for each path in `values` have one row for each target.
         Where there are fewer than `n`, the id is -1, the distance infinite and the value NaN.
+
+        :param field: The dotted path of a point in the context, such as "spatial.position".
+        :param targets: Points, in an array of shape (targets, dimensions).
+        :param n: How many memories for each target.
+        :param values: Dotted paths of numbers in the context, to return as arrays too.
+        :param context_filter: Conditions as for recall, such as {"task.success": true}.
+        :param max_distance: Leave out memories farther than this.
+        :param min_confidence: Leave out memories below this confidence.
+        :param collection: The collection to read, if not the usual one.
         """
-        asked = inputs.Nearest.parse(
-            field=field,
-            targets=targets,
-            n=n,
-            values=values,
-            context_filter=context_filter,
-            max_distance=max_distance,
-            min_confidence=min_confidence,
-            collection=collection,
-        )
-        return nearest.nearest(self._runtime, asked)
+        return nearest.nearest(self._runtime, inputs.Nearest.of(locals()))
 
     def points(
         self,
@@ -312,32 +240,44 @@ class RobotMemory:
         context_filter: DocumentLike = None,
         collection: str | None = None,
     ) -> results.MemoryPoints:
-        """Every memory that has a point of `dimension` numbers at `field`, as arrays."""
-        asked = inputs.Points.parse(
-            field=field,
-            dimension=dimension,
-            values=values,
-            context_filter=context_filter,
-            collection=collection,
-        )
-        return nearest.points(self._runtime, asked)
+        """Every memory that has a point of `dimension` numbers at `field`, as arrays.
+
+        :param field: The dotted path of a point in the context, such as "spatial.position".
+        :param dimension: How many numbers a point has.
+        :param values: Dotted paths of numbers in the context, to return as arrays too.
+        :param context_filter: Conditions as for recall, such as {"task.success": true}.
+        :param collection: The collection to read, if not the usual one.
+        """
+        return nearest.points(self._runtime, inputs.Points.of(locals()))
 
     def count(self, context_filter: DocumentLike = None, *, collection: str | None = None) -> int:
-        """How many memories a recall with this filter could return."""
-        narrowing = inputs.Narrowing.parse(context_filter=context_filter, collection=collection)
-        return recall.count(self._runtime, narrowing)
+        """How many memories a recall with this filter could return.
+
+        :param context_filter: Conditions as for recall, such as {"task.success": true}.
+        :param collection: The collection to read, if not the usual one.
+        """
+        return recall.count(self._runtime, inputs.Narrowing.of(locals()))
 
     def get(self, memory_id: int) -> results.WholeMemory:
-        """The whole record, payload included, whatever its status. This is not an access."""
-        return get.get(self._runtime, _checked_id(memory_id))
+        """The whole record, payload included, whatever its status. This is not an access.
+
+        :param memory_id: The id from recall, or memory_id from learn.
+        """
+        return get.get(self._runtime, inputs.memory_id(memory_id))
 
     def history(self, memory_id: int) -> list[results.HistoryEntry]:
-        """Every version and change of a memory, the oldest first."""
-        return get.history(self._runtime, _checked_id(memory_id))
+        """Every version and change of a memory, the oldest first.
+
+        :param memory_id: The id from recall, or memory_id from learn.
+        """
+        return get.history(self._runtime, inputs.memory_id(memory_id))
 
     def restore(self, memory_id: int) -> results.Restored:
-        """Undoes `forget`, or a merge."""
-        return forget.restore(self._runtime, _checked_id(memory_id))
+        """Undoes `forget`, or a merge.
+
+        :param memory_id: The id from recall, or memory_id from learn.
+        """
+        return forget.restore(self._runtime, inputs.memory_id(memory_id))
 
     # Listings
 
@@ -349,23 +289,33 @@ class RobotMemory:
         offset: int = 0,
         collection: str | None = None,
     ) -> list[results.SessionView]:
-        """The newest sessions. `status="open"` includes those that a crash left open."""
-        if not isinstance(status, str | None) or status not in (None, "open", "ended"):
-            raise refusal(("status",), '"open", "ended" or None', status)
-        page = inputs.Page.parse(n=n, offset=offset, collection=collection)
-        return listings.sessions(self._runtime, page, status)
+        """The newest sessions.
+
+        :param n: How many to return.
+        :param status: Only the open or the ended. Open ones include those that a crash left open.
+        :param offset: How many to skip.
+        :param collection: The collection to read, if not the usual one.
+        """
+        page = inputs.SessionPage.of(locals())
+        return listings.sessions(self._runtime, page, page.status)
 
     def get_session(self, session_id: str) -> results.SessionView:
-        """One session, as `sessions` lists it."""
-        checked = inputs.Closing.parse(session_id=session_id).session_id
-        return listings.get_session(self._runtime, checked)
+        """One session, as `sessions` lists it.
+
+        :param session_id: The id that start_session returned.
+        """
+        return listings.get_session(self._runtime, inputs.Closing.of(locals()).session_id)
 
     def forgotten(
         self, n: int = 100, *, offset: int = 0, collection: str | None = None
     ) -> list[results.MemoryView]:
-        """Forgotten memories with their reasons, the latest first."""
-        page = inputs.Page.parse(n=n, offset=offset, collection=collection)
-        return listings.forgotten(self._runtime, page)
+        """Forgotten memories with their reasons, the latest first.
+
+        :param n: How many to return.
+        :param offset: How many to skip.
+        :param collection: The collection to read, if not the usual one.
+        """
+        return listings.forgotten(self._runtime, inputs.Page.of(locals()))
 
     def collections(self) -> list[results.CollectionView]:
         """Every collection, with its counts."""
@@ -377,81 +327,93 @@ class RobotMemory:
 
     # Looking after a store
 
-    def check(self, *, repair: bool = False, progress: Progress = silent) -> results.Checked:
-        """Whether the store is sound. `repair` rebuilds what is derived from the records."""
-        return check.check(self._runtime, repair, progress)
+    def check(self, *, repair: bool = False, progress: Progress | None = None) -> results.Checked:
+        """Whether the store is sound.
+
+        :param repair: Rebuild what is derived from the records.
+        :param progress: Called now and then with how much is done and how much there is.
+        """
+        return check.check(self._runtime, repair, progress or silent)
 
     def backup(self, path: PathLike) -> results.BackedUp:
-        """Writes a consistent copy, which is itself a store, while others go on writing."""
-        self._runtime.drain()
-        return backup.backup(self._runtime, _file(path))
+        """Writes a consistent copy, which is itself a store, while others go on writing.
 
-    def export(self, path: PathLike, *, progress: Progress = silent) -> results.Exported:
-        """Writes everything in every collection as JSON Lines."""
+        :param path: The file to write.
+        """
         self._runtime.drain()
-        return export.export(self._runtime, _file(path), progress)
+        return backup.backup(self._runtime, file(path))
 
-    def import_(self, path: PathLike, *, progress: Progress = silent) -> results.Imported:
-        """Merges an export into this store. What the store has already is not added again."""
-        return import_.import_(self._runtime, _file(path), progress)
+    def export(self, path: PathLike, *, progress: Progress | None = None) -> results.Exported:
+        """Writes everything in every collection as JSON Lines.
 
-    def copy_to(self, db: PathLike, *, progress: Progress = silent) -> results.Imported:
-        """Copies the whole store into the empty store `db`, a file or a `postgresql://` URL."""
+        :param path: The file to write.
+        :param progress: Called now and then with how much is done and how much there is.
+        """
         self._runtime.drain()
-        return sync.copy_to(self._runtime, _checked_path(db, "db"), progress)
+        return export.export(self._runtime, file(path), progress or silent)
 
-    def sync(self, db: PathLike, *, progress: Progress = silent) -> results.Synced:
-        """Exchanges with the store `db` all that is new on either side."""
+    def import_(self, path: PathLike, *, progress: Progress | None = None) -> results.Imported:
+        """Merges an export into this store. What the store has already is not added again.
+
+        :param path: A file that `export` wrote.
+        :param progress: Called now and then with how much is done and how much there is.
+        """
+        return import_.import_(self._runtime, file(path), progress or silent)
+
+    def copy_to(self, db: PathLike, *, progress: Progress | None = None) -> results.Imported:
+        """Copies the whole store into an empty one.
+
+        :param db: The other store: a file or a postgresql:// URL.
+        :param progress: Called now and then with how much is done and how much there is.
+        """
         self._runtime.drain()
-        return sync.sync(self._runtime, _checked_path(db, "db"), progress)
+        return sync.copy_to(self._runtime, address(db), progress or silent)
+
+    def sync(self, db: PathLike, *, progress: Progress | None = None) -> results.Synced:
+        """Exchanges with another store all that is new on either side.
+
+        :param db: The other store: a file or a postgresql:// URL.
+        :param progress: Called now and then with how much is done and how much there is.
+        """
+        self._runtime.drain()
+        return sync.sync(self._runtime, address(db), progress or silent)
 
     def purge(self, memory_ids: int | Iterable[int]) -> results.PurgedMemories:
-        """Deletes memories for good. Only their UUIDs stay, so that no import brings them back."""
-        try:
-            many: list[Any] = list(memory_ids)  # type: ignore[arg-type]
-        except TypeError:
-            many = [memory_ids]
-        if isinstance(memory_ids, bytes):
-            raise refusal(("memory_ids",), "an id or a list of ids", memory_ids)
-        return forget.purge(self._runtime, list(dict.fromkeys(map(_checked_id, many))))
+        """Deletes memories for good. Only their UUIDs stay, so that no import brings them back.
+
+        :param memory_ids: One id, or several.
+        """
+        return forget.purge(self._runtime, inputs.memory_ids(memory_ids))
 
     def compact(self) -> results.Compacted:
         """Gives unused space back to the disk."""
         return compact.compact(self._runtime)
 
     def reembed(
-        self, embedder: EmbedderChoice, *, progress: Progress = silent
+        self, embedder: EmbedderChoice, *, progress: Progress | None = None
     ) -> results.Reembedded:
-        """Moves the store to another model. If interrupted, the old one still serves: run again."""
-        return reembed.reembed(self._runtime, choose_embedder(embedder), progress)
+        """Moves the store to another model. If interrupted, the old one still serves: run again.
 
-    def _record(self, entries: Sequence[inputs.Lesson | inputs.Perception]) -> list[Any]:
+        :param embedder: The new model: a name, a folder or an `Embedder`.
+        :param progress: Called now and then with how much is done and how much there is.
+        """
+        return reembed.reembed(self._runtime, choose_embedder(embedder), progress or silent)
+
+    def _store(self) -> "RobotMemory":
+        return self
+
+    def _start(self, opening: inputs.Opening) -> results.SessionStarted:
+        return cast(results.SessionStarted, learn.record(self._runtime, [opening])[0])
+
+    def _end(self, closing: inputs.Closing) -> results.SessionEnded:
+        self._runtime.drain()
+        return end_session.end_session(self._runtime, closing)
+
+    def _record(self, kind: type[inputs.Entry], scope: Mapping[str, object]) -> object:
+        return self._record_all([kind.of(scope)])[0]
+
+    def _record_all(self, entries: Sequence[inputs.Entry]) -> list[Any]:
         # A session's start, or its earlier entries, may still be in a recorder's queue.
         if any(entry.session_id for entry in entries):
             self._runtime.drain()
         return learn.record(self._runtime, entries)
-
-
-def _checked_id(memory_id: object) -> int:
-    return inputs.Reference.parse(memory_id=memory_id).memory_id
-
-
-def _checked_path(path: object, name: str) -> str:
-    text = os.fspath(path) if isinstance(path, os.PathLike) else path
-    if not isinstance(text, str) or not text.strip() or "\0" in text:
-        # What was found may be a URL with a password in it.
-        raise refusal((name,), "a path", type(path) if "://" in str(path) else path)
-    try:
-        os.fsencode(text)
-    except UnicodeEncodeError as error:
-        raise refusal((name,), "a path that this system can spell", text[error.start]) from None
-    return text
-
-
-def _file(path: PathLike) -> Path:
-    if is_url(text := _checked_path(path, "path")):
-        raise ValidationError("path: expected the path of a file, found a URL.")
-    try:
-        return Path(text).expanduser().resolve()
-    except RuntimeError as error:  # an unknown ~user, or a loop of links
-        raise refusal(("path",), f"a path that leads somewhere ({error})", text) from None

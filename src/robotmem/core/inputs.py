@@ -1,8 +1,10 @@
 """The arguments of each call, checked before anything is written."""
 
 import re
+import uuid
+from collections.abc import Iterable, Mapping
 from datetime import MAXYEAR, MINYEAR, date, datetime, time, timezone
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import pydantic
@@ -100,6 +102,16 @@ def _targets(value: object) -> Any:
     return array.astype(np.float64)
 
 
+def _status(value: object) -> object:
+    if not isinstance(value, str | None) or value not in (None, "open", "ended"):
+        raise refusal(("status",), '"open", "ended" or None', value)
+    return value
+
+
+def _blank_as_none(value: object) -> object:
+    return None if isinstance(value, str) and not value.strip() else value
+
+
 _Scalar = BeforeValidator(_python_scalar)
 Text = Annotated[str, PlainValidator(lambda value, info: _text(value, info))]
 Name = Annotated[str, PlainValidator(lambda v, info: _text(v, info, limits.NAME_CHARACTERS))]
@@ -131,6 +143,18 @@ class Input(pydantic.BaseModel):
         except pydantic.ValidationError as error:
             raise explained(error) from None
 
+    @classmethod
+    def of(cls: type[Self], scope: Mapping[str, object], but: Iterable[str] = ()) -> Self:
+        """From the `locals()` of a method that has only begun, so no argument is listed again."""
+        return cls.parse(**given(scope, but))
+
+
+def given(scope: Mapping[str, object], but: Iterable[str] = ()) -> dict[str, object]:
+    arguments = dict(scope)
+    for name in ("self", *but):
+        del arguments[name]
+    return arguments
+
 
 def explained(error: pydantic.ValidationError) -> ValidationError:
     """The first fault in `error`, in our words."""
@@ -157,6 +181,10 @@ class Settings(Input):
     index: pydantic.StrictBool
 
 
+class Queue(Input):
+    capacity: Annotated[Integer, pydantic.Field(ge=1)]
+
+
 class Scope(Input):
     session_id: Name | None = None
     collection: Name | None = None
@@ -169,7 +197,7 @@ class Labels(Input):
 
 
 class Opening(Input):
-    session_id: Name
+    session_id: Name = pydantic.Field(default_factory=lambda: str(uuid.uuid4()))
     context: Json
     collection: Name | None = None
 
@@ -197,6 +225,9 @@ class Perception(Scope):
     data: Annotated[bytes | None, PlainValidator(encode_payload), pydantic.Field(repr=False)]
 
 
+Entry: TypeAlias = Lesson | Perception
+
+
 class Reference(Input):
     memory_id: Integer
 
@@ -207,13 +238,17 @@ class Forgetting(Reference):
 
 class Rewrite(Reference, Labels):
     new_content: Text
-    context: Json | None
+    context: Annotated[Json | None, BeforeValidator(_blank_as_none)]
 
 
 class Page(Input):
     n: Count
     offset: Offset
     collection: Name | None
+
+
+class SessionPage(Page):
+    status: Annotated[Literal["open", "ended"] | None, BeforeValidator(_status)]
 
 
 class SpatialSort(Input):
@@ -251,3 +286,32 @@ class Nearest(Located):
     targets: Annotated[Any, PlainValidator(_targets)]
     n: Count
     max_distance: Distance | None
+
+
+def memory_id(value: object) -> int:
+    return Reference.parse(memory_id=value).memory_id
+
+
+def memory_ids(value: Any) -> list[int]:
+    """One id or several, without repeats."""
+    if isinstance(value, bytes):
+        raise refusal(("memory_ids",), "an id or a list of ids", value)
+    try:
+        many = list(value)
+    except TypeError:
+        many = [value]
+    return list(dict.fromkeys(map(memory_id, many)))
+
+
+def lessons(items: object) -> list[Lesson]:
+    if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
+        raise refusal(("items",), "a list of dicts of learn's arguments", items)
+    parsed = []
+    for place, item in enumerate(items):
+        if not isinstance(item, Mapping):
+            raise refusal(("items", place), "a dict of learn's arguments", item)
+        try:
+            parsed.append(Lesson.parse(**{str(key): value for key, value in item.items()}))
+        except ValidationError as error:
+            raise ValidationError(f"items[{place}]: {error}") from None
+    return parsed

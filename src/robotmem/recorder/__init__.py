@@ -1,5 +1,5 @@
 """Recording from a control loop, which cannot wait for a disk or a model."""
 
-from robotmem.recorder.calls import RecordedEpisode, Recorder
+from robotmem.recorder.calls import Recorder
 
-__all__ = ["RecordedEpisode", "Recorder"]
+__all__ = ["Recorder"]
