@@ -2,17 +2,19 @@
 
 import base64
 import math
-import warnings
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from rank_bm25 import BM25Plus
 
-from robotmem.core.errors import EmbeddingError, RobotMemWarning
+from robotmem.core.errors import EmbeddingError
 from robotmem.embedding import Embedder, understands
+from robotmem.embedding.checked import BATCH, CheckedModel
 from robotmem.mia.cache import Cache
 from robotmem.mia.structure.template import ENTITY, NUMBER
 
@@ -22,80 +24,64 @@ Choice = TypeVar("Choice")
 
 # Placeholders, and words that one phrasing of a question has and the next leaves out.
 _OPTIONAL = frozenset({ENTITY, NUMBER, *"的是有在了", "the", "a", "an", "is", "are", "was", "were"})
-_BATCH = 256
+_HALF = "<f2"
 
 
-class _Fallback:
-    """A `with` block that ends early, and says so once, while the model cannot be had."""
+class Vectors(CheckedModel):
+    """The model's vector for each stored template, computed once."""
 
-    _warned = False
+    def __init__(self, embedder: Embedder, file: Cache) -> None:
+        super().__init__(embedder)
+        self._file = file
+        self._known: dict[str, bytes] = {}
 
-    def __enter__(self) -> None:
-        return None
+    def asked(self, text: str) -> bytes:
+        """It stays out of the file, or searching would grow that without end."""
+        return self._known.get(text) or self.encode([text])[0]
 
-    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
-        if isinstance(error, EmbeddingError) and not self._warned:
-            self._warned = True
-            warnings.warn(f"Meaning is scored by keywords. {error}", RobotMemWarning, stacklevel=2)
-        return isinstance(error, EmbeddingError)
-
-
-class Vectors:
-    """The model's vector for each template, computed once."""
-
-    def __init__(self, embedder: Embedder, cache: Cache) -> None:
-        self._embedder = embedder
-        self._cache = cache
-        self._known: dict[str, NDArray[np.float16]] = {}
-        self.or_keywords = _Fallback()
-
-    def stored(self, texts: Sequence[str]) -> list[NDArray[np.float16]]:
-        missing = []
-        for text in texts:
-            if text not in self._known:
-                if cached := self._cache.get(self._key(text)):
-                    self._known[text] = np.frombuffer(base64.b64decode(cached), "<f2")
-                else:
-                    missing.append(text)
-        # In batches, so that what an interrupted first run has done is kept.
-        for start in range(0, len(missing), _BATCH):
-            batch = missing[start : start + _BATCH]
-            vectors = dict(zip(batch, self._embed(batch), strict=True))
-            self._known.update(vectors)
-            self._cache.add(
-                {self._key(t): base64.b64encode(v.tobytes()).decode() for t, v in vectors.items()}
-            )
-        return [self._known[text] for text in texts]
-
-    def asked(self, text: str) -> NDArray[np.float16]:
-        """Not kept, or searching would grow the cache without end."""
-        return self._known[text] if text in self._known else self._embed([text])[0]
+    def cosines(self, asked: bytes, templates: list[str]) -> NDArray[np.float32]:
+        self._keep(templates)
+        joined = b"".join([asked, *map(self._known.__getitem__, templates)])
+        rows = np.frombuffer(joined, _HALF).astype(np.float32).reshape(1 + len(templates), -1)
+        cosines: NDArray[np.float32] = rows[1:] @ rows[0]
+        return cosines
 
     def reads(self, text: str) -> bool:
-        with self.or_keywords:
-            return understands(self._embedder, text)
+        with self.or_keywords():
+            return understands(self.embedder, text)
         return False
 
     def prepare(self, texts: Sequence[str]) -> bool:
         """Embed those of `texts` that the model reads. False while the model cannot be had."""
-        with self.or_keywords:
-            self.stored(
-                [text for text in texts if text in self._known or understands(self._embedder, text)]
-            )
+        with self.or_keywords():
+            self._keep([t for t in texts if t not in self._known and understands(self.embedder, t)])
             return True
         return False
 
-    def _key(self, text: str) -> str:
-        return f"vector {self._embedder.name} {text}"
+    @contextmanager
+    def or_keywords(self) -> Iterator[None]:
+        """A `with` block that ends early while the model cannot be had."""
+        try:
+            yield
+        except EmbeddingError as error:
+            self.warn_once(error, "meaning is scored by keywords")
 
-    def _embed(self, texts: list[str]) -> NDArray[np.float16]:
-        vectors = np.asarray(self._embedder.embed(texts), dtype=np.float32)
-        if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
-            raise EmbeddingError(f"Expected one finite vector a text from {self._embedder.name}.")
+    def _keep(self, texts: list[str]) -> None:
+        prefix = f"vector {self.embedder.name} "
+        for text in texts:
+            if text not in self._known and (cached := self._file.get(prefix + text)):
+                self._known[text] = base64.b64decode(cached)
+        missing = [text for text in texts if text not in self._known]
+        # In batches, so that what an interrupted first run has done is kept.
+        for start in range(0, len(missing), BATCH):
+            batch = missing[start : start + BATCH]
+            self._known.update(zip(batch, self.encode(batch), strict=True))
+            self._file.add({prefix + t: base64.b64encode(self._known[t]).decode() for t in batch})
+
+    def _packed(self, vectors: NDArray[np.float32]) -> NDArray[Any]:
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        # Rounded at once to what the cache holds, so that a score is the same with or without it.
-        rounded: NDArray[np.float16] = (vectors / np.maximum(lengths, 1e-12)).astype("<f2")
-        return rounded
+        # Rounded at once to what the file holds, so that a score is the same with or without it.
+        return np.asarray(vectors / np.maximum(lengths, 1e-12), _HALF)
 
 
 class Meanings:
@@ -109,8 +95,8 @@ class Meanings:
     def scoring(self, text: str, choose: Callable[[Scorer], Choice]) -> Choice:
         """What `choose` makes of a function from places in `texts` to scores in 0..1."""
         if self._vectors is not None and self._vectors.reads(text):
-            with self._vectors.or_keywords:
-                return choose(self._by_cosine(self._vectors, text))
+            with self._vectors.or_keywords():
+                return choose(partial(self._by_cosine, self._vectors, self._vectors.asked(text)))
         return choose(self._by_keywords(text))
 
     def preload(self, text: str) -> None:
@@ -118,19 +104,12 @@ class Meanings:
         if self._vectors is not None and self._preload and self._vectors.reads(text):
             self._preload = not self._vectors.prepare(self._texts)
 
-    def _by_cosine(self, vectors: Vectors, text: str) -> Scorer:
-        asked = vectors.asked(text).astype(np.float32)
-
-        def score(places: list[int]) -> Scores:
-            texts = [self._texts[place] for place in places]
-            readable = [vectors.reads(text) for text in texts]
-            scores = np.zeros(len(places))
-            if any(readable):
-                rows = vectors.stored([t for t, ok in zip(texts, readable, strict=True) if ok])
-                scores[readable] = np.array(rows).astype(np.float32) @ asked
-            return scores.clip(0, 1)
-
-        return score
+    def _by_cosine(self, vectors: Vectors, asked: bytes, places: list[int]) -> Scores:
+        texts = [self._texts[place] for place in places]
+        readable = [understands(vectors.embedder, text) for text in texts]
+        scores = np.zeros(len(places))
+        scores[readable] = vectors.cosines(asked, [*compress(texts, readable)])
+        return scores.clip(0, 1)
 
     def _by_keywords(self, text: str) -> Scorer:
         words, corpus = _keywords(text), self._corpus

@@ -6,8 +6,9 @@ from robotmem.core import results
 from robotmem.core.errors import ValidationError
 from robotmem.core.progress import Progress
 from robotmem.embedding import Embedder
+from robotmem.embedding.checked import BATCH
 from robotmem.runtime import Runtime
-from robotmem.runtime.encoder import BATCH, Encoder
+from robotmem.runtime.encoder import Encoder
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
 

@@ -5,7 +5,8 @@ import time
 from contextlib import suppress
 
 from robotmem.core.errors import EmbeddingError, StorageError
-from robotmem.runtime.encoder import BATCH, Encoder, ModelUnavailable
+from robotmem.embedding.checked import BATCH, ModelUnavailable
+from robotmem.runtime.encoder import Encoder
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.writer import Writer
 

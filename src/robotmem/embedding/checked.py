@@ -1,0 +1,73 @@
+"""A model as the store and MIA use it: cached, checked, and allowed to be away."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.errors import EmbeddingError, RobotMemWarning
+from robotmem.embedding.protocol import Embedder
+
+BATCH = 128
+_CACHED_TEXTS = 2048
+_LONGEST_CACHED = 1000
+
+
+class ModelUnavailable(EmbeddingError):
+    pass
+
+
+class CheckedModel(ABC):
+    def __init__(self, embedder: Embedder) -> None:
+        self.embedder = embedder
+        self._dimension: int | None = None
+        # Control loops repeat their queries and their notes.
+        self._cache: dict[str, bytes] = {}
+        self._warned = False
+
+    def encode(self, texts: Sequence[str]) -> list[bytes]:
+        vectors = {text: self._cache.get(text, b"") for text in texts}
+        new = [text for text, vector in vectors.items() if not vector]
+        for start in range(0, len(new), BATCH):
+            batch = new[start : start + BATCH]
+            vectors.update(zip(batch, self._embed(batch), strict=True))
+        if len(self._cache) > _CACHED_TEXTS:
+            self._cache = {}
+        self._cache.update((t, vectors[t]) for t in new[-BATCH:] if len(t) <= _LONGEST_CACHED)
+        return [vectors[text] for text in texts]
+
+    def warn_once(self, error: EmbeddingError, meanwhile: str) -> None:
+        if not self._warned:
+            self._warned = True
+            message = f"{error} Until the model is back, {meanwhile}."
+            warnings.warn(message, RobotMemWarning, stacklevel=3)
+
+    @abstractmethod
+    def _packed(self, vectors: NDArray[np.float32]) -> NDArray[Any]:
+        """The model's rows in the form that they are kept in."""
+
+    def _embed(self, texts: list[str]) -> list[bytes]:
+        name = self.embedder.name
+        try:
+            answer = self.embedder.embed(texts)
+        except EmbeddingError as error:
+            raise ModelUnavailable(str(error)) from error
+        except Exception as error:  # A user's model may fail in any way. The write must not.
+            raise ModelUnavailable(f"The model {name!r} failed: {error!r}.") from error
+        try:
+            vectors = np.asarray(answer, np.float32)
+        except (TypeError, ValueError) as error:
+            raise EmbeddingError(f"Expected an array from the model {name!r}: {error}.") from None
+        dimension = self._dimension or (vectors.shape[-1] if vectors.ndim else 0)
+        if not dimension or vectors.shape != (len(texts), dimension):
+            raise EmbeddingError(
+                f"Expected an array of shape ({len(texts)}, {self._dimension or 'dimensions'}) "
+                f"from the model {name!r}, found {vectors.shape}."
+            )
+        if not np.isfinite(vectors).all():
+            raise EmbeddingError(f"Expected finite numbers from the model {name!r}, found NaN.")
+        self._dimension = dimension
+        return [vector.tobytes() for vector in self._packed(vectors)]
