@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 import re
 import time
 from datetime import datetime, timezone
@@ -9,7 +10,6 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
-import tenacity
 
 from robotmem.mia.errors import PlannerError
 
@@ -25,7 +25,6 @@ _NO_THINKING: dict[str, object] = {
 }
 # What people give as the key to a server that checks none.
 _PLACEHOLDER = re.compile(r"[A-Za-z0-9]{1,7}")
-_BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=8) + tenacity.wait_random(0, 0.25)
 
 
 class _Failure(Exception):
@@ -48,20 +47,26 @@ class Chat:
 
     def complete(self, messages: list[dict[str, str]], server: str) -> str:
         """The model's answer without its thinking. Errors call the URL `server`."""
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda e: isinstance(e, _Failure) and e.passing),
-            stop=tenacity.stop_after_attempt(self._retries + 1),
-            wait=_wait,
-            reraise=True,
-        )
         try:
-            answer = _answer_in(retrying(self._negotiate, messages))
+            answer = _answer_in(self._persist(messages))
             # A placeholder such as "test" or "1" is also a word of many plans.
             return answer if _PLACEHOLDER.fullmatch(self._key or "") else self._hidden(answer)
         except _Failure as failure:
             message = self._hidden(str(failure))
         # Raised out here, so that no chained exception holds the request and its key.
         raise PlannerError(f"The planner at {server} {message[:700]}")
+
+    def _persist(self, messages: list[dict[str, str]]) -> bytes:
+        for attempt in range(self._retries):
+            try:
+                return self._negotiate(messages)
+            except _Failure as failure:
+                if not failure.passing:
+                    raise
+                backoff = 0.5 * 2 ** min(attempt, 4) + random.uniform(0, 0.25)
+                wait = backoff if failure.wait is None else failure.wait
+            time.sleep(wait)
+        return self._negotiate(messages)
 
     def _negotiate(self, messages: list[dict[str, str]]) -> bytes:
         """Post, leaving out from now on any thinking switch that the server refuses by name."""
@@ -142,12 +147,6 @@ def _asked_wait(headers: httpx.Headers) -> float | None:
         return None
     moment = moment.replace(tzinfo=moment.tzinfo or timezone.utc)
     return max((moment - datetime.now(timezone.utc)).total_seconds(), 0.0)
-
-
-def _wait(state: tenacity.RetryCallState) -> float:
-    failure = state.outcome.exception() if state.outcome else None
-    asked = failure.wait if isinstance(failure, _Failure) else None
-    return _BACKOFF(state) if asked is None else asked
 
 
 def _answer_in(data: bytes) -> str:

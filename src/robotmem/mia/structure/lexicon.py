@@ -1,10 +1,8 @@
 """What part of speech an English word usually is, and whether it is a name."""
 
-import importlib.util
+import gzip
 from functools import cache
 from pathlib import Path
-
-from robotmem.core.errors import RobotMemError
 
 _KINDS = {"NN": "noun", "VB": "verb", "JJ": "adjective", "RB": "adverb", "CD": "number"}
 
@@ -45,10 +43,7 @@ def is_superlative(word: str) -> bool:
 
 @cache
 def _tags() -> dict[str, str]:
-    """Brill's lexicon as TextBlob ships it. Importing TextBlob itself would take a second."""
-    package = importlib.util.find_spec("textblob")
-    if package is None or package.origin is None:
-        raise RobotMemError("Expected the package textblob, found none. Install robotmem again.")
-    text = (Path(package.origin).parent / "en" / "en-lexicon.txt").read_text(encoding="utf-8")
+    """Brill's lexicon. `lexicon-licence.txt` has its sources and their terms."""
+    text = gzip.decompress(Path(__file__).with_name("lexicon.txt.gz").read_bytes()).decode()
     words = text[text.rindex(";;;") :].partition("\n")[2].split()
     return dict(zip(words[::2], words[1::2], strict=True))
