@@ -1,27 +1,47 @@
 """Writing a file so that it is whole or absent, whatever happens."""
 
+import errno
 import os
-import tempfile
-from collections.abc import Iterator
+import sys
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+_BUSY_SECONDS = 5.0 if sys.platform == "win32" else 0.0
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A private, empty file to fill. It takes the place of `path` once it is on the disk."""
+def replacing(path: Path, draft: Path | None = None, mode: int = 0o600) -> Iterator[Path]:
+    """An empty file to fill, private by default. It takes the place of `path` once on the disk.
+
+    A caller that holds a lock can name the `draft`, so that those of killed writers do not pile up.
+    """
     make_folder(path.parent)
-    prefix = f".{path.name[:50]}."  # The name may be as long as a name can be.
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=prefix, suffix=".part")
-    os.close(descriptor)
-    draft = Path(name)
+    # The name may be as long as a name can be.
+    draft = draft or path.parent / f".{path.name[:50]}.{os.urandom(8).hex()}.part"
+    draft.unlink(missing_ok=True)
+    draft.touch(mode, exist_ok=False)
     try:
         yield draft
-        _sync(draft, os.O_RDWR)
-        draft.replace(path)
+        _sync_path(draft, os.O_RDWR)
+        when_free(lambda: draft.replace(path))
         sync_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def when_free(action: Callable[[], Result]) -> Result:
+    """Windows refuses to replace a file that is open, and to open one that is being replaced."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(0.005)
+    return action()
 
 
 def make_folder(folder: Path, mode: int = 0o777) -> None:
@@ -35,12 +55,25 @@ def make_folder(folder: Path, mode: int = 0o777) -> None:
 
 def sync_folder(folder: Path) -> None:
     with suppress(OSError):  # Windows and some file systems cannot, and SQLite goes on too.
-        _sync(folder, os.O_RDONLY)
+        _sync_path(folder, os.O_RDONLY)
 
 
-def _sync(path: Path, flags: int) -> None:
+def sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # There, `fsync` stops at the drive's cache.
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:  # A network share may not have it.
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
+
+
+def _sync_path(path: Path, flags: int) -> None:
     descriptor = os.open(path, flags)
     try:
-        os.fsync(descriptor)
+        sync(descriptor)
     finally:
         os.close(descriptor)

@@ -1,14 +1,13 @@
 """Templates and vectors kept beside the memory file, so that a one-off command starts fast."""
 
 import hashlib
-import os
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from robotmem.mia.lines import mode_like
+from robotmem.mia.lines import opener_like
 
 
 class Cache:
@@ -37,15 +36,12 @@ class Cache:
         bodies = (_digest(key) + value.encode() for key, value in values.items())
         data = b"".join(b"\n" + body + _checksum(body) for body in bodies)
         # In a read-only folder or on a full disk, everything still works, only more slowly.
-        with suppress(OSError), open(self._path, "a+b", opener=self._create) as file:
+        with suppress(OSError), open(self._path, "a+b", opener=opener_like(self._memory)) as file:
             file.seek(0)
             if file.read(len(_version())) != _version():
                 file.truncate(0)
                 data = _version() + data
             file.write(data)
-
-    def _create(self, path: str, flags: int) -> int:
-        return os.open(path, flags, mode_like(self._memory))
 
     def _load(self) -> dict[bytes, bytes]:
         try:
@@ -66,5 +62,5 @@ def _checksum(body: bytes) -> bytes:
 @cache
 def _version() -> bytes:
     """Follows the rules that make templates, so that no change to them leaves a stale cache."""
-    rules = sorted((Path(__file__).parent / "structure").glob("*.py"))
-    return b"mia-cache-" + _digest("".join(path.read_text(encoding="utf-8") for path in rules))
+    rules = sorted((Path(__file__).parent / "structure").glob("[!.]*.*"))
+    return b"mia-cache-" + _checksum(b"".join(path.read_bytes() for path in rules))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from robotmem.core.documents import refusal
 from robotmem.mia import inputs
 
 _SEARCH = re.compile(r"(?<!re)search|look.?up|retriev|quer[yi]|搜|检索|查[询找]", re.IGNORECASE)
@@ -57,7 +58,7 @@ def efficiency_of(record: Mapping[str, Any]) -> Efficiency:
 def _optional(record: Mapping[str, Any], key: str, kind: type, expected: str) -> Any:
     value = record.get(key)
     if value is not None and not isinstance(value, kind):
-        raise inputs.refuse(key, expected, value)
+        raise refusal((key,), expected, value)
     return value
 
 

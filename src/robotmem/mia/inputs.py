@@ -1,9 +1,9 @@
 """Checking what callers and the environment pass in."""
 
 import os
-import reprlib
 from pathlib import Path
 
+from robotmem.core.documents import refusal
 from robotmem.core.errors import ValidationError
 
 MAX_QUESTION = 10_000
@@ -12,14 +12,10 @@ MAX_TEXT = 1_000_000
 PathArgument = str | os.PathLike[str] | None
 
 
-def refuse(name: str, expected: str, found: object) -> ValidationError:
-    return ValidationError(f"{name}: expected {expected}, found {reprlib.repr(found)}.")
-
-
 def text(name: str, value: object, limit: int = MAX_TEXT) -> str:
     """`value`, if it is text that says something and that UTF-8 can hold."""
     if not isinstance(value, str) or not value.strip():
-        raise refuse(name, "text that is not blank", value)
+        raise refusal((name,), "text that is not blank", value)
     if len(value) > limit:
         raise ValidationError(
             f"{name}: expected at most {limit:,} characters, found {len(value):,}. Shorten it."
@@ -27,7 +23,7 @@ def text(name: str, value: object, limit: int = MAX_TEXT) -> str:
     try:
         value.encode()
     except UnicodeEncodeError:
-        raise refuse(name, "valid Unicode (is the text in UTF-8?)", value) from None
+        raise refusal((name,), "valid Unicode (is the text in UTF-8?)", value) from None
     return value
 
 
@@ -40,7 +36,7 @@ def count(name: str, value: object) -> int:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, int) or value < 0:
-        raise refuse(name, "a whole number, 0 or more", value)
+        raise refusal((name,), "a whole number, 0 or more", value)
     return value
 
 
@@ -53,5 +49,5 @@ def file_path(argument: PathArgument, name: str, default: str) -> Path:
     """The real path, so that a later `chdir` or a symbolic link does not split the file in two."""
     chosen = (variable(name) or default) if argument is None else argument
     if not isinstance(chosen, str | os.PathLike) or not str(chosen).strip() or "\0" in str(chosen):
-        raise refuse("path", "the path of a file", chosen)
+        raise refusal(("path",), "the path of a file", chosen)
     return Path(os.path.realpath(os.path.expanduser(chosen)))  # noqa: PTH111

@@ -1,18 +1,21 @@
 """A JSON Lines file that several processes write and that people edit."""
 
 import json
+import math
 import os
 import re
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date, datetime, timezone
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from robotmem.core.documents import refusal
 from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
-from robotmem.files import make_folder, sync_folder
+from robotmem.files import make_folder, replacing, sync, sync_folder, when_free
 from robotmem.mia import inputs
 
 Record = dict[str, Any]
@@ -48,7 +51,7 @@ def loads(line: str) -> Record:
     except (ValueError, RecursionError) as error:
         raise ValidationError(f"expected a JSON object, found broken JSON ({error}).") from None
     if not isinstance(record, dict):
-        raise inputs.refuse("record", "a JSON object", record)
+        raise refusal(("record",), "a JSON object", record)
     return record
 
 
@@ -73,13 +76,9 @@ def _plain(value: object, path: str, depth: int) -> object:
         return [_plain(item, f"{path}[{at}]", depth + 1) for at, item in enumerate(value)]
     if isinstance(value, date):
         return value.isoformat()
-    if (
-        value is None
-        or isinstance(value, str | int)
-        or (isinstance(value, float) and value * 0 == 0)
-    ):
+    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    raise inputs.refuse(path, "a value that JSON can hold", value)
+    raise refusal((path,), "a value that JSON can hold", value)
 
 
 class LinesFile:
@@ -92,21 +91,17 @@ class LinesFile:
 
     def stamp(self) -> Stamp | None:
         """Differs after every change. `None` while the last one is too recent to promise that."""
-        with self._reporting("read"):
-            try:
-                stat = self.path.stat()
-            except FileNotFoundError:
-                return None
-        if abs(time.time_ns() - stat.st_ctime_ns) < _CLOCK_NS:
-            return None
-        return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+        with self._reporting("read"), suppress(FileNotFoundError):
+            stat = when_free(self.path.stat)
+            times = stat.st_mtime_ns, stat.st_ctime_ns  # On Windows, the second is of its making.
+            if all(abs(time.time_ns() - moment) >= _CLOCK_NS for moment in times):
+                return stat.st_ino, stat.st_size, *times
+        return None
 
     def read(self) -> bytes:
-        with self._reporting("read"):
-            try:
-                return self.path.read_bytes()
-            except FileNotFoundError:
-                return b""
+        with self._reporting("read"), suppress(FileNotFoundError):
+            return when_free(self.path.read_bytes)
+        return b""
 
     def split(self, data: bytes) -> list[str]:
         """The lines of `data`. Bytes that are not text survive, to be written back as they were."""
@@ -162,23 +157,13 @@ class LinesFile:
 
     def replace(self, lines: list[str]) -> None:
         """Afterwards the file has all of `lines` or is as it was, whenever the power fails."""
-        # One name will do under the lock, and so a killed writer's draft does not pile up.
-        draft = Path(f"{self.path}.tmp")
         data = "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
         with self._reporting("write"):
             self._check_writable()
-            try:
-                draft.unlink(missing_ok=True)
-                with open(draft, "xb", opener=self._create) as file:
-                    if self.path.exists():
-                        draft.chmod(self.path.stat().st_mode)
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self.path)
-            finally:
-                draft.unlink(missing_ok=True)
-            sync_folder(self.path.parent)
+            with replacing(self.path, Path(f"{self.path}.tmp"), _mode_like(self._like)) as draft:
+                draft.write_bytes(data)
+                if self.path.exists():
+                    draft.chmod(self.path.stat().st_mode)
 
     def append(self, line: str) -> None:
         """Add a line without rewriting the others. A torn last line stays a line of its own."""
@@ -186,14 +171,14 @@ class LinesFile:
             if not self._check_writable().startswith("utf-8"):
                 self.replace([*self.split(self.read()), line])
                 return
-            with open(self.path, "a+b", buffering=0, opener=self._create) as file:
+            with open(self.path, "a+b", buffering=0, opener=opener_like(self._like)) as file:
                 size = file.seek(0, os.SEEK_END)
                 file.seek(max(size - 1, 0))
                 data = (b"" if file.read(1) in b"\n" else b"\n") + line.encode() + b"\n"
                 try:
                     while data:
                         data = data[file.write(data) :]
-                    os.fsync(file.fileno())
+                    sync(file.fileno())
                 except OSError:
                     file.truncate(size)
                     raise
@@ -216,9 +201,6 @@ class LinesFile:
             )
         return encoding
 
-    def _create(self, path: str, flags: int) -> int:
-        return os.open(path, flags, mode_like(self._like))
-
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
         try:
@@ -236,6 +218,10 @@ def _encoding_of(data: bytes) -> str:
     return "utf-8" if encoding.endswith(("-le", "-be")) and b'\n{"' in data else encoding
 
 
-def mode_like(path: Path) -> int:
+def opener_like(path: Path) -> Callable[[str, int], int]:
+    return partial(os.open, mode=_mode_like(path))
+
+
+def _mode_like(path: Path) -> int:
     """Permissions for a new file that shows no more than `path` does."""
     return path.stat().st_mode & 0o666 | 0o600 if path.exists() else 0o666

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import urlsplit
 
+from robotmem.core.documents import refusal
 from robotmem.core.errors import ValidationError
 from robotmem.mia import inputs, lines
 from robotmem.mia.steps import steps_of
@@ -78,13 +79,13 @@ class Planner:
     ) -> None:
         self.mode = (_setting("mode", mode) or "local").lower()
         if self.mode not in _DEFAULTS:
-            raise inputs.refuse("mode (MIA_PLANNER_MODE)", "local or api", self.mode)
+            raise refusal(("mode (MIA_PLANNER_MODE)",), "local or api", self.mode)
         default_url, default_model = _DEFAULTS[self.mode]
         self.url = _endpoint(_setting("url", url) or default_url)
         self.model = _setting("model", model) or default_model
         self._key = _Secret(_key(api_key, required=self.mode == "api"))
         if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
-            raise inputs.refuse("timeout", "a number of seconds above 0", timeout)
+            raise refusal(("timeout",), "a number of seconds above 0", timeout)
         self.timeout, self.retries = timeout, inputs.count("retries", retries)
         self._chat: Chat | None = None
 

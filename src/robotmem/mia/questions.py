@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
+from robotmem.core.documents import refusal
 from robotmem.core.errors import ValidationError
 from robotmem.mia import inputs
 from robotmem.mia.cache import Cache
@@ -16,11 +17,11 @@ MAX_FEATURES = 64
 class QuestionReader:
     def __init__(self, features: Mapping[str, str], cache: Cache) -> None:
         if not isinstance(features, Mapping):
-            raise inputs.refuse("features", "a dict of names and regular expressions", features)
+            raise refusal(("features",), "a dict of names and regular expressions", features)
         # `{**FEATURES, "PRICE": ...}` and `{"PRICE": ...}` mean the same.
         added = {name: text for name, text in features.items() if FEATURES.get(name) != text}
         if len(FEATURES) + len(added) > MAX_FEATURES:
-            raise inputs.refuse("features", f"at most {MAX_FEATURES} in all", len(features))
+            raise refusal(("features",), f"at most {MAX_FEATURES} in all", len(features))
         self._added = [_compiled(name, pattern) for name, pattern in added.items()]
         self._cache = cache
         self._known: dict[str, Question] = {}

@@ -4,6 +4,7 @@ import builtins
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypedDict
 
+from robotmem.core.documents import refusal
 from robotmem.embedding import choose_embedder
 from robotmem.embedding.choice import EmbedderChoice
 from robotmem.mia import inputs, lines
@@ -183,7 +184,7 @@ def _line_of(record: Mapping[str, Any] | str) -> str:
     if isinstance(record, str):
         record = lines.loads(inputs.text("record", record, lines.MAX_LINE))
     if not isinstance(record, Mapping):
-        raise inputs.refuse("record", "a dict with a question and a plan", record)
+        raise refusal(("record",), "a dict with a question and a plan", record)
     return lines.dumps({**record, "timestamp": record.get("timestamp") or lines.now()})
 
 
@@ -212,4 +213,4 @@ def _threshold(argument: float | None) -> float:
             return float(value)
     except (TypeError, ValueError):
         pass
-    raise inputs.refuse(name, "a number from 0 to 1, such as 0.9", value)
+    raise refusal((name,), "a number from 0 to 1, such as 0.9", value)
