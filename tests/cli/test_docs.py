@@ -18,7 +18,8 @@ def test_every_command_is_documented_with_its_options(name):
     page = (DOCS / "cli.md").read_text(encoding="utf-8")
     row = re.search(rf"^\| `robotmem {name}[` ].*", page, re.M)
     assert row, f"docs/cli.md has no row for `robotmem {name}`"
-    for option in robotmem.commands[name].params:
+    command = robotmem.commands[name]
+    for option in command.get_params(click.Context(command, help_option_names=[])):
         if isinstance(option, click.Option):
             place = row[0] if option.expose_value else page
             assert any(f"`{spelling}`" in place for spelling in option.opts), option.opts

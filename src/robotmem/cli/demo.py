@@ -56,7 +56,7 @@ def demo(run: Invocation) -> None:
     """
     with tempfile.TemporaryDirectory(prefix="robotmem-demo-") as folder:
         run = replace(run, db=str(Path(folder, "demo.db")))
-        with run.open_with_model("create") as memory, progress_bar("Loading the model"):
+        with run.open("create", with_model=True) as memory, progress_bar("Loading the model"):
             _record(memory)
             lessons = counted(memory.count(), "lesson")
         _narrate(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from robotmem.cli import pages, parameters
+from robotmem.cli import pages
 from robotmem.cli.invocation import Invocation, command
+from robotmem.cli.parameters import CallCommand
 from robotmem.cli.terminal import Cell, Page, Rows, Words
 from robotmem.cli.wording import counted, size
 
@@ -15,66 +17,15 @@ if TYPE_CHECKING:
     from robotmem.core import results
 
 
-@command("get")
-@parameters.memory_id
-def get(run: Invocation, memory_id: int) -> None:
-    """Show a whole memory.
+def _reading(name: str, page: Callable[[Any], Page], help: str) -> click.Command:
+    """A command that shows, as `page`, what the method `name` returns."""
 
-    Its data is summarised, and with --json printed in full.
-    """
-    with run.open("read") as memory:
-        run.answer(memory.get(memory_id), pages.whole)
+    def read(run: Invocation, **arguments: Any) -> None:
+        with run.open("read") as memory:
+            run.answer(getattr(memory, name)(**arguments), page)
 
-
-@command("history")
-@parameters.memory_id
-def history(run: Invocation, memory_id: int) -> None:
-    """Show every version and change of a memory."""
-    with run.open("read") as memory:
-        run.answer(memory.history(memory_id), pages.history)
-
-
-@command("count")
-@parameters.context_filter
-def count(run: Invocation, context_filter: str | None) -> None:
-    """Count the memories that pass a filter."""
-    with run.open("read") as memory:
-        run.answer(memory.count(context_filter), lambda number: [str(number)])
-
-
-@command("sessions")
-@click.option(
-    "--status",
-    type=click.Choice(["open", "ended"], case_sensitive=False),
-    help="Open ones include those that a crash left open.",
-)
-@parameters.page
-def sessions(run: Invocation, **arguments: Any) -> None:
-    """List the newest sessions with their outcomes."""
-    with run.open("read") as memory:
-        run.answer(memory.sessions(**arguments), pages.sessions)
-
-
-@command("forgotten")
-@parameters.page
-def forgotten(run: Invocation, n: int, offset: int) -> None:
-    """List forgotten memories with their reasons."""
-    with run.open("read") as memory:
-        run.answer(memory.forgotten(n, offset=offset), pages.forgotten)
-
-
-@command("collections")
-def collections(run: Invocation) -> None:
-    """List the collections."""
-    with run.open("read") as memory:
-        run.answer(memory.collections(), _collections)
-
-
-@command("stats")
-def stats(run: Invocation) -> None:
-    """Show the size, model and counts of the whole store."""
-    with run.open("read") as memory:
-        run.answer(memory.stats(), _stats)
+    read.__doc__ = help
+    return command(name, CallCommand)(read)
 
 
 def _collections(found: list[results.CollectionView]) -> Page:
@@ -106,4 +57,12 @@ def _stats(found: results.Stats) -> Page:
     }
 
 
-COMMANDS = [get, history, count, sessions, forgotten, collections, stats]
+COMMANDS = [
+    _reading("get", pages.whole, "Show a whole memory. Only --json prints its data in full."),
+    _reading("history", pages.history, "Show every version and change of a memory."),
+    _reading("count", lambda number: [str(number)], "Count the memories that pass a filter."),
+    _reading("sessions", pages.sessions, "List the newest sessions with their outcomes."),
+    _reading("forgotten", pages.forgotten, "List forgotten memories with their reasons."),
+    _reading("collections", _collections, "List the collections."),
+    _reading("stats", _stats, "Show the size, model and counts of the whole store."),
+]

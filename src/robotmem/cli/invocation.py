@@ -29,17 +29,17 @@ class Invocation:
     as_json: bool = False
 
     def open(
-        self, purpose: Literal["read", "change", "create"], *, index: bool = False
+        self,
+        purpose: Literal["read", "change", "create"],
+        *,
+        with_model: bool = False,
+        index: bool = False,
     ) -> "RobotMemory":
-        """Without a model, which opens any store and downloads nothing."""
-        if purpose == "change":
-            self._require_store()
-        return self._connect(None, read_only=purpose == "read", index=index)
-
-    def open_with_model(
-        self, purpose: Literal["read", "change", "create"], *, index: bool = False
-    ) -> "RobotMemory":
-        model = self.chosen_model(create=purpose == "create")
+        """Without a model it opens any store, and downloads nothing."""
+        model = self.chosen_model(create=purpose == "create") if with_model else None
+        if purpose == "change" and not with_model:
+            # Opening for writing would create a missing store, and opening for reading refuses to.
+            self._connect(None, read_only=True).close()
         return self._connect(model, read_only=purpose == "read", index=index)
 
     def chosen_model(self, *, create: bool = False) -> str:
@@ -62,10 +62,6 @@ class Invocation:
             click.echo(to_json(result))
         else:
             show(describe(result))
-
-    def _require_store(self) -> None:
-        """Opening for writing would create one, and opening for reading refuses to."""
-        self._connect(None, read_only=True).close()
 
     def _connect(self, model: str | None, *, read_only: bool, index: bool = False) -> "RobotMemory":
         from robotmem.memory import RobotMemory
@@ -111,11 +107,13 @@ def shared_options() -> list[click.Parameter]:
     ]
 
 
-def command(name: str) -> Callable[[Callable[..., object]], click.Command]:
+def command(
+    name: str, kind: type[click.Command] = click.Command
+) -> Callable[[Callable[..., object]], click.Command]:
     """Makes a command of a function that takes the `Invocation` first."""
 
     def make(function: Callable[..., object]) -> click.Command:
-        made = click.command(name)(click.pass_obj(function))
+        made = click.command(name, kind)(click.pass_obj(function))
         made.params += shared_options()
         return made
 

@@ -1,78 +1,95 @@
-"""Arguments and options that several commands have."""
+"""Commands whose arguments and options are those of a method of `RobotMemory`."""
 
 import json
-from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from robotmem.core import limits
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from robotmem.signatures import Argument
+
+# Any other option is spelt only as its Python argument is.
+_SPELLINGS = {
+    "context_filter": ["--filter", "--context-filter"],
+    "n": ["-n", "--n"],
+    "outcome_score": ["--outcome", "--outcome-score"],
+    "perception_type": ["--type", "--perception-type"],
+    "session_id": ["--session", "--session-id"],
+    "tags": ["--tag"],
+}
+_PLACEHOLDERS = {
+    "insight": "TEXT",
+    "memory_id": "ID",
+    "new_content": "TEXT",
+    "session_id": "SESSION",
+    "since": "TIME",
+    "until": "TIME",
+}
 
 
-def json_option(
-    *names: str, help: str, largest: int = 8 * limits.DOCUMENT_BYTES
-) -> Callable[[Function], Function]:
+class CallCommand(click.Command):
+    """Looks at the method only when it is run or explained, since that imports the library.
+
+    A parameter that the command declares itself takes the place of the method's.
+    """
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*self._derived, *super().get_params(ctx)]
+
+    @cached_property
+    def _derived(self) -> list[click.Parameter]:
+        from robotmem.signatures import arguments
+
+        declared = {each.name for each in self.params}
+        found = arguments(str(self.name).replace("-", "_"))
+        return [_parameter(each) for each in found if each.name not in declared]
+
+
+def _parameter(argument: "Argument") -> click.Parameter:
+    name, schema, words = argument.name, argument.schema, argument.description
+    kind = {"integer": int, "number": float}.get(schema.get("type", ""))
+    details: dict[str, Any] = {"type": kind, "metavar": _PLACEHOLDERS.get(name)}
+    if argument.default is not None:
+        details["default"] = argument.default
+    if argument.required or name == "query":
+        return click.Argument([name], **details)
+    # The store checks values and bounds, so that its messages are the same in every front.
+    if name == "status":
+        details["type"] = click.Choice(schema["enum"], case_sensitive=False)
+    elif "enum" in schema:
+        words += f" One of {', '.join(schema['enum'])}."
+    elif "maximum" in schema:
+        words += f" From {schema['minimum']:,} to {schema['maximum']:,}."
+    elif "anyOf" in schema:
+        largest = limits.PAYLOAD_BYTES if name == "data" else 8 * limits.DOCUMENT_BYTES
+        details.update(metavar="JSON", callback=partial(_json_text, largest))
+        words += " @FILE reads a file."
+    elif schema["type"] == "array":
+        details.update(multiple=True, callback=lambda context, option, items: items or None)
+        words += " Repeat it for several."
+    elif schema["type"] == "boolean":
+        details["is_flag"] = True
+    spellings = _SPELLINGS.get(name, ["--" + name.replace("_", "-")])
+    return click.Option([*spellings, name], help=words, show_default=True, **details)
+
+
+def _json_text(
+    largest: int, context: click.Context, option: click.Parameter, value: str | None
+) -> str | None:
     """JSON text, or `@FILE` for a file's. No JSON starts with @. The store does the parsing."""
-
-    def text(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
-        if value is None or not value.startswith("@"):
-            return value
-        data = click.File("rb").convert(value[1:], option, context).read(largest + 1)
-        if len(data) > largest:
-            raise click.BadParameter(f"expected at most {largest >> 20} MiB, found more.")
-        try:
-            found: str = data.decode(json.detect_encoding(data))
-        except UnicodeDecodeError as error:
-            raise click.BadParameter(f"expected JSON in UTF-8, found: {error}.") from None
-        # An empty filter means no filter, which a failed step of a pipeline must not ask for.
-        if not found.strip():
-            raise click.BadParameter(f"expected JSON in {value[1:]!r}, found nothing.")
-        return found
-
-    return click.option(*names, metavar="JSON", callback=text, help=f"{help} @FILE reads a file.")
-
-
-def file_argument(*, exists: bool) -> Callable[[Function], Function]:
-    def checked(context: click.Context, argument: click.Parameter, value: str) -> object:
-        if value == "-":
-            raise click.BadParameter("expected a file, found -. A pipe cannot be used here.")
-        return click.Path(exists=exists, readable=False).convert(value, argument, context)
-
-    return click.argument("path", metavar="FILE", callback=checked)
-
-
-def labels(function: Function) -> Function:
-    """What a caller may set in place of what is inferred."""
-    options = [
-        click.option("--category", metavar="NAME", help="Such as constraint, pattern or gotcha."),
-        click.option(
-            "--tag",
-            "tags",
-            metavar="TAG",
-            multiple=True,
-            callback=lambda context, option, tags: tags or None,
-            help="Repeat it for several.",
-        ),
-        click.option("--confidence", type=float, help="From 0 to 1."),
-    ]
-    for option in reversed(options):
-        function = option(function)
-    return function
-
-
-def page(function: Function) -> Function:
-    limit = click.option("-n", "--n", type=int, default=100, help="How many. By default 100.")
-    offset = click.option("--offset", type=int, default=0, help="How many to skip.")
-    return limit(offset(function))
-
-
-memory_id = click.argument("memory_id", metavar="ID", type=int)
-context = json_option("--context", help="The circumstances: params, spatial, robot, task.")
-context_filter = json_option(
-    "--filter", "--context-filter", "context_filter", help='Such as {"task.success": true}.'
-)
-session_id = click.option(
-    "--session", "--session-id", "session_id", metavar="ID", help="The session to record in."
-)
+    if value is None or not value.startswith("@"):
+        return value
+    data = click.File("rb").convert(value[1:], option, context).read(largest + 1)
+    if len(data) > largest:
+        raise click.BadParameter(f"expected at most {largest >> 20} MiB, found more.")
+    try:
+        found: str = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise click.BadParameter(f"expected JSON in UTF-8, found: {error}.") from None
+    # An empty filter means no filter, which a failed step of a pipeline must not ask for.
+    if not found.strip():
+        raise click.BadParameter(f"expected JSON in {value[1:]!r}, found nothing.")
+    return found

@@ -76,13 +76,13 @@ def show(page: Page, *, to_errors: bool = False) -> None:
 
 
 @contextmanager
-def progress_bar(activity: str) -> Iterator["Progress"]:
+def progress_bar(activity: str) -> Iterator["Progress | None"]:
     """A bar on standard error while the block runs. It pulses until there is something to tell."""
     from rich import progress
     from rich.console import Console
 
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield None
         return
     with progress.Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(activity, total=None)

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from robotmem.cli import pages, parameters
+from robotmem.cli import pages
 from robotmem.cli.invocation import Invocation, command
 from robotmem.cli.terminal import Page, Words, progress_bar, show
 from robotmem.cli.wording import counted, size
 
 if TYPE_CHECKING:
     from robotmem.core import results
+
+
+class _File(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "-":
+            self.fail("expected a file, found -. A pipe cannot be used here.", param, ctx)
+        return super().convert(value, param, ctx)
 
 
 @command("check")
@@ -29,7 +36,7 @@ def check(run: Invocation, repair: bool) -> None:
 
 
 @command("backup")
-@parameters.file_argument(exists=False)
+@click.argument("path", metavar="FILE", type=_File(exists=False, readable=False))
 def backup(run: Invocation, path: str) -> None:
     """Write a snapshot that is itself a store."""
     _refuse_collection(run)
@@ -39,7 +46,7 @@ def backup(run: Invocation, path: str) -> None:
 
 
 @command("export")
-@parameters.file_argument(exists=False)
+@click.argument("path", metavar="FILE", type=_File(exists=False, readable=False))
 def export(run: Invocation, path: str) -> None:
     """Write the whole store as JSON Lines."""
     _refuse_collection(run)
@@ -52,7 +59,7 @@ def export(run: Invocation, path: str) -> None:
 
 
 @command("import")
-@parameters.file_argument(exists=True)
+@click.argument("path", metavar="FILE", type=_File(exists=True, readable=False))
 def import_(run: Invocation, path: str) -> None:
     """Merge an export into the store."""
     _refuse_collection(run)

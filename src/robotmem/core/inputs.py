@@ -8,7 +8,14 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, PlainValidator, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+)
 
 from robotmem.core import limits
 from robotmem.core.annotation import CATEGORIES
@@ -112,9 +119,25 @@ def _blank_as_none(value: object) -> object:
     return None if isinstance(value, str) and not value.strip() else value
 
 
+def _told_as_text(longest: int) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "minLength": 1, "maxLength": longest})
+
+
+def _told_as_json(*other_forms: object) -> WithJsonSchema:
+    forms = [{"type": "object", "additionalProperties": True}, *other_forms, {"type": "string"}]
+    return WithJsonSchema({"anyOf": forms})
+
+
+# pydantic cannot see into our own validators, so `WithJsonSchema` tells the fronts what they take.
 _Scalar = BeforeValidator(_python_scalar)
-Text = Annotated[str, PlainValidator(lambda value, info: _text(value, info))]
-Name = Annotated[str, PlainValidator(lambda v, info: _text(v, info, limits.NAME_CHARACTERS))]
+Text = Annotated[
+    str, PlainValidator(lambda v, info: _text(v, info)), _told_as_text(limits.TEXT_CHARACTERS)
+]
+Name = Annotated[
+    str,
+    PlainValidator(lambda v, info: _text(v, info, limits.NAME_CHARACTERS)),
+    _told_as_text(limits.NAME_CHARACTERS),
+]
 Number = Annotated[float, pydantic.Field(strict=True, allow_inf_nan=False), _Scalar]
 Distance = Annotated[float, pydantic.Field(strict=True, ge=0), _Scalar]
 Fraction = Annotated[float, pydantic.Field(strict=True, ge=0, le=1), _Scalar]
@@ -122,14 +145,21 @@ Cosine = Annotated[float, pydantic.Field(strict=True, ge=-1, le=1), _Scalar]
 Count = Annotated[int, pydantic.Field(strict=True, ge=1, le=limits.RESULTS), _Scalar]
 Integer = Annotated[int, pydantic.Field(strict=True, gt=-(2**63), lt=2**63), _Scalar]
 Offset = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**63), _Scalar]
-Category = Annotated[str, BeforeValidator(_lower_case), AfterValidator(_category)]
+Category = Annotated[
+    str,
+    BeforeValidator(_lower_case),
+    AfterValidator(_category),
+    WithJsonSchema({"type": "string", "enum": list(CATEGORIES)}),
+]
 Tags = Annotated[
     tuple[Name, ...],
     pydantic.Field(max_length=limits.TAGS),
     AfterValidator(lambda tags: tuple(dict.fromkeys(tags))),
 ]
-Json = Annotated[Document, PlainValidator(lambda v, info: parse_document(v, *_place(info)))]
-Moment = Annotated[int, PlainValidator(_moment)]
+Json = Annotated[
+    Document, PlainValidator(lambda v, info: parse_document(v, *_place(info))), _told_as_json()
+]
+Moment = Annotated[int, PlainValidator(_moment), WithJsonSchema({"type": "string"})]
 ContextField = Annotated[Field, PlainValidator(_context_field)]
 
 
@@ -222,14 +252,19 @@ class Perception(Scope):
     perception_type: Annotated[PerceptionType, BeforeValidator(_lower_case)]
     metadata: Json
     context: Json
-    data: Annotated[bytes | None, PlainValidator(encode_payload), pydantic.Field(repr=False)]
+    data: Annotated[
+        bytes | None,
+        PlainValidator(encode_payload),
+        pydantic.Field(repr=False),
+        _told_as_json({"type": "array", "items": {}}),
+    ]
 
 
 Entry: TypeAlias = Lesson | Perception
 
 
 class Reference(Input):
-    memory_id: Integer
+    memory_id: Annotated[Integer, WithJsonSchema({"type": "integer"})]
 
 
 class Forgetting(Reference):
@@ -258,18 +293,20 @@ class SpatialSort(Input):
 
 
 class Narrowing(Scope):
-    context_filter: Annotated[Filter | None, PlainValidator(parse_filter)] = None
+    context_filter: Annotated[Filter | None, PlainValidator(parse_filter), _told_as_json()] = None
     min_confidence: Fraction = 0.0
     since: Moment | None = None
     until: Moment | None = None
 
 
 class Recall(Narrowing):
-    query: Annotated[str, PlainValidator(_query)]
+    query: Annotated[str, PlainValidator(_query), _told_as_text(limits.TEXT_CHARACTERS)]
     n: Count | None = None
     min_similarity: Cosine | None = None
     spatial_sort: Annotated[
-        SpatialSort | None, BeforeValidator(lambda v: parse_document(v, "spatial_sort") or None)
+        SpatialSort | None,
+        BeforeValidator(lambda v: parse_document(v, "spatial_sort") or None),
+        _told_as_json(),
     ] = None
 
 

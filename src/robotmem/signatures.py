@@ -1,0 +1,79 @@
+"""A call's arguments as data, for the MCP tools and the command line.
+
+Names and defaults come from the method's signature, descriptions from its docstring, and types
+and bounds from its model in `core.inputs`.
+"""
+
+import ast
+import inspect
+import re
+import textwrap
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import NullableSchema
+
+from robotmem.core import inputs
+from robotmem.memory import RobotMemory
+
+MODELS: dict[str, type[inputs.Input]] = {
+    "start_session": inputs.Opening,
+    "learn": inputs.Lesson,
+    "save_perception": inputs.Perception,
+    "recall": inputs.Recall,
+    "forget": inputs.Forgetting,
+    "update": inputs.Rewrite,
+    "end_session": inputs.Closing,
+    "count": inputs.Narrowing,
+    "get": inputs.Reference,
+    "history": inputs.Reference,
+    "restore": inputs.Reference,
+    "sessions": inputs.SessionPage,
+    "forgotten": inputs.Page,
+}
+
+
+class Argument(NamedTuple):
+    name: str
+    required: bool
+    default: Any
+    description: str
+    schema: JsonSchemaValue
+
+
+class _NeverNull(GenerateJsonSchema):
+    """A front leaves an argument out where Python passes `None`."""
+
+    def nullable_schema(self, schema: NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+
+def arguments(call: str) -> list[Argument]:
+    """Those of the method of `RobotMemory` that is named `call`, in its order."""
+    method = getattr(RobotMemory, call)
+    _, *parameters = inspect.signature(method).parameters.values()
+    if not parameters:
+        return []
+    described = descriptions(method)
+    fields = MODELS[call].model_json_schema(schema_generator=_NeverNull)["properties"]
+    return [
+        Argument(
+            each.name,
+            required=each.default is each.empty,
+            default=None if each.default is each.empty else each.default,
+            description=described[each.name],
+            schema={k: v for k, v in fields[each.name].items() if k not in ("title", "default")},
+        )
+        for each in parameters
+    ]
+
+
+def descriptions(function: Callable[..., object]) -> dict[str, str]:
+    """Each `:param name: text` of the docstring, with the text on one line."""
+    docstring = function.__doc__
+    if docstring is None:  # `python -OO` drops them, but the source still has them.
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+        docstring = ast.get_docstring(definition) or ""  # type: ignore[arg-type]
+    entries = re.findall(r":param (\w+):(.*?)(?=:param |\Z)", docstring, re.DOTALL)
+    return {name: " ".join(text.split()) for name, text in entries}
