@@ -193,6 +193,20 @@ def test_an_added_feature_keeps_questions_apart(memory, table):
     assert extended.search("Who founded Nokia?")["found"]
 
 
+def test_the_hundredth_added_feature_counts_as_the_first_does(memory):
+    memory.store(trajectory("Who founded Tesla?"))
+    table = {f"F{number}": f"unused{number}" for number in range(99)} | {"BANK": "bank"}
+    extended = TrajectoryMemory(memory.path, features=table)
+    assert extended.search("Who founded Deutsche Bank?")["structure_similarity"] == 0
+
+
+def test_a_model_that_raises_is_away_like_any_other():
+    model = Letters()
+    model.embed = lambda texts: 1 / 0
+    with pytest.warns(RobotMemWarning, match="ZeroDivisionError.*keywords"):
+        assert TrajectoryMemory("m.jsonl", embedder=model).store(trajectory())["action"] == "stored"
+
+
 def test_a_broken_feature_is_refused_by_name():
     with pytest.raises(ValidationError, match=r"BANK.*regular expression"):
         TrajectoryMemory(features={"BANK": "("})

@@ -26,7 +26,10 @@ class Plans(Protocol):
 
 
 class Assistant:
-    """Parts that are not given are made from the `MIA_*` variables."""
+    """The loop over a `memory` of trajectories, a `planner`, and a log of `feedback`.
+
+    Any object with `Planner.plan` can plan. Parts not given are made from the `MIA_*` variables.
+    """
 
     def __init__(
         self,

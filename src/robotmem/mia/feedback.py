@@ -5,7 +5,6 @@ from typing import TypedDict
 from robotmem.mia import inputs, lines
 from robotmem.mia.lines import LinesFile, Record
 
-DEFAULT_FILE = "./feedback/feedback.jsonl"
 GOOD, BAD = "good", "bad"
 
 
@@ -21,17 +20,23 @@ class Feedbacks(TypedDict):
 
 
 class FeedbackLog:
-    """Feedback in a JSON Lines file, which any number of threads and processes may share."""
+    """Feedback in a JSON Lines file, which any number of threads and processes may share.
+
+    `path` is the file, else `$MIA_FEEDBACK_FILE`, else ./feedback/feedback.jsonl.
+    """
 
     def __init__(self, path: inputs.PathArgument = None) -> None:
-        self.path = inputs.file_path(path, "MIA_FEEDBACK_FILE", DEFAULT_FILE)
+        self.path = inputs.file_path(path, "MIA_FEEDBACK_FILE", "./feedback/feedback.jsonl")
         self._file = LinesFile(self.path)
 
     def __repr__(self) -> str:
         return f"FeedbackLog({str(self.path)!r})"
 
     def store(self, question: str, result: object, label: str) -> Receipt:
-        """Record a verdict on `result`, the answer. Once this returns, it is on disk."""
+        """Record `label`, any text such as good or bad, as the verdict on `result`.
+
+        `result` is the answer to `question`, and must fit JSON. Once this returns, it is on disk.
+        """
         record = {"timestamp": lines.now(), "question": question, "result": result}
         line = lines.dumps({**record, "label": label_of(label)})
         checked = _parse(line)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,8 @@ from robotmem.mia.structure.template import ENTITY, NUMBER
 
 Scores = NDArray[np.float64]
 Scorer = Callable[[list[int]], Scores]
-Choice = TypeVar("Choice")
+
+MEANING_WEIGHT = 0.2
 
 # Placeholders, and words that one phrasing of a question has and the next leaves out.
 _OPTIONAL = frozenset({ENTITY, NUMBER, *"的是有在了", "the", "a", "an", "is", "are", "was", "were"})
@@ -92,12 +93,15 @@ class Meanings:
         self._vectors = vectors
         self._preload = preload
 
-    def scoring(self, text: str, choose: Callable[[Scorer], Choice]) -> Choice:
-        """What `choose` makes of a function from places in `texts` to scores in 0..1."""
-        if self._vectors is not None and self._vectors.reads(text):
-            with self._vectors.or_keywords():
-                return choose(partial(self._by_cosine, self._vectors, self._vectors.asked(text)))
-        return choose(self._by_keywords(text))
+    def winner(self, text: str, known: Scores) -> tuple[int, float]:
+        """The place in `texts` that wins once meaning is added to `known`, and its meaning."""
+        for place in np.flatnonzero(known == known.max()).tolist():
+            if self._texts[place] == text:
+                return place, 1.0
+        if (vectors := self._vectors) is not None and vectors.reads(text):
+            with vectors.or_keywords():
+                return _winner(known, partial(self._by_cosine, vectors, vectors.asked(text)))
+        return _winner(known, self._by_keywords(text))
 
     def preload(self, text: str) -> None:
         """Embed every template now, if that is wanted and questions like `text` need them."""
@@ -125,6 +129,21 @@ class Meanings:
     def _corpus(self) -> Any:
         # BM25Okapi's weights are zero or negative in a small memory. These are always positive.
         return BM25Plus([_keywords(text) for text in self._texts], delta=0)
+
+
+def _winner(known: Scores, score: Scorer) -> tuple[int, float]:
+    """Scores the likeliest rows first, and then only those that can still win."""
+    waiting = np.argsort(-known, kind="stable")
+    best, size = (-1.0, 0, 0.0), 4
+    while len(waiting):
+        rows, waiting = waiting[:size], waiting[size:]
+        meanings = score(rows.tolist())
+        totals = known[rows] + MEANING_WEIGHT * meanings
+        if totals.max() > best[0]:
+            best = totals.max(), int(rows[totals.argmax()]), meanings[totals.argmax()]
+        waiting = waiting[known[waiting] + MEANING_WEIGHT > best[0]]
+        size *= 2
+    return best[1:]
 
 
 def _keywords(text: str) -> list[str]:

@@ -20,14 +20,7 @@ _DEFAULTS = {
     "api": ("https://api.openai.com/v1/chat/completions", "gpt-4"),
 }
 
-
-class _Prompt(TypedDict):
-    system: str
-    question: str
-    reference: str
-
-
-_ENGLISH: _Prompt = {
+_ENGLISH = {
     "system": "You plan how to answer a question. Someone else carries the plan out, so do not "
     "search and do not answer the question. Reply with a numbered list of steps and nothing "
     "else. Use as few searches and steps as will do. Write in the language of the question.",
@@ -35,7 +28,7 @@ _ENGLISH: _Prompt = {
     "reference": "This plan worked for a question of the same structure. Follow it, put in the "
     "names from the new question, and leave out any step that is not needed.\n\n{}\n\n",
 }
-_CHINESE: _Prompt = {
+_CHINESE = {
     "system": "你负责为问题制定执行计划。计划由别人执行，所以不要搜索，也不要回答问题。"
     "只输出带编号的步骤，搜索次数和步骤越少越好。请用中文。",
     "question": "请为这个问题制定计划：{}",
@@ -64,7 +57,10 @@ class Plan(TypedDict):
 class Planner:
     """A client of an OpenAI-style server. It plans, and never searches.
 
-    `timeout` is in seconds for each attempt. `retries` counts the attempts after the first.
+    `mode` is "local" or "api", which needs an `api_key`. It sets the defaults of `url`, the
+    endpoint or its base, and of `model`. Each of the four, if not given, is read from its variable,
+    such as `$MIA_PLANNER_URL`. `timeout` is in seconds for each attempt, and `retries` counts the
+    attempts after the first.
     """
 
     def __init__(

@@ -11,8 +11,6 @@ from robotmem.mia.cache import Cache
 from robotmem.mia.similarity import Question
 from robotmem.mia.structure import FEATURES, Template, features_of, spelling_of, template_of
 
-MAX_FEATURES = 64
-
 
 class QuestionReader:
     def __init__(self, features: Mapping[str, str], cache: Cache) -> None:
@@ -20,8 +18,6 @@ class QuestionReader:
             raise refusal(("features",), "a dict of names and regular expressions", features)
         # `{**FEATURES, "PRICE": ...}` and `{"PRICE": ...}` mean the same.
         added = {name: text for name, text in features.items() if FEATURES.get(name) != text}
-        if len(FEATURES) + len(added) > MAX_FEATURES:
-            raise refusal(("features",), f"at most {MAX_FEATURES} in all", len(features))
         self._added = [_compiled(name, pattern) for name, pattern in added.items()]
         self._cache = cache
         self._known: dict[str, Question] = {}

@@ -1,18 +1,19 @@
 """Finding the stored question that is most like a new one."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 from rapidfuzz.process import cdist
 
-from robotmem.mia.meaning import Meanings, Scorer, Scores, Vectors
+from robotmem.mia.meaning import MEANING_WEIGHT, Meanings, Scores, Vectors
 from robotmem.mia.structure import OPEN_ENDED, Template
 
-STRUCTURE_WEIGHT, TEMPLATE_WEIGHT, MEANING_WEIGHT = 0.5, 0.3, 0.2
+Key = TypeVar("Key")
+
+STRUCTURE_WEIGHT, TEMPLATE_WEIGHT = 0.5, 0.3
 
 # Of the template score. The rest is for the words, which the meaning score also looks at.
 _SKELETON_SHARE = 0.8
@@ -49,18 +50,15 @@ class Index:
         self._places = list(rows.values())
         firsts = [questions[places[0]] for places in self._places]
         templates = [question.template for question in firsts]
-        self._features = np.array([question.features for question in firsts], dtype=np.uint64)
-        self._texts = [template.text for template in templates]
+        self._features, self._features_of = _distinct(question.features for question in firsts)
         self._skeletons = [template.skeleton for template in templates]
         # A character for each word, since strings compare many times faster than lists.
         self._letters: dict[str, str] = {}
         self._terms = ["".join(map(self._letter, t.terms.split())) for t in templates]
-        frames = _places_of(template.frame for template in templates)
-        self._frames = [templates[places[0]] for places in frames.values()]
-        self._frame_of = np.empty(len(templates), dtype=np.intp)
-        for number, places in enumerate(frames.values()):
-            self._frame_of[places] = number
-        self._meanings = Meanings(self._texts, vectors, preload)
+        # One template stands for all that have its frame.
+        examples = {template.frame: template for template in templates}
+        self._frames, self._frame_of = _distinct(examples[t.frame] for t in templates)
+        self._meanings = Meanings([template.text for template in templates], vectors, preload)
 
     def nearest(self, question: Question) -> Match | None:
         if not self._places:
@@ -71,31 +69,27 @@ class Index:
         structure = self._structure_scores(question.features)
         template = self._template_scores(question.template)
         known = STRUCTURE_WEIGHT * structure + TEMPLATE_WEIGHT * template
-        row, meaning = self._best(question.template.text, known)
+        row, meaning = self._meanings.winner(question.template.text, known)
         scores = known[row] + MEANING_WEIGHT * meaning, structure[row], template[row], meaning
         total, *parts = (round(float(score), _DIGITS) for score in scores)
         return Match(total, parts[0], parts[1], parts[2], self._places[row])
 
-    def _best(self, text: str, known: Scores) -> tuple[int, float]:
-        """The winning row and its meaning score."""
-        for row in np.flatnonzero(known == known.max()).tolist():
-            if self._texts[row] == text:
-                return row, 1.0
-        return self._meanings.scoring(text, partial(_winner, known))
-
     def _structure_scores(self, features: int) -> Scores:
         """Jaccard. Two questions that show no feature agree on all of them."""
-        shared = np.bitwise_count(self._features & np.uint64(features))
-        either = np.bitwise_count(self._features | np.uint64(features))
-        return np.where(either, shared / np.maximum(either, 1), 1.0)
+        scores = [
+            (features & other).bit_count() / (features | other).bit_count()
+            if features | other
+            else 1.0
+            for other in self._features
+        ]
+        return np.array(scores)[self._features_of]
 
     def _template_scores(self, template: Template) -> Scores:
         letters = "".join(self._letters.get(term, "\0") for term in template.terms.split())
         terms = _likeness(letters, self._terms)
         skeleton = _likeness(template.skeleton, self._skeletons)
-        agreement = np.array([_agreement(template, other) for other in self._frames])[
-            self._frame_of
-        ]
+        agreements = [_agreement(template, other) for other in self._frames]
+        agreement = np.array(agreements)[self._frame_of]
         if template.asks in OPEN_ENDED:
             agreement[terms < 1] *= _OTHER_QUESTION
         scores: Scores = agreement * (terms + _SKELETON_SHARE * (skeleton - terms))
@@ -103,21 +97,6 @@ class Index:
 
     def _letter(self, term: str) -> str:
         return self._letters.setdefault(term, chr(1 + len(self._letters) % 0x10FFFF))
-
-
-def _winner(known: Scores, score: Scorer) -> tuple[int, float]:
-    """Scores the likeliest rows first, and then only those that can still win."""
-    waiting = np.argsort(-known, kind="stable")
-    best, size = (-1.0, 0, 0.0), 4
-    while len(waiting):
-        rows, waiting = waiting[:size], waiting[size:]
-        meanings = score(rows.tolist())
-        totals = known[rows] + MEANING_WEIGHT * meanings
-        if totals.max() > best[0]:
-            best = totals.max(), int(rows[totals.argmax()]), meanings[totals.argmax()]
-        waiting = waiting[known[waiting] + MEANING_WEIGHT > best[0]]
-        size *= 2
-    return best[1:]
 
 
 def _agreement(one: Template, other: Template) -> float:
@@ -135,6 +114,13 @@ def _likeness(one: str, others: list[str]) -> Scores:
         [one], others, scorer=Indel.normalized_similarity, dtype=np.float64
     )[0]
     return scores
+
+
+def _distinct(keys: Iterable[Key]) -> tuple[list[Key], NDArray[np.intp]]:
+    """The different keys, and the place among them of each that was given."""
+    places: dict[Key, int] = {}
+    place_of = np.array([places.setdefault(key, len(places)) for key in keys], np.intp)
+    return [*places], place_of
 
 
 def _places_of(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:

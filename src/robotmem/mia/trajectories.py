@@ -1,6 +1,5 @@
 """The most efficient trajectory for each structure of question."""
 
-import builtins
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -70,9 +69,11 @@ class _State(NamedTuple):
 class TrajectoryMemory:
     """Trajectories in a JSON Lines file, which any number of threads and processes may share.
 
-    `features` adds names and regular expressions to `FEATURES`. With `preload`, a search embeds
-    every template that the cache lacks, so that later searches are quick. Without it, a search
-    embeds only those that can still win, which suits a process that searches once.
+    `path` is the file, else `$MIA_MEMORY_FILE`, else ./memory/memory.jsonl. Questions match from a
+    similarity of `threshold`, else `$MIA_SIMILARITY_THRESHOLD`, else 0.9. `features` adds names and
+    regular expressions to `FEATURES`. `embedder` is a model as `RobotMemory` takes it, or `None`
+    for keywords only. With `preload`, a search embeds every template that the cache lacks, so that
+    later searches are quick. Without it, only those that can still win, which suits one search.
     """
 
     def __init__(
@@ -99,7 +100,7 @@ class TrajectoryMemory:
         return f"TrajectoryMemory({str(self.path)!r}, threshold={self.threshold})"
 
     def search(self, question: str) -> SearchResult:
-        """The trajectory whose question is most like this one. `record` is set if it is `found`."""
+        """The trajectory that is `nearest` to `question`. It is also the `record` if `found`."""
         state, match, place = self._nearest(inputs.question(question))
         found = place is not None and match.similarity >= self.threshold
         nearest = None if place is None else lines.loads(state.lines[place])
@@ -116,6 +117,8 @@ class TrajectoryMemory:
     def store(self, record: Mapping[str, Any] | str) -> StoreResult:
         """Keep a trajectory, unless one for the same structure is at least as efficient.
 
+        `record` is a dict or its JSON, with `question`, `plan` and any other keys. `execution`,
+        `steps`, `success` and `efficiency` tell how efficient it was.
         The loser goes to the archive. Once this returns, the outcome is on disk.
         """
         line = _line_of(record)
@@ -171,13 +174,11 @@ class TrajectoryMemory:
             state = state._replace(stamp=stamp)
             if data != state.data:
                 current = self._file.split(data)
-                state = _State(stamp, data, current, self._parse(current, state), None)
+                known = {state.lines[place]: old for place, old in state.trajectories.items()}
+                parsed = self._file.parse(current, lambda t: known.get(t) or _Trajectory.parse(t))
+                state = _State(stamp, data, current, parsed, None)
             self._state = state
         return state
-
-    def _parse(self, current: builtins.list[str], before: _State) -> dict[int, _Trajectory]:
-        known = {before.lines[place]: parsed for place, parsed in before.trajectories.items()}
-        return self._file.parse(current, lambda line: known.get(line) or _Trajectory.parse(line))
 
 
 def _line_of(record: Mapping[str, Any] | str) -> str:

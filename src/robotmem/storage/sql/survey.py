@@ -6,7 +6,7 @@ from typing import Any
 from robotmem.core.derived import Derived
 from robotmem.core.records import Session
 from robotmem.storage.sql.conditions import REPLAYED, entries
-from robotmem.storage.sql.connection import Connection, Parameters
+from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.rows import SESSION_COLUMNS, session_from
 
 
@@ -108,11 +108,6 @@ class Survey:
                 SELECT 1 FROM memories WHERE uuid = m.merged_into
                 AND (status <> 'forgotten' OR m.reason IS NOT NULL))"""
         )
-
-    def with_payload(self, ids: Sequence[int]) -> list[int]:
-        bind = Parameters()
-        sql = f"SELECT memory_id FROM payloads WHERE {self._db.among('memory_id', ids, bind)}"
-        return [row[0] for row in self._db.rows(sql, bind)]
 
     def _ids(self, rest: str, parameters: Sequence[Any] = ()) -> list[int]:
         return [row[0] for row in self._db.rows(f"SELECT m.id FROM memories m {rest}", parameters)]
