@@ -8,10 +8,12 @@ import math
 from typing import Any, TypeAlias
 
 import numpy as np
-import simsimd
 from numpy.typing import NDArray
 
 Vectors: TypeAlias = NDArray[np.int8]
+
+# float32 holds every integer up to 2 ** 24, and so any sum of this many products of int8.
+_EXACT_IN_FLOAT32 = 2**24 // 128**2
 
 
 def quantize(vectors: NDArray[Any]) -> Vectors:
@@ -29,14 +31,15 @@ def stack(vectors: "list[bytes | None]", dimension: int) -> Vectors:
 
 def inverse_norms(vectors: Vectors) -> NDArray[np.float64]:
     """Zero for a zero vector, which makes its cosines zero."""
-    wide = vectors.astype(np.float64)
-    norms = np.sqrt(np.einsum("...i,...i->...", wide, wide))
+    wide = _widened(vectors)
+    norms = np.sqrt(np.einsum("...i,...i->...", wide, wide), dtype=np.float64)
     inverses: NDArray[np.float64] = (norms > 0) / np.maximum(norms, 1.0)
     return inverses
 
 
 def inverse_norm(vector: Vectors) -> float:
-    square: Any = simsimd.dot(vector, vector)
+    wide = _widened(vector)
+    square = wide.dot(wide)
     return 1 / math.sqrt(square) if square else 0.0
 
 
@@ -46,7 +49,13 @@ def cosines(
     """`scales` is `inverse_norms(vectors)`, for a caller that keeps it."""
     if not len(vectors):
         return np.zeros(0)
-    products = np.asarray(simsimd.cdist(query[None], vectors, metric="dot")).reshape(-1)
+    # Not `@`, with which BLAS would take every core.
+    products = np.einsum("ij,j->i", vectors, _widened(query))
     found: NDArray[np.float64] = products * (inverse_norms(vectors) if scales is None else scales)
     found *= inverse_norm(query)
     return found
+
+
+def _widened(vectors: Vectors) -> NDArray[np.floating[Any]]:
+    """As the narrowest floats in which products are exact. numpy is slower with integers."""
+    return vectors.astype(np.float32 if vectors.shape[-1] <= _EXACT_IN_FLOAT32 else np.float64)

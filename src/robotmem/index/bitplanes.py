@@ -56,7 +56,7 @@ def highest(digits: Bitmaps, among: Bitmaps, count: int) -> tuple[Bitmaps, int]:
     above, last = np.zeros(len(among), np.uint64), 0
     for digit in digits[::-1]:
         higher = among & digit
-        found = int(np.add.reduce(np.bitwise_count(higher), dtype=np.uint32))
+        found = _count_up_to(higher, count)
         last = 2 * last + (found >= count)
         if found >= count:
             among = higher
@@ -64,3 +64,11 @@ def highest(digits: Bitmaps, among: Bitmaps, count: int) -> tuple[Bitmaps, int]:
             above |= higher
             among, count = among ^ higher, count - found
     return above | among, last
+
+
+def _count_up_to(bitmap: Bitmaps, enough: int) -> int:
+    """How many bits are set, or `enough` if that many words have one. numpy 1 cannot count bits."""
+    used = bitmap != 0
+    if np.count_nonzero(used) >= enough:
+        return enough
+    return int(np.count_nonzero(np.unpackbits(bitmap.compress(used).view(np.uint8))))

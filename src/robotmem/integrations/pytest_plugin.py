@@ -1,4 +1,9 @@
-"""Fixtures for pytest. Every test run on the machine loads this, so it imports nothing heavy."""
+"""Fixtures for pytest. Every test run on the machine loads this, so it imports nothing heavy.
+
+It also works under ROS 2 Humble's pytest 6.2, which lacks `pytest.Config` and `request.path`.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
@@ -46,7 +51,7 @@ def robot_memory(
     request: pytest.FixtureRequest,
     robot_clock: RobotClock,
     tmp_path_factory: pytest.TempPathFactory,
-) -> Iterator["RobotMemory"]:
+) -> Iterator[RobotMemory]:
     """A fresh store, which robotmem's functions, `RobotMemory()` and subprocesses also use."""
     from robotmem import RobotMemory, using
 
@@ -60,7 +65,8 @@ def robot_memory(
         options.update(marker.kwargs)
     path = tmp_path_factory.mktemp("robot_memory") / "robotmem.db"
     if (saved := options.pop("copy_of", None)) is not None:
-        _copy(request.path.parent / Path(saved).expanduser(), path)
+        test_file = Path(getattr(request, "path", None) or request.node.fspath)
+        _copy(test_file.parent / Path(saved).expanduser(), path)
     elif options.get("read_only"):
         RobotMemory(path, embedder=None).close()
     # Not the `monkeypatch` fixture: a test's own `undo()` would lead back to the user's store.

@@ -1,16 +1,25 @@
 """Points in contexts, and the distances between them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from robotmem.search.kdtree import KdTree
 
 # `max_distance` is inclusive, also where rounding makes 0.4 - 0.3 a little more than 0.1.
 ROUNDING_SLACK = 1 + 1e-12
 NO_ID = -1
 # Up to this many targets, a scan for each is quicker than building a tree.
 _FEW_TARGETS = 16
+_SMALLEST_LEAF = 128
+_FEW_LEAVES = 8
+# Targets are searched in batches, so that no temporary has more numbers than this.
+_BATCH_NUMBERS = 1 << 21
+
+# Targets in rising order, points that include their nearest, and the squared distance of each pair.
+_Candidates: TypeAlias = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]
 
 
 def points_of(reached: Sequence[list[Any]], dimension: int) -> NDArray[np.float64]:
@@ -88,23 +97,61 @@ def nearest_to_each(
     places = np.full((len(targets), n), len(ids))
     distances = np.full((len(targets), n), np.inf)
     ids_or_none = np.append(ids, NO_ID)
-    rows = np.arange(len(targets) if len(ids) else 0)
-    if len(rows) > _FEW_TARGETS:
-        from scipy.spatial import cKDTree
-
-        tree = cKDTree(points.T, leafsize=256, balanced_tree=False, compact_nodes=False)
-        # A row is settled once the tree has given all that tie for its last place.
-        for spare in (1, 16, 256):
-            far, near = tree.query(targets[rows], n + spare)
-            order = np.lexsort((-ids_or_none[near], far))[:, :n]
-            places[rows], distances[rows] = np.take_along_axis(near, order, 1), far[:, :n]
-            rows = rows[(far[:, -1] == far[:, n - 1]) & np.isfinite(far[:, -1])]
-    for row in rows.tolist():
-        squares = squared_distances(points, targets[row].tolist())
-        near = smallest(squares, n, np.inf)
-        near = near[np.lexsort((-ids[near], squares[near]))[:n]]
-        places[row, : len(near)], distances[row, : len(near)] = near, np.sqrt(squares[near])
+    if len(ids):
+        search = _by_tree if len(targets) > _FEW_TARGETS else _by_scan
+        for rows, near, squares in search(points, targets, n):
+            far = np.sqrt(squares)
+            order = np.lexsort((-ids[near], far, rows))
+            ranks = np.arange(len(rows)) - rows.searchsorted(rows)
+            best, cells = order[ranks < n], (rows[ranks < n], ranks[ranks < n])
+            places[cells], distances[cells] = near[best], far[best]
     if max_distance is not None:
         beyond = distances > max_distance * ROUNDING_SLACK
         places[beyond], distances[beyond] = len(ids), np.inf
     return ids_or_none[places], distances
+
+
+def _by_scan(
+    points: NDArray[np.float64], targets: NDArray[np.float64], n: int
+) -> Iterator[_Candidates]:
+    for row, target in enumerate(targets):
+        near, squares = _scan(points, target, n)
+        yield np.full(len(near), row), near, squares
+
+
+def _scan(
+    points: NDArray[np.float64], target: NDArray[np.float64], n: int
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    squares = squared_distances(points, target.tolist())
+    near = smallest(squares, n, np.inf)
+    return near, squares[near]
+
+
+def _by_tree(
+    points: NDArray[np.float64], targets: NDArray[np.float64], n: int
+) -> Iterator[_Candidates]:
+    tree = KdTree(points, max(_SMALLEST_LEAF, 2 * n))
+    leaf_count, leaf_size = tree.places.shape
+    step = max(1, _BATCH_NUMBERS // max(leaf_count * len(points), _FEW_LEAVES * leaf_size))
+    for first in range(0, len(targets), step):
+        batch = np.ascontiguousarray(targets[first : first + step].T)
+        # The n-th nearest point of any one leaf bounds the search.
+        nth = min(n, leaf_size) - 1
+        reach = np.partition(tree.squares(tree.leaf_near(batch), batch), nth)[:, nth]
+        reach = np.where(np.isnan(reach), np.inf, reach * ROUNDING_SLACK)
+        rows, leaves = tree.leaves_within(batch, reach)
+        # Ties and many dimensions leave a target many leaves, too many to sort with the others'.
+        crowded = np.bincount(rows) > _FEW_LEAVES
+        for row in np.flatnonzero(crowded).tolist():
+            own = leaves[slice(*rows.searchsorted([row, row + 1]))]
+            if 2 * len(own) > leaf_count:
+                near, squares = _scan(points, batch[:, row], n)
+            else:
+                held = tree.points.take(own, 1).reshape(len(points), -1)
+                near, squares = _scan(held, batch[:, row], n)
+                near = tree.places[own].take(near)
+            yield np.full(len(near), first + row), near, squares
+        rows, leaves = rows[~crowded[rows]], leaves[~crowded[rows]]
+        squares = tree.squares(leaves, batch.take(rows, 1))
+        pairs, slots = np.divmod(np.flatnonzero(squares <= reach[rows, None]), leaf_size)
+        yield first + rows[pairs], tree.places[leaves[pairs], slots], squares[pairs, slots]

@@ -1,0 +1,81 @@
+"""A k-d tree that is built and searched a level at a time, for many targets at once."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Points: TypeAlias = NDArray[np.float64]
+Places: TypeAlias = NDArray[np.intp]
+
+# The axis to split is judged on about this many of a node's points.
+_SAMPLE = 16
+
+
+class KdTree:
+    """Points and targets are columns. The children of node `i` are `2 * i` and `2 * i + 1`.
+
+    `points[:, leaf]` are a leaf's points, and `places[leaf]` their columns in what was given.
+    The leaves are equally long, and filled up with NaN.
+    """
+
+    def __init__(self, points: Points, smallest_leaf: int) -> None:
+        count = points.shape[1]
+        depth = max(1, count // smallest_leaf).bit_length() - 1
+        places = np.arange(count + -count % (1 << depth))[None]
+        padded = points.take(places[0], 1, mode="wrap")
+        for _ in range(depth):
+            nodes, size = places.shape
+            sample = padded.take(places[:, :: max(1, size // _SAMPLE)].T, 1)
+            widest = np.ptp(sample, axis=1).argmax(axis=0)
+            keys = padded.take(places + widest[:, None] * places.size)
+            halves = keys.argpartition(size // 2)
+            halves += np.arange(nodes)[:, None] * size
+            places = places.take(halves).reshape(2 * nodes, -1)
+        self.places = places
+        self.points = padded.take(places, 1)
+        self._boxes: list[tuple[Points, Points]] = []
+        low, high = self.points.min(axis=2), self.points.max(axis=2)
+        for _ in range(depth):
+            self._boxes.insert(0, (low, high))
+            low = np.minimum(low[:, ::2], low[:, 1::2])
+            high = np.maximum(high[:, ::2], high[:, 1::2])
+        self.points[:, places >= count] = np.nan
+
+    def leaf_near(self, targets: Points) -> Places:
+        """For each target, the leaf that is reached by always taking the nearer child."""
+        nodes = np.zeros(targets.shape[1], np.intp)
+        for boxes in self._boxes:
+            nodes *= 2
+            nodes += _gaps(boxes, nodes + 1, targets) < _gaps(boxes, nodes, targets)
+        return nodes
+
+    def leaves_within(self, targets: Points, squares: Points) -> tuple[Places, Places]:
+        """Pairs, by target, of a target and a leaf whose box is within its squared distance."""
+        which = np.arange(targets.shape[1])
+        nodes = np.zeros_like(which)
+        for boxes in self._boxes:
+            which, nodes = which.repeat(2), (2 * nodes).repeat(2)
+            nodes[1::2] += 1
+            near = _gaps(boxes, nodes, targets.take(which, 1)) <= squares.take(which)
+            which, nodes = which[near], nodes[near]
+        return which, nodes
+
+    def squares(self, leaves: Places, targets: Points) -> Points:
+        """A row for each leaf: the squared distances of its points from its target."""
+        found = np.empty((len(leaves), self.places.shape[1]))
+        step = max(1, (1 << 15) // self.points[:, 0].size)  # Temporaries stay in the cache.
+        for start in range(0, len(leaves), step):
+            part = slice(start, start + step)
+            offsets = self.points.take(leaves[part], 1)
+            offsets -= targets[:, part, None]
+            np.einsum("ijk,ijk->jk", offsets, offsets, out=found[part])
+        return found
+
+
+def _gaps(boxes: tuple[Points, Points], nodes: Places, targets: Points) -> Points:
+    """The squared distance of each target from its node's box."""
+    low, high = boxes
+    offsets = np.minimum(np.maximum(targets, low.take(nodes, 1)), high.take(nodes, 1)) - targets
+    squares: Points = np.einsum("ij,ij->j", offsets, offsets)
+    return squares
