@@ -23,7 +23,8 @@ class Searchable(Protocol):
     @property
     def collection(self) -> str: ...
 
-    def recall(self, *args: Any, **kwargs: Any) -> results.Recalled: ...
+    def recall(self, *args: Any, **kwargs: Any) -> results.Recalled:
+        """Takes the arguments of `RobotMemory.recall`."""
 
 
 class Recording(ABC, Generic[Started, Learned, Saved, Ended]):

@@ -1,39 +1,37 @@
-"""The seven calls, and `restore`."""
+"""Commands that make one call and show its result."""
 
+from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import click
 
 from robotmem.cli import pages
-from robotmem.cli.invocation import Invocation, command
+from robotmem.cli.invocation import Invocation, Purpose, command
 from robotmem.cli.parameters import CallCommand
+from robotmem.cli.terminal import Page
 
 
-@command("start-session", CallCommand)
-def start_session(run: Invocation, **arguments: Any) -> None:
-    """Begin an episode, and print its session id."""
-    with run.open("create") as memory:
-        run.answer(memory.start_session(**arguments), lambda started: [started["session_id"]])
+def _call(
+    name: str,
+    page: Callable[[Any], Page],
+    help: str,
+    purpose: Purpose = "read",
+    model: bool = False,
+) -> click.Command:
+    """A command that shows, as `page`, what the method of the same name returns."""
 
+    def make_call(run: Invocation, **arguments: Any) -> None:
+        # A store that is missing has no session to record in.
+        needs_store = purpose == "create" and arguments.get("session_id")
+        with run.open("change" if needs_store else purpose, with_model=model) as memory:
+            method = getattr(memory, name.replace("-", "_"))
+            if "collection" in signature(method).parameters:
+                arguments["collection"] = run.collection
+            run.answer(method(**arguments), page)
 
-@command("learn", CallCommand)
-def learn(run: Invocation, **arguments: Any) -> None:
-    """Record a lesson."""
-    with run.open("change" if arguments["session_id"] else "create", with_model=True) as memory:
-        run.answer(memory.learn(**arguments, collection=run.collection), pages.learned)
-
-
-@command("save-perception", CallCommand)
-def save_perception(run: Invocation, **arguments: Any) -> None:
-    """Record sensor data or a trajectory.
-
-    DESCRIPTION is what a recall finds it by.
-    """
-    with run.open("change" if arguments["session_id"] else "create", with_model=True) as memory:
-        run.answer(
-            memory.save_perception(**arguments, collection=run.collection),
-            lambda saved: [f"Saved {saved['perception_type']} memory {saved['memory_id']}."],
-        )
+    make_call.__doc__ = help
+    return command(name, CallCommand)(make_call)
 
 
 @command("recall", CallCommand)
@@ -46,20 +44,6 @@ def recall(run: Invocation, read_only: bool, **arguments: Any) -> None:
     is_search = arguments["query"].strip() != "*"
     with run.open("read" if read_only else "change", with_model=is_search) as memory:
         run.answer(memory.recall(**arguments, collection=run.collection), pages.recalled)
-
-
-@command("end-session", CallCommand)
-def end_session(run: Invocation, **arguments: Any) -> None:
-    """End an episode, and show related memories."""
-    with run.open("change", with_model=True) as memory:
-        run.answer(memory.end_session(**arguments), pages.ended)
-
-
-@command("update", CallCommand)
-def update(run: Invocation, **arguments: Any) -> None:
-    """Rewrite a memory, keeping the old version in its history."""
-    with run.open("change", with_model=True) as memory:
-        run.answer(memory.update(**arguments), pages.updated)
 
 
 @command("forget", CallCommand)
@@ -77,11 +61,40 @@ def forget(run: Invocation, memory_id: int, reason: str | None, named_reason: st
         )
 
 
-@command("restore", CallCommand)
-def restore(run: Invocation, memory_id: int) -> None:
-    """Bring back a memory that was forgotten or merged."""
-    with run.open("change") as memory:
-        run.answer(memory.restore(memory_id), lambda _: [f"Restored memory {memory_id}."])
-
-
-COMMANDS = [start_session, learn, save_perception, recall, end_session, update, forget, restore]
+RECORDING = [
+    _call("start-session", pages.started, "Begin an episode, and print its session id.", "create"),
+    _call("learn", pages.learned, "Record a lesson.", "create", model=True),
+    _call(
+        "save-perception",
+        pages.saved,
+        "Record sensor data or a trajectory. DESCRIPTION is what a recall finds it by.",
+        "create",
+        model=True,
+    ),
+    recall,
+    _call(
+        "end-session",
+        pages.ended,
+        "End an episode, and show related memories.",
+        "change",
+        model=True,
+    ),
+    _call(
+        "update",
+        pages.updated,
+        "Rewrite a memory, keeping the old version in its history.",
+        "change",
+        model=True,
+    ),
+    forget,
+    _call("restore", pages.restored, "Bring back a memory that was forgotten or merged.", "change"),
+]
+READING = [
+    _call("get", pages.whole, "Show a whole memory. Only --json prints its data in full."),
+    _call("history", pages.history, "Show every version and change of a memory."),
+    _call("count", lambda number: [str(number)], "Count the memories that pass a filter."),
+    _call("sessions", pages.sessions, "List the newest sessions with their outcomes."),
+    _call("forgotten", pages.forgotten, "List forgotten memories with their reasons."),
+    _call("collections", pages.collections, "List the collections."),
+    _call("stats", pages.stats, "Show the size, model and counts of the whole store."),
+]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from robotmem.memory import RobotMemory
 
 Result = TypeVar("Result")
+Purpose = Literal["read", "change", "create"]
 
 # Models from a folder or from Python code are recorded under names of other shapes.
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -29,11 +30,7 @@ class Invocation:
     as_json: bool = False
 
     def open(
-        self,
-        purpose: Literal["read", "change", "create"],
-        *,
-        with_model: bool = False,
-        index: bool = False,
+        self, purpose: Purpose, *, with_model: bool = False, index: bool = False
     ) -> "RobotMemory":
         """Without a model it opens any store, and downloads nothing."""
         model = self.chosen_model(create=purpose == "create") if with_model else None

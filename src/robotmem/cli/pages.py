@@ -1,4 +1,4 @@
-"""How memories and sessions read in a terminal."""
+"""How results read in a terminal."""
 
 from __future__ import annotations
 
@@ -6,13 +6,25 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from robotmem.cli.terminal import Cell, Page, Rows, Words
-from robotmem.cli.wording import clipped, counted, local_time, paths
+from robotmem.cli.wording import clipped, counted, local_time, paths, size
 
 if TYPE_CHECKING:
     from robotmem.core import results
 
 _TO_THE_SECOND = "%Y-%m-%d %H:%M:%S"
 _MODES = {"hybrid": ", by meaning and keywords", "bm25_only": ", by keywords only", "list": ""}
+
+
+def started(result: results.SessionStarted) -> Page:
+    yield result["session_id"]
+
+
+def saved(result: results.PerceptionSaved) -> Page:
+    yield f"Saved {result['perception_type']} memory {result['memory_id']}."
+
+
+def restored(result: results.Restored) -> Page:
+    yield f"Restored memory {result['memory_id']}."
 
 
 def learned(result: results.Learned) -> Page:
@@ -128,6 +140,35 @@ def sessions(found: list[results.SessionView]) -> Page:
         for session in found
     ]
     yield Rows(rows, "Session") if rows else "No sessions."
+
+
+def collections(found: list[results.CollectionView]) -> Page:
+    rows: list[dict[str, Cell]] = [
+        {
+            "Collection": each["collection"],
+            "Memories": f"{each['memories']:,}",
+            "Sessions": f"{each['sessions']:,}",
+        }
+        for each in found
+    ]
+    yield Rows(rows, "Collection") if rows else "No collections."
+
+
+def stats(found: results.Stats) -> Page:
+    kinds = ", ".join(counted(number, kind) for kind, number in found["by_type"].items())
+    model = found["model"]
+    yield {
+        "Store": found["db"],
+        "Size": Words(size(found["size_bytes"]), note=f"format {found['format_version']}"),
+        "Model": Words(model, note=f"{found['dimension']} dimensions") if model else "none yet",
+        "Memories": Words(f"{found['memories']:,}", note=kinds),
+        "Without a vector": f"{found['without_embedding']:,}",
+        "Merged": f"{found['merged']:,}",
+        "Forgotten": f"{found['forgotten']:,}",
+        "Purged": f"{found['purged']:,}",
+        "Sessions": Words(f"{found['sessions']:,}", note=f"{found['open_sessions']:,} open"),
+        "Collections": f"{found['collections']:,}",
+    }
 
 
 def _ranking(memories: Sequence[results.RecalledMemory], is_list: bool) -> Rows:

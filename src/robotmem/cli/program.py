@@ -9,7 +9,7 @@ from itertools import chain
 
 import click
 
-from robotmem.cli import calls, demo, inspecting, serving, upkeep
+from robotmem.cli import calls, demo, serving, upkeep
 from robotmem.cli.invocation import Invocation, shared_options
 from robotmem.cli.terminal import tell
 from robotmem.core.errors import RobotMemError
@@ -20,8 +20,8 @@ INTERRUPTED = 130
 
 _SECTIONS = {
     "Start here": [demo.demo, serving.view, serving.mcp],
-    "Record, recall and correct": calls.COMMANDS,
-    "Look inside": inspecting.COMMANDS,
+    "Record, recall and correct": calls.RECORDING,
+    "Look inside": calls.READING,
     "Look after a store": upkeep.COMMANDS,
 }
 
