@@ -67,7 +67,7 @@ class Recorder(Recording[str, None, None, None]):
         return opening.session_id
 
     def _record(self, kind: type[inputs.Entry], scope: Mapping[str, object]) -> None:
-        self._backlog.put(unchecked(kind, self._now(), **inputs.given(scope)))
+        self._backlog.put(unchecked(kind, self._now(), inputs.given(scope)))
         self._backlog.raise_refusals()
 
     def _end(self, closing: inputs.Closing) -> None:

@@ -38,7 +38,7 @@ def checked(entry: inputs.Input, at: int) -> Queued:
     return Queued(type(entry), at, pickle.dumps(entry))
 
 
-def unchecked(kind: type[inputs.Input], at: int, **arguments: object) -> Queued:
+def unchecked(kind: type[inputs.Input], at: int, arguments: dict[str, object]) -> Queued:
     """Leaves the check of small, plain arguments to the writer: it costs three times the copy."""
     file = io.BytesIO()
     try:
