@@ -4,7 +4,6 @@ import pytest
 
 from robotmem import StorageError
 from robotmem.operations import end_session as ending
-from robotmem.operations.decaying import DecayStep
 from tests.doubles import ids
 
 
@@ -73,8 +72,8 @@ def test_decayed_count_and_min_confidence_agree_with_each_memory(open_memory, cl
             }
 
 
-@pytest.mark.parametrize(("other_ends_too", "expected"), [(False, 1198), (True, 0)])
-def test_the_count_after_a_long_pause_follows_changes_made_during_the_call(
+@pytest.mark.parametrize(("other_ends_too", "expected"), [(False, 1200), (True, 0)])
+def test_of_two_endings_after_a_long_pause_one_counts_what_aged(
     open_memory, clock, monkeypatch, other_ends_too, expected
 ):
     memory, other = (open_memory(durable=False, index=index) for index in (True, False))
@@ -83,20 +82,16 @@ def test_the_count_after_a_long_pause_follows_changes_made_during_the_call(
     memory.forget(1, "wrong")
     memory.wait_until_ready()
     clock.advance(days=3)
+    count = ending._count_after_pause
 
-    def with_changes_meanwhile(*arguments):
-        step = DecayStep(*arguments)
-        other.forget(2, "wrong")
-        other.purge(3)
-        other.learn("note 4")
-        other.restore(1)
-        other.learn("a new note")
+    def with_another_ending_meanwhile(*arguments):
+        monkeypatch.setattr(ending, "_count_after_pause", count)
+        counted = count(*arguments)
         if other_ends_too:
-            monkeypatch.setattr(ending, "DecayStep", DecayStep)
-            end_one(other)
-        return step
+            assert end_one(other) == 1200
+        return counted
 
-    monkeypatch.setattr(ending, "DecayStep", with_changes_meanwhile)
+    monkeypatch.setattr(ending, "_count_after_pause", with_another_ending_meanwhile)
     assert end_one(memory) == expected
 
 

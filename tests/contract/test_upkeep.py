@@ -21,7 +21,7 @@ def filled(open_memory, clock):
 
 
 def damage(memory, sql):
-    memory._runtime.store.write(lambda writer: writer.connection.rows(sql))
+    memory._runtime.store.write(lambda writer: writer._db.rows(sql))
 
 
 @pytest.mark.parametrize(
@@ -307,7 +307,7 @@ def test_stats_count_every_kind_of_record(filled, open_memory):
     assert stats.pop("size_bytes") > 0
     assert stats.pop("db") in repr(filled)
     assert stats == {
-        "format_version": 1,
+        "format_version": 2,
         "model": "words",
         "dimension": 128,
         "memories": 8,

@@ -1,6 +1,7 @@
 """Keeps a store in today's format, its export, and what it told: `python -m tests.formats.make`.
 
-Run it when a format is added. The files of a released format never change.
+Run it when a format is released. The files of a released format never change. A `.sql` file is
+`pg_dump --inserts` of the same store in the schema `released_store`.
 """
 
 import json
@@ -8,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from robotmem import RobotMemory
-from robotmem.storage.sqlite.schema import MIGRATIONS
+from robotmem.storage.formats import FORMAT
 from tests.contract import sample
 from tests.doubles import Clock, WordEmbedder
 
@@ -25,11 +26,13 @@ LESSONS = [
 
 
 def open_sample(path, **options):
-    return RobotMemory(path, **{"embedder": WordEmbedder(dimension=16), "clock": Clock()} | options)
+    clock = Clock()
+    clock.advance(days=40)
+    return RobotMemory(path, **{"embedder": WordEmbedder(dimension=16), "clock": clock} | options)
 
 
 def main():
-    stem, clock = FOLDER / f"format-{len(MIGRATIONS)}", Clock()
+    stem, clock = FOLDER / f"format-{FORMAT}", Clock()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "store.db")
         with open_sample(path, clock=clock) as memory:

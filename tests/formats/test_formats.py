@@ -1,52 +1,132 @@
+"""What a released robotmem stored opens whole."""
+
 import json
-import shutil
+import logging
+import os
+import signal
+import tempfile
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from robotmem.storage.sqlite.schema import MIGRATIONS
+from robotmem import StorageError
+from robotmem.storage import _open_as_it_is, migrations
+from robotmem.storage.contract import Access
+from robotmem.storage.formats import FORMAT
+from robotmem.storage.migrations import pages
 from tests.contract.sample import told
 from tests.formats.make import FOLDER, LESSONS, open_sample
+from tests.machines.processes import Child
 from tests.machines.test_files import run_sql
-
-
-@pytest.fixture(params=range(1, len(MIGRATIONS) + 1), ids="format {}".format)
-def kept(request):
-    return FOLDER / f"format-{request.param}.db"
-
-
-@pytest.fixture
-def old(kept, tmp_path):
-    with open_sample(shutil.copyfile(kept, tmp_path / "old.db")) as memory:
-        yield memory
 
 
 def expected(kept):
     return json.loads(kept.with_suffix(".json").read_text("utf-8"))
 
 
-def test_a_store_of_each_format_tells_what_it_did(kept, old):
-    assert told(old) == expected(kept)
+def format_of(db):
+    with closing(_open_as_it_is(db, Access(read_only=True))) as store:
+        return store.read(lambda reader: reader.format())
 
 
-def test_an_export_of_each_format_tells_what_its_store_did(kept, open_memory):
+def change(db, sql):
+    with closing(_open_as_it_is(db, Access())) as store:
+        store.reshape(lambda connection: connection.rows(sql), 15)
+
+
+def test_a_store_tells_what_it_did_and_is_sound(kept, old_db):
+    with open_sample(old_db) as memory:
+        assert told(memory) == expected(kept)
+        assert memory.check()["problems"] == []
+    assert format_of(old_db) == FORMAT
+
+
+@pytest.mark.parametrize("export", sorted(FOLDER.glob("*.jsonl")), ids=lambda file: file.name)
+def test_an_export_tells_what_its_store_did(export, open_memory, clock):
+    clock.advance(days=40)
     memory = open_memory(embedder=None)
-    memory.import_(kept.with_suffix(".jsonl"))
-    assert told(memory) == expected(kept)
+    memory.import_(export)
+    assert told(memory) == expected(export)
 
 
-def test_stored_keywords_and_keys_are_those_that_today_derives(old):
-    """If this fails, users' stores would miss matches and duplicates. It takes a new format."""
-    assert old.check()["problems"] == []
+def test_its_own_export_adds_nothing_to_an_upgraded_store(kept, old_db):
+    with open_sample(old_db) as memory:
+        assert not any(memory.import_(kept.with_suffix(".jsonl")).values())
 
 
-def test_a_store_of_each_format_is_searched_and_written(old):
-    (found,) = old.recall("charging batteries", 1)["memories"]
-    assert found["content"] == LESSONS[2]
-    assert old.learn(found["content"], found["context"])["memory_id"] == found["id"]
-    assert old.learn("the drawer sticks")["status"] == "created"
+def test_a_store_is_searched_and_written(old_db):
+    with open_sample(old_db) as memory:
+        (found,) = memory.recall("charging batteries", 1)["memories"]
+        assert found["content"] == LESSONS[2]
+        assert memory.learn(found["content"], found["context"])["memory_id"] == found["id"]
+        assert memory.learn("the drawer sticks")["status"] == "created"
 
 
-def test_a_store_of_each_format_has_the_schema_of_a_new_one(old, tmp_path):
-    open_sample(tmp_path / "new.db").close()
+def test_read_only_opens_it_whole_unchanged_and_follows_its_writers(
+    kept, old_db, tmp_path, monkeypatch
+):
+    scratch = Path(tempfile.mkdtemp(dir=tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    with open_sample(old_db, read_only=True) as memory:
+        assert told(memory) == expected(kept)
+        memory.backup(tmp_path / "backup.db")
+        with pytest.raises(StorageError, match="read-only"):
+            memory.learn("the drawer sticks")
+        assert format_of(old_db) == 1
+
+        change(old_db, "UPDATE memories SET content = 'a wet floor', revision = 1e15 WHERE id = 3")
+        assert memory.get(3)["content"] == "a wet floor"
+        with open_sample(old_db) as writer:
+            writer.learn("the drawer sticks")
+        assert memory.recall("sticks", 1)["memories"][0]["content"] == "the drawer sticks"
+    assert list(scratch.iterdir()) == []
+    with open_sample(tmp_path / "backup.db") as backup:
+        assert told(backup) == expected(kept)
+
+
+def die_while_deriving(db):
+    migrations.derive = lambda memory: os.kill(os.getpid(), signal.SIGKILL)
+    open_sample(db)
+
+
+def test_a_kill_during_the_upgrade_leaves_the_old_store(kept, old_db):
+    with pytest.raises(EOFError):
+        Child(die_while_deriving, old_db).result()
+    assert format_of(old_db) == 1
+    with open_sample(old_db) as memory:
+        assert told(memory) == expected(kept)
+
+
+def tell(db):
+    open_sample(db).close()
+    with open_sample(db, read_only=True) as memory:  # A replay would else be an access.
+        return told(memory)
+
+
+def test_many_processes_may_be_the_first_to_open_it(kept, old_db):
+    children = [Child(tell, old_db) for _ in range(3)]
+    assert [child.result() for child in children] == [expected(kept)] * 3
+
+
+def test_a_long_upgrade_reports_its_progress(old_db, monkeypatch, caplog):
+    monkeypatch.setattr(pages, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(pages, "_PAGE", 5)
+    with caplog.at_level(logging.WARNING):
+        open_sample(old_db).close()
+    assert "keywords of 10 of" in caplog.text
+
+
+def test_a_damaged_memory_does_not_keep_the_rest_from_opening(old_db):
+    change(old_db, "UPDATE memories SET tags = '[' WHERE id = 3")
+    with open_sample(old_db) as memory:
+        assert memory.recall("charging batteries", 1)["memories"][0]["content"] == LESSONS[2]
+        assert "memory 3: the record" in memory.check()["problems"][0]
+
+
+def test_an_upgraded_file_has_the_schema_of_a_new_one(tmp_path):
+    (tmp_path / "old.db").write_bytes((FOLDER / "format-1.db").read_bytes())
+    for name in ("old.db", "new.db"):
+        open_sample(tmp_path / name).close()
     sql = "SELECT name, sql FROM sqlite_schema ORDER BY name"
     assert run_sql(tmp_path / "old.db", sql) == run_sql(tmp_path / "new.db", sql)

@@ -1,5 +1,6 @@
 import os
 import random
+import re
 import signal
 import sys
 import threading
@@ -96,11 +97,13 @@ def test_power_cuts_while_a_store_is_created_leave_a_usable_path():
 class Interrupter:
     """Raises KeyboardInterrupt where Python would: as a function begins, or C code returns."""
 
+    _FILES = re.compile("storage|contextlib|follower")
+
     def __init__(self, skipped):
         self._left = skipped
 
     def __call__(self, frame, event, _):
-        if event in ("call", "c_return") and "storage" in frame.f_code.co_filename:
+        if event in ("call", "c_return") and self._FILES.search(frame.f_code.co_filename):
             self._left -= 1
             if self._left < 0:
                 raise KeyboardInterrupt
@@ -142,3 +145,24 @@ def interrupt_a_waiting_write(path):
 
 def test_ctrl_c_stops_a_write_that_waits_for_the_lock(path, start):
     assert start(interrupt_a_waiting_write, path).result() == 1
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_ctrl_c_anywhere_in_a_recall_leaves_no_lock(path, in_memory):
+    memory = open_store(":memory:" if in_memory else path, timeout=0, durable=False)
+    memory.learn("the drawer sticks")
+    tracebacks = []
+    for skipped in count():
+        sys.setprofile(Interrupter(skipped))
+        try:
+            memory.recall("drawer")
+            break
+        except KeyboardInterrupt as interrupt:
+            tracebacks.append(interrupt)
+        finally:
+            sys.setprofile(None)
+        assert not memory._runtime.index._lock.locked()
+        assert memory.recall("drawer")["total"] == 1
+    assert len(tracebacks) > 50
+    memory.close()
+    assert {file.name for file in path.parent.iterdir()} <= {path.name}

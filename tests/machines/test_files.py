@@ -2,12 +2,15 @@ import os
 import shutil
 import stat
 from contextlib import closing
+from operator import methodcaller
 
 import apsw
 import pytest
 
 from robotmem import StorageError, ValidationError
-from robotmem.storage.sqlite import schema
+from robotmem.storage import migrations
+from robotmem.storage.formats import FORMAT
+from robotmem.storage.sqlite import opening
 from tests.machines.workload import open_store
 
 
@@ -194,8 +197,11 @@ def old_store(path):
     return path
 
 
-def add_migrations(monkeypatch, *migrations):
-    monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, *migrations))
+def add_migrations(monkeypatch, *scripts):
+    for reached, script in enumerate(scripts, FORMAT + 1):
+        monkeypatch.setitem(migrations.MIGRATIONS, reached, methodcaller("advance_format", script))
+    for module in (migrations, opening):
+        monkeypatch.setattr(module, "FORMAT", reached)
 
 
 def test_opening_runs_the_missing_migrations_once(old_store, monkeypatch):
@@ -205,20 +211,12 @@ def test_opening_runs_the_missing_migrations_once(old_store, monkeypatch):
             assert memory.get(1)["data"] == [1, 2]
             assert memory.check()["ok"]
     assert run_sql(old_store, "SELECT * FROM later") == [(1,)]
-    assert run_sql(old_store, "PRAGMA user_version") == [(len(schema.MIGRATIONS),)]
+    assert run_sql(old_store, "PRAGMA user_version") == [(FORMAT + 2,)]
 
 
 def test_a_migration_that_fails_takes_those_before_it_back(old_store, monkeypatch):
     before = contents(old_store.parent)
     add_migrations(monkeypatch, "DELETE FROM payloads", "CREATE TABLE later (x); DROP TABLE absent")
-    with pytest.raises(StorageError, match=r"could not be brought to format.*no such table"):
+    with pytest.raises(StorageError, match=r"could not be upgraded.*no such table"):
         open_store(old_store)
     assert contents(old_store.parent) == before
-
-
-def test_an_older_format_is_not_migrated_read_only(old_store, monkeypatch):
-    before = old_store.read_bytes()
-    add_migrations(monkeypatch, "CREATE TABLE later (x)")
-    with pytest.raises(StorageError, match="Open it once for writing"):
-        open_store(old_store, read_only=True)
-    assert old_store.read_bytes() == before

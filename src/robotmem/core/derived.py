@@ -9,6 +9,9 @@ from robotmem.core.records import Memory
 from robotmem.core.sameness import statement
 from robotmem.core.text import context_terms, terms
 
+# A digest of the code that derives. A store that notes another is derived again when it is opened.
+RULES = "847bac8c4e90"
+
 
 class Derived(NamedTuple):
     text_terms: str

@@ -9,7 +9,7 @@ from dataclasses import astuple, replace
 from functools import reduce
 
 from robotmem.core.documents import canonical
-from robotmem.core.records import Action, Event, Memory, Version
+from robotmem.core.records import Action, Event, Memory, Twin, Version
 
 
 def creation(memory: Memory) -> Event:
@@ -19,7 +19,7 @@ def creation(memory: Memory) -> Event:
 
 def next_event(
     memory: Memory,
-    action: Action,
+    action: Action | Twin,
     now: int | None,
     *,
     version: Version | None = None,
@@ -45,17 +45,15 @@ def applied(memory: Memory, event: Event) -> Memory:
     memory = replace(memory, updated_at=event.at)
     live = replace(memory, status="active", reason=None, merged_into=None)
     match event.action, memory.status:
-        case ("created", _) | ("updated", "active" | "merged"):
+        case ("created", _) | ("updated", "active" | "merged" | "twin"):
             return replace(live, version=event.version)
         case "updated", "forgotten":
             return replace(memory, version=event.version)
         case "forgotten", _:
             return replace(live, status="forgotten", reason=event.reason)
-        case "merged", "active" | "merged":
-            return replace(
-                live, status="merged", merged_into=event.merged_into, reason=event.reason
-            )
-        case ("restored", _) | ("unmerged", "merged"):
+        case (("merged" | "twin" as status), "active" | "merged" | "twin"):
+            return replace(live, status=status, merged_into=event.merged_into)
+        case ("restored", _) | ("unmerged", "merged" | "twin"):
             return live
     return memory
 

@@ -1,7 +1,7 @@
 """What a store holds."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from robotmem.core.documents import Document
 
@@ -11,6 +11,18 @@ PROTECTED_CATEGORIES = ("constraint", "postmortem", "gotcha")
 PerceptionType: TypeAlias = Literal["visual", "tactile", "auditory", "proprioceptive", "procedural"]
 Status: TypeAlias = Literal["active", "merged", "forgotten"]
 Action: TypeAlias = Literal["created", "updated", "forgotten", "restored", "merged", "unmerged"]
+# The state of a lesson that another store learned too, and the event that leads to it.
+Twin: TypeAlias = Literal["twin"]
+_TWIN_REASON = "the same lesson was learned earlier in another store"
+
+
+def shown(state: Any, reason: str | None) -> tuple[Any, str | None]:
+    """A status or action, and its reason, as results and exports have them."""
+    return ("merged", _TWIN_REASON) if state == "twin" else (state, reason)
+
+
+def as_stored(state: Any, reason: str | None) -> tuple[Any, str | None]:
+    return ("twin", None) if state == "merged" and reason else (state, reason)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +54,7 @@ class Memory:
     created_at: int
     updated_at: int
     accessed_at: int
-    status: Status = "active"
+    status: Status | Twin = "active"
     reason: str | None = None
     merged_into: str | None = None
     times_seen: int = 1
@@ -58,7 +70,7 @@ class Event:
     """One step in a memory's history, with the version that the memory had after it."""
 
     uuid: str
-    action: Action
+    action: Action | Twin
     at: int
     version: Version
     reason: str | None = None

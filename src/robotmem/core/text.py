@@ -1,4 +1,4 @@
-"""Text as search terms. Stored memories hold its output, so a change here is a new format."""
+"""Text as search terms. Stores hold its output, so a change here changes `derived.RULES`."""
 
 import re
 import threading

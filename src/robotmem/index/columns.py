@@ -50,10 +50,9 @@ class Values:
 
     def extend(self, reached: Sequence[str]) -> None:
         distinct = list(dict.fromkeys(reached))
-        coded = {
-            text: [self._coded(leaf) for leaf in leaves(values)] or [(0, math.nan)]
-            for text, values in zip(distinct, loads_each(distinct), strict=True)
-        }
+        coded = {}
+        for text, values in zip(distinct, loads_each(distinct), strict=True):
+            coded[text] = list(map(self._coded, leaves(values))) or [(0, math.nan)]
         rows = [coded[text] for text in reached]
         more = [(i, *leaf) for i, row in enumerate(rows, len(self.data)) for leaf in row[1:]]
         if more:

@@ -97,15 +97,14 @@ class IndexFinder:
         having = replace(self._selection, filter=Exists(field))
         return bool(masks.selected(self._contents, self._feed, having).any())
 
-    def lowered_by(self, later: Decay) -> Ids:
-        """Those that are less confident under `later` than under the selection's decay."""
+    def count_lowered(self, later: Decay) -> int:
         contents, lowered = self._contents, self._mask.copy()
         for start in range(0, len(lowered), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
             columns = contents.confidence, contents.accessed_at, contents.protected
             state = [column.view[rows] for column in columns]
             lowered[rows] &= later.apply(*state) < self._selection.decay.apply(*state)
-        return self._ids[lowered]
+        return int(np.count_nonzero(lowered))
 
     def _best(self, rows: NDArray[Any], scores: NDArray[Any], n: int) -> Ids:
         ids = self._ids.take(rows)

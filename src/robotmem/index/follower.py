@@ -3,9 +3,9 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from robotmem.core.errors import StorageError
 from robotmem.forking import no_fork
@@ -13,12 +13,21 @@ from robotmem.index.contents import Contents
 from robotmem.index.finder import IndexFinder
 from robotmem.search.finder import Finder
 from robotmem.search.selection import Selection
-from robotmem.storage.contract import Result, Store
+from robotmem.storage.contract import Result, Store, repeatable
 from robotmem.storage.sql.reader import Reader
 
-Finders: TypeAlias = Callable[[Selection], Finder]
-
 _BATCH = 1000
+
+
+class Snapshot(NamedTuple):
+    reader: Reader
+    finder: Callable[[Selection], Finder]
+
+
+@contextmanager
+def unindexed(store: Store) -> Iterator[Snapshot]:
+    with store.snapshot() as reader:
+        yield Snapshot(reader, reader.finder)
 
 
 class Index:
@@ -34,34 +43,37 @@ class Index:
         self._closed = False
         self._was_asked = False
 
-    def read(self, work: Callable[[Reader, Finders], Result]) -> Result:
-        """Runs `work` on one snapshot, with whichever finder can answer for it now."""
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        """One snapshot of the store, with whichever finder can answer for it now."""
         self._was_asked = True
         with no_fork:
             with self._lock:
                 if not self._is_loading():
-                    try:
-                        return self._store.read(partial(self._answer, work))
-                    except _TooFarBehind:
-                        pass
-            result = self._store.read(lambda reader: work(reader, reader.finder))
+                    with self._store.snapshot() as reader:
+                        if contents := self._level_with(reader):
+                            yield Snapshot(reader, partial(IndexFinder, contents, reader.feed))
+                            return
+            with unindexed(self._store) as snapshot:
+                yield snapshot
             # Only now, so that a process that asks once does not share its time with a loader.
             self._start_loader()
-            return result
 
     def follow_own_write(self) -> None:
         """Spares the next recall the work, where recalls and writes take turns."""
         was_asked, self._was_asked = self._was_asked, False
         if was_asked and self._contents:
             # The write is done, so nothing here may fail it. The next recall meets the same fault.
-            with no_fork, self._lock, suppress(_TooFarBehind, StorageError):
+            with no_fork, self._lock, suppress(StorageError):
                 if not self._is_loading():
-                    self._store.read(lambda r: self._level_with(r).memories.refresh(r.feed))
+                    self._store.read(self._refresh)
 
+    @repeatable
     def wait_until_ready(self) -> None:
         while True:
-            if self.read(lambda reader, finders: finders != reader.finder):
-                return
+            with self.snapshot() as (reader, finder):
+                if finder != reader.finder:
+                    return
             if loader := self._loader:
                 loader.join()
 
@@ -72,16 +84,17 @@ class Index:
             loader.join()
         self._contents = None
 
-    def _answer(self, work: Callable[[Reader, Finders], Result], reader: Reader) -> Result:
-        contents = self._level_with(reader)
-        return work(reader, partial(IndexFinder, contents, reader.feed))
+    def _refresh(self, reader: Reader) -> None:
+        if contents := self._level_with(reader):
+            contents.memories.refresh(reader.feed)
 
-    def _level_with(self, reader: Reader) -> Contents:
+    def _level_with(self, reader: Reader) -> Contents | None:
+        """None if they are too far behind."""
         contents, cursor = self._usable_contents(reader), reader.cursor()
         if contents.cursor != cursor:
             # Applying a change costs about ten times what searching one row in SQL does.
             if not reader.feed.is_within(contents.cursor, max(_BATCH, contents.size // 10)):
-                raise _TooFarBehind
+                return None
             self._contents = None  # So that an interrupt cannot leave half a change applied.
             for _ in _catch_up(contents, lambda step: step(reader)):
                 pass
@@ -111,7 +124,7 @@ class Index:
         def in_a_snapshot(step: Callable[[Reader], Result]) -> Result:
             def checked(reader: Reader) -> Result:
                 if reader.state() != contents.state:
-                    raise _TooFarBehind
+                    raise StorageError("The store is no longer what was being loaded.")
                 return step(reader)
 
             return self._store.read(checked)
@@ -121,14 +134,10 @@ class Index:
                 if self._closed:
                     return
             self._contents = contents
-        except (_TooFarBehind, StorageError):
+        except StorageError:
             return  # The next call starts again, or meets the same failure and raises it.
         finally:
             self._loader = None
-
-
-class _TooFarBehind(Exception):
-    pass
 
 
 def _catch_up(contents: Contents, read: Callable[..., Any]) -> Iterator[None]:

@@ -55,7 +55,13 @@ def _seen_in(contents: Contents, is_wanted: Callable[[NDArray[Any]], Mask]) -> M
 
 
 def _passing(contents: Contents, feed: Feed, node: Filter) -> Mask:
-    verdicts = {test: _verdicts(contents, feed, test) for test in tests_in(node)}
+    verdicts = {}
+    for test in tests_in(node):
+        table = contents.sessions if test.field.in_session else contents.memories
+        if isinstance(test, Exists):
+            verdicts[test] = table.column(feed, test.field, Presence).data.view
+        else:
+            verdicts[test] = table.column(feed, test.field, Values).passing(test)
     if not reads_session(node):
         return _combined(node, verdicts.__getitem__)
 
@@ -68,13 +74,6 @@ def _passing(contents: Contents, feed: Feed, node: Filter) -> Mask:
     rows = contents.memories.rows(ids)
     mask[rows[in_sightings(rows, session_keys)]] = True
     return mask
-
-
-def _verdicts(contents: Contents, feed: Feed, test: Test) -> Mask:
-    table = contents.sessions if test.field.in_session else contents.memories
-    if isinstance(test, Exists):
-        return table.column(feed, test.field, Presence).data.view
-    return table.column(feed, test.field, Values).passing(test)
 
 
 def _combined(node: Filter, verdicts: Callable[[Test], Mask]) -> Mask:

@@ -10,7 +10,7 @@ from robotmem.core.derived import Derived, derive
 from robotmem.core.history import creation, next_event, replayed
 from robotmem.core.payloads import decode_payload
 from robotmem.core.progress import Progress
-from robotmem.core.records import Action, Memory, Session, Status
+from robotmem.core.records import Action, Memory, Session, Status, Twin
 from robotmem.runtime import Runtime
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.reader import Reader
@@ -25,10 +25,11 @@ class Fault(NamedTuple):
 
 Faults: TypeAlias = defaultdict[Fault, list[int]]
 
-_LEADS_TO: dict[Status, Action] = {
+_LEADS_TO: dict[Status | Twin, Action | Twin] = {
     "active": "restored",
     "forgotten": "forgotten",
     "merged": "merged",
+    "twin": "twin",
 }
 
 

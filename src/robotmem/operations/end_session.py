@@ -9,19 +9,21 @@ from robotmem.core.documents import Document
 from robotmem.core.duplicates import consolidation
 from robotmem.core.history import next_event
 from robotmem.core.records import Ending, Session
-from robotmem.index.follower import Finders
-from robotmem.operations.decaying import DecayStep
-from robotmem.operations.recall import fitted, prepare_query, scores_of
-from robotmem.operations.views import Viewer
+from robotmem.core.times import DAY
+from robotmem.operations.queries import fitted, prepare_query, scores_of
+from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime, find_session
 from robotmem.search.by_relevance import by_relevance
 from robotmem.search.selection import Selection
+from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
 
 RELATED_COUNT = 5
 _LATEST_ENTRIES = 3
 _CHARACTERS_OF_EACH = 300
+# The database counts memories one by one. In this time 2% of them age by a day.
+_SHORT_PAUSE = DAY // 50
 
 
 def end_session(
@@ -39,7 +41,7 @@ def end_session(
         ending = session.ending
         return runtime.store.read(lambda reader: _report(runtime, reader, session, ending))
     related = _related(runtime, session)
-    step = DecayStep(runtime, session.collection, before, decay)
+    lowered = _count_after_pause(runtime, Selection(session.collection, decay=before), decay)
 
     def end(writer: Writer) -> results.SessionEnded:
         writer.lock(session.id)
@@ -49,7 +51,9 @@ def end_session(
             result: Document = {
                 "summary": summary,
                 "consolidated": _consolidate(writer, session, summary["memory_count"], now),
-                "decayed_count": step.take(writer),
+                "decayed_count": _apply_decay(
+                    runtime, writer, session.collection, decay, (before, lowered)
+                ),
             }
             result["related"] = _as_they_are_now(runtime, writer, session, related)
             ending = Ending(now, closing.outcome_score, decay.rate, result)
@@ -59,6 +63,35 @@ def end_session(
     return runtime.write(end)
 
 
+@repeatable
+def _count_after_pause(runtime: Runtime, selection: Selection, decay: Decay) -> int | None:
+    """When many memories age at once, they are counted in the index and before the write."""
+    before = selection.decay
+    if before.rate == decay.rate and decay.as_of - before.as_of < _SHORT_PAUSE:
+        return None
+    runtime.save_accesses()
+    with runtime.snapshot() as (_, finder_of):
+        return finder_of(selection).count_lowered(decay)
+
+
+def _apply_decay(
+    runtime: Runtime,
+    writer: Writer,
+    collection: str,
+    decay: Decay,
+    counted: tuple[Decay, int | None],
+) -> int:
+    """How many memories it lowers. The earlier count holds unless another ending came between."""
+    writer.lock(f"decay {collection}")
+    before, (counted_from, lowered) = writer.decay(collection), counted
+    if lowered is None or before != counted_from:
+        writer.save_accesses(runtime.accesses.unsaved())
+        lowered = writer.finder(Selection(collection, decay=before)).count_lowered(decay)
+    writer.set_decay(collection, decay)
+    return lowered
+
+
+@repeatable
 def _related(runtime: Runtime, session: Session) -> dict[int, dict[str, Any]]:
     """The best matches for the session's latest entries, leaving out what only it has seen."""
     latest = runtime.store.read(lambda reader: reader.latest_texts(session, _LATEST_ENTRIES))
@@ -66,7 +99,7 @@ def _related(runtime: Runtime, session: Session) -> dict[int, dict[str, Any]]:
         return {}
     query, encoder = prepare_query(runtime, "\n".join(t[:_CHARACTERS_OF_EACH] for t in latest))
 
-    def find(reader: Reader, finders: Finders) -> dict[int, dict[str, Any]]:
+    with runtime.snapshot() as (reader, finder_of):
         selection = Selection(
             session.collection,
             decay=reader.decay(session.collection),
@@ -74,10 +107,8 @@ def _related(runtime: Runtime, session: Session) -> dict[int, dict[str, Any]]:
             seen_outside=session.key,
         )
         usable = fitted(reader, query, encoder)
-        hits = by_relevance(finders(selection), usable, RELATED_COUNT, None)
+        hits = by_relevance(finder_of(selection), usable, RELATED_COUNT, None)
         return scores_of(reader, usable, hits)
-
-    return runtime.search(find)
 
 
 def _summary(reader: Reader, session: Session) -> results.Summary:
@@ -130,7 +161,7 @@ def _as_they_are_now(
 def _report(
     runtime: Runtime, reader: Reader, session: Session, ending: Ending
 ) -> results.SessionEnded:
-    viewer = Viewer(reader, runtime.accesses, Decay())
+    shown = MemoryViews(reader, runtime.accesses, Decay())
     related = [(reader.memory_by_uuid(kept["uuid"]), kept) for kept in ending.result["related"]]
     return {
         "status": "ended",
@@ -140,7 +171,7 @@ def _report(
         "decayed_count": ending.result["decayed_count"],
         "consolidated": ending.result["consolidated"],
         "related_memories": [
-            viewer.recalled(memory, **kept)
+            shown.recalled(memory, **kept)
             for memory, kept in related
             if memory and memory.status != "forgotten"
         ],

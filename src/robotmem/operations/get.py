@@ -3,8 +3,9 @@
 from robotmem.core import results
 from robotmem.core.history import creation
 from robotmem.core.payloads import decode_payload
+from robotmem.core.records import shown
 from robotmem.core.times import iso
-from robotmem.operations.views import Viewer, local_id
+from robotmem.operations.views import MemoryViews, local_id
 from robotmem.runtime import Runtime, only_memory
 from robotmem.storage.sql.reader import Reader
 
@@ -14,7 +15,7 @@ def get(runtime: Runtime, memory_id: int) -> results.WholeMemory:
         memory = only_memory(reader.memories([memory_id]), memory_id)
         payload = reader.payload(memory_id)
         return {
-            **Viewer(reader, runtime.accesses, reader.decay(memory.collection)).memory(memory),
+            **MemoryViews(reader, runtime.accesses, reader.decay(memory.collection)).memory(memory),
             "data": None if payload is None else decode_payload(payload),
             "metadata": memory.metadata,
             "has_embedding": reader.vector(memory_id) is not None,
@@ -31,17 +32,18 @@ def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
         memory = only_memory(reader.memories([memory_id]), memory_id)
         return [
             {
-                "action": event.action,
+                "action": action,
                 "at": iso(event.at),
                 "content": event.version.content,
                 "context": event.version.context,
                 "category": event.version.category,
                 "tags": list(event.version.tags),
                 "confidence": event.version.confidence,
-                "reason": event.reason,
+                "reason": reason,
                 "merged_into": local_id(reader, event.merged_into),
             }
             for event in reader.events(memory_id) or [creation(memory)]
+            for action, reason in [shown(event.action, event.reason)]
         ]
 
     return runtime.store.read(read)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from robotmem.core import inputs, results
-from robotmem.operations.views import Viewer, session_view
+from robotmem.operations.views import MemoryViews, session_view
 from robotmem.runtime import Runtime, find_session
 from robotmem.storage.sql.reader import Reader
 
@@ -28,9 +28,9 @@ def forgotten(runtime: Runtime, page: inputs.Page) -> list[results.MemoryView]:
     collection = page.collection or runtime.settings.collection
 
     def read(reader: Reader) -> list[results.MemoryView]:
-        viewer = Viewer(reader, runtime.accesses, reader.decay(collection))
+        shown = MemoryViews(reader, runtime.accesses, reader.decay(collection))
         ids = reader.survey.forgotten(collection, page.n, page.offset)
-        return [viewer.memory(memory) for memory in reader.memories(ids)]
+        return [shown.memory(memory) for memory in reader.memories(ids)]
 
     return runtime.store.read(read)
 
@@ -47,7 +47,7 @@ def stats(runtime: Runtime) -> results.Stats:
         counts, model = reader.survey.counts(), reader.state().model
         return {
             "db": runtime.store.name,
-            "format_version": runtime.store.format_version,
+            "format_version": reader.format(),
             "size_bytes": reader.survey.size_bytes(),
             "model": model.name if model else None,
             "dimension": model.dimension if model else None,

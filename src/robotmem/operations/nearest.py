@@ -10,13 +10,15 @@ from robotmem.core import inputs, limits, results
 from robotmem.core.documents import loads_each
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field
-from robotmem.index.follower import Finders
+from robotmem.index.follower import Snapshot
 from robotmem.runtime import Runtime
 from robotmem.search.evidence import Floats, Ids
 from robotmem.search.space import NO_ID, nearest_to_each
+from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.reader import Reader
 
 
+@repeatable
 def nearest(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMemories:
     if len(asked.targets) * asked.n > limits.NEAREST_RESULTS:
         raise ValidationError(
@@ -24,32 +26,34 @@ def nearest(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMemories:
             f"found {asked.n:,} for each of {len(asked.targets):,} targets."
         )
 
-    def find(reader: Reader, finders: Finders) -> results.NearestMemories:
-        ids, points = _located(runtime, reader, finders, asked, asked.targets.shape[1])
+    with runtime.snapshot() as snapshot:
+        ids, points = _located(runtime, snapshot, asked, asked.targets.shape[1])
         found, distances = nearest_to_each(ids, points, asked.targets, asked.n, asked.max_distance)
         return {
             "ids": found,
             "distances": distances,
-            "values": _values(reader, asked.values, found),
+            "values": _values(snapshot.reader, asked.values, found),
         }
 
-    return runtime.search(find)
 
-
+@repeatable
 def points(runtime: Runtime, asked: inputs.Points) -> results.MemoryPoints:
-    def find(reader: Reader, finders: Finders) -> results.MemoryPoints:
-        ids, places = _located(runtime, reader, finders, asked, asked.dimension)
+    with runtime.snapshot() as snapshot:
+        ids, places = _located(runtime, snapshot, asked, asked.dimension)
         order = np.argsort(ids)
         ids = ids[order]
-        return {"ids": ids, "points": places.T[order], "values": _values(reader, asked.values, ids)}
-
-    return runtime.search(find)
+        return {
+            "ids": ids,
+            "points": places.T[order],
+            "values": _values(snapshot.reader, asked.values, ids),
+        }
 
 
 def _located(
-    runtime: Runtime, reader: Reader, finders: Finders, asked: inputs.Located, dimension: int
+    runtime: Runtime, snapshot: Snapshot, asked: inputs.Located, dimension: int
 ) -> tuple[Ids, Floats]:
-    ids, places = finders(runtime.selection(reader, asked)).points(asked.field, dimension)
+    finder = snapshot.finder(runtime.selection(snapshot.reader, asked))
+    ids, places = finder.points(asked.field, dimension)
     kept = np.flatnonzero((ids > 0) & ~np.isnan(places[0]))
     return ids.take(kept), places.take(kept, 1)
 

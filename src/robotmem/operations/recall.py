@@ -1,144 +1,88 @@
 """`recall` and `count`."""
 
 import time
-from dataclasses import replace
 from typing import Any, Literal
-
-import numpy as np
 
 from robotmem.core import inputs, results
 from robotmem.core.errors import EmbeddingError, ValidationError
 from robotmem.core.filters import RECORD_FIELDS, tests_in
-from robotmem.core.text import split_terms
-from robotmem.embedding import relevance_threshold, understands
-from robotmem.index.follower import Finders
-from robotmem.operations.views import Viewer
+from robotmem.operations.queries import fitted, prepare_query, scores_of
+from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime
-from robotmem.runtime.encoder import Encoder
 from robotmem.search.by_distance import by_distance
-from robotmem.search.by_relevance import Hit, by_relevance, explained
+from robotmem.search.by_relevance import by_relevance, explained
 from robotmem.search.evidence import Query
 from robotmem.search.finder import Finder
 from robotmem.search.selection import Selection
-from robotmem.storage.sql.reader import Reader
+from robotmem.storage.contract import repeatable
 
 DEFAULT_COUNT = 5
 EVERYTHING = "*"
 
 
+@repeatable
 def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
-    started = time.perf_counter()
+    started, now = time.perf_counter(), runtime.now()
+    n, sort, floor = asked.n or DEFAULT_COUNT, asked.spatial_sort, asked.min_similarity
     is_list = asked.query.strip() == EVERYTHING
-    if is_list and asked.min_similarity is not None:
-        raise ValidationError('min_similarity: expected a query to be similar to, found "*".')
     query, encoder = (None, None) if is_list else prepare_query(runtime, asked.query)
-    now = runtime.now()
 
-    def answer(reader: Reader, finders: Finders) -> results.Recalled:
+    with runtime.snapshot() as (reader, finder_of):
         selection = runtime.selection(reader, asked)
-        usable = query and fitted(reader, query, encoder)
-        if usable and usable.vector is None and asked.min_similarity is not None:
-            raise EmbeddingError(
-                "min_similarity: expected a model to measure similarity with, found none. "
-                "Leave it out, or open the store with its model."
-            )
-        scores = _found(reader, finders, selection, asked, usable)
-        viewer = Viewer(reader, runtime.accesses, selection.decay)
-        views = []
-        for memory in reader.memories(list(scores)):
-            views.append(view := viewer.recalled(memory, **scores[memory.id]))
-            if runtime.store.writable:
-                runtime.accesses.note(
-                    memory.id, now, view["confidence"] < memory.version.confidence
-                )
-        result: results.Recalled = {
-            "memories": views,
-            "total": len(views),
-            "mode": _mode(usable),
-            "query_ms": 0.0,
-        }
-        if not views:
-            result["unknown_paths"] = _unknown_paths(
-                finders(Selection(selection.collection)), asked
-            )
-        return result
+        query = query and fitted(reader, query, encoder)
+        if floor is not None:
+            _require_meaning(query)
 
-    result = runtime.search(answer)
-    result["query_ms"] = round((time.perf_counter() - started) * 1000, 3)
+        # The ids to return, in order, each with the keys that say how it was found.
+        found: dict[int, dict[str, Any]]
+        if sort:
+            finder = finder_of(selection)
+            near = by_distance(finder, query, sort.field, sort.target, sort.max_distance, n, floor)
+            scores = scores_of(reader, query, explained(finder, query, list(near))) if query else {}
+            found = {i: {**scores.get(i, {}), "_spatial_distance": d} for i, d in near.items()}
+        elif query:
+            found = scores_of(reader, query, by_relevance(finder_of(selection), query, n, floor))
+        elif asked.session_id:
+            found = {i: {} for i in reader.finder(selection).replay()[: asked.n].tolist()}
+        else:
+            finder = finder_of(selection) if selection.filter else reader.finder(selection)
+            found = {i: {} for i in finder.newest(n).tolist()}
+
+        memories = reader.memories(list(found))
+        shown = MemoryViews(reader, runtime.accesses, selection.decay)
+        views = [shown.recalled(memory, **found[memory.id]) for memory in memories]
+        unknown = [] if views else _unknown_paths(finder_of(Selection(selection.collection)), asked)
+
+    if runtime.store.writable:
+        for memory, view in zip(memories, views, strict=True):
+            runtime.accesses.note(memory.id, now, view["confidence"] < memory.version.confidence)
+    result: results.Recalled = {
+        "memories": views,
+        "total": len(views),
+        "mode": _mode(query),
+        "query_ms": round((time.perf_counter() - started) * 1000, 3),
+    }
+    if not views:
+        result["unknown_paths"] = unknown
     return result
 
 
+@repeatable
 def count(runtime: Runtime, narrowing: inputs.Narrowing) -> int:
     if narrowing.context_filter is None:
         return runtime.store.read(lambda r: r.active_count(runtime.scope(r, narrowing)[0]))
-    return runtime.search(lambda r, finders: finders(runtime.selection(r, narrowing)).count())
+    with runtime.snapshot() as (reader, finder_of):
+        return finder_of(runtime.selection(reader, narrowing)).count()
 
 
-def prepare_query(runtime: Runtime, text: str) -> tuple[Query, Encoder | None]:
-    """The work on a query that needs no snapshot."""
-    keywords, characters = map(dict.fromkeys, split_terms(text))
-    query = Query(tuple(keywords | characters), len(keywords))
-    encoder, (vector,) = runtime.encode([text])
-    if encoder is None or vector is None:
-        return query, None
-    with_meaning = replace(
-        query,
-        vector=np.frombuffer(vector, np.int8),
-        understood=understands(encoder.embedder, text),
-        threshold=relevance_threshold(encoder.embedder),
-    )
-    return with_meaning, encoder
-
-
-def fitted(reader: Reader, query: Query, encoder: Encoder | None) -> Query:
-    """`query`, without its vector if the store's memories have none to compare it with."""
-    if encoder is None:
-        return query
-    model = reader.state().model
-    encoder.require_fit(model)
-    has_only_keywords = model is None and reader.corpus_size()
-    return Query(query.terms, query.keyword_count) if has_only_keywords else query
-
-
-def scores_of(reader: Reader, query: Query, hits: list[Hit]) -> dict[int, dict[str, Any]]:
-    unknown = {hit.id for hit in hits if not hit.cosine}
-    if unknown and query.vector is not None:
-        unknown -= reader.embedded(list(unknown))
-    return {
-        hit.id: {
-            "_rrf_score": hit.score,
-            "_similarity": None if hit.id in unknown else hit.cosine,
-            "_explanation": hit.explanation,
-        }
-        for hit in hits
-    }
-
-
-def _found(
-    reader: Reader,
-    finders: Finders,
-    selection: Selection,
-    asked: inputs.Recall,
-    query: Query | None,
-) -> dict[int, dict[str, Any]]:
-    """The ids to return, in order, each with the keys that say how it was found."""
-    n, sort = asked.n or DEFAULT_COUNT, asked.spatial_sort
-    if query is None and sort is None and asked.session_id:
-        return {i: {} for i in reader.finder(selection).replay()[: asked.n].tolist()}
-    if query is None and sort is None and selection.filter is None:
-        return {i: {} for i in reader.finder(selection).newest(n).tolist()}
-    finder = finders(selection)
-    if sort is None:
-        if query is None:
-            return {i: {} for i in finder.newest(n).tolist()}
-        return scores_of(reader, query, by_relevance(finder, query, n, asked.min_similarity))
-    distances = by_distance(
-        finder, query, sort.field, sort.target, sort.max_distance, n, asked.min_similarity
-    )
-    scores = {}
-    if query:
-        scores = scores_of(reader, query, explained(finder, query, list(distances)))
-    return {i: {**scores.get(i, {}), "_spatial_distance": d} for i, d in distances.items()}
+def _require_meaning(query: Query | None) -> None:
+    if query is None:
+        raise ValidationError('min_similarity: expected a query to be similar to, found "*".')
+    if query.vector is None:
+        raise EmbeddingError(
+            "min_similarity: expected a model to measure similarity with, found none. "
+            "Leave it out, or open the store with its model."
+        )
 
 
 def _mode(query: Query | None) -> Literal["hybrid", "bm25_only", "list"]:

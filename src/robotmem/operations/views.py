@@ -4,13 +4,13 @@ from typing import Any
 
 from robotmem.core import results
 from robotmem.core.decay import Decay
-from robotmem.core.records import Memory, Session, Version
+from robotmem.core.records import Memory, Session, Version, shown
 from robotmem.core.times import iso
 from robotmem.runtime.accesses import Accesses
 from robotmem.storage.sql.reader import Reader
 
 
-class Viewer:
+class MemoryViews:
     def __init__(self, reader: Reader, accesses: Accesses, decay: Decay) -> None:
         self._reader = reader
         self._accesses = accesses
@@ -19,6 +19,7 @@ class Viewer:
     def memory(self, memory: Memory) -> results.MemoryView:
         version = memory.version
         context = version.context
+        status, reason = shown(memory.status, memory.reason)
         return {
             "id": memory.id,
             "uuid": memory.uuid,
@@ -36,8 +37,8 @@ class Viewer:
             "collection": memory.collection,
             "session_id": memory.session_id,
             "times_seen": memory.times_seen,
-            "status": memory.status,
-            "reason": memory.reason,
+            "status": status,
+            "reason": reason,
             "merged_into": local_id(self._reader, memory.merged_into),
             "created_at": iso(memory.created_at),
         }

@@ -11,14 +11,12 @@ from robotmem.runtime import only_memory
 from robotmem.storage.sql.writer import Writer
 
 
-def is_twin(memory: Memory) -> bool:
-    return memory.status == "merged" and memory.reason is not None
-
-
 def standing_for(writer: Writer, memory: Memory) -> Memory:
     """The memory that a twin has become, locked. Any other memory stands for itself."""
     seen = {memory.uuid}
-    while is_twin(memory) and (keeper := _keeper(writer, memory)) and keeper.uuid not in seen:
+    while (
+        memory.status == "twin" and (keeper := _keeper(writer, memory)) and keeper.uuid not in seen
+    ):
         seen.add(keeper.uuid)
         memory = keeper
     return memory
@@ -27,7 +25,7 @@ def standing_for(writer: Writer, memory: Memory) -> Memory:
 def release(writer: Writer, keeper_uuid: str) -> None:
     """Brings back what was consolidated into a keeper. If that was purged, so are its twins."""
     for memory in _merged_into(writer, keeper_uuid):
-        if not is_twin(memory):
+        if memory.status != "twin":
             _unmerge(writer, memory)
             continue
         if writer.is_purged(keeper_uuid):
@@ -58,7 +56,7 @@ def _settle_link(writer: Writer, memory: Memory) -> None:
             release(writer, memory.merged_into)
     elif _leads_back(writer, memory, keeper):
         _unmerge(writer, memory)
-    elif not is_twin(memory):
+    elif memory.status != "twin":
         keeper = standing_for(writer, keeper)
         if keeper.status == "forgotten" or not stands_for(keeper, memory):
             _unmerge(writer, memory)

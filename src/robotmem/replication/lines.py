@@ -30,6 +30,8 @@ from robotmem.core.records import (
     Sighting,
     Status,
     Version,
+    as_stored,
+    shown,
 )
 from robotmem.core.times import iso
 
@@ -93,6 +95,7 @@ def _version_fields(version: Version) -> Document:
 
 def _memory_fields(dossier: Dossier) -> Document:
     memory = dossier.memory
+    status, reason = shown(memory.status, memory.reason)
     embedding = None
     if dossier.model and dossier.vector:
         embedding = {
@@ -107,17 +110,18 @@ def _memory_fields(dossier: Dossier) -> Document:
         "perception_type": memory.perception_type,
         **_version_fields(memory.version),
         "metadata": memory.metadata,
-        "status": memory.status,
-        "reason": memory.reason,
+        "status": status,
+        "reason": reason,
         "merged_into": memory.merged_into,
         "session_id": memory.session_id,
         "position": memory.position,
         "created_at": iso(memory.created_at),
         "accessed_at": iso(memory.accessed_at),
         "history": [
-            {"uuid": e.uuid, "action": e.action, "at": iso(e.at), **_version_fields(e.version)}
-            | {"reason": e.reason, "merged_into": e.merged_into}
+            {"uuid": e.uuid, "action": action, "at": iso(e.at), **_version_fields(e.version)}
+            | {"reason": why, "merged_into": e.merged_into}
             for e in dossier.events
+            for action, why in [shown(e.action, e.reason)]
         ],
         "sightings": [
             {"uuid": s.uuid, "session_id": s.session_id, "position": s.position, "at": iso(s.at)}
@@ -239,7 +243,8 @@ class _EventFields(_VersionFields):
             raise ValidationError('history: expected a reason on "forgotten", found none.')
         if self.action == "merged" and self.merged_into is None:
             raise ValidationError('history: expected merged_into on "merged", found none.')
-        return Event(self.uuid, self.action, self.at, self.version(), self.reason, self.merged_into)
+        action, reason = as_stored(self.action, self.reason)
+        return Event(self.uuid, action, self.at, self.version(), reason, self.merged_into)
 
 
 class _SightingFields(inputs.Input):
@@ -287,7 +292,7 @@ class _MemoryLine(_VersionFields):
             self.accessed_at,
         )
         memory = replayed(first, events)
-        stated = first.version, self.status, self.reason, self.merged_into
+        stated = first.version, *as_stored(self.status, self.reason), self.merged_into
         if (memory.version, memory.status, memory.reason, memory.merged_into) != stated:
             raise ValidationError(
                 "history: expected it to lead to the memory's content, context, labels and "

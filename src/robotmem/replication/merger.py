@@ -8,7 +8,7 @@ from robotmem.core.derived import Derived, derive
 from robotmem.core.documents import canonical
 from robotmem.core.history import creation, replayed
 from robotmem.core.records import Dossier, Ending, Item, Memory, Purged, Session, Sighting
-from robotmem.replication.keepers import is_twin, release, settle
+from robotmem.replication.keepers import release, settle
 from robotmem.replication.twins import hand_over, unify
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import settle_model
@@ -118,7 +118,7 @@ class Merger:
         if memory is local and not sighted:
             return
         self.tally["memories_changed" if local else "memories_added"] += 1
-        if is_twin(memory):
+        if memory.status == "twin":
             hand_over(writer, memory)
         if memory is local:
             return

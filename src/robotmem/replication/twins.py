@@ -8,10 +8,8 @@ from robotmem.core.derived import derive, stands_for
 from robotmem.core.duplicates import find_duplicate
 from robotmem.core.history import applied, next_event
 from robotmem.core.records import Memory, Sighting, Version
-from robotmem.replication.keepers import is_twin, standing_for
+from robotmem.replication.keepers import standing_for
 from robotmem.storage.sql.writer import Writer
-
-REASON = "the same lesson was learned earlier in another store"
 
 
 def unify(writer: Writer, memory: Memory) -> None:
@@ -27,7 +25,7 @@ def unify(writer: Writer, memory: Memory) -> None:
     ]
     keeper, *later = sorted([memory, *twins], key=_age)
     for twin in later:
-        event = next_event(twin, "merged", None, reason=REASON, merged_into=keeper.uuid)
+        event = next_event(twin, "twin", None, merged_into=keeper.uuid)
         hand_over(writer, writer.change(twin, event))
         version = _with_chosen_labels(keeper.version, twin.version)
         if version != keeper.version:
@@ -59,9 +57,7 @@ def _were_learned_apart(writer: Writer, earlier: Memory, later: Memory) -> bool:
         *_states(writer, later, later.created_at),
     ]
     return all(
-        (state.status == "active" or is_twin(state))
-        and stands_for(state, later)
-        and stands_for(later, state)
+        state.status in ("active", "twin") and stands_for(state, later) and stands_for(later, state)
         for state in states
     )
 

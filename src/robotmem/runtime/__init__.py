@@ -1,7 +1,7 @@
 """An open store, with the model, clock and index that its operations share."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
@@ -11,7 +11,7 @@ from robotmem.core.errors import NotFoundError, StorageError, ValidationError
 from robotmem.core.records import Memory, Session
 from robotmem.core.times import instant
 from robotmem.embedding import Embedder
-from robotmem.index.follower import Finders, Index
+from robotmem.index.follower import Index, Snapshot, unindexed
 from robotmem.runtime.accesses import Accesses
 from robotmem.runtime.backfill import Backfill
 from robotmem.runtime.encoder import Encoder
@@ -100,10 +100,9 @@ class Runtime:
             with suppress(StorageError):
                 self.write(lambda writer: None, timeout=min(1.0, self.settings.timeout))
 
-    def search(self, work: Callable[[Reader, Finders], Result]) -> Result:
-        if self.index:
-            return self.index.read(work)
-        return self.store.read(lambda reader: work(reader, reader.finder))
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        """For searching. Use it under `repeatable`."""
+        return self.index.snapshot() if self.index else unindexed(self.store)
 
     def scope(self, reader: Reader, scope: inputs.Scope) -> tuple[str, Session | None]:
         """The collection that a call works in, and its session if it names one."""

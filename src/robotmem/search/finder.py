@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from robotmem.core.decay import Decay
 from robotmem.core.filters import Field
 from robotmem.core.vectors import Vectors
 from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query
@@ -15,6 +16,9 @@ class Finder(Protocol):
     """
 
     def count(self) -> int: ...
+
+    def count_lowered(self, later: Decay) -> int:
+        """How many are less confident under `later` than under the selection's decay."""
 
     def newest(self, n: int) -> Ids: ...
 

@@ -5,6 +5,8 @@ from importlib.util import find_spec
 
 from robotmem.core.errors import MissingExtraError, ValidationError
 from robotmem.storage.contract import Access, Store
+from robotmem.storage.migrations import is_outdated, upgrade
+from robotmem.storage.outdated import OutdatedStore
 from robotmem.storage.sqlite.store import IN_MEMORY, SqliteStore
 
 __all__ = ["IN_MEMORY", "is_url", "open_store"]
@@ -27,6 +29,23 @@ def is_url(db: str) -> bool:
 
 
 def open_store(db: str, access: Access) -> Store:
+    """A store in today's format."""
+    store = _open_as_it_is(db, access)
+    try:
+        if not store.read(is_outdated):
+            return store
+        if not (store.writable or db == IN_MEMORY):
+            return OutdatedStore(store)
+        # Another process may be upgrading it, at well over a hundred memories a second.
+        seconds = store.read(lambda reader: reader.feed.last_id()) / 100
+        store.reshape(upgrade, max(access.timeout, Access().timeout) + seconds)
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+def _open_as_it_is(db: str, access: Access) -> Store:
     if not is_url(db):
         return SqliteStore(db, access)
     if not db.lstrip().lower().startswith(("postgresql://", "postgres://")):

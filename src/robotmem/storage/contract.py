@@ -3,15 +3,27 @@
 A backend supplies a `Store` and a `Connection`. The `Reader` and `Writer` over them are shared.
 """
 
+import contextlib
+import random
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
+from itertools import islice
 from pathlib import Path
-from typing import Protocol, TypeVar
+from traceback import walk_tb
+from typing import ParamSpec, TypeVar
 
+from robotmem.core.errors import StorageError
+from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
 
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+jitter = random.SystemRandom()  # The user's seeded generator is left alone.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,38 +34,80 @@ class Access:
     timeout: float = 15.0
 
 
-class Store(Protocol):
+class TryAgain(Exception):
+    """A passing failure, such as a lost connection. It is worth `patience` seconds."""
+
+    def __init__(self, message: str, patience: float) -> None:
+        super().__init__(message)
+        self.patience = patience
+
+
+def repeatable(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For a function that opens a snapshot. It is run again after a passing failure."""
+
+    @wraps(call)
+    def attempts(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        deadline, pause = None, 0.01
+        while True:
+            try:
+                return call(*args, **kwargs)
+            except TryAgain as failure:
+                if deadline is None:
+                    deadline = time.monotonic() + failure.patience
+                elif time.monotonic() >= deadline:
+                    raise StorageError(str(failure)) from None
+                else:
+                    time.sleep(jitter.uniform(pause / 2, pause))
+                    pause = min(2 * pause, 0.5)
+            except BaseException as error:
+                # Ctrl-C can strike as a `with` block begins or ends. Only the traceback then holds
+                # the generator or connection, which lets go of its locks once it is dropped.
+                for frame, _ in islice(walk_tb(error.__traceback__), 1, None):
+                    if frame.f_globals is vars(contextlib) or not isinstance(error, Exception):
+                        frame.clear()
+                raise
+
+    return attempts
+
+
+class Store(ABC):
     """Safe in any thread and across `fork`. Every failure is a `StorageError`.
 
     `work` may be run again after a passing failure, so it must leave no trace outside the store.
     """
 
-    @property
-    def name(self) -> str:
-        """For messages. It holds no secret."""
+    # For messages, with no secret in it; and what opens this store from another process.
+    name: str
+    address: str
+    writable: bool
 
-    @property
-    def address(self) -> str:
-        """What opens this store from another process."""
+    @abstractmethod
+    def snapshot(self) -> contextlib.AbstractContextManager[Reader]:
+        """It has every finished write, and waits for no writer. Use it under `repeatable`."""
 
-    @property
-    def writable(self) -> bool: ...
-
-    @property
-    def format_version(self) -> int: ...
-
+    @repeatable
     def read(self, work: Callable[[Reader], Result]) -> Result:
-        """Runs `work` on a snapshot that has every finished write. It waits for no writer."""
+        with self.snapshot() as reader:
+            return work(reader)
 
+    @abstractmethod
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         """Runs `work` as one transaction, which is on the disk when this returns."""
 
+    @abstractmethod
+    def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
+        """A write that is alone in the store, whatever its format, and may change its tables."""
+
+    @abstractmethod
     def backup(self, path: Path) -> None:
         """Writes a snapshot into the empty file `path`, as a SQLite store."""
 
+    @abstractmethod
     def scrub(self) -> None:
         """Removes the copies of deleted rows that logs still hold, as far as the backend can."""
 
+    @abstractmethod
     def compact(self) -> None: ...
 
+    @abstractmethod
     def close(self) -> None: ...

@@ -8,7 +8,7 @@ commits late is not missed.
 import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -31,6 +31,8 @@ _UNDERFLOW = -744
 class PostgresConnection:
     """It reads one `snapshot`, or writes as one `transaction`."""
 
+    dialect: Final = "postgres"
+
     def __init__(self, link: Link, snapshot: str | None = None, transaction: int = 0) -> None:
         self._link = link
         self._snapshot = snapshot
@@ -43,6 +45,12 @@ class PostgresConnection:
     def commit(self) -> None:
         release = f"DELETE FROM locks WHERE key = ANY ('{_array(self._locks)}');"
         self._link.run(f"{release if self._locks else ''} COMMIT")
+
+    def format(self) -> int:
+        return int(self.rows("SELECT version FROM robotmem_format")[0][0])
+
+    def advance_format(self, statements: str) -> None:
+        self._link.run(f"{statements}; UPDATE robotmem_format SET version = version + 1")
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return self._link.rows(sql, parameters)

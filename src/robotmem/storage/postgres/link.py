@@ -31,6 +31,9 @@ _DEFAULTS = {
     "tcp_user_timeout": "25000",
 }
 
+# Format 1 has no version.
+_STATE = STATE_COLUMNS.replace("version", "to_jsonb(store) ->> 'version'")
+
 _adapters = AdaptersMap(psycopg.adapters)
 # One type for all integers, so that a statement is prepared once and its arithmetic has 64 bits.
 _adapters.register_dumper(int, Int8BinaryDumper)
@@ -78,19 +81,22 @@ class Link:
             "REPEATABLE READ READ ONLY", timeout, "SELECT pg_current_snapshot()::text"
         )
 
-    def begin_writing(self, receipt: Receipt, timeout: float) -> tuple[int | None, State]:
+    def begin_writing(
+        self, receipt: Receipt, timeout: float, alone: bool
+    ) -> tuple[int | None, State]:
         """Returns the transaction's id, or None if an earlier attempt committed, and the state.
 
         If that attempt is still open on the server, its row makes this one wait for its end.
         `pg_xact_status` could not tell: after a crash, its id may be given to another.
         """
         self._is_reading = False
+        silence = SILENCE_SECONDS * (60 if alone else 1)
         transaction, state = self._begin(
             "READ COMMITTED",
             timeout,
             f"""SET LOCAL synchronous_commit = {self._commit_mode};
-            SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_SECONDS}s';
-            SELECT pg_advisory_xact_lock_shared({self.server.lock_key});
+            SET LOCAL idle_in_transaction_session_timeout = '{silence}s';
+            SELECT pg_advisory_xact_lock{"" if alone else "_shared"}({self.server.lock_key});
             WITH fresh AS (
                 INSERT INTO receipts VALUES ('{receipt.writer}', {receipt.serial})
                 ON CONFLICT (writer) DO UPDATE SET serial = excluded.serial, at = now()
@@ -143,7 +149,7 @@ class Link:
         self.run(
             f"""BEGIN ISOLATION LEVEL {kind}; {self._settings};
             SET LOCAL lock_timeout = {_milliseconds(timeout)};
-            {ending_in_select}, tableoid, {STATE_COLUMNS} FROM store"""
+            {ending_in_select}, tableoid, {_STATE} FROM store"""
         )
         while self._cursor.nextset():
             pass

@@ -1,4 +1,4 @@
-"""Opening a schema: creating it, refusing it, or bringing it up to date."""
+"""Opening a schema: creating it, or refusing it."""
 
 from typing import Any, NamedTuple, TypeAlias
 
@@ -6,8 +6,9 @@ import psycopg
 
 from robotmem.core.errors import StorageError
 from robotmem.storage.contract import Access
+from robotmem.storage.formats import FORMAT
 from robotmem.storage.postgres.address import Address
-from robotmem.storage.postgres.schema import HIGHEST_STAMP, MIGRATIONS
+from robotmem.storage.postgres.schema import FORMAT_1, HIGHEST_STAMP
 
 _Db: TypeAlias = psycopg.Connection[Any]
 
@@ -36,8 +37,8 @@ def prepare(db: _Db, address: Address, access: Access) -> Server:
     _require_fit(db, address)
     # The role's default level could hide the work of a client that was first.
     db.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-    if _format_of(db, address) < len(MIGRATIONS):
-        _migrate(db, address, access)
+    if not _format_of(db, address):
+        _create(db, address, access)
     server = _examine(db, _enter(db, address), access)
     db.execute("COMMIT")
     return server
@@ -72,33 +73,29 @@ def _format_of(db: _Db, address: Address) -> int:
             f"schema {address.schema}. They were not changed. Choose another with ?schema=NAME."
         )
     version: int = _one(db, f'SELECT version FROM "{address.schema}".robotmem_format')[0]
-    if version > len(MIGRATIONS):
+    if version > FORMAT:
         raise StorageError(
-            f"{address.name} has format {version}, newer than format {len(MIGRATIONS)}, which "
+            f"{address.name} has format {version}, newer than format {FORMAT}, which "
             "this robotmem reads. Upgrade robotmem. The store was not changed."
         )
     return version
 
 
-def _migrate(db: _Db, address: Address, access: Access) -> None:
+def _create(db: _Db, address: Address, access: Access) -> None:
     if access.read_only:
         raise StorageError(
-            f"Expected a robotmem store at {address.name}, found none, or one in an older format. "
-            "Check the URL, or open it once for writing."
+            f"Expected a robotmem store at {address.name}, found none. Check the URL."
         )
     # One lock for the whole database, as all its stores share the extension.
     db.execute("SELECT pg_advisory_xact_lock(%s)", (_OUR_LOCKS,))
-    version = _format_of(db, address)  # Another client may have been first.
-    if version == len(MIGRATIONS):
+    if _format_of(db, address):  # Another client was first.
         return
     _install_pgvector(db, address)
     # IF NOT EXISTS would ask for the right to create schemas even where there is nothing to do.
     if not _one(db, "SELECT count(*) FROM pg_namespace WHERE nspname = %s", address.schema)[0]:
         db.execute(f'CREATE SCHEMA "{address.schema}"'.encode())
     _enter(db, address)
-    for migration in MIGRATIONS[version:]:
-        db.execute(migration.encode())
-    db.execute("UPDATE robotmem_format SET version = %s", (len(MIGRATIONS),))
+    db.execute(FORMAT_1.encode())
 
 
 def _install_pgvector(db: _Db, address: Address) -> None:

@@ -1,4 +1,4 @@
-"""The tables. A released migration never changes: a new format appends one.
+"""A new schema, in format 1. This never changes: `storage.migrations` leads on from it.
 
 Documents are `json`, which keeps their text. `jsonb` would reorder keys and rewrite numbers.
 """
@@ -101,11 +101,11 @@ CREATE TRIGGER keep_totals AFTER INSERT OR DELETE OR UPDATE OF status, length ON
 FOR EACH ROW EXECUTE FUNCTION keep_totals();
 """
 
-_FORMAT_1 = f"""
+FORMAT_1 = f"""
 {_FUNCTIONS}
 
 CREATE TABLE robotmem_format (version integer NOT NULL);
-INSERT INTO robotmem_format VALUES (0);
+INSERT INTO robotmem_format VALUES (1);
 
 CREATE TABLE store (
     uuid text NOT NULL,
@@ -262,5 +262,3 @@ CREATE TABLE receipts (
 -- could not of advisory locks.
 CREATE UNLOGGED TABLE locks (key bigint PRIMARY KEY);
 """
-
-MIGRATIONS = (_FORMAT_1,)

@@ -1,9 +1,7 @@
 """A store on a PostgreSQL server. Writers run at once, and a lost connection is made again."""
 
-import random
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Generic
 
@@ -13,19 +11,18 @@ from psycopg.pq import TransactionStatus
 
 from robotmem.core.errors import StorageError
 from robotmem.forking import no_fork
-from robotmem.storage.contract import Access, Result
+from robotmem.storage.contract import Access, Result, Store, TryAgain, repeatable
 from robotmem.storage.postgres.address import parse_url
 from robotmem.storage.postgres.backup import write_backup
 from robotmem.storage.postgres.connection import PostgresConnection
 from robotmem.storage.postgres.link import Link, Receipt, Replaced
-from robotmem.storage.postgres.schema import MIGRATIONS, TABLES
-from robotmem.storage.sql.reader import Reader
+from robotmem.storage.postgres.schema import TABLES
+from robotmem.storage.sql.connection import Connection
+from robotmem.storage.sql.reader import Reader, State
 from robotmem.storage.sql.writer import Writer
 
-_jitter = random.SystemRandom()  # The user's seeded generator is left alone.
 
-
-class PostgresStore:
+class PostgresStore(Store):
     """Each call borrows a connection from a pool, so threads may come and go."""
 
     def __init__(self, url: str, access: Access) -> None:
@@ -36,32 +33,24 @@ class PostgresStore:
         self._closed = False
         no_fork.disconnect_before_fork(self)
         # A wrong host or password should not take the whole timeout to show.
-        self.writable = self._persist(lambda link: link.server.writable, timeout=0)
+        self.writable = self._run(lambda link: link.server.writable, timeout=0)
 
-    @property
-    def format_version(self) -> int:
-        return len(MIGRATIONS)
-
-    def read(self, work: Callable[[Reader], Result]) -> Result:
-        return self._in_a_snapshot(lambda link, reader: work(reader))
+    @contextmanager
+    def snapshot(self) -> Iterator[Reader]:
+        with self._snapshot() as (_, reader):
+            yield reader
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
-        self._require_writable()
         timeout = self._access.timeout if timeout is None else timeout
-        no_fork.make_way(timeout)
-        write = _Write(work, timeout)
-        try:
-            return self._persist(write.attempt, timeout)
-        except StorageError as error:
-            if write.is_in_doubt:
-                raise StorageError(
-                    f"{error} The connection was lost during a commit, so that write may or may "
-                    "not have been kept."
-                ) from None
-            raise
+        return self._commit(_Write(lambda db, state: work(Writer(db, state)), timeout, alone=False))
 
+    def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
+        self._commit(_Write(lambda db, state: work(db), timeout, alone=True))
+
+    @repeatable
     def backup(self, path: Path) -> None:
-        self._in_a_snapshot(lambda link, reader: write_backup(link, path))
+        with self._snapshot() as (link, reader):
+            write_backup(link, reader.format(), path)
 
     def scrub(self) -> None:
         """Deleted rows are for autovacuum or `compact` to remove, and logs for the server."""
@@ -77,7 +66,7 @@ class PostgresStore:
                         "another role. Nothing was changed."
                     )
 
-        self._persist(vacuum, self._access.timeout)
+        self._run(vacuum, self._access.timeout)
 
     def close(self) -> None:
         with no_fork:
@@ -96,40 +85,43 @@ class PostgresStore:
                 "on the primary server and as a role that may write to its tables."
             )
 
-    def _in_a_snapshot(self, work: Callable[[Link, Reader], Result]) -> Result:
-        def attempt(link: Link) -> Result:
+    def _commit(self, write: "_Write[Result]") -> Result:
+        self._require_writable()
+        no_fork.make_way(write.timeout)
+        try:
+            return self._run(write.attempt, write.timeout)
+        except StorageError as error:
+            if write.is_in_doubt:
+                raise StorageError(
+                    f"{error} The connection was lost during a commit, so that write may or may "
+                    "not have been kept."
+                ) from None
+            raise
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[tuple[Link, Reader]]:
+        with self._link(self._access.timeout) as link:
             snapshot, state = link.begin_reading(self._access.timeout)
-            return work(link, Reader(PostgresConnection(link, snapshot=snapshot), state))
+            yield link, Reader(PostgresConnection(link, snapshot=snapshot), state)
 
-        return self._persist(attempt, self._access.timeout)
+    @repeatable
+    def _run(self, attempt: Callable[[Link], Result], timeout: float) -> Result:
+        with self._link(timeout) as link:
+            return attempt(link)
 
-    def _persist(self, attempt: Callable[[Link], Result], timeout: float) -> Result:
-        """Tries again after a passing failure: once at once, then for `timeout` seconds."""
-        deadline, pause = None, 0.01
-        while True:
-            try:
-                return self._with_a_link(attempt)
-            except _Failure as failure:
-                is_late = deadline is not None and time.monotonic() >= deadline
-                if is_late or not failure.is_passing:
-                    raise StorageError(f"The store {self.name} {failure}") from None
-            if deadline is None:
-                deadline = time.monotonic() + timeout
-            else:
-                time.sleep(_jitter.uniform(pause / 2, pause))
-                pause = min(2 * pause, 0.5)
-
-    def _with_a_link(self, attempt: Callable[[Link], Result]) -> Result:
+    @contextmanager
+    def _link(self, patience: float) -> Iterator[Link]:
         with no_fork:
             if self._closed:
                 raise StorageError(f"The store {self.name} is closed. Open it again.")
             link = None
             try:
                 link = self._idle_link() or Link(self._address, self._access)
-                return attempt(link)
+                yield link
+                return
             except psycopg.Error as error:
                 is_lost = link is None or link.db.broken or isinstance(error, Replaced)
-                failure = self._explained(error, is_lost)
+                failure = self._explained(error, is_lost, patience)
                 if link and is_lost:
                     link.db.close()
                     self.disconnect()  # Whatever ended one has most likely ended the others.
@@ -153,34 +145,32 @@ class PostgresStore:
         else:
             link.db.close()
 
-    def _explained(self, error: psycopg.Error, is_lost: bool) -> "_Failure":
+    def _explained(self, error: psycopg.Error, is_lost: bool, patience: float) -> Exception:
         cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
+        store = f"The store {self.name}"
         if isinstance(error, errors.LockNotAvailable):
-            return _Failure(
-                f"stayed locked by another writer for {self._access.timeout:g} s. "
+            return StorageError(
+                f"{store} stayed locked by another writer for {self._access.timeout:g} s. "
                 "Try again, or raise `timeout`."
             )
         if isinstance(error, errors.DeadlockDetected | errors.SerializationFailure):
-            return _Failure(f"kept meeting other writers: {cause}. Try again.", is_passing=True)
+            return TryAgain(f"{store} kept meeting other writers: {cause}. Try again.", patience)
         if isinstance(error, errors.DiskFull | errors.IoError):
-            return _Failure(f"met a failure of its disk: {cause}. Is the server's disk full?")
+            return StorageError(
+                f"{store} met a failure of its disk: {cause}. Is the server's disk full?"
+            )
         if is_lost and not isinstance(error, psycopg.ProgrammingError):
-            return _Failure(f"cannot be reached: {cause}.", is_passing=True)
-        return _Failure(f"cannot be used: {cause}.")
-
-
-class _Failure(Exception):
-    def __init__(self, predicate: str, is_passing: bool = False) -> None:
-        super().__init__(predicate)
-        self.is_passing = is_passing
+            return TryAgain(f"{store} cannot be reached: {cause}.", patience)
+        return StorageError(f"{store} cannot be used: {cause}.")
 
 
 class _Write(Generic[Result]):
     """One write, which takes effect once however many attempts it needs."""
 
-    def __init__(self, work: Callable[[Writer], Result], timeout: float) -> None:
-        self._work = work
-        self._timeout = timeout
+    def __init__(
+        self, work: Callable[[Connection, State], Result], timeout: float, alone: bool
+    ) -> None:
+        self._work, self.timeout, self._alone = work, timeout, alone
         self._receipt: Receipt | None = None
         self._result: Result
         self._was_deadlocked = False
@@ -190,7 +180,7 @@ class _Write(Generic[Result]):
         # Only a write whose fate is unknown keeps its receipt, whose connection is then gone.
         receipt = self._receipt if self._receipt and self.is_in_doubt else link.new_receipt()
         self._receipt = receipt
-        transaction, state = link.begin_writing(receipt, self._timeout)
+        transaction, state = link.begin_writing(receipt, self.timeout, self._alone)
         self.is_in_doubt = False
         if transaction is None:
             return self._result
@@ -198,7 +188,7 @@ class _Write(Generic[Result]):
         try:
             if self._was_deadlocked:
                 db.lock(["deadlocked"])  # Batches that cross take turns, and others go on.
-            self._result = self._work(Writer(db, state))
+            self._result = self._work(db, state)
             if receipt.serial == 1:
                 link.drop_old_receipts()
             self.is_in_doubt = True

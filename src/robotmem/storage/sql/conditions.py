@@ -8,8 +8,8 @@ from robotmem.search.selection import Selection
 from robotmem.storage.sql.connection import Connection, Parameters
 
 PROTECTED = f"coalesce(m.category IN {PROTECTED_CATEGORIES}, FALSE)"
-# Only a forgotten memory has a reason, and a twin, whose keeper takes its place in every session.
-REPLAYED = "m.reason IS NULL"
+# A twin's keeper takes its place in every session.
+REPLAYED = "m.status IN ('active', 'merged')"
 
 
 def selected(

@@ -1,7 +1,7 @@
 """The little that differs from one database to another."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from robotmem.core.filters import Field, Test
 from robotmem.search.evidence import Corpus
@@ -20,6 +20,14 @@ class Parameters(list[Any]):
 
 class Connection(Protocol):
     """An open transaction. In the SQL that it writes, `m` is a memory and `s` a session."""
+
+    @property
+    def dialect(self) -> Literal["sqlite", "postgres"]: ...
+
+    def format(self) -> int: ...
+
+    def advance_format(self, statements: str) -> None:
+        """Runs any number of statements, which lead to the next format."""
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Runs `sql`, whose marks are all `?` or all `?1`, `?2`, ..."""

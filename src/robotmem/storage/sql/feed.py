@@ -59,7 +59,7 @@ class Feed:
             "'sightings', memory_id, coalesce(session_key, 0) FROM sightings",
         ]
         if cursor is not None:
-            is_edited = self._db.after("edition", cursor, bind)
+            is_edited = self._db.after("edited", cursor, bind)
             sources += [
                 "'purged', coalesce(memory_id, 0), 0 FROM purged",
                 f"""CASE WHEN {is_edited} THEN 'edited' ELSE 'accessed' END, id, accessed_at

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.decay import Decay
 from robotmem.core.documents import loads_each
 from robotmem.core.filters import Exists, Field
+from robotmem.core.times import DAY
 from robotmem.core.vectors import Vectors, cosines, stack
 from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, situation_of
 from robotmem.search.selection import Selection
@@ -30,6 +32,27 @@ class SqlFinder:
         bind = Parameters()
         sql = f"SELECT count(*) FROM memories m WHERE {self._selected(bind)}"
         return int(self._db.rows(sql, bind)[0][0])
+
+    def count_lowered(self, later: Decay) -> int:
+        before, spans = self._selection.decay, [(0, DAY - 1)]
+        if before.rate == later.rate and later.as_of - before.as_of < DAY:
+            if later.as_of <= before.as_of:
+                return 0
+            # Only memories last read at a time of day between the two have aged by another day.
+            start, end = before.as_of % DAY + 1, later.as_of % DAY
+            spans = [(start, end)] if start <= end else [(start, DAY - 1), (0, end)]
+        total = 0
+        for start, end in spans:
+            bind = Parameters()
+            new, old = (conditions.decayed(self._db, decay, bind) for decay in (later, before))
+            total += self._db.rows(
+                f"""SELECT count(*) FROM memories m
+                WHERE {self._selected(bind)} AND m.confidence > 0
+                AND m.accessed_at % {DAY} BETWEEN {bind(start)} AND {bind(end)}
+                AND m.accessed_at <= {bind(later.as_of - DAY)} AND {new} < {old}""",
+                bind,
+            )[0][0]
+        return total
 
     def newest(self, n: int) -> Ids:
         bind = Parameters()

@@ -46,10 +46,10 @@ class Outbox:
         for ids in self._pages("memories", "id", 0):
             bind = Parameters()
             added_by_them = " AND ".join(
-                self._db.among(stamp, self._echoes, bind) for stamp in ("m.edition", "m.revision")
+                self._db.among(stamp, self._echoes, bind) for stamp in ("m.edited", "m.revision")
             )
             yield from self._db.rows(
-                f"""SELECT {MEMORY_COLUMNS}, v.vector, {self._after("m.edition", bind)}
+                f"""SELECT {MEMORY_COLUMNS}, v.vector, {self._after("m.edited", bind)}
                 FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
                 WHERE {self._db.among("m.id", ids, bind)}
                 AND NOT (m.updated_at = m.created_at AND m.times_seen = 1 AND {added_by_them})

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from robotmem.core.decay import Decay
 from robotmem.core.documents import loads
 from robotmem.core.records import Dossier, Event, Item, Memory, Model, Purged, Session, Sighting
-from robotmem.core.times import DAY
 from robotmem.search.selection import Selection
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
@@ -26,7 +25,7 @@ from robotmem.storage.sql.survey import Survey
 
 # Memories with one claim and one cause are all but always duplicates, so there are very few.
 _MOST_RIVALS = 16
-STATE_COLUMNS = "uuid, model, dimension, generation"
+STATE_COLUMNS = "uuid, model, dimension, generation, version"
 
 
 class State(NamedTuple):
@@ -34,12 +33,13 @@ class State(NamedTuple):
     model: Model | None
     # Rises whenever all vectors change at once.
     generation: int
+    version: str | None
     lineage: str
 
 
 def state_from(row: Sequence[Any], lineage: str) -> State:
-    uuid, model, dimension, generation = row
-    return State(uuid, None if model is None else Model(model, dimension), generation, lineage)
+    uuid, model, dimension, generation, version = row
+    return State(uuid, model and Model(model, dimension), generation, version, lineage)
 
 
 class Reader:
@@ -55,6 +55,9 @@ class Reader:
             row = self._db.rows(f"SELECT {STATE_COLUMNS} FROM store")[0]
             self._state = state_from(row, self._db.lineage())
         return self._state
+
+    def format(self) -> int:
+        return self._db.format()
 
     def cursor(self) -> Cursor:
         return self._db.cursor()
@@ -83,29 +86,6 @@ class Reader:
             WHERE collection = ? AND ended_at IS NOT NULL ORDER BY 1 DESC, 2 DESC LIMIT 1"""
         return Decay(*self._db.rows(sql, (collection,))[0])
 
-    def count_lowered(self, collection: str, before: Decay, after: Decay) -> int:
-        """How many active memories are less confident under `after` than under `before`."""
-        spans = [(0, DAY - 1)]
-        if before.rate == after.rate and after.as_of - before.as_of < DAY:
-            if after.as_of <= before.as_of:
-                return 0
-            # Only memories last read at a time of day between the two have aged by another day.
-            start, end = before.as_of % DAY + 1, after.as_of % DAY
-            spans = [(start, end)] if start <= end else [(start, DAY - 1), (0, end)]
-        total = 0
-        for start, end in spans:
-            bind = Parameters()
-            new, old = (conditions.decayed(self._db, decay, bind) for decay in (after, before))
-            total += self._db.rows(
-                f"""SELECT count(*) FROM memories m
-                WHERE m.status = 'active' AND m.confidence > 0 AND m.collection = {bind(collection)}
-                AND m.accessed_at % {DAY} BETWEEN {bind(start)} AND {bind(end)}
-                AND m.accessed_at <= {bind(after.as_of - DAY)}
-                AND {new} < {old}""",
-                bind,
-            )[0][0]
-        return total
-
     def session(self, session_id: str) -> Session | None:
         sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.id = ?"
         return next(map(session_from, self._db.rows(sql, (session_id,))), None)
@@ -115,6 +95,13 @@ class Reader:
         bind = Parameters()
         found = {m.id: m for m in self._memories(self._db.among("m.id", ids, bind), bind)}
         return [found[i] for i in ids if i in found]
+
+    def readable_memories(self, ids: Sequence[int]) -> list[Memory]:
+        """Without the damaged ones, which are for `check` to report."""
+        try:
+            return self.memories(ids)
+        except (ValueError, TypeError):
+            return [m for i in ids for m in self.readable_memories([i])] if len(ids) > 1 else []
 
     def memory_by_uuid(self, uuid: str) -> Memory | None:
         return next(iter(self._memories("m.uuid = ?", (uuid,))), None)

@@ -7,6 +7,7 @@ from robotmem.core.derived import Derived
 from robotmem.core.records import Session
 from robotmem.storage.sql.conditions import REPLAYED, entries
 from robotmem.storage.sql.connection import Connection
+from robotmem.storage.sql.outbox import ITEM_TABLES
 from robotmem.storage.sql.rows import SESSION_COLUMNS, session_from
 
 
@@ -21,6 +22,10 @@ class Survey:
 
     def size_bytes(self) -> int:
         return self._db.size_bytes()
+
+    def latest_revisions(self) -> Sequence[int | None]:
+        latest = ", ".join(f"(SELECT max(revision) FROM {table})" for table in ITEM_TABLES)
+        return tuple(self._db.rows(f"SELECT {latest}")[0])
 
     def counts(self) -> dict[str, int]:
         sources = {
@@ -104,9 +109,9 @@ class Survey:
 
     def with_lost_keeper(self) -> list[int]:
         return self._ids(
-            """WHERE m.status = 'merged' AND NOT EXISTS (
+            """WHERE m.merged_into IS NOT NULL AND NOT EXISTS (
                 SELECT 1 FROM memories WHERE uuid = m.merged_into
-                AND (status <> 'forgotten' OR m.reason IS NOT NULL))"""
+                AND (status <> 'forgotten' OR m.status = 'twin'))"""
         )
 
     def _ids(self, rest: str, parameters: Sequence[Any] = ()) -> list[int]:

@@ -6,8 +6,10 @@ from dataclasses import replace
 from robotmem.core.decay import Decay
 from robotmem.core.derived import Derived, derive
 from robotmem.core.documents import dumps
+from robotmem.core.errors import StorageError
 from robotmem.core.history import applied, creation
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting
+from robotmem.storage.formats import VERSION
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.reader import Reader, State
 from robotmem.storage.sql.rows import VERSION_COLUMNS, version_row
@@ -16,17 +18,17 @@ _SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
 
 
 class Writer(Reader):
-    """A row's `revision` moves with every change, its `edition` with all but accesses."""
+    """A row's `revision` moves with every change, and `edited` with all but accesses."""
 
     def __init__(self, db: Connection, state: State | None = None) -> None:
         super().__init__(db, state)
+        if super().state().version != VERSION:
+            raise StorageError(
+                "Another version of robotmem has upgraded the store since it was opened. "
+                "Nothing was written. Open it again."
+            )
         # By session key: the positions that are reserved and not used yet, and how many were.
         self._positions: dict[int, tuple[Iterator[int], int]] = {}
-
-    @property
-    def connection(self) -> Connection:
-        """For a backend that copies rows as they are."""
-        return self._db
 
     def revision(self) -> int:
         return self._db.revision()
@@ -135,7 +137,7 @@ class Writer(Reader):
             f"""INSERT INTO memories ({VERSION_COLUMNS}, {", ".join(Derived._fields)},
                 uuid, collection, perception_type, metadata,
                 position, created_at, updated_at, accessed_at,
-                status, reason, merged_into, revision, edition, session_key, previous_id)
+                status, reason, merged_into, revision, edited, session_key, previous_id)
             VALUES ({"?, " * len(values)} {_SESSION_KEY},
                 (SELECT max(id) FROM memories WHERE session_key = {_SESSION_KEY}))
             RETURNING id""",
@@ -156,7 +158,7 @@ class Writer(Reader):
             "reason": memory.reason,
             "merged_into": memory.merged_into,
             "revision": self._db.revision(),
-            "edition": self._db.revision(),
+            "edited": self._db.revision(),
         }
         assignments = ", ".join(f"{column} = ?" for column in values)
         sql = f"UPDATE memories SET {assignments} WHERE id = ?"
@@ -177,7 +179,7 @@ class Writer(Reader):
             (memory_id, vector),
         )
         self._db.rows("DELETE FROM staged_vectors WHERE memory_id = ?", (memory_id,))
-        sql = "UPDATE memories SET revision = ?1, edition = ?1 WHERE id = ?2"
+        sql = "UPDATE memories SET revision = ?1, edited = ?1 WHERE id = ?2"
         self._db.rows(sql, (self._db.revision(), memory_id))
 
     def add_events(self, memory_id: int, events: Iterable[Event]) -> None:

@@ -1,8 +1,9 @@
 """SQLite's side of `Connection`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from functools import lru_cache
-from typing import Any
+from typing import Any, Final
 
 import apsw
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from robotmem.core.documents import dumps, loads
 from robotmem.core.filters import Field, Test, reach
 from robotmem.search.evidence import Corpus
+from robotmem.storage.migrations import upgrade
 from robotmem.storage.sql.connection import Cursor, Parameters
-from robotmem.storage.sqlite import integrity
+from robotmem.storage.sqlite import integrity, schema
 
 _RECORD_VALUES = {
     "type": "iif(m.perception_type IS NULL, '\"fact\"', '\"perception\"')",
@@ -33,9 +35,17 @@ def register_functions(db: apsw.Connection) -> None:
 
 
 class SqliteConnection:
+    dialect: Final = "sqlite"
+
     def __init__(self, db: apsw.Connection) -> None:
         self._db = db
         self._revision: int | None = None
+
+    def format(self) -> int:
+        return int(self._db.pragma("user_version"))
+
+    def advance_format(self, statements: str) -> None:
+        self.rows(f"{statements}; PRAGMA user_version = {self.format() + 1}")
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return self._db.execute(sql, parameters).fetchall()
@@ -127,10 +137,17 @@ class SqliteConnection:
         return int(self._db.pragma("page_count") * self._db.pragma("page_size"))
 
     def problems(self) -> list[str]:
-        return integrity.problems(self._db)
+        return integrity.problems(self._db, _new_schema())
 
     def rebuild(self) -> None:
-        integrity.rebuild(self._db)
+        integrity.rebuild(self._db, _new_schema())
+
+
+def _new_schema() -> list[Any]:
+    with closing(apsw.Connection(":memory:")) as new:
+        new.execute(schema.FORMAT_1).fetchall()
+        upgrade(SqliteConnection(new))
+        return new.execute(integrity.SCHEMA).fetchall()
 
 
 def _judge(test: Test) -> Callable[[str], bool]:

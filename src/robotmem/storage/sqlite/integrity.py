@@ -8,17 +8,18 @@ import apsw
 
 from robotmem.storage.sqlite import schema
 
+SCHEMA = "SELECT name, type, sql FROM sqlite_schema"
 _TOTALS = """
     SELECT collection, count(*), sum(length) FROM memories WHERE status = 'active' GROUP BY 1
 """
 _DERIVED_TABLES = ("vectors", "staged_vectors")
 
 
-def problems(db: apsw.Connection) -> list[str]:
-    found = []
+def problems(db: apsw.Connection, expected: list[Any]) -> list[str]:
+    """`expected` is the `SCHEMA` of a new store."""
+    found = [f"schema: the {kind} {name} is missing" for name, kind, _ in _missing(db, expected)]
     for part, check in {
         "file": _page_problems,
-        "schema": _schema_problems,
         "references": _reference_problems,
         "keywords": _keyword_problems,
         "totals": _total_problems,
@@ -30,8 +31,8 @@ def problems(db: apsw.Connection) -> list[str]:
     return found
 
 
-def rebuild(db: apsw.Connection) -> None:
-    for _, kind, sql in _missing_from_schema(db):
+def rebuild(db: apsw.Connection, expected: list[Any]) -> None:
+    for _, kind, sql in _missing(db, expected):
         if kind in ("index", "trigger"):
             db.execute(sql)
     _rebuild_keywords(db)
@@ -72,16 +73,9 @@ def _page_problems(db: apsw.Connection) -> list[str]:
     return [str(row[0]) for row in rows if row[0] != "ok"]
 
 
-def _schema_problems(db: apsw.Connection) -> list[str]:
-    return [f"the {kind} {name} is missing" for name, kind, _ in _missing_from_schema(db)]
-
-
-def _missing_from_schema(db: apsw.Connection) -> list[Any]:
-    listing = "SELECT name, type, sql FROM sqlite_schema"
-    present = {row[0] for row in db.execute(listing).fetchall()}
-    with closing(apsw.Connection(":memory:")) as new:
-        new.execute(";".join(schema.MIGRATIONS)).fetchall()
-        return [row for row in new.execute(listing).fetchall() if row[0] not in present]
+def _missing(db: apsw.Connection, expected: list[Any]) -> list[Any]:
+    present = {row[0] for row in db.execute(SCHEMA).fetchall()}
+    return [row for row in expected if row[0] not in present]
 
 
 def _reference_problems(db: apsw.Connection) -> list[str]:

@@ -1,7 +1,6 @@
-"""Opening a file: creating it, refusing it, or bringing it up to date."""
+"""Opening a file: creating it, or refusing it."""
 
 import os
-import random
 import threading
 import time
 from contextlib import closing, suppress
@@ -12,15 +11,16 @@ import sqlite_vec
 
 from robotmem.core.errors import StorageError
 from robotmem.files import make_folder
-from robotmem.storage.contract import Access
+from robotmem.storage.contract import Access, jitter
+from robotmem.storage.formats import FORMAT
 from robotmem.storage.sqlite import schema
 from robotmem.storage.sqlite.connection import register_functions
 from robotmem.storage.sqlite.failures import not_a_store
 
+WITHOUT_LOCKS = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
 # Closing any descriptor of a file drops this process's locks on it, so no other thread may
 # connect between our creating the file and closing it.
 _creating = threading.Lock()
-_jitter = random.SystemRandom()  # The user's seeded generator is left alone.
 
 
 class Patience:
@@ -37,7 +37,7 @@ class Patience:
         waited = time.monotonic() - self._began
         if waited >= self._seconds:
             return False
-        time.sleep(_jitter.uniform(0.0005, 0.04 if 0.02 < waited < 2 else 0.004))
+        time.sleep(jitter.uniform(0.0005, 0.04 if 0.02 < waited < 2 else 0.004))
         return True
 
 
@@ -107,7 +107,6 @@ def prepare(path: Path, may_create: bool) -> None:
 
 
 def connect(path: Path | None, access: Access, options: str = "") -> Database:
-    """A connection to a store in today's format."""
     if path:
         _refuse_inherited(path)
     had_log = path is not None and log_of(path).exists()
@@ -115,7 +114,7 @@ def connect(path: Path | None, access: Access, options: str = "") -> Database:
     try:
         patience = Patience(access.timeout)
         db.set_busy_handler(patience)
-        if "unix-none" in options:
+        if options == WITHOUT_LOCKS:
             db.pragma("locking_mode", "EXCLUSIVE")
         # If the file turns out not to be ours, closing must not fold its log into it.
         db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(had_log))
@@ -123,10 +122,8 @@ def connect(path: Path | None, access: Access, options: str = "") -> Database:
             version = _format_of(db)
         db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         _configure(db, access)
-        if version < len(schema.MIGRATIONS):
-            _migrate(db, access)
-        # Only now, or a migration that makes a table anew would delete all that refers to it.
-        db.pragma("foreign_keys", True)
+        if not version:
+            _create(db, access)
         if path is not None and not access.read_only:
             _use_write_ahead_log(db, patience)
     except BaseException:
@@ -150,14 +147,10 @@ def _format_of(db: Database) -> int:
         if db.pragma("page_count") or (db.path and db.path.stat().st_size):
             raise not_a_store(db.path, "another program's file")
         return 0
-    return _known_version(db)
-
-
-def _known_version(db: Database) -> int:
     version = int(db.pragma("user_version"))
-    if version > len(schema.MIGRATIONS):
+    if version > FORMAT:
         raise StorageError(
-            f"{db.path} has format {version}, newer than format {len(schema.MIGRATIONS)}, which "
+            f"{db.path} has format {version}, newer than format {FORMAT}, which "
             "this robotmem reads. Upgrade robotmem. The file was not changed."
         )
     return version
@@ -171,30 +164,20 @@ def _configure(db: Database, access: Access) -> None:
     db.execute(
         f"""PRAGMA synchronous = {"FULL" if access.durable else "NORMAL"};
         PRAGMA fullfsync = {int(access.durable)};
+        PRAGMA checkpoint_fullfsync = ON;
+        PRAGMA foreign_keys = ON;
         PRAGMA secure_delete = ON;
         PRAGMA cache_size = -8192;
         PRAGMA journal_size_limit = {16 << 20};"""
     ).fetchall()
 
 
-def _migrate(db: Database, access: Access) -> None:
+def _create(db: Database, access: Access) -> None:
     if access.read_only:
-        raise StorageError(
-            f"{db.path} is empty or has an older format, and cannot be brought up to date "
-            "read-only. Open it once for writing."
-        )
+        raise not_a_store(db.path, "an empty file")
     db.execute("BEGIN IMMEDIATE")
-    version = _known_version(db)  # Another process may have been first.
-    for reached, migration in enumerate(schema.MIGRATIONS[version:], version + 1):
-        try:
-            db.execute(migration).fetchall()
-        except (apsw.SQLError, apsw.ConstraintError) as error:
-            raise StorageError(
-                f"{db.path} could not be brought to format {reached}: {error}. "
-                f"It still has format {version}, and was not changed."
-            ) from error
-        db.pragma("user_version", reached)
-        db.pragma("application_id", schema.APPLICATION_ID)
+    if not db.pragma("user_version"):  # Another process may have been first.
+        db.execute(schema.FORMAT_1).fetchall()
     db.execute("COMMIT")
 
 

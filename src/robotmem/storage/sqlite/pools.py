@@ -1,9 +1,10 @@
 """Lending connections to calls, so that threads may come and go."""
 
+import math
 import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -12,8 +13,15 @@ import apsw
 
 from robotmem.core.errors import StorageError
 from robotmem.forking import no_fork
-from robotmem.storage.contract import Access, Result
-from robotmem.storage.sqlite.opening import Database, connect, log_index_of, log_of, prepare
+from robotmem.storage.contract import Access, TryAgain
+from robotmem.storage.sqlite.opening import (
+    WITHOUT_LOCKS,
+    Database,
+    connect,
+    log_index_of,
+    log_of,
+    prepare,
+)
 
 _Stamp: TypeAlias = tuple[tuple[int, int, int], ...]
 
@@ -26,11 +34,12 @@ class MemoryPool:
         self._db = connect(None, Access())
         self._turn = threading.RLock()
 
-    def lend(self, work: Callable[[Database], Result], to_write: bool) -> Result:
+    @contextmanager
+    def lend(self, to_write: bool) -> Iterator[Database]:
         with self._turn:
             if self._db.in_transaction:
                 raise StorageError("A store in memory cannot be used from its own callback.")
-            return work(self._db)
+            yield self._db
 
     def close(self) -> None:
         with self._turn:
@@ -50,24 +59,25 @@ class FilePool:
         no_fork.disconnect_before_fork(self)
         self._idle.append(self._take())
 
-    def lend(self, work: Callable[[Database], Result], to_write: bool) -> Result:
-        """A read without locks is done again if the file changed under it."""
-        while True:
-            db, stamp = self._take()
-            try:
-                if to_write:
-                    self._require_in_place()
-                result = work(db)
-            except Exception:
-                if stamp is None or stamp == self._stamp():
-                    raise
-            else:
-                if stamp is None or stamp == self._stamp():
-                    return result
-            finally:
-                self._idle.append((db, stamp))
-                if self._closed:
-                    self.disconnect()
+    @contextmanager
+    def lend(self, to_write: bool) -> Iterator[Database]:
+        db, stamp = self._take()
+        try:
+            if to_write:
+                self._require_in_place()
+            yield db
+        except Exception:
+            self._require_unchanged(stamp)
+            raise
+        finally:
+            self._idle.append((db, stamp))
+            if self._closed:
+                self.disconnect()
+        self._require_unchanged(stamp)
+
+    def _require_unchanged(self, stamp: _Stamp | None) -> None:
+        if stamp is not None and stamp != self._stamp():
+            raise TryAgain(f"{self._path} changed under a read without locks.", math.inf)
 
     def close(self) -> None:
         self._closed = True
@@ -91,7 +101,7 @@ class FilePool:
             options, stamp = "", self._stamp()
             if stamp:
                 # Without locks, SQLite reads a left-over log into its own memory.
-                options = "vfs=unix-none" if log_of(self._path).exists() else "immutable=1"
+                options = WITHOUT_LOCKS if log_of(self._path).exists() else "immutable=1"
             try:
                 return connect(self._path, self._access, options), stamp
             except apsw.Error:

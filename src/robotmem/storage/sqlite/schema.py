@@ -1,4 +1,4 @@
-"""The file format. A released migration never changes: a new format appends one."""
+"""A new file, in format 1. This never changes: `storage.migrations` leads on from it."""
 
 from robotmem.core.times import DAY
 
@@ -24,7 +24,10 @@ _LEAVE = """
     WHERE collection = old.collection AND old.status = 'active';
 """
 
-_FORMAT_1 = f"""
+FORMAT_1 = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = 1;
+
 CREATE TABLE store (
     uuid TEXT NOT NULL,
     revision INTEGER NOT NULL DEFAULT 0,
@@ -169,5 +172,3 @@ CREATE TRIGGER memory_deleted AFTER DELETE ON memories BEGIN {_LEAVE} END;
 CREATE TRIGGER memory_changed AFTER UPDATE OF status, text_terms, context_terms, length ON memories
 BEGIN {_LEAVE} {_ENTER} END;
 """
-
-MIGRATIONS = (_FORMAT_1,)

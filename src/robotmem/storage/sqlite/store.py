@@ -1,19 +1,21 @@
 """A store in one SQLite file, or in memory."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import apsw
 
 from robotmem.core.errors import RobotMemWarning, StorageError
 from robotmem.forking import no_fork
-from robotmem.storage.contract import Access, Result
+from robotmem.storage.contract import Access, Result, Store, repeatable
+from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
-from robotmem.storage.sqlite import integrity, schema
+from robotmem.storage.sqlite import integrity
 from robotmem.storage.sqlite.connection import SqliteConnection
 from robotmem.storage.sqlite.failures import backup_failed, explained
 from robotmem.storage.sqlite.opening import Database, Patience
@@ -27,7 +29,7 @@ _LEAST_WAIT_TO_READ = 5.0
 _LONGEST_WAIT_TO_SCRUB = 5.0
 
 
-class SqliteStore:
+class SqliteStore(Store):
     def __init__(self, db: str, access: Access) -> None:
         self.name = self.address = db
         self._timeout = access.timeout
@@ -45,30 +47,30 @@ class SqliteStore:
         # A RuntimeError is pathlib's, for an unknown `~user` or a loop of links.
         except (apsw.Error, OSError, RuntimeError) as error:
             raise explained(error, self.name, self._read_timeout) from error
+        self.writable = self._pool.writable
 
-    @property
-    def writable(self) -> bool:
-        return self._pool.writable
-
-    @property
-    def format_version(self) -> int:
-        return len(schema.MIGRATIONS)
-
-    def read(self, work: Callable[[Reader], Result]) -> Result:
-        def in_snapshot(db: Database) -> Result:
+    @contextmanager
+    def snapshot(self) -> Iterator[Reader]:
+        with self._connection(self._read_timeout, to_write=False) as db:
             db.execute("BEGIN")
-            return work(Reader(SqliteConnection(db)))
-
-        return self._run(in_snapshot, self._read_timeout, to_write=False)
+            yield Reader(SqliteConnection(db))
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
-        def in_transaction(db: Database) -> Result:
-            db.execute("BEGIN IMMEDIATE")
-            result = work(Writer(SqliteConnection(db)))
-            db.execute("COMMIT")
-            return result
+        return self._change(partial(_transaction, lambda db: work(Writer(db))), timeout)
 
-        return self._change(in_transaction, timeout)
+    def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
+        def unchecked(db: Database) -> None:
+            # Else making a table anew would delete all that refers to it.
+            db.pragma("foreign_keys", False)
+            try:
+                _transaction(work, db)
+            except (apsw.SQLError, apsw.ConstraintError) as error:
+                raise StorageError(
+                    f"The store {self.name} could not be upgraded: {error}. It was not changed."
+                ) from error
+            db.pragma("foreign_keys", True)
+
+        self._run(unchecked, timeout, to_write=True)
 
     def backup(self, path: Path) -> None:
         def copy(db: Database) -> None:
@@ -123,20 +125,30 @@ class SqliteStore:
         no_fork.make_way(timeout)
         return self._run(work, timeout, to_write=True)
 
+    @repeatable
     def _run(self, work: Callable[[Database], Result], timeout: float, to_write: bool) -> Result:
-        # A plain `finally`, because Ctrl-C can strike before a context manager's exit begins.
-        def leaving_no_lock(db: Database) -> Result:
-            try:
-                db.set_busy_handler(Patience(timeout))
-                return work(db)
-            finally:
-                if db.in_transaction:
-                    db.execute("ROLLBACK")
+        with self._connection(timeout, to_write) as db:
+            return work(db)
 
+    @contextmanager
+    def _connection(self, timeout: float, to_write: bool) -> Iterator[Database]:
         with no_fork:
             if self._closed:
                 raise StorageError(f"The store {self.name} is closed. Open it again.")
             try:
-                return self._pool.lend(leaving_no_lock, to_write)
+                with self._pool.lend(to_write) as db:
+                    try:
+                        db.set_busy_handler(Patience(timeout))
+                        yield db
+                    finally:
+                        if db.in_transaction:
+                            db.execute("ROLLBACK")
             except (apsw.Error, OSError) as error:
                 raise explained(error, self.name, timeout) from error
+
+
+def _transaction(work: Callable[[Connection], Result], db: Database) -> Result:
+    db.execute("BEGIN IMMEDIATE")
+    result = work(SqliteConnection(db))
+    db.execute("COMMIT")
+    return result

@@ -1,0 +1,54 @@
+"""A text as a query, and its hits as the scores that callers see."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robotmem.core.text import split_terms
+from robotmem.embedding import relevance_threshold, understands
+from robotmem.runtime import Runtime
+from robotmem.runtime.encoder import Encoder
+from robotmem.search.by_relevance import Hit
+from robotmem.search.evidence import Query
+from robotmem.storage.sql.reader import Reader
+
+
+def prepare_query(runtime: Runtime, text: str) -> tuple[Query, Encoder | None]:
+    """The work on a query that needs no snapshot."""
+    keywords, characters = map(dict.fromkeys, split_terms(text))
+    query = Query(tuple(keywords | characters), len(keywords))
+    encoder, (vector,) = runtime.encode([text])
+    if encoder is None or vector is None:
+        return query, None
+    with_meaning = replace(
+        query,
+        vector=np.frombuffer(vector, np.int8),
+        understood=understands(encoder.embedder, text),
+        threshold=relevance_threshold(encoder.embedder),
+    )
+    return with_meaning, encoder
+
+
+def fitted(reader: Reader, query: Query, encoder: Encoder | None) -> Query:
+    """`query`, without its vector if the store's memories have none to compare it with."""
+    if encoder is None:
+        return query
+    model = reader.state().model
+    encoder.require_fit(model)
+    has_only_keywords = model is None and reader.corpus_size()
+    return Query(query.terms, query.keyword_count) if has_only_keywords else query
+
+
+def scores_of(reader: Reader, query: Query, hits: list[Hit]) -> dict[int, dict[str, Any]]:
+    unknown = {hit.id for hit in hits if not hit.cosine}
+    if unknown and query.vector is not None:
+        unknown -= reader.embedded(list(unknown))
+    return {
+        hit.id: {
+            "_rrf_score": hit.score,
+            "_similarity": None if hit.id in unknown else hit.cosine,
+            "_explanation": hit.explanation,
+        }
+        for hit in hits
+    }
