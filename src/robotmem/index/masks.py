@@ -55,7 +55,7 @@ def _seen_in(contents: Contents, is_wanted: Callable[[NDArray[Any]], Mask]) -> M
 
 
 def _passing(contents: Contents, feed: Feed, node: Filter) -> Mask:
-    verdicts = {}
+    verdicts: dict[Test, Mask] = {}
     for test in tests_in(node):
         table = contents.sessions if test.field.in_session else contents.memories
         if isinstance(test, Exists):
