@@ -12,18 +12,46 @@ from robotmem.core import limits
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASE = "55c6aeca959346936196f23f47e55980d3030d41"
 OPTIONAL = "gymnasium|mcp|psycopg|stable_baselines3"
 MISSING_EXTRA = re.compile(f"MissingExtraError: .*|No module named '({OPTIONAL})'")
 
 
 def script_of(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M))
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page, re.S | re.M))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
+def git(*arguments):
+    return subprocess.check_output(["git", *arguments], cwd=ROOT, encoding="utf-8")
+
+
+def released_scripts():
+    try:
+        paths = git("ls-tree", "--name-only", RELEASE, "README.md", "docs/").split()
+    except (OSError, subprocess.CalledProcessError):
+        skip = pytest.mark.skip(reason=f"needs git, and a clone that has commit {RELEASE[:7]}")
+        return [pytest.param("", marks=skip)]
+    pages = {path: git("show", f"{RELEASE}:{path}") for path in paths if path.endswith(".md")}
+    return [
+        pytest.param(script, id=path) for path, page in pages.items() if (script := script_of(page))
+    ]
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if script_of(p.read_text("utf-8"))], ids=lambda page: page.name
+)
 def test_the_examples_of_a_page_run(page, tmp_path):
-    (tmp_path / "example.py").write_text(script_of(page), "utf-8")
-    ran = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True)
+    run(script_of(page.read_text("utf-8")), tmp_path)
+
+
+@pytest.mark.parametrize("script", released_scripts())
+def test_the_examples_of_the_last_release_still_run(script, tmp_path):
+    run(script, tmp_path)
+
+
+def run(script, folder):
+    (folder / "example.py").write_text(script, "utf-8")
+    ran = subprocess.run([sys.executable, "example.py"], cwd=folder, capture_output=True)
     errors = ran.stderr.decode(errors="replace")
     if ran.returncode and (missing := MISSING_EXTRA.search(errors)):
         pytest.skip(missing[0])

@@ -8,6 +8,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from robotmem import StorageError
@@ -22,7 +23,9 @@ from tests.machines.test_files import run_sql
 
 
 def expected(kept):
-    return json.loads(kept.with_suffix(".json").read_text("utf-8"))
+    """Versions of numpy differ in how they print a bool, and in the last digit of a power."""
+    text = kept.with_suffix(".json").read_text("utf-8").replace("np.True_", repr(np.True_))
+    return json.loads(text, parse_float=lambda digits: pytest.approx(float(digits), rel=1e-14))
 
 
 def format_of(db):

@@ -35,6 +35,12 @@ _PASSWORD = re.compile(
 
 
 class _Sections(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args and not ctx.resilient_parsing:  # click 8.1 would call this a success.
+            click.echo(ctx.get_help(), err=True)
+            ctx.exit(MISUSED)
+        return super().parse_args(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
         for title, commands in _SECTIONS.items():
@@ -68,9 +74,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.showwarning = lambda message, *_, **__: _report("Warning", str(message))
         try:
             return _run(arguments)
-        except click.exceptions.NoArgsIsHelpError as error:
-            click.echo(error.format_message(), err=True)
-            return MISUSED
         except click.UsageError as error:
             _report("Error", _misuse(error))
             return MISUSED

@@ -40,9 +40,12 @@ _threshold = click.option(
 _last = click.argument("n", type=int, default=10)
 
 
-@click.group()
-def mia() -> None:
+@click.group(invoke_without_command=True, subcommand_metavar="COMMAND [ARGS]...")
+@click.pass_context
+def mia(ctx: click.Context) -> None:
     """Plans that improve with experience."""
+    if ctx.invoked_subcommand is None:
+        click.echo(ctx.get_help())
 
 
 @mia.group(no_args_is_help=False)
@@ -129,8 +132,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             result = mia.main(arguments, "mia", standalone_mode=False, windows_expand_args=False)
             if isinstance(result, dict):  # --help has printed itself
                 _print(result, to_errors=False)
-        except click.exceptions.NoArgsIsHelpError as error:
-            click.echo(error.format_message())
         except click.UsageError as error:
             command = error.ctx.command_path if error.ctx else "mia"
             report["error"] = f"{error.format_message()} See `{command} --help`."
