@@ -113,7 +113,8 @@ def test_text_is_read_as_json():
     ("data", "message"),
     [
         ({"a": [np.array([{}])]}, r'data\["a"\]\[0\]: expected an array of fixed-size'),
-        (np.array(["a"], np.dtypes.StringDType()), "fixed-size"),
+        # numpy 1 has no strings of any length, other than objects.
+        (np.array(["a"], getattr(np.dtypes, "StringDType", np.dtypes.ObjectDType)()), "fixed-size"),
         (np.ma.array([1], mask=[True]), r"\.data and \.mask"),
         ({1: 2}, "keys that are strings"),
         ({"a": {1}}, r'data\["a"\]: expected JSON values'),
