@@ -90,7 +90,7 @@ def test_a_client_runs_an_episode_while_another_process_writes(db, open_memory):
         assert ended["summary"]["by_type"] == {"fact": 1, "perception": 8}
 
     async def beside(writer):
-        async with mcp.Client(documented_server(db)) as client:
+        async with mcp.Client(mcp.stdio_client(documented_server(db))) as client:
             theirs = {"query": "belt", "context_filter": '{"by": "robot"}', "n": 100_000}
             at_first = (await called(client, "recall", **theirs))["total"]
             await episode(client)
