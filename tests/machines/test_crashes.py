@@ -147,6 +147,9 @@ def test_ctrl_c_stops_a_write_that_waits_for_the_lock(path, start):
     assert start(interrupt_a_waiting_write, path).result() == 1
 
 
+@pytest.mark.xfail(
+    sys.version_info >= (3, 14), reason="Python 3.14 can be interrupted as `with lock` acquires"
+)
 @pytest.mark.parametrize("in_memory", [False, True])
 def test_ctrl_c_anywhere_in_a_recall_leaves_no_lock(path, in_memory):
     memory = open_store(":memory:" if in_memory else path, timeout=0, durable=False)
