@@ -103,6 +103,8 @@ class Interrupter:
         self._left = skipped
 
     def __call__(self, frame, event, _):
+        if event == "call" and sys.version_info < (3, 11) and frame.f_lasti >= 0:
+            return  # Unlike a signal, a hook that raises as a generator resumes skips its handlers.
         if event in ("call", "c_return") and self._FILES.search(frame.f_code.co_filename):
             self._left -= 1
             if self._left < 0:

@@ -65,6 +65,7 @@ def repeatable(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]
                 for frame, _ in islice(walk_tb(error.__traceback__), 1, None):
                     if frame.f_globals is vars(contextlib) or not isinstance(error, Exception):
                         frame.clear()
+                        _ = frame.f_locals  # Renews the copy that a tracer left on Python 3.10.
                 raise
 
     return attempts
