@@ -1,27 +1,74 @@
-"""How often `recall` returns the right memories, on LoCoMo, ALFRED and CMRC 2018.
+"""How often `recall` returns the right memories, on six public sets.
 
-    python benchmarks/retrieval.py DATA [--sets locomo ...] [--model NAME] [--db postgresql://...]
+    python benchmarks/retrieval.py DATA [--work WORK] [--sets locomo ...] [--model NAME] [--db URL]
 
 DATA has a folder for each set, with memories.jsonl.gz (store, key, episode, text, context) and
 queries.jsonl.gz (store, query, relevant keys). docs/ranking.md gives the method and the figures.
+
+WORK keeps the vectors and the SQLite stores for the next run. After a change to what a store holds,
+delete WORK/stores, which is then built again from the kept vectors.
 """
 
 import argparse
 import gzip
 import json
+import shutil
 import tempfile
 import uuid
 from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
+from urllib.parse import quote
 
 import numpy as np
 
 from robotmem import RobotMemory
 from robotmem.embedding import choose_embedder
 
-RESULTS_BY_SET = {"locomo": 10, "alfred": 5, "cmrc": 5}
+# ALFRED's contexts hold part of what makes a memory relevant, so it is also run without them.
+WORDLESS = "alfred-wordless"
+RESULTS_BY_SET = {
+    "locomo": 10,
+    "realtalk": 10,
+    "alfred": 5,
+    WORDLESS: 5,
+    "cmrc": 5,
+    "crosslingual": 5,
+    "russian": 5,
+}
+
+
+class KeptVectors:
+    """A model that embeds each text once, in this run or an earlier one."""
+
+    def __init__(self, model, work):
+        self._model = model
+        self._path = work / "vectors" / f"{quote(model.name, safe='')}.npz"
+        self._vectors = {}
+        if self._path.exists():
+            with np.load(self._path) as kept:
+                texts = json.loads(kept["texts"].tobytes())
+                self._vectors = dict(zip(texts, kept["vectors"], strict=True))
+
+    def __getattr__(self, name):
+        return getattr(self._model, name)
+
+    @property
+    def name(self):
+        return self._model.name
+
+    def embed(self, texts):
+        if new := [text for text in texts if text not in self._vectors]:
+            self._vectors.update(zip(new, np.asarray(self._model.embed(new)), strict=True))
+        return np.array([self._vectors[text] for text in texts])
+
+    def save(self):
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        texts = np.frombuffer(json.dumps(list(self._vectors)).encode(), np.uint8)
+        draft = self._path.with_suffix(".draft.npz")
+        np.savez(draft, texts=texts, vectors=np.array(list(self._vectors.values())))
+        draft.replace(self._path)
 
 
 def read(path):
@@ -36,41 +83,62 @@ def grouped(rows, key):
     return groups
 
 
+def stores_of(data, name):
+    """Each store of a set: a name for it, its rows and its queries."""
+    folder = data / ("alfred" if name == WORDLESS else name)
+    memories = read(folder / "memories.jsonl.gz")
+    if name == WORDLESS:  # A number keeps two episodes with one goal from becoming one memory.
+        memories = [row | {"context": {"row": number}} for number, row in enumerate(memories)]
+    queries = grouped(read(folder / "queries.jsonl.gz"), "store")
+    for store, rows in grouped(memories, "store").items():
+        yield f"{name}-{store}", rows, queries[store]
+
+
+def record(db, model, rows):
+    """Learns `rows`, and returns the key of each memory's first row, by its id."""
+    keys = {}
+    with RobotMemory(db, embedder=model) as memory:
+        for episode in grouped(rows, "episode").values():
+            session = memory.start_session()["session_id"]
+            for row in episode:
+                learned = memory.learn(row["text"], row.get("context"), session_id=session)
+                keys.setdefault(learned["memory_id"], row["key"])
+            memory.end_session(session)
+    return keys
+
+
 @contextmanager
-def fresh_store(server):
-    """The address of an empty store: a temporary file, or a new schema on `server`."""
+def filled_store(name, rows, model, work, server=None):
+    """The address of a store of `rows` and their keys: a file in `work`, or a schema on `server`."""
     if server is None:
-        with tempfile.TemporaryDirectory() as folder:
-            yield Path(folder) / "retrieval.db"
+        folder = work / "stores" / quote(model.name, safe="") / name
+        db, keys = folder / "store.db", folder / "keys.json"
+        if not keys.exists():  # It is written last, so without it the store is unfinished.
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            keys.write_text(json.dumps(list(record(db, model, rows).items())))
+        yield db, dict(json.loads(keys.read_text()))
         return
     import psycopg
 
-    name = f"retrieval_{uuid.uuid4().hex}"
+    schema = f"retrieval_{uuid.uuid4().hex}"
+    db = f"{server}{'&' if '?' in server else '?'}schema={schema}"
     try:
-        yield f"{server}{'&' if '?' in server else '?'}schema={name}"
+        yield db, record(db, model, rows)
     finally:
         with psycopg.connect(server) as connection:
-            connection.execute(f"DROP SCHEMA IF EXISTS {name} CASCADE")
+            connection.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
 
 
-def record(memory, rows):
-    """Learns `rows`, and returns the first row of each memory by its id."""
-    first_rows = {}
-    for episode in grouped(rows, "episode").values():
-        session = memory.start_session()["session_id"]
-        for row in episode:
-            learned = memory.learn(row["text"], row.get("context"), session_id=session)
-            first_rows.setdefault(learned["memory_id"], row)
-        memory.end_session(session)
-    return first_rows
-
-
-def recalled(memory, first_rows, queries, k, mode):
-    for query in queries:
-        result = memory.recall(query["query"], n=k)
-        if result["mode"] != mode:
-            raise SystemExit(f"Expected a recall in mode {mode}, found {result['mode']}.")
-        yield [first_rows[found["id"]]["key"] for found in result["memories"]]
+def recalled(db, model, keys, queries, k):
+    mode = "hybrid" if model else "bm25_only"
+    with RobotMemory(db, embedder=model) as memory:
+        memory.wait_until_ready()
+        for query in queries:
+            result = memory.recall(query["query"], n=k)
+            if result["mode"] != mode:
+                raise SystemExit(f"Expected a recall in mode {mode}, found {result['mode']}.")
+            yield [keys[found["id"]] for found in result["memories"]]
 
 
 def nearest(embedder, rows, queries, k):
@@ -85,41 +153,41 @@ def share_found(keys, relevant, k):
     return len(set(keys) & set(relevant)) / min(k, len(relevant))
 
 
-def measure(folder, k, model, server):
+def measure(data, name, model, work, server):
     """By method, the score of each query."""
-    scores = defaultdict(list)
-    queries_by_store = grouped(read(folder / "queries.jsonl.gz"), "store")
-    for store, rows in grouped(read(folder / "memories.jsonl.gz"), "store").items():
-        queries, answers = queries_by_store[store], {}
-        with fresh_store(server) as db:
-            with RobotMemory(db, embedder=model) as memory:
-                first_rows = record(memory, rows)
-                answers["robotmem"] = list(recalled(memory, first_rows, queries, k, "hybrid"))
-            with RobotMemory(db, embedder=None) as memory:
-                answers["keywords only"] = list(
-                    recalled(memory, first_rows, queries, k, "bm25_only")
-                )
-        answers["vectors only"] = nearest(choose_embedder(model), rows, queries, k)
-        for method, found in answers.items():
-            for keys, query in zip(found, queries, strict=True):
-                scores[method].append(share_found(keys, query["relevant"], k))
+    k, scores = RESULTS_BY_SET[name], defaultdict(list)
+    for store, rows, queries in stores_of(data, name):
+        with filled_store(store, rows, model, work, server) as (db, keys):
+            answers = {
+                "robotmem": recalled(db, model, keys, queries, k),
+                "keywords only": recalled(db, None, keys, queries, k),
+                "vectors only": nearest(model, rows, queries, k),
+            }
+            for method, found in answers.items():
+                for returned, query in zip(found, queries, strict=True):
+                    scores[method].append(share_found(returned, query["relevant"], k))
     return scores
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder that holds the sets")
+    parser.add_argument("--work", type=Path, help="a folder that keeps the vectors and stores")
     parser.add_argument("--sets", nargs="+", choices=RESULTS_BY_SET, default=list(RESULTS_BY_SET))
     parser.add_argument("--model", default="default", help="a model's name or folder")
     parser.add_argument("--db", help="a postgresql:// URL; each store gets a schema there")
     arguments = parser.parse_args()
-    if choose_embedder(arguments.model) is None:
+    if (chosen := choose_embedder(arguments.model)) is None:
         parser.error("--model: expected a model. Every run also measures keywords only.")
-    for name in arguments.sets:
-        k = RESULTS_BY_SET[name]
-        scores = measure(arguments.data / name, k, arguments.model, arguments.db)
-        figures = ", ".join(f"{method} {fmean(each):.3f}" for method, each in scores.items())
-        print(f"{name} recall@{k}, {len(scores['robotmem'])} queries: {figures}", flush=True)
+    with tempfile.TemporaryDirectory() as temporary:
+        work = arguments.work or Path(temporary)
+        model = KeptVectors(chosen, work)
+        for name in arguments.sets:
+            scores = measure(arguments.data, name, model, work, arguments.db)
+            model.save()
+            figures = ", ".join(f"{method} {fmean(each):.3f}" for method, each in scores.items())
+            asked = f"recall@{RESULTS_BY_SET[name]}, {len(scores['robotmem'])} queries"
+            print(f"{name} {asked}: {figures}", flush=True)
 
 
 if __name__ == "__main__":
