@@ -109,7 +109,7 @@ def record(db, model, rows):
 
 @contextmanager
 def filled_store(name, rows, model, work, server=None):
-    """The address of a store of `rows` and their keys: a file in `work`, or a schema on `server`."""
+    """A store of `rows`, and their keys. It is a file in `work`, or a schema on `server`."""
     if server is None:
         folder = work / "stores" / quote(model.name, safe="") / name
         db, keys = folder / "store.db", folder / "keys.json"

@@ -139,6 +139,16 @@ def test_a_word_in_the_text_beats_the_same_word_in_a_context(either):
     assert texts(either, "cup") == ["The cup slipped", "Battery ran low"]
 
 
+def test_a_wordy_context_does_not_beat_the_text_that_a_query_quotes(store):
+    text = (
+        "The left gripper dropped a wet ceramic mug beside the kitchen sink because worn rubber "
+        "pads lost friction during the fast morning unloading cycle"
+    )
+    store.learn(text)
+    store.learn("Battery ran low", {"previous_note": text})
+    assert texts(store, text)[0] == text
+
+
 def test_chinese_and_mixed_text_is_found_by_any_of_its_words(store):
     wanted = "用UR5e抓取红色杯子"
     record(store, "把箱子放到桌子上", wanted, "用UR10搬运蓝色盒子", "电池电量不足")

@@ -1,5 +1,5 @@
 import random
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -20,7 +20,7 @@ def counts(texts, terms):
     return np.array([[text.split().count(term) for term in terms] for text in texts])
 
 
-def candidates(*rows, terms=TERMS):
+def candidates(*rows):
     """Each row has a `text` of terms. Rows of one `session` follow each other in it."""
     defaults = {"context": "", "cosine": 0.5, "confidence": 0.8, "session": 0}
     rows = [defaults | row for row in rows]
@@ -32,8 +32,8 @@ def candidates(*rows, terms=TERMS):
     lengths = np.array([len(text.split()) for text in column["text"]])
     return Evidence(
         ids=np.arange(1, len(rows) + 1),
-        in_text=counts(column["text"], terms),
-        in_context=counts(column["context"], terms),
+        in_text=counts(column["text"], TERMS),
+        in_context=counts(column["context"], TERMS),
         cosine=np.array(column["cosine"]),
         confidence=np.array(column["confidence"]),
         session=np.array(column["session"]),
@@ -104,15 +104,6 @@ def test_a_neighbour_that_is_off_topic_gains_nothing():
     )
     _, off_topic, on_topic = ranking.score(QUERY, LARGE, evidence).episode
     assert off_topic == 0 < on_topic
-
-
-def test_an_identifier_is_not_lent_to_a_neighbour():
-    def credit(term):
-        rows = {"text": term, "session": 1}, {"text": "cup", "session": 1}
-        query = replace(KEYWORDS, terms=("cup", "wet", term))
-        return ranking.score(query, LARGE, candidates(*rows, terms=query.terms)).episode[1]
-
-    assert credit("arm01") < credit("slip")
 
 
 def test_a_lesson_without_a_context_is_not_passed_by_weaker_matches_with_one():

@@ -26,13 +26,11 @@ class Hit:
 def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> list[Hit]:
     query, corpus = _focused(finder, query)
     depth = max(n, ranking.SHORTLIST)
-    shortlist = _by_keywords(finder, query, corpus, n, depth)
+    ids = _by_keywords(finder, query, corpus, n, depth)
+    # Without a model, a memory that has none of the words is no result.
     if query.vector is None:
-        # Without a model, a memory that has none of the words is no result.
-        return _ranked(finder, query, corpus, shortlist, n, None)
-    found = dict.fromkeys(shortlist.tolist() + finder.by_vector(query.vector, depth).tolist())
-    found.update(dict.fromkeys(finder.neighbours(np.array(list(found), np.int64)).tolist()))
-    ids = np.array(list(found), np.int64)
+        return _ranked(finder, query, corpus, ids, n, None)
+    ids = _with_neighbours(finder, np.union1d(ids, finder.by_vector(query.vector, depth)))
     return _ranked(finder, query, corpus, ids, n, min_similarity)
 
 
@@ -70,6 +68,10 @@ def _by_keywords(finder: Finder, query: Query, corpus: Corpus, n: int, depth: in
 def _by_rarest(finder: Finder, counted: list[tuple[float, str]], depth: int) -> Ids:
     terms = [term for frequency, term in sorted(counted) if frequency][:_MOST_SEARCHED_TERMS]
     return finder.by_keywords(terms, depth) if terms else np.zeros(0, np.int64)
+
+
+def _with_neighbours(finder: Finder, ids: Ids) -> Ids:
+    return np.union1d(ids, finder.neighbours(ids))
 
 
 def _ranked(

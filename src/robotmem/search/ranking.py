@@ -31,7 +31,6 @@ MOST_CONTEXT_TERMS = 4
 NEARBY_TERM_WEIGHT = 0.4
 SESSION_WEIGHT = 0.3
 SITUATION_WEIGHT = 0.4
-LEADERS_MARGIN = 0.03
 ON_TOPIC_SHARE = 0.15
 SMALL_STORE = 200
 
@@ -63,12 +62,9 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
         meaning = _meaning(evidence.cosine, lengths, nearest * held_share)
         # Words count for more when the model has found nothing close.
         weight = min(LEAST_KEYWORD_WEIGHT + DOUBT_WEIGHT * (1 - nearest), MOST_KEYWORD_WEIGHT)
-        # From 0 at 0.6 of the model's threshold, to 1 at 1.4 of it.
-        on_topic = np.maximum(meaning, evidence.cosine) * (1.25 / max(query.threshold, 0.01)) - 0.75
     else:
         meaning = FOREIGN_MEANING_WEIGHT * evidence.cosine
         weight = 1.0
-        on_topic = held_share / ON_TOPIC_SHARE
 
     bm25 = saturation(evidence.in_text, lengths[:, None], corpus.mean_length) @ shares
     keywords = weight * BM25_PART * bm25
@@ -80,11 +76,9 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     keywords = np.rint(keywords * _STEPS) / _STEPS
 
     own = meaning + keywords
-    # Next to arm-01 in an episode is arm-02, so identifiers are not lent.
-    episode = _from_episode(evidence, own, held, weight * (shares - identifiers))
-    episode += _from_situation(evidence.situation, own)
+    episode = _from_episode(evidence, own, held, weight * shares) + _from_situation(evidence, own)
     # Among few memories, being near a match is no distinction.
-    episode *= np.maximum(np.minimum(on_topic, 1), 0) * min(corpus.size / SMALL_STORE, 1)
+    episode *= _on_topic(query, meaning, held_share) * min(corpus.size / SMALL_STORE, 1)
     return Scores(meaning, keywords, _levelled(episode, own, evidence.confidence))
 
 
@@ -122,6 +116,13 @@ def _meaning(cosine: Floats, lengths: NDArray[np.int64], by_words: Floats) -> Fl
     return meaning
 
 
+def _on_topic(query: Query, meaning: Floats, held_share: Floats) -> Floats:
+    """From 0 to 1. By meaning, that is from 0.6 to 1.4 of the model's threshold."""
+    if query.understood:
+        return (meaning * (1.25 / max(query.threshold, 0.01)) - 0.75).clip(0, 1)
+    return np.minimum(held_share / ON_TOPIC_SHARE, 1)
+
+
 def _from_episode(
     evidence: Evidence, own: Floats, held: NDArray[np.bool_], worth: Floats
 ) -> Floats:
@@ -157,21 +158,16 @@ def _neighbours(evidence: Evidence) -> NDArray[np.intp]:
     return steps
 
 
-def _from_situation(situations: NDArray[np.uint64], own: Floats) -> Floats:
-    """Credit for a context that shares its words with those of the leading candidates."""
-    behind = own.max() - own
-    is_best = behind == 0
-    if not situations[is_best].any():
+def _from_situation(evidence: Evidence, own: Floats) -> Floats:
+    """Credit for a context that shares its words with that of the best match."""
+    best = best_first(own, evidence.confidence, evidence.ids)[0]
+    if not evidence.situation[best]:
         return np.zeros(len(own))
-    bits = np.unpackbits(situations.view(np.uint8)).reshape(-1, 64).astype(float)
-    sizes = np.sqrt(np.maximum(np.bitwise_count(situations), 1.0, dtype=float))
-    votes = np.exp(behind / -LEADERS_MARGIN)
-    likeness = bits @ (votes / (sizes * votes.sum()) @ bits) / sizes
-    # A crowd must not vote itself past the best match.
-    most = likeness[is_best].max()
+    bits = np.unpackbits(evidence.situation.view(np.uint8)).reshape(-1, 64).astype(float)
+    sizes = np.maximum(bits.sum(axis=1), 1)
     # A lesson without a context holds in any situation.
-    likeness = np.where(situations, np.minimum(likeness, most), most)
-    credit: Floats = SITUATION_WEIGHT * (likeness - likeness.min()) * np.maximum(1 - behind, 0)
+    likeness = np.where(evidence.situation, bits @ bits[best] / np.sqrt(sizes * sizes[best]), 1)
+    credit: Floats = SITUATION_WEIGHT * (likeness - likeness.min())
     return credit
 
 
