@@ -122,9 +122,13 @@ def test_forking_while_other_threads_write_recall_and_embed(path, start, options
 def fork_during_background_work(path):
     with open_store(path, embedder=None, durable=False) as memory:
         memory.learn_many({"insight": "push trial", "context": {"n": n}} for n in range(1500))
-    memory = open_store(path)
+    memory, counted = open_store(path), threading.Event()
+    # New threads wait to be counted. On a loaded machine one could be done before that.
+    threading.setprofile(lambda *_: (sys.setprofile(None), counted.wait()))
     memory.recall("push")
     at_work = {thread.name for thread in threading.enumerate()}
+    counted.set()
+    time.sleep(0.002)
 
     def finish():
         memory.wait_until_ready()
