@@ -7,33 +7,40 @@ from functools import wraps
 from inspect import signature
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from robotmem.blocks import Block, current_block
 from robotmem.forking import no_fork
 from robotmem.memory import PathLike, RobotMemory
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_default: RobotMemory | None = None
-_lock = threading.Lock()
+_everywhere = Block(None)
+_opening = threading.RLock()
 
 
 def default_memory() -> RobotMemory:
     """The store behind the plain functions. It is opened on first use."""
-    global _default
-    with no_fork, _lock:
-        if _default is None:
-            _default = RobotMemory()
-        return _default
+    block = current_block() or _everywhere
+    if block.store is None:
+        with no_fork, _opening:
+            if block.store is None:
+                block.store = RobotMemory()
+    return block.store
 
 
 def configure(db: PathLike | None = None, **options: Any) -> RobotMemory:
     """Points the plain functions at `RobotMemory(db, **options)`, and returns it.
 
+    Inside a `using` block, this lasts until the block ends.
+
     :param db: A path, ":memory:" or a postgresql:// URL. By default $ROBOTMEM_DB.
     :param options: Any other arguments of `RobotMemory`.
     """
+    block = current_block() or _everywhere
     memory = RobotMemory(db, **options)
-    _replace_default(memory)
+    with no_fork, _opening:
+        previous, block.store = block.store, memory
+    del previous  # It closes itself once nobody holds it, which is no work to do under a lock.
     return memory
 
 
@@ -41,21 +48,12 @@ def configure(db: PathLike | None = None, **options: Any) -> RobotMemory:
 def using(memory: RobotMemory) -> Iterator[RobotMemory]:
     """Points the plain functions at `memory` for the length of a `with` block.
 
+    Each asyncio task and each thread may have a block of its own.
+
     :param memory: The store to use. It stays open afterwards.
     """
-    previous = _replace_default(memory)
-    try:
+    with Block(memory):
         yield memory
-    finally:
-        _replace_default(previous)
-
-
-def _replace_default(memory: RobotMemory | None) -> RobotMemory | None:
-    """The previous one closes itself once nobody holds it."""
-    global _default
-    with no_fork, _lock:
-        previous, _default = _default, memory
-    return previous
 
 
 def _delegate(
