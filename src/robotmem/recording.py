@@ -9,7 +9,7 @@ from typing_extensions import TypeVar
 
 from robotmem.core import inputs, results
 from robotmem.core.documents import DocumentLike
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import StorageError, ValidationError
 
 Call = TypeVar("Call", bound=Callable[..., object])
 # What each call returns. A recorder has no result yet.
@@ -150,12 +150,16 @@ class Episode(Generic[Learned, Saved, Ended]):
     def __enter__(self) -> "Episode[Learned, Saved, Ended]":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         try:
             self.result = self._source.end_session(self.session_id, self.outcome_score)
         except ValidationError:
             self.result = self._source.end_session(self.session_id)  # A bad score leaves none open.
             raise
+        except StorageError:
+            # A signal handler that closes the store and exits has chosen how the program ends.
+            if not isinstance(error, SystemExit | KeyboardInterrupt):
+                raise
 
 
 def _preset(call: Call, **arguments: object) -> Call:

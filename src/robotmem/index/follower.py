@@ -47,6 +47,10 @@ class Index:
     def snapshot(self) -> Iterator[Snapshot]:
         """One snapshot of the store, with whichever finder can answer for it now."""
         self._was_asked = True
+        if no_fork.is_in_a_call():  # From a signal handler, whose thread may hold the lock.
+            with unindexed(self._store) as snapshot:
+                yield snapshot
+            return
         with no_fork:
             with self._lock:
                 if not self._is_loading():
@@ -62,7 +66,7 @@ class Index:
     def follow_own_write(self) -> None:
         """Spares the next recall the work, where recalls and writes take turns."""
         was_asked, self._was_asked = self._was_asked, False
-        if was_asked and self._contents:
+        if was_asked and self._contents and not no_fork.is_in_a_call():
             # The write is done, so nothing here may fail it. The next recall meets the same fault.
             with no_fork, self._lock, suppress(StorageError):
                 if not self._is_loading():
@@ -70,7 +74,7 @@ class Index:
 
     @repeatable
     def wait_until_ready(self) -> None:
-        while True:
+        while not no_fork.is_in_a_call():
             with self.snapshot() as (reader, finder):
                 if finder != reader.finder:
                     return
@@ -80,7 +84,7 @@ class Index:
     def close(self) -> None:
         self._closed = True
         loader = self._loader
-        if loader and loader is not threading.current_thread():
+        if loader and loader is not threading.current_thread() and not no_fork.is_held():
             loader.join()
         self._contents = None
 

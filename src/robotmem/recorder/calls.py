@@ -28,8 +28,8 @@ class Recorder(Recording[str, None, None, None]):
         # A store that is closed or read-only says so now, and not from the queue.
         (runtime.store.read if runtime.store.writable else runtime.store.write)(lambda _: None)
         self._backlog = Backlog(memory, runtime, self._capacity)
-        self._backlog.start()
         weakref.finalize(self, self._backlog.abandon).atexit = False
+        self._backlog.prepare()
 
     def __repr__(self) -> str:
         return f"Recorder({self._memory!r}, pending={self.pending})"

@@ -10,11 +10,13 @@ import subprocess
 import sys
 import warnings
 from contextlib import suppress
+from copy import copy
 from multiprocessing.connection import Connection, Pipe
 
 from robotmem.core.errors import RobotMemError, RobotMemWarning
 from robotmem.core.times import system_clock
 from robotmem.embedding import OnnxEmbedder
+from robotmem.forking import no_fork
 from robotmem.recorder import entries
 from robotmem.recorder.entries import Batch
 from robotmem.runtime import Runtime
@@ -48,7 +50,10 @@ class BatchWriter:
                 return _ask(self._child[1], batch)
             except (EOFError, OSError):
                 self._give_up("was killed")
-        return entries.write(self._runtime, batch)
+        # As in the process: a signal handler may be waiting for us while its thread has the index.
+        unindexed = copy(self._runtime)
+        unindexed.index = None
+        return entries.write(unindexed, batch)
 
     def close(self) -> None:
         if self._child:
@@ -69,14 +74,18 @@ class BatchWriter:
         )
 
     def _start(self) -> None:
-        ours, theirs = Pipe()
-        with theirs:
-            process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-C is for the loop. What it recorded is still due.
-            )
+        # A service manager signals all processes at once, and what the loop recorded is still due.
+        # The process inherits this thread's mask, so it is deaf from its first instruction.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        with no_fork:  # A child that held the pipes open would keep us waiting.
+            ours, theirs = Pipe()
+            with theirs:
+                process = subprocess.Popen(
+                    [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    start_new_session=True,  # The terminal's signals are for the loop.
+                )
         self._child = process, ours
         runtime, embedder = self._runtime, self._encoder and self._encoder.embedder
         try:
@@ -103,8 +112,6 @@ def _ask(connection: Connection, request: object) -> None:
 
 def serve() -> None:
     """The process. It answers each request with None or an error, and ends with its parent."""
-    # A service manager signals all processes at once, and the parent may still flush.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with Connection(sys.stdin.fileno()) as parent, suppress(EOFError, ConnectionError):
         address, embedder, settings = parent.recv()
         try:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from robotmem.core.errors import EmbeddingError, StorageError
 from robotmem.embedding.checked import BATCH, ModelUnavailable
+from robotmem.forking import no_fork
 from robotmem.runtime.encoder import Encoder
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.writer import Writer
@@ -53,7 +54,11 @@ class Backfill:
 
     def stop(self) -> None:
         self._stopped = True
-        if self._thread and self._thread is not threading.current_thread():
+        if (
+            self._thread
+            and self._thread is not threading.current_thread()
+            and not no_fork.is_held()
+        ):
             self._thread.join()
 
     def _fill_quietly(self) -> None:
