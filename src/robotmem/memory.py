@@ -48,7 +48,8 @@ class RobotMemory(Recording):
         ~/.robotmem/robotmem.db.
     :param collection: The collection of calls that name neither one nor a session.
     :param embedder: A model's name or folder, an `Embedder`, or `None` for keywords only.
-    :param decay_rate: The share of its confidence that a memory loses for each idle day.
+    :param decay_rate: The share of its confidence that a memory loses for each idle day. It stays
+        with each collection that is written to, until another is set. At first it is 0.01.
     :param clock: Returns the time now, as a `datetime` with a time zone.
     :param read_only: Change nothing, access times included, and never create a store.
     :param durable: `False` writes faster, and a power cut may then lose the last writes.
@@ -62,7 +63,7 @@ class RobotMemory(Recording):
         *,
         collection: str = "default",
         embedder: EmbedderChoice = "default",
-        decay_rate: float = 0.01,
+        decay_rate: float | None = None,
         clock: Callable[[], datetime] = system_clock,
         read_only: bool = False,
         durable: bool = True,

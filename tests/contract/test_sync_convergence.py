@@ -35,6 +35,8 @@ class Robot:
     def act(self):
         # Clocks differ, and often stand still, so that events tie.
         self.clock.advance(seconds=self.chance.choice([0, 0, 1, 60, 100_000]))
+        if self.chance.random() < 0.1:  # They also lose their time, run ahead, and are set again.
+            self.clock.now = self.clock.now.replace(self.chance.choice([1970, 2026, 2026, 2037]))
         steps = [self.learn] * 5 + [self.perceive, self.start, self.end, self.recall]
         steps += [self.update, self.update, self.forget, self.restore, self.purge]
         try:

@@ -1,27 +1,48 @@
 """How confidence fades while a memory goes unread."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from robotmem.core.clocks import ACCESS_PERIOD, earliest_believed
 from robotmem.core.records import Version
 from robotmem.core.times import DAY
 
+DEFAULT_RATE = 0.01
 PROTECTED_FLOOR = 0.5
+
+
+class Rate(NamedTuple):
+    """A collection's `decay_rate`, and when it was set: 0 if it never was."""
+
+    value: float = DEFAULT_RATE
+    set_at: int = 0
+
+    def changed(self, value: float | None, now: int) -> "Rate":
+        if value is None or (self.set_at and value == self.value):
+            return self
+        return Rate(value, max(now, self.set_at + 1))
 
 
 @dataclass(frozen=True, slots=True)
 class Decay:
-    """A collection's decay as of its latest `end_session`."""
+    """A collection's decay as of its latest `end_session` by the clock that says `now`."""
 
     as_of: int = 0
     rate: float = 0.0
+    now: int = field(default=0, compare=False)
+
+    @property
+    def believed(self) -> tuple[int, int]:
+        """The first and last instant at which an access counts. Without one, nothing decays."""
+        return earliest_believed(self.as_of), self.now + ACCESS_PERIOD
 
     def apply(self, confidence: Any, accessed_at: Any, protected: Any) -> Any:
         """For one memory or arrays of them. Pass the original confidence, so it never compounds."""
         idle_days = np.maximum((self.as_of - accessed_at) // DAY, 0)
+        idle_days *= accessed_at >= self.believed[0]
         floor = np.minimum(confidence, PROTECTED_FLOOR) * protected
         return np.maximum(confidence * _powers(1.0 - self.rate, idle_days), floor)
 

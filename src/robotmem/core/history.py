@@ -4,17 +4,26 @@ So two stores that have the same events agree, in whatever order they received t
 """
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
 from functools import reduce
 
+from robotmem.core.clocks import EARLIEST, latest_believed
 from robotmem.core.documents import canonical
-from robotmem.core.records import Action, Event, Memory, Twin, Version
+from robotmem.core.records import Action, Event, Memory, Status, Twin, Version
+
+_SAME_MOMENT = 1_000_000
+_LEADS_TO: dict[Status | Twin, Action | Twin] = {
+    "active": "restored",
+    "forgotten": "forgotten",
+    "merged": "merged",
+    "twin": "twin",
+}
 
 
 def creation(memory: Memory) -> Event:
     """The first event of an unchanged memory. It is stored only once a second one follows."""
-    return Event(memory.uuid, "created", memory.created_at, memory.version)
+    return Event(memory.uuid, "created", memory.created_at, memory.version, dated=memory.created_at)
 
 
 def next_event(
@@ -25,6 +34,7 @@ def next_event(
     version: Version | None = None,
     reason: str | None = None,
     merged_into: str | None = None,
+    dated: int | None = None,
 ) -> Event:
     """An event that sorts after all that `memory` has, even if the clock went back.
 
@@ -33,12 +43,12 @@ def next_event(
     at = max(now or 0, memory.updated_at + 1)
     version = version or memory.version
     if now is None:
-        held = canonical([action, at, reason, merged_into, astuple(version)])
+        held = canonical([action, at, reason, merged_into, dated, astuple(version)])
         # Leading zeros make it sort before, and so lose to, a user's event of the same instant.
         name = uuid.UUID(int=uuid.uuid5(uuid.UUID(memory.uuid), held).int >> 32)
     else:
-        name = uuid.uuid4()
-    return Event(str(name), action, at, version, reason, merged_into)
+        name, dated = uuid.uuid4(), at if at - now < _SAME_MOMENT else now
+    return Event(str(name), action, at, version, reason, merged_into, dated)
 
 
 def applied(memory: Memory, event: Event) -> Memory:
@@ -60,4 +70,65 @@ def applied(memory: Memory, event: Event) -> Memory:
 
 def replayed(memory: Memory, events: Iterable[Event]) -> Memory:
     """`memory` as the whole of its history leaves it."""
-    return reduce(applied, sorted(events, key=lambda event: (event.at, event.uuid)), memory)
+    return reduce(applied, sorted(events, key=_order), memory)
+
+
+def state_of(memory: Memory) -> tuple[object, ...]:
+    return memory.version, memory.status, memory.reason, memory.merged_into
+
+
+def events_toward(memory: Memory, goal: Memory, dated: int | None = None) -> list[Event]:
+    """The consequences that give `memory` the state of `goal`."""
+    events = []
+    if memory.version != goal.version:
+        events.append(next_event(memory, "updated", None, version=goal.version, dated=dated))
+        memory = applied(memory, events[-1])
+    if state_of(memory) != state_of(goal):
+        action, keeper = _LEADS_TO[goal.status], goal.merged_into
+        events.append(
+            next_event(memory, action, None, reason=goal.reason, merged_into=keeper, dated=dated)
+        )
+    return events
+
+
+def dates(events: Sequence[Event]) -> list[int]:
+    """When each of a memory's events happened. A consequence goes by the clock of its cause."""
+    found, error = [], 0
+    for event in events:
+        error = error if event.dated is None else event.dated - event.at
+        found.append(event.at + error)
+    return found
+
+
+def joined(memory: Memory, ours: Sequence[Event], theirs: Sequence[Event], now: int) -> list[Event]:
+    """Two histories as one. Of changes made apart, the later by a believable clock counts.
+
+    One edit from the future makes `at` useless for all that follow it, so the order by the clocks
+    is put on record in further events.
+    """
+    events = sorted({event.uuid: event for event in (*theirs, *ours)}.values(), key=_order)
+    common = {event.uuid for event in ours} & {event.uuid for event in theirs}
+    apart = [
+        {e.uuid: e.dated for e in side if e.uuid not in common and e.dated is not None}
+        for side in (ours, theirs)
+    ]
+    if not all(apart):
+        return events
+    limit = latest_believed(now, min(max(side.values()) for side in apart))
+    believed = {}
+    for side in apart:
+        latest = EARLIEST
+        for name, dated in side.items():
+            latest = believed[name] = max(latest, dated) if dated <= limit else latest
+    by_clock = iter(
+        sorted((e for e in events if e.uuid in believed), key=lambda e: believed[e.uuid])
+    )
+    goal = reduce(applied, (next(by_clock) if e.uuid in believed else e for e in events), memory)
+    dated = max(believed.values())
+    if dated == EARLIEST:
+        return events
+    return events + events_toward(replayed(memory, events), goal, dated)
+
+
+def _order(event: Event) -> tuple[int, str]:
+    return event.at, event.uuid

@@ -204,7 +204,7 @@ def explained(error: pydantic.ValidationError) -> ValidationError:
 
 class Settings(Input):
     collection: Name
-    decay_rate: Fraction
+    decay_rate: Fraction | None
     timeout: Annotated[float, pydantic.Field(strict=True, ge=0, le=86_400), _Scalar]
     read_only: pydantic.StrictBool
     durable: pydantic.StrictBool

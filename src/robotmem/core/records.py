@@ -67,7 +67,11 @@ class Memory:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """One step in a memory's history, with the version that the memory had after it."""
+    """One step in a memory's history, with the version that the memory had after it.
+
+    `at` orders it after all that its writer knew. `dated` is what the writer's clock said, or None
+    for a consequence of other events.
+    """
 
     uuid: str
     action: Action | Twin
@@ -75,6 +79,7 @@ class Event:
     version: Version
     reason: str | None = None
     merged_into: str | None = None
+    dated: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +100,7 @@ class Ending:
     outcome_score: float | None
     decay_rate: float
     result: Document
+    rate_set_at: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +131,7 @@ class Dossier:
     payload: bytes | None
     vector: bytes | None
     model: Model | None
+    earlier_accesses: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from robotmem.index.table import Table
 from robotmem.index.vectors import VectorIndex
 from robotmem.search.evidence import situation_of
 from robotmem.storage.sql.connection import Cursor
-from robotmem.storage.sql.feed import Changes, Entries
+from robotmem.storage.sql.feed import Changes, Entries, Feed
 from robotmem.storage.sql.reader import State
 
 
@@ -30,6 +30,7 @@ class Contents:
         self.collections: dict[str, int] = {}
         self.size = self.total_length = 0
         self.lowest_confidence = 1.0
+        self._latest_access = 0
 
         # By row. A retired row's id and `collection` are 0.
         self.collection, self.length = Growing(np.int32), Growing(np.int32)
@@ -50,6 +51,13 @@ class Contents:
     def is_mostly_retired(self) -> bool:
         return len(self.memories) > 2 * self.size + 10_000
 
+    def accessed_by(self, feed: Feed, horizon: int, rows: NDArray[Any]) -> NDArray[np.int64]:
+        """As `Feed.accessed_by`, which is asked only about accesses from the future."""
+        at: NDArray[np.int64] = self.accessed_at.view.take(rows)
+        if self._latest_access > horizon and len(ahead := np.flatnonzero(at > horizon)):
+            at[ahead] = feed.accessed_by(horizon, self.memories.ids.view[rows[ahead]].tolist())
+        return at
+
     def put(self, entries: Entries) -> None:
         self._retire(entries.id)
         active = Entries._make(list(compress(column, entries.active)) for column in entries)
@@ -64,6 +72,7 @@ class Contents:
         if changes.accessed:
             ids, times = zip(*changes.accessed, strict=True)
             np.maximum.at(self.accessed_at.view, self.memories.rows(ids), times)
+            self._latest_access = max(self._latest_access, *times)
         if changes.sessions:
             self.sessions.append(changes.sessions)
         if changes.sightings:
@@ -90,6 +99,7 @@ class Contents:
         self.size += len(new.id)
         self.total_length += int(lengths.sum())
         self.lowest_confidence = min(self.lowest_confidence, *new.confidence)
+        self._latest_access = max(self._latest_access, *new.accessed_at)
 
     def _retire(self, ids: Sequence[int]) -> None:
         rows: NDArray[Any] = self.memories.rows(ids)

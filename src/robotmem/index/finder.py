@@ -79,7 +79,7 @@ class IndexFinder:
             ids,
             *contents.postings.counts(query.terms, rows),
             cosine,
-            masks.confidence(contents, self._selection, rows),
+            masks.confidence(contents, self._feed, self._selection, rows),
             contents.session.view.take(rows),
             contents.previous.view.take(rows),
             contents.text_length.view.take(rows),
@@ -98,15 +98,15 @@ class IndexFinder:
         return bool(masks.selected(self._contents, self._feed, having).any())
 
     def count_lowered(self, later: Decay) -> int:
-        contents, lowered = self._contents, self._mask.copy()
-        for start in range(0, len(lowered), _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
-            columns = contents.confidence, contents.accessed_at, contents.protected
-            state = [column.view[rows] for column in columns]
-            lowered[rows] &= later.apply(*state) < self._selection.decay.apply(*state)
-        return int(np.count_nonzero(lowered))
+        contents, selected, lowered = self._contents, np.flatnonzero(self._mask), 0
+        for start in range(0, len(selected), _BLOCK_ROWS):
+            rows = selected[start : start + _BLOCK_ROWS]
+            at = contents.accessed_by(self._feed, later.believed[1], rows)
+            state = contents.confidence.view.take(rows), at, contents.protected.view.take(rows)
+            lowered += int((later.apply(*state) < self._selection.decay.apply(*state)).sum())
+        return lowered
 
     def _best(self, rows: NDArray[Any], scores: NDArray[Any], n: int) -> Ids:
         ids = self._ids.take(rows)
-        confidence = masks.confidence(self._contents, self._selection, rows)
+        confidence = masks.confidence(self._contents, self._feed, self._selection, rows)
         return ids[best_first(scores, confidence, ids)[:n]]

@@ -30,19 +30,21 @@ def selected(contents: Contents, feed: Feed, selection: Selection) -> Mask:
     if minimum := selection.min_confidence:
         mask &= contents.confidence.view >= minimum
         safe = selection.decay.safe_from(max(contents.lowest_confidence, minimum), minimum)
-        doubtful = np.flatnonzero(mask & (contents.accessed_at.view < safe))
-        mask[doubtful] = confidence(contents, selection, doubtful) >= minimum
+        at = contents.accessed_at.view
+        is_doubtful = (at < safe) | (at > selection.decay.believed[1])
+        doubtful = np.flatnonzero(mask & is_doubtful)
+        mask[doubtful] = confidence(contents, feed, selection, doubtful) >= minimum
     return mask
 
 
-def confidence(contents: Contents, selection: Selection, rows: NDArray[Any]) -> Floats:
+def confidence(contents: Contents, feed: Feed, selection: Selection, rows: NDArray[Any]) -> Floats:
     original: Floats = contents.confidence.view.take(rows)
     if not selection.decay.rate:
         return original
     return selection.confidence(
         contents.memories.ids.view.take(rows),
         original,
-        contents.accessed_at.view.take(rows),
+        contents.accessed_by(feed, selection.decay.believed[1], rows),
         contents.protected.view.take(rows),
     )
 

@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 from robotmem.core import results
 from robotmem.core.derived import Derived, derive
-from robotmem.core.history import creation, next_event, replayed
+from robotmem.core.history import creation, events_toward, next_event, replayed, state_of
 from robotmem.core.payloads import decode_payload
 from robotmem.core.progress import Progress
-from robotmem.core.records import Action, Memory, Session, Status, Twin
+from robotmem.core.records import Memory, Session
 from robotmem.runtime import Runtime
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.reader import Reader
@@ -25,23 +25,13 @@ class Fault(NamedTuple):
 
 Faults: TypeAlias = defaultdict[Fault, list[int]]
 
-_LEADS_TO: dict[Status | Twin, Action | Twin] = {
-    "active": "restored",
-    "forgotten": "forgotten",
-    "merged": "merged",
-    "twin": "twin",
-}
-
 
 def _complete_history(writer: Writer, memory: Memory) -> None:
     """The record is what recalls have shown, so it stands, and the history gains the steps."""
     writer.add_events(memory.id, [creation(memory)])
     last = replayed(memory, writer.events(memory.id))
-    last = writer.change(last, next_event(last, "updated", None, version=memory.version))
-    if _state(last) != _state(memory):
-        action, keeper = _LEADS_TO[memory.status], memory.merged_into
-        event = next_event(last, action, None, reason=memory.reason, merged_into=keeper)
-        writer.change(last, event)
+    for event in events_toward(last, memory):
+        last = writer.change(last, event)
 
 
 _TERMS = Fault("keywords do not match the text", lambda w, m: w.save_memory(m))
@@ -129,9 +119,5 @@ def _faults_of(reader: Reader, memory: Memory, derived: Derived) -> Iterator[Fau
         decode_payload(payload)
     if memory.updated_at != memory.created_at or memory.status != "active":
         events = reader.events(memory.id) or [creation(memory)]
-        if _state(replayed(memory, events)) != _state(memory):
+        if state_of(replayed(memory, events)) != state_of(memory):
             yield _HISTORY
-
-
-def _state(memory: Memory) -> tuple[object, ...]:
-    return memory.version, memory.status, memory.reason, memory.merged_into

@@ -4,12 +4,13 @@ from collections import Counter
 from typing import Any
 
 from robotmem.core import inputs, results
+from robotmem.core.clocks import LATEST
 from robotmem.core.decay import Decay
 from robotmem.core.documents import Document
 from robotmem.core.duplicates import consolidation
 from robotmem.core.history import next_event
 from robotmem.core.records import Ending, Session
-from robotmem.core.times import DAY
+from robotmem.operations.ageing import Ageing
 from robotmem.operations.queries import fitted, prepare_query, scores_of
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime, find_session
@@ -22,41 +23,35 @@ from robotmem.storage.sql.writer import Writer
 RELATED_COUNT = 5
 _LATEST_ENTRIES = 3
 _CHARACTERS_OF_EACH = 300
-# The database counts memories one by one. In this time 2% of them age by a day.
-_SHORT_PAUSE = DAY // 50
 
 
 def end_session(
-    runtime: Runtime, closing: inputs.Closing, at: int | None = None
+    runtime: Runtime, closing: inputs.Closing, now: int | None = None
 ) -> results.SessionEnded:
-    now = runtime.now() if at is None else at
-    decay = Decay(now, runtime.settings.decay_rate)
-
-    def look(reader: Reader) -> tuple[Session, Decay]:
-        session = find_session(reader, closing.session_id)
-        return session, reader.decay(session.collection)
-
-    session, before = runtime.store.read(look)
-    if session.ending:
-        ending = session.ending
-        return runtime.store.read(lambda reader: _report(runtime, reader, session, ending))
-    related = _related(runtime, session)
-    lowered = _count_after_pause(runtime, Selection(session.collection, decay=before), decay)
+    """`now` is the time of the call, if a recorder has queued it."""
+    now = runtime.now() if now is None else now
+    session = runtime.store.read(lambda reader: find_session(reader, closing.session_id))
+    if ended := session.ending:
+        return runtime.store.read(lambda reader: _report(runtime, reader, session, ended))
+    related = _related(runtime, session, now)
+    ageing = Ageing(runtime, session.collection, now, now)
 
     def end(writer: Writer) -> results.SessionEnded:
         writer.lock(session.id)
         ending = find_session(writer, session.id).ending
         if ending is None:
             summary = _summary(writer, session)
+            consolidated = _consolidate(writer, session, summary["memory_count"], now)
+            decay, rate, lowered = ageing.apply(writer)
             result: Document = {
                 "summary": summary,
-                "consolidated": _consolidate(writer, session, summary["memory_count"], now),
-                "decayed_count": _apply_decay(
-                    runtime, writer, session.collection, decay, (before, lowered)
+                "consolidated": consolidated,
+                "decayed_count": lowered,
+                "related": _as_they_are_now(
+                    MemoryViews(writer, runtime.accesses, decay), writer, related
                 ),
             }
-            result["related"] = _as_they_are_now(runtime, writer, session, related)
-            ending = Ending(now, closing.outcome_score, decay.rate, result)
+            ending = Ending(now, closing.outcome_score, rate.value, result, rate.set_at)
             writer.end_session(session, ending)
         return _report(runtime, writer, session, ending)
 
@@ -64,35 +59,7 @@ def end_session(
 
 
 @repeatable
-def _count_after_pause(runtime: Runtime, selection: Selection, decay: Decay) -> int | None:
-    """When many memories age at once, they are counted in the index and before the write."""
-    before = selection.decay
-    if before.rate == decay.rate and decay.as_of - before.as_of < _SHORT_PAUSE:
-        return None
-    runtime.save_accesses()
-    with runtime.snapshot() as (_, finder_of):
-        return finder_of(selection).count_lowered(decay)
-
-
-def _apply_decay(
-    runtime: Runtime,
-    writer: Writer,
-    collection: str,
-    decay: Decay,
-    counted: tuple[Decay, int | None],
-) -> int:
-    """How many memories it lowers. The earlier count holds unless another ending came between."""
-    writer.lock(f"decay {collection}")
-    before, (counted_from, lowered) = writer.decay(collection), counted
-    if lowered is None or before != counted_from:
-        writer.save_accesses(runtime.accesses.unsaved())
-        lowered = writer.finder(Selection(collection, decay=before)).count_lowered(decay)
-    writer.set_decay(collection, decay)
-    return lowered
-
-
-@repeatable
-def _related(runtime: Runtime, session: Session) -> dict[int, dict[str, Any]]:
+def _related(runtime: Runtime, session: Session, now: int) -> dict[int, dict[str, Any]]:
     """The best matches for the session's latest entries, leaving out what only it has seen."""
     latest = runtime.store.read(lambda reader: reader.latest_texts(session, _LATEST_ENTRIES))
     if not latest:
@@ -102,7 +69,7 @@ def _related(runtime: Runtime, session: Session) -> dict[int, dict[str, Any]]:
     with runtime.snapshot() as (reader, finder_of):
         selection = Selection(
             session.collection,
-            decay=reader.decay(session.collection),
+            decay=reader.decay(session.collection, now),
             restored=runtime.accesses.restored,
             seen_outside=session.key,
         )
@@ -143,13 +110,12 @@ def _consolidate(
 
 
 def _as_they_are_now(
-    runtime: Runtime, reader: Reader, session: Session, related: dict[int, dict[str, Any]]
+    views: MemoryViews, reader: Reader, related: dict[int, dict[str, Any]]
 ) -> list[Document]:
-    decay = reader.decay(session.collection)
     return [
         {
             "uuid": memory.uuid,
-            "confidence": decay.of(memory.version, runtime.accesses.latest(memory)),
+            "confidence": views.confidence(memory),
             "times_seen": memory.times_seen,
             "_rrf_score": related[memory.id]["_rrf_score"],
             "_similarity": related[memory.id]["_similarity"],
@@ -161,7 +127,7 @@ def _as_they_are_now(
 def _report(
     runtime: Runtime, reader: Reader, session: Session, ending: Ending
 ) -> results.SessionEnded:
-    shown = MemoryViews(reader, runtime.accesses, Decay())
+    shown = MemoryViews(reader, runtime.accesses, Decay(now=LATEST))
     related = [(reader.memory_by_uuid(kept["uuid"]), kept) for kept in ending.result["related"]]
     return {
         "status": "ended",

@@ -1,9 +1,9 @@
 """`get` and `history`: one memory, whole. Neither is an access."""
 
 from robotmem.core import results
-from robotmem.core.history import creation
+from robotmem.core.history import creation, dates
 from robotmem.core.payloads import decode_payload
-from robotmem.core.records import shown
+from robotmem.core.records import Event, Memory, shown
 from robotmem.core.times import iso
 from robotmem.operations.views import MemoryViews, local_id
 from robotmem.runtime import Runtime, only_memory
@@ -14,14 +14,17 @@ def get(runtime: Runtime, memory_id: int) -> results.WholeMemory:
     def read(reader: Reader) -> results.WholeMemory:
         memory = only_memory(reader.memories([memory_id]), memory_id)
         payload = reader.payload(memory_id)
+        views = MemoryViews(
+            reader, runtime.accesses, reader.decay(memory.collection, runtime.now())
+        )
         return {
-            **MemoryViews(reader, runtime.accesses, reader.decay(memory.collection)).memory(memory),
+            **views.memory(memory),
             "data": None if payload is None else decode_payload(payload),
             "metadata": memory.metadata,
             "has_embedding": reader.vector(memory_id) is not None,
             "original_confidence": memory.version.confidence,
-            "updated_at": iso(memory.updated_at),
-            "accessed_at": iso(runtime.accesses.latest(memory)),
+            "updated_at": iso(dates(_events(reader, memory))[-1]),
+            "accessed_at": iso(views.last_access(memory)),
         }
 
     return runtime.store.read(read)
@@ -30,10 +33,11 @@ def get(runtime: Runtime, memory_id: int) -> results.WholeMemory:
 def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
     def read(reader: Reader) -> list[results.HistoryEntry]:
         memory = only_memory(reader.memories([memory_id]), memory_id)
+        events = _events(reader, memory)
         return [
             {
                 "action": action,
-                "at": iso(event.at),
+                "at": iso(at),
                 "content": event.version.content,
                 "context": event.version.context,
                 "category": event.version.category,
@@ -42,8 +46,13 @@ def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
                 "reason": reason,
                 "merged_into": local_id(reader, event.merged_into),
             }
-            for event in reader.events(memory_id) or [creation(memory)]
+            for event, at in zip(events, dates(events), strict=True)
             for action, reason in [shown(event.action, event.reason)]
         ]
 
     return runtime.store.read(read)
+
+
+def _events(reader: Reader, memory: Memory) -> list[Event]:
+    has_changed = memory.updated_at != memory.created_at
+    return (reader.events(memory.id) if has_changed else []) or [creation(memory)]

@@ -61,6 +61,9 @@ def record(
                     outcomes[place] = _open(runtime, writer, entry, times[place])
             elif drafts[place].uuid not in stored:
                 placed[place] = _placed(runtime, writer, entry, drafts[place])
+        if (rate := runtime.settings.decay_rate) is not None:
+            for collection in sorted({memory.collection for memory in placed.values()}):
+                writer.keep_rate(collection, rate, times[-1])
         facts = {p: derive(m) for p, m in placed.items() if isinstance(entries[p], inputs.Lesson)}
         # All at once: batches that locked them one by one, in different orders, would deadlock.
         writer.lock_claims(each.claim_key or 0 for each in facts.values())
@@ -160,7 +163,7 @@ def _sighted(
 ) -> results.Learned:
     memory, now = duplicate.existing, again.created_at
     writer.add_sighting(memory.id, Sighting(again.uuid, again.session_id, again.position, now))
-    writer.touch({memory.id: now})
+    writer.touch({memory.id: writer.time_in(memory.collection, now)})
     # Labels that the caller chose are not dropped just because the lesson is known.
     known = memory.version
     version = replace(

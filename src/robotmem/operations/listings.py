@@ -28,7 +28,7 @@ def forgotten(runtime: Runtime, page: inputs.Page) -> list[results.MemoryView]:
     collection = page.collection or runtime.settings.collection
 
     def read(reader: Reader) -> list[results.MemoryView]:
-        shown = MemoryViews(reader, runtime.accesses, reader.decay(collection))
+        shown = MemoryViews(reader, runtime.accesses, reader.decay(collection, runtime.now()))
         ids = reader.survey.forgotten(collection, page.n, page.offset)
         return [shown.memory(memory) for memory in reader.memories(ids)]
 

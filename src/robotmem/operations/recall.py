@@ -22,7 +22,7 @@ EVERYTHING = "*"
 
 @repeatable
 def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
-    started, now = time.perf_counter(), runtime.now()
+    started = time.perf_counter()
     n, sort, floor = asked.n or DEFAULT_COUNT, asked.spatial_sort, asked.min_similarity
     is_list = asked.query.strip() == EVERYTHING
     query, encoder = (None, None) if is_list else prepare_query(runtime, asked.query)
@@ -54,6 +54,7 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
         unknown = [] if views else _unknown_paths(finder_of(Selection(selection.collection)), asked)
 
     if runtime.store.writable:
+        now = selection.decay.now
         for memory, view in zip(memories, views, strict=True):
             runtime.accesses.note(memory.id, now, view["confidence"] < memory.version.confidence)
     result: results.Recalled = {

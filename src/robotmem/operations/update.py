@@ -32,7 +32,7 @@ def update(runtime: Runtime, asked: inputs.Rewrite) -> results.Updated:
             encoder.claim(writer)
         writer.change(memory, next_event(memory, "updated", now, version=version))
         writer.set_vector(memory.id, vector)
-        writer.touch({memory.id: now})
+        writer.touch({memory.id: writer.time_in(memory.collection, now)})
         release(writer, memory.uuid)
         return {
             "status": "updated",

@@ -16,6 +16,17 @@ class MemoryViews:
         self._accesses = accesses
         self._decay = decay
 
+    def last_access(self, memory: Memory) -> int:
+        """The latest that is not from the future, if there is one."""
+        at, horizon = memory.accessed_at, self._decay.believed[1]
+        if at > horizon:
+            (at,) = self._reader.feed.accessed_by(horizon, [memory.id])
+        times = at, self._accesses.unsaved_for(memory.id, at)
+        return max((each for each in times if each <= horizon), default=at)
+
+    def confidence(self, memory: Memory) -> float:
+        return self._decay.of(memory.version, self.last_access(memory))
+
     def memory(self, memory: Memory) -> results.MemoryView:
         version = memory.version
         context = version.context
@@ -27,7 +38,7 @@ class MemoryViews:
             "type": memory.type,
             "perception_type": memory.perception_type,
             "category": version.category,
-            "confidence": self._decay.of(version, self._accesses.latest(memory)),
+            "confidence": self.confidence(memory),
             "tags": list(version.tags),
             "context": context,
             "params": context.get("params", {}),

@@ -35,7 +35,7 @@ from robotmem.core.records import (
 )
 from robotmem.core.times import iso
 
-FORMAT = 1
+FORMAT = 2
 HEADER = dumps({"kind": "robotmem-export", "format": FORMAT})
 FOOTER = dumps({"kind": "end"})
 
@@ -56,8 +56,8 @@ def item_of(line: bytes) -> Item | Literal["start", "end"]:
     kind = fields.pop("kind", None)
     match kind:
         case "robotmem-export":
-            if fields.get("format") != FORMAT:
-                expected = f"{FORMAT} (a later one needs a later robotmem)"
+            if fields.get("format") not in range(1, FORMAT + 1):
+                expected = f"1 to {FORMAT} (a later one needs a later robotmem)"
                 raise refusal(("format",), expected, fields.get("format"))
             return "start"
         case "end":
@@ -84,6 +84,7 @@ def _session_fields(session: Session) -> Document:
             "at": iso(ending.at),
             "outcome_score": ending.outcome_score,
             "decay_rate": ending.decay_rate,
+            "rate_set_at": iso(ending.rate_set_at),
             "result": ending.result,
         },
     }
@@ -117,9 +118,11 @@ def _memory_fields(dossier: Dossier) -> Document:
         "position": memory.position,
         "created_at": iso(memory.created_at),
         "accessed_at": iso(memory.accessed_at),
+        "earlier_accesses": list(map(iso, dossier.earlier_accesses)),
         "history": [
             {"uuid": e.uuid, "action": action, "at": iso(e.at), **_version_fields(e.version)}
             | {"reason": why, "merged_into": e.merged_into}
+            | {"dated": None if e.dated is None else iso(e.dated)}
             for e in dossier.events
             for action, why in [shown(e.action, e.reason)]
         ],
@@ -203,6 +206,7 @@ class _EndingFields(inputs.Input):
     outcome_score: inputs.Fraction | None
     decay_rate: inputs.Fraction
     result: _Result
+    rate_set_at: _Moment | None = None
 
 
 class _SessionLine(inputs.Input):
@@ -216,7 +220,8 @@ class _SessionLine(inputs.Input):
         ending = None
         if end := self.ending:
             result = end.result.model_dump(by_alias=True)
-            ending = Ending(end.at, end.outcome_score, end.decay_rate, result)
+            set_at = end.at if end.rate_set_at is None else end.rate_set_at
+            ending = Ending(end.at, end.outcome_score, end.decay_rate, result, set_at)
         return Session(self.id, self.collection, self.context, self.started_at, ending)
 
 
@@ -237,14 +242,16 @@ class _EventFields(_VersionFields):
     at: _Moment
     reason: inputs.Text | None
     merged_into: _Uuid | None
+    dated: _Moment | None = None
 
     def event(self) -> Event:
         if self.action == "forgotten" and self.reason is None:
             raise ValidationError('history: expected a reason on "forgotten", found none.')
         if self.action == "merged" and self.merged_into is None:
             raise ValidationError('history: expected merged_into on "merged", found none.')
+        dated = self.dated if "dated" in self.model_fields_set else self.at
         action, reason = as_stored(self.action, self.reason)
-        return Event(self.uuid, action, self.at, self.version(), reason, self.merged_into)
+        return Event(self.uuid, action, self.at, self.version(), reason, self.merged_into, dated)
 
 
 class _SightingFields(inputs.Input):
@@ -272,6 +279,7 @@ class _MemoryLine(_VersionFields):
     position: _Position
     created_at: _Moment
     accessed_at: _Moment
+    earlier_accesses: tuple[_Moment, ...] = ()
     history: list[_EventFields]
     sightings: list[_SightingFields]
     embedding: _EmbeddingFields | None
@@ -310,4 +318,4 @@ class _MemoryLine(_VersionFields):
         if self.embedding and self.embedding.content_crc32 == _checksum(self.content):
             vector = self.embedding.vector
             model = Model(self.embedding.model, len(vector))
-        return Dossier(memory, events, sightings, self.data, vector, model)
+        return Dossier(memory, events, sightings, self.data, vector, model, self.earlier_accesses)

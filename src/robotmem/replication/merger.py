@@ -2,11 +2,13 @@
 
 import time
 from collections import Counter
+from dataclasses import astuple
 
-from robotmem.core.decay import Decay
+from robotmem.core.clocks import seniority
+from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
 from robotmem.core.documents import canonical
-from robotmem.core.history import creation, replayed
+from robotmem.core.history import creation, joined, replayed
 from robotmem.core.records import Dossier, Ending, Item, Memory, Purged, Session, Sighting
 from robotmem.replication.keepers import release, settle
 from robotmem.replication.twins import hand_over, unify
@@ -24,7 +26,8 @@ class Merger:
     def __init__(self, runtime: Runtime, writer: Writer, unifies: bool) -> None:
         self._writer = writer
         self._model_name = runtime.encoder.embedder.name if runtime.encoder else None
-        self._unifies = unifies
+        self._unifies, self._now = unifies, runtime.now()
+        self._rates: dict[str, Rate] = {}
         self.revision = writer.revision()
         self.tally: Counter[str] = Counter()
         self.done = 0
@@ -57,6 +60,8 @@ class Merger:
                 break
         for session_id, position in self._positions.items():
             self._writer.reserve_position(session_id, position)
+        for collection, rate in sorted(self._rates.items()):
+            self._writer.set_rate(collection, rate)
         return self
 
     def _look_ahead(self, items: list[Item]) -> None:
@@ -89,12 +94,11 @@ class Merger:
         if ending and (not local.ending or _rank(ending) < _rank(local.ending)):
             writer.end_session(local, ending)
             self.tally["sessions_changed"] += known is not None
-            writer.lock(f"decay {local.collection}")
-            decay = writer.decay(local.collection)
-            if local.ending and local.ending.at == decay.as_of:
-                writer.set_decay(local.collection, writer.latest_decay(local.collection))
-            elif (ending.at, ending.decay_rate) > (decay.as_of, decay.rate):
-                writer.set_decay(local.collection, Decay(ending.at, ending.decay_rate))
+        if ending and ending.rate_set_at:
+            rate = Rate(ending.decay_rate, ending.rate_set_at)
+            self._rates[local.collection] = max(
+                rate, self._rates.get(local.collection, rate), key=lambda r: r[::-1]
+            )
 
     def _purge(self, uuid: str) -> None:
         writer = self._writer
@@ -135,6 +139,8 @@ class Merger:
         self._reserve(memory)
         memory = writer.add_memory(memory, derived, self._vector(incoming), incoming.payload)
         writer.add_events(memory.id, incoming.events)
+        for at in incoming.earlier_accesses:
+            writer.touch({memory.id: at})
         return memory
 
     def _reserve(self, entry: Memory | Sighting) -> None:
@@ -145,14 +151,15 @@ class Merger:
     def _join(self, local: Memory, incoming: Dossier) -> Memory:
         """`local` itself if `incoming` has no event that is new here."""
         writer = self._writer
-        if incoming.memory.accessed_at > local.accessed_at:
-            writer.touch({local.id: incoming.memory.accessed_at})
+        accesses = {incoming.memory.accessed_at, *incoming.earlier_accesses} - {local.accessed_at}
+        for at in accesses - set(writer.earlier_accesses(local.id) if accesses else ()):
+            writer.touch({local.id: at})
         if not incoming.events:
             return local
-        known = {event.uuid: event for event in writer.events(local.id) or [creation(local)]}
-        if all(event.uuid in known for event in incoming.events):
+        known = writer.events(local.id) or [creation(local)]
+        events = joined(local, known, incoming.events, self._now)
+        if len(events) == len(known):
             return local
-        events = ({event.uuid: event for event in incoming.events} | known).values()
         writer.add_events(local.id, events)
         memory = replayed(local, events)
         writer.save_memory(memory)
@@ -180,5 +187,5 @@ class Merger:
         return incoming.vector if settle_model(self._writer, model) == model else None
 
 
-def _rank(ending: Ending) -> tuple[int, str]:
-    return ending.at, canonical([ending.outcome_score, ending.decay_rate, ending.result])
+def _rank(ending: Ending) -> tuple[object, ...]:
+    return seniority(ending.at), canonical(astuple(ending))

@@ -67,11 +67,11 @@ def copy_to(runtime: Runtime, db: str, progress: Progress) -> results.Imported:
         other.store.write(begin)
         meter = _Meter(progress, here.count_news())
         here.send(there, meter, as_they_are=True)
-        decays = runtime.store.read(Reader.decays)
+        rates = runtime.store.read(Reader.rates)
 
         def end(writer: Writer) -> None:
-            for collection, decay in decays.items():
-                writer.set_decay(collection, decay)
+            for collection, rate in rates.items():
+                writer.set_rate(collection, rate)
             writer.drop_syncs([unfinished])
 
         other.store.write(end)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from robotmem.core.annotation import annotate
+from robotmem.core.clocks import seniority
 from robotmem.core.derived import derive, stands_for
 from robotmem.core.duplicates import find_duplicate
 from robotmem.core.history import applied, next_event
@@ -39,11 +40,12 @@ def hand_over(writer: Writer, twin: Memory) -> None:
         first = Sighting(twin.uuid, twin.session_id, twin.position, twin.created_at)
         for sighting in [first, *writer.sightings(twin.id)]:
             writer.add_sighting(keeper.id, sighting)
-        writer.touch({keeper.id: twin.accessed_at})
+        for at in (*writer.earlier_accesses(twin.id), twin.accessed_at):
+            writer.touch({keeper.id: at})
 
 
-def _age(memory: Memory) -> tuple[int, str]:
-    return memory.created_at, memory.uuid
+def _age(memory: Memory) -> tuple[object, ...]:
+    return seniority(memory.created_at), memory.uuid
 
 
 def _were_learned_apart(writer: Writer, earlier: Memory, later: Memory) -> bool:

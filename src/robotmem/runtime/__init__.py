@@ -125,7 +125,7 @@ class Runtime:
             narrowing.min_confidence,
             narrowing.since,
             narrowing.until,
-            reader.decay(collection),
+            reader.decay(collection, self.now()),
             self.accesses.restored,
         )
 

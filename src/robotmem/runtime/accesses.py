@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-from robotmem.core.records import Memory
-
 
 class Accesses:
     """Each step is one operation on a dict or set, so threads need no lock."""
@@ -17,8 +15,8 @@ class Accesses:
         if was_decayed:
             self.restored.add(memory_id)
 
-    def latest(self, memory: Memory) -> int:
-        return max(memory.accessed_at, self._times.get(memory.id, memory.accessed_at))
+    def unsaved_for(self, memory_id: int, default: int) -> int:
+        return self._times.get(memory_id, default)
 
     def unsaved(self) -> dict[int, int]:
         return self._times.copy()

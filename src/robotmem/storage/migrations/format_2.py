@@ -9,9 +9,30 @@ ALTER TABLE memories RENAME COLUMN edition TO edited;
 
 UPDATE memories SET status = 'twin', reason = NULL WHERE status = 'merged' AND reason IS NOT NULL;
 UPDATE events SET action = 'twin', reason = NULL WHERE action = 'merged' AND reason IS NOT NULL;
+
+ALTER TABLE events ADD COLUMN dated {integer};
+UPDATE events SET dated = at;
+
+ALTER TABLE decays ADD COLUMN rate_set_at {integer} NOT NULL DEFAULT 0;
+UPDATE decays SET rate_set_at = as_of;
+ALTER TABLE sessions ADD COLUMN rate_set_at {integer} NOT NULL DEFAULT 0;
+UPDATE sessions SET rate_set_at = ended_at WHERE ended_at IS NOT NULL;
+CREATE INDEX sessions_by_ending ON sessions (collection, ended_at, rate_set_at, decay_rate)
+    WHERE ended_at IS NOT NULL;
+
+CREATE TABLE accesses (
+    memory_id {integer} NOT NULL REFERENCES memories ON DELETE CASCADE,
+    period {integer} NOT NULL,
+    at {integer} NOT NULL,
+    PRIMARY KEY (memory_id, period)
+) {compact};
 """
+_WORDS = {
+    "sqlite": {"integer": "INTEGER", "compact": "STRICT, WITHOUT ROWID"},
+    "postgres": {"integer": "bigint", "compact": ""},
+}
 _OWN = {"sqlite": "", "postgres": ""}
 
 
 def migrate(db: Connection) -> None:
-    db.advance_format(_BOTH + _OWN[db.dialect])
+    db.advance_format(_BOTH.format_map(_WORDS[db.dialect]) + _OWN[db.dialect])

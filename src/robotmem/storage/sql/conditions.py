@@ -54,14 +54,22 @@ def confidence(db: Connection, selection: Selection, bind: Parameters) -> str:
     return f"CASE WHEN {restored} THEN m.confidence ELSE {current} END"
 
 
+def accessed_by(horizon: str) -> str:
+    """The latest access up to `horizon`. If there is none, one after it."""
+    return f"""(CASE WHEN m.accessed_at <= {horizon} THEN m.accessed_at ELSE coalesce(
+        (SELECT max(at) FROM accesses WHERE memory_id = m.id AND at <= {horizon}), m.accessed_at
+    ) END)"""
+
+
 def decayed(db: Connection, decay: Decay, bind: Parameters) -> str:
     """`Decay.apply` in SQL."""
     if not decay.rate:
         return "m.confidence"
-    as_of = bind(decay.as_of)
-    faded = db.faded("m.confidence", 1.0 - decay.rate, f"(({as_of} - m.accessed_at) / {DAY})", bind)
+    as_of, first, last = map(bind, (decay.as_of, *decay.believed))
+    at = accessed_by(last)
+    faded = db.faded("m.confidence", 1.0 - decay.rate, f"(({as_of} - {at}) / {DAY})", bind)
     return f"""CASE
-        WHEN {as_of} - m.accessed_at < {DAY} THEN m.confidence
+        WHEN {at} NOT BETWEEN {first} AND {as_of} - {DAY} THEN m.confidence
         WHEN NOT {PROTECTED} THEN {faded}
         WHEN m.confidence <= {PROTECTED_FLOOR} THEN m.confidence
         WHEN {faded} < {PROTECTED_FLOOR} THEN {PROTECTED_FLOOR}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from robotmem.core.filters import Field
-from robotmem.storage.sql.conditions import PROTECTED
+from robotmem.storage.sql.conditions import PROTECTED, accessed_by
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 
 
@@ -80,6 +80,14 @@ class Feed:
     def entries_after(self, memory_id: int, limit: int) -> Entries | None:
         bind = Parameters()
         return self._entries(f"m.id > {bind(memory_id)}", limit, bind)
+
+    def accessed_by(self, horizon: int, ids: Sequence[int]) -> list[int]:
+        """For each memory, its latest access up to `horizon`. If there is none, one after it."""
+        bind = Parameters()
+        sql = f"""SELECT m.id, {accessed_by(bind(horizon))} FROM memories m
+            WHERE {self._db.among("m.id", ids, bind)}"""
+        found = dict(self._db.rows(sql, bind))
+        return [found.get(i, horizon) for i in ids]
 
     def values(self, field: Field, ids: Sequence[int]) -> list[str]:
         """For each memory, or session if `field` is a session's, a JSON list of its values."""

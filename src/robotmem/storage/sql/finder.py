@@ -49,7 +49,8 @@ class SqlFinder:
                 f"""SELECT count(*) FROM memories m
                 WHERE {self._selected(bind)} AND m.confidence > 0
                 AND m.accessed_at % {DAY} BETWEEN {bind(start)} AND {bind(end)}
-                AND m.accessed_at <= {bind(later.as_of - DAY)} AND {new} < {old}""",
+                AND m.accessed_at NOT BETWEEN {bind(later.as_of - DAY + 1)}
+                AND {bind(later.believed[1])} AND {new} < {old}""",
                 bind,
             )[0][0]
         return total
@@ -105,7 +106,8 @@ class SqlFinder:
         bind = Parameters()
         rows = self._db.rows(
             f"""SELECT m.id, m.text_terms, m.context_terms, v.vector, m.confidence,
-                m.accessed_at, {conditions.PROTECTED},
+                {conditions.accessed_by(bind(self._selection.decay.believed[1]))},
+                {conditions.PROTECTED},
                 coalesce(m.session_key, 0), coalesce(m.previous_id, 0)
             FROM {_WITH_VECTORS} WHERE {self._db.among("m.id", ids.tolist(), bind)}""",
             bind,

@@ -42,14 +42,17 @@ class Outbox:
             yield from uuids
 
     def memories(self) -> Iterator[Any]:
-        """Each row ends with the vector, and whether more than an access or a sighting is new."""
+        """Each row ends with the vector, whether more than an access or a sighting is new, and
+        whether there are earlier accesses.
+        """
         for ids in self._pages("memories", "id", 0):
             bind = Parameters()
             added_by_them = " AND ".join(
                 self._db.among(stamp, self._echoes, bind) for stamp in ("m.edited", "m.revision")
             )
             yield from self._db.rows(
-                f"""SELECT {MEMORY_COLUMNS}, v.vector, {self._after("m.edited", bind)}
+                f"""SELECT {MEMORY_COLUMNS}, v.vector, {self._after("m.edited", bind)},
+                    EXISTS (SELECT 1 FROM accesses WHERE memory_id = m.id)
                 FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
                 WHERE {self._db.among("m.id", ids, bind)}
                 AND NOT (m.updated_at = m.created_at AND m.times_seen = 1 AND {added_by_them})

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from robotmem.core.decay import Decay
+from robotmem.core.clocks import SET_FROM, earliest_believed
+from robotmem.core.decay import Decay, Rate
 from robotmem.core.documents import loads
 from robotmem.core.records import Dossier, Event, Item, Memory, Model, Purged, Session, Sighting
 from robotmem.search.selection import Selection
@@ -72,19 +73,58 @@ class Reader:
         """How many memories are active in all collections."""
         return self._db.corpus(()).size
 
-    def decay(self, collection: str) -> Decay:
-        rows = self._db.rows("SELECT as_of, rate FROM decays WHERE collection = ?", (collection,))
-        return Decay(*rows[0]) if rows else Decay()
+    def decay(self, collection: str, now: int) -> Decay:
+        """Sessions that ended after `now` were ended under a clock that ran ahead."""
+        now = self.time_in(collection, now)
+        rows = self._db.rows(
+            """SELECT s.ended_at, CASE WHEN d.rate_set_at BETWEEN 1 AND s.ended_at - 1
+                THEN d.rate ELSE s.decay_rate END
+            FROM (SELECT ended_at, decay_rate FROM sessions WHERE collection = ?1 AND ended_at <= ?2
+                ORDER BY ended_at DESC, rate_set_at DESC, decay_rate DESC LIMIT 1) AS s
+            LEFT JOIN decays d ON d.collection = ?1""",
+            (collection, now),
+        )
+        as_of, rate = rows[0] if rows else (0, 0.0)
+        return Decay(as_of, rate, now)
 
-    def decays(self) -> dict[str, Decay]:
-        rows = self._db.rows("SELECT collection, as_of, rate FROM decays")
-        return {row[0]: Decay(*row[1:]) for row in rows}
+    def time_in(self, collection: str, now: int) -> int:
+        """`now`, or for a clock that is not set, the last time that this store knew."""
+        if now >= SET_FROM:
+            return now
+        known = self._db.rows(
+            f"""SELECT coalesce(
+                (SELECT as_of FROM decays WHERE collection = ?1 AND as_of >= {SET_FROM}),
+                (SELECT max(ended_at) FROM sessions WHERE collection = ?1), ?2)""",
+            (collection, now),
+        )[0][0]
+        return int(known) if now < earliest_believed(known) else now
 
-    def latest_decay(self, collection: str) -> Decay:
-        """That of the session that ended last. The collection must have an ended session."""
-        sql = """SELECT ended_at, decay_rate FROM sessions
-            WHERE collection = ? AND ended_at IS NOT NULL ORDER BY 1 DESC, 2 DESC LIMIT 1"""
-        return Decay(*self._db.rows(sql, (collection,))[0])
+    def rate(self, collection: str) -> Rate:
+        sql = "SELECT rate, rate_set_at FROM decays WHERE collection = ? AND rate_set_at > 0"
+        return next(map(Rate._make, self._db.rows(sql, (collection,))), Rate())
+
+    def rates(self) -> dict[str, Rate]:
+        rows = self._db.rows("SELECT collection, rate, rate_set_at FROM decays")
+        return {row[0]: Rate(*row[1:]) for row in rows}
+
+    def never_accessed(self, collection: str, decay: Decay, limit: int) -> list[int]:
+        """Active memories that only wrong clocks have seen."""
+        bind = Parameters()
+        first, last = map(bind, decay.believed)
+        ours = (
+            f"SELECT id FROM memories m WHERE status = 'active' AND collection = {bind(collection)}"
+        )
+        unseen = f"{conditions.accessed_by(last)} NOT BETWEEN {first} AND {last}"
+        rows = self._db.rows(
+            f"""{ours} AND created_at < {first} AND {unseen}
+            UNION ALL {ours} AND created_at > {last} AND {unseen} LIMIT {bind(limit)}""",
+            bind,
+        )
+        return [row[0] for row in rows]
+
+    def earlier_accesses(self, memory_id: int) -> tuple[int, ...]:
+        sql = "SELECT at FROM accesses WHERE memory_id = ? ORDER BY period"
+        return tuple(row[0] for row in self._db.rows(sql, (memory_id,)))
 
     def session(self, session_id: str) -> Session | None:
         sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.id = ?"
@@ -145,7 +185,7 @@ class Reader:
 
     def events(self, memory_id: int) -> list[Event]:
         rows = self._db.rows(
-            f"""SELECT {VERSION_COLUMNS}, uuid, action, at, reason, merged_into
+            f"""SELECT {VERSION_COLUMNS}, uuid, action, at, reason, merged_into, dated
             FROM events WHERE memory_id = ? ORDER BY at, uuid""",
             (memory_id,),
         )
@@ -219,7 +259,7 @@ class Reader:
         yield from map(session_from, outbox.sessions())
         yield from map(Purged, outbox.purged())
         model = self.state().model
-        for *row, vector, is_edited in outbox.memories():
+        for *row, vector, is_edited, was_accessed_earlier in outbox.memories():
             memory = memory_from(row)
             # One that was only read or seen again since is known, with its history and payload.
             has_events = is_edited and memory.updated_at != memory.created_at
@@ -230,6 +270,7 @@ class Reader:
                 self.payload(memory.id) if is_edited and memory.type == "perception" else None,
                 vector,
                 model if vector else None,
+                self.earlier_accesses(memory.id) if was_accessed_earlier else (),
             )
 
     def count_items(self, since: Cursor | None = None) -> int:

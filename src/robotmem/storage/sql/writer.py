@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from robotmem.core.decay import Decay
+from robotmem.core.clocks import ACCESS_PERIOD
+from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
 from robotmem.core.documents import dumps
 from robotmem.core.errors import StorageError
@@ -89,22 +90,41 @@ class Writer(Reader):
     def end_session(self, session: Session, ending: Ending) -> None:
         self._db.rows(
             """UPDATE sessions SET ended_at = ?, outcome_score = ?, decay_rate = ?, result = ?,
-            revision = ? WHERE key = ?""",
+            rate_set_at = ?, revision = ? WHERE key = ?""",
             (
                 ending.at,
                 ending.outcome_score,
                 ending.decay_rate,
                 dumps(ending.result),
+                ending.rate_set_at,
                 self._db.revision(),
                 session.key,
             ),
         )
 
-    def set_decay(self, collection: str, decay: Decay) -> None:
+    def set_rate(self, collection: str, rate: Rate) -> None:
+        """Unless one that was set later is known."""
         self._db.rows(
-            """INSERT INTO decays (collection, as_of, rate) VALUES (?, ?, ?)
-            ON CONFLICT (collection) DO UPDATE SET as_of = excluded.as_of, rate = excluded.rate""",
-            (collection, decay.as_of, decay.rate),
+            """INSERT INTO decays (collection, as_of, rate, rate_set_at) VALUES (?, 0, ?, ?)
+            ON CONFLICT (collection) DO UPDATE
+            SET rate = excluded.rate, rate_set_at = excluded.rate_set_at
+            WHERE (decays.rate_set_at, decays.rate) < (excluded.rate_set_at, excluded.rate)""",
+            (collection, *rate),
+        )
+
+    def keep_rate(self, collection: str, chosen: float | None, now: int) -> Rate:
+        """The collection's rate, which becomes `chosen` if there is one."""
+        known = self.rate(collection)
+        if (rate := known.changed(chosen, now)) != known:
+            self.set_rate(collection, rate)
+        return rate
+
+    def note_time(self, collection: str, now: int) -> None:
+        """For `time_in`. It stays in this store."""
+        self._db.rows(
+            """INSERT INTO decays (collection, as_of, rate) VALUES (?, ?, 0)
+            ON CONFLICT (collection) DO UPDATE SET as_of = excluded.as_of""",
+            (collection, now),
         )
 
     def next_position(self, session: Session) -> int:
@@ -183,22 +203,14 @@ class Writer(Reader):
         self._db.rows(sql, (self._db.revision(), memory_id))
 
     def add_events(self, memory_id: int, events: Iterable[Event]) -> None:
+        columns = f"memory_id, uuid, action, at, reason, merged_into, dated, {VERSION_COLUMNS}"
+        marks = ", ".join("?" for _ in columns.split(","))
+        steps = (
+            (e.uuid, e.action, e.at, e.reason, e.merged_into, e.dated, e.version) for e in events
+        )
         self._db.run_many(
-            f"""INSERT INTO events
-                (memory_id, uuid, action, at, reason, merged_into, {VERSION_COLUMNS})
-            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING""",
-            (
-                (
-                    memory_id,
-                    e.uuid,
-                    e.action,
-                    e.at,
-                    e.reason,
-                    e.merged_into,
-                    *version_row(e.version),
-                )
-                for e in events
-            ),
+            f"INSERT INTO events ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING",
+            ((memory_id, *step, *version_row(version)) for *step, version in steps),
         )
 
     def add_sighting(self, memory_id: int, sighting: Sighting) -> bool:
@@ -230,11 +242,25 @@ class Writer(Reader):
         )
 
     def touch(self, accesses: Mapping[int, int]) -> None:
+        """Of a new access and the latest, the earlier is kept too if it is of another period."""
         bind = Parameters()
+        kept = self._db.rows(
+            f"""INSERT INTO accesses (memory_id, period, at)
+            SELECT id, at / {ACCESS_PERIOD}, at FROM (
+                SELECT m.id, CASE WHEN accessed_at < value THEN accessed_at ELSE value END AS at
+                FROM {self._db.pairs(accesses, bind)} CROSS JOIN memories m WHERE m.id = pair.key
+                AND accessed_at / {ACCESS_PERIOD} <> value / {ACCESS_PERIOD}) AS earlier WHERE TRUE
+            ON CONFLICT (memory_id, period) DO UPDATE SET at = excluded.at
+            WHERE accesses.at < excluded.at RETURNING memory_id""",
+            bind,
+        )
+        bind = Parameters()
+        has_news = self._db.among("pair.key", [row[0] for row in kept], bind)
         self._db.rows(
-            f"""UPDATE memories SET accessed_at = pair.value, revision = {bind(self._db.revision())}
-            FROM {self._db.pairs(accesses, bind)}
-            WHERE memories.id = pair.key AND accessed_at < pair.value""",
+            f"""UPDATE memories SET revision = {bind(self._db.revision())},
+                accessed_at = CASE WHEN accessed_at < value THEN value ELSE accessed_at END
+            FROM {self._db.pairs(accesses, bind)} WHERE memories.id = pair.key
+            AND (accessed_at < value OR {has_news})""",
             bind,
         )
 

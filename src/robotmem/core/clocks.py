@@ -1,0 +1,36 @@
+"""Which instants to believe, where robots boot in 1970 and some clocks run years ahead.
+
+No stamp is ever rewritten. Each reader passes over those that its own clock shows to be wrong, so
+one wrong clock misleads at most its owner. docs/time.md has the rules.
+"""
+
+from datetime import datetime, timezone
+
+from robotmem.core.times import DAY, instant
+
+YEAR = 365 * DAY
+EARLIEST, LATEST = -(2**62), 2**62
+# A memory keeps its latest access of each period, so one from the future cannot hide the others.
+ACCESS_PERIOD = 30 * DAY
+
+# robotmem is from 2026. Beside its times, much earlier ones come from a clock that was not set:
+# 1970, or the day on which a system was built. Among themselves they compare, as a simulation's do.
+SET_FROM = instant(datetime(2024, 1, 1, tzinfo=timezone.utc))
+_OUR_TIME = instant(datetime(2026, 1, 1, tzinfo=timezone.utc))
+# Two robots do not work this long on one memory without a sync.
+_LONGEST_APART = 5 * YEAR
+
+
+def earliest_believed(beside: int) -> int:
+    return SET_FROM if beside >= _OUR_TIME else EARLIEST
+
+
+def latest_believed(now: int, other: int = LATEST) -> int:
+    """For deciding what is newest. `other` is when a rival was last active, if there is one."""
+    limits = (now + YEAR, now), (other + _LONGEST_APART, other)
+    return min([LATEST, *(limit for limit, at in limits if at >= SET_FROM)])
+
+
+def seniority(at: int) -> tuple[bool, int]:
+    """Sorts the earlier first, but an unset clock wins nothing by being early."""
+    return at < SET_FROM, at
