@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import date, datetime
+from datetime import datetime
 from functools import partial
 from typing import Any, Literal, TypeAlias, cast
 
@@ -31,14 +31,13 @@ from robotmem.operations import (
 )
 from robotmem.operations.addresses import address, file
 from robotmem.recorder import Recorder
-from robotmem.recording import Recording
+from robotmem.recording import Moment, Recording
 from robotmem.replication import backup, export, import_, sync
 from robotmem.runtime import Runtime
 from robotmem.storage import IN_MEMORY, open_store
 from robotmem.storage.contract import Access
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Moment: TypeAlias = datetime | date | str | None
 
 
 class RobotMemory(Recording):
@@ -152,8 +151,8 @@ class RobotMemory(Recording):
             $session.outcome_score and $session.PATH read its episode.
         :param spatial_sort: Nearest first, such as {"field": "spatial.object_position", "target":
             [1.3, 0.7, 0.42], "max_distance": 0.1}. max_distance may be left out.
-        :param since: The earliest time of recording, such as 2026-03-09 or 2026-03-09T10:30Z.
-        :param until: The latest time of recording. A date includes the whole day.
+        :param since: Only what was seen or updated since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param until: Only what was seen or updated by then. A date includes the whole day.
         :param min_similarity: Leave out memories whose cosine is lower. 0.25 drops unrelated ones.
         :param collection: A separate set of memories. Leave it out to use the usual one.
         """
@@ -182,8 +181,9 @@ class RobotMemory(Recording):
         :param memory_id: The id from recall, or memory_id from learn.
         :param new_content: The whole corrected statement.
         :param context: Replaces the whole context. Leave it out to keep the old one.
-        :param category: The kind of lesson. Inferred from the new text if left out.
-        :param tags: Short labels to filter by. Inferred again if left out.
+        :param category: The kind of lesson. If left out, a chosen one stays, and an inferred one is
+            inferred again.
+        :param tags: Short labels to filter by. If left out, chosen ones stay.
         :param confidence: How sure you are. Leave it out to keep the old one.
         """
         return update.update(self._runtime, inputs.Rewrite.of(locals()))

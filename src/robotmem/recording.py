@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime
 from functools import partial
-from typing import Any, Generic, Protocol, cast
+from typing import Any, Generic, Protocol, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
@@ -11,6 +12,7 @@ from robotmem.core import inputs, results
 from robotmem.core.documents import DocumentLike
 from robotmem.core.errors import StorageError, ValidationError
 
+Moment: TypeAlias = datetime | date | str | None
 Call = TypeVar("Call", bound=Callable[..., object])
 # What each call returns. A recorder has no result yet.
 Started = TypeVar("Started", default=results.SessionStarted)
@@ -29,12 +31,13 @@ class Searchable(Protocol):
 
 class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
     def start_session(
-        self, context: DocumentLike = None, *, collection: str | None = None
+        self, context: DocumentLike = None, *, collection: str | None = None, at: Moment = None
     ) -> Started:
         """Begins an episode. Pass its `session_id` to what is recorded in it.
 
         :param context: What holds for the whole episode, such as {"robot": {"id": "arm-01"}}.
         :param collection: A separate set of memories. Leave it out to use the usual one.
+        :param at: When it happened, if that was earlier, such as 2026-03-09T10:30Z.
         """
         return self._start(inputs.Opening.of(locals()))
 
@@ -48,6 +51,8 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
         category: str | None = None,
         tags: Sequence[str] | None = None,
         confidence: float | None = None,
+        key: str | None = None,
+        at: Moment = None,
     ) -> Learned:
         """Records a lesson. One that is known already counts as a further sighting of it.
 
@@ -62,6 +67,9 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
         :param category: The kind of lesson. Inferred from the text if left out.
         :param tags: Short labels to filter by. Inferred if left out.
         :param confidence: How sure you are. Inferred if left out.
+        :param key: A name for one thing whose value changes, such as "dock.location". Learning
+            with it again replaces the value, and keeps the old one in the history.
+        :param at: When it happened, if that was earlier, such as 2026-03-09T10:30Z.
         """
         return cast(Learned, self._record(inputs.Lesson, locals()))
 
@@ -75,6 +83,7 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
         context: DocumentLike = None,
         session_id: str | None = None,
         collection: str | None = None,
+        at: Moment = None,
     ) -> Saved:
         """Records sensor data or a trajectory. `get` returns `data` exactly as it was given.
 
@@ -86,14 +95,18 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
             {"params": {...}, "spatial": {...}, "robot": {...}, "task": {...}}.
         :param session_id: The id that start_session returned, to record this in that episode.
         :param collection: A separate set of memories. Leave it out to use the usual one.
+        :param at: When it happened, if that was earlier, such as 2026-03-09T10:30Z.
         """
         return cast(Saved, self._record(inputs.Perception, locals()))
 
-    def end_session(self, session_id: str, outcome_score: float | None = None) -> Ended:
+    def end_session(
+        self, session_id: str, outcome_score: float | None = None, *, at: Moment = None
+    ) -> Ended:
         """Ends an episode: consolidates it, applies decay, and finds related past memories.
 
         :param session_id: The id that start_session returned.
         :param outcome_score: How well it went: 0 is failure and 1 is success.
+        :param at: When it happened, if that was earlier, such as 2026-03-09T10:30Z.
         """
         return self._end(inputs.Closing.of(locals()))
 

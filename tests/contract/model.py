@@ -69,7 +69,7 @@ class Model:
 
     def replay(self, episode):
         shown = {entry for entry in self.entries if entry.status != "forgotten"}
-        return list(dict.fromkeys(entry.id for entry in episode.entries if entry in shown))
+        return [entry.id for entry in episode.entries if entry in shown]
 
     def release(self, keeper):
         for entry in self.entries:

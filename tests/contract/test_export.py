@@ -140,7 +140,7 @@ def with_event(line, **fields):
 BAD_LINES = [
     (lambda line: [line], "expected a JSON object"),
     (lambda line: line | {"kind": "note"}, "kind: expected.*'note'"),
-    (lambda line: {"kind": "robotmem-export", "format": 2}, "format: expected 1.*later robotmem"),
+    (lambda line: {"kind": "robotmem-export", "format": 99}, "format: expected 1.*later robotmem"),
     (lambda line: {"kind": "robotmem-export", "format": 1}, 'expected the line {"kind":"end"}'),
     (lambda line: line | {"uuid": "7"}, "uuid: expected a UUID.*'7'"),
     (lambda line: line | {"content": "a\0b"}, "content: .*NUL"),

@@ -153,7 +153,7 @@ class Machine(RuleBasedStateMachine):
         if episode.ending:
             assert ended == episode.ending
             return
-        assert ended["summary"]["memory_count"] == len(self.model.replay(episode))
+        assert ended["summary"]["memory_count"] == len(set(self.model.replay(episode)))
         episode.ending, self.model.decayed_at[episode.collection] = ended, self.clock()
         # Which merges happen is the sameness rules' affair. Each must be a harmless one.
         active = self.model.active(episode.collection)
@@ -339,7 +339,7 @@ class Machine(RuleBasedStateMachine):
         for name in COLLECTIONS:
             listed = memory.sessions(collection=name)
             assert [(s["session_id"], s["status"], s["memory_count"]) for s in listed] == [
-                (episode.id, "ended" if episode.ending else "open", len(model.replay(episode)))
+                (episode.id, "ended" if episode.ending else "open", len(set(model.replay(episode))))
                 for episode in reversed(model.episodes)
                 if episode.collection == name
             ]

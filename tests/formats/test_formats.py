@@ -16,10 +16,21 @@ from robotmem.storage import _open_as_it_is, migrations
 from robotmem.storage.contract import Access
 from robotmem.storage.formats import FORMAT
 from robotmem.storage.migrations import pages
-from tests.contract.sample import told
+from tests.contract import sample
 from tests.formats.make import FOLDER, LESSONS, open_sample
 from tests.machines.processes import Child
 from tests.machines.test_files import run_sql
+
+
+def told(memory):
+    """What format 1 could tell: there, a replay had each memory once."""
+    whole = sample.told(memory)
+    for record in whole["memories"].values():
+        assert record.pop("last_seen") >= record["created_at"]
+        assert record.pop("key") is None
+    for session in whole["sessions"]:
+        session["replay"] = list(dict.fromkeys(session["replay"]))
+    return whole
 
 
 def expected(kept):
@@ -133,3 +144,10 @@ def test_an_upgraded_file_has_the_schema_of_a_new_one(tmp_path):
         open_sample(tmp_path / name).close()
     sql = "SELECT name, sql FROM sqlite_schema ORDER BY name"
     assert run_sql(tmp_path / "old.db", sql) == run_sql(tmp_path / "new.db", sql)
+
+
+def test_labels_that_were_chosen_in_format_1_stay_through_an_update(old_db):
+    with open_sample(old_db) as memory:
+        (rule,) = memory.recall(context_filter={"$tags": "安全"})["memories"]
+        labels = memory.update(rule["id"], "the limit is 40N")["auto_inferred"]
+        assert (labels["category"], labels["tags"]) == ("constraint", ["安全"])

@@ -30,6 +30,12 @@ def restored(result: results.Restored) -> Page:
 def learned(result: results.Learned) -> Page:
     if result["status"] == "duplicate":
         yield f"Memory {result['memory_id']} says this already. It was seen once more."
+    elif result["status"] == "updated":
+        yield Words(
+            f"Updated memory {result['memory_id']}.", note=f"It was: {result['old_content']}"
+        )
+    elif result["status"] == "outdated":
+        yield f"Memory {result['memory_id']} has a later value. This one is in its history."
     else:
         yield Words(f"Learned memory {result['memory_id']}.", note=_labels(result["auto_inferred"]))
 
@@ -82,6 +88,8 @@ def whole(memory: results.WholeMemory) -> Page:
         "Session": memory["session_id"] or "",
         "Seen": counted(memory["times_seen"], "time"),
         "Vector": "yes" if memory["has_embedding"] else "not yet",
+        "Last seen": local_time(memory["last_seen"], _TO_THE_SECOND),
+        "Key": memory["key"] or "",
         "Created": local_time(memory["created_at"], _TO_THE_SECOND),
         "Updated": local_time(memory["updated_at"], _TO_THE_SECOND),
         "Accessed": local_time(memory["accessed_at"], _TO_THE_SECOND),
@@ -176,7 +184,7 @@ def _ranking(memories: Sequence[results.RecalledMemory], is_list: bool) -> Rows:
         if "_spatial_distance" in memory:
             order = {"Distance": f"{memory['_spatial_distance']:.4g}"}
         elif is_list:
-            order = {"Recorded": local_time(memory["created_at"])}
+            order = {"Seen": local_time(memory.get("_seen_at", memory["last_seen"]))}
         else:
             order = {"Score": f"{memory['_rrf_score']:.2f}"}
         merged = f"(merged into {memory['merged_into']}) " * (memory["status"] == "merged")

@@ -1,36 +1,57 @@
 """What is stored beside a memory to find it by. All of it can be worked out again."""
 
 import hashlib
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from robotmem.core.documents import canonical
-from robotmem.core.records import Memory
-from robotmem.core.sameness import statement
+from robotmem.core.records import Memory, Version
+from robotmem.core.sameness import Statement, statement
 from robotmem.core.text import context_terms, terms
 
 # A digest of the code that derives. A store that notes another is derived again when it is opened.
-RULES = "847bac8c4e90"
+RULES = "7aa85dfb480c"
 
 
 class Derived(NamedTuple):
     text_terms: str
     context_terms: str
     length: int
-    # Facts that may stand for each other have one `claim_key`. Perceptions have none.
+    # Facts that may stand for each other have one `claim_key`, as have the values of one key.
+    # Perceptions have none.
     claim_key: int | None
     cause_key: int
 
 
-def derive(memory: Memory) -> Derived:
-    version = memory.version
-    in_text, in_context = terms(version.content), context_terms(version.context)
+class Wording(NamedTuple):
+    """The slow part of deriving, which needs nothing from a store."""
+
+    in_text: list[str]
+    in_context: list[str]
+    said: Statement | None
+
+
+def wording(version: Version, is_fact: bool) -> Wording:
+    said = _statement(version.content) if is_fact else None
+    return Wording(terms(version.content), context_terms(version.context), said)
+
+
+def derive(memory: Memory, worded: Wording | None = None) -> Derived:
+    in_text, in_context, said = worded or wording(memory.version, memory.type == "fact")
     words = " ".join(in_text), " ".join(in_context), len(in_text) + len(in_context)
-    if memory.type == "perception":
+    if said is None:
         return Derived(*words, None, 0)
-    said = _statement(version.content)
-    claim_key = _key(canonical([memory.collection, version.context, said.claim]))
+    if memory.key is not None:
+        return Derived(*words, _key(canonical([memory.collection, memory.key])), 0)
+    claim_key = _key(canonical([memory.collection, memory.version.context, said.claim]))
     return Derived(*words, claim_key, _key(said.cause) if said.cause else 0)
+
+
+def valued(version: Version) -> Version:
+    """As a value of a key. Rewordings are one value."""
+    said = _statement(version.content)
+    return replace(version, value=f"{_key(canonical([version.context, said.claim, said.cause])):x}")
 
 
 def stands_for(keeper: Memory, other: Memory) -> bool:

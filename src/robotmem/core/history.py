@@ -4,13 +4,14 @@ So two stores that have the same events agree, in whatever order they received t
 """
 
 import uuid
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
 from functools import reduce
 
 from robotmem.core.clocks import EARLIEST, latest_believed
 from robotmem.core.documents import canonical
-from robotmem.core.records import Action, Event, Memory, Status, Twin, Version
+from robotmem.core.records import Action, Event, Memory, Noted, Status, Twin, Version
 
 _SAME_MOMENT = 1_000_000
 _LEADS_TO: dict[Status | Twin, Action | Twin] = {
@@ -28,7 +29,7 @@ def creation(memory: Memory) -> Event:
 
 def next_event(
     memory: Memory,
-    action: Action | Twin,
+    action: Action | Twin | Noted,
     now: int | None,
     *,
     version: Version | None = None,
@@ -100,6 +101,18 @@ def dates(events: Sequence[Event]) -> list[int]:
     return found
 
 
+def as_told(events: Sequence[Event]) -> list[tuple[Event, int]]:
+    """With their dates. A key's earlier values stand where they belong, before the current one."""
+    dated = list(zip(events, dates(events), strict=True))
+    told = [pair for pair in dated if pair[0].action != "noted"]
+    known = {(event.version.value, at) for event, at in told}
+    for event, at in dated:
+        if (event.version.value, at) not in known:
+            place = bisect(told, at, hi=len(told) - 1, key=lambda pair: pair[1])
+            told.insert(place, (replace(event, action="updated"), at))
+    return told
+
+
 def joined(memory: Memory, ours: Sequence[Event], theirs: Sequence[Event], now: int) -> list[Event]:
     """Two histories as one. Of changes made apart, the later by a believable clock counts.
 
@@ -109,7 +122,11 @@ def joined(memory: Memory, ours: Sequence[Event], theirs: Sequence[Event], now: 
     events = sorted({event.uuid: event for event in (*theirs, *ours)}.values(), key=_order)
     common = {event.uuid for event in ours} & {event.uuid for event in theirs}
     apart = [
-        {e.uuid: e.dated for e in side if e.uuid not in common and e.dated is not None}
+        {
+            e.uuid: e.dated
+            for e in side
+            if e.uuid not in common and e.dated is not None and e.action != "noted"
+        }
         for side in (ours, theirs)
     ]
     if not all(apart):

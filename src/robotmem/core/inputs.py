@@ -24,7 +24,7 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field, Filter, parse_field, parse_filter
 from robotmem.core.payloads import encode_payload
 from robotmem.core.records import PerceptionType
-from robotmem.core.times import instant
+from robotmem.core.times import instant, iso
 
 Self = TypeVar("Self", bound="Input")
 
@@ -88,6 +88,16 @@ def _moment(value: object, info: ValidationInfo) -> int:
     except (ValueError, OverflowError):
         pass
     raise refusal(_place(info), 'a datetime, a date or text such as "2026-03-09T10:30Z"', value)
+
+
+def printable(at: int, info: ValidationInfo) -> int:
+    try:
+        iso(at)
+    except OverflowError:
+        raise ValidationError(
+            f"{info.field_name}: expected a year from 1 to 9999 in UTC, found another."
+        ) from None
+    return at
 
 
 def _context_field(value: object, info: ValidationInfo) -> Field:
@@ -226,13 +236,17 @@ class Labels(Input):
     confidence: Fraction | None = None
 
 
-class Opening(Input):
+class Timed(Input):
+    at: Annotated[Moment, AfterValidator(printable)] | None = None
+
+
+class Opening(Timed):
     session_id: Name = pydantic.Field(default_factory=lambda: str(uuid.uuid4()))
     context: Json
     collection: Name | None = None
 
 
-class Closing(Input):
+class Closing(Timed):
     session_id: Name
     # An episode's success flag is a natural score.
     outcome_score: Annotated[
@@ -242,12 +256,13 @@ class Closing(Input):
     ] = None
 
 
-class Lesson(Scope, Labels):
+class Lesson(Scope, Labels, Timed):
     insight: Text
-    context: Json = pydantic.Field(default_factory=dict)
+    context: Annotated[Json | None, BeforeValidator(_blank_as_none)] = None
+    key: Name | None = None
 
 
-class Perception(Scope):
+class Perception(Scope, Timed):
     description: Text
     perception_type: Annotated[PerceptionType, BeforeValidator(_lower_case)]
     metadata: Json

@@ -13,6 +13,8 @@ Status: TypeAlias = Literal["active", "merged", "forgotten"]
 Action: TypeAlias = Literal["created", "updated", "forgotten", "restored", "merged", "unmerged"]
 # The state of a lesson that another store learned too, and the event that leads to it.
 Twin: TypeAlias = Literal["twin"]
+# An event that puts an earlier value of a key on record, and changes nothing.
+Noted: TypeAlias = Literal["noted"]
 _TWIN_REASON = "the same lesson was learned earlier in another store"
 
 
@@ -27,13 +29,18 @@ def as_stored(state: Any, reason: str | None) -> tuple[Any, str | None]:
 
 @dataclass(frozen=True, slots=True)
 class Version:
-    """The part of a memory that `update` replaces. `confidence` is before decay."""
+    """The part of a memory that `update` replaces. `confidence` is before decay.
+
+    `chosen` is for `core.labels`. `value` tells the values of a key apart, and is else empty.
+    """
 
     content: str
     context: Document
     category: str | None
     tags: tuple[str, ...]
     confidence: float
+    chosen: tuple[str, ...] | None = None
+    value: str = ""
 
     @property
     def protected(self) -> bool:
@@ -59,6 +66,10 @@ class Memory:
     merged_into: str | None = None
     times_seen: int = 1
     id: int = 0
+    last_seen: int = 0
+    key: str | None = None
+    # The `value` that it was created with.
+    first_value: str = ""
 
     @property
     def type(self) -> Literal["fact", "perception"]:
@@ -74,7 +85,7 @@ class Event:
     """
 
     uuid: str
-    action: Action | Twin
+    action: Action | Twin | Noted
     at: int
     version: Version
     reason: str | None = None
@@ -84,12 +95,16 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
-    """A lesson learned again. The first sighting is the memory itself."""
+    """A lesson learned again. The first sighting is the memory itself.
+
+    It is evidence for the memory, and counts in `times_seen`, while its `value` is the version's.
+    """
 
     uuid: str
     session_id: str | None
     position: int
     at: int
+    value: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,18 +21,19 @@ class Inferred(TypedDict):
 
 
 class _Learned(TypedDict):
-    status: Literal["created", "duplicate"]
+    status: Literal["created", "duplicate", "updated", "outdated"]
     memory_id: int
     auto_inferred: Inferred
     has_embedding: bool
 
 
 class Learned(_Learned, total=False):
-    """A duplicate also has these."""
+    """A duplicate also has the first three, and a key's new value the last."""
 
     existing_id: int
     method: Literal["exact", "jaccard", "cosine"]
     similarity: float
+    old_content: str
 
 
 class PerceptionSaved(TypedDict):
@@ -62,6 +63,8 @@ class MemoryView(TypedDict):
     reason: str | None
     merged_into: int | None
     created_at: str
+    last_seen: str
+    key: str | None
 
 
 class Explanation(TypedDict):
@@ -81,6 +84,7 @@ class _RecalledMemory(MemoryView):
 
 class RecalledMemory(_RecalledMemory, total=False):
     _spatial_distance: float
+    _seen_at: str
 
 
 class _Recalled(TypedDict):

@@ -19,7 +19,7 @@ from robotmem.storage.sql.reader import State
 
 
 class Contents:
-    """The active memories as of `cursor`. Applying a change twice does no harm."""
+    """The active memories as of `cursor`. Putting a memory twice does no harm."""
 
     def __init__(self, state: State, expected: int) -> None:
         self.state = state
@@ -37,13 +37,14 @@ class Contents:
         self.session, self.previous = Growing(np.int64), Growing(np.int64)
         self.confidence, self.protected = Growing(np.float64), Growing(bool)
         self.created_at, self.accessed_at = Growing(np.int64), Growing(np.int64)
+        self.last_seen = Growing(np.int64)
         self.text_length, self.situation = Growing(np.int32), Growing(np.uint64)
         # By memory id.
         self.following = Growing(np.int64)
-        # Pairs of a memory id and the key of a further session that saw it.
-        self.sightings = Growing(np.int64, (2, 0))
+        # For each further sighting: the memory's id, its session's key and the time.
+        self.sightings = Growing(np.int64, (3, 0))
         self._append(
-            Entries([0], [False], [""], [0], [0], [1], [False], [0], [0], [""], [""], [None])
+            Entries([0], [False], [""], [0], [0], [1], [False], [0], [0], [0], [""], [""], [None])
         )
         self.collection.view[0] = self.size = 0
 
@@ -76,7 +77,8 @@ class Contents:
         if changes.sessions:
             self.sessions.append(changes.sessions)
         if changes.sightings:
-            self.sightings.extend(np.array(list(set(changes.sightings))).T)
+            self.sightings.extend(seen := np.array(changes.sightings).T)
+            np.maximum.at(self.last_seen.view, self.memories.rows(seen[0]), seen[2])
         self.cursor = cursor
 
     def _append(self, new: Entries) -> None:
@@ -93,6 +95,7 @@ class Contents:
         self.confidence.extend(new.confidence)
         self.protected.extend(new.protected)
         self.created_at.extend(new.created_at)
+        self.last_seen.extend(new.last_seen)
         self.accessed_at.extend(new.accessed_at)
         self.following.grow_to(max(new.id) + 1)
         self.following.view[list(new.previous_id)] = new.id

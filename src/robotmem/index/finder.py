@@ -38,7 +38,7 @@ class IndexFinder:
 
     def newest(self, n: int) -> Ids:
         rows = np.flatnonzero(self._mask)
-        ages = -self._contents.created_at.view.take(rows)
+        ages = -self._contents.last_seen.view.take(rows)
         kept = smallest(ages, n, np.inf)
         ids = self._ids.take(rows[kept])
         return ids[np.lexsort((-ids, ages[kept]))[:n]]

@@ -22,9 +22,9 @@ def selected(contents: Contents, feed: Feed, selection: Selection) -> Mask:
     if selection.seen_outside is not None:
         mask &= _seen_in(contents, lambda keys: keys != selection.seen_outside)
     if selection.since is not None:
-        mask &= contents.created_at.view >= selection.since
+        mask &= contents.last_seen.view >= selection.since
     if selection.until is not None:
-        mask &= contents.created_at.view <= selection.until
+        mask &= _seen_within(contents, feed, selection.window)
     if selection.filter is not None:
         mask &= _passing(contents, feed, selection.filter)
     if minimum := selection.min_confidence:
@@ -49,9 +49,18 @@ def confidence(contents: Contents, feed: Feed, selection: Selection, rows: NDArr
     )
 
 
+def _seen_within(contents: Contents, feed: Feed, window: tuple[int, int]) -> Mask:
+    (first, last), created_at = window, contents.created_at.view
+    seen: Mask = (created_at >= first) & (created_at <= last)
+    ids, _, at = contents.sightings.view
+    seen[contents.memories.rows(ids[(at >= first) & (at <= last)])] = True
+    seen[contents.memories.rows(feed.updated_within(window))] = True
+    return seen
+
+
 def _seen_in(contents: Contents, is_wanted: Callable[[NDArray[Any]], Mask]) -> Mask:
     seen = is_wanted(contents.session.view)
-    ids, session_keys = contents.sightings.view
+    ids, session_keys, _ = contents.sightings.view
     seen[contents.memories.rows(ids[is_wanted(session_keys)])] = True
     return seen
 
@@ -72,7 +81,7 @@ def _passing(contents: Contents, feed: Feed, node: Filter) -> Mask:
         return _combined(node, lambda t: verdicts[t][sessions if t.field.in_session else rows])
 
     mask = in_sightings(slice(None), contents.session.view)
-    ids, session_keys = contents.sightings.view
+    ids, session_keys, _ = contents.sightings.view
     rows = contents.memories.rows(ids)
     mask[rows[in_sightings(rows, session_keys)]] = True
     return mask

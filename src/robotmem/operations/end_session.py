@@ -30,11 +30,12 @@ def end_session(
 ) -> results.SessionEnded:
     """`now` is the time of the call, if a recorder has queued it."""
     now = runtime.now() if now is None else now
+    at = now if closing.at is None else closing.at
     session = runtime.store.read(lambda reader: find_session(reader, closing.session_id))
     if ended := session.ending:
         return runtime.store.read(lambda reader: _report(runtime, reader, session, ended))
     related = _related(runtime, session, now)
-    ageing = Ageing(runtime, session.collection, now, now)
+    ageing = Ageing(runtime, session.collection, at, now)
 
     def end(writer: Writer) -> results.SessionEnded:
         writer.lock(session.id)
@@ -51,7 +52,7 @@ def end_session(
                     MemoryViews(writer, runtime.accesses, decay), writer, related
                 ),
             }
-            ending = Ending(now, closing.outcome_score, rate.value, result, rate.set_at)
+            ending = Ending(at, closing.outcome_score, rate.value, result, rate.set_at)
             writer.end_session(session, ending)
         return _report(runtime, writer, session, ending)
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from robotmem.core import inputs, results
+from robotmem.core.derived import derive
+from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.replication.keepers import locked_for_editing, release
 from robotmem.runtime import Runtime
@@ -28,6 +30,11 @@ def restore(runtime: Runtime, memory_id: int) -> results.Restored:
     def write(writer: Writer) -> None:
         memory = locked_for_editing(writer, memory_id)
         if memory.status != "active":
+            for holder, _ in writer.locked_rivals(derive(memory)) if memory.key else ():
+                raise ValidationError(
+                    f"memory_id: expected a memory whose key is free, found {memory.key!r}, which "
+                    f"memory {holder.id} has now. Forget that first, or learn the value again."
+                )
             writer.change(memory, next_event(memory, "restored", now))
 
     runtime.write(write)

@@ -1,7 +1,7 @@
 """`get` and `history`: one memory, whole. Neither is an access."""
 
 from robotmem.core import results
-from robotmem.core.history import creation, dates
+from robotmem.core.history import as_told, creation
 from robotmem.core.payloads import decode_payload
 from robotmem.core.records import Event, Memory, shown
 from robotmem.core.times import iso
@@ -23,7 +23,7 @@ def get(runtime: Runtime, memory_id: int) -> results.WholeMemory:
             "metadata": memory.metadata,
             "has_embedding": reader.vector(memory_id) is not None,
             "original_confidence": memory.version.confidence,
-            "updated_at": iso(dates(_events(reader, memory))[-1]),
+            "updated_at": iso(as_told(_events(reader, memory))[-1][1]),
             "accessed_at": iso(views.last_access(memory)),
         }
 
@@ -33,7 +33,6 @@ def get(runtime: Runtime, memory_id: int) -> results.WholeMemory:
 def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
     def read(reader: Reader) -> list[results.HistoryEntry]:
         memory = only_memory(reader.memories([memory_id]), memory_id)
-        events = _events(reader, memory)
         return [
             {
                 "action": action,
@@ -46,7 +45,7 @@ def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
                 "reason": reason,
                 "merged_into": local_id(reader, event.merged_into),
             }
-            for event, at in zip(events, dates(events), strict=True)
+            for event, at in as_told(_events(reader, memory))
             for action, reason in [shown(event.action, event.reason)]
         ]
 

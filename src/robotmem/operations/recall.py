@@ -1,11 +1,12 @@
 """`recall` and `count`."""
 
 import time
-from typing import Any, Literal
+from typing import Literal
 
 from robotmem.core import inputs, results
 from robotmem.core.errors import EmbeddingError, ValidationError
 from robotmem.core.filters import RECORD_FIELDS, tests_in
+from robotmem.operations.found import Found, fetched, replay
 from robotmem.operations.queries import fitted, prepare_query, scores_of
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime
@@ -33,29 +34,30 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
         if floor is not None:
             _require_meaning(query)
 
-        # The ids to return, in order, each with the keys that say how it was found.
-        found: dict[int, dict[str, Any]]
+        found: Found
         if sort:
             finder = finder_of(selection)
             near = by_distance(finder, query, sort.field, sort.target, sort.max_distance, n, floor)
             scores = scores_of(reader, query, explained(finder, query, list(near))) if query else {}
-            found = {i: {**scores.get(i, {}), "_spatial_distance": d} for i, d in near.items()}
+            found = fetched(
+                reader, {i: {**scores.get(i, {}), "_spatial_distance": d} for i, d in near.items()}
+            )
         elif query:
-            found = scores_of(reader, query, by_relevance(finder_of(selection), query, n, floor))
+            hits = by_relevance(finder_of(selection), query, n, floor)
+            found = fetched(reader, scores_of(reader, query, hits))
         elif asked.session_id:
-            found = {i: {} for i in reader.finder(selection).replay()[: asked.n].tolist()}
+            found = replay(reader, selection, asked.n)
         else:
             finder = finder_of(selection) if selection.filter else reader.finder(selection)
-            found = {i: {} for i in finder.newest(n).tolist()}
+            found = fetched(reader, {i: {} for i in finder.newest(n).tolist()})
 
-        memories = reader.memories(list(found))
         shown = MemoryViews(reader, runtime.accesses, selection.decay)
-        views = [shown.recalled(memory, **found[memory.id]) for memory in memories]
+        views = [shown.recalled(memory, **how) for memory, how in found]
         unknown = [] if views else _unknown_paths(finder_of(Selection(selection.collection)), asked)
 
     if runtime.store.writable:
         now = selection.decay.now
-        for memory, view in zip(memories, views, strict=True):
+        for (memory, _), view in zip(found, views, strict=True):
             runtime.accesses.note(memory.id, now, view["confidence"] < memory.version.confidence)
     result: results.Recalled = {
         "memories": views,

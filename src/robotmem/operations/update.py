@@ -1,11 +1,9 @@
 """`update`."""
 
-from dataclasses import replace
-
 from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
-from robotmem.operations.learn import labelled
+from robotmem.core.labels import revised
 from robotmem.operations.views import inferred
 from robotmem.replication.keepers import locked_for_editing, release
 from robotmem.runtime import Runtime
@@ -24,10 +22,7 @@ def update(runtime: Runtime, asked: inputs.Rewrite) -> results.Updated:
                 f"because of {memory.reason!r}. Restore it first."
             )
         old = memory.version
-        context = old.context if asked.context is None else asked.context
-        version = labelled(asked.new_content, context, asked, memory.type == "fact")
-        if asked.confidence is None:
-            version = replace(version, confidence=old.confidence)
+        version = revised(old, asked.new_content, asked.context, asked, memory.type == "fact")
         if encoder:
             encoder.claim(writer)
         writer.change(memory, next_event(memory, "updated", now, version=version))

@@ -52,6 +52,8 @@ class MemoryViews:
             "reason": reason,
             "merged_into": local_id(self._reader, memory.merged_into),
             "created_at": iso(memory.created_at),
+            "last_seen": iso(memory.last_seen),
+            "key": memory.key,
         }
 
     def recalled(self, memory: Memory, **scores: Any) -> results.RecalledMemory:
@@ -71,6 +73,15 @@ def inferred(version: Version) -> results.Inferred:
         "category": version.category,
         "confidence": version.confidence,
         "tags": list(version.tags),
+    }
+
+
+def learned(status: Any, memory: Memory, vector: bytes | None) -> results.Learned:
+    return {
+        "status": status,
+        "memory_id": memory.id,
+        "auto_inferred": inferred(memory.version),
+        "has_embedding": vector is not None,
     }
 
 

@@ -24,6 +24,7 @@ from robotmem.core.records import (
     Item,
     Memory,
     Model,
+    Noted,
     PerceptionType,
     Purged,
     Session,
@@ -110,6 +111,7 @@ def _memory_fields(dossier: Dossier) -> Document:
         "collection": memory.collection,
         "perception_type": memory.perception_type,
         **_version_fields(memory.version),
+        "key": memory.key,
         "metadata": memory.metadata,
         "status": status,
         "reason": reason,
@@ -128,6 +130,7 @@ def _memory_fields(dossier: Dossier) -> Document:
         ],
         "sightings": [
             {"uuid": s.uuid, "session_id": s.session_id, "position": s.position, "at": iso(s.at)}
+            | {"value": s.value}
             for s in dossier.sightings
         ],
         "embedding": embedding,
@@ -154,19 +157,10 @@ def _readable(payload: bytes) -> bytes:
     return payload
 
 
-def _printable(at: int, info: ValidationInfo) -> int:
-    try:
-        iso(at)
-    except OverflowError:
-        raise ValidationError(
-            f"{info.field_name}: expected a year from 1 to 9999 in UTC, found another."
-        ) from None
-    return at
-
-
-_Moment = Annotated[inputs.Moment, AfterValidator(_printable)]
+_Moment = Annotated[inputs.Moment, AfterValidator(inputs.printable)]
 _Uuid = Annotated[str, _converted(lambda text: str(UUID(text)), "a UUID")]
 _Base64 = Annotated[bytes, _converted(partial(base64.b64decode, validate=True), "base64 text")]
+_Value = Annotated[str, pydantic.Field(pattern="^[0-9a-f]{0,16}$")]
 _Position = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**62)]
 
 
@@ -231,14 +225,24 @@ class _VersionFields(inputs.Input):
     category: inputs.Category | None
     tags: tuple[inputs.Name, ...]
     confidence: inputs.Fraction
+    chosen: tuple[inputs.Text, ...] | None = None
+    value: _Value = ""
 
     def version(self) -> Version:
-        return Version(self.content, self.context, self.category, self.tags, self.confidence)
+        return Version(
+            self.content,
+            self.context,
+            self.category,
+            self.tags,
+            self.confidence,
+            self.chosen,
+            self.value,
+        )
 
 
 class _EventFields(_VersionFields):
     uuid: _Uuid
-    action: Action
+    action: Action | Noted
     at: _Moment
     reason: inputs.Text | None
     merged_into: _Uuid | None
@@ -259,6 +263,7 @@ class _SightingFields(inputs.Input):
     session_id: inputs.Name | None
     position: _Position
     at: _Moment
+    value: _Value = ""
 
 
 class _EmbeddingFields(inputs.Input):
@@ -271,6 +276,7 @@ class _MemoryLine(_VersionFields):
     uuid: _Uuid
     collection: inputs.Name
     perception_type: PerceptionType | None
+    key: inputs.Name | None = None
     metadata: inputs.Json
     status: Status
     reason: inputs.Text | None
@@ -298,6 +304,8 @@ class _MemoryLine(_VersionFields):
             self.created_at,
             self.created_at,
             self.accessed_at,
+            key=self.key,
+            first_value=events[0].version.value if events else self.value,
         )
         memory = replayed(first, events)
         stated = first.version, *as_stored(self.status, self.reason), self.merged_into
@@ -310,9 +318,13 @@ class _MemoryLine(_VersionFields):
             raise ValidationError('history: expected "created" and then later events.')
         if len({event.uuid for event in events}) < len(events):
             raise ValidationError("history: expected a UUID for each event, found one twice.")
+        if bool(self.key) != bool(self.value) or (self.key and self.perception_type):
+            raise ValidationError("key: expected one on just those facts that have a value.")
         if self.data and not self.perception_type:
             raise ValidationError("data: expected none on a fact, found some.")
-        sightings = tuple(Sighting(s.uuid, s.session_id, s.position, s.at) for s in self.sightings)
+        sightings = tuple(
+            Sighting(s.uuid, s.session_id, s.position, s.at, s.value) for s in self.sightings
+        )
         vector = model = None
         # A text that was edited in the file is embedded again.
         if self.embedding and self.embedding.content_crc32 == _checksum(self.content):

@@ -11,6 +11,7 @@ from robotmem.core.documents import canonical
 from robotmem.core.history import creation, joined, replayed
 from robotmem.core.records import Dossier, Ending, Item, Memory, Purged, Session, Sighting
 from robotmem.replication.keepers import release, settle
+from robotmem.replication.keys import Claim, decide
 from robotmem.replication.twins import hand_over, unify
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import settle_model
@@ -114,25 +115,37 @@ class Merger:
         local = None if stranger else writer.memory_by_uuid(uuid)
         if not (stranger or local) and writer.is_purged(uuid):
             return
+        claims = self._rival_claims(local, incoming) if local and local.key else None
         if local:
             memory = self._join(local, incoming)
         else:
             memory = self._add(incoming, stranger or derive(incoming.memory))
         sighted = self._sight(memory, incoming.sightings)
+        if claims:
+            memory = decide(writer, memory, *claims, self._now)
         if memory is local and not sighted:
             return
         self.tally["memories_changed" if local else "memories_added"] += 1
         if memory.status == "twin":
-            hand_over(writer, memory)
+            hand_over(writer, memory, self._now)
         if memory is local:
             return
         if memory.status == "active" and self._unifies:
             if not stranger:
                 self._unclaimed.discard(derive(memory).claim_key or 0)
             if not (stranger and stranger.claim_key in self._unclaimed):
-                unify(writer, memory)
+                unify(writer, memory, self._now)
         if memory.merged_into or not stranger:
             settle(writer, memory)
+
+    def _rival_claims(self, local: Memory, incoming: Dossier) -> tuple[Claim, Claim] | None:
+        """Where each side has seen something of a key that the other has not."""
+        known = self._writer.sightings(local.id)
+        ours, theirs = ({seen.uuid for seen in side} for side in (known, incoming.sightings))
+        if ours <= theirs or theirs <= ours:
+            return None
+        own = Claim.of(local, known, self._writer.vector(local.id))
+        return own, Claim.of(incoming.memory, incoming.sightings, self._vector(incoming))
 
     def _add(self, incoming: Dossier, derived: Derived) -> Memory:
         writer, memory = self._writer, incoming.memory
@@ -172,7 +185,7 @@ class Merger:
     def _sight(self, memory: Memory, sightings: tuple[Sighting, ...]) -> bool:
         """Whether any was new."""
         writer = self._writer
-        has_some = sightings and memory.times_seen > 1
+        has_some = sightings and (memory.times_seen > 1 or memory.key)
         known = {sighting.uuid for sighting in writer.sightings(memory.id)} if has_some else set()
         new = [sighting for sighting in sightings if sighting.uuid not in known]
         for sighting in new:

@@ -1,19 +1,19 @@
 """A lesson that two stores learned apart becomes one memory, as it would have in one store."""
 
-from dataclasses import replace
 from itertools import accumulate
 
-from robotmem.core.annotation import annotate
 from robotmem.core.clocks import seniority
 from robotmem.core.derived import derive, stands_for
 from robotmem.core.duplicates import find_duplicate
 from robotmem.core.history import applied, next_event
-from robotmem.core.records import Memory, Sighting, Version
+from robotmem.core.labels import with_those_of_a_twin
+from robotmem.core.records import Memory, Sighting
 from robotmem.replication.keepers import standing_for
+from robotmem.replication.keys import Claim, decide, note_values
 from robotmem.storage.sql.writer import Writer
 
 
-def unify(writer: Writer, memory: Memory) -> None:
+def unify(writer: Writer, memory: Memory, now: int) -> None:
     """Merges an active fact and its twins into the earliest, which every store picks alike."""
     found = writer.locked_rivals(derive(memory))
     others = [(rival, vector) for rival, vector in found if rival.id != memory.id]
@@ -21,27 +21,36 @@ def unify(writer: Writer, memory: Memory) -> None:
     twins = [
         rival
         for rival, vector in others
-        if find_duplicate(memory, own_vector, [(rival, vector)])
-        and _were_learned_apart(writer, *sorted([memory, rival], key=_age))
+        if memory.key
+        or (
+            find_duplicate(memory, own_vector, [(rival, vector)])
+            and _were_learned_apart(writer, *sorted([memory, rival], key=_age))
+        )
     ]
     keeper, *later = sorted([memory, *twins], key=_age)
     for twin in later:
         event = next_event(twin, "twin", None, merged_into=keeper.uuid)
-        hand_over(writer, writer.change(twin, event))
-        version = _with_chosen_labels(keeper.version, twin.version)
-        if version != keeper.version:
+        keeper = hand_over(writer, writer.change(twin, event), now)
+        version = with_those_of_a_twin(keeper.version, twin.version)
+        if version != keeper.version and not keeper.key:
             keeper = writer.change(keeper, next_event(keeper, "updated", None, version=version))
 
 
-def hand_over(writer: Writer, twin: Memory) -> None:
-    """Each time that a twin was learned is a sighting of its keeper."""
+def hand_over(writer: Writer, twin: Memory, now: int) -> Memory:
+    """Each time that a twin was learned is a sighting of its keeper, which this returns."""
     keeper = standing_for(writer, twin)
-    if keeper.id != twin.id:
-        first = Sighting(twin.uuid, twin.session_id, twin.position, twin.created_at)
-        for sighting in [first, *writer.sightings(twin.id)]:
-            writer.add_sighting(keeper.id, sighting)
-        for at in (*writer.earlier_accesses(twin.id), twin.accessed_at):
-            writer.touch({keeper.id: at})
+    if keeper.id == twin.id:
+        return keeper
+    claim = Claim.stored(writer, keeper) if twin.key else None
+    first = Sighting(twin.uuid, twin.session_id, twin.position, twin.created_at, twin.first_value)
+    added = [writer.add_sighting(keeper.id, each) for each in (first, *writer.sightings(twin.id))]
+    for at in (*writer.earlier_accesses(twin.id), twin.accessed_at):
+        writer.touch({keeper.id: at})
+    if claim:
+        keeper = note_values(writer, keeper, twin)
+        if any(added):
+            keeper = decide(writer, keeper, claim, Claim.stored(writer, twin), now)
+    return keeper
 
 
 def _age(memory: Memory) -> tuple[object, ...]:
@@ -69,17 +78,3 @@ def _states(writer: Writer, memory: Memory, start: int) -> list[Memory]:
     states = list(accumulate(writer.events(memory.id), applied, initial=memory))[1:] or [memory]
     before = sum(state.updated_at < start for state in states)
     return states[max(before - 1, 0) :]
-
-
-def _with_chosen_labels(kept: Version, other: Version) -> Version:
-    """What a caller said about a twin is not dropped, nor is its protection."""
-    inferred = annotate(other.content, other.context)
-    takes_category = not kept.protected and (other.protected or other.category != inferred.category)
-    chosen_tags = tuple(tag for tag in other.tags if tag not in inferred.tags)
-    chosen_confidence = other.confidence if other.confidence != inferred.confidence else 0.0
-    return replace(
-        kept,
-        category=other.category if takes_category else kept.category,
-        tags=tuple(dict.fromkeys(kept.tags + chosen_tags)),
-        confidence=max(kept.confidence, chosen_confidence),
-    )

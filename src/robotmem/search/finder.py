@@ -20,7 +20,8 @@ class Finder(Protocol):
     def count_lowered(self, later: Decay) -> int:
         """How many are less confident under `later` than under the selection's decay."""
 
-    def newest(self, n: int) -> Ids: ...
+    def newest(self, n: int) -> Ids:
+        """By `last_seen`."""
 
     def corpus(self, terms: Sequence[str]) -> Corpus: ...
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from robotmem.core.clocks import EARLIEST, LATEST
 from robotmem.core.decay import Decay
 from robotmem.core.filters import Filter
 from robotmem.search.evidence import Floats, Ids
@@ -24,6 +25,12 @@ class Selection:
     restored: Set[int] = frozenset()
     # Leaves out the memories that only the session with this key has seen.
     seen_outside: int | None = None
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """A memory passes if it was seen or updated from the first instant to the last."""
+        since, until = self.since, self.until
+        return EARLIEST if since is None else since, LATEST if until is None else until
 
     def confidence(self, ids: Ids, original: Any, accessed_at: Any, protected: Any) -> Floats:
         """The confidence that these memories have now."""

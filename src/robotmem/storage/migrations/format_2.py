@@ -20,6 +20,25 @@ UPDATE sessions SET rate_set_at = ended_at WHERE ended_at IS NOT NULL;
 CREATE INDEX sessions_by_ending ON sessions (collection, ended_at, rate_set_at, decay_rate)
     WHERE ended_at IS NOT NULL;
 
+ALTER TABLE memories ADD COLUMN chosen TEXT;
+ALTER TABLE events ADD COLUMN chosen TEXT;
+
+ALTER TABLE memories ADD COLUMN fact_key TEXT;
+ALTER TABLE memories ADD COLUMN value TEXT NOT NULL DEFAULT '';
+ALTER TABLE memories ADD COLUMN first_value TEXT NOT NULL DEFAULT '';
+ALTER TABLE events ADD COLUMN value TEXT NOT NULL DEFAULT '';
+ALTER TABLE sightings ADD COLUMN value TEXT NOT NULL DEFAULT '';
+CREATE INDEX sightings_by_value ON sightings (memory_id, value) WHERE value <> '';
+
+ALTER TABLE memories ADD COLUMN last_seen {integer} NOT NULL DEFAULT 0;
+UPDATE memories SET last_seen = (SELECT max(at) FROM (
+    SELECT memories.created_at AS at
+    UNION ALL SELECT at FROM sightings WHERE memory_id = memories.id
+    UNION ALL SELECT at FROM events WHERE memory_id = memories.id AND action = 'updated'
+) AS seen);
+CREATE INDEX memories_by_last_seen ON memories (collection, last_seen, id) WHERE status = 'active';
+CREATE INDEX updates_by_time ON events (dated) WHERE action = 'updated';
+
 CREATE TABLE accesses (
     memory_id {integer} NOT NULL REFERENCES memories ON DELETE CASCADE,
     period {integer} NOT NULL,

@@ -10,6 +10,10 @@ from robotmem.storage.sql.connection import Connection, Parameters
 PROTECTED = f"coalesce(m.category IN {PROTECTED_CATEGORIES}, FALSE)"
 # A twin's keeper takes its place in every session.
 REPLAYED = "m.status IN ('active', 'merged')"
+TIMES_SEEN = """
+    CASE WHEN m.value = '' THEN 1 + (SELECT count(*) FROM sightings WHERE memory_id = m.id)
+    ELSE CAST(m.first_value = m.value AS INTEGER) + (SELECT count(*) FROM sightings g
+        WHERE g.memory_id = m.id AND g.value = m.value AND g.value <> '') END"""
 
 
 def selected(
@@ -21,9 +25,14 @@ def selected(
     if selection.seen_outside is not None:
         parts.append(seen_outside(bind(selection.seen_outside)))
     if selection.since is not None:
-        parts.append(f"m.created_at >= {bind(selection.since)}")
+        parts.append(f"m.last_seen >= {bind(selection.since)}")
     if selection.until is not None:
-        parts.append(f"m.created_at <= {bind(selection.until)}")
+        window = "BETWEEN {} AND {}".format(*map(bind, selection.window))
+        parts.append(
+            f"""(m.created_at {window}
+            OR EXISTS (SELECT 1 FROM sightings WHERE memory_id = m.id AND at {window})
+            OR m.id IN ({updated(window)}))"""
+        )
     if selection.min_confidence:
         parts.append(f"{confidence(db, selection, bind)} >= {bind(selection.min_confidence)}")
     if selection.filter is not None:
@@ -33,11 +42,17 @@ def selected(
 
 
 def entries(session_key: str) -> str:
-    """A query for the `id` and `position` of all that a session recorded, repeats included."""
+    """A query for each sighting in a session: the memory's `id`, `position`, `at` and `value`."""
     return f"""
-        SELECT id, position FROM memories WHERE session_key = {session_key}
-        UNION ALL SELECT memory_id, position FROM sightings WHERE session_key = {session_key}
+        SELECT id, position, created_at AS at, first_value AS value FROM memories
+        WHERE session_key = {session_key}
+        UNION ALL SELECT memory_id, position, at, value FROM sightings
+        WHERE session_key = {session_key}
     """
+
+
+def updated(window: str) -> str:
+    return f"SELECT memory_id FROM events WHERE action = 'updated' AND dated {window}"
 
 
 def seen_outside(session_key: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from robotmem.core.filters import Field
-from robotmem.storage.sql.conditions import PROTECTED, accessed_by
+from robotmem.storage.sql.conditions import PROTECTED, accessed_by, updated
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 
 
@@ -19,6 +19,7 @@ class Entries(NamedTuple):
     confidence: Sequence[float]
     protected: Sequence[bool]
     created_at: Sequence[int]
+    last_seen: Sequence[int]
     accessed_at: Sequence[int]
     text_terms: Sequence[str]
     context_terms: Sequence[str]
@@ -30,10 +31,11 @@ class Changes(NamedTuple):
     accessed: list[tuple[int, int]]
     purged: list[int]
     sessions: list[int]
-    sightings: list[tuple[int, int]]
+    # A memory, its session's key and the time.
+    sightings: list[tuple[int, int, int]]
 
 
-_PAIRED = ("accessed", "sightings")
+_WIDTHS = {"accessed": 2, "sightings": 3}
 
 
 class Feed:
@@ -55,21 +57,23 @@ class Feed:
         bind = Parameters()
         changed = self._after(cursor, bind)
         sources = [
-            "'sessions', key, 0 FROM sessions",
-            "'sightings', memory_id, coalesce(session_key, 0) FROM sightings",
+            "'sessions', key, 0, CAST(0 AS BIGINT) FROM sessions",
+            "'sightings', memory_id, coalesce(session_key, 0), at FROM sightings",
         ]
         if cursor is not None:
             is_edited = self._db.after("edited", cursor, bind)
             sources += [
-                "'purged', coalesce(memory_id, 0), 0 FROM purged",
-                f"""CASE WHEN {is_edited} THEN 'edited' ELSE 'accessed' END, id, accessed_at
+                "'purged', coalesce(memory_id, 0), 0, 0 FROM purged",
+                f"""CASE WHEN {is_edited} THEN 'edited' ELSE 'accessed' END, id, accessed_at, 0
                 FROM memories""",
             ]
         # One statement, as each costs a round trip to a server.
         sql = " UNION ALL ".join(f"SELECT {source} WHERE {changed}" for source in sources)
         changes = Changes([], [], [], [], [])
-        for kind, key, value in self._db.rows(sql, bind):
-            getattr(changes, kind).append((key, value) if kind in _PAIRED else key)
+        for kind, *row in self._db.rows(sql, bind):
+            getattr(changes, kind).append(
+                tuple(row[: _WIDTHS[kind]]) if kind in _WIDTHS else row[0]
+            )
         changes.edited.sort()
         return changes
 
@@ -89,6 +93,9 @@ class Feed:
         found = dict(self._db.rows(sql, bind))
         return [found.get(i, horizon) for i in ids]
 
+    def updated_within(self, window: tuple[int, int]) -> list[int]:
+        return [row[0] for row in self._db.rows(updated("BETWEEN ? AND ?"), window)]
+
     def values(self, field: Field, ids: Sequence[int]) -> list[str]:
         """For each memory, or session if `field` is a session's, a JSON list of its values."""
         table, key = ("sessions s", "s.key") if field.in_session else ("memories m", "m.id")
@@ -101,8 +108,8 @@ class Feed:
     def _entries(self, condition: str, limit: int, bind: Parameters) -> Entries | None:
         rows = self._db.rows(
             f"""SELECT m.id, m.status = 'active', m.collection, coalesce(m.session_key, 0),
-                coalesce(m.previous_id, 0), m.confidence, {PROTECTED}, m.created_at, m.accessed_at,
-                m.text_terms, m.context_terms, v.vector
+                coalesce(m.previous_id, 0), m.confidence, {PROTECTED}, m.created_at, m.last_seen,
+                m.accessed_at, m.text_terms, m.context_terms, v.vector
             FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
             WHERE {condition} ORDER BY m.id LIMIT {bind(limit)}""",
             bind,

@@ -59,21 +59,20 @@ class SqlFinder:
         bind = Parameters()
         return self._ids(
             f"""SELECT m.id FROM memories m WHERE {self._selected(bind)}
-            ORDER BY m.created_at DESC, m.id DESC LIMIT {bind(n)}""",
+            ORDER BY m.last_seen DESC, m.id DESC LIMIT {bind(n)}""",
             bind,
         )
 
-    def replay(self) -> Ids:
-        """The selection's session in the order it was recorded, merged entries included."""
+    def replay(self) -> list[tuple[int, int, str]]:
+        """The session's sightings as recorded, merged ones included: id, time and value."""
         bind = Parameters()
         entries = conditions.entries(bind(self._selection.session_key))
         rest = replace(self._selection, session_key=None, min_confidence=0.0)
         shown = conditions.selected(self._db, rest, bind, conditions.REPLAYED)
-        return self._ids(
-            f"""SELECT m.id
-            FROM (SELECT id, min(position) AS position FROM ({entries}) AS e GROUP BY id) AS seen
+        return self._db.rows(
+            f"""SELECT m.id, seen.at, seen.value FROM ({entries}) AS seen
             CROSS JOIN memories m WHERE m.id = seen.id AND {shown}
-            ORDER BY seen.position, m.created_at, m.uuid""",
+            ORDER BY seen.position, seen.at, m.uuid""",
             bind,
         )
 

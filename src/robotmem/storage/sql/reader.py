@@ -189,11 +189,11 @@ class Reader:
             FROM events WHERE memory_id = ? ORDER BY at, uuid""",
             (memory_id,),
         )
-        return [Event(row[5], row[6], row[7], version_from(row), *row[8:]) for row in rows]
+        return [Event(row[7], row[8], row[9], version_from(row), *row[10:]) for row in rows]
 
     def sightings(self, memory_id: int) -> list[Sighting]:
         rows = self._db.rows(
-            """SELECT g.uuid, s.id, g.position, g.at
+            """SELECT g.uuid, s.id, g.position, g.at, g.value
             FROM sightings g LEFT JOIN sessions s ON s.key = g.session_key
             WHERE g.memory_id = ? ORDER BY g.at, g.uuid""",
             (memory_id,),
@@ -266,7 +266,7 @@ class Reader:
             yield Dossier(
                 memory,
                 tuple(self.events(memory.id)) if has_events else (),
-                tuple(self.sightings(memory.id)) if memory.times_seen > 1 else (),
+                tuple(self.sightings(memory.id)) if memory.times_seen > 1 or memory.key else (),
                 self.payload(memory.id) if is_edited and memory.type == "perception" else None,
                 vector,
                 model if vector else None,

@@ -6,12 +6,13 @@ from typing import Any
 from robotmem.core.documents import dumps, loads
 from robotmem.core.records import Ending, Memory, Session, Version
 
-VERSION_COLUMNS = "content, context, category, tags, confidence"
+VERSION_COLUMNS = "content, context, category, tags, confidence, chosen, value"
 MEMORY_COLUMNS = """
-    m.content, m.context, m.category, m.tags, m.confidence,
+    m.content, m.context, m.category, m.tags, m.confidence, m.chosen, m.value,
     m.uuid, m.collection, m.perception_type, m.metadata,
     (SELECT id FROM sessions WHERE key = m.session_key), m.position,
-    m.created_at, m.updated_at, m.accessed_at, m.status, m.reason, m.merged_into, m.times_seen, m.id
+    m.created_at, m.updated_at, m.accessed_at, m.status, m.reason, m.merged_into, m.times_seen,
+    m.id, m.last_seen, m.fact_key, m.first_value
 """
 SESSION_COLUMNS = """
     s.id, s.collection, s.context, s.started_at, s.key,
@@ -21,16 +22,26 @@ SESSION_COLUMNS = """
 
 def version_row(version: Version) -> tuple[Any, ...]:
     context, tags = dumps(version.context), dumps(version.tags)
-    return version.content, context, version.category, tags, version.confidence
+    chosen = None if version.chosen is None else dumps(version.chosen)
+    return (
+        version.content,
+        context,
+        version.category,
+        tags,
+        version.confidence,
+        chosen,
+        version.value,
+    )
 
 
 def version_from(row: Sequence[Any]) -> Version:
-    content, context, category, tags, confidence = row[:5]
-    return Version(content, loads(context), category, tuple(loads(tags)), confidence)
+    content, context, category, tags, confidence, chosen, value = row[:7]
+    chosen = chosen and tuple(loads(chosen))
+    return Version(content, loads(context), category, tuple(loads(tags)), confidence, chosen, value)
 
 
 def memory_from(row: Sequence[Any]) -> Memory:
-    uuid, collection, perception_type, metadata, *rest = row[5:19]
+    uuid, collection, perception_type, metadata, *rest = row[7:24]
     return Memory(uuid, collection, perception_type, version_from(row), loads(metadata), *rest)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from robotmem.core.derived import Derived
 from robotmem.core.records import Session
-from robotmem.storage.sql.conditions import REPLAYED, entries
+from robotmem.storage.sql.conditions import REPLAYED, TIMES_SEEN, entries
 from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.outbox import ITEM_TABLES
 from robotmem.storage.sql.rows import SESSION_COLUMNS, session_from
@@ -103,9 +103,7 @@ class Survey:
         )
 
     def with_wrong_times_seen(self) -> list[int]:
-        return self._ids(
-            "WHERE m.times_seen <> 1 + (SELECT count(*) FROM sightings WHERE memory_id = m.id)"
-        )
+        return self._ids(f"WHERE m.times_seen <> {TIMES_SEEN}")
 
     def with_lost_keeper(self) -> list[int]:
         return self._ids(

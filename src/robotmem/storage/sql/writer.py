@@ -1,7 +1,7 @@
 """Changing records. The rules for when to are in `operations`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from robotmem.core.clocks import ACCESS_PERIOD
 from robotmem.core.decay import Rate
@@ -11,11 +11,13 @@ from robotmem.core.errors import StorageError
 from robotmem.core.history import applied, creation
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting
 from robotmem.storage.formats import VERSION
+from robotmem.storage.sql.conditions import TIMES_SEEN
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.reader import Reader, State
 from robotmem.storage.sql.rows import VERSION_COLUMNS, version_row
 
 _SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
+_SEEN_AT = "last_seen = CASE WHEN last_seen < ?1 THEN ?1 ELSE last_seen END"
 
 
 class Writer(Reader):
@@ -145,34 +147,46 @@ class Writer(Reader):
     def add_memory(
         self, memory: Memory, derived: Derived, vector: bytes | None, payload: bytes | None
     ) -> Memory:
-        revision = self._db.revision()
-        values = (
-            *version_row(memory.version),
-            *derived,
-            *(memory.uuid, memory.collection, memory.perception_type, dumps(memory.metadata)),
-            *(memory.position, memory.created_at, memory.updated_at, memory.accessed_at),
-            *(memory.status, memory.reason, memory.merged_into, revision, revision),
-        )
+        """Without its further sightings and events."""
+        times_seen = int(memory.first_value == memory.version.value)
+        values = self._changeable(memory, derived) | {
+            "uuid": memory.uuid,
+            "collection": memory.collection,
+            "perception_type": memory.perception_type,
+            "metadata": dumps(memory.metadata),
+            "position": memory.position,
+            "created_at": memory.created_at,
+            "accessed_at": memory.accessed_at,
+            "last_seen": memory.created_at,
+            "times_seen": times_seen,
+            "fact_key": memory.key,
+            "first_value": memory.first_value,
+        }
         memory_id = self._db.rows(
-            f"""INSERT INTO memories ({VERSION_COLUMNS}, {", ".join(Derived._fields)},
-                uuid, collection, perception_type, metadata,
-                position, created_at, updated_at, accessed_at,
-                status, reason, merged_into, revision, edited, session_key, previous_id)
+            f"""INSERT INTO memories ({", ".join(values)}, session_key, previous_id)
             VALUES ({"?, " * len(values)} {_SESSION_KEY},
                 (SELECT max(id) FROM memories WHERE session_key = {_SESSION_KEY}))
             RETURNING id""",
-            (*values, memory.session_id, memory.session_id),
+            (*values.values(), memory.session_id, memory.session_id),
         )[0][0]
         self._db.rows("INSERT INTO vectors (memory_id, vector) VALUES (?, ?)", (memory_id, vector))
         if payload is not None:
             sql = "INSERT INTO payloads (memory_id, data) VALUES (?, ?)"
             self._db.rows(sql, (memory_id, payload))
-        return replace(memory, id=memory_id, times_seen=1)
+        return replace(memory, id=memory_id, times_seen=times_seen, last_seen=memory.created_at)
 
     def save_memory(self, memory: Memory) -> None:
-        values = {
+        values = self._changeable(memory, derive(memory))
+        assignments = ", ".join(f"{column} = ?" for column in values)
+        sql = f"UPDATE memories SET {assignments} WHERE id = ?"
+        self._db.rows(sql, (*values.values(), memory.id))
+        if memory.key:
+            self.recount_sightings(memory.id)
+
+    def _changeable(self, memory: Memory, derived: Derived) -> dict[str, object]:
+        return {
             **dict(zip(VERSION_COLUMNS.split(", "), version_row(memory.version), strict=True)),
-            **derive(memory)._asdict(),
+            **derived._asdict(),
             "updated_at": memory.updated_at,
             "status": memory.status,
             "reason": memory.reason,
@@ -180,9 +194,6 @@ class Writer(Reader):
             "revision": self._db.revision(),
             "edited": self._db.revision(),
         }
-        assignments = ", ".join(f"{column} = ?" for column in values)
-        sql = f"UPDATE memories SET {assignments} WHERE id = ?"
-        self._db.rows(sql, (*values.values(), memory.id))
 
     def change(self, memory: Memory, event: Event) -> Memory:
         """A stored memory changes only so, by an event in its history."""
@@ -202,7 +213,7 @@ class Writer(Reader):
         sql = "UPDATE memories SET revision = ?1, edited = ?1 WHERE id = ?2"
         self._db.rows(sql, (self._db.revision(), memory_id))
 
-    def add_events(self, memory_id: int, events: Iterable[Event]) -> None:
+    def add_events(self, memory_id: int, events: Sequence[Event]) -> None:
         columns = f"memory_id, uuid, action, at, reason, merged_into, dated, {VERSION_COLUMNS}"
         marks = ", ".join("?" for _ in columns.split(","))
         steps = (
@@ -212,34 +223,31 @@ class Writer(Reader):
             f"INSERT INTO events ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING",
             ((memory_id, *step, *version_row(version)) for *step, version in steps),
         )
+        if updates := [e.dated for e in events if e.action == "updated" and e.dated is not None]:
+            self._db.rows(
+                f"UPDATE memories SET {_SEEN_AT} WHERE id = ?2", (max(updates), memory_id)
+            )
 
     def add_sighting(self, memory_id: int, sighting: Sighting) -> bool:
         """False if the memory had it already."""
         revision = self._db.revision()
+        uuid, session_id, position, at, value = astuple(sighting)
         added = self._db.rows(
-            f"""INSERT INTO sightings (memory_id, uuid, position, at, revision, session_key)
-            VALUES (?, ?, ?, ?, ?, {_SESSION_KEY}) ON CONFLICT DO NOTHING RETURNING 1""",
-            (
-                memory_id,
-                sighting.uuid,
-                sighting.position,
-                sighting.at,
-                revision,
-                sighting.session_id,
-            ),
+            f"""INSERT INTO sightings (memory_id, uuid, position, at, value, revision, session_key)
+            VALUES (?, ?, ?, ?, ?, ?, {_SESSION_KEY}) ON CONFLICT DO NOTHING RETURNING 1""",
+            (memory_id, uuid, position, at, value, revision, session_id),
         )
         if added:
-            sql = "UPDATE memories SET times_seen = times_seen + 1, revision = ? WHERE id = ?"
-            self._db.rows(sql, (revision, memory_id))
+            self._db.rows(
+                f"""UPDATE memories SET {_SEEN_AT}, revision = ?3,
+                times_seen = times_seen + CAST(value = ?4 AS INTEGER) WHERE id = ?2""",
+                (at, memory_id, revision, value),
+            )
         return bool(added)
 
     def recount_sightings(self, memory_id: int) -> None:
-        self._db.rows(
-            """UPDATE memories
-            SET times_seen = 1 + (SELECT count(*) FROM sightings WHERE memory_id = ?1)
-            WHERE id = ?1""",
-            (memory_id,),
-        )
+        sql = f"UPDATE memories AS m SET times_seen = {TIMES_SEEN} WHERE id = ?"
+        self._db.rows(sql, (memory_id,))
 
     def touch(self, accesses: Mapping[int, int]) -> None:
         """Of a new access and the latest, the earlier is kept too if it is of another period."""
@@ -247,9 +255,11 @@ class Writer(Reader):
         kept = self._db.rows(
             f"""INSERT INTO accesses (memory_id, period, at)
             SELECT id, at / {ACCESS_PERIOD}, at FROM (
-                SELECT m.id, CASE WHEN accessed_at < value THEN accessed_at ELSE value END AS at
+                SELECT m.id,
+                    CASE WHEN accessed_at < pair.value THEN accessed_at ELSE pair.value END AS at
                 FROM {self._db.pairs(accesses, bind)} CROSS JOIN memories m WHERE m.id = pair.key
-                AND accessed_at / {ACCESS_PERIOD} <> value / {ACCESS_PERIOD}) AS earlier WHERE TRUE
+                AND accessed_at / {ACCESS_PERIOD} <> pair.value / {ACCESS_PERIOD}
+            ) AS earlier WHERE TRUE
             ON CONFLICT (memory_id, period) DO UPDATE SET at = excluded.at
             WHERE accesses.at < excluded.at RETURNING memory_id""",
             bind,
@@ -258,9 +268,10 @@ class Writer(Reader):
         has_news = self._db.among("pair.key", [row[0] for row in kept], bind)
         self._db.rows(
             f"""UPDATE memories SET revision = {bind(self._db.revision())},
-                accessed_at = CASE WHEN accessed_at < value THEN value ELSE accessed_at END
+                accessed_at = CASE WHEN accessed_at < pair.value THEN pair.value
+                    ELSE accessed_at END
             FROM {self._db.pairs(accesses, bind)} WHERE memories.id = pair.key
-            AND (accessed_at < value OR {has_news})""",
+            AND (accessed_at < pair.value OR {has_news})""",
             bind,
         )
 

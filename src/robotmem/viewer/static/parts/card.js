@@ -39,6 +39,6 @@ export function card(memory, { fields = memory.context, lead = null, dated = tru
       h("span", `#${memory.id}`),
       h("span", `confidence ${fixed(memory.confidence)}`),
       memory.times_seen > 1 && h("span", `seen ${memory.times_seen} times`),
-      dated && h("time", { datetime: memory.created_at }, moment(memory.created_at)),
+      dated && h("time", { datetime: memory.last_seen }, moment(memory.last_seen)),
       dated && memory.session_id && sessionLink(memory.session_id, "episode")));
 }

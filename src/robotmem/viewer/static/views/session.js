@@ -50,11 +50,10 @@ function news(memory, previous) {
 }
 
 function when(memory, session) {
-  if (memory.session_id === session.session_id) {
-    const since = duration(session.started_at, memory.created_at);
-    return h("time", { datetime: memory.created_at, title: moment(memory.created_at) }, h("b", `+${since}`));
-  }
+  const since = duration(session.started_at, memory._seen_at);
+  const time = h("time", { datetime: memory._seen_at, title: moment(memory._seen_at) }, h("b", `+${since}`));
+  if (memory.session_id === session.session_id) return time;
   return memory.session_id
-    ? h("span", "first seen in ", sessionLink(memory.session_id, "another episode"))
-    : h("span", "known before");
+    ? h("span", time, " first seen in ", sessionLink(memory.session_id, "another episode"))
+    : h("span", time, " known before");
 }

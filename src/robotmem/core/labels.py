@@ -1,0 +1,105 @@
+"""A text's category, tags and confidence: what a caller chose stays, and the rest is inferred."""
+
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from robotmem.core import limits
+from robotmem.core.annotation import annotate
+from robotmem.core.documents import Document
+from robotmem.core.records import Version
+
+# What `Version.chosen` holds: these words, and each tag that was added to the inferred, marked.
+_CATEGORY, _ALL_TAGS, _ADDED = "category", "tags", "+"
+
+
+class Labels(Protocol):
+    @property
+    def category(self) -> str | None: ...
+
+    @property
+    def tags(self) -> tuple[str, ...] | None: ...
+
+    @property
+    def confidence(self) -> float | None: ...
+
+
+class Given(NamedTuple):
+    category: str | None = None
+    tags: tuple[str, ...] | None = None
+    confidence: float | None = None
+
+
+def labelled(content: str, context: Document, given: Labels, is_fact: bool) -> Version:
+    """Only facts have a category inferred."""
+    inferred = annotate(content, context)
+    return Version(
+        content,
+        context,
+        given.category or (inferred.category if is_fact else None),
+        inferred.tags if given.tags is None else given.tags,
+        inferred.confidence if given.confidence is None else given.confidence,
+        (_CATEGORY,) * bool(given.category) + (_ALL_TAGS,) * (given.tags is not None),
+    )
+
+
+def revised(
+    old: Version, content: str, context: Document | None, given: Labels, is_fact: bool
+) -> Version:
+    """`old` with another text. Its context and confidence stay unless others are given."""
+    chosen = _chosen(old)
+    kept = Given(
+        given.category or (old.category if _CATEGORY in chosen else None),
+        old.tags if given.tags is None and _ALL_TAGS in chosen else given.tags,
+        old.confidence if given.confidence is None else given.confidence,
+    )
+    new = labelled(content, old.context if context is None else context, kept, is_fact)
+    added = _added_tags(old) if kept.tags is None else ()
+    return replace(with_labels(new, Given(tags=added)), value=old.value)
+
+
+def with_labels(version: Version, given: Labels) -> Version:
+    """For a lesson that is known already. Past the limit, the oldest tags give way."""
+    if not (given.category or given.tags or given.confidence):
+        return version
+    chosen = _chosen(version)
+    tags = tuple(dict.fromkeys(version.tags + (given.tags or ())))
+    spare = [tag for tag in tags if tag not in (given.tags or ())]
+    tags = tuple(tag for tag in tags if tag not in spare[: max(len(tags) - limits.TAGS, 0)])
+    added = {*_added_tags(version), *(given.tags or ())}
+    return replace(
+        version,
+        category=given.category or version.category,
+        tags=tags,
+        confidence=max(version.confidence, given.confidence or 0.0),
+        chosen=(_CATEGORY,) * (bool(given.category) or _CATEGORY in chosen)
+        + ((_ALL_TAGS,) if _ALL_TAGS in chosen else tuple(_ADDED + t for t in tags if t in added)),
+    )
+
+
+def with_those_of_a_twin(kept: Version, twin: Version) -> Version:
+    """What a caller said about a twin is not dropped, nor is its protection."""
+    chosen = _chosen(twin)
+    takes_category = not kept.protected and (twin.protected or _CATEGORY in chosen)
+    is_inferred = twin.confidence == annotate(twin.content, twin.context).confidence
+    given = Given(
+        twin.category if takes_category and twin.category != kept.category else None,
+        twin.tags if _ALL_TAGS in chosen else _added_tags(twin),
+        None if is_inferred else twin.confidence,
+    )
+    return with_labels(kept, given)
+
+
+def _added_tags(version: Version) -> tuple[str, ...]:
+    return tuple(each[1:] for each in _chosen(version) if each.startswith(_ADDED))
+
+
+def _chosen(version: Version) -> tuple[str, ...]:
+    """Format 1 did not note it. There, what protects or would not be inferred counts as chosen."""
+    if version.chosen is not None:
+        return version.chosen
+    inferred = annotate(version.content, version.context)
+    count = len(inferred.tags)
+    added = tuple(_ADDED + tag for tag in version.tags[count:])
+    tags = added if version.tags[:count] == inferred.tags else (_ALL_TAGS,)
+    is_chosen = version.protected or version.category not in (None, inferred.category)
+    return (_CATEGORY,) * is_chosen + tags
