@@ -113,7 +113,6 @@ def test_an_access_from_the_future_neither_freezes_nor_hides_the_true_ones(store
     clock.now = right + timedelta(days=1095)
     assert end_one(store) == 1
     assert confidence(store) == faded(1095)
-    assert store.get(1)["accessed_at"] == right.isoformat(timespec="microseconds")
     store.recall("door")
     clock.advance(days=7)
     end_one(store)

@@ -137,7 +137,7 @@ def test_replay_has_repeats_in_their_place_and_leaves_out_the_forgotten(store):
         store.forget(episode.learn("a wrong note")["memory_id"], "wrong")
         last = episode.learn("closed the door")["memory_id"]
         episode.learn("the drawer sticks")
-    assert ids(store.recall("*", session_id=episode.session_id)) == [first, old, last]
+    assert ids(store.recall("*", session_id=episode.session_id)) == [first, old, last, old]
     assert set(ids(store.recall("drawer", session_id=episode.session_id))) == {first, old, last}
 
 

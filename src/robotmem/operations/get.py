@@ -14,6 +14,7 @@ def get(runtime: Runtime, memory_id: int) -> results.WholeMemory:
     def read(reader: Reader) -> results.WholeMemory:
         memory = only_memory(reader.memories([memory_id]), memory_id)
         payload = reader.payload(memory_id)
+        unsaved = runtime.accesses.unsaved_for(memory_id, memory.accessed_at)
         views = MemoryViews(
             reader, runtime.accesses, reader.decay(memory.collection, runtime.now())
         )
@@ -24,7 +25,7 @@ def get(runtime: Runtime, memory_id: int) -> results.WholeMemory:
             "has_embedding": reader.vector(memory_id) is not None,
             "original_confidence": memory.version.confidence,
             "updated_at": iso(as_told(_events(reader, memory))[-1][1]),
-            "accessed_at": iso(views.last_access(memory)),
+            "accessed_at": iso(max(memory.accessed_at, unsaved)),
         }
 
     return runtime.store.read(read)

@@ -16,7 +16,7 @@ class MemoryViews:
         self._accesses = accesses
         self._decay = decay
 
-    def last_access(self, memory: Memory) -> int:
+    def _last_access(self, memory: Memory) -> int:
         """The latest that is not from the future, if there is one."""
         at, horizon = memory.accessed_at, self._decay.believed[1]
         if at > horizon:
@@ -25,7 +25,7 @@ class MemoryViews:
         return max((each for each in times if each <= horizon), default=at)
 
     def confidence(self, memory: Memory) -> float:
-        return self._decay.of(memory.version, self.last_access(memory))
+        return self._decay.of(memory.version, self._last_access(memory))
 
     def memory(self, memory: Memory) -> results.MemoryView:
         version = memory.version
