@@ -207,7 +207,7 @@ class RobotMemory(Recording):
     def nearest(
         self,
         field: str,
-        targets: ArrayLike,
+        targets: ArrayLike | Mapping[str, float] | Sequence[Mapping[str, float]],
         n: int = 1,
         *,
         values: Sequence[str] = (),
@@ -220,9 +220,10 @@ class RobotMemory(Recording):
 
         `ids`, `distances` and the array for each path in `values` have one row for each target.
         Where there are fewer than `n`, the id is -1, the distance infinite and the value NaN.
+        `unknown_paths` lists the paths that no memory has yet.
 
         :param field: The dotted path of a point in the context, such as "spatial.position".
-        :param targets: Points, in an array of shape (targets, dimensions).
+        :param targets: Points, in a list or an array of shape (targets, dimensions), or one point.
         :param n: How many memories for each target.
         :param values: Dotted paths of numbers in the context, to return as arrays too.
         :param context_filter: Conditions as for recall, such as {"task.success": true}.

@@ -75,9 +75,11 @@ def test_a_piped_table_has_each_memory_on_one_line(out, memory):
     assert footer == "1 memory, by meaning and keywords"
 
 
-def test_an_empty_recall_points_at_a_misspelt_path(out, memory):
+def test_an_empty_recall_points_at_a_misspelt_path(cli, memory):
     memory.learn(CUP, {"task": {"success": True}})
-    assert "No memory has task.sucess" in out("recall", "--filter", '{"task.sucess": true}')
+    ran = cli("recall", "--filter", '{"task.sucess": true}')
+    assert (ran.status, "No memory has task.sucess" in ran.out) == (0, True)
+    assert 'Did you mean "task.success"?' in ran.err
 
 
 def test_recall_is_an_access_unless_read_only(out, memory):

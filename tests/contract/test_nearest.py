@@ -3,7 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from robotmem import ValidationError
+from robotmem import RobotMemWarning, ValidationError
+
+pytestmark = pytest.mark.filterwarnings("error::robotmem.RobotMemWarning")
 
 
 @pytest.fixture(params=[True, False], ids=["index", "sql"])
@@ -115,6 +117,81 @@ def test_points_lists_every_located_memory_oldest_first(memory):
     assert memory.points("nowhere", 2)["points"].shape == (0, 2)
 
 
+@pytest.mark.parametrize(
+    ("stored", "listed"),
+    [
+        (3, [3]),
+        ({"y": 2, "x": 1}, [1, 2]),
+        ({"z": 0, "x": 1, "y": 2.5}, [1, 2.5, 0]),
+        ({"w": 1, "x": 0, "y": 0.5, "z": 0}, [0, 0.5, 0, 1]),
+    ],
+)
+def test_a_number_and_ros_coordinates_are_points_and_targets(memory, stored, listed):
+    ids = learn_contexts(memory, [{"a.t": stored}, {"a": {"t": listed}}])
+    assert memory.points("a.t", len(listed))["points"].tolist() == [listed] * 2
+    for targets in stored, listed, np.float32(listed), [stored], [listed]:
+        found = memory.nearest("a.t", targets, 2)
+        assert (found["ids"].tolist(), found["distances"].tolist()) == ([ids[::-1]], [[0, 0]])
+    found = memory.recall(spatial_sort={"field": "a.t", "target": stored, "max_distance": 0})
+    assert found["total"] == 2
+
+
+def test_values_are_read_under_dotted_keys(memory):
+    learn_contexts(memory, [{"at": 0, "next.reward": 2, "tools": [{"a.b": 1}, {"a": {"b": 2}}]}])
+    values = memory.nearest("at", 0, values=["next.reward", "tools.a.b"])["values"]
+    assert (values["next.reward"].tolist(), values["tools.a.b"].tolist()) == ([[2]], [[[1, 2]]])
+
+
+def test_paths_that_no_memory_has_yet_are_listed_without_a_warning(memory):
+    asked = {"values": ["max_force", "joint2"], "context_filter": {"task.ok": {"$ne": False}}}
+    missing = ["at", "max_force", "joint2", "task.ok"]
+    assert memory.nearest("at", [0, 0], **asked)["unknown_paths"] == missing
+    learn_contexts(memory, [{"at": None, "min_force": 1, "joint1": 0, "task": {"step": 1}}])
+    memory.learn("elsewhere", {"at": [0], "max_forces": 1}, collection="other")
+    assert memory.points("at", 2, **asked)["unknown_paths"] == missing
+    learn_contexts(memory, [{"at": [0, 0]}])
+    assert memory.nearest("at", [0, 0], **asked)["unknown_paths"] == missing[1:]
+
+
+def test_a_path_that_only_other_memories_have_is_known(memory):
+    learn_contexts(memory, [{"at": [0, 0], "ok": False}, {"v": 1}, {"at": [1]}])
+    for context_filter in {"ok": True}, {"v": None}:
+        found = memory.nearest("at", [0, 0], values=["v"], context_filter=context_filter)
+        assert found["unknown_paths"] == []
+
+
+@pytest.mark.parametrize(
+    "typo", ["spatial.postion", "Spatial.Position", "spatial_position", "position"]
+)
+def test_a_near_spelling_is_named_at_the_callers_line(memory, typo):
+    assert memory.nearest(typo, [0, 0])["unknown_paths"] == [typo]
+    (memory_id,) = learn_contexts(memory, [{"spatial": {"position": [0, 0]}}])
+    with pytest.warns(RobotMemWarning, match='Did you mean "spatial.position"') as caught:
+        assert memory.nearest(typo, [0, 0])["unknown_paths"] == [typo]
+    assert [warning.filename for warning in caught] == [__file__]
+    memory.forget(memory_id, "wrong")
+    assert memory.points(typo, 2)["unknown_paths"] == [typo]
+
+
+def test_mistyped_values_and_filters_are_named_though_memories_are_found(memory):
+    with memory.session({"robot": "a"}) as episode:
+        episode.learn("grasp", {"at": 0, "force": 1})
+    with pytest.warns(RobotMemWarning) as caught:
+        found = memory.points("at", 1, values=["froce"], context_filter={"$session.robto": None})
+    assert (len(found["ids"]), found["unknown_paths"]) == (1, ["froce", "$session.robto"])
+    assert [str(w.message).split()[-1] for w in caught] == ['"force"?', '"$session.robot"?']
+
+
+def test_another_length_of_point_is_named(memory):
+    learn_contexts(memory, [{"at": [0, 0, 0], "room": "lab"}])
+    with pytest.warns(RobotMemWarning, match="length 2, found points of length 3"):
+        assert memory.nearest("at", [[0, 0]])["unknown_paths"] == ["at"]
+    with pytest.warns(RobotMemWarning, match="length 1, found points of length 3"):
+        assert memory.recall(spatial_sort={"field": "at", "target": 0})["unknown_paths"] == ["at"]
+    with pytest.warns(RobotMemWarning, match="length 2, found 'lab'"):
+        assert memory.points("room", 2)["unknown_paths"] == ["room"]
+
+
 def test_no_text_is_embedded(open_memory):
     class Untouchable:
         name = "untouchable"
@@ -129,9 +206,12 @@ def test_no_text_is_embedded(open_memory):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"targets": [0, 0]}, r"shape \(targets, dimensions\)"),
+        ({"targets": [[[0, 0]]]}, r"shape \(targets, dimensions\)"),
         ({"targets": [[0, np.nan]]}, "finite numbers"),
         ({"targets": [[0], [0, 0]]}, "targets"),
+        ({"targets": []}, "one point"),
+        ({"targets": {"x": 1, "z": 2}}, "one point"),
+        ({"targets": {"x": 1, "y": "2"}}, "one point"),
         ({"n": 0}, "n: expected"),
         ({"values": "v"}, "values"),
         ({"field": "$category"}, "dotted path"),

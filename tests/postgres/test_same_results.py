@@ -6,8 +6,9 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
-from robotmem.core.filters import COMPARISONS, parse_filter, reach
+from robotmem.core.filters import COMPARISONS, parse_filter
 from robotmem.core.filters import tests_in as conditions_in
+from robotmem.core.filters.paths import reach
 from robotmem.search.selection import Selection
 from robotmem.storage import open_store
 from robotmem.storage.contract import Access

@@ -1,6 +1,9 @@
 import base64
 
 import numpy as np
+import pytest
+
+from robotmem import RobotMemWarning
 
 
 def decoded(dots):
@@ -39,7 +42,20 @@ def test_a_click_finds_the_dot_under_it_whatever_its_height(memory, read):
 def test_a_path_without_points_gives_no_dots_and_a_typo_is_named(memory, read):
     memory.learn("a step", {"room": "kitchen"})
     assert read("dots", field="room") == {"count": 0, "unknown_paths": []}
-    assert read("dots", field="rom") == {"count": 0, "unknown_paths": ["rom"]}
+    with pytest.warns(RobotMemWarning, match='"room"'):
+        assert read("dots", field="rom") == {"count": 0, "unknown_paths": ["rom"]}
+
+
+def test_ros_coordinates_and_single_numbers_are_mapped_under_dotted_keys(memory, read):
+    with memory.session() as episode:
+        for i in range(3):
+            episode.learn("a step", {"odom.pose": {"position": {"y": -i, "x": i, "z": 0}}, "i": i})
+    field = "odom.pose.position"
+    assert read("fields")["spatial"] == [field]
+    assert decoded(read("dots", field=field))[0] == [[i, -i] for i in range(3)]
+    assert read("nearest", field=field, across=0, up=1, x=2, y=-2)["memories"][0]["at"] == [2, -2]
+    assert read("replay", session_id=episode.session_id)["route"]["field"] == field
+    assert read("dots", field="i")["dimension"] == 1
 
 
 def test_fields_are_offered_from_old_sessions_too_with_the_likeliest_first(memory, read):

@@ -22,6 +22,17 @@ dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _dumps_sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 
 
+class Narrow(float):
+    """A float32 or float16 in a filter."""
+
+    decimal: float
+
+
+def printed(number: np.floating[Any]) -> float:
+    """The shortest decimal that its own type rounds to `number`."""
+    return float(np.format_float_scientific(number))
+
+
 def loads(text: str) -> Any:
     """For JSON that we wrote. It takes a third of the standard library's time."""
     return from_json(text, cache_strings="keys")
@@ -32,7 +43,7 @@ def loads_each(texts: Iterable[str]) -> list[Any]:
     return values
 
 
-def parse_document(value: object, name: str) -> Document:
+def parse_document(value: object, name: str, *, marks_narrow: bool = False) -> Document:
     """`value` as a new dict of plain JSON values. `name` is what errors call it."""
     if value is None:
         return {}
@@ -42,7 +53,7 @@ def parse_document(value: object, name: str) -> Document:
         value = parse_json(value, name) if value.strip() else {}
     if not isinstance(value, Mapping):
         raise refusal((name,), "a JSON object or a dict", value)
-    document: Document = _Copier(name).plain(value, (name,))
+    document: Document = _Copier(name, marks_narrow).plain(value, (name,))
     if len(dumps(document).encode()) > limits.DOCUMENT_BYTES:
         raise _too_large(name)
     return document
@@ -104,8 +115,9 @@ def _too_large(name: str) -> ValidationError:
 class _Copier:
     """Counts as it copies, so that a huge or self-repeating value is refused early."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, marks_narrow: bool) -> None:
         self._name = name
+        self._marks_narrow = marks_narrow
         self._bytes_left = limits.DOCUMENT_BYTES
 
     def plain(self, value: object, path: Path) -> Any:
@@ -117,7 +129,7 @@ class _Copier:
         if isinstance(value, float):
             if not math.isfinite(value):
                 raise refusal(path, "a finite number (use None for a missing one)", value)
-            return float(value)
+            return value if type(value) is Narrow else float(value)
         if isinstance(value, int):
             if value.bit_length() > 1000:
                 raise refusal(path, "an integer of at most 1,000 bits", value.bit_length())
@@ -149,6 +161,12 @@ class _Copier:
             return np.datetime_as_string(value).tolist()
         if value.dtype.kind not in "biufUO" or value.dtype.char == "g":
             raise refusal(path, "numpy booleans, integers, floats or strings", value.dtype)
+        if self._marks_narrow and value.dtype.char in "ef" and not np.ma.is_masked(value):
+            if value.ndim:
+                return list(np.asarray(value))
+            number = Narrow(value)
+            number.decimal = printed(value[()])
+            return number
         return value.tolist()
 
     def _spend(self, size: int) -> None:
@@ -158,7 +176,7 @@ class _Copier:
 
 
 def _iso_text(value: date, path: Path) -> str:
-    """Filters compare the text, which orders instants only if all are in one time zone."""
+    """One text for one instant, so that a repeated lesson is known from any time zone."""
     if not isinstance(value, datetime) or value.tzinfo is None:
         return value.isoformat()
     try:

@@ -23,6 +23,7 @@ from robotmem.core.documents import Document, abridged, checked_text, parse_docu
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field, Filter, parse_field, parse_filter
 from robotmem.core.payloads import encode_payload
+from robotmem.core.points import coordinates, point_of
 from robotmem.core.records import PerceptionType
 from robotmem.core.times import instant, iso
 
@@ -108,9 +109,10 @@ def _context_field(value: object, info: ValidationInfo) -> Field:
 
 
 def _targets(value: object) -> Any:
-    expected = "finite numbers in an array of shape (targets, dimensions)"
+    expected = "one point, or finite numbers in an array of shape (targets, dimensions)"
+    rows = list(map(coordinates, value)) if isinstance(value, list | tuple) else coordinates(value)
     try:
-        array = np.asarray(value)
+        array = np.atleast_2d(np.asarray(rows))
     except ValueError:
         raise refusal(("targets",), expected, value) from None
     is_table = array.ndim == 2 and array.shape[1] and array.dtype.kind in "iuf"
@@ -303,7 +305,11 @@ class SessionPage(Page):
 
 class SpatialSort(Input):
     field: ContextField
-    target: Annotated[tuple[Number, ...], pydantic.Field(min_length=1)]
+    target: Annotated[
+        tuple[Number, ...],
+        pydantic.Field(min_length=1),
+        BeforeValidator(lambda value: point_of(value) or coordinates(value)),
+    ]
     max_distance: Distance | None = None
 
 

@@ -200,6 +200,7 @@ class Located(TypedDict):
 
     ids: NDArray[np.int64]
     values: dict[str, NDArray[Any]]
+    unknown_paths: list[str]
 
 
 class NearestMemories(Located):

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.documents import canonical, loads, loads_each
+from robotmem.core.documents import loads_each
 from robotmem.core.filters import COMPARISONS, Among, Compare, leaves
+from robotmem.core.filters.equality import key_of
+from robotmem.core.filters.moments import moment_of
+from robotmem.core.points import points_of
 from robotmem.index.growing import Growing
-from robotmem.search.space import points_of
 
 Mask = NDArray[np.bool_]
 
@@ -34,7 +36,7 @@ class Points:
 
 
 class Values:
-    """Each leaf is a float, or else a code for its canonical JSON.
+    """Each leaf is a float, or else has a code.
 
     `data` has each row's first leaf. The few rows that hold lists have the rest in `_more`.
     """
@@ -44,15 +46,20 @@ class Values:
         self._numbers = Growing(np.float64)
         self._more_rows, self._more_codes = Growing(np.int64), Growing(np.int32)
         self._more_numbers = Growing(np.float64)
-        self._codes: dict[str, int] = {}
+        # By code: the leaf if it is a string, else None. Code 0 is for floats.
+        self._coded: list[Any] = [None]
         self._strings: dict[str, int] = {}
-        self._huge_integers: dict[int, int] = {}
+        self._huge_integers: dict[float, int] = {}
+        self._keys: dict[str, int] = {}
+        # By code, once a test has asked: a time's seconds, rounded, and NaN for anything else.
+        self._seconds = Growing(np.float64)
+        self._other_strings: dict[str, int] = {}
 
     def extend(self, reached: Sequence[str]) -> None:
         distinct = list(dict.fromkeys(reached))
         coded = {}
         for text, values in zip(distinct, loads_each(distinct), strict=True):
-            coded[text] = list(map(self._coded, leaves(values))) or [(0, math.nan)]
+            coded[text] = list(map(self._code, leaves(values))) or [(0, math.nan)]
         rows = [coded[text] for text in reached]
         more = [(i, *leaf) for i, row in enumerate(rows, len(self.data)) for leaf in row[1:]]
         if more:
@@ -63,28 +70,62 @@ class Values:
         self._numbers.extend([row[0][1] for row in rows])
 
     def passing(self, test: Among | Compare) -> Mask:
-        codes = self._passing_codes(test)
+        codes = self._codes_among(test) if isinstance(test, Among) else self._codes_beyond(test)
         mask = _passing(test, codes, self.data.view, self._numbers.view)
         if len(self._more_rows):
             more = _passing(test, codes, self._more_codes.view, self._more_numbers.view)
             mask[self._more_rows.view[more]] = True
         return mask
 
-    def _passing_codes(self, test: Among | Compare) -> list[int]:
-        if isinstance(test, Among):
-            return [self._codes[value] for value in test.values if value in self._codes]
-        ordered: dict[Any, int] = self._strings if type(test.bound) is str else self._huge_integers
-        verdicts = map(COMPARISONS[test.operator], ordered, repeat(test.bound))
-        return [code for code, passes in zip(ordered.values(), verdicts, strict=True) if passes]
+    def _codes_among(self, test: Among) -> NDArray[Any]:
+        codes = [self._strings[text] for text in test.texts if text in self._strings]
+        codes += [self._keys[key] for key in test.keys if key in self._keys]
+        codes += [self._huge_integers[n] for n in test.numbers if n in self._huge_integers]
+        if test.moments:
+            near = _among(self._times(), list(map(float, test.moments))).nonzero()[0].tolist()
+            codes += [code for code in near if test.passes(self._coded[code])]
+        return np.array(codes, np.int32)
 
-    def _coded(self, leaf: Any) -> tuple[int, float]:
+    def _codes_beyond(self, test: Compare) -> NDArray[Any]:
+        compare = COMPARISONS[test.operator]
+        if not test.moment:
+            known: dict[Any, int] = (
+                self._strings if type(test.bound) is str else self._huge_integers
+            )
+            verdicts = map(compare, known, repeat(test.bound))
+            return np.fromiter(compress(known.values(), verdicts), np.int32)
+        seconds, bound = self._times(), float(test.moment)
+        passes = compare(seconds, bound)
+        for code in (seconds == bound).nonzero()[0].tolist():
+            passes[code] = test.passes(self._coded[code])
+        texts = self._other_strings
+        passes[list(compress(texts.values(), map(compare, texts, repeat(test.bound))))] = True
+        return np.flatnonzero(passes)
+
+    def _times(self) -> NDArray[np.float64]:
+        seconds = []
+        for code in range(len(self._seconds), len(self._coded)):
+            text = self._coded[code]
+            moment = text and moment_of(text)
+            seconds.append(float(moment or "nan"))
+            if text is not None and not moment:
+                self._other_strings[text] = code
+        if seconds:
+            self._seconds.extend(seconds)
+        return self._seconds.view
+
+    def _code(self, leaf: Any) -> tuple[int, float]:
         if _is_float(leaf):
             return 0, leaf
-        code = self._codes.setdefault(canonical(leaf), len(self._codes) + 1)
-        if isinstance(leaf, str):
-            self._strings[leaf] = code
+        fresh = len(self._coded)
+        if type(leaf) is str:
+            code = self._strings.setdefault(leaf, fresh)
         elif type(leaf) is int:
-            self._huge_integers[leaf] = code
+            code = self._huge_integers.setdefault(leaf, fresh)
+        else:
+            code = self._keys.setdefault(key_of(leaf), fresh)
+        if code == fresh:
+            self._coded.append(leaf if type(leaf) is str else None)
         return code, math.nan
 
 
@@ -93,26 +134,30 @@ def _is_float(value: Any) -> bool:
 
 
 def _passing(
-    test: Among | Compare, passing_codes: list[int], codes: NDArray[Any], numbers: NDArray[Any]
+    test: Among | Compare, passing_codes: NDArray[Any], codes: NDArray[Any], numbers: NDArray[Any]
 ) -> Mask:
-    mask = _among(codes, passing_codes)
     if isinstance(test, Among):
-        if wanted := list(filter(_is_float, map(loads, test.values))):
-            mask |= _among(numbers, wanted)
-    elif not isinstance(test.bound, str):
+        if not (wanted := list(filter(_is_float, test.numbers))):
+            return _among(codes, passing_codes)
+        mask = _among(numbers, wanted)
+    elif isinstance(test.bound, str):
+        return _among(codes, passing_codes)
+    else:
         compare, rounded = COMPARISONS[test.operator], float(test.bound)
-        if rounded == test.bound:
-            mask |= compare(numbers, rounded)
-        else:
-            mask |= np.where(
-                numbers == rounded, compare(rounded, test.bound), compare(numbers, rounded)
-            )
+        mask = compare(numbers, rounded)
+        if rounded != test.bound:
+            mask[numbers == rounded] = compare(rounded, test.bound)
+        for number in test.exceptions:
+            mask ^= numbers == number
+    if len(passing_codes):
+        mask |= _among(codes, passing_codes)
     return mask
 
 
-def _among(column: NDArray[Any], values: Sequence[float]) -> Mask:
-    wanted = np.array(values, column.dtype)
-    if len(wanted) > 8:
+def _among(column: NDArray[Any], values: Sequence[float] | NDArray[Any]) -> Mask:
+    wanted = np.asarray(values, column.dtype)
+    # Up to here a pass for each is quicker. Floats have no table of values, and must be sorted.
+    if len(wanted) > (8 if column.dtype.kind == "i" else 32):
         return np.isin(column, wanted)
     mask: Mask = column == wanted[0] if len(wanted) else np.zeros(len(column), bool)
     for value in wanted[1:]:

@@ -97,6 +97,10 @@ class IndexFinder:
         having = replace(self._selection, filter=Exists(field))
         return bool(masks.selected(self._contents, self._feed, having).any())
 
+    def has_point(self, field: Field, dimension: int) -> bool:
+        points = self._contents.memories.column(self._feed, field, Points, dimension).data.view
+        return bool((self._mask & ~np.isnan(points[0])).any())
+
     def count_lowered(self, later: Decay) -> int:
         contents, selected, lowered = self._contents, np.flatnonzero(self._mask), 0
         for start in range(0, len(selected), _BLOCK_ROWS):

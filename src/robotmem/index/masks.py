@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.filters import AllOf, AnyOf, Exists, Filter, Not, Test, reads_session, tests_in
+from robotmem.core.filters import AllOf, AnyOf, Exists, Filter, Not, Test, tests_in
 from robotmem.index.columns import Mask, Presence, Values
 from robotmem.index.contents import Contents
 from robotmem.search.evidence import Floats
@@ -73,12 +74,14 @@ def _passing(contents: Contents, feed: Feed, node: Filter) -> Mask:
             verdicts[test] = table.column(feed, test.field, Presence).data.view
         else:
             verdicts[test] = table.column(feed, test.field, Values).passing(test)
-    if not reads_session(node):
-        return _combined(node, verdicts.__getitem__)
+    if not any(test.field.in_session for test in verdicts):
+        return _combined(node, verdicts)
 
     def in_sightings(rows: Any, session_keys: NDArray[Any]) -> Mask:
         sessions = contents.sessions.rows(session_keys)
-        return _combined(node, lambda t: verdicts[t][sessions if t.field.in_session else rows])
+        return _combined(
+            node, {t: v[sessions if t.field.in_session else rows] for t, v in verdicts.items()}
+        )
 
     mask = in_sightings(slice(None), contents.session.view)
     ids, session_keys, _ = contents.sightings.view
@@ -87,11 +90,11 @@ def _passing(contents: Contents, feed: Feed, node: Filter) -> Mask:
     return mask
 
 
-def _combined(node: Filter, verdicts: Callable[[Test], Mask]) -> Mask:
+def _combined(node: Filter, verdicts: dict[Test, Mask]) -> Mask:
     if isinstance(node, Not):
         return ~_combined(node.part, verdicts)
     if isinstance(node, AllOf | AnyOf):
         join = np.bitwise_and if isinstance(node, AllOf) else np.bitwise_or
-        joined: Mask = reduce(join, [_combined(part, verdicts) for part in node.parts])
+        joined: Mask = reduce(join, map(_combined, node.parts, repeat(verdicts)))
         return joined
-    return verdicts(node)
+    return verdicts[node]

@@ -5,16 +5,14 @@ from typing import Literal
 
 from robotmem.core import inputs, results
 from robotmem.core.errors import EmbeddingError, ValidationError
-from robotmem.core.filters import RECORD_FIELDS, tests_in
 from robotmem.operations.found import Found, fetched, replay
 from robotmem.operations.queries import fitted, prepare_query, scores_of
+from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime
 from robotmem.search.by_distance import by_distance
 from robotmem.search.by_relevance import by_relevance, explained
 from robotmem.search.evidence import Query
-from robotmem.search.finder import Finder
-from robotmem.search.selection import Selection
 from robotmem.storage.contract import repeatable
 
 DEFAULT_COUNT = 5
@@ -28,7 +26,8 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
     is_list = asked.query.strip() == EVERYTHING
     query, encoder = (None, None) if is_list else prepare_query(runtime, asked.query)
 
-    with runtime.snapshot() as (reader, finder_of):
+    with runtime.snapshot() as snapshot:
+        reader, finder_of = snapshot
         selection = runtime.selection(reader, asked)
         query = query and fitted(reader, query, encoder)
         if floor is not None:
@@ -53,7 +52,10 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
 
         shown = MemoryViews(reader, runtime.accesses, selection.decay)
         views = [shown.recalled(memory, **how) for memory, how in found]
-        unknown = [] if views else _unknown_paths(finder_of(Selection(selection.collection)), asked)
+        if not views:
+            lengths = {sort.field: len(sort.target)} if sort else {}
+            fields = [*doubtful_fields(selection.filter, has_passed=False), *lengths]
+            unknown = unknown_paths(runtime, snapshot, selection.collection, fields, lengths)
 
     if runtime.store.writable:
         now = selection.decay.now
@@ -92,13 +94,3 @@ def _mode(query: Query | None) -> Literal["hybrid", "bm25_only", "list"]:
     if query is None:
         return "list"
     return "bm25_only" if query.vector is None else "hybrid"
-
-
-def _unknown_paths(finder: Finder, asked: inputs.Recall) -> list[str]:
-    fields = [test.field for test in tests_in(asked.context_filter)]
-    fields += [asked.spatial_sort.field] if asked.spatial_sort else []
-    return [
-        field.name
-        for field in dict.fromkeys(fields)
-        if field.column not in RECORD_FIELDS and not finder.has_path(field)
-    ]

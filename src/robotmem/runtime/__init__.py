@@ -15,6 +15,7 @@ from robotmem.index.follower import Index, Snapshot, unindexed
 from robotmem.runtime.accesses import Accesses
 from robotmem.runtime.backfill import Backfill
 from robotmem.runtime.encoder import Encoder
+from robotmem.runtime.spellings import Spellings
 from robotmem.search.selection import Selection
 from robotmem.storage.contract import Result, Store
 from robotmem.storage.sql.reader import Reader
@@ -48,6 +49,7 @@ class Runtime:
         self.settings = settings
         self.clock = clock
         self.accesses = Accesses()
+        self.spellings = Spellings()
         self.backlogs: set[Backlog] = set()
         self.index = Index(store) if settings.index else None
         self.encoder: Encoder | None = None

@@ -41,3 +41,5 @@ class Finder(Protocol):
 
     def has_path(self, field: Field) -> bool:
         """Whether a value at `field` exists in the selection."""
+
+    def has_point(self, field: Field, dimension: int) -> bool: ...

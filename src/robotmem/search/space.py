@@ -22,22 +22,6 @@ _BATCH_NUMBERS = 1 << 21
 _Candidates: TypeAlias = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]
 
 
-def points_of(reached: Sequence[list[Any]], dimension: int) -> NDArray[np.float64]:
-    """One column for each memory's values at a path: its point, or NaN if it has none."""
-    nowhere = [np.nan] * dimension
-    points = [values[0] if _is_point(values, dimension) else nowhere for values in reached]
-    return np.array(points, dtype=np.float64).reshape(-1, dimension).T
-
-
-def _is_point(values: list[Any], dimension: int) -> bool:
-    return (
-        len(values) == 1
-        and isinstance(values[0], list)
-        and len(values[0]) == dimension
-        and all(type(number) in (int, float) for number in values[0])
-    )
-
-
 def squared_distances(points: NDArray[np.float64], target: Sequence[float]) -> NDArray[np.float64]:
     total = np.empty(points.shape[1])
     origin = np.array(target)[:, None]

@@ -4,11 +4,10 @@ from typing import Any, Literal
 
 from pydantic import NonNegativeInt
 
-from robotmem.core.filters import reach
 from robotmem.core.results import RecalledMemory
 from robotmem.viewer import contexts, fields
 from robotmem.viewer.handles import Handles
-from robotmem.viewer.maps import widest_axes
+from robotmem.viewer.maps import point_at, widest_axes
 from robotmem.viewer.pages import page
 
 _SESSIONS_A_PAGE = 50
@@ -55,8 +54,7 @@ def _route(steps: list[RecalledMemory]) -> dict[str, Any] | None:
         stops = {
             number: value
             for number, step in enumerate(steps)
-            for value in reach(step["context"], field.split("."))
-            if fields.is_point(value) and len(value) > 1
+            if len(value := point_at(step["context"], field)) > 1
         }
         if len(set(map(tuple, stops.values()))) > 1 and len(set(map(len, stops.values()))) == 1:
             across, up = widest_axes(list(stops.values()))

@@ -3,9 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, TypedDict, TypeGuard
+from typing import Any, TypedDict
 
 from robotmem.core.documents import Document
+from robotmem.core.points import point_of
 from robotmem.memory import RobotMemory
 from robotmem.viewer import contexts
 from robotmem.viewer.handles import Handles
@@ -30,46 +31,49 @@ class Offered(TypedDict):
 
 def offered(store: Handles, /, *, collection: str | None = None) -> Offered:
     seen: defaultdict[str, list[Any]] = defaultdict(list)
-    for path, value in _sample(store.reader, collection):
+    sessions, memories = _sample(store.reader, collection)
+    for path, value in _values(sessions, memories):
         if value is not None:
             seen[path].append(value)
     common = sorted(seen, key=lambda path: -len(seen[path]))[:_MOST_PATHS]
     success = [path for path in common if _tells_success(path, seen[path])]
+    spatial = spatial_in(found["context"] for found in memories)
     return {
         "paths": {path: _examples(seen[path]) for path in sorted(common)},
-        "spatial": _places({p: seen[p] for p in common if not p.startswith("$")}),
+        "spatial": [path for path in spatial if not path.startswith("$")][:_MOST_PATHS],
         "success": sorted(success, key=lambda p: (not _SUCCESS_WORDS.search(p), p[:1] == "$")),
     }
 
 
 def spatial_in(documents: Iterable[Document]) -> list[str]:
-    seen: defaultdict[str, list[Any]] = defaultdict(list)
-    for document in documents:
-        for path, value in contexts.leaves(document):
-            seen[path].append(value)
-    return _places(seen)
+    """A single number is a point too, but most numbers are no places."""
+    counts = Counter(path for document in documents for path in _places(document))
+    return sorted(counts, key=lambda p: (not _PLACE_WORDS.search(p), -counts[p]))
 
 
-def is_point(value: object) -> TypeGuard[list[float]]:
-    return isinstance(value, list) and bool(value) and all(type(v) in (int, float) for v in value)
+def _places(document: Document, prefix: str = "") -> Iterator[str]:
+    for key, value in document.items():
+        if isinstance(value, list | dict) and point_of(value):
+            yield prefix + key
+        elif isinstance(value, dict):
+            yield from _places(value, f"{prefix}{key}.")
 
 
-def _places(seen: dict[str, list[Any]]) -> list[str]:
-    counts = {path: sum(map(is_point, values)) for path, values in seen.items()}
-    return sorted(
-        filter(counts.get, counts), key=lambda p: (not _PLACE_WORDS.search(p), -counts[p])
-    )
-
-
-def _sample(memory: RobotMemory, collection: str | None) -> Iterator[tuple[str, Any]]:
+def _sample(memory: RobotMemory, collection: str | None) -> tuple[list[Any], list[Any]]:
     """The newest memories, and the first steps of sessions from all over the store's life."""
     memories = memory.recall("*", _NEWEST, collection=collection)["memories"]
-    total = session_count(memory, collection)
+    total, sessions = session_count(memory, collection), []
     for offset in sorted({total * i // _SESSIONS for i in range(_SESSIONS)}):
         for session in memory.sessions(1, offset=offset, collection=collection):
-            yield "$session.outcome_score", session["outcome_score"]
-            yield from contexts.leaves(session["context"], "$session.")
+            sessions.append(session)
             memories += memory.recall("*", _STEPS, session_id=session["session_id"])["memories"]
+    return sessions, memories
+
+
+def _values(sessions: list[Any], memories: list[Any]) -> Iterator[tuple[str, Any]]:
+    for session in sessions:
+        yield "$session.outcome_score", session["outcome_score"]
+        yield from contexts.leaves(session["context"], "$session.")
     for found in memories:
         yield from contexts.leaves(found["context"])
         yield "$type", found["type"]

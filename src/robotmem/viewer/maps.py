@@ -9,9 +9,10 @@ import pydantic
 from numpy.typing import ArrayLike, NDArray
 
 from robotmem.core.documents import Document, parse_document
-from robotmem.core.filters import reach
+from robotmem.core.filters.paths import reach
+from robotmem.core.points import point_in
 from robotmem.memory import RobotMemory
-from robotmem.viewer import contexts, fields
+from robotmem.viewer import contexts
 from robotmem.viewer.handles import Handles
 
 Axis = pydantic.NonNegativeInt
@@ -89,9 +90,14 @@ def nearest(
     )["memories"]
     views = []
     for view in found:
-        (point,) = reach(view["context"], field.split("."))
+        point = point_at(view["context"], field)
         views.append(contexts.in_brief(view) | {"at": [float(point[across]), float(point[up])]})
     return {"target": target.tolist(), "memories": views}
+
+
+def point_at(context: Document, field: str) -> list[float]:
+    """Empty if there is none."""
+    return point_in(reach(context, field.split("."))) or []
 
 
 def widest_axes(points: ArrayLike) -> tuple[int, int]:
@@ -112,8 +118,8 @@ def _dimension(
     # A filter on a new path reads the whole store, and the newest memories usually tell.
     for narrowing in chosen, {"$and": [chosen, has_field]} if chosen else has_field:
         found = memory.recall("*", _SAMPLE, context_filter=narrowing, collection=collection)
-        reached = (reach(view["context"], field.split(".")) for view in found["memories"])
-        sizes = Counter(len(v) for values in reached for v in values if fields.is_point(v))
+        points = (point_at(view["context"], field) for view in found["memories"])
+        sizes = Counter(len(point) for point in points if point)
         if sizes:
             return sizes.most_common(1)[0][0], []
     return 0, found.get("unknown_paths", [])

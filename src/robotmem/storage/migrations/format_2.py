@@ -1,5 +1,6 @@
 """From format 1 to format 2."""
 
+from robotmem.storage.migrations.format_2_filters import FUNCTIONS
 from robotmem.storage.sql.connection import Connection
 
 _BOTH = """
@@ -50,7 +51,7 @@ _WORDS = {
     "sqlite": {"integer": "INTEGER", "compact": "STRICT, WITHOUT ROWID"},
     "postgres": {"integer": "bigint", "compact": ""},
 }
-_OWN = {"sqlite": "", "postgres": ""}
+_OWN = {"sqlite": "", "postgres": FUNCTIONS}
 
 
 def migrate(db: Connection) -> None:

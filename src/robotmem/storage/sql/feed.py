@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from robotmem.core.documents import Document, loads_each
 from robotmem.core.filters import Field
 from robotmem.storage.sql.conditions import PROTECTED, accessed_by, updated
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
@@ -103,7 +104,21 @@ class Feed:
         sql = f"""SELECT {key}, {self._db.reached(field, bind)} FROM {table}
             WHERE {self._db.among(key, ids, bind)}"""
         found = dict(self._db.rows(sql, bind))
-        return [found.get(i, "[]") for i in ids]
+        return [found.get(i, field.if_missing) for i in ids]
+
+    def ids_after(self, memory_id: int, collection: str) -> list[int]:
+        # The `||` keeps the planner to the new rows, off the index of the whole collection.
+        sql = """SELECT id FROM memories
+            WHERE id > ? AND status = 'active' AND collection || '' = ? ORDER BY id"""
+        return [row[0] for row in self._db.rows(sql, (memory_id, collection))]
+
+    def contexts(self, ids: Sequence[int], of_sessions: bool) -> list[Document]:
+        """Of these memories, or of the sessions that first saw them, in any order."""
+        bind = Parameters()
+        chosen = f"FROM memories WHERE {self._db.among('id', ids, bind)}"
+        if of_sessions:
+            chosen = f"FROM sessions WHERE key IN (SELECT session_key {chosen})"
+        return loads_each(row[0] for row in self._db.rows(f"SELECT context {chosen}", bind))
 
     def _entries(self, condition: str, limit: int, bind: Parameters) -> Entries | None:
         rows = self._db.rows(

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from robotmem.core.decay import Decay
 from robotmem.core.documents import loads_each
 from robotmem.core.filters import Exists, Field
+from robotmem.core.points import points_of
 from robotmem.core.times import DAY
 from robotmem.core.vectors import Vectors, cosines, stack
 from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, situation_of
 from robotmem.search.selection import Selection
-from robotmem.search.space import points_of
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.connection import Connection, Parameters
+from robotmem.storage.sql.feed import Feed
 
 _WITH_VECTORS = "memories m LEFT JOIN vectors v ON v.memory_id = m.id"
 
@@ -144,6 +145,13 @@ class SqlFinder:
     def has_path(self, field: Field) -> bool:
         having = replace(self._selection, filter=Exists(field))
         return bool(len(SqlFinder(self._db, having).newest(1)))
+
+    def has_point(self, field: Field, dimension: int) -> bool:
+        having = SqlFinder(self._db, replace(self._selection, filter=Exists(field)))
+        newest = Feed(self._db).values(field, having.newest(1).tolist())
+        if not np.isnan(points_of(loads_each(newest), dimension)).all():
+            return True
+        return bool(newest) and not np.isnan(having.points(field, dimension)[1]).all()
 
     def _best(self, tables: str, condition: str, score: str, n: int, bind: Parameters) -> Ids:
         confidence = conditions.confidence(self._db, self._selection, bind)

@@ -9,7 +9,8 @@ import apsw
 import numpy as np
 
 from robotmem.core.documents import dumps, loads
-from robotmem.core.filters import Field, Test, reach
+from robotmem.core.filters import Field, Test
+from robotmem.core.filters.paths import reach, signs_of_dotted_keys
 from robotmem.search.evidence import Corpus
 from robotmem.storage.migrations import upgrade
 from robotmem.storage.sql.connection import Cursor, Parameters
@@ -90,21 +91,24 @@ class SqliteConnection:
 
     def reached(self, field: Field, bind: Parameters) -> str:
         if field.column != "context":
-            return f"coalesce('[' || {_RECORD_VALUES[field.column]} || ']', '[]')"
+            return f"coalesce('[' || {_RECORD_VALUES[field.column]} || ']', '{field.if_missing}')"
         context = "s.context" if field.in_session else "m.context"
 
         def reach_in(text: str | None) -> str:
-            return dumps(reach(loads(text or "{}"), field.keys))
+            return dumps(reach(loads(text or "{}"), field.keys, field.gaps_are_null))
 
         in_python = f"apply({bind(apsw.pyobject(reach_in))}, {context})"
         if any(dumps(key) != f'"{key}"' for key in field.keys):
             return in_python
-        # SQLite follows a path through objects. Python takes over where a list is on the way.
+        # SQLite follows a path through objects. Python takes over for lists and dotted keys.
         steps = [f'."{key}"' for key in field.keys]
         *prefixes, whole = (bind("$" + "".join(steps[:n])) for n in range(1, len(steps) + 1))
         crosses_list = " OR ".join(f"json_type({context}, {p}) = 'array'" for p in prefixes)
-        return f"""coalesce('[' || ({context} -> {whole}) || ']',
-            iif({crosses_list or "FALSE"}, {in_python}, '[]'))"""
+        signs = map(bind, signs_of_dotted_keys(field.keys))
+        is_dotted = " OR ".join(f"instr({context}, {sign})" for sign in signs)
+        return f"""iif({is_dotted or "FALSE"}, {in_python},
+            coalesce('[' || ({context} -> {whole}) || ']',
+                iif({crosses_list or "FALSE"}, {in_python}, '{field.if_missing}')))"""
 
     def passes(self, test: Test, bind: Parameters) -> str:
         """SQLite extracts the values and `test` judges them, so its meaning exists once."""

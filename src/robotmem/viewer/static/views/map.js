@@ -70,7 +70,7 @@ function nowhere(field, { unknown_paths }) {
   return empty("Nothing to put on the map",
     unknownPaths(unknown_paths) ||
       (field && ["No memory that passes the filters has a point at ", h("code", field), ". "]),
-    "A point is a list of numbers in a memory's context, as in ", example, ". Type its path under Place.");
+    "A point is a list of numbers, or an x, y and z, in a memory's context, as in ", example, ". Type its path under Place.");
 }
 
 async function drawn(dots, scope, success, params) {

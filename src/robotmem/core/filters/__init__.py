@@ -1,13 +1,16 @@
 """`context_filter` as data, and what each test in it means."""
 
 import operator
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from robotmem.core import limits
-from robotmem.core.documents import Document, Path, canonical, parse_document, refusal
+from robotmem.core.documents import Document, Narrow, Path, dumps, loads, parse_document, refusal
 from robotmem.core.errors import ValidationError
+from robotmem.core.filters import floats
+from robotmem.core.filters.equality import key_of, respellings
+from robotmem.core.filters.moments import moment_of
 
 COMPARISONS = {"$lt": operator.lt, "$lte": operator.le, "$gt": operator.gt, "$gte": operator.ge}
 RECORD_FIELDS = ("category", "type", "perception_type", "tags")
@@ -21,6 +24,13 @@ class Field:
     in_session: bool
     column: Literal["context", "outcome_score", "category", "type", "perception_type", "tags"]
     keys: tuple[str, ...] = ()
+    # For a test of equality with null, which as in MongoDB also stands for a missing value.
+    gaps_are_null: bool = False
+
+    @property
+    def if_missing(self) -> str:
+        """What a record without the path gives, as the text of a JSON list."""
+        return "[null]" if self.gaps_are_null else "[]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,13 +43,25 @@ class Exists:
 
 @dataclass(frozen=True, slots=True)
 class Among:
-    """Equal to one of `values`, each given as its canonical JSON."""
+    """Equal to one of some values, which are kept by their kind."""
 
     field: Field
-    values: frozenset[str]
+    numbers: frozenset[float]
+    texts: frozenset[str]
+    moments: frozenset[str]
+    # The `key_of` each list, object, boolean and null, and the `respellings` within them.
+    keys: frozenset[str]
+    respellings: frozenset[tuple[float, float]]
 
     def holds(self, reached: list[Any]) -> bool:
-        return any(canonical(leaf) in self.values for leaf in leaves(reached))
+        return any(map(self.passes, leaves(reached)))
+
+    def passes(self, leaf: Any) -> bool:
+        if type(leaf) is str:
+            return leaf in self.texts or (bool(self.moments) and moment_of(leaf) in self.moments)
+        if type(leaf) in (int, float):
+            return leaf in self.numbers
+        return bool(self.keys) and key_of(leaf) in self.keys
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +71,21 @@ class Compare:
     field: Field
     operator: str
     bound: float | str
+    # If the bound is a time. Two times compare as instants, and any other two strings as text.
+    moment: str | None = None
+    # Numbers near the bound that stand for a decimal, and so get the opposite of the plain verdict.
+    exceptions: frozenset[float] = frozenset()
 
     def holds(self, reached: list[Any]) -> bool:
-        kinds = (str,) if isinstance(self.bound, str) else (int, float)
+        return any(map(self.passes, leaves(reached)))
+
+    def passes(self, leaf: Any) -> bool:
+        if type(leaf) not in ((str,) if type(self.bound) is str else (int, float)):
+            return False
         compare = COMPARISONS[self.operator]
-        return any(type(leaf) in kinds and compare(leaf, self.bound) for leaf in leaves(reached))
+        if self.moment and (moment := moment_of(leaf)):
+            return bool(compare(moment, self.moment))
+        return bool(compare(leaf, self.bound)) != (leaf in self.exceptions)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,21 +105,6 @@ class AnyOf:
 
 Test: TypeAlias = Exists | Among | Compare
 Filter: TypeAlias = Test | Not | AllOf | AnyOf
-
-
-def reach(value: Any, keys: Sequence[str]) -> list[Any]:
-    """The values at a path. A list on the way is indexed by a number, and searched by any key."""
-    if not keys:
-        return [value]
-    key, rest = keys[0], keys[1:]
-    if isinstance(value, dict):
-        return reach(value[key], rest) if key in value else []
-    if not isinstance(value, list):
-        return []
-    found = [hit for item in value if isinstance(item, dict) for hit in reach(item, keys)]
-    if key.isascii() and key.isdigit() and len(key) < 10 and int(key) < len(value):
-        found += reach(value[int(key)], rest)
-    return found
 
 
 def leaves(reached: list[Any]) -> Iterator[Any]:
@@ -113,7 +130,7 @@ def reads_session(node: Filter | None) -> bool:
 
 
 def parse_filter(value: object) -> Filter | None:
-    document = parse_document(value, "context_filter")
+    document = parse_document(value, "context_filter", marks_narrow=True)
     if not document:
         return None
     node = _parse_clauses(document, ("context_filter",), 1)
@@ -172,9 +189,9 @@ def _parse_test(field: Field, name: str, operand: Any, path: Path) -> Filter:
         among = _among(field, operand if name in ("$in", "$nin") else [operand])
         return Not(among) if name in ("$ne", "$nin") else among
     if name in COMPARISONS:
-        if type(operand) not in (int, float, str):
+        if type(operand) not in (int, float, Narrow, str):
             raise refusal((*path, name), "a number, a string or a datetime", operand)
-        return Compare(field, name, operand)
+        return _compare(field, name, operand)
     if name == "$exists":
         if operand not in (True, False):
             raise refusal((*path, name), "true or false", operand)
@@ -185,7 +202,39 @@ def _parse_test(field: Field, name: str, operand: Any, path: Path) -> Filter:
     )
 
 
-def _among(field: Field, values: list[Any]) -> Filter:
-    among = Among(field, frozenset(map(canonical, values)))
-    # As in MongoDB, null also stands for a missing value.
-    return AnyOf((among, Not(Exists(field)))) if "null" in among.values else among
+def _among(field: Field, values: list[Any]) -> Among:
+    numbers: set[float] = set()
+    respelled: set[tuple[float, float]] = set()
+    keys: set[str] = set()
+    texts, moments = set(), set()
+    for value in values:
+        if type(value) in (int, float, Narrow):
+            numbers |= floats.spellings(value)
+        elif type(value) is not str:
+            # A float32 in it is also taken as it would be stored, without its type.
+            forms = [value, loads(dumps(value))] if type(value) in (list, dict) else [value]
+            keys.update(map(key_of, forms))
+            respelled.update(respellings(forms))
+        elif moment := moment_of(value):
+            moments.add(moment)
+        else:
+            texts.add(value)
+    return Among(
+        replace(field, gaps_are_null=True) if "null" in keys else field,
+        frozenset(numbers),
+        frozenset(texts),
+        frozenset(moments),
+        frozenset(keys),
+        frozenset(respelled),
+    )
+
+
+def _compare(field: Field, name: str, operand: float | str) -> Compare:
+    if isinstance(operand, str):
+        return Compare(field, name, operand, moment_of(operand))
+    compare, bound = COMPARISONS[name], floats.ranked(operand)
+    # A number and its decimal can lie on two sides of the bound only if the bound rounds to it.
+    standing = {near: printed[-1] for near, printed in floats.rounded(bound).items() if printed}
+    standing |= dict.fromkeys(floats.spellings(operand), bound)
+    exceptions = [n for n, rank in standing.items() if compare(n, bound) != compare(rank, bound)]
+    return Compare(field, name, bound, None, frozenset(exceptions))
