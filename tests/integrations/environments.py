@@ -34,17 +34,24 @@ def episodes_in(memory):
     """Each session with its trajectory, by the length and episode that it first observed."""
     found = {}
     for session in memory.sessions(10_000):
-        first, *lessons = memory.recall("*", session_id=session["session_id"])["memories"]
+        replay = memory.recall("*", session_id=session["session_id"])["memories"]
+        if not replay:
+            continue
+        first, *lessons = replay
         data = memory.get(first["id"])["data"]
+        if isinstance(data["observations"], dict):
+            data |= data["observations"] | {"observations": data["observations"]["policy"]}
         key = tuple(int(number) for number in data["observations"][0, :2])
         assert key not in found
         found[key] = session | data | first["context"]["trajectory"] | {"lessons": lessons}
     return found
 
 
-def assert_whole(episode, length, number):
+def assert_whole(episode, length, number, has_final_observation=True):
     expected = [[length, number, step] for step in range(length + 1)]
-    np.testing.assert_allclose(episode["observations"], expected, atol=1e-4)
+    expected[-1] = expected[-1] if has_final_observation else [np.nan] * 3
+    np.testing.assert_array_equal(episode["observations"], expected)
+    assert (episode["partial"], episode["has_final_observation"]) == (False, has_final_observation)
     assert episode["rewards"].tolist() == list(range(1, length + 1))
     assert episode["actions"].shape == (length, 1)
     won = number % 2 == 0
@@ -55,8 +62,26 @@ def assert_whole(episode, length, number):
 
 
 def remember(trajectory):
-    length, number, _ = trajectory.observations[0].round()
+    seen = trajectory.observations
+    length, number, _ = (seen["policy"] if isinstance(seen, dict) else seen)[0]
     return {
         "insight": f"Episode {number:.0f} took {trajectory.steps} steps",
         "context": {"length": length, "got": trajectory.final_info["got"]["sum"]},
     }
+
+
+def assert_partial(episode, steps):
+    assert (episode["partial"], episode["steps"], episode["lessons"]) == (True, steps, [])
+    assert (episode["status"], episode["outcome_score"]) == ("ended", None)
+    assert (episode["terminated"], episode["truncated"]) == (False, False)
+    assert (episode["total_reward"], episode["success"]) == (None, None)
+
+
+def trajectories_in(memory, **facts):
+    """The facts and data of each trajectory that has these facts, the oldest first."""
+    wanted = {f"trajectory.{name}": value for name, value in ({"first_step": 0} | facts).items()}
+    found = memory.recall("*", 10_000, context_filter=wanted)["memories"]
+    return [
+        each["context"]["trajectory"] | memory.get(each["id"])["data"]
+        for each in sorted(found, key=lambda each: each["id"])
+    ]

@@ -1,6 +1,8 @@
 # ruff: noqa: E402
+import copy
 from functools import partial
 
+import apsw
 import numpy as np
 import pytest
 
@@ -14,7 +16,14 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from robotmem.integrations import trajectories
 from robotmem.integrations.gymnasium import MemoryWrapper, VectorMemoryWrapper
-from tests.integrations.environments import Counter, assert_whole, episodes_in, remember
+from tests.integrations.environments import (
+    Counter,
+    assert_partial,
+    assert_whole,
+    episodes_in,
+    remember,
+    trajectories_in,
+)
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
@@ -71,8 +80,7 @@ def test_an_episode_cut_short_keeps_its_trajectory_and_teaches_nothing(memory):
     episodes = episodes_in(memory)
     assert sorted(episodes) == [(3, 1), (3, 2)]
     for episode in episodes.values():
-        assert (episode["status"], episode["outcome_score"]) == ("ended", None)
-        assert (episode["steps"], episode["lessons"]) == (1, [])
+        assert_partial(episode, 1)
 
 
 def test_more_can_be_recorded_into_the_running_session_of_a_collection(memory):
@@ -272,3 +280,130 @@ def test_a_fault_in_remember_does_not_cost_a_vector_the_episodes_that_begin_then
     episodes = episodes_in(memory)
     for key in [(1, 1), (1, 2), (2, 1)]:
         assert_whole(episodes[key], *key)
+
+
+def test_a_reward_of_three_numbers_has_three_columns_and_three_totals(memory):
+    inner = gym.wrappers.TransformReward(Counter(2), lambda reward: np.array([reward, 1, -1]))
+    play(MemoryWrapper(inner, memory))
+    (kept,) = trajectories_in(memory)
+    assert (kept["rewards"].tolist(), kept["total_reward"]) == (
+        [[1, 1, -1], [2, 1, -1]],
+        [3, 2, -2],
+    )
+
+
+@pytest.mark.parametrize("bad", [None, "high", {"left": 1}, [1, 2], [1, [2, 3]]])
+def test_a_bad_reward_is_named_and_leaves_no_episode_with_a_gap(memory, bad):
+    inner = gym.wrappers.TransformReward(Counter(), lambda reward: bad if reward == 2 else reward)
+    env = MemoryWrapper(inner, memory)
+    with pytest.raises(ValidationError, match="reward: expected"):
+        play(env)
+    env.step(env.action_space.sample())
+    assert_partial(episodes_in(memory)[3, 0], 1)
+
+
+@pytest.mark.parametrize("vector", [False, True])
+def test_an_episode_whose_reset_was_before_the_wrapper_is_partial(memory, vector):
+    inner = SyncVectorEnv([partial(Counter, 4)]) if vector else Counter(4)
+    inner.reset()
+    env = (VectorMemoryWrapper if vector else MemoryWrapper)(inner, memory, remember=remember)
+    for _ in range(4):
+        env.step(env.action_space.sample())
+    assert_partial(episodes_in(memory)[4, 0], 3)
+
+
+@pytest.mark.parametrize(
+    ("seed", "mode", "contexts"),
+    [
+        (None, "sync", [{}, {}]),
+        (5, "sync", [{"seed": 5}, {"seed": 6}]),
+        ([None, 0], "sync", [{}, {"seed": 0}]),
+        (5, "vector_entry_point", [{"seed": 5, "env_index": 0}, {"seed": 5, "env_index": 1}]),
+    ],
+)
+def test_each_session_of_a_vector_has_the_seed_of_its_own_reset(memory, seed, mode, contexts):
+    envs = VectorMemoryWrapper(gym.make_vec("CartPole-v1", 2, mode), memory)
+    for given in (seed, None):
+        envs.reset(seed=given)
+        envs.step([0, 1] if mode == "sync" else np.array([0, 1]))
+    envs.close()
+    stored = [session["context"] for session in memory.sessions()[::-1]]
+    assert stored == [{"env": "CartPole-v1"} | each for each in [*contexts, {}, {}]]
+    assert [each["actions"].tolist() for each in trajectories_in(memory)] == [[0], [1]] * 2
+
+
+def test_the_stored_seed_and_actions_replay_an_episode(memory):
+    env = MemoryWrapper(gym.make("Pendulum-v1", max_episode_steps=150), memory)
+    env.reset(seed=0)
+    while not env.step(env.action_space.sample())[3]:
+        pass
+    (kept,), again = trajectories_in(memory), gym.make("Pendulum-v1")
+    seen = [again.reset(seed=memory.sessions()[0]["context"]["seed"])[0]]
+    seen += [again.step(action)[0] for action in kept["actions"]]
+    np.testing.assert_equal(kept["observations"], seen)
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.SAME_STEP, AutoresetMode.NEXT_STEP])
+def test_a_vector_keeps_every_kind_of_space(memory, mode):
+    spaces = gym.spaces
+    space = spaces.Dict(
+        pair=spaces.Tuple([spaces.Discrete(5), spaces.Text(4)]),
+        contacts=spaces.Sequence(spaces.Box(0, 1, (2,)), stack=True),
+        seed=0,
+    )
+    seen = [space.sample() for _ in range(5)]
+
+    def make():
+        return gym.wrappers.TransformObservation(Counter(4), lambda s: seen[int(s[2])], space)
+
+    envs = VectorMemoryWrapper(SyncVectorEnv([make] * 2, autoreset_mode=mode), memory)
+    envs.reset()
+    for _ in range(4):
+        envs.step(envs.action_space.sample())
+    first, second = (each["observations"] for each in trajectories_in(memory))
+    np.testing.assert_equal(first, second)
+    assert list(zip(*first["pair"], strict=True)) == [step["pair"] for step in seen]
+    np.testing.assert_equal(list(first["contacts"]), [step["contacts"] for step in seen])
+
+
+def test_a_partial_reset_that_the_vector_ignores_joins_no_two_episodes(memory):
+    envs = VectorMemoryWrapper(gym.make_vec("CartPole-v1", 2), memory)
+    envs.reset(seed=0)
+    envs.step(np.ones(2, int))
+    envs.reset(options={"reset_mask": np.array([True, False])})
+    for _ in range(12):
+        envs.step(np.ones(2, int))
+    assert [each["steps"] for each in trajectories_in(memory)[:2]] == [1, 1]
+    assert len(trajectories_in(memory, partial=False)) == 1
+
+
+@pytest.mark.parametrize("vector", [False, True])
+def test_with_a_recorder_episodes_go_on_while_the_store_is_locked(tmp_path, vector):
+    path = tmp_path / "locked.db"
+    with RobotMemory(path, embedder=None, timeout=0.1) as memory, memory.recorder() as recorder:
+        memory.learn("The table is wet")
+        rival = apsw.Connection(str(path))
+        rival.execute("BEGIN IMMEDIATE")
+        if vector:
+            env = VectorMemoryWrapper(SyncVectorEnv([Counter]), recorder, remember=remember)
+        else:
+            env = MemoryWrapper(Counter(), recorder, remember=remember)
+        for _ in range(3):
+            assert "The table is wet" in str(env.reset()[1]["memories"])
+            for _ in range(3):
+                env.step(env.action_space.sample())
+        assert copy.deepcopy(recorder) is recorder
+        assert memory.sessions() == []
+        rival.close()
+        env.close()
+        episodes = episodes_in(memory)
+        for number in range(3):
+            assert_whole(episodes[3, number], 3, number)
+
+
+def test_a_bad_lesson_is_refused_in_its_own_step_with_a_recorder_too(memory):
+    with memory.recorder() as recorder:
+        env = MemoryWrapper(Counter(), recorder, remember=lambda _: ["fine", {"insight": ""}])
+        with pytest.raises(ValidationError, match=r"^insight: expected"):
+            play(env)
+    assert episodes_in(memory)[3, 0]["lessons"] == []

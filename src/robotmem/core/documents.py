@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from robotmem.core import limits
 from robotmem.core.errors import ValidationError
+from robotmem.core.tensors import from_tensor
 
 Document: TypeAlias = dict[str, Any]
 DocumentLike: TypeAlias = str | Mapping[str, Any] | None
@@ -136,7 +137,7 @@ class _Copier:
             return int(value)
         if isinstance(value, date):
             return _iso_text(value, path)
-        if isinstance(value, np.ndarray | np.generic):
+        if isinstance(value := from_tensor(value, self._name), np.ndarray | np.generic):
             return self.plain(self._from_numpy(value, path), path)
         if len(path) > limits.DOCUMENT_DEPTH:
             raise too_deep(self._name)

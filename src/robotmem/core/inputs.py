@@ -25,6 +25,7 @@ from robotmem.core.filters import Field, Filter, parse_field, parse_filter
 from robotmem.core.payloads import encode_payload
 from robotmem.core.points import coordinates, point_of
 from robotmem.core.records import PerceptionType
+from robotmem.core.tensors import from_tensor
 from robotmem.core.times import instant, iso
 
 Self = TypeVar("Self", bound="Input")
@@ -34,9 +35,10 @@ def _place(info: ValidationInfo) -> tuple[str]:
     return (info.field_name or "value",)
 
 
-def _python_scalar(value: object) -> object:
+def _python_scalar(given: object) -> object:
+    value = from_tensor(given, "number")
     is_scalar = isinstance(value, np.generic | np.ndarray) and value.ndim == 0
-    return value.item() if is_scalar else value  # type: ignore[attr-defined]
+    return value.item() if is_scalar else value
 
 
 def _lower_case(value: object) -> object:
@@ -110,6 +112,7 @@ def _context_field(value: object, info: ValidationInfo) -> Field:
 
 def _targets(value: object) -> Any:
     expected = "one point, or finite numbers in an array of shape (targets, dimensions)"
+    value = from_tensor(value, "targets")
     rows = list(map(coordinates, value)) if isinstance(value, list | tuple) else coordinates(value)
     try:
         array = np.atleast_2d(np.asarray(rows))

@@ -18,6 +18,7 @@ from numpy.lib import format as npy
 from robotmem.core import limits
 from robotmem.core.documents import Path, parse_json, refusal, too_deep
 from robotmem.core.errors import ValidationError
+from robotmem.core.tensors import from_tensor, is_tensor
 
 _LENGTH = struct.Struct("<I")
 _PLAIN = frozenset({type(None), bool, int, float})
@@ -123,6 +124,9 @@ class _Packer:
         if isinstance(value, date):
             self._add(path, kind="datetime" if isinstance(value, datetime) else "date")
             return value.isoformat()
+        if is_tensor(value):
+            self._add_array(from_tensor(value, path[0]), path)
+            return None
         if len(path) > limits.DOCUMENT_DEPTH:
             raise too_deep("data")
         self._containers += 1
@@ -146,7 +150,7 @@ class _Packer:
             if isinstance(value, tuple):
                 self._add(path, kind="tuple")
             return items
-        raise refusal(path, "JSON values, numpy arrays, bytes, tuples or datetimes", value)
+        raise refusal(path, "JSON values, numpy arrays, tensors, bytes, tuples or datetimes", value)
 
     def _add_array(self, value: Any, path: Path) -> None:
         if isinstance(value, np.ma.MaskedArray):

@@ -1,50 +1,91 @@
 """Gymnasium wrappers: each episode becomes a session, and memories arrive in `info` at reset."""
 
-import copy
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from typing import Any, SupportsFloat, TypeAlias
+from typing import Any, SupportsFloat
 
-import numpy as np
-
-from robotmem.core.documents import DocumentLike, parse_document, refusal
+from robotmem.core.documents import DocumentLike, refusal
 from robotmem.core.errors import MissingExtraError
-from robotmem.core.results import RecalledMemory
+
+try:
+    import gymnasium as gym
+    from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+except ImportError as error:
+    raise MissingExtraError.of("The Gymnasium wrapper", "gymnasium") from error
+
+from robotmem.integrations.following import Recall, SingleFollower, Step, VectorFollower
+from robotmem.integrations.nested import copied
 from robotmem.integrations.trajectories import (
-    EpisodeLog,
+    Archive,
+    Destination,
     Outcome,
     Remember,
     Trajectory,
     require_function,
 )
-from robotmem.memory import RobotMemory
-
-try:
-    import gymnasium as gym
-    from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
-    from gymnasium.vector.utils import iterate
-except ImportError as error:
-    raise MissingExtraError.of("The Gymnasium wrapper", "gymnasium") from error
+from robotmem.integrations.vectors import Info, attribute, is_batch, parse_mode
 
 __all__ = ["MemoryWrapper", "Trajectory", "VectorMemoryWrapper"]
 
-Info: TypeAlias = dict[str, Any]
-Recall: TypeAlias = Callable[[Any, Info], str | Mapping[str, Any] | None]
+
+class _Recording:
+    """Passes each call on to `env`, and tells a follower what came of it."""
+
+    def __init__(self, env: Any, memory: Destination, options: Info, is_vector: bool) -> None:
+        self._env, self._is_vector = env, is_vector
+        options = dict(options)
+        self._recall = options.pop("recall")
+        require_function("recall", self._recall)
+        self._mode = parse_mode(options.pop("autoreset_mode"))
+        self._archive = Archive(memory, env.spec.id if env.spec else None, **options)
+        self._follower: SingleFollower | VectorFollower | None = None
+
+    def session_id(self) -> str | None:
+        follower = self._follower
+        return follower.log.session_id(0) if isinstance(follower, SingleFollower) else None
+
+    def reset(self, seed: Any, options: Info | None) -> tuple[Any, Info]:
+        asked = options and dict(options)  # Gymnasium takes the mask out of them.
+        # Older ManiSkill has a default for `options`, and fails on None.
+        given = {} if options is None else {"options": options}
+        observation, info = self._env.reset(seed=seed, **given)
+        return observation, self._follow(observation).was_reset(seed, asked, observation, info)
+
+    def step(self, action: Any) -> Step:
+        taken = copied(action, "action")  # Some environments clip or scale it in place.
+        step = self._env.step(action)
+        observation, reward, terminated, truncated, _ = step
+        info = self._follow(observation).was_stepped(taken, step)
+        return observation, reward, terminated, truncated, info
+
+    def close(self) -> None:
+        if self._follower:
+            self._follower.log.cut_off()
+        self._archive.flush()
+
+    def _follow(self, observation: Any) -> SingleFollower | VectorFollower:
+        if self._follower is None:
+            if self._is_vector or is_batch(self._env, observation):
+                self._follower = VectorFollower(self._env, self._archive, self._recall, self._mode)
+            else:
+                self._follower = SingleFollower(self._env, self._archive, self._recall)
+        return self._follower
 
 
 class MemoryWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Records each episode of `env` in `memory`, and puts `info["memories"]` in each reset.
 
+    `memory` is a store, or its recorder, with which no step waits for the disk.
     `remember(trajectory)` returns what to learn from a finished episode: text, a dict of `learn`'s
     arguments, a list of those, or None. `recall(observation, info)` returns what to ask at reset:
     a query, a dict of `recall`'s arguments, or None. `outcome(trajectory)` scores the session from
     0 to 1; by default `info["is_success"]` does. `context` is each session's context.
+
+    An environment that steps a batch, as Isaac Lab's do, is recorded as by `VectorMemoryWrapper`.
     """
 
     def __init__(
         self,
         env: gym.Env[Any, Any],
-        memory: RobotMemory | None = None,
+        memory: Destination = None,
         *,
         remember: Remember | None = None,
         recall: Recall | None = None,
@@ -52,55 +93,42 @@ class MemoryWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         context: DocumentLike = None,
         collection: str | None = None,
         save_trajectory: bool = True,
+        autoreset_mode: AutoresetMode | None = None,
     ) -> None:
         if not isinstance(env, gym.Env):
             expected = "a gymnasium.Env (VectorMemoryWrapper takes a vector of them)"
             raise refusal(("env",), expected, env)
-        require_function("recall", recall)
         options: Info = {
             "remember": remember,
+            "recall": recall,
             "outcome": outcome,
             "context": context,
             "collection": collection,
             "save_trajectory": save_trajectory,
+            "autoreset_mode": autoreset_mode,
         }
         gym.utils.RecordConstructorArgs.__init__(
-            self, _disable_deepcopy=True, memory=memory, recall=recall, **options
+            self, _disable_deepcopy=True, memory=memory, **options
         )
         gym.Wrapper.__init__(self, env)
-        self._recall = recall
-        self._resets_itself = _has_autoreset(env)
-        self._log = EpisodeLog(memory, env.spec.id if env.spec else None, **options)
+        self._recording = _Recording(env, memory, options, is_vector=False)
 
     @property
     def session_id(self) -> str | None:
-        """The running episode's session, for recording more into it."""
-        return self._log.session_id(0)
+        """The running episode's session, for recording more into it. A batch has none."""
+        return self._recording.session_id()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        return observation, self._begin(observation, info)
+        return self._recording.reset(seed, options)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
-        taken = copy.deepcopy(action)  # Some environments clip or scale it in place.
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        if self._resets_itself and not self._log.is_running(0):
-            info = self._begin(observation, info)
-        else:
-            self._log.step(0, taken, observation, reward)
-            if terminated or truncated:
-                self._log.finish(0, terminated, truncated, info)
-        return observation, reward, terminated, truncated, info
+        return self._recording.step(action)
 
     def close(self) -> None:
         try:
-            self._log.abandon_all()
+            self._recording.close()
         finally:
             super().close()
-
-    def _begin(self, observation: Any, info: Info) -> Info:
-        self._log.begin(0, observation)
-        return {**info, "memories": _recalled(self._log, self._recall, observation, info)}
 
 
 class VectorMemoryWrapper(VectorWrapper):
@@ -108,12 +136,13 @@ class VectorMemoryWrapper(VectorWrapper):
 
     The functions see one environment at a time. Whenever some begin an episode,
     `info["memories"]` has a list for each of them, and `info["_memories"]` says which they are.
+    `autoreset_mode` is for a vector that does not say when it resets.
     """
 
     def __init__(
         self,
-        env: VectorEnv,
-        memory: RobotMemory | None = None,
+        env: VectorEnv | gym.Env[Any, Any],
+        memory: Destination = None,
         *,
         remember: Remember | None = None,
         recall: Recall | None = None,
@@ -121,111 +150,52 @@ class VectorMemoryWrapper(VectorWrapper):
         context: DocumentLike = None,
         collection: str | None = None,
         save_trajectory: bool = True,
+        autoreset_mode: AutoresetMode | None = None,
     ) -> None:
-        if not isinstance(env, VectorEnv):
+        if not isinstance(env, VectorEnv | gym.Env) or attribute(env, "num_envs") is None:
             raise refusal(("env",), "a VectorEnv (MemoryWrapper takes a single one)", env)
-        require_function("recall", recall)
-        super().__init__(env)
-        # In older Gymnasium, all vectors of one kind of environment share their metadata.
-        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-        self._recall = recall
-        self._log = EpisodeLog(
-            memory,
-            env.spec.id if env.spec else None,
-            remember=remember,
-            outcome=outcome,
-            context=context,
-            collection=collection,
-            save_trajectory=save_trajectory,
-        )
+        super().__init__(env if isinstance(env, VectorEnv) else _AsVector(env))
+        options: Info = {
+            "remember": remember,
+            "recall": recall,
+            "outcome": outcome,
+            "context": context,
+            "collection": collection,
+            "save_trajectory": save_trajectory,
+            "autoreset_mode": autoreset_mode,
+        }
+        self._recording = _Recording(env, memory, options, is_vector=True)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
-        # Read first: Gymnasium takes the mask out of `options`.
-        chosen = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
-        observations, infos = self.env.reset(seed=seed, options=options)
-        return observations, self._begin(chosen, observations, infos)
+        return self._recording.reset(seed, options)
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        taken = list(iterate(self.action_space, copy.deepcopy(actions)))
-        observations, rewards, terminations, truncations, infos = self.env.step(actions)
-        ended = np.logical_or(terminations, truncations)
-        stepped = np.array([self._log.is_running(env) for env in range(self.num_envs)])
-        same_step = self._mode is AutoresetMode.SAME_STEP
-        for env, observation in enumerate(iterate(self.observation_space, observations)):
-            seen = infos["final_obs"][env] if same_step and ended[env] else observation
-            self._log.step(env, taken[env], seen, rewards[env])
-        # Every episode is ended, and the next begun, even if a user's function fails for one.
-        try:
-            with ExitStack() as endings:
-                last = infos.get("final_info", {}) if same_step else infos
-                for env in np.flatnonzero(ended)[::-1].tolist():
-                    info = _info_of(last, env, self.num_envs)
-                    endings.callback(
-                        self._log.finish, env, terminations[env], truncations[env], info
-                    )
-        finally:
-            if self._mode is not AutoresetMode.DISABLED:
-                infos = self._begin(ended if same_step else ~stepped, observations, infos)
-        return observations, rewards, terminations, truncations, infos
+    def step(self, actions: Any) -> Step:
+        return self._recording.step(actions)
 
     def close(self, **kwargs: Any) -> None:
         try:
-            self._log.abandon_all()
+            self._recording.close()
         finally:
             super().close(**kwargs)
 
-    def _begin(self, chosen: Any, observations: Any, infos: Info) -> Info:
-        if not chosen.any():
-            return infos
-        each = list(iterate(self.observation_space, observations))
-        beginning = np.flatnonzero(chosen).tolist()
-        for env in beginning:
-            self._log.begin(env, each[env])
-        memories = np.full(self.num_envs, None, object)
-        for env in beginning:
-            info = _info_of(infos, env, self.num_envs)
-            memories[env] = _recalled(self._log, self._recall, each[env], info)
-        return {**infos, "memories": memories, "_memories": chosen.copy()}
 
+class _AsVector(VectorEnv):
+    """Stands in for a `gymnasium.Env` that steps a batch, which `VectorWrapper` would refuse."""
 
-def _has_autoreset(env: gym.Env[Any, Any]) -> bool:
-    """Under `Autoreset`, the step after an episode's end is the reset."""
-    return isinstance(env, gym.wrappers.Autoreset) or (
-        isinstance(env, gym.Wrapper) and _has_autoreset(env.env)
-    )
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        self._env = env
+        spaces = [
+            f"{of}{kind}_space" for of in ("", "single_") for kind in ("observation", "action")
+        ]
+        for name in ("num_envs", "metadata", "spec", "render_mode", *spaces):
+            setattr(self, name, attribute(env, name))
 
+    @property
+    def unwrapped(self) -> Any:
+        return self._env.unwrapped
 
-def _recalled(
-    log: EpisodeLog, recall: Recall | None, observation: Any, info: Info
-) -> list[RecalledMemory]:
-    asked = recall(observation, info) if recall else "*"
-    if asked is None:
-        return []
-    if not isinstance(asked, str | Mapping):
-        expected = "a function that returns a query, a dict of recall's arguments, or None"
-        raise refusal(("recall",), expected, asked)
-    arguments: Info = {"query": asked} if isinstance(asked, str) else dict(asked)
-    arguments.setdefault("collection", log.collection)
-    # One trajectory for each episode would soon crowd out the lessons.
-    given = parse_document(arguments.get("context_filter"), "context_filter")
-    if not any(path.startswith(("$type", "$perception_type", "trajectory.")) for path in given):
-        arguments["context_filter"] = {"trajectory.first_step": {"$exists": False}} | given
-    return log.memory.recall(**arguments)["memories"]
+    def render(self) -> Any:
+        return self._env.render()
 
-
-def _info_of(infos: Info, env: int, num_envs: int) -> Info:
-    """One environment's part of a vector's `info`, where `_key` says who has `key`."""
-
-    def part(value: Any) -> Any:
-        if isinstance(value, dict):
-            return _info_of(value, env, num_envs)
-        # A natively vectorised simulator also reports values that are about all of them.
-        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-        return value[env] if shape[:1] == (num_envs,) else value
-
-    return {
-        key: part(value)
-        for key, value in infos.items()
-        if not str(key).startswith("_") and (f"_{key}" not in infos or infos[f"_{key}"][env])
-    }
+    def close_extras(self, **kwargs: Any) -> None:
+        self._env.close()

@@ -2,16 +2,20 @@
 
 from typing import Any
 
+import numpy as np
+
 from robotmem.core.documents import DocumentLike
 from robotmem.core.errors import MissingExtraError
-from robotmem.integrations.trajectories import EpisodeLog, Outcome, Remember, Trajectory, picked
-from robotmem.memory import RobotMemory
 
 try:
     from stable_baselines3.common.callbacks import BaseCallback
-    from stable_baselines3.common.vec_env import VecNormalize
 except ImportError as error:
     raise MissingExtraError.of("The Stable-Baselines3 callback", "sb3") from error
+
+from robotmem.integrations.episodes import Ending, EpisodeLog
+from robotmem.integrations.nested import Rows, as_rows
+from robotmem.integrations.sb3_tap import Tap, tap_of
+from robotmem.integrations.trajectories import Archive, Destination, Outcome, Remember, Trajectory
 
 __all__ = ["MemoryCallback", "Trajectory"]
 
@@ -19,12 +23,13 @@ __all__ = ["MemoryCallback", "Trajectory"]
 class MemoryCallback(BaseCallback):
     """Records in the training process, so workers need no store. See `MemoryWrapper` for options.
 
-    Observations and rewards are the environment's own, from before any `VecNormalize`.
+    Observations and rewards are the environment's own, from before any `VecNormalize`. Pass the
+    same callback to each `learn`, and an episode that spans several is recorded whole.
     """
 
     def __init__(
         self,
-        memory: RobotMemory | None = None,
+        memory: Destination = None,
         *,
         remember: Remember | None = None,
         outcome: Outcome | None = None,
@@ -33,7 +38,7 @@ class MemoryCallback(BaseCallback):
         save_trajectory: bool = True,
     ) -> None:
         super().__init__()
-        self._log = EpisodeLog(
+        self._archive = Archive(
             memory,
             None,
             remember=remember,
@@ -42,43 +47,49 @@ class MemoryCallback(BaseCallback):
             collection=collection,
             save_trajectory=save_trajectory,
         )
+        self._log = EpisodeLog(self._archive, 0)
+        # The tap that the log follows, and its count of calls when the log was last in step.
+        self._position: tuple[Tap, int] | None = None
 
     def _on_training_start(self) -> None:
-        observations = self._raw(self.model._last_obs)
-        # `learn(reset_num_timesteps=False)` goes on in the middle of episodes.
-        is_whole = self.model.num_timesteps == 0
-        for env in range(self.training_env.num_envs):
-            self._log.begin(env, picked(observations, env), is_whole)
+        self._tap = tap_of(self.model)
+        if self._position != (self._tap, self._tap.calls):
+            self._start_over()
 
     def _on_step(self) -> bool:
-        step, normalizer = self.locals, self.model.get_vec_normalize_env()
+        tap = self._tap
+        # Someone else has reset or stepped the vector, as an `EvalCallback` on it does.
+        if self._position != (tap, tap.calls - 1):
+            self._start_over()
+            return True
         # Most on-policy algorithms send the environment a clipped action, not the one they drew.
-        actions = step.get("clipped_actions", step["actions"])
-        rewards = normalizer.get_original_reward() if normalizer else step["rewards"]
-        observations = self._raw(step["new_obs"])
-        for env, (done, info) in enumerate(zip(step["dones"], step["infos"], strict=True)):
-            observation = picked(observations, env)
-            self._log.step(
-                env, actions[env], self._last(info) if done else observation, rewards[env]
-            )
-            if done:
-                truncated = info.get("TimeLimit.truncated", False)
-                self._log.finish(env, not truncated, truncated, info)
-                self._log.begin(env, observation)
+        actions = self.locals.get("clipped_actions", self.locals["actions"])
+        shown = self._shown()
+        taken = as_rows(actions, tap.venv.num_envs, self.training_env.action_space, "action")
+        self._log.step(taken, shown, tap.rewards)
+        self._position = tap, tap.calls
+        try:
+            self._log.finish({env: self._ending(env, last) for env, last in tap.finals.items()})
+        finally:
+            self._log.begin(tap.finals, shown)
         return True
 
     def _on_training_end(self) -> None:
-        self._log.abandon_all()
+        self._log.pause()
 
-    def _raw(self, observations: Any) -> Any:
-        normalizer = self._observation_normalizer()
-        return normalizer.get_original_obs() if normalizer else observations
+    def _start_over(self) -> None:
+        tap, earlier, shown = self._tap, self._log, self._shown()
+        self._log, self._position = EpisodeLog(self._archive, tap.venv.num_envs), (tap, tap.calls)
+        seeds = {env: {"seed": seed} for env, seed in enumerate(tap.seeds) if seed is not None}
+        self._log.begin(np.flatnonzero(tap.at_start).tolist(), shown, lambda i: seeds.get(i, {}))
+        self._log.begin(np.flatnonzero(~tap.at_start).tolist(), shown, saw_reset=False)
+        earlier.cut_off()
 
-    def _last(self, info: dict[str, Any]) -> Any:
-        normalizer, last = self._observation_normalizer(), info["terminal_observation"]
-        return normalizer.unnormalize_obs(last) if normalizer else last
+    def _shown(self) -> Rows:
+        venv = self._tap.venv
+        return as_rows(self._tap.observations, venv.num_envs, venv.observation_space, "observation")
 
-    def _observation_normalizer(self) -> VecNormalize | None:
-        """Not one under a wrapper that reshapes: an episode's last observation would not fit."""
-        normalizer, space = self.model.get_vec_normalize_env(), self.training_env.observation_space
-        return normalizer if normalizer and normalizer.observation_space is space else None
+    def _ending(self, env: int, last: Any) -> Ending:
+        info = self.locals["infos"][env]
+        truncated = bool(info.get("TimeLimit.truncated", False))
+        return Ending(not truncated, truncated, info, last)

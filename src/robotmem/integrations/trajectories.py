@@ -1,18 +1,20 @@
-"""Episodes of an environment as sessions: what the Gymnasium and SB3 integrations share."""
+"""An episode as a session, with its trajectory, outcome and lessons."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.api import default_memory
-from robotmem.core import limits
-from robotmem.core.documents import DocumentLike, parse_document, refusal
-from robotmem.core.inputs import Closing
+from robotmem.core import inputs, limits
+from robotmem.core.documents import Document, DocumentLike, parse_document, refusal
+from robotmem.core.errors import StorageError
+from robotmem.integrations.nested import picked, size_of
 from robotmem.memory import RobotMemory
+from robotmem.recorder import Recorder
 
 # An episode of camera images can outgrow one payload.
 _PART_BYTES = limits.PAYLOAD_BYTES // 2
@@ -23,6 +25,7 @@ class Trajectory:
     """One episode. Time is the first axis of every array, and observations have one row more.
 
     For a `Dict` or `Tuple` space, `observations` and `actions` are a dict or tuple of arrays.
+    Without `has_final_observation`, the last row is NaN, or the one before where NaN cannot be.
     """
 
     session_id: str
@@ -32,14 +35,17 @@ class Trajectory:
     terminated: bool
     truncated: bool
     final_info: dict[str, Any]
+    has_final_observation: bool = True
 
     @property
     def steps(self) -> int:
         return len(self.rewards)
 
     @property
-    def total_reward(self) -> float:
-        return float(self.rewards.sum())
+    def total_reward(self) -> Any:
+        """A float, or for a reward of several numbers an array with the sum of each."""
+        total = self.rewards.sum(axis=0)
+        return total if total.ndim else float(total)
 
     @property
     def success(self) -> bool | None:
@@ -51,23 +57,15 @@ class Trajectory:
 Lesson: TypeAlias = str | Mapping[str, Any]
 Remember: TypeAlias = Callable[[Trajectory], Lesson | Iterable[Lesson] | None]
 Outcome: TypeAlias = Callable[[Trajectory], float | bool | None]
+Destination: TypeAlias = RobotMemory | Recorder | None
 
 
-@dataclass(slots=True)
-class _Running:
-    observations: list[Any]
-    is_whole: bool
-    actions: list[Any] = field(default_factory=list)
-    rewards: list[float] = field(default_factory=list)
-    session_id: str = ""
-
-
-class EpisodeLog:
-    """Follows the episodes of numbered environments. A session opens at its first step."""
+class Archive:
+    """Writes episodes to a store, or to a recorder's queue."""
 
     def __init__(
         self,
-        memory: RobotMemory | None,
+        memory: Destination,
         env_id: str | None,
         *,
         remember: Remember | None,
@@ -76,97 +74,81 @@ class EpisodeLog:
         collection: str | None,
         save_trajectory: bool,
     ) -> None:
-        if not isinstance(memory, RobotMemory | None):
-            raise refusal(("memory",), "a RobotMemory, or None for the default one", memory)
+        if not isinstance(memory, Destination):
+            expected = "a RobotMemory, its recorder, or None for the default store"
+            raise refusal(("memory",), expected, memory)
         require_function("remember", remember)
         require_function("outcome", outcome)
-        self.memory = default_memory() if memory is None else memory
-        self.collection = collection
+        self._writer = default_memory() if memory is None else memory
+        self.memory: RobotMemory = (
+            self._writer.memory if isinstance(self._writer, Recorder) else self._writer
+        )
+        self.collection = inputs.Scope.parse(collection=collection).collection
+        self.saves_trajectories = save_trajectory
+        # From a session with a piece of an episode to the later one that has all of it.
+        self.superseded: dict[str, str] = {}
         self._env_id = env_id
         self._remember = remember
         self._outcome = outcome or (lambda trajectory: trajectory.success)
         self._context = parse_document(context, "context")
-        self._save_trajectory = save_trajectory
-        self._running: dict[int, _Running] = {}
 
-    def begin(self, env: int, observation: Any, is_whole: bool = True) -> None:
-        """An episode that is joined in its middle is not whole, and nothing is learned from it."""
-        self.abandon(env)
-        self._running[env] = _Running([copy.deepcopy(observation)], is_whole)
+    def open(self, origin: Document) -> str:
+        """Starts a session. `origin` says how its episode was seeded."""
+        context = ({"env": self._env_id} if self._env_id else {}) | origin | self._context
+        started = self._writer.start_session(context, collection=self.collection)
+        return started if isinstance(started, str) else started["session_id"]
 
-    def is_running(self, env: int) -> bool:
-        return env in self._running
-
-    def session_id(self, env: int) -> str | None:
-        """Opens the running episode's session, if no step has yet."""
-        running = self._running.get(env)
-        if running and not running.session_id:
-            context = ({"env": self._env_id} if self._env_id else {}) | self._context
-            started = self.memory.start_session(context, collection=self.collection)
-            running.session_id = started["session_id"]
-        return running.session_id if running else None
-
-    def step(self, env: int, action: Any, observation: Any, reward: Any) -> None:
-        """`action` must be the log's to keep. A step outside an episode is not recorded."""
-        if self.session_id(env):
-            running = self._running[env]
-            running.actions.append(action)
-            running.observations.append(copy.deepcopy(observation))
-            running.rewards.append(float(reward))
-
-    def finish(self, env: int, terminated: Any, truncated: Any, info: dict[str, Any]) -> None:
-        running = self._running.pop(env, None)
-        if running is None or not running.session_id:
-            return
+    def close(self, session_id: str, trajectory: Trajectory | None) -> None:
+        """Ends a session. A trajectory that neither terminated nor was truncated is partial."""
         score = None
-        try:  # A fault in a user's function loses no trajectory and leaves no session open.
-            if running.rewards:
-                trajectory = Trajectory(
-                    running.session_id,
-                    _stacked(running.observations),
-                    _stacked(running.actions),
-                    np.array(running.rewards),
-                    bool(terminated),
-                    bool(truncated),
-                    info,
-                )
-                if self._save_trajectory:
-                    self._save(trajectory)
-                if running.is_whole and (terminated or truncated):
-                    score = self._score(trajectory)
-                    self._learn_from(trajectory)
+
+        def judge(trajectory: Trajectory) -> None:
+            nonlocal score
+            closing = {"session_id": session_id, "outcome_score": self._outcome(trajectory)}
+            score = inputs.Closing.parse(**closing).outcome_score
+            self._learn_from(trajectory)
+
+        work = self._savings(trajectory) if trajectory and self.saves_trajectories else []
+        if trajectory and _is_whole(trajectory):
+            work.append(partial(judge, trajectory))
+        try:
+            do_all(work)
         finally:
-            self.memory.end_session(running.session_id, score)
+            self._writer.end_session(session_id, score)
 
-    def abandon(self, env: int) -> None:
-        """An episode that was cut short keeps its trajectory, but has no outcome or lesson."""
-        self.finish(env, False, False, {})
+    def forget_superseded(self) -> None:
+        """Waits for a recorder's queue: a piece goes only once its whole episode is stored."""
+        if self.superseded:
+            self.flush()
+        for piece, whole in list(self.superseded.items()):
+            for part in self.memory.recall(session_id=piece)["memories"]:
+                self.memory.forget(part["id"], f"The whole episode is in session {whole}.")
+            del self.superseded[piece]
 
-    def abandon_all(self) -> None:
-        for env in list(self._running):
-            self.abandon(env)
+    def flush(self) -> None:
+        if isinstance(self._writer, Recorder):
+            self._writer.flush()
 
-    def _score(self, trajectory: Trajectory) -> float | None:
-        closing = Closing.parse(
-            session_id=trajectory.session_id, outcome_score=self._outcome(trajectory)
-        )
-        return closing.outcome_score
-
-    def _save(self, trajectory: Trajectory) -> None:
-        steps, total = trajectory.steps, trajectory.total_reward
+    def _savings(self, trajectory: Trajectory) -> list[Callable[[], object]]:
+        steps, total, is_whole = trajectory.steps, trajectory.total_reward, _is_whole(trajectory)
         facts = {
             "steps": steps,
-            "total_reward": total if np.isfinite(total) else None,
+            # A few steps of a task that only has costs would rank as its best episode.
+            "total_reward": total if is_whole and np.isfinite(total).all() else None,
             "terminated": trajectory.terminated,
             "truncated": trajectory.truncated,
             "success": trajectory.success,
+            "partial": not is_whole,
+            "has_final_observation": trajectory.has_final_observation,
         }
-        size = _size((trajectory.observations, trajectory.actions, trajectory.rewards))
+        name = "Trajectory" if is_whole else "Partial trajectory"
+        size = size_of((trajectory.observations, trajectory.actions, trajectory.rewards))
         part_steps = max(1, steps * _PART_BYTES // size)
-        for first in range(0, steps, part_steps):
+
+        def save(first: int) -> None:
             last = first + part_steps
-            self.memory.save_perception(
-                f"Trajectory in {self._env_id}" if self._env_id else "Trajectory",
+            self._writer.save_perception(
+                f"{name} in {self._env_id}" if self._env_id else name,
                 "procedural",
                 {
                     "observations": picked(trajectory.observations, slice(first, last + 1)),
@@ -176,6 +158,8 @@ class EpisodeLog:
                 context={"trajectory": facts | {"first_step": first}},
                 session_id=trajectory.session_id,
             )
+
+        return [partial(save, first) for first in range(0, steps, part_steps)]
 
     def _learn_from(self, trajectory: Trajectory) -> None:
         said = self._remember(trajectory) if self._remember else None
@@ -189,7 +173,12 @@ class EpisodeLog:
                 raise refusal(("remember",), f"a function that returns {expected}", lesson)
             arguments = {"insight": lesson} if isinstance(lesson, str) else lesson
             items.append({"session_id": trajectory.session_id, **arguments})
-        self.memory.learn_many(items)
+        if isinstance(self._writer, Recorder):
+            for item in items:  # The recorder would report a bad one in some later episode.
+                inputs.Lesson.parse(**item)
+            do_all(partial(self._writer.learn, **item) for item in items)
+        else:
+            self._writer.learn_many(items)
 
 
 def require_function(name: str, value: object) -> None:
@@ -197,36 +186,19 @@ def require_function(name: str, value: object) -> None:
         raise refusal((name,), "a function or None", value)
 
 
-def picked(arrays: Any, index: int | slice) -> Any:
-    """`arrays[index]`, through any dicts and tuples around the arrays."""
-    if isinstance(arrays, Mapping):
-        return {key: picked(inner, index) for key, inner in arrays.items()}
-    if isinstance(arrays, tuple):
-        return tuple(picked(inner, index) for inner in arrays)
-    return arrays[index]
+def do_all(work: Iterable[Callable[[], object]]) -> None:
+    """Raises the first fault at the end, so that one in a user's function loses nothing else."""
+    fault = None
+    for call in work:
+        try:
+            call()
+        except StorageError:
+            raise  # Each further call would wait as long for the store, and fail as well.
+        except Exception as error:  # noqa: BLE001
+            fault = fault or error
+    if fault:
+        raise fault
 
 
-def _stacked(values: list[Any]) -> Any:
-    """Values of changing shape, as in `Sequence`, `Graph` and `Text` spaces, stay a list."""
-    first = values[0]
-    if not _all_alike(isinstance(value, Mapping | tuple) and type(value) for value in values):
-        return values
-    if isinstance(first, Mapping):
-        return {key: _stacked([value[key] for value in values]) for key in first}
-    if isinstance(first, tuple) and _all_alike(map(len, values)):
-        return tuple(_stacked(list(column)) for column in zip(*values, strict=True))
-    if first is None or isinstance(first, str | tuple) or not _all_alike(map(np.shape, values)):
-        return values
-    return np.array(values)
-
-
-def _all_alike(values: Iterable[Any]) -> bool:
-    return len(set(values)) == 1
-
-
-def _size(value: Any) -> int:
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return sum(map(_size, value))
-    return int(np.asarray(value).nbytes)
+def _is_whole(trajectory: Trajectory) -> bool:
+    return trajectory.terminated or trajectory.truncated

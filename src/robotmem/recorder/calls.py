@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Mapping
 from operator import methodcaller
+from typing import Any
 
 from robotmem.core import inputs
 from robotmem.recorder.backlog import Backlog
@@ -44,6 +45,15 @@ class Recorder(Recording[str, None, None, None]):
         """A copy has a queue of its own, and finds the sessions that this one has started."""
         self._backlog.drain()
         return methodcaller("recorder", self._capacity), (self._memory,)
+
+    def __deepcopy__(self, memo: object) -> "Recorder":
+        """Gymnasium copies a wrapper's arguments freely, and each copy would wait for the queue."""
+        return self
+
+    @property
+    def memory(self) -> Any:
+        """The `RobotMemory` that it writes to."""
+        return self._memory
 
     @property
     def pending(self) -> int:
