@@ -63,7 +63,12 @@ def measure(folder, envs, steps, ends, queued):
         recorder.flush()
         rate = memory.count() / (time.perf_counter() - began)
         assert memory.count({"trajectory.success": True}) == ends + ends // 8 * 8
-    figures = np.median(quiet), np.percentile(quiet, 99), np.median(one), np.median(eight)
+    figures = (
+        np.median(quiet),
+        quiet.mean(),
+        np.percentile(quiet, 99),
+        *map(np.median, (one, eight)),
+    )
     cells = " | ".join(f"{figure:.2f} ms" for figure in figures)
     print(f"| {'a recorder' if queued else 'the store'} | {cells} | {rate:.0f} |")
 
@@ -84,8 +89,8 @@ def main():
     parser.add_argument("--envs", type=int, default=4096)
     parser.add_argument("--steps", type=int, default=500, help="before the first episode ends")
     options = parser.parse_args()
-    print("| Into | None ends, median | p99 | One ends | Eight end | Episodes stored a second |")
-    print("|---|---|---|---|---|---|")
+    print("| Into | None ends, median | Mean | p99 | One ends | Eight end | Episodes a second |")
+    print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for queued in (False, True):
             measure(Path(folder), options.envs, options.steps, min(200, options.envs // 2), queued)

@@ -282,6 +282,12 @@ def test_a_fault_in_remember_does_not_cost_a_vector_the_episodes_that_begin_then
         assert_whole(episodes[key], *key)
 
 
+def test_an_empty_dict_in_an_observation_stays_one(memory):
+    inner = gym.wrappers.TransformObservation(Counter(), lambda s: {"at": s, "extra": {}}, None)
+    play(MemoryWrapper(inner, memory))
+    assert trajectories_in(memory)[0]["observations"]["extra"] == {}
+
+
 def test_a_reward_of_three_numbers_has_three_columns_and_three_totals(memory):
     inner = gym.wrappers.TransformReward(Counter(2), lambda reward: np.array([reward, 1, -1]))
     play(MemoryWrapper(inner, memory))

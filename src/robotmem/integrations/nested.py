@@ -87,7 +87,7 @@ def as_row(value: Any, like: Rows, name: str) -> Rows:
 
 def joined(pieces: Sequence[Rows]) -> Any:
     """The rows of all pieces. Values of changing shape, as in `Sequence` spaces, make a list."""
-    if parts := _parts(pieces):
+    if (parts := _parts(pieces)) is not None:
         return _rebuilt(pieces[0], map(joined, parts))
     if all(map(_is_numeric, pieces)) and _all_alike(piece.shape[1:] for piece in pieces):
         return np.concatenate(pieces)
@@ -95,7 +95,7 @@ def joined(pieces: Sequence[Rows]) -> Any:
     values = [
         picked(p, row) for p, rows in zip(pieces, lengths, strict=True) for row in range(rows)
     ]
-    return _stacked(values) if values else pieces[0]
+    return _stacked(values)
 
 
 def differing(was: Rows, now: Rows) -> Any:
@@ -117,20 +117,20 @@ def size_of(value: Any) -> int:
 
 
 def _stacked(values: Sequence[Any]) -> Any:
-    if parts := _parts(values):
+    if (parts := _parts(values)) is not None:
         return _rebuilt(values[0], map(_stacked, parts))
     is_ragged = any(value is None or isinstance(value, str | tuple | Mapping) for value in values)
     return list(values) if is_ragged or not _all_alike(map(np.shape, values)) else np.array(values)
 
 
-def _parts(values: Sequence[Any]) -> list[Sequence[Any]]:
+def _parts(values: Sequence[Any]) -> list[Sequence[Any]] | None:
     """For dicts with the same keys or tuples of one length, the values at each place."""
     first = values[0]
     if all(isinstance(value, Mapping) and value.keys() == first.keys() for value in values):
         return [[value[key] for value in values] for key in first]
     if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
         return list(zip(*values, strict=True))
-    return []
+    return None
 
 
 def _rebuilt(like: Any, parts: Iterable[Any]) -> Any:
