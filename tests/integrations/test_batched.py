@@ -30,12 +30,6 @@ from tests.integrations.simulators import Elsewhere, IsaacLike, ManiSkillTask, M
 DECLARED = {"autoreset_mode": AutoresetMode.SAME_STEP}
 
 
-@pytest.fixture
-def memory(tmp_path):
-    with RobotMemory(tmp_path / "store.db", embedder=None, durable=False) as memory:
-        yield memory
-
-
 def run(envs, steps=11, resets=False):
     envs.reset()
     actions = torch.zeros(envs.unwrapped.num_envs, 1)

@@ -31,12 +31,6 @@ pytestmark = [
 ]
 
 
-@pytest.fixture
-def memory(tmp_path):
-    with RobotMemory(tmp_path / "store.db", embedder=None, durable=False) as memory:
-        yield memory
-
-
 def play(env):
     _, info = env.reset()
     while not any(env.step(env.action_space.sample())[2:4]):

@@ -5,8 +5,6 @@ from functools import partial
 import numpy as np
 import pytest
 
-from robotmem import RobotMemory
-
 sb3 = pytest.importorskip("stable_baselines3", reason="needs the [sb3] extra")
 
 import gymnasium as gym
@@ -28,12 +26,6 @@ from tests.integrations.environments import (
 
 COUNTERS = [partial(Counter, 3), partial(Counter, 5)]
 REPEATABLE = {"seed": 0, "device": "cpu"}
-
-
-@pytest.fixture
-def memory(tmp_path):
-    with RobotMemory(tmp_path / "store.db", embedder=None, durable=False) as memory:
-        yield memory
 
 
 def ppo(envs, policy="MlpPolicy", **options):
