@@ -150,7 +150,8 @@ class RobotMemory(Recording):
             $nin $exists $and $or. The paths $category, $type and $tags read the memory itself;
             $session.outcome_score and $session.PATH read its episode.
         :param spatial_sort: Nearest first, such as {"field": "spatial.object_position", "target":
-            [1.3, 0.7, 0.42], "max_distance": 0.1}. max_distance may be left out.
+            [1.3, 0.7, 0.42], "max_distance": 0.1}. max_distance may be left out. A "metric" is
+            "cosine", or such as {"weights": [1, 1, 0.5], "angles": [2]}.
         :param since: Only what was seen or updated since then: 2026-03-09 or 2026-03-09T10:30Z.
         :param until: Only what was seen or updated by then. A date includes the whole day.
         :param min_similarity: Leave out memories whose cosine is lower. 0.25 drops unrelated ones.
@@ -213,6 +214,7 @@ class RobotMemory(Recording):
         values: Sequence[str] = (),
         context_filter: DocumentLike = None,
         max_distance: float | None = None,
+        metric: str | Mapping[str, ArrayLike] | None = None,
         min_confidence: float = 0.0,
         collection: str | None = None,
     ) -> results.NearestMemories:
@@ -228,6 +230,7 @@ class RobotMemory(Recording):
         :param values: Dotted paths of numbers in the context, to return as arrays too.
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
         :param max_distance: Leave out memories farther than this.
+        :param metric: "euclidean", "cosine", or a dict of "weights", "angles" and "quaternions".
         :param min_confidence: Leave out memories below this confidence.
         :param collection: The collection to read, if not the usual one.
         """

@@ -22,6 +22,7 @@ from robotmem.core.annotation import CATEGORIES
 from robotmem.core.documents import Document, abridged, checked_text, parse_document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field, Filter, parse_field, parse_filter
+from robotmem.core.metric import EUCLIDEAN, Metric, parse_metric
 from robotmem.core.payloads import encode_payload
 from robotmem.core.points import coordinates, point_of
 from robotmem.core.records import PerceptionType
@@ -124,6 +125,13 @@ def _targets(value: object) -> Any:
     return array.astype(np.float64)
 
 
+def _metric(value: object, info: ValidationInfo) -> Metric:
+    metric = parse_metric(value)
+    if (targets := info.data.get("targets", info.data.get("target"))) is not None:
+        metric.check(targets)
+    return metric
+
+
 def _status(value: object) -> object:
     if not isinstance(value, str | None) or value not in (None, "open", "ended"):
         raise refusal(("status",), '"open", "ended" or None', value)
@@ -176,6 +184,8 @@ Json = Annotated[
 ]
 Moment = Annotated[int, PlainValidator(_moment), WithJsonSchema({"type": "string"})]
 ContextField = Annotated[Field, PlainValidator(_context_field)]
+# It is checked against the field `targets` or `target`, which must come before it.
+FittingMetric = Annotated[Metric, PlainValidator(_metric)]
 
 
 class Input(pydantic.BaseModel):
@@ -314,6 +324,7 @@ class SpatialSort(Input):
         BeforeValidator(lambda value: point_of(value) or coordinates(value)),
     ]
     max_distance: Distance | None = None
+    metric: FittingMetric = EUCLIDEAN
 
 
 class Narrowing(Scope):
@@ -347,6 +358,7 @@ class Nearest(Located):
     targets: Annotated[Any, PlainValidator(_targets)]
     n: Count
     max_distance: Distance | None
+    metric: FittingMetric
 
 
 def memory_id(value: object) -> int:

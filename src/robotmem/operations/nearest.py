@@ -33,7 +33,9 @@ def nearest(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMemories:
     with runtime.snapshot() as snapshot:
         selection = runtime.selection(snapshot.reader, asked)
         ids, points = _located(snapshot.finder(selection), asked.field, dimension)
-        found, distances = nearest_to_each(ids, points, asked.targets, asked.n, asked.max_distance)
+        found, distances = nearest_to_each(
+            ids, points, asked.targets, asked.n, asked.max_distance, asked.metric
+        )
         values, empty = _values(snapshot.reader, asked.values, found)
         unknown = _unknown(runtime, snapshot, selection, asked.field, dimension, ids, empty)
     return {"ids": found, "distances": distances, "values": values, "unknown_paths": unknown}

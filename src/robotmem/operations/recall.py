@@ -36,7 +36,7 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
         found: Found
         if sort:
             finder = finder_of(selection)
-            near = by_distance(finder, query, sort.field, sort.target, sort.max_distance, n, floor)
+            near = by_distance(finder, query, sort, n, floor)
             scores = scores_of(reader, query, explained(finder, query, list(near))) if query else {}
             found = fetched(
                 reader, {i: {**scores.get(i, {}), "_spatial_distance": d} for i, d in near.items()}

@@ -1,17 +1,18 @@
 """A spatial sort, over any `Finder`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.filters import Field
+from robotmem.core.inputs import SpatialSort
 from robotmem.search import ranking
 from robotmem.search.evidence import Floats, Query
 from robotmem.search.finder import Finder
-from robotmem.search.space import ROUNDING_SLACK, rings, squared_distances
+from robotmem.search.metric import squared_distances
+from robotmem.search.space import ROUNDING_SLACK, rings
 
 # How many counts of a term in a memory are looked up at a time.
 _MOST_COUNTS = 1 << 14
@@ -20,16 +21,14 @@ _MOST_COUNTS = 1 << 14
 def by_distance(
     finder: Finder,
     query: Query | None,
-    field: Field,
-    target: Sequence[float],
-    max_distance: float | None,
+    sort: SpatialSort,
     n: int,
     min_similarity: float | None,
 ) -> dict[int, float]:
     """The exact nearest `n` that are relevant to `query`, with their distances."""
-    ids, points = finder.points(field, len(target))
-    squares = squared_distances(points, target)
-    reach = np.inf if max_distance is None else max_distance * ROUNDING_SLACK
+    ids, points = finder.points(sort.field, len(sort.target))
+    squares = squared_distances(points, sort.target, sort.metric)
+    reach = np.inf if sort.max_distance is None else sort.max_distance * ROUNDING_SLACK
     probe = _probe(finder, query)
     nearest: dict[int, float] = {}
     for ring in rings(squares, n if query is None else max(4 * n, 128), reach * reach):

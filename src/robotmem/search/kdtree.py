@@ -5,25 +5,31 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.metric import EUCLIDEAN, Metric
+from robotmem.search.metric import flat_reach, flattened, squared_between
+
 Points: TypeAlias = NDArray[np.float64]
 Places: TypeAlias = NDArray[np.intp]
 
 # The axis to split is judged on about this many of a node's points.
 _SAMPLE = 16
+# Rounding moves a flattened point by far less than this part of its length.
+_FLATTENING_ERROR = 1e-9
 
 
 class KdTree:
     """Points and targets are columns. The children of node `i` are `2 * i` and `2 * i + 1`.
 
     `points[:, leaf]` are a leaf's points, and `places[leaf]` their columns in what was given.
-    The leaves are equally long, and filled up with NaN.
+    The leaves are equally long, and filled up with NaN. Boxes are round the flattened points.
     """
 
-    def __init__(self, points: Points, smallest_leaf: int) -> None:
+    def __init__(self, points: Points, smallest_leaf: int, metric: Metric) -> None:
+        self._metric = metric
         count = points.shape[1]
         depth = max(1, count // smallest_leaf).bit_length() - 1
         places = np.arange(count + -count % (1 << depth))[None]
-        padded = points.take(places[0], 1, mode="wrap")
+        padded = flattened(points, metric).take(places[0], 1, mode="wrap")
         for _ in range(depth):
             nodes, size = places.shape
             sample = padded.take(places[:, :: max(1, size // _SAMPLE)].T, 1)
@@ -40,10 +46,13 @@ class KdTree:
             self._boxes.insert(0, (low, high))
             low = np.minimum(low[:, ::2], low[:, 1::2])
             high = np.maximum(high[:, ::2], high[:, 1::2])
+        if metric != EUCLIDEAN:
+            self.points = points.take(places, 1, mode="wrap")
         self.points[:, places >= count] = np.nan
 
     def leaf_near(self, targets: Points) -> Places:
         """For each target, the leaf that is reached by always taking the nearer child."""
+        targets = flattened(targets, self._metric)
         nodes = np.zeros(targets.shape[1], np.intp)
         for boxes in self._boxes:
             nodes *= 2
@@ -52,6 +61,10 @@ class KdTree:
 
     def leaves_within(self, targets: Points, squares: Points) -> tuple[Places, Places]:
         """Pairs, by target, of a target and a leaf whose box is within its squared distance."""
+        if self._metric != EUCLIDEAN:
+            targets = flattened(targets, self._metric)
+            error = _FLATTENING_ERROR * np.abs(targets).max(axis=0)
+            squares = np.square(np.sqrt(flat_reach(squares, self._metric)) + error)
         which = np.arange(targets.shape[1])
         nodes = np.zeros_like(which)
         for boxes in self._boxes:
@@ -67,9 +80,12 @@ class KdTree:
         step = max(1, (1 << 15) // self.points[:, 0].size)  # Temporaries stay in the cache.
         for start in range(0, len(leaves), step):
             part = slice(start, start + step)
-            offsets = self.points.take(leaves[part], 1)
-            offsets -= targets[:, part, None]
-            np.einsum("ijk,ijk->jk", offsets, offsets, out=found[part])
+            held = self.points.take(leaves[part], 1)
+            if self._metric == EUCLIDEAN:
+                held -= targets[:, part, None]
+                np.einsum("ijk,ijk->jk", held, held, out=found[part])
+            else:
+                found[part] = squared_between(held, targets[:, part, None], self._metric)
         return found
 
 

@@ -1,12 +1,14 @@
 """Points in contexts, and the distances between them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.metric import EUCLIDEAN, Metric
 from robotmem.search.kdtree import KdTree
+from robotmem.search.metric import measurable, squared_distances
 
 # `max_distance` is inclusive, also where rounding makes 0.4 - 0.3 a little more than 0.1.
 ROUNDING_SLACK = 1 + 1e-12
@@ -20,16 +22,6 @@ _BATCH_NUMBERS = 1 << 21
 
 # Targets in rising order, points that include their nearest, and the squared distance of each pair.
 _Candidates: TypeAlias = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]
-
-
-def squared_distances(points: NDArray[np.float64], target: Sequence[float]) -> NDArray[np.float64]:
-    total = np.empty(points.shape[1])
-    origin = np.array(target)[:, None]
-    step = max(1, (1 << 15) // len(origin))  # Temporaries of this size stay in the cache.
-    for start in range(0, len(total), step):
-        offsets = points[:, start : start + step] - origin
-        np.einsum("ij,ij->j", offsets, offsets, out=total[start : start + step])
-    return total
 
 
 def smallest(
@@ -73,6 +65,7 @@ def nearest_to_each(
     targets: NDArray[np.float64],
     n: int,
     max_distance: float | None,
+    metric: Metric = EUCLIDEAN,
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Ids and distances with one row for each target, filled up with `NO_ID` and infinity.
 
@@ -83,7 +76,7 @@ def nearest_to_each(
     ids_or_none = np.append(ids, NO_ID)
     if len(ids):
         search = _by_tree if len(targets) > _FEW_TARGETS else _by_scan
-        for rows, near, squares in search(points, targets, n):
+        for rows, near, squares in search(points, targets, n, metric):
             far = np.sqrt(squares)
             order = np.lexsort((-ids[near], far, rows))
             ranks = np.arange(len(rows)) - rows.searchsorted(rows)
@@ -96,25 +89,33 @@ def nearest_to_each(
 
 
 def _by_scan(
-    points: NDArray[np.float64], targets: NDArray[np.float64], n: int
+    points: NDArray[np.float64], targets: NDArray[np.float64], n: int, metric: Metric
 ) -> Iterator[_Candidates]:
     for row, target in enumerate(targets):
-        near, squares = _scan(points, target, n)
+        near, squares = _scan(points, target, n, metric)
         yield np.full(len(near), row), near, squares
 
 
 def _scan(
-    points: NDArray[np.float64], target: NDArray[np.float64], n: int
+    points: NDArray[np.float64], target: NDArray[np.float64], n: int, metric: Metric
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    squares = squared_distances(points, target.tolist())
+    squares = squared_distances(points, target, metric)
     near = smallest(squares, n, np.inf)
     return near, squares[near]
 
 
 def _by_tree(
-    points: NDArray[np.float64], targets: NDArray[np.float64], n: int
+    points: NDArray[np.float64], targets: NDArray[np.float64], n: int, metric: Metric
 ) -> Iterator[_Candidates]:
-    tree = KdTree(points, max(_SMALLEST_LEAF, 2 * n))
+    has = measurable(points, metric)
+    if not has.all():
+        kept = np.flatnonzero(has)
+        for rows, near, squares in (
+            _by_tree(points[:, kept], targets, n, metric) if len(kept) else ()
+        ):
+            yield rows, kept[near], squares
+        return
+    tree = KdTree(points, max(_SMALLEST_LEAF, 2 * n), metric)
     leaf_count, leaf_size = tree.places.shape
     step = max(1, _BATCH_NUMBERS // max(leaf_count * len(points), _FEW_LEAVES * leaf_size))
     for first in range(0, len(targets), step):
@@ -129,10 +130,10 @@ def _by_tree(
         for row in np.flatnonzero(crowded).tolist():
             own = leaves[slice(*rows.searchsorted([row, row + 1]))]
             if 2 * len(own) > leaf_count:
-                near, squares = _scan(points, batch[:, row], n)
+                near, squares = _scan(points, batch[:, row], n, metric)
             else:
                 held = tree.points.take(own, 1).reshape(len(points), -1)
-                near, squares = _scan(held, batch[:, row], n)
+                near, squares = _scan(held, batch[:, row], n, metric)
                 near = tree.places[own].take(near)
             yield np.full(len(near), first + row), near, squares
         rows, leaves = rows[~crowded[rows]], leaves[~crowded[rows]]
