@@ -182,8 +182,5 @@ def interrupt_calls_and_fork_from_another_thread(db):
     return len(tracebacks)
 
 
-@pytest.mark.xfail(
-    sys.version_info >= (3, 14), reason="Python 3.14 can be interrupted as `with lock` acquires"
-)
 def test_after_ctrl_c_anywhere_in_a_call_another_thread_can_fork(db, start):
     assert start(interrupt_calls_and_fork_from_another_thread, db).result(LONG) > 100

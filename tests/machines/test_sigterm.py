@@ -14,10 +14,11 @@ from robotmem import RobotMemory
 from tests.machines.processes import PATIENCE_SECONDS
 
 PRELUDE = """
-import asyncio, ctypes, itertools, multiprocessing, os, signal, sys, threading, time
+import asyncio, ctypes, itertools, multiprocessing, os, signal, sys, threading, time, warnings
 from signal import SIGTERM
 import robotmem
 
+warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
 memory = robotmem.RobotMemory(sys.argv[1], embedder=None)
 libc = ctypes.CDLL(None)
 libc.signal.restype, libc.signal.argtypes = ctypes.c_void_p, [ctypes.c_int, ctypes.c_void_p]
