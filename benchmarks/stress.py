@@ -20,6 +20,7 @@ import numpy as np
 
 from tests.machines.power import cut_power
 from tests.machines.processes import Child, context
+from tests.machines.test_log import write_among_readers
 from tests.machines.workload import (
     ACKNOWLEDGED,
     FileLedger,
@@ -113,12 +114,25 @@ def power(runs, durable):
     }
 
 
+def log(path, writes):
+    started = time.perf_counter()
+    largest, recalls = write_among_readers(path, writes)
+    return {
+        "writes": writes,
+        "recalls of each reader": recalls,
+        "seconds": round(time.perf_counter() - started, 1),
+        "largest log, MB": round(largest / 1e6, 1),
+        "faults": {"the log passed 64 MB": 1} if largest >= 64e6 else {},
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--processes", type=int, default=16)
     parser.add_argument("--calls", type=int, default=100_000, help="0 skips this part")
     parser.add_argument("--kills", type=int, default=200, help="0 skips this part")
     parser.add_argument("--power-runs", type=int, default=4, help="0 skips this part")
+    parser.add_argument("--log-writes", type=int, default=50_000, help="0 skips this part")
     arguments = parser.parse_args()
 
     def faults_of(name, figures):
@@ -131,6 +145,9 @@ def main():
             faults |= faults_of("sharing", share(Path(first, "db"), arguments.processes, calls))
         if arguments.kills:
             faults |= faults_of("kills", kill(Path(second, "db"), arguments.kills))
+    if writes := arguments.log_writes:
+        with tempfile.TemporaryDirectory() as folder:
+            faults |= faults_of("the log", log(Path(folder, "db"), writes))
     if runs := arguments.power_runs:
         faults |= faults_of("power cuts", power(runs, durable=True))
         # If this lost nothing, the simulated cut would prove nothing.

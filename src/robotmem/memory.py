@@ -27,6 +27,7 @@ from robotmem.operations import (
     nearest,
     recall,
     reembed,
+    restore_backup,
     update,
 )
 from robotmem.operations.addresses import address, file
@@ -98,7 +99,7 @@ class RobotMemory(Recording):
             raise StorageError('A ":memory:" store cannot be sent to another process. Use a file.')
         embedder = runtime.encoder.embedder if runtime.encoder else None
         options: dict[str, Any] = dict(runtime.settings, embedder=embedder, clock=runtime.clock)
-        return partial(RobotMemory, runtime.store.address, **options), ()
+        return partial(_reopen, runtime.store.address, runtime.store.identity, options), ()
 
     def __deepcopy__(self, memo: object) -> "RobotMemory":
         """A copy would be the same store, and Gymnasium copies a wrapper's arguments freely."""
@@ -348,6 +349,18 @@ class RobotMemory(Recording):
         self._runtime.drain()
         return backup.backup(self._runtime, file(path))
 
+    def restore_backup(
+        self, path: PathLike, *, progress: Progress | None = None
+    ) -> results.BackupRestored:
+        """Goes back to a backup, while others keep the store open. All that came later is lost.
+
+        :param path: A file that `backup` wrote of this store. An empty store takes any store's.
+        :param progress: Called now and then with how much is done and how much there is.
+        """
+        self._runtime.drain()
+        self._runtime.save_accesses()
+        return restore_backup.restore_backup(self._runtime.store, file(path), progress or silent)
+
     def export(self, path: PathLike, *, progress: Progress | None = None) -> results.Exported:
         """Writes everything in every collection as JSON Lines.
 
@@ -422,3 +435,9 @@ class RobotMemory(Recording):
         if any(entry.session_id for entry in entries):
             self._runtime.drain()
         return learn.record(self._runtime, entries)
+
+
+def _reopen(db: str, identity: str, options: dict[str, Any]) -> RobotMemory:
+    """A pickled copy opens no other store than its own, and creates none."""
+    open_store(db, Access(read_only=True, identity=identity)).close()
+    return RobotMemory(db, **options)

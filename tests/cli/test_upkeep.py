@@ -88,3 +88,26 @@ def test_reembed_moves_a_store_from_a_model_that_is_not_at_hand(cli, out, result
     assert "MODEL" in cli("reembed").error
     assert out("reembed", "default") == "Embedded 2 memories with Xenova/all-MiniLM-L6-v2.\n"
     assert result("recall", "broken glass")["mode"] == "hybrid"
+
+
+def test_restoring_a_backup_asks_first(cli, out, filled):
+    out("backup", "backup.db")
+    filled.learn("Lids stick")
+    refused = cli("restore-backup", "backup.db", stdin="n\n")
+    assert (refused.status, filled.count()) == (1, 3)
+    assert "replaces the 3 memories" in refused.err
+    restored = cli("restore-backup", "backup.db", stdin="y\n")
+    assert (restored.status, filled.count()) == (0, 2)
+    assert "Restored 2 memories and 1 session." in restored.out
+
+
+def test_a_backup_is_restored_where_the_store_is_missing(out, filled, new_db, open_memory):
+    other = new_db()
+    out("backup", "backup.db")
+    out("restore-backup", "backup.db", "--yes", "--db", other)
+    assert open_memory(other).count() == 2
+
+
+def test_a_sync_says_that_it_created_the_other_store(out, filled, new_db):
+    other = new_db()
+    assert ["was created" in out("sync", other) for _ in range(2)] == [True, False]

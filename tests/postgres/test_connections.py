@@ -1,16 +1,21 @@
 """A connection that drops is made again, and a write takes effect once."""
 
 import multiprocessing
+import os
 import pickle
 import re
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
-from robotmem import StorageError
+from robotmem import RobotMemory, StorageError
+from robotmem.storage.sql.writer import Writer
+from tests.machines.processes import PATIENCE_SECONDS, Child, context
 from tests.postgres.relay import Relay
-from tests.postgres.server import wait_for_a_blocked_writer
+from tests.postgres.server import administer, schema_of, server_url, wait_for_a_blocked_writer
 
 LESSON = "the red mug slips"
 
@@ -52,6 +57,58 @@ def test_a_robot_that_falls_silent_in_mid_write_does_not_hold_up_the_fleet(
     assert robot.learn(LESSON)["status"] == "created"
     assert relay.failures == 1
     assert [found["times_seen"] for found in robot.recall()["memories"]] == [1]
+
+
+def test_slow_work_between_statements_is_not_taken_for_silence(open_memory, monkeypatch):
+    monkeypatch.setattr("robotmem.storage.postgres.link.SILENCE_SECONDS", 2)
+    robot, add, attempts = open_memory(), Writer.add_memory, []
+
+    def slowly(*arguments):
+        attempts.append(until := time.monotonic() + 3)
+        while time.monotonic() < until:
+            pass
+        return add(*arguments)
+
+    monkeypatch.setattr(Writer, "add_memory", slowly)
+    assert robot.learn(LESSON)["status"] == "created"
+    assert len(attempts) == 1
+
+
+def stop_in_mid_write(db, stopping):
+    from robotmem.storage.postgres import link
+
+    link.SILENCE_SECONDS = 2
+    Writer.add_memory = lambda *_: (stopping.set(), os.kill(os.getpid(), signal.SIGSTOP))
+    RobotMemory(db, embedder=None).learn(LESSON)
+
+
+def test_a_robot_that_stops_in_mid_write_frees_its_locks(open_memory, db):
+    robot, stopping = open_memory(timeout=PATIENCE_SECONDS), context.Event()
+    child = Child(stop_in_mid_write, db, stopping)
+    try:
+        assert stopping.wait(PATIENCE_SECONDS)
+        assert robot.learn(LESSON)["status"] == "created"
+    finally:
+        child.kill()
+
+
+def test_a_batch_of_the_longest_texts_is_stored(open_memory):
+    robot = open_memory(embedder=None)
+    words = " ".join(["sensor" * 100] * 200)
+    robot.learn_many({"insight": f"log {number} {words}"[:100_000]} for number in range(250))
+    assert robot.count() == 250
+
+
+def test_a_store_that_was_dropped_is_not_made_anew_or_taken_for_another(open_memory, db):
+    robot = open_memory()
+    pickled = pickle.dumps(robot)
+    administer(server_url(), f"DROP SCHEMA {schema_of(db)} CASCADE")
+    with pytest.raises(StorageError, match="deleted, moved or replaced"):
+        pickle.loads(pickled)
+    other = open_memory()
+    with pytest.raises(StorageError, match="deleted, moved or replaced"):
+        robot.learn(LESSON)
+    assert other.count() == 0
 
 
 def test_a_write_of_unknown_fate_says_so(relay, open_memory):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,6 +11,9 @@ from robotmem.cli import pages
 from robotmem.cli.invocation import Invocation, command
 from robotmem.cli.terminal import Page, Words, progress_bar, show
 from robotmem.cli.wording import counted, size
+from robotmem.core.errors import RobotMemError
+from robotmem.core.progress import silent
+from robotmem.locations import default_db
 
 if TYPE_CHECKING:
     from robotmem.core import results
@@ -30,7 +34,11 @@ def check(run: Invocation, repair: bool) -> None:
         checked = memory.check(repair=repair, progress=progress)
     run.answer(checked, _checked)
     if not checked["ok"]:
-        advice = "Go back to a backup." if repair else "Try `robotmem check --repair`."
+        advice = (
+            "Go back to a backup with `robotmem restore-backup`."
+            if repair
+            else "Try `robotmem check --repair`."
+        )
         problems = counted(len(checked["problems"]), "problem")
         raise click.ClickException(f"The store has {problems}. {advice}")
 
@@ -43,6 +51,31 @@ def backup(run: Invocation, path: str) -> None:
     with run.open("read") as memory, progress_bar("Backing up"):
         written = memory.backup(path)
     run.answer(written, lambda w: [f"Backed up {size(w['size_bytes'])} to {w['path']}"])
+
+
+@command("restore-backup")
+@click.argument("path", metavar="FILE", type=_File(exists=True, readable=False))
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+def restore_backup(run: Invocation, path: str, yes: bool) -> None:
+    """Go back to a backup, and lose all that came later.
+
+    Others may keep the store open. It may also be missing, or too damaged to open.
+    """
+    from robotmem.operations.addresses import address, file
+    from robotmem.operations.restore_backup import restore_backup_at
+
+    _refuse_collection(run)
+    db = default_db() if run.db is None else address(run.db)
+    if not yes:
+        held = "all that the store holds"
+        if stats := _stats_if_readable(run):
+            held = f"the {counted(stats['memories'], 'memory')} of {stats['db']}"
+        show([f"This replaces {held} with the contents of {path}."], to_errors=True)
+        if not _is_confirmed("Lose all that came after the backup?"):
+            raise click.ClickException("Nothing was restored. Answer y, or pass --yes.")
+    with progress_bar("Restoring") as progress:
+        restored = restore_backup_at(db, file(path), progress or silent)
+    run.answer(restored, _restored)
 
 
 @command("export")
@@ -83,8 +116,12 @@ def copy(run: Invocation, destination: str) -> None:
 def sync(run: Invocation, other: str) -> None:
     """Exchange what is new with another file or URL."""
     _refuse_collection(run)
+    is_new = not _can_be_opened(Invocation(other))
     with run.open("create") as memory, progress_bar("Syncing") as progress:
         synced = memory.sync(other, progress=progress)
+    if is_new:
+        note = "The other store did not exist, and was created. Check its name if that is news."
+        show([Words(note, "yellow")], to_errors=run.as_json)
     run.answer(
         synced, lambda s: [{"Sent": _changes(s["sent"]), "Received": _changes(s["received"])}]
     )
@@ -136,6 +173,18 @@ def _refuse_collection(run: Invocation) -> None:
         raise click.UsageError("This command moves every collection. Leave out --collection.")
 
 
+def _stats_if_readable(run: Invocation) -> results.Stats | None:
+    with suppress(RobotMemError), run.open("read") as memory:
+        return memory.stats()
+    return None
+
+
+def _can_be_opened(run: Invocation) -> bool:
+    with suppress(RobotMemError), run.open("read"):
+        return True
+    return False
+
+
 def _is_confirmed(question: str) -> bool:
     try:
         return click.confirm(question, err=True)
@@ -151,6 +200,13 @@ def _checked(checked: results.Checked) -> Page:
         yield Words("The store is sound.", "green")
 
 
+def _restored(restored: results.BackupRestored) -> Page:
+    memories, sessions = restored["memories"], restored["sessions"]
+    yield f"Restored {counted(memories, 'memory')} and {counted(sessions, 'session')}."
+    if kept := restored["damaged_file"]:
+        yield Words(f"The store could not be read. What was there is kept as {kept}", "yellow")
+
+
 def _changes(merged: results.Imported) -> str:
     changes = [
         (merged["memories_added"], "memory", "added"),
@@ -163,4 +219,4 @@ def _changes(merged: results.Imported) -> str:
     return ", ".join(made) or "nothing new"
 
 
-COMMANDS = [check, backup, export, import_, copy, sync, purge, compact, reembed]
+COMMANDS = [check, backup, restore_backup, export, import_, copy, sync, purge, compact, reembed]

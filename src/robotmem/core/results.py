@@ -222,6 +222,14 @@ class BackedUp(TypedDict):
     size_bytes: int
 
 
+class BackupRestored(TypedDict):
+    path: str
+    memories: int
+    sessions: int
+    # Where the command kept a store that was too damaged to open.
+    damaged_file: str | None
+
+
 class Exported(TypedDict):
     path: str
     sessions: int

@@ -89,7 +89,9 @@ class BatchWriter:
         self._child = process, ours
         runtime, embedder = self._runtime, self._encoder and self._encoder.embedder
         try:
-            _ask(ours, (runtime.store.address, embedder, runtime.settings))
+            _ask(ours, (runtime.store.address, runtime.store.identity, embedder, runtime.settings))
+            # A backup that was moved here would have passed for the store.
+            runtime.store.require_writable()
         except RobotMemError:
             self.close()
             raise
@@ -113,9 +115,9 @@ def _ask(connection: Connection, request: object) -> None:
 def serve() -> None:
     """The process. It answers each request with None or an error, and ends with its parent."""
     with Connection(sys.stdin.fileno()) as parent, suppress(EOFError, ConnectionError):
-        address, embedder, settings = parent.recv()
+        address, identity, embedder, settings = parent.recv()
         try:
-            store = open_store(address, Access(False, settings.durable, settings.timeout))
+            store = open_store(address, Access(False, settings.durable, settings.timeout, identity))
             unindexed = settings.model_copy(update={"index": False})
             runtime = Runtime(store, embedder, unindexed, system_clock)
         except RobotMemError as error:

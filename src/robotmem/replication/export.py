@@ -32,7 +32,7 @@ def export(runtime: Runtime, path: Path, progress: Progress) -> results.Exported
         if is_taken(path) and not _is_export(path):
             raise in_the_way(path, "an earlier export")
         with replacing(path) as draft:
-            written = runtime.store.read(lambda reader: write_to(draft, reader))
+            written = runtime.store.rescue(lambda reader: write_to(draft, reader))
     return {
         "path": str(path),
         "sessions": written[Session],

@@ -107,12 +107,18 @@ class _Side:
         runtime.drain()
         runtime.save_accesses()
         self.store = runtime.store
+        self._restores = self.store.read(lambda reader: reader.survey.restores())
         self.intake = Intake(runtime)
         # The other side has all that this one had at this cursor.
         self.sent_until: Cursor | None = None
 
     def count_news(self) -> int:
         return self.store.read(lambda reader: reader.count_items(self.sent_until))
+
+    def take_token(self, token: str, cursor: Cursor, writer: Writer) -> None:
+        if writer.survey.restores() != self._restores:
+            raise StorageError(f"{self.store.name} went back to a backup meanwhile. Sync again.")
+        writer.add_sync(token, cursor)
 
     def send(self, target: "_Side", meter: _Meter, as_they_are: bool = False) -> bool:
         """Whether `target` learned anything."""
@@ -132,7 +138,7 @@ def _give_token(sides: list[_Side], replaced: list[str]) -> None:
     token = str(uuid.uuid4())
     for side in sides:
         if side.sent_until is not None:
-            side.store.write(partial(Writer.add_sync, token=token, cursor=side.sent_until))
+            side.store.write(partial(side.take_token, token, side.sent_until))
     for side in sides if replaced else ():
         side.store.write(lambda writer: writer.drop_syncs(replaced))
 

@@ -120,6 +120,7 @@ class Runtime:
 
     def selection(self, reader: Reader, narrowing: inputs.Narrowing) -> Selection:
         collection, session = self.scope(reader, narrowing)
+        self.accesses.follow(reader.state().generation)
         return Selection(
             collection,
             narrowing.context_filter,

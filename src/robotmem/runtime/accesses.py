@@ -9,6 +9,13 @@ class Accesses:
     def __init__(self) -> None:
         self._times: dict[int, int] = {}
         self.restored: set[int] = set()
+        self._generation = 0
+
+    def follow(self, generation: int) -> None:
+        """A store that went back to a backup may hold any of these as decayed again."""
+        if generation != self._generation:
+            self._generation = generation
+            self.restored.update(self.unsaved())
 
     def note(self, memory_id: int, now: int, was_decayed: bool) -> None:
         self._times[memory_id] = now

@@ -13,7 +13,7 @@ from functools import wraps
 from itertools import islice
 from pathlib import Path
 from traceback import walk_tb
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeAlias, TypeVar
 
 from robotmem.core.errors import StorageError
 from robotmem.storage.sql.connection import Connection
@@ -22,6 +22,7 @@ from robotmem.storage.sql.writer import Writer
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Fit: TypeAlias = Callable[[Connection, Connection], None]
 
 jitter = random.SystemRandom()  # The user's seeded generator is left alone.
 
@@ -32,6 +33,19 @@ class Access:
     durable: bool = True
     # Seconds for which a write waits for other writers.
     timeout: float = 15.0
+    # The UUID of the store that was at this address. No other is opened, and none is created.
+    identity: str | None = None
+
+    @property
+    def may_create(self) -> bool:
+        return not self.read_only and self.identity is None
+
+    def require_identity(self, found: str | None, name: str) -> None:
+        if self.identity not in (None, found):
+            raise StorageError(
+                f"The store {name} was deleted, moved or replaced since it was opened. "
+                "Nothing was written. Open it again."
+            )
 
 
 class TryAgain(Exception):
@@ -81,6 +95,8 @@ class Store(ABC):
     name: str
     address: str
     writable: bool
+    # Its UUID, for `Access`.
+    identity: str
 
     @abstractmethod
     def snapshot(self) -> contextlib.AbstractContextManager[Reader]:
@@ -90,6 +106,14 @@ class Store(ABC):
     def read(self, work: Callable[[Reader], Result]) -> Result:
         with self.snapshot() as reader:
             return work(reader)
+
+    def rescue(self, work: Callable[[Reader], Result]) -> Result:
+        """A read that goes on, if it can, after another store has taken this one's place."""
+        return self.read(work)
+
+    @abstractmethod
+    def require_writable(self) -> None:
+        """Raises what a write would, without waiting for other writers."""
 
     @abstractmethod
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
@@ -102,6 +126,13 @@ class Store(ABC):
     @abstractmethod
     def backup(self, path: Path) -> None:
         """Writes a snapshot into the empty file `path`, as a SQLite store."""
+
+    @abstractmethod
+    def restore(self, draft: Path, fit: Fit) -> None:
+        """Takes the records of the SQLite store `draft` for its own, in one transaction.
+
+        Once other writers are kept out, `fit` reads this store and may change the draft.
+        """
 
     @abstractmethod
     def scrub(self) -> None:

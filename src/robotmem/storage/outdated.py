@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from robotmem.core.errors import StorageError
-from robotmem.storage.contract import Access, Result, Store
+from robotmem.storage.contract import Access, Fit, Result, Store
 from robotmem.storage.migrations import is_outdated, upgrade
 from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader
@@ -22,6 +22,7 @@ class OutdatedStore(Store):
 
     def __init__(self, store: Store) -> None:
         self.name, self.address, self.writable = store.name, store.address, False
+        self.identity = store.identity
         self._store = store
         self._copy: tuple[object, Store] | None = None
 
@@ -34,6 +35,9 @@ class OutdatedStore(Store):
             copy = self._copy = mark, self._upgraded_copy()
         return copy[1].snapshot()
 
+    def require_writable(self) -> None:
+        self._store.require_writable()
+
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         return self._store.write(work, timeout)
 
@@ -42,6 +46,9 @@ class OutdatedStore(Store):
 
     def backup(self, path: Path) -> None:
         self._store.backup(path)
+
+    def restore(self, draft: Path, fit: Fit) -> None:
+        self._store.restore(draft, fit)
 
     def scrub(self) -> None:
         self._store.scrub()

@@ -5,6 +5,9 @@ from robotmem.storage.sql.connection import Connection
 
 _BOTH = """
 ALTER TABLE store ADD COLUMN version TEXT;
+-- How often it went back to a backup, and the other store, if any, whose backup it began as.
+ALTER TABLE store ADD COLUMN restores INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE store ADD COLUMN origin TEXT;
 -- A process of format 1 that still has the store open now fails to write, as it must.
 ALTER TABLE memories RENAME COLUMN edition TO edited;
 

@@ -15,6 +15,7 @@ from psycopg.types.string import TextBinaryLoader
 
 from robotmem.storage.contract import Access
 from robotmem.storage.postgres.address import Address
+from robotmem.storage.postgres.heartbeat import Heartbeat
 from robotmem.storage.postgres.opening import Server, prepare
 from robotmem.storage.sql.reader import STATE_COLUMNS, State, state_from
 
@@ -70,6 +71,11 @@ class Link:
             SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL extra_float_digits = 3"""
         self._commit_mode = self.server.durable_commit if access.durable else "off"
         self._is_reading = False
+        self._heartbeat = Heartbeat(self.db, SILENCE_SECONDS / 4)
+
+    def close(self) -> None:
+        self._heartbeat.stop()
+        self.db.close()
 
     def new_receipt(self) -> Receipt:
         return next(self._receipts)
@@ -90,12 +96,12 @@ class Link:
         `pg_xact_status` could not tell: after a crash, its id may be given to another.
         """
         self._is_reading = False
-        silence = SILENCE_SECONDS * (60 if alone else 1)
+        self._heartbeat.start()
         transaction, state = self._begin(
             "READ COMMITTED",
             timeout,
             f"""SET LOCAL synchronous_commit = {self._commit_mode};
-            SET LOCAL idle_in_transaction_session_timeout = '{silence}s';
+            SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_SECONDS}s';
             SELECT pg_advisory_xact_lock{"" if alone else "_shared"}({self.server.lock_key});
             WITH fresh AS (
                 INSERT INTO receipts VALUES ('{receipt.writer}', {receipt.serial})
@@ -107,6 +113,8 @@ class Link:
 
     def end(self) -> None:
         """Ends an open transaction without keeping anything."""
+        with self._heartbeat.turn:
+            self._heartbeat.is_wanted = False
         status = self.db.pgconn.transaction_status
         if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
             # After a ROLLBACK, psycopg prepares all its statements again.
@@ -133,17 +141,21 @@ class Link:
         return self.rows(file, (table,)) != before
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        size = sum(len(value) for value in parameters if isinstance(value, bytes))
+        size = sum(len(value) for value in parameters if isinstance(value, bytes | str))
         if size > _SLOWEST_BYTES_A_SECOND:
             # The server counts the time that a payload takes to arrive as silence.
             seconds = SILENCE_SECONDS + size // _SLOWEST_BYTES_A_SECOND
             self.run(f"SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'")
-        cursor = self._cursor.execute(_with_dollars(sql), parameters, binary=True)
+        with self._heartbeat.turn:
+            self._heartbeat.raise_failure()
+            cursor = self._cursor.execute(_with_dollars(sql), parameters, binary=True)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
     def run(self, statements: str) -> None:
         """Any number, without parameters, in one round trip."""
-        self._cursor.execute(statements.encode(), prepare=False)
+        with self._heartbeat.turn:
+            self._heartbeat.raise_failure()
+            self._cursor.execute(statements.encode(), prepare=False)
 
     def _begin(self, kind: str, timeout: float, ending_in_select: str) -> tuple[Any, State]:
         self.run(

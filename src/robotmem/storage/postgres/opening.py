@@ -19,6 +19,7 @@ _OUR_LOCKS = 0x524D454D << 32  # "RMEM"
 class Server(NamedTuple):
     """What holds for as long as one connection lasts."""
 
+    identity: str
     search_path: str
     # The object id of the table `store`. A restore gives it another.
     table: int
@@ -38,8 +39,10 @@ def prepare(db: _Db, address: Address, access: Access) -> Server:
     # The role's default level could hide the work of a client that was first.
     db.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
     if not _format_of(db, address):
+        access.require_identity(None, address.name)
         _create(db, address, access)
     server = _examine(db, _enter(db, address), access)
+    access.require_identity(server.identity, address.name)
     db.execute("COMMIT")
     return server
 
@@ -129,9 +132,9 @@ def _enter(db: _Db, address: Address) -> str:
 
 
 def _examine(db: _Db, search_path: str, access: Access) -> Server:
-    table, home, offset, highest, next_id, recovered_at, may_write, commit = _one(
+    uuid, table, home, offset, highest, next_id, recovered_at, may_write, commit = _one(
         db,
-        f"""SELECT tableoid, home, stamp_offset, {HIGHEST_STAMP},
+        f"""SELECT uuid, tableoid, home, stamp_offset, {HIGHEST_STAMP},
             pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
             extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()),
             has_table_privilege('memories', 'INSERT')
@@ -149,4 +152,4 @@ def _examine(db: _Db, search_path: str, access: Access) -> Server:
     # Recovery, by which a server may lose commits, resets its statistics. A clean restart does not.
     lineage = f"{table} {offset} {recovered_at}"
     durable_commit = "on" if commit == "off" else commit
-    return Server(search_path, table, offset, lineage, writable, durable_commit)
+    return Server(uuid, search_path, table, offset, lineage, writable, durable_commit)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Generic
 
@@ -11,9 +13,9 @@ from psycopg.pq import TransactionStatus
 
 from robotmem.core.errors import StorageError
 from robotmem.forking import no_fork
-from robotmem.storage.contract import Access, Result, Store, TryAgain, repeatable
+from robotmem.storage.contract import Access, Fit, Result, Store, TryAgain, repeatable
 from robotmem.storage.postgres.address import parse_url
-from robotmem.storage.postgres.backup import write_backup
+from robotmem.storage.postgres.backup import read_backup, write_backup
 from robotmem.storage.postgres.connection import PostgresConnection
 from robotmem.storage.postgres.link import Link, Receipt, Replaced
 from robotmem.storage.postgres.schema import TABLES
@@ -33,7 +35,9 @@ class PostgresStore(Store):
         self._closed = False
         no_fork.disconnect_before_fork(self)
         # A wrong host or password should not take the whole timeout to show.
-        self.writable = self._run(lambda link: link.server.writable, timeout=0)
+        server = self._run(lambda link: link.server, timeout=0)
+        self.writable, self.identity = server.writable, server.identity
+        self._access = replace(access, identity=self.identity)
 
     @contextmanager
     def snapshot(self) -> Iterator[Reader]:
@@ -52,11 +56,14 @@ class PostgresStore(Store):
         with self._snapshot() as (link, reader):
             write_backup(link, reader.format(), path)
 
+    def restore(self, draft: Path, fit: Fit) -> None:
+        self.reshape(partial(read_backup, draft, fit), self._access.timeout)
+
     def scrub(self) -> None:
         """Deleted rows are for autovacuum or `compact` to remove, and logs for the server."""
 
     def compact(self) -> None:
-        self._require_writable()
+        self.require_writable()
 
         def vacuum(link: Link) -> None:
             for table in TABLES:
@@ -76,9 +83,9 @@ class PostgresStore(Store):
     def disconnect(self) -> None:
         with suppress(IndexError):
             while True:
-                self._idle.pop().db.close()
+                self._idle.pop().close()
 
-    def _require_writable(self) -> None:
+    def require_writable(self) -> None:
         if not self.writable:
             raise StorageError(
                 f"The store {self.name} is read-only. To write, open it without read_only=True, "
@@ -86,7 +93,7 @@ class PostgresStore(Store):
             )
 
     def _commit(self, write: "_Write[Result]") -> Result:
-        self._require_writable()
+        self.require_writable()
         no_fork.make_way(write.timeout)
         try:
             return self._run(write.attempt, write.timeout)
@@ -123,7 +130,7 @@ class PostgresStore(Store):
                 is_lost = link is None or link.db.broken or isinstance(error, Replaced)
                 failure = self._explained(error, is_lost, patience)
                 if link and is_lost:
-                    link.db.close()
+                    link.close()
                     self.disconnect()  # Whatever ended one has most likely ended the others.
             finally:
                 if link:
@@ -143,7 +150,7 @@ class PostgresStore(Store):
         if link.db.pgconn.transaction_status == TransactionStatus.IDLE and not self._closed:
             self._idle.append(link)
         else:
-            link.db.close()
+            link.close()
 
     def _explained(self, error: psycopg.Error, is_lost: bool, patience: float) -> Exception:
         cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")

@@ -27,6 +27,9 @@ class Survey:
         latest = ", ".join(f"(SELECT max(revision) FROM {table})" for table in ITEM_TABLES)
         return tuple(self._db.rows(f"SELECT {latest}")[0])
 
+    def restores(self) -> int:
+        return int(self._db.rows("SELECT restores FROM store")[0][0])
+
     def counts(self) -> dict[str, int]:
         sources = {
             "fact": "memories WHERE status = 'active' AND claim_key IS NOT NULL",

@@ -25,7 +25,7 @@ def backup_failed(draft: Path, error: apsw.Error) -> StorageError:
 def explained(error: Exception, name: str, timeout: float) -> StorageError:
     match error:
         case apsw.NotADBError():
-            return not_a_store(name, "a file that is not a SQLite database")
+            return Damaged(*not_a_store(name, "a file that is not a SQLite database").args)
         case apsw.BusyError():
             return StorageError(
                 f"The store {name} stayed locked by another writer for {timeout:g} s. "
@@ -39,6 +39,6 @@ def explained(error: Exception, name: str, timeout: float) -> StorageError:
         case apsw.CorruptError():
             return Damaged(
                 f"The store {name} is damaged: {error}. "
-                "If check(repair=True) cannot mend it, go back to a backup."
+                "If check(repair=True) cannot mend it, go back to a backup with restore-backup."
             )
     return StorageError(f"The store {name} cannot be used: {error}.")

@@ -18,6 +18,7 @@ from robotmem.storage.sqlite.connection import register_functions
 from robotmem.storage.sqlite.failures import not_a_store
 
 WITHOUT_LOCKS = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
+LOG_BYTES = 16 << 20
 # Closing any descriptor of a file drops this process's locks on it, so no other thread may
 # connect between our creating the file and closing it.
 _creating = threading.Lock()
@@ -49,6 +50,7 @@ class Database(apsw.Connection):
 
     def __init__(self, path: Path | None, read_only: bool, options: str) -> None:
         self.path, self.pid, self._only_reads = path, os.getpid(), read_only
+        self.inode = path.stat().st_ino if path and not options else None
         # Even a reader opens for writing if it may, as only then can it remove the log it made.
         flags = apsw.SQLITE_OPEN_READONLY if options else apsw.SQLITE_OPEN_READWRITE
         address = ":memory:" if path is None else f"{path.as_uri()}?{options}"
@@ -133,8 +135,9 @@ def connect(path: Path | None, access: Access, options: str = "") -> Database:
 
 
 def _refuse_inherited(path: Path) -> None:
+    ours = path, path.stat().st_ino
     for db in apsw.connections():
-        if isinstance(db, Database) and db.path == path and db.pid != os.getpid():
+        if isinstance(db, Database) and (db.path, db.inode) == ours and db.pid != os.getpid():
             raise StorageError(
                 f"This process was forked in the middle of a call to the store {path}, so its "
                 "locks would not hold. Fork outside robotmem's callbacks."
@@ -168,12 +171,12 @@ def _configure(db: Database, access: Access) -> None:
         PRAGMA foreign_keys = ON;
         PRAGMA secure_delete = ON;
         PRAGMA cache_size = -8192;
-        PRAGMA journal_size_limit = {16 << 20};"""
+        PRAGMA journal_size_limit = {LOG_BYTES};"""
     ).fetchall()
 
 
 def _create(db: Database, access: Access) -> None:
-    if access.read_only:
+    if not access.may_create:
         raise not_a_store(db.path, "an empty file")
     db.execute("BEGIN IMMEDIATE")
     if not db.pragma("user_version"):  # Another process may have been first.

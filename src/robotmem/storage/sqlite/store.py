@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,15 +11,16 @@ import apsw
 
 from robotmem.core.errors import RobotMemWarning, StorageError
 from robotmem.forking import no_fork
-from robotmem.storage.contract import Access, Result, Store, repeatable
+from robotmem.storage.contract import Access, Fit, Result, Store, repeatable
 from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
-from robotmem.storage.sqlite import integrity
+from robotmem.storage.sqlite import integrity, restoring
+from robotmem.storage.sqlite.checkpoints import empty_the_log
 from robotmem.storage.sqlite.connection import SqliteConnection
 from robotmem.storage.sqlite.failures import backup_failed, explained
 from robotmem.storage.sqlite.opening import Database, Patience
-from robotmem.storage.sqlite.pools import FilePool, MemoryPool
+from robotmem.storage.sqlite.pools import FilePool, MemoryPool, Purpose
 
 IN_MEMORY = ":memory:"
 
@@ -48,12 +49,25 @@ class SqliteStore(Store):
         except (apsw.Error, OSError, RuntimeError) as error:
             raise explained(error, self.name, self._read_timeout) from error
         self.writable = self._pool.writable
+        try:
+            self.identity = self._run(_uuid, self._read_timeout, "read")
+            access.require_identity(self.identity, self.name)
+        except BaseException:
+            self.close()
+            raise
 
     @contextmanager
     def snapshot(self) -> Iterator[Reader]:
-        with self._connection(self._read_timeout, to_write=False) as db:
+        with self._connection(self._read_timeout, "read") as db:
             db.execute("BEGIN")
             yield Reader(SqliteConnection(db))
+
+    def rescue(self, work: Callable[[Reader], Result]) -> Result:
+        def read(db: Database) -> Result:
+            db.execute("BEGIN")
+            return work(Reader(SqliteConnection(db)))
+
+        return self._run(read, self._read_timeout, "rescue")
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         return self._change(partial(_transaction, lambda db: work(Writer(db))), timeout)
@@ -70,7 +84,7 @@ class SqliteStore(Store):
                 ) from error
             db.pragma("foreign_keys", True)
 
-        self._run(unchecked, timeout, to_write=True)
+        self._run(unchecked, timeout, "write")
 
     def backup(self, path: Path) -> None:
         def copy(db: Database) -> None:
@@ -80,7 +94,15 @@ class SqliteStore(Store):
             except (apsw.FullError, apsw.IOError) as error:
                 raise backup_failed(path, error) from error
 
-        self._run(copy, self._read_timeout, to_write=False)
+        self._run(copy, self._read_timeout, "rescue")
+
+    def restore(self, draft: Path, fit: Fit) -> None:
+        def look(db: Database) -> None:
+            with self._connection(self._read_timeout, "read") as store:
+                store.execute("BEGIN")
+                fit(SqliteConnection(store), SqliteConnection(db))
+
+        self._change(partial(restoring.copy_pages, draft, look), None)
 
     def scrub(self) -> None:
         try:
@@ -99,21 +121,17 @@ class SqliteStore(Store):
         self._change(lambda db: db.execute(sql).fetchall(), None)
         self.scrub()
 
+    def require_writable(self) -> None:
+        self._change(lambda db: None, None)
+
     def close(self) -> None:
         with no_fork:
             self._closed = True
             self._pool.close()
 
     def _empty_the_log(self, db: Database) -> None:
-        patience = Patience(min(self._timeout, _LONGEST_WAIT_TO_SCRUB))
-        while True:
-            # Writers wait while this waits for readers, so each attempt is short.
-            db.set_busy_handler(Patience(0.1))
-            with suppress(apsw.BusyError):
-                db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-                return
-            if not patience():
-                raise StorageError("another call is still using the log")
+        if not empty_the_log(db, min(self._timeout, _LONGEST_WAIT_TO_SCRUB)):
+            raise StorageError("another call is still using the log")
 
     def _change(self, work: Callable[[Database], Result], timeout: float | None) -> Result:
         if not self.writable:
@@ -123,20 +141,20 @@ class SqliteStore(Store):
             )
         timeout = self._timeout if timeout is None else timeout
         no_fork.make_way(timeout)
-        return self._run(work, timeout, to_write=True)
+        return self._run(work, timeout, "write")
 
     @repeatable
-    def _run(self, work: Callable[[Database], Result], timeout: float, to_write: bool) -> Result:
-        with self._connection(timeout, to_write) as db:
+    def _run(self, work: Callable[[Database], Result], timeout: float, purpose: Purpose) -> Result:
+        with self._connection(timeout, purpose) as db:
             return work(db)
 
     @contextmanager
-    def _connection(self, timeout: float, to_write: bool) -> Iterator[Database]:
+    def _connection(self, timeout: float, purpose: Purpose) -> Iterator[Database]:
         with no_fork:
             if self._closed:
                 raise StorageError(f"The store {self.name} is closed. Open it again.")
             try:
-                with self._pool.lend(to_write) as db:
+                with self._pool.lend(purpose, timeout) as db:
                     try:
                         db.set_busy_handler(Patience(timeout))
                         yield db
@@ -145,6 +163,10 @@ class SqliteStore(Store):
                             db.execute("ROLLBACK")
             except (apsw.Error, OSError) as error:
                 raise explained(error, self.name, timeout) from error
+
+
+def _uuid(db: Database) -> str:
+    return str(db.execute("SELECT uuid FROM store").get)
 
 
 def _transaction(work: Callable[[Connection], Result], db: Database) -> Result:

@@ -1,0 +1,94 @@
+"""`restore_backup`. A private copy is upgraded and checked before the store is touched."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from robotmem.core import results
+from robotmem.core.errors import StorageError, ValidationError
+from robotmem.core.progress import Progress
+from robotmem.operations.check import examine
+from robotmem.replication.paths import file_errors
+from robotmem.storage import IN_MEMORY, is_url, open_store, restoring
+from robotmem.storage.contract import Access, Store
+from robotmem.storage.sqlite.connection import SqliteConnection
+from robotmem.storage.sqlite.failures import Damaged
+from robotmem.storage.sqlite.restoring import open_draft, replace_damaged
+from robotmem.storage.sqlite.store import SqliteStore
+
+
+class _Draft(NamedTuple):
+    path: Path
+    is_backup: bool
+    result: results.BackupRestored
+
+
+def restore_backup(store: Store, path: Path, progress: Progress) -> results.BackupRestored:
+    store.require_writable()
+    with _draft_of(path, store.address, progress) as draft:
+        return _restore(store, draft)
+
+
+def restore_backup_at(db: str, path: Path, progress: Progress) -> results.BackupRestored:
+    """Also where the store is missing, or too damaged to open."""
+    with _draft_of(path, db, progress) as draft:
+        try:
+            with closing(open_store(db, Access())) as store:
+                return _restore(store, draft)
+        except Damaged:
+            damaged = Path(db).expanduser().resolve()
+            with file_errors(damaged):
+                kept = replace_damaged(damaged, draft.path)
+            return {**draft.result, "damaged_file": str(kept)}
+
+
+def _restore(store: Store, draft: _Draft) -> results.BackupRestored:
+    store.restore(draft.path, partial(restoring.fit, is_backup=draft.is_backup))
+    return draft.result
+
+
+@contextmanager
+def _draft_of(path: Path, db: str, progress: Progress) -> Iterator[_Draft]:
+    own = None if is_url(db) or db == IN_MEMORY else Path(db).expanduser().resolve()
+    # The temporary folder may be small, or in memory.
+    beside = own.parent if own and own.parent.is_dir() else None
+    with file_errors(own or path):
+        if own and own.exists() and path.exists() and path.samefile(own):
+            raise ValidationError(f"path: expected a backup, found the store itself, {path}.")
+        folder = tempfile.TemporaryDirectory(".part", ".restore.", beside)
+    with folder:
+        draft = Path(folder.name, "draft.db")
+        counts = _copy_checked(path, draft, progress)
+        with open_draft(draft) as opened, opened:
+            is_backup = restoring.is_unchanged_backup(SqliteConnection(opened))
+            restoring.detach(SqliteConnection(opened))
+        result: results.BackupRestored = {
+            "path": str(path),
+            "memories": counts["active"],
+            "sessions": counts["sessions"],
+            "damaged_file": None,
+        }
+        yield _Draft(draft, is_backup, result)
+
+
+def _copy_checked(path: Path, draft: Path, progress: Progress) -> dict[str, int]:
+    """Returns its counts."""
+    try:
+        with closing(SqliteStore(str(path), Access(read_only=True))) as backup:
+            backup.backup(draft)
+        with closing(open_store(str(draft), Access(durable=False))) as copy:
+            if problems := examine(copy, progress)[0]:
+                raise StorageError(f"It is damaged: {'; '.join(problems)}.")
+            return copy.read(lambda reader: reader.survey.counts())
+    except StorageError as error:
+        cause = (
+            f"It is damaged, or no backup: {error.__cause__}."
+            if error.__cause__ and isinstance(error, Damaged)
+            else error
+        )
+        raise StorageError(
+            f"{path} was not restored, and the store is unchanged. {cause}"
+        ) from error

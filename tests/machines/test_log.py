@@ -1,0 +1,64 @@
+"""The log stays short, though SQLite can start it afresh only while nobody reads it."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from robotmem.storage.sqlite import checkpoints
+from tests.machines.processes import PATIENCE_SECONDS, Child, context
+from tests.machines.workload import open_store
+
+
+def recall_without_a_pause(path, ready, done):
+    recalls = 0
+    with open_store(path, read_only=True, index=False) as memory:
+        ready.wait(PATIENCE_SECONDS)
+        while not done.is_set():
+            recalls += memory.recall("drawer")["total"] > 0
+    return recalls
+
+
+def write_among_readers(path, writes, readers=3):
+    """Returns the largest size of the log, and how many recalls each reader made."""
+    ready, done, largest = context.Barrier(readers + 1), context.Event(), 0
+    with open_store(path, durable=False) as memory:
+        memory.learn("the drawer sticks")
+        children = [Child(recall_without_a_pause, path, ready, done) for _ in range(readers)]
+        try:
+            ready.wait(PATIENCE_SECONDS)
+            for number in range(writes):
+                memory.learn(f"shelf {number} is full")
+                largest = max(largest, Path(f"{path}-wal").stat().st_size)
+            done.set()
+            return largest, [child.result() for child in children]
+        finally:
+            for child in children:
+                child.kill()
+
+
+def test_readers_that_overlap_without_a_gap_do_not_let_the_log_grow(path):
+    largest, recalls = write_among_readers(path, 1500)
+    assert largest < 64e6
+    assert all(recalls)
+
+
+def test_a_long_export_is_waited_for_once_and_the_log_shrinks_after_it(path, monkeypatch):
+    waits, wait = [], checkpoints.empty_the_log
+    monkeypatch.setattr(checkpoints, "empty_the_log", lambda *a: waits.append(a) or wait(*a))
+    began, go_on, log = threading.Event(), threading.Event(), Path(f"{path}-wal")
+    with open_store(path, durable=False) as memory, ThreadPoolExecutor() as pool:
+        memory.learn("the drawer sticks")
+        export = pool.submit(
+            memory.export,
+            path.with_name("export"),
+            progress=lambda *_: (began.set(), go_on.wait(PATIENCE_SECONDS)),
+        )
+        assert began.wait(PATIENCE_SECONDS)
+        for _ in range(30):
+            memory.save_perception("a scan", data=bytes(1 << 20))
+        go_on.set()
+        assert export.result()["memories"] == 1
+        assert len(waits) == 1
+        assert log.stat().st_size > 30e6
+        memory.learn("the door sticks")
+        assert log.stat().st_size < 17e6
