@@ -1,11 +1,12 @@
 import itertools
 import os
 import signal
+from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from robotmem import RobotMemory
+from robotmem import EmbeddingError, OnnxEmbedder, RobotMemory
 from tests.doubles import Clock, WordEmbedder
 from tests.postgres.server import new_stores
 
@@ -23,6 +24,13 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 BACKENDS = ["sqlite", "postgres"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _default_model():
+    """Fetches it, since a `learn` would not wait for that."""
+    with suppress(EmbeddingError):  # The tests that need it will say so.
+        OnnxEmbedder().embed(["robot"])
 
 
 @pytest.fixture(autouse=True)

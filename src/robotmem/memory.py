@@ -115,10 +115,13 @@ class RobotMemory(Recording):
         self._runtime.drain()
         self._close()
 
-    def wait_until_ready(self) -> None:
-        """Loads the model and the index, and fills in missing vectors, so that no recall has to."""
-        self._runtime.encode(["robot"])
-        self._runtime.fill_vectors()
+    def wait_until_ready(self, *, model: bool = True) -> None:
+        """Loads the model and the index, and fills in missing vectors, so that no recall has to.
+
+        It waits for a download as long as that makes progress. `model=False` is the index alone.
+        """
+        if model:
+            self._runtime.wait_for_model()
         if self._runtime.index:
             self._runtime.index.wait_until_ready()
 

@@ -2,58 +2,80 @@ import os
 import subprocess
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import huggingface_hub
 import pytest
 
-from robotmem.embedding.onnx import REPOSITORY, TOKENIZER, WEIGHTS, OnnxEmbedder
+from robotmem.embedding.default_files import REPOSITORY, TOKENIZER, WEIGHTS, cached
+from tests.embedding.hub import Hub
+from tests.machines.processes import PATIENCE_SECONDS
 
 
 @pytest.fixture
 def model_folder(tmp_path):
     """The default model as a user would copy it."""
-    OnnxEmbedder().embed(["Fetches the model if it is not cached."])
     folder = tmp_path / "my model"
     (folder / WEIGHTS).parent.mkdir(parents=True)
     for name in (WEIGHTS, TOKENIZER):
-        (folder / name).symlink_to(huggingface_hub.try_to_load_from_cache(REPOSITORY, name))
+        (folder / name).symlink_to(cached(name))
     return folder
 
 
 @pytest.fixture
-def empty_hub():
-    """A model hub on this machine that has no models. `paths` lists what it was asked for."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.server.paths.append(self.path)
-            self.send_error(404)
-
-        do_HEAD = do_GET
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.paths = []
+def hub():
+    """It has no models."""
+    with Hub() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
+        server.closing.set()
         server.shutdown()
 
 
 @pytest.fixture
-def run_python(empty_hub):
-    """Runs code in a new process whose model hub is `empty_hub`, and returns what it prints."""
+def cold_cache(hub, tmp_path, monkeypatch):
+    """The empty cache of new processes. Only the hub has the default model."""
+    hub.offer(REPOSITORY)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
 
-    def run(code, **variables):
-        left_out = ("HF_HUB_OFFLINE", "ORT_DISABLE_TELEMETRY")
+
+@pytest.fixture
+def start_python(hub):
+    """Starts code in a new process whose model hub is `hub`."""
+    started = []
+
+    def start(code, *arguments, **variables):
+        left_out = ("HF_HUB_OFFLINE", "ORT_DISABLE_TELEMETRY", "HF_TOKEN")
         inherited = {name: value for name, value in os.environ.items() if name not in left_out}
-        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{empty_hub.server_port}", "no_proxy": "127.0.0.1"}
-        done = subprocess.run(
-            [sys.executable, "-c", code],
-            env=inherited | hub | variables,
-            capture_output=True,
-            text=True,
+        ours = {
+            "HF_ENDPOINT": hub.url,
+            "no_proxy": "127.0.0.1",
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+        }
+        started.append(
+            subprocess.Popen(
+                [sys.executable, "-u", "-c", code, *arguments],
+                env=inherited | ours | variables,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            )
         )
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def run_python(start_python):
+    """Runs such a process to its end, and returns what it prints."""
+
+    def run(code, *arguments, **variables):
+        process = start_python(code, *arguments, **variables)
+        printed, _ = process.communicate(timeout=3 * PATIENCE_SECONDS)
+        assert process.returncode == 0
+        return printed.strip()
 
     return run

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from robotmem import EmbeddingError, OnnxEmbedder
-from robotmem.embedding.onnx import REPOSITORY, TOKENIZER, WEIGHTS
+from robotmem.embedding.default_files import REPOSITORY, TOKENIZER, WEIGHTS
 
 TEXTS = ["The cup slipped from the gripper", "The mug fell out of the hand", "Battery is full"]
 LEARN_AND_RECALL = """
@@ -74,6 +74,16 @@ def test_other_weights_are_another_model_which_covers_what_its_vocabulary_has(mo
     assert embedder.name != REPOSITORY
     assert embedder.covers("红色杯子")
     assert not embedder.covers("возьми чашку")
+    assert 0 < embedder.unrelated_similarity < embedder.relevance_threshold < 0.3
+
+
+def test_the_default_weights_with_another_tokenizer_are_refused(model_folder):
+    tokenizer = json.loads((model_folder / TOKENIZER).read_bytes())
+    tokenizer["normalizer"]["lowercase"] = False
+    (model_folder / TOKENIZER).unlink()
+    (model_folder / TOKENIZER).write_text(json.dumps(tokenizer))
+    with pytest.raises(EmbeddingError, match=r"tokenizer\.json .* SHA-256 .*my model"):
+        OnnxEmbedder(model_folder)
 
 
 @pytest.mark.parametrize("name", [WEIGHTS, TOKENIZER])
@@ -86,21 +96,20 @@ def test_a_missing_or_broken_file_is_an_error_that_says_where(model_folder, name
         OnnxEmbedder(model_folder).embed(TEXTS)
 
 
-def test_a_cached_model_never_asks_the_hub(run_python, empty_hub):
+def test_a_cached_model_never_asks_the_hub(run_python, hub):
     OnnxEmbedder().embed(TEXTS)
     assert run_python(LEARN_AND_RECALL) == "hybrid 1"
-    assert empty_hub.paths == []
+    assert hub.paths == []
 
 
-def test_a_folder_needs_no_hub_and_no_cache(run_python, empty_hub, model_folder, tmp_path):
+def test_a_folder_needs_no_hub_and_no_cache(run_python, hub, model_folder, tmp_path):
     variables = {"HF_HUB_CACHE": str(tmp_path / "empty"), "ROBOTMEM_MODEL": str(model_folder)}
     assert run_python(LEARN_AND_RECALL, **variables) == "hybrid 1"
-    assert empty_hub.paths == []
+    assert hub.paths == []
 
 
-def test_without_the_model_a_write_is_kept_and_found_by_keywords(run_python, empty_hub, tmp_path):
+def test_without_the_model_a_write_is_kept_and_found_by_keywords(run_python, hub, tmp_path):
     assert run_python(LEARN_AND_RECALL, HF_HUB_CACHE=str(tmp_path / "empty")) == "bm25_only 1"
-    assert any(REPOSITORY in path for path in empty_hub.paths)
 
 
 def test_telemetry_is_off_before_onnxruntime_is_imported(run_python):

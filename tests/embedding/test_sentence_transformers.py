@@ -53,6 +53,7 @@ def test_only_the_multilingual_model_covers_other_scripts(text):
 
 def test_the_multilingual_model_finds_chinese_by_meaning_and_across_languages(open_memory):
     memory = open_memory(embedder=MULTILINGUAL)
+    memory.wait_until_ready()
     notes = ["电池快没电了", "红色杯子从夹爪中滑落", "实验室的门向内开", "相机镜头上有灰尘"]
     memory.learn_many({"insight": note} for note in notes)
     wanted = {"需要补充能量": notes[0], "摄像头脏": notes[3], "the red cup slipped": notes[1]}
@@ -61,14 +62,75 @@ def test_the_multilingual_model_finds_chinese_by_meaning_and_across_languages(op
 
 def test_the_multilingual_threshold_keeps_unrelated_notes_out_of_a_spatial_sort(open_memory):
     memory = open_memory(embedder=MULTILINGUAL)
+    memory.wait_until_ready()
     for x, note in enumerate(["电池已充满", "操作员已登录", "相机镜头上有灰尘"]):
         memory.learn(note, {"at": [x, 0]})
     found = memory.recall("摄像头脏", spatial_sort={"field": "at", "target": [0, 0]})
     assert [each["content"] for each in found["memories"]] == ["相机镜头上有灰尘"]
 
 
-def test_a_cached_model_never_asks_the_hub(run_python, empty_hub):
+def test_a_cached_model_never_asks_the_hub(run_python, hub):
     SentenceTransformerEmbedder(ENGLISH).embed(TEXTS)
     code = "import robotmem as r; r.learn('The cup slipped'); print(r.recall('cup')['mode'])"
     assert run_python(code, ROBOTMEM_MODEL=ENGLISH) == "hybrid"
-    assert empty_hub.paths == []
+    assert hub.paths == []
+
+
+FORKING = """
+import os, signal, sys, threading, time
+import robotmem
+
+def fork_and_learn(also=lambda: None):
+    if child := os.fork():
+        return os.waitpid(child, 0)[1]
+    signal.alarm(150)
+    assert memory.learn(f"Child {os.getpid()} started")["has_embedding"]
+    assert memory.recall("a new process")["mode"] == "hybrid"
+    also()
+    os._exit(0)
+
+memory = robotmem.RobotMemory()
+"""
+
+
+def test_a_forked_child_learns_and_no_thread_setting_changes(run_python):
+    SentenceTransformerEmbedder(ENGLISH).embed(TEXTS)
+    code = """
+import torch
+torch.set_num_threads(3)
+
+def use_torch():
+    assert torch.get_num_threads() == 3
+    torch.ones(1000, 1000).exp().sum()
+
+memory.learn_many({"insight": f"The cup slipped {n} times " * 9} for n in range(32))
+print(fork_and_learn(also=use_torch), end=" ")
+use_torch()  # Now the program has a pool of its own, which its children cannot use.
+print(fork_and_learn(), memory.count())
+"""
+    printed = run_python(FORKING + code, ROBOTMEM_MODEL=ENGLISH, TOKENIZERS_PARALLELISM="true")
+    assert printed == "0 0 34"
+
+
+def test_a_child_forked_while_the_model_loads_learns(run_python):
+    SentenceTransformerEmbedder(ENGLISH).embed(TEXTS)
+    code = """
+thread = threading.Thread(target=memory.learn, args=("The cup slipped",))
+thread.start()
+while "torch" not in sys.modules:
+    time.sleep(0.01)
+print(fork_and_learn(), end=" ")
+thread.join()
+print(memory.count(), memory.stats()["without_embedding"])
+"""
+    assert run_python(FORKING + code, ROBOTMEM_MODEL=ENGLISH) == "0 2 0"
+
+
+def test_the_model_still_works_while_python_exits(run_python):
+    SentenceTransformerEmbedder(ENGLISH).embed(TEXTS)
+    code = """
+import atexit, robotmem
+robotmem.learn("The cup slipped")
+atexit.register(lambda: print(robotmem.learn("Shutting down")["has_embedding"]))
+"""
+    assert run_python(code, ROBOTMEM_MODEL=ENGLISH) == "True"

@@ -2,7 +2,13 @@
 
 from robotmem.embedding.choice import choose_embedder
 from robotmem.embedding.onnx import OnnxEmbedder
-from robotmem.embedding.protocol import Embedder, relevance_threshold, understands
+from robotmem.embedding.protocol import (
+    Embedder,
+    embed_queries,
+    relevance_threshold,
+    understands,
+    unrelated_similarity,
+)
 from robotmem.embedding.sentence_transformers import SentenceTransformerEmbedder
 
 __all__ = [
@@ -10,6 +16,8 @@ __all__ = [
     "OnnxEmbedder",
     "SentenceTransformerEmbedder",
     "choose_embedder",
+    "embed_queries",
     "relevance_threshold",
     "understands",
+    "unrelated_similarity",
 ]

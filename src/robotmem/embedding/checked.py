@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError, RobotMemWarning
-from robotmem.embedding.protocol import Embedder
+from robotmem.embedding.download import WrongFiles
+from robotmem.embedding.protocol import Embedder, embed_queries
 
 BATCH = 128
 _CACHED_TEXTS = 2048
@@ -25,23 +26,26 @@ class CheckedModel(ABC):
         self.embedder = embedder
         self._dimension: int | None = None
         # Control loops repeat their queries and their notes.
-        self._cache: dict[str, bytes] = {}
-        self._warned = False
+        self._notes: dict[str, bytes] = {}
+        self._queries = {} if hasattr(embedder, "embed_queries") else self._notes
+        self._warned: set[bool] = set()
 
-    def encode(self, texts: Sequence[str]) -> list[bytes]:
-        vectors = {text: self._cache.get(text, b"") for text in texts}
+    def encode(self, texts: Sequence[str], as_queries: bool = False) -> list[bytes]:
+        cache = self._queries if as_queries else self._notes
+        vectors = {text: cache.get(text, b"") for text in texts}
         new = [text for text, vector in vectors.items() if not vector]
         for start in range(0, len(new), BATCH):
             batch = new[start : start + BATCH]
-            vectors.update(zip(batch, self._embed(batch), strict=True))
-        if len(self._cache) > _CACHED_TEXTS:
-            self._cache = {}
-        self._cache.update((t, vectors[t]) for t in new[-BATCH:] if len(t) <= _LONGEST_CACHED)
+            vectors.update(zip(batch, self._embed(batch, as_queries), strict=True))
+        if len(cache) > _CACHED_TEXTS:
+            cache.clear()
+        cache.update((t, vectors[t]) for t in new[-BATCH:] if len(t) <= _LONGEST_CACHED)
         return [vectors[text] for text in texts]
 
     def warn_once(self, error: EmbeddingError, meanwhile: str) -> None:
-        if not self._warned:
-            self._warned = True
+        # That a download was refused is news to one who was told that it is under way.
+        if (refused := isinstance(error.__cause__, WrongFiles)) not in self._warned:
+            self._warned.add(refused)
             message = f"{error} Until the model is back, {meanwhile}."
             warnings.warn(message, RobotMemWarning, stacklevel=3)
 
@@ -49,10 +53,12 @@ class CheckedModel(ABC):
     def _packed(self, vectors: NDArray[np.float32]) -> NDArray[Any]:
         """The model's rows in the form that they are kept in."""
 
-    def _embed(self, texts: list[str]) -> list[bytes]:
+    def _embed(self, texts: list[str], as_queries: bool) -> list[bytes]:
         name = self.embedder.name
         try:
-            answer = self.embedder.embed(texts)
+            answer = (
+                embed_queries(self.embedder, texts) if as_queries else self.embedder.embed(texts)
+            )
         except EmbeddingError as error:
             raise ModelUnavailable(str(error)) from error
         except Exception as error:  # A user's model may fail in any way. The write must not.

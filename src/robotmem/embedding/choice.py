@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from robotmem.core.errors import EmbeddingError, ValidationError
-from robotmem.embedding.onnx import REPOSITORY, WEIGHTS, OnnxEmbedder
+from robotmem.embedding.default_files import REPOSITORY, WEIGHTS
+from robotmem.embedding.onnx import OnnxEmbedder
 from robotmem.embedding.protocol import Embedder
 from robotmem.embedding.sentence_transformers import SentenceTransformerEmbedder
 

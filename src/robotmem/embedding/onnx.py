@@ -1,6 +1,5 @@
 """The default model: all-MiniLM-L6-v2 in int8, run by onnxruntime."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from functools import cache, partial
@@ -11,16 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError
+from robotmem.embedding import default_files
+from robotmem.embedding.calibration import Scale, calibrate
+from robotmem.embedding.default_files import REPOSITORY, SHA256, TOKENIZER, WEIGHTS, sha256
 from robotmem.embedding.lazy import LazyModel
-from robotmem.embedding.protocol import is_mostly_latin, vocabulary_covers
+from robotmem.embedding.protocol import (
+    DEFAULT_RELEVANCE_THRESHOLD,
+    is_mostly_latin,
+    vocabulary_covers,
+)
 
-REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-WEIGHTS = "onnx/model_quantized.onnx"
-WEIGHTS_SHA256 = "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"
-TOKENIZER = "tokenizer.json"
 MAX_TOKENS = 256
 # The model reads no further, and tokenising the rest of a long text would only cost time.
 MAX_CHARACTERS = 20 * MAX_TOKENS
+# Ranking was made for this model's cosines as they are.
+_DEFAULT_SCALE = Scale(0.0, DEFAULT_RELEVANCE_THRESHOLD)
 
 
 class OnnxEmbedder:
@@ -33,6 +37,14 @@ class OnnxEmbedder:
     def __repr__(self) -> str:
         return f"OnnxEmbedder({self.name!r})"
 
+    @property
+    def relevance_threshold(self) -> float:
+        return self._scale().threshold
+
+    @property
+    def unrelated_similarity(self) -> float:
+        return self._scale().unrelated
+
     def covers(self, text: str) -> bool:
         if self.name == REPOSITORY:
             return is_mostly_latin(text)
@@ -43,12 +55,14 @@ class OnnxEmbedder:
         # One text at a time: in an int8 batch, each vector depends a little on its companions.
         return np.array([runtime.embed(text) for text in texts], dtype=np.float32)
 
+    def _scale(self) -> Scale:
+        return _DEFAULT_SCALE if self.name == REPOSITORY else _calibrated(self.folder)
+
 
 class _Runtime:
-    def __init__(self, folder: Path | None, may_download: bool) -> None:
+    def __init__(self, folder: Path | None) -> None:
         weights, tokenizer = (
-            folder / name if folder else _from_hub(name, may_download)
-            for name in (WEIGHTS, TOKENIZER)
+            folder / name if folder else default_files.cached(name) for name in (WEIGHTS, TOKENIZER)
         )
         # Left alone, onnxruntime reports to its maker over the network. The variable must be set
         # before the import, and the call is for a program that has imported it already.
@@ -91,25 +105,13 @@ class _Runtime:
 
 @cache
 def _shared_runtime(folder: Path | None) -> LazyModel[_Runtime]:
-    return LazyModel(partial(_Runtime, folder))
+    return LazyModel(partial(_Runtime, folder), None if folder else default_files.download)
 
 
-def _from_hub(name: str, may_download: bool) -> Path:
-    import huggingface_hub
-
-    cached = huggingface_hub.try_to_load_from_cache(REPOSITORY, name)
-    if isinstance(cached, str):
-        return Path(cached)
-    try:
-        return Path(
-            huggingface_hub.hf_hub_download(REPOSITORY, name, local_files_only=not may_download)
-        )
-    except Exception as error:  # What the hub raises depends on its HTTP client of the day.
-        raise EmbeddingError(
-            f"The model {REPOSITORY} is not cached and could not be fetched "
-            f"({type(error).__name__}). Connect once, or set ROBOTMEM_MODEL to a folder that "
-            "holds it."
-        ) from error
+@cache
+def _calibrated(folder: Path) -> Scale:
+    model = OnnxEmbedder(folder)
+    return calibrate(model.embed, model.embed, model.covers)
 
 
 def _name_of_weights(folder: Path) -> str:
@@ -119,5 +121,9 @@ def _name_of_weights(folder: Path) -> str:
                 f"Expected {name} in the model folder {folder}, found no such file. "
                 f"Copy {WEIGHTS} and {TOKENIZER} from {REPOSITORY} there."
             )
-    digest = hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()
-    return REPOSITORY if digest == WEIGHTS_SHA256 else f"onnx:{digest[:16]}"
+    if (digest := sha256(folder / WEIGHTS)) != SHA256[WEIGHTS]:
+        return f"onnx:{digest[:16]}"
+    if sha256(folder / TOKENIZER) != SHA256[TOKENIZER]:
+        found = default_files.mismatch(TOKENIZER, folder / TOKENIZER, f"in {folder}")
+        raise EmbeddingError(f"{found} Copy the one that belongs to those weights there.")
+    return REPOSITORY

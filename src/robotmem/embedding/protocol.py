@@ -17,7 +17,8 @@ _EVERYDAY_CHINESE = "抓杯机慢"
 class Embedder(Protocol):
     """A named function from texts to vectors.
 
-    It may also have `covers(text) -> bool` and `relevance_threshold: float`.
+    It may also have `embed_queries(texts)`, `covers(text) -> bool`, `relevance_threshold: float`
+    and `unrelated_similarity: float`.
     """
 
     @property
@@ -26,6 +27,11 @@ class Embedder(Protocol):
 
     def embed(self, texts: Sequence[str]) -> ArrayLike:
         """One row for each text. Raises `EmbeddingError` while the model cannot be had."""
+
+
+def embed_queries(embedder: Embedder, texts: Sequence[str]) -> ArrayLike:
+    """Vectors to search with. Most models make them as they do those of what is searched."""
+    return getattr(embedder, "embed_queries", embedder.embed)(texts)
 
 
 def understands(embedder: Embedder, text: str) -> bool:
@@ -37,6 +43,11 @@ def understands(embedder: Embedder, text: str) -> bool:
 def relevance_threshold(embedder: Embedder) -> float:
     """The cosine from which two texts are about the same thing."""
     return float(getattr(embedder, "relevance_threshold", DEFAULT_RELEVANCE_THRESHOLD))
+
+
+def unrelated_similarity(embedder: Embedder) -> float:
+    """The usual cosine of two texts that have nothing to do with each other."""
+    return float(getattr(embedder, "unrelated_similarity", 0.0))
 
 
 def vocabulary_covers(text: str, size: int, has_token: Callable[[str], bool]) -> bool:

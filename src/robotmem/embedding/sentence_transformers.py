@@ -1,22 +1,25 @@
 """Any sentence-transformers model, by name or folder."""
 
+import copy
 import hashlib
 import importlib.util
 import os
 from collections.abc import Sequence
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError, MissingExtraError
+from robotmem.embedding import model_thread
+from robotmem.embedding.calibration import Scale, calibrate
+from robotmem.embedding.download import Download, cache_folder
 from robotmem.embedding.lazy import LazyModel
-from robotmem.embedding.protocol import DEFAULT_RELEVANCE_THRESHOLD, vocabulary_covers
-
-# This model gives unrelated texts higher cosines than MiniLM does. See docs/models.md.
-_RELEVANCE_THRESHOLDS = {"sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": 0.4}
+from robotmem.embedding.prompts import Prompts, prompts_of
+from robotmem.embedding.protocol import vocabulary_covers
 
 
 class SentenceTransformerEmbedder:
@@ -38,69 +41,145 @@ class SentenceTransformerEmbedder:
         if importlib.util.find_spec("sentence_transformers") is None:
             raise MissingExtraError.of(f"The model {str(model)!r}", "sentence-transformers")
         self._device = device
-        if relevance_threshold is None:
-            relevance_threshold = _RELEVANCE_THRESHOLDS.get(self.name, DEFAULT_RELEVANCE_THRESHOLD)
-        self.relevance_threshold = relevance_threshold
+        self._threshold = relevance_threshold
+        self._has_prompts = True
+        self._stored: tuple[str, bytes] | None = None
 
     def __repr__(self) -> str:
         return f"SentenceTransformerEmbedder({self.name!r})"
 
+    @property
+    def relevance_threshold(self) -> float:
+        return self._scale().threshold if self._threshold is None else self._threshold
+
+    @property
+    def unrelated_similarity(self) -> float:
+        return self._scale().unrelated
+
     def covers(self, text: str) -> bool:
-        vocabulary = _vocabulary(self._source, self._device)
-        return vocabulary_covers(text, len(vocabulary), vocabulary.__contains__)
+        return _covers(self._source, self._device, text)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        vectors = self._model().encode(
-            list(texts), normalize_embeddings=True, show_progress_bar=False
+        return _encode(self._source, self._device, self._prompts().document, texts)
+
+    def embed_queries(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return _encode(self._source, self._device, self._prompts().query, texts)
+
+    def in_keeping_with(self, text: str, vector: bytes) -> "SentenceTransformerEmbedder":
+        """This model for a store that holds `vector` for `text`, with or without a prompt.
+
+        A prompt moves every cosine, so memories with one would rank apart from those without.
+        """
+        kept = copy.copy(self)
+        kept._stored = text, vector
+        return kept
+
+    def without_prompts(self) -> "SentenceTransformerEmbedder":
+        plain = copy.copy(self)
+        plain._has_prompts = False
+        return plain
+
+    def _prompts(self) -> Prompts:
+        return (
+            _prompts(self._source, self._device, self._stored) if self._has_prompts else Prompts()
         )
-        return np.asarray(vectors, dtype=np.float32)
 
-    def _model(self) -> Any:
-        return _shared_model(self._source, self._device).get()
+    def _scale(self) -> Scale:
+        return _calibrated(self._source, self._device, self._prompts())
 
 
-@cache
-def _shared_model(source: str, device: str) -> LazyModel[Any]:
-    return LazyModel(partial(_load, source, device))
+class _Loaded(NamedTuple):
+    model: Any
+    prompts: Prompts
+
+
+def _encode(
+    source: str, device: str, prompt: str | None, texts: Sequence[str]
+) -> NDArray[np.float32]:
+    encode = _shared_model(source, device).get().model.encode
+    vectors = model_thread.run(
+        partial(
+            encode, list(texts), prompt=prompt, normalize_embeddings=True, show_progress_bar=False
+        )
+    )
+    return np.asarray(vectors, dtype=np.float32)
+
+
+def _covers(source: str, device: str, text: str) -> bool:
+    vocabulary = _vocabulary(source, device)
+    return vocabulary_covers(text, len(vocabulary), vocabulary.__contains__)
 
 
 @cache
 def _vocabulary(source: str, device: str) -> frozenset[str]:
-    return frozenset(_shared_model(source, device).get().tokenizer.get_vocab())
+    tokenizer = _shared_model(source, device).get().model.tokenizer
+    return frozenset(model_thread.run(tokenizer.get_vocab))
 
 
-def _load(source: str, device: str, may_download: bool) -> Any:
+@lru_cache(maxsize=256)
+def _prompts(source: str, device: str, stored: tuple[str, bytes] | None) -> Prompts:
+    prompts = _shared_model(source, device).get().prompts
+    if stored is None or prompts.document is None:
+        return prompts
+    text, vector = stored
+    prompted, plain = (_encode(source, device, p, [text])[0] for p in (prompts.document, None))
+    is_plain = (plain - prompted) @ np.frombuffer(vector, np.int8) > 0
+    return prompts._replace(document=None) if is_plain else prompts
+
+
+@cache
+def _calibrated(source: str, device: str, prompts: Prompts) -> Scale:
+    return calibrate(
+        partial(_encode, source, device, prompts.query),
+        partial(_encode, source, device, prompts.document),
+        partial(_covers, source, device),
+    )
+
+
+@cache
+def _shared_model(source: str, device: str) -> LazyModel[_Loaded]:
+    if Path(source).is_dir():
+        return LazyModel(partial(_load, source, Path(source), device))
+    hub_cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
     # A model once fetched is opened as a folder. Given a name, the hub's client goes to the
     # network even when it is told to use local files only.
-    try:
-        return _open(_local_folder(source), device)
-    except EmbeddingError:
-        if not may_download or Path(source).is_dir():
-            raise
-    return _open(source, device)
+    return LazyModel(
+        lambda: _load(source, _cached(source, hub_cache), device),
+        Download(source, partial(_fetch, source), cache=hub_cache),
+    )
 
 
-def _local_folder(source: str) -> str:
-    import huggingface_hub
-
-    if Path(source).is_dir():
-        return source
-    try:
-        for name in ("modules.json", "config.json"):
-            if isinstance(cached := huggingface_hub.try_to_load_from_cache(source, name), str):
-                return str(Path(cached).parent)
-    except ValueError as error:
-        raise EmbeddingError(f"Expected a model's name or folder, found {source!r}.") from error
-    raise EmbeddingError(f"The model {source} is not cached. Connect once to fetch it.")
+def _cached(source: str, hub_cache: str | None) -> Path:
+    """The folder of a model that has its weights, found without the seconds that torch takes."""
+    repository = cache_folder(source, hub_cache)
+    with suppress(OSError):
+        folder = repository / "snapshots" / (repository / "refs" / "main").read_text().strip()
+        if any(file.suffix in (".safetensors", ".bin") for file in folder.rglob("*")):
+            return folder
+    raise EmbeddingError(f"The model {source} is not cached.")
 
 
-def _open(source: str, device: str) -> Any:
+def _fetch(source: str) -> None:
+    """Only the library knows which of a repository's files it needs."""
     from sentence_transformers import SentenceTransformer
 
+    SentenceTransformer(source, device="cpu")
+
+
+def _load(source: str, folder: Path, device: str) -> _Loaded:
+    def load() -> Any:
+        from sentence_transformers import SentenceTransformer
+
+        return SentenceTransformer(str(folder), device=device, local_files_only=True)
+
     try:
-        return SentenceTransformer(source, device=device, local_files_only=Path(source).is_dir())
+        model = model_thread.run(load)
     except Exception as error:  # The hub, torch and safetensors each raise their own.
         raise EmbeddingError(f"The model {source} cannot be loaded: {error}") from error
+    # A folder's prompts follow from what it holds, as its name in a store does.
+    return _Loaded(
+        model, prompts_of("" if folder == Path(source) else source, folder, model.prompts)
+    )
 
 
 def _name_of_folder(folder: Path) -> str:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rank_bm25 import BM25Plus
 
 from robotmem.core.errors import EmbeddingError
-from robotmem.embedding import Embedder, understands
+from robotmem.embedding import Embedder, SentenceTransformerEmbedder, understands
 from robotmem.embedding.checked import BATCH, CheckedModel
 from robotmem.mia.cache import Cache
 from robotmem.mia.structure.template import ENTITY, NUMBER
@@ -32,6 +32,9 @@ class Vectors(CheckedModel):
     """The model's vector for each stored template, computed once."""
 
     def __init__(self, embedder: Embedder, file: Cache) -> None:
+        # Prompts tell a query from a document, and here one question is compared with another.
+        if isinstance(embedder, SentenceTransformerEmbedder):
+            embedder = embedder.without_prompts()
         super().__init__(embedder)
         self._file = file
         self._known: dict[str, bytes] = {}

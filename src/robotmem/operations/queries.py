@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from robotmem.core.text import split_terms
-from robotmem.embedding import relevance_threshold, understands
+from robotmem.embedding import relevance_threshold, understands, unrelated_similarity
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import Encoder
 from robotmem.search.by_relevance import Hit
@@ -18,7 +18,7 @@ def prepare_query(runtime: Runtime, text: str) -> tuple[Query, Encoder | None]:
     """The work on a query that needs no snapshot."""
     keywords, characters = map(dict.fromkeys, split_terms(text))
     query = Query(tuple(keywords | characters), len(keywords))
-    encoder, (vector,) = runtime.encode([text])
+    encoder, (vector,) = runtime.encode([text], as_queries=True)
     if encoder is None or vector is None:
         return query, None
     with_meaning = replace(
@@ -26,6 +26,7 @@ def prepare_query(runtime: Runtime, text: str) -> tuple[Query, Encoder | None]:
         vector=np.frombuffer(vector, np.int8),
         understood=understands(encoder.embedder, text),
         threshold=relevance_threshold(encoder.embedder),
+        unrelated=unrelated_similarity(encoder.embedder),
     )
     return with_meaning, encoder
 

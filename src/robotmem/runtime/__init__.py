@@ -10,11 +10,12 @@ from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, StorageError, ValidationError
 from robotmem.core.records import Memory, Session
 from robotmem.core.times import instant
-from robotmem.embedding import Embedder
+from robotmem.embedding import Embedder, relevance_threshold
+from robotmem.embedding.patience import briefly, patiently
 from robotmem.index.follower import Index, Snapshot, unindexed
 from robotmem.runtime.accesses import Accesses
 from robotmem.runtime.backfill import Backfill
-from robotmem.runtime.encoder import Encoder
+from robotmem.runtime.encoder import Encoder, encoder_for
 from robotmem.runtime.spellings import Spellings
 from robotmem.search.selection import Selection
 from robotmem.storage.contract import Result, Store
@@ -55,9 +56,7 @@ class Runtime:
         self.encoder: Encoder | None = None
         self.backfill: Backfill | None = None
         if embedder is not None:
-            encoder = Encoder(embedder)
-            encoder.require_fit(store.read(Reader.state).model)
-            self.use(encoder)
+            self.use(store.read(lambda reader: encoder_for(embedder, reader)))
 
     def use(self, encoder: Encoder) -> None:
         if self.backfill:
@@ -70,22 +69,31 @@ class Runtime:
             raise refusal(("clock",), "a function that returns a datetime with a time zone", moment)
         return instant(moment)
 
-    def encode(self, texts: Sequence[str]) -> Encoded:
+    def encode(self, texts: Sequence[str], as_queries: bool = False) -> Encoded:
         encoder, backfill = self.encoder, self.backfill
         if encoder and backfill and texts:
-            if vectors := encoder.encode_if_possible(texts):
+            with briefly(backfill):
+                vectors = encoder.encode_if_possible(texts, as_queries)
+            if vectors:
                 backfill.model_worked()
                 return Encoded(encoder, vectors)
             backfill.model_failed()
         return Encoded(None, [None] * len(texts))
+
+    def wait_for_model(self) -> None:
+        with patiently(anew=True):
+            if encoder := self.encode(["robot"]).encoder:
+                relevance_threshold(encoder.embedder)  # Some models measure it at the first call.
+                self.fill_vectors()
 
     def fill_vectors(self) -> int:
         """Gives a vector to every memory without one, if the model can be had."""
         if not (self.store.writable and self.encoder and self.backfill):
             return 0
         missing = self.store.read(lambda reader: reader.without_vector(1))
-        if missing and self.encoder.encode_if_possible([missing[0][1]]):
-            return self.backfill.fill()
+        with briefly(self.backfill):
+            if missing and self.encoder.encode_if_possible([missing[0][1]]):
+                return self.backfill.fill()
         return 0
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:

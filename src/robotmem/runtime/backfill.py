@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from robotmem.core.errors import EmbeddingError, StorageError
@@ -22,7 +23,7 @@ class Backfill:
         self._encoder = encoder
         self._next_look: float | None = None
         self._thread: threading.Thread | None = None
-        self._stopped = False
+        self.stopped = False
 
     def model_failed(self) -> None:
         self._next_look = None
@@ -39,27 +40,44 @@ class Backfill:
             with suppress(EmbeddingError, StorageError):  # A recall does not wait for a writer.
                 self._fill_batch(set(), timeout=0)
         if self._store.read(lambda reader: reader.without_vector(1)):
-            thread = threading.Thread(target=self._fill_quietly, name="robotmem-fill", daemon=True)
-            with suppress(RuntimeError):  # No thread can start while Python exits.
-                thread.start()
-                self._thread = thread
+            self._start(self._fill_quietly)
+
+    def model_arrived(self) -> None:
+        """A download has ended, and no call need come to notice."""
+        if self._store.writable:
+            self._start(self._fill_twice)
 
     def fill(self, timeout: float | None = None) -> int:
         """Fills in all that are missing and that the model takes, and says how many."""
         total = 0
         refused: set[int] = set()
-        while not self._stopped and (count := self._fill_batch(refused, timeout)):
+        while not self.stopped and (count := self._fill_batch(refused, timeout)):
             total += count
         return total
 
     def stop(self) -> None:
-        self._stopped = True
+        self.stopped = True
         if (
             self._thread
             and self._thread is not threading.current_thread()
             and not no_fork.is_held()
         ):
             self._thread.join()
+
+    def _start(self, fill: Callable[[], None]) -> None:
+        if not (self.stopped or (self._thread and self._thread.is_alive())):
+            thread = threading.Thread(target=fill, name="robotmem-fill", daemon=True)
+            with suppress(RuntimeError):  # No thread can start while Python exits.
+                thread.start()
+                self._thread = thread
+
+    def _fill_twice(self) -> None:
+        """The second time is for a write that had gone without the model and was not stored yet."""
+        self._fill_quietly()
+        again = time.monotonic() + _LOOK_EVERY_SECONDS
+        while not self.stopped and time.monotonic() < again:
+            time.sleep(0.02)
+        self._fill_quietly()
 
     def _fill_quietly(self) -> None:
         with suppress(EmbeddingError, StorageError):  # A later call looks again.

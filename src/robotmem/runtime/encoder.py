@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from robotmem.core.errors import EmbeddingError
 from robotmem.core.records import Model
 from robotmem.core.vectors import quantize
+from robotmem.embedding import Embedder, SentenceTransformerEmbedder
 from robotmem.embedding.checked import CheckedModel, ModelUnavailable
+from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
 
 
@@ -18,9 +20,11 @@ class Encoder(CheckedModel):
         dimension = self._dimension or len(self.encode(["robot"])[0])
         return Model(self.embedder.name, dimension)
 
-    def encode_if_possible(self, texts: Sequence[str]) -> list[bytes] | None:
+    def encode_if_possible(
+        self, texts: Sequence[str], as_queries: bool = False
+    ) -> list[bytes] | None:
         try:
-            return self.encode(texts)
+            return self.encode(texts, as_queries)
         except ModelUnavailable as error:
             self.warn_once(error, "writes are kept without vectors and recall uses keywords only")
             return None
@@ -43,6 +47,15 @@ class Encoder(CheckedModel):
 
     def _packed(self, vectors: NDArray[np.float32]) -> NDArray[np.int8]:
         return quantize(vectors)
+
+
+def encoder_for(embedder: Embedder, reader: Reader) -> Encoder:
+    """One whose vectors can be compared with those that the store has."""
+    if isinstance(embedder, SentenceTransformerEmbedder) and (oldest := reader.oldest_vector()):
+        embedder = embedder.in_keeping_with(*oldest)
+    encoder = Encoder(embedder)
+    encoder.require_fit(reader.state().model)
+    return encoder
 
 
 def settle_model(writer: Writer, model: Model) -> Model:

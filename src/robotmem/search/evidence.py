@@ -24,6 +24,8 @@ class Query:
     # Whether the model understands the query's script, and its cosine for "about the same thing".
     understood: bool = False
     threshold: float = 1.0
+    # Its usual cosine for texts that have nothing to do with each other.
+    unrelated: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

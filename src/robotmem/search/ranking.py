@@ -1,7 +1,7 @@
 """One ranking for every backend and the index. docs/ranking.md explains it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +53,8 @@ class Scores:
 
 def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     """Scores for one or more candidates."""
+    if query.unrelated:
+        query, evidence = _from_zero(query, evidence)
     shares, identifiers, rarity = _weigh_terms(query, corpus)
     held = (evidence.in_text + evidence.in_context) > 0
     held_share = held @ shares
@@ -92,6 +94,15 @@ def relevant(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
     matches = (evidence.in_text[:, : query.keyword_count] > 0).sum(axis=1)
     by_words: NDArray[np.bool_] = 2 * matches >= max(query.keyword_count, 1)
     return by_words | (evidence.cosine >= query.threshold) if query.understood else by_words
+
+
+def _from_zero(query: Query, evidence: Evidence) -> tuple[Query, Evidence]:
+    """The cosines, stretched so that unrelated texts score about 0 as with the default model."""
+    span = max(1 - query.unrelated, 0.01)
+    # A memory without a vector has a cosine of 0, and stays there.
+    cosine = np.where(evidence.cosine, (evidence.cosine - query.unrelated) / span, 0.0)
+    threshold = (query.threshold - query.unrelated) / span
+    return replace(query, threshold=threshold), replace(evidence, cosine=np.maximum(cosine, -1.0))
 
 
 def _weigh_terms(query: Query, corpus: Corpus) -> tuple[Floats, Floats, float]:

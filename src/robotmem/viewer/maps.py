@@ -36,7 +36,7 @@ def dots(
 ) -> dict[str, Any]:
     """Two coordinates and an outcome for every memory that has a point at `field`."""
     memory, chosen = store.reader, parse_document(context_filter, "context_filter")
-    memory.wait_until_ready()  # It is loading anyway, and the database would take longer.
+    memory.wait_until_ready(model=False)  # The index is loading anyway, and SQL would take longer.
     dimension, unknown_paths = _dimension(memory, field, chosen, collection)
     if not dimension:
         return {"count": 0, "unknown_paths": unknown_paths}

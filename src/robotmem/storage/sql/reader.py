@@ -244,6 +244,14 @@ class Reader:
             (limit,),
         )
 
+    def oldest_vector(self) -> tuple[str, bytes] | None:
+        """With the text that it was made of."""
+        rows = self._db.rows(
+            """SELECT m.content, v.vector FROM vectors v CROSS JOIN memories m
+            WHERE v.vector IS NOT NULL AND m.id = v.memory_id ORDER BY v.memory_id LIMIT 1"""
+        )
+        return (rows[0][0], rows[0][1]) if rows else None
+
     def unstaged(self, after_id: int, limit: int) -> list[tuple[int, str]]:
         """Memories that a change of model has not embedded yet."""
         return self._db.rows(
