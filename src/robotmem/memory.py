@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, Literal, TypeAlias, cast
 
@@ -28,7 +28,11 @@ from robotmem.operations import (
     recall,
     reembed,
     restore_backup,
+    sessions,
+    summarize,
+    table,
     update,
+    update_session,
 )
 from robotmem.operations.addresses import address, file
 from robotmem.recorder import Recorder
@@ -259,6 +263,55 @@ class RobotMemory(Recording):
         """
         return nearest.points(self._runtime, inputs.Points.of(locals()))
 
+    def summarize(
+        self,
+        path: str,
+        by: str | Sequence[str] | None = None,
+        *,
+        context_filter: DocumentLike = None,
+        half_life: timedelta | str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        collection: str | None = None,
+    ) -> results.Summarized:
+        """The mean of a value over every sighting, with a 95% interval. The best group is first.
+
+        :param path: The dotted path of a number or a flag, such as "task.success" or
+            "$session.outcome_score".
+        :param by: The path whose values make the groups, such as "params.force", or several.
+        :param context_filter: Conditions as for recall, such as {"task.object": "cup"}.
+        :param half_life: Weigh the recent more: a sighting counts half for each such span that it
+            is older than the newest, such as "12h" or "4d".
+        :param since: Only sightings since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param until: Only sightings by then. A date includes the whole day.
+        :param collection: A separate set of memories. Leave it out to use the usual one.
+        """
+        asked = inputs.Summarizing.of(locals())
+        return summarize.summarize(self._runtime, asked, bool(by) and not isinstance(by, str))
+
+    def table(
+        self,
+        paths: str | Sequence[str] | None = None,
+        *,
+        context_filter: DocumentLike = None,
+        order_by: str | Sequence[str] | None = None,
+        n: int | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        collection: str | None = None,
+    ) -> results.Table:
+        """Columns with a row for each sighting, the oldest first, for `pandas.DataFrame`.
+
+        :param paths: The dotted paths to have beside id, at and session_id. By default all.
+        :param context_filter: Conditions as for recall, such as {"task.success": true}.
+        :param order_by: A path, "id" or "at". With "-" before it the greatest comes first.
+        :param n: How many rows. By default all.
+        :param since: Only sightings since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param until: Only sightings by then. A date includes the whole day.
+        :param collection: The collection to read, if not the usual one.
+        """
+        return table.table(self._runtime, inputs.Tabling.of(locals()))
+
     def count(self, context_filter: DocumentLike = None, *, collection: str | None = None) -> int:
         """How many memories a recall with this filter could return.
 
@@ -296,6 +349,8 @@ class RobotMemory(Recording):
         *,
         status: Literal["open", "ended"] | None = None,
         offset: int = 0,
+        context_filter: DocumentLike = None,
+        order_by: str | Sequence[str] | None = None,
         collection: str | None = None,
     ) -> list[results.SessionView]:
         """The newest sessions.
@@ -303,17 +358,31 @@ class RobotMemory(Recording):
         :param n: How many to return.
         :param status: Only the open or the ended. Open ones include those that a crash left open.
         :param offset: How many to skip.
+        :param context_filter: Conditions as for recall, on the session's context and outcome_score.
+        :param order_by: Such a path, started_at or ended_at. With "-" the greatest comes first.
         :param collection: The collection to read, if not the usual one.
         """
-        page = inputs.SessionPage.of(locals())
-        return listings.sessions(self._runtime, page, page.status)
+        return sessions.sessions(self._runtime, inputs.SessionPage.of(locals()))
 
     def get_session(self, session_id: str) -> results.SessionView:
         """One session, as `sessions` lists it.
 
         :param session_id: The id that start_session returned.
         """
-        return listings.get_session(self._runtime, inputs.Closing.of(locals()).session_id)
+        return sessions.get_session(self._runtime, inputs.Closing.of(locals()).session_id)
+
+    def update_session(
+        self, session_id: str, outcome_score: float | None = None, context: DocumentLike = None
+    ) -> results.SessionUpdated:
+        """Relabels an episode, and returns its old and new labels.
+
+        :param session_id: The id that start_session returned.
+        :param outcome_score: The new score, from 0 to 1. Leave it out to keep the old one.
+        :param context: Replaces the whole context. Leave it out to keep the old one.
+        """
+        asked = inputs.Relabelling.of(locals())
+        self._runtime.drain()
+        return update_session.update_session(self._runtime, asked)
 
     def forgotten(
         self, n: int = 100, *, offset: int = 0, collection: str | None = None

@@ -86,6 +86,9 @@ RECORDING = [
         "change",
         model=True,
     ),
+    _call(
+        "update-session", pages.relabelled, "Change the score or context of an episode.", "change"
+    ),
     forget,
     _call("restore", pages.restored, "Bring back a memory that was forgotten or merged.", "change"),
 ]

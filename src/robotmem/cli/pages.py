@@ -45,6 +45,18 @@ def updated(result: results.Updated) -> Page:
     yield {"Was": result["old_content"], "Now": result["new_content"]}
 
 
+def relabelled(result: results.SessionUpdated) -> Page:
+    yield f"Updated session {result['session_id']}."
+    yield {
+        "Outcome": Words(
+            _outcome(result["outcome_score"]), note=f"was {_outcome(result['old_outcome_score'])}"
+        ),
+        "Context": Words(
+            _context(result["context"]), note=f"was {_context(result['old_context'])}"
+        ),
+    }
+
+
 def recalled(result: results.Recalled) -> Page:
     if not result["memories"]:
         yield "No memories match."

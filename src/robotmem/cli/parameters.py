@@ -21,6 +21,10 @@ _SPELLINGS = {
     "tags": ["--tag"],
 }
 _PLACEHOLDERS = {
+    "at": "TIME",
+    "by": "PATH",
+    "half_life": "SPAN",
+    "order_by": "PATH",
     "insight": "TEXT",
     "memory_id": "ID",
     "new_content": "TEXT",

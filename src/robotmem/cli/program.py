@@ -9,7 +9,7 @@ from itertools import chain
 
 import click
 
-from robotmem.cli import calls, demo, serving, upkeep
+from robotmem.cli import calls, demo, evidence, serving, upkeep
 from robotmem.cli.invocation import Invocation, shared_options
 from robotmem.cli.terminal import tell
 from robotmem.core.errors import RobotMemError
@@ -21,6 +21,7 @@ INTERRUPTED = 130
 _SECTIONS = {
     "Start here": [demo.demo, serving.view, serving.mcp],
     "Record, recall and correct": calls.RECORDING,
+    "Count the evidence": evidence.COMMANDS,
     "Look inside": calls.READING,
     "Look after a store": upkeep.COMMANDS,
 }

@@ -32,7 +32,7 @@ def view(run: Invocation, port: int, no_browser: bool, read_only: bool) -> None:
 
 @command("mcp")
 def mcp(run: Invocation) -> None:
-    """Serve the seven calls to an agent, as MCP tools on stdio."""
+    """Serve the store to an agent, as MCP tools on stdio."""
     from robotmem.mcp import serve
 
     with run.open("create", index=True, serves=True, with_model=True) as memory:

@@ -5,9 +5,14 @@ one wrong clock misleads at most its owner. docs/time.md has the rules.
 """
 
 from datetime import datetime, timezone
+from typing import TypeAlias
 
 from robotmem.core.times import DAY, instant
 
+# Orders the changes of one value: an epoch, and an instant.
+Stamp: TypeAlias = tuple[int, int]
+
+_MINUTE = 60_000_000
 YEAR = 365 * DAY
 EARLIEST, LATEST = -(2**62), 2**62
 # A memory keeps its latest access of each period, so one from the future cannot hide the others.
@@ -34,3 +39,9 @@ def latest_believed(now: int, other: int = LATEST) -> int:
 def seniority(at: int) -> tuple[bool, int]:
     """Sorts the earlier first, but an unset clock wins nothing by being early."""
     return at < SET_FROM, at
+
+
+def restamped(stamp: Stamp, now: int) -> Stamp:
+    """A later stamp. If the clock went back, a new epoch begins, in which times compare again."""
+    epoch, at = stamp
+    return (epoch, max(now, at + 1)) if now > at - _MINUTE else (epoch + 1, now)

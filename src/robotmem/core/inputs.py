@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Iterable, Mapping
-from datetime import MAXYEAR, MINYEAR, date, datetime, time, timezone
+from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta, timezone
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -104,6 +104,36 @@ def printable(at: int, info: ValidationInfo) -> int:
     return at
 
 
+_UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_SPAN = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([a-z]+)")
+
+
+def _half_life(value: object) -> int:
+    span = value.astype("m8[us]").item() if isinstance(value, np.timedelta64) else value
+    if isinstance(span, str) and (found := _SPAN.fullmatch(span.strip().lower())):
+        units = [name for name in _UNITS.values() if found[2] in (name, name[:-1])]
+        if unit := _UNITS.get(found[2], units[0] if units else None):
+            span = timedelta(**{unit: min(float(found[1]), 1e8)})
+    if not isinstance(span, timedelta) or span <= timedelta(0):
+        expected = 'a timedelta above zero, or text such as "30min", "12h" or "4d"'
+        raise refusal(("half_life",), expected, value)
+    return min(span // timedelta(microseconds=1), 2**62)
+
+
+def _listed(value: object) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _any_field(value: object, info: ValidationInfo) -> Field:
+    return parse_field(_text(value, info), _place(info))
+
+
+def _ordering(value: object, info: ValidationInfo) -> tuple[Field, bool]:
+    """A path, and whether the greatest comes first."""
+    text = _text(value, info)
+    return parse_field(text.removeprefix("-"), _place(info)), text.startswith("-")
+
+
 def _context_field(value: object, info: ValidationInfo) -> Field:
     field = parse_field(_text(value, info), _place(info))
     if field.in_session or field.column != "context":
@@ -186,6 +216,16 @@ Moment = Annotated[int, PlainValidator(_moment), WithJsonSchema({"type": "string
 ContextField = Annotated[Field, PlainValidator(_context_field)]
 # It is checked against the field `targets` or `target`, which must come before it.
 FittingMetric = Annotated[Metric, PlainValidator(_metric)]
+HalfLife = Annotated[int, PlainValidator(_half_life), WithJsonSchema({"type": "string"})]
+_Several = BeforeValidator(_listed)
+_Few = pydantic.Field(max_length=limits.PATHS)
+AnyField = Annotated[Field, PlainValidator(_any_field), WithJsonSchema({"type": "string"})]
+Fields = Annotated[tuple[AnyField, ...], _Few, _Several]
+_Ordering = Annotated[
+    tuple[Field, bool], PlainValidator(_ordering), WithJsonSchema({"type": "string"})
+]
+Order = Annotated[tuple[_Ordering, ...], _Few, _Several]
+Filtering = Annotated[Filter | None, PlainValidator(parse_filter), _told_as_json()]
 
 
 class Input(pydantic.BaseModel):
@@ -271,6 +311,10 @@ class Closing(Timed):
     ] = None
 
 
+class Relabelling(Closing):
+    context: Annotated[Json | None, BeforeValidator(_blank_as_none)]
+
+
 class Lesson(Scope, Labels, Timed):
     insight: Text
     context: Annotated[Json | None, BeforeValidator(_blank_as_none)] = None
@@ -314,6 +358,8 @@ class Page(Input):
 
 class SessionPage(Page):
     status: Annotated[Literal["open", "ended"] | None, BeforeValidator(_status)]
+    context_filter: Filtering
+    order_by: Order | None
 
 
 class SpatialSort(Input):
@@ -328,7 +374,7 @@ class SpatialSort(Input):
 
 
 class Narrowing(Scope):
-    context_filter: Annotated[Filter | None, PlainValidator(parse_filter), _told_as_json()] = None
+    context_filter: Filtering = None
     min_confidence: Fraction = 0.0
     since: Moment | None = None
     until: Moment | None = None
@@ -343,6 +389,18 @@ class Recall(Narrowing):
         BeforeValidator(lambda v: parse_document(v, "spatial_sort") or None),
         _told_as_json(),
     ] = None
+
+
+class Summarizing(Narrowing):
+    path: AnyField
+    by: Fields | None
+    half_life: HalfLife | None
+
+
+class Tabling(Narrowing):
+    paths: Fields | None
+    order_by: Order | None
+    n: Annotated[Integer, pydantic.Field(ge=1)] | None
 
 
 class Located(Narrowing):

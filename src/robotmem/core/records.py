@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from robotmem.core.clocks import Stamp
 from robotmem.core.documents import Document
 
 # Never consolidated, and never decayed far.
@@ -128,6 +129,9 @@ class Session:
     started_at: int
     ending: Ending | None = None
     key: int = 0
+    # When `update_session` last set each of the two.
+    context_stamp: Stamp = (0, 0)
+    score_stamp: Stamp = (0, 0)
 
 
 @dataclass(frozen=True, slots=True)

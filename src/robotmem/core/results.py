@@ -211,6 +211,45 @@ class MemoryPoints(Located):
     points: NDArray[np.float64]
 
 
+class Group(TypedDict):
+    by: Any
+    count: int
+    weight: float
+    mean: float
+    low: float | None
+    high: float | None
+    last_seen: str
+
+
+class Summarized(TypedDict):
+    groups: list[Group]
+    left_out: int
+    unknown_paths: list[str]
+
+
+class Table(dict[str, list[Any]]):
+    """Columns by name. `unknown_paths` answers like one, but is not among them."""
+
+    unknown_paths: list[str]
+
+    def __missing__(self, name: str) -> list[Any]:
+        if name == "unknown_paths":
+            return self.unknown_paths
+        raise KeyError(name)
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return self[name] if name in (*self, "unknown_paths") else default
+
+
+class SessionUpdated(TypedDict):
+    status: Literal["updated"]
+    session_id: str
+    outcome_score: float | None
+    context: dict[str, Any]
+    old_outcome_score: float | None
+    old_context: dict[str, Any]
+
+
 class Checked(TypedDict):
     ok: bool
     problems: list[str]

@@ -1,6 +1,7 @@
 """Instants are whole microseconds since 1970 in UTC, so they compare exactly everywhere."""
 
 from datetime import datetime, timedelta, timezone
+from typing import Any
 
 DAY = 86_400_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
@@ -18,3 +19,8 @@ def instant(moment: datetime) -> int:
 
 def iso(at: int) -> str:
     return (_EPOCH + at * _MICROSECOND).isoformat(timespec="microseconds")
+
+
+def isos(instants: Any) -> list[str]:
+    """`iso` for each of a numpy array."""
+    return [text + "+00:00" for text in instants.astype("M8[us]").astype("U26").tolist()]

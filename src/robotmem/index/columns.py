@@ -14,6 +14,7 @@ from robotmem.core.filters.equality import key_of
 from robotmem.core.filters.moments import moment_of
 from robotmem.core.points import points_of
 from robotmem.index.growing import Growing
+from robotmem.search.cells import Dictionary
 
 Mask = NDArray[np.bool_]
 
@@ -24,6 +25,14 @@ class Presence:
 
     def extend(self, reached: Sequence[str]) -> None:
         self.data.extend([values != "[]" for values in reached])
+
+
+class Coded:
+    def __init__(self) -> None:
+        self.data, self.dictionary = Growing(np.int32), Dictionary()
+
+    def extend(self, reached: Sequence[str]) -> None:
+        self.data.extend(self.dictionary.encode(reached))
 
 
 class Points:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from robotmem.storage.sql.reader import State
 
 
 class Contents:
-    """The active memories as of `cursor`. Putting a memory twice does no harm."""
+    """The active and the merged memories as of `cursor`. Putting a memory twice does no harm."""
 
     def __init__(self, state: State, expected: int) -> None:
         self.state = state
@@ -28,29 +29,30 @@ class Contents:
         self.postings = Postings()
         self.vectors = VectorIndex(state.model.dimension, 4 * expected) if state.model else None
         self.collections: dict[str, int] = {}
-        self.size = self.total_length = 0
+        self.size = self.merged = self.total_length = 0
         self.lowest_confidence = 1.0
         self._latest_access = 0
 
-        # By row. A retired row's id and `collection` are 0.
+        # By row. A retired row's id and `collection` are 0. A merged memory's `collection` is
+        # negated, and it has no terms.
         self.collection, self.length = Growing(np.int32), Growing(np.int32)
         self.session, self.previous = Growing(np.int64), Growing(np.int64)
         self.confidence, self.protected = Growing(np.float64), Growing(bool)
         self.created_at, self.accessed_at = Growing(np.int64), Growing(np.int64)
         self.last_seen = Growing(np.int64)
+        self.value, self.first_value = Growing(np.int64), Growing(np.int64)
         self.text_length, self.situation = Growing(np.int32), Growing(np.uint64)
         # By memory id.
         self.following = Growing(np.int64)
-        # For each further sighting: the memory's id, its session's key and the time.
-        self.sightings = Growing(np.int64, (3, 0))
-        self._append(
-            Entries([0], [False], [""], [0], [0], [1], [False], [0], [0], [0], [""], [""], [None])
-        )
-        self.collection.view[0] = self.size = 0
+        # For each further sighting: the memory's id, its session's key, the time and the value.
+        self.sightings = Growing(np.int64, (4, 0))
+        nothing = 0, "", "", 0, 0, 1, False, 0, 0, 0, "", "", None, "", ""
+        self._append(Entries._make([each] for each in nothing))
+        self.collection.view[0] = self.merged = 0
 
     @property
     def is_mostly_retired(self) -> bool:
-        return len(self.memories) > 2 * self.size + 10_000
+        return len(self.memories) > 2 * (self.size + self.merged) + 10_000
 
     def accessed_by(self, feed: Feed, horizon: int, rows: NDArray[Any]) -> NDArray[np.int64]:
         """As `Feed.accessed_by`, which is asked only about accesses from the future."""
@@ -61,10 +63,11 @@ class Contents:
 
     def put(self, entries: Entries) -> None:
         self._retire(entries.id)
-        active = Entries._make(list(compress(column, entries.active)) for column in entries)
-        if active.id:
-            self._append(active)
-            self.memories.append(active.id)
+        is_kept = [status in ("active", "merged") for status in entries.status]
+        kept = Entries._make(list(compress(column, is_kept)) for column in entries)
+        if kept.id:
+            self._append(kept)
+            self.memories.append(kept.id)
 
     def finish(self, changes: Changes, cursor: Cursor) -> None:
         """Applies all of `changes` but the edited memories, which were `put` before."""
@@ -77,16 +80,22 @@ class Contents:
         if changes.sessions:
             self.sessions.append(changes.sessions)
         if changes.sightings:
-            self.sightings.extend(seen := np.array(changes.sightings).T)
+            *columns, values = zip(*changes.sightings, strict=True)
+            self.sightings.extend(seen := np.array([*columns, _numbered(values)]))
             np.maximum.at(self.last_seen.view, self.memories.rows(seen[0]), seen[2])
         self.cursor = cursor
 
     def _append(self, new: Entries) -> None:
-        lengths = self.postings.extend(len(self.collection), new.text_terms, new.context_terms)
+        active = [status == "active" for status in new.status]
+        searched = (list(map(mul, terms, active)) for terms in (new.text_terms, new.context_terms))
+        lengths = self.postings.extend(len(self.collection), *searched)
         if self.vectors:
             self.vectors.extend(stack(list(new.vector), self.vectors.dimension))
         codes = self.collections
-        self.collection.extend([codes.setdefault(name, len(codes) + 1) for name in new.collection])
+        named = np.array([codes.setdefault(name, len(codes) + 1) for name in new.collection])
+        self.collection.extend(np.where(active, named, -named))
+        self.value.extend(_numbered(new.value))
+        self.first_value.extend(_numbered(new.first_value))
         self.length.extend(lengths)
         self.text_length.extend([terms.count(" ") + bool(terms) for terms in new.text_terms])
         self.situation.extend(list(map(situation_of, new.context_terms)))
@@ -99,7 +108,8 @@ class Contents:
         self.accessed_at.extend(new.accessed_at)
         self.following.grow_to(max(new.id) + 1)
         self.following.view[list(new.previous_id)] = new.id
-        self.size += len(new.id)
+        self.size += sum(active)
+        self.merged += len(active) - sum(active)
         self.total_length += int(lengths.sum())
         self.lowest_confidence = min(self.lowest_confidence, *new.confidence)
         self._latest_access = max(self._latest_access, *new.accessed_at)
@@ -108,8 +118,13 @@ class Contents:
         rows: NDArray[Any] = self.memories.rows(ids)
         rows = rows[rows > 0]
         if len(rows):
+            active = int(np.count_nonzero(self.collection.view[rows] > 0))
+            self.size, self.merged = self.size - active, self.merged - (len(rows) - active)
             self.memories.row_of.view[self.memories.ids.view[rows]] = 0
             self.memories.ids.view[rows] = self.collection.view[rows] = 0
             self.postings.retire(rows)
-            self.size -= len(rows)
             self.total_length -= int(self.length.view[rows].sum())
+
+
+def _numbered(values: Sequence[str]) -> list[int]:
+    return [int(value, 16) if value else -1 for value in values]

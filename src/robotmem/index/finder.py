@@ -11,10 +11,11 @@ from robotmem.core.decay import Decay
 from robotmem.core.filters import Exists, Field
 from robotmem.core.vectors import Vectors
 from robotmem.index import masks
-from robotmem.index.columns import Points
+from robotmem.index.columns import Coded, Points
 from robotmem.index.contents import Contents
 from robotmem.search.bm25 import term_weights
-from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query
+from robotmem.search.cells import Cells
+from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, Sightings
 from robotmem.search.ranking import best_first
 from robotmem.search.selection import Selection
 from robotmem.search.space import smallest
@@ -89,9 +90,19 @@ class IndexFinder:
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
         points = self._contents.memories.column(self._feed, field, Points, dimension).data.view
         if (count := self.count()) > len(self._mask) // 2:
-            return self._ids if count == self._contents.size else self._ids * self._mask, points
+            is_all = count == self._contents.size + self._contents.merged
+            return self._ids if is_all else self._ids * self._mask, points
         rows = np.flatnonzero(self._mask)
         return self._ids.take(rows), points.take(rows, 1)
+
+    def sightings(self) -> Sightings:
+        return masks.sightings(self._contents, self._feed, self._selection, self._mask)
+
+    def cells(self, field: Field, seen: Sightings) -> Cells:
+        table = self._contents.sessions if field.in_session else self._contents.memories
+        column = table.column(self._feed, field, Coded)
+        rows = table.rows(seen.sessions if field.in_session else seen.ids)
+        return Cells(column.data.view.take(rows), column.dictionary)
 
     def has_path(self, field: Field) -> bool:
         having = replace(self._selection, filter=Exists(field))

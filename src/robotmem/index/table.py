@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.filters import Field
-from robotmem.index.columns import Points, Presence, Values
+from robotmem.index.columns import Coded, Points, Presence, Values
 from robotmem.index.growing import Growing
 from robotmem.storage.sql.feed import Feed
 
-Column = TypeVar("Column", Presence, Points, Values)
+Column = TypeVar("Column", Coded, Presence, Points, Values)
 
 _MOST_COLUMNS = 64
 _REFRESHED_COLUMNS = 4

@@ -20,7 +20,7 @@ from robotmem.memory import RobotMemory
 
 
 def create_server(memory: RobotMemory) -> Server[Any]:
-    """A server of the seven calls on `memory`, for any of the SDK's transports."""
+    """A server of the tools on `memory`, for any of the SDK's transports."""
 
     async def list_tools(
         context: ServerRequestContext[Any], request: types.PaginatedRequestParams | None

@@ -1,4 +1,4 @@
-"""What a model is told about the seven calls. Their docstrings explain the arguments."""
+"""What a model is told about its tools. Their docstrings explain the arguments."""
 
 from typing import Any
 
@@ -34,6 +34,12 @@ _PURPOSES = {
         "you plan a task or choose a setting, and after a failure. The best match comes first and "
         "always has _rrf_score 1, even if all are poor, so read the content and _similarity. If "
         "nothing matches, unknown_paths names the filter paths that no memory has."
+    ),
+    "summarize": (
+        "Count the evidence: the mean of a number or flag in the contexts, over every time that "
+        "it was recorded, for each value of a parameter, best first and with 95% intervals. Call "
+        "it to choose a setting from many trials, where recall would show only a few. Give a "
+        "half_life if things change over time."
     ),
     "forget": (
         "Hide a memory from every later recall. Call it when a memory is false or obsolete and "
@@ -74,7 +80,7 @@ def _tool(name: str) -> types.Tool:
         },
         annotations=types.ToolAnnotations(
             # A recall only notes when its results were last read.
-            read_only_hint=name == "recall",
+            read_only_hint=name in ("recall", "summarize"),
             destructive_hint=name in ("forget", "update"),
             open_world_hint=False,
         ),

@@ -8,6 +8,7 @@ from robotmem.core.clocks import LATEST
 from robotmem.core.decay import Decay
 from robotmem.core.documents import Document
 from robotmem.core.duplicates import consolidation
+from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.records import Ending, Session
 from robotmem.operations.ageing import Ageing
@@ -33,6 +34,7 @@ def end_session(
     at = now if closing.at is None else closing.at
     session = runtime.store.read(lambda reader: find_session(reader, closing.session_id))
     if ended := session.ending:
+        _require_same_score(closing, ended)
         return runtime.store.read(lambda reader: _report(runtime, reader, session, ended))
     related = _related(runtime, session, now)
     ageing = Ageing(runtime, session.collection, at, now)
@@ -54,9 +56,19 @@ def end_session(
             }
             ending = Ending(at, closing.outcome_score, rate.value, result, rate.set_at)
             writer.end_session(session, ending)
+        _require_same_score(closing, ending)
         return _report(runtime, writer, session, ending)
 
     return runtime.write(end)
+
+
+def _require_same_score(closing: inputs.Closing, ending: Ending) -> None:
+    if closing.outcome_score not in (None, ending.outcome_score):
+        raise ValidationError(
+            f"outcome_score: expected {ending.outcome_score}, with which session "
+            f"{closing.session_id} has ended, found {closing.outcome_score}. "
+            "To change it, use update_session."
+        )
 
 
 @repeatable

@@ -1,27 +1,9 @@
-"""`sessions`, `forgotten`, `collections` and `stats`. None is an access."""
-
-from typing import Literal
+"""`forgotten`, `collections` and `stats`. None is an access."""
 
 from robotmem.core import inputs, results
-from robotmem.operations.views import MemoryViews, session_view
-from robotmem.runtime import Runtime, find_session
+from robotmem.operations.views import MemoryViews
+from robotmem.runtime import Runtime
 from robotmem.storage.sql.reader import Reader
-
-
-def get_session(runtime: Runtime, session_id: str) -> results.SessionView:
-    def read(reader: Reader) -> results.SessionView:
-        session = find_session(reader, session_id)
-        return session_view(session, sum(kind[-1] for kind in reader.survey.kinds_in(session)))
-
-    return runtime.store.read(read)
-
-
-def sessions(
-    runtime: Runtime, page: inputs.Page, status: Literal["open", "ended"] | None
-) -> list[results.SessionView]:
-    collection = page.collection or runtime.settings.collection
-    found = runtime.store.read(lambda r: r.survey.sessions(collection, status, page.n, page.offset))
-    return [session_view(*pair) for pair in found]
 
 
 def forgotten(runtime: Runtime, page: inputs.Page) -> list[results.MemoryView]:

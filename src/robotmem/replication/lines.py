@@ -80,6 +80,7 @@ def _session_fields(session: Session) -> Document:
         "collection": session.collection,
         "context": session.context,
         "started_at": iso(session.started_at),
+        "stamps": [session.context_stamp, session.score_stamp],
         "ending": ending
         and {
             "at": iso(ending.at),
@@ -160,7 +161,8 @@ def _readable(payload: bytes) -> bytes:
 _Moment = Annotated[inputs.Moment, AfterValidator(inputs.printable)]
 _Uuid = Annotated[str, _converted(lambda text: str(UUID(text)), "a UUID")]
 _Base64 = Annotated[bytes, _converted(partial(base64.b64decode, validate=True), "base64 text")]
-_Value = Annotated[str, pydantic.Field(pattern="^[0-9a-f]{0,16}$")]
+_Value = Annotated[str, pydantic.Field(pattern="^([1-7]?[0-9a-f]{0,15})$")]
+_Stamp = tuple[inputs.Offset, inputs.Integer]
 _Position = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**62)]
 
 
@@ -209,6 +211,7 @@ class _SessionLine(inputs.Input):
     context: inputs.Json
     started_at: _Moment
     ending: _EndingFields | None
+    stamps: tuple[_Stamp, _Stamp] = (0, 0), (0, 0)
 
     def session(self) -> Session:
         ending = None
@@ -216,7 +219,9 @@ class _SessionLine(inputs.Input):
             result = end.result.model_dump(by_alias=True)
             set_at = end.at if end.rate_set_at is None else end.rate_set_at
             ending = Ending(end.at, end.outcome_score, end.decay_rate, result, set_at)
-        return Session(self.id, self.collection, self.context, self.started_at, ending)
+        return Session(
+            self.id, self.collection, self.context, self.started_at, ending, 0, *self.stamps
+        )
 
 
 class _VersionFields(inputs.Input):

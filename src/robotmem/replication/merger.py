@@ -2,16 +2,14 @@
 
 import time
 from collections import Counter
-from dataclasses import astuple
 
-from robotmem.core.clocks import seniority
 from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
-from robotmem.core.documents import canonical
 from robotmem.core.history import creation, joined, replayed
-from robotmem.core.records import Dossier, Ending, Item, Memory, Purged, Session, Sighting
+from robotmem.core.records import Dossier, Item, Memory, Purged, Session, Sighting
 from robotmem.replication.keepers import release, settle
 from robotmem.replication.keys import Claim, decide
+from robotmem.replication.sessions import joined_session
 from robotmem.replication.twins import hand_over, unify
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import settle_model
@@ -90,10 +88,12 @@ class Merger:
         known = writer.session(incoming.id)
         local = known or writer.add_session(incoming)
         self.tally["sessions_added"] += known is None
-        ending = incoming.ending
-        # Where both sides ended it, the first to do so counts.
-        if ending and (not local.ending or _rank(ending) < _rank(local.ending)):
-            writer.end_session(local, ending)
+        session, ending = joined_session(local, incoming), incoming.ending
+        if session != local:
+            if session.ending and session.ending != local.ending:
+                writer.end_session(local, session.ending)
+            if any(session.context_stamp + session.score_stamp):
+                writer.relabel_session(session)
             self.tally["sessions_changed"] += known is not None
         if ending and ending.rate_set_at:
             rate = Rate(ending.decay_rate, ending.rate_set_at)
@@ -198,7 +198,3 @@ class Merger:
         if model is None or self._model_name not in (None, model.name):
             return None
         return incoming.vector if settle_model(self._writer, model) == model else None
-
-
-def _rank(ending: Ending) -> tuple[object, ...]:
-    return seniority(ending.at), canonical(astuple(ending))

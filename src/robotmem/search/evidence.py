@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +52,17 @@ class Evidence:
     # How many terms the text has, and `situation_of` the context's.
     text_length: NDArray[Any]
     situation: NDArray[np.uint64]
+
+
+class Sightings(NamedTuple):
+    """Arrays with one row for each: its memory, its session's key or 0, and its time."""
+
+    ids: Ids
+    sessions: Ids
+    at: NDArray[np.int64]
+
+    def take(self, places: NDArray[np.intp]) -> "Sightings":
+        return Sightings(*(column.take(places) for column in self))
 
 
 @lru_cache(maxsize=1024)

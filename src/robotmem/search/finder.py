@@ -6,7 +6,8 @@ from typing import Protocol
 from robotmem.core.decay import Decay
 from robotmem.core.filters import Field
 from robotmem.core.vectors import Vectors
-from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query
+from robotmem.search.cells import Cells
+from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, Sightings
 
 
 class Finder(Protocol):
@@ -38,6 +39,12 @@ class Finder(Protocol):
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
         """Ids, and one column of coordinates for each. Pass over an id of 0 and a column of NaN."""
+
+    def sightings(self) -> Sightings:
+        """In any order, those that count as evidence and pass the selection by themselves."""
+
+    def cells(self, field: Field, seen: Sightings) -> Cells:
+        """For each sighting, the value of its memory or its session."""
 
     def has_path(self, field: Field) -> bool:
         """Whether a value at `field` exists in the selection."""

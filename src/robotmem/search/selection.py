@@ -25,6 +25,8 @@ class Selection:
     restored: Set[int] = frozenset()
     # Leaves out the memories that only the session with this key has seen.
     seen_outside: int | None = None
+    # What consolidation has merged is no result of a search, but it is still evidence.
+    with_merged: bool = False
 
     @property
     def window(self) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """`context_filter` as data, and what each test in it means."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -123,6 +123,14 @@ def tests_in(node: Filter | None) -> list[Test]:
     if isinstance(node, AllOf | AnyOf):
         return [test for part in node.parts for test in tests_in(part)]
     return [node]
+
+
+def with_fields(node: Filter, change: Callable[[Field], Field]) -> Filter:
+    if isinstance(node, Not):
+        return Not(with_fields(node.part, change))
+    if isinstance(node, AllOf | AnyOf):
+        return type(node)(tuple(with_fields(part, change) for part in node.parts))
+    return replace(node, field=change(node.field))
 
 
 def reads_session(node: Filter | None) -> bool:

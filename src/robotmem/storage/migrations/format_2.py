@@ -21,6 +21,7 @@ ALTER TABLE decays ADD COLUMN rate_set_at {integer} NOT NULL DEFAULT 0;
 UPDATE decays SET rate_set_at = as_of;
 ALTER TABLE sessions ADD COLUMN rate_set_at {integer} NOT NULL DEFAULT 0;
 UPDATE sessions SET rate_set_at = ended_at WHERE ended_at IS NOT NULL;
+ALTER TABLE sessions ADD COLUMN stamps TEXT NOT NULL DEFAULT '[[0,0],[0,0]]';
 CREATE INDEX sessions_by_ending ON sessions (collection, ended_at, rate_set_at, decay_rate)
     WHERE ended_at IS NOT NULL;
 

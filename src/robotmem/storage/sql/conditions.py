@@ -17,8 +17,9 @@ TIMES_SEEN = """
 
 
 def selected(
-    db: Connection, selection: Selection, bind: Parameters, status: str = "m.status = 'active'"
+    db: Connection, selection: Selection, bind: Parameters, status: str | None = None
 ) -> str:
+    status = status or (REPLAYED if selection.with_merged else "m.status = 'active'")
     parts = [status, f"m.collection = {bind(selection.collection)}"]
     if selection.session_key is not None:
         parts.append(f"m.id IN (SELECT id FROM ({entries(bind(selection.session_key))}) AS e)")
@@ -36,8 +37,8 @@ def selected(
     if selection.min_confidence:
         parts.append(f"{confidence(db, selection, bind)} >= {bind(selection.min_confidence)}")
     if selection.filter is not None:
-        passes = _passes(db, selection.filter, bind)
-        parts.append(_in_some_sighting(passes) if reads_session(selection.filter) else passes)
+        passing = passes(db, selection.filter, bind)
+        parts.append(_in_some_sighting(passing) if reads_session(selection.filter) else passing)
     return " AND ".join(parts)
 
 
@@ -91,12 +92,12 @@ def decayed(db: Connection, decay: Decay, bind: Parameters) -> str:
         ELSE {faded} END"""
 
 
-def _passes(db: Connection, node: Filter, bind: Parameters) -> str:
+def passes(db: Connection, node: Filter, bind: Parameters) -> str:
     if isinstance(node, Not):
-        return f"NOT ({_passes(db, node.part, bind)})"
+        return f"NOT ({passes(db, node.part, bind)})"
     if isinstance(node, AllOf | AnyOf):
         joiner, if_empty = (" AND ", "TRUE") if isinstance(node, AllOf) else (" OR ", "FALSE")
-        return f"({joiner.join(_passes(db, part, bind) for part in node.parts) or if_empty})"
+        return f"({joiner.join(passes(db, part, bind) for part in node.parts) or if_empty})"
     return db.passes(node, bind)
 
 

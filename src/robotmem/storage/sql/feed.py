@@ -13,7 +13,7 @@ class Entries(NamedTuple):
     """Memories, column by column."""
 
     id: Sequence[int]
-    active: Sequence[bool]
+    status: Sequence[str]
     collection: Sequence[str]
     session_key: Sequence[int]
     previous_id: Sequence[int]
@@ -25,6 +25,8 @@ class Entries(NamedTuple):
     text_terms: Sequence[str]
     context_terms: Sequence[str]
     vector: Sequence[bytes | None]
+    value: Sequence[str]
+    first_value: Sequence[str]
 
 
 class Changes(NamedTuple):
@@ -32,11 +34,11 @@ class Changes(NamedTuple):
     accessed: list[tuple[int, int]]
     purged: list[int]
     sessions: list[int]
-    # A memory, its session's key and the time.
-    sightings: list[tuple[int, int, int]]
+    # A memory, its session's key, the time and the value.
+    sightings: list[tuple[int, int, int, str]]
 
 
-_WIDTHS = {"accessed": 2, "sightings": 3}
+_WIDTHS = {"accessed": 2, "sightings": 4}
 
 
 class Feed:
@@ -58,15 +60,15 @@ class Feed:
         bind = Parameters()
         changed = self._after(cursor, bind)
         sources = [
-            "'sessions', key, 0, CAST(0 AS BIGINT) FROM sessions",
-            "'sightings', memory_id, coalesce(session_key, 0), at FROM sightings",
+            "'sessions', key, 0, CAST(0 AS BIGINT), '' FROM sessions",
+            "'sightings', memory_id, coalesce(session_key, 0), at, value FROM sightings",
         ]
         if cursor is not None:
             is_edited = self._db.after("edited", cursor, bind)
             sources += [
-                "'purged', coalesce(memory_id, 0), 0, 0 FROM purged",
-                f"""CASE WHEN {is_edited} THEN 'edited' ELSE 'accessed' END, id, accessed_at, 0
-                FROM memories""",
+                "'purged', coalesce(memory_id, 0), 0, 0, '' FROM purged",
+                f"""CASE WHEN {is_edited} THEN 'edited' ELSE 'accessed' END, id, accessed_at,
+                0, '' FROM memories""",
             ]
         # One statement, as each costs a round trip to a server.
         sql = " UNION ALL ".join(f"SELECT {source} WHERE {changed}" for source in sources)
@@ -106,6 +108,11 @@ class Feed:
         found = dict(self._db.rows(sql, bind))
         return [found.get(i, field.if_missing) for i in ids]
 
+    def session_ids(self, keys: Sequence[int]) -> dict[int, str]:
+        bind = Parameters()
+        sql = f"SELECT key, id FROM sessions WHERE {self._db.among('key', keys, bind)}"
+        return dict(self._db.rows(sql, bind))
+
     def ids_after(self, memory_id: int, collection: str) -> list[int]:
         # The `||` keeps the planner to the new rows, off the index of the whole collection.
         sql = """SELECT id FROM memories
@@ -122,9 +129,9 @@ class Feed:
 
     def _entries(self, condition: str, limit: int, bind: Parameters) -> Entries | None:
         rows = self._db.rows(
-            f"""SELECT m.id, m.status = 'active', m.collection, coalesce(m.session_key, 0),
+            f"""SELECT m.id, m.status, m.collection, coalesce(m.session_key, 0),
                 coalesce(m.previous_id, 0), m.confidence, {PROTECTED}, m.created_at, m.last_seen,
-                m.accessed_at, m.text_terms, m.context_terms, v.vector
+                m.accessed_at, m.text_terms, m.context_terms, v.vector, m.value, m.first_value
             FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
             WHERE {condition} ORDER BY m.id LIMIT {bind(limit)}""",
             bind,

@@ -13,7 +13,8 @@ from robotmem.core.filters import Exists, Field
 from robotmem.core.points import points_of
 from robotmem.core.times import DAY
 from robotmem.core.vectors import Vectors, cosines, stack
-from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, situation_of
+from robotmem.search.cells import Cells
+from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, Sightings, situation_of
 from robotmem.search.selection import Selection
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.connection import Connection, Parameters
@@ -141,6 +142,31 @@ class SqlFinder:
         )
         reached = loads_each([row[1] for row in rows])
         return np.array([row[0] for row in rows], np.int64), points_of(reached, dimension)
+
+    def sightings(self) -> Sightings:
+        bind, selection = Parameters(), self._selection
+        memories = replace(selection, filter=None, since=None, until=None)
+        passing = conditions.selected(self._db, memories, bind)
+        if selection.filter:
+            passing += f" AND {conditions.passes(self._db, selection.filter, bind)}"
+        window = "BETWEEN {} AND {}".format(*map(bind, selection.window))
+        rows = self._db.rows(
+            f"""SELECT m.id, coalesce(s.key, 0), m.created_at
+            FROM memories m LEFT JOIN sessions s ON s.key = m.session_key
+            WHERE m.first_value = m.value AND m.created_at {window} AND {passing}
+            UNION ALL SELECT m.id, coalesce(s.key, 0), g.at
+            FROM sightings g CROSS JOIN memories m LEFT JOIN sessions s ON s.key = g.session_key
+            WHERE m.id = g.memory_id AND g.value = m.value AND g.at {window} AND {passing}""",
+            bind,
+        )
+        return Sightings(*np.array(rows, np.int64).reshape(-1, 3).T)
+
+    def cells(self, field: Field, seen: Sightings) -> Cells:
+        keys, which = np.unique(
+            seen.sessions if field.in_session else seen.ids, return_inverse=True
+        )
+        codes, dictionary = Cells.of(Feed(self._db).values(field, keys.tolist()))
+        return Cells(codes.take(which), dictionary)
 
     def has_path(self, field: Field) -> bool:
         having = replace(self._selection, filter=Exists(field))

@@ -16,7 +16,7 @@ MEMORY_COLUMNS = """
 """
 SESSION_COLUMNS = """
     s.id, s.collection, s.context, s.started_at, s.key,
-    s.ended_at, s.outcome_score, s.decay_rate, s.result, s.rate_set_at
+    s.ended_at, s.outcome_score, s.decay_rate, s.result, s.rate_set_at, s.stamps
 """
 
 
@@ -48,4 +48,5 @@ def memory_from(row: Sequence[Any]) -> Memory:
 def session_from(row: Sequence[Any]) -> Session:
     session_id, collection, context, started_at, key, ended_at, score, rate, result = row[:9]
     ending = None if ended_at is None else Ending(ended_at, score, rate, loads(result), row[9])
-    return Session(session_id, collection, loads(context), started_at, ending, key)
+    stamps: Any = map(tuple, loads(row[10]))
+    return Session(session_id, collection, loads(context), started_at, ending, key, *stamps)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from robotmem.core.derived import Derived
+from robotmem.core.filters import Filter
 from robotmem.core.records import Session
-from robotmem.storage.sql.conditions import REPLAYED, TIMES_SEEN, entries
-from robotmem.storage.sql.connection import Connection
+from robotmem.storage.sql.conditions import REPLAYED, TIMES_SEEN, entries, passes
+from robotmem.storage.sql.connection import Connection, Parameters
 from robotmem.storage.sql.outbox import ITEM_TABLES
 from robotmem.storage.sql.rows import SESSION_COLUMNS, session_from
 
@@ -56,19 +57,30 @@ class Survey:
             for name in sorted({row[0] for row in names} | sessions.keys())
         ]
 
-    def sessions(
-        self, collection: str, status: str | None, n: int, offset: int
-    ) -> list[tuple[Session, int]]:
-        """The newest first, each with the number of memories in its replay."""
+    def session_times(
+        self, collection: str, status: str | None, wanted: Filter | None, limit: int | None
+    ) -> list[tuple[int, int, int | None]]:
+        """The key, start and end of each that passes, the newest first."""
+        bind = Parameters()
         ended = {None: "TRUE", "open": "ended_at IS NULL", "ended": "ended_at IS NOT NULL"}[status]
+        return self._db.rows(
+            f"""SELECT key, started_at, ended_at FROM sessions s
+            WHERE collection = {bind(collection)} AND {ended}
+            AND {passes(self._db, wanted, bind) if wanted else "TRUE"}
+            ORDER BY started_at DESC, key DESC LIMIT {bind(min(limit or 2**62, 2**62))}""",
+            bind,
+        )
+
+    def sessions(self, keys: Sequence[int]) -> list[tuple[Session, int]]:
+        """In that order, each with the number of memories in its replay."""
+        bind = Parameters()
         rows = self._db.rows(
             f"""SELECT {SESSION_COLUMNS}, (SELECT count(*) FROM {_shown_in("s.key")})
-            FROM (SELECT * FROM sessions WHERE collection = ? AND {ended}
-                ORDER BY started_at DESC, key DESC LIMIT ? OFFSET ?) AS s
-            ORDER BY s.started_at DESC, s.key DESC""",
-            (collection, n, offset),
+            FROM sessions s WHERE {self._db.among("s.key", keys, bind)}""",
+            bind,
         )
-        return [(session_from(row), row[-1]) for row in rows]
+        found = {(session := session_from(row)).key: (session, row[-1]) for row in rows}
+        return [found[key] for key in keys]
 
     def forgotten(self, collection: str, n: int, offset: int) -> list[int]:
         rows = self._db.rows(

@@ -87,7 +87,9 @@ class Writer(Reader):
                 self._db.revision(),
             ),
         )
-        return replace(session, key=rows[0][0], ending=None)
+        return Session(
+            session.id, session.collection, session.context, session.started_at, None, rows[0][0]
+        )
 
     def end_session(self, session: Session, ending: Ending) -> None:
         self._db.rows(
@@ -102,6 +104,15 @@ class Writer(Reader):
                 self._db.revision(),
                 session.key,
             ),
+        )
+
+    def relabel_session(self, session: Session) -> None:
+        score = session.ending.outcome_score if session.ending else None
+        stamps = dumps([session.context_stamp, session.score_stamp])
+        self._db.rows(
+            """UPDATE sessions SET context = ?, outcome_score = ?, stamps = ?, revision = ?
+            WHERE key = ?""",
+            (dumps(session.context), score, stamps, self._db.revision(), session.key),
         )
 
     def set_rate(self, collection: str, rate: Rate) -> None:

@@ -1,0 +1,83 @@
+"""The values of many records at one path, each distinct one held once."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.documents import dumps, loads, loads_each
+from robotmem.core.filters.equality import key_of
+from robotmem.core.filters.moments import moment_of
+from robotmem.search.evidence import Floats
+
+
+class Dictionary:
+    """Gives each value a code. 0 is for none. A path that leads to several gives their list."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = [None]
+        self._codes = {"[]": 0, "[null]": 0}
+        self._numbers = np.zeros(0)
+        self._groups = np.zeros(0, np.intp)
+        self._group_of: dict[str, int] = {}
+
+    def encode(self, reached: Sequence[str]) -> list[int]:
+        new = [text for text in dict.fromkeys(reached) if text not in self._codes]
+        self._codes.update(
+            zip(new, range(len(self.values), len(self.values) + len(new)), strict=True)
+        )
+        self.values += [found[0] if len(found) == 1 else found for found in loads_each(new)]
+        return list(map(self._codes.__getitem__, reached))
+
+    @property
+    def numbers(self) -> Floats:
+        """By code. True is 1, and what is no number is NaN."""
+        if new := self.values[len(self._numbers) :]:
+            numbers = [value if isinstance(value, int | float) else math.nan for value in new]
+            self._numbers = np.append(self._numbers, np.array(numbers, float))
+        return self._numbers
+
+    @property
+    def groups(self) -> NDArray[np.intp]:
+        """By code, the first code of a value that a filter would call equal."""
+        if new := self.values[(first := len(self._groups)) :]:
+            groups = [self._group_of.setdefault(key_of(v), i) for i, v in enumerate(new, first)]
+            self._groups = np.append(self._groups, groups)
+        return self._groups
+
+
+class Cells(NamedTuple):
+    codes: NDArray[Any]
+    dictionary: Dictionary
+
+    @classmethod
+    def of(cls, reached: Sequence[str]) -> "Cells":
+        dictionary = Dictionary()
+        return cls(np.array(dictionary.encode(reached), np.intp), dictionary)
+
+    def numbers(self) -> Floats:
+        return self.dictionary.numbers.take(self.codes)
+
+    def values(self, places: NDArray[np.intp]) -> list[Any]:
+        """Lists and objects are copies, as the dictionary may be the index's."""
+        found = map(self.dictionary.values.__getitem__, self.codes.take(places).tolist())
+        return [loads(dumps(each)) if type(each) in (list, dict) else each for each in found]
+
+    def ranks(self, descending: bool) -> NDArray[np.intp]:
+        """For sorting: numbers, then times, then other text, then the rest. No value is last."""
+        used, which = np.unique(self.codes, return_inverse=True)
+        keys = [_sort_key(self.dictionary.values[code]) for code in used.tolist()]
+        rank_of = {key: rank for rank, key in enumerate(sorted(set(keys), reverse=descending))}
+        ranks = np.array([rank_of[key] for key in keys], np.intp)
+        ranks[used == 0] = len(keys)
+        return ranks.take(which)
+
+
+def _sort_key(value: Any) -> tuple[int, Any]:
+    if isinstance(value, int | float):
+        return 0, value
+    if isinstance(value, str):
+        return (1, moment) if (moment := moment_of(value)) else (2, value)
+    return 3, key_of(value)

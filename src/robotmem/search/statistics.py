@@ -1,0 +1,56 @@
+"""Weighted means of groups, with 95% intervals."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.search.evidence import Floats
+
+_Z = 1.959964
+# Student's t for a two-sided 95%, by degrees of freedom. Between these it is linear in 1 / that.
+_FREEDOM = np.array([1, 2, 3, 4, 5, 6, 8, 10, 15, 30, np.inf])
+_T = np.array([12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.306, 2.228, 2.131, 2.042, _Z])
+_LEAST_WEIGHT = 1e-12
+
+
+class Means(NamedTuple):
+    """By group. The interval is NaN where one value says nothing of the spread."""
+
+    size: NDArray[np.intp]
+    weight: Floats
+    mean: Floats
+    low: Floats
+    high: Floats
+
+
+def means(values: Floats, groups: NDArray[np.intp], half_lives: Floats) -> Means:
+    """`groups` are numbered from 0, and none is empty."""
+    size = np.bincount(groups)
+    # Weights are relative to each group's newest, so that an old group's do not all round to 0.
+    youngest = np.full(len(size), np.inf)
+    np.minimum.at(youngest, groups, half_lives)
+    shares = np.exp2(youngest.take(groups) - half_lives)
+    total = np.bincount(groups, shares)
+    weight = total * np.exp2(-youngest)
+    scale = float(np.exp2(np.frexp(np.abs(values).max())[1] - 1))  # So that no sum overflows.
+    scaled = values / scale
+    mean = np.bincount(groups, shares * scaled) / total
+    evidence = np.maximum(weight, _LEAST_WEIGHT)
+    if ((values == 0) | (values == 1)).all():
+        return Means(size, weight, mean * scale, *_wilson(mean * scale, evidence))
+    effective = total**2 / np.bincount(groups, shares**2)
+    freedom = np.maximum(effective - 1, _LEAST_WEIGHT)
+    squares = np.bincount(groups, shares * (scaled - mean.take(groups)) ** 2) / total
+    t = np.interp(-1 / freedom, -1 / _FREEDOM, _T)
+    margin = np.where(
+        freedom > _LEAST_WEIGHT, t * np.sqrt(squares * effective / freedom / evidence), np.nan
+    )
+    with np.errstate(over="ignore"):
+        return Means(size, weight, mean * scale, (mean - margin) * scale, (mean + margin) * scale)
+
+
+def _wilson(rate: Floats, trials: Floats) -> tuple[Floats, Floats]:
+    centre = (trials * rate + _Z**2 / 2) / (trials + _Z**2)
+    margin = _Z * np.sqrt(trials * rate * (1 - rate) + _Z**2 / 4) / (trials + _Z**2)
+    return np.clip(centre - margin, 0, rate), np.clip(centre + margin, rate, 1)
