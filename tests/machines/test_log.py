@@ -37,7 +37,7 @@ def write_among_readers(path, writes, readers=3):
 
 
 def test_readers_that_overlap_without_a_gap_do_not_let_the_log_grow(path):
-    largest, recalls = write_among_readers(path, 1500)
+    largest, recalls = write_among_readers(path, 2500)
     assert largest < 64e6
     assert all(recalls)
 
