@@ -25,6 +25,7 @@ from robotmem.operations import (
     learn,
     listings,
     nearest,
+    prune,
     recall,
     reembed,
     restore_backup,
@@ -433,14 +434,24 @@ class RobotMemory(Recording):
         self._runtime.save_accesses()
         return restore_backup.restore_backup(self._runtime.store, file(path), progress or silent)
 
-    def export(self, path: PathLike, *, progress: Progress | None = None) -> results.Exported:
-        """Writes everything in every collection as JSON Lines.
+    def export(
+        self,
+        path: PathLike,
+        *,
+        context_filter: DocumentLike = None,
+        collection: str | None = None,
+        progress: Progress | None = None,
+    ) -> results.Exported:
+        """Writes everything in every collection as JSON Lines, or a choice of it.
 
         :param path: The file to write.
+        :param context_filter: Only the memories that pass these conditions, with their sessions.
+        :param collection: Only this collection. With a filter, by default the usual one.
         :param progress: Called now and then with how much is done and how much there is.
         """
+        choice = inputs.Narrowing.of(locals(), but=("path", "progress"))
         self._runtime.drain()
-        return export.export(self._runtime, file(path), progress or silent)
+        return export.export(self._runtime, file(path), choice, progress or silent)
 
     def import_(self, path: PathLike, *, progress: Progress | None = None) -> results.Imported:
         """Merges an export into this store. What the store has already is not added again.
@@ -459,14 +470,50 @@ class RobotMemory(Recording):
         self._runtime.drain()
         return sync.copy_to(self._runtime, address(db), progress or silent)
 
-    def sync(self, db: PathLike, *, progress: Progress | None = None) -> results.Synced:
+    def sync(
+        self,
+        db: PathLike,
+        *,
+        direction: Literal["both", "push", "pull"] = "both",
+        payloads: bool = True,
+        progress: Progress | None = None,
+    ) -> results.Synced:
         """Exchanges with another store all that is new on either side.
 
         :param db: The other store: a file or a postgresql:// URL.
+        :param direction: "push" only sends, and "pull" only receives.
+        :param payloads: `False` receives perceptions without their data. A later sync can fetch it.
         :param progress: Called now and then with how much is done and how much there is.
         """
+        asked = inputs.Syncing.of(locals(), but=("db", "progress"))
         self._runtime.drain()
-        return sync.sync(self._runtime, address(db), progress or silent)
+        return sync.sync(self._runtime, address(db), asked, progress or silent)
+
+    def prune(
+        self,
+        max_bytes: int | str | None = None,
+        older_than: timedelta | Moment = None,
+        *,
+        keep: DocumentLike = None,
+        order_by: str | Sequence[str] | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> results.Pruned:
+        """Frees this store's disk of whole episodes, in every collection. Other stores keep theirs.
+
+        It spares protected categories, keys, and in a store that has synced, what is not sent yet.
+
+        :param max_bytes: The size to stay within: a number, or text such as "2GB".
+        :param older_than: Take what was last seen longer ago, such as "30d", or before this time.
+        :param keep: Spare what passes these conditions, such as {"task.success": true}.
+        :param order_by: The path whose least values go first, or with "-" its greatest. By default
+            the oldest go first.
+        :param dry_run: Only say what would go.
+        :param progress: Called now and then with how much is done and how much there is.
+        """
+        asked = inputs.Pruning.of(locals(), but=("progress",))
+        self._runtime.drain()
+        return prune.prune(self._runtime, asked, progress or silent)
 
     def purge(self, memory_ids: int | Iterable[int]) -> results.PurgedMemories:
         """Deletes memories for good. Only their UUIDs stay, so that no import brings them back.

@@ -28,6 +28,7 @@ MODELS: dict[str, type[inputs.Input]] = {
     "update_session": inputs.Relabelling,
     "summarize": inputs.Summarizing,
     "table": inputs.Tabling,
+    "prune": inputs.Pruning,
     "count": inputs.Narrowing,
     "get": inputs.Reference,
     "history": inputs.Reference,
@@ -55,7 +56,8 @@ class _NeverNull(GenerateJsonSchema):
 def arguments(call: str) -> list[Argument]:
     """Those of the method of `RobotMemory` that is named `call`, in its order."""
     method = getattr(RobotMemory, call)
-    _, *parameters = inspect.signature(method).parameters.values()
+    taken = inspect.signature(method).parameters
+    parameters = [each for name, each in taken.items() if name not in ("self", "progress")]
     if not parameters:
         return []
     described = descriptions(method)

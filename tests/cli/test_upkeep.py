@@ -111,3 +111,13 @@ def test_a_backup_is_restored_where_the_store_is_missing(out, filled, new_db, op
 def test_a_sync_says_that_it_created_the_other_store(out, filled, new_db):
     other = new_db()
     assert ["was created" in out("sync", other) for _ in range(2)] == [True, False]
+
+
+def test_prune_spares_what_a_push_has_not_sent(out, result):
+    out("learn", "the door sticks", "--model", "none", "--at", "2026-01-01")
+    out("start-session", "--db", "fleet.db")
+    assert result("sync", "fleet.db", "--direction", "push")["sent"]["memories_added"] == 1
+    out("learn", "the lid is loose", "--model", "none", "--at", "2026-01-01")
+    assert "Would prune 1 memory" in out("prune", "--older-than", "2026-02-01", "--dry-run")
+    assert result("prune", "--older-than", "2026-02-01", "--max-bytes", "1 GiB")["unsent"] == 1
+    assert (result("count"), result("count", "--db", "fleet.db")) == (1, 1)

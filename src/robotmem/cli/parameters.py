@@ -24,6 +24,8 @@ _PLACEHOLDERS = {
     "at": "TIME",
     "by": "PATH",
     "half_life": "SPAN",
+    "max_bytes": "SIZE",
+    "older_than": "AGE",
     "order_by": "PATH",
     "insight": "TEXT",
     "memory_id": "ID",

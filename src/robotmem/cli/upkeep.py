@@ -9,6 +9,7 @@ import click
 
 from robotmem.cli import pages
 from robotmem.cli.invocation import Invocation, command
+from robotmem.cli.parameters import CallCommand
 from robotmem.cli.terminal import Page, Words, progress_bar, show
 from robotmem.cli.wording import counted, size
 from robotmem.core.errors import RobotMemError
@@ -113,12 +114,21 @@ def copy(run: Invocation, destination: str) -> None:
 
 @command("sync")
 @click.argument("other")
-def sync(run: Invocation, other: str) -> None:
+@click.option(
+    "--direction",
+    type=click.Choice(["both", "push", "pull"], case_sensitive=False),
+    default="both",
+    help="push only sends, and pull only receives.",
+)
+@click.option("--no-payloads", is_flag=True, help="Receive perceptions without their data.")
+def sync(run: Invocation, other: str, direction: Any, no_payloads: bool) -> None:
     """Exchange what is new with another file or URL."""
     _refuse_collection(run)
     is_new = not _can_be_opened(Invocation(other))
     with run.open("create") as memory, progress_bar("Syncing") as progress:
-        synced = memory.sync(other, progress=progress)
+        synced = memory.sync(
+            other, direction=direction, payloads=not no_payloads, progress=progress
+        )
     if is_new:
         note = "The other store did not exist, and was created. Check its name if that is news."
         show([Words(note, "yellow")], to_errors=run.as_json)
@@ -139,6 +149,18 @@ def purge(run: Invocation, memory_ids: tuple[int, ...], yes: bool) -> None:
             if not _is_confirmed(f"Delete {counted(len(ids), 'memory')} for good?"):
                 raise click.ClickException("Nothing was purged. Answer y, or pass --yes.")
         run.answer(memory.purge(memory_ids), lambda p: [f"Purged {counted(p['count'], 'memory')}."])
+
+
+@command("prune", CallCommand)
+def prune(run: Invocation, **arguments: Any) -> None:
+    """Free this store's disk of old episodes. Other stores keep theirs."""
+    _refuse_collection(run)
+    with (
+        run.open("read" if arguments["dry_run"] else "change") as memory,
+        progress_bar("Pruning") as progress,
+    ):
+        pruned = memory.prune(**arguments, progress=progress)
+    run.answer(pruned, _pruned)
 
 
 @command("compact")
@@ -193,6 +215,15 @@ def _is_confirmed(question: str) -> bool:
         return False
 
 
+def _pruned(pruned: results.Pruned) -> Page:
+    taken = f"{counted(pruned['memories'], 'memory')} and {counted(pruned['sessions'], 'session')}"
+    sizes = f"from {size(pruned['bytes_before'])} to {size(pruned['bytes_after'])}"
+    yield f"{'Would prune' if pruned['dry_run'] else 'Pruned'} {taken}: {sizes}."
+    if not pruned["reached"]:
+        unsent = counted(pruned["unsent"], "memory")
+        yield Words(f"That is more than --max-bytes. Not sent yet: {unsent}.", "yellow")
+
+
 def _checked(checked: results.Checked) -> Page:
     yield from (Words(f"Repaired: {problem}", "yellow") for problem in checked["repaired"])
     yield from (Words(f"Problem: {problem}", "red") for problem in checked["problems"])
@@ -219,4 +250,16 @@ def _changes(merged: results.Imported) -> str:
     return ", ".join(made) or "nothing new"
 
 
-COMMANDS = [check, backup, restore_backup, export, import_, copy, sync, purge, compact, reembed]
+COMMANDS = [
+    check,
+    backup,
+    restore_backup,
+    export,
+    import_,
+    copy,
+    sync,
+    purge,
+    prune,
+    compact,
+    reembed,
+]

@@ -11,7 +11,7 @@ from robotmem.core.sameness import Statement, statement
 from robotmem.core.text import context_terms, terms
 
 # A digest of the code that derives. A store that notes another is derived again when it is opened.
-RULES = "7aa85dfb480c"
+RULES = "282519fa048f"
 
 
 class Derived(NamedTuple):
@@ -43,15 +43,17 @@ def derive(memory: Memory, worded: Wording | None = None) -> Derived:
     if said is None:
         return Derived(*words, None, 0)
     if memory.key is not None:
-        return Derived(*words, _key(canonical([memory.collection, memory.key])), 0)
-    claim_key = _key(canonical([memory.collection, memory.version.context, said.claim]))
-    return Derived(*words, claim_key, _key(said.cause) if said.cause else 0)
+        return Derived(*words, digest(canonical([memory.collection, memory.key])), 0)
+    claim_key = digest(canonical([memory.collection, memory.version.context, said.claim]))
+    return Derived(*words, claim_key, digest(said.cause) if said.cause else 0)
 
 
 def valued(version: Version) -> Version:
     """As a value of a key. Rewordings are one value."""
     said = _statement(version.content)
-    return replace(version, value=f"{_key(canonical([version.context, said.claim, said.cause])):x}")
+    return replace(
+        version, value=f"{digest(canonical([version.context, said.claim, said.cause])):x}"
+    )
 
 
 def stands_for(keeper: Memory, other: Memory) -> bool:
@@ -67,5 +69,5 @@ def stands_for(keeper: Memory, other: Memory) -> bool:
 _statement = lru_cache(maxsize=64)(statement)
 
 
-def _key(text: str) -> int:
+def digest(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big") >> 1

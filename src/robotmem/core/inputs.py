@@ -1,10 +1,12 @@
 """The arguments of each call, checked before anything is written."""
 
+import math
 import re
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta, timezone
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pydantic
@@ -105,19 +107,55 @@ def printable(at: int, info: ValidationInfo) -> int:
 
 
 _UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_SPAN = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([a-z]+)")
+_SPAN = re.compile(r"(\d{1,18}(?:\.\d{1,9})?) ?([a-z]+)")
 
 
-def _half_life(value: object) -> int:
+def _span(value: object) -> int | None:
     span = value.astype("m8[us]").item() if isinstance(value, np.timedelta64) else value
     if isinstance(span, str) and (found := _SPAN.fullmatch(span.strip().lower())):
         units = [name for name in _UNITS.values() if found[2] in (name, name[:-1])]
         if unit := _UNITS.get(found[2], units[0] if units else None):
             span = timedelta(**{unit: min(float(found[1]), 1e8)})
     if not isinstance(span, timedelta) or span <= timedelta(0):
-        expected = 'a timedelta above zero, or text such as "30min", "12h" or "4d"'
-        raise refusal(("half_life",), expected, value)
+        return None
     return min(span // timedelta(microseconds=1), 2**62)
+
+
+def _half_life(value: object) -> int:
+    if span := _span(value):
+        return span
+    expected = 'a timedelta above zero, or text such as "30min", "12h" or "4d"'
+    raise refusal(("half_life",), expected, value)
+
+
+class Age(NamedTuple):
+    """A span back from now, or an instant."""
+
+    span: int | None
+    at: int = 0
+
+    def before(self, now: int) -> int:
+        return self.at if self.span is None else now - self.span
+
+
+def _age(value: object, info: ValidationInfo) -> Age:
+    if (span := 0 if value == timedelta(0) else _span(value)) is not None:
+        return Age(span)
+    with suppress(ValidationError):
+        return Age(None, _moment(value, info))
+    raise refusal(_place(info), 'a timedelta, text such as "30d", or a time', value)
+
+
+def _bytes(value: object) -> object:
+    if isinstance(value, str) and (
+        found := _SPAN.fullmatch(value.strip().lower().removesuffix("b") + "b")
+    ):
+        unit = re.fullmatch("([kmgt]?)(i?)b", found[2])
+        if unit:
+            return int(
+                float(found[1]) * (1024 if unit[2] else 1000) ** " kmgt".index(unit[1] or " ")
+            )
+    return int(value) if isinstance(value, float) and math.isfinite(value) else value
 
 
 def _listed(value: object) -> Any:
@@ -401,6 +439,23 @@ class Tabling(Narrowing):
     paths: Fields | None
     order_by: Order | None
     n: Annotated[Integer, pydantic.Field(ge=1)] | None
+
+
+class Pruning(Input):
+    max_bytes: Annotated[
+        Annotated[Integer, pydantic.Field(ge=1)] | None,
+        BeforeValidator(_bytes),
+        WithJsonSchema({"type": "string"}),
+    ]
+    older_than: Annotated[Age, PlainValidator(_age), WithJsonSchema({"type": "string"})] | None
+    keep: Filtering
+    order_by: Order | None
+    dry_run: pydantic.StrictBool
+
+
+class Syncing(Input):
+    direction: Annotated[Literal["both", "push", "pull"], BeforeValidator(_lower_case)]
+    payloads: pydantic.StrictBool
 
 
 class Located(Narrowing):

@@ -151,6 +151,8 @@ class Dossier:
     vector: bytes | None
     model: Model | None
     earlier_accesses: tuple[int, ...] = ()
+    # False if it leaves out the history and payload, which the receiver was sent before.
+    is_whole: bool = True
 
 
 @dataclass(frozen=True, slots=True)

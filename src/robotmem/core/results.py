@@ -294,6 +294,17 @@ class PurgedMemories(TypedDict):
     count: int
 
 
+class Pruned(TypedDict):
+    memories: int
+    sessions: int
+    bytes_before: int
+    bytes_after: int
+    reached: bool
+    unsent: int
+    unknown_paths: list[str]
+    dry_run: bool
+
+
 class Compacted(TypedDict):
     bytes_before: int
     bytes_after: int

@@ -1,26 +1,34 @@
 """`export`. It streams."""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from robotmem.core import results
+from robotmem.core import inputs, results
 from robotmem.core.progress import Progress
-from robotmem.core.records import Dossier, Purged, Session
+from robotmem.core.records import Dossier, Item, Purged, Session
 from robotmem.files import replacing
 from robotmem.replication import lines
 from robotmem.replication.paths import beginning, file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.runtime import Runtime
+from robotmem.search.selection import Selection
 from robotmem.storage.sql.reader import Reader
 
 
-def export(runtime: Runtime, path: Path, progress: Progress) -> results.Exported:
+def export(
+    runtime: Runtime, path: Path, choice: inputs.Narrowing, progress: Progress
+) -> results.Exported:
     def write_to(draft: Path, reader: Reader) -> Counter[type]:
         counts = reader.survey.counts()
         total = sum(counts[key] for key in ("sessions", "purged", "active", "merged", "forgotten"))
+        items = reader.items()
+        if choice.context_filter or choice.collection:
+            total, items = _chosen(reader, runtime.selection(reader, choice))
         written: Counter[type] = Counter()
         with file_errors(path), draft.open("w", encoding="utf-8", newline="\n") as file:
             print(lines.HEADER, file=file)
-            for done, item in enumerate(reader.items(), 1):
+            for done, item in enumerate(items, 1):
                 print(_on_one_line(lines.line_of(item)), file=file)
                 written[type(item)] += 1
                 progress(done, total)
@@ -39,6 +47,20 @@ def export(runtime: Runtime, path: Path, progress: Progress) -> results.Exported
         "memories": written[Dossier],
         "purged": written[Purged],
     }
+
+
+def _chosen(reader: Reader, selection: Selection) -> tuple[int, Iterator[Item]]:
+    """How many, and the items. Nothing forgotten or purged, which an import would act on."""
+    seen = reader.finder(replace(selection, with_merged=True)).sightings()
+    ids, keys = reader.survey.with_what_they_need(set(seen.ids.tolist()))
+    keys = (keys | set(seen.sessions.tolist())) - {0}
+    sessions = {None, *reader.feed.session_ids(list(keys)).values()}
+    return len(ids) + len(keys), (
+        replace(item, sightings=tuple(s for s in item.sightings if s.session_id in sessions))
+        if isinstance(item, Dossier)
+        else item
+        for item in reader.items(only={"memories": list(ids), "sessions": list(keys)})
+    )
 
 
 def _on_one_line(text: str) -> str:

@@ -1,15 +1,19 @@
 """Taking in what another store has. Any order, and any repeat, gives the same end."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from robotmem.core import results
 from robotmem.core.records import Dossier, Item
 from robotmem.replication.merger import Merger
+from robotmem.replication.sieve import without_pruned
 from robotmem.runtime import Runtime
 from robotmem.storage.sql.writer import Writer
+
+# How records come: a push is another store's doing, and a pull this one's.
+Source: TypeAlias = Literal["import", "push", "pull"]
 
 _BATCH_ITEMS = 500
 _BATCH_BYTES = 16 << 20
@@ -24,8 +28,8 @@ def merge(runtime: Runtime, items: Iterable[Item]) -> results.Imported:
 class Intake:
     """What one store takes in, in short transactions, so that other writers get their turn."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
+    def __init__(self, runtime: Runtime, source: Source = "import") -> None:
+        self.runtime, self._source = runtime, source
         self.revisions: list[int] = []
         self._tally: Counter[str] = Counter()
 
@@ -52,7 +56,10 @@ class Intake:
         return imported  # type: ignore[no-any-return]
 
     def _write(self, batch: list[Item], unifies: bool, early: list[Item] | None) -> None:
-        def write(items: list[Item], writer: Writer) -> Merger:
+        def write(items: Sequence[Item | None], writer: Writer) -> Merger:
+            writer.is_pulling = self._source == "pull"
+            if self._source != "import" and writer.pruner.has_pruned():
+                items = without_pruned(writer, items, is_last_chance=early is None)
             return Merger(self.runtime, writer, unifies).take(items, early is not None)
 
         while batch:

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
@@ -37,13 +38,15 @@ class Merger:
         # By session, the highest position that arrived.
         self._positions: dict[str, int] = {}
 
-    def take(self, items: list[Item], may_put_off: bool) -> "Merger":
+    def take(self, items: Sequence[Item | None], may_put_off: bool) -> "Merger":
         self._look_ahead(items)
         deadline = time.monotonic() + _BATCH_SECONDS
         places = {item.memory.uuid: n for n, item in enumerate(items) if isinstance(item, Dossier)}
         last_keeper = 0
         for place, item in enumerate(items):
-            if isinstance(item, Session):
+            if item is None:
+                pass
+            elif isinstance(item, Session):
                 self._session(item)
             elif not isinstance(item, Dossier):
                 self._purge(item.uuid)
@@ -63,7 +66,7 @@ class Merger:
             self._writer.set_rate(collection, rate)
         return self
 
-    def _look_ahead(self, items: list[Item]) -> None:
+    def _look_ahead(self, items: Sequence[Item | None]) -> None:
         """A few statements for the whole batch spare each new memory several of its own."""
         writer = self._writer
         dossiers = [item for item in items if isinstance(item, Dossier)]
@@ -123,7 +126,11 @@ class Merger:
         sighted = self._sight(memory, incoming.sightings)
         if claims:
             memory = decide(writer, memory, *claims, self._now)
-        if memory is local and not sighted:
+        # A pull may have left it behind.
+        is_filled = (
+            local and incoming.payload and writer.add_missing_payload(local.id, incoming.payload)
+        )
+        if memory is local and not (sighted or is_filled):
             return
         self.tally["memories_changed" if local else "memories_added"] += 1
         if memory.status == "twin":

@@ -1,22 +1,16 @@
-"""`copy_to` and `sync`, between any two stores.
+"""`copy_to` and `sync`, between any two stores."""
 
-A sync ends by giving both stores one new token, each with its own cursor. Whoever holds a token
-has all that any other holder had at its cursor. That stays true of a file's copy and of a restored
-backup, which a store's name or UUID would not tell from the original. Two stores with no token in
-common compare everything.
-"""
-
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import cycle, islice
 
-from robotmem.core import results
+from robotmem.core import inputs, results
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.progress import Progress
 from robotmem.core.records import Item
-from robotmem.replication.intake import Intake
+from robotmem.replication.intake import Intake, Source
+from robotmem.replication.tokens import UNFINISHED, new_token, outdone, sent_until
 from robotmem.runtime import Runtime
 from robotmem.storage import IN_MEMORY, open_store
 from robotmem.storage.contract import Access
@@ -27,25 +21,43 @@ from robotmem.storage.sql.writer import Writer
 # Taking news in makes news, such as two lessons becoming one, and that goes back in turn. A busy
 # fleet always has more, which is for the next sync.
 _MOST_TURNS = 7
-# Marks the target of a copy until that is whole, so that it may be run again.
-_UNFINISHED = "unfinished copy of "
 
 
-def sync(runtime: Runtime, db: str, progress: Progress) -> results.Synced:
+def sync(runtime: Runtime, db: str, asked: inputs.Syncing, progress: Progress) -> results.Synced:
     _require_writable(runtime)
-    with closing(_open_other(runtime, db)) as other:
+    with closing(_open_other(runtime, db, may_create=asked.direction != "pull")) as other:
         _require_writable(other)
-        here, there = _Side(runtime), _Side(other)
-        ours, theirs = runtime.store.read(Reader.syncs), other.store.read(Reader.syncs)
-        shared = [token for token in ours if token in theirs and not token.startswith(_UNFINISHED)]
-        if shared:
-            here.sent_until, there.sent_until = ours[shared[-1]], theirs[shared[-1]]
-        meter = _Meter(progress, here.count_news() + there.count_news())
-        turns = islice(cycle([(here, there), (there, here)]), _MOST_TURNS)
-        for turn, (source, target) in enumerate(turns):
+        here, there = _Side(runtime, "pull"), _Side(other, "push")
+        there.sends_payloads = asked.payloads
+        ways = {
+            "both": [(here, there), (there, here)],
+            "push": [(here, there)],
+            "pull": [(there, here)],
+        }[asked.direction]
+        tokens = {side: side.store.read(Reader.syncs) for side in (here, there)}
+        for source, target in ways:
+            source.sent_until = sent_until(tokens[source], tokens[target], source.sends_payloads)
+        for side in (here, there):
+            side.store.write(Writer.note_sync)
+        meter = _Meter(progress, sum(source.count_news() for source, _ in ways))
+        for turn, (source, target) in enumerate(
+            islice(cycle(ways), _MOST_TURNS if ways[1:] else 1)
+        ):
             if not source.send(target, meter) and turn:
                 break
-        _give_token([here, there], shared)
+        for source, target in ways:
+            token = new_token(source.sends_payloads)
+            for side, cursor in ((target, None), (source, source.sent_until)):
+                side.store.write(partial(side.take_token, token, cursor))
+        # The old tokens go last, so that an interruption leaves the two with one in common.
+        spent = {s: outdone(tokens[s], tokens[t], s.sends_payloads) for s, t in ways}
+        dropped = [
+            token
+            for token in set().union(*spent.values())
+            if all(tokens[side][token] is None or token in spent.get(side, ()) for side in tokens)
+        ]
+        for side in tokens if dropped else ():
+            side.store.write(lambda writer: writer.drop_syncs(dropped))
         synced: results.Synced = {"sent": there.intake.finish(), "received": here.intake.finish()}
     meter.finish()
     return synced
@@ -54,7 +66,7 @@ def sync(runtime: Runtime, db: str, progress: Progress) -> results.Synced:
 def copy_to(runtime: Runtime, db: str, progress: Progress) -> results.Imported:
     with closing(_open_other(runtime, db)) as other:
         here, there = _Side(runtime), _Side(other)
-        unfinished = _UNFINISHED + runtime.store.read(Reader.state).uuid
+        unfinished = UNFINISHED + runtime.store.read(Reader.state).uuid
 
         def begin(writer: Writer) -> None:
             if not (unfinished in writer.syncs() or writer.is_only_from(())):
@@ -80,7 +92,9 @@ def copy_to(runtime: Runtime, db: str, progress: Progress) -> results.Imported:
             lambda reader: reader.cursor() if reader.is_only_from(there.intake.revisions) else None
         )
         if there.sent_until is not None and runtime.store.writable:
-            _give_token([here, there], [])
+            token = new_token(payloads=True)
+            for side in (there, here):
+                side.store.write(partial(side.take_token, token, side.sent_until))
         copied = there.intake.finish()
     meter.finish()
     return copied
@@ -103,19 +117,20 @@ class _Meter:
 
 
 class _Side:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, takes_by: Source = "import") -> None:
         runtime.drain()
         runtime.save_accesses()
         self.store = runtime.store
         self._restores = self.store.read(lambda reader: reader.survey.restores())
-        self.intake = Intake(runtime)
+        self.intake = Intake(runtime, takes_by)
+        self.sends_payloads = True
         # The other side has all that this one had at this cursor.
         self.sent_until: Cursor | None = None
 
     def count_news(self) -> int:
         return self.store.read(lambda reader: reader.count_items(self.sent_until))
 
-    def take_token(self, token: str, cursor: Cursor, writer: Writer) -> None:
+    def take_token(self, token: str, cursor: Cursor | None, writer: Writer) -> None:
         if writer.survey.restores() != self._restores:
             raise StorageError(f"{self.store.name} went back to a backup meanwhile. Sync again.")
         writer.add_sync(token, cursor)
@@ -125,7 +140,9 @@ class _Side:
         before = target.intake.news
 
         def stream(reader: Reader) -> Cursor:
-            items = reader.items(self.sent_until, self.intake.revisions)
+            items = reader.items(
+                self.sent_until, self.intake.revisions, payloads=self.sends_payloads
+            )
             target.intake.take(meter.counted(items), as_they_are)
             return reader.cursor()
 
@@ -133,21 +150,13 @@ class _Side:
         return target.intake.news > before
 
 
-def _give_token(sides: list[_Side], replaced: list[str]) -> None:
-    """The old tokens go last, so that an interruption leaves the two with one in common."""
-    token = str(uuid.uuid4())
-    for side in sides:
-        if side.sent_until is not None:
-            side.store.write(partial(side.take_token, token, side.sent_until))
-    for side in sides if replaced else ():
-        side.store.write(lambda writer: writer.drop_syncs(replaced))
-
-
-def _open_other(runtime: Runtime, db: str) -> Runtime:
+def _open_other(runtime: Runtime, db: str, may_create: bool = True) -> Runtime:
     """Without a model: it takes the vectors that fit it, and its own clients fill in the rest."""
     if db == IN_MEMORY:
         raise ValidationError(f'db: expected a path or a URL, found "{db}", which would be lost.')
     settings = runtime.settings.model_copy(update={"index": False, "read_only": False})
+    if not may_create:
+        open_store(db, Access(read_only=True)).close()
     store = open_store(db, Access(False, settings.durable, settings.timeout))
     if store.address == runtime.store.address:
         store.close()

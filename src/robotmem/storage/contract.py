@@ -141,5 +141,9 @@ class Store(ABC):
     @abstractmethod
     def compact(self) -> None: ...
 
+    def shrink(self) -> None:
+        """Gives unused space back, as cheaply as the backend can."""
+        self.compact()
+
     @abstractmethod
     def close(self) -> None: ...

@@ -71,6 +71,8 @@ def fit(store: Connection, draft: Connection, is_backup: bool) -> None:
         "UPDATE store SET (uuid, origin, generation, restores) = (?, ?, ?, ?)",
         (uuid, origin, generation, restores),
     )
+    if store.rows("SELECT has_synced FROM store")[0][0]:
+        draft.rows("UPDATE store SET has_synced = 1")
     if store.dialect == "sqlite":
         draft.rows("UPDATE store SET revision = ? + 1", (store.cursor(),))
     last = last_id_given(store)

@@ -44,6 +44,15 @@ UPDATE memories SET last_seen = (SELECT max(at) FROM (
 CREATE INDEX memories_by_last_seen ON memories (collection, last_seen, id) WHERE status = 'active';
 CREATE INDEX updates_by_time ON events (dated) WHERE action = 'updated';
 
+ALTER TABLE store ADD COLUMN has_synced {integer} NOT NULL DEFAULT 0;
+UPDATE store SET has_synced = 1 WHERE EXISTS (SELECT 1 FROM syncs);
+-- 1 while a row is as a pull brought it, so that the other store is known to have it.
+ALTER TABLE memories ADD COLUMN pulled {integer} NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN pulled {integer} NOT NULL DEFAULT 0;
+ALTER TABLE sightings ADD COLUMN pulled {integer} NOT NULL DEFAULT 0;
+-- Digests of the names of pruned memories and sessions.
+CREATE TABLE pruned (name {integer} PRIMARY KEY, generation {integer} NOT NULL) {compact};
+
 CREATE TABLE accesses (
     memory_id {integer} NOT NULL REFERENCES memories ON DELETE CASCADE,
     period {integer} NOT NULL,

@@ -5,13 +5,13 @@ id that it did not know, and those before that which were still running. So a tr
 commits late is not missed.
 """
 
-import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final
 
 import numpy as np
 
+from robotmem.core.derived import digest
 from robotmem.core.filters import Field, Test
 from robotmem.search import bm25
 from robotmem.search.evidence import Corpus
@@ -61,7 +61,7 @@ class PostgresConnection:
 
     def lock(self, names: Iterable[str]) -> None:
         # In one order for all, so that two batches cannot each hold what the other waits for.
-        if keys := sorted(set(map(_key_of, names)) - self._locks):
+        if keys := sorted(set(map(digest, names)) - self._locks):
             self.rows("INSERT INTO locks SELECT unnest(?::bigint[])", (_array(keys),))
             self._locks.update(keys)
 
@@ -163,6 +163,9 @@ class PostgresConnection:
         sql = "SELECT sum(pg_total_relation_size(name))::bigint FROM unnest(?::regclass[]) AS name"
         return int(self.rows(sql, (list(TABLES),))[0][0])
 
+    def free_bytes(self) -> int:
+        return 0
+
     def problems(self) -> list[str]:
         """The server guards its own pages, indexes and references."""
         kept = "SELECT collection, sum(active), sum(length) FROM totals GROUP BY 1"
@@ -172,10 +175,6 @@ class PostgresConnection:
 
     def rebuild(self) -> None:
         self._link.run(f"DELETE FROM totals; INSERT INTO totals {_TOTALS}")
-
-
-def _key_of(name: str) -> int:
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "big") >> 1
 
 
 def _array(numbers: Iterable[int]) -> str:

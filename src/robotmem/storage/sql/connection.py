@@ -84,6 +84,9 @@ class Connection(Protocol):
 
     def size_bytes(self) -> int: ...
 
+    def free_bytes(self) -> int:
+        """The part of the size that is known to be unused."""
+
     def problems(self) -> list[str]:
         """Damage that only the backend can see: to its pages, indexes and keyword index."""
 

@@ -1,6 +1,6 @@
 """The rows that another store does not have yet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
@@ -14,10 +14,17 @@ class Outbox:
     """All that changed after `since`, or else everything.
 
     `echoes` are the revisions that took in the other store's own news. The memories that they only
-    added are left out.
+    added are left out. With `only`, it has just the rows that this lists for each table.
     """
 
-    def __init__(self, db: Connection, since: Cursor | None, echoes: Sequence[int]) -> None:
+    def __init__(
+        self,
+        db: Connection,
+        since: Cursor | None,
+        echoes: Sequence[int],
+        only: Mapping[str, Sequence[int]] | None = None,
+    ) -> None:
+        self._only = only
         self._db = db
         self._since = since
         self._echoes = echoes
@@ -61,7 +68,7 @@ class Outbox:
             )
 
     def _pages(self, table: str, key: str, start: int | str) -> Iterator[list[Any]]:
-        if self._since is None:
+        if self._only is None and self._since is None:
             sql = f"SELECT {key} FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT {_PAGE}"
             while keys := [row[0] for row in self._db.rows(sql, (start,))]:
                 yield keys
@@ -70,7 +77,10 @@ class Outbox:
         # Asked for in order of key, a few changes would cost a scan of the whole table.
         bind = Parameters()
         sql = f"SELECT {key} FROM {table} WHERE {self._after('revision', bind)}"
-        keys = sorted(row[0] for row in self._db.rows(sql, bind))
+        chosen = (
+            self._only.get(table, ()) if self._only else [r[0] for r in self._db.rows(sql, bind)]
+        )
+        keys = sorted(chosen)
         for first in range(0, len(keys), _PAGE):
             yield keys[first : first + _PAGE]
 

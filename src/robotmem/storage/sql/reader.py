@@ -1,6 +1,6 @@
 """Reading records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.feed import Feed
 from robotmem.storage.sql.finder import SqlFinder
 from robotmem.storage.sql.outbox import ITEM_TABLES, Outbox
+from robotmem.storage.sql.pruner import Pruner
 from robotmem.storage.sql.rows import (
     MEMORY_COLUMNS,
     SESSION_COLUMNS,
@@ -49,6 +50,7 @@ class Reader:
         self._db = db
         self.feed = Feed(db)
         self.survey = Survey(db)
+        self.pruner = Pruner(db)
         self._state = state
 
     def state(self) -> State:
@@ -261,9 +263,16 @@ class Reader:
             (after_id, limit),
         )
 
-    def items(self, since: Cursor | None = None, echoes: Sequence[int] = ()) -> Iterator[Item]:
+    def items(
+        self,
+        since: Cursor | None = None,
+        echoes: Sequence[int] = (),
+        *,
+        payloads: bool = True,
+        only: Mapping[str, Sequence[int]] | None = None,
+    ) -> Iterator[Item]:
         """What `Outbox` lists, a page at a time, sessions before their memories."""
-        outbox = Outbox(self._db, since, echoes)
+        outbox = Outbox(self._db, since, echoes, only)
         yield from map(session_from, outbox.sessions())
         yield from map(Purged, outbox.purged())
         model = self.state().model
@@ -275,10 +284,13 @@ class Reader:
                 memory,
                 tuple(self.events(memory.id)) if has_events else (),
                 tuple(self.sightings(memory.id)) if memory.times_seen > 1 or memory.key else (),
-                self.payload(memory.id) if is_edited and memory.type == "perception" else None,
+                self.payload(memory.id)
+                if payloads and is_edited and memory.perception_type
+                else None,
                 vector,
                 model if vector else None,
                 self.earlier_accesses(memory.id) if was_accessed_earlier else (),
+                bool(is_edited),
             )
 
     def count_items(self, since: Cursor | None = None) -> int:
@@ -291,8 +303,11 @@ class Reader:
         found = " OR ".join(f"EXISTS (SELECT 1 FROM {table} {others})" for table in ITEM_TABLES)
         return not self._db.rows(f"SELECT {found}", bind)[0][0]
 
-    def syncs(self) -> dict[str, Cursor]:
-        """By token, the oldest first: how much of this store the token's other holders have."""
+    def syncs(self) -> dict[str, Cursor | None]:
+        """By token, the oldest first: how much of this store the token's other holders have.
+
+        None where it only says that this store has what the sender had.
+        """
         rows = self._db.rows("SELECT token, cursor FROM syncs ORDER BY revision")
         return {token: loads(cursor) for token, cursor in rows}
 

@@ -24,6 +24,9 @@ class Survey:
     def size_bytes(self) -> int:
         return self._db.size_bytes()
 
+    def used_bytes(self) -> int:
+        return self._db.size_bytes() - self._db.free_bytes()
+
     def latest_revisions(self) -> Sequence[int | None]:
         latest = ", ".join(f"(SELECT max(revision) FROM {table})" for table in ITEM_TABLES)
         return tuple(self._db.rows(f"SELECT {latest}")[0])
@@ -97,6 +100,21 @@ class Survey:
             GROUP BY 1, 2""",
             (session.key,),
         )
+
+    def with_what_they_need(self, ids: set[int]) -> tuple[set[int], set[int]]:
+        """These memories with their keepers, and the keys of the sessions that first saw them."""
+        found, keys, new = set(), set(), ids
+        while new:
+            found |= new
+            bind = Parameters()
+            rows = self._db.rows(
+                f"""SELECT m.session_key, (SELECT id FROM memories WHERE uuid = m.merged_into)
+                FROM memories m WHERE {self._db.among("m.id", list(new), bind)}""",
+                bind,
+            )
+            keys |= {key for key, _ in rows if key}
+            new = {keeper for _, keeper in rows if keeper} - found
+        return found, keys
 
     def backend_problems(self) -> list[str]:
         return self._db.problems()

@@ -30,8 +30,13 @@ class Writer(Reader):
                 "Another version of robotmem has upgraded the store since it was opened. "
                 "Nothing was written. Open it again."
             )
+        self.is_pulling = False
         # By session key: the positions that are reserved and not used yet, and how many were.
         self._positions: dict[int, tuple[Iterator[int], int]] = {}
+
+    @property
+    def _still_pulled(self) -> str:
+        return f"pulled = pulled * {self.is_pulling:d}"
 
     def revision(self) -> int:
         return self._db.revision()
@@ -77,8 +82,8 @@ class Writer(Reader):
 
     def add_session(self, session: Session) -> Session:
         rows = self._db.rows(
-            """INSERT INTO sessions (id, collection, context, started_at, revision)
-            VALUES (?, ?, ?, ?, ?) RETURNING key""",
+            f"""INSERT INTO sessions (id, collection, context, started_at, revision, pulled)
+            VALUES (?, ?, ?, ?, ?, {self.is_pulling:d}) RETURNING key""",
             (
                 session.id,
                 session.collection,
@@ -93,8 +98,8 @@ class Writer(Reader):
 
     def end_session(self, session: Session, ending: Ending) -> None:
         self._db.rows(
-            """UPDATE sessions SET ended_at = ?, outcome_score = ?, decay_rate = ?, result = ?,
-            rate_set_at = ?, revision = ? WHERE key = ?""",
+            f"""UPDATE sessions SET ended_at = ?, outcome_score = ?, decay_rate = ?, result = ?,
+            rate_set_at = ?, revision = ?, {self._still_pulled} WHERE key = ?""",
             (
                 ending.at,
                 ending.outcome_score,
@@ -110,8 +115,8 @@ class Writer(Reader):
         score = session.ending.outcome_score if session.ending else None
         stamps = dumps([session.context_stamp, session.score_stamp])
         self._db.rows(
-            """UPDATE sessions SET context = ?, outcome_score = ?, stamps = ?, revision = ?
-            WHERE key = ?""",
+            f"""UPDATE sessions SET context = ?, outcome_score = ?, stamps = ?, revision = ?,
+            {self._still_pulled} WHERE key = ?""",
             (dumps(session.context), score, stamps, self._db.revision(), session.key),
         )
 
@@ -170,6 +175,7 @@ class Writer(Reader):
             "accessed_at": memory.accessed_at,
             "last_seen": memory.created_at,
             "times_seen": times_seen,
+            "pulled": int(self.is_pulling),
             "fact_key": memory.key,
             "first_value": memory.first_value,
         }
@@ -189,7 +195,7 @@ class Writer(Reader):
     def save_memory(self, memory: Memory) -> None:
         values = self._changeable(memory, derive(memory))
         assignments = ", ".join(f"{column} = ?" for column in values)
-        sql = f"UPDATE memories SET {assignments} WHERE id = ?"
+        sql = f"UPDATE memories SET {assignments}, {self._still_pulled} WHERE id = ?"
         self._db.rows(sql, (*values.values(), memory.id))
         if memory.key:
             self.recount_sightings(memory.id)
@@ -213,6 +219,14 @@ class Writer(Reader):
         changed = applied(memory, event)
         self.save_memory(changed)
         return changed
+
+    def add_missing_payload(self, memory_id: int, payload: bytes) -> bool:
+        if self._db.rows("SELECT 1 FROM payloads WHERE memory_id = ?", (memory_id,)):
+            return False
+        self._db.rows("INSERT INTO payloads (memory_id, data) VALUES (?, ?)", (memory_id, payload))
+        sql = "UPDATE memories SET revision = ?1, edited = ?1 WHERE id = ?2"
+        self._db.rows(sql, (self._db.revision(), memory_id))
+        return True
 
     def set_vector(self, memory_id: int, vector: bytes | None) -> None:
         self._db.rows(
@@ -244,8 +258,10 @@ class Writer(Reader):
         revision = self._db.revision()
         uuid, session_id, position, at, value = astuple(sighting)
         added = self._db.rows(
-            f"""INSERT INTO sightings (memory_id, uuid, position, at, value, revision, session_key)
-            VALUES (?, ?, ?, ?, ?, ?, {_SESSION_KEY}) ON CONFLICT DO NOTHING RETURNING 1""",
+            f"""INSERT INTO sightings
+                (memory_id, uuid, position, at, value, revision, session_key, pulled)
+            VALUES (?, ?, ?, ?, ?, ?, {_SESSION_KEY}, {self.is_pulling:d})
+            ON CONFLICT DO NOTHING RETURNING 1""",
             (memory_id, uuid, position, at, value, revision, session_id),
         )
         if added:
@@ -307,11 +323,14 @@ class Writer(Reader):
             (uuid, deleted[0][0] if deleted else None, self._db.revision()),
         )
 
-    def add_sync(self, token: str, cursor: Cursor) -> None:
+    def add_sync(self, token: str, cursor: Cursor | None) -> None:
         self._db.rows(
             "INSERT INTO syncs (token, cursor, revision) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
             (token, dumps(cursor), self._db.revision()),
         )
+
+    def note_sync(self) -> None:
+        self._db.rows("UPDATE store SET has_synced = 1 WHERE has_synced = 0")
 
     def drop_syncs(self, tokens: Iterable[str]) -> None:
         self._db.run_many("DELETE FROM syncs WHERE token = ?", ((token,) for token in tokens))

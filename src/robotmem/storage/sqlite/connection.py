@@ -140,6 +140,9 @@ class SqliteConnection:
     def size_bytes(self) -> int:
         return int(self._db.pragma("page_count") * self._db.pragma("page_size"))
 
+    def free_bytes(self) -> int:
+        return int(self._db.pragma("freelist_count") * self._db.pragma("page_size"))
+
     def problems(self) -> list[str]:
         return integrity.problems(self._db, _new_schema())
 

@@ -121,6 +121,17 @@ class SqliteStore(Store):
         self._change(lambda db: db.execute(sql).fetchall(), None)
         self.scrub()
 
+    def shrink(self) -> None:
+        def give_back(db: Database) -> None:
+            # After one VACUUM in this mode, a file shrinks in place and needs no room for a copy.
+            if not db.pragma("auto_vacuum") and db.pragma("freelist_count"):
+                db.execute("PRAGMA auto_vacuum = INCREMENTAL; VACUUM").fetchall()
+            while db.pragma("freelist_count"):
+                db.execute("PRAGMA incremental_vacuum(1000)").fetchall()
+            empty_the_log(db, min(self._timeout, 1.0))
+
+        self._change(give_back, None)
+
     def require_writable(self) -> None:
         self._change(lambda db: None, None)
 

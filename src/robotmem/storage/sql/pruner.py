@@ -1,0 +1,152 @@
+"""What takes a store's room, and deleting it here alone."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.derived import digest
+from robotmem.storage.sql.conditions import PROTECTED, TIMES_SEEN
+from robotmem.storage.sql.connection import Connection, Cursor, Parameters
+
+Column = NDArray[np.int64]
+
+
+class Memories(NamedTuple):
+    id: Column
+    session: Column
+    created_at: Column
+    last_seen: Column
+    accessed_at: Column
+    keeper: Column
+    is_protected: Column
+    is_unsent: Column
+    text_bytes: Column
+    payload_bytes: Column
+
+
+class FurtherSightings(NamedTuple):
+    id: Column
+    session: Column
+    at: Column
+    is_current: Column
+    is_unsent: Column
+
+
+class Sessions(NamedTuple):
+    key: Column
+    at: Column
+    is_open: Column
+    # It is the one that its collection's decay goes by.
+    is_latest: Column
+    is_unsent: Column
+    text_bytes: Column
+
+
+class Holdings(NamedTuple):
+    """Memories and sessions are in order of id and key."""
+
+    memories: Memories
+    sightings: FurtherSightings
+    sessions: Sessions
+
+
+class Pruner:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def holdings(self, sent: Cursor | None, now: int) -> Holdings:
+        """`sent` is how much of this store another has."""
+        has_synced = self._db.rows("SELECT has_synced FROM store")[0][0]
+
+        def read(sql: str, stamp: str, width: int) -> Any:
+            bind = Parameters()
+            is_new = self._db.after(stamp, sent, bind) if has_synced and sent else "TRUE"
+            unsent = f"{has_synced:d} * (1 - {stamp[0]}.pulled) * CAST({is_new} AS INTEGER)"
+            rows = self._db.rows(sql.format(unsent=unsent, now=now), bind)
+            return np.array(rows, np.int64).reshape(-1, width).T
+
+        memories = f"""SELECT m.id, coalesce(m.session_key, 0), m.created_at, m.last_seen,
+            m.accessed_at, coalesce((SELECT id FROM memories WHERE uuid = m.merged_into), 0),
+            CAST(m.status = 'active' AND ({PROTECTED} OR m.fact_key IS NOT NULL) AS INTEGER),
+            {{unsent}},
+            3 * length(m.content) + length(CAST(m.context AS TEXT)) + length(m.metadata),
+            coalesce((SELECT length(data) FROM payloads WHERE memory_id = m.id), 0)
+            FROM memories m ORDER BY m.id"""
+        sightings = """SELECT m.id, coalesce(g.session_key, 0), g.at,
+            CAST(g.value = m.value AS INTEGER), {unsent}
+            FROM sightings g CROSS JOIN memories m WHERE m.id = g.memory_id"""
+        sessions = """SELECT s.key, coalesce(s.ended_at, s.started_at),
+            CAST(s.ended_at IS NULL AS INTEGER), CAST(s.key = coalesce((
+                SELECT key FROM sessions WHERE collection = s.collection AND ended_at <= {now}
+                ORDER BY ended_at DESC, rate_set_at DESC, decay_rate DESC LIMIT 1), 0) AS INTEGER),
+            {unsent}, length(CAST(s.context AS TEXT)) + coalesce(length(s.result), 0)
+            FROM sessions s ORDER BY s.key"""
+        return Holdings(
+            Memories(*read(memories, "m.edited", len(Memories._fields))),
+            FurtherSightings(*read(sightings, "g.revision", len(FurtherSightings._fields))),
+            Sessions(*read(sessions, "s.revision", len(Sessions._fields))),
+        )
+
+    def delete(self, ids: Sequence[int], keys: Sequence[int], planned: Cursor) -> tuple[int, int]:
+        """Those of the memories and sessions that are as they were at `planned`, and how many."""
+        db = self._db
+        db.lock_store()
+        # Indexes load again: they have no way to drop a sighting.
+        generation = db.rows("UPDATE store SET generation = generation + 1 RETURNING generation")
+        bind = Parameters()
+        seen_since = f"SELECT 1 FROM sightings g WHERE {db.after('g.revision', planned, bind)}"
+        sql = f"""DELETE FROM memories AS m WHERE {db.among("m.id", ids, bind)}
+            AND NOT {db.after("m.edited", planned, bind)}
+            AND NOT EXISTS ({seen_since} AND g.memory_id = m.id)
+            AND NOT EXISTS (SELECT 1 FROM memories WHERE merged_into = m.uuid) RETURNING uuid"""
+        names: list[str] = []
+        while gone := db.rows(sql, bind):  # A keeper goes after all that it stands for.
+            names += [row[0] for row in gone]
+        memories = len(names)
+
+        bind = Parameters()
+        seen_since = f"SELECT 1 FROM sightings g WHERE {db.after('g.revision', planned, bind)}"
+        unused = f"""SELECT key FROM sessions s WHERE {db.among("s.key", keys, bind)}
+            AND NOT {db.after("s.revision", planned, bind)}
+            AND NOT EXISTS ({seen_since} AND g.session_key = s.key)
+            AND NOT EXISTS (SELECT 1 FROM memories WHERE session_key = s.key)"""
+        sql = f"DELETE FROM sightings WHERE session_key IN ({unused}) RETURNING memory_id"
+        seen = list({row[0] for row in db.rows(sql, bind)})
+        sql = f"DELETE FROM sessions WHERE key IN ({unused}) RETURNING id"
+        names += [row[0] for row in db.rows(sql, bind)]
+        bind = Parameters()
+        among = db.among("m.id", seen, bind)
+        db.rows(f"UPDATE memories AS m SET times_seen = {TIMES_SEEN} WHERE {among}", bind)
+        db.run_many(
+            "INSERT INTO pruned VALUES (?, ?) ON CONFLICT DO NOTHING",
+            ((digest(name), generation[0][0]) for name in names),
+        )
+        return memories, len(names) - memories
+
+    def keep_marks(self, count: int) -> None:
+        """Forgets that the earliest were pruned, all but the last `count`."""
+        self._db.rows(
+            f"""DELETE FROM pruned WHERE name IN (
+                SELECT name FROM pruned ORDER BY generation DESC, name LIMIT {2**62} OFFSET ?)""",
+            (count,),
+        )
+
+    def count_marks(self) -> int:
+        return int(self._db.rows("SELECT count(*) FROM pruned")[0][0])
+
+    def has_pruned(self) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM pruned LIMIT 1"))
+
+    def were_pruned(self, names: Iterable[str]) -> set[str]:
+        digests, bind = {digest(name): name for name in names}, Parameters()
+        sql = f"SELECT name FROM pruned WHERE {self._db.among('name', list(digests), bind)}"
+        return {digests[row[0]] for row in self._db.rows(sql, bind)}
+
+    def present(self, table: str, column: str, names: Iterable[str]) -> set[str]:
+        bind = Parameters()
+        sql = (
+            f"SELECT {column} FROM {table} WHERE {self._db.among_names(column, list(names), bind)}"
+        )
+        return {row[0] for row in self._db.rows(sql, bind)}
