@@ -28,7 +28,7 @@ def parameters(function):
     return {name: each for name, each in found.items() if name != "self"}
 
 
-def offered(call):
+def taken(call):
     """A front shows progress in its own way."""
     found = parameters(getattr(RobotMemory, call))
     return {name: each for name, each in found.items() if name != "progress"}
@@ -50,7 +50,7 @@ def test_an_episodes_calls_keep_their_docstrings(memory):
 
 @pytest.mark.parametrize("call", MODELS)
 def test_a_model_has_each_argument_and_no_other_default(call):
-    for name, parameter in offered(call).items():
+    for name, parameter in taken(call).items():
         field = MODELS[call].model_fields[name]
         if not (field.is_required() or field.default_factory):
             assert field.default == parameter.default, name
@@ -60,7 +60,7 @@ def test_a_model_has_each_argument_and_no_other_default(call):
 def test_a_command_has_each_argument_of_its_call_with_its_default(name):
     command = COMMANDS[name]
     offered = {each.name: each for each in command.get_params(click.Context(command))}
-    for each in offered(name.replace("-", "_")).values():
+    for each in taken(name.replace("-", "_")).values():
         assert each.name in offered
         if each.default not in (None, each.empty):
             assert offered[each.name].default == each.default

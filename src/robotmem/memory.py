@@ -123,7 +123,9 @@ class RobotMemory(Recording):
     def wait_until_ready(self, *, model: bool = True) -> None:
         """Loads the model and the index, and fills in missing vectors, so that no recall has to.
 
-        It waits for a download as long as that makes progress. `model=False` is the index alone.
+        It waits for a download as long as that makes progress.
+
+        :param model: `False` waits for the index alone.
         """
         if model:
             self._runtime.wait_for_model()
