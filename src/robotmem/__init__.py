@@ -26,10 +26,12 @@ if TYPE_CHECKING:
         update,
         using,
     )
+    from robotmem.core.video import Video
     from robotmem.embedding import Embedder, OnnxEmbedder, SentenceTransformerEmbedder
     from robotmem.memory import RobotMemory
     from robotmem.recorder import Recorder
     from robotmem.recording import Episode
+    from robotmem.videos import as_video, read_video
 
 __all__ = [
     "Embedder",
@@ -45,11 +47,14 @@ __all__ = [
     "SentenceTransformerEmbedder",
     "StorageError",
     "ValidationError",
+    "Video",
+    "as_video",
     "configure",
     "default_memory",
     "end_session",
     "forget",
     "learn",
+    "read_video",
     "recall",
     "save_perception",
     "start_session",
@@ -64,6 +69,9 @@ _HOMES = {
     "Episode": "recording",
     "Recorder": "recorder",
     "RobotMemory": "memory",
+    "Video": "core.video",
+    "as_video": "videos",
+    "read_video": "videos",
 }
 
 

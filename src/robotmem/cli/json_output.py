@@ -8,6 +8,7 @@ from datetime import date
 from typing import Any
 
 from robotmem.cli.terminal import UNSAFE
+from robotmem.core.video import Video
 
 
 def to_json(result: object) -> str:
@@ -32,6 +33,8 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, bytes):
         return {"base64": base64.b64encode(value).decode()}
+    if isinstance(value, Video):
+        return _plain({"mp4": value.data, "shape": value.shape, "fps": value.fps})
     if isinstance(value, complex):
         return _plain([value.real, value.imag])
     if isinstance(value, date):

@@ -19,6 +19,7 @@ from robotmem.core import limits
 from robotmem.core.documents import Path, parse_json, refusal, too_deep
 from robotmem.core.errors import ValidationError
 from robotmem.core.tensors import from_tensor, is_tensor
+from robotmem.core.video import Video
 
 _LENGTH = struct.Struct("<I")
 _PLAIN = frozenset({type(None), bool, int, float})
@@ -80,6 +81,8 @@ def _revive(part: dict[str, Any], value: Any, buffer: memoryview) -> Any:
             return tuple(value)
         case "bytes":
             return bytes(buffer)
+        case "video":
+            return Video(bytes(buffer), part["shape"], part["fps"])
         case "datetime":
             return datetime.fromisoformat(value)
         case "date":
@@ -120,6 +123,10 @@ class _Packer:
         if isinstance(value, bytes | bytearray | memoryview):
             self._spend(memoryview(value).nbytes)
             self._add_buffer(bytes(value), path, kind="bytes")
+            return None
+        if isinstance(value, Video):
+            self._spend(len(value.data))
+            self._add_buffer(value.data, path, kind="video", shape=value.shape, fps=value.fps)
             return None
         if isinstance(value, date):
             self._add(path, kind="datetime" if isinstance(value, datetime) else "date")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.video import Video
 from robotmem.viewer import contexts, drawing
 
 _MOST_PARTS = 200
@@ -57,7 +58,7 @@ def _parts_of_list(items: list[Any] | tuple[Any, ...], path: str) -> Iterator[tu
             yield from _parts([item.get(key) for item in items], f"{path}.{key}")
     elif (array := _numbers(items)) is not None:
         yield path, array if _is_drawn(array) else items
-    elif any(isinstance(item, dict | list | tuple | np.ndarray | bytes) for item in items):
+    elif any(isinstance(item, dict | list | tuple | np.ndarray | bytes | Video) for item in items):
         for place, item in enumerate(items):
             yield from _parts(item, f"{path}.{place}")
     else:
@@ -67,7 +68,7 @@ def _parts_of_list(items: list[Any] | tuple[Any, ...], path: str) -> Iterator[tu
 def _numbers(items: list[Any] | tuple[Any, ...]) -> NDArray[Any] | None:
     """Nested lists as one array, with NaN for None, if they are numbers of one shape."""
     first = next((item for item in items if item is not None), None)
-    if first is None or isinstance(first, str | bytes):
+    if first is None or isinstance(first, str | bytes) or Video in map(type, items):
         return None
     try:
         gap = np.full(np.shape(first), np.nan)
@@ -103,6 +104,9 @@ def _text(part: object) -> str:
         return np.array2string(part, threshold=20, separator=", ")
     if isinstance(part, bytes):
         return f"{len(part):,} bytes: {contexts.shortened(part[:33].hex(' '), 95)}"
+    if isinstance(part, Video):
+        count, height, width, _ = part.shape
+        return f"video, {count:,} frames of {width} × {height} at {part.fps:g} a second"
     if isinstance(part, date):
         return part.isoformat()
     if isinstance(part, np.generic):
