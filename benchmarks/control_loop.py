@@ -1,4 +1,4 @@
-"""What recording costs a 1 kHz loop, and how long 1,024 nearest-neighbour queries take.
+"""What recording costs a 1 kHz loop, and how long `nearest` and `estimate` take.
 
 python benchmarks/control_loop.py [--only loop|nearest]
 """
@@ -118,6 +118,25 @@ def measure_nearest(folder, size):
             require_exact(found["ids"], targets, np.array(ids)[allowed], places[allowed])
             cells = (f"{t:,.0f} ms" for t in (times[0], np.median(times[1:]), max(times[1:])))
             print("|", " | ".join([name, *cells]), "|", flush=True)
+        measure_estimate(memory, random)
+
+
+def measure_estimate(memory, random):
+    print("\n| `estimate` | Median | CPU of all threads |")
+    print("|---|---|---|")
+    for name, (count, options) in {
+        "One target": (1, {}),
+        "One target, with a filter": (1, {"context_filter": {"arm": 0}}),
+        "One target, with a half-life": (1, {"half_life": "1s"}),
+        "1,024 targets": (1024, {}),
+    }.items():
+        times = []
+        for targets in random.random((201 if count == 1 else 5, count, 3)):
+            began = np.array([time.perf_counter(), time.process_time()])
+            memory.estimate("at", targets, ["force"], **options)
+            times.append([time.perf_counter(), time.process_time()] - began)
+        cells = (f"{t:,.1f} ms" for t in 1000 * np.median(times, axis=0))
+        print("|", " | ".join([name, *cells]), "|", flush=True)
 
 
 def require_exact(found, targets, ids, places):

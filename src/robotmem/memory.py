@@ -20,6 +20,7 @@ from robotmem.operations import (
     check,
     compact,
     end_session,
+    estimate,
     forget,
     get,
     learn,
@@ -246,6 +247,39 @@ class RobotMemory(Recording):
         :param collection: The collection to read, if not the usual one.
         """
         return nearest.nearest(self._runtime, inputs.Nearest.of(locals()))
+
+    def estimate(
+        self,
+        field: str,
+        targets: ArrayLike,
+        values: str | Sequence[str],
+        *,
+        half_life: timedelta | str | None = None,
+        metric: str | Mapping[str, ArrayLike] | None = None,
+        context_filter: DocumentLike = None,
+        since: Moment = None,
+        until: Moment = None,
+        collection: str | None = None,
+    ) -> results.Estimates:
+        """What `values` would be at each target, by a local model over the nearest evidence.
+
+        Each array has a row for each target. `spread` is the standard deviation of a new trial
+        round the estimate, and `distances` say how far off the nearest evidence is. Without any
+        evidence, a value is NaN and both are infinite.
+
+        :param field: The dotted path of a point in the context, such as "spatial.position".
+        :param targets: Points, in a list or an array of shape (targets, dimensions), or one point.
+        :param values: Dotted paths of numbers, flags or arrays, such as "params.speed" or
+            "$session.outcome_score".
+        :param half_life: Weigh the recent more: a sighting counts half for each such span that it
+            is older than the newest near the target, such as "12h" or "4d".
+        :param metric: "euclidean", "cosine", or a dict of "weights", "angles" and "quaternions".
+        :param context_filter: Conditions as for recall, such as {"task.success": true}.
+        :param since: Only sightings since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param until: Only sightings by then. A date includes the whole day.
+        :param collection: The collection to read, if not the usual one.
+        """
+        return estimate.estimate(self._runtime, inputs.Estimating.of(locals()))
 
     def points(
         self,

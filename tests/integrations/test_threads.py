@@ -27,6 +27,7 @@ for index in (True, False):
         memory.wait_until_ready()
         assert memory.recall("a slippery glass")["mode"] == "hybrid"
         memory.nearest("at", numpy.zeros((100, 2)))
+        memory.estimate("at", [0.5, 0], ["at"])
 assert before.items() <= counts().items(), (before, counts())
 """
 

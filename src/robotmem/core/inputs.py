@@ -474,6 +474,14 @@ class Nearest(Located):
     metric: FittingMetric
 
 
+class Estimating(Narrowing):
+    field: ContextField
+    targets: Annotated[Any, PlainValidator(_targets)]
+    values: Annotated[Fields, pydantic.Field(min_length=1)]
+    half_life: HalfLife | None
+    metric: FittingMetric
+
+
 def memory_id(value: object) -> int:
     return Reference.parse(memory_id=value).memory_id
 

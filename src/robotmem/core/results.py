@@ -207,6 +207,16 @@ class NearestMemories(Located):
     distances: NDArray[np.float64]
 
 
+class Estimates(TypedDict):
+    """The arrays have a row for each target."""
+
+    values: dict[str, NDArray[np.float64]]
+    spread: dict[str, NDArray[np.float64]]
+    distances: NDArray[np.float64]
+    left_out: dict[str, int]
+    unknown_paths: list[str]
+
+
 class MemoryPoints(Located):
     points: NDArray[np.float64]
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from robotmem.core.documents import dumps, loads, loads_each
 from robotmem.core.filters.equality import key_of
 from robotmem.core.filters.moments import moment_of
+from robotmem.core.points import coordinates
 from robotmem.search.evidence import Floats
 
 
@@ -22,6 +23,7 @@ class Dictionary:
         self._numbers = np.zeros(0)
         self._groups = np.zeros(0, np.intp)
         self._group_of: dict[str, int] = {}
+        self._arrays = Arrays()
 
     def encode(self, reached: Sequence[str]) -> list[int]:
         new = [text for text in dict.fromkeys(reached) if text not in self._codes]
@@ -40,12 +42,50 @@ class Dictionary:
         return self._numbers
 
     @property
+    def arrays(self) -> "Arrays":
+        self._arrays = self._arrays.extended(self.values[len(self._arrays.kinds) :])
+        return self._arrays
+
+    @property
     def groups(self) -> NDArray[np.intp]:
         """By code, the first code of a value that a filter would call equal."""
         if new := self.values[(first := len(self._groups)) :]:
             groups = [self._group_of.setdefault(key_of(v), i) for i, v in enumerate(new, first)]
             self._groups = np.append(self._groups, groups)
         return self._groups
+
+
+class Arrays(NamedTuple):
+    """The values that are numbers, or arrays of numbers, in a table for each shape."""
+
+    # By code, its table and its row there. Both are -1 for any other value.
+    kinds: NDArray[np.intp] = np.zeros(0, np.intp)
+    rows: NDArray[np.intp] = np.zeros(0, np.intp)
+    tables: tuple[Floats, ...] = ()
+
+    def extended(self, values: list[Any]) -> "Arrays":
+        if not values:
+            return self
+        kind_of = {table.shape[1:]: kind for kind, table in enumerate(self.tables)}
+        added: dict[int, list[Any]] = {}
+        kinds, rows = np.full((2, len(values)), -1)
+        for code, value in enumerate(map(coordinates, values)):
+            if (shape := _shape(value)) is not None:
+                kinds[code] = kind = kind_of.setdefault(shape, len(kind_of))
+                added.setdefault(kind, []).append(value)
+        tables = [*self.tables, *(np.zeros((0, *s)) for s in list(kind_of)[len(self.tables) :])]
+        for kind, new in added.items():
+            rows[kinds == kind] = len(tables[kind]) + np.arange(len(new))
+            tables[kind] = np.concatenate([tables[kind], np.array(new, float)])
+        return Arrays(np.append(self.kinds, kinds), np.append(self.rows, rows), tuple(tables))
+
+
+def _shape(value: Any) -> tuple[int, ...] | None:
+    if type(value) is not list:
+        return () if isinstance(value, int | float) else None
+    inner = set(map(_shape, value))
+    shape = inner.pop() if len(inner) == 1 else None
+    return None if shape is None else (len(value), *shape)
 
 
 class Cells(NamedTuple):
@@ -59,6 +99,17 @@ class Cells(NamedTuple):
 
     def numbers(self) -> Floats:
         return self.dictionary.numbers.take(self.codes)
+
+    def arrays(self, voters: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.intp]]:
+        """The values of the shape that most of `voters` have, and each cell's row there or -1."""
+        kinds, rows, tables = self.dictionary.arrays
+        if len(tables) == 1:
+            return tables[0], rows.take(self.codes)
+        votes = np.bincount(kinds.take(self.codes[voters]) + 1, minlength=len(tables) + 1)[1:]
+        if not votes.any():
+            return np.zeros(0), np.full(len(self.codes), -1)
+        best = max(range(len(tables)), key=lambda kind: (votes[kind], tables[kind].shape[1:]))
+        return tables[best], np.where(kinds == best, rows, -1).take(self.codes)
 
     def values(self, places: NDArray[np.intp]) -> list[Any]:
         """Lists and objects are copies, as the dictionary may be the index's."""

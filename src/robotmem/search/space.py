@@ -14,7 +14,7 @@ from robotmem.search.metric import measurable, squared_distances
 ROUNDING_SLACK = 1 + 1e-12
 NO_ID = -1
 # Up to this many targets, a scan for each is quicker than building a tree.
-_FEW_TARGETS = 16
+FEW_TARGETS = 16
 _SMALLEST_LEAF = 128
 _FEW_LEAVES = 8
 # Targets are searched in batches, so that no temporary has more numbers than this.
@@ -75,7 +75,7 @@ def nearest_to_each(
     distances = np.full((len(targets), n), np.inf)
     ids_or_none = np.append(ids, NO_ID)
     if len(ids):
-        search = _by_tree if len(targets) > _FEW_TARGETS else _by_scan
+        search = _by_tree if len(targets) > FEW_TARGETS else _by_scan
         for rows, near, squares in search(points, targets, n, metric):
             far = np.sqrt(squares)
             order = np.lexsort((-ids[near], far, rows))
