@@ -15,6 +15,7 @@ from robotmem.core.errors import StorageError
 from robotmem.core.progress import Progress, silent
 from robotmem.core.times import system_clock
 from robotmem.embedding.choice import EmbedderChoice, choose_embedder
+from robotmem.embedding.frames import FrameEncoder
 from robotmem.locations import default_db
 from robotmem.operations import (
     check,
@@ -25,6 +26,7 @@ from robotmem.operations import (
     get,
     learn,
     listings,
+    match,
     nearest,
     prune,
     recall,
@@ -61,6 +63,8 @@ class RobotMemory(Recording):
     :param durable: `False` writes faster, and a power cut may then lose the last writes.
     :param timeout: How many seconds a write waits for other writers.
     :param index: `False` keeps no index in memory, which suits a process that asks once.
+    :param frame_encoder: Turns images of shape (frames, height, width, channels) into a vector
+        each. By default they are compared as small thumbnails.
     """
 
     def __init__(
@@ -75,15 +79,18 @@ class RobotMemory(Recording):
         durable: bool = True,
         timeout: float = 15.0,
         index: bool = True,
+        frame_encoder: FrameEncoder | None = None,
     ) -> None:
-        settings = inputs.Settings.of(locals(), but=("db", "embedder", "clock"))
+        settings = inputs.Settings.of(locals(), but=("db", "embedder", "clock", "frame_encoder"))
+        if not (frame_encoder is None or callable(frame_encoder)):
+            raise refusal(("frame_encoder",), "a function from frames to vectors", frame_encoder)
         if not callable(clock):
             raise refusal(("clock",), "a function that returns a datetime", clock)
         model = choose_embedder(embedder)
         place = default_db() if db is None else address(db)
         store = open_store(place, Access(read_only, durable, settings.timeout))
         try:
-            self._runtime = Runtime(store, model, settings, clock)
+            self._runtime = Runtime(store, model, settings, clock, frame_encoder)
         except BaseException:
             store.close()
             raise
@@ -105,6 +112,7 @@ class RobotMemory(Recording):
             raise StorageError('A ":memory:" store cannot be sent to another process. Use a file.')
         embedder = runtime.encoder.embedder if runtime.encoder else None
         options: dict[str, Any] = dict(runtime.settings, embedder=embedder, clock=runtime.clock)
+        options["frame_encoder"] = runtime.frames.encoder
         return partial(_reopen, runtime.store.address, runtime.store.identity, options), ()
 
     def __deepcopy__(self, memo: object) -> "RobotMemory":
@@ -224,7 +232,10 @@ class RobotMemory(Recording):
         n: int = 1,
         *,
         values: Sequence[str] = (),
+        horizon: int | None = None,
         context_filter: DocumentLike = None,
+        since: Moment = None,
+        until: Moment = None,
         max_distance: float | None = None,
         metric: str | Mapping[str, ArrayLike] | None = None,
         min_confidence: float = 0.0,
@@ -237,10 +248,16 @@ class RobotMemory(Recording):
         `unknown_paths` lists the paths that no memory has yet.
 
         :param field: The dotted path of a point in the context, such as "spatial.position".
+            Over a series, such as "$data.observations", it finds `steps`, and a target may be an
+            image.
         :param targets: Points, in a list or an array of shape (targets, dimensions), or one point.
         :param n: How many memories for each target.
-        :param values: Dotted paths of numbers in the context, to return as arrays too.
+        :param values: Dotted paths of numbers in the context, to return as arrays too. Over a
+            series also others, such as "$data.actions".
+        :param horizon: Return so many steps of each series in `values`, from each step found.
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
+        :param since: Only what was seen or updated since then.
+        :param until: Only what was seen or updated by then.
         :param max_distance: Leave out memories farther than this.
         :param metric: "euclidean", "cosine", or a dict of "weights", "angles" and "quaternions".
         :param min_confidence: Leave out memories below this confidence.
@@ -280,6 +297,37 @@ class RobotMemory(Recording):
         :param collection: The collection to read, if not the usual one.
         """
         return estimate.estimate(self._runtime, inputs.Estimating.of(locals()))
+
+    def match(
+        self,
+        field: str,
+        motion: ArrayLike,
+        n: int = 5,
+        *,
+        context_filter: DocumentLike = None,
+        since: Moment = None,
+        until: Moment = None,
+        max_distance: float | None = None,
+        metric: str | Mapping[str, ArrayLike] | None = None,
+        min_confidence: float = 0.0,
+        collection: str | None = None,
+    ) -> results.Matched:
+        """The stretches of stored series that move most like `motion`, at half to double its speed.
+
+        They do not overlap, and the best comes first. Each is `starts[i]:stops[i]` of `ids[i]`.
+
+        :param field: A series in the perceptions' data, such as "$data.observations".
+        :param motion: A row of numbers, or an image, for each step.
+        :param n: How many stretches to return at most.
+        :param context_filter: Conditions as for recall, such as {"trajectory.success": true}.
+        :param since: Only what was recorded or updated since then.
+        :param until: Only what was recorded or updated by then.
+        :param max_distance: Leave out stretches farther than this, as a root mean square a step.
+        :param metric: "euclidean", "cosine", or a dict of "weights", "angles" and "quaternions".
+        :param min_confidence: Leave out memories below this confidence.
+        :param collection: The collection to read, if not the usual one.
+        """
+        return match.match(self._runtime, inputs.Match.of(locals()))
 
     def points(
         self,
@@ -357,12 +405,13 @@ class RobotMemory(Recording):
         """
         return recall.count(self._runtime, inputs.Narrowing.of(locals()))
 
-    def get(self, memory_id: int) -> results.WholeMemory:
+    def get(self, memory_id: int, *, keys: Sequence[str] | None = None) -> results.WholeMemory:
         """The whole record, payload included, whatever its status. This is not an access.
 
         :param memory_id: The id from recall, or memory_id from learn.
+        :param keys: Read only these dotted paths of the data, such as "actions".
         """
-        return get.get(self._runtime, inputs.memory_id(memory_id))
+        return get.get(self._runtime, inputs.Fetch.of(locals()))
 
     def history(self, memory_id: int) -> list[results.HistoryEntry]:
         """Every version and change of a memory, the oldest first.

@@ -30,7 +30,7 @@ MODELS: dict[str, type[inputs.Input]] = {
     "table": inputs.Tabling,
     "prune": inputs.Pruning,
     "count": inputs.Narrowing,
-    "get": inputs.Reference,
+    "get": inputs.Fetch,
     "history": inputs.Reference,
     "restore": inputs.Reference,
     "sessions": inputs.SessionPage,

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from robotmem import StorageError
+from robotmem import RobotMemory, StorageError
+from robotmem.core.payloads import encode_payload
 from robotmem.storage import _open_as_it_is, migrations
 from robotmem.storage.contract import Access
 from robotmem.storage.formats import FORMAT
@@ -151,3 +152,19 @@ def test_labels_that_were_chosen_in_format_1_stay_through_an_update(old_db):
         (rule,) = memory.recall(context_filter={"$tags": "安全"})["memories"]
         labels = memory.update(rule["id"], "the limit is 40N")["auto_inferred"]
         assert (labels["category"], labels["tags"]) == ("constraint", ["安全"])
+
+
+def test_an_old_trajectory_behind_camera_frames_is_searched_without_them(old_db):
+    rows = np.arange(40.0).reshape(20, 2)
+    payload = encode_payload({"camera": np.ones((20, 100, 100), np.uint8), "q": rows})
+    with closing(_open_as_it_is(old_db, Access())) as store:
+        store.reshape(lambda db: db.rows("UPDATE payloads SET data = ?", (payload,)), 15)
+    for read_only in (True, False):
+        with RobotMemory(old_db, embedder=None, read_only=read_only) as memory:
+            collections = [each["collection"] for each in memory.collections()]
+            found = [memory.match("$data.q", rows[5:9], collection=name) for name in collections]
+            best = next(each for each in found if len(each["ids"]))
+            assert (best["starts"][0], best["stops"][0]) == (5, 9)
+            with memory._runtime.store.snapshot() as reader:
+                ((memory_id, head),) = reader.payloads.heads(best["ids"][:1].tolist())
+                assert (len(head) < 1000, reader.payloads.whole(memory_id)) == (True, payload)

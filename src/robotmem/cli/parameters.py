@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # Any other option is spelt only as its Python argument is.
 _SPELLINGS = {
     "context_filter": ["--filter", "--context-filter"],
+    "keys": ["--key"],
     "n": ["-n", "--n"],
     "outcome_score": ["--outcome", "--outcome-score"],
     "perception_type": ["--type", "--perception-type"],

@@ -28,6 +28,7 @@ from robotmem.core.metric import EUCLIDEAN, Metric, parse_metric
 from robotmem.core.payloads import encode_payload
 from robotmem.core.points import coordinates, point_of
 from robotmem.core.records import PerceptionType
+from robotmem.core.series import DATA
 from robotmem.core.tensors import from_tensor
 from robotmem.core.times import instant, iso
 
@@ -179,7 +180,62 @@ def _context_field(value: object, info: ValidationInfo) -> Field:
     return field
 
 
-def _targets(value: object) -> Any:
+def _data_field(value: object, info: ValidationInfo) -> Field | None:
+    name = _text(value, info)
+    if name.partition(".")[0] != DATA:
+        return None
+    return Field(name, False, "data", parse_field(name[1:], _place(info)).keys[1:])
+
+
+def _series_field(value: object, info: ValidationInfo) -> Field:
+    if field := _data_field(value, info):
+        return field
+    raise refusal(_place(info), 'the path of a series, such as "$data.observations"', value)
+
+
+def _is_over_series(info: ValidationInfo) -> bool:
+    return "field" in info.data and info.data["field"].in_data
+
+
+def _value_field(value: object, info: ValidationInfo) -> Field:
+    if (field := _data_field(value, info)) and not _is_over_series(info):
+        expected = "paths in the context, as the field is one (get reads a memory's data)"
+        raise refusal(_place(info), expected, value)
+    return field or _context_field(value, info)
+
+
+def _horizon(value: int, info: ValidationInfo) -> int:
+    if not _is_over_series(info):
+        raise refusal(("horizon",), 'none, unless the field is a "$data." path', value)
+    return value
+
+
+def _rows(value: object, info: ValidationInfo) -> Any:
+    """What they mean is known only beside the series, so their shape and dtype stay."""
+    name, expected = _place(info), "finite numbers in an array of rows or images"
+    try:
+        array = np.asarray(from_tensor(value, *name))
+    except (ValueError, TypeError, RuntimeError):
+        raise refusal(name, expected, value) from None
+    if array.dtype.kind not in "biuf" or 0 in array.shape[1:] or array.shape == (0,):
+        raise refusal(name, expected, value)
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise ValidationError(f"{name[0]}: expected finite numbers, found NaN or infinity.")
+    return array
+
+
+def _motion(value: object, info: ValidationInfo) -> Any:
+    steps = len(motion) if (motion := _rows(value, info)).ndim else 0
+    if not 1 <= steps <= limits.MOTION_STEPS:
+        raise ValidationError(
+            f"motion: expected 1 to {limits.MOTION_STEPS:,} steps, found {steps:,}."
+        )
+    return motion
+
+
+def _targets(value: object, info: ValidationInfo) -> Any:
+    if _is_over_series(info):
+        return _rows(value, info)
     expected = "one point, or finite numbers in an array of shape (targets, dimensions)"
     value = from_tensor(value, "targets")
     rows = list(map(coordinates, value)) if isinstance(value, list | tuple) else coordinates(value)
@@ -195,7 +251,8 @@ def _targets(value: object) -> Any:
 
 def _metric(value: object, info: ValidationInfo) -> Metric:
     metric = parse_metric(value)
-    if (targets := info.data.get("targets", info.data.get("target"))) is not None:
+    targets = info.data.get("targets", info.data.get("target"))
+    if targets is not None and not _is_over_series(info):
         metric.check(targets)
     return metric
 
@@ -252,6 +309,12 @@ Json = Annotated[
 ]
 Moment = Annotated[int, PlainValidator(_moment), WithJsonSchema({"type": "string"})]
 ContextField = Annotated[Field, PlainValidator(_context_field)]
+SearchedField = Annotated[
+    Field, PlainValidator(lambda v, info: _data_field(v, info) or _context_field(v, info))
+]
+# These two are checked against the field `field`, which must come before them.
+ValueField = Annotated[Field, PlainValidator(_value_field)]
+Horizon = Annotated[Count, AfterValidator(_horizon)]
 # It is checked against the field `targets` or `target`, which must come before it.
 FittingMetric = Annotated[Metric, PlainValidator(_metric)]
 HalfLife = Annotated[int, PlainValidator(_half_life), WithJsonSchema({"type": "string"})]
@@ -379,6 +442,10 @@ class Reference(Input):
     memory_id: Annotated[Integer, WithJsonSchema({"type": "integer"})]
 
 
+class Fetch(Reference):
+    keys: tuple[Text, ...] | None = None
+
+
 class Forgetting(Reference):
     reason: Text
 
@@ -468,6 +535,9 @@ class Points(Located):
 
 
 class Nearest(Located):
+    field: SearchedField
+    values: tuple[ValueField, ...]
+    horizon: Horizon | None
     targets: Annotated[Any, PlainValidator(_targets)]
     n: Count
     max_distance: Distance | None
@@ -480,6 +550,17 @@ class Estimating(Narrowing):
     values: Annotated[Fields, pydantic.Field(min_length=1)]
     half_life: HalfLife | None
     metric: FittingMetric
+
+
+class Match(Narrowing):
+    field: Annotated[Field, PlainValidator(_series_field)]
+    motion: Annotated[Any, PlainValidator(_motion)]
+    n: Count
+    max_distance: Distance | None
+    metric: FittingMetric
+
+
+Searching: TypeAlias = Nearest | Match
 
 
 def memory_id(value: object) -> int:

@@ -8,12 +8,16 @@ innermost first, and the buffers follow in the same order.
 import json
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from robotmem.core import limits
 from robotmem.core.documents import Path, parse_json, refusal, too_deep
@@ -21,6 +25,17 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.tensors import from_tensor, is_tensor
 from robotmem.core.video import Video
 
+# Gives a payload's bytes from one offset to another.
+Read: TypeAlias = Callable[[int, int], bytes | memoryview]
+
+PIECE_BYTES = 256 << 10
+UNCUT_BYTES = 16 << 10
+_MOST_LARGE_BUFFERS = 256
+_REVIVERS: dict[str, Callable[[Any], Any]] = {
+    "tuple": tuple,
+    "datetime": datetime.fromisoformat,
+    "date": date.fromisoformat,
+}
 _LENGTH = struct.Struct("<I")
 _PLAIN = frozenset({type(None), bool, int, float})
 _DAMAGE = (
@@ -53,45 +68,112 @@ def encode_payload(data: object) -> bytes | None:
     return b"".join([_LENGTH.pack(len(header)), header, *packer.buffers])
 
 
-def decode_payload(payload: bytes) -> Any:
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """An array, scalar, video or bytes that is not read yet, and where in the payload it lies."""
+
+    start: int
+    stop: int
+    part: dict[str, Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.part.get("shape", ()))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        descr = _as_descr(self.part.get("dtype", "|u1" if self.is_video else "|O"))
+        return np.dtype(npy.descr_to_dtype(descr))
+
+    @property
+    def is_video(self) -> bool:
+        return bool(self.part["kind"] == "video")
+
+    def value(self, read: Read) -> Any:
+        if self.part["kind"] == "bytes":
+            return bytes(read(self.start, self.stop))
+        if self.is_video:
+            return Video(bytes(read(self.start, self.stop)), self.part["shape"], self.part["fps"])
+        array = np.frombuffer(bytearray(read(self.start, self.stop)), self.dtype)
+        array = array.reshape(self.shape)
+        return array if self.part["kind"] == "array" else array[()]
+
+    def rows(self, read: Read, first: int, last: int) -> NDArray[Any]:
+        """`value[first:last]`, for bounds within it. It may not be written to."""
+        size = (self.stop - self.start) // max(self.shape[0], 1)
+        raw = read(self.start + first * size, self.start + last * size)
+        return np.frombuffer(raw, self.dtype).reshape(last - first, *self.shape[1:])
+
+
+@contextmanager
+def refusing_damage(name: str = "data") -> Iterator[None]:
     try:
-        return _unpack(memoryview(payload))
+        yield
+    except ValidationError:
+        raise
     except _DAMAGE as error:
-        raise ValidationError(f"data: expected a robotmem payload, found: {error}.") from None
+        raise ValidationError(f"{name}: expected a robotmem payload, found: {error}.") from None
 
 
-def _unpack(payload: memoryview) -> Any:
-    offset = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
-    header = json.loads(bytes(payload[_LENGTH.size : offset]))
+def decode_payload(payload: bytes) -> Any:
+    view = memoryview(payload)
+    with refusing_damage():
+        value, size = _unpack(payload, lambda buffer: buffer.value(lambda a, b: view[a:b]))
+        if size != len(payload):
+            raise ValueError(f"{len(payload)} bytes where the header describes {size}")
+    return value
+
+
+def outline(head: bytes) -> Any:
+    """The data with a `Buffer` in the place of each, from bytes that include the whole header."""
+    return _unpack(head, lambda buffer: buffer)[0]
+
+
+def filled(value: Any, read: Read) -> Any:
+    """Any part of an `outline`, as it was saved."""
+    if isinstance(value, Buffer):
+        return value.value(read)
+    if isinstance(value, dict):
+        return {key: filled(item, read) for key, item in value.items()}
+    if isinstance(value, list | tuple) and not _PLAIN.issuperset(map(type, value)):
+        return type(value)(filled(item, read) for item in value)
+    return value
+
+
+def cuts(payload: bytes) -> list[int]:
+    """Where to cut a payload into pieces, so that reading one buffer reads little of the others.
+
+    The first piece has the whole header. Small buffers share a piece, and a large one has its own.
+    """
+    start = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
+    if len(payload) - start <= UNCUT_BYTES:
+        return []
+    large = max(UNCUT_BYTES // 4, len(payload) // _MOST_LARGE_BUFFERS)
+    edges = {start, len(payload)}
+    for part in json.loads(payload[_LENGTH.size : start])["parts"]:
+        stop = start + part.get("size", 0)
+        if stop - start >= large:
+            edges |= {start, stop}
+        start = stop
+    return [cut for a, b in pairwise(sorted(edges)) for cut in range(a, b, PIECE_BYTES)]
+
+
+def _unpack(head: bytes, revive: Callable[[Buffer], Any]) -> tuple[Any, int]:
+    """The data, and the size of the whole payload."""
+    offset = _LENGTH.size + _LENGTH.unpack_from(head)[0]
+    header = json.loads(head[_LENGTH.size : offset])
     for part in header["parts"]:
         holder, last = header, "value"
         for key in part["path"]:
             holder, last = holder[last], key
-        buffer = payload[offset : offset + part.get("size", 0)]
-        offset += part.get("size", 0)
-        holder[last] = _revive(part, holder[last], buffer)
-    if offset != len(payload):
-        raise ValueError(f"{len(payload)} bytes where the header describes {offset}")
-    return header["value"]
-
-
-def _revive(part: dict[str, Any], value: Any, buffer: memoryview) -> Any:
-    match part["kind"]:
-        case "tuple":
-            return tuple(value)
-        case "bytes":
-            return bytes(buffer)
-        case "video":
-            return Video(bytes(buffer), part["shape"], part["fps"])
-        case "datetime":
-            return datetime.fromisoformat(value)
-        case "date":
-            return date.fromisoformat(value)
-        case "array" | "scalar" as kind:
-            dtype = npy.descr_to_dtype(_as_descr(part["dtype"]))
-            array = np.frombuffer(bytearray(buffer), dtype).reshape(part["shape"])
-            return array if kind == "array" else array[()]
-    raise ValueError(f"the unknown kind {part['kind']!r}")
+        if part["kind"] in ("array", "scalar", "bytes", "video"):
+            start, offset = offset, offset + part["size"]
+            holder[last] = revive(Buffer(start, offset, part))
+        elif part["kind"] in _REVIVERS:
+            holder[last] = _REVIVERS[part["kind"]](holder[last])
+        else:
+            raise ValueError(f"the unknown kind {part['kind']!r}")
+    return header["value"], offset
 
 
 def _as_descr(dtype: Any) -> Any:

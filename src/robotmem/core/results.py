@@ -98,13 +98,17 @@ class Recalled(_Recalled, total=False):
     unknown_paths: list[str]
 
 
-class WholeMemory(MemoryView):
+class _WholeMemory(MemoryView):
     data: Any
     metadata: dict[str, Any]
     has_embedding: bool
     original_confidence: float
     updated_at: str
     accessed_at: str
+
+
+class WholeMemory(_WholeMemory, total=False):
+    unknown_paths: list[str]
 
 
 class HistoryEntry(TypedDict):
@@ -203,8 +207,20 @@ class Located(TypedDict):
     unknown_paths: list[str]
 
 
-class NearestMemories(Located):
+class _NearestMemories(Located):
     distances: NDArray[np.float64]
+
+
+class NearestMemories(_NearestMemories, total=False):
+    steps: NDArray[np.int64]
+
+
+class Matched(TypedDict):
+    ids: NDArray[np.int64]
+    starts: NDArray[np.int64]
+    stops: NDArray[np.int64]
+    distances: NDArray[np.float64]
+    unknown_paths: list[str]
 
 
 class Estimates(TypedDict):

@@ -104,6 +104,9 @@ class IndexFinder:
         rows = table.rows(seen.sessions if field.in_session else seen.ids)
         return Cells(column.data.view.take(rows), column.dictionary)
 
+    def with_data(self) -> Ids:
+        return self._ids[self._mask]
+
     def has_path(self, field: Field) -> bool:
         having = replace(self._selection, filter=Exists(field))
         return bool(masks.selected(self._contents, self._feed, having).any())

@@ -31,6 +31,11 @@ class Growing:
         if length > len(self):
             self.view = self._space[self._span(0, length)]
 
+    def make_room(self, more: int) -> None:
+        """For an array so large that even its address space counts."""
+        if len(self) + more > self._space.shape[self._axis]:
+            self._reserve(len(self) + max(more, len(self) // 4))
+
     def _reserve(self, room: int) -> None:
         shape = list(self._space.shape)
         shape[self._axis] = room

@@ -12,6 +12,7 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.records import Ending, Session
 from robotmem.operations.ageing import Ageing
+from robotmem.operations.moved_alike import moved_alike
 from robotmem.operations.queries import fitted, prepare_query, scores_of
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime, find_session
@@ -71,8 +72,22 @@ def _require_same_score(closing: inputs.Closing, ending: Ending) -> None:
         )
 
 
-@repeatable
 def _related(runtime: Runtime, session: Session, now: int) -> dict[int, dict[str, Any]]:
+    related = runtime.store.read(lambda r: moved_alike(runtime, r, session, RELATED_COUNT))
+    if 0 < len(related) < RELATED_COUNT:
+        by_words = _by_words(runtime, session, now)
+        # A description that the trajectories share says nothing more.
+        memories = runtime.store.read(lambda reader: reader.memories([*related, *by_words]))
+        told: set[str] = set()
+        for memory in memories:
+            if memory.version.content not in told and len(related) < RELATED_COUNT:
+                related.setdefault(memory.id, by_words.get(memory.id, {}))
+            told.add(memory.version.content)
+    return related or _by_words(runtime, session, now)
+
+
+@repeatable
+def _by_words(runtime: Runtime, session: Session, now: int) -> dict[int, dict[str, Any]]:
     """The best matches for the session's latest entries, leaving out what only it has seen."""
     latest = runtime.store.read(lambda reader: reader.latest_texts(session, _LATEST_ENTRIES))
     if not latest:

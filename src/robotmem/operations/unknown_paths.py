@@ -41,12 +41,11 @@ def unknown_paths(
             continue
         if not finder.has_path(field):
             spellings = runtime.spellings.near(snapshot.reader.feed, collection, field)
-            if near := _present(finder, [path for path in spellings if path != name]):
-                _warn(f'No memory has the path "{name}". Did you mean {" or ".join(near)}?')
+            warn_of_spellings(field, _present(finder, [path for path in spellings if path != name]))
         elif not length:
             continue
         elif there := _held_at(snapshot, collection, field):
-            _warn(f'"{name}": expected points of length {length}, found {there}.')
+            warn_of_rows(field, f"points of length {length}", there)
         unknown.append(name)
     return unknown
 
@@ -69,7 +68,7 @@ def _present(finder: Finder, paths: list[str]) -> list[str]:
     for path in paths[:_SUGGESTIONS]:
         with suppress(ValidationError):  # No path can name a key such as "" or "$x".
             if finder.has_path(parse_field(path, ("path",))):
-                present.append(f'"{path}"')
+                present.append(path)
     return present
 
 
@@ -81,6 +80,15 @@ def _held_at(snapshot: Snapshot, collection: str, field: Field) -> str:
         return f"points of length {' and '.join(map(str, lengths))}"
     others = [values for values in reached if values not in ([None], [[]])]
     return abridged(others[0][0] if len(others[0]) == 1 else others[0]) if others else ""
+
+
+def warn_of_spellings(field: Field, near: list[str]) -> None:
+    if meant := " or ".join(f'"{path}"' for path in near[:_SUGGESTIONS]):
+        _warn(f'No memory has the path "{field.name}". Did you mean {meant}?')
+
+
+def warn_of_rows(field: Field, expected: str, found: str) -> None:
+    _warn(f'"{field.name}": expected {expected}, found {found}.')
 
 
 def _warn(message: str) -> None:

@@ -11,11 +11,16 @@ from robotmem.core.errors import NotFoundError, StorageError, ValidationError
 from robotmem.core.records import Memory, Session
 from robotmem.core.times import instant
 from robotmem.embedding import Embedder, relevance_threshold
+from robotmem.embedding.frames import FrameEncoder, Thumbnails
 from robotmem.embedding.patience import briefly, patiently
+from robotmem.forking import no_fork
 from robotmem.index.follower import Index, Snapshot, unindexed
+from robotmem.index.series import Shelf
+from robotmem.index.sketches import Sketches
 from robotmem.runtime.accesses import Accesses
 from robotmem.runtime.backfill import Backfill
 from robotmem.runtime.encoder import Encoder, encoder_for
+from robotmem.runtime.frames import Frames
 from robotmem.runtime.spellings import Spellings
 from robotmem.search.selection import Selection
 from robotmem.storage.contract import Result, Store
@@ -45,6 +50,7 @@ class Runtime:
         embedder: Embedder | None,
         settings: inputs.Settings,
         clock: Callable[[], datetime],
+        frame_encoder: FrameEncoder | None = None,
     ) -> None:
         self.store = store
         self.settings = settings
@@ -53,6 +59,9 @@ class Runtime:
         self.spellings = Spellings()
         self.backlogs: set[Backlog] = set()
         self.index = Index(store) if settings.index else None
+        self._shelf = Shelf()
+        self.sketches = Sketches()
+        self.frames = Frames(store, Thumbnails() if frame_encoder is None else frame_encoder)
         self.encoder: Encoder | None = None
         self.backfill: Backfill | None = None
         if embedder is not None:
@@ -114,6 +123,10 @@ class Runtime:
         """For searching. Use it under `repeatable`."""
         return self.index.snapshot() if self.index else unindexed(self.store)
 
+    def shelf(self) -> Shelf:
+        """For one call. Ask before its snapshot: a signal handler's thread may be using ours."""
+        return self._shelf if self.index and not no_fork.is_in_a_call() else Shelf()
+
     def scope(self, reader: Reader, scope: inputs.Scope) -> tuple[str, Session | None]:
         """The collection that a call works in, and its session if it names one."""
         if scope.session_id is None:
@@ -155,6 +168,7 @@ class Runtime:
             self.backfill.stop()
         if self.index:
             self.index.close()
+        self._shelf = Shelf()
         self.save_accesses()
         self.store.close()
 

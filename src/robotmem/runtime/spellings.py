@@ -48,14 +48,14 @@ class Spellings:
         prefix = "$session." if wanted.in_session else ""
         name, paths = wanted.name.removeprefix(prefix), list(seen.paths)
         done, near = seen.near.get(name, (0, []))
-        near = near + [prefix + path for path in paths[done:] if _resembles(name, path)]
+        near = near + [prefix + path for path in paths[done:] if resembles(name, path)]
         if len(seen.near) >= _MOST_PATHS:
             seen.near.clear()
         seen.near[name] = len(paths), near
         return near
 
 
-def _resembles(name: str, path: str) -> bool:
+def resembles(name: str, path: str) -> bool:
     """Word by word, as "min_force" has most letters of "max_force", and is another thing."""
     if f".{path}".endswith(f".{name}") or name.endswith(f".{path}"):
         return True

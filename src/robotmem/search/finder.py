@@ -46,6 +46,9 @@ class Finder(Protocol):
     def cells(self, field: Field, seen: Sightings) -> Cells:
         """For each sighting, the value of its memory or its session."""
 
+    def with_data(self) -> Ids:
+        """All the perceptions, in any order. Other memories may be among them."""
+
     def has_path(self, field: Field) -> bool:
         """Whether a value at `field` exists in the selection."""
 

@@ -22,10 +22,17 @@ class Field:
 
     name: str
     in_session: bool
-    column: Literal["context", "outcome_score", "category", "type", "perception_type", "tags"]
+    column: Literal[
+        "context", "outcome_score", "category", "type", "perception_type", "tags", "data"
+    ]
     keys: tuple[str, ...] = ()
     # For a test of equality with null, which as in MongoDB also stands for a missing value.
     gaps_are_null: bool = False
+
+    @property
+    def in_data(self) -> bool:
+        """Such a path is searched, and no filter reads it."""
+        return self.column == "data"
 
     @property
     def if_missing(self) -> str:

@@ -1,7 +1,13 @@
 """From format 1 to format 2."""
 
+from contextlib import suppress
+
+from robotmem.core.errors import ValidationError
+from robotmem.core.payloads import UNCUT_BYTES, cuts, refusing_damage
 from robotmem.storage.migrations.format_2_filters import FUNCTIONS
+from robotmem.storage.migrations.pages import memory_pages
 from robotmem.storage.sql.connection import Connection
+from robotmem.storage.sql.payloads import Payloads
 
 _BOTH = """
 ALTER TABLE store ADD COLUMN version TEXT;
@@ -59,13 +65,58 @@ CREATE TABLE accesses (
     at {integer} NOT NULL,
     PRIMARY KEY (memory_id, period)
 ) {compact};
+
+CREATE INDEX perceptions_by_id ON memories (collection, id)
+    WHERE status = 'active' AND perception_type IS NOT NULL;
+CREATE TABLE payload_pieces (
+    memory_id {integer} NOT NULL REFERENCES memories ON DELETE CASCADE,
+    start {integer} NOT NULL,
+    data {blob} NOT NULL,
+    PRIMARY KEY (memory_id, start)
+) {strict};
+CREATE TABLE frame_vectors (
+    memory_id {integer} NOT NULL REFERENCES memories ON DELETE CASCADE,
+    encoder TEXT NOT NULL,
+    path TEXT NOT NULL,
+    first_step {integer} NOT NULL,
+    data {blob} NOT NULL,
+    PRIMARY KEY (memory_id, encoder, path, first_step)
+) {strict};
 """
 _WORDS = {
-    "sqlite": {"integer": "INTEGER", "compact": "STRICT, WITHOUT ROWID"},
-    "postgres": {"integer": "bigint", "compact": ""},
+    "sqlite": {
+        "integer": "INTEGER",
+        "blob": "BLOB",
+        "strict": "STRICT",
+        "compact": "STRICT, WITHOUT ROWID",
+    },
+    "postgres": {"integer": "bigint", "blob": "bytea", "strict": "", "compact": ""},
 }
-_OWN = {"sqlite": "", "postgres": FUNCTIONS}
+_UNCOMPRESSED = """
+ALTER TABLE payload_pieces ALTER data SET STORAGE EXTERNAL;
+ALTER TABLE frame_vectors ALTER data SET STORAGE EXTERNAL;
+"""
+_OWN = {"sqlite": "", "postgres": _UNCOMPRESSED + FUNCTIONS}
 
 
 def migrate(db: Connection) -> None:
     db.advance_format(_BOTH.format_map(_WORDS[db.dialect]) + _OWN[db.dialect])
+    _cut_payloads(db)
+
+
+def _cut_payloads(db: Connection) -> None:
+    payloads = Payloads(db)
+    sql = "SELECT memory_id FROM payloads WHERE memory_id BETWEEN ? AND ? AND length(data) > ?"
+    for ids in memory_pages(db, "payloads"):
+        for (memory_id,) in db.rows(sql, (ids[0], ids[-1], UNCUT_BYTES)):
+            payload = payloads.whole(memory_id) or b""
+            if _has_cuts(payload):
+                db.rows("DELETE FROM payloads WHERE memory_id = ?", (memory_id,))
+                payloads.add(memory_id, payload)
+
+
+def _has_cuts(payload: bytes) -> bool:
+    """A damaged one stays as it is, for `check` to report."""
+    with suppress(ValidationError), refusing_damage():
+        return bool(cuts(payload))
+    return False

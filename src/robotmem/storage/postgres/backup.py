@@ -14,6 +14,7 @@ from robotmem.storage.sqlite.restoring import open_draft
 
 _PAGE = 500
 _ROWS_A_STATEMENT = 50
+_LARGE = ("payloads", "payload_pieces", "frame_vectors")
 
 
 def write_backup(link: Link, format_version: int, path: Path) -> None:
@@ -41,7 +42,7 @@ def read_backup(draft: Path, fit: Fit, db: Connection) -> None:
             columns = columns_of(file, table)
             names, marks = ", ".join(columns), f"({', '.join('?' * len(columns))})"
             rows = opened.execute(f"SELECT {names} FROM {table}")
-            while page := list(islice(rows, 1 if table == "payloads" else _ROWS_A_STATEMENT)):
+            while page := list(islice(rows, 1 if table in _LARGE else _ROWS_A_STATEMENT)):
                 values = ", ".join([marks] * len(page))
                 db.rows(f"INSERT INTO {table} ({names}) VALUES {values}", list(chain(*page)))
         for column in set(columns_of(file, "store")) - {"revision"}:
@@ -63,7 +64,7 @@ def _copy_table(link: Link, file: Connection, table: str) -> None:
     source = f"(SELECT *, {HIGHEST_STAMP} AS revision FROM store) s" if table == "store" else table
     insert = f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})"
     with link.db.cursor(table, binary=True) as rows:
-        rows.itersize = 1 if table == "payloads" else _PAGE
+        rows.itersize = 1 if table in _LARGE else _PAGE
         rows.execute(f"SELECT {', '.join(columns)} FROM {source}".encode())
         for row in rows:
             file.rows(insert, row)

@@ -14,7 +14,7 @@ HIGHEST_STAMP = "greatest(0, {})".format(
 # All that a store holds, each after those that it refers to.
 RECORD_TABLES = (
     *("decays", "sessions", "memories", "vectors", "staged_vectors", "payloads"),
-    *("sightings", "events", "accesses", "purged", "pruned"),
+    *("payload_pieces", "frame_vectors", "sightings", "events", "accesses", "purged", "pruned"),
 )
 TABLES = (*RECORD_TABLES, "store", "syncs", "totals", "receipts", "locks")
 

@@ -168,6 +168,14 @@ class SqlFinder:
         codes, dictionary = Cells.of(Feed(self._db).values(field, keys.tolist()))
         return Cells(codes.take(which), dictionary)
 
+    def with_data(self) -> Ids:
+        bind = Parameters()
+        return self._ids(
+            f"""SELECT m.id FROM memories m
+            WHERE m.perception_type IS NOT NULL AND {self._selected(bind)}""",
+            bind,
+        )
+
     def has_path(self, field: Field) -> bool:
         having = replace(self._selection, filter=Exists(field))
         return bool(len(SqlFinder(self._db, having).newest(1)))

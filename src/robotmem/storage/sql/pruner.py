@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from robotmem.core.derived import digest
 from robotmem.storage.sql.conditions import PROTECTED, TIMES_SEEN
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
+from robotmem.storage.sql.payloads import STORED_BYTES
 
 Column = NDArray[np.int64]
 
@@ -72,7 +73,7 @@ class Pruner:
             CAST(m.status = 'active' AND ({PROTECTED} OR m.fact_key IS NOT NULL) AS INTEGER),
             {{unsent}},
             3 * length(m.content) + length(CAST(m.context AS TEXT)) + length(m.metadata),
-            coalesce((SELECT length(data) FROM payloads WHERE memory_id = m.id), 0)
+            {STORED_BYTES}
             FROM memories m ORDER BY m.id"""
         sightings = """SELECT m.id, coalesce(g.session_key, 0), g.at,
             CAST(g.value = m.value AS INTEGER), {unsent}

@@ -14,6 +14,7 @@ from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.feed import Feed
 from robotmem.storage.sql.finder import SqlFinder
 from robotmem.storage.sql.outbox import ITEM_TABLES, Outbox
+from robotmem.storage.sql.payloads import Payloads
 from robotmem.storage.sql.pruner import Pruner
 from robotmem.storage.sql.rows import (
     MEMORY_COLUMNS,
@@ -49,6 +50,7 @@ class Reader:
         """A backend that has read `state` on its way into the transaction saves a statement."""
         self._db = db
         self.feed = Feed(db)
+        self.payloads = Payloads(db)
         self.survey = Survey(db)
         self.pruner = Pruner(db)
         self._state = state
@@ -171,10 +173,6 @@ class Reader:
             WHERE status = 'active' AND {self._db.among("claim_key", claim_keys, bind)}"""
         return {row[0] for row in self._db.rows(sql, bind)}
 
-    def payload(self, memory_id: int) -> bytes | None:
-        rows = self._db.rows("SELECT data FROM payloads WHERE memory_id = ?", (memory_id,))
-        return rows[0][0] if rows else None
-
     def vector(self, memory_id: int) -> bytes | None:
         rows = self._db.rows("SELECT vector FROM vectors WHERE memory_id = ?", (memory_id,))
         return rows[0][0] if rows else None
@@ -284,7 +282,7 @@ class Reader:
                 memory,
                 tuple(self.events(memory.id)) if has_events else (),
                 tuple(self.sightings(memory.id)) if memory.times_seen > 1 or memory.key else (),
-                self.payload(memory.id)
+                self.payloads.whole(memory.id)
                 if payloads and is_edited and memory.perception_type
                 else None,
                 vector,

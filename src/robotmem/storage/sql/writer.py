@@ -188,8 +188,7 @@ class Writer(Reader):
         )[0][0]
         self._db.rows("INSERT INTO vectors (memory_id, vector) VALUES (?, ?)", (memory_id, vector))
         if payload is not None:
-            sql = "INSERT INTO payloads (memory_id, data) VALUES (?, ?)"
-            self._db.rows(sql, (memory_id, payload))
+            self.payloads.add(memory_id, payload)
         return replace(memory, id=memory_id, times_seen=times_seen, last_seen=memory.created_at)
 
     def save_memory(self, memory: Memory) -> None:
@@ -221,9 +220,9 @@ class Writer(Reader):
         return changed
 
     def add_missing_payload(self, memory_id: int, payload: bytes) -> bool:
-        if self._db.rows("SELECT 1 FROM payloads WHERE memory_id = ?", (memory_id,)):
+        if self.payloads.exists(memory_id):
             return False
-        self._db.rows("INSERT INTO payloads (memory_id, data) VALUES (?, ?)", (memory_id, payload))
+        self.payloads.add(memory_id, payload)
         sql = "UPDATE memories SET revision = ?1, edited = ?1 WHERE id = ?2"
         self._db.rows(sql, (self._db.revision(), memory_id))
         return True

@@ -1,0 +1,140 @@
+"""Whole trajectories in a few steps each, to tell quickly which moved alike."""
+
+import math
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.errors import ValidationError
+from robotmem.core.payloads import PIECE_BYTES, Read, outline, refusing_damage
+from robotmem.core.series import Series, is_image, paths_of, value_at
+from robotmem.index.growing import Growing
+from robotmem.search.space import smallest
+from robotmem.search.steps import Singles, singles, squares_of
+from robotmem.storage.sql.reader import Reader, State
+
+# These three bound the work of an ending. docs/series.md states them.
+_PERCEPTIONS = 2000
+_STEPS = 16
+_BYTES_AT_ONCE = 64 << 20
+_WIDEST = 512
+_MOST_PATHS = 64
+_MOST_TABLES = 16
+_STATE = re.compile("obs|state|joint|pos|traj|path", re.IGNORECASE)
+_ACTION = re.compile("action", re.IGNORECASE)
+_NO_MOTION = re.compile("goal|reward|time|stamp|index|done|terminat|truncat", re.IGNORECASE)
+
+
+class Sketch(NamedTuple):
+    keys: tuple[str, ...]
+    # The rows at evenly spaced steps, one after the other.
+    numbers: Singles
+
+
+def sketch_of(reader: Reader, memory_id: int, is_motion: bool) -> Sketch | None:
+    """Of the series that tells most of how the robot moved: states, else actions, the widest.
+
+    Unless the memory `is_motion` by its type, only a name can tell a trajectory from a point cloud.
+    """
+    for _, head in reader.payloads.heads([memory_id]):
+        data, found = outline(head), []
+        for keys, _ in zip(paths_of(data), range(_MOST_PATHS), strict=False):
+            series, name = Series(value_at(data, keys)), ".".join(keys)
+            rank = 2 if _STATE.search(name) else 1 if _ACTION.search(name) else 0
+            is_table = is_motion or (rank and () not in series.shapes)
+            if is_table and (width := _width(series)) and not _NO_MOTION.search(name):
+                found.append((rank, width, keys, series))
+        if found:
+            _, width, keys, series = max(found, key=lambda each: each[:3])
+            numbers = _sampled(series, reader.payloads.reading(memory_id, head), width)
+            return None if numbers is None else Sketch(keys, numbers)
+    return None
+
+
+class _Table:
+    def __init__(self, state: State, origin: Singles) -> None:
+        self.state, self.origin = state, origin
+        self.seen: set[int] = set()
+        self.ids, self.squares = Growing(np.int64), Growing(np.float32)
+        # Less `origin`, so that a product keeps the digits in which they differ.
+        self.rows = Growing(np.float32, (0, len(origin)))
+
+    def add(self, memory_id: int, numbers: Singles) -> None:
+        row = (numbers - self.origin)[None]
+        self.ids.extend([memory_id])
+        self.squares.extend(squares_of(row))
+        self.rows.extend(row)
+
+
+class Sketches:
+    """It takes no lock, as a signal handler may wait for a recorder that ends a session."""
+
+    def __init__(self) -> None:
+        self._tables: dict[tuple[Any, ...], _Table] = {}
+
+    def nearest(
+        self, reader: Reader, collection: str, sketch: Sketch, own: set[int], n: int
+    ) -> dict[int, float]:
+        """Recent memories other than `own`, the nearest first, with their mean distance a step."""
+        key = collection, sketch.keys, len(sketch.numbers)
+        # Out while it grows, so that neither a thread nor an interrupt can leave half a change.
+        table = self._tables.pop(key, None)
+        if table is None or table.state != reader.state():
+            table = _Table(reader.state(), sketch.numbers)
+        recent = reader.payloads.perceptions(collection, _PERCEPTIONS)
+        if len(table.seen) > 2 * _PERCEPTIONS:
+            table = _only(table, recent)
+        _read(reader, table, sketch.keys, [i for i in recent if i not in table.seen])
+        ids, rows, target = table.ids.view, table.rows.view, sketch.numbers - table.origin
+        squares = table.squares.view - 2 * (rows @ target)
+        squares[~np.isin(ids, np.array([i for i in recent if i not in own], np.int64))] = np.nan
+        self._tables[key] = table
+        for stale in list(self._tables)[:-_MOST_TABLES]:
+            self._tables.pop(stale, None)
+        near = smallest(squares, n, np.inf)
+        distances = np.sqrt(squares_of(rows[near] - target).astype(np.float64) / _STEPS)
+        order = np.lexsort((-ids[near], distances))[:n]
+        return dict(zip(ids[near[order]].tolist(), distances[order].tolist(), strict=True))
+
+
+def _only(table: _Table, ids: list[int]) -> _Table:
+    fresh, kept = _Table(table.state, table.origin), np.isin(table.ids.view, ids)
+    fresh.seen = table.seen.intersection(ids)
+    for name in ("ids", "squares", "rows"):
+        getattr(fresh, name).extend(getattr(table, name).view[kept])
+    return fresh
+
+
+def _read(reader: Reader, table: _Table, keys: tuple[str, ...], ids: list[int]) -> None:
+    """What does not fit into this call is left to the next."""
+    width, spent = len(table.origin) // _STEPS, 0
+    for memory_id, head in reader.payloads.heads(ids):
+        table.seen.add(memory_id)
+        spent += len(head)
+        # Another memory's damage is for `check` to report.
+        with suppress(ValidationError), refusing_damage():
+            if _width(series := Series(value_at(outline(head), keys))) == width:
+                spent += min(series.unread_bytes, _STEPS * PIECE_BYTES)
+                numbers = _sampled(series, reader.payloads.reading(memory_id, head), width)
+                if numbers is not None:
+                    table.add(memory_id, numbers)
+        if spent > _BYTES_AT_ONCE:
+            return
+
+
+def _width(series: Series) -> int:
+    """0 unless it has several rows of one shape that are no images, and not too wide."""
+    if series.length < 2 or len(series.shapes) != 1 or any(map(is_image, series.shapes)):
+        return 0
+    width = math.prod(*series.shapes)
+    return width if width <= _WIDEST else 0
+
+
+def _sampled(series: Series, read: Read, width: int) -> Singles | None:
+    steps = np.linspace(0, series.length - 1, _STEPS).round().astype(np.intp)
+    small = series.loaded(read) if series.unread_bytes <= PIECE_BYTES else series
+    points: NDArray[Any] = small.points(read, steps, width)
+    return singles(points).ravel() if np.isfinite(points).all() else None

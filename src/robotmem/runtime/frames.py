@@ -1,0 +1,127 @@
+"""A vector for each frame of a series of images, made once."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.errors import EmbeddingError, StorageError
+from robotmem.core.filters import Field
+from robotmem.core.payloads import Read, refusing_damage
+from robotmem.core.series import Series, channels_last, is_image
+from robotmem.core.tensors import from_tensor
+from robotmem.embedding.frames import FrameEncoder
+from robotmem.index.series import series_in
+from robotmem.storage.contract import Store
+from robotmem.storage.sql.reader import Reader
+
+Vectors = NDArray[np.float32]
+
+_BATCH = 32
+# Vectors are saved in runs of this many, so that an interrupt loses little of a slow model's work.
+_RUN = 8 * _BATCH
+_WAIT_TO_SAVE = 1.0
+
+
+class Frames:
+    """It holds no snapshot and no lock while the encoder works."""
+
+    def __init__(self, store: Store, encoder: FrameEncoder) -> None:
+        self._store = store
+        self.encoder = encoder
+
+    def encode(self, images: NDArray[Any], width: int | None = None) -> Vectors:
+        """A row for each image, which is NaN if the image has NaN."""
+        found = []
+        for first in range(0, len(images), _BATCH):
+            batch = channels_last(images[first : first + _BATCH])
+            is_whole = np.ones(len(batch), bool)
+            if batch.dtype.kind == "f":
+                is_whole = np.isfinite(batch).all((1, 2, 3))
+                batch = np.nan_to_num(batch, posinf=0, neginf=0)
+            vectors = self._checked(batch.copy(), width)
+            vectors[~is_whole], width = np.nan, vectors.shape[1]
+            found.append(vectors)
+        return np.concatenate(found)
+
+    def vectors(self, field: Field, memory_id: int, width: int) -> Vectors | None:
+        """Of a memory's series, unless that has been purged."""
+        name = getattr(self.encoder, "name", None)
+        key = (memory_id, f"{width} {name}", field.name) if isinstance(name, str) else None
+
+        def read(reader: Reader) -> tuple[Series | None, dict[int, bytes]]:
+            found = [series for _, series, _ in series_in(reader, field, np.array([memory_id]))]
+            return found[0] if found else None, reader.payloads.frame_vectors(*key) if key else {}
+
+        series, saved = self._store.read(read)
+        if series is None:
+            return None
+        runs = []
+        for first in range(0, series.length, _RUN):
+            last = min(first + _RUN, series.length)
+            if len(data := saved.get(first, b"")) != 4 * width * (last - first):
+                batches = self._images(memory_id, series, first, last)
+                made = [self._encode_any(images, width) for images in batches]
+                if sum(map(len, made)) < last - first:
+                    return None
+                data = np.concatenate(made).astype("<f4").tobytes()
+                if key and self._store.writable:
+                    self._save(key, first, data)
+            runs.append(data)
+        return np.frombuffer(b"".join(runs), "<f4").reshape(-1, width)
+
+    def _images(self, memory_id: int, series: Series, first: int, last: int) -> Iterator[Any]:
+        """The only place where frames come out of a payload. It ends early after a purge."""
+
+        def read(work: Callable[[Read], Any]) -> Any:
+            def unless_purged(reader: Reader) -> Any:
+                with refusing_damage(f"memory {memory_id}"):
+                    payloads = reader.payloads
+                    return work(payloads.reading(memory_id)) if payloads.exists(memory_id) else None
+
+            return self._store.read(unless_purged)
+
+        video = read(series.whole) if series.is_video else None
+        for start in range(first, last, _BATCH):
+            steps = np.arange(start, min(start + _BATCH, last))
+            images = read(partial(series.take, steps=steps)) if video is None else video[steps]
+            if images is None:
+                return
+            yield images
+
+    def _encode_any(self, rows: NDArray[Any], width: int) -> Vectors:
+        """A list may hold images of several sizes, and steps without one."""
+        if rows.dtype != object:
+            return self.encode(rows, width)
+        found = []
+        for shape, group in groupby(rows, lambda row: getattr(row, "shape", ())):
+            alike = list(group)
+            blank = np.full((len(alike), width), np.nan, np.float32)
+            found.append(self.encode(np.stack(alike), width) if is_image(shape) else blank)
+        return np.concatenate(found)
+
+    def _checked(self, batch: NDArray[Any], width: int | None) -> Vectors:
+        try:
+            vectors = np.array(from_tensor(self.encoder(batch), "frame_encoder"), np.float32)
+        except Exception as error:
+            raise EmbeddingError(
+                f"frame_encoder failed on frames of shape {batch.shape}: {error!r}"
+            ) from error
+        length = width or (vectors.shape[-1] if vectors.ndim else 0)
+        if not length or vectors.shape != (len(batch), length):
+            raise EmbeddingError(
+                f"frame_encoder: expected an array of shape ({len(batch)}, {width or 'numbers'}), "
+                f"a row for each frame, found {vectors.shape}."
+            )
+        return vectors
+
+    def _save(self, key: tuple[int, str, str], first: int, data: bytes) -> None:
+        """They can be made again, so a search neither waits long for this nor fails."""
+        with suppress(StorageError):
+            self._store.write(
+                lambda w: w.payloads.add_frame_vectors(*key, first, data), _WAIT_TO_SAVE
+            )

@@ -1,0 +1,195 @@
+"""The stretches of many series that move most like a motion: subsequence dynamic time warping.
+
+Each step of the motion is paired with one step of the stretch. The next is paired with the next
+there, or the one after it, or, though not twice in a row, the same. So no cell depends on its own
+row, and numpy does a row at once.
+
+One pass in float32 bounds the cost of the matches that end in each tile of steps. Tiles are then
+measured exactly, the most promising first, until a match is better than every bound.
+"""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.metric import Metric
+from robotmem.search.evidence import Floats
+from robotmem.search.metric import squared_between
+from robotmem.search.space import ROUNDING_SLACK
+from robotmem.search.steps import BLOCK, EPSILON, Places, Saved, Singles, Steps, flat, singles
+
+# The arrays of one row of a chunk stay in the cache, and are long enough to pay for numpy's calls.
+_CHUNK_STEPS = 1 << 13
+_ROWS_AT_ONCE = 20
+_CHUNK_NUMBERS = 1 << 22
+_EXACT_NUMBERS = 1 << 17
+_TILE_BLOCKS = 6
+# A cost that stands for none. Infinity would turn into NaN in a product of matrices.
+_FAR = np.float32(1e33)
+
+
+class Stretch(NamedTuple):
+    id: int
+    start: int
+    stop: int
+    distance: float
+
+
+def best_stretches(
+    steps: Steps, saved: Saved, motion: Floats, n: int, max_distance: float | None, metric: Metric
+) -> list[Stretch]:
+    """Each is the best that overlaps none before it. Of two as good, the newer comes first."""
+    blocks, leads = _long_enough(steps, (len(motion) + 1) // 2)
+    if not len(blocks):
+        return []
+    size = max(_TILE_BLOCKS, len(motion) // BLOCK)
+    tiles = np.flatnonzero((np.arange(len(blocks)) - leads) % size == 0)
+    ends = np.append(tiles[1:], len(blocks))
+    bounds = np.minimum.reduceat(_bounds(steps, blocks, motion, metric), tiles)
+    ids, firsts = steps.ids.take(blocks[tiles]), steps.steps.take(blocks[tiles])
+    taken: dict[int, list[Stretch]] = {}
+    measured: list[tuple[float, int, int, Stretch, int]] = []
+
+    def measure(tile: int) -> None:
+        first = max(leads[tiles[tile]], tiles[tile] - _lead_in(motion))
+        window = blocks[first : ends[tile]]
+        points = steps.exact(steps.places_in(window), saved)
+        memory_id, offset = int(ids[tile]), int(steps.steps[window[0]])
+        for other in taken.get(memory_id, ()):
+            points[max(other.start - offset, 0) : max(other.stop - offset, 0)] = np.nan
+        best = _best_in(points, int(firsts[tile]) - offset, motion, metric)
+        if best and best[2] <= reach:
+            found = Stretch(memory_id, best[0] + offset, best[1] + offset, best[2])
+            heapq.heappush(measured, (found.distance, -memory_id, found.stop, found, tile))
+
+    reach = np.inf if max_distance is None else max_distance * ROUNDING_SLACK
+    order = np.lexsort((firsts, -ids, bounds))[::-1]
+    waiting = order[bounds[order] <= reach].tolist()
+    stretches: list[Stretch] = []
+    while len(stretches) < n and (waiting or measured):
+        tile = waiting[-1] if waiting else 0
+        if waiting and not (
+            measured and measured[0][:3] <= (bounds[tile], -ids[tile], firsts[tile])
+        ):
+            measure(waiting.pop())
+            continue
+        *_, found, tile = heapq.heappop(measured)
+        others = taken.setdefault(found.id, [])
+        if all(found.stop <= other.start or other.stop <= found.start for other in others):
+            others.append(found)
+            stretches.append(found)
+        if len(stretches) < n:
+            measure(tile)
+    return stretches
+
+
+def _long_enough(steps: Steps, least: int) -> tuple[Places, Places]:
+    """The blocks of unbroken runs of so many steps, and where among them the run of each begins."""
+    blocks = steps.blocks
+    ids, at, sizes = (column.take(blocks) for column in (steps.ids, steps.steps, steps.sizes))
+    begins = np.ones(len(blocks), bool)
+    begins[1:] = (ids[1:] != ids[:-1]) | (at[1:] != at[:-1] + sizes[:-1])
+    runs = begins.cumsum() - 1
+    kept = np.bincount(runs, sizes).take(runs) >= least
+    return blocks[kept], np.maximum.accumulate(np.arange(kept.sum()) * begins[kept])
+
+
+def _lead_in(motion: NDArray[Any]) -> int:
+    """How many blocks before its last a match may begin."""
+    return -(-2 * (len(motion) - 1) // BLOCK)
+
+
+def _warp(costs: Iterable[NDArray[Any]], origins: NDArray[Any]) -> NDArray[Any]:
+    """The least sum of `costs`, a row for each step of the motion, that ends at each step.
+
+    It begins with the `origins` of its first step.
+    """
+    # Two cells before each row stand for the steps that are not there.
+    held = np.full((2, len(origins) + 2), np.inf, origins.dtype)
+    now, before, earlier = held[0, 2:], held[0, 1:-1], held[0, :-2]
+    # The sums that came from the step before, and so may stay where they are for one row.
+    advanced, best = held[1, 2:], np.empty_like(origins)
+    rows = iter(costs)
+    np.add(origins, next(rows), out=now)
+    advanced[:] = now
+    for row in rows:
+        np.minimum(before, earlier, out=best)
+        np.minimum(best, advanced, out=advanced)
+        np.add(advanced, row, out=now)
+        np.add(best, row, out=advanced)
+    return now
+
+
+def _bounds(steps: Steps, blocks: Places, motion: Floats, metric: Metric) -> Floats:
+    """For each block, a distance that no match which ends in it is below."""
+    query = flat(singles(motion), metric)
+    slack, (length, width) = steps.slack(query, metric), query.shape
+    # From the motion's own centre, the product loses few digits where it matters.
+    centre = query.mean(0)
+    query = query - centre
+    spread = np.square(query).sum(1)
+    weights = np.column_stack([-2 * query, np.ones(length, np.float32), spread])
+    error = (width + 16) * EPSILON
+    lead = _lead_in(motion)
+    count = max(min(_CHUNK_STEPS, _CHUNK_NUMBERS // width) // BLOCK, 4 * lead, 1)
+    offsets, sums = np.arange(BLOCK), []
+    for start in range(0, len(blocks), count):
+        first = max(start - lead, 0)
+        chunk = blocks[first : start + count]
+        spare, sizes = steps.steps.take(chunk)[:, None] % BLOCK, steps.sizes.take(chunk)[:, None]
+        places = (steps.firsts.take(chunk)[:, None] - spare + offsets).ravel()
+        rows = flat(steps.rows.take(places, 0, mode="clip"), metric)
+        terms = np.ones((width + 2, len(rows)), np.float32)
+        np.subtract(rows.T, centre[:, None], out=terms[:width])
+        np.einsum("ij,ij->j", terms[:width], terms[:width], out=terms[width])
+        # Spare places, which only a run's first and last blocks have, part it from the others.
+        is_spare = (offsets < spare) | (offsets >= spare + sizes)
+        void = (is_spare.ravel() | np.isnan(terms[width])).nonzero()[0]
+        terms[:width, void], terms[width, void] = 0, _FAR
+        with np.errstate(over="ignore"):
+            ends = _warp(_products(weights, terms, metric), np.zeros(len(rows), np.float32))
+        sums.append(ends.reshape(-1, BLOCK)[start - first :].min(1))
+    means = np.concatenate(sums).astype(np.float64) / length * (1 - 4 * error - length * EPSILON)
+    loss = 3 * error * float(spread.max())
+    if metric.is_cosine:
+        bounds: Floats = np.sqrt(means) - loss - 4 * slack
+    else:
+        bounds = np.sqrt(np.maximum(means - loss, 0)) - slack
+    return np.maximum(bounds, 0)
+
+
+def _products(weights: Singles, terms: Singles, metric: Metric) -> Iterator[Singles]:
+    space = np.empty((_ROWS_AT_ONCE, terms.shape[1]), np.float32)
+    for first in range(0, len(weights), _ROWS_AT_ONCE):
+        some = weights[first : first + _ROWS_AT_ONCE]
+        costs = np.matmul(some, terms, out=space[: len(some)])
+        # The cosine distance is half the squared chord.
+        yield from np.square(costs / 2) if metric.is_cosine else costs
+
+
+def _best_in(
+    points: Floats, first_end: int, motion: Floats, metric: Metric
+) -> tuple[int, int, float] | None:
+    """The start, stop and distance of the best match whose last step is `first_end` or later."""
+    columns = np.ascontiguousarray(points.T)[:, None]
+    is_void = np.isnan(squared_between(columns[:, 0], motion[0][:, None], metric))
+    # A second place for each void step keeps a match from leaping over it.
+    at = np.repeat(np.arange(len(points)), 1 + is_void)
+    columns, size = columns.take(at, 2), max(1, _EXACT_NUMBERS // points.size)
+    costs = (
+        row
+        for first in range(0, len(motion), size)
+        for row in np.fmin(
+            squared_between(columns, motion[first : first + size].T[:, :, None], metric), np.inf
+        )
+    )
+    # Complex numbers order by their real part first, so the imaginary one can carry the start.
+    sums = _warp(costs, -1j * at)
+    skipped = int(at.searchsorted(first_end))
+    end = skipped + int(sums.real[skipped:].argmin())
+    if sums[end].real == np.inf:
+        return None
+    return -int(sums[end].imag), int(at[end]) + 1, float(np.sqrt(sums[end].real / len(motion)))

@@ -1,0 +1,134 @@
+"""Payloads, and the vectors of their frames.
+
+A payload's first piece is in `payloads`, and any others are in `payload_pieces`. In one value, a
+late array would cost all before it: SQLite reaches a page of a blob only through the earlier ones.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from robotmem.core.payloads import PIECE_BYTES, Read, cuts
+from robotmem.storage.sql.conditions import entries
+from robotmem.storage.sql.connection import Connection, Cursor, Parameters
+
+# SQL: what the memory `m` has in these tables.
+STORED_BYTES = " + ".join(
+    f"coalesce((SELECT sum(length(data)) FROM {table} WHERE memory_id = m.id), 0)"
+    for table in ("payloads", "payload_pieces", "frame_vectors")
+)
+_PAGE = 256
+# A larger first piece, which holds long JSON lists, is read by itself.
+_BATCHED_BYTES = 32 << 10
+
+
+class Payloads:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def add(self, memory_id: int, payload: bytes) -> None:
+        edges = [*cuts(payload), len(payload)]
+        sql = "INSERT INTO payloads (memory_id, data) VALUES (?, ?)"
+        self._db.rows(sql, (memory_id, payload[: edges[0]]))
+        if len(edges) > 1:
+            self._db.run_many(
+                "INSERT INTO payload_pieces (memory_id, start, data) VALUES (?, ?, ?)",
+                ((memory_id, start, payload[start:stop]) for start, stop in pairwise(edges)),
+            )
+
+    def whole(self, memory_id: int) -> bytes | None:
+        rows = self._db.rows(
+            """SELECT CAST(0 AS BIGINT), data FROM payloads WHERE memory_id = ?1
+            UNION ALL SELECT start, data FROM payload_pieces WHERE memory_id = ?1""",
+            (memory_id,),
+        )
+        return b"".join(data for _, data in sorted(rows)) if rows else None
+
+    def exists(self, memory_id: int) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM payloads WHERE memory_id = ?", (memory_id,)))
+
+    def heads(self, ids: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        """Each of these memories that has a payload, in order, with its first piece."""
+        for first in range(0, len(ids), _PAGE):
+            bind, page = Parameters(), ids[first : first + _PAGE]
+            sql = f"""SELECT memory_id, CASE WHEN length(data) <= {_BATCHED_BYTES} THEN data END
+                FROM payloads WHERE {self._db.among("memory_id", page, bind)}"""
+            found = dict(self._db.rows(sql, bind))
+            alone = "SELECT data FROM payloads WHERE memory_id = ?"
+            for i in filter(found.__contains__, page):
+                yield i, found[i] or self._db.rows(alone, (i,))[0][0]
+
+    def reading(self, memory_id: int, head: bytes = b"") -> Read:
+        """Reads only the pieces that it needs, and keeps the last for what follows in it."""
+        held_from, held = 0, head
+
+        def read(start: int, stop: int) -> memoryview:
+            nonlocal held_from, held
+            if start < stop and not held_from <= start < stop <= held_from + len(held):
+                held_from, held = self._span(memory_id, start, stop)
+            span = memoryview(held)[start - held_from : stop - held_from]
+            if len(span) != stop - start:
+                raise ValueError(f"no bytes from {start} to {stop}")
+            return span
+
+        return read
+
+    def _span(self, memory_id: int, start: int, stop: int) -> tuple[int, bytes]:
+        rows = self._db.rows(
+            f"""SELECT start, data FROM payload_pieces WHERE memory_id = ?1
+            AND start > ?2 - {PIECE_BYTES} AND start < ?3 AND start + length(data) > ?2
+            ORDER BY start""",
+            (memory_id, start, stop),
+        )
+        if rows:
+            return rows[0][0], b"".join(row[1] for row in rows)
+        return 0, b"".join(head for _, head in self.heads([memory_id]))
+
+    def perceptions(self, collection: str, n: int) -> list[int]:
+        """The active ones that were stored last, the latest first."""
+        sql = """SELECT id FROM memories WHERE collection = ?
+            AND status = 'active' AND perception_type IS NOT NULL ORDER BY id DESC LIMIT ?"""
+        return [row[0] for row in self._db.rows(sql, (collection, n))]
+
+    def edited_after(self, cursor: Cursor) -> list[int]:
+        """Perceptions that may have got their payload since, as a sync can leave it behind."""
+        bind = Parameters()
+        sql = f"""SELECT id FROM memories WHERE {self._db.after("revision", cursor, bind)}
+            AND {self._db.after("edited", cursor, bind)} AND perception_type IS NOT NULL"""
+        return [row[0] for row in self._db.rows(sql, bind)]
+
+    def types_in(self, session_key: int) -> dict[int, str | None]:
+        """The perception type of each of a session's active memories, in order."""
+        sql = f"""SELECT m.id, m.perception_type FROM ({entries("?1")}) AS seen
+            CROSS JOIN memories m WHERE m.id = seen.id AND m.status = 'active'
+            ORDER BY seen.position"""
+        return dict(self._db.rows(sql, (session_key,)))
+
+    def active(self, ids: Sequence[int]) -> list[int]:
+        bind = Parameters()
+        sql = (
+            f"SELECT id FROM memories WHERE {self._db.among('id', ids, bind)} AND status = 'active'"
+        )
+        return [row[0] for row in self._db.rows(sql, bind)]
+
+    def next_in_session(self, memory_id: int) -> int | None:
+        """The memory that was stored directly after this one, if it is active."""
+        sql = "SELECT id FROM memories WHERE previous_id = ? AND status = 'active'"
+        return next((row[0] for row in self._db.rows(sql, (memory_id,))), None)
+
+    def frame_vectors(self, memory_id: int, encoder: str, path: str) -> dict[int, bytes]:
+        """Runs of them, by their first step."""
+        sql = """SELECT first_step, data FROM frame_vectors
+            WHERE memory_id = ? AND encoder = ? AND path = ?"""
+        return dict(self._db.rows(sql, (memory_id, encoder, path)))
+
+    def add_frame_vectors(
+        self, memory_id: int, encoder: str, path: str, first_step: int, data: bytes
+    ) -> None:
+        """Does nothing if the memory is purged."""
+        self._db.rows(
+            """INSERT INTO frame_vectors (memory_id, encoder, path, first_step, data)
+            SELECT id, ?, ?, ?, ? FROM memories WHERE id = ?
+            ON CONFLICT (memory_id, encoder, path, first_step)
+            DO UPDATE SET data = excluded.data""",
+            (encoder, path, first_step, data, memory_id),
+        )
