@@ -14,6 +14,7 @@ from robotmem.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from robotmem.agents import as_text, tools
     from robotmem.api import (
         configure,
         default_memory,
@@ -48,6 +49,7 @@ __all__ = [
     "StorageError",
     "ValidationError",
     "Video",
+    "as_text",
     "as_video",
     "configure",
     "default_memory",
@@ -58,6 +60,7 @@ __all__ = [
     "recall",
     "save_perception",
     "start_session",
+    "tools",
     "update",
     "using",
 ]
@@ -69,6 +72,8 @@ _HOMES = {
     "Episode": "recording",
     "Recorder": "recorder",
     "RobotMemory": "memory",
+    "as_text": "agents",
+    "tools": "agents",
     "Video": "core.video",
     "as_video": "videos",
     "read_video": "videos",

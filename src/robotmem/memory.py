@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any, Literal, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
@@ -45,6 +45,9 @@ from robotmem.replication import backup, export, import_, sync
 from robotmem.runtime import Runtime
 from robotmem.storage import IN_MEMORY, open_store
 from robotmem.storage.contract import Access
+
+if TYPE_CHECKING:
+    from robotmem.aio import Awaiting
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -123,6 +126,13 @@ class RobotMemory(Recording):
     def collection(self) -> str:
         """The collection of calls that name neither one nor a session."""
         return self._runtime.settings.collection
+
+    @property
+    def aio(self) -> "Awaiting":
+        """The same calls for asyncio: `await memory.aio.recall(...)` runs in a worker thread."""
+        from robotmem.aio import Awaiting  # asyncio is slow to import.
+
+        return Awaiting(self)
 
     def close(self) -> None:
         """Saves what recorders hold and the latest accesses, and lets go of the store."""

@@ -1,4 +1,4 @@
-"""A call's arguments as data, for the MCP tools and the command line.
+"""A call's arguments as data, for an agent's tools and the command line.
 
 Names and defaults come from the method's signature, descriptions from its docstring, and types
 and bounds from its model in `core.inputs`.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from robotmem import RobotMemory
+from robotmem import RobotMemory, tools
 from tests.cli import processes
 
 mcp = pytest.importorskip("mcp", reason="needs the [mcp] extra")
@@ -48,7 +48,6 @@ def documented_server(db):
 async def called(client, name, **arguments):
     answer = await client.call_tool(name, arguments)
     assert not answer.is_error, answer.content
-    assert json.loads(answer.content[0].text) == answer.structured_content
     return answer.structured_content
 
 
@@ -110,9 +109,9 @@ def test_a_client_runs_an_episode_while_another_process_writes(db, open_memory):
 def test_the_tools_have_the_names_and_arguments_of_the_seven_calls(ask):
     from jsonschema import Draft202012Validator
 
-    tools = ask(lambda client: client.list_tools()).tools
-    assert {tool.name for tool in tools} == SEVEN | {"summarize"}
-    for tool in tools:
+    listed = ask(lambda client: client.list_tools()).tools
+    assert {tool.name for tool in listed} == SEVEN | {"get", "summarize"}
+    for tool in listed:
         Draft202012Validator.check_schema(tool.input_schema)
         _, *arguments = signature(getattr(RobotMemory, tool.name)).parameters
         assert list(tool.input_schema["properties"]) == arguments
@@ -234,3 +233,57 @@ def test_a_whole_number_written_with_a_point_is_an_integer_as_in_the_schema(ask)
         return await called(client, "forget", memory_id=1.0, reason="wrong")
 
     assert ask(question)["memory_id"] == 1
+
+
+def test_function_calling_has_the_same_definitions(ask, open_memory):
+    listed = ask(lambda client: client.list_tools()).tools
+    assert [each["function"] for each in tools(open_memory())] == [
+        {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+        for tool in listed
+    ]
+
+
+def test_a_client_saves_a_procedure_and_reads_it_back_in_a_later_episode(db):
+    steps = [{"do": f"turn valve {i}", "degrees": 15.5 * i} for i in range(40)]
+
+    async def episodes():
+        async with mcp.Client(mcp.stdio_client(documented_server(db))) as client:
+
+            async def text(name, **arguments):
+                return (await client.call_tool(name, arguments)).content[0].text
+
+            session = json.loads(await text("start_session", collection=""))["session_id"]
+            await text(
+                "save_perception",
+                description="How to bleed the hydraulic line",
+                perception_type="procedural",
+                data=json.dumps(steps),
+                session_id=session,
+            )
+            assert "ended" in await text("end_session", session_id=session, outcome_score="1")
+            found = await text("recall", query="bleeding hydraulics", session_id="", since="")
+            assert found == '#1 (procedural) "How to bleed the hydraulic line"'
+            return await client.call_tool("get", {"memory_id": found.split()[0]})
+
+    answer = asyncio.run(episodes())
+    assert json.loads(answer.content[0].text)["data"] == answer.structured_content["data"] == steps
+
+
+def test_text_and_structured_content_are_short_and_the_whole_result_is_in_meta(ask, open_memory):
+    scan = [i / 7 for i in range(3000)]
+    for shelf in range(5):
+        open_memory().learn(f"The scan of shelf {shelf} shows a gap", {"spatial": {"scan": scan}})
+    answer = ask(lambda client: client.call_tool("recall", {"query": "scan shelf gap"}))
+    memories = answer.structured_content["memories"]
+    assert len(answer.content[0].text) <= 3 * sum(len(memory["content"]) for memory in memories)
+    assert len(json.dumps(answer.structured_content)) < 2500
+    assert [memory["context"]["spatial"]["scan"]["shape"] for memory in memories] == [[3000]] * 5
+    assert answer.meta["robotmem/result"]["memories"][0]["spatial"] == {"scan": scan}
+
+
+def test_structured_content_says_how_many_memories_it_left_out(ask, open_memory):
+    open_memory().learn_many({"insight": f"Belt {i} jams"} for i in range(400))
+    answer = ask(lambda client: client.call_tool("recall", {"n": 400}))
+    found = answer.structured_content
+    assert len(found["memories"]) + found["left_out"] == found["total"] == 400
+    assert len(answer.meta["robotmem/result"]["memories"]) == 400

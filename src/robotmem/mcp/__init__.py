@@ -1,4 +1,4 @@
-"""The seven calls and `summarize` as tools for an agent, by the Model Context Protocol."""
+"""The seven calls, `get` and `summarize` as tools for an agent, by the Model Context Protocol."""
 
 from importlib.util import find_spec
 

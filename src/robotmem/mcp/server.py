@@ -4,7 +4,6 @@ This is the SDK's low-level server, because the high-level one converts and drop
 would read `memory_id: true` as memory 1, and answer a misspelt filter with unfiltered memories.
 """
 
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -13,37 +12,44 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from robotmem.core.documents import dumps
+from robotmem.agents.calling import call, tool_named
+from robotmem.agents.definitions import INSTRUCTIONS, TOOLS, Tool
+from robotmem.agents.text import MAX_CHARS, check_length
 from robotmem.core.errors import RobotMemError, ValidationError
-from robotmem.mcp.tools import INSTRUCTIONS, TOOLS
+from robotmem.mcp.structured import structured
 from robotmem.memory import RobotMemory
 
 
-def create_server(memory: RobotMemory) -> Server[Any]:
+def create_server(memory: RobotMemory, max_chars: int = MAX_CHARS) -> Server[Any]:
     """A server of the tools on `memory`, for any of the SDK's transports."""
+    check_length(max_chars)
+
+    def answer(tool: Tool, arguments: object) -> types.CallToolResult:
+        try:
+            result, text = call(memory, tool, arguments, max_chars)
+        except RobotMemError as error:
+            told = types.TextContent(text=str(error)[:max_chars])
+            return types.CallToolResult(content=[told], is_error=True)
+        brief = structured(result, max_chars)
+        # Hosts keep `_meta` from the model. A payload is not JSON, and may take 512 MiB.
+        whole = None if tool.name == "get" else {"robotmem/result": result}
+        return types.CallToolResult(
+            content=[types.TextContent(text=text)], structured_content=brief, _meta=whole
+        )
 
     async def list_tools(
         context: ServerRequestContext[Any], request: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(TOOLS.values()))
+        return types.ListToolsResult(tools=list(map(_listed, TOOLS.values())))
 
     async def call_tool(
         context: ServerRequestContext[Any], request: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        if request.name not in TOOLS:
-            raise MCPError(
-                types.INVALID_PARAMS,
-                f"Expected one of the tools {', '.join(TOOLS)}, found {request.name!r}.",
-            )
         try:
-            arguments = _checked(TOOLS[request.name], request.arguments or {})
-            call = partial(getattr(memory, request.name), **arguments)
-            result = await anyio.to_thread.run_sync(call)
-        except RobotMemError as error:
-            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
-        return types.CallToolResult(
-            content=[types.TextContent(text=dumps(result))], structured_content=result
-        )
+            tool = tool_named(request.name)
+        except ValidationError as error:
+            raise MCPError(types.INVALID_PARAMS, str(error)) from None
+        return await anyio.to_thread.run_sync(answer, tool, request.arguments)
 
     return Server(
         "robotmem",
@@ -54,9 +60,9 @@ def create_server(memory: RobotMemory) -> Server[Any]:
     )
 
 
-def serve(memory: RobotMemory) -> None:
+def serve(memory: RobotMemory, max_chars: int = MAX_CHARS) -> None:
     """Serves on standard input and output until the client closes them."""
-    server = create_server(memory)
+    server = create_server(memory, max_chars)
 
     async def run() -> None:
         async with stdio_server() as (requests, answers):
@@ -65,20 +71,15 @@ def serve(memory: RobotMemory) -> None:
     anyio.run(run)
 
 
-def _checked(tool: types.Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Only the names are checked here. Models send null for an argument that they leave out."""
-    known = tool.input_schema["properties"]
-    for name in arguments:
-        if name not in known:
-            raise ValidationError(
-                f"Expected only the arguments {', '.join(known)}, found {name!r}."
-            )
-    given = {name: value for name, value in arguments.items() if value is not None}
-    for name in tool.input_schema["required"]:
-        if name not in given:
-            raise ValidationError(f"{name}: expected a value, found none.")
-    for name, value in given.items():
-        # To JSON Schema 3.0 is an integer, and some clients write every number that way.
-        if known[name].get("type") == "integer" and isinstance(value, float) and value.is_integer():
-            given[name] = int(value)
-    return given
+def _listed(tool: Tool) -> types.Tool:
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.parameters,
+        annotations=types.ToolAnnotations(
+            # A recall only notes when its results were last read.
+            read_only_hint=tool.name in ("recall", "get", "summarize"),
+            destructive_hint=tool.name in ("forget", "update"),
+            open_world_hint=False,
+        ),
+    )

@@ -1,8 +1,6 @@
 """What a model is told about its tools. Their docstrings explain the arguments."""
 
-from typing import Any
-
-from mcp import types
+from typing import Any, NamedTuple
 
 from robotmem.signatures import Argument, arguments
 
@@ -21,19 +19,25 @@ _PURPOSES = {
     "learn": (
         "Record one lesson for the future: a setting that worked, a failure and its cause, a rule "
         "or a decision. Call it as soon as you find out something that would change what you do "
-        'next time. Repeating a known lesson is harmless: it returns status "duplicate". To '
-        "correct a memory use update, and for raw readings use save_perception."
+        'next time. Repeating a known lesson is harmless: it returns status "duplicate". '
+        "may_replace lists earlier memories that it seems to outdate. To correct a memory use "
+        "update, and for raw readings use save_perception."
     ),
     "save_perception": (
         "Store sensor readings, a trajectory or the steps of a procedure. Call it when the data "
-        "itself is worth keeping. Recall finds it by its description and context and does not "
-        "return the data, so put what you will want to read in those."
+        "itself is worth keeping. Recall finds it by its description and context, and get "
+        "returns the data."
     ),
     "recall": (
         "Search past experience by meaning and keywords, in English or Chinese. Call it before "
-        "you plan a task or choose a setting, and after a failure. The best match comes first and "
-        "always has _rrf_score 1, even if all are poor, so read the content and _similarity. If "
-        "nothing matches, unknown_paths names the filter paths that no memory has."
+        "you plan a task or choose a setting, and after a failure. Each line is a memory, the best "
+        "first: #id, remarks in brackets, its text in quotes, then its context. Weak matches are "
+        "left out."
+    ),
+    "get": (
+        "Read one memory whole, with its context and a perception's data. Call it to follow a "
+        "procedure that recall found, or when a line of recall ends in …. Large arrays come as "
+        "summaries."
     ),
     "summarize": (
         "Count the evidence: the mean of a number or flag in the contexts, over every time that "
@@ -58,33 +62,32 @@ _PURPOSES = {
 }
 
 
+class Tool(NamedTuple):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
 def _property(argument: Argument) -> dict[str, Any]:
     schema = argument.schema | {"description": argument.description}
     if "anyOf" in schema:
         schema["description"] += " It may also be sent as JSON text."
     if argument.name == "collection":
         schema["description"] += " Name one only if you were told to."
+    if argument.name == "relevant_only":  # Left out, it is the text that drops them, and says so.
+        return schema | {"description": "Pass false to see the weak matches too."}
     return schema if argument.default is None else schema | {"default": argument.default}
 
 
-def _tool(name: str) -> types.Tool:
+def _tool(name: str) -> Tool:
     taken = arguments(name)
-    return types.Tool(
-        name=name,
-        description=_PURPOSES[name],
-        input_schema={
-            "type": "object",
-            "properties": {each.name: _property(each) for each in taken},
-            "required": [each.name for each in taken if each.required],
-            "additionalProperties": False,
-        },
-        annotations=types.ToolAnnotations(
-            # A recall only notes when its results were last read.
-            read_only_hint=name in ("recall", "summarize"),
-            destructive_hint=name in ("forget", "update"),
-            open_world_hint=False,
-        ),
-    )
+    parameters = {
+        "type": "object",
+        "properties": {each.name: _property(each) for each in taken},
+        "required": [each.name for each in taken if each.required],
+        "additionalProperties": False,
+    }
+    return Tool(name, _PURPOSES[name], parameters)
 
 
 TOOLS = {name: _tool(name) for name in _PURPOSES}

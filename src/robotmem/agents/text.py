@@ -1,0 +1,219 @@
+"""A result as the few lines that a model needs."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from robotmem.agents.abridging import abridged, one_line
+from robotmem.core.documents import refusal
+
+MAX_CHARS = 12_000
+# Memories with all their details take at most so many times the length of their texts.
+_GROWTH = 3
+# Fewer memories than a recall returns by default have the room of that many.
+_USUAL_COUNT = 5
+_SHORTEST_CUT = 200
+_LONGEST_DETAIL = 200
+_DOUBTFUL = 0.5
+_FIRST_SECTIONS = ("params", "task")
+_CUT = "… get(id) has the rest"
+_PATH = re.compile(r"[\w.-]+")
+# About what a model's tokenizer makes of a text. Numbers and paths cost more than their length.
+_TOKEN = re.compile(r"[ ._]?[A-Za-z]+|\d{1,3}|\S|\n")
+# What `get` repeats, or has only for the store's own use.
+_NOT_FOR_A_READER = (
+    *("uuid", "params", "spatial", "robot", "task"),
+    *("has_embedding", "original_confidence", "accessed_at", "updated_at"),
+)
+
+Fields = Mapping[str, Any]
+
+
+def as_text(result: object, max_chars: int = MAX_CHARS, *, relevant_only: bool = True) -> str:
+    """A call's result in compact form, for a prompt. It says what it leaves out.
+
+    :param result: What any call returned, or a list of memories.
+    :param max_chars: The text is never longer.
+    :param relevant_only: `False` also shows the memories that are not `_relevant`.
+    """
+    check_length(max_chars)
+    match result:
+        case {"memories": list(memories)}:
+            text = _memories(memories, _unknown(result), max_chars, relevant_only)
+        case [{"id": _, "content": _, "times_seen": _}, *_]:
+            text = _memories(result, [], max_chars, relevant_only)  # type: ignore[arg-type]
+        case {"related_memories": list(memories), **rest}:
+            text = one_line(abridged(rest, max_chars))
+            if memories:
+                text += "\nRelated:\n"
+                text += _memories(memories, [], max_chars - len(text), relevant_only)
+        case {"groups": list(groups), "left_out": left_out}:
+            notes = [f"{left_out} sightings lack the value."] * bool(left_out) + _unknown(result)
+            lines = list(map(_group, groups[:max_chars])) or ["No evidence."]
+            text = _fitted(lines, len(groups), notes, max_chars)
+        case _:
+            text = one_line(abridged(essentials(result), max_chars))
+    return text if len(text) <= max_chars else text[: max_chars - 1] + "…"
+
+
+def check_length(max_chars: object) -> None:
+    if type(max_chars) is not int or max_chars < 1:
+        raise refusal(("max_chars",), "a whole number above zero", max_chars)
+
+
+def essentials(result: object) -> object:
+    """One whole memory without its empty and repeated fields. Any other result as it is."""
+    if not (isinstance(result, Mapping) and "uuid" in result):
+        return result
+    return {
+        name: value
+        for name, value in result.items()
+        if name not in _NOT_FOR_A_READER and (name == "data" or value not in (None, [], {}))
+    }
+
+
+def _unknown(result: Any) -> list[str]:
+    paths = result.get("unknown_paths")
+    return [f"No memory has the paths {one_line(abridged(paths, 500))}."] if paths else []
+
+
+def _memories(found: Sequence[Fields], notes: list[str], room: int, relevant_only: bool) -> str:
+    shown = _relevant(found) if relevant_only else found
+    if weak := len(found) - len(shown):
+        notes = [f"{weak} weak matches left out.", *notes]
+    if not shown:
+        return "\n".join(["Nothing relevant." if weak else "No memories.", *notes])
+    count, shown = len(shown), shown[: max(room // 8, 1)]
+    heads = [_head(memory) for memory in shown]
+    texts = [one_line(memory["content"]) for memory in shown]
+    left = room - len("\n".join([*heads, *notes, _CUT])) - 3 * len(shown)
+    longest = max(_fair_share(list(map(len, texts)), left), min(_SHORTEST_CUT, room // 3))
+    lines = [
+        f"{head} {text if len(text) <= longest else _beginning(memory['content'], longest)}"
+        for head, text, memory in zip(heads, texts, shown, strict=True)
+    ]
+    details = _details(shown)
+    whole = [" ".join([line, *own]) for line, own in zip(lines, details, strict=True)]
+
+    contents = "".join(memory["content"] for memory in shown)
+    growth = _GROWTH * max(1, _USUAL_COUNT / len(shown))
+    characters, tokens = min(room, growth * len(contents)), growth * _tokens(contents)
+    is_cut = [len(text) > longest for text in texts]
+    trial = "\n".join([*whole, *notes])
+    if not any(is_cut) and len(trial) <= characters and _tokens(trial) <= tokens:
+        return trial
+    bare = "\n".join([*(f"{line} …" for line in lines), *notes, _CUT])
+    kept = _affordable(details, characters - len(bare), tokens - _tokens(bare))
+    is_cut = [cut or len(k) < len(d) for cut, k, d in zip(is_cut, kept, details, strict=True)]
+    lines = [
+        " ".join([line, *own, *"…" * cut])
+        for line, own, cut in zip(lines, kept, is_cut, strict=True)
+    ]
+    return _fitted(lines, count, notes + [_CUT] * any(is_cut), room)
+
+
+def _relevant(memories: Sequence[Fields]) -> list[Fields]:
+    """With what outdates them, however that is worded."""
+    newer = {m["id"]: m.get("_newer_id") for m in memories}
+    wanted = {m["id"] for m in memories if m.get("_relevant") is not False}
+    while more := {newer.get(each) for each in wanted} - wanted - {None}:
+        wanted |= more
+    return [memory for memory in memories if memory["id"] in wanted]
+
+
+def _head(memory: Fields) -> str:
+    """What we say of a memory. It comes before the text, which therefore cannot add to it."""
+    marks = [memory["perception_type"]] if memory.get("perception_type") else []
+    if memory.get("key"):
+        marks.append(f"key {one_line(memory['key'])}")
+    if memory.get("status", "active") != "active":
+        marks.append(memory["status"])
+    if memory.get("_newer_id"):
+        marks.append(f"see newer #{memory['_newer_id']}")
+    if memory.get("times_seen", 1) > 1:
+        marks.append(f"seen {memory['times_seen']}x")
+    if "_spatial_distance" in memory:
+        marks.append(f"distance {memory['_spatial_distance']:.3g}")
+    if memory.get("confidence", 1) < _DOUBTFUL:
+        marks.append(f"confidence {memory['confidence']:.2f}")
+    if memory.get("_relevant") is False:
+        marks.append("weak match")
+    return f"#{memory['id']}" + (f" ({', '.join(marks)})" if marks else "")
+
+
+def _beginning(text: str, longest: int) -> str:
+    """As much as takes `longest` characters once it is quoted."""
+    text = text[: max(longest - 2, 0)]
+    while text and (length := len(one_line(text))) > longest:
+        text = text[: len(text) * longest // length]
+    return one_line(text)
+
+
+def _fair_share(lengths: list[int], room: int) -> int:
+    """The length to cut the longest texts to, so that all fit."""
+    for done, length in enumerate(sorted(lengths)):
+        if length > (share := room // (len(lengths) - done)):
+            return share
+        room -= length
+    return max(lengths)
+
+
+def _details(memories: Sequence[Fields]) -> list[list[str]]:
+    """Each memory's day, if the days differ, and its context with what was tried first."""
+    days = [(m.get("_seen_at") or m.get("last_seen", ""))[:10] for m in memories]
+    contexts = [
+        dict(sorted(m.get("context", {}).items(), key=lambda item: item[0] not in _FIRST_SECTIONS))
+        for m in memories
+    ]
+    is_dated = len(set(days)) > 1
+    return [[day] * is_dated + [*_leaves(c)] for day, c in zip(days, contexts, strict=True)]
+
+
+def _leaves(document: Fields, prefix: str = "") -> Iterator[str]:
+    """Each value after its path, as a filter would name it."""
+    for key, value in document.items():
+        path = prefix + key
+        if isinstance(value, Mapping) and value:
+            yield from _leaves(value, f"{path}.")
+        else:
+            name = path if _PATH.fullmatch(path) else one_line(path)
+            yield f"{name}={one_line(abridged(value, _LONGEST_DETAIL))}"
+
+
+def _affordable(details: list[list[str]], characters: float, tokens: float) -> list[list[str]]:
+    """Every memory gets its first detail before any gets its second."""
+    kept: list[list[str]] = [[] for _ in details]
+    turns = sorted((turn, i) for i, own in enumerate(details) for turn in range(len(own)))
+    for turn, i in turns:
+        detail = f" {details[i][turn]}"
+        if len(detail) <= characters and (cost := _tokens(detail)) <= tokens:
+            characters, tokens = characters - len(detail), tokens - cost
+            kept[i].append(details[i][turn])
+    return kept
+
+
+def _tokens(text: str) -> int:
+    return len(_TOKEN.findall(text))
+
+
+def _group(group: Fields) -> str:
+    name = "all" if group["by"] is None else one_line(abridged(group["by"], _LONGEST_DETAIL))
+    line = f"{name}: mean {group['mean']:.6g}"
+    if group["low"] is not None and group["high"] is not None:
+        line += f" ({group['low']:.4g} to {group['high']:.4g})"
+    weight = f", weight {group['weight']:.3g}" * (group["weight"] != group["count"])
+    return f"{line}, count {group['count']}{weight}, last {group['last_seen'][:10]}"
+
+
+def _fitted(lines: list[str], count: int, notes: list[str], room: int) -> str:
+    """Whole lines, of the `count` that there are, for as long as they fit."""
+    text = "\n".join([*lines, *notes])
+    if len(text) <= room and len(lines) >= count:
+        return text
+    room -= len("\n".join([f"{count} more left out for length.", *notes]))
+    kept = []
+    for line in lines:
+        if (room := room - len(line) - 1) < 0:
+            break
+        kept.append(line)
+    return "\n".join([*kept, f"{count - len(kept)} more left out for length.", *notes])
