@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from robotmem import ValidationError, tools
+from robotmem import ValidationError, Video, tools
 
 
 @pytest.fixture
@@ -77,6 +77,7 @@ def test_get_summarises_large_arrays_and_keeps_small_ones(store):
         "forces": forces,
         "pose": np.float32([0.1, np.inf]),
         "cloud": np.zeros(2, [("x", "f4"), ("at", "M8[s]")]),
+        "film": Video(b"never decoded", (90, 48, 64, 3), 30),
         "raw": b"\0" * 9000,
     }
     store.save_perception("A grasp", data=data)
@@ -89,6 +90,9 @@ def test_get_summarises_large_arrays_and_keeps_small_ones(store):
     assert shown["pose"] == [0.1, "Infinity"]
     assert shown["cloud"] == {"x": [0, 0], "at": ["1970-01-01T00:00:00"] * 2}
     assert shown["raw"] == "… 9000 bytes"
+    assert shown["film"] == {"…": "a video", "shape": [90, 48, 64, 3], "fps": 30}
+    only = json.loads(tools(store).call("get", {"memory_id": 1, "keys": "pose"}))["data"]
+    assert list(only) == ["pose"]
 
 
 def test_the_tools_need_no_extra_and_the_package_stays_lazy():

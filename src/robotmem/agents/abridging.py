@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.documents import dumps, printed
+from robotmem.core.video import Video
 
 # JSON leaves these as they are, but they break a line, turn it round or hide text from a person.
 _UNSEEN = re.compile(
@@ -76,6 +77,8 @@ class _Abridger:
             if numbers is not None and self._is_large(numbers):
                 return self._summary(numbers)
             return self._items(value)
+        if isinstance(value, Video):
+            return {"…": "a video", "shape": list(value.shape), "fps": value.fps}
         if isinstance(value, bytes):
             return f"… {len(value)} bytes"
         text = value.isoformat() if isinstance(value, date) else str(value)
