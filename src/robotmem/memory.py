@@ -281,6 +281,7 @@ class RobotMemory(Recording):
         targets: ArrayLike,
         values: str | Sequence[str],
         *,
+        horizon: int | None = None,
         half_life: timedelta | str | None = None,
         metric: str | Mapping[str, ArrayLike] | None = None,
         context_filter: DocumentLike = None,
@@ -294,10 +295,12 @@ class RobotMemory(Recording):
         round the estimate, and `distances` say how far off the nearest evidence is. Without any
         evidence, a value is NaN and both are infinite.
 
-        :param field: The dotted path of a point in the context, such as "spatial.position".
+        :param field: The dotted path of a point in the context, such as "spatial.position",
+            or of a series, such as "$data.observations".
         :param targets: Points, in a list or an array of shape (targets, dimensions), or one point.
         :param values: Dotted paths of numbers, flags or arrays, such as "params.speed" or
             "$session.outcome_score".
+        :param horizon: Estimate so many steps of each series in `values`, such as "$data.actions".
         :param half_life: Weigh the recent more: a sighting counts half for each such span that it
             is older than the newest near the target, such as "12h" or "4d".
         :param metric: "euclidean", "cosine", or a dict of "weights", "angles" and "quaternions".

@@ -7,7 +7,7 @@ import apsw
 import numpy as np
 import pytest
 
-from robotmem import EmbeddingError, RobotMemory, RobotMemWarning, ValidationError
+from robotmem import EmbeddingError, RobotMemory, RobotMemWarning, ValidationError, as_video
 from robotmem.embedding.frames import Thumbnails
 
 
@@ -135,3 +135,12 @@ def test_an_encoder_that_fails_is_named(open_memory, encoder):
         open_memory(frame_encoder=encoder).nearest("$data.camera", film()[0])
     with pytest.raises(ValidationError, match="frame_encoder"):
         open_memory(frame_encoder="dinov2")
+
+
+def test_a_stored_video_is_searched_as_its_frames(store):
+    pytest.importorskip("av", reason="needs the [formats] extra")
+    save(store, as_video(film(40, width=128), 30))
+    found = store.nearest("$data.camera", film(40, width=128)[35], values=["$data.camera"])
+    assert found["steps"].tolist() == [[35]]
+    assert np.abs(found["values"]["$data.camera"][0, 0] - film(40, width=128)[35]).mean() < 3
+    assert len(store.get(1, keys=["camera"])["data"]["camera"]) == 40

@@ -197,11 +197,11 @@ def _is_over_series(info: ValidationInfo) -> bool:
     return "field" in info.data and info.data["field"].in_data
 
 
-def _value_field(value: object, info: ValidationInfo) -> Field:
+def _data_value(value: object, info: ValidationInfo) -> Field | None:
     if (field := _data_field(value, info)) and not _is_over_series(info):
         expected = "paths in the context, as the field is one (get reads a memory's data)"
         raise refusal(_place(info), expected, value)
-    return field or _context_field(value, info)
+    return field
 
 
 def _horizon(value: int, info: ValidationInfo) -> int:
@@ -312,8 +312,11 @@ ContextField = Annotated[Field, PlainValidator(_context_field)]
 SearchedField = Annotated[
     Field, PlainValidator(lambda v, info: _data_field(v, info) or _context_field(v, info))
 ]
-# These two are checked against the field `field`, which must come before them.
-ValueField = Annotated[Field, PlainValidator(_value_field)]
+# These three are checked against the field `field`, which must come before them.
+ValueField = Annotated[
+    Field, PlainValidator(lambda v, i: _data_value(v, i) or _context_field(v, i))
+]
+AnyValueField = Annotated[Field, PlainValidator(lambda v, i: _data_value(v, i) or _any_field(v, i))]
 Horizon = Annotated[Count, AfterValidator(_horizon)]
 # It is checked against the field `targets` or `target`, which must come before it.
 FittingMetric = Annotated[Metric, PlainValidator(_metric)]
@@ -545,9 +548,10 @@ class Nearest(Located):
 
 
 class Estimating(Narrowing):
-    field: ContextField
+    field: SearchedField
     targets: Annotated[Any, PlainValidator(_targets)]
-    values: Annotated[Fields, pydantic.Field(min_length=1)]
+    values: Annotated[tuple[AnyValueField, ...], _Few, _Several, pydantic.Field(min_length=1)]
+    horizon: Annotated[Horizon, pydantic.Field(le=limits.ESTIMATE_HORIZON)] | None
     half_life: HalfLife | None
     metric: FittingMetric
 
@@ -560,7 +564,7 @@ class Match(Narrowing):
     metric: FittingMetric
 
 
-Searching: TypeAlias = Nearest | Match
+Searching: TypeAlias = Nearest | Estimating | Match
 
 
 def memory_id(value: object) -> int:

@@ -85,16 +85,19 @@ class Series:
         self.shapes: frozenset[Shape] = frozenset()
         self.length = 0
         self.has_steps = isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))
-        if isinstance(value, list | tuple) and (numbers := _numbers(value)) is not None:
+        if isinstance(value, list | tuple) and (numbers := as_numbers(value)) is not None:
             value = numbers
         if isinstance(value, list | tuple):
-            value = [row if (numbers := _numbers(row)) is None else numbers for row in value]
+            value = [row if (numbers := as_numbers(row)) is None else numbers for row in value]
             self.length = len(value)
             self.shapes = frozenset(row.shape for row in value if _is_numeric(row))
         elif self.has_steps:
             self.length = value.shape[0]
             if self.length and _is_numeric(value):
                 self.shapes = frozenset({value.shape[1:]})
+        self.is_number = not self.has_steps and (
+            _is_numeric(value) or isinstance(value, int | float)
+        )
         self._value = value
 
     @property
@@ -154,7 +157,7 @@ def _is_numeric(value: Any) -> bool:
     return is_array and value.dtype.kind in _NUMBERS
 
 
-def _numbers(value: Any) -> NDArray[Any] | None:
+def as_numbers(value: Any) -> NDArray[Any] | None:
     """JSON numbers of one shape as an array, in which a null among them is NaN."""
     if not isinstance(value, list | tuple | int | float):
         return None

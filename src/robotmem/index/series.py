@@ -32,6 +32,7 @@ _RECENT_BYTES = 16 << 20
 _SMALL_BYTES = 1 << 20
 _UNREAD, _ABSENT = 0, 1
 ENDLESS = 1 << 62
+_NUMBER: frozenset[Shape] = frozenset({()})
 
 
 class Survey(NamedTuple):
@@ -54,7 +55,8 @@ class Survey(NamedTuple):
             any(is_image(shape) if width is None else math.prod(shape) == width for shape in kind)
             for kind in self.kinds
         ]
-        return self.ids.compress(np.take(fits, self.codes))
+        ids: Ids = self.ids.compress(np.take(fits, self.codes))
+        return ids if width != 1 else ids[self.lengths.take(ids) != ENDLESS]
 
 
 class _Catalogue:
@@ -71,10 +73,11 @@ class _Catalogue:
         self._cursor = cursor
 
     def note(self, memory_id: int, series: Series) -> None:
-        if series.shapes not in self._code_of:
-            self._code_of[series.shapes] = len(self.kinds)
-            self.kinds.append(series.shapes)
-        self.codes.view[memory_id] = self._code_of[series.shapes]
+        kind = _NUMBER if series.is_number else series.shapes
+        if kind not in self._code_of:
+            self._code_of[kind] = len(self.kinds)
+            self.kinds.append(kind)
+        self.codes.view[memory_id] = self._code_of[kind]
         self.lengths.view[memory_id] = series.length if series.has_steps else ENDLESS
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from robotmem.core import inputs, limits, results
 from robotmem.core.errors import ValidationError
+from robotmem.operations.series import searching
+from robotmem.operations.step_trials import step_trials
 from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
 from robotmem.runtime import Runtime
 from robotmem.search.estimation import Estimated, Trials, estimated
@@ -18,10 +20,9 @@ from robotmem.storage.contract import repeatable
 @repeatable
 def estimate(runtime: Runtime, asked: inputs.Estimating) -> results.Estimates:
     targets, half_life = asked.targets, asked.half_life
-    if len(targets) > limits.ESTIMATE_TARGETS:
-        raise ValidationError(
-            f"targets: expected at most {limits.ESTIMATE_TARGETS:,}, found {len(targets):,}."
-        )
+    if asked.field.in_data:
+        return _over_series(runtime, asked)
+    _require_few(targets)
     with runtime.snapshot() as snapshot:
         selection = replace(runtime.selection(snapshot.reader, asked), with_merged=True)
         finder = snapshot.finder(selection)
@@ -49,6 +50,22 @@ def estimate(runtime: Runtime, asked: inputs.Estimating) -> results.Estimates:
         found = {name: estimated(each, targets, asked.metric) for name, each in trials.items()}
     left_out = {name: len(seen.ids) - len(each.rows) for name, each in trials.items()}
     return _result(found, left_out, unknown)
+
+
+def _over_series(runtime: Runtime, asked: inputs.Estimating) -> results.Estimates:
+    with searching(runtime, asked, asked.targets) as search:
+        _require_few(search.targets)
+        trials, left_out, empty = step_trials(search, asked)
+        unknown = search.unknown_paths(empty)
+    found = {name: estimated(each, search.targets, asked.metric) for name, each in trials.items()}
+    return _result(found, left_out, unknown)
+
+
+def _require_few(targets: Floats) -> None:
+    if len(targets) > limits.ESTIMATE_TARGETS:
+        raise ValidationError(
+            f"targets: expected at most {limits.ESTIMATE_TARGETS:,}, found {len(targets):,}."
+        )
 
 
 def _columns(wanted: Ids, ids: Ids) -> Ids:

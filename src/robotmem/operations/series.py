@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from robotmem.core import inputs
 from robotmem.core.errors import ValidationError
-from robotmem.core.filters import AllOf, Exists, Field
+from robotmem.core.filters import Field
 from robotmem.core.payloads import outline, refusing_damage
 from robotmem.core.series import DATA, Shape, is_image, paths_of
 from robotmem.core.targets import as_images, as_rows
 from robotmem.index.follower import Snapshot
-from robotmem.index.series import Shelf, Survey
+from robotmem.index.series import ENDLESS, Shelf, Survey
 from robotmem.operations.step_values import step_values
 from robotmem.operations.unknown_paths import (
     doubtful_fields,
@@ -51,33 +51,18 @@ class SeriesSearch:
         width = self.targets.shape[1]
         return self.shelf.saved(self.snapshot.reader, self.field, width, ids, steps)
 
-    def survey(self, field: Field, selection: Selection) -> Survey:
-        ids = self.snapshot.finder(selection).with_data()
-        return self.shelf.survey(self.snapshot.reader, field, ids)
-
-    def having(self, field: Field) -> Steps:
-        """The steps that have a value at `field`. An episode's last observation has no action."""
-        if field.in_data:
-            return self.steps.up_to(self.survey(field, self.selection).lengths)
-        given = self.selection.filter
-        narrower = AllOf((given, Exists(field))) if given else Exists(field)
-        ids = self.snapshot.finder(replace(self.selection, filter=narrower)).with_data()
-        blocks = self.steps.blocks
-        return replace(self.steps, blocks=blocks[np.isin(self.steps.ids.take(blocks), ids)])
-
     def values(
         self,
         fields: Sequence[Field],
         ids: Ids,
         steps: Ids,
         horizon: int | None,
-        repeats_last: bool = False,
     ) -> tuple[dict[str, NDArray[Any]], list[Field]]:
         """As `context_values`. Only what is in the data has a horizon."""
         reader = self.snapshot.reader
         arrays, empty = context_values(reader, [f for f in fields if not f.in_data], ids)
         for field in (field for field in fields if field.in_data):
-            array = step_values(self.shelf, reader, field, ids, steps, horizon, repeats_last)
+            array = step_values(self.shelf, reader, field, ids, steps, horizon)
             if array is None:
                 empty.append(field)
                 array = np.full((*ids.shape, horizon) if horizon else ids.shape, np.nan)
@@ -98,16 +83,18 @@ class SeriesSearch:
         survey, width = self._everywhere(self.field), self.targets.shape[1]
         if len(survey.with_rows_of(None if self.is_visual else width)):
             return True
-        if survey.shapes or survey.lengths.take(survey.ids).any():
+        if (lengths := survey.lengths.take(survey.ids)).any():
             expected = "images" if self.is_visual else f"rows of length {width}"
             found = " and ".join(sorted(set(map(_told, survey.shapes)))[:_EXAMPLES])
-            warn_of_rows(self.field, expected, found or "no rows of numbers")
+            is_series = found and lengths.min() < ENDLESS
+            warn_of_rows(self.field, expected, found if is_series else "no rows of numbers")
         return False
 
     def _everywhere(self, field: Field) -> Survey:
         """Of the whole collection. It warns if the path is nowhere, and a similar one is."""
         collection, payloads = self.selection.collection, self.snapshot.reader.payloads
-        survey = self.survey(field, Selection(collection))
+        ids = self.snapshot.finder(Selection(collection)).with_data()
+        survey = self.shelf.survey(self.snapshot.reader, field, ids)
         if not len(survey.ids):
             with refusing_damage():
                 heads = payloads.heads(payloads.perceptions(collection, _EXAMPLES))

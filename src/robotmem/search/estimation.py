@@ -13,7 +13,7 @@ from robotmem.search.metric import flattened, squared_distances
 from robotmem.search.space import FEW_TARGETS, nearest_to_each, smallest
 
 # Trials older than so many half-lives are searched apart, so that they cannot crowd out the recent.
-_RECENT = 5
+RECENT = 5
 # Age counts from the newest evidence within this part of the way to the farthest. So a place that
 # nobody has been near for long keeps its last value.
 _VICINITY = 0.25
@@ -100,7 +100,7 @@ def _by_age(trials: Trials, targets: Floats, metric: Metric) -> Iterator[Trials]
     """The recent trials and the older, without those that are too far off to matter."""
     groups = [trials]
     if trials.ages is not None:
-        is_recent = trials.ages <= _RECENT
+        is_recent = trials.ages <= RECENT
         groups = [trials.only(kept) for kept in (is_recent, ~is_recent) if kept.any()]
     if len(targets) > FEW_TARGETS or len(trials.rows) <= NEIGHBOURS:
         yield from groups

@@ -104,20 +104,25 @@ def nearest_steps(
     max_distance: float | None,
     metric: Metric,
 ) -> tuple[Ids, Ids, Floats]:
-    """Ids, steps and distances, a row for each target, filled up with -1 and infinity.
-
-    Of two equally near, the newer memory comes first, and then the earlier step.
-    """
+    """Ids, steps and distances, a row for each target, filled up with -1 and infinity."""
     ids, at = np.full((2, len(targets), n), NO_ID)
     distances = np.full((len(targets), n), np.inf)
     reach = np.inf if max_distance is None else max_distance * ROUNDING_SLACK
     for row, target in enumerate(targets if len(steps.blocks) else ()):
-        places, far = _Search(steps, saved, target, n, metric).within(reach)
-        found, when, _ = steps.located(places)
-        best = np.lexsort((when, -found, far))[:n]
-        cells = row, slice(len(best))
-        ids[cells], at[cells], distances[cells] = found[best], when[best], far[best]
+        places, far = nearest_rows(steps, saved, target, n, reach, metric)
+        cells = row, slice(len(places))
+        (ids[cells], at[cells], _), distances[cells] = steps.located(places), far
     return ids, at, distances
+
+
+def nearest_rows(
+    steps: Steps, saved: Saved, target: Floats, n: int, reach: float, metric: Metric
+) -> tuple[Places, Floats]:
+    """Of two equally near, the newer memory comes first, and then the earlier step."""
+    places, far = _Search(steps, saved, target, n, metric).within(reach)
+    ids, at, _ = steps.located(places)
+    best = np.lexsort((at, -ids, far))[:n]
+    return places.take(best), far.take(best)
 
 
 class _Search:
