@@ -73,6 +73,7 @@ def report(label, store, folder):
         "export": in_a_new_process(measure, store, "export", export),
         "import": in_a_new_process(measure, imported, "import_", export),
         "backup": in_a_new_process(measure, store, "backup", folder / "backup" / label),
+        "copy": in_a_new_process(measure, store, "copy_to", folder / f"{label} copy.db"),
         "check": in_a_new_process(measure, store, "check"),
     }
     print(f"{label}: store {store.stat().st_size / 1e6:.0f} MB", figures, flush=True)

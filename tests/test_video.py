@@ -103,7 +103,7 @@ def test_a_playlist_is_not_followed(tmp_path, monkeypatch):
     with pytest.raises(ValidationError, match="expected a whole mp4"):
         read_video("list.mp4")
     with pytest.raises(ValidationError, match="expected a whole mp4"):
-        Video(playlist, (40, 64, 80, 3), 30)[0]
+        Video(playlist, (1, 64, 80, 3), 30)[0]
 
 
 @pytest.mark.parametrize("flags", [{}, {"movflags": "faststart"}])
@@ -120,3 +120,28 @@ def test_a_shape_that_the_bytes_do_not_have_is_an_error():
         Video(data, (41, 64, 80, 3), 30)[0]
     with pytest.raises(ValidationError, match=r"found \(64, 80\)"):
         Video(data, (40, 8, 8, 3), 30)[0]
+
+
+def test_the_viewer_shows_stills_from_all_through_a_video():
+    frames = moving()
+    (shown,) = previews({"camera": as_video(frames, 30)})["arrays"]
+    stills = shown["images"]["frames"]
+    assert (shown["images"]["count"], stills[-1]["number"]) == (40, 36)
+    assert (
+        stills[-1]["pixels"] == previews(frames[36])["arrays"][0]["images"]["frames"][0]["pixels"]
+    )
+
+
+def test_a_stored_video_is_searched_by_its_frames(memory):
+    frames = np.concatenate([moving(70), moving(70)[:, ::-1], 255 - moving(70), moving(70) ^ 128])
+    data = {"camera": as_video(frames, 30), "actions": np.arange(280)}
+    memory.save_perception("an array", data={"camera": moving(5)[..., ::-1]})
+    saved = memory.save_perception("a video", data=data)["memory_id"]
+    found = memory.nearest("$data.camera", frames[[33, 270]], values=["$data.actions"])
+    assert found["ids"].tolist() == [[saved], [saved]]
+    assert found["values"]["$data.actions"].tolist() == [[33], [270]]
+    stretch = memory.match("$data.camera", frames[100:110], 1)
+    assert (stretch["starts"].item(), stretch["stops"].item()) == (100, 110)
+    seen = memory.nearest("$data.actions", [42], values=["$data.camera"], horizon=2)
+    assert np.array_equal(seen["values"]["$data.camera"][0, 0], frames[42:44])
+    assert memory.get(saved, keys=["camera"])["data"] == {"camera": data["camera"]}

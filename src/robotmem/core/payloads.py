@@ -8,12 +8,13 @@ innermost first, and the buffers follow in the same order.
 import json
 import math
 import struct
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib import format as npy
@@ -23,6 +24,7 @@ from robotmem.core import limits
 from robotmem.core.documents import Path, parse_json, refusal, too_deep
 from robotmem.core.errors import ValidationError
 from robotmem.core.tensors import from_tensor, is_tensor
+from robotmem.core.unread import Payload, chunks
 from robotmem.core.video import Video
 
 # Gives a payload's bytes from one offset to another.
@@ -89,13 +91,24 @@ class Buffer:
     def is_video(self) -> bool:
         return bool(self.part["kind"] == "video")
 
+    @property
+    def pixel_bytes(self) -> int:
+        """0 unless it is laid out as images are. A table of wide numbers is rather a series."""
+        if self.part["kind"] != "array" or len(self.shape) < (2 if self.dtype.itemsize <= 2 else 3):
+            return 0
+        return self.dtype.itemsize * (self.shape[-1] if self.shape[-1] <= 4 else 1)
+
     def value(self, read: Read) -> Any:
+        raw = read(self.start, self.stop)
+        return self.over(bytes(raw) if self.part["kind"] in ("bytes", "video") else bytearray(raw))
+
+    def over(self, raw: bytes | bytearray) -> Any:
+        """The value that has these bytes, without a copy."""
         if self.part["kind"] == "bytes":
-            return bytes(read(self.start, self.stop))
+            return bytes(raw)
         if self.is_video:
-            return Video(bytes(read(self.start, self.stop)), self.part["shape"], self.part["fps"])
-        array = np.frombuffer(bytearray(read(self.start, self.stop)), self.dtype)
-        array = array.reshape(self.shape)
+            return Video(bytes(raw), self.shape, self.part["fps"])
+        array = np.frombuffer(raw, self.dtype).reshape(self.shape)
         return array if self.part["kind"] == "array" else array[()]
 
     def rows(self, read: Read, first: int, last: int) -> NDArray[Any]:
@@ -115,13 +128,28 @@ def refusing_damage(name: str = "data") -> Iterator[None]:
         raise ValidationError(f"{name}: expected a robotmem payload, found: {error}.") from None
 
 
-def decode_payload(payload: bytes) -> Any:
+def decode_payload(payload: bytes | bytearray) -> Any:
     view = memoryview(payload)
     with refusing_damage():
         value, size = _unpack(payload, lambda buffer: buffer.value(lambda a, b: view[a:b]))
         if size != len(payload):
             raise ValueError(f"{len(payload)} bytes where the header describes {size}")
     return value
+
+
+def verify_payload(payload: Payload) -> None:
+    """Raises what `decode_payload` would, and holds little more than the header."""
+
+    def blank(buffer: Buffer) -> Any:
+        if buffer.stop > len(payload):
+            raise ValueError(f"{len(payload)} bytes where the header describes {buffer.stop}")
+        # Zeros that nothing reads take no memory.
+        return buffer.over(bytes(buffer.stop - buffer.start))
+
+    with refusing_damage():
+        head = payload[: _LENGTH.size + _LENGTH.unpack(payload[: _LENGTH.size])[0]]
+        if (size := _unpack(head, blank)[1]) != (found := sum(map(len, chunks(payload)))):
+            raise ValueError(f"{found} bytes where the header describes {size}")
 
 
 def outline(head: bytes) -> Any:
@@ -140,25 +168,35 @@ def filled(value: Any, read: Read) -> Any:
     return value
 
 
-def cuts(payload: bytes) -> list[int]:
-    """Where to cut a payload into pieces, so that reading one buffer reads little of the others.
+class Piece(NamedTuple):
+    start: int
+    stop: int
+    # Of the images that it holds, or 0.
+    pixel_bytes: int
 
-    The first piece has the whole header. Small buffers share a piece, and a large one has its own.
+
+def pieces(payload: bytes | bytearray) -> list[Piece]:
+    """How to cut all after the header, so that reading one buffer reads little of the others.
+
+    Small buffers share a piece, and a large one has its own. A small payload is not cut.
     """
     start = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
     if len(payload) - start <= UNCUT_BYTES:
         return []
+    buffers: list[Buffer] = []
+    _unpack(payload, buffers.append)
     large = max(UNCUT_BYTES // 4, len(payload) // _MOST_LARGE_BUFFERS)
     edges = {start, len(payload)}
-    for part in json.loads(payload[_LENGTH.size : start])["parts"]:
-        stop = start + part.get("size", 0)
-        if stop - start >= large:
-            edges |= {start, stop}
-        start = stop
-    return [cut for a, b in pairwise(sorted(edges)) for cut in range(a, b, PIECE_BYTES)]
+    edges.update(*((b.start, b.stop) for b in buffers if b.stop - b.start >= large))
+    cuts = [cut for a, b in pairwise(sorted(edges)) for cut in range(a, b, PIECE_BYTES)]
+    starts = [buffer.start for buffer in buffers]
+    return [
+        Piece(a, b, buffers[bisect_right(starts, (a + b) // 2) - 1].pixel_bytes)
+        for a, b in pairwise([*cuts, len(payload)])
+    ]
 
 
-def _unpack(head: bytes, revive: Callable[[Buffer], Any]) -> tuple[Any, int]:
+def _unpack(head: bytes | bytearray, revive: Callable[[Buffer], Any]) -> tuple[Any, int]:
     """The data, and the size of the whole payload."""
     offset = _LENGTH.size + _LENGTH.unpack_from(head)[0]
     header = json.loads(head[_LENGTH.size : offset])

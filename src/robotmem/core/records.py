@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from robotmem.core.clocks import Stamp
 from robotmem.core.documents import Document
+from robotmem.core.unread import Payload
 
 # Never consolidated, and never decayed far.
 PROTECTED_CATEGORIES = ("constraint", "postmortem", "gotcha")
@@ -147,7 +148,7 @@ class Dossier:
     memory: Memory
     events: tuple[Event, ...]
     sightings: tuple[Sighting, ...]
-    payload: bytes | None
+    payload: Payload | None
     vector: bytes | None
     model: Model | None
     earlier_accesses: tuple[int, ...] = ()

@@ -22,7 +22,7 @@ class Video:
     """
 
     data: bytes = field(repr=False)
-    shape: tuple[int, int, int, int]
+    shape: tuple[int, ...]
     fps: float
 
     def __post_init__(self) -> None:
@@ -33,6 +33,8 @@ class Video:
             raise ValidationError(
                 f"Video: expected a shape of (frames, height, width, 3), found {shape}."
             )
+        if shape[0] > len(self.data):
+            raise ValidationError(f"Video: {len(self.data)} bytes cannot hold {shape[0]} frames.")
         if not 0 < self.fps < math.inf:
             raise ValidationError(f"Video: expected a positive fps, found {self.fps!r}.")
         object.__setattr__(self, "shape", tuple(map(int, shape)))

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from robotmem.core import results
 from robotmem.core.derived import Derived, derive
 from robotmem.core.history import creation, events_toward, next_event, replayed, state_of
-from robotmem.core.payloads import decode_payload
+from robotmem.core.payloads import verify_payload
 from robotmem.core.progress import Progress
 from robotmem.core.records import Memory, Session
 from robotmem.runtime import Runtime
@@ -115,8 +115,8 @@ def _examine_memories(reader: Reader, faults: Faults, progress: Progress) -> Non
 def _faults_of(reader: Reader, memory: Memory, derived: Derived) -> Iterator[Fault]:
     if derive(memory) != derived:
         yield _TERMS
-    if memory.type == "perception" and (payload := reader.payloads.whole(memory.id)) is not None:
-        decode_payload(payload)
+    if memory.type == "perception" and (payload := reader.payloads.unread(memory.id)) is not None:
+        verify_payload(payload)
     if memory.updated_at != memory.created_at or memory.status != "active":
         events = reader.events(memory.id) or [creation(memory)]
         if state_of(replayed(memory, events)) != state_of(memory):

@@ -26,13 +26,13 @@ def export(
         if choice.context_filter or choice.collection:
             total, items = _chosen(reader, runtime.selection(reader, choice))
         written: Counter[type] = Counter()
-        with file_errors(path), draft.open("w", encoding="utf-8", newline="\n") as file:
-            print(lines.HEADER, file=file)
+        with file_errors(path), draft.open("wb") as file:
+            file.write(f"{lines.HEADER}\n".encode())
             for done, item in enumerate(items, 1):
-                print(_on_one_line(lines.line_of(item)), file=file)
+                file.writelines(lines.line_of(item))
                 written[type(item)] += 1
                 progress(done, total)
-            print(lines.FOOTER, file=file)
+            file.write(f"{lines.FOOTER}\n".encode())
         return written
 
     runtime.save_accesses()
@@ -61,13 +61,6 @@ def _chosen(reader: Reader, selection: Selection) -> tuple[int, Iterator[Item]]:
         else item
         for item in reader.items(only={"memories": list(ids), "sessions": list(keys)})
     )
-
-
-def _on_one_line(text: str) -> str:
-    """JSON allows these line breaks in a string, but editors and `splitlines` break at them."""
-    for character in "\x85\u2028\u2029":
-        text = text.replace(character, f"\\u{ord(character):04x}")
-    return text
 
 
 def _is_export(path: Path) -> bool:

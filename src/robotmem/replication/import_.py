@@ -11,6 +11,7 @@ from robotmem.core.progress import Progress
 from robotmem.core.records import Dossier, Item, Session
 from robotmem.replication import lines
 from robotmem.replication.intake import merge
+from robotmem.replication.long_lines import read_lines
 from robotmem.replication.paths import beginning, file_errors
 from robotmem.runtime import Runtime
 from robotmem.storage.sqlite.opening import is_in_use
@@ -54,13 +55,13 @@ def _checked_items(file: BinaryIO, path: Path) -> Iterator[Item]:
     sessions: set[int] = set()
     is_open = was_opened = False
     number = 0
-    for number, line in enumerate(iter(lambda: file.readline(limits.EXPORT_LINE_BYTES), b""), 1):
+    for number, (line, data) in enumerate(read_lines(file), 1):
         if not line.removeprefix(b"\xef\xbb\xbf").strip():
             continue
         try:
             if len(line) == limits.EXPORT_LINE_BYTES:
                 raise ValidationError(f"expected under {len(line) >> 20} MiB, found more.")
-            item = lines.item_of(line)
+            item = lines.item_of(line, data)
             if is_open == (item == "start"):
                 expected = lines.FOOTER if is_open else lines.HEADER
                 raise ValidationError(f"expected the line {expected} before this one.")

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from robotmem.core import results
+from robotmem.core.payloads import refusing_damage
 from robotmem.core.records import Dossier, Item
+from robotmem.core.unread import Unread, loaded
 from robotmem.replication.merger import Merger
 from robotmem.replication.sieve import without_pruned
 from robotmem.runtime import Runtime
@@ -62,6 +65,8 @@ class Intake:
                 items = without_pruned(writer, items, is_last_chance=early is None)
             return Merger(self.runtime, writer, unifies).take(items, early is not None)
 
+        # Ahead of the transaction, so that other writers do not wait for a slow source.
+        batch = list(map(_with_payload, batch))
         while batch:
             merger = self.runtime.store.write(partial(write, batch))
             self._tally += merger.tally
@@ -69,6 +74,13 @@ class Intake:
             if early is not None:
                 early += merger.early
             batch = batch[merger.done :]
+
+
+def _with_payload(item: Item) -> Item:
+    if isinstance(item, Dossier) and isinstance(item.payload, Unread):
+        with refusing_damage(f"memory {item.memory.uuid}"):
+            return replace(item, payload=loaded(item.payload))
+    return item
 
 
 def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:

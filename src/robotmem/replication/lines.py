@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -15,7 +15,7 @@ from robotmem.core import inputs
 from robotmem.core.documents import Document, dumps, parse_json, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import replayed
-from robotmem.core.payloads import decode_payload
+from robotmem.core.payloads import verify_payload
 from robotmem.core.records import (
     Action,
     Dossier,
@@ -35,19 +35,37 @@ from robotmem.core.records import (
     shown,
 )
 from robotmem.core.times import iso
+from robotmem.core.unread import Payload, Unread, chunks
 
 FORMAT = 2
 HEADER = dumps({"kind": "robotmem-export", "format": FORMAT})
 FOOTER = dumps({"kind": "end"})
 
 
-def line_of(item: Item) -> str:
+def line_of(item: Item) -> Iterator[bytes]:
+    """In parts, so that a large payload is never held whole."""
     if isinstance(item, Purged):
-        return dumps({"kind": "purged", "uuid": item.uuid})
-    return dumps(_session_fields(item) if isinstance(item, Session) else _memory_fields(item))
+        yield _one_line({"kind": "purged", "uuid": item.uuid})
+    elif isinstance(item, Session):
+        yield _one_line(_session_fields(item))
+    elif not item.payload:
+        yield _one_line(_memory_fields(item) | {"data": None})
+    else:
+        yield _one_line(_memory_fields(item) | {"data": ""}).removesuffix(b'"}\n')
+        yield from map(base64.b64encode, chunks(item.payload))
+        yield b'"}\n'
 
 
-def item_of(line: bytes) -> Item | Literal["start", "end"]:
+def _one_line(fields: Document) -> bytes:
+    """JSON allows these line breaks in a string, but editors and `splitlines` break at them."""
+    text = dumps(fields)
+    for character in "\x85\u2028\u2029":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return f"{text}\n".encode()
+
+
+def item_of(line: bytes, data: Unread | None = None) -> Item | Literal["start", "end"]:
+    """`data` takes the place of the line's own."""
     try:
         fields = parse_json(line.decode().strip(), "record")
     except UnicodeDecodeError:
@@ -68,7 +86,7 @@ def item_of(line: bytes) -> Item | Literal["start", "end"]:
         case "session":
             return _SessionLine.parse(**fields).session()
         case "memory":
-            return _MemoryLine.parse(**fields).dossier()
+            return _MemoryLine.parse(**fields | ({"data": data} if data else {})).dossier()
     raise refusal(("kind",), "robotmem-export, session, purged, memory or end", kind)
 
 
@@ -135,7 +153,6 @@ def _memory_fields(dossier: Dossier) -> Document:
             for s in dossier.sightings
         ],
         "embedding": embedding,
-        "data": dossier.payload and base64.b64encode(dossier.payload).decode(),
     }
 
 
@@ -143,24 +160,28 @@ def _checksum(content: str) -> int:
     return zlib.crc32(content.encode())
 
 
-def _converted(convert: Callable[[Any], object], expected: str) -> PlainValidator:
+def _converter(convert: Callable[[Any], object], expected: str) -> Callable[..., Any]:
     def validate(value: object, info: ValidationInfo) -> object:
         with suppress(ValueError):
             if isinstance(value, str) and value:
                 return convert(value)
         raise refusal((info.field_name or "value",), expected, value)
 
-    return PlainValidator(validate)
+    return validate
 
 
-def _readable(payload: bytes) -> bytes:
-    decode_payload(payload)
+_from_base64 = _converter(partial(base64.b64decode, validate=True), "base64 text")
+
+
+def _readable(value: object, info: ValidationInfo) -> Payload:
+    payload: Payload = value if isinstance(value, Unread) else _from_base64(value, info)
+    verify_payload(payload)
     return payload
 
 
 _Moment = Annotated[inputs.Moment, AfterValidator(inputs.printable)]
-_Uuid = Annotated[str, _converted(lambda text: str(UUID(text)), "a UUID")]
-_Base64 = Annotated[bytes, _converted(partial(base64.b64decode, validate=True), "base64 text")]
+_Uuid = Annotated[str, PlainValidator(_converter(lambda text: str(UUID(text)), "a UUID"))]
+_Base64 = Annotated[bytes, PlainValidator(_from_base64)]
 _Value = Annotated[str, pydantic.Field(pattern="^([1-7]?[0-9a-f]{0,15})$")]
 _Stamp = tuple[inputs.Offset, inputs.Integer]
 _Position = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**62)]
@@ -294,7 +315,7 @@ class _MemoryLine(_VersionFields):
     history: list[_EventFields]
     sightings: list[_SightingFields]
     embedding: _EmbeddingFields | None
-    data: Annotated[_Base64, AfterValidator(_readable)] | None
+    data: Annotated[Any, PlainValidator(_readable)] | None
 
     def dossier(self) -> Dossier:
         events = tuple(fields.event() for fields in self.history)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.video import Video
+
 _CURVE_POINTS = 800
 _MOST_CURVES = 32
 _IMAGE_SIDE = 640
@@ -86,6 +88,15 @@ def images(array: NDArray[Any]) -> dict[str, Any]:
             for number, frame in zip(numbers, pixels.round().astype(np.uint8), strict=True)
         ],
     }
+
+
+def stills(video: Video) -> dict[str, Any]:
+    """As `images`, decoding only the frames that are shown."""
+    numbers = sorted({len(video) * run // _MOST_FRAMES for run in range(_MOST_FRAMES)})
+    shown = images(video[numbers])
+    for frame, number in zip(shown["frames"], numbers, strict=True):
+        frame["number"] = number
+    return shown | {"count": len(video)}
 
 
 def _unusualness(frames: NDArray[Any]) -> NDArray[np.float64]:

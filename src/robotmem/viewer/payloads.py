@@ -3,6 +3,7 @@
 import base64
 import reprlib
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 from itertools import islice
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.errors import RobotMemError
 from robotmem.core.video import Video
 from robotmem.viewer import contexts, drawing
 
@@ -89,6 +91,9 @@ def _is_drawn(array: NDArray[Any]) -> bool:
 def _drawn(part: object) -> dict[str, Any] | None:
     if isinstance(part, np.ndarray) and _is_drawn(part):
         return drawing.drawn(part)
+    if isinstance(part, Video):
+        with suppress(RobotMemError):  # Without PyAV, or if it is damaged, it is described.
+            return {"summary": _text(part), "images": drawing.stills(part)}
     if isinstance(part, bytes) and len(part) <= _LARGEST_IMAGE_FILE:
         for signature, kind in _IMAGE_FILES.items():
             if part.startswith(signature):

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from robotmem.core.errors import ValidationError
-from robotmem.core.payloads import UNCUT_BYTES, cuts, refusing_damage
+from robotmem.core.payloads import UNCUT_BYTES, pieces, refusing_damage
 from robotmem.storage.migrations.format_2_filters import FUNCTIONS
 from robotmem.storage.migrations.pages import memory_pages
 from robotmem.storage.sql.connection import Connection
@@ -71,6 +71,8 @@ CREATE INDEX perceptions_by_id ON memories (collection, id)
 CREATE TABLE payload_pieces (
     memory_id {integer} NOT NULL REFERENCES memories ON DELETE CASCADE,
     start {integer} NOT NULL,
+    size {integer} NOT NULL,
+    stride {integer} NOT NULL,
     data {blob} NOT NULL,
     PRIMARY KEY (memory_id, start)
 ) {strict};
@@ -115,8 +117,8 @@ def _cut_payloads(db: Connection) -> None:
                 payloads.add(memory_id, payload)
 
 
-def _has_cuts(payload: bytes) -> bool:
+def _has_cuts(payload: bytes | bytearray) -> bool:
     """A damaged one stays as it is, for `check` to report."""
     with suppress(ValidationError), refusing_damage():
-        return bool(cuts(payload))
+        return bool(pieces(payload))
     return False

@@ -2,12 +2,15 @@
 
 A payload's first piece is in `payloads`, and any others are in `payload_pieces`. In one value, a
 late array would cost all before it: SQLite reaches a page of a blob only through the earlier ones.
+A piece has `size` bytes of the payload, which `core/compression.py` makes into `stride` and `data`.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from robotmem.core.payloads import PIECE_BYTES, Read, cuts
+from robotmem.core.compression import compressed, expanded
+from robotmem.core.payloads import PIECE_BYTES, Read, pieces, refusing_damage
+from robotmem.core.unread import Payload, Unread, loaded
 from robotmem.storage.sql.conditions import entries
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 
@@ -25,23 +28,44 @@ class Payloads:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    def add(self, memory_id: int, payload: bytes) -> None:
-        edges = [*cuts(payload), len(payload)]
+    def add(self, memory_id: int, payload: Payload) -> None:
+        whole = loaded(payload)
+        with refusing_damage():
+            rest = pieces(whole)
         sql = "INSERT INTO payloads (memory_id, data) VALUES (?, ?)"
-        self._db.rows(sql, (memory_id, payload[: edges[0]]))
-        if len(edges) > 1:
+        self._db.rows(sql, (memory_id, whole[: rest[0].start] if rest else whole))
+        if rest:
             self._db.run_many(
-                "INSERT INTO payload_pieces (memory_id, start, data) VALUES (?, ?, ?)",
-                ((memory_id, start, payload[start:stop]) for start, stop in pairwise(edges)),
+                """INSERT INTO payload_pieces (memory_id, start, size, stride, data)
+                VALUES (?, ?, ?, ?, ?)""",
+                (
+                    (memory_id, start, stop - start, *compressed(whole[start:stop], stride))
+                    for start, stop, stride in rest
+                ),
             )
 
-    def whole(self, memory_id: int) -> bytes | None:
-        rows = self._db.rows(
-            """SELECT CAST(0 AS BIGINT), data FROM payloads WHERE memory_id = ?1
-            UNION ALL SELECT start, data FROM payload_pieces WHERE memory_id = ?1""",
-            (memory_id,),
-        )
-        return b"".join(data for _, data in sorted(rows)) if rows else None
+    def unread(self, memory_id: int) -> Payload | None:
+        """All but its first piece stays in the store, and can be read while this snapshot lasts."""
+        sql = """SELECT data, (SELECT start + size FROM payload_pieces WHERE memory_id = ?1
+            ORDER BY start DESC LIMIT 1) FROM payloads WHERE memory_id = ?1"""
+        if not (rows := self._db.rows(sql, (memory_id,))):
+            return None
+        head, size = rows[0]
+        if size is None:
+            return bytes(head)
+        rest = self.reading(memory_id)
+
+        def read(start: int, stop: int) -> bytes:
+            with refusing_damage(f"memory {memory_id}"):
+                return b"".join(
+                    [head[start:stop], rest(max(start, len(head)), max(stop, len(head)))]
+                )
+
+        return Unread(size, read)
+
+    def whole(self, memory_id: int) -> bytes | bytearray | None:
+        payload = self.unread(memory_id)
+        return None if payload is None else loaded(payload)
 
     def exists(self, memory_id: int) -> bool:
         return bool(self._db.rows("SELECT 1 FROM payloads WHERE memory_id = ?", (memory_id,)))
@@ -74,13 +98,15 @@ class Payloads:
 
     def _span(self, memory_id: int, start: int, stop: int) -> tuple[int, bytes]:
         rows = self._db.rows(
-            f"""SELECT start, data FROM payload_pieces WHERE memory_id = ?1
-            AND start > ?2 - {PIECE_BYTES} AND start < ?3 AND start + length(data) > ?2
+            f"""SELECT start, size, stride, data FROM payload_pieces WHERE memory_id = ?1
+            AND start > ?2 - {PIECE_BYTES} AND start < ?3 AND start + size > ?2
             ORDER BY start""",
             (memory_id, start, stop),
         )
+        if any(a[0] + a[1] != b[0] for a, b in pairwise(rows)):
+            raise ValueError(f"a gap between {start} and {stop}")
         if rows:
-            return rows[0][0], b"".join(row[1] for row in rows)
+            return rows[0][0], b"".join(expanded(*row[1:]) for row in rows)
         return 0, b"".join(head for _, head in self.heads([memory_id]))
 
     def perceptions(self, collection: str, n: int) -> list[int]:

@@ -282,7 +282,7 @@ class Reader:
                 memory,
                 tuple(self.events(memory.id)) if has_events else (),
                 tuple(self.sightings(memory.id)) if memory.times_seen > 1 or memory.key else (),
-                self.payloads.whole(memory.id)
+                self.payloads.unread(memory.id)
                 if payloads and is_edited and memory.perception_type
                 else None,
                 vector,

@@ -10,6 +10,7 @@ from robotmem.core.documents import dumps
 from robotmem.core.errors import StorageError
 from robotmem.core.history import applied, creation
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting
+from robotmem.core.unread import Payload
 from robotmem.storage.formats import VERSION
 from robotmem.storage.sql.conditions import TIMES_SEEN
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
@@ -161,7 +162,7 @@ class Writer(Reader):
         self._db.rows(sql, (position, session_id))
 
     def add_memory(
-        self, memory: Memory, derived: Derived, vector: bytes | None, payload: bytes | None
+        self, memory: Memory, derived: Derived, vector: bytes | None, payload: Payload | None
     ) -> Memory:
         """Without its further sightings and events."""
         times_seen = int(memory.first_value == memory.version.value)
@@ -219,7 +220,7 @@ class Writer(Reader):
         self.save_memory(changed)
         return changed
 
-    def add_missing_payload(self, memory_id: int, payload: bytes) -> bool:
+    def add_missing_payload(self, memory_id: int, payload: Payload) -> bool:
         if self.payloads.exists(memory_id):
             return False
         self.payloads.add(memory_id, payload)
