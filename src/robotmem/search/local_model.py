@@ -22,9 +22,9 @@ _SPARE_PLACES, _MOST_PLACES = 3, 20
 # Beyond a neighbourhood's edge, evidence loses weight with this power of its distance.
 _FALL = 6
 # Up to this many dimensions, a surface may bend. Bends are damped more than slopes, by this much.
-_BENDING_DIMENSIONS, _BEND = 4, 0.1
+_FEW_DIMENSIONS, _BEND = 4, 0.1
 # Slopes are damped in directions that have less than this part of the places' variance.
-_RIDGE = 1e-4
+_RIDGE, _ROUGH_RIDGE = 1e-4, 1e-3
 # Each dimension is divided by its deviation plus this part of the greatest one.
 _FLOOR = 0.3
 # Two fits that differ by this many standard errors are as likely to agree as not.
@@ -66,6 +66,10 @@ def fitted(near: Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     """
     base = near.means[:, 0]
     near = near._replace(means=near.means - base[:, None])
+    variety, remoteness = _variety(near), _remoteness(near)[:, None]
+    near = near._replace(offsets=_scaled(near.offsets))
+    if near.offsets.shape[2] > _FEW_DIMENSIONS:
+        near = _stretched(near, variety)
     fits = _fits(near)
     values = fits.shares @ near.means
     covariance = (fits.shares * near.variances[:, None]) @ fits.shares.swapaxes(1, 2)
@@ -84,7 +88,6 @@ def fitted(near: Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     discord = (trust * np.square(values - value[:, None])).sum(axis=1)
 
     # A slope that is mostly noise must not carry the value far from the level of the evidence.
-    variety, remoteness = _variety(near), _remoteness(near)[:, None]
     excess = noise * doubt / (variety * (1 + np.minimum(remoteness, 1e6) ** 2) + _TINY)
     value = base + fits.level[judged] + (value - fits.level[judged]) / (1 + np.square(excess))
 
@@ -98,10 +101,10 @@ def fitted(near: Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
 
 
 def _fits(near: Nearby) -> _Fits:
-    offsets = _scaled(near.offsets)
+    offsets = near.offsets
     _, places, slopes = offsets.shape
     bends = slopes * (slopes + 1) // 2
-    bends *= slopes <= _BENDING_DIMENSIONS and places > slopes + bends + 1
+    bends *= slopes <= _FEW_DIMENSIONS and places > slopes + bends + 1
     edges = _edges(near, min(slopes + bends + _SPARE_PLACES, _MOST_PLACES))[..., None]
     misfit = np.minimum(near.distances[:, None] / edges, 1e9) ** _FALL
     weights, variances = near.weights[:, None], near.variances[:, None]
@@ -114,10 +117,7 @@ def _fits(near: Nearby) -> _Fits:
     if bends:
         terms, target = _with_bends(terms, target, parts)
     weighted = (parts[..., None] * terms).swapaxes(2, 3)
-    moments = _product(weighted, terms)
-    ridge = _RIDGE * np.einsum("tnff->tn", moments) + 1e-12
-    inverse = np.linalg.inv(moments + ridge[..., None, None] * np.eye(slopes + bends))
-    levers = _product(terms, inverse)
+    levers = _product(terms, np.linalg.inv(_damped(_product(weighted, terms), _RIDGE)))
 
     level = parts @ near.means
     deviations = near.means[:, None] - level[:, :, None]
@@ -143,6 +143,30 @@ def _scaled(offsets: Floats) -> Floats:
     if offsets.shape[2] > _BLOCK:
         offsets = _product(offsets, np.linalg.qr(offsets[:, :_BLOCK].swapaxes(1, 2))[0])
     return offsets
+
+
+def _stretched(near: Nearby, variety: Floats) -> Nearby:
+    """With distances half by the metric, and half by how far a rough plane has the value change.
+
+    Whether a gripper is 2 cm or 8 cm above its object matters more than where on the table it is.
+    """
+    parts = np.minimum(near.weights, 1)[:, None]
+    parts = parts / parts.sum(axis=2, keepdims=True)
+    terms = near.offsets - np.einsum("tnp,tpf->tnf", parts, near.offsets)
+    weighted = parts * terms.swapaxes(1, 2)
+    pulls = _product(weighted, near.means / np.sqrt(variety + _TINY)[:, None])
+    slopes = np.linalg.solve(_damped(_product(weighted, terms), _ROUGH_RIDGE), pulls)
+    changes = np.square(_product(near.offsets, slopes)).sum(axis=2)
+    halves = (changes, np.square(near.distances))
+    distances = np.sqrt(sum(h / (h.mean(axis=1, keepdims=True) + _TINY) for h in halves))
+    order = np.arange(len(distances))[:, None], distances.argsort(axis=1, kind="stable")
+    return Nearby(*(each[order] for each in near._replace(distances=distances)))
+
+
+def _damped(moments: Floats, part: float) -> Floats:
+    ridge = part * np.einsum("...ff->...", moments) + 1e-12
+    damped: Floats = moments + ridge[..., None, None] * np.eye(moments.shape[-1])
+    return damped
 
 
 def _edges(near: Nearby, narrowest: int) -> Floats:
