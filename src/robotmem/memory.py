@@ -262,7 +262,7 @@ class RobotMemory(Recording):
             image.
         :param targets: Points, in a list or an array of shape (targets, dimensions), or one point.
         :param n: How many memories for each target.
-        :param values: Dotted paths of numbers in the context, to return as arrays too. Over a
+        :param values: Dotted paths in the context or "$session.", to return as arrays too. Over a
             series also others, such as "$data.actions".
         :param horizon: Return so many steps of each series in `values`, from each step found.
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
@@ -355,7 +355,7 @@ class RobotMemory(Recording):
 
         :param field: The dotted path of a point in the context, such as "spatial.position".
         :param dimension: How many numbers a point has.
-        :param values: Dotted paths of numbers in the context, to return as arrays too.
+        :param values: Dotted paths in the context or "$session.", to return as arrays too.
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
         :param collection: The collection to read, if not the usual one.
         """

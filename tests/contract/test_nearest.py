@@ -221,3 +221,23 @@ def test_no_text_is_embedded(open_memory):
 def test_bad_arguments_are_named(open_memory, changes, message):
     with pytest.raises(ValidationError, match=message):
         open_memory(embedder=None).nearest(**{"field": "at", "targets": [[0, 0]]} | changes)
+
+
+def test_a_repeated_memory_has_its_count_and_the_values_of_its_latest_session(memory):
+    for day, score in [(1, 0.25), (3, 1.0), (2, 0.5)]:
+        at = f"2025-03-0{day}T12:00Z"
+        session_id = memory.start_session({"day": day}, at=at)["session_id"]
+        memory.learn("Docked", {"at": 0}, session_id=session_id, at=at)
+        memory.end_session(session_id, score, at=at)
+    memory.learn("Charged", {"at": 1}, at="2025-02-01")
+
+    def found(**options):
+        near = memory.nearest("at", 0, 3, values=["$session.outcome_score"], **options)
+        scores = np.nan_to_num(near["values"]["$session.outcome_score"][0], nan=-1)
+        return near["times_seen"][0].tolist(), scores.tolist()
+
+    assert found() == ([3, 1, 0], [1.0, -1, -1])
+    assert found(until="2025-03-03T00:00Z") == ([3, 1, 0], [0.5, -1, -1])
+    assert found(since="2025-03-02") == ([3, 0, 0], [1.0, -1, -1])
+    assert found(context_filter={"$session.day": 1}) == ([3, 0, 0], [0.25, -1, -1])
+    assert memory.points("at", 1, values=["$session.day"])["values"]["$session.day"][0] == 3

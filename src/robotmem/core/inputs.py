@@ -204,6 +204,11 @@ def _data_value(value: object, info: ValidationInfo) -> Field | None:
     return field
 
 
+def _value_field(value: object, info: ValidationInfo) -> Field:
+    field = _data_value(value, info) or _any_field(value, info)
+    return field if field.in_data or field.in_session else _context_field(value, info)
+
+
 def _horizon(value: int, info: ValidationInfo) -> int:
     if not _is_over_series(info):
         raise refusal(("horizon",), 'none, unless the field is a "$data." path', value)
@@ -313,9 +318,7 @@ SearchedField = Annotated[
     Field, PlainValidator(lambda v, info: _data_field(v, info) or _context_field(v, info))
 ]
 # These three are checked against the field `field`, which must come before them.
-ValueField = Annotated[
-    Field, PlainValidator(lambda v, i: _data_value(v, i) or _context_field(v, i))
-]
+ValueField = Annotated[Field, PlainValidator(_value_field)]
 AnyValueField = Annotated[Field, PlainValidator(lambda v, i: _data_value(v, i) or _any_field(v, i))]
 Horizon = Annotated[Count, AfterValidator(_horizon)]
 # It is checked against the field `targets` or `target`, which must come before it.
@@ -530,7 +533,7 @@ class Syncing(Input):
 
 class Located(Narrowing):
     field: ContextField
-    values: tuple[ContextField, ...]
+    values: tuple[ValueField, ...]
 
 
 class Points(Located):
@@ -539,7 +542,6 @@ class Points(Located):
 
 class Nearest(Located):
     field: SearchedField
-    values: tuple[ValueField, ...]
     horizon: Horizon | None
     targets: Annotated[Any, PlainValidator(_targets)]
     n: Count

@@ -209,6 +209,7 @@ class Located(TypedDict):
 
 class _NearestMemories(Located):
     distances: NDArray[np.float64]
+    times_seen: NDArray[np.int64]
 
 
 class NearestMemories(_NearestMemories, total=False):

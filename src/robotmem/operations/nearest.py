@@ -8,7 +8,7 @@ from robotmem.core.filters import Field
 from robotmem.index.follower import Snapshot
 from robotmem.operations.series import searching
 from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
-from robotmem.operations.values import context_values
+from robotmem.operations.values import context_values, times_seen
 from robotmem.runtime import Runtime
 from robotmem.search.evidence import Floats, Ids
 from robotmem.search.finder import Finder
@@ -30,9 +30,16 @@ def nearest(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMemories:
         found, distances = nearest_to_each(
             ids, points, asked.targets, asked.n, asked.max_distance, asked.metric
         )
-        values, empty = context_values(snapshot.reader, asked.values, found)
+        values, empty = context_values(snapshot, selection, asked.values, found)
         unknown = _unknown(runtime, snapshot, selection, asked.field, dimension, ids, empty)
-    return {"ids": found, "distances": distances, "values": values, "unknown_paths": unknown}
+        seen = times_seen(snapshot.reader, found)
+    return {
+        "ids": found,
+        "distances": distances,
+        "times_seen": seen,
+        "values": values,
+        "unknown_paths": unknown,
+    }
 
 
 @repeatable
@@ -42,7 +49,7 @@ def points(runtime: Runtime, asked: inputs.Points) -> results.MemoryPoints:
         ids, places = _located(snapshot.finder(selection), asked.field, asked.dimension)
         order = np.argsort(ids)
         ids = ids[order]
-        values, empty = context_values(snapshot.reader, asked.values, ids)
+        values, empty = context_values(snapshot, selection, asked.values, ids)
         unknown = _unknown(runtime, snapshot, selection, asked.field, asked.dimension, ids, empty)
     return {"ids": ids, "points": places.T[order], "values": values, "unknown_paths": unknown}
 
@@ -55,10 +62,12 @@ def _nearest_steps(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMe
         )
         values, empty = search.values(asked.values, ids, steps, asked.horizon)
         unknown = search.unknown_paths(empty)
+        seen = times_seen(search.snapshot.reader, ids)
     return {
         "ids": ids,
         "steps": steps,
         "distances": distances,
+        "times_seen": seen,
         "values": values,
         "unknown_paths": unknown,
     }

@@ -60,7 +60,9 @@ class SeriesSearch:
     ) -> tuple[dict[str, NDArray[Any]], list[Field]]:
         """As `context_values`. Only what is in the data has a horizon."""
         reader = self.snapshot.reader
-        arrays, empty = context_values(reader, [f for f in fields if not f.in_data], ids)
+        arrays, empty = context_values(
+            self.snapshot, self.selection, [f for f in fields if not f.in_data], ids
+        )
         for field in (field for field in fields if field.in_data):
             array = step_values(self.shelf, reader, field, ids, steps, horizon)
             if array is None:

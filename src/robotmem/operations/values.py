@@ -1,4 +1,4 @@
-"""The values that memories have at paths of their contexts, as arrays."""
+"""The values that memories have at paths of their contexts or their sessions, as arrays."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,27 +8,48 @@ from numpy.typing import NDArray
 
 from robotmem.core.documents import loads_each
 from robotmem.core.filters import Field
-from robotmem.search.evidence import Ids
+from robotmem.index.follower import Snapshot
+from robotmem.search.evidence import Ids, Sightings
+from robotmem.search.selection import Selection
 from robotmem.search.space import NO_ID
 from robotmem.storage.sql.reader import Reader
 
 
 def context_values(
-    reader: Reader, fields: Sequence[Field], ids: Ids
+    snapshot: Snapshot, selection: Selection, fields: Sequence[Field], ids: Ids
 ) -> tuple[dict[str, NDArray[Any]], list[Field]]:
     """An array for each field, and the fields that none of these memories has."""
     if not fields:
         return {}, []
     distinct, which = np.unique(ids, return_inverse=True)
-    keys = np.where(distinct == NO_ID, 0, distinct).tolist()
+    keys = {False: np.where(distinct == NO_ID, 0, distinct)}
+    if any(field.in_session for field in fields):
+        keys[True] = _latest_sessions(snapshot.finder(selection).sightings(), distinct)
     arrays, empty = {}, []
     for field in fields:
-        reached = loads_each(reader.feed.values(field, keys))
+        reached = loads_each(snapshot.reader.feed.values(field, keys[field.in_session].tolist()))
         values = [found[0] if len(found) == 1 else found or None for found in reached]
         arrays[field.name] = as_array(values)[which.reshape(ids.shape)]
         if not any(reached):
             empty.append(field)
     return arrays, empty
+
+
+def _latest_sessions(seen: Sightings, ids: Ids) -> Ids:
+    """For each of the rising `ids`, the key of the session that saw it last, or 0."""
+    seen = seen.take(np.flatnonzero(np.isin(seen.ids, ids) & (seen.sessions > 0)))
+    seen = seen.take(np.lexsort((seen.sessions, seen.at))[::-1])
+    found, latest = np.unique(seen.ids, return_index=True)
+    keys = np.zeros(len(ids), np.int64)
+    keys[ids.searchsorted(found)] = seen.sessions[latest]
+    return keys
+
+
+def times_seen(reader: Reader, ids: Ids) -> Ids:
+    """In the shape of `ids`, with 0 for `NO_ID`."""
+    distinct, which = np.unique(ids, return_inverse=True)
+    counts: Ids = np.array(reader.feed.times_seen(distinct.tolist()), np.int64)
+    return counts[which.reshape(ids.shape)]
 
 
 def as_array(values: list[Any]) -> NDArray[Any]:

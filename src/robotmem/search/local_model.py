@@ -18,17 +18,20 @@ from robotmem.search.evidence import Floats
 NEIGHBOURS = 256
 # The narrowest neighbourhood has so many places more than a surface has terms, up to a limit:
 # points of many numbers, such as a robot's states, seldom vary in as many directions.
-_SPARE_PLACES, _MOST_PLACES = 3, 20
+_SPARE_PLACES, _MOST_PLACES = 3, 14
 # Beyond a neighbourhood's edge, evidence loses weight with this power of its distance.
 _FALL = 6
-# Up to this many dimensions, a surface may bend. Bends are damped more than slopes, by this much.
-_FEW_DIMENSIONS, _BEND = 4, 0.1
+# Up to this many dimensions, a surface may bend. With more, distances are stretched instead.
+_FEW_DIMENSIONS = 4
+# Bends are so much smaller than slopes, and so are damped first.
+_BEND = 0.1
 # Slopes are damped in directions that have less than this part of the places' variance.
 _RIDGE, _ROUGH_RIDGE = 1e-4, 1e-3
 # Each dimension is divided by its deviation plus this part of the greatest one.
 _FLOOR = 0.3
-# Two fits that differ by this many standard errors are as likely to agree as not.
-_AGREEMENT = 2.5
+# Two fits that differ by this many standard errors are as likely to agree as not. In many
+# dimensions, much of what looks like noise is a plane's misfit, which no wider plane averages away.
+_AGREEMENT, _AGREEMENT_IN_MANY = 2.5, 1.5
 # Noise is judged in the narrowest neighbourhood that leaves this many degrees of freedom.
 _FREEDOM = 6
 # OpenBLAS starts no threads up to this size cubed. They would take cores from the caller's policy.
@@ -68,8 +71,9 @@ def fitted(near: Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     near = near._replace(means=near.means - base[:, None])
     variety, remoteness = _variety(near), _remoteness(near)[:, None]
     near = near._replace(offsets=_scaled(near.offsets))
+    agreement = _AGREEMENT
     if near.offsets.shape[2] > _FEW_DIMENSIONS:
-        near = _stretched(near, variety)
+        near, agreement = _stretched(near, variety), _AGREEMENT_IN_MANY
     fits = _fits(near)
     values = fits.shares @ near.means
     covariance = (fits.shares * near.variances[:, None]) @ fits.shares.swapaxes(1, 2)
@@ -82,7 +86,7 @@ def fitted(near: Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
         base + fits.level[judged], np.einsum("tnn->tn", covariance)[judged][:, None]
     )
     noise = np.where(is_flag, of_flags, noise)
-    trust = _trust(values, covariance, noise)
+    trust = _trust(values, covariance, agreement**2 * noise)
     value = (trust * values).sum(axis=1)
     doubt = (trust * (covariance @ trust)).sum(axis=1)
     discord = (trust * np.square(values - value[:, None])).sum(axis=1)
@@ -117,7 +121,7 @@ def _fits(near: Nearby) -> _Fits:
     if bends:
         terms, target = _with_bends(terms, target, parts)
     weighted = (parts[..., None] * terms).swapaxes(2, 3)
-    levers = _product(terms, np.linalg.inv(_damped(_product(weighted, terms), _RIDGE)))
+    levers = _product(terms, _damped_inverse(_product(weighted, terms), _RIDGE))
 
     level = parts @ near.means
     deviations = near.means[:, None] - level[:, :, None]
@@ -151,11 +155,11 @@ def _stretched(near: Nearby, variety: Floats) -> Nearby:
     Whether a gripper is 2 cm or 8 cm above its object matters more than where on the table it is.
     """
     parts = np.minimum(near.weights, 1)[:, None]
-    parts = parts / parts.sum(axis=2, keepdims=True)
+    parts /= parts.sum(axis=2, keepdims=True)
     terms = near.offsets - np.einsum("tnp,tpf->tnf", parts, near.offsets)
     weighted = parts * terms.swapaxes(1, 2)
     pulls = _product(weighted, near.means / np.sqrt(variety + _TINY)[:, None])
-    slopes = np.linalg.solve(_damped(_product(weighted, terms), _ROUGH_RIDGE), pulls)
+    slopes = _damped_inverse(_product(weighted, terms), _ROUGH_RIDGE) @ pulls
     changes = np.square(_product(near.offsets, slopes)).sum(axis=2)
     halves = (changes, np.square(near.distances))
     distances = np.sqrt(sum(h / (h.mean(axis=1, keepdims=True) + _TINY) for h in halves))
@@ -163,10 +167,10 @@ def _stretched(near: Nearby, variety: Floats) -> Nearby:
     return Nearby(*(each[order] for each in near._replace(distances=distances)))
 
 
-def _damped(moments: Floats, part: float) -> Floats:
+def _damped_inverse(moments: Floats, part: float) -> Floats:
     ridge = part * np.einsum("...ff->...", moments) + 1e-12
-    damped: Floats = moments + ridge[..., None, None] * np.eye(moments.shape[-1])
-    return damped
+    damped = moments + ridge[..., None, None] * np.eye(moments.shape[-1])
+    return np.linalg.inv(damped).astype(np.float64, copy=False)
 
 
 def _edges(near: Nearby, narrowest: int) -> Floats:
@@ -192,12 +196,12 @@ def _with_bends(terms: Floats, target: Floats, parts: Floats) -> tuple[Floats, F
     return np.concatenate([terms, bends - mean], axis=3), np.concatenate([target, at_target], 2)
 
 
-def _trust(values: Floats, covariance: Floats, noise: Floats) -> Floats:
+def _trust(values: Floats, covariance: Floats, tolerance: Floats) -> Floats:
     """For each fit, the chance that it is the widest that agrees with all narrower ones."""
     own = np.einsum("tnn->tn", covariance)
     apart = np.maximum(own[:, :, None] + own[:, None] - 2 * covariance, 1e-9)
     gaps = np.square(values[:, :, None] - values[:, None]) * np.tri(own.shape[1])[..., None]
-    allowed = _AGREEMENT**2 * apart[..., None] * noise[:, None, None] + _TINY
+    allowed = apart[..., None] * tolerance[:, None, None] + _TINY
     holds = (1 / (1 + np.minimum(gaps / allowed, 1e9).max(axis=2) ** 4)).cumprod(axis=1)
     holds[:, :-1] -= holds[:, 1:].copy()
     trust: Floats = holds

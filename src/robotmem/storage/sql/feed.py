@@ -108,6 +108,12 @@ class Feed:
         found = dict(self._db.rows(sql, bind))
         return [found.get(i, field.if_missing) for i in ids]
 
+    def times_seen(self, ids: Sequence[int]) -> list[int]:
+        bind = Parameters()
+        sql = f"SELECT id, times_seen FROM memories WHERE {self._db.among('id', ids, bind)}"
+        found = dict(self._db.rows(sql, bind))
+        return [found.get(i, 0) for i in ids]
+
     def session_ids(self, keys: Sequence[int]) -> dict[int, str]:
         bind = Parameters()
         sql = f"SELECT key, id FROM sessions WHERE {self._db.among('key', keys, bind)}"
