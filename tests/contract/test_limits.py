@@ -53,10 +53,14 @@ USES = {
     "FILTER_TESTS": [lambda m, n: m.recall("x", context_filter={f"k{i}": i for i in range(n)})],
     "RESULTS": [lambda m, n: m.recall("x", n), lambda m, n: m.sessions(n)],
     "NEAREST_RESULTS": [lambda m, n: m.nearest("at", np.zeros((-(-n // 10_000), 1)), 10_000)],
+    "PATHS": [lambda m, n: m.table(["a"] * n), lambda m, n: m.summarize("a", by=["b"] * n)],
+    "ESTIMATE_TARGETS": [lambda m, n: m.estimate("at", np.zeros((n, 1)), ["force"])],
+    "ESTIMATE_HORIZON": [lambda m, n: m.estimate("$data.at", [0], ["$data.force"], horizon=n)],
+    "MOTION_STEPS": [lambda m, n: m.match("$data.at", np.zeros((n, 2)))],
     "TAGS": [lambda m, n: m.learn("x", tags=[f"t{i}" for i in range(n)])],
 }
 # Reaching these takes seconds or gigabytes, so only passing them is tested.
-TOO_LARGE_TO_REACH = {"PAYLOAD_BYTES", "PAYLOAD_CONTAINERS", "EXPORT_LINE_BYTES"}
+TOO_LARGE_TO_REACH = {"PAYLOAD_BYTES", "PAYLOAD_CONTAINERS", "EXPORT_LINE_BYTES", "TABLE_CELLS"}
 
 
 def test_every_limit_is_tested():
@@ -107,3 +111,12 @@ def test_an_export_line_past_its_limit_is_refused(open_memory, tmp_path, monkeyp
     monkeypatch.setattr(limits, "EXPORT_LINE_BYTES", 1 << 20)
     with pytest.raises(ValidationError, match="line 2: expected under 1 MiB"):
         memory.import_(path)
+
+
+@pytest.mark.parametrize("paths", [None, ["a", "b"]])
+def test_a_table_past_its_limit_is_refused(open_memory, monkeypatch, paths):
+    memory = open_memory()
+    memory.learn_many([{"insight": "x", "context": {"a": 1, "b": 2}}] * 3)
+    monkeypatch.setattr(limits, "TABLE_CELLS", 5)
+    with pytest.raises(ValidationError, match="at most 5 values"):
+        memory.table(paths)
