@@ -165,6 +165,7 @@ class RobotMemory(Recording):
         since: Moment = None,
         until: Moment = None,
         min_similarity: float | None = None,
+        relevant_only: bool = False,
         collection: str | None = None,
     ) -> results.Recalled:
         """The best memories among all that pass the filters.
@@ -185,6 +186,7 @@ class RobotMemory(Recording):
         :param since: Only what was seen or updated since then: 2026-03-09 or 2026-03-09T10:30Z.
         :param until: Only what was seen or updated by then. A date includes the whole day.
         :param min_similarity: Leave out memories whose cosine is lower. 0.25 drops unrelated ones.
+        :param relevant_only: Leave out memories that are not about the query, which may be all.
         :param collection: A separate set of memories. Leave it out to use the usual one.
         """
         return recall.recall(self._runtime, inputs.Recall.of(locals()))

@@ -44,12 +44,15 @@ def test_any_text_has_a_vector(text):
         ("12.5", True),
         ("Tür öffnen at 20 °C", True),
         ("The operator left a 杯 on the conveyor", True),
-        ("用UR5e抓取杯子", False),
+        ("用UR5e抓取杯子", True),
+        ("電池快沒電了", True),
+        ("的", False),
+        ("コップを机に置く", False),
         ("возьми чашку", False),
         ("🔥", False),
     ],
 )
-def test_the_default_model_covers_latin_script(text, covered):
+def test_the_default_model_covers_latin_script_and_chinese(text, covered):
     assert OnnxEmbedder().covers(text) is covered
 
 

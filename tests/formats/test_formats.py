@@ -13,6 +13,7 @@ import pytest
 
 from robotmem import RobotMemory, StorageError
 from robotmem.core.payloads import encode_payload
+from robotmem.embedding import OnnxEmbedder
 from robotmem.storage import _open_as_it_is, migrations
 from robotmem.storage.contract import Access
 from robotmem.storage.formats import FORMAT
@@ -168,3 +169,22 @@ def test_an_old_trajectory_behind_camera_frames_is_searched_without_them(old_db)
             with memory._runtime.store.snapshot() as reader:
                 ((memory_id, head),) = reader.payloads.heads(best["ids"][:1].tolist())
                 assert (len(head) < 1000, reader.payloads.whole(memory_id)) == (True, payload)
+
+
+def test_chinese_and_long_texts_get_new_vectors_by_themselves(old_db):
+    contents = {1: "相机镜头上有灰尘", 2: "All is well. " * 99 + "A puppy bit a cable.", 3: "a cup"}
+    with closing(_open_as_it_is(old_db, Access())) as store:
+
+        def as_by_the_default_model(db):
+            db.rows("UPDATE store SET model = ?, dimension = 384", (OnnxEmbedder().name,))
+            db.rows("UPDATE vectors SET vector = ?", (b"\1" * 384,))
+            changes = "status = 'active', collection = 'c', content = ?2"
+            db.run_many(f"UPDATE memories SET {changes} WHERE id = ?1", contents.items())
+
+        store.reshape(as_by_the_default_model, 15)
+    with RobotMemory(old_db, embedder=None) as memory:
+        assert [memory.get(i)["has_embedding"] for i in contents] == [False, False, True]
+    with RobotMemory(old_db, collection="c") as memory:
+        for memory_id, query in [(1, "dusty camera"), (2, "a dog chewed the wire")]:
+            (found,) = memory.recall(query, min_similarity=0.3)["memories"]
+            assert found["id"] == memory_id

@@ -14,7 +14,12 @@ from robotmem.storage.sql import writer
 
 def test_the_version_of_the_rules_is_that_of_their_code():
     core = Path(derived.__file__).parent
-    files = [core / "derived.py", core / "text.py", *sorted(core.glob("sameness/*.py"))]
+    files = [
+        core / "derived.py",
+        core / "text.py",
+        core / "dictionary.py",
+        *sorted(core.glob("sameness/*.py")),
+    ]
     sources = [file.read_text("utf-8") for file in files] + [inspect.getsource(documents.canonical)]
     lines = [line.strip() for source in sources for line in source.splitlines()]
     code = [line for line in lines if line and not line.startswith(("#", "RULES ="))]

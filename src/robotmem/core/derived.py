@@ -11,7 +11,7 @@ from robotmem.core.sameness import Statement, statement
 from robotmem.core.text import context_terms, terms
 
 # A digest of the code that derives. A store that notes another is derived again when it is opened.
-RULES = "282519fa048f"
+RULES = "ac9b7ae48c40"
 
 
 class Derived(NamedTuple):

@@ -495,6 +495,7 @@ class Recall(Narrowing):
     query: Annotated[str, PlainValidator(_query), _told_as_text(limits.TEXT_CHARACTERS)]
     n: Count | None = None
     min_similarity: Cosine | None = None
+    relevant_only: bool = False
     spatial_sort: Annotated[
         SpatialSort | None,
         BeforeValidator(lambda v: parse_document(v, "spatial_sort") or None),

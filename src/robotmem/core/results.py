@@ -79,6 +79,7 @@ class Explanation(TypedDict):
 class _RecalledMemory(MemoryView):
     _rrf_score: float
     _similarity: float | None
+    _relevant: bool
     _explanation: Explanation | None
 
 

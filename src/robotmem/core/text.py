@@ -9,8 +9,13 @@ from typing import Any
 
 import Stemmer
 
+from robotmem.core.dictionary import simplified
+
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
-_LETTER = rf"[^\W_{_UNSPACED}]"
+# The vowel signs of Devanagari and Tamil are marks, and so no letters to `re`.
+_VOWEL_SIGNS = "\u0900-\u0903\u093a-\u094f\u0bbe-\u0bcd"
+_VOWEL_SIGN = re.compile(f"[{_VOWEL_SIGNS}]")
+_LETTER = rf"(?:[^\W_{_UNSPACED}]|[{_VOWEL_SIGNS}])"
 _TOKEN = re.compile(
     rf"([{_UNSPACED}]+)"
     rf"|({_LETTER}+(?:[-_.'’]{_LETTER}+)*(?:\+\+|#)?)"
@@ -30,7 +35,10 @@ _STOP_WORDS = frozenset(
     from had has have having he her here hers him his how i if in into is it its just me my of on
     or our ours she should so some such than that the their theirs them then there these they this
     those to too us very was we were what when where which while who whom whose why will with would
-    you your yours""".split()  # noqa: SIM905
+    you your yours
+    а бы был была были было в во где да для до его ее если же за и из или их к как какая какие каким
+    каких какого какое какои каком какую когда кто ли мы на о об он она они оно от по почему при с
+    сколько со так то у чего чем что чтобы это этот я""".split()  # noqa: SIM905
 )
 # Where a stop word says something: "bin A", "the soda can", "turn on the lamp", "the pump is on".
 _STOP_WORD_WITH_MEANING = re.compile(
@@ -62,6 +70,16 @@ _IRREGULAR = {
 _QUESTION_WORDS = re.compile("为什么|什么|怎么样|怎么|怎样|如何|哪里|哪些|哪个|多少|[哪谁吗呢]")
 _PARTICLES = frozenset("的了是在和与及或也就都而之")
 
+# By script, its commonest language that has a stemmer.
+_LANGUAGES = {
+    "ARABIC": "arabic",
+    "ARMENIAN": "armenian",
+    "CYRILLIC": "russian",
+    "DEVANAGARI": "hindi",
+    "GREEK": "greek",
+    "TAMIL": "tamil",
+}
+
 _stemmers = threading.local()
 
 
@@ -74,7 +92,7 @@ def terms(text: str) -> list[str]:
 def split_terms(text: str) -> tuple[list[str], list[str]]:
     """The keywords of `text`, and the single characters inside its Chinese keywords."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", _RUN_OF_MARKS.sub(r"\g<0> ", text))
+        text = simplified(unicodedata.normalize("NFKC", _RUN_OF_MARKS.sub(r"\g<0> ", text)))
     tokens = _TOKEN.findall(text)
     keywords: list[str] = []
     characters: list[str] = []
@@ -142,8 +160,8 @@ def _atom_terms(atom: str) -> list[str]:
         number = number.rstrip("0").rstrip(".") if "." in number else number
         return [number, number + _fold(unit)] if unit else [number]
     humps = _HUMP.split(atom)
-    words = map(_fold, [*humps, atom] if len(humps) > 1 else humps)
-    return [_stem(word) for word in words if word not in _STOP_WORDS]
+    words = [*humps, atom] if len(humps) > 1 else humps
+    return [_stem(word) for word in words if _fold(word) not in _STOP_WORDS]
 
 
 def _fold(word: str) -> str:
@@ -154,12 +172,22 @@ def _fold(word: str) -> str:
 
 def _is_kept(character: str) -> bool:
     """Accents go, so that "cafe" finds "café"."""
-    return character.isalnum() or character in ".+#"
+    return character.isalnum() or character in ".+#" or bool(_VOWEL_SIGN.match(character))
 
 
 def _stem(word: str) -> str:
-    if not word.isalpha():
-        return word
-    if not hasattr(_stemmers, "english"):
-        _stemmers.english = Stemmer.Stemmer("english", 0)  # One is not safe to share.
-    return str(_stemmers.english.stemWord(_IRREGULAR.get(word, word)))
+    if (language := _language(word)) != "english":  # Its endings are spelled with their accents.
+        return _fold(_stemmer(language).stemWord(word.casefold()) or word)
+    word = _fold(word)
+    return str(_stemmer(language).stemWord(_IRREGULAR.get(word, word))) if word.isalpha() else word
+
+
+def _language(word: str) -> str:
+    script = "LATIN" if word.isascii() else unicodedata.name(word[-1], "").partition(" ")[0]
+    return _LANGUAGES.get(script, "english")
+
+
+def _stemmer(language: str) -> Any:
+    if not hasattr(_stemmers, language):
+        setattr(_stemmers, language, Stemmer.Stemmer(language, 0))  # One is not safe to share.
+    return getattr(_stemmers, language)

@@ -2,15 +2,22 @@
 
 That is a quarter of the size of float32 and moves a cosine by about 0.0005. Products of such
 vectors are exact integers, so every backend and the index agree on them.
+
+What is stored for a long text is the vector of the whole, and then those of its passages.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Vectors: TypeAlias = NDArray[np.int8]
+
+MOST_VECTORS = 41
+# For one memory. pgvector takes no more.
+MOST_NUMBERS = 16_000
 
 # float32 holds every integer up to 2 ** 24, and so any sum of this many products of int8.
 _EXACT_IN_FLOAT32 = 2**24 // 128**2
@@ -22,11 +29,32 @@ def quantize(vectors: NDArray[Any]) -> Vectors:
     return quantized
 
 
-def stack(vectors: "list[bytes | None]", dimension: int) -> Vectors:
-    """Stored vectors as rows, with zeros for a missing one."""
-    zeros = bytes(dimension)
-    joined = b"".join([vector or zeros for vector in vectors])
+def stack(vectors: Sequence[bytes | None], dimension: int) -> Vectors:
+    """The start of each stored vector as a row, with zeros for what is missing."""
+    joined = b"".join([(vector or b"")[:dimension].ljust(dimension, b"\0") for vector in vectors])
     return np.frombuffer(joined, np.int8).reshape(len(vectors), dimension)
+
+
+def of_passages(
+    vectors: Sequence[bytes | None], dimension: int
+) -> tuple[NDArray[np.intp], Vectors]:
+    """For each passage, the place of its text in `vectors`, and its own vector."""
+    rests = {
+        place: vector[dimension : len(vector) - len(vector) % dimension]
+        for place, vector in enumerate(vectors)
+        if vector and len(vector) > dimension
+    }
+    counts = [len(rest) // dimension for rest in rests.values()]
+    rows = np.frombuffer(b"".join(rests.values()), np.int8).reshape(-1, dimension)
+    return np.repeat(np.array(list(rests), np.intp), counts), rows
+
+
+def best_cosines(vectors: Sequence[bytes | None], query: Vectors) -> NDArray[np.float64]:
+    """For each stored vector, that of the whole text or of its nearest passage."""
+    found = cosines(stack(vectors, len(query)), query)
+    places, rows = of_passages(vectors, len(query))
+    np.maximum.at(found, places, cosines(rows, query))
+    return found
 
 
 def inverse_norms(vectors: Vectors) -> NDArray[np.float64]:

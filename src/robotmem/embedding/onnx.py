@@ -13,6 +13,7 @@ from robotmem.core.errors import EmbeddingError
 from robotmem.embedding import default_files
 from robotmem.embedding.calibration import Scale, calibrate
 from robotmem.embedding.default_files import REPOSITORY, SHA256, TOKENIZER, WEIGHTS, sha256
+from robotmem.embedding.glossing import glossed
 from robotmem.embedding.lazy import LazyModel
 from robotmem.embedding.protocol import (
     DEFAULT_RELEVANCE_THRESHOLD,
@@ -47,11 +48,13 @@ class OnnxEmbedder:
 
     def covers(self, text: str) -> bool:
         if self.name == REPOSITORY:
-            return is_mostly_latin(text)
+            return is_mostly_latin(glossed(text[:MAX_CHARACTERS]))
         return _shared_runtime(self.folder).get().covers(text)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         runtime = _shared_runtime(self.folder).get()
+        if self.name == REPOSITORY:
+            texts = [glossed(text[:MAX_CHARACTERS]) for text in texts]
         # One text at a time: in an int8 batch, each vector depends a little on its companions.
         return np.array([runtime.embed(text) for text in texts], dtype=np.float32)
 

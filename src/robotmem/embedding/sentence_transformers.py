@@ -123,7 +123,7 @@ def _prompts(source: str, device: str, stored: tuple[str, bytes] | None) -> Prom
         return prompts
     text, vector = stored
     prompted, plain = (_encode(source, device, p, [text])[0] for p in (prompts.document, None))
-    is_plain = (plain - prompted) @ np.frombuffer(vector, np.int8) > 0
+    is_plain = (plain - prompted) @ np.frombuffer(vector, np.int8, len(plain)) > 0
     return prompts._replace(document=None) if is_plain else prompts
 
 

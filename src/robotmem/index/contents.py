@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.vectors import stack
 from robotmem.index.growing import Growing
+from robotmem.index.meanings import Meanings
 from robotmem.index.postings import Postings
 from robotmem.index.table import Table
-from robotmem.index.vectors import VectorIndex
 from robotmem.search.evidence import situation_of
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.feed import Changes, Entries, Feed
@@ -27,7 +26,7 @@ class Contents:
         self.cursor: Cursor | None = None
         self.memories, self.sessions = Table(), Table()
         self.postings = Postings()
-        self.vectors = VectorIndex(state.model.dimension, 4 * expected) if state.model else None
+        self.vectors = Meanings(state.model.dimension, 4 * expected) if state.model else None
         self.collections: dict[str, int] = {}
         self.size = self.merged = self.total_length = 0
         self.lowest_confidence = 1.0
@@ -90,7 +89,7 @@ class Contents:
         searched = (list(map(mul, terms, active)) for terms in (new.text_terms, new.context_terms))
         lengths = self.postings.extend(len(self.collection), *searched)
         if self.vectors:
-            self.vectors.extend(stack(list(new.vector), self.vectors.dimension))
+            self.vectors.extend(new.vector)
         codes = self.collections
         named = np.array([codes.setdefault(name, len(codes) + 1) for name in new.collection])
         self.collection.extend(np.where(active, named, -named))

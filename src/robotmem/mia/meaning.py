@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from rank_bm25 import BM25Plus
 
+from robotmem.core.dictionary import is_chinese
 from robotmem.core.errors import EmbeddingError
 from robotmem.embedding import Embedder, SentenceTransformerEmbedder, understands
 from robotmem.embedding.checked import BATCH, CheckedModel
+from robotmem.embedding.default_files import REPOSITORY
 from robotmem.mia.cache import Cache
 from robotmem.mia.structure.template import ENTITY, NUMBER
 
@@ -103,7 +105,12 @@ class Meanings:
                 return place, 1.0
         if (vectors := self._vectors) is not None and vectors.reads(text):
             with vectors.or_keywords():
-                return _winner(known, partial(self._by_cosine, vectors, vectors.asked(text)))
+                by_cosine = partial(self._by_cosine, vectors, vectors.asked(text))
+                if not (is_chinese(text) and vectors.embedder.name == REPOSITORY):
+                    return _winner(known, by_cosine)
+                # Glosses blur the one word in which two questions differ, so keywords count too.
+                by_keywords = self._by_keywords(text)
+                return _winner(known, lambda rows: (by_cosine(rows) + by_keywords(rows)) / 2)
         return _winner(known, self._by_keywords(text))
 
     def preload(self, text: str) -> None:

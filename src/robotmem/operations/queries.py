@@ -7,6 +7,7 @@ import numpy as np
 
 from robotmem.core.text import split_terms
 from robotmem.embedding import relevance_threshold, understands, unrelated_similarity
+from robotmem.operations.found import Found
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import Encoder
 from robotmem.search.by_relevance import Hit
@@ -14,10 +15,12 @@ from robotmem.search.evidence import Query
 from robotmem.storage.sql.reader import Reader
 
 
-def prepare_query(runtime: Runtime, text: str) -> tuple[Query, Encoder | None]:
+def prepare_query(
+    runtime: Runtime, text: str, relevant_only: bool = False
+) -> tuple[Query, Encoder | None]:
     """The work on a query that needs no snapshot."""
     keywords, characters = map(dict.fromkeys, split_terms(text))
-    query = Query(tuple(keywords | characters), len(keywords))
+    query = Query(tuple(keywords | characters), len(keywords), relevant_only=relevant_only)
     encoder, (vector,) = runtime.encode([text], as_queries=True)
     if encoder is None or vector is None:
         return query, None
@@ -38,7 +41,7 @@ def fitted(reader: Reader, query: Query, encoder: Encoder | None) -> Query:
     model = reader.state().model
     encoder.require_fit(model)
     has_only_keywords = model is None and reader.corpus_size()
-    return Query(query.terms, query.keyword_count) if has_only_keywords else query
+    return replace(query, vector=None, understood=False) if has_only_keywords else query
 
 
 def scores_of(reader: Reader, query: Query, hits: list[Hit]) -> dict[int, dict[str, Any]]:
@@ -49,7 +52,16 @@ def scores_of(reader: Reader, query: Query, hits: list[Hit]) -> dict[int, dict[s
         hit.id: {
             "_rrf_score": hit.score,
             "_similarity": None if hit.id in unknown else hit.cosine,
+            "_relevant": hit.relevant,
             "_explanation": hit.explanation,
         }
         for hit in hits
     }
+
+
+def without_guesses(found: Found, query: Query, encoder: Encoder, floor: float | None) -> Found:
+    """A model that cannot read a text has no similarity for it, and so none above a floor."""
+    for memory, scores in found:
+        if not (query.understood and understands(encoder.embedder, memory.version.content)):
+            scores["_similarity"] = None
+    return [each for each in found if floor is None or each[1]["_similarity"] is not None]

@@ -6,7 +6,7 @@ from typing import Literal
 from robotmem.core import inputs, results
 from robotmem.core.errors import EmbeddingError, ValidationError
 from robotmem.operations.found import Found, fetched, replay
-from robotmem.operations.queries import fitted, prepare_query, scores_of
+from robotmem.operations.queries import fitted, prepare_query, scores_of, without_guesses
 from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime
@@ -24,7 +24,9 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
     started = time.perf_counter()
     n, sort, floor = asked.n or DEFAULT_COUNT, asked.spatial_sort, asked.min_similarity
     is_list = asked.query.strip() == EVERYTHING
-    query, encoder = (None, None) if is_list else prepare_query(runtime, asked.query)
+    query, encoder = (
+        (None, None) if is_list else prepare_query(runtime, asked.query, asked.relevant_only)
+    )
 
     with runtime.snapshot() as snapshot:
         reader, finder_of = snapshot
@@ -49,6 +51,8 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
         else:
             finder = finder_of(selection) if selection.filter else reader.finder(selection)
             found = fetched(reader, {i: {} for i in finder.newest(n).tolist()})
+        if query and encoder:
+            found = without_guesses(found, query, encoder, floor)
 
         shown = MemoryViews(reader, runtime.accesses, selection.decay)
         views = [shown.recalled(memory, **how) for memory, how in found]

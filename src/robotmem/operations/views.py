@@ -58,7 +58,8 @@ class MemoryViews:
 
     def recalled(self, memory: Memory, **scores: Any) -> results.RecalledMemory:
         view: Any = self.memory(memory)
-        view.update({"_rrf_score": 1.0, "_similarity": None, "_explanation": None}, **scores)
+        unranked = {"_rrf_score": 1.0, "_similarity": None, "_relevant": True, "_explanation": None}
+        view.update(unranked, **scores)
         recalled: results.RecalledMemory = view
         return recalled
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import pydantic
-from pydantic import AfterValidator, PlainValidator, ValidationInfo
+from pydantic import AfterValidator, PlainValidator, PositiveInt, ValidationInfo
 
 from robotmem.core import inputs
 from robotmem.core.documents import Document, dumps, parse_json, refusal
@@ -34,8 +34,10 @@ from robotmem.core.records import (
     as_stored,
     shown,
 )
+from robotmem.core.renewal import was_embedded_otherwise
 from robotmem.core.times import iso
 from robotmem.core.unread import Payload, Unread, chunks
+from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS
 
 FORMAT = 2
 HEADER = dumps({"kind": "robotmem-export", "format": FORMAT})
@@ -121,6 +123,7 @@ def _memory_fields(dossier: Dossier) -> Document:
     if dossier.model and dossier.vector:
         embedding = {
             "model": dossier.model.name,
+            "dimension": dossier.model.dimension,
             "content_crc32": _checksum(memory.version.content),
             "vector": base64.b64encode(dossier.vector).decode(),
         }
@@ -294,8 +297,23 @@ class _SightingFields(inputs.Input):
 
 class _EmbeddingFields(inputs.Input):
     model: inputs.Text
+    # Format 1 has none, and one vector for each text.
+    dimension: PositiveInt | None = None
     content_crc32: int
     vector: _Base64
+
+    def usable(self, text: str) -> tuple[bytes | None, Model | None]:
+        """A text that was edited in the file is embedded again, as is one of an earlier way."""
+        is_stale = self.dimension is None and was_embedded_otherwise(text, self.model)
+        if is_stale or self.content_crc32 != _checksum(text):
+            return None, None
+        size = len(self.vector)
+        if self.dimension not in (None, size):
+            count, rest = divmod(size, self.dimension or 1)
+            if rest or not 0 < count <= MOST_VECTORS or size > MOST_NUMBERS:
+                expected = f"up to {MOST_VECTORS} vectors of {self.dimension} bytes"
+                raise ValidationError(f"embedding.vector: expected {expected}, found {size} bytes.")
+        return self.vector, Model(self.model, self.dimension or size)
 
 
 class _MemoryLine(_VersionFields):
@@ -351,9 +369,5 @@ class _MemoryLine(_VersionFields):
         sightings = tuple(
             Sighting(s.uuid, s.session_id, s.position, s.at, s.value) for s in self.sightings
         )
-        vector = model = None
-        # A text that was edited in the file is embedded again.
-        if self.embedding and self.embedding.content_crc32 == _checksum(self.content):
-            vector = self.embedding.vector
-            model = Model(self.embedding.model, len(vector))
+        vector, model = self.embedding.usable(self.content) if self.embedding else (None, None)
         return Dossier(memory, events, sightings, self.data, vector, model, self.earlier_accesses)

@@ -1,13 +1,15 @@
 """The model as a store uses it: its vectors are int8, and must be of the store's model."""
 
 from collections.abc import Sequence
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError
+from robotmem.core.passages import is_long, passages
 from robotmem.core.records import Model
-from robotmem.core.vectors import quantize
+from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS, quantize
 from robotmem.embedding import Embedder, SentenceTransformerEmbedder
 from robotmem.embedding.checked import CheckedModel, ModelUnavailable
 from robotmem.storage.sql.reader import Reader
@@ -19,6 +21,18 @@ class Encoder(CheckedModel):
     def model(self) -> Model:
         dimension = self._dimension or len(self.encode(["robot"])[0])
         return Model(self.embedder.name, dimension)
+
+    def encode(self, texts: Sequence[str], as_queries: bool = False) -> list[bytes]:
+        wholes = super().encode(texts, as_queries)
+        if as_queries or not any(map(is_long, texts)):
+            return wholes
+        most = min(MOST_VECTORS, MOST_NUMBERS // len(wholes[0])) - 1
+        parts = [passages(text, most) for text in texts]
+        vectors = iter(super().encode(list(chain.from_iterable(parts))))
+        return [
+            b"".join([whole, *islice(vectors, len(own))])
+            for whole, own in zip(wholes, parts, strict=True)
+        ]
 
     def encode_if_possible(
         self, texts: Sequence[str], as_queries: bool = False

@@ -21,6 +21,7 @@ class Hit:
     score: float
     cosine: float
     explanation: Explanation
+    relevant: bool
 
 
 def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> list[Hit]:
@@ -36,7 +37,7 @@ def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | N
 
 def explained(finder: Finder, query: Query, ids: Sequence[int]) -> list[Hit]:
     """Scores for memories that were chosen in another way, in the order of `ids`."""
-    query, corpus = _focused(finder, query)
+    query, corpus = _focused(finder, replace(query, relevant_only=False))
     hits = _ranked(finder, query, corpus, np.array(ids, np.int64), len(ids), None)
     by_id = {hit.id: hit for hit in hits}
     return [by_id[i] for i in ids]
@@ -58,9 +59,8 @@ def _focused(finder: Finder, query: Query) -> tuple[Query, Corpus]:
 def _by_keywords(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int) -> Ids:
     counted = list(zip(corpus.frequency.tolist(), query.terms, strict=True))
     ids = _by_rarest(finder, counted[: query.keyword_count], depth)
-    # One Chinese character is a weak match: better than no result, or than the guesses of a model
-    # that cannot read it.
-    if not len(ids) or (len(ids) < n and query.vector is not None and not query.understood):
+    # One Chinese character is a weak match: better than no result, or than the guesses of a model.
+    if not len(ids) or (len(ids) < n and query.vector is not None):
         return np.union1d(ids, _by_rarest(finder, counted[query.keyword_count :], depth))
     return ids
 
@@ -85,14 +85,15 @@ def _ranked(
     order = ranking.best_first(total, evidence.confidence, ids)
     if min_similarity is not None:
         order = order[evidence.cosine[order] >= min_similarity]
-    order = order[:n]
+    is_relevant = ranking.relevant(query, evidence)
+    order = (order[is_relevant[order]] if query.relevant_only else order)[:n]
     # Cosines can be negative. Shifting keeps every result within 0..1, and the best at 1.
     shifted = total[order] - total[order].min(initial=0.0)
     best = shifted.max(initial=0.0)
     relative = shifted / best if best else np.ones(len(order))
     keywords = query.terms[: query.keyword_count]
     matches = (evidence.in_text[order] + evidence.in_context[order]).tolist()
-    columns = ids, evidence.cosine, scores.meaning, scores.keywords, scores.episode
+    columns = ids, evidence.cosine, scores.meaning, scores.keywords, scores.episode, is_relevant
     return [
         Hit(
             memory_id,
@@ -104,8 +105,9 @@ def _ranked(
                 "episode": episode,
                 "matched_terms": [t for t, count in zip(keywords, counts, strict=False) if count],
             },
+            relevant,
         )
-        for score, counts, memory_id, cosine, meaning, words, episode in zip(
+        for score, counts, memory_id, cosine, meaning, words, episode, relevant in zip(
             relative.tolist(), matches, *(c[order].tolist() for c in columns), strict=True
         )
     ]

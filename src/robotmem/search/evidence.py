@@ -26,6 +26,11 @@ class Query:
     threshold: float = 1.0
     # Its usual cosine for texts that have nothing to do with each other.
     unrelated: float = 0.0
+    relevant_only: bool = False
+
+    @property
+    def has_characters(self) -> bool:
+        return len(self.terms) > self.keyword_count
 
 
 @dataclass(frozen=True, slots=True)

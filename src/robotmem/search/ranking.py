@@ -59,20 +59,22 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     held = (evidence.in_text + evidence.in_context) > 0
     held_share = held @ shares
     lengths = evidence.text_length
-    if query.understood:
+    # In Chinese the words say more than a model does, so they keep their whole weight.
+    meaning_leads = query.understood and not query.has_characters
+    if meaning_leads:
         nearest = float(evidence.cosine.max())
         meaning = _meaning(evidence.cosine, lengths, nearest * held_share)
         # Words count for more when the model has found nothing close.
         weight = min(LEAST_KEYWORD_WEIGHT + DOUBT_WEIGHT * (1 - nearest), MOST_KEYWORD_WEIGHT)
     else:
-        meaning = FOREIGN_MEANING_WEIGHT * evidence.cosine
+        meaning = evidence.cosine * (1.0 if query.understood else FOREIGN_MEANING_WEIGHT)
         weight = 1.0
 
     bm25 = saturation(evidence.in_text, lengths[:, None], corpus.mean_length) @ shares
     keywords = weight * BM25_PART * bm25
     keywords += held_share * (weight * (1 - BM25_PART) + RARE_MATCH_WEIGHT * rarity * held_share)
     keywords += held @ identifiers  # No model tells E4021 from E4012, so they count again.
-    if query.understood:  # The model has not read the context.
+    if meaning_leads:  # The model has not read the context.
         in_context = (evidence.in_context[:, : query.keyword_count] > 0).sum(axis=1)
         keywords += CONTEXT_TERM_WEIGHT * np.minimum(in_context, MOST_CONTEXT_TERMS)
     keywords = np.rint(keywords * _STEPS) / _STEPS
@@ -129,9 +131,11 @@ def _meaning(cosine: Floats, lengths: NDArray[np.int64], by_words: Floats) -> Fl
 
 def _on_topic(query: Query, meaning: Floats, held_share: Floats) -> Floats:
     """From 0 to 1. By meaning, that is from 0.6 to 1.4 of the model's threshold."""
-    if query.understood:
-        return (meaning * (1.25 / max(query.threshold, 0.01)) - 0.75).clip(0, 1)
-    return np.minimum(held_share / ON_TOPIC_SHARE, 1)
+    by_words = np.minimum(held_share / ON_TOPIC_SHARE, 1)
+    if not query.understood:
+        return by_words
+    by_meaning = (meaning * (1.25 / max(query.threshold, 0.01)) - 0.75).clip(0, 1)
+    return np.maximum(by_meaning, by_words) if query.has_characters else by_meaning
 
 
 def _from_episode(

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from robotmem.core.errors import ValidationError
 from robotmem.core.payloads import UNCUT_BYTES, pieces, refusing_damage
+from robotmem.core.renewal import was_embedded_otherwise
 from robotmem.storage.migrations.format_2_filters import FUNCTIONS
 from robotmem.storage.migrations.pages import memory_pages
 from robotmem.storage.sql.connection import Connection
@@ -104,6 +105,7 @@ _OWN = {"sqlite": "", "postgres": _UNCOMPRESSED + FUNCTIONS}
 def migrate(db: Connection) -> None:
     db.advance_format(_BOTH.format_map(_WORDS[db.dialect]) + _OWN[db.dialect])
     _cut_payloads(db)
+    _drop_outdated_vectors(db)
 
 
 def _cut_payloads(db: Connection) -> None:
@@ -122,3 +124,14 @@ def _has_cuts(payload: bytes | bytearray) -> bool:
     with suppress(ValidationError), refusing_damage():
         return bool(pieces(payload))
     return False
+
+
+def _drop_outdated_vectors(db: Connection) -> None:
+    """The first process with the store's model fills them in, as it does any that are missing."""
+    db.rows("DELETE FROM staged_vectors")
+    if model := db.rows("SELECT model FROM store")[0][0]:
+        for ids in memory_pages(db, "vectors"):
+            sql = "SELECT id, content FROM memories WHERE id BETWEEN ? AND ?"
+            texts = db.rows(sql, (ids[0], ids[-1]))
+            stale = [(i,) for i, text in texts if was_embedded_otherwise(text, model)]
+            db.run_many("UPDATE vectors SET vector = NULL WHERE memory_id = ?", stale)

@@ -117,8 +117,12 @@ class PostgresConnection:
             ELSE {confidence} * power({bind(factor)}, {days}) END"""
 
     def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
-        distance = f"{column}_half <=> (SELECT as_halfvec({bind(vector)}))"
-        return f"coalesce(1 - nullif({distance}, 'NaN'), 0)"
+        size, half = len(vector), f"{column}_half"
+        cosine = f"coalesce(1 - nullif({{}} <=> (SELECT as_halfvec({bind(vector)})), 'NaN'), 0)"
+        return f"""CASE WHEN length({column}) > {size}
+            THEN (SELECT max({cosine.format(f"subvector({half}, start, {size})")})
+                FROM generate_series(1, length({column}), {size}) AS start)
+            ELSE {cosine.format(half)} END"""
 
     def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
         corpus = self.corpus(terms)

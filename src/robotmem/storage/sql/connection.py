@@ -73,7 +73,7 @@ class Connection(Protocol):
         """SQL: `confidence` times `factor` to the power of `days`, or 0 if that is too small."""
 
     def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
-        """SQL: the cosine, or 0 for a missing or zero vector."""
+        """SQL: the best cosine of a text and its passages, or 0 for a missing or zero vector."""
 
     def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
         """SQL: tables that include `m`, the condition that it has a term, and its BM25 score."""

@@ -12,7 +12,7 @@ from robotmem.core.documents import loads_each
 from robotmem.core.filters import Exists, Field
 from robotmem.core.points import points_of
 from robotmem.core.times import DAY
-from robotmem.core.vectors import Vectors, cosines, stack
+from robotmem.core.vectors import Vectors, best_cosines
 from robotmem.search.cells import Cells
 from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, Sightings, situation_of
 from robotmem.search.selection import Selection
@@ -117,10 +117,7 @@ class SqlFinder:
         columns = list(zip(*(by_id[i] for i in ids.tolist()), strict=True)) or [()] * 8
         text, context, vectors, *numbers = columns
         confidence, accessed_at, protected, session, previous = map(np.array, numbers)
-        if query.vector is None:
-            cosine = np.zeros(len(ids))
-        else:
-            cosine = cosines(stack(list(vectors), len(query.vector)), query.vector)
+        cosine = np.zeros(len(ids)) if query.vector is None else best_cosines(vectors, query.vector)
         return Evidence(
             ids,
             _counts(text, query.terms),

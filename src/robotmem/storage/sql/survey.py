@@ -131,7 +131,7 @@ class Survey:
         """A vector may be waiting for the model, but its row must exist and fit."""
         return self._ids(
             """LEFT JOIN vectors v ON v.memory_id = m.id
-            WHERE v.memory_id IS NULL OR length(v.vector) <> ?""",
+            WHERE v.memory_id IS NULL OR length(v.vector) = 0 OR length(v.vector) % ? <> 0""",
             (dimension,),
         )
 

@@ -11,6 +11,7 @@ import numpy as np
 from robotmem.core.documents import dumps, loads
 from robotmem.core.filters import Field, Test
 from robotmem.core.filters.paths import reach, signs_of_dotted_keys
+from robotmem.core.vectors import MOST_VECTORS
 from robotmem.search.evidence import Corpus
 from robotmem.storage.migrations import upgrade
 from robotmem.storage.sql.connection import Cursor, Parameters
@@ -118,8 +119,12 @@ class SqliteConnection:
         return f"{confidence} * power({bind(factor)}, {days})"
 
     def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
-        distance = f"vec_distance_cosine(vec_int8({column}), vec_int8({bind(vector)}))"
-        return f"iif({column} IS NULL, 0.0, coalesce(1 - {distance}, 0.0))"
+        size, starts = len(vector), list(range(1, MOST_VECTORS * len(vector), len(vector)))
+        cosine = f"coalesce(1 - vec_distance_cosine(vec_int8({{}}), vec_int8({bind(vector)})), 0.0)"
+        return f"""CASE WHEN {column} IS NULL THEN 0.0
+            WHEN length({column}) <= {size} THEN {cosine.format(column)}
+            ELSE (SELECT max({cosine.format(f"substr({column}, start.value, {size})")})
+                FROM json_each('{starts}') AS start WHERE start.value <= length({column})) END"""
 
     def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
         any_term = " OR ".join(f'"{term}"' for term in terms)
