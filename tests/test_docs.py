@@ -13,7 +13,7 @@ from robotmem.core import limits
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RELEASE = "55c6aeca959346936196f23f47e55980d3030d41"
-OPTIONAL = "gymnasium|mcp|psycopg|stable_baselines3"
+OPTIONAL = "gymnasium|h5py|mcp|minari|psycopg|stable_baselines3"
 MISSING_EXTRA = re.compile(f"MissingExtraError: .*|No module named '({OPTIONAL})'")
 
 

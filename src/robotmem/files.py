@@ -53,6 +53,11 @@ def make_folder(folder: Path, mode: int = 0o777) -> None:
             sync_folder(made.parent)
 
 
+def sync_tree(folder: Path) -> None:
+    for path in (*folder.rglob("*"), folder):
+        sync_folder(path) if path.is_dir() else _sync_path(path, os.O_RDWR)
+
+
 def sync_folder(folder: Path) -> None:
     with suppress(OSError):  # Windows and some file systems cannot, and SQLite goes on too.
         _sync_path(folder, os.O_RDONLY)

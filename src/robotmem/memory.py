@@ -35,13 +35,14 @@ from robotmem.operations import (
     sessions,
     summarize,
     table,
+    transfer,
     update,
     update_session,
 )
 from robotmem.operations.addresses import address, file
 from robotmem.recorder import Recorder
 from robotmem.recording import Moment, Recording
-from robotmem.replication import backup, export, import_, sync
+from robotmem.replication import backup, sync
 from robotmem.runtime import Runtime
 from robotmem.storage import IN_MEMORY, open_store
 from robotmem.storage.contract import Access
@@ -538,28 +539,41 @@ class RobotMemory(Recording):
         self,
         path: PathLike,
         *,
+        format: Literal["robotmem", "lerobot", "minari"] = "robotmem",
         context_filter: DocumentLike = None,
         collection: str | None = None,
+        fps: float | None = None,
         progress: Progress | None = None,
     ) -> results.Exported:
         """Writes everything in every collection as JSON Lines, or a choice of it.
 
-        :param path: The file to write.
+        :param path: The file to write, or for a data set a new folder.
+        :param format: "lerobot" or "minari" writes one collection's trajectories as a data set.
         :param context_filter: Only the memories that pass these conditions, with their sessions.
         :param collection: Only this collection. With a filter, by default the usual one.
+        :param fps: For LeRobot, the steps a second of episodes that came without. By default 30.
         :param progress: Called now and then with how much is done and how much there is.
         """
-        choice = inputs.Narrowing.of(locals(), but=("path", "progress"))
+        choice = inputs.Exporting.of(locals(), but=("path", "progress"))
         self._runtime.drain()
-        return export.export(self._runtime, file(path), choice, progress or silent)
+        return transfer.export(self._runtime, file(path), choice, progress or silent)
 
-    def import_(self, path: PathLike, *, progress: Progress | None = None) -> results.Imported:
-        """Merges an export into this store. What the store has already is not added again.
+    def import_(
+        self,
+        path: PathLike,
+        *,
+        topics: str | Sequence[str] | None = None,
+        progress: Progress | None = None,
+    ) -> results.ImportedData:
+        """Merges an export or a data set into this store. What it has already is not added again.
 
-        :param path: A file that `export` wrote.
+        :param path: A file that `export` wrote. Or, into this handle's collection, a LeRobot or
+            Minari data set, a ROS bag or a robomimic file.
+        :param topics: Only these topics of a bag.
         :param progress: Called now and then with how much is done and how much there is.
         """
-        return import_.import_(self._runtime, file(path), progress or silent)
+        asked = inputs.Importing.of(locals(), but=("path", "progress"))
+        return transfer.import_(self._runtime, file(path), asked, progress or silent)
 
     def copy_to(self, db: PathLike, *, progress: Progress | None = None) -> results.Imported:
         """Copies the whole store into an empty one.

@@ -49,7 +49,7 @@ def test_copy_and_sync_carry_changes_both_ways(out, result, filled, new_db, open
     assert not any(result("sync", fleet)["sent"].values())
 
 
-@pytest.mark.parametrize("name", ["export", "backup", "copy", "sync"])
+@pytest.mark.parametrize("name", ["backup", "copy", "sync"])
 def test_one_collection_is_not_silently_taken_for_all(cli, filled, tmp_path, name):
     assert "every collection" in cli(name, "out", "--collection", "public").error
     assert not (tmp_path / "out").exists()

@@ -80,25 +80,51 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
 
 
 @command("export")
-@click.argument("path", metavar="FILE", type=_File(exists=False, readable=False))
-def export(run: Invocation, path: str) -> None:
-    """Write the whole store as JSON Lines."""
-    _refuse_collection(run)
+@click.argument("path", metavar="PATH", type=_File(exists=False, readable=False))
+@click.option(
+    "--format",
+    type=click.Choice(["robotmem", "lerobot", "minari"], case_sensitive=False),
+    default="robotmem",
+    help="lerobot or minari writes one collection's trajectories into a new folder.",
+)
+@click.option(
+    "--filter", "--context-filter", "context_filter", metavar="JSON", help="Only what passes this."
+)
+@click.option("--fps", type=float, help="For lerobot: of episodes without a rate. By default 30.")
+def export(run: Invocation, path: str, **choice: Any) -> None:
+    """Write the store as JSON Lines, or episodes as a data set."""
     with run.open("read") as memory, progress_bar("Exporting") as progress:
-        written = memory.export(path, progress=progress)
+        written = memory.export(path, **choice, collection=run.collection, progress=progress)
     contents = (
         f"{counted(written['memories'], 'memory')} and {counted(written['sessions'], 'session')}"
+        if choice["format"] == "robotmem"
+        else counted(written["sessions"], "episode")
     )
     run.answer(written, lambda w: [f"Exported {contents} to {w['path']}"])
 
 
 @command("import")
-@click.argument("path", metavar="FILE", type=_File(exists=True, readable=False))
-def import_(run: Invocation, path: str) -> None:
-    """Merge an export into the store."""
-    _refuse_collection(run)
+@click.argument("path", metavar="PATH", type=_File(exists=True, readable=False))
+@click.option(
+    "--topic",
+    "--topics",
+    "topics",
+    metavar="NAME",
+    multiple=True,
+    help="Of a bag, only this. It may be repeated.",
+)
+def import_(run: Invocation, path: str, topics: tuple[str, ...]) -> None:
+    """Merge an export, a data set or a ROS bag into the store.
+
+    The data sets are those of LeRobot, Minari and robomimic.
+    """
+    from robotmem.formats import format_of
+    from robotmem.operations.addresses import file
+
+    if format_of(file(path)) is None:
+        _refuse_collection(run)
     with run.open("create") as memory, progress_bar("Importing") as progress:
-        merged = memory.import_(path, progress=progress)
+        merged = memory.import_(path, topics=topics or None, progress=progress)
     run.answer(merged, lambda m: [f"Imported: {_changes(m)}."])
 
 

@@ -527,6 +527,17 @@ class Pruning(Input):
     dry_run: pydantic.StrictBool
 
 
+class Exporting(Narrowing):
+    format: Annotated[Literal["robotmem", "lerobot", "minari"], BeforeValidator(_lower_case)]
+    fps: Annotated[Number, pydantic.Field(ge=1e-3, le=1e4)] | None
+
+
+class Importing(Input):
+    topics: (
+        Annotated[tuple[Text, ...], pydantic.Field(min_length=1), BeforeValidator(_listed)] | None
+    )
+
+
 class Syncing(Input):
     direction: Annotated[Literal["both", "push", "pull"], BeforeValidator(_lower_case)]
     payloads: pydantic.StrictBool

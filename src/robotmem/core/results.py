@@ -312,6 +312,11 @@ class Imported(TypedDict):
     memories_purged: int
 
 
+class ImportedData(Imported, total=False):
+    # Of a data set: the files that it lists and lacks.
+    missing: list[str]
+
+
 class Synced(TypedDict):
     sent: Imported
     received: Imported

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from robotmem.core.documents import Document, refusal
 from robotmem.core.tensors import from_tensor
-from robotmem.integrations.nested import Rows, as_row, differing, joined, mapped, picked
+from robotmem.core.trees import mapped
+from robotmem.integrations.nested import Rows, as_row, differing, joined, picked
 from robotmem.integrations.tracks import Track
 from robotmem.integrations.trajectories import Archive, Trajectory, do_all
 

@@ -5,7 +5,7 @@ make no array of numbers, such as texts and graphs, are the elements of an array
 """
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,24 +13,9 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from robotmem.core.tensors import from_tensor
+from robotmem.core.trees import leaves, mapped
 
 Rows: TypeAlias = Any
-
-
-def mapped(change: Callable[[Any], Any], nested: Any) -> Any:
-    if isinstance(nested, Mapping):
-        return {key: mapped(change, inner) for key, inner in nested.items()}
-    if isinstance(nested, tuple):
-        return tuple(mapped(change, inner) for inner in nested)
-    return change(nested)
-
-
-def leaves(nested: Any) -> Iterator[Any]:
-    if isinstance(nested, Mapping | tuple):
-        for inner in nested.values() if isinstance(nested, Mapping) else nested:
-            yield from leaves(inner)
-    else:
-        yield nested
 
 
 def picked(rows: Rows, index: Any) -> Any:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.integrations.nested import Rows, leaves, mapped, picked
+from robotmem.core.trees import leaves, mapped
+from robotmem.integrations.nested import Rows, picked
 
 # Longer blocks make an episode quicker to collect, and keep more steps that nobody needs.
 _BLOCK_STEPS = 64

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from robotmem.core.documents import Document, refusal
 from robotmem.core.tensors import from_tensor, is_tensor
-from robotmem.integrations.nested import leaves, mapped
+from robotmem.core.trees import leaves, mapped
 
 Info: TypeAlias = dict[str, Any]
 Mask: TypeAlias = NDArray[np.bool_]

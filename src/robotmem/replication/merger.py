@@ -8,6 +8,7 @@ from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
 from robotmem.core.history import creation, joined, replayed
 from robotmem.core.records import Dossier, Item, Memory, Purged, Session, Sighting
+from robotmem.replication.editions import keep_fullest
 from robotmem.replication.keepers import release, settle
 from robotmem.replication.keys import Claim, decide
 from robotmem.replication.sessions import joined_session
@@ -144,6 +145,8 @@ class Merger:
                 unify(writer, memory, self._now)
         if memory.merged_into or not stranger:
             settle(writer, memory)
+        if not local:
+            self.tally["memories_purged"] += keep_fullest(writer, memory)
 
     def _rival_claims(self, local: Memory, incoming: Dossier) -> tuple[Claim, Claim] | None:
         """Where each side has seen something of a key that the other has not."""

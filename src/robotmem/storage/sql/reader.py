@@ -153,6 +153,12 @@ class Reader:
     def merged_into(self, keeper_uuid: str) -> list[Memory]:
         return self._memories("m.merged_into = ?", (keeper_uuid,))
 
+    def procedures_in(self, session_id: str) -> list[Memory]:
+        """The session's procedural perceptions, whatever their status."""
+        session_key = "(SELECT key FROM sessions WHERE id = ?)"
+        condition = f"m.session_key = {session_key} AND m.perception_type = 'procedural'"
+        return self._memories(condition, (session_id,))
+
     def is_purged(self, uuid: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM purged WHERE uuid = ?", (uuid,)))
 
