@@ -17,6 +17,8 @@ from hypothesis.stateful import (
 )
 
 from robotmem import NotFoundError, RobotMemory, ValidationError
+from robotmem.core.text import split_terms
+from robotmem.embedding import relevance_threshold, understands
 from tests.contract.model import TEXTS, Entry, Episode, Model
 from tests.contract.oracle import distance, matches
 from tests.doubles import Clock, WordEmbedder, ids
@@ -220,12 +222,26 @@ class Machine(RuleBasedStateMachine):
         indexed, plain = (memory.recall(*arguments, **options) for memory in self.handles[:2])
         assert ids(indexed) == ids(plain)
         for ours, theirs in zip(indexed["memories"], plain["memories"], strict=True):
-            for key in ("_rrf_score", "_similarity", "_spatial_distance", "confidence"):
+            for key in (
+                "_rrf_score",
+                "_similarity",
+                "_spatial_distance",
+                "confidence",
+                "_newer_id",
+            ):
                 assert ours.get(key) == pytest.approx(theirs.get(key), abs=1e-4)
         found = [self.model.by_id(memory_id) for memory_id in ids(indexed)]
-        for entry in found:
-            entry.accessed_at = self.clock()
+        for entry, result in zip(found, indexed["memories"], strict=True):
+            if self.is_sought(result, *arguments, **options) and "_newer_id" not in result:
+                entry.accessed_at = self.clock()
         return found
+
+    def is_sought(self, result, query="*", n=None, context_filter=None, spatial_sort=None, **_):
+        if query == "*":
+            return bool(context_filter or spatial_sort)
+        matched, keywords = result["_explanation"]["matched_terms"], split_terms(query)[0]
+        is_near = (result["_similarity"] or 0) >= relevance_threshold(self.embedder)
+        return 2 * len(matched) >= len(keywords) or (is_near and understands(self.embedder, query))
 
     def passing(self, collection, context_filter):
         return [e for e in self.model.active(collection) if matches(e.context, context_filter)]

@@ -38,6 +38,9 @@ def learned(result: results.Learned) -> Page:
         yield f"Memory {result['memory_id']} has a later value. This one is in its history."
     else:
         yield Words(f"Learned memory {result['memory_id']}.", note=_labels(result["auto_inferred"]))
+    if earlier := result["may_replace"]:
+        which = "memory" if len(earlier) == 1 else "memories"
+        yield Words(f"It may replace {which} {', '.join(map(str, earlier))}.", "yellow")
 
 
 def updated(result: results.Updated) -> Page:
@@ -200,12 +203,13 @@ def _ranking(memories: Sequence[results.RecalledMemory], is_list: bool) -> Rows:
         else:
             order = {"Score": f"{memory['_rrf_score']:.2f}"}
         merged = f"(merged into {memory['merged_into']}) " * (memory["status"] == "merged")
+        newer = f"(outdated by {memory['_newer_id']}) " if "_newer_id" in memory else ""
         return {
             "ID": _id(memory),
             **order,
             "Conf": f"{memory['confidence']:.2f}",
             "Kind": _kind(memory),
-            "Memory": Words(merged + _text(memory), note=_context(memory["context"])),
+            "Memory": Words(merged + newer + _text(memory), note=_context(memory["context"])),
         }
 
     return Rows([row(memory) for memory in memories], "Memory")

@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from robotmem.core.documents import canonical
+from robotmem.core.outdating import Claim, claim_of, filed
 from robotmem.core.records import Memory, Version
 from robotmem.core.sameness import Statement, statement
 from robotmem.core.text import context_terms, terms
 
 # A digest of the code that derives. A store that notes another is derived again when it is opened.
-RULES = "ac9b7ae48c40"
+RULES = "986f7b2c0555"
 
 
 class Derived(NamedTuple):
@@ -22,6 +23,9 @@ class Derived(NamedTuple):
     # Perceptions have none.
     claim_key: int | None
     cause_key: int
+    # By these the facts that may outdate it find it. A text that claims nothing has none.
+    frame_key: int | None = None
+    topic_key: int | None = None
 
 
 class Wording(NamedTuple):
@@ -30,22 +34,26 @@ class Wording(NamedTuple):
     in_text: list[str]
     in_context: list[str]
     said: Statement | None
+    claim: Claim | None
 
 
 def wording(version: Version, is_fact: bool) -> Wording:
     said = _statement(version.content) if is_fact else None
-    return Wording(terms(version.content), context_terms(version.context), said)
+    claim = claim_of(version.content) if is_fact else None
+    return Wording(terms(version.content), context_terms(version.context), said, claim)
 
 
 def derive(memory: Memory, worded: Wording | None = None) -> Derived:
-    in_text, in_context, said = worded or wording(memory.version, memory.type == "fact")
+    in_text, in_context, said, claim = worded or wording(memory.version, memory.type == "fact")
     words = " ".join(in_text), " ".join(in_context), len(in_text) + len(in_context)
     if said is None:
         return Derived(*words, None, 0)
+    filing = filed(claim, memory.collection, memory.version.context) if claim else None
+    rivalry = (filing.frame_key(), filing.topic_key()) if filing else (None, None)
     if memory.key is not None:
-        return Derived(*words, digest(canonical([memory.collection, memory.key])), 0)
+        return Derived(*words, digest(canonical([memory.collection, memory.key])), 0, *rivalry)
     claim_key = digest(canonical([memory.collection, memory.version.context, said.claim]))
-    return Derived(*words, claim_key, digest(said.cause) if said.cause else 0)
+    return Derived(*words, claim_key, digest(said.cause) if said.cause else 0, *rivalry)
 
 
 def valued(version: Version) -> Version:

@@ -25,6 +25,7 @@ class _Learned(TypedDict):
     memory_id: int
     auto_inferred: Inferred
     has_embedding: bool
+    may_replace: list[int]
 
 
 class Learned(_Learned, total=False):
@@ -86,6 +87,7 @@ class _RecalledMemory(MemoryView):
 class RecalledMemory(_RecalledMemory, total=False):
     _spatial_distance: float
     _seen_at: str
+    _newer_id: int
 
 
 class _Recalled(TypedDict):

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from robotmem.core import inputs, results
+from robotmem.core.clocks import latest_believed
 from robotmem.core.derived import Derived, Wording, derive, valued, wording
 from robotmem.core.duplicates import find_duplicate
 from robotmem.core.errors import ValidationError
 from robotmem.core.labels import Given, labelled
 from robotmem.core.records import Memory, Session, Version
 from robotmem.operations.relearn import learn_again, learn_value
+from robotmem.operations.rivals import may_replace
 from robotmem.operations.views import learned
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import Encoder
@@ -97,10 +99,16 @@ def _store(
         }
     rivals = writer.locked_rivals(derived)
     if rivals and entry.key:
-        return learn_value(writer, rivals[0], memory, vector, entry, draft.now)
-    if duplicate := find_duplicate(memory, vector, rivals):
-        return learn_again(writer, duplicate, memory, entry)
-    return learned("created", writer.add_memory(memory, derived, vector, None), vector)
+        result = learn_value(writer, rivals[0], memory, vector, entry, draft.now)
+        (memory,) = writer.memories([result["memory_id"]])
+    elif duplicate := find_duplicate(memory, vector, rivals):
+        result, memory = learn_again(writer, duplicate, memory, entry), duplicate.existing
+    else:
+        memory = writer.add_memory(memory, derived, vector, None)
+        result = learned("created", memory, vector)
+    if result["status"] != "outdated":
+        result["may_replace"] = may_replace(writer, memory, latest_believed(draft.now))
+    return result
 
 
 def _version_of(entry: inputs.Entry) -> Version:

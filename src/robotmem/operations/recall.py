@@ -1,11 +1,13 @@
 """`recall` and `count`."""
 
 import time
+from collections.abc import Container
 from typing import Literal
 
 from robotmem.core import inputs, results
 from robotmem.core.errors import EmbeddingError, ValidationError
 from robotmem.operations.found import Found, fetched, replay
+from robotmem.operations.newer import marked, newer_first
 from robotmem.operations.queries import fitted, prepare_query, scores_of, without_guesses
 from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
 from robotmem.operations.views import MemoryViews
@@ -36,6 +38,9 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
             _require_meaning(query)
 
         found: Found
+        # The results that the recall asked for in particular. Only these count as an access.
+        sought: Container[int] = ()
+        now = selection.decay.now
         if sort:
             finder = finder_of(selection)
             near = by_distance(finder, query, sort, n, floor)
@@ -43,14 +48,18 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
             found = fetched(
                 reader, {i: {**scores.get(i, {}), "_spatial_distance": d} for i, d in near.items()}
             )
+            found, sought = marked(reader, found, now), near
         elif query:
-            hits = by_relevance(finder_of(selection), query, n, floor)
-            found = fetched(reader, scores_of(reader, query, hits))
+            finder = finder_of(selection)
+            hits = by_relevance(finder, query, n, floor)
+            found, sought = newer_first(reader, finder, selection, asked, query, hits, n)
         elif asked.session_id:
             found = replay(reader, selection, asked.n)
         else:
             finder = finder_of(selection) if selection.filter else reader.finder(selection)
-            found = fetched(reader, {i: {} for i in finder.newest(n).tolist()})
+            newest = finder.newest(n).tolist()
+            found = marked(reader, fetched(reader, {i: {} for i in newest}), now)
+            sought = newest if selection.filter else ()
         if query and encoder:
             found = without_guesses(found, query, encoder, floor)
 
@@ -62,9 +71,10 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
             unknown = unknown_paths(runtime, snapshot, selection.collection, fields, lengths)
 
     if runtime.store.writable:
-        now = selection.decay.now
         for (memory, _), view in zip(found, views, strict=True):
-            runtime.accesses.note(memory.id, now, view["confidence"] < memory.version.confidence)
+            if memory.id in sought and "_newer_id" not in view:
+                was_decayed = view["confidence"] < memory.version.confidence
+                runtime.accesses.note(memory.id, now, was_decayed)
     result: results.Recalled = {
         "memories": views,
         "total": len(views),

@@ -83,6 +83,7 @@ def learned(status: Any, memory: Memory, vector: bytes | None) -> results.Learne
         "memory_id": memory.id,
         "auto_inferred": inferred(memory.version),
         "has_embedding": vector is not None,
+        "may_replace": [],
     }
 
 

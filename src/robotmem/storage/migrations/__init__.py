@@ -35,7 +35,7 @@ def upgrade(db: Connection) -> None:
 
 def _derive_again(db: Connection) -> None:
     reader = Reader(db)
-    sql = f"UPDATE memories SET ({', '.join(Derived._fields)}) = (?, ?, ?, ?, ?) WHERE id = ?"
+    sql = f"UPDATE memories SET {', '.join(f'{name} = ?' for name in Derived._fields)} WHERE id = ?"
     for ids in memory_pages(db, "keywords"):
         stored = reader.survey.derived_after(ids[0] - 1, len(ids))
         derived = {memory.id: derive(memory) for memory in reader.readable_memories(ids)}

@@ -60,6 +60,14 @@ ALTER TABLE sightings ADD COLUMN pulled {integer} NOT NULL DEFAULT 0;
 -- Digests of the names of pruned memories and sessions.
 CREATE TABLE pruned (name {integer} PRIMARY KEY, generation {integer} NOT NULL) {compact};
 
+ALTER TABLE memories ADD COLUMN frame_key {integer};
+ALTER TABLE memories ADD COLUMN topic_key {integer};
+ALTER TABLE memories ADD COLUMN turn {integer} NOT NULL DEFAULT 0;
+CREATE INDEX memories_by_frame ON memories (frame_key, last_seen, turn, id)
+    WHERE status = 'active' AND frame_key IS NOT NULL;
+CREATE INDEX memories_by_topic ON memories (topic_key, last_seen, turn, id)
+    WHERE status = 'active' AND topic_key IS NOT NULL;
+
 CREATE TABLE accesses (
     memory_id {integer} NOT NULL REFERENCES memories ON DELETE CASCADE,
     period {integer} NOT NULL,

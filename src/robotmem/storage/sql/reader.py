@@ -10,6 +10,7 @@ from robotmem.core.documents import loads
 from robotmem.core.records import Dossier, Event, Item, Memory, Model, Purged, Session, Sighting
 from robotmem.search.selection import Selection
 from robotmem.storage.sql import conditions
+from robotmem.storage.sql.claims import Claims
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.feed import Feed
 from robotmem.storage.sql.finder import SqlFinder
@@ -49,6 +50,7 @@ class Reader:
     def __init__(self, db: Connection, state: State | None = None) -> None:
         """A backend that has read `state` on its way into the transaction saves a statement."""
         self._db = db
+        self.claims = Claims(db)
         self.feed = Feed(db)
         self.payloads = Payloads(db)
         self.survey = Survey(db)

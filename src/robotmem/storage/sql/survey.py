@@ -120,9 +120,9 @@ class Survey:
         return self._db.problems()
 
     def derived_after(self, memory_id: int, limit: int) -> dict[int, Derived]:
+        columns = ", ".join(Derived._fields)
         rows = self._db.rows(
-            """SELECT id, text_terms, context_terms, length, claim_key, cause_key FROM memories
-            WHERE id > ? ORDER BY id LIMIT ?""",
+            f"SELECT id, {columns} FROM memories WHERE id > ? ORDER BY id LIMIT ?",
             (memory_id, limit),
         )
         return {row[0]: Derived(*row[1:]) for row in rows}

@@ -272,6 +272,10 @@ class Writer(Reader):
             )
         return bool(added)
 
+    def set_turn(self, memory_id: int, turn: int) -> None:
+        """It stays in this store, as the order of ids does."""
+        self._db.rows("UPDATE memories SET turn = ? WHERE id = ?", (turn, memory_id))
+
     def recount_sightings(self, memory_id: int) -> None:
         sql = f"UPDATE memories AS m SET times_seen = {TIMES_SEEN} WHERE id = ?"
         self._db.rows(sql, (memory_id,))
