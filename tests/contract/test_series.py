@@ -1,6 +1,7 @@
 """Searching the steps of trajectories."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -267,6 +268,7 @@ def test_large_payloads_travel_whole(store, open_memory, new_db, tmp_path):
         (lambda m: m.nearest("$data.q", [[0], [0, 1]]), "targets"),
         (lambda m: m.nearest("$data.q", "here"), "targets"),
         (lambda m: m.nearest("$data.", [0]), "field"),
+        (lambda m: m.nearest("$data.q", np.zeros((0, 9, 9, 3))), "at least one image"),
         (lambda m: m.nearest("$data.q", [0], horizon=0), "horizon"),
         (lambda m: m.nearest("$data.q", [0], 1000, horizon=100_000), "at most"),
         (lambda m: m.nearest("$data.q", [0, 0], metric={"angles": [2]}), "metric"),
@@ -293,3 +295,16 @@ def test_a_payload_that_a_later_sync_brings_is_searched(store, open_memory, new_
     assert nearest(store, [3, 0]) == (-1, -1)
     store.sync(fleet)
     assert nearest(store, [3, 0]) == (1, 3)
+
+
+def test_threads_search_while_others_add(open_memory):
+    memory = open_memory()
+
+    def add_and_find(start):
+        saved = save(memory, line(start + 0.1, 40))
+        motion = line(start + 5, 8)["observations"]
+        found = memory.match("$data.observations", motion, 1)["ids"].item()
+        return nearest(memory, [start + 33, 0]) == (saved, 33) and found == saved
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(add_and_find, range(0, 2400, 100)))

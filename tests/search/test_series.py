@@ -22,15 +22,18 @@ KINDS = {
     "far from the origin": lambda walk: walk + 5e6,
     "tiny": lambda walk: walk * 1e-6,
 }
-cases = given(st.integers(0, 2**32), st.sampled_from(list(KINDS)), st.sampled_from(list(METRICS)))
+# Only the Euclidean metric takes every short cut.
+metrics = st.just("euclidean") | st.sampled_from(list(METRICS))
+cases = given(st.integers(0, 2**32), st.sampled_from(list(KINDS)), metrics)
 
 
 def filled(random, kind, lengths):
     """Random walks with gaps, of which a filter passes most."""
     memory, passing = RobotMemory(":memory:", embedder=None), {}
     for length in lengths:
-        pace = random.choice([0.02, 0.3])
-        walk = random.normal(size=7) + random.normal(0, pace, (length, 7)).cumsum(0)
+        pace = random.choice([0.002, 0.02, 0.3])
+        drift = random.normal(0, 0.03, 7)
+        walk = random.normal(size=7) + random.normal(drift, pace, (length, 7)).cumsum(0)
         walk[random.random(length) < random.choice([0, 0.03]), random.integers(7)] = np.nan
         rows, passes = KINDS[kind](walk), bool(random.random() < 0.8)
         saved = memory.save_perception("walk", "procedural", {"q": rows}, context={"ok": passes})
@@ -119,6 +122,7 @@ def test_each_match_is_the_best_that_overlaps_none_before_it(seed, kind, metric)
     motion, n = targets_for(random, kind, random.choice([1, 2, 3, 8, 19])), random.choice([3, 25])
     with memory, pytest.MonkeyPatch.context() as patch:
         patch.setattr(motions, "_CHUNK_STEPS", 64)
+        patch.setattr(motions, "_MANY_BLOCKS", 0)
         patch.setattr(motions, "_TILE_BLOCKS", int(random.choice([1, 6])))
         found = memory.match("$data.q", motion, n, context_filter={"ok": True}, metric=metric)
     left = {
@@ -152,3 +156,17 @@ def test_numbers_beyond_float32_are_measured_as_they_were_saved():
         found = memory.nearest("$data.q", [[2.9e100, 0], [1.1e-60, 0]])
         assert found["steps"].tolist() == [[1], [3]]
         assert memory.match("$data.q", [[2.9e100, 0]], 1)["starts"].tolist() == [1]
+
+
+@pytest.mark.parametrize("length", [1, 17, 60, 200])
+def test_ruling_blocks_out_changes_no_match(length, monkeypatch):
+    random, turns = np.random.default_rng(length), np.arange(500)[:, None] * [0.011, 0.017, 0.03]
+    with RobotMemory(":memory:", embedder=None) as memory:
+        for _ in range(40):
+            rows = np.sin(turns * random.uniform(0.4, 2.2) + random.normal(0, 0.1, 3))
+            memory.save_perception("loop", "procedural", {"q": rows[: random.integers(500)]})
+        motion = np.sin(turns[100 : 100 + length])
+        quick = memory.match("$data.q", motion, 12)
+        monkeypatch.setattr(motions, "_MANY_BLOCKS", math.inf)
+        np.testing.assert_equal(quick, memory.match("$data.q", motion, 12))
+    assert len(quick["ids"]) == 12

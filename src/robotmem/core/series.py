@@ -134,11 +134,14 @@ class Series:
             return np.asarray(value[steps])
         if isinstance(value, list):
             return np.fromiter((filled(value[step], read) for step in steps), object, len(steps))
+        if len(steps) and (steps[1:] - steps[:-1] == 1).all():
+            span: NDArray[Any] = value.rows(read, int(steps[0]), int(steps[-1]) + 1)
+            return span
         distinct, which = np.unique(steps, return_inverse=True)
         runs = np.split(distinct, np.flatnonzero(np.diff(distinct) > 1) + 1)
         rows = [value.rows(read, int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
-        taken: NDArray[Any] = np.concatenate(rows or [value.rows(read, 0, 0)])
-        return taken if np.array_equal(distinct, steps) else taken.take(which, 0)
+        taken: NDArray[Any] = np.concatenate(rows or [value.rows(read, 0, 0)]).take(which, 0)
+        return taken
 
     def points(self, read: Read, steps: NDArray[np.intp], width: int) -> NDArray[Any]:
         """Those rows, each flat. One that is not `width` numbers is all NaN."""

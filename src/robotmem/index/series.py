@@ -131,11 +131,11 @@ class Shelf:
             if len(column.missing(np.array([memory_id]))):
                 column.add([(memory_id, 0, vectors)])
 
-    def frames(self, reader: Reader, field: Field, width: int, ids: Ids) -> Steps:
+    def frames(self, reader: Reader, field: Field, width: int, ids: Ids) -> Steps | None:
+        """None unless all of them have been added."""
         with self._changing((field, width, "frames"), StepColumn, width) as held:
-            held[0] = _swept(reader, held[0])
-            steps: Steps = held[0].of(ids)
-            return steps
+            column = held[0] = _swept(reader, held[0])
+            return None if len(column.missing(ids)) else column.of(ids)
 
     def series(self, reader: Reader, field: Field, memory_id: int) -> Series | None:
         key = memory_id, field

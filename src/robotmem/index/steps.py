@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from robotmem.index.growing import Growing
 from robotmem.search.evidence import Ids
-from robotmem.search.steps import BLOCK, Steps, singles, squares_of
+from robotmem.search.steps import BLOCK, Steps, error_of, singles, squares_of
 
 
 class StepColumn:
@@ -22,7 +22,8 @@ class StepColumn:
         self._largest = np.zeros(width, np.float32)
         self._ids, self._steps, self._firsts, self._sizes = (Growing(np.int64) for _ in range(4))
         self._is_exact, self._centres = Growing(bool), Growing(np.float32, (0, width))
-        self._centre_squares, self._radii = Growing(np.float32), Growing(np.float32)
+        self._centre_squares, self._axes = Growing(np.float32), Growing(np.float32, (0, width))
+        self._extents = Growing(np.float32, (3, 0))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -37,7 +38,8 @@ class StepColumn:
     def make_room(self, steps: int) -> None:
         self._rows.make_room(steps)
         self._squares.make_room(steps)
-        self._centres.make_room(steps // BLOCK * 9 // 8)
+        for by_block in (self._centres, self._axes):
+            by_block.make_room(steps // BLOCK * 9 // 8)
 
     def add(self, pieces: list[tuple[int, int, NDArray[Any]]]) -> None:
         """For each piece its memory, first step and rows."""
@@ -74,6 +76,7 @@ class StepColumn:
         self.missing(ids)
         is_chosen = np.zeros(len(self._has), bool)
         is_chosen[ids] = True
+        radii, half_lengths, girths = self._extents.view
         return Steps(
             self._rows.view,
             self._squares.view,
@@ -85,7 +88,10 @@ class StepColumn:
             self._is_exact.view,
             self._centres.view,
             self._centre_squares.view,
-            self._radii.view,
+            radii,
+            self._axes.view,
+            half_lengths,
+            girths,
             is_chosen.take(self._ids.view).nonzero()[0],
         )
 
@@ -100,7 +106,13 @@ class StepColumn:
         sizes = np.diff(firsts, append=len(rows))
         centres = np.add.reduceat(rows, firsts) / sizes[:, None].astype(np.float32)
         offsets = rows - centres.repeat(sizes, 0)
-        self._radii.extend(np.sqrt(np.maximum.reduceat(squares_of(offsets), firsts)))
+        axes = rows[firsts + sizes - 1].astype(np.float64) - rows[firsts]
+        axes /= np.maximum(np.linalg.norm(axes, axis=1, keepdims=True), 1e-300)
+        along = np.einsum("ij,ij->i", offsets, axes.astype(np.float32).repeat(sizes, 0))
+        squares, margin = squares_of(offsets), 1 + 8 * error_of(rows)
+        extents = np.stack([squares, np.square(along), squares * margin - np.square(along)])
+        self._extents.extend(np.sqrt(np.maximum.reduceat(extents, firsts, axis=1).clip(0)))
+        self._axes.extend(axes)
         self._largest = np.maximum(self._largest, np.abs(rows).max(0))
         self._centres.extend(centres)
         self._centre_squares.extend(squares_of(centres))

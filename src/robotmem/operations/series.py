@@ -30,6 +30,7 @@ from robotmem.runtime.spellings import resembles
 from robotmem.search.evidence import Floats, Ids
 from robotmem.search.selection import Selection
 from robotmem.search.steps import Places, Steps
+from robotmem.storage.contract import TryAgain
 
 _EXAMPLES = 10
 
@@ -114,14 +115,10 @@ def searching(
     """One snapshot. Use it under `repeatable`."""
     shelf, field = runtime.shelf(), asked.field
 
-    def surveyed(snapshot: Snapshot) -> tuple[Selection, Survey]:
+    with runtime.snapshot() as snapshot:
         shelf.follow(snapshot.reader)
         selection = runtime.selection(snapshot.reader, asked)
-        ids = snapshot.finder(selection).with_data()
-        return selection, shelf.survey(snapshot.reader, field, ids)
-
-    with runtime.snapshot() as snapshot:
-        selection, survey = surveyed(snapshot)
+        survey = shelf.survey(snapshot.reader, field, snapshot.finder(selection).with_data())
         shapes = survey.shapes
         if not shapes:  # What a target means must not depend on the filter.
             everything = snapshot.finder(Selection(selection.collection)).with_data()
@@ -134,19 +131,29 @@ def searching(
             return
 
     # A model may need minutes, so this is between two snapshots.
-    targets = runtime.frames.encode(images).astype(np.float64)
-    if not np.isfinite(targets).all():
-        raise ValidationError("frame_encoder: expected finite numbers for a target, found NaN.")
+    targets = _encoded(runtime, images)
     asked.metric.check(targets)
-    width = targets.shape[1]
-    for memory_id in shelf.without_frames(field, width, survey.with_rows_of(None)).tolist():
-        if (vectors := runtime.frames.vectors(field, memory_id, width)) is not None:
+    width, ready = targets.shape[1], survey.with_rows_of(None)
+    for memory_id in shelf.without_frames(field, width, ready).tolist():
+        if (vectors := runtime.frames.vectors(field, memory_id, width)) is None:
+            ready = ready[ready != memory_id]
+        else:
             shelf.add_frames(field, memory_id, vectors)
     with runtime.snapshot() as snapshot:
         selection = runtime.selection(snapshot.reader, asked)
-        ids = snapshot.finder(selection).with_data()
-        steps = shelf.frames(snapshot.reader, field, width, ids)
-        yield SeriesSearch(runtime, shelf, snapshot, selection, field, targets, True, steps)
+        ids = np.intersect1d(snapshot.finder(selection).with_data(), ready)
+        if (frames := shelf.frames(snapshot.reader, field, width, ids)) is None:
+            raise TryAgain("Another thread cleared the frames' vectors.", math.inf)
+        yield SeriesSearch(runtime, shelf, snapshot, selection, field, targets, True, frames)
+
+
+def _encoded(runtime: Runtime, images: NDArray[Any]) -> Floats:
+    if not len(images):
+        raise ValidationError("targets: expected at least one image, found none.")
+    targets = runtime.frames.encode(images).astype(np.float64)
+    if not np.isfinite(targets).all():
+        raise ValidationError("frame_encoder: expected finite numbers for a target, found NaN.")
+    return targets
 
 
 def _told(shape: Shape) -> str:

@@ -4,22 +4,34 @@ Each step of the motion is paired with one step of the stretch. The next is pair
 there, or the one after it, or, though not twice in a row, the same. So no cell depends on its own
 row, and numpy does a row at once.
 
-One pass in float32 bounds the cost of the matches that end in each tile of steps. Tiles are then
-measured exactly, the most promising first, until a match is better than every bound.
+The matches that end in a block are bounded from below, roughly by the blocks' shapes, and where
+that is not enough by warping in float32. Tiles of blocks are then measured exactly, the most
+promising first, until a match is better than every bound.
 """
 
 import heapq
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.metric import Metric
+from robotmem.core.metric import EUCLIDEAN, Metric
 from robotmem.search.evidence import Floats
 from robotmem.search.metric import squared_between
 from robotmem.search.space import ROUNDING_SLACK
-from robotmem.search.steps import BLOCK, EPSILON, Places, Saved, Singles, Steps, flat, singles
+from robotmem.search.steps import (
+    BLOCK,
+    EPSILON,
+    Places,
+    Saved,
+    Singles,
+    Steps,
+    error_of,
+    flat,
+    singles,
+)
 
 # The arrays of one row of a chunk stay in the cache, and are long enough to pay for numpy's calls.
 _CHUNK_STEPS = 1 << 13
@@ -27,6 +39,8 @@ _ROWS_AT_ONCE = 20
 _CHUNK_NUMBERS = 1 << 22
 _EXACT_NUMBERS = 1 << 17
 _TILE_BLOCKS = 6
+_MANY_BLOCKS = 256
+_LIKELIEST = 0.02
 # A cost that stands for none. Infinity would turn into NaN in a product of matrices.
 _FAR = np.float32(1e33)
 
@@ -45,45 +59,115 @@ def best_stretches(
     blocks, leads = _long_enough(steps, (len(motion) + 1) // 2)
     if not len(blocks):
         return []
-    size = max(_TILE_BLOCKS, len(motion) // BLOCK)
-    tiles = np.flatnonzero((np.arange(len(blocks)) - leads) % size == 0)
-    ends = np.append(tiles[1:], len(blocks))
-    bounds = np.minimum.reduceat(_bounds(steps, blocks, motion, metric), tiles)
-    ids, firsts = steps.ids.take(blocks[tiles]), steps.steps.take(blocks[tiles])
-    taken: dict[int, list[Stretch]] = {}
-    measured: list[tuple[float, int, int, Stretch, int]] = []
-
-    def measure(tile: int) -> None:
-        first = max(leads[tiles[tile]], tiles[tile] - _lead_in(motion))
-        window = blocks[first : ends[tile]]
-        points = steps.exact(steps.places_in(window), saved)
-        memory_id, offset = int(ids[tile]), int(steps.steps[window[0]])
-        for other in taken.get(memory_id, ()):
-            points[max(other.start - offset, 0) : max(other.stop - offset, 0)] = np.nan
-        best = _best_in(points, int(firsts[tile]) - offset, motion, metric)
-        if best and best[2] <= reach:
-            found = Stretch(memory_id, best[0] + offset, best[1] + offset, best[2])
-            heapq.heappush(measured, (found.distance, -memory_id, found.stop, found, tile))
-
     reach = np.inf if max_distance is None else max_distance * ROUNDING_SLACK
-    order = np.lexsort((firsts, -ids, bounds))[::-1]
-    waiting = order[bounds[order] <= reach].tolist()
-    stretches: list[Stretch] = []
-    while len(stretches) < n and (waiting or measured):
-        tile = waiting[-1] if waiting else 0
-        if waiting and not (
-            measured and measured[0][:3] <= (bounds[tile], -ids[tile], firsts[tile])
-        ):
-            measure(waiting.pop())
-            continue
-        *_, found, tile = heapq.heappop(measured)
-        others = taken.setdefault(found.id, [])
-        if all(found.stop <= other.start or other.stop <= found.start for other in others):
-            others.append(found)
-            stretches.append(found)
-        if len(stretches) < n:
-            measure(tile)
-    return stretches
+    tiles = _Tiles(steps, saved, motion, metric, blocks, leads)
+    rough, bounds = _rough_bounds(steps, blocks, motion, metric), np.full(len(blocks), np.inf)
+    # First the likeliest blocks, then all that could beat what those gave.
+    level, done = min(reach, np.quantile(rough, _LIKELIEST, method="lower")), -1.0
+    while True:
+        due = (rough > done) & (rough <= level)
+        if due.any():
+            needed = ~_least_before(~due[None, ::-1], _lead_in(motion))[0, ::-1]
+            bounds[due] = _bounds(steps, blocks[needed], motion, metric)[due[needed]]
+        stretches = tiles.best(bounds, n, reach)
+        worst = stretches[-1].distance if len(stretches) == n else reach
+        if not ((rough > level) & (rough <= worst)).any():
+            return stretches
+        level, done = worst, level
+
+
+class _Tiles:
+    """Consecutive blocks of one run, in which the best match that ends there is found exactly."""
+
+    def __init__(
+        self,
+        steps: Steps,
+        saved: Saved,
+        motion: Floats,
+        metric: Metric,
+        blocks: Places,
+        leads: Places,
+    ) -> None:
+        self._steps, self._saved, self._motion, self._metric = steps, saved, motion, metric
+        size = max(_TILE_BLOCKS, len(motion) // BLOCK)
+        self._blocks, self._starts = (
+            blocks,
+            np.flatnonzero((np.arange(len(blocks)) - leads) % size == 0),
+        )
+        self._stops = np.append(self._starts[1:], len(blocks))
+        self._leads = np.maximum(leads.take(self._starts), self._starts - _lead_in(motion))
+        heads = blocks.take(self._starts)
+        self._ids, self._firsts = steps.ids.take(heads), steps.steps.take(heads)
+        self._known: dict[tuple[Any, ...], Stretch | None] = {}
+
+    def best(self, block_bounds: Floats, n: int, reach: float) -> list[Stretch]:
+        """Of the tiles with a finite bound."""
+        bounds = np.minimum.reduceat(block_bounds, self._starts)
+        open_ = np.flatnonzero((bounds <= reach) & (bounds < np.inf))
+        keys = bounds[open_], -self._ids[open_], self._firsts[open_]
+        order = np.lexsort(keys[::-1])
+        # A tile is here by its bound at first, and then by its best match.
+        heap: list[tuple[Any, ...]] = list(
+            zip(*(key[order].tolist() for key in (*keys, open_)), repeat(None))
+        )
+        taken: dict[int, list[Stretch]] = {}
+        stretches: list[Stretch] = []
+        while heap:
+            *_, tile, found = heapq.heappop(heap)
+            others = taken.setdefault(int(self._ids[tile]), [])
+            if found and not _within(others, found.start, found.stop):
+                others.append(found)
+                stretches.append(found)
+                if len(stretches) == n:
+                    break
+            if (found := self._measure(tile, others)) and found.distance <= reach:
+                heapq.heappush(heap, (found.distance, -found.id, found.stop - 1, tile, found))
+        return stretches
+
+    def _measure(self, tile: int, taken: list[Stretch]) -> Stretch | None:
+        steps, window = self._steps, self._blocks[self._leads[tile] : self._stops[tile]]
+        offset, places = int(steps.steps[window[0]]), steps.places_in(window)
+        taken = _within(taken, offset, offset + len(places))
+        if (key := (tile, *taken)) not in self._known:
+            points = steps.exact(places, self._saved)
+            for other in taken:
+                points[max(other.start - offset, 0) : other.stop - offset] = np.nan
+            best = _best_in(points, int(self._firsts[tile]) - offset, self._motion, self._metric)
+            self._known[key] = best and Stretch(
+                int(self._ids[tile]), best[0] + offset, best[1] + offset, best[2]
+            )
+        return self._known[key]
+
+
+def _within(stretches: list[Stretch], start: int, stop: int) -> list[Stretch]:
+    return [each for each in stretches if each.start < stop and start < each.stop]
+
+
+def _least_before(values: NDArray[Any], count: int) -> NDArray[Any]:
+    """In each row, the least of each value and the `count` before it. It changes `values`."""
+    covered = 1
+    while shift := min(covered, count + 1 - covered):
+        values[:, shift:] = np.minimum(values[:, shift:], values[:, :-shift])
+        covered += shift
+    return values
+
+
+def _rough_bounds(steps: Steps, blocks: Places, motion: Floats, metric: Metric) -> Floats:
+    """As `_bounds`, from the blocks' cylinders: each step takes the nearest that it can reach."""
+    if metric != EUCLIDEAN or len(blocks) < _MANY_BLOCKS:
+        return np.zeros(len(blocks))
+    backwards, lead, sums = singles(motion[::-1]), _lead_in(motion), []
+    count = max(1, min(_CHUNK_STEPS // 4, _CHUNK_NUMBERS // max(motion.shape)), 2 * lead)
+    for start in range(0, len(blocks), count):
+        first = max(start - lead, 0)
+        gaps = steps.gaps(blocks[first : start + count], backwards)
+        for group, row in enumerate(range(0, len(gaps), BLOCK // 2)):
+            _least_before(gaps[row : row + BLOCK // 2], min(group + 1, lead))
+        sums.append(gaps.sum(0)[start - first :])
+    loss = 8 * error_of(backwards) + len(motion) * EPSILON
+    means = np.concatenate(sums).astype(np.float64) / len(motion) * (1 - loss)
+    bounds: Floats = np.maximum(np.sqrt(means) - steps.slack(backwards, metric), 0)
+    return bounds
 
 
 def _long_enough(steps: Steps, least: int) -> tuple[Places, Places]:
@@ -132,7 +216,7 @@ def _bounds(steps: Steps, blocks: Places, motion: Floats, metric: Metric) -> Flo
     query = query - centre
     spread = np.square(query).sum(1)
     weights = np.column_stack([-2 * query, np.ones(length, np.float32), spread])
-    error = (width + 16) * EPSILON
+    error = error_of(query)
     lead = _lead_in(motion)
     count = max(min(_CHUNK_STEPS, _CHUNK_NUMBERS // width) // BLOCK, 4 * lead, 1)
     offsets, sums = np.arange(BLOCK), []
