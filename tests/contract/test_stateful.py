@@ -17,8 +17,6 @@ from hypothesis.stateful import (
 )
 
 from robotmem import NotFoundError, RobotMemory, ValidationError
-from robotmem.core.text import split_terms
-from robotmem.embedding import relevance_threshold, understands
 from tests.contract.model import TEXTS, Entry, Episode, Model
 from tests.contract.oracle import distance, matches
 from tests.doubles import Clock, WordEmbedder, ids
@@ -237,11 +235,7 @@ class Machine(RuleBasedStateMachine):
         return found
 
     def is_sought(self, result, query="*", n=None, context_filter=None, spatial_sort=None, **_):
-        if query == "*":
-            return bool(context_filter or spatial_sort)
-        matched, keywords = result["_explanation"]["matched_terms"], split_terms(query)[0]
-        is_near = (result["_similarity"] or 0) >= relevance_threshold(self.embedder)
-        return 2 * len(matched) >= len(keywords) or (is_near and understands(self.embedder, query))
+        return bool(context_filter or spatial_sort) if query == "*" else result["_relevant"]
 
     def passing(self, collection, context_filter):
         return [e for e in self.model.active(collection) if matches(e.context, context_filter)]
