@@ -168,3 +168,32 @@ def test_a_block_that_raises_still_ends_its_session(store):
     with pytest.raises(ZeroDivisionError), store.session() as episode:
         episode.outcome_score = 1 / 0
     assert store.get_session(episode.session_id)["status"] == "ended"
+
+
+@pytest.mark.parametrize("embedder", ["default", None])
+@pytest.mark.parametrize(
+    ("first", "again"),
+    [
+        ("The charging dock is in room A", "The charging dock is located in room A"),
+        ("充电桩在A房间", "充电桩位于A房间"),
+        ("Throw away the garbage", "Discard the trash"),
+    ],
+)
+def test_a_paraphrase_is_one_memory_with_any_model_and_after_a_sync(
+    open_memory, new_db, embedder, first, again
+):
+    here, elsewhere = open_memory(embedder=embedder), new_db()
+    here.learn(first)
+    assert here.learn(again)["status"] == "duplicate"
+    there = open_memory(elsewhere, embedder=embedder)
+    there.learn(again)
+    here.sync(elsewhere)
+    for store in (here, there):
+        assert [found["times_seen"] for found in store.recall()["memories"]] == [3]
+
+
+def test_a_paraphrase_with_few_words_in_common_is_told_by_its_cosine(memory):
+    memory.learn("The medication is in the laboratory")
+    again = memory.learn("The medicine is located in the lab")
+    assert again["method"] == "cosine"
+    assert 0.8 <= again["similarity"] < 1

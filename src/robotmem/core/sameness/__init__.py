@@ -1,13 +1,13 @@
 """When two texts state the same lesson.
 
 Each text is reduced to a canonical form, and forms are compared for equality, so a store can index
-them. Words keep their order, and whatever no rule knows is kept as it was written: a missing rule
-costs a spare memory, never a lost one.
+them. Words move only by a rule, and whatever no rule knows is kept as it was written: a missing
+rule costs a spare memory, never a lost one.
 """
 
 from dataclasses import dataclass
 
-from robotmem.core.sameness.canonical import read
+from robotmem.core.sameness.canonical import gist, read
 from robotmem.core.sameness.english import GLUE
 
 __all__ = ["Statement", "jaccard", "statement"]
@@ -27,7 +27,7 @@ class Statement:
 
 def statement(text: str) -> Statement:
     """The canonical form of `text`."""
-    claim, cause, _ = read(text)
+    claim, cause = gist(text)
     # A text of punctuation or fillers alone stands for itself, or all of them would be one.
     return Statement(" ".join(claim) or text.strip(), " ".join(cause))
 

@@ -21,7 +21,11 @@ REWRITES = "".join(
     [
         *(f"{word}: {word}\n" for word in _SHIELDED.split()),
         # 之前门 is "earlier, the door", and 前门 the front door.
-        *(f"之{side}{part}: 之{side}{part}\n" for side in "前后" for part in "门轮臂腿盖排端灯桥"),
+        *(
+            f"之{side}{part}: 之{side}{part} | 之{side},{part}\n"
+            for side in "前后"
+            for part in "门轮臂腿盖排端灯桥"
+        ),
         *(f"{word}: {word}地 | {word}的\n" for word in _MANNERS.split()),
         *(f"{word}: {word}的\n" for word in _QUALITIES.split()),
         *(f"{word}: {word}了\n" for word in _RESULTS.split()),

@@ -93,7 +93,7 @@ DIRECTIONS = words("left right up down forward backward back first last again")
 MANNERS = words("slowly quickly gently carefully firmly lightly smoothly softly")
 HANDLING = words("""
     pick put place take bring carry move remove fetch get grab grasp lift open close turn tighten
-    loosen replace raise lower release lock unlock
+    loosen replace raise lower release lock unlock shut grip retrieve swap
 """)
 PARTICLES = {
     "pick": words("up"),
