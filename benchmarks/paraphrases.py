@@ -15,6 +15,7 @@ def main() -> None:
             memory.wait_until_ready()
             for number, pair in enumerate(map(json.loads, lines)):
                 kind = f"{pair['language']} {'paraphrases' if pair['same'] else 'near misses'}"
+                kind += ", written later" * pair.get("later", False)
                 a, b = (memory.learn(pair[side], collection=str(number)) for side in "ab")
                 pairs[kind] += 1
                 merged[kind] += a["memory_id"] == b["memory_id"]

@@ -18,7 +18,7 @@ def test_the_version_of_the_rules_is_that_of_their_code():
         core / "derived.py",
         core / "text.py",
         core / "dictionary.py",
-        *sorted(core.glob("sameness/*.py")),
+        *sorted(core.glob("sameness/**/*.py")),
     ]
     files += sorted(file for file in core.glob("outdating/*.py") if file.name != "rivalry.py")
     sources = [file.read_text("utf-8") for file in files] + [inspect.getsource(documents.canonical)]

@@ -1,7 +1,7 @@
 """Chinese synonyms and frames. Characters are tokens, so a run is a few characters."""
 
 from robotmem.core.sameness import chinese
-from robotmem.core.sameness.paraphrase.frames import Run, Slot, kept
+from robotmem.core.sameness.paraphrase.frames import Amount, Run, Slot, kept
 from robotmem.core.sameness.phrases import words
 
 # Words that hold a synonym or a frame's word, and have nothing to do with it.
@@ -187,6 +187,45 @@ SYNONYMS = f"""{"".join(f"{word}: {word}{chr(10)}" for word in _SHIELDED)}{_WEEK
 找不到: 找不着
 看不到: 看不见
 听不到: 听不见
+撞到: 碰撞到
+装在: 安装在
+送到: 送达 | 送至
+有问题: 存在问题
+成功: 成功地
+很: 特别 | 相当 | 极其
+特别是: 特别是 | 尤其是
+相当于: 相当于
+叫: 名叫 | 叫做 | 叫作 | 名字叫 | 的名字叫 | 名字是 | 的名字是
+做的: 制成的 | 做成的 | 制作的
+喜欢吃: 爱吃
+喜欢喝: 爱喝
+喜欢看: 爱看
+会让: 会使 | 会使得
+能让: 能使
+没问题: 没什么问题
+包含: 含有
+再次: 再一次
+一起: 一同
+总共: 一共 | 共计
+每个: 每一个
+这个: 这一个
+那个: 那一个
+不太: 不怎么 | 不是很
+太早: 过早
+太晚: 过晚
+太久: 过久
+太强: 过强
+太弱: 过弱
+太窄: 过窄
+太宽: 过宽
+太冷: 过冷
+靠左: 靠左侧
+靠右: 靠右侧
+弄坏: 搞坏
+没电: 没有电
+开着: 是开着的
+关着: 是关着的
+锁着: 是锁着的
 双臂: 两只手臂 | 两条手臂
 双手: 两只手
 """
@@ -194,6 +233,7 @@ SYNONYMS = f"""{"".join(f"{word}: {word}{chr(10)}" for word in _SHIELDED)}{_WEEK
 _NOUNS = words("""
     用户 客户 顾客 系统 设备 程序 服务器 数据 网络 地图 电源 雷达 底盘 货物 商品 产品 项目 公司 团队
     操作员 孩子 老人 医院 学校 大楼 大厅 阳台 花园 沙发 电脑 手机 电缆 按钮 屏幕 软件 固件 接口
+    风扇 大门 仓库 货架 电池 阀门 水泵 传送带 会议 信号 厨师 病人 护士 机场 商店 超市 纸杯
     文件 代码 日志 模型 任务 订单 包裹 垃圾桶 电机 摄像头 今天 昨天 明天 备用 简短 扁平 透明 错误
 """)
 _VERBS = words("""
@@ -223,6 +263,20 @@ SLOTS: dict[str, Slot] = {
     "verb": kept(*_VERBS),
     "sense": kept(*_SENSES),
     "adverb": kept("缓慢", "轻轻", "快速", "小心", "立即"),
+    "amount": Amount(),
+    "dimension": {
+        **{"重": "重量", "高": "高度", "宽": "宽度", "长": "长度", "深": "深度", "厚": "厚度"},
+    },
+    "setting": kept("力", "速度", "压力", "扭矩"),
+    "daytime": kept("早上", "上午", "中午", "下午", "晚上", "凌晨"),
+    "quality": kept(*words("有效 无效 安全 危险 正常 正确 可靠 稳定 干净")),
+    "together": kept("保持", "一起", "一样", "相连", "沟通", "确认", "联系"),
+    "room": kept(
+        *words("厨房 走廊 房间 仓库 车间 卧室 客厅 办公室 实验室 会议室 大厅 卫生间 病房")
+    ),
+    "setting_phrase": Run(6, _JOINTS | _SCOPED),
+    "predicate": Run(1, _PAUSES | frozenset("面方层午班雨降")),
+    "person": kept("用户", "客户", "病人", "患者"),
     "when": kept("时", "前", "后"),
     "start": kept("^", ","),
     "lead": kept("^", ",", "时", "前", "后", "就"),
@@ -242,7 +296,7 @@ FRAMES = """
 {phrase} 以后 {clause} => {phrase} 后 {clause}
 {start} 每当 => {start}
 {start} (如果 | 一旦) {clause} , [那么 | 那 | 则] => {start} {clause} 时
-{start} (如果 | 一旦) {phrase} 就 {ordinary} => {start} {phrase} 时 {ordinary}
+{start} (如果 | 一旦) {phrase} [的话] 就 {ordinary} => {start} {phrase} 时 {ordinary}
 {when} , => {when}
 {when} 就 {ordinary} => {when} {ordinary}
 {lead} 在 {phrase} {when} {modal} => {lead} {phrase} {when} {modal}
@@ -268,7 +322,25 @@ FRAMES = """
 太 {word} 了 {end} => 太 {word} {end}
 ^ {bound} {thing} 为 => {bound} {thing} 是
 用 {tool} 来 {action} => 用 {tool} {action}
+# Measures and times.
+{noun_end} {dimension} {amount} $ => {noun_end} {dimension} {amount}
+要 (花 | 花费 | 耗时) {amount} => 要 {amount}
+等待 {amount} => 等 {amount}
+每隔 {amount} => 每 {amount}
+以 {amount} 的 {setting} => 用 {amount} {setting}
+{amount} (左右 | 上下) {end} => ~ {amount} {end}
+在 {daytime} {amount} 点 => {daytime} {amount} 点
+(是 | 为) {amount} {end} => 是 {amount} {end}
+# Aspect.
+已 {phrase} 了 {end} => {phrase} 了 {end}
+正在 {phrase} 中 {end} => 正在 {phrase} {end}
+{thing} 是 {quality} [的] {end} => {thing} {quality} {end}
 # Who does what.
+跟 {thing} {together} => 和 {thing} {together}
+在 {room} 里 {action} => 在 {room} {action}
+在 {room} 里 $ => 在 {room}
+^ {thing} 在 {setting_phrase} 下 {predicate} => {setting_phrase} 下 {thing} {predicate}
+^ (该 | 这位) {person} => {person}
 把 {thing} {verb} {end} => {verb} {thing} {end}
 把 {thing} {verb} 再 => {verb} {thing} 再
 ^ 把 {thing} 放在 => {thing} 要 放在

@@ -4,13 +4,26 @@ Two words are synonyms here only if no sense of either tells two notes apart. A 
 sense ("lift", "store", "like") is listed with the neighbours that fix its sense, or not at all.
 """
 
-from robotmem.core.sameness import english
+from robotmem.core.sameness import english, units
 from robotmem.core.sameness.paraphrase import verbs
-from robotmem.core.sameness.paraphrase.frames import Run, Slot, kept
+from robotmem.core.sameness.paraphrase.frames import Amount, Run, Slot, kept
 from robotmem.core.sameness.phrases import rows, words
 
 _VERBS = """
 solve: resolve
+happen: take place
+find out: figure out
+wake: wake up
+open the: open up the
+lift the: lift up the
+climb: climb up
+tidy: tidy up
+use: make use of
+decide to: make a decision to
+depend on: rely on | depend upon
+return the: give back the
+charge the: recharge the
+stop working: cease working | quit working
 start: commence | start up
 stop: come to a stop | come to a halt
 fetch: retrieve | go and get
@@ -68,6 +81,43 @@ _CALENDAR = "".join(f"every {day}: each {day}\n" for day in _DAYS) + "".join(
 
 SYNONYMS = f"""{_INFLECTED}{_CALENDAR}\
 help: assistance
+have a problem: have an issue
+problem with: issue with
+made of: made from | made out of
+both: both of the | both of
+all: all of the | all the
+each: each of the
+think: think that
+know the: know that the
+need to charge: need to recharge
+to the left of: on the left of | to the left side of | on the left side of
+to the right of: on the right of | to the right side of | on the right side of
+on the table: on the tabletop
+very: extremely
+cheap: inexpensive
+costly: expensive | pricey
+easy to: simple to
+unhappy: not happy
+vegetarian: a vegetarian
+vegan: a vegan
+favorite: favourite
+behavior: behaviour
+neighbor: neighbour
+labeled: labelled
+canceled: cancelled
+program: programme
+disk: disc
+mom: mum
+by email: via email | over email | through email
+by phone: via phone | over the phone
+is responsible for: is in charge of
+is enough for: is good enough for
+is full: is completely full
+is empty: is completely empty
+is likely to: will probably
+might: may possibly
+no longer: not any longer
+anymore: any more | any longer
 photo: photograph
 picture of: photo of | photograph of
 medicine: medication | meds
@@ -236,6 +286,27 @@ SLOTS: dict[str, Slot] = {
     "caused_as_past": {verb.participle: verb.past for verb in _AGENTIVE},
     "action_as_done": {noun: verbs.forms(verb).participle for noun, verb in _ACTIONS.items()},
     "opposite": _OPPOSITES,
+    "amount": Amount(),
+    "dimension": {
+        **{"tall": "height", "high": "height", "in height": "height", "wide": "width"},
+        **{"in width": "width", "long": "length", "in length": "length", "deep": "depth"},
+        **{"thick": "thickness", "in diameter": "diameter"},
+    },
+    "measure": kept(*units.QUANTITIES & _PARTS | words("capacity range price thickness diameter")),
+    "setting": kept("force", "torque", "pressure", "speed", "clearance"),
+    "best": kept("best", "maximum", "minimum", "default", "ideal", "right", "safest"),
+    "wait": kept("wait", "waiting", "waited", "pause"),
+    "drop": kept("drop", "fall", "go", "dip"),
+    "event_verb": kept(
+        *words("slip slide drift stall jam overheat fail crash stop restart vibrate shake leak"),
+        *words("fall break crack tilt spin skid freeze squeak wobble flicker stick rust"),
+    ),
+    "judgement": kept(*words("dangerous safe easy difficult risky slow impossible forbidden")),
+    "ease": kept("easy", "difficult", "impossible", "safe"),
+    "doing_as_verb": {verb.ing: verb.plain for verb in verbs.ALL},
+    "past": kept(*(verb.past for verb in verbs.ALL)),
+    "done_as_past": {verb.participle: verb.past for verb in verbs.ALL if verb.past != verb.plain},
+    "furniture": kept(*words("table desk shelf counter tray conveyor")),
     "part": kept(*_PARTS),
     "manner": kept(*_MANNERS),
     "place": kept(*_PLACES),
@@ -295,7 +366,45 @@ while {doing} => when {doing}
 {from} the {side} side {next} => {from} the {side} {next}
 the {part} of the {name} {after_name} => the {name} {part} {after_name}
 the {side} {part} of the {name} {after_name} => the {name} {side} {part} {after_name}
+# Measures.
+^ {thing} weigh {amount} $ => {thing} weight {amount}
+^ {thing} is {amount} {dimension} $ => {thing} {dimension} {amount}
+^ {thing} cost {amount} $ => {thing} price {amount}
+^ {thing} have a {measure} [of] {amount} $ => {thing} {measure} {amount}
+^ {thing} {measure} is {amount} $ => {thing} {measure} {amount}
+^ {amount} is the {best} {phrase} $ => the {best} {phrase} is {amount}
+{amount} of {setting} {next} => {setting} {amount} {next}
+{start} [a] force {amount} is enough => {start} {amount} is enough
+^ use [a] {setting} {amount} to {verb} {phrase} $ => {verb} {phrase} with {setting} {amount}
+^ use {thing} to {verb} {thing2} $ => {verb} {thing2} with {thing}
+^ {verb} {thing} using {thing2} $ => {verb} {thing} with {thing2}
+{wait} for {amount} {next} => {wait} {amount} {next}
+(take | need) {amount} to finish $ => take {amount}
+{drop} < => drop <
 # Who does what.
+^ {thing} (make | cause) {thing2} [to] {event_verb} $ => {thing} cause {thing2} to {event_verb}
+^ it is {judgement} to {verb_as_ing} {phrase} $ => {verb_as_ing} {phrase} is {judgement}
+^ {thing} is {ease} to {verb_as_ing} $ => {verb_as_ing} {thing} is {ease}
+is incapable of {doing_as_verb} => can not {doing_as_verb}
+is capable of {doing_as_verb} => can {doing_as_verb}
+tend to {verb} => often {verb}
+do not need {name} {after_clause} => need no {name} {after_clause}
+do not need (a | any) {name} {after_clause} => need no {name} {after_clause}
+^ {thing} got {done} {preposition} => {thing} was {done} {preposition}
+^ {thing} have {done_as_past} $ => {thing} {done_as_past}
+have stopped {doing} => stopped {doing}
+{be} (sitting | lying | resting) (on | upon) the {furniture} => {be} on the {furniture}
+{be} (mounted | installed | fitted) on => {be} mounted on
+is now {doing} => is {doing}
+^ the {name} which {verb} => the {name} that {verb}
+^ {thing} successfully {past} {phrase} $ => {thing} {past} {phrase} successfully
+^ {thing} {manner} {past} {phrase} $ => {thing} {past} {phrase} {manner}
+^ {thing} (like | enjoy) {doing} => {thing} like {doing}
+^ {thing} (like | enjoy) {name} $ => {thing} like {name}
+^ {thing} like to {verb_as_ing} => {thing} like {verb_as_ing}
+^ {thing} prefer to {verb_as_ing} => {thing} prefer {verb_as_ing}
+^ {thing} start to {verb_as_ing} => {thing} start {verb_as_ing}
+^ {thing} started to {verb_as_ing} => {thing} started {verb_as_ing}
 ^ {thing} {can} be {caused_as_verb} by {thing2} $ => {thing2} {can} {caused_as_verb} {thing}
 ^ {thing} is {caused_as_verb} by {thing2} $ => {thing2} {caused_as_verb} {thing}
 ^ {thing} was {caused_as_past} by {thing2} $ => {thing2} {caused_as_past} {thing}

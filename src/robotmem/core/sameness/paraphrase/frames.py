@@ -8,10 +8,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from robotmem.core.sameness import units
+from robotmem.core.sameness.lexer import is_number
 from robotmem.core.sameness.phrases import Tokens
 
 # No token is whitespace, so no text has these.
 _ENDS = {"^": "\t", "$": "\f"}
+_BOUNDS = frozenset({"~", "<", ">", "<=", ">="})
 _PART = re.compile(r"\{\w+\}|\([^)]*\)|\[[^]]*\]|[$^]|[^{(\[$^\s][^{(\[$^]*")
 
 Phrase: TypeAlias = tuple[str, ...]
@@ -24,8 +27,12 @@ class Run(NamedTuple):
     barred: frozenset[str]
 
 
-# A run, or phrases with what is written for each.
-Slot: TypeAlias = Run | Mapping[str, str]
+class Amount:
+    """A number, with its bound and its unit if it has them."""
+
+
+# Or phrases, with what is written for each.
+Slot: TypeAlias = Run | Amount | Mapping[str, str]
 
 
 class _Choice:
@@ -35,8 +42,11 @@ class _Choice:
         self.starts = frozenset(phrase[0] for phrase in written if phrase)
 
 
+_Part: TypeAlias = Run | Amount | _Choice
+
+
 class _Frame(NamedTuple):
-    parts: list[tuple[str, Run | _Choice]]
+    parts: list[tuple[str, _Part]]
     # A slot's name, or words.
     result: list[str | Phrase]
     # A sentence needs a token from each of these, which is quick to rule out.
@@ -49,7 +59,7 @@ class Frames:
     def __init__(self, table: str, slots: Mapping[str, Slot], split: Callable[[str], Tokens]):
         self._split = split
         self._slots = {
-            name: slot if isinstance(slot, Run) else self._choice(slot)
+            name: slot if isinstance(slot, Run | Amount) else self._choice(slot)
             for name, slot in slots.items()
         }
         lines = [line for line in table.splitlines() if line and not line.startswith("#")]
@@ -72,7 +82,7 @@ class Frames:
         return _Choice({self._phrase(found): self._phrase(new) for found, new in written.items()})
 
     def _frame(self, pattern: str, result: str) -> _Frame:
-        parts: list[tuple[str, Run | _Choice]] = []
+        parts: list[tuple[str, _Part]] = []
         for part in _PART.findall(pattern):
             if part[0] == "{":
                 parts.append((part, self._slots[part.strip("{}0123456789")]))
@@ -108,7 +118,7 @@ def _rewritten(frame: _Frame, tokens: Phrase) -> Iterator[str]:
 
 
 def _match(
-    parts: Sequence[tuple[str, Run | _Choice]], tokens: Phrase, start: int
+    parts: Sequence[tuple[str, _Part]], tokens: Phrase, start: int
 ) -> tuple[int, dict[str, Phrase]] | None:
     if not parts:
         return start, {}
@@ -120,13 +130,18 @@ def _match(
     return None
 
 
-def _fits(part: Run | _Choice, tokens: Phrase, start: int) -> Iterator[tuple[int, Phrase]]:
+def _fits(part: _Part, tokens: Phrase, start: int) -> Iterator[tuple[int, Phrase]]:
     """The longest phrase first, and the shortest run."""
     if isinstance(part, Run):
         for end in range(start, min(start + part.longest, len(tokens) - 1)):
             if end == 0 or tokens[end] in part.barred:
                 return
             yield end + 1, tokens[start : end + 1]
+    elif isinstance(part, Amount):
+        end = start + (not _BOUNDS.isdisjoint(tokens[start : start + 1]))
+        if end < len(tokens) and is_number(tokens[end]):
+            end += 1 + (tokens[end + 1] in units.SYMBOLS)
+            yield end, tokens[start:end]
     else:
         for end in (start + length for length in part.lengths):
             if end <= len(tokens) and tokens[start:end] in part.written:
