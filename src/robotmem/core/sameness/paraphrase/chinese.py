@@ -75,7 +75,6 @@ SYNONYMS = f"""{"".join(f"{word}: {word}{chr(10)}" for word in _SHIELDED)}{_WEEK
 询问: 问询
 回答: 回复 | 答复
 帮助: 帮忙 | 协助
-寻找: 找寻 | 查找
 得到: 获得 | 取得
 买: 购买
 收到: 接收到
@@ -226,6 +225,21 @@ SYNONYMS = f"""{"".join(f"{word}: {word}{chr(10)}" for word in _SHIELDED)}{_WEEK
 开着: 是开着的
 关着: 是关着的
 锁着: 是锁着的
+振动: 震动
+拧到: 拧至
+升到: 升至
+降到: 降至
+增加到: 增至
+号房: 号房间
+清缓存: 清除缓存 | 清理缓存 | 清空缓存
+读: 读取
+闪: 闪烁
+带: 携带
+戴: 佩戴
+找: 寻找 | 找寻
+选: 选择
+等: 等待
+变模糊: 变得模糊
 双臂: 两只手臂 | 两条手臂
 双手: 两只手
 """
@@ -234,11 +248,14 @@ _NOUNS = words("""
     用户 客户 顾客 系统 设备 程序 服务器 数据 网络 地图 电源 雷达 底盘 货物 商品 产品 项目 公司 团队
     操作员 孩子 老人 医院 学校 大楼 大厅 阳台 花园 沙发 电脑 手机 电缆 按钮 屏幕 软件 固件 接口
     风扇 大门 仓库 货架 电池 阀门 水泵 传送带 会议 信号 厨师 病人 护士 机场 商店 超市 纸杯
+    温室 办公室 医生 螺栓 标签 托盘 电梯 地毯 镜头 轮胎 抽屉 叉车 推车 无人机 传感器
     文件 代码 日志 模型 任务 订单 包裹 垃圾桶 电机 摄像头 今天 昨天 明天 备用 简短 扁平 透明 错误
 """)
 _VERBS = words("""
     打开 关闭 拿起 抓起 抬起 放下 拧紧 拧松 松开 锁上 擦干 擦干净 清空 删除 保存 重启 断开 拔掉
-    插上 拆下 扔掉 取出 收起 清理 校准 按下 升级 更新 备份 换 洗 装满 倒掉
+    插上 拆下 扔掉 取出 收起 清理 校准
+    按下 升级 更新 备份 换 洗 装满 倒掉
+    清除 擦掉 盖上 关好 锁好 放好 拿走 搬走 移开 推开 拉开 抓住 抓紧 固定 对准
 """)
 # What advice begins with. Before anything else, 要 may be "want" or "take", and 应该 "probably".
 _ACTIONS = _VERBS | words("""
@@ -246,6 +263,7 @@ _ACTIONS = _VERBS | words("""
     关 开 锁 擦 戴 穿 带 扫 称 绕 避开 远离 保持 充电 回 返回 重新 立即 及时 缓慢 轻 小心 注意 提前
     降低 提高 调 设 运行 执行 提交 测试 安装 装 固定 对准 握 扶 敲 鸣 打扫 消毒 预热 加 减少 增加
 """)
+_AGENTS = words("机器人 机械臂 夹爪 电机 水泵 电池 无人机 叉车 小车 传送带 风扇 摄像头 雷达 系统")
 _SENSES = words("检测 识别 找 够 连接 扫描 读取 感应 测 搜索")
 _PAUSES = frozenset(',.:;!?()-"')
 _SCOPED = chinese.NEGATIONS | frozenset("只都才也还每全别")
@@ -277,6 +295,12 @@ SLOTS: dict[str, Slot] = {
     "setting_phrase": Run(6, _JOINTS | _SCOPED),
     "predicate": Run(1, _PAUSES | frozenset("面方层午班雨降")),
     "person": kept("用户", "客户", "病人", "患者"),
+    # It has no verb: in 杯子放在桌上, the place belongs to the verb and cannot move.
+    "subject": Run(
+        8, _JOINTS | _SCOPED | chinese.VERBS - set("开关") | frozenset("在给从向对比了")
+    ),
+    "named": kept(*_AGENTS),
+    "where": kept("上", "下", "里"),
     "when": kept("时", "前", "后"),
     "start": kept("^", ","),
     "lead": kept("^", ",", "时", "前", "后", "就"),
@@ -300,7 +324,6 @@ FRAMES = """
 {when} , => {when}
 {when} 就 {ordinary} => {when} {ordinary}
 {lead} 在 {phrase} {when} {modal} => {lead} {phrase} {when} {modal}
-^ {thing} 在 {phrase} 时 {modal} => {phrase} 时 {thing} {modal}
 # Advice, however it is introduced.
 {after} (要 | 应该 | 记得 | 记得要 | 请) {action} $ => {after} {action}
 {after} (要 | 应该 | 记得 | 记得要 | 请) {action} {advice} $ => {after} {action} {advice}
@@ -314,6 +337,7 @@ FRAMES = """
 {noun_end} (中的 | 内的) {word} => {noun_end} 里 {word}
 {noun_end} 就在 => {noun_end} 在
 {noun_end} {place} 面 {end} => {noun_end} {place} {end}
+{noun_end} 下方 {end} => {noun_end} 下 {end}
 有 一个 => 有 个
 {verb} 一下 => {verb}
 (检查一下 | 查一下) => 检查
@@ -325,12 +349,16 @@ FRAMES = """
 # Measures and times.
 {noun_end} {dimension} {amount} $ => {noun_end} {dimension} {amount}
 要 (花 | 花费 | 耗时) {amount} => 要 {amount}
-等待 {amount} => 等 {amount}
 每隔 {amount} => 每 {amount}
 以 {amount} 的 {setting} => 用 {amount} {setting}
 {amount} (左右 | 上下) {end} => ~ {amount} {end}
 在 {daytime} {amount} 点 => {daytime} {amount} 点
 (是 | 为) {amount} {end} => 是 {amount} {end}
+^ {subject} 在 {phrase} {where} {modal} => {phrase} {where} {subject} {modal}
+^ {subject} 会 在 {phrase} {where} {predicate} => {phrase} {where} {subject} 会 {predicate}
+^ {subject} 在 {phrase} {where} 不 => {phrase} {where} {subject} 不
+^ {subject} 在 {phrase} 时 {predicate} => {phrase} 时 {subject} {predicate}
+时 {named} 就 会 => 时 {named} 会
 # Aspect.
 已 {phrase} 了 {end} => {phrase} 了 {end}
 正在 {phrase} 中 {end} => 正在 {phrase} {end}

@@ -11,6 +11,13 @@ from robotmem.core.sameness.phrases import rows, words
 
 _VERBS = """
 solve: resolve
+empty: empty out
+print: print out
+dry: dry off
+rinse: rinse off
+sweep: sweep up
+test the: test out the
+shut down: power down
 happen: take place
 find out: figure out
 wake: wake up
@@ -81,17 +88,31 @@ _CALENDAR = "".join(f"every {day}: each {day}\n" for day in _DAYS) + "".join(
 
 SYNONYMS = f"""{_INFLECTED}{_CALENDAR}\
 help: assistance
+back door: rear door
+back wheel: rear wheel
+back camera: rear camera
+high speed: high velocity
+wrinkled: creased
+blurry: blurred
+shiny: glossy
+ill: unwell
+deadline: due date
+in writing: in written form
+as soon as: the moment that
+every: every single | each
+during: in the course of
+a few: a handful of
+the same as: identical to
+different from: different than | different to
 have a problem: have an issue
 problem with: issue with
 made of: made from | made out of
 both: both of the | both of
 all: all of the | all the
-each: each of the
+every: each of the | each one of the | every one of the
 think: think that
 know the: know that the
 need to charge: need to recharge
-to the left of: on the left of | to the left side of | on the left side of
-to the right of: on the right of | to the right side of | on the right side of
 on the table: on the tabletop
 very: extremely
 cheap: inexpensive
@@ -307,6 +328,13 @@ SLOTS: dict[str, Slot] = {
     "past": kept(*(verb.past for verb in verbs.ALL)),
     "done_as_past": {verb.participle: verb.past for verb in verbs.ALL if verb.past != verb.plain},
     "furniture": kept(*words("table desk shelf counter tray conveyor")),
+    "how": kept(*_MANNERS, "twice", "once"),
+    "property": kept(*english.PROPERTIES - {"light", "round"}, "blurry", "noisy", "slow", "warm"),
+    "room": kept(
+        *words("kitchen bathroom bedroom garage basement lobby hallway office lab warehouse"),
+        *words("greenhouse garden workshop yard attic cellar"),
+        *("living room", "server room", "meeting room"),
+    ),
     "part": kept(*_PARTS),
     "manner": kept(*_MANNERS),
     "place": kept(*_PLACES),
@@ -382,6 +410,15 @@ the {side} {part} of the {name} {after_name} => the {name} {side} {part} {after_
 (take | need) {amount} to finish $ => take {amount}
 {drop} < => drop <
 # Who does what.
+^ {thing} (is needed | is necessary) to {verb} => you need {thing} to {verb}
+^ {thing} (is needed | is necessary) for {thing2} $ => {thing2} need {thing}
+^ {thing} requested {thing2} $ => {thing} asked for {thing2}
+^ allow {thing} to {verb} => let {thing} {verb}
+^ {thing} is not working $ => {thing} do not work
+^ {thing} should be {done_as_verb} {how} => {done_as_verb} {thing} {how}
+(get | become) {property} {next} => become {property} {next}
+^ the {name} in the {room} {verb} => the {room} {name} {verb}
+^ the {name} in the {room} {be} => the {room} {name} {be}
 ^ {thing} (make | cause) {thing2} [to] {event_verb} $ => {thing} cause {thing2} to {event_verb}
 ^ it is {judgement} to {verb_as_ing} {phrase} $ => {verb_as_ing} {phrase} is {judgement}
 ^ {thing} is {ease} to {verb_as_ing} $ => {verb_as_ing} {thing} is {ease}

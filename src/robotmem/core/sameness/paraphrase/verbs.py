@@ -54,7 +54,7 @@ OTHERS = words("""
     calibrate cancel carry catch change check choose clear climb close come commit confirm
     connect cook cool copy crash cross cut decrease delete deliver deploy disable disconnect
     dock download drain drift drop dry eat edit empty enable enter fail fall feed fetch fill find
-    finish flash flush fold follow freeze get give go grasp hit hold home increase insert inspect
+    finish flash flush fold follow freeze get give go grasp hit home increase insert inspect
     install jam keep knock label launch leak leave lift load lock log loosen lower lubricate make
     measure merge mop mount move navigate need notify open overheat pack park pass pay pick plan
     plug pour prefer press print publish pull push put reach rebuild recalibrate recharge record
