@@ -100,6 +100,7 @@ deadline: due date
 in writing: in written form
 as soon as: the moment that
 every: every single | each
+each other: each other
 during: in the course of
 a few: a handful of
 the same as: identical to
