@@ -12,7 +12,7 @@ from robotmem.core.sameness import Statement, statement
 from robotmem.core.text import context_terms, terms
 
 # A digest of the code that derives. A store that notes another is derived again when it is opened.
-RULES = "986f7b2c0555"
+RULES = "c81f77d14009"
 
 
 class Derived(NamedTuple):
