@@ -61,7 +61,7 @@ def test_weak_matches_are_left_out_unless_they_outdate_a_relevant_one():
     assert as_text(result).splitlines() == [
         '#1 (weak match) "Mugs slip"',
         '#2 (see newer #1) "Mugs slip"',
-        "1 weak matches left out.",
+        "Weak matches left out: 1.",
     ]
     assert "#3" in as_text(result, relevant_only=False)
     assert as_text(recalled({"_relevant": False})).startswith("Nothing relevant.")

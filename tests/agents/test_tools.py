@@ -77,7 +77,7 @@ def test_get_summarises_large_arrays_and_keeps_small_ones(store):
         "forces": forces,
         "pose": np.float32([0.1, np.inf]),
         "cloud": np.zeros(2, [("x", "f4"), ("at", "M8[s]")]),
-        "film": Video(b"never decoded", (90, 48, 64, 3), 30),
+        "film": Video(b"never decoded" * 999, (90, 48, 64, 3), 30),
         "raw": b"\0" * 9000,
     }
     store.save_perception("A grasp", data=data)
@@ -107,3 +107,18 @@ print(offered.call("recall", {"query": "mugs"}))
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert ran.stdout == '#1 "Mugs slip"\n', ran.stderr
+
+
+def test_a_recall_shows_what_is_relevant_and_what_is_newer(memory):
+    call = tools(memory).call
+    for text in ("The dock is in room A", "Wet mugs slip", "电池快没电了"):
+        call("learn", {"insight": text})
+    assert json.loads(call("learn", {"insight": "The dock is in room B"}))["may_replace"] == [1]
+    assert call("recall", {"query": "where is the dock?"}).splitlines() == [
+        '#4 "The dock is in room B"',
+        '#1 (see newer #4) "The dock is in room A"',
+        "Weak matches left out: 2.",
+    ]
+    asked = {"query": "how to apply for a visa"}
+    assert call("recall", asked).startswith("Nothing relevant.")
+    assert call("recall", asked | {"relevant_only": "false"}).count("weak match") == 4

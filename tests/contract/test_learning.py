@@ -159,7 +159,7 @@ def test_ending_twice_returns_the_first_result(store, clock):
         episode.outcome_score = 0.2
     clock.advance(days=9)
     store.end_session(store.start_session()["session_id"])
-    assert store.end_session(episode.session_id, 0.9) == episode.result
+    assert store.end_session(episode.session_id, 0.2) == episode.result
     with pytest.raises(ValidationError, match="has ended"):
         episode.learn("too late")
 

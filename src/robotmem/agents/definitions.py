@@ -32,7 +32,7 @@ _PURPOSES = {
         "Search past experience by meaning and keywords, in English or Chinese. Call it before "
         "you plan a task or choose a setting, and after a failure. Each line is a memory, the best "
         "first: #id, remarks in brackets, its text in quotes, then its context. Weak matches are "
-        "left out."
+        "left out. Where a line says to see a newer memory, that one may have outdated it."
     ),
     "get": (
         "Read one memory whole, with its context and a perception's data. Call it to follow a "

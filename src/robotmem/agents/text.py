@@ -48,7 +48,9 @@ def as_text(result: object, max_chars: int = MAX_CHARS, *, relevant_only: bool =
                 text += "\nRelated:\n"
                 text += _memories(memories, [], max_chars - len(text), relevant_only)
         case {"groups": list(groups), "left_out": left_out}:
-            notes = [f"{left_out} sightings lack the value."] * bool(left_out) + _unknown(result)
+            notes = [f"Sightings without the value: {left_out}."] * bool(left_out) + _unknown(
+                result
+            )
             lines = list(map(_group, groups[:max_chars])) or ["No evidence."]
             text = _fitted(lines, len(groups), notes, max_chars)
         case _:
@@ -80,7 +82,7 @@ def _unknown(result: Any) -> list[str]:
 def _memories(found: Sequence[Fields], notes: list[str], room: int, relevant_only: bool) -> str:
     shown = _relevant(found) if relevant_only else found
     if weak := len(found) - len(shown):
-        notes = [f"{weak} weak matches left out.", *notes]
+        notes = [f"Weak matches left out: {weak}.", *notes]
     if not shown:
         return "\n".join(["Nothing relevant." if weak else "No memories.", *notes])
     count, shown = len(shown), shown[: max(room // 8, 1)]
