@@ -80,6 +80,10 @@ def test_two_trials_give_a_line_and_one_gives_no_spread():
     assert (found.values.tolist(), found.spread.tolist()) == ([7, 7], [np.inf, np.inf])
 
 
+def test_one_place_of_many_numbers_gives_its_mean():
+    assert estimate(np.ones((2, 9)), [3, 5], np.eye(9)).values.tolist() == [4] * 9
+
+
 def test_a_place_that_was_often_tried_speaks_for_itself_and_hides_no_other():
     forces = np.repeat([10, 11, 12, 13], 1000)
     held = np.arange(4000) % 10 < np.where(forces == 12, 9, 1)

@@ -71,10 +71,12 @@ def fitted(near: Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     near = near._replace(means=near.means - base[:, None])
     variety, remoteness = _variety(near), _remoteness(near)[:, None]
     near = near._replace(offsets=_scaled(near.offsets))
-    agreement = _AGREEMENT
-    if near.offsets.shape[2] > _FEW_DIMENSIONS:
+    agreement, dimensions = _AGREEMENT, near.offsets.shape[2]
+    if dimensions > _FEW_DIMENSIONS:
+        # A state has many numbers that never change. They would add nothing but time.
+        near = near._replace(offsets=near.offsets.compress(near.offsets.any(axis=(0, 1)), axis=2))
         near, agreement = _stretched(near, variety), _AGREEMENT_IN_MANY
-    fits = _fits(near)
+    fits = _fits(near, dimensions)
     values = fits.shares @ near.means
     covariance = (fits.shares * near.variances[:, None]) @ fits.shares.swapaxes(1, 2)
 
@@ -104,11 +106,10 @@ def fitted(near: Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     return value, np.sqrt(noise * (1 + doubt) + discord + variety * np.square(remoteness))
 
 
-def _fits(near: Nearby) -> _Fits:
+def _fits(near: Nearby, slopes: int) -> _Fits:
     offsets = near.offsets
-    _, places, slopes = offsets.shape
     bends = slopes * (slopes + 1) // 2
-    bends *= slopes <= _FEW_DIMENSIONS and places > slopes + bends + 1
+    bends *= slopes <= _FEW_DIMENSIONS and offsets.shape[1] > slopes + bends + 1
     edges = _edges(near, min(slopes + bends + _SPARE_PLACES, _MOST_PLACES))[..., None]
     misfit = np.minimum(near.distances[:, None] / edges, 1e9) ** _FALL
     weights, variances = near.weights[:, None], near.variances[:, None]
@@ -233,7 +234,7 @@ def _remoteness(near: Nearby) -> Floats:
 
 
 def _product(left: Floats, right: Floats) -> Floats:
-    rows = max(_BLOCK**3 // (right.shape[-2] * right.shape[-1]), 16)
+    rows = max(_BLOCK**3 // max(right.shape[-2] * right.shape[-1], 1), 16)
     if rows >= left.shape[-2]:
         return left @ right
     pieces = [left[..., row : row + rows, :] @ right for row in range(0, left.shape[-2], rows)]
