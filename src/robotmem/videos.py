@@ -2,12 +2,13 @@
 
 import io
 import math
+import struct
 from collections.abc import Iterable
 from fractions import Fraction
 from itertools import takewhile
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,7 +33,6 @@ def read_video(path: str | PathLike[str], start: float = 0.0, stop: float | None
     with file, mp4.video_stream(file, str(path)) as stream:
         if not (rate := stream.average_rate or stream.guessed_rate):
             raise ValidationError(f"{path}: expected a video with a frame rate, found none.")
-        size = Path(path).stat().st_size
 
         def units(seconds: float) -> float:
             return float((stream.start_time or 0) + (seconds - 0.5 / rate) / stream.time_base)
@@ -41,8 +41,7 @@ def read_video(path: str | PathLike[str], start: float = 0.0, stop: float | None
         source = mp4.packets_for(stream, max(math.floor(low), stream.start_time or 0))
         packets = list(takewhile(lambda packet: packet.dts < high, source))
         shown = [i for i, p in enumerate(packets) if low <= p.pts < high and not p.is_discard]
-        entries = stream.index_entries
-        if len(entries) and entries[-1].pos + entries[-1].size > size:
+        if _is_cut_short(file):
             raise ValidationError(f"{path}: expected a whole mp4, found one that is cut short.")
         if not shown:
             raise ValidationError(f"{path}: expected frames from {start:g} s on, found none.")
@@ -52,6 +51,18 @@ def read_video(path: str | PathLike[str], start: float = 0.0, stop: float | None
         )
         data = _copied(stream, packets[first : shown[-1] + 1], zero)
         return Video(data, (len(shown), stream.height, stream.width, 3), float(rate))
+
+
+def _is_cut_short(file: BinaryIO) -> bool:
+    """An mp4 is a row of boxes. Each begins with its size: 0 for the rest, 1 if 64 bits follow."""
+    at, end = 0, file.seek(0, io.SEEK_END)
+    while at + 16 <= end:
+        file.seek(at)
+        size, _, large = struct.unpack(">I4sQ", file.read(16))
+        if (size := large if size == 1 else size) < 8:
+            return False
+        at += size
+    return at > end
 
 
 def _copied(stream: Any, packets: Iterable[Any], zero: int) -> bytes:
