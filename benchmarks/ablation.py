@@ -15,7 +15,8 @@ import numpy as np
 from retrieval import RESULTS_BY_SET, KeptVectors, filled_store, recalled, share_found, stores_of
 
 from robotmem.embedding import choose_embedder
-from robotmem.search import by_relevance, ranking
+from robotmem.search import by_relevance, ranking, relevance
+from robotmem.search.evidence import Query
 
 TESTS = Path(__file__).parents[1] / "tests" / "contract" / "test_relevance.py"
 
@@ -42,14 +43,14 @@ CANDIDATES = {
 }
 SCORING = {
     "The correction for length": constant("LENGTH_CORRECTION", 0),
+    "The whole weight of Chinese words": patch.object(Query, "has_characters", False),
     "Keywords for the unread part of a text": constant("LENGTH_READ_BY_MODEL", np.inf),
     "The cosine of an uncovered query": constant("FOREIGN_MEANING_WEIGHT", 0),
     "Lowering that cosine": constant("FOREIGN_MEANING_WEIGHT", 1),
     "Double weight for characters": constant("CHARACTER_WEIGHT", 1),
     "BM25 beside the share": constant("BM25_PART", 0),
     "The share beside BM25": constant("BM25_PART", 1),
-    "The keywords' least weight": constant("LEAST_KEYWORD_WEIGHT", 0),
-    "Their rise when nothing is close": constant("DOUBT_WEIGHT", 0),
+    "The keywords' fall when something is close": constant("DOUBT_WEIGHT", 1e9),
     "Their greatest weight": constant("MOST_KEYWORD_WEIGHT", np.inf),
     "The bonus for nearly all of a query": constant("RARE_MATCH_WEIGHT", 0),
     "Keeping it to rare words": result_of("_weigh_terms", lambda r: (r[0], r[1], 1.0)),
@@ -70,15 +71,21 @@ SCORING = {
 def gathered(data, model, work):
     """By set, for each query: what `score` was given, the store's keys, and the relevant ones."""
     cases = {name: [] for name in RESULTS_BY_SET}
+    ranked, judge = [], relevance.among
+
+    def among(query, corpus, evidence, count):
+        """It sees just the candidates that are ranked, which `score` does not."""
+        ranked.append((query, corpus, evidence))
+        return judge(query, corpus, evidence, count)
+
     for name, k in RESULTS_BY_SET.items():
         for store, rows, queries in stores_of(data, name):
             with (
                 filled_store(store, rows, model, work) as (db, keys),
-                patch.object(ranking, "score", wraps=ranking.score) as score,
+                patch.object(relevance, "among", among),
             ):
-                list(recalled(db, model, keys, queries, k))
-            for call, query in zip(score.call_args_list, queries, strict=True):
-                cases[name].append((*call.args, keys, query["relevant"]))
+                for _, query in zip(recalled(db, model, keys, queries, k), queries, strict=True):
+                    cases[name].append((*ranked[-1], keys, query["relevant"]))
     return cases
 
 

@@ -12,7 +12,10 @@ delete WORK/stores, which is then built again from the kept vectors.
 import argparse
 import gzip
 import json
+import random
+import re
 import shutil
+import string
 import tempfile
 import uuid
 from collections import defaultdict
@@ -24,6 +27,7 @@ from urllib.parse import quote
 import numpy as np
 
 from robotmem import RobotMemory
+from robotmem.core.text import split_terms
 from robotmem.embedding import choose_embedder
 
 # ALFRED's contexts hold part of what makes a memory relevant, so it is also run without them.
@@ -37,6 +41,17 @@ RESULTS_BY_SET = {
     "crosslingual": 5,
     "russian": 5,
 }
+ENGLISH_QUERIES = ("locomo", "realtalk", "alfred", WORDLESS, "crosslingual")
+# By set, those whose questions it has no answers to. CMRC's are Chinese.
+STRANGERS = {
+    "locomo": ("realtalk", "alfred"),
+    "realtalk": ("locomo", "alfred"),
+    "alfred": ("locomo",),
+    "cmrc": ("crosslingual",),
+    "crosslingual": ("cmrc", "locomo"),
+}
+STRANGERS_ASKED = 200
+METHODS = ("robotmem", "with a typo", "keywords only", "vectors only", "relevant only")
 
 
 class KeptVectors:
@@ -130,12 +145,27 @@ def filled_store(name, rows, model, work, server=None):
             connection.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
 
 
-def recalled(db, model, keys, queries, k):
+def with_typo(query):
+    """A letter of one content word is dropped, added, replaced or exchanged with the next."""
+    text = query["query"]
+    rng = random.Random(text)
+    words = [m for m in re.finditer("[A-Za-z]{4,}", text) if split_terms(f"{m[0]} 0")[0] != ["0"]]
+    if not words:
+        return query
+    word = rng.choice(words)
+    at = rng.randrange(word.start(), word.end() - 1)
+    one, two = text[at : at + 2]
+    other = rng.choice(string.ascii_lowercase.replace(one.lower(), ""))
+    slips = [slip for slip in (two, other + one + two, other + two, two + one) if slip != one + two]
+    return query | {"query": text[:at] + rng.choice(slips) + text[at + 2 :]}
+
+
+def recalled(db, model, keys, queries, k, **options):
     mode = "hybrid" if model else "bm25_only"
     with RobotMemory(db, embedder=model) as memory:
         memory.wait_until_ready()
         for query in queries:
-            result = memory.recall(query["query"], n=k)
+            result = memory.recall(query["query"], n=k, **options)
             if result["mode"] != mode:
                 raise SystemExit(f"Expected a recall in mode {mode}, found {result['mode']}.")
             yield [keys[found["id"]] for found in result["memories"]]
@@ -153,20 +183,42 @@ def share_found(keys, relevant, k):
     return len(set(keys) & set(relevant)) / min(k, len(relevant))
 
 
-def measure(data, name, model, work, server):
+def measure(data, name, model, work, server, methods):
     """By method, the score of each query."""
     k, scores = RESULTS_BY_SET[name], defaultdict(list)
     for store, rows, queries in stores_of(data, name):
         with filled_store(store, rows, model, work, server) as (db, keys):
             answers = {
+                "with a typo": recalled(db, model, keys, map(with_typo, queries), k),
                 "robotmem": recalled(db, model, keys, queries, k),
                 "keywords only": recalled(db, None, keys, queries, k),
                 "vectors only": nearest(model, rows, queries, k),
             }
-            for method, found in answers.items():
-                for returned, query in zip(found, queries, strict=True):
+            if name not in ENGLISH_QUERIES:
+                del answers["with a typo"]
+            for method in (method for method in methods if method in answers):
+                for returned, query in zip(answers[method], queries, strict=True):
                     scores[method].append(share_found(returned, query["relevant"], k))
+            if "relevant only" in methods:
+                for method, score in relevance(data, name, store, db, model, keys, queries):
+                    scores[method].append(score)
     return scores
+
+
+def relevance(data, name, store, db, model, keys, queries):
+    """Whether `relevant_only` keeps each right answer, and has nothing for each stranger."""
+    k = RESULTS_BY_SET[name]
+    plain = recalled(db, model, keys, queries, k)
+    strict = recalled(db, model, keys, queries, k, relevant_only=True)
+    for query, found, kept in zip(queries, list(plain), strict, strict=True):
+        yield from (
+            ("right answers kept", key in kept) for key in found if key in query["relevant"]
+        )
+    for other in STRANGERS.get(name, ()):
+        strangers = read(data / other / "queries.jsonl.gz")
+        asked = random.Random(store).sample(strangers, min(STRANGERS_ASKED, len(queries)))
+        for found in recalled(db, model, keys, asked, k, relevant_only=True):
+            yield f"nothing for {other}", not found
 
 
 def main():
@@ -174,20 +226,20 @@ def main():
     parser.add_argument("data", type=Path, help="the folder that holds the sets")
     parser.add_argument("--work", type=Path, help="a folder that keeps the vectors and stores")
     parser.add_argument("--sets", nargs="+", choices=RESULTS_BY_SET, default=list(RESULTS_BY_SET))
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--model", default="default", help="a model's name or folder")
     parser.add_argument("--db", help="a postgresql:// URL; each store gets a schema there")
     arguments = parser.parse_args()
     if (chosen := choose_embedder(arguments.model)) is None:
-        parser.error("--model: expected a model. Every run also measures keywords only.")
+        parser.error("--model: expected a model. Keywords only is one of the methods.")
     with tempfile.TemporaryDirectory() as temporary:
         work = arguments.work or Path(temporary)
         model = KeptVectors(chosen, work)
         for name in arguments.sets:
-            scores = measure(arguments.data, name, model, work, arguments.db)
+            scores = measure(arguments.data, name, model, work, arguments.db, arguments.methods)
             model.save()
             figures = ", ".join(f"{method} {fmean(each):.3f}" for method, each in scores.items())
-            asked = f"recall@{RESULTS_BY_SET[name]}, {len(scores['robotmem'])} queries"
-            print(f"{name} {asked}: {figures}", flush=True)
+            print(f"{name} recall@{RESULTS_BY_SET[name]}: {figures}", flush=True)
 
 
 if __name__ == "__main__":

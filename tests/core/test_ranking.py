@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rank_bm25 import BM25Okapi
 
-from robotmem.search import bm25, ranking
+from robotmem.search import bm25, ranking, relevance
 from robotmem.search.evidence import Corpus, Evidence, Query, situation_of
+from robotmem.search.variety import crowd_of
 
 TERMS = ("cup", "wet", "slip")
 QUERY = Query(TERMS, len(TERMS), understood=True, threshold=0.25)
@@ -39,6 +40,7 @@ def candidates(*rows):
         session=np.array(column["session"]),
         previous=np.array(previous),
         text_length=lengths,
+        crowd=np.array([crowd_of(text) for text in column["text"]]),
         situation=np.array([situation_of(context) for context in column["context"]], np.uint64),
     )
 
@@ -135,8 +137,8 @@ def test_relevant_means_half_of_the_keywords_or_the_models_threshold():
         {"text": "cup", "context": "wet slip", "cosine": 0.24},
         {"text": "mug", "cosine": 0.25},
     )
-    assert ranking.relevant(QUERY, evidence).tolist() == [True, False, True]
-    assert ranking.relevant(KEYWORDS, evidence).tolist() == [True, False, False]
+    assert relevance.on_its_own(QUERY, evidence).tolist() == [True, False, True]
+    assert relevance.on_its_own(KEYWORDS, evidence).tolist() == [True, False, False]
 
 
 @pytest.fixture(scope="module")

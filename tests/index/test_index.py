@@ -96,7 +96,7 @@ def test_the_database_answers_until_the_index_is_ready(open_memory, searches):
     memory.wait_until_ready()
     assert (first["total"], ids(memory.recall("zeppelin", 1))) == (5, [late])
     assert memory.count({"tool": {"$exists": True}}) == 2520
-    assert len(searches) == 2
+    assert len(searches) == 3  # The recall first looked up whether its word is a typo.
 
 
 def test_a_large_backlog_is_applied_in_the_background_and_not_rebuilt(open_memory, builds):

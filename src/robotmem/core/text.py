@@ -119,6 +119,13 @@ def context_terms(context: dict[str, Any]) -> list[str]:
     return terms(", ".join([*names, *_strings(context)]))
 
 
+def stems(words: list[str]) -> list[str]:
+    """The term of each of many plain words in lower case."""
+    if not "".join(words).isascii():
+        return list(map(_stem, words))
+    return list(_stemmer("english").stemWords(map(_IRREGULAR.get, words, words)))
+
+
 def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value

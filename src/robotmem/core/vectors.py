@@ -66,7 +66,10 @@ def inverse_norms(vectors: Vectors) -> NDArray[np.float64]:
 
 
 def inverse_norm(vector: Vectors) -> float:
-    wide = _widened(vector)
+    return _inverse_length(_widened(vector))
+
+
+def _inverse_length(wide: NDArray[np.floating[Any]]) -> float:
     square = wide.dot(wide)
     return 1 / math.sqrt(square) if square else 0.0
 
@@ -78,9 +81,9 @@ def cosines(
     if not len(vectors):
         return np.zeros(0)
     # Not `@`, with which BLAS would take every core.
-    products = np.einsum("ij,j->i", vectors, _widened(query))
+    products = np.einsum("ij,j->i", vectors, wide := _widened(query))
     found: NDArray[np.float64] = products * (inverse_norms(vectors) if scales is None else scales)
-    found *= inverse_norm(query)
+    found *= _inverse_length(wide)
     return found
 
 

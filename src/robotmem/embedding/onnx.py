@@ -1,7 +1,7 @@
 """The default model: all-MiniLM-L6-v2 in int8, run by onnxruntime."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,11 @@ class OnnxEmbedder:
             return is_mostly_latin(glossed(text[:MAX_CHARACTERS]))
         return _shared_runtime(self.folder).get().covers(text)
 
+    @property
+    def knows(self) -> Callable[[str], bool] | None:
+        """Tells words from typos. Another model's tokens may be no list of words."""
+        return _shared_runtime(self.folder).get().has_token if self.name == REPOSITORY else None
+
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         runtime = _shared_runtime(self.folder).get()
         if self.name == REPOSITORY:
@@ -94,8 +99,10 @@ class _Runtime:
         self._vocabulary_size = self._tokenizer.get_vocab_size(with_added_tokens=False)
 
     def covers(self, text: str) -> bool:
-        find = self._tokenizer.token_to_id
-        return vocabulary_covers(text, self._vocabulary_size, lambda token: find(token) is not None)
+        return vocabulary_covers(text, self._vocabulary_size, self.has_token)
+
+    def has_token(self, token: str) -> bool:
+        return self._tokenizer.token_to_id(token) is not None
 
     def embed(self, text: str) -> NDArray[np.float32]:
         ids = np.array([self._tokenizer.encode(text[:MAX_CHARACTERS]).ids], dtype=np.int64)

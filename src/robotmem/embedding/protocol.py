@@ -17,8 +17,8 @@ _EVERYDAY_CHINESE = "抓杯机慢"
 class Embedder(Protocol):
     """A named function from texts to vectors.
 
-    It may also have `embed_queries(texts)`, `covers(text) -> bool`, `relevance_threshold: float`
-    and `unrelated_similarity: float`.
+    It may also have `embed_queries(texts)`, `covers(text) -> bool`, `knows(word) -> bool`,
+    `relevance_threshold: float` and `unrelated_similarity: float`.
     """
 
     @property

@@ -13,6 +13,7 @@ from robotmem.index.meanings import Meanings
 from robotmem.index.postings import Postings
 from robotmem.index.table import Table
 from robotmem.search.evidence import situation_of
+from robotmem.search.variety import crowd_of
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.feed import Changes, Entries, Feed
 from robotmem.storage.sql.reader import State
@@ -41,6 +42,7 @@ class Contents:
         self.last_seen = Growing(np.int64)
         self.value, self.first_value = Growing(np.int64), Growing(np.int64)
         self.text_length, self.situation = Growing(np.int32), Growing(np.uint64)
+        self.crowd = Growing(np.int64)
         # By memory id.
         self.following = Growing(np.int64)
         # For each further sighting: the memory's id, its session's key, the time and the value.
@@ -98,6 +100,7 @@ class Contents:
         self.length.extend(lengths)
         self.text_length.extend([terms.count(" ") + bool(terms) for terms in new.text_terms])
         self.situation.extend(list(map(situation_of, new.context_terms)))
+        self.crowd.extend(list(map(crowd_of, new.text_terms)))
         self.session.extend(new.session_key)
         self.previous.extend(new.previous_id)
         self.confidence.extend(new.confidence)

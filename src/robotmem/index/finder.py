@@ -1,6 +1,7 @@
 """Searching the index."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -49,6 +50,16 @@ class IndexFinder:
         frequency = np.array([self._contents.postings.frequency(term) for term in terms], float)
         return Corpus(size, length / size if length else 1.0, frequency)
 
+    def terms_from(self, start: str) -> list[str]:
+        return self._contents.postings.identifiers_from(start)
+
+    def without_crowds(self, ids: Ids) -> "IndexFinder":
+        crowds, rest = self._contents.crowd.view, copy(self)
+        rest._mask = self._mask.copy()
+        for crowd in set(crowds.take(self._contents.memories.row_of.view.take(ids)).tolist()):
+            rest._mask &= crowds != crowd
+        return rest
+
     def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
         corpus = self.corpus(terms)
         weights = term_weights(corpus).tolist()
@@ -85,6 +96,7 @@ class IndexFinder:
             contents.previous.view.take(rows),
             contents.text_length.view.take(rows),
             contents.situation.view.take(rows),
+            contents.crowd.view.take(rows),
         )
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:

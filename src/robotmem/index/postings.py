@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from robotmem.index.growing import Growing
 from robotmem.search.bm25 import saturation
 from robotmem.search.evidence import Floats
+from robotmem.search.near_words import SHORTEST_START, is_identifier
 from robotmem.search.space import smallest
 
 _NONE = np.zeros(0, np.int64)
@@ -30,6 +31,7 @@ class Postings:
 
     def __init__(self) -> None:
         self._lists: dict[str, array[int]] = {}
+        self._identifiers: dict[str, list[str]] = {}  # By their first characters.
         self._kind_numbers = {0: 0}
         self._kinds = Growing(np.int32, (3, 0))
         self._kinds.grow_to(1)
@@ -72,6 +74,10 @@ class Postings:
             dead += int(np.count_nonzero(self._lookup([term], self._dead.view[checked:])))
             self._dead_counts[term] = (len(self._dead), dead)
         return total - dead
+
+    def identifiers_from(self, start: str) -> list[str]:
+        alike = self._identifiers.get(start[:SHORTEST_START], ())
+        return [term for term in alike if term.startswith(start) and self.frequency(term)]
 
     def counts(self, terms: Sequence[str], rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """How often each row has each term: in its text, and in its context."""
@@ -140,6 +146,8 @@ class Postings:
     def _append(self, term: str, postings: bytes) -> None:
         if term not in self._lists:
             self._lists[term] = array("q", postings)
+            if is_identifier(term):
+                self._identifiers.setdefault(term[:SHORTEST_START], []).append(term)
             return
         try:
             self._lists[term].frombytes(postings)

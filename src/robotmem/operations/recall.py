@@ -6,9 +6,10 @@ from typing import Literal
 
 from robotmem.core import inputs, results
 from robotmem.core.errors import EmbeddingError, ValidationError
+from robotmem.operations.forgiving import forgiven_query
 from robotmem.operations.found import Found, fetched, replay
 from robotmem.operations.newer import marked, newer_first
-from robotmem.operations.queries import fitted, prepare_query, scores_of, without_guesses
+from robotmem.operations.queries import fitted, scores_of, without_guesses
 from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime
@@ -26,9 +27,7 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
     started = time.perf_counter()
     n, sort, floor = asked.n or DEFAULT_COUNT, asked.spatial_sort, asked.min_similarity
     is_list = asked.query.strip() == EVERYTHING
-    query, encoder = (
-        (None, None) if is_list else prepare_query(runtime, asked.query, asked.relevant_only)
-    )
+    query, encoder = (None, None) if is_list else forgiven_query(runtime, asked)
 
     with runtime.snapshot() as snapshot:
         reader, finder_of = snapshot

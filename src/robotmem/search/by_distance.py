@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.inputs import SpatialSort
-from robotmem.search import ranking
+from robotmem.search import ranking, relevance
 from robotmem.search.evidence import Floats, Query
 from robotmem.search.finder import Finder
 from robotmem.search.metric import squared_distances
@@ -36,7 +36,9 @@ def by_distance(
         ring = ring[squares[ring].argsort()]
         for band in _bands(ring, squares, max(n, _MOST_COUNTS // max(len(probe.terms), 16))):
             evidence = finder.evidence(ids[band], probe)
-            keep = np.ones(len(band), bool) if query is None else ranking.relevant(query, evidence)
+            keep = (
+                np.ones(len(band), bool) if query is None else relevance.on_its_own(query, evidence)
+            )
             if min_similarity is not None:
                 keep &= evidence.cosine >= min_similarity
             distances, kept = np.sqrt(squares[band[keep]]), evidence.ids[keep]

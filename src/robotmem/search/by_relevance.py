@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robotmem.core.results import Explanation
-from robotmem.search import ranking
-from robotmem.search.evidence import Corpus, Ids, Query
+from robotmem.search import ranking, relevance, variety
+from robotmem.search.evidence import Corpus, Evidence, Ids, Query
 from robotmem.search.finder import Finder
 
 # A very long query is shortlisted by its rarest terms, and ranked by some more of them.
 _MOST_SEARCHED_TERMS = 64
 _MOST_RANKED_TERMS = 512
+_FURTHER_LOOKS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,23 +28,57 @@ class Hit:
     relevant: bool
 
 
+class _Ranked(NamedTuple):
+    evidence: Evidence
+    scores: ranking.Scores
+    relevant: NDArray[np.bool_]
+    # Places among the candidates, best first.
+    order: NDArray[np.intp]
+
+
 def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> list[Hit]:
     query, corpus = _focused(finder, query)
-    depth = max(n, ranking.SHORTLIST)
-    ids = _by_keywords(finder, query, corpus, n, depth)
-    # Without a model, a memory that has none of the words is no result.
-    if query.vector is None:
-        return _ranked(finder, query, corpus, ids, n, None)
-    ids = _with_neighbours(finder, np.union1d(ids, finder.by_vector(query.vector, depth)))
-    return _ranked(finder, query, corpus, ids, n, min_similarity)
+    depth, count = max(n, ranking.SHORTLIST), cache(finder.count)
+    if not len(ids := _candidates(finder, query, corpus, n, depth)):
+        return []
+    rest = finder
+    for looks_left in range(_FURTHER_LOOKS, -1, -1):
+        evidence = finder.evidence(ids, query)
+        ranked = _ranked(query, corpus, evidence, relevance.among(query, corpus, evidence, count))
+        order = ranked.order
+        if min_similarity is not None:
+            order = order[evidence.cosine[order] >= min_similarity]
+        if query.relevant_only:
+            order = order[ranked.relevant[order]]
+        follows = variety.followers(evidence.crowd[order], n)
+        places = variety.varied(follows, ranked.relevant[order])[:n]
+        # A crowd that fills the shortlists may have kept a relevant memory off them.
+        if not (looks_left and follows[places].any() and 2 * follows.sum() >= depth):
+            break
+        rest = rest.without_crowds(ids[order[follows]])
+        known, ids = len(ids), np.union1d(ids, _candidates(rest, query, corpus, n, depth))
+        if len(ids) == known:
+            break
+    return _hits(query, ranked._replace(order=order[places]))
 
 
 def explained(finder: Finder, query: Query, ids: Sequence[int]) -> list[Hit]:
     """Scores for memories that were chosen in another way, in the order of `ids`."""
-    query, corpus = _focused(finder, replace(query, relevant_only=False))
-    hits = _ranked(finder, query, corpus, np.array(ids, np.int64), len(ids), None)
+    if not ids:
+        return []
+    query, corpus = _focused(finder, query)
+    evidence = finder.evidence(np.array(ids, np.int64), query)
+    hits = _hits(query, _ranked(query, corpus, evidence, relevance.on_its_own(query, evidence)))
     by_id = {hit.id: hit for hit in hits}
     return [by_id[i] for i in ids]
+
+
+def _candidates(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int) -> Ids:
+    ids = _by_keywords(finder, query, corpus, n, depth)
+    # Without a model, a memory that has none of the words is no result.
+    if query.vector is None:
+        return ids
+    return _with_neighbours(finder, np.union1d(ids, finder.by_vector(query.vector, depth)))
 
 
 def _focused(finder: Finder, query: Query) -> tuple[Query, Corpus]:
@@ -75,25 +113,31 @@ def _with_neighbours(finder: Finder, ids: Ids) -> Ids:
 
 
 def _ranked(
-    finder: Finder, query: Query, corpus: Corpus, ids: Ids, n: int, min_similarity: float | None
-) -> list[Hit]:
-    if not len(ids):
-        return []
-    evidence = finder.evidence(ids, query)
+    query: Query, corpus: Corpus, evidence: Evidence, relevant: NDArray[np.bool_]
+) -> _Ranked:
     scores = ranking.score(query, corpus, evidence)
-    total = scores.total
-    order = ranking.best_first(total, evidence.confidence, ids)
-    if min_similarity is not None:
-        order = order[evidence.cosine[order] >= min_similarity]
-    is_relevant = ranking.relevant(query, evidence)
-    order = (order[is_relevant[order]] if query.relevant_only else order)[:n]
+    order = ranking.best_first(scores.total, evidence.confidence, evidence.ids)
+    return _Ranked(evidence, scores, relevant, order)
+
+
+def _hits(query: Query, ranked: _Ranked) -> list[Hit]:
+    evidence, scores, is_relevant, order = ranked
+    # One that gave way has no higher score than those before it.
+    total = np.minimum.accumulate(scores.total[order])
     # Cosines can be negative. Shifting keeps every result within 0..1, and the best at 1.
-    shifted = total[order] - total[order].min(initial=0.0)
+    shifted = total - total.min(initial=0.0)
     best = shifted.max(initial=0.0)
     relative = shifted / best if best else np.ones(len(order))
     keywords = query.terms[: query.keyword_count]
     matches = (evidence.in_text[order] + evidence.in_context[order]).tolist()
-    columns = ids, evidence.cosine, scores.meaning, scores.keywords, scores.episode, is_relevant
+    columns = (
+        evidence.ids,
+        evidence.cosine,
+        scores.meaning,
+        scores.keywords,
+        scores.episode,
+        is_relevant,
+    )
     return [
         Hit(
             memory_id,

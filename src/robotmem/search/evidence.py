@@ -57,6 +57,7 @@ class Evidence:
     # How many terms the text has, and `situation_of` the context's.
     text_length: NDArray[Any]
     situation: NDArray[np.uint64]
+    crowd: Ids
 
 
 class Sightings(NamedTuple):

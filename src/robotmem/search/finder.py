@@ -26,6 +26,12 @@ class Finder(Protocol):
 
     def corpus(self, terms: Sequence[str]) -> Corpus: ...
 
+    def terms_from(self, start: str) -> list[str]:
+        """Terms of the whole store that begin with `start`, among them all long identifiers."""
+
+    def without_crowds(self, ids: Ids) -> "Finder":
+        """For shortlists that leave out the crowds of these memories."""
+
     def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
         """The best by BM25 among those that have one of `terms`."""
 

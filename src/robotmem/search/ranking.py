@@ -13,16 +13,15 @@ SHORTLIST = 25
 
 # Meaning. Lengths are in terms.
 FOREIGN_MEANING_WEIGHT = 0.2
-LENGTH_CORRECTION = 0.5
+LENGTH_CORRECTION = 0.7
 PLAIN_LENGTH = 10
 LENGTH_READ_BY_MODEL = 100
 
 # Keywords
 CHARACTER_WEIGHT = 2.0
 BM25_PART = 0.25
-LEAST_KEYWORD_WEIGHT = 0.1
 MOST_KEYWORD_WEIGHT = 0.75
-DOUBT_WEIGHT = 1.5
+DOUBT_WEIGHT = 2.5
 RARE_MATCH_WEIGHT = 0.5
 CONTEXT_TERM_WEIGHT = 0.1
 MOST_CONTEXT_TERMS = 4
@@ -53,8 +52,7 @@ class Scores:
 
 def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     """Scores for one or more candidates."""
-    if query.unrelated:
-        query, evidence = _from_zero(query, evidence)
+    query, evidence = from_zero(query, evidence)
     shares, identifiers, rarity = _weigh_terms(query, corpus)
     held = (evidence.in_text + evidence.in_context) > 0
     held_share = held @ shares
@@ -65,7 +63,7 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
         nearest = float(evidence.cosine.max())
         meaning = _meaning(evidence.cosine, lengths, nearest * held_share)
         # Words count for more when the model has found nothing close.
-        weight = min(LEAST_KEYWORD_WEIGHT + DOUBT_WEIGHT * (1 - nearest), MOST_KEYWORD_WEIGHT)
+        weight = min(DOUBT_WEIGHT * max(1 - nearest, 0), MOST_KEYWORD_WEIGHT)
     else:
         meaning = evidence.cosine * (1.0 if query.understood else FOREIGN_MEANING_WEIGHT)
         weight = 1.0
@@ -91,15 +89,14 @@ def best_first(scores: Floats, confidence: Floats, ids: NDArray[np.int64]) -> ND
     return np.lexsort((ids, confidence, scores))[::-1]
 
 
-def relevant(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
-    """Whether each text is about the query at all, which a spatial sort needs to know."""
-    matches = (evidence.in_text[:, : query.keyword_count] > 0).sum(axis=1)
-    by_words: NDArray[np.bool_] = 2 * matches >= max(query.keyword_count, 1)
-    return by_words | (evidence.cosine >= query.threshold) if query.understood else by_words
+def term_shares(query: Query, corpus: Corpus) -> Floats:
+    return _weigh_terms(query, corpus)[0]
 
 
-def _from_zero(query: Query, evidence: Evidence) -> tuple[Query, Evidence]:
+def from_zero(query: Query, evidence: Evidence) -> tuple[Query, Evidence]:
     """The cosines, stretched so that unrelated texts score about 0 as with the default model."""
+    if not query.unrelated:
+        return query, evidence
     span = max(1 - query.unrelated, 0.01)
     # A memory without a vector has a cosine of 0, and stays there.
     cosine = np.where(evidence.cosine, (evidence.cosine - query.unrelated) / span, 0.0)

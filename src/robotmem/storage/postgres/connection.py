@@ -159,6 +159,12 @@ class PostgresConnection:
         frequency = np.array([self._frequencies[term] for term in terms], float)
         return Corpus(size, length / size if length else 1.0, frequency)
 
+    def terms_from(self, start: str) -> list[str]:
+        sql = f"""SELECT DISTINCT term FROM memories m, unnest({_TERMS}) AS term
+            WHERE m.status = 'active' AND starts_with(term, ?1)
+            AND (strpos(m.text_terms, ?1) > 0 OR strpos(m.context_terms, ?1) > 0)"""
+        return [row[0] for row in self.rows(sql, (start,))]
+
     def active_count(self, collection: str) -> int:
         sql = "SELECT coalesce(sum(active), 0)::bigint FROM totals WHERE collection = ?"
         return int(self.rows(sql, (collection,))[0][0])

@@ -80,6 +80,9 @@ class Connection(Protocol):
 
     def corpus(self, terms: Sequence[str]) -> Corpus: ...
 
+    def terms_from(self, start: str) -> list[str]:
+        """The terms of active memories that begin with `start`."""
+
     def active_count(self, collection: str) -> int: ...
 
     def size_bytes(self) -> int: ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,18 +17,21 @@ from robotmem.core.vectors import Vectors, best_cosines
 from robotmem.search.cells import Cells
 from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, Sightings, situation_of
 from robotmem.search.selection import Selection
+from robotmem.search.variety import NUMERALS, crowd_of
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.connection import Connection, Parameters
 from robotmem.storage.sql.feed import Feed
 
 _WITH_VECTORS = "memories m LEFT JOIN vectors v ON v.memory_id = m.id"
+_CROWD = reduce("replace({}, '{}', '')".format, NUMERALS, "m.text_terms")
 
 
 class SqlFinder:
     """A `Finder`, which can also replay."""
 
-    def __init__(self, db: Connection, selection: Selection) -> None:
+    def __init__(self, db: Connection, selection: Selection, unlike: Sequence[int] = ()) -> None:
         self._db = db
+        self._unlike = unlike
         self._selection = selection
 
     def count(self) -> int:
@@ -81,6 +85,12 @@ class SqlFinder:
     def corpus(self, terms: Sequence[str]) -> Corpus:
         return self._db.corpus(terms)
 
+    def terms_from(self, start: str) -> list[str]:
+        return self._db.terms_from(start)
+
+    def without_crowds(self, ids: Ids) -> "SqlFinder":
+        return SqlFinder(self._db, self._selection, [*self._unlike, *ids.tolist()])
+
     def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
         bind = Parameters()
         tables, matches, score = self._db.keyword_match(terms, bind)
@@ -128,6 +138,7 @@ class SqlFinder:
             previous,
             np.array([len(terms.split()) for terms in text]),
             np.array([situation_of(terms) for terms in context], np.uint64),
+            np.array([crowd_of(terms) for terms in text], np.int64),
         )
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
@@ -193,7 +204,13 @@ class SqlFinder:
         )
 
     def _selected(self, bind: Parameters) -> str:
-        return conditions.selected(self._db, self._selection, bind)
+        selected = conditions.selected(self._db, self._selection, bind)
+        if not self._unlike:
+            return selected
+        crowds = (
+            f"SELECT {_CROWD} FROM memories m WHERE {self._db.among('m.id', self._unlike, bind)}"
+        )
+        return f"{selected} AND {_CROWD} NOT IN ({crowds})"
 
     def _ids(self, sql: str, bind: Parameters) -> Ids:
         return np.array([row[0] for row in self._db.rows(sql, bind)], np.int64)

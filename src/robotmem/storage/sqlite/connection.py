@@ -138,6 +138,10 @@ class SqliteConnection:
         frequency = np.array([self.rows(sql, (f'"{term}"',))[0][0] for term in terms], float)
         return Corpus(int(size), length / size if length else 1.0, frequency)
 
+    def terms_from(self, start: str) -> list[str]:
+        sql = "SELECT term FROM keyword_counts WHERE term >= ? AND term < ?"
+        return [row[0] for row in self.rows(sql, (start, start + "\U0010ffff"))]
+
     def active_count(self, collection: str) -> int:
         sql = "SELECT total(active) FROM totals WHERE collection = ?"
         return int(self.rows(sql, (collection,))[0][0])

@@ -1,0 +1,51 @@
+"""Whether a memory is about a query at all. docs/ranking.md explains it."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.search import ranking
+from robotmem.search.evidence import Corpus, Evidence, Floats, Query
+
+SHARE_WEIGHT = 0.4
+SHARE_WITHOUT_MEANING = 0.25
+# What the best of `MANY` unrelated memories gains by chance: in meaning, and by the query's words.
+CHANCE_OF_MEANING = 0.12
+CHANCE_OF_WORDS = 0.18
+FEW, MANY, MOST = 10, 550, 2500
+SURE_COSINE = 0.25  # Above the model's threshold.
+
+
+def on_its_own(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
+    """By half of the keywords or the model's threshold, whatever else the store has."""
+    by_words = _has_half(query, evidence)
+    return by_words | (evidence.cosine >= query.threshold) if query.understood else by_words
+
+
+def among(
+    query: Query, corpus: Corpus, evidence: Evidence, count: Callable[[], int]
+) -> NDArray[np.bool_]:
+    """Of the best candidates from `count()` memories, those that chance does not explain."""
+    shares = ranking.term_shares(query, corpus)
+    held_share: Floats = ((evidence.in_text + evidence.in_context) > 0) @ shares
+    if not query.understood:
+        return _has_half(query, evidence) | (held_share >= SHARE_WITHOUT_MEANING)
+    query, evidence = ranking.from_zero(query, evidence)
+    above = evidence.cosine - query.threshold
+    strength = above + SHARE_WEIGHT * held_share
+    growth = math.log(min(max(count(), FEW), MOST) / FEW, MANY / FEW)
+    # Words that the store lacks, as it does those of another language, cannot match by chance.
+    known_share = min(2 * float((corpus.frequency > 0) @ shares), 1)
+    chance = CHANCE_OF_MEANING * growth + CHANCE_OF_WORDS * min(growth, 1) * known_share
+    has_all = held_share > 0.999
+    if not (has_all.any() or strength.max() >= chance or above.max() >= SURE_COSINE):
+        return np.zeros(len(above), bool)
+    return _has_half(query, evidence) | (strength >= chance / 2) | has_all
+
+
+def _has_half(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
+    matches = (evidence.in_text[:, : query.keyword_count] > 0).sum(axis=1)
+    has_half: NDArray[np.bool_] = 2 * matches >= max(query.keyword_count, 1)
+    return has_half
