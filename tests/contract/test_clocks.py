@@ -176,7 +176,7 @@ def test_a_rate_stays_until_another_is_set(open_memory, robot, db, clock, ends):
     other, _ = robot(now=clock.now)
     end_one(other)
     other.sync(db)
-    assert confidence(plain) == 0.8
+    assert confidence(plain) == confidence(other) == 0.8
     assert end_one(plain) == 0
     other.sync(db)
     assert confidence(plain) == confidence(other) == 0.8
@@ -217,3 +217,11 @@ def test_right_clocks_see_the_decay_of_a_fleet_without_wrong_ones(seed, store, r
     for memory, _ in 2 * fleet[1:]:
         memory.sync(db)
     assert len({tuple(everything(memory)) for memory, _ in fleet}) == 1
+
+
+def test_a_twin_from_a_clock_that_is_behind_hides_nothing_from_since(store, robot, db, clock):
+    learn(store)
+    other, _ = robot(now=clock.now - timedelta(days=400))
+    learn(other)
+    other.sync(db)
+    assert store.recall("door", since=clock.now - timedelta(days=30))["total"] == 1

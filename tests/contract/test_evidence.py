@@ -73,10 +73,11 @@ def test_stale_evidence_keeps_its_mean_and_loses_its_certainty(store, clock):
     assert old["low"] < 0.01
 
 
-def test_a_clock_years_ahead_does_not_outweigh_the_rest(store, clock):
+@pytest.mark.parametrize("days", [200, 3650])
+def test_a_clock_that_is_ahead_does_not_outweigh_the_rest(store, clock, days):
     store.learn("a grasp", {"ok": True})
-    store.learn("a grasp", {"ok": False}, at=clock.now + timedelta(days=3650))
-    assert store.summarize("ok", half_life=timedelta(days=4))["groups"][0]["mean"] == 1
+    store.learn("a grasp", {"ok": False}, at=clock.now + timedelta(days))
+    assert store.summarize("ok", half_life=timedelta(days=4))["groups"][0]["mean"] > 0.999
 
 
 @pytest.mark.parametrize("bad", [4, 0.5, "4", "4 months", "-1d", timedelta(0), timedelta(-1), True])

@@ -95,7 +95,11 @@ def test_protected_keyed_kept_and_open_records_are_spared(store, clock):
 
 
 def test_what_an_unset_clock_dated_is_not_taken_for_old(store, clock):
-    store.learn("learned before the clock was set", at="1970-01-02")
+    right, clock.now = clock.now, clock.now.replace(1970)
+    store.learn("learned before the clock was set")
+    clock.now = right
+    store.learn("known to be old", at="2019-05-04")
+    assert store.prune(older_than=30 * DAY)["memories"] == 1
     assert store.prune(older_than=30 * DAY)["memories"] == 0
     end_one(store)
     clock.advance(days=31)
@@ -149,6 +153,21 @@ def test_a_lesson_that_is_learned_again_after_it_was_pruned_stays_in_sight(store
         store.sync(fleet.db)
     assert texts(store) == texts(fleet) == ["the door sticks"]
     assert fleet.recall()["memories"][0]["times_seen"] == 3
+    fleet.update(1, "the door is mended")
+    store.sync(fleet.db)
+    assert (texts(store), store.check()["ok"]) == (["the door is mended"], True)
+
+
+def test_a_lesson_outside_episodes_loses_its_old_repeats_only(store, fleet, clock):
+    for _ in range(20):
+        clock.advance(days=1)
+        store.learn("a grasp", {"ok": True})
+    store.sync(fleet.db)
+    store.prune(older_than=4.5 * DAY)
+    fleet.learn("a grasp", {"ok": True})
+    store.sync(fleet.db)
+    assert [memory.summarize("ok")["groups"][0]["count"] for memory in (store, fleet)] == [7, 21]
+    assert store.check()["ok"]
 
 
 def test_what_is_seen_again_during_a_prune_stays(store, open_memory, clock, monkeypatch):
@@ -170,6 +189,8 @@ def test_a_slip_prunes_nothing(store, clock):
         ({"max_bytes": "lots"}, "max_bytes"),
         ({"older_than": 30}, "older_than: expected a timedelta"),
         ({"older_than": -DAY}, "older_than: expected a timedelta"),
+        ({"max_bytes": 1, "keep": {"outcome_score": 1}}, r'mean "\$session.outcome_score"'),
+        ({"max_bytes": 1, "keep": {"$session.reward": 0}}, 'Did you mean "reward"'),
         ({"max_bytes": 1, "keep": {"rewad": 0}}, 'Did you mean "reward"'),
     ):
         with pytest.raises(ValidationError, match=message):

@@ -223,3 +223,41 @@ def test_after_any_syncs_each_key_has_one_memory_with_the_latest_value(
         assert sorted((m["key"], m["content"], m["times_seen"]) for m in found) == sorted(
             (key, text, counts[text]) for key, text in latest.items()
         )
+
+
+def test_a_key_keeps_a_later_correction_and_chosen_labels_through_a_sync(store, other, db, clock):
+    dock(store, "A")
+    clock.advance(days=1)
+    dock(other, "B", category="constraint")
+    clock.advance(days=1)
+    store.update(1, "The dock is in room C")
+    other.sync(db)
+    for memory in (store, other):
+        (found,) = memory.recall()["memories"]
+        assert (found["content"], found["category"]) == ("The dock is in room C", "constraint")
+
+
+def test_a_new_value_outlives_the_forgetting_of_the_former(store, other, db, clock):
+    dock(store, "A")
+    other.sync(db)
+    clock.advance(days=1)
+    store.forget(1, "it has moved")
+    clock.advance(days=1)
+    dock(other, "B")
+    other.sync(db)
+    assert texts(store) == texts(other) == ["The dock is in room B"]
+
+
+def test_a_sighting_from_the_future_makes_nothing_recent(store, clock):
+    start, ahead = clock.now, clock.now + timedelta(days=3650)
+    for at in (start, ahead):
+        store.learn("The door is open", {"room": 1}, at=at)
+        dock(store, "A", at=at)
+    store.learn("The lid is loose", {"room": 1}, at=ahead)
+    clock.advance(days=5)
+    store.learn("The door is closed", {"room": 1})
+    for narrowing in ({}, {"context_filter": {"room": {"$exists": True}}}):
+        assert ids(store.recall("*", **narrowing)) == [4, 2, 1, 3]
+        assert ids(store.recall("*", since=clock.now, **narrowing)) == [4, 3]
+    assert store.get(1)["last_seen"] == stamp(start)
+    assert dock(store, "B", at=start - timedelta(days=1))["status"] == "outdated"

@@ -58,6 +58,8 @@ def applied(memory: Memory, event: Event) -> Memory:
     match event.action, memory.status:
         case ("created", _) | ("updated", "active" | "merged" | "twin"):
             return replace(live, version=event.version)
+        case "updated", "forgotten" if event.version.value != memory.version.value:
+            return replace(live, version=event.version)  # What was forgotten was the former value.
         case "updated", "forgotten":
             return replace(memory, version=event.version)
         case "forgotten", _:

@@ -62,6 +62,17 @@ class Contents:
             at[ahead] = feed.accessed_by(horizon, self.memories.ids.view[rows[ahead]].tolist())
         return at
 
+    def seen_by(
+        self, feed: Feed, horizon: int, rows: NDArray[Any], otherwise: int
+    ) -> NDArray[np.int64]:
+        """As `Feed.seen_by`, likewise."""
+        at: NDArray[np.int64] = self.last_seen.view.take(rows)
+        if len(ahead := np.flatnonzero(at > horizon)):
+            at[ahead] = feed.seen_by(
+                horizon, self.memories.ids.view[rows[ahead]].tolist(), otherwise
+            )
+        return at
+
     def put(self, entries: Entries) -> None:
         self._retire(entries.id)
         is_kept = [status in ("active", "merged") for status in entries.status]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.clocks import EARLIEST
 from robotmem.core.decay import Decay
 from robotmem.core.filters import Exists, Field
 from robotmem.core.vectors import Vectors
@@ -40,7 +41,7 @@ class IndexFinder:
 
     def newest(self, n: int) -> Ids:
         rows = np.flatnonzero(self._mask)
-        ages = -self._contents.last_seen.view.take(rows)
+        ages = -self._contents.seen_by(self._feed, self._selection.horizon, rows, EARLIEST)
         kept = smallest(ages, n, np.inf)
         ids = self._ids.take(rows[kept])
         return ids[np.lexsort((-ids, ages[kept]))[:n]]

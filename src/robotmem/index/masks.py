@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.clocks import LATEST
 from robotmem.core.filters import AllOf, AnyOf, Exists, Filter, Not, Test, reads_session, tests_in
 from robotmem.index.columns import Mask, Presence, Values
 from robotmem.index.contents import Contents
@@ -25,6 +26,8 @@ def selected(contents: Contents, feed: Feed, selection: Selection) -> Mask:
         mask &= _seen_in(contents, lambda keys: keys != selection.seen_outside)
     if selection.since is not None:
         mask &= contents.last_seen.view >= selection.since
+        ahead = np.flatnonzero(mask & (contents.last_seen.view > selection.horizon))
+        mask[ahead] = contents.seen_by(feed, selection.horizon, ahead, LATEST) >= selection.since
     if selection.until is not None:
         mask &= _seen_within(contents, feed, selection.window)
     if selection.filter is not None:

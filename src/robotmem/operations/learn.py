@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from robotmem.core import inputs, results
-from robotmem.core.clocks import latest_believed
+from robotmem.core.clocks import earliest_believed, latest_believed
 from robotmem.core.derived import Derived, Wording, derive, valued, wording
 from robotmem.core.duplicates import find_duplicate
 from robotmem.core.errors import ValidationError
@@ -151,7 +151,8 @@ def _placed(runtime: Runtime, writer: Writer, draft: _Draft) -> Memory:
         position=writer.next_position(session) if session else 0,
         created_at=at,
         updated_at=at,
-        accessed_at=at,
+        # A date that the caller gave is not an unset clock's, however early.
+        accessed_at=at if entry.at is None else max(at, earliest_believed(draft.now)),
         key=entry.key if isinstance(entry, inputs.Lesson) else None,
         first_value=draft.version.value,
     )

@@ -10,15 +10,16 @@ import numpy as np
 
 from robotmem.core import inputs, results
 from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
-from robotmem.core.filters import RECORD_FIELDS, Field, tests_in
+from robotmem.core.filters import RECORD_FIELDS, Field, parse_field, tests_in
 from robotmem.core.progress import Progress
-from robotmem.replication.pruning import every_sighting, schedule
+from robotmem.replication.pruning import batches, every_sighting, schedule
 from robotmem.replication.tokens import sent_until
 from robotmem.runtime import Runtime
-from robotmem.search.evidence import Ids, Sightings
+from robotmem.search.evidence import Sightings
 from robotmem.search.selection import Selection
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.connection import Cursor
+from robotmem.storage.sql.pruner import Batch
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
 
@@ -26,16 +27,13 @@ from robotmem.storage.sql.writer import Writer
 _GOAL = 0.9
 # What remembers the pruned may take a quarter of the size.
 _MARK_BYTES, _MARKS_SHARE = 20, 0.25
-# Deleting writes to the log, on a disk that may be nearly full, and others wait meanwhile.
-_BATCH_BYTES, _BATCH_RECORDS = 4 << 20, 500
 _MOST_ROUNDS = 6
 _EMPTY_BYTES = 200_000
 
 
 class _Plan(NamedTuple):
     cursor: Cursor
-    # Ids of memories, and keys of sessions.
-    batches: list[tuple[list[int], list[int]]]
+    batches: list[Batch]
     bytes_after: int
     unsent: int
     unknown_paths: list[str]
@@ -71,7 +69,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
         if asked.dry_run or not plan.batches:
             break
         for done, batch in enumerate(plan.batches, 1):
-            counts = runtime.write(partial(_delete, *batch, plan.cursor))
+            counts = runtime.write(partial(_delete, batch, plan.cursor))
             memories, sessions = memories + counts[0], sessions + counts[1]
             progress(done, len(plan.batches))
         if asked.max_bytes:
@@ -128,43 +126,47 @@ def _plan(runtime: Runtime, asked: inputs.Pruning) -> _Plan:
     is_too_large = asked.max_bytes is not None and used > asked.max_bytes
     turns = found.turns_to_free(used - _GOAL * (asked.max_bytes or 0) if is_too_large else 0)
 
-    count, going = len(held.memories.id), np.flatnonzero(found.turns < turns)
-    # Within a turn: what is merged, then its keeper, then the session.
-    is_merged = np.append(held.memories.keeper > 0, np.zeros(len(held.sessions.key), bool))
-    going = going[np.lexsort((~is_merged[going], found.turns[going]))]
-    numbers: Ids = np.concatenate((held.memories.id, held.sessions.key))
-    load = np.cumsum(np.maximum(found.sizes[going] / _BATCH_BYTES, 1 / _BATCH_RECORDS)).astype(int)
-    batches = [
-        (numbers[part[part < count]].tolist(), numbers[part[part >= count]].tolist())
-        for part in np.split(going, np.flatnonzero(np.diff(load)) + 1)
-        if len(part)
-    ]
     unsent = np.union1d(
         held.memories.id[held.memories.is_unsent > 0],
         held.sightings.id[held.sightings.is_unsent > 0],
     )
-    return _Plan(cursor, batches, int(used - found.sizes[going].sum()), len(unsent), unknown)
+    return _Plan(
+        cursor,
+        batches(held, found, turns),
+        int(used - found.sizes[found.turns < turns].sum()),
+        len(unsent),
+        unknown,
+    )
 
 
-def _delete(ids: list[int], keys: list[int], planned: Cursor, writer: Writer) -> tuple[int, int]:
-    return writer.pruner.delete(ids, keys, planned)
+def _delete(batch: Batch, planned: Cursor, writer: Writer) -> tuple[int, int]:
+    return writer.pruner.delete(batch, planned)
 
 
 def _unknown_paths(
     runtime: Runtime, reader: Reader, collections: list[str], fields: list[Field]
 ) -> list[str]:
-    """Here a misspelling would delete what was meant to stay, so it is an error."""
-    finders = {name: reader.finder(Selection(name)) for name in collections}
+    """A slip would delete what was meant to stay, so a path like one that exists is an error."""
+
+    def exists(field: Field) -> bool:
+        return any(reader.finder(Selection(name)).has_path(field) for name in collections)
+
     unknown = []
     for field in {f.name: replace(f, gaps_are_null=False) for f in fields}.values():
-        if field.column in RECORD_FIELDS or any(f.has_path(field) for f in finders.values()):
+        if field.column in RECORD_FIELDS or exists(field):
             continue
-        for name in collections:
-            for near in runtime.spellings.near(reader.feed, name, field):
-                if near != field.name:
-                    raise ValidationError(
-                        f'Expected paths that memories have, found "{field.name}". '
-                        f'Did you mean "{near}"? Nothing was pruned.'
-                    )
+        path = field.name.removeprefix("$session.")
+        others = ["$session.outcome_score"] * (path in ("outcome", "score"))
+        for spelling in (path, f"$session.{path}"):
+            guess = parse_field(spelling, ("keep",))
+            others += [spelling] * exists(guess)
+            others += [
+                p for name in collections for p in runtime.spellings.near(reader.feed, name, guess)
+            ]
+        if meant := [other for other in others if other != field.name]:
+            raise ValidationError(
+                f'Expected paths that memories have, found "{field.name}". '
+                f'Did you mean "{meant[0]}"? Nothing was pruned.'
+            )
         unknown.append(field.name)
     return unknown

@@ -44,10 +44,11 @@ def learn_value(
     if stands_for(memory, new):
         duplicate = find_duplicate(new, vector, [rival]) or Duplicate(memory, "exact", 1.0)
         return learn_again(writer, duplicate, new, lesson)
+    last_seen = writer.feed.believed_last_seen(memory, now)
     if not _sight(writer, memory, new, version.value):  # A recorder's second attempt.
         return learned("outdated", memory, rival[1])
     # Without `at` it is the latest word, whatever the clocks say.
-    if lesson.at is not None and at < memory.last_seen <= latest_believed(now):
+    if lesson.at is not None and at < last_seen <= latest_believed(now):
         writer.change(memory, next_event(memory, "noted", at, version=version))
         return learned("outdated", memory, rival[1])
     changed = writer.change(memory, next_event(memory, "updated", at, version=version))

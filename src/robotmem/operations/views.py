@@ -52,7 +52,7 @@ class MemoryViews:
             "reason": reason,
             "merged_into": local_id(self._reader, memory.merged_into),
             "created_at": iso(memory.created_at),
-            "last_seen": iso(memory.last_seen),
+            "last_seen": iso(self._reader.feed.believed_last_seen(memory, self._decay.now)),
             "key": memory.key,
         }
 

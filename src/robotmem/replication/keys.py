@@ -11,21 +11,30 @@ from robotmem.storage.sql.writer import Writer
 
 
 class Claim(NamedTuple):
-    """One side's current value, and each time that it saw that."""
+    """One side's current value, and each time that it saw or corrected that."""
 
     version: Version
     vector: bytes | None
     times: list[int]
 
     @classmethod
-    def of(cls, memory: Memory, sightings: Iterable[Sighting], vector: bytes | None) -> "Claim":
+    def of(
+        cls,
+        memory: Memory,
+        sightings: Iterable[Sighting],
+        events: Iterable[Event],
+        vector: bytes | None,
+    ) -> "Claim":
         seen = [(memory.first_value, memory.created_at), *((s.value, s.at) for s in sightings)]
+        seen += [(e.version.value, e.dated) for e in events if e.action == "updated" and e.dated]
         times = [at for value, at in seen if value == memory.version.value]
         return cls(memory.version, vector, times or [memory.created_at])
 
     @classmethod
     def stored(cls, writer: Writer, memory: Memory) -> "Claim":
-        return cls.of(memory, writer.sightings(memory.id), writer.vector(memory.id))
+        return cls.of(
+            memory, writer.sightings(memory.id), writer.events(memory.id), writer.vector(memory.id)
+        )
 
 
 def decide(writer: Writer, memory: Memory, ours: Claim, theirs: Claim, now: int) -> Memory:
@@ -36,7 +45,7 @@ def decide(writer: Writer, memory: Memory, ours: Claim, theirs: Claim, now: int)
         return bool(believed), max(believed or claim.times), claim.version.value
 
     winner = max(ours, theirs, key=standing)
-    if winner.version.value == memory.version.value or memory.status == "twin":
+    if winner.version.value == memory.version.value or memory.status != "active":
         return memory
     event = next_event(memory, "updated", None, version=winner.version, dated=standing(winner)[1])
     memory = writer.change(memory, event)

@@ -154,8 +154,9 @@ class Merger:
         ours, theirs = ({seen.uuid for seen in side} for side in (known, incoming.sightings))
         if ours <= theirs or theirs <= ours:
             return None
-        own = Claim.of(local, known, self._writer.vector(local.id))
-        return own, Claim.of(incoming.memory, incoming.sightings, self._vector(incoming))
+        return Claim.stored(self._writer, local), Claim.of(
+            incoming.memory, incoming.sightings, incoming.events, self._vector(incoming)
+        )
 
     def _add(self, incoming: Dossier, derived: Derived) -> Memory:
         writer, memory = self._writer, incoming.memory

@@ -1,6 +1,6 @@
 """Which records a `prune` takes.
 
-It takes whole episodes: each ended session is a unit, and so is what a memory has outside them. A
+It takes whole episodes: each ended session is a unit, and so is each sighting outside them. A
 memory goes once all that saw it have gone, and a session once no memory that stays needs it.
 """
 
@@ -11,16 +11,18 @@ from numpy.typing import NDArray
 
 from robotmem.core.clocks import earliest_believed
 from robotmem.search.evidence import Sightings
-from robotmem.storage.sql.pruner import Column, Holdings
+from robotmem.storage.sql.pruner import Batch, Column, Holdings
 
 Flags = NDArray[np.bool_]
 # What a row takes beside its texts, with its indexes and a memory's vector.
 _MEMORY_BYTES, _SESSION_BYTES, _SIGHTING_BYTES = 900, 220, 110
+# Deleting writes to the log, on a disk that may be nearly full, and others wait meanwhile.
+_BATCH_BYTES, _BATCH_RECORDS = 4 << 20, 500
 _NEVER = np.iinfo(np.int64).max
 
 
 class Schedule(NamedTuple):
-    """For each memory and each session, the turn at which it goes, and the bytes that frees."""
+    """For each memory, further sighting and session: its turn to go, and the bytes that frees."""
 
     turns: Column
     sizes: NDArray[np.float64]
@@ -52,53 +54,79 @@ def schedule(
     memories, further, sessions = held
     count, seen = len(memories.id), every_sighting(held)
     owner = memories.id.searchsorted(seen.ids)
-    # Units, like turns and sizes, are numbered as the memories and then as the sessions.
-    episode = _places(sessions.key, seen.sessions) + count
-    is_open = np.concatenate((np.zeros(count, bool), sessions.is_open > 0, [True]))
-    unit = np.where(is_open.take(episode), owner, episode)
+    # Units, turns and sizes have a place for each sighting, then each session, then for none.
+    episode = _places(sessions.key, seen.sessions) + len(owner)
+    is_open = np.concatenate((np.zeros(len(owner), bool), sessions.is_open > 0, [True]))
+    is_loose = is_open.take(episode)
+    unit = np.where(is_loose, np.arange(len(owner)), episode)
 
     # What an unset clock dated is as old as its first access by a set one.
     floor = earliest_believed(now)
     accessed = np.where(memories.accessed_at < floor, now, memories.accessed_at)
-    at = np.where(seen.at < floor, accessed.take(owner), seen.at)
-    times = np.concatenate((np.full(count, -_NEVER), sessions.at))
-    np.maximum.at(times, unit, at)
+    times = np.concatenate((np.full(len(owner), -_NEVER), sessions.at, [0]))
+    np.maximum.at(times, unit, np.where(seen.at < floor, accessed.take(owner), seen.at))
     updated = np.flatnonzero(memories.last_seen > _latest(owner, seen.at))
     np.maximum.at(times, unit[updated], memories.last_seen[updated])
     is_overdue = times < (-_NEVER if before is None else before)
     keys = [_unit_ranks(len(times), unit, *each) for each in ranks]
-    turn_of = np.lexsort((times, *keys[::-1], ~is_overdue)).argsort()
+    turns = np.lexsort((times, *keys[::-1], ~is_overdue)).argsort()
+    turns[: len(owner)] = turns.take(unit)
 
-    turns = np.concatenate((np.zeros(count, np.int64), turn_of[count:], [0]))
-    np.maximum.at(turns, owner, turn_of.take(unit))
     is_unsent = np.concatenate((memories.is_unsent, further.is_unsent)) > 0
-    is_spared = np.concatenate(
-        (memories.is_protected, sessions.is_latest | sessions.is_unsent, [0])
+    is_spared = np.append(
+        is_unsent | np.isin(seen.ids, kept.ids), sessions.is_latest | sessions.is_unsent
     )
-    turns[is_spared > 0] = _NEVER
-    turns[owner[is_unsent]] = turns[episode[is_unsent]] = _NEVER
-    turns[memories.id.searchsorted(kept.ids)] = _NEVER
-    turns[_places(sessions.key, kept.sessions) + count] = _NEVER
+    turns[np.flatnonzero(is_spared)] = turns[np.flatnonzero(memories.is_protected)] = _NEVER
+    turns[episode[is_unsent]] = turns[_places(sessions.key, kept.sessions) + len(owner)] = _NEVER
     turns[is_open] = _NEVER
-
+    # A memory's place is that of its first sighting.
+    np.maximum.at(turns, owner[count:], turns[count : len(owner)].copy())
     merged = np.flatnonzero(memories.keeper)
     keepers = memories.id.searchsorted(memories.keeper[merged])
     while (turns[merged] > turns[keepers]).any():
         np.maximum.at(turns, keepers, turns[merged])
-    # A memory needs its first session, and the one that last saw what it says now.
+    # A memory needs its first session, and the sighting that last saw what it says now.
     current = np.flatnonzero(np.concatenate((np.ones(count), further.is_current)))
     current = current[np.lexsort((seen.at[current], owner[current]))]
     is_last = np.diff(owner[current], append=-1) != 0
     needed = np.concatenate((np.arange(count), current[is_last]))
     np.maximum.at(turns, episode[needed], turns[owner[needed]])
+    turns[needed] = turns[owner[needed]]
 
-    sizes = np.concatenate(
-        (memories.text_bytes + _MEMORY_BYTES, sessions.text_bytes + _SESSION_BYTES)
-    ).astype(float)
+    sizes = np.zeros(len(turns))
+    sizes[:count] = memories.text_bytes + _MEMORY_BYTES
+    sizes[len(owner) : -1] = sessions.text_bytes + _SESSION_BYTES
     np.add.at(sizes, unit[count:], _SIGHTING_BYTES)
     sizes *= max(used_bytes - memories.payload_bytes.sum(), 0) / max(sizes.sum(), 1)
     sizes[:count] += memories.payload_bytes
-    return Schedule(turns[:-1], sizes, int(is_overdue.sum()))
+    turns[count : len(owner)][~is_loose[count:]] = _NEVER  # These go with their sessions.
+    return Schedule(turns, sizes, int(is_overdue.sum()))
+
+
+def batches(held: Holdings, found: Schedule, turns: int) -> list[Batch]:
+    """All that goes in the first `turns`, in order: what is merged, its keeper, the session."""
+    memories, further, sessions = held
+    count, seen = len(memories.id), every_sighting(held)
+    going = np.flatnonzero(found.turns < turns)
+    is_merged = np.isin(going, np.flatnonzero(memories.keeper))
+    going = going[np.lexsort((~is_merged, found.turns[going]))]
+    # Repeats go by time, so none goes that is as late as one of its memory's that stays.
+    is_loose = ~np.isin(further.session, sessions.key[sessions.is_open == 0])
+    stays = np.flatnonzero(is_loose & (found.turns[count : len(seen.ids)] >= turns))
+    limits = np.full(count, _NEVER)
+    np.minimum.at(limits, memories.id.searchsorted(further.id[stays]), further.at[stays] - 1)
+    until = np.minimum(seen.at, limits.take(memories.id.searchsorted(seen.ids)))
+
+    def batch(part: NDArray[np.intp]) -> Batch:
+        repeats = part[(part >= count) & (part < len(seen.ids))]
+        return Batch(
+            memories.id[part[part < count]].tolist(),
+            sessions.key[part[part >= len(seen.ids)] - len(seen.ids)].tolist(),
+            dict(sorted(zip(seen.ids[repeats].tolist(), until[repeats].tolist(), strict=True))),
+        )
+
+    load = np.cumsum(np.maximum(found.sizes[going] / _BATCH_BYTES, 1 / _BATCH_RECORDS)).astype(int)
+    return [batch(part) for part in np.split(going, np.flatnonzero(np.diff(load)) + 1) if len(part)]
 
 
 def _places(keys: Column, wanted: Column) -> NDArray[np.intp]:

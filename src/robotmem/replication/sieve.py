@@ -1,10 +1,13 @@
 """Keeping a sync from bringing back what this store has pruned."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from robotmem.core.records import Dossier, Item, Session
+from robotmem.core.records import Dossier, Item, Purged, Session
+from robotmem.storage.contract import Store
 from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sql.writer import Writer
 
 
 def without_pruned(
@@ -18,7 +21,8 @@ def without_pruned(
     keepers = {d.memory.merged_into for d in dossiers if d.memory.merged_into}
     named = {d.memory.session_id for d in dossiers if d.memory.session_id}
     named |= {s.session_id for d in dossiers for s in d.sightings if s.session_id}
-    pruned = pruner.were_pruned(sessions | uuids | keepers)
+    seen = {s.uuid for dossier in dossiers for s in dossier.sightings}
+    pruned = pruner.were_pruned(sessions | uuids | keepers | seen)
     known = pruner.present("memories", "uuid", uuids | keepers)
     known |= pruner.present("purged", "uuid", keepers)
     episodes = {None, *(sessions - pruned), *pruner.present("sessions", "id", sessions | named)}
@@ -40,6 +44,39 @@ def without_pruned(
             return item
         if item.memory.uuid in out or item.memory.merged_into in out:
             return None
-        return replace(item, sightings=tuple(s for s in item.sightings if s.session_id in episodes))
+        kept = (s for s in item.sightings if s.session_id in episodes and s.uuid not in pruned)
+        return replace(item, sightings=tuple(kept))
 
     return list(map(sifted, items))
+
+
+def with_keepers(source: Reader, items: Iterable[Item], target: Store) -> Iterator[Item]:
+    """A pruned lesson that is learned again comes back, whole, since its twin needs it."""
+    for item in items:
+        if isinstance(item, Dossier) and (keeper := item.memory.merged_into):
+            is_needed = target.read(partial(_needs_keeper, item))
+            if is_needed and (found := source.memory_by_uuid(keeper)):
+                ids, keys = source.survey.with_what_they_need({found.id})
+                needed = list(source.items(only={"memories": list(ids), "sessions": list(keys)}))
+                names = [
+                    n.memory.uuid if isinstance(n, Dossier) else n.id
+                    for n in needed
+                    if not isinstance(n, Purged)
+                ]
+                target.write(partial(_unmark, names))
+                yield from needed
+        yield item
+
+
+def _needs_keeper(dossier: Dossier, reader: Reader) -> bool:
+    memory = dossier.memory
+    if reader.memory_by_uuid(memory.merged_into or ""):
+        return False
+    is_new = dossier.is_whole and not reader.pruner.were_pruned(
+        filter(None, (memory.uuid, memory.session_id))
+    )
+    return is_new or reader.memory_by_uuid(memory.uuid) is not None
+
+
+def _unmark(names: list[str], writer: Writer) -> None:
+    writer.pruner.unmark(names)

@@ -6,10 +6,12 @@ from functools import partial
 from itertools import cycle, islice
 
 from robotmem.core import inputs, results
+from robotmem.core.decay import Rate
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.progress import Progress
 from robotmem.core.records import Item
 from robotmem.replication.intake import Intake, Source
+from robotmem.replication.sieve import with_keepers
 from robotmem.replication.tokens import UNFINISHED, new_token, outdone, sent_until
 from robotmem.runtime import Runtime
 from robotmem.storage import IN_MEMORY, open_store
@@ -79,14 +81,7 @@ def copy_to(runtime: Runtime, db: str, progress: Progress) -> results.Imported:
         other.store.write(begin)
         meter = _Meter(progress, here.count_news())
         here.send(there, meter, as_they_are=True)
-        rates = runtime.store.read(Reader.rates)
-
-        def end(writer: Writer) -> None:
-            for collection, rate in rates.items():
-                writer.set_rate(collection, rate)
-            writer.drop_syncs([unfinished])
-
-        other.store.write(end)
+        other.store.write(lambda writer: writer.drop_syncs([unfinished]))
         # If nobody else has written to the copy, the first sync of the two has nothing to compare.
         there.sent_until = other.store.read(
             lambda reader: reader.cursor() if reader.is_only_from(there.intake.revisions) else None
@@ -143,10 +138,17 @@ class _Side:
             items = reader.items(
                 self.sent_until, self.intake.revisions, payloads=self.sends_payloads
             )
-            target.intake.take(meter.counted(items), as_they_are)
+            items = meter.counted(items)
+            if target.store.read(lambda theirs: theirs.pruner.has_pruned()):
+                items = with_keepers(reader, items, target.store)
+            target.intake.take(items, as_they_are)
             return reader.cursor()
 
         self.sent_until = self.store.read(stream)
+        rates, known = self.store.read(Reader.rates), target.store.read(Reader.rates)
+        for collection, rate in rates.items():
+            if rate.set_at > known.get(collection, Rate()).set_at:
+                target.store.write(partial(Writer.set_rate, collection=collection, rate=rate))
         return target.intake.news > before
 
 

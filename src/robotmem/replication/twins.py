@@ -30,9 +30,12 @@ def unify(writer: Writer, memory: Memory, now: int) -> None:
     keeper, *later = sorted([memory, *twins], key=_age)
     for twin in later:
         event = next_event(twin, "twin", None, merged_into=keeper.uuid)
+        own = keeper.version
         keeper = hand_over(writer, writer.change(twin, event), now)
-        version = with_those_of_a_twin(keeper.version, twin.version)
-        if version != keeper.version and not keeper.key:
+        version = with_those_of_a_twin(
+            keeper.version, twin.version if keeper.version == own else own
+        )
+        if version != keeper.version:
             keeper = writer.change(keeper, next_event(keeper, "updated", None, version=version))
 
 

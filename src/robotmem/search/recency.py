@@ -3,17 +3,23 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.clocks import latest_believed
+from robotmem.core.clocks import SET_FROM
+from robotmem.core.times import DAY
 from robotmem.search.evidence import Floats
+
+_LEAP = 30 * DAY
 
 
 def half_lives(at: NDArray[np.int64], half_life: int | None, now: int) -> Floats:
     """The age of each sighting, back from the newest. One from the future is as far from that."""
     if half_life is None or not len(at):
         return np.zeros(len(at))
-    newest, limit = at.max(), latest_believed(now)
-    if newest > limit >= at.min():
-        newest = at[at <= limit].max()
+    newest = at.max()
+    if newest > now >= at.min() and now >= SET_FROM:
+        # What is dated after now counts as the newest only as far as it follows on without a leap.
+        onward = np.append(at[at <= now].max(), np.sort(at[at > now]))
+        leaps = np.flatnonzero(np.diff(np.maximum(onward, now)) > _LEAP)
+        newest = onward[leaps[0]] if len(leaps) else newest
     ages: Floats = np.abs(newest - at) / half_life
     return ages
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robotmem.core.clocks import EARLIEST, LATEST
+from robotmem.core.clocks import EARLIEST, LATEST, latest_believed
 from robotmem.core.decay import Decay
 from robotmem.core.filters import Filter
 from robotmem.search.evidence import Floats, Ids
@@ -27,6 +27,12 @@ class Selection:
     seen_outside: int | None = None
     # What consolidation has merged is no result of a search, but it is still evidence.
     with_merged: bool = False
+
+    @property
+    def horizon(self) -> int:
+        """A sighting after this is from a wrong clock, and makes no memory recent."""
+        limit = latest_believed(self.decay.now)
+        return LATEST if max(self.since or 0, self.until or 0) > limit else limit
 
     @property
     def window(self) -> tuple[int, int]:

@@ -26,7 +26,8 @@ def selected(
     if selection.seen_outside is not None:
         parts.append(seen_outside(bind(selection.seen_outside)))
     if selection.since is not None:
-        parts.append(f"m.last_seen >= {bind(selection.since)}")
+        since = bind(selection.since)
+        parts.append(f"m.last_seen >= {since} AND {seen_by(bind(selection.horizon))} >= {since}")
     if selection.until is not None:
         window = "BETWEEN {} AND {}".format(*map(bind, selection.window))
         parts.append(
@@ -75,6 +76,15 @@ def accessed_by(horizon: str) -> str:
     return f"""(CASE WHEN m.accessed_at <= {horizon} THEN m.accessed_at ELSE coalesce(
         (SELECT max(at) FROM accesses WHERE memory_id = m.id AND at <= {horizon}), m.accessed_at
     ) END)"""
+
+
+def seen_by(horizon: str, otherwise: object = "m.last_seen") -> str:
+    """`last_seen` without what is dated after `horizon`, or `otherwise` if that is all."""
+    return f"""(CASE WHEN m.last_seen <= {horizon} THEN m.last_seen ELSE coalesce((
+        SELECT max(at) FROM (
+            SELECT m.created_at AS at UNION ALL SELECT at FROM sightings WHERE memory_id = m.id
+            UNION ALL SELECT dated FROM events WHERE memory_id = m.id AND action = 'updated'
+        ) AS times WHERE at <= {horizon}), {otherwise}) END)"""
 
 
 def decayed(db: Connection, decay: Decay, bind: Parameters) -> str:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from robotmem.core.clocks import latest_believed
 from robotmem.core.documents import Document, loads_each
 from robotmem.core.filters import Field
-from robotmem.storage.sql.conditions import PROTECTED, accessed_by, updated
+from robotmem.core.records import Memory
+from robotmem.storage.sql.conditions import PROTECTED, accessed_by, seen_by, updated
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 
 
@@ -95,6 +97,19 @@ class Feed:
             WHERE {self._db.among("m.id", ids, bind)}"""
         found = dict(self._db.rows(sql, bind))
         return [found.get(i, horizon) for i in ids]
+
+    def seen_by(self, horizon: int, ids: Sequence[int], otherwise: object) -> list[int]:
+        """For each memory, as `conditions.seen_by`."""
+        bind = Parameters()
+        sql = f"""SELECT m.id, {seen_by(bind(horizon), otherwise)} FROM memories m
+            WHERE {self._db.among("m.id", ids, bind)}"""
+        found = dict(self._db.rows(sql, bind))
+        return [found.get(i, horizon) for i in ids]
+
+    def believed_last_seen(self, memory: Memory, now: int) -> int:
+        if memory.last_seen <= (horizon := latest_believed(now)):
+            return memory.last_seen
+        return self.seen_by(horizon, [memory.id], memory.last_seen)[0]
 
     def updated_within(self, window: tuple[int, int]) -> list[int]:
         return [row[0] for row in self._db.rows(updated("BETWEEN ? AND ?"), window)]

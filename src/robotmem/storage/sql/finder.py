@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.clocks import EARLIEST
 from robotmem.core.decay import Decay
 from robotmem.core.documents import loads_each
 from robotmem.core.filters import Exists, Field
@@ -63,9 +64,15 @@ class SqlFinder:
 
     def newest(self, n: int) -> Ids:
         bind = Parameters()
+        selected, horizon, most = self._selected(bind), bind(self._selection.horizon), bind(n)
         return self._ids(
-            f"""SELECT m.id FROM memories m WHERE {self._selected(bind)}
-            ORDER BY m.last_seen DESC, m.id DESC LIMIT {bind(n)}""",
+            f"""SELECT id FROM (
+                SELECT * FROM (SELECT m.id, m.last_seen AS seen FROM memories m
+                    WHERE {selected} AND m.last_seen <= {horizon}
+                    ORDER BY m.last_seen DESC, m.id DESC LIMIT {most}) AS believed
+                UNION ALL SELECT m.id, {conditions.seen_by(horizon, EARLIEST)} FROM memories m
+                WHERE {selected} AND m.last_seen > {horizon}
+            ) AS listed ORDER BY seen DESC, id DESC LIMIT {most}""",
             bind,
         )
 

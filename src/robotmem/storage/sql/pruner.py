@@ -1,6 +1,6 @@
 """What takes a store's room, and deleting it here alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +53,13 @@ class Holdings(NamedTuple):
     sessions: Sessions
 
 
+class Batch(NamedTuple):
+    ids: list[int]
+    keys: list[int]
+    # Sightings outside any ended session, by their memory: those up to this instant.
+    repeats: dict[int, int]
+
+
 class Pruner:
     def __init__(self, db: Connection) -> None:
         self._db = db
@@ -90,9 +97,9 @@ class Pruner:
             Sessions(*read(sessions, "s.revision", len(Sessions._fields))),
         )
 
-    def delete(self, ids: Sequence[int], keys: Sequence[int], planned: Cursor) -> tuple[int, int]:
-        """Those of the memories and sessions that are as they were at `planned`, and how many."""
-        db = self._db
+    def delete(self, batch: Batch, planned: Cursor) -> tuple[int, int]:
+        """What is as it was at `planned`. Returns how many memories and sessions that was."""
+        db, (ids, keys, repeats) = self._db, batch
         db.lock_store()
         # Indexes load again: they have no way to drop a sighting.
         generation = db.rows("UPDATE store SET generation = generation + 1 RETURNING generation")
@@ -117,14 +124,24 @@ class Pruner:
         seen = list({row[0] for row in db.rows(sql, bind)})
         sql = f"DELETE FROM sessions WHERE key IN ({unused}) RETURNING id"
         names += [row[0] for row in db.rows(sql, bind)]
+        sessions = len(names) - memories
+
+        for memory_id, until in repeats.items():
+            bind = Parameters()
+            sql = f"""DELETE FROM sightings AS g WHERE memory_id = {bind(memory_id)}
+                AND at <= {bind(until)} AND NOT {db.after("g.revision", planned, bind)}
+                AND NOT EXISTS (
+                    SELECT 1 FROM sessions WHERE key = g.session_key AND ended_at IS NOT NULL
+                ) RETURNING uuid"""
+            names += [row[0] for row in db.rows(sql, bind)]
         bind = Parameters()
-        among = db.among("m.id", seen, bind)
+        among = db.among("m.id", [*seen, *repeats], bind)
         db.rows(f"UPDATE memories AS m SET times_seen = {TIMES_SEEN} WHERE {among}", bind)
         db.run_many(
             "INSERT INTO pruned VALUES (?, ?) ON CONFLICT DO NOTHING",
             ((digest(name), generation[0][0]) for name in names),
         )
-        return memories, len(names) - memories
+        return memories, sessions
 
     def keep_marks(self, count: int) -> None:
         """Forgets that the earliest were pruned, all but the last `count`."""
@@ -133,6 +150,9 @@ class Pruner:
                 SELECT name FROM pruned ORDER BY generation DESC, name LIMIT {2**62} OFFSET ?)""",
             (count,),
         )
+
+    def unmark(self, names: Iterable[str]) -> None:
+        self._db.run_many("DELETE FROM pruned WHERE name = ?", ((digest(name),) for name in names))
 
     def count_marks(self) -> int:
         return int(self._db.rows("SELECT count(*) FROM pruned")[0][0])
