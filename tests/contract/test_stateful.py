@@ -146,6 +146,10 @@ class Machine(RuleBasedStateMachine):
     @rule(who=handles, pick=picks, score=st.sampled_from([None, 0.0, 1.0]))
     def end_session(self, who, pick, score):
         memory, episode = self.handles[who], picked(self.model.episodes, pick)
+        if episode.ending and score not in (None, episode.ending["outcome_score"]):
+            with pytest.raises(ValidationError, match="update_session"):
+                memory.end_session(episode.id, score)
+            return
         ended = memory.end_session(episode.id, score)
         del ended["related_memories"]
         with pytest.raises(ValidationError, match="has ended"):

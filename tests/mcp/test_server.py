@@ -269,7 +269,7 @@ def test_a_client_saves_a_procedure_and_reads_it_back_in_a_later_episode(db):
     assert json.loads(answer.content[0].text)["data"] == answer.structured_content["data"] == steps
 
 
-def test_text_and_structured_content_are_short_and_the_whole_result_is_in_meta(ask, open_memory):
+def test_a_huge_result_is_abridged_and_whole_in_meta(ask, open_memory):
     scan = [i / 7 for i in range(3000)]
     for shelf in range(5):
         open_memory().learn(f"The scan of shelf {shelf} shows a gap", {"spatial": {"scan": scan}})
@@ -279,6 +279,12 @@ def test_text_and_structured_content_are_short_and_the_whole_result_is_in_meta(a
     assert len(json.dumps(answer.structured_content)) < 2500
     assert [memory["context"]["spatial"]["scan"]["shape"] for memory in memories] == [[3000]] * 5
     assert answer.meta["robotmem/result"]["memories"][0]["spatial"] == {"scan": scan}
+
+
+def test_structured_content_is_the_result_of_the_python_call(ask, open_memory):
+    open_memory().learn("The belt jams", {"params": {"speed": 0.123456}})
+    found = ask(lambda client: called(client, "recall"))["memories"]
+    assert found == open_memory(read_only=True).recall()["memories"]
 
 
 def test_structured_content_says_how_many_memories_it_left_out(ask, open_memory):

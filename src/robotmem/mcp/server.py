@@ -15,9 +15,13 @@ from mcp.server.stdio import stdio_server
 from robotmem.agents.calling import call, tool_named
 from robotmem.agents.definitions import INSTRUCTIONS, TOOLS, Tool
 from robotmem.agents.text import MAX_CHARS, check_length
+from robotmem.core.documents import dumps
 from robotmem.core.errors import RobotMemError, ValidationError
 from robotmem.mcp.structured import structured
 from robotmem.memory import RobotMemory
+
+# Some hosts give the model the structured content, and take about 25,000 tokens from one call.
+_LONGEST_WHOLE = 75_000
 
 
 def create_server(memory: RobotMemory, max_chars: int = MAX_CHARS) -> Server[Any]:
@@ -30,11 +34,14 @@ def create_server(memory: RobotMemory, max_chars: int = MAX_CHARS) -> Server[Any
         except RobotMemError as error:
             told = types.TextContent(text=str(error)[:max_chars])
             return types.CallToolResult(content=[told], is_error=True)
-        brief = structured(result, max_chars)
-        # Hosts keep `_meta` from the model. A payload is not JSON, and may take 512 MiB.
-        whole = None if tool.name == "get" else {"robotmem/result": result}
+        if tool.name == "get":  # A payload is not JSON, and may take 512 MiB.
+            content, meta = structured(result, max_chars), None
+        elif len(dumps(result)) <= _LONGEST_WHOLE:
+            content, meta = result, None
+        else:  # Hosts keep `_meta` from the model.
+            content, meta = structured(result, max_chars), {"robotmem/result": result}
         return types.CallToolResult(
-            content=[types.TextContent(text=text)], structured_content=brief, _meta=whole
+            content=[types.TextContent(text=text)], structured_content=content, _meta=meta
         )
 
     async def list_tools(

@@ -1,4 +1,4 @@
-"""A result's structured content. Some hosts give the model this in place of the text."""
+"""Structured content for a result that is too long to give a model whole."""
 
 from typing import Any
 
