@@ -25,6 +25,10 @@ def read_video(path: str | PathLike[str], start: float = 0.0, stop: float | None
     """The frames of an mp4 from `start` up to `stop`, in seconds, as they were encoded.
 
     Each bound goes to the nearest frame. Sound is left out.
+
+    :param path: An mp4 file.
+    :param start: The time of the first frame.
+    :param stop: The time after the last frame. By default the end.
     """
     try:
         file = Path(path).open("rb")  # noqa: SIM115
@@ -80,6 +84,9 @@ def as_video(frames: Video | ArrayLike, fps: float) -> Video:
     """A `Video` as it is, or frames of uint8, grey or RGB, as H.264 without loss.
 
     The result's `data` is an mp4 that starts at its first frame.
+
+    :param frames: A `Video`, or an array with an image for each step.
+    :param fps: How many frames of an array make a second.
     """
     if isinstance(frames, Video):
         return frames
