@@ -100,10 +100,11 @@ def speed(episodes, db, steps=1_000_000, image_bytes=2 << 30):
         copies.append(states + random.normal(0, 0.02, 26).astype(np.float32))
     every = np.concatenate(copies)
     with RobotMemory(db, embedder=None, durable=False) as memory:
+        side = int((image_bytes / len(every) / 3) ** 0.5) + 1
+        # Noise, which does not compress.
+        camera = random.integers(0, 256, (max(map(len, copies)), side, side, 3), np.uint8)
         for number, states in enumerate(copies):
-            side = int((image_bytes / len(every) / 3) ** 0.5) + 1
-            camera = np.full((len(states), side, side, 3), number % 256, np.uint8)
-            save(memory, states, kept[number % len(kept)][1], camera=camera)
+            save(memory, states, kept[number % len(kept)][1], camera=camera[: len(states)])
         size = memory.stats()["size_bytes"]
         print(f"{len(every):,} steps of {len(copies):,} episodes, in {size / 1e9:.1f} GB")
 
