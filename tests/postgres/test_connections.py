@@ -122,7 +122,7 @@ def test_a_write_of_unknown_fate_says_so(relay, open_memory):
 def test_a_recall_that_loses_its_connection_still_answers(relay, open_memory, index):
     robot = open_memory(relay.url, index=index)
     robot.learn(LESSON)
-    relay.fail("answer", at=re.compile(b"FROM decays"))
+    relay.fail("answer", at=re.compile(b"JOIN decays"))
     assert robot.recall("mug")["memories"][0]["content"] == LESSON
     assert relay.failures == 1
 
