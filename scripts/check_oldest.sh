@@ -25,7 +25,7 @@ uv=$work/tools/bin/uv
 
 # Without the mcp extra, which would raise pydantic and uvicorn above their bounds.
 "$uv" venv -q -p "$python" "$work/lowest"
-"$uv" pip install -q -p "$work/lowest" --resolution lowest-direct -e ".[test,gymnasium,postgres]"
+"$uv" pip install -q -p "$work/lowest" --resolution lowest-direct -e ".[test,formats,gymnasium,postgres]"
 "$work/lowest/bin/python" -c 'import numpy; assert numpy.__version__.startswith("1.26.")'
 "$work/lowest/bin/pytest" -n auto
 

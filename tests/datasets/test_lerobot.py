@@ -296,3 +296,13 @@ def test_an_export_says_what_it_leaves_out_and_refuses_a_mixture(memory, tmp_pat
     with pytest.raises(ValidationError, match=r"shape \(2,\) in memory 1 .* \(7,\) in memory 4"):
         memory.export(out.with_name("other"), format=format)
     assert list(out.parent.iterdir()) == [out]
+
+
+def test_the_counters_of_a_long_episode_take_little_room(open_memory, tmp_path):
+    memory, root = open_memory(tmp_path / "own.db"), lerobot(tmp_path / "cups", "v2.1")
+    counters = {name: np.arange(50_000) for name in ("frame_index", "index")}
+    put(root / "data/chunk-000/episode_000000.parquet", table_of(counters))
+    before = memory.compact()["bytes_after"]
+    memory.import_(root)
+    assert memory.compact()["bytes_after"] - before < 100_000
+    assert_same(trajectories(memory)[0]["data"], counters)

@@ -93,7 +93,12 @@ class Buffer:
 
     @property
     def pixel_bytes(self) -> int:
-        """0 unless it is laid out as images are. A table of wide numbers is rather a series."""
+        """0 unless it is laid out as images are. A table of wide numbers is rather a series.
+
+        A column of integers, such as counters or stamps, differs as little from row to row.
+        """
+        if len(self.shape) == 1 and self.dtype.kind == "i":
+            return self.dtype.itemsize
         if self.part["kind"] != "array" or len(self.shape) < (2 if self.dtype.itemsize <= 2 else 3):
             return 0
         return self.dtype.itemsize * (self.shape[-1] if self.shape[-1] <= 4 else 1)
@@ -270,6 +275,9 @@ class _Packer:
             return {key: self.pack(item, (*path, key)) for key, item in value.items()}
         if isinstance(value, list | tuple):
             self._spend(2 * len(value))
+            if type(value) is list and set(map(type, value)) == {str}:
+                self._spend(sum(map(len, value)))
+                return value
             items = [
                 item if type(item) in _PLAIN else self.pack(item, (*path, i))
                 for i, item in enumerate(value)

@@ -13,10 +13,16 @@ from robotmem.core.errors import ValidationError
 
 # An array that was never written takes no room in the file, whatever its shape.
 _LARGEST_ARRAY = 8 << 30
+_CACHE_BYTES = 2 << 20
 
 
 def opened(path: Path) -> Any:
-    return h5py.File(path, "r")
+    """Left alone, the cache of what has been read grows to hundreds of megabytes."""
+    file = h5py.File(path, "r")
+    cache = file.id.get_mdc_config()
+    cache.min_size = cache.max_size = _CACHE_BYTES
+    file.id.set_mdc_config(cache)
+    return file
 
 
 def numbered(group: Any) -> list[str]:

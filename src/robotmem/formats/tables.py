@@ -46,8 +46,12 @@ def _array(column: Any) -> NDArray[Any] | None:
         shortest, longest = pc.min_max(pc.list_value_length(column)).as_py().values()
         inner = _array(column.flatten()) if shortest == longest else None
         return None if inner is None else inner.reshape(len(column), longest or 0, *inner.shape[1:])
-    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_timestamp
-    if any(test(kind) for test in tests) or pa.types.is_duration(kind):
+    if pa.types.is_boolean(kind):
+        return np.from_dlpack(column.cast(pa.uint8())).view(bool)
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    if is_number and not column.null_count:
+        return np.from_dlpack(column)  # `to_numpy` takes a second to import pandas.
+    if is_number or pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
         return np.asarray(column.to_numpy(zero_copy_only=False))
     return None
 

@@ -90,11 +90,11 @@ class _DataSet:
                 yield episode
                 done, found = done + 1, found + 1
                 self._job.progress(done, max(done, total))
-        if done and not found:
-            first = next(iter(self._job.missing))
-            raise ValidationError(f"{self._root} has none of its data files, such as {first}.")
         if done < total:
             self._job.missing[f"{total - done:,} of the {total:,} episodes in meta/episodes"] = None
+        if self._job.missing and not found:
+            first = next(iter(self._job.missing))
+            raise ValidationError(f"{self._root} has none of its data files. It lacks {first}.")
 
     def _listed(self) -> Iterator[Document]:
         if not self._shares_files:
@@ -243,7 +243,7 @@ def _is_image(feature: _Feature) -> bool:
 def _tasks_of(row: Document, indices: Any, known: dict[int, str]) -> dict[int, str]:
     """By `task_index`, in the order in which the steps come to them."""
     used = dict.fromkeys(np.ravel(indices).tolist()) if is_numbers(indices) else {}
-    texts = {index: known[index] for index in used if index in known}
+    texts = {index: known[index] for index in used if known.get(index)}
     if not texts:
         listed = row.get("tasks") or []
         texts = dict(enumerate([listed] if isinstance(listed, str) else listed, -len(listed)))

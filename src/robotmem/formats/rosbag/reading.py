@@ -36,8 +36,8 @@ def read(job: Job) -> Iterator[Episode]:
     bags = _bags(job.path)
     for number, paths in enumerate(bags):
         with understood(paths[0], "a ROS bag"), ExitStack() as stack:
-            kind: Any = rosbag1.Reader if paths[0].suffix == ".bag" else rosbag2.Reader
-            kind = rosbag2.Reader if paths[0].is_dir() else kind
+            is_ros1 = paths[0].suffix == ".bag" and paths[0].is_file()
+            kind: Any = rosbag1.Reader if is_ros1 else rosbag2.Reader
             readers = [stack.enter_context(kind(path)) for path in paths]
             yield from _Bag(job, paths[0], readers, number, len(bags)).episode()
 
