@@ -51,6 +51,18 @@ def test_an_exact_match_wins_over_a_near_spelling(either):
     assert texts(either, "convayor")[0] == "Label says convayor"
 
 
+def test_a_typo_is_forgiven_where_the_store_has_other_words_for_it(memory):
+    learn(memory, CHINESE)
+    similarity = memory.recall("peanut allergy")["memories"][0]["_similarity"]
+    assert memory.recall("penaut allergy")["memories"][0]["_similarity"] == similarity
+
+
+def test_a_rare_word_is_not_taken_for_a_common_one(memory):
+    memory.learn("夹爪坏了")
+    similarities = [memory.recall(q)["memories"][0]["_similarity"] for q in ("gripper", "ripper")]
+    assert similarities[0] > similarities[1]
+
+
 def test_a_real_word_is_no_typo(memory):
     learn(memory, ["The house is cold", "A rat ran across the floor"])
     assert texts(memory, "mouse")[0] == "A rat ran across the floor"

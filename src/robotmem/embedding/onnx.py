@@ -52,9 +52,9 @@ class OnnxEmbedder:
         return _shared_runtime(self.folder).get().covers(text)
 
     @property
-    def knows(self) -> Callable[[str], bool] | None:
+    def commonness(self) -> Callable[[str], float] | None:
         """Tells words from typos. Another model's tokens may be no list of words."""
-        return _shared_runtime(self.folder).get().has_token if self.name == REPOSITORY else None
+        return _shared_runtime(self.folder).get().commonness if self.name == REPOSITORY else None
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         runtime = _shared_runtime(self.folder).get()
@@ -99,10 +99,12 @@ class _Runtime:
         self._vocabulary_size = self._tokenizer.get_vocab_size(with_added_tokens=False)
 
     def covers(self, text: str) -> bool:
-        return vocabulary_covers(text, self._vocabulary_size, self.has_token)
+        return vocabulary_covers(text, self._vocabulary_size, lambda t: self.commonness(t) > 0)
 
-    def has_token(self, token: str) -> bool:
-        return self._tokenizer.token_to_id(token) is not None
+    def commonness(self, token: str) -> float:
+        """The default model's tokens are in the order of their frequency."""
+        place = self._tokenizer.token_to_id(token)
+        return 0.0 if place is None else 1 / (1 + int(place))
 
     def embed(self, text: str) -> NDArray[np.float32]:
         ids = np.array([self._tokenizer.encode(text[:MAX_CHARACTERS]).ids], dtype=np.int64)

@@ -17,7 +17,7 @@ _EVERYDAY_CHINESE = "抓杯机慢"
 class Embedder(Protocol):
     """A named function from texts to vectors.
 
-    It may also have `embed_queries(texts)`, `covers(text) -> bool`, `knows(word) -> bool`,
+    It may also have `embed_queries(texts)`, `covers(text) -> bool`, `commonness(word) -> float`,
     `relevance_threshold: float` and `unrelated_similarity: float`.
     """
 

@@ -1,5 +1,6 @@
 """Searching the index."""
 
+import sys
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
@@ -36,8 +37,8 @@ class IndexFinder:
         self._ids = contents.memories.ids.view
         self._mask = masks.selected(contents, feed, selection)
 
-    def count(self) -> int:
-        return int(np.count_nonzero(self._mask))
+    def count(self, most: int = sys.maxsize) -> int:
+        return min(int(np.count_nonzero(self._mask)), most)
 
     def newest(self, n: int) -> Ids:
         rows = np.flatnonzero(self._mask)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from robotmem.core import inputs
 from robotmem.core.documents import dumps
 from robotmem.core.text import split_terms
-from robotmem.operations.queries import prepare_query
+from robotmem.operations.queries import fitted, prepare_query
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import Encoder
 from robotmem.search import near_words
@@ -24,8 +24,9 @@ _MOST_LOOKED_UP = 6
 
 def forgiven_query(runtime: Runtime, asked: inputs.Recall) -> tuple[Query, Encoder | None]:
     query, encoder = prepare_query(runtime, asked.query, asked.relevant_only)
-    is_word = getattr(encoder.embedder, "knows", None) if encoder and query.understood else None
-    words = _doubtful_words(asked.query, is_word)
+    embedder = encoder.embedder if encoder and query.understood else None
+    commonness = getattr(embedder, "commonness", None)
+    words = _doubtful_words(asked.query, commonness)
     keywords = query.terms[: query.keyword_count]
     starts = [t for t in keywords if len(t) >= near_words.SHORTEST_START and not t.isalpha()]
     if not (doubtful := [*words, *starts]):
@@ -34,29 +35,56 @@ def forgiven_query(runtime: Runtime, asked: inputs.Recall) -> tuple[Query, Encod
     meant: dict[str, list[str]] = {}
     corrections: dict[str, str] = {}
     with runtime.snapshot() as (reader, finder_of):
-        finder = finder_of(Selection(runtime.scope(reader, asked)[0]))
+        selection = Selection(runtime.scope(reader, asked)[0])
+        finder = finder_of(selection)
         counts = finder.corpus(doubtful).frequency.tolist()
         lacking = [term for term, count in zip(doubtful, counts, strict=True) if not count]
-        for term in lacking[:_MOST_LOOKED_UP]:
+        del lacking[_MOST_LOOKED_UP:]
+        for term in lacking:
             if term in words and (near := _in_collection(reader, finder, words[term])):
                 meant[term], corrections[words[term]] = list(near), next(iter(near.values()))
             elif whole := near_words.identifiers(finder, term):
                 meant[term] = whole
 
-    # Only where the word is known to be none may the model be told another.
-    if corrections and is_word:
-        text = _WORD.sub(lambda word: corrections.get(word[0].lower(), word[0]), asked.query)
-        corrected = prepare_query(runtime, text)[0].vector
-        query = query if corrected is None else replace(query, vector=corrected)
+    # Only where a word is known to be none may the model be told another.
+    if commonness:
+        if corrections:
+            query = _reread(runtime, query, asked.query, corrections)
+        unmatched = (words[term] for term in lacking if term in words and term not in meant)
+        guesses = {w: guess for w in unmatched if (guess := near_words.commonest(w, commonness))}
+        if guesses:
+            guessed = _reread(runtime, query, asked.query, corrections | guesses)
+            query = _better_answered(runtime, selection, encoder, query, guessed)
     terms = tuple(dict.fromkeys(each for term in keywords for each in meant.get(term, [term])))
     characters = query.terms[query.keyword_count :]
     return replace(query, terms=terms + characters, keyword_count=len(terms)), encoder
 
 
-def _doubtful_words(text: str, is_word: Callable[[str], bool] | None) -> dict[str, str]:
+def _reread(runtime: Runtime, query: Query, text: str, corrections: dict[str, str]) -> Query:
+    corrected = _WORD.sub(lambda word: corrections.get(word[0].lower(), word[0]), text)
+    vector = prepare_query(runtime, corrected)[0].vector
+    return query if vector is None else replace(query, vector=vector)
+
+
+def _better_answered(
+    runtime: Runtime, selection: Selection, encoder: Encoder | None, *readings: Query
+) -> Query:
+    """The reading with the nearest memory. What passes for a typo may be a rare word."""
+    with runtime.snapshot() as (reader, finder_of):
+        finder, nearest = finder_of(selection), []
+        for reading in (fitted(reader, each, encoder) for each in readings):
+            if reading.vector is None or not len(ids := finder.by_vector(reading.vector, 1)):
+                return readings[0]
+            nearest.append(finder.evidence(ids, reading).cosine[0])
+    return readings[nearest.index(max(nearest))]
+
+
+def _doubtful_words(text: str, commonness: Callable[[str], float] | None) -> dict[str, str]:
     """By their terms, those that may be typos."""
     words = dict.fromkeys(map(str.lower, _WORD.findall(text)))
-    doubtful = (w for w in words if (not is_word(w) if is_word else len(w) >= _SHORTEST_UNCHECKED))
+    doubtful = (
+        w for w in words if (not commonness(w) if commonness else len(w) >= _SHORTEST_UNCHECKED)
+    )
     return {terms[0]: word for word in doubtful if (terms := split_terms(word)[0])}
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +37,10 @@ class _Ranked(NamedTuple):
 
 def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> list[Hit]:
     query, corpus = _focused(finder, query)
-    depth, count = max(n, ranking.SHORTLIST), cache(finder.count)
+    depth, count = (
+        max(n, ranking.SHORTLIST),
+        finder.count(relevance.MOST) if query.understood else 0,
+    )
     if not len(ids := _candidates(finder, query, corpus, n, depth)):
         return []
     rest = finder

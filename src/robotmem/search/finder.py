@@ -1,5 +1,6 @@
 """What a search asks of a backend, or of the index that stands in for it."""
 
+import sys
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -16,7 +17,7 @@ class Finder(Protocol):
     Shortlists break ties by confidence and then by id, the higher first.
     """
 
-    def count(self) -> int: ...
+    def count(self, most: int = sys.maxsize) -> int: ...
 
     def count_lowered(self, later: Decay) -> int:
         """How many are less confident under `later` than under the selection's decay."""

@@ -1,7 +1,9 @@
 """What a query's word may have meant, if the store lacks it."""
 
 import string
+from collections.abc import Callable
 from functools import lru_cache
+from itertools import chain
 
 from robotmem.core.text import stems
 from robotmem.search.finder import Finder
@@ -28,6 +30,12 @@ def spellings(finder: Finder, word: str) -> dict[str, list[str]]:
     counted = zip(finder.corpus(list(slips)).frequency.tolist(), slips, strict=True)
     found = sorted((-count, term) for count, term in counted if count)[:_MOST_SPELLINGS]
     return {term: slips[term] for count, term in found if _RARER * count <= found[0][0]}
+
+
+def commonest(word: str, commonness: Callable[[str], float]) -> str | None:
+    """Of the real words one slip from `word`."""
+    best = max(chain.from_iterable(_slips(word).values()), key=commonness)
+    return best if commonness(best) else None
 
 
 def identifiers(finder: Finder, start: str) -> list[str]:

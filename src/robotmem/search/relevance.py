@@ -1,7 +1,6 @@
 """Whether a memory is about a query at all. docs/ranking.md explains it."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +23,8 @@ def on_its_own(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
     return by_words | (evidence.cosine >= query.threshold) if query.understood else by_words
 
 
-def among(
-    query: Query, corpus: Corpus, evidence: Evidence, count: Callable[[], int]
-) -> NDArray[np.bool_]:
-    """Of the best candidates from `count()` memories, those that chance does not explain."""
+def among(query: Query, corpus: Corpus, evidence: Evidence, count: int) -> NDArray[np.bool_]:
+    """Of the best candidates from `count` memories, those that chance does not explain."""
     shares = ranking.term_shares(query, corpus)
     held_share: Floats = ((evidence.in_text + evidence.in_context) > 0) @ shares
     if not query.understood:
@@ -35,7 +32,7 @@ def among(
     query, evidence = ranking.from_zero(query, evidence)
     above = evidence.cosine - query.threshold
     strength = above + SHARE_WEIGHT * held_share
-    growth = math.log(min(max(count(), FEW), MOST) / FEW, MANY / FEW)
+    growth = math.log(min(max(count, FEW), MOST) / FEW, MANY / FEW)
     # Words that the store lacks, as it does those of another language, cannot match by chance.
     known_share = min(2 * float((corpus.frequency > 0) @ shares), 1)
     chance = CHANCE_OF_MEANING * growth + CHANCE_OF_WORDS * min(growth, 1) * known_share

@@ -1,6 +1,5 @@
 """Crowds: texts that are the same but for their numbers or contexts."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,11 @@ def crowd_of(text_terms: str) -> int:
 
 def followers(crowds: NDArray[Any], n: int) -> NDArray[np.bool_]:
     """For ranked candidates, whether enough of the same crowd come before."""
-    seen: Counter[int] = Counter()
     leaders = max(min(LEADERS, n - 1), 1)
-    flags = []
-    for crowd in crowds.tolist():
-        flags.append(seen[crowd] >= leaders)
-        seen[crowd] += 1
-    return np.array(flags, bool)
+    order = crowds.argsort(kind="stable")
+    together, follows = crowds.take(order), np.zeros(len(crowds), bool)
+    follows[order[leaders:]] = together[leaders:] == together[:-leaders]
+    return follows
 
 
 def varied(follows: NDArray[np.bool_], relevant: NDArray[np.bool_]) -> NDArray[np.intp]:

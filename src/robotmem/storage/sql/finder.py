@@ -1,5 +1,6 @@
 """Searching in the database itself. It serves until the index is ready, and is its oracle."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -35,10 +36,10 @@ class SqlFinder:
         self._unlike = unlike
         self._selection = selection
 
-    def count(self) -> int:
+    def count(self, most: int = sys.maxsize) -> int:
         bind = Parameters()
-        sql = f"SELECT count(*) FROM memories m WHERE {self._selected(bind)}"
-        return int(self._db.rows(sql, bind)[0][0])
+        selected = f"SELECT 1 FROM memories m WHERE {self._selected(bind)} LIMIT {bind(most)}"
+        return int(self._db.rows(f"SELECT count(*) FROM ({selected}) AS counted", bind)[0][0])
 
     def count_lowered(self, later: Decay) -> int:
         before, spans = self._selection.decay, [(0, DAY - 1)]
