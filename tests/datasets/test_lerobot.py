@@ -306,3 +306,11 @@ def test_the_counters_of_a_long_episode_take_little_room(open_memory, tmp_path):
     memory.import_(root)
     assert memory.compact()["bytes_after"] - before < 100_000
     assert_same(trajectories(memory)[0]["data"], counters)
+
+
+def test_progress_rises_to_the_whole(memory, tmp_path):
+    imports, exports = [], []
+    memory.import_(lerobot(tmp_path / "cups", "v3.0"), progress=lambda *at: imports.append(at))
+    memory.export(tmp_path / "out", format="lerobot", progress=lambda *at: exports.append(at))
+    assert imports == [(1, 3), (2, 3), (3, 3)]
+    assert exports == [(done, 6) for done in range(1, 7)]
