@@ -136,6 +136,13 @@ def test_without_a_model_one_word_of_a_long_question_is_not_relevant(open_memory
     )
 
 
+def test_a_memory_without_a_vector_is_relevant_by_its_words(open_memory):
+    learn(open_memory(embedder="default"), ENGLISH)
+    open_memory(embedder=None).learn("相机镜头上有灰尘")
+    memory = open_memory(embedder="default", read_only=True)
+    assert texts(memory, "相机镜头脏了", relevant_only=True)[0] == "相机镜头上有灰尘"
+
+
 def test_a_list_is_all_relevant(memory):
     learn(memory, ENGLISH[:2])
     assert [m["_relevant"] for m in memory.recall(relevant_only=True)["memories"]] == [True] * 2

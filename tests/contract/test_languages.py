@@ -93,6 +93,13 @@ def test_what_the_model_cannot_read_has_no_similarity(memory, text, query):
     assert texts(memory, query, min_similarity=-1) == []
 
 
+def test_a_related_memory_that_the_model_cannot_read_has_no_similarity(memory):
+    memory.learn("Робот уронил чашку")
+    session = memory.start_session()["session_id"]
+    memory.learn("Чашка разбилась", session_id=session)
+    assert [m["_similarity"] for m in memory.end_session(session)["related_memories"]] == [None]
+
+
 def test_a_spatial_sort_keeps_to_what_is_relevant_in_chinese(memory):
     for place, text in enumerate(reversed(CHINESE)):
         memory.learn(text, {"at": [place, 0]})

@@ -12,8 +12,9 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.records import Ending, Session
 from robotmem.operations.ageing import Ageing
+from robotmem.operations.found import fetched
 from robotmem.operations.moved_alike import moved_alike
-from robotmem.operations.queries import fitted, prepare_query, scores_of
+from robotmem.operations.queries import fitted, prepare_query, scores_of, without_guesses
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime, find_session
 from robotmem.search.by_relevance import by_relevance
@@ -103,7 +104,11 @@ def _by_words(runtime: Runtime, session: Session, now: int) -> dict[int, dict[st
         )
         usable = fitted(reader, query, encoder)
         hits = by_relevance(finder_of(selection), usable, RELATED_COUNT, None)
-        return scores_of(reader, usable, hits)
+        scores = scores_of(reader, usable, hits)
+        if encoder is None:
+            return scores
+        found = without_guesses(fetched(reader, scores), usable, encoder, None)
+        return {memory.id: how for memory, how in found}
 
 
 def _summary(reader: Reader, session: Session) -> results.Summary:

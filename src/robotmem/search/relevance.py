@@ -11,8 +11,8 @@ from robotmem.search.evidence import Corpus, Evidence, Floats, Query
 SHARE_WEIGHT = 0.4
 SHARE_WITHOUT_MEANING = 0.25
 # What the best of `MANY` unrelated memories gains by chance: in meaning, and by the query's words.
-CHANCE_OF_MEANING = 0.12
-CHANCE_OF_WORDS = 0.18
+CHANCE_OF_MEANING = 0.11
+CHANCE_OF_WORDS = 0.19
 FEW, MANY, MOST = 10, 550, 2500
 SURE_COSINE = 0.25  # Above the model's threshold.
 
@@ -27,8 +27,11 @@ def among(query: Query, corpus: Corpus, evidence: Evidence, count: int) -> NDArr
     """Of the best candidates from `count` memories, those that chance does not explain."""
     shares = ranking.term_shares(query, corpus)
     held_share: Floats = ((evidence.in_text + evidence.in_context) > 0) @ shares
+    has_half = _has_half(query, evidence)
+    by_words = has_half | (held_share >= SHARE_WITHOUT_MEANING)
     if not query.understood:
-        return _has_half(query, evidence) | (held_share >= SHARE_WITHOUT_MEANING)
+        return by_words
+    by_words &= evidence.cosine == 0  # These have no vector yet.
     query, evidence = ranking.from_zero(query, evidence)
     above = evidence.cosine - query.threshold
     strength = above + SHARE_WEIGHT * held_share
@@ -38,8 +41,8 @@ def among(query: Query, corpus: Corpus, evidence: Evidence, count: int) -> NDArr
     chance = CHANCE_OF_MEANING * growth + CHANCE_OF_WORDS * min(growth, 1) * known_share
     has_all = held_share > 0.999
     if not (has_all.any() or strength.max() >= chance or above.max() >= SURE_COSINE):
-        return np.zeros(len(above), bool)
-    return _has_half(query, evidence) | (strength >= chance / 2) | has_all
+        return by_words
+    return by_words | has_half | (strength >= chance / 2) | has_all
 
 
 def _has_half(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
