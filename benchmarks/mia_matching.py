@@ -1,10 +1,10 @@
-"""How well MIA matches questions by structure.
+"""How well MIA matches questions and tasks by structure.
 
     python benchmarks/mia_matching.py DATA_FOLDER
 
-DATA_FOLDER/lcquad holds stored.jsonl.gz and asked.jsonl.gz, with a `question` and a `shape` on
-each line. The questions are from LC-QuAD 1.0 (Trivedi et al., 2017), and a shape is computed from
-the published query: list, count or verify; entities; hops. The Chinese set is model-labelled.
+DATA_FOLDER has the folders lcquad, tasks and break. Each holds stored.jsonl.gz and asked.jsonl.gz,
+with a `question` and a `shape` on each line. docs/mia.md names their sources. The sets in mia_data
+are model-labelled.
 """
 
 import gzip
@@ -14,31 +14,39 @@ from pathlib import Path
 
 import click
 
-from robotmem.mia import TrajectoryMemory
+from robotmem.mia import FeedbackLog, TrajectoryMemory
 
-CHINESE = Path(__file__).parent / "mia_data" / "chinese.json"
+OWN = Path(__file__).parent / "mia_data"
 
 
-def measure(stored, asked, **options):
+def memory_in(folder, **options):
+    feedback = FeedbackLog(Path(folder) / "feedback.jsonl")
+    path = Path(folder) / "memory.jsonl"
+    return TrajectoryMemory(path, threshold=0.90, feedback=feedback, **options)
+
+
+def search(stored, asked, **options):
     """Each row is (question, shape). A shape of `None` has no match among `stored`."""
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "memory.jsonl"
+        memory = memory_in(folder, **options)
         records = ({"question": text, "plan": "-", "shape": shape} for text, shape in stored)
-        path.write_text("".join(json.dumps(record) + "\n" for record in records))
-        memory = TrajectoryMemory(path, threshold=0.90, **options)
-        results = [(memory.search(question), shape) for question, shape in asked]
+        memory.path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        return [(memory.search(question), shape) for question, shape in asked]
+
+
+def report(name, results):
     known = [(result, shape) for result, shape in results if shape is not None]
     found = [result["record"]["shape"] == shape for result, shape in results if result["found"]]
-    return {
-        "nearest": sum(result["nearest"]["shape"] == shape for result, shape in known) / len(known),
-        "found": sum(result["found"] for result, _ in known) / len(known),
-        "right": sum(found) / max(len(found), 1),
-        "asked": len(results),
-    }
+    figures = (
+        sum(result["nearest"]["shape"] == shape for result, shape in known) / len(known),
+        sum(result["found"] for result, _ in known) / len(known),
+        sum(found) / max(len(found), 1),
+    )
+    print(f"{name:30} {len(results):6}", *(f"{figure:7.3f}" for figure in figures))
 
 
 def chinese(part):
-    families = json.loads(CHINESE.read_text(encoding="utf-8"))[part]
+    families = json.loads((OWN / "chinese.json").read_text(encoding="utf-8"))[part]
     stored, asked = [], []
     for family in families:
         first, *rest = family["questions"]
@@ -50,32 +58,52 @@ def chinese(part):
     return stored, asked
 
 
-def lcquad(folder, name):
-    with gzip.open(folder / "lcquad" / f"{name}.jsonl.gz", "rt", encoding="utf-8") as file:
+def families():
+    """Who finds their family's first plan, and whether any plan is lost to another family."""
+    parts = json.loads((OWN / "families.json").read_text(encoding="utf-8"))["parts"]
+    rows = [
+        (turn, text, [part, name])
+        for part, members in parts.items()
+        for name, texts in members.items()
+        for turn, text in enumerate(texts)
+    ]
+    stored = [(text, shape) for turn, text, shape in rows if not turn]
+    results = search(stored, [(text, shape) for turn, text, shape in rows if turn])
+    for part in parts:
+        own = [r["found"] and r["record"]["shape"] == s for r, s in results if s[0] == part]
+        print(f"{part:30} {len(own):6} {sum(own) / len(own):7.3f} find their family's plan")
+    with tempfile.TemporaryDirectory() as folder:
+        memory, lost = memory_in(folder), 0
+        # Each is cheaper than all before it, so it evicts whatever it competes with.
+        for place, (_, text, shape) in enumerate(sorted(rows)):
+            efficiency = {"search_count": len(rows) - place}
+            before = {r["id"]: r["shape"] for r in memory.list(len(rows))["memories"]}
+            memory.store({"question": text, "plan": "-", "shape": shape, "efficiency": efficiency})
+            after = {record["id"] for record in memory.list(len(rows))["memories"]}
+            lost += sum(before[name] != shape for name in before.keys() - after)
+    print(f"{lost} plans lost to another family, in {len(rows)} stores")
+
+
+def rows_of(folder, name):
+    with gzip.open(folder / f"{name}.jsonl.gz", "rt", encoding="utf-8") as file:
         return [(row["question"], row["shape"]) for row in map(json.loads, file)]
-
-
-def lower(rows):
-    return [(question.lower(), shape) for question, shape in rows]
 
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 def main(data):
-    stored, asked = lcquad(data, "stored"), lcquad(data, "asked")
-    runs = {
-        "LC-QuAD": (stored, asked, {}),
-        "LC-QuAD, asked in lower case": (stored, lower(asked), {}),
-        "LC-QuAD, all in lower case": (lower(stored), lower(asked), {}),
-        "LC-QuAD, no model": (stored, asked, {"embedder": None}),
-        "LC-QuAD, tuning rows only": (stored[500:], stored[:500], {}),
-        "Chinese, tuning part": (*chinese("tuning"), {}),
-        "Chinese, held-out part": (*chinese("held_out"), {}),
-    }
-    print(f"{'':30} {'asked':>6} {'nearest':>8} {'found':>6} {'right':>6}")
-    for name, (kept, questions, options) in runs.items():
-        figures = measure(kept, questions, **options)
-        print(f"{name:30}", "{asked:6} {nearest:8.3f} {found:6.3f} {right:6.3f}".format(**figures))
+    print(f"{'':30} {'asked':>6} {'nearest':>7} {'found':>7} {'right':>7}")
+    for name in ("lcquad", "tasks", "break"):
+        stored, asked = rows_of(data / name, "stored"), rows_of(data / name, "asked")
+        lower = [(text.lower(), shape) for text, shape in asked]
+        results = search(stored, asked + lower)
+        report(name, results[: len(asked)])
+        report("  held-out half", results[1 : len(asked) : 2])
+        report("  asked in lower case", results[len(asked) :])
+        report("  no model", search(stored, asked, embedder=None))
+    for part in ("tuning", "held_out"):
+        report(f"Chinese, {part}", search(*chinese(part)))
+    families()
 
 
 if __name__ == "__main__":

@@ -21,8 +21,9 @@ def folder(tmp_path):
 
 def test_released_files_are_read_whole(folder):
     memory = TrajectoryMemory(folder / "memory.jsonl")
-    assert memory.list() == TOLD["memory"]
-    assert TrajectoryMemory(memory.archive_path).list() == TOLD["archive"]
+    listings = memory.list(), TrajectoryMemory(memory.archive_path).list()
+    assert len({record.pop("id") for listing in listings for record in listing["memories"]}) == 6
+    assert listings == (TOLD["memory"], TOLD["archive"])
     assert FeedbackLog(folder / "feedback.jsonl").list() == TOLD["feedback"]
 
 

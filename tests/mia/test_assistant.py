@@ -21,7 +21,7 @@ def never(question, answer):
 
 def test_the_second_question_reuses_the_first_plan_and_asks_no_feedback(assistant, server):
     server.replies = [completion("1. Look up both populations")]
-    first = assistant.solve(OSLO, searching(3), lambda question, answer: "good")
+    first = assistant.solve(OSLO, searching(3), lambda question, answer: "so-so")
     second = assistant.solve(LYON, searching(2), never)
     assert (first["plan"]["reference_used"], second["plan"]["reference_used"]) == (False, True)
     assert "Look up both populations" in server.requests[1]["body"]["messages"][-1]["content"]
@@ -42,7 +42,7 @@ def test_the_executor_gets_the_plan_and_may_return_a_bare_answer(assistant, answ
 def test_bad_feedback_makes_a_failure_that_is_not_copied_and_that_any_success_ousts(assistant):
     assistant.solve(OSLO, searching(1), lambda question, answer: "Bad")
     assert read(assistant.memory.path)[0]["success"] is False
-    second = assistant.solve(LYON, searching(9), never)
+    second = assistant.solve(LYON, searching(9))
     assert not second["plan"]["reference_used"]
     assert questions(assistant.memory.path) == [LYON]
 

@@ -30,7 +30,7 @@ def mia(capsys):
 def test_memory_commands_of_the_specification(mia, tmp_path):
     record = json.dumps({"question": YAO, "plan": "1. 搜索", "execution": ["搜索"]})
     stored = mia("memory", "store", record)
-    assert set(stored) == {"action", "reason", "similarity", "old_score", "new_score"}
+    assert set(stored) == {"id", "action", "reason", "similarity", "old_score", "new_score"}
     found = mia("memory", "search", LIU)
     assert (found["found"], found["record"]["question"]) == (True, YAO)
     assert mia("memory", "list")["memories"][0]["efficiency_score"] == stored["new_score"]
@@ -92,7 +92,7 @@ def test_ten_commands_at_once_lose_nothing(tmp_path):
     records = [trajectory(f"task{number}") for number in range(4)]
     records += [trajectory(YAO, searches=number) for number in range(4)]
     commands = [["memory", "store", json.dumps(record)] for record in records]
-    commands += [["feedback", "store", YAO, "28", label] for label in ("good", "bad")]
+    commands += [["feedback", "store", LIU, "28", label] for label in ("good", "bad")]
     # Output is UTF-8 even where the locale is not.
     variables = {**os.environ, "ROBOTMEM_MODEL": "none", "PYTHONIOENCODING": "ascii"}
     running = [
@@ -100,7 +100,7 @@ def test_ten_commands_at_once_lose_nothing(tmp_path):
         for command in commands
     ]
     outputs = [json.loads(process.communicate()[0]) for process in running]
-    assert outputs[-1]["record"]["question"] == YAO
+    assert outputs[-1]["record"]["question"] == LIU
     kept = read(tmp_path / "memory" / "memory.jsonl")
     assert len(kept) == 5
     assert [r["efficiency"]["search_count"] for r in kept if r["question"] == YAO] == [0]

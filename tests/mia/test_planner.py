@@ -25,9 +25,22 @@ def prompt(request):
 
 def test_each_mode_has_its_url_and_model():
     local, api = Planner(), Planner(mode="api", api_key=KEY)
-    assert (local.mode, local.model, api.model) == ("local", "Qwen3-8B", "gpt-4")
+    assert (local.mode, local.model, api.model) == ("local", "Qwen3-8B", "gpt-5.6-sol")
     assert local.url == "http://localhost:8000/v1/chat/completions"
     assert api.url == "https://api.openai.com/v1/chat/completions"
+
+
+def test_the_default_model_follows_the_host(server):
+    assert Planner(mode="api", api_key=KEY, url=server.url).model == "gpt-4"
+    assert Planner(mode="api", api_key=KEY, url="https://api.openai.com/v1").model == "gpt-5.6-sol"
+    assert Planner(mode="api", api_key=KEY, model="gpt-4").model == "gpt-4"
+
+
+@pytest.mark.parametrize("status", [400, 403, 404, 503])
+def test_an_unknown_model_names_its_variable(server, status):
+    server.replies = [(status, {"error": {"code": "model_not_found"}}, {})]
+    with pytest.raises(PlannerError, match="MIA_PLANNER_MODEL"):
+        Planner(url=server.url, retries=0).plan(OSLO)
 
 
 def test_variables_are_read_when_a_planner_is_made_and_arguments_win(server, monkeypatch):

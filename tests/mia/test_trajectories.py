@@ -23,6 +23,7 @@ def test_store_adds_a_timestamp_and_keeps_other_keys(memory):
     assert (result["action"], result["old_score"]) == ("stored", None)
     record = TrajectoryMemory(memory.path).search(OSLO)["record"]
     assert datetime.fromisoformat(record.pop("timestamp").replace("Z", "+00:00")).tzinfo
+    assert record.pop("id") == result["id"]
     assert record == trajectory(answer="是\u2028\x85", at="2026-03-15", force=[1.5, 2])
 
 
@@ -96,6 +97,7 @@ def test_list_gives_the_last_ten_with_their_scores(memory):
     write(memory.path, *(trajectory(f"q{number}", searches=0, steps=0) for number in range(12)))
     listing = memory.list()
     assert (listing["count"], listing["total"]) == (10, 12)
+    assert len({record.pop("id") for record in listing["memories"]}) == 10
     assert listing["memories"][-1] == trajectory("q11", 0, 0, efficiency_score=1.0)
     assert [memory.list(n)["count"] for n in (0, 2, 99)] == [0, 2, 12]
 
@@ -157,12 +159,12 @@ def test_a_bad_threshold_names_its_variable(monkeypatch, value):
         TrajectoryMemory()
 
 
-def test_the_threshold_decides_both_finding_and_competing(memory):
+def test_the_threshold_widens_what_is_found_but_not_what_competes(memory):
     memory.store(trajectory(OSLO))
     loose = TrajectoryMemory(memory.path, threshold=0.8)
     assert not memory.search("Is Rome colder than Milan?")["found"]
     assert loose.search("Is Rome colder than Milan?")["found"]
-    assert loose.store(trajectory("Is Rome colder than Milan?"))["action"] == "discarded"
+    assert loose.store(trajectory("Is Rome colder than Milan?"))["action"] == "stored"
 
 
 def test_a_memory_can_be_sent_to_another_process(memory):

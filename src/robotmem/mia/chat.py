@@ -133,6 +133,9 @@ def _refusal(response: httpx.Response, body: str) -> _Failure:
         advice = " Check MIA_PLANNER_API_KEY."
     elif status == 404 or response.is_redirect:
         advice = " Check MIA_PLANNER_URL and MIA_PLANNER_MODEL."
+    # Servers refuse a model with 400, 403, 404 or 503, and have only the word in common.
+    if status not in (401, 404, 429) and re.search("model|模型", body, re.IGNORECASE):
+        advice += " Check MIA_PLANNER_MODEL."
     said = " ".join(body.split())
     return _Failure(f"answered HTTP {status}.{advice} It said: {said}", status=status, wait=wait)
 

@@ -37,7 +37,16 @@ _file = click.option(
 _threshold = click.option(
     "--threshold", type=float, help="From which similarity questions match [default: 0.9]."
 )
+_feedback = click.option(
+    "--feedback-file",
+    type=click.Path(path_type=Path),
+    help="The feedback that counts, instead of $MIA_FEEDBACK_FILE.",
+)
 _last = click.argument("n", type=int, default=10)
+
+
+def _memory(file: Path | None, feedback_file: Path | None, **options: Any) -> TrajectoryMemory:
+    return TrajectoryMemory(file, feedback=FeedbackLog(feedback_file), preload=False, **options)
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="COMMAND [ARGS]...")
@@ -55,18 +64,21 @@ def memory() -> None:
 
 @memory.command("search", cls=_TakesText)
 @click.argument("question")
+@click.option("-k", "--k", type=int, default=1, help="How many references at most [default: 1].")
 @_file
+@_feedback
 @_threshold
-def search_memory(question: str, file: Path | None, threshold: float | None) -> object:
-    """Find the trajectory of a question with the same structure."""
-    return TrajectoryMemory(file, threshold=threshold, preload=False).search(question)
+def search_memory(question: str, k: int, **options: Any) -> object:
+    """Find the plans that worked, and those that failed, for a request of the same structure."""
+    return _memory(**options).search(question, k)
 
 
 @memory.command("store")
 @click.argument("record", metavar="JSON")
 @_file
+@_feedback
 @_threshold
-def store_memory(record: str, file: Path | None, threshold: float | None) -> object:
+def store_memory(record: str, **options: Any) -> object:
     """Keep a trajectory if it is new or more efficient. JSON may be -, for standard input."""
     if record == "-":
         # Four bytes a character at most, so whatever this cuts short is refused as too long.
@@ -75,7 +87,27 @@ def store_memory(record: str, file: Path | None, threshold: float | None) -> obj
             record = data.decode(json.detect_encoding(data))
         except UnicodeDecodeError as error:
             raise ValidationError(f"Expected UTF-8 on standard input, found: {error}.") from None
-    return TrajectoryMemory(file, threshold=threshold, preload=False).store(record)
+    return _memory(**options).store(record)
+
+
+@memory.command("report")
+@click.argument("id")
+@click.argument("outcome", type=click.Choice(["success", "failure"], case_sensitive=False))
+@click.option("--question", help="What it was reused for, so that feedback on that counts too.")
+@_file
+@_feedback
+def report_memory(id: str, outcome: str, question: str | None, **options: Any) -> object:
+    """Record how a reuse of the trajectory ID went."""
+    return _memory(embedder=None, **options).report(id, outcome == "success", question)
+
+
+@memory.command("forget")
+@click.argument("id")
+@_file
+@_feedback
+def forget_memory(id: str, **options: Any) -> object:
+    """Remove the trajectory ID, also from the archive."""
+    return _memory(embedder=None, **options).forget(id)
 
 
 @memory.command("list", cls=_TakesText)
@@ -88,16 +120,19 @@ def list_memory(n: int, file: Path | None) -> object:
 
 @mia.command(cls=_TakesText)
 @click.argument("question")
-@click.option("--reference", help="A plan that worked for a question of the same structure.")
+@click.option(
+    "--reference", multiple=True, help="A plan that worked for this structure. Repeatable."
+)
+@click.option("--failure", multiple=True, help="A plan that failed for it. Repeatable.")
 @click.option("--mode", help="local or api, instead of $MIA_PLANNER_MODE.")
 @click.option("--url", help="The chat-completions endpoint, instead of $MIA_PLANNER_URL.")
 @click.option("--model", help="The model, instead of $MIA_PLANNER_MODEL.")
 @click.option("--timeout", type=float, help="Seconds for each attempt [default: 120].")
 @click.option("--retries", type=int, help="Attempts after the first [default: 2].")
-def plan(question: str, reference: str | None, **options: Any) -> object:
+def plan(question: str, reference: Sequence[str], failure: Sequence[str], **options: Any) -> object:
     """Ask the model for a plan. The key is read from $MIA_PLANNER_API_KEY."""
     given = {name: value for name, value in options.items() if value is not None}
-    return Planner(**given).plan(question, reference)
+    return Planner(**given).plan(question, reference, failure)
 
 
 @mia.group(no_args_is_help=False)

@@ -1,16 +1,13 @@
 """How efficient a trajectory was."""
 
-import re
 from collections.abc import Mapping
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from robotmem.core.documents import refusal
 from robotmem.mia import inputs
-
-_SEARCH = re.compile(r"(?<!re)search|look.?up|retriev|quer[yi]|搜|检索|查[询找]", re.IGNORECASE)
-# The keys under which agents record what a step did.
-_ACTION_KEYS = ("action", "tool", "type", "name", "kind", "step")
+from robotmem.mia.traces import searches_in
 
 
 class Efficiency(NamedTuple):
@@ -27,8 +24,12 @@ class Efficiency(NamedTuple):
     @property
     def standing(self) -> tuple[bool, Fraction]:
         """Higher is better. Exact, so that one step fewer wins however many steps there are."""
-        score = 4 * _thrift(self.search_count) + 3 * _thrift(self.step_count) + 3 * self.success
-        return self.success, score / 10
+        return self.success, _score(*self)
+
+
+@lru_cache(4096)
+def _score(searches: int | None, steps: int | None, success: bool) -> Fraction:
+    return (4 * _thrift(searches) + 3 * _thrift(steps) + 3 * success) / 10
 
 
 def _thrift(count: int | None) -> Fraction:
@@ -44,7 +45,7 @@ def efficiency_of(record: Mapping[str, Any]) -> Efficiency:
     if searches is not None:
         searches = inputs.count("efficiency.search_count", searches)
     elif execution is not None:
-        searches = sum(map(_is_search, execution))
+        searches = sum(map(searches_in, execution))
     if count is not None:
         count = inputs.count("efficiency.step_count", count)
     elif execution is not None or steps:
@@ -60,11 +61,3 @@ def _optional(record: Mapping[str, Any], key: str, kind: type, expected: str) ->
     if value is not None and not isinstance(value, kind):
         raise refusal((key,), expected, value)
     return value
-
-
-def _is_search(step: object) -> bool:
-    if not isinstance(step, dict):
-        return isinstance(step, str) and bool(_SEARCH.search(step))
-    # What a step found may mention a search, so only the keys that name its action are read.
-    actions = [step[key] for key in _ACTION_KEYS if isinstance(step.get(key), str)]
-    return any(map(_SEARCH.search, actions or step))

@@ -40,6 +40,12 @@ def count(name: str, value: object) -> int:
     return value
 
 
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise refusal((name,), "true or false", value)
+    return value
+
+
 def variable(name: str) -> str | None:
     """A blank variable is an unset one, as `export NAME=` means it to be."""
     return os.environ.get(name, "").strip() or None

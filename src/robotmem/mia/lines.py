@@ -8,10 +8,11 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import date, datetime, timezone
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from robotmem.core.documents import refusal
 from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
@@ -70,6 +71,8 @@ def _plain(value: object, path: str, depth: int) -> object:
         raise ValidationError(f"record: expected at most {MAX_DEPTH} levels, found more.")
     if hasattr(value, "tolist"):  # numpy's arrays and scalars
         value = value.tolist()
+    elif hasattr(value, "model_dump"):  # the messages of OpenAI's, Anthropic's and LangChain's SDKs
+        value = value.model_dump(mode="json")
     if isinstance(value, Mapping):
         return {str(key): _plain(item, f"{path}.{key}", depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -210,6 +213,44 @@ class LinesFile:
                 f"Cannot {action} {self.path}: {error.strerror or error}. "
                 "Check the path, its permissions and the free space."
             ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class Contents(Generic[Parsed]):
+    """A file as it was read. It is never changed, so threads share it without a lock."""
+
+    data: bytes
+    lines: list[str]
+    parsed: dict[int, Parsed]  # by place in `lines`
+
+
+class ParsedFile(LinesFile, Generic[Parsed]):
+    """Each line is parsed once, however often the file changes."""
+
+    def __init__(
+        self, path: Path, parser: Callable[[str], Parsed], like: Path | None = None
+    ) -> None:
+        super().__init__(path, like)
+        self._parser = parser
+        self._seen: tuple[Stamp | None, Contents[Parsed]] = None, Contents(b"", [], {})
+
+    def contents(self) -> Contents[Parsed]:
+        """The same object for as long as the file is the same."""
+        (seen, contents), stamp = self._seen, self.stamp()
+        if stamp is None or stamp != seen:
+            if (data := self.read()) != contents.data:
+                known = {contents.lines[place]: old for place, old in contents.parsed.items()}
+                lines = self.split(data)
+                parsed = self.parse(lines, lambda line: known.get(line) or self._parser(line))
+                contents = Contents(data, lines, parsed)
+            self._seen = stamp, contents
+        return contents
+
+    def without(self, unwanted: Callable[[Parsed], bool]) -> list[str]:
+        """The lines but for those. Lines that cannot be parsed stay."""
+        contents = self.contents()
+        gone = {place for place, parsed in contents.parsed.items() if unwanted(parsed)}
+        return [line for place, line in enumerate(contents.lines) if place not in gone]
 
 
 def _encoding_of(data: bytes) -> str:

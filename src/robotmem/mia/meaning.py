@@ -1,10 +1,11 @@
 """How close in meaning templates are: by the model's cosine, or else by keywords."""
 
-import base64
 import math
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from heapq import heapify, heappop
 from itertools import compress
 from typing import Any
 
@@ -57,10 +58,16 @@ class Vectors(CheckedModel):
             return understands(self.embedder, text)
         return False
 
+    def can_embed(self, text: str) -> bool:
+        """A vector at hand answers that, without the model having to read the text again."""
+        if text not in self._known and (cached := self._file.get(self._key(text))):
+            self._known[text] = b64decode(cached)
+        return text in self._known or understands(self.embedder, text)
+
     def prepare(self, texts: Sequence[str]) -> bool:
         """Embed those of `texts` that the model reads. False while the model cannot be had."""
         with self.or_keywords():
-            self._keep([t for t in texts if t not in self._known and understands(self.embedder, t)])
+            self._keep([text for text in texts if self.can_embed(text)])
             return True
         return False
 
@@ -73,16 +80,15 @@ class Vectors(CheckedModel):
             self.warn_once(error, "meaning is scored by keywords")
 
     def _keep(self, texts: list[str]) -> None:
-        prefix = f"vector {self.embedder.name} "
-        for text in texts:
-            if text not in self._known and (cached := self._file.get(prefix + text)):
-                self._known[text] = base64.b64decode(cached)
         missing = [text for text in texts if text not in self._known]
         # In batches, so that what an interrupted first run has done is kept.
         for start in range(0, len(missing), BATCH):
             batch = missing[start : start + BATCH]
             self._known.update(zip(batch, self.encode(batch), strict=True))
-            self._file.add({prefix + t: base64.b64encode(self._known[t]).decode() for t in batch})
+            self._file.add({self._key(t): b64encode(self._known[t]).decode() for t in batch})
+
+    def _key(self, text: str) -> str:
+        return f"vector {self.embedder.name} {text}"
 
     def _packed(self, vectors: NDArray[np.float32]) -> NDArray[Any]:
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -98,20 +104,49 @@ class Meanings:
         self._vectors = vectors
         self._preload = preload
 
-    def winner(self, text: str, known: Scores) -> tuple[int, float]:
-        """The place in `texts` that wins once meaning is added to `known`, and its meaning."""
-        for place in np.flatnonzero(known == known.max()).tolist():
-            if self._texts[place] == text:
-                return place, 1.0
-        if (vectors := self._vectors) is not None and vectors.reads(text):
-            with vectors.or_keywords():
-                by_cosine = partial(self._by_cosine, vectors, vectors.asked(text))
-                if not (is_chinese(text) and vectors.embedder.name == REPOSITORY):
-                    return _winner(known, by_cosine)
-                # Glosses blur the one word in which two questions differ, so keywords count too.
-                by_keywords = self._by_keywords(text)
-                return _winner(known, lambda rows: (by_cosine(rows) + by_keywords(rows)) / 2)
-        return _winner(known, self._by_keywords(text))
+    def ranked(self, text: str, known: Scores, floor: float) -> Iterator[tuple[int, float]]:
+        """Places in `texts` with their meanings, best first once meaning is added to `known`.
+
+        A row is scored only when it could be the next, since that may mean embedding it. After
+        the first, rows that cannot reach `floor` are left out.
+        """
+        waiting, size, score = np.argsort(-known, kind="stable"), 4, self._scorer(text)
+        scored: list[tuple[float, int, float]] = []
+        if self._texts[waiting[0]] == text:
+            size = 1  # It needs no model, and nothing can beat it.
+        while scored or len(waiting):
+            if scored and (not len(waiting) or -scored[0][0] >= known[waiting[0]] + MEANING_WEIGHT):
+                yield heappop(scored)[1:]
+                waiting = waiting[known[waiting] + MEANING_WEIGHT >= floor]
+                continue
+            rows = waiting[:size]
+            rows = rows[known[rows] + MEANING_WEIGHT > (-scored[0][0] if scored else -1)]
+            waiting, size = waiting[len(rows) :], size * 2
+            meanings = score(rows.tolist())
+            totals = known[rows] + MEANING_WEIGHT * meanings
+            scored += zip((-totals).tolist(), rows.tolist(), meanings.tolist(), strict=True)
+            heapify(scored)
+
+    def _scorer(self, text: str) -> Scorer:
+        vectors = self._vectors
+        by_keywords = cache(partial(self._by_keywords, text))
+        vector_of = cache(lambda model: model.asked(text) if model.reads(text) else None)
+
+        def estimate(places: list[int]) -> Scores:
+            if vectors is not None:
+                with vectors.or_keywords():
+                    if asked := vector_of(vectors):
+                        cosines = self._by_cosine(vectors, asked, places)
+                        # Glosses blur the one word in which two questions differ.
+                        glossed = is_chinese(text) and vectors.embedder.name == REPOSITORY
+                        return (cosines + by_keywords()(places)) / 2 if glossed else cosines
+            return by_keywords()(places)
+
+        def score(places: list[int]) -> Scores:
+            same = np.array([self._texts[place] == text for place in places])
+            return np.ones(len(places)) if same.all() else np.where(same, 1.0, estimate(places))
+
+        return score
 
     def preload(self, text: str) -> None:
         """Embed every template now, if that is wanted and questions like `text` need them."""
@@ -120,7 +155,7 @@ class Meanings:
 
     def _by_cosine(self, vectors: Vectors, asked: bytes, places: list[int]) -> Scores:
         texts = [self._texts[place] for place in places]
-        readable = [understands(vectors.embedder, text) for text in texts]
+        readable = [vectors.can_embed(text) for text in texts]
         scores = np.zeros(len(places))
         scores[readable] = vectors.cosines(asked, [*compress(texts, readable)])
         return scores.clip(0, 1)
@@ -139,21 +174,6 @@ class Meanings:
     def _corpus(self) -> Any:
         # BM25Okapi's weights are zero or negative in a small memory. These are always positive.
         return BM25Plus([_keywords(text) for text in self._texts], delta=0)
-
-
-def _winner(known: Scores, score: Scorer) -> tuple[int, float]:
-    """Scores the likeliest rows first, and then only those that can still win."""
-    waiting = np.argsort(-known, kind="stable")
-    best, size = (-1.0, 0, 0.0), 4
-    while len(waiting):
-        rows, waiting = waiting[:size], waiting[size:]
-        meanings = score(rows.tolist())
-        totals = known[rows] + MEANING_WEIGHT * meanings
-        if totals.max() > best[0]:
-            best = totals.max(), int(rows[totals.argmax()]), meanings[totals.argmax()]
-        waiting = waiting[known[waiting] + MEANING_WEIGHT > best[0]]
-        size *= 2
-    return best[1:]
 
 
 def _keywords(text: str) -> list[str]:

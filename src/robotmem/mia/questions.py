@@ -9,7 +9,14 @@ from robotmem.core.errors import ValidationError
 from robotmem.mia import inputs
 from robotmem.mia.cache import Cache
 from robotmem.mia.similarity import Question
-from robotmem.mia.structure import FEATURES, Template, features_of, spelling_of, template_of
+from robotmem.mia.structure import (
+    FEATURES,
+    Template,
+    features_of,
+    is_chinese,
+    spelling_of,
+    template_of,
+)
 
 
 class QuestionReader:
@@ -34,8 +41,8 @@ class QuestionReader:
             elif text not in known:
                 key = f"template {text}"
                 if cached := self._cache.get(key):
-                    spelling, features, template = json.loads(cached)
-                    question = Question(spelling, features, Template(*template))
+                    spelling, features, template, chinese = json.loads(cached)
+                    question = Question(spelling, features, Template(*template), chinese)
                 else:
                     question = _read(text)
                     fresh[key] = json.dumps(question)
@@ -53,7 +60,9 @@ class QuestionReader:
 
 def _read(text: str) -> Question:
     template = template_of(text)
-    return Question(spelling_of(text), features_of(template.text), template)
+    # The six features are ways of asking, which an instruction has none of.
+    features = 0 if template.asks == "task" else features_of(template.text)
+    return Question(spelling_of(text), features, template, is_chinese(text))
 
 
 def _compiled(name: str, pattern: str) -> re.Pattern[str]:

@@ -1,6 +1,7 @@
 """Finding the stored question that is most like a new one."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,7 +10,8 @@ from rapidfuzz.distance import Indel
 from rapidfuzz.process import cdist
 
 from robotmem.mia.meaning import MEANING_WEIGHT, Meanings, Scores, Vectors
-from robotmem.mia.structure import OPEN_ENDED, Template
+from robotmem.mia.structure.template import OPEN_ENDED, Template
+from robotmem.mia.structure.vocabulary import opposites_of
 
 Key = TypeVar("Key")
 
@@ -21,13 +23,25 @@ _SKELETON_SHARE = 0.8
 _OTHER_QUESTION = 0.65
 # On top of that, so that the nearest record is one of the same kind even when none is a match.
 _OTHER_KIND = 0.5
+# A plan in the user's own language comes first.
+_OTHER_LANGUAGE = 0.8
 _DIGITS = 4
+_ROUNDING = 10**-_DIGITS
 
 
 class Question(NamedTuple):
     spelling: str
     features: int
     template: Template
+    chinese: bool
+
+    @property
+    def family(self) -> Hashable:
+        """Equal for requests that ask the same thing about other entities."""
+        return self.chinese, self.features, self.template.frame, self.template.gist
+
+    def rivals(self, other: "Question") -> bool:
+        return self.spelling == other.spelling or self.family == other.family
 
 
 class Match(NamedTuple):
@@ -38,41 +52,48 @@ class Match(NamedTuple):
     places: list[int]  # of all the stored questions that score this
 
 
+NO_MATCH = Match(0.0, 0.0, 0.0, 0.0, [])
+
+
 class Index:
     """The questions of one state of the memory."""
 
     def __init__(
         self, questions: Sequence[Question], vectors: Vectors | None, preload: bool
     ) -> None:
-        self._spellings = _places_of(question.spelling for question in questions)
+        self._spellings = places_of(question.spelling for question in questions)
         # Questions that differ only in their entities are scored once.
-        rows = _places_of((question.features, question.template) for question in questions)
+        rows = places_of(question[1:] for question in questions)
         self._places = list(rows.values())
         firsts = [questions[places[0]] for places in self._places]
         templates = [question.template for question in firsts]
         self._features, self._features_of = _distinct(question.features for question in firsts)
-        self._skeletons = [template.skeleton for template in templates]
+        self._chinese = np.array([question.chinese for question in firsts])
         # A character for each word, since strings compare many times faster than lists.
         self._letters: dict[str, str] = {}
-        self._terms = ["".join(map(self._letter, t.terms.split())) for t in templates]
+        spelled = cache(lambda words: "".join(map(self._letter, words.split())))
+        self._terms = [spelled(template.terms) for template in templates]
+        self._skeletons, self._skeleton_of = _distinct(spelled(t.skeleton) for t in templates)
         # One template stands for all that have its frame.
         examples = {template.frame: template for template in templates}
         self._frames, self._frame_of = _distinct(examples[t.frame] for t in templates)
         self._meanings = Meanings([template.text for template in templates], vectors, preload)
 
-    def nearest(self, question: Question) -> Match | None:
+    def ranked(self, question: Question, floor: float = 0.0) -> Iterator[Match]:
+        """The best match, and then, each at a cost, those that may reach `floor`."""
         if not self._places:
-            return None
+            return
         self._meanings.preload(question.template.text)
         if question.spelling in self._spellings:
-            return Match(1.0, 1.0, 1.0, 1.0, self._spellings[question.spelling])
+            yield Match(1.0, 1.0, 1.0, 1.0, self._spellings[question.spelling])
         structure = self._structure_scores(question.features)
         template = self._template_scores(question.template)
+        template[self._chinese != question.chinese] *= _OTHER_LANGUAGE
         known = STRUCTURE_WEIGHT * structure + TEMPLATE_WEIGHT * template
-        row, meaning = self._meanings.winner(question.template.text, known)
-        scores = known[row] + MEANING_WEIGHT * meaning, structure[row], template[row], meaning
-        total, *parts = (round(float(score), _DIGITS) for score in scores)
-        return Match(total, parts[0], parts[1], parts[2], self._places[row])
+        for row, meaning in self._meanings.ranked(question.template.text, known, floor - _ROUNDING):
+            scores = known[row] + MEANING_WEIGHT * meaning, structure[row], template[row], meaning
+            total, *parts = (round(float(score), _DIGITS) for score in scores)
+            yield Match(total, parts[0], parts[1], parts[2], self._places[row])
 
     def _structure_scores(self, features: int) -> Scores:
         """Jaccard. Two questions that show no feature agree on all of them."""
@@ -85,15 +106,30 @@ class Index:
         return np.array(scores)[self._features_of]
 
     def _template_scores(self, template: Template) -> Scores:
-        letters = "".join(self._letters.get(term, "\0") for term in template.terms.split())
-        terms = _likeness(letters, self._terms)
-        skeleton = _likeness(template.skeleton, self._skeletons)
-        agreements = [_agreement(template, other) for other in self._frames]
-        agreement = np.array(agreements)[self._frame_of]
+        terms = _likeness(self._spelled(template.terms), self._terms)
+        skeleton = _likeness(self._spelled(template.skeleton), self._skeletons)[self._skeleton_of]
+        agreement = np.array([_agreement(template, other) for other in self._frames])
+        agreement = agreement[self._frame_of]
+        other = self._opposed(template.terms.split())
         if template.asks in OPEN_ENDED:
-            agreement[terms < 1] *= _OTHER_QUESTION
+            other |= skeleton < 1
+        elif template.terms:
+            skeleton[terms == 1] = 1  # The same words in another wording.
+        agreement[other] *= _OTHER_QUESTION
         scores: Scores = agreement * (terms + _SKELETON_SHARE * (skeleton - terms))
         return scores
+
+    def _opposed(self, terms: list[str]) -> NDArray[np.bool_]:
+        """The rows that have the opposite of one of `terms` in its place."""
+        opposed = np.zeros(len(self._terms), bool)
+        for term in {*terms}:
+            for opposite in (opposites_of(term) & self._letters.keys()).difference(terms):
+                has, lacks = self._letters[opposite], self._spelled(term)
+                opposed |= [has in row and lacks not in row for row in self._terms]
+        return opposed
+
+    def _spelled(self, words: str) -> str:
+        return "".join(self._letters.get(word, "\0") for word in words.split())
 
     def _letter(self, term: str) -> str:
         return self._letters.setdefault(term, chr(1 + len(self._letters) % 0x10FFFF))
@@ -123,7 +159,7 @@ def _distinct(keys: Iterable[Key]) -> tuple[list[Key], NDArray[np.intp]]:
     return [*places], place_of
 
 
-def _places_of(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
+def places_of(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
     places: dict[Hashable, list[int]] = {}
     for place, key in enumerate(keys):
         places.setdefault(key, []).append(place)

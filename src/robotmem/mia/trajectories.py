@@ -1,21 +1,28 @@
-"""The most efficient trajectory for each structure of question."""
+"""The best trajectory for each thing that is asked."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, TypedDict
+import uuid
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import chain, takewhile
+from typing import Any, Literal, TypedDict
 
 from robotmem.core.documents import refusal
+from robotmem.core.errors import ValidationError
 from robotmem.embedding import choose_embedder
 from robotmem.embedding.choice import EmbedderChoice
 from robotmem.mia import inputs, lines
 from robotmem.mia.cache import Cache
-from robotmem.mia.efficiency import Efficiency, efficiency_of
-from robotmem.mia.lines import LinesFile, Record
+from robotmem.mia.candidates import Candidate, Candidates
+from robotmem.mia.feedback import FeedbackLog
+from robotmem.mia.lines import ParsedFile, Record
 from robotmem.mia.meaning import Vectors
+from robotmem.mia.outcomes import Outcomes, Report, Standing
 from robotmem.mia.questions import QuestionReader
-from robotmem.mia.similarity import Index, Match
+from robotmem.mia.shelf import Shelf, Trajectory
+from robotmem.mia.similarity import NO_MATCH
 
 DEFAULT_FILE = "./memory/memory.jsonl"
 DEFAULT_THRESHOLD = 0.90
+MAX_FAILURES = 3
 
 Action = Literal["stored", "replaced", "discarded"]
 
@@ -28,9 +35,12 @@ class SearchResult(TypedDict):
     semantic_similarity: float
     record: Record | None
     nearest: Record | None
+    references: list[Record]
+    failures: list[Record]
 
 
 class StoreResult(TypedDict):
+    id: str
     action: Action
     reason: str
     similarity: float
@@ -44,26 +54,10 @@ class Listing(TypedDict):
     total: int
 
 
-class _Trajectory(NamedTuple):
-    question: str
-    efficiency: Efficiency
-
-    @classmethod
-    def parse(cls, line: str) -> "_Trajectory":
-        record = lines.loads(line)
-        question = inputs.question(record.get("question"))
-        inputs.text("plan", record.get("plan"))
-        return cls(question, efficiency_of(record))
-
-
-class _State(NamedTuple):
-    """The file as it was read. It is never changed, so threads share it without a lock."""
-
-    stamp: lines.Stamp | None
-    data: bytes
-    lines: list[str]
-    trajectories: dict[int, _Trajectory]  # by place in `lines`
-    questions: Index | None
+class Change(TypedDict):
+    id: str
+    offered: bool
+    restored: str | None
 
 
 class TrajectoryMemory:
@@ -74,6 +68,7 @@ class TrajectoryMemory:
     regular expressions to `FEATURES`. `embedder` is a model as `RobotMemory` takes it, or `None`
     for keywords only. With `preload`, a search embeds every template that the cache lacks, so that
     later searches are quick. Without it, only those that can still win, which suits one search.
+    `feedback` is the log whose verdicts count, else `FeedbackLog()`.
     """
 
     def __init__(
@@ -84,125 +79,230 @@ class TrajectoryMemory:
         features: Mapping[str, str] | None = None,
         embedder: EmbedderChoice = "default",
         preload: bool = True,
+        feedback: FeedbackLog | None = None,
     ) -> None:
         self.path = inputs.file_path(path, "MIA_MEMORY_FILE", DEFAULT_FILE)
-        self.archive_path = self.path.parent / f"{self.path.stem}.archive{self.path.suffix}"
+        self.archive_path, reports = (
+            self.path.parent / f"{self.path.stem}.{part}{self.path.suffix}"
+            for part in ("archive", "reports")
+        )
         self.threshold = _threshold(threshold)
-        self._file = LinesFile(self.path)
-        self._archive = LinesFile(self.archive_path, like=self.path)
+        if not isinstance(feedback, FeedbackLog | None):
+            raise refusal(("feedback",), "a FeedbackLog", feedback)
+        self.feedback = feedback or FeedbackLog()
+        self._file = ParsedFile(self.path, Trajectory.parse)
+        self._archive = ParsedFile(self.archive_path, Trajectory.parse, like=self.path)
+        self._reports = ParsedFile(reports, Report.parse, like=self.path)
         cache, model = Cache(self.path), choose_embedder(embedder)
-        self._reader = QuestionReader({} if features is None else features, cache)
+        self._reader, self._archive_reader = (
+            QuestionReader({} if features is None else features, cache) for _ in range(2)
+        )
         self._vectors = None if model is None else Vectors(model, cache)
         self._preload = preload
-        self._state = _State(None, b"", [], {}, None)
+        self._candidates: Candidates | None = None
+        self._outcomes: Outcomes | None = None
 
     def __repr__(self) -> str:
         return f"TrajectoryMemory({str(self.path)!r}, threshold={self.threshold})"
 
-    def search(self, question: str) -> SearchResult:
-        """The trajectory that is `nearest` to `question`. It is also the `record` if `found`."""
-        state, match, place = self._nearest(inputs.question(question))
-        found = place is not None and match.similarity >= self.threshold
-        nearest = None if place is None else lines.loads(state.lines[place])
+    def search(self, question: str, k: int = 1) -> SearchResult:
+        """Up to `k` `references` for `question`, best first, and the `failures` to learn from.
+
+        `record` is the first reference. `nearest` is the most similar trajectory, `found` or not.
+        """
+        if not inputs.count("k", k):
+            raise refusal(("k",), "a whole number, 1 or more", k)
+        nearest, matches = self._matches(inputs.question(question))
+        references: dict[str, tuple[Candidate, Trajectory]] = {}
+        failures: dict[str, tuple[Trajectory, str]] = {}
+        outcomes = None
+        for candidate in matches:
+            outcomes = outcomes or self._judged()
+            holder, family = candidate.trajectory, candidate.question.family
+            champion = outcomes.champion(holder, family) or holder
+            if outcomes.fault(champion) is None:
+                references.setdefault(champion.id, (candidate, champion))
+            rivals = (rival for standing, rival in outcomes.reserves(family) if not standing.usable)
+            for rival in chain([holder], rivals) if len(failures) < MAX_FAILURES else ():
+                if len(failures) < MAX_FAILURES and (fault := outcomes.fault(rival)):
+                    failures[rival.id] = rival, fault
+            if len(references) == k:
+                break
+        best, record = next(iter(references.values()), (nearest, None))
+        match = best.match if best else NO_MATCH
+        # A run that was stored as a failure says so itself, so its structure counts as known.
+        if best and not record and failures and not best.trajectory.efficiency.success:
+            record = best.trajectory
+        shown = record or (best and best.trajectory)
         return {
-            "found": found,
+            "found": record is not None,
             "similarity": match.similarity,
             "structure_similarity": match.structure,
             "template_similarity": match.template,
             "semantic_similarity": match.meaning,
-            "record": nearest if found else None,
-            "nearest": nearest,
+            "record": record.record if record else None,
+            "nearest": shown.record if shown else None,
+            "references": [
+                {**reference.record, "similarity": candidate.match.similarity}
+                for candidate, reference in references.values()
+            ],
+            "failures": [{**failed.record, "fault": fault} for failed, fault in failures.values()],
         }
 
     def store(self, record: Mapping[str, Any] | str) -> StoreResult:
-        """Keep a trajectory, unless one for the same structure is at least as efficient.
+        """Keep a trajectory, unless one that asks the same about other entities is as good.
 
         `record` is a dict or its JSON, with `question`, `plan` and any other keys. `execution`,
-        `steps`, `success` and `efficiency` tell how efficient it was.
-        The loser goes to the archive. Once this returns, the outcome is on disk.
+        `steps`, `success` and `efficiency` tell how efficient it was, and `verified` that its
+        result was checked. The loser goes to the archive. Once this returns, it is on disk.
         """
-        line = _line_of(record)
-        new = _Trajectory.parse(line)
+        new = _trajectory_of(record)
+        asked = self._reader.asked(new.question)
         # Loading the model and filling the cache are slow, so they happen before others must wait.
         if self._vectors is not None:
-            self._vectors.prepare([self._reader.asked(new.question).template.text])
-        self._nearest(new.question)
+            self._vectors.prepare([asked.template.text])
+        self._matches(new.question)
+        self._judged().reserves(asked.family)
         with self._file.locked():
-            state, match, place = self._nearest(new.question)
-            if place is None or match.similarity < self.threshold:
-                self._file.replace([*state.lines, line])
-                return _outcome("stored", match, None, new.efficiency)
-            old = state.trajectories[place].efficiency
-            if new.efficiency.standing <= old.standing:
-                self._archive.append(line)
-                return _outcome("discarded", match, old, new.efficiency)
-            # The archive comes first: a kill between the two leaves a spare copy, not a gap.
-            self._archive.append(state.lines[place])
-            self._file.replace([*state.lines[:place], *state.lines[place + 1 :], line])
-            return _outcome("replaced", match, old, new.efficiency)
+            outcomes = self._judged()
+            if new.id in outcomes.live.by_id or new.id in outcomes.archive.by_id:
+                new = _trajectory_of({**new.record, "id": None})
+            nearest, matches = self._matches(new.question)
+            rival = None
+            if outcomes.live.of_family(asked.family) or outcomes.live.of_spelling(asked.spelling):
+                rival = next((match for match in matches if match.question.rivals(asked)), None)
+            if rival is None:
+                self._file.replace([*outcomes.live.contents.lines, new.line])
+                return _outcome(new, nearest, None, None)
+            old = outcomes.champion(rival.trajectory, rival.question.family) or rival.trajectory
+            standings = outcomes.standing(new), outcomes.standing(old)
+            if standings[0] <= standings[1]:
+                self._archive.append(new.line)
+            self._seat(new if standings[0] > standings[1] else old, rival.trajectory)
+            return _outcome(new, rival, old, standings)
+
+    def report(self, id: str, success: bool, question: str | None = None) -> Change:
+        """Record how a reuse of the trajectory `id` went.
+
+        One that keeps failing is no longer `offered`, and the best archived rival is `restored`.
+        Give the `question` that it was reused for, and later feedback on that counts too.
+        """
+        report = {"timestamp": lines.now(), "id": str(id), "success": success, "question": question}
+        line = lines.dumps(report)
+        Report.parse(line)
+        self._known(id)
+        with self._file.locked():
+            trajectory = self._known(id)
+            self._reports.append(line)
+            outcomes, restored = self._judged(), None
+            if trajectory.id in outcomes.live.by_id:
+                champion = outcomes.champion(trajectory, self._family(trajectory)) or trajectory
+                self._seat(champion, trajectory)
+                restored = None if champion is trajectory else champion.id
+            offered = outcomes.fault(trajectory) is None
+            return {"id": trajectory.id, "offered": offered, "restored": restored}
+
+    def forget(self, id: str) -> Change:
+        """Remove the trajectory `id`, also from the archive. Its best rival there is `restored`."""
+        self._known(id)
+        with self._file.locked():
+            trajectory, outcomes = self._known(id), self._judged()
+            family = self._family(trajectory)
+            alone = {t.id for t in outcomes.live.of_family(family)} == {trajectory.id}
+            heir = outcomes.champion(None, family) if alone else None
+            # The memory comes last: after a kill in between, the id is still there to forget.
+            for file in (self._reports, self._archive, self._file):
+                kept = file.without(lambda parsed: parsed.id == trajectory.id)
+                if kept != file.contents().lines:
+                    file.replace([*kept, heir.line] if heir and file is self._file else kept)
+            return {"id": trajectory.id, "offered": False, "restored": heir.id if heir else None}
 
     def list(self, n: int = 10) -> Listing:
         """The last `n` trajectories stored, oldest first."""
-        n, state = inputs.count("n", n), self._current()
-        last = [*state.trajectories.items()][max(len(state.trajectories) - n, 0) :]
-        memories = [
-            {**lines.loads(state.lines[place]), "efficiency_score": trajectory.efficiency.score}
-            for place, trajectory in last
-        ]
-        return {"memories": memories, "count": len(memories), "total": len(state.trajectories)}
+        n, trajectories = inputs.count("n", n), self._live().shelf.trajectories
+        last = trajectories[max(len(trajectories) - n, 0) :]
+        memories = [{**t.record, "efficiency_score": t.efficiency.score} for t in last]
+        return {"memories": memories, "count": len(memories), "total": len(trajectories)}
 
-    def _nearest(self, question: str) -> tuple[_State, Match, int | None]:
-        """The file as it is now, the best scores, and the place of the line that has them."""
-        state = self._current()
-        index = state.questions
-        if index is None:
-            texts = [trajectory.question for trajectory in state.trajectories.values()]
-            index = Index(self._reader.stored(texts), self._vectors, self._preload)
-            state = self._state = state._replace(questions=index)
-        match = index.nearest(self._reader.asked(question))
-        if match is None:
-            return state, Match(0.0, 0.0, 0.0, 0.0, []), None
-        # Only a file written by other means has several trajectories for one template.
-        places = [*state.trajectories]
-        tied = {state.trajectories[places[at]].efficiency: places[at] for at in match.places}
-        return state, match, tied[max(tied, key=lambda efficiency: efficiency.standing)]
+    def _matches(self, question: str) -> tuple[Candidate | None, Iterator[Candidate]]:
+        """The nearest trajectory, and those that reach the threshold, best first."""
+        ranked = self._live().ranked(self._reader.asked(question), self.threshold)
+        nearest = next(ranked, None)
+        candidates = chain([nearest] if nearest else [], ranked)
+        return nearest, takewhile(lambda c: c.match.similarity >= self.threshold, candidates)
 
-    def _current(self) -> _State:
-        state, stamp = self._state, self._file.stamp()
-        if stamp is None or stamp != state.stamp:
-            data = self._file.read()
-            state = state._replace(stamp=stamp)
-            if data != state.data:
-                current = self._file.split(data)
-                known = {state.lines[place]: old for place, old in state.trajectories.items()}
-                parsed = self._file.parse(current, lambda t: known.get(t) or _Trajectory.parse(t))
-                state = _State(stamp, data, current, parsed, None)
-            self._state = state
-        return state
+    def _seat(self, winner: Trajectory, holder: Trajectory) -> None:
+        if winner is holder:
+            return
+        # The archive comes first: a kill between the two leaves a spare copy, not a gap.
+        if holder.line not in self._archive.contents().lines:
+            self._archive.append(holder.line)
+        self._file.replace([*self._file.without(lambda t: t.line == holder.line), winner.line])
+
+    def _known(self, id: str) -> Trajectory:
+        outcomes = self._judged()
+        if trajectory := outcomes.live.by_id.get(str(id)) or outcomes.archive.by_id.get(str(id)):
+            return trajectory
+        raise ValidationError(
+            f"id: no trajectory in {self.path} or its archive has the id {id!r:.80}. "
+            "Take it from a result of search, store or list."
+        )
+
+    def _family(self, trajectory: Trajectory) -> Hashable:
+        return self._reader.asked(trajectory.question).family
+
+    def _live(self) -> Candidates:
+        candidates, contents = self._candidates, self._file.contents()
+        if candidates is None or candidates.shelf.contents is not contents:
+            shelf = Shelf(contents, self._reader)
+            candidates = self._candidates = Candidates(shelf, self._vectors, self._preload)
+        return candidates
+
+    def _judged(self) -> Outcomes:
+        outcomes, live, archived = self._outcomes, self._live().shelf, self._archive.contents()
+        same = outcomes is not None and outcomes.archive.contents is archived
+        archive = outcomes.archive if outcomes and same else Shelf(archived, self._archive_reader)
+        sources = live, archive, self._reports.contents(), self.feedback.verdicts()
+        if outcomes is None or outcomes.sources != sources:
+            outcomes = self._outcomes = Outcomes(*sources)
+        return outcomes
 
 
-def _line_of(record: Mapping[str, Any] | str) -> str:
+def _trajectory_of(record: Mapping[str, Any] | str) -> Trajectory:
     if isinstance(record, str):
         record = lines.loads(inputs.text("record", record, lines.MAX_LINE))
     if not isinstance(record, Mapping):
         raise refusal(("record",), "a dict with a question and a plan", record)
-    return lines.dumps({**record, "timestamp": record.get("timestamp") or lines.now()})
+    name = uuid.uuid4().hex[:12] if record.get("id") is None else record["id"]
+    added = {"id": name, "timestamp": record.get("timestamp") or lines.now()}
+    return Trajectory.parse(lines.dumps({**record, **added}))
 
 
-def _outcome(action: Action, match: Match, old: Efficiency | None, new: Efficiency) -> StoreResult:
-    if old is None:
-        reason = "No stored question has this structure."
-    elif old.success != new.success:
-        reason = "A success outranks a failure."
-    else:
-        more = "more" if action == "replaced" else "no more"
-        reason = f"It is {more} efficient than the trajectory stored for this structure."
+def _outcome(
+    new: Trajectory,
+    compared: Candidate | None,
+    old: Trajectory | None,
+    standings: Sequence[Standing] | None,
+) -> StoreResult:
+    action: Action = "stored"
+    reason = "No stored question asks the same."
+    if standings is not None:
+        ours, theirs = standings
+        action = "replaced" if ours > theirs else "discarded"
+        if ours.usable != theirs.usable:
+            reason = "A success outranks a failure."
+        elif ours.verified != theirs.verified:
+            reason = "A run that was called good or verified outranks one that was not."
+        else:
+            more = "more" if action == "replaced" else "no more"
+            reason = f"It is {more} efficient than the trajectory stored for this structure."
     return {
+        "id": new.id,
         "action": action,
         "reason": reason,
-        "similarity": match.similarity,
-        "old_score": None if old is None else old.score,
-        "new_score": new.score,
+        "similarity": compared.match.similarity if compared else 0.0,
+        "old_score": None if old is None else old.efficiency.score,
+        "new_score": new.efficiency.score,
     }
 
 

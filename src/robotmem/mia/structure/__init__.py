@@ -1,4 +1,4 @@
-"""From a question to its structure: a template with the entities masked, and six features."""
+"""From a request to its structure: a template with the entities masked, and six features."""
 
 import re
 import unicodedata
@@ -7,15 +7,7 @@ from robotmem.mia.structure import english
 from robotmem.mia.structure.features import FEATURES, features_of
 from robotmem.mia.structure.template import OPEN_ENDED, Template
 
-__all__ = [
-    "FEATURES",
-    "OPEN_ENDED",
-    "Template",
-    "features_of",
-    "is_chinese",
-    "spelling_of",
-    "template_of",
-]
+__all__ = ["FEATURES", "Template", "features_of", "is_chinese", "spelling_of", "template_of"]
 
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--", "\u200b\u200e\u200f\u2060\ufeff")
 _HAN = re.compile("[\u3400-\u9fff]")
@@ -46,7 +38,8 @@ def template_of(question: str) -> Template:
     if template.terms or template.asks not in OPEN_ENDED:
         return template
     # Nothing but names: masking them would make all such questions one.
-    return template._replace(text=text.lower(), terms=spelling_of(text))
+    spelling = spelling_of(text)
+    return Template(text.lower(), spelling, spelling, spelling, template.asks)
 
 
 def _plain(question: str) -> str:

@@ -1,143 +1,108 @@
-"""The template of an English question."""
+"""The template of an English request."""
 
 import re
+from itertools import groupby, pairwise
 
-import Stemmer
-
+from robotmem.mia.structure import lexicon
 from robotmem.mia.structure.english_names import mask
-from robotmem.mia.structure.english_words import GRAMMAR, words_of
-from robotmem.mia.structure.template import (
-    OPEN_ENDED,
-    ROUTE_PHRASES,
-    Ask,
-    Route,
-    Template,
-    Word,
-    letters_of,
-)
+from robotmem.mia.structure.english_tasks import mark_work
+from robotmem.mia.structure.english_words import words_of
+from robotmem.mia.structure.questions import question
+from robotmem.mia.structure.tasks import instruction
+from robotmem.mia.structure.template import OPEN_ENDED, Ask, Route, Template, Word
 
 _COURTESY = re.compile(
-    r"^(?:(?:please|hey|hi|hello|ok|okay|so)\b[, ]*|(?:can|could|would) you (?:please )?"
-    r"|(?:do you know|tell me|i (?:want|need|would like) to know|find out),? (?=wh|how))+",
+    r"^(?:(?:please|hey|hi|hello|ok|okay|so|now|first(?= \w+ the|,)|robot(?=,))\b[, ]*"
+    r"|(?:can|could|would) you (?:please )?"
+    r"|(?:do you know|tell me|i (?:want|need|would like) to know|find out),? (?=wh|how)"
+    r"|i (?:want|need|would like)(?: you)? to )+",
     re.IGNORECASE,
 )
-_REQUEST = (
-    r"(?:list|name|give|tell|show|find|enlist|identify|estimate|enumerate)\b"
-    r"(?: (?:me|us|down|out)\b)?"
-)
-_COUNT = (
-    r"(?:^count|^(?:what (?:is|are|was)|" + _REQUEST + r")(?: the| a)? (?:total )?(?:count|number)"
-    r" of)\b(?: me\b)?(?: the (?:total )?number of\b)?"
-)
-# The first that matches says what is asked for.
-_ASKS: list[tuple[Ask, re.Pattern[str]]] = [
-    ("cause", re.compile(r"^(?:why|how come)\b")),
+_REQUEST = r"(?:list|name|give|tell|show|find|identify)\b(?: (?:me|us|down|out)\b)?"
+_NUMBER_OF = r"(?:the |a )?(?:total )?(?:count|number) of\b"
+# The first that matches says what is asked for. Words in the group do no more than ask.
+_ASKS: list[tuple[Ask, str]] = [
+    ("cause", r"^(?:why|how come)\b"),
     # "Find the cup and bring it here" opens like a look-up.
-    ("task", re.compile(rf"^{_REQUEST}.*\b(?:and|then) \w+ (?:it|them)\b|^give the .* to ")),
-    ("amount", re.compile(rf"\bhow (?:many|much)\b|{_COUNT}")),
-    (
-        "method",
-        re.compile(r"^how (?:to|do|does|did|can|could|should|would|will|is|are|was|were)\b"),
-    ),
-    ("method", re.compile(r"^(?:what|which)\b.{0,40}\b(?:should (?:i|we)|(?:way|steps) to)\b")),
-    ("amount", re.compile(r"^how\b")),
-    (
-        "truth",
-        re.compile(r"^(?:is|are|was|were|am|do|does|did|has|have|had|can|could|will|should)\b"),
-    ),
-    ("time", re.compile(r"^(?:\w+ )?when\b|^(?:\w+ )?(?:what|which) (?:year|date|day)\b")),
-    ("place", re.compile(r"^(?:\w+ )?where\b")),
-    ("thing", re.compile(rf"^{_REQUEST}|^(?:\w+ )?(?:what|which|who|whom|whose)\b")),
+    ("task", r"^(?:find|give)\b.*\b(?:and|then|,) \w+ (?:it|them)\b|^give the .* to "),
+    ("amount", rf"^((?:count|what (?:is|are|was)|{_REQUEST}) {_NUMBER_OF}|count\b)"),
+    ("amount", r"\bhow (?:many|much)\b"),
+    ("method", r"^how (?:to|do|does|did|can|could|should|would|will|is|are|was|were)\b"),
+    ("method", r"^(?:what|which)\b.{0,40}\b(?:should (?:i|we)|(?:way|steps) to)\b"),
+    ("amount", r"^how\b"),
+    ("task", r"^do not\b"),
+    ("truth", r"^(?:is|are|was|were|am|do|does|did|has|have|had|can|could|will|should)\b"),
+    ("time", r"^(?:\w+ )?when\b|^((?:\w+ )?(?:what|which) (?:year|date|day))\b"),
+    ("place", r"^(?:\w+ )?where\b|\bwhere \?$"),
+    ("thing", rf"^({_REQUEST})|^(?:\w+ )?(?:what|which|who|whom|whose)\b"),
 ]
 # Words that only carry the sentence: "where is X located" asks no more than "where is X".
-_LIGHT = frozenset(
-    """located situated called named total different various famous notable important well
-    kind kinds type types sort exist exists due""".split()  # noqa: SIM905
-)
-_ANYTHING = frozenset("everything everyone something someone anyone anything those ones".split())  # noqa: SIM905
-# These turn a question round, so they count as terms although they are grammar.
-_TELLING = frozenset("before after above below up down off out since until".split())  # noqa: SIM905
+_LIGHT = "located situated called named total different various famous kind kinds type types"
+_NOUN_LIKE = ("noun", "unknown", "adjective")
+_UNSPOKEN = ("article", "determiner", "pronoun", "filler", "adverb", "negation", "mark")
 
 
-def read(question: str) -> Template:
-    words = words_of(_COURTESY.sub("", question) or question)
-    asks, opening = _ask_of(words)
-    for word in words[:opening]:
-        if word.kind not in GRAMMAR:
-            word.kind, word.capital = "filler", False
-    open_ended = asks in OPEN_ENDED
-    words = mask(words, looks_up=not open_ended)
-    spoken = [word for word in words if word.kind != "mark" or word.text not in "?.!,"]
-    terms = [word.text for word in spoken if _is_term(word, open_ended)]
-    if asks == "thing" and not terms and words[0].text == "who":
-        # Usually "who" may stand for "what". Here it is all that is asked.
-        asks = "person"
-    skeleton = _skeleton(spoken, asks)
-    text = " ".join(word.text for word in spoken)
-    return Template(
-        text=text,
-        skeleton=skeleton,
-        terms=" ".join(Stemmer.Stemmer("english", 0).stemWords(terms)),
-        asks=asks,
-        entities=skeleton.count("X"),
-        route="direct" if asks == "truth" or open_ended else _route(skeleton, text),
-        negated=any(word.kind == "negation" for word in spoken),
-    )
+def read(request: str) -> Template:
+    words = words_of(_COURTESY.sub("", request) or request)
+    asks = _ask_of(words)
+    if asks in ("task", "unknown"):
+        asks = "thing" if {"what", "which", "who"} & {word.text for word in words} else "unknown"
+        if not (asks == "thing" and request.endswith("?")) and (work := mark_work(words)):
+            return instruction(work)
+    masked = mask(words, looks_up=asks not in OPEN_ENDED)
+    light = ["?", ".", "!", ",", *([] if asks in OPEN_ENDED else _LIGHT.split())]
+    words = [word for word in masked if word.text not in light]
+    phrases = _phrases(words)
+    template = question(words, asks, phrases, _route(asks, words, phrases))
+    # Usually "who" may stand for "what". Here it is all that is asked.
+    who_is = not template.terms and template.text.startswith("who ")
+    return template._replace(asks="person") if who_is else template
 
 
-def _ask_of(words: list[Word]) -> tuple[Ask, int]:
-    """What is asked for, and how many opening words do no more than ask."""
+def _ask_of(words: list[Word]) -> Ask:
     text = " ".join(word.text for word in words)
     for asks, pattern in _ASKS:
-        if match := pattern.search(text):
-            requests = asks != "task" and re.match(rf"{_COUNT}|{_REQUEST}", text)
-            return asks, len(requests.group().split()) if requests and not match.start() else 0
-    if re.search(r"\b(?:what|which|who|whom)\b", text) and words[0].kind != "verb":
-        return "thing", 0
-    return "task", 0
+        if match := re.search(pattern, text):
+            for word in words[: len((match[1] or "").split()) if match.lastindex else 0]:
+                word.kind, word.capital = "filler", False
+            return asks
+    return "unknown"
 
 
-def _is_term(word: Word, open_ended: bool) -> bool:
-    if word.kind in ("name", "number"):
-        return False
-    if word.kind in GRAMMAR:
-        directs = word.kind in ("preposition", "conjunction", "negation") or word.text == "all"
-        return word.text in _TELLING or (open_ended and directs)
-    return open_ended or word.text not in _LIGHT
+def _phrases(words: list[Word]) -> list[str]:
+    """The kind of each phrase, without what one wording has and the next leaves out."""
+    kinds = ["noun" if w.kind in _NOUN_LIKE else w.kind for w in words if w.kind not in _UNSPOKEN]
+    phrases: list[str] = []
+    for kind, _ in groupby(kinds):
+        # "Films that were made by X" are "films made by X".
+        while kind == "verb" and phrases[1:] and phrases[-1] in ("wh", "have", "be"):
+            phrases.pop()
+        phrases.append(kind)
+    # "What are the", "name the" and "in which" open the same question.
+    for opening in (["preposition", "wh"], ["wh", "be", "noun"], ["wh"]):
+        if phrases[: len(opening)] == opening:
+            del phrases[: min(len(opening), 2)]
+    return phrases
 
 
-def _skeleton(words: list[Word], asks: Ask) -> str:
-    letters = letters_of(
-        Word(word.text, "noun") if word.text in _ANYTHING else word
-        for word in words
-        if word.text not in _LIGHT
+def _route(asks: Ask, words: list[Word], phrases: list[str]) -> Route:
+    said = {word.text for word in words}
+    # "Longer than 5 yards" sets a bound, and compares no two things.
+    bounded = any(a.text == "than" and b.kind == "number" for a, b in pairwise(words))
+    compares = not bounded and (
+        "than" in said or bool({"JJR", "RBR"} & {*map(lexicon.tag_of, said)})
     )
-    letters = re.sub(r"([nv])\1+", r"\1", letters)
-    if asks != "truth":
-        # "What are the", "name the" and "in which" open the same question.
-        letters = re.sub(r"^(?:p?r)?(?:b(?=n))?o?", "Q", letters)
-    # "Films that were made by X" are "films made by X".
-    return re.sub(r"(?<=n)r?h?b?(?=v)", "", letters)
-
-
-def _route(skeleton: str, text: str) -> Route:
-    skeleton, text = skeleton[:ROUTE_PHRASES], text[: 10 * ROUTE_PHRASES]
-    if re.search("X.*[ct].*[Xnv]|[nv]c.*[vbh].*X|X.*bnoX", skeleton) or re.search(
-        r"X.* also .*X|\b(?:is|was|and) also the\b|\bcommon\b.* and ", text
-    ):
+    if asks == "amount" and (compares or said & {"difference", "between", "after", "before"}):
+        return "difference"
+    if "or" in said:
+        return "tally" if said & {"more", "fewer", "less"} and "recently" not in said else "choice"
+    if asks == "truth":
+        return "direct"
+    if phrases.count("name") > 1:
         return "join"
-    # A name in front of a noun only describes it, and "X in X" is one place.
-    plain = re.sub("X(?:[po]?[XN])+", "X", skeleton)
-    if plain.count("X") > 1:
-        plain = re.sub("n?Xn(?=.*X)", "n", plain)
-    if re.search(r"\b(?:other|also)\b|\bone of\b|^in wh\w+ \w+ (?:is|are) the .* of X", text):
-        return "chain"
-    if plain.count("X") > 1:
-        return "join"
-    # Two phrases can be a kind and one relation, as in "films directed by X". More are a chain.
-    if len(re.findall("[nv]", plain.replace("Xn", "X"))) > 2:
-        return "chain"
-    through_a_noun = "n[op]n|n[op]X.*[vp]|v.*noX|nbnpX|nb?dn|Xs?n.*v|Qdn|[rs]nbpX"
-    through_a_plural = r"\b(?:of|by|in|for|to|at)(?: some)? X (?:\w+ )?\w+[^s]s$"
-    chained = re.search(through_a_noun, plain) or re.search(through_a_plural, text)
-    return "chain" if chained else "direct"
+    # Each noun or verb is a look-up, except an opening noun that only says what sort of thing the
+    # answer is: "which films did X direct", but "the director of X".
+    look_ups = phrases.count("noun") + phrases.count("verb")
+    look_ups -= phrases[:1] == ["noun"] and phrases[1:2] != ["of"]
+    look_ups -= phrases[-3:] == ["preposition", "name", "noun"]  # "in the C language"
+    return "chain" if look_ups > 1 or said & {"other", "also"} else "direct"

@@ -3,7 +3,7 @@
 import re
 
 from robotmem.mia.structure import lexicon
-from robotmem.mia.structure.template import EDGE, Word
+from robotmem.mia.structure.template import Word, neighbours
 
 _GRAMMAR = {
     "wh": "what which who whom whose where when why how that whether",
@@ -26,22 +26,20 @@ _GRAMMAR = {
 }
 _KIND = {word: kind for kind, words in _GRAMMAR.items() for word in words.split()}
 GRAMMAR = frozenset(_GRAMMAR)
-_BEFORE_A_NOUN = frozenset({"article", "possessive", "of", "than"})
-_OPENERS = frozenset({"whose", "some", "its", "his", "their", "my", "our", "your", "many"})
+_BEFORE_A_NOUN = "the a an 's of than whose some many my your its his their our"
 # Written in capitals, yet they say what is asked: the CEO of X is not the GDP of X.
 _NOT_NAMES = frozenset({"tv", "ceo", "cfo", "cto", "gdp", "pm", "mp", "id", "url", "ip", "isbn"})
 
-_CONTRACTIONS = [
-    (re.compile(pattern, re.IGNORECASE), replacement)
-    for pattern, replacement in [
-        (r"\b(what|who|where|when|how|why|that|there|it)'s\b|\b(what|who|where)s\b", r"\1\2 is"),
-        (r"\b(can)(?:'t|not)\b", r"\1 not"),
-        (r"\bwon't\b", "will not"),
-        (r"\b(do|does|did|is|are|was|were|has|have|had|could|should|would)n'?t\b", r"\1 not"),
-        (r"(?<=\w)'re\b", " are"),
-        (r"(?<=\w)'ve\b", " have"),
-        (r"(?<=s)'(?= )(?![^']*\w'(?!\w))", "'s"),
-    ]
+_REWORDINGS = [
+    (r"\b(what|who|where|when|how|why|that|there|it)'s\b|\b(what|who|where)s\b", r"\1\2 is"),
+    (r"\b(can)(?:'t|not)\b", r"\1 not"),
+    (r"^how to\b", "how do I"),
+    (r"\bwon't\b", "will not"),
+    (r"\b(do|does|did|is|are|was|were|has|have|had|could|should|would)n'?t\b", r"\1 not"),
+    (r"(?-i:(\b[A-Z]\w{0,40})) \([^()]{1,60}\)", r"\1"),  # "Mercury (planet)" is one name
+    (r"(?<=\w)'re\b", " are"),
+    (r"(?<=\w)'ve\b", " have"),
+    (r"(?<=s)'(?= )(?![^']*\w'(?!\w))", "'s"),
 ]
 _TOKEN = re.compile(
     r"""(?P<quoted>"[^"]{1,200}"|`[^`]{1,200}`|《[^》]{1,200}》|(?<!\S)'[^']{2,200}'(?!\w))
@@ -54,8 +52,8 @@ _TOKEN = re.compile(
 
 def words_of(question: str) -> list[Word]:
     """`capital` is set only where the writer chose it, so it is evidence of a name."""
-    for pattern, replacement in _CONTRACTIONS:
-        question = pattern.sub(replacement, question)
+    for pattern, replacement in _REWORDINGS:
+        question = re.sub(pattern, replacement, question, flags=re.IGNORECASE)
     tokens = [(match.lastgroup, match.group()) for match in _TOKEN.finditer(question)]
     # In a headline, or with caps lock on, capitals say nothing.
     headline = question.isupper() or (
@@ -72,39 +70,21 @@ def words_of(question: str) -> list[Word]:
             words.append(Word(lower, "unknown", text[0] == "《" or text[1].isupper(), quoted=True))
         else:
             words.append(Word(lower, str(group)))
-    _correct_kinds(words)
-    return words
-
-
-def _correct_kinds(words: list[Word]) -> None:
-    """Neighbours show that "the resting place" holds no verb, and "took place" no noun."""
-    for before, word, after in zip(words, words[1:], [*words[2:], EDGE], strict=False):
-        if word.kind == "unknown" and word.text.endswith("ed") and after.kind == "preposition":
-            word.kind = "verb"
-        if word.text in ("place", "part") and before.text in ("take", "takes", "took", "taken"):
-            word.kind = "filler"
-        if word.text in ("first", "last") and before.kind == "be" and after.kind == "verb":
-            word.kind = "adverb"
-        if word.kind != "verb":
-            continue
-        opens_phrase = before.kind in _BEFORE_A_NOUN or before.text in _OPENERS
-        if opens_phrase or (word.text.endswith("ing") and after.text in ("place", "body")):
+    # "The resting place" holds no verb, and neither does "which shows are".
+    for before, word, after in neighbours(words):
+        is_subject = word.text.endswith("s") and after.kind in ("be", "do", "have", "verb", "of")
+        if word.kind == "verb" and (before.text in _BEFORE_A_NOUN.split() or is_subject):
             word.kind = "adjective" if after.kind == "noun" else "noun"
-        elif word.text.endswith("s") and after.kind in ("be", "do", "have", "verb", "of"):
-            word.kind = "noun"
-        elif word.text.endswith("s") and after.text in ("whose", "that", "which", "with"):
-            word.kind = "noun" if before.kind == "noun" else "verb"
+    return words
 
 
 def _kind_of(word: str) -> str:
     if word in _KIND:
         return _KIND[word]
-    if word in _NOT_NAMES:
-        return "noun"
-    if re.fullmatch(r"\d+(?:[-.,:/]\d+)*", word):
+    if re.fullmatch(r"\d+(?:[-.,:/]\d+)*(?:-[a-z]+)?", word):
         return "number"
     if re.fullmatch(r"\d+(?:st|nd|rd|th)", word):
         return "adjective"
     if re.search(r"[\d_.&@+#]", word) or len(word) == 1:
         return "name"
-    return lexicon.kind_of(word)
+    return "noun" if word in _NOT_NAMES else lexicon.kind_of(word)

@@ -9,36 +9,21 @@ _KINDS = {"NN": "noun", "VB": "verb", "JJ": "adjective", "RB": "adverb", "CD": "
 
 def kind_of(word: str) -> str:
     """noun, verb, adjective, adverb, number, name or unknown, for a word in lower case."""
-    tags = _tags()
-    tag = tags.get(word)
-    if tag is not None:
+    forms = word, word.capitalize(), word.upper(), word.removesuffix("s"), word.split("-")[-1]
+    if tag := next(filter(None, map(tag_of, forms)), None):
         return "name" if tag.startswith("NNP") else _KINDS.get(tag[:2], "noun")
-    if "-" in word:
-        kinds = [kind_of(part) for part in word.split("-") if part]
-        return next((kind for kind in ("name", "unknown") if kind in kinds), "noun")
-    tag = tags.get(word.capitalize()) or tags.get(word.upper())
-    if tag is not None:
-        return "name" if tag.startswith("NNP") else _KINDS.get(tag[:2], "noun")
-    if word.endswith("s") and word[:-1] in tags:
-        return _KINDS.get(tags[word[:-1]][:2], "noun")
-    if word.endswith("ed") and (word[:-1] in tags or word[:-2] in tags):
-        return "verb"
-    return "unknown"
+    return "verb" if word.endswith("ed") else "unknown"
 
 
 def can_be_verb(word: str) -> bool:
     """Whether a word that is mostly something else, such as "work", is also conjugated."""
     stem = word.removesuffix("e")
-    forms = (stem + "ed", stem + "ing", word + word[-1] + "ed", word[:-1] + "ied")
-    return any(_tags().get(form, "").startswith("VB") for form in forms)
+    forms = (stem + "ed", stem + "ing", word + word[-1:] + "ed", word[:-1] + "ied")
+    return any(tag_of(form).startswith("VB") for form in forms)
 
 
-def is_comparative(word: str) -> bool:
-    return _tags().get(word) in ("JJR", "RBR")
-
-
-def is_superlative(word: str) -> bool:
-    return _tags().get(word) in ("JJS", "RBS")
+def tag_of(word: str) -> str:
+    return _tags().get(word, "")
 
 
 @cache

@@ -1,42 +1,40 @@
-"""What is left of a question once its entities are masked."""
+"""What is left of a request once its entities are masked."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 # Upper case, so that no word of a template, which is in lower case, can be taken for one.
-ENTITY = "X"
-NUMBER = "N"
+ENTITY, NUMBER = "X", "N"
+# The kinds of word that are neither grammar nor entities.
+CONTENT = ("noun", "verb", "adjective", "adverb", "unknown")
 
-Ask = Literal["thing", "person", "place", "time", "amount", "truth", "cause", "method", "task"]
-
-# How the answer is reached: "the author of X" is direct, "the age of the author of X" is a chain,
-# and "the author of both X and X" joins two look-ups.
-Route = Literal["direct", "chain", "join"]
-
-# The route is read from this many phrases, which keeps a very long question quick.
-ROUTE_PHRASES = 60
-
+Ask = Literal[
+    "thing", "person", "place", "time", "amount", "truth", "cause", "method", "task", "unknown"
+]
 # Here the words name the work to be done, so another word means another plan.
-OPEN_ENDED: frozenset[Ask] = frozenset({"cause", "method", "task"})
+OPEN_ENDED: frozenset[Ask] = frozenset({"cause", "method", "task", "unknown"})
+
+# How the answer is reached: "the author of X" is direct, "the age of the author of X" a chain, "the
+# author of X and X" a join, "who is older, X or X" a choice, "who won more, X or X" a tally,
+# and "how much older" a difference.
+Route = Literal["direct", "chain", "join", "choice", "tally", "difference"]
 
 
 class Template(NamedTuple):
-    """For "Who wrote Dune?": "who wrote X", "QvX", "wrote", "thing", 1, "direct", False."""
+    """Four texts of words with spaces between them, shown for "Who wrote Dune?", and a frame."""
 
-    text: str
-    # A letter for each phrase, as in `_LETTERS`. Q is the opening of an English question.
-    skeleton: str
-    # The stems of the words that carry meaning, in order, with spaces between them.
-    terms: str
+    text: str  # "who wrote X"
+    skeleton: str  # "verb name": the kinds of phrase, or, if open-ended, the work to be done
+    terms: str  # "wrote": the meanings of the words that have one
+    gist: str  # "wrote X": equal for requests that ask the same thing about other entities
     asks: Ask
-    entities: int
-    route: Route
-    negated: bool
+    entities: int = 0
+    route: Route = "direct"
+    negated: bool = False
 
     @property
     def frame(self) -> tuple[Ask, int, Route, bool]:
-        """What two questions must agree on to be a match."""
+        """What two requests must agree on to be a match."""
         return self.asks, self.entities, self.route, self.negated
 
 
@@ -50,26 +48,12 @@ class Word:
 
 EDGE = Word("", "edge")  # what stands before the first word and after the last
 
-_LETTERS = {
-    "name": "X",
-    "number": "N",
-    "noun": "n",
-    "unknown": "n",
-    "adjective": "n",
-    "verb": "v",
-    "be": "b",
-    "do": "d",
-    "have": "h",
-    "of": "o",
-    "possessive": "s",
-    "preposition": "p",
-    "wh": "r",
-    "conjunction": "c",
-    "than": "t",
-    "degree": "g",
-    "then": "w",
-}
+
+def name(words: list[Word]) -> None:
+    for word in words:
+        word.kind = "name"
 
 
-def letters_of(words: Iterable[Word]) -> str:
-    return "".join(_LETTERS.get(word.kind, "") for word in words)
+def neighbours(words: list[Word]) -> list[tuple[Word, Word, Word]]:
+    """Each word, between the one before it and the one after it."""
+    return [*zip([EDGE, *words], words, [*words[1:], EDGE], strict=False)]

@@ -1,0 +1,143 @@
+"""What came of each plan: what users said of its run, and how its reuses went."""
+
+from collections.abc import Hashable, Iterable
+from datetime import datetime, timezone
+from fractions import Fraction
+from typing import NamedTuple
+
+from robotmem.mia import inputs, lines
+from robotmem.mia.feedback import Verdict
+from robotmem.mia.lines import Contents
+from robotmem.mia.shelf import Shelf, Trajectory
+from robotmem.mia.similarity import places_of
+from robotmem.mia.structure import spelling_of
+
+# A plan keeps failing when this many of its latest reuses did.
+FAILURES, LATEST = 3, 5
+# An agent may record the verdict on a run before the run itself, by this many seconds.
+_EARLY_SECONDS = 3600
+
+
+class Report(NamedTuple):
+    id: str
+    success: bool
+    spelling: str | None
+    timestamp: object
+
+    @classmethod
+    def parse(cls, line: str) -> "Report":
+        record = lines.loads(line)
+        name, success = (
+            inputs.text("id", record.get("id")),
+            inputs.flag("success", record.get("success")),
+        )
+        asked = record.get("question")
+        spelling = None if asked is None else spelling_of(inputs.question(asked))
+        return cls(name, success, spelling, record.get("timestamp"))
+
+
+class Standing(NamedTuple):
+    """Higher is better."""
+
+    usable: bool
+    verified: bool
+    efficiency: tuple[bool, Fraction]
+
+
+class Outcomes:
+    """Judges by one state of the four files, and remembers what it has worked out."""
+
+    def __init__(
+        self, live: Shelf, archive: Shelf, reports: Contents[Report], verdicts: Contents[Verdict]
+    ) -> None:
+        self.sources = live, archive, reports, verdicts
+        self.live, self.archive = live, archive
+        self._reports = [*reports.parsed.values()]
+        self._verdicts = [said for said in verdicts.parsed.values() if said.good is not None]
+        self._reuses = places_of(report.id for report in self._reports)
+        self._reports_on = places_of(report.spelling for report in self._reports)
+        self._verdicts_on = places_of(verdict.spelling for verdict in self._verdicts)
+        self._judged: dict[str, dict[Hashable, Verdict]] = {}
+        self._reserves: dict[Hashable, list[tuple[Standing, Trajectory]]] = {}
+
+    def fault(self, trajectory: Trajectory) -> str | None:
+        """Why it is no model for another plan, if it is none."""
+        if (verdict := self._verdict(trajectory)) and not verdict.good:
+            return f"The user said: {verdict.label}"
+        if not trajectory.efficiency.success:
+            return "Its run failed."
+        latest = [*map(self._went_well, self._reuses.get(trajectory.id, [])[-LATEST:])]
+        if latest.count(False) >= FAILURES:
+            return f"It failed in {latest.count(False)} of its last {len(latest)} reuses."
+        return None
+
+    def standing(self, trajectory: Trajectory) -> Standing:
+        usable = self.fault(trajectory) is None
+        verified = usable and (trajectory.verified or self._verdict(trajectory) is not None)
+        return Standing(usable, verified, trajectory.efficiency.standing)
+
+    def champion(self, holder: Trajectory | None, family: Hashable) -> Trajectory | None:
+        """`holder`, unless what has come of it or of an archived rival puts that one first."""
+        for standing, rival in self.reserves(family)[:1]:
+            held = holder and self.standing(holder)
+            due = not held or (standing > held and (standing.verified or not held.usable))
+            if standing.usable and due:
+                return rival
+        return holder
+
+    def reserves(self, family: Hashable) -> list[tuple[Standing, Trajectory]]:
+        """The archived trajectories of `family`, best first."""
+        if family not in self._reserves:
+            # One that has returned still has its copy in the archive.
+            rivals = [t for t in self.archive.of_family(family) if t.id not in self.live.by_id]
+            ranked = [(self.standing(rival), rival) for rival in reversed(rivals)]
+            self._reserves[family] = sorted(ranked, key=lambda pair: pair[0], reverse=True)
+        return self._reserves[family]
+
+    def _went_well(self, place: int) -> bool:
+        report = self._reports[place]
+        verdict = self._judge(report.spelling).get(place) if report.spelling else None
+        return report.success if verdict is None else bool(verdict.good)
+
+    def _verdict(self, trajectory: Trajectory) -> Verdict | None:
+        if not self._verdicts:
+            return None
+        return self._judge(spelling_of(trajectory.question)).get(trajectory.id)
+
+    def _judge(self, spelling: str) -> dict[Hashable, Verdict]:
+        """The last verdict on each run of a question, by its id and by the place of its report."""
+        if spelling not in self._verdicts_on:
+            return {}
+        if spelling not in self._judged:
+            runs = [*self.archive.of_spelling(spelling), *self.live.of_spelling(spelling)]
+            reports = self._reports_on.get(spelling, ())
+            judged: dict[Hashable, Verdict] = {}
+            for verdict in (self._verdicts[place] for place in self._verdicts_on[spelling]):
+                at = _seconds(verdict.timestamp)
+                earlier = [p for p in reports if _seconds(self._reports[p].timestamp) <= at]
+                judged |= dict.fromkeys([*_runs_meant(verdict, runs), *earlier[-1:]], verdict)
+            self._judged[spelling] = judged
+        return self._judged[spelling]
+
+
+def _runs_meant(verdict: Verdict, runs: Iterable[Trajectory]) -> list[str]:
+    """The last run before `verdict`, of those with its answer if any has. Else the next one."""
+    at = _seconds(verdict.timestamp)
+    timed = sorted(((_seconds(run.timestamp), run) for run in runs), key=lambda pair: pair[0])
+    earlier = [run for moment, run in timed if moment <= at]
+    if not earlier:
+        soon = [run for moment, run in timed if moment <= at + _EARLY_SECONDS]
+        return [run.id for run in soon if run.answer in (None, verdict.answer)][:1]
+    last = ([run for run in earlier if run.answer == verdict.answer] or earlier)[-1]
+    # The same plan with the same answer is as bad, however often it was run.
+    same = [run.id for run in earlier if (run.plan, run.answer) == (last.plan, last.answer)]
+    return [last.id] if verdict.good or last.answer is None else same
+
+
+def _seconds(timestamp: object) -> float:
+    """Callers may give any timestamp. One that cannot be read is long ago."""
+    try:
+        moment = datetime.fromisoformat(str(timestamp).replace("Z", "+00:00"))
+    except ValueError:
+        return 0.0
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
