@@ -146,3 +146,10 @@ def test_a_memory_without_a_vector_is_relevant_by_its_words(open_memory):
 def test_a_list_is_all_relevant(memory):
     learn(memory, ENGLISH[:2])
     assert [m["_relevant"] for m in memory.recall(relevant_only=True)["memories"]] == [True] * 2
+
+
+@pytest.mark.parametrize("query", ["E4021", "error E4021"])
+def test_another_code_is_not_relevant(memory, query):
+    learn(memory, ["Error E4012 means overheating", "The lidar needs cleaning weekly"])
+    assert memory.recall(query, relevant_only=True)["total"] == 0
+    assert memory.recall(query.replace("21", "12"), relevant_only=True)["total"] == 1

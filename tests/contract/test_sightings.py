@@ -261,3 +261,11 @@ def test_a_sighting_from_the_future_makes_nothing_recent(store, clock):
         assert ids(store.recall("*", since=clock.now, **narrowing)) == [4, 3]
     assert store.get(1)["last_seen"] == stamp(start)
     assert dock(store, "B", at=start - timedelta(days=1))["status"] == "outdated"
+
+
+def test_new_labels_do_not_make_an_outdated_fact_current(store, clock):
+    for code in (1234, 9876):
+        store.learn(f"The door code is {code}")
+        clock.advance(days=30)
+    store.update(1, "The door code is 1234", tags=["old"], confidence=0.1)
+    assert ids(store.recall("door code")) == ids(store.recall("*")) == [2, 1]

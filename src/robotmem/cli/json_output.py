@@ -8,7 +8,6 @@ from datetime import date
 from typing import Any
 
 from robotmem.cli.terminal import UNSAFE
-from robotmem.core.video import Video
 
 
 def to_json(result: object) -> str:
@@ -33,6 +32,8 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, bytes):
         return {"base64": base64.b64encode(value).decode()}
+    from robotmem.core.video import Video  # It brings numpy, which `--help` must not wait for.
+
     if isinstance(value, Video):
         return _plain({"mp4": value.data, "shape": value.shape, "fps": value.fps})
     if isinstance(value, complex):

@@ -103,6 +103,18 @@ def dates(events: Sequence[Event]) -> list[int]:
     return found
 
 
+def restatements(events: Iterable[Event], before: Version | None) -> list[int]:
+    """When the text or context was changed. New labels alone do not say that it holds today."""
+    found = []
+    for event in sorted(events, key=_order):
+        new = event.version
+        if event.action == "updated" and event.dated is not None and before:
+            is_same = (new.content, new.context) == (before.content, before.context)
+            found += [event.dated] * (not is_same)
+        before = new if event.action in ("created", "updated") else before
+    return found
+
+
 def as_told(events: Sequence[Event]) -> list[tuple[Event, int]]:
     """With their dates. A key's earlier values stand where they belong, before the current one."""
     dated = list(zip(events, dates(events), strict=True))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from robotmem.core import inputs, results
+from robotmem.core.clocks import earliest_believed
 from robotmem.core.documents import Document, parse_document
 from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
 from robotmem.core.labels import Given, labelled
@@ -53,6 +54,7 @@ class _Records:
     def __init__(self, runtime: Runtime, format_name: str) -> None:
         self._store, self._format = runtime.store, format_name
         self._collection = runtime.settings.collection
+        self._now = runtime.now()
         rate = runtime.store.read(lambda reader: reader.rate(self._collection))
         self._rate = rate.changed(runtime.settings.decay_rate, runtime.now()).value
 
@@ -81,6 +83,9 @@ class _Records:
             if not dossier.sightings:
                 types[dossier.memory.type] += 1
                 categories.update(filter(None, [dossier.memory.version.category]))
+            # A source without believable dates ages from its import, for decay and for `prune`.
+            if dossier.memory.accessed_at < earliest_believed(self._now):
+                dossier = replace(dossier, memory=replace(dossier.memory, accessed_at=self._now))
             yield dossier
         summary = {"memory_count": types.total(), "by_type": types, "by_category": categories}
         result = {

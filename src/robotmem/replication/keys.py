@@ -1,11 +1,11 @@
 """A key that two stores gave values apart takes the one that was seen last."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from robotmem.core.clocks import latest_believed
-from robotmem.core.history import creation, dates, next_event, replayed
+from robotmem.core.history import creation, dates, next_event, replayed, restatements
 from robotmem.core.records import Event, Memory, Sighting, Version
 from robotmem.storage.sql.writer import Writer
 
@@ -22,11 +22,12 @@ class Claim(NamedTuple):
         cls,
         memory: Memory,
         sightings: Iterable[Sighting],
-        events: Iterable[Event],
+        events: Sequence[Event],
         vector: bytes | None,
     ) -> "Claim":
         seen = [(memory.first_value, memory.created_at), *((s.value, s.at) for s in sightings)]
-        seen += [(e.version.value, e.dated) for e in events if e.action == "updated" and e.dated]
+        restated = set(restatements(events, None))
+        seen += [(e.version.value, e.dated) for e in events if e.dated in restated and e.dated]
         times = [at for value, at in seen if value == memory.version.value]
         return cls(memory.version, vector, times or [memory.created_at])
 

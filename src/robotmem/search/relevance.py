@@ -26,6 +26,17 @@ def on_its_own(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
 def among(query: Query, corpus: Corpus, evidence: Evidence, count: int) -> NDArray[np.bool_]:
     """Of the best candidates from `count` memories, those that chance does not explain."""
     shares = ranking.term_shares(query, corpus)
+    found = _beyond_chance(query, corpus, evidence, count, shares)
+    # To a model E4021 is much like E4012, so a query that is mostly a code needs that code.
+    is_code = np.array([not term.isalpha() and term[0].isalpha() for term in query.terms], bool)
+    if shares[is_code].sum() >= 0.5:
+        found &= (evidence.in_text + evidence.in_context)[:, is_code].any(axis=1)
+    return found
+
+
+def _beyond_chance(
+    query: Query, corpus: Corpus, evidence: Evidence, count: int, shares: Floats
+) -> NDArray[np.bool_]:
     held_share: Floats = ((evidence.in_text + evidence.in_context) > 0) @ shares
     has_half = _has_half(query, evidence)
     by_words = has_half | (held_share >= SHARE_WITHOUT_MEANING)

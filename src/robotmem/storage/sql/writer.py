@@ -8,8 +8,8 @@ from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
 from robotmem.core.documents import dumps
 from robotmem.core.errors import StorageError
-from robotmem.core.history import applied, creation
-from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting
+from robotmem.core.history import applied, creation, restatements
+from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting, Version
 from robotmem.core.unread import Payload
 from robotmem.storage.formats import VERSION
 from robotmem.storage.sql.conditions import TIMES_SEEN
@@ -215,7 +215,9 @@ class Writer(Reader):
     def change(self, memory: Memory, event: Event) -> Memory:
         """A stored memory changes only so, by an event in its history."""
         is_first = memory.updated_at == memory.created_at
-        self.add_events(memory.id, [creation(memory), event] if is_first else [event])
+        self.add_events(
+            memory.id, [creation(memory), event] if is_first else [event], memory.version
+        )
         changed = applied(memory, event)
         self.save_memory(changed)
         return changed
@@ -238,7 +240,10 @@ class Writer(Reader):
         sql = "UPDATE memories SET revision = ?1, edited = ?1 WHERE id = ?2"
         self._db.rows(sql, (self._db.revision(), memory_id))
 
-    def add_events(self, memory_id: int, events: Sequence[Event]) -> None:
+    def add_events(
+        self, memory_id: int, events: Sequence[Event], before: Version | None = None
+    ) -> None:
+        """`events` are the whole history, or follow the version `before`."""
         columns = f"memory_id, uuid, action, at, reason, merged_into, dated, {VERSION_COLUMNS}"
         marks = ", ".join("?" for _ in columns.split(","))
         steps = (
@@ -248,7 +253,7 @@ class Writer(Reader):
             f"INSERT INTO events ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING",
             ((memory_id, *step, *version_row(version)) for *step, version in steps),
         )
-        if updates := [e.dated for e in events if e.action == "updated" and e.dated is not None]:
+        if updates := restatements(events, before):
             self._db.rows(
                 f"UPDATE memories SET {_SEEN_AT} WHERE id = ?2", (max(updates), memory_id)
             )
