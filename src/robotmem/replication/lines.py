@@ -11,7 +11,7 @@ from uuid import UUID
 import pydantic
 from pydantic import AfterValidator, PlainValidator, PositiveInt, ValidationInfo
 
-from robotmem.core import inputs
+from robotmem.core import inputs, kinds
 from robotmem.core.documents import Document, dumps, parse_json, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import replayed
@@ -182,11 +182,11 @@ def _readable(value: object, info: ValidationInfo) -> Payload:
     return payload
 
 
-_Moment = Annotated[inputs.Moment, AfterValidator(inputs.printable)]
+_Moment = Annotated[kinds.Moment, AfterValidator(kinds.printable)]
 _Uuid = Annotated[str, PlainValidator(_converter(lambda text: str(UUID(text)), "a UUID"))]
 _Base64 = Annotated[bytes, PlainValidator(_from_base64)]
 _Value = Annotated[str, pydantic.Field(pattern="^([1-7]?[0-9a-f]{0,15})$")]
-_Stamp = tuple[inputs.Offset, inputs.Integer]
+_Stamp = tuple[kinds.Offset, kinds.Integer]
 _Position = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**62)]
 
 
@@ -196,22 +196,22 @@ class _PurgedLine(inputs.Input):
 
 class _Summary(inputs.Input):
     memory_count: int
-    by_type: dict[inputs.Name, int]
-    by_category: dict[inputs.Name, int]
+    by_type: dict[kinds.Name, int]
+    by_category: dict[kinds.Name, int]
 
 
 class _Consolidated(inputs.Input):
     merged_groups: int
     superseded_count: int
-    compression_ratio: inputs.Fraction
+    compression_ratio: kinds.Fraction
 
 
 class _Related(inputs.Input):
     uuid: _Uuid
-    confidence: inputs.Fraction
+    confidence: kinds.Fraction
     times_seen: int
-    score: inputs.Number = pydantic.Field(alias="_rrf_score")
-    similarity: inputs.Number | None = pydantic.Field(alias="_similarity")
+    score: kinds.Number = pydantic.Field(alias="_rrf_score")
+    similarity: kinds.Number | None = pydantic.Field(alias="_similarity")
 
 
 class _Result(inputs.Input):
@@ -223,16 +223,16 @@ class _Result(inputs.Input):
 
 class _EndingFields(inputs.Input):
     at: _Moment
-    outcome_score: inputs.Fraction | None
-    decay_rate: inputs.Fraction
+    outcome_score: kinds.Fraction | None
+    decay_rate: kinds.Fraction
     result: _Result
     rate_set_at: _Moment | None = None
 
 
 class _SessionLine(inputs.Input):
-    id: inputs.Name
-    collection: inputs.Name
-    context: inputs.Json
+    id: kinds.Name
+    collection: kinds.Name
+    context: kinds.Json
     started_at: _Moment
     ending: _EndingFields | None
     stamps: tuple[_Stamp, _Stamp] = (0, 0), (0, 0)
@@ -249,12 +249,12 @@ class _SessionLine(inputs.Input):
 
 
 class _VersionFields(inputs.Input):
-    content: inputs.Text
-    context: inputs.Json
-    category: inputs.Category | None
-    tags: tuple[inputs.Name, ...]
-    confidence: inputs.Fraction
-    chosen: tuple[inputs.Text, ...] | None = None
+    content: kinds.Text
+    context: kinds.Json
+    category: kinds.Category | None
+    tags: tuple[kinds.Name, ...]
+    confidence: kinds.Fraction
+    chosen: tuple[kinds.Text, ...] | None = None
     value: _Value = ""
 
     def version(self) -> Version:
@@ -273,7 +273,7 @@ class _EventFields(_VersionFields):
     uuid: _Uuid
     action: Action | Noted
     at: _Moment
-    reason: inputs.Text | None
+    reason: kinds.Text | None
     merged_into: _Uuid | None
     dated: _Moment | None = None
 
@@ -289,14 +289,14 @@ class _EventFields(_VersionFields):
 
 class _SightingFields(inputs.Input):
     uuid: _Uuid
-    session_id: inputs.Name | None
+    session_id: kinds.Name | None
     position: _Position
     at: _Moment
     value: _Value = ""
 
 
 class _EmbeddingFields(inputs.Input):
-    model: inputs.Text
+    model: kinds.Text
     # Format 1 has none, and one vector for each text.
     dimension: PositiveInt | None = None
     content_crc32: int
@@ -318,14 +318,14 @@ class _EmbeddingFields(inputs.Input):
 
 class _MemoryLine(_VersionFields):
     uuid: _Uuid
-    collection: inputs.Name
+    collection: kinds.Name
     perception_type: PerceptionType | None
-    key: inputs.Name | None = None
-    metadata: inputs.Json
+    key: kinds.Name | None = None
+    metadata: kinds.Json
     status: Status
-    reason: inputs.Text | None
+    reason: kinds.Text | None
     merged_into: _Uuid | None
-    session_id: inputs.Name | None
+    session_id: kinds.Name | None
     position: _Position
     created_at: _Moment
     accessed_at: _Moment

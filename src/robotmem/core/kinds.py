@@ -1,0 +1,328 @@
+"""The kinds of value that arguments and export lines hold, each with its check."""
+
+import math
+import re
+from contextlib import suppress
+from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta, timezone
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import pydantic
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+)
+
+from robotmem.core import limits
+from robotmem.core.annotation import CATEGORIES
+from robotmem.core.documents import Document, checked_text, parse_document, refusal
+from robotmem.core.errors import ValidationError
+from robotmem.core.filters import Field, Filter, parse_field, parse_filter
+from robotmem.core.metric import Metric, parse_metric
+from robotmem.core.points import coordinates
+from robotmem.core.series import DATA
+from robotmem.core.tensors import from_tensor
+from robotmem.core.times import instant, iso
+
+
+def _place(info: ValidationInfo) -> tuple[str]:
+    return (info.field_name or "value",)
+
+
+def _python_scalar(given: object) -> object:
+    value = from_tensor(given, "number")
+    is_scalar = isinstance(value, np.generic | np.ndarray) and value.ndim == 0
+    return value.item() if is_scalar else value
+
+
+def lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _text(value: object, info: ValidationInfo, longest: int = limits.TEXT_CHARACTERS) -> str:
+    if isinstance(value, str) and len(value) > longest:
+        raise ValidationError(
+            f"{info.field_name}: expected at most {longest:,} characters, found {len(value):,}."
+        )
+    if not isinstance(value, str) or not value.strip():
+        raise refusal(_place(info), "text that is not empty", value)
+    return checked_text(value, _place(info))
+
+
+def query_text(value: object, info: ValidationInfo) -> str:
+    """A query is never stored, so characters that cannot be are just gaps between words."""
+    if isinstance(value, str):
+        value = re.sub("[\0\ud800-\udfff]", "?", value)
+    return _text(value, info)
+
+
+def _category(value: str) -> str:
+    if value not in CATEGORIES:
+        raise refusal(("category",), f"one of {', '.join(CATEGORIES)}", value)
+    return value
+
+
+_MOMENT = pydantic.TypeAdapter(datetime)
+# With the year first, no spelling of a day is ambiguous.
+_DAY = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?")
+
+
+def _moment(value: object, info: ValidationInfo) -> int:
+    """A date means its first instant for `since` and its last for `until`."""
+    try:
+        moment = np.datetime_as_string(value) if isinstance(value, np.datetime64) else value
+        if isinstance(moment, str) and (found := _DAY.match(text := moment.strip())):
+            year, month, day = map(int, found.groups())
+            moment = date(year, month, day)
+            if rest := text[found.end() :]:
+                moment = _MOMENT.validate_python(f"{moment}{rest}")
+        if isinstance(moment, date) and not isinstance(moment, datetime):
+            moment = datetime.combine(moment, time.max if info.field_name == "until" else time.min)
+        if isinstance(moment, datetime):
+            # `datetime.min` and `datetime.max` stand for no bound, and have no local time.
+            is_edge = moment.tzinfo is None and moment.year in (MINYEAR, MAXYEAR)
+            return instant(moment.replace(tzinfo=timezone.utc) if is_edge else moment)
+    except (ValueError, OverflowError):
+        pass
+    raise refusal(_place(info), 'a datetime, a date or text such as "2026-03-09T10:30Z"', value)
+
+
+def printable(at: int, info: ValidationInfo) -> int:
+    try:
+        iso(at)
+    except OverflowError:
+        raise ValidationError(
+            f"{info.field_name}: expected a year from 1 to 9999 in UTC, found another."
+        ) from None
+    return at
+
+
+_UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_SPAN = re.compile(r"(\d{1,18}(?:\.\d{1,9})?) ?([a-z]+)")
+
+
+def _span(value: object) -> int | None:
+    span = value.astype("m8[us]").item() if isinstance(value, np.timedelta64) else value
+    if isinstance(span, str) and (found := _SPAN.fullmatch(span.strip().lower())):
+        units = [name for name in _UNITS.values() if found[2] in (name, name[:-1])]
+        if unit := _UNITS.get(found[2], units[0] if units else None):
+            span = timedelta(**{unit: min(float(found[1]), 1e8)})
+    if not isinstance(span, timedelta) or span <= timedelta(0):
+        return None
+    return min(span // timedelta(microseconds=1), 2**62)
+
+
+def _half_life(value: object) -> int:
+    if span := _span(value):
+        return span
+    expected = 'a timedelta above zero, or text such as "30min", "12h" or "4d"'
+    raise refusal(("half_life",), expected, value)
+
+
+class Age(NamedTuple):
+    """A span back from now, or an instant."""
+
+    span: int | None
+    at: int = 0
+
+    def before(self, now: int) -> int:
+        return self.at if self.span is None else now - self.span
+
+
+def age(value: object, info: ValidationInfo) -> Age:
+    if (span := 0 if value == timedelta(0) else _span(value)) is not None:
+        return Age(span)
+    with suppress(ValidationError):
+        return Age(None, _moment(value, info))
+    raise refusal(_place(info), 'a timedelta, text such as "30d", or a time', value)
+
+
+def byte_count(value: object) -> object:
+    if isinstance(value, str) and (
+        found := _SPAN.fullmatch(value.strip().lower().removesuffix("b") + "b")
+    ):
+        unit = re.fullmatch("([kmgt]?)(i?)b", found[2])
+        if unit:
+            return int(
+                float(found[1]) * (1024 if unit[2] else 1000) ** " kmgt".index(unit[1] or " ")
+            )
+    return int(value) if isinstance(value, float) and math.isfinite(value) else value
+
+
+def listed(value: object) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _any_field(value: object, info: ValidationInfo) -> Field:
+    return parse_field(_text(value, info), _place(info))
+
+
+def _ordering(value: object, info: ValidationInfo) -> tuple[Field, bool]:
+    """A path, and whether the greatest comes first."""
+    text = _text(value, info)
+    return parse_field(text.removeprefix("-"), _place(info)), text.startswith("-")
+
+
+def _context_field(value: object, info: ValidationInfo) -> Field:
+    field = parse_field(_text(value, info), _place(info))
+    if field.in_session or field.column != "context":
+        raise refusal(_place(info), "a dotted path in the memory's context", value)
+    return field
+
+
+def _data_field(value: object, info: ValidationInfo) -> Field | None:
+    name = _text(value, info)
+    if name.partition(".")[0] != DATA:
+        return None
+    return Field(name, False, "data", parse_field(name[1:], _place(info)).keys[1:])
+
+
+def series_field(value: object, info: ValidationInfo) -> Field:
+    if field := _data_field(value, info):
+        return field
+    raise refusal(_place(info), 'the path of a series, such as "$data.observations"', value)
+
+
+def _is_over_series(info: ValidationInfo) -> bool:
+    return "field" in info.data and info.data["field"].in_data
+
+
+def _data_value(value: object, info: ValidationInfo) -> Field | None:
+    if (field := _data_field(value, info)) and not _is_over_series(info):
+        expected = "paths in the context, as the field is one (get reads a memory's data)"
+        raise refusal(_place(info), expected, value)
+    return field
+
+
+def _value_field(value: object, info: ValidationInfo) -> Field:
+    field = _data_value(value, info) or _any_field(value, info)
+    return field if field.in_data or field.in_session else _context_field(value, info)
+
+
+def _horizon(value: int, info: ValidationInfo) -> int:
+    if not _is_over_series(info):
+        raise refusal(("horizon",), 'none, unless the field is a "$data." path', value)
+    return value
+
+
+def _rows(value: object, info: ValidationInfo) -> Any:
+    """What they mean is known only beside the series, so their shape and dtype stay."""
+    name, expected = _place(info), "finite numbers in an array of rows or images"
+    try:
+        array = np.asarray(from_tensor(value, *name))
+    except (ValueError, TypeError, RuntimeError):
+        raise refusal(name, expected, value) from None
+    if array.dtype.kind not in "biuf" or 0 in array.shape[1:] or array.shape == (0,):
+        raise refusal(name, expected, value)
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise ValidationError(f"{name[0]}: expected finite numbers, found NaN or infinity.")
+    return array
+
+
+def motion_rows(value: object, info: ValidationInfo) -> Any:
+    steps = len(motion) if (motion := _rows(value, info)).ndim else 0
+    if not 1 <= steps <= limits.MOTION_STEPS:
+        raise ValidationError(
+            f"motion: expected 1 to {limits.MOTION_STEPS:,} steps, found {steps:,}."
+        )
+    return motion
+
+
+def target_rows(value: object, info: ValidationInfo) -> Any:
+    if _is_over_series(info):
+        return _rows(value, info)
+    expected = "one point, or finite numbers in an array of shape (targets, dimensions)"
+    value = from_tensor(value, "targets")
+    rows = list(map(coordinates, value)) if isinstance(value, list | tuple) else coordinates(value)
+    try:
+        array = np.atleast_2d(np.asarray(rows))
+    except ValueError:
+        raise refusal(("targets",), expected, value) from None
+    is_table = array.ndim == 2 and array.shape[1] and array.dtype.kind in "iuf"
+    if not (is_table and np.isfinite(array).all()):
+        raise refusal(("targets",), expected, value)
+    return array.astype(np.float64)
+
+
+def _metric(value: object, info: ValidationInfo) -> Metric:
+    metric = parse_metric(value)
+    targets = info.data.get("targets", info.data.get("target"))
+    if targets is not None and not _is_over_series(info):
+        metric.check(targets)
+    return metric
+
+
+def session_status(value: object) -> object:
+    if not isinstance(value, str | None) or value not in (None, "open", "ended"):
+        raise refusal(("status",), '"open", "ended" or None', value)
+    return value
+
+
+def blank_as_none(value: object) -> object:
+    return None if isinstance(value, str) and not value.strip() else value
+
+
+def told_as_text(longest: int) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "minLength": 1, "maxLength": longest})
+
+
+def told_as_json(*other_forms: object) -> WithJsonSchema:
+    forms = [{"type": "object", "additionalProperties": True}, *other_forms, {"type": "string"}]
+    return WithJsonSchema({"anyOf": forms})
+
+
+# pydantic cannot see into our own validators, so `WithJsonSchema` tells the fronts what they take.
+Scalar = BeforeValidator(_python_scalar)
+Text = Annotated[
+    str, PlainValidator(lambda v, info: _text(v, info)), told_as_text(limits.TEXT_CHARACTERS)
+]
+Name = Annotated[
+    str,
+    PlainValidator(lambda v, info: _text(v, info, limits.NAME_CHARACTERS)),
+    told_as_text(limits.NAME_CHARACTERS),
+]
+Number = Annotated[float, pydantic.Field(strict=True, allow_inf_nan=False), Scalar]
+Distance = Annotated[float, pydantic.Field(strict=True, ge=0), Scalar]
+Fraction = Annotated[float, pydantic.Field(strict=True, ge=0, le=1), Scalar]
+Cosine = Annotated[float, pydantic.Field(strict=True, ge=-1, le=1), Scalar]
+Count = Annotated[int, pydantic.Field(strict=True, ge=1, le=limits.RESULTS), Scalar]
+Integer = Annotated[int, pydantic.Field(strict=True, gt=-(2**63), lt=2**63), Scalar]
+Offset = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**63), Scalar]
+Category = Annotated[
+    str,
+    BeforeValidator(lower_case),
+    AfterValidator(_category),
+    WithJsonSchema({"type": "string", "enum": list(CATEGORIES)}),
+]
+Tags = Annotated[
+    tuple[Name, ...],
+    pydantic.Field(max_length=limits.TAGS),
+    AfterValidator(lambda tags: tuple(dict.fromkeys(tags))),
+]
+Json = Annotated[
+    Document, PlainValidator(lambda v, info: parse_document(v, *_place(info))), told_as_json()
+]
+Moment = Annotated[int, PlainValidator(_moment), WithJsonSchema({"type": "string"})]
+ContextField = Annotated[Field, PlainValidator(_context_field)]
+SearchedField = Annotated[
+    Field, PlainValidator(lambda v, info: _data_field(v, info) or _context_field(v, info))
+]
+# These three are checked against the field `field`, which must come before them.
+ValueField = Annotated[Field, PlainValidator(_value_field)]
+AnyValueField = Annotated[Field, PlainValidator(lambda v, i: _data_value(v, i) or _any_field(v, i))]
+Horizon = Annotated[Count, AfterValidator(_horizon)]
+# It is checked against the field `targets` or `target`, which must come before it.
+FittingMetric = Annotated[Metric, PlainValidator(_metric)]
+HalfLife = Annotated[int, PlainValidator(_half_life), WithJsonSchema({"type": "string"})]
+Several = BeforeValidator(listed)
+Few = pydantic.Field(max_length=limits.PATHS)
+AnyField = Annotated[Field, PlainValidator(_any_field), WithJsonSchema({"type": "string"})]
+Fields = Annotated[tuple[AnyField, ...], Few, Several]
+_Ordering = Annotated[
+    tuple[Field, bool], PlainValidator(_ordering), WithJsonSchema({"type": "string"})
+]
+Order = Annotated[tuple[_Ordering, ...], Few, Several]
+Filtering = Annotated[Filter | None, PlainValidator(parse_filter), told_as_json()]
