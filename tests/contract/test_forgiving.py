@@ -96,6 +96,12 @@ def test_a_crowd_leaves_a_place_for_the_remedy(memory, count, n):
     assert scores == sorted(scores, reverse=True)
 
 
+def test_two_crowds_leave_a_place_too(memory):
+    retries = [f"Charger docking failure {number}, retrying" for number in range(12)]
+    learn(memory, [REMEDY, *failures(12), *retries])
+    assert REMEDY in texts(memory, QUESTION)
+
+
 def test_one_text_in_many_contexts_is_a_crowd(either):
     remedy = "When docking fails, clean the contacts"
     either.learn(remedy)

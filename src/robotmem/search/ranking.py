@@ -13,6 +13,7 @@ SHORTLIST = 25
 
 # Meaning. Lengths are in terms.
 FOREIGN_MEANING_WEIGHT = 0.2
+CHANCE_SHARE = 0.3
 LENGTH_CORRECTION = 0.7
 PLAIN_LENGTH = 10
 LENGTH_READ_BY_MODEL = 100
@@ -65,7 +66,9 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
         # Words count for more when the model has found nothing close.
         weight = min(DOUBT_WEIGHT * max(1 - nearest, 0), MOST_KEYWORD_WEIGHT)
     else:
-        meaning = evidence.cosine * (1.0 if query.understood else FOREIGN_MEANING_WEIGHT)
+        # The model counts in full until some memory has more of the words than chance gives it.
+        left = np.clip(2 - held_share.max() / CHANCE_SHARE, 0, 1) if query.understood else 0.0
+        meaning = evidence.cosine * (FOREIGN_MEANING_WEIGHT + (1 - FOREIGN_MEANING_WEIGHT) * left)
         weight = 1.0
 
     bm25 = saturation(evidence.in_text, lengths[:, None], corpus.mean_length) @ shares

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 # What the terms of one crowd may differ in.
 NUMERALS = "0123456789.# "
-LEADERS = 2
+# Of all crowds together, how many may keep their places beside the best of each.
+REPEATS = 2
 _NUMERALS = NUMERALS.encode()
 
 
@@ -17,12 +18,10 @@ def crowd_of(text_terms: str) -> int:
 
 
 def followers(crowds: NDArray[Any], n: int) -> NDArray[np.bool_]:
-    """For ranked candidates, whether enough of the same crowd come before."""
-    leaders = max(min(LEADERS, n - 1), 1)
-    order = crowds.argsort(kind="stable")
-    together, follows = crowds.take(order), np.zeros(len(crowds), bool)
-    follows[order[leaders:]] = together[leaders:] == together[:-leaders]
-    return follows
+    """For ranked candidates, whether each repeats an earlier one after enough others have."""
+    repeats = np.ones(len(crowds), bool)
+    repeats[np.unique(crowds, return_index=True)[1]] = False
+    return repeats & (repeats.cumsum() > min(REPEATS, n - 2))
 
 
 def varied(follows: NDArray[np.bool_], relevant: NDArray[np.bool_]) -> NDArray[np.intp]:
