@@ -1,7 +1,7 @@
 """Does memory make a robot better? An arm learns to strike a puck to a goal beyond its reach.
 
 The arm explores with random strikes and remembers where each one sent the puck. Then it meets new
-goals, and five ways to choose a strike are compared with one controller on the same episodes.
+goals, and six ways to choose a strike are compared with one controller on the same episodes.
 
     python examples/fetch_slide.py --seeds 1 2 --json out.json
 """
@@ -18,8 +18,6 @@ from pathlib import Path
 import numpy as np
 from rich.console import Console
 from rich.progress import track
-from scipy.interpolate import RBFInterpolator
-from scipy.ndimage import uniform_filter1d
 
 from robotmem import MissingExtraError, RobotMemory
 
@@ -27,6 +25,8 @@ try:
     import gymnasium as gym
     import gymnasium_robotics
     from matplotlib.figure import Figure
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+    from sklearn.multioutput import MultiOutputRegressor
 
     from robotmem.integrations.gymnasium import MemoryWrapper
 except ImportError:
@@ -35,9 +35,8 @@ except ImportError:
 # A strike is a speed, and an angle by which its aim is turned from the line to the goal.
 LOWEST, HIGHEST = np.array([0.2, -0.25]), np.array([1.0, 0.25])
 GOAL_RADIUS = 0.05
-RECALLED = 40
 EXPLORING, TESTING = 0, 1
-SPEED, AIM, HEADING, SLIDE = "params.speed", "params.aim", "params.heading", "spatial.slide"
+SPEED, AIM, STRIKE, EFFECT = "params.speed", "params.aim", "params.strike", "spatial.effect"
 SUCCEEDED = {"$session.outcome_score": 1}
 
 
@@ -91,13 +90,13 @@ def explore(db, seed, episodes):
     def remember(trajectory):
         """In hindsight a miss is a hit too: for the place where the puck stopped."""
         puck = trajectory.observations["achieved_goal"][:, :2]
-        slide = puck[-1] - puck[0]
+        length, swerve = np.hypot(*puck[-1] - puck[0]), heading_of(puck[-1] - puck[0]) - heading
         return {
-            "insight": f"A strike at speed {speed:.2f} slid the puck {np.hypot(*slide):.2f} m",
+            "insight": f"A strike at speed {speed:.2f} slid the puck {length:.2f} m",
             "context": {
-                "params": {"speed": speed, "aim": aim, "heading": heading},
-                "spatial": {"goal": goal, "slide": slide},
-                "task": {"episode": episode, "moved": np.hypot(*slide) > 0.03},
+                "params": {"speed": speed, "aim": aim, "strike": [speed, heading]},
+                "spatial": {"goal": goal, "effect": [length, swerve]},
+                "task": {"episode": episode},
             },
         }
 
@@ -110,35 +109,36 @@ def explore(db, seed, episodes):
             strike(env, observation, speed, heading)
 
 
-# Five ways to choose a strike. `known` is a filter for the episodes that they may use.
+# Six ways to choose a strike. `known` is a filter for the episodes that they may use.
 
 
 def from_memory(memory, known, goal, random):
-    """Recalls the strikes that ended nearest this goal, and interpolates the best one."""
-    paths = [SPEED, HEADING, SLIDE]
-    found = memory.nearest(
-        SLIDE, [goal], RECALLED, values=paths, context_filter=known | {"task.moved": True}
-    )
-    exists = found["ids"][0] >= 0
-    if exists.sum() < 3:
-        return at_random(memory, known, goal, random)
-    speeds, headings, slides = (found["values"][path][0, exists] for path in paths)
-    alike = np.array([0.3, 0.12])  # Strikes this close in speed and heading end alike.
-    effect_of = RBFInterpolator(
-        np.column_stack([speeds, headings]) / alike,
-        np.column_stack([np.hypot(*slides.T), heading_of(slides) - headings]),
-        kernel="gaussian",
-        epsilon=0.7,
-        smoothing=0.2,
-        degree=1,
-    )
-    grid = np.meshgrid(*map(np.linspace, LOWEST, HIGHEST, (81, 51)))
-    strikes = np.stack(grid, axis=-1).reshape(-1, 2)
-    aimed = strikes + np.array([0, heading_of(goal)])
-    length, swerve = effect_of(aimed / alike).T
-    misses = ((length[:, None] * direction(aimed[:, 1] + swerve) - goal) ** 2).sum(axis=1)
-    # A good strike is still good when its aim is a little off.
-    return strikes[uniform_filter1d(misses.reshape(grid[0].shape), 5, axis=0).argmin()]
+    estimate = partial(memory.estimate, STRIKE, metric={"weights": [1, 6]}, context_filter=known)
+    return least_miss(lambda strikes: estimate(strikes, EFFECT)["values"][EFFECT], goal)
+
+
+def trained_on_everything(memory, known, goal, random):
+    return least_miss(trained(memory, json.dumps(known)).predict, goal)
+
+
+@cache
+def trained(memory, known):
+    kernel = kernels.Matern([1, 1 / 6], (0.03, 30), nu=2.5) + kernels.WhiteKernel(0.05)
+    model = MultiOutputRegressor(GaussianProcessRegressor(kernel, normalize_y=True))
+    return model.fit(*past(memory, known, STRIKE, EFFECT)[1:])
+
+
+def least_miss(effects_of, goal):
+    """Searches ever finer grids, each of so many speeds and aims round the best so far."""
+    best = (LOWEST + HIGHEST) / 2
+    for reach, counts in [((0.4, 0), (17, 1)), ((0.1, 0.25), (7, 25)), ((0.04, 0.012), (9, 5))]:
+        grid = np.meshgrid(*map(np.linspace, best - reach, best + reach, counts))
+        strikes = np.stack(grid, axis=-1).reshape(-1, 2).clip(LOWEST, HIGHEST)
+        aimed = strikes + np.array([0, heading_of(goal)])
+        length, swerve = effects_of(aimed).T
+        ends = length[:, None] * direction(aimed[:, 1] + swerve)
+        best = strikes[np.linalg.norm(ends - goal, axis=1).argmin()]
+    return best
 
 
 def at_random(memory, known, goal, random):
@@ -147,8 +147,8 @@ def at_random(memory, known, goal, random):
 
 def best_single_strike(memory, known, goal, random):
     """Straight at the goal, with the speed whose past slides suit the most past goals."""
-    goals, speeds, headings, slides = past(memory, known, SPEED, HEADING, SLIDE)
-    swerved = np.hypot(*slides.T)[:, None] * direction(heading_of(slides) - headings)
+    goals, speeds, effects = past(memory, known, SPEED, EFFECT)
+    swerved = effects[:, :1] * direction(effects[:, 1])
     misses = np.hypot(swerved[:, :1] - np.hypot(*goals.T), swerved[:, 1:])
     hits, tenths = (misses < GOAL_RADIUS).mean(axis=1), speeds.round(1)
     return max(np.unique(tenths), key=lambda speed: hits[tenths == speed].mean()), 0.0
@@ -179,6 +179,7 @@ def past(memory, known, *paths):
 
 POLICIES = {
     "memory": from_memory,
+    "trained": trained_on_everything,
     "none": at_random,
     "fixed": best_single_strike,
     "random": any_past_success,
@@ -243,7 +244,8 @@ def wait_for(pool, jobs, title):
 
 def plot(curves, path):
     styles = {
-        "memory": ("#0072B2", "memory: recalled strikes, interpolated"),
+        "memory": ("#0072B2", "memory: estimate"),
+        "trained": ("#E69F00", "trained: a model of all episodes"),
         "fit": ("#D55E00", "fit: a linear fit to past successes"),
         "fixed": ("#009E73", "fixed: the best single strike"),
         "random": ("#CC79A7", "random: a random past success"),

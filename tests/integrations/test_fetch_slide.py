@@ -17,7 +17,7 @@ def test_a_short_run_reports_every_control_and_draws_the_plot(tmp_path):
     options = ["--seeds", "1", "2", "--explore", "3", "--test", "1", "--json", "results/out.json"]
     subprocess.run([sys.executable, EXAMPLE, *options, "--workers", "1"], cwd=tmp_path, check=True)
     success = json.loads((tmp_path / "results" / "out.json").read_text("utf-8"))["success"]
-    assert list(success) == ["memory", "none", "fixed", "random", "fit"]
+    assert list(success) == ["memory", "trained", "none", "fixed", "random", "fit"]
     assert set(success.values()) <= {0, 0.5, 1}
     assert (tmp_path / "fetch_slide.png").read_bytes().startswith(b"\x89PNG")
 

@@ -31,7 +31,7 @@ _RIDGE, _ROUGH_RIDGE = 1e-4, 1e-3
 _FLOOR = 0.3
 # Two fits that differ by this many standard errors are as likely to agree as not. In many
 # dimensions, much of what looks like noise is a plane's misfit, which no wider plane averages away.
-_AGREEMENT, _AGREEMENT_IN_MANY = 2.5, 1.5
+_AGREEMENT, _AGREEMENT_IN_MANY = 2.0, 1.5
 # Noise is judged in the narrowest neighbourhood that leaves this many degrees of freedom.
 _FREEDOM = 6
 # OpenBLAS starts no threads up to this size cubed. They would take cores from the caller's policy.
