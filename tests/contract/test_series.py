@@ -308,3 +308,27 @@ def test_threads_search_while_others_add(open_memory):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(add_and_find, range(0, 2400, 100)))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        [{"x": float(step), "y": 0, "z": 1.0} for step in range(5)],
+        {"z": np.ones(5), "x": np.arange(5.0), "y": [0] * 5},
+    ],
+)
+def test_points_as_ros_has_them_are_rows(store, path):
+    saved, target = save(store, {"path": path}), {"x": 3, "y": 0, "z": 1}
+    for given in ([3, 0, 1], target, [target]):
+        assert nearest(store, given, "$data.path") == (saved, 3)
+    found = store.nearest("$data.path", target, values=["$data.path", "$data.path.x"])["values"]
+    assert found["$data.path"].tolist() == [[[3, 0, 1]]]
+    assert found["$data.path.x"].item() == 3
+    rows = [[step, 0, 1] for step in range(5)]
+    np.testing.assert_equal(store.match("$data.path", path), store.match("$data.path", rows))
+
+
+def test_axes_of_unequal_length_are_no_series(store):
+    save(store, {"path": {"x": np.arange(5.0), "y": np.zeros(4)}})
+    with pytest.warns(RobotMemWarning, match="no rows of numbers"):
+        assert store.nearest("$data.path", [3, 0])["unknown_paths"] == ["$data.path"]

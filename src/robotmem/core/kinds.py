@@ -208,11 +208,18 @@ def _horizon(value: int, info: ValidationInfo) -> int:
     return value
 
 
+def _array(value: Any) -> Any:
+    """ROS's points are rows, be they a list of dicts or a dict with a series for each axis."""
+    if isinstance(value, dict):
+        return np.asarray(coordinates(value)).T
+    return np.asarray(list(map(coordinates, value)) if isinstance(value, list | tuple) else value)
+
+
 def _rows(value: object, info: ValidationInfo) -> Any:
     """What they mean is known only beside the series, so their shape and dtype stay."""
     name, expected = _place(info), "finite numbers in an array of rows or images"
     try:
-        array = np.asarray(from_tensor(value, *name))
+        array = _array(from_tensor(value, *name))
     except (ValueError, TypeError, RuntimeError):
         raise refusal(name, expected, value) from None
     if array.dtype.kind not in "biuf" or 0 in array.shape[1:] or array.shape == (0,):
@@ -236,9 +243,8 @@ def target_rows(value: object, info: ValidationInfo) -> Any:
         return _rows(value, info)
     expected = "one point, or finite numbers in an array of shape (targets, dimensions)"
     value = from_tensor(value, "targets")
-    rows = list(map(coordinates, value)) if isinstance(value, list | tuple) else coordinates(value)
     try:
-        array = np.atleast_2d(np.asarray(rows))
+        array = np.atleast_2d(_array(value))
     except ValueError:
         raise refusal(("targets",), expected, value) from None
     is_table = array.ndim == 2 and array.shape[1] and array.dtype.kind in "iuf"

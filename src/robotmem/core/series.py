@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.payloads import Buffer, Read, filled
+from robotmem.core.points import coordinates
 from robotmem.core.video import Video
 
 DATA = "$data"
@@ -79,19 +80,24 @@ class Series:
     """The value at a path of an outline. Its buffers stay in the store until rows are asked for.
 
     `shapes` are those of its rows of numbers. A value that is no array or list has no steps.
+    ROS's points are rows too, as a list of dicts or as a dict with a series for each axis.
     """
 
     def __init__(self, value: Any) -> None:
         self.shapes: frozenset[Shape] = frozenset()
         self.length = 0
         self.has_steps = isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))
+        self._axes = _axes_of(value)
+        if self._axes:
+            self.has_steps, self.length = True, self._axes[0].length
+            self.shapes = frozenset({(len(self._axes),)})
         if isinstance(value, list | tuple) and (numbers := as_numbers(value)) is not None:
             value = numbers
         if isinstance(value, list | tuple):
-            value = [row if (numbers := as_numbers(row)) is None else numbers for row in value]
+            value = list(map(_as_row, value))
             self.length = len(value)
             self.shapes = frozenset(row.shape for row in value if _is_numeric(row))
-        elif self.has_steps:
+        elif self.has_steps and not self._axes:
             self.length = value.shape[0]
             if self.length and _is_numeric(value):
                 self.shapes = frozenset({value.shape[1:]})
@@ -103,6 +109,8 @@ class Series:
     @property
     def held_bytes(self) -> int:
         value = self._value
+        if self._axes:
+            return sum(axis.held_bytes for axis in self._axes)
         if isinstance(value, list):
             return sum(getattr(row, "nbytes", 0) + 500 for row in value)
         if isinstance(value, Video):
@@ -111,6 +119,8 @@ class Series:
 
     @property
     def unread_bytes(self) -> int:
+        if self._axes:
+            return sum(axis.unread_bytes for axis in self._axes)
         values = self._value if isinstance(self._value, list) else [self._value]
         return sum(value.stop - value.start for value in values if isinstance(value, Buffer))
 
@@ -129,6 +139,8 @@ class Series:
 
     def take(self, read: Read, steps: NDArray[np.intp]) -> NDArray[Any]:
         """The rows at these steps, which are in range. Those of a ragged list come as objects."""
+        if self._axes:
+            return np.column_stack([axis.points(read, steps, 1) for axis in self._axes])
         value = self.whole(read) if self.is_video else self._value
         if isinstance(value, np.ndarray | Video):
             return np.asarray(value[steps])
@@ -153,6 +165,19 @@ class Series:
             if _is_numeric(row) and math.prod(row.shape) == width:
                 point[:] = row.ravel()
         return points
+
+
+def _axes_of(value: Any) -> list[Series]:
+    """Empty unless it has equally many numbers under each of "x", "y" and so on."""
+    if not isinstance(value, dict) or (listed := coordinates(value)) is value:
+        return []
+    axes = list(map(Series, listed))
+    fit = all(axis.shapes == {()} and axis.length == axes[0].length for axis in axes)
+    return axes if fit else []
+
+
+def _as_row(step: Any) -> Any:
+    return step if (numbers := as_numbers(coordinates(step))) is None else numbers
 
 
 def _is_numeric(value: Any) -> bool:
