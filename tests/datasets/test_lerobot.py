@@ -84,6 +84,22 @@ def test_robots_that_import_one_data_set_hold_it_once(open_memory, new_db, tmp_p
     assert is_nothing(other.import_(tmp_path / "all.jsonl"))
 
 
+def test_a_filtered_export_adds_nothing_to_its_own_store(memory, tmp_path):
+    memory.import_(lerobot(tmp_path / "cups", "v3.0", CAMERAS))
+    memory.export(tmp_path / "one", format="lerobot", context_filter={"$session.episode": 1})
+    assert is_nothing(memory.import_(tmp_path / "one"))
+
+
+def test_equal_episodes_of_one_data_set_are_all_kept(open_memory, tmp_path):
+    memory, again = open_memory(), open_memory(collection="again")
+    steps = {"observations": np.arange(10.0).reshape(5, 2), "actions": np.ones((4, 2))}
+    for _ in range(2):
+        memory.save_perception("A wipe", "procedural", steps)
+    memory.export(tmp_path / "twins", format="lerobot")
+    assert again.import_(tmp_path / "twins")["memories_added"] == 2
+    assert is_nothing(again.import_(tmp_path / "twins"))
+
+
 def test_other_values_or_another_collection_make_other_episodes(open_memory, tmp_path):
     memory, kitchen = open_memory(), open_memory(collection="kitchen")
     memory.import_(root := lerobot(tmp_path / "cups", "v2.1"))

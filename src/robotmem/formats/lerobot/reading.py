@@ -1,6 +1,7 @@
 """Version 2 has files for each episode. In version 3 episodes share them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby, pairwise
@@ -74,6 +75,7 @@ class _DataSet:
         self._shares_files = version[1] == "3"
         features = self._info.features
         self._cameras = [key for key, each in features.items() if each.dtype == "video"]
+        self._met: Counter[str] = Counter()
 
     def episodes(self) -> Iterator[Episode]:
         done = found = 0
@@ -161,9 +163,7 @@ class _DataSet:
         task = "; ".join(dict.fromkeys(tasks.values())) or "Trajectory"
         columns = {key: each for key, each in data.items() if key not in self._cameras}
         videos = {key: each for key in self._cameras if (each := self._video(row, key, steps))}
-        # Where videos are all that an episode has, nothing else tells it from another data set's.
-        filmed = [] if columns.keys() - BOOKKEEPING else [each.data for each in videos.values()]
-        name = fingerprint(row["episode_index"], task, columns, filmed)
+        name = self._fingerprint(row["episode_index"], task, columns, videos)
         if lacking := [key for key in self._cameras if key not in videos]:
             earlier = self._job.stored(name) if self._job.held(name) - videos.keys() else {}
             videos |= {key: earlier[key] for key in lacking if key in earlier}
@@ -191,6 +191,18 @@ class _DataSet:
             holds=frozenset(videos) if self._cameras else None,
             end=round(1e6 * steps / info.fps),
         )
+
+    def _fingerprint(self, number: int, task: str, columns: Document, videos: Document) -> str:
+        """Without what an export renumbers, if the rest can tell this episode from others."""
+        own = {key: _plain(each) for key, each in columns.items() if key not in BOOKKEEPING}
+        if not any(map(_moves, own.values())):
+            # Where videos are all that it has, nothing else tells it from another data set's.
+            filmed = [] if own else [each.data for each in videos.values()]
+            return fingerprint(number, task, columns, filmed)
+        content = fingerprint(task, self._info.fps, own)
+        # Equal episodes of one data set are all kept, as the first, the second and so on.
+        self._met[content] += 1
+        return fingerprint(content, self._met[content])
 
     def _image_files(self, column: Any) -> list[bytes]:
         """The table has each file, or only its name."""
@@ -234,6 +246,16 @@ def _short(path: Path, row: Document, found: int) -> ValidationError:
         f"{path}: expected the {row.get('length')} steps that meta/episodes lists for episode "
         f"{row['episode_index']}, one after another, found {found}."
     )
+
+
+def _plain(column: Any) -> Any:
+    """An export writes a single number as it is, not in a list."""
+    return column[:, 0] if is_numbers(column) and column.shape[1:] == (1,) else column
+
+
+def _moves(column: Any) -> bool:
+    is_measured = is_numbers(column) and column.dtype.kind == "f"
+    return bool(is_measured and ((column > column[:1]) | (column < column[:1])).any())
 
 
 def _is_image(feature: _Feature) -> bool:
