@@ -175,9 +175,17 @@ def test_a_clock_far_ahead_does_not_outvote(open_memory, clock):
         ({"trial": 12}, {"trial": 15}, False),
         ({"force": 12, "room": "lab"}, {"force": 15, "room": "hall"}, False),
         ({}, {"object": "cup"}, False),
+        ({"battery": 80}, {"battery": 60, "cpu": 0.4, "charging": True}, True),
+        ({"seen": "2026-01-01T10:00:00Z"}, {"seen": "2026-01-02T11:00:00Z"}, True),
+        ({"robot": {"id": 1, "pose": [0, 1]}}, {"robot": {"id": 1, "pose": {"x": 2}}}, True),
+        ({"position": [0, 1], "frame_id": "a"}, {"position": [2, 1], "frame_id": "b"}, True),
+        ({"status": "success"}, {"status": "failed"}, False),
+        ({"floor": 1}, {"floor": 2}, False),
+        ({"params": {"width": 1}}, {"params": {"width": 2}}, False),
+        ({"task": {"success": True}}, {"task": {"success": False}}, False),
     ],
 )
-def test_contexts_may_differ_only_in_the_changed_value(store, old, new, outdates):
+def test_contexts_part_facts_only_by_subject_or_trial(store, old, new, outdates):
     earlier = store.learn("The grip force is 12 N", context=old)["memory_id"]
     later = store.learn("The grip force is 15 N", context=new)
     assert later["may_replace"] == [earlier] * outdates
@@ -201,6 +209,27 @@ def test_contexts_may_differ_only_in_the_changed_value(store, old, new, outdates
 def test_a_context_may_repeat_a_place_or_a_state(store, old, before, new, after):
     earlier = store.learn(old, context=before)["memory_id"]
     assert store.learn(new, context=after)["may_replace"] == [earlier]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "outdates"),
+    [
+        ({"battery": 80}, {"battery": 60}, True),
+        ({"task": {"name": "patrol"}, "params": {"speed": 1}}, {"task": {"name": "tidy"}}, True),
+        ({"robot": "r1"}, {"robot": "r2"}, False),
+        ({"site": "north"}, {"site": "south"}, False),
+    ],
+)
+def test_an_announced_change_needs_only_the_same_subject(store, old, new, outdates):
+    earlier = store.learn(DOCK_A, context=old)["memory_id"]
+    assert store.learn(DOCK_B, context=new)["may_replace"] == [earlier] * outdates
+    assert len(marks(store.recall("dock"))) == outdates
+
+
+def test_trials_with_their_params_stand_side_by_side(store):
+    for force in (10, 12):
+        trial = {"params": {"force": {"value": force}}, "task": {"success": True}}
+        assert store.learn(f"{force}N holds the cup", context=trial)["may_replace"] == []
 
 
 def test_perceptions_and_other_collections_take_no_part(store):

@@ -12,7 +12,7 @@ from robotmem.core.sameness import Statement, statement
 from robotmem.core.text import context_terms, terms
 
 # A digest of the code that derives. A store that notes another is derived again when it is opened.
-RULES = "09934d84e2f9"
+RULES = "4081e7813485"
 
 
 class Derived(NamedTuple):

@@ -1,6 +1,7 @@
 """Which stored facts outdate which. Nothing is stored about it, so it follows every change."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -89,7 +90,7 @@ class _Rivals:
                 is_new = stated.id not in seen and stated.at >= since
                 if is_new and (claim := claim_of(stated.content)):
                     seen.add(stated.id)
-                    yield Fact(stated, Filed(claim, fact.filed.circumstances))
+                    yield Fact(stated, replace(fact.filed, claim=claim))
 
     def chain(self, fact: Fact) -> list[Fact]:
         """Those that outdate it, and those that outdate the newest of them, and so on."""

@@ -46,7 +46,7 @@ ROLES = {
     "because": "因为 由于 所以",
     "still": "还 仍 仍然 依然 还是 还在 正在 尚",
     "already": "已 已经",
-    "also": "也 另外 还有 还会 还能 还要 有时 也许 可能",
+    "also": "也 另外 还有 还会 还能 还要 有时 也许 可能 或许 打算 即将 将要",
     "asks": "吗 呢 是否 是不是 有没有",
     "event": "去过 昨天 前天 昨晚 那次 上次 这次 当天 成功 失败 曾 曾经",
     "formerly": "原来 原先 以前 过去 本来",
@@ -93,6 +93,8 @@ DENIALS = {
     "不了": "得",
 }
 
+# Just before a verb of change, these make it a possibility, a plan or a wish.
+UNREAL = tuple(words("计划 准备 考虑 建议 预计 希望 想 要 应该 必须 可以 会"))
 # A text that opens with one of these is a step of an episode.
 STEPS = ("向", "往", "把", "前进", "后退", "左转", "右转", "走到", "拿起", "放下", "移动")
 # 在学日语 is something done, and no place.

@@ -48,6 +48,8 @@ def main_clause(words: list[Word]) -> Clause | None:
     announces = not roles.isdisjoint(CHANGES)
     clauses = _clauses(words)
     chosen = _announcing(clauses) if announces else clauses[0]
+    if announces and _is_unreal(chosen):
+        return None
     clause = _affirmed(chosen)
     if not clause or len(clauses) > _MOST_CLAUSES or clause[0].role == "link":
         return None
@@ -102,6 +104,26 @@ def _is_step(words: Sequence[Word]) -> bool:
     # "Drive speed is 2 m/s" opens with a noun.
     is_noun = following.role == "word" and not following.after
     return not (is_noun and any(word.role in ("is", "colon") for word in words))
+
+
+def _is_unreal(clause: Sequence[Word]) -> bool:
+    """Whether its change is only possible, planned or asked about. "Can now" is a real one."""
+    if len(clause) > 1 and clause[0].text in english.ASKING and clause[1].after:
+        return True
+    verb = first(clause, lambda word: word.role in CHANGE_VERBS)
+    if not 0 < verb < len(clause):
+        return False
+    before = clause[:verb]
+    if clause[verb].is_chinese:
+        # 例会改到周五 and 计划改到周五 are about a meeting and a plan.
+        is_noun = before[-1].role == "word" and (len(before[-1].text) > 1 or verb <= 2)
+        is_done = role_at(clause, verb + 1) == "done" or clause[-1].role == "done"
+        is_meant = joined(before).endswith(chinese.UNREAL) and not (is_noun or is_done)
+        return is_meant or any(word.text == "如果" for word in before)
+    if before[-1].text == "to":  # "is going to be moved", but not "had to be moved"
+        return not any(word.text == "had" for word in before)
+    # With a capital, Will and May are names.
+    return any(w.text in english.UNREAL and (w.role == "if" or not w.capital) for w in before)
 
 
 def _lasts(words: Sequence[Word]) -> bool:

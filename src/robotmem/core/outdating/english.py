@@ -24,7 +24,7 @@ ROLES = {
     """,
     "colon": ": = -> → — -- -",
     "helper": "do does must should shall will have_to has_to need_to needs_to",
-    "can": "can may could might is_able_to are_able_to able_to",
+    "can": "can can_be may could is_able_to are_able_to able_to",
     "not": "not no never neither nobody none",
     "at": """
         in on at inside outside near beside behind under underneath beneath below above next_to
@@ -43,7 +43,7 @@ ROLES = {
     "because": "because due_to owing_to so so_that",
     "still": "still yet",
     "already": "already",
-    "also": "also too as_well additionally in_addition sometimes maybe perhaps",
+    "also": "also too as_well additionally in_addition sometimes maybe perhaps possibly might",
     "asks": "?",
     "event": """
         was were did had yesterday ago last_night this_morning last_time success failure reward went
@@ -85,6 +85,14 @@ ROLES = {
     """,
     "unit": "$ £ € ¥",
 }
+
+# Before a verb of change, these make it a possibility, a plan or a wish.
+UNREAL = words("""
+    can_be may could would will shall should must have_to has_to need_to needs_to if unless whether
+    probably likely
+""")
+# Before its subject, one of these opens a question.
+ASKING = words("is are was were has have did does do can could may will would shall should")
 
 # In any form. These say nothing that the rest of a sentence does not.
 LIGHT_VERBS = words("""
