@@ -14,7 +14,8 @@ from robotmem import RobotMemory
 from tests.machines.processes import PATIENCE_SECONDS
 
 PRELUDE = """
-import asyncio, ctypes, itertools, multiprocessing, os, signal, sys, threading, time, warnings
+import asyncio, ctypes, faulthandler, itertools, multiprocessing
+import os, signal, sys, threading, time, warnings
 from signal import SIGTERM
 import robotmem
 
@@ -31,6 +32,9 @@ def loop(recorder, steps=None):
         time.sleep(0.001)
         if stop:
             return
+
+def dump_on_sigterm(file=os.open(os.devnull, os.O_WRONLY)):
+    faulthandler.register(SIGTERM, file, chain=True)
 
 def die_by_default(*_):
     signal.signal(SIGTERM, signal.SIG_DFL)
@@ -119,6 +123,35 @@ ENDINGS = {
         """,
         0,
     ),
+    "relay before": ("dump_on_sigterm(); loop(memory.recorder())", -15),
+    "relay after": ("recorder = memory.recorder(); dump_on_sigterm(); loop(recorder)", -15),
+    "relay that outlasts the recorder": (
+        """
+        with memory.recorder():
+            dump_on_sigterm()
+        loop(memory)
+        """,
+        -15,
+    ),
+    "relay that has left": (
+        """
+        recorder = memory.recorder()
+        dump_on_sigterm()
+        time.sleep(0.2)
+        faulthandler.unregister(SIGTERM)
+        loop(recorder)
+        """,
+        -15,
+    ),
+    "relay to a handler that lets it go on": (
+        """
+        recorder = memory.recorder()
+        libc.signal(SIGTERM, libc.getpid)
+        dump_on_sigterm()
+        loop(recorder, 500)
+        """,
+        0,
+    ),
     "handler in C that outlasts the recorder": (
         """
         with memory.recorder() as recorder:
@@ -170,6 +203,36 @@ def test_sigterm_loses_nothing_and_ends_the_program_as_it_chose(launch, path, na
     wait_for_calls(program)
     program.terminate()
     assert_ends_whole(program, path, status)
+
+
+@pytest.mark.parametrize("pause", [0, 0.2])
+def test_a_relay_runs_and_does_not_swallow_the_signal_however_new_it_is(launch, path, pause):
+    script = f"""
+        recorder = memory.recorder()
+        loop(recorder, 100)
+        dump_on_sigterm(2)
+        time.sleep({pause})
+        os.kill(os.getpid(), SIGTERM)
+        time.sleep(600)
+    """
+    program = launch(script, path)
+    assert program.wait(PATIENCE_SECONDS) == -15
+    assert b"most recent call first" in program.communicate()[1]
+    with RobotMemory(path, embedder=None) as memory:
+        assert memory.count() == 100
+
+
+def test_a_forked_child_that_inherits_a_relay_dies_of_sigterm(launch, path):
+    script = """
+        recorder = memory.recorder()
+        dump_on_sigterm()
+        if not os.fork():
+            os.kill(os.getpid(), SIGTERM)
+            time.sleep(30)
+            os._exit(0)
+        sys.exit(os.wait()[1])
+    """
+    assert launch(script, path).wait(PATIENCE_SECONDS) == signal.SIGTERM
 
 
 def test_sigterm_again_and_again_to_a_stopped_group_loses_nothing(launch, db):

@@ -3,6 +3,7 @@
 | The program has     | Then                                                                      |
 | a handler in Python | It is wrapped, as it may end in `os._exit`: the queues are written first. |
 | the default         | The signal is noted. A thread writes the queues, and sends it again.      |
+| a relay in C        | As for the default. See `_is_relay`.                                      |
 | anything else       | It is left alone. Such a program ends in order, or does not end.          |
 
 A handler in Python cannot stand in for the default. Only the main thread may set one, it does not
@@ -29,7 +30,9 @@ _POLL_SECONDS = 0.05
 _PATIENCE_AMID_A_CALL = 1.0
 
 _IS_SUPPORTED = sys.platform in ("linux", "darwin")
-_MASK_BYTES, _SA_SIGINFO, _SA_RESTART = (128, 4, 1 << 28) if sys.platform == "linux" else (4, 64, 2)
+_MASK_BYTES, _SA_SIGINFO, _SA_RESTART, _SA_NODEFER = (
+    (128, 4, 1 << 28, 1 << 30) if sys.platform == "linux" else (4, 64, 2, 16)
+)
 
 # Every call of a recorder asks, and `signal.getsignal` takes microseconds to look for an enum.
 python_handler: Callable[[], object] = partial(_signal.getsignal, int(signal.SIGTERM))
@@ -53,7 +56,8 @@ class _Action(ctypes.Structure):
 if _IS_SUPPORTED:
     _libc = ctypes.PyDLL(None)
     # The note needs a handler in C that is safe in any thread, and we ship no C. Called as one,
-    # `siginterrupt(signal, info)` clears SA_RESTART from the signal's action, and does no more.
+    # `siginterrupt(signal, info)` clears SA_RESTART from the signal's action. glibc and macOS
+    # also remember that, and leave the flag out of the next action that `signal` sets.
     _NOTE = ctypes.cast(_libc.siginterrupt, ctypes.c_void_p).value
 
 
@@ -65,6 +69,24 @@ def _swap(new: _Action | None = None) -> _Action:
 
 def _is_noted(action: _Action) -> bool:
     return bool(action.handler == _NOTE and not action.flags & _SA_RESTART)
+
+
+def _is_relay(action: _Action) -> bool:
+    """A handler like `faulthandler`'s, which raises the signal again under the action before it.
+
+    That takes SA_NODEFER. It then puts itself back, which wipes out a note, so we stand in front.
+    """
+    is_foreign = action.handler not in (signal.SIG_DFL, signal.SIG_IGN, _NOTE)
+    return is_foreign and bool(action.flags & _SA_NODEFER) and python_handler() == signal.SIG_DFL
+
+
+def _is_before_a_relay(action: _Action) -> bool:
+    """The flag marks it, as a relay that leaves puts back the action that it found."""
+    return bool(action.handler == _NOTE and action.flags & _SA_NODEFER)
+
+
+def _forget_notes() -> None:
+    _libc.siginterrupt(int(signal.SIGTERM), 0)
 
 
 def _replace(expected: int | None, new: _Action) -> None:
@@ -92,6 +114,9 @@ class Guard:
     def __init__(self, queues: Collection[Queue], patience: float) -> None:
         self._queues, self._patience = queues, patience
         self._watcher: object = None
+        self._relay = _Action()
+        # A relay that comes meanwhile takes our note for the default, and keeps it for good.
+        self._is_the_default = False
         self.is_ending = False
         self.known_handler = python_handler()
 
@@ -102,22 +127,37 @@ class Guard:
             is_needed = bool(self._queues)
             if threading.get_ident() == threading.main_thread().ident:
                 self._wrap(is_needed)
-            if not is_needed:
+            action = _swap()
+            if _is_relay(action) or _is_before_a_relay(action):
+                if is_needed or self._is_the_default:
+                    self._start_watching()
+                    if self._step_before_a_relay():
+                        os.kill(os.getpid(), signal.SIGTERM)
+                else:
+                    _replace(_NOTE, self._relay)
+            elif not is_needed:
+                self._is_the_default &= action.handler not in (signal.SIG_DFL, _NOTE)
                 _replace(_NOTE, _Action())
-            elif _swap().handler in (signal.SIG_DFL, _NOTE):
+            elif action.handler in (signal.SIG_DFL, _NOTE):
                 self._start_watching()
+                self._is_the_default = True
                 _replace(signal.SIG_DFL, _Action(_NOTE, flags=_SA_SIGINFO | _SA_RESTART))
             if is_needed == bool(self._queues):
                 return
 
     def end_if_signalled(self) -> None:
-        if _IS_SUPPORTED and _is_noted(_swap()):
+        if not _IS_SUPPORTED:
+            return
+        is_relayed = self._step_before_a_relay()
+        if is_relayed or _is_noted(_swap()):
             try:
                 self.is_ending = True
                 self._drain(self._patience)
             finally:
-                _swap(_Action())
-                os.kill(os.getpid(), signal.SIGTERM)
+                if is_relayed or not _is_before_a_relay(_swap()) or self._run_the_relay():
+                    _forget_notes()
+                    _swap(_Action())
+                    os.kill(os.getpid(), signal.SIGTERM)
                 self.is_ending = False  # The default spares a container's first process.
 
     def hold_back(self) -> None:
@@ -128,6 +168,26 @@ class Guard:
     def after_fork_in_child(self) -> None:
         self._watcher, self.is_ending = None, False
         self.update()
+
+    def _step_before_a_relay(self) -> bool:
+        """Tells whether it has passed a signal on to our note."""
+        action = _swap()
+        if not (_is_relay(action) and (self._queues or self._is_the_default)):
+            return False
+        self._relay = action
+        if not self._is_the_default:
+            _forget_notes()
+        _libc.signal(int(signal.SIGTERM), ctypes.c_void_p(_NOTE))
+        return _is_noted(_swap(_Action(_NOTE, flags=_SA_SIGINFO | _SA_RESTART | _SA_NODEFER)))
+
+    def _run_the_relay(self) -> bool:
+        """Tells whether the signal came back to us. It is raised in this thread, so as to wait."""
+        _forget_notes()
+        _swap(self._relay)
+        mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+        signal.raise_signal(signal.SIGTERM)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return self._step_before_a_relay()
 
     def _wrap(self, is_needed: bool) -> None:
         handler = signal.getsignal(signal.SIGTERM)
