@@ -2,7 +2,8 @@ import asyncio
 import contextvars
 import multiprocessing
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import pytest
 
@@ -99,6 +100,65 @@ def test_a_new_thread_and_an_older_worker_follow_the_innermost_block(stores):
             assert pool.submit(default_memory).result() is a
         assert pool.submit(default_memory).result() is usual
     assert texts(a) == ["from a thread"]
+
+
+def start_waiting(work):
+    """Returns a function that lets a new thread do `work`, and gives the outcome."""
+    go, outcome = threading.Event(), Future()
+
+    def run():
+        go.wait(60)
+        try:
+            outcome.set_result(work())
+        except StorageError as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run).start()
+    return lambda: go.set() or outcome.result(60)
+
+
+def test_a_thread_and_those_it_starts_keep_the_block_that_started_it(stores):
+    _, a, b = stores
+    with using(a):
+        alone, amid_another = start_waiting(default_memory), start_waiting(default_memory)
+        parent = start_waiting(lambda: start_waiting(default_memory)())
+    assert alone() is a
+    assert parent() is a
+    with using(b):
+        assert amid_another() is a
+
+
+def test_a_thread_that_outlives_its_store_does_not_fall_back(stores):
+    with RobotMemory(":memory:", embedder=None) as memory, using(memory):
+        finish = start_waiting(lambda: robotmem.learn("too late"))
+    with pytest.raises(StorageError, match="closed"):
+        finish()
+    assert stores[0].count() == 0
+
+
+def test_a_thread_started_beside_a_tasks_block_does_not_keep_it(stores):
+    async def stay():
+        with using(stores[1]):
+            await asyncio.sleep(0)
+
+    async def beside():
+        return start_waiting(default_memory)
+
+    async def together():
+        return await asyncio.gather(stay(), beside())
+
+    assert asyncio.run(together())[1]() is stores[0]
+
+
+def test_workers_that_began_in_a_block_serve_later_work(stores):
+    usual, a, b = stores
+    with using(a):
+        executor, pool = ThreadPoolExecutor(1), ThreadPool(1)
+        assert executor.submit(default_memory).result() is a
+    with executor, pool:
+        assert executor.submit(default_memory).result() is pool.apply(default_memory) is usual
+        with using(b):
+            assert executor.submit(default_memory).result() is pool.apply(default_memory) is b
 
 
 def test_a_context_from_before_a_fixtures_block_follows_it(stores):

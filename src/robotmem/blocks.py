@@ -1,12 +1,15 @@
 """Which `using` block a call is in.
 
-A context variable tells that for the code of the block, and for the tasks that it starts. Python
-does not tell a thread who started it or gave it work, so such a thread follows the open blocks.
+A context variable tells that for the code of the block, and for the tasks that it starts. A thread
+inherits no context, so its block is noted as it starts. Nothing tells who gave work to an older
+thread or to a pool's worker, so those follow the open blocks.
 """
 
 import sys
 import threading
+from contextlib import suppress
 from contextvars import ContextVar
+from functools import cache, wraps
 
 from robotmem.core.errors import StorageError
 from robotmem.forking import at_fork
@@ -16,6 +19,10 @@ _entered: ContextVar["Block | None"] = ContextVar("robotmem.using", default=None
 _open: list["Block"] = []
 _this_thread = threading.local()
 _main = threading.main_thread().ident
+
+_HOME = "_robotmem_block"
+# Their workers go on to serve others.
+_POOLS = ("concurrent.futures.", "multiprocessing.", "anyio.", "trio.")
 
 
 class Block:
@@ -27,6 +34,7 @@ class Block:
         self.is_void = False
 
     def __enter__(self) -> None:
+        _watch_thread_starts()
         self.outer = _entered.get()
         _this_thread.chooses = True
         _entered.set(self)
@@ -49,9 +57,12 @@ def current_block() -> Block | None:
     block = _entered.get()
     while block and block.is_void:
         block = block.outer
-    if block or not _open:
+    if block:
         return block
-    blocks = _followed()
+    home: Block | None = getattr(threading.current_thread(), _HOME, None)
+    if not _open or (home and home not in _open):
+        return home
+    blocks = [b for b in _followed() if not home or b.is_within(home)]
     innermost = [b for b in blocks if not any(o is not b and _is_inside(o, b) for o in blocks)]
     if len({id(block.store) for block in innermost}) > 1:
         raise StorageError(
@@ -59,7 +70,29 @@ def current_block() -> Block | None:
             "different stores. Enter `using(memory)` in the thread, or hand it the work with "
             "asyncio.to_thread or contextvars.copy_context().run."
         )
-    return innermost[-1] if innermost else None
+    return innermost[-1] if innermost else home
+
+
+@cache
+def _watch_thread_starts() -> None:
+    """Python has no hook that runs in the thread that starts another, so `start` is wrapped."""
+    start = threading.Thread.start
+
+    @wraps(start)
+    def note_and_start(self: threading.Thread) -> None:
+        with suppress(StorageError):  # The new thread gets it, if it makes a call.
+            if self.ident is None and (block := current_block()) and not _is_shared(self):
+                setattr(self, _HOME, block)
+        start(self)
+
+    threading.Thread.start = note_and_start  # type: ignore[method-assign]
+
+
+def _is_shared(thread: threading.Thread) -> bool:
+    work = getattr(thread, "_target", None) or thread.run
+    is_of_a_pool = str(getattr(work, "__module__", "")).startswith(_POOLS)
+    # One of our own would keep its store from ever closing itself.
+    return is_of_a_pool or thread.name.startswith("robotmem")
 
 
 def _is_inside(inner: Block, outer: Block) -> bool:
