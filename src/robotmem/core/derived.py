@@ -1,6 +1,7 @@
 """What is stored beside a memory to find it by. All of it can be worked out again."""
 
 import hashlib
+import struct
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from robotmem.core.sameness import Statement, statement
 from robotmem.core.text import context_terms, terms
 
 # A digest of the code that derives. A store that notes another is derived again when it is opened.
-RULES = "4081e7813485"
+RULES = "fbb777417402"
 
 
 class Derived(NamedTuple):
@@ -26,6 +27,8 @@ class Derived(NamedTuple):
     # By these the facts that may outdate it find it. A text that claims nothing has none.
     frame_key: int | None = None
     topic_key: int | None = None
+    # The keys under which it finds them, packed. Reading its claim again would slow every recall.
+    rival_keys: bytes | None = None
 
 
 class Wording(NamedTuple):
@@ -49,7 +52,11 @@ def derive(memory: Memory, worded: Wording | None = None) -> Derived:
     if said is None:
         return Derived(*words, None, 0)
     filing = filed(claim, memory.collection, memory.version.context) if claim else None
-    rivalry = (filing.frame_key(), filing.topic_key()) if filing else (None, None)
+    rivalry = (
+        (filing.frame_key(), filing.topic_key(), _packed(filing.rival_keys))
+        if filing
+        else (None, None, None)
+    )
     if memory.key is not None:
         return Derived(*words, digest(canonical([memory.collection, memory.key])), 0, *rivalry)
     claim_key = digest(canonical([memory.collection, memory.version.context, said.claim]))
@@ -79,3 +86,11 @@ _statement = lru_cache(maxsize=64)(statement)
 
 def digest(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big") >> 1
+
+
+def _packed(keys: list[int]) -> bytes:
+    return struct.pack(f"<{len(keys)}q", *keys)
+
+
+def unpacked(keys: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(keys) // 8}q", keys)

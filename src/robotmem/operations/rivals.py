@@ -59,22 +59,21 @@ class _Rivals:
         self._outdating: dict[int, list[Fact]] = {}
 
     def contested(self, memories: Iterable[Memory], by_later: bool) -> list[Fact]:
-        """Those that may have a rival. For most memories this one statement is all."""
-        claiming: list[tuple[Memory, Filed]] = []
+        """Those that may have a rival. For most memories two statements are all."""
+        facts = {memory.id: memory for memory in memories if memory.type == "fact"}
+        claiming = self._claims.rival_keys(list(facts)) if facts else {}
         keys: dict[int, int] = {}
-        for memory in memories:
-            if memory.type != "fact" or not (claim := claim_of(memory.version.content)):
-                continue
-            each = filed(claim, memory.collection, memory.version.context)
-            claiming.append((memory, each))
+        for memory_id, own in claiming.items():
             # A memory is no rival of its own, but it may be one of another's.
-            keys |= {key: 0 if key in keys else memory.id for key in each.rival_keys}
+            keys |= {key: 0 if key in keys else memory_id for key in own}
         self._in_use = self._claims.last_seen(keys) if keys else {}
         contested = {}
-        for memory, each in claiming:
+        for memory_id, own in claiming.items():
+            memory = facts[memory_id]
             since = memory.last_seen if by_later and memory.last_seen <= self._horizon else EARLIEST
-            if any(self._in_use.get(key, EARLIEST - 1) >= since for key in each.rival_keys):
-                contested[memory.id] = each
+            is_contested = any(self._in_use.get(key, EARLIEST - 1) >= since for key in own)
+            if is_contested and (claim := claim_of(memory.version.content)):
+                contested[memory_id] = filed(claim, memory.collection, memory.version.context)
         rows = self._claims.stated(list(contested), self._horizon) if contested else []
         return [Fact(stated, contested[stated.id]) for stated in rows]
 

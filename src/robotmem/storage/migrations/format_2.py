@@ -62,6 +62,7 @@ CREATE TABLE pruned (name {integer} PRIMARY KEY, generation {integer} NOT NULL) 
 
 ALTER TABLE memories ADD COLUMN frame_key {integer};
 ALTER TABLE memories ADD COLUMN topic_key {integer};
+ALTER TABLE memories ADD COLUMN rival_keys {blob};
 ALTER TABLE memories ADD COLUMN turn {integer} NOT NULL DEFAULT 0;
 CREATE INDEX memories_by_frame ON memories (frame_key, last_seen, turn, id)
     WHERE status = 'active' AND frame_key IS NOT NULL;

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from robotmem.core.clocks import EARLIEST
+from robotmem.core.derived import unpacked
 from robotmem.search.selection import Selection
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.connection import Connection, Parameters
@@ -34,6 +35,12 @@ class Stated(NamedTuple):
 class Claims:
     def __init__(self, db: Connection) -> None:
         self._db = db
+
+    def rival_keys(self, ids: Sequence[int]) -> dict[int, tuple[int, ...]]:
+        """Of those that claim something."""
+        bind = Parameters()
+        sql = f"SELECT id, rival_keys FROM memories WHERE {self._db.among('id', ids, bind)}"
+        return {i: unpacked(keys) for i, keys in self._db.rows(sql, bind) if keys}
 
     def last_seen(self, keys: Mapping[int, int]) -> dict[int, int]:
         """For each key in use, when a fact with it was last seen, other than the id beside it."""
