@@ -5,6 +5,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import Stemmer
@@ -154,7 +155,7 @@ def _cached_terms(word: str) -> tuple[str, ...]:
         return ("not",)
     word = _CLITIC.sub("", word)
     atoms = _JOINER.split(word)
-    found = [term for atom in atoms for term in _atom_terms(atom)]
+    found = list(chain.from_iterable(map(_atom_terms, atoms)))
     if len(atoms) > 1 and any(map(str.isdigit, word)):
         # arm-01 is more than "arm" and "01", and bay-1-12 is not bay-11-2.
         found.append(_fold(_JOINER.sub("", _JOINER_OF_NUMBERS.sub("#", word))))
