@@ -218,6 +218,8 @@ def test_an_export_takes_a_choice_of_episodes(store, fleet, clock, tmp_path):
     store.purge(store.learn("a secret")["memory_id"])
     exported = store.export(tmp_path / "good.jsonl", context_filter={"$session.outcome_score": 1})
     assert (exported["memories"], exported["sessions"], exported["purged"]) == (3, 3, 0)
+    with pytest.raises(ValidationError, match="found none in 'default' that passes"):
+        store.export(exported["path"], context_filter={"rewad": 1})
     fleet.import_(exported["path"])
     assert (runs(fleet), fleet.check()["problems"]) == ([1, 3], [])
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from robotmem.core import inputs, results
+from robotmem.core.errors import ValidationError
 from robotmem.core.progress import Progress
 from robotmem.core.records import Dossier, Item, Purged, Session
 from robotmem.files import replacing
@@ -52,6 +53,11 @@ def export(
 def _chosen(reader: Reader, selection: Selection) -> tuple[int, Iterator[Item]]:
     """How many, and the items. Nothing forgotten or purged, which an import would act on."""
     seen = reader.finder(replace(selection, with_merged=True)).sightings()
+    if not len(seen.ids):  # An empty export would take the place of an earlier one.
+        raise ValidationError(
+            f"Expected memories to export, found none in {selection.collection!r} that passes. "
+            "Nothing was written. Is a path misspelt?"
+        )
     ids, keys = reader.survey.with_what_they_need(set(seen.ids.tolist()))
     keys = (keys | set(seen.sessions.tolist())) - {0}
     sessions = {None, *reader.feed.session_ids(list(keys)).values()}
