@@ -1,10 +1,13 @@
 """Permissions do not bind root, so under root the reader becomes another user."""
 
+import ctypes
+import glob
 import os
 import tempfile
 from pathlib import Path
 
 import pytest
+import sqlite_vec
 
 from robotmem import StorageError
 from tests.machines.processes import PATIENCE_SECONDS, context
@@ -48,6 +51,7 @@ def give_up_root():
         with open_store(":memory:") as memory:  # Python itself may lie in root's home.
             memory.learn("this imports all that is needed")
             read_everything(memory)
+        ctypes.CDLL(glob.glob(f"{sqlite_vec.loadable_path()}.*")[0])  # Else closing unloads it.
         os.setgroups([])
         os.setgid(NOBODY)
         os.setuid(NOBODY)

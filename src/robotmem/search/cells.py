@@ -113,8 +113,8 @@ class Cells(NamedTuple):
 
     def values(self, places: NDArray[np.intp]) -> list[Any]:
         """Lists and objects are copies, as the dictionary may be the index's."""
-        found = map(self.dictionary.values.__getitem__, self.codes.take(places).tolist())
-        return [loads(dumps(each)) if type(each) in (list, dict) else each for each in found]
+        found = list(map(self.dictionary.values.__getitem__, self.codes.take(places).tolist()))
+        return found if {list, dict}.isdisjoint(map(type, found)) else loads(dumps(found))
 
     def ranks(self, descending: bool) -> NDArray[np.intp]:
         """For sorting: numbers, then times, then other text, then the rest. No value is last."""
