@@ -15,6 +15,7 @@ def test_a_data_set_goes_into_a_collection_and_a_choice_comes_out(cli, out, tmp_
     assert "found none" in cli("export", "good", *good).error
     assert "Exported 2 episodes" in out("export", "good", *good, "--collection", "demos")
     assert json.loads((tmp_path / "good/meta/info.json").read_text())["total_frames"] == 19
-    assert "Exported 0 memories" in out("export", "none.jsonl", "--collection", "other")
-    assert "every collection" in cli("import", "none.jsonl", "--collection", "demos").error
+    assert "found none" in cli("export", "some.jsonl", "--collection", "other").error
+    assert "Exported 3 memories" in out("export", "some.jsonl", "--collection", "demos")
+    assert "every collection" in cli("import", "some.jsonl", "--collection", "demos").error
     assert "expected a ROS bag" in cli("import", "cups", "--topic", "/joints").error

@@ -1,7 +1,6 @@
 """Permissions do not bind root, so under root the reader becomes another user."""
 
 import ctypes
-import glob
 import os
 import tempfile
 from pathlib import Path
@@ -51,7 +50,8 @@ def give_up_root():
         with open_store(":memory:") as memory:  # Python itself may lie in root's home.
             memory.learn("this imports all that is needed")
             read_everything(memory)
-        ctypes.CDLL(glob.glob(f"{sqlite_vec.loadable_path()}.*")[0])  # Else closing unloads it.
+        extension = Path(sqlite_vec.loadable_path())  # It is unloaded with the last connection.
+        ctypes.CDLL(str(next(extension.parent.glob(f"{extension.name}.*"))))
         os.setgroups([])
         os.setgid(NOBODY)
         os.setuid(NOBODY)

@@ -56,7 +56,7 @@ def _chosen(reader: Reader, selection: Selection) -> tuple[int, Iterator[Item]]:
     if not len(seen.ids):  # An empty export would take the place of an earlier one.
         raise ValidationError(
             f"Expected memories to export, found none in {selection.collection!r} that passes. "
-            "Nothing was written. Is a path misspelt?"
+            "Nothing was written. Is the collection or a path misspelt?"
         )
     ids, keys = reader.survey.with_what_they_need(set(seen.ids.tolist()))
     keys = (keys | set(seen.sessions.tolist())) - {0}
