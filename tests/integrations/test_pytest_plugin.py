@@ -13,7 +13,10 @@ from robotmem import RobotMemory
 
 
 @pytest.fixture
-def run_pytest(tmp_path):
+def run_pytest(tmp_path, monkeypatch):
+    # This file also runs without conftest.py, under ROS 2 Humble's pytest.
+    monkeypatch.setenv("ROBOTMEM_DB", str(tmp_path / "users-own.db"))
+
     def run(source, *options):
         (tmp_path / "test_user.py").write_text(dedent(source), "utf-8")
         command = [sys.executable, "-m", "pytest", "-q", "--strict-markers", *options]
