@@ -129,7 +129,11 @@ def test_a_planner_that_takes_no_failures_is_given_none(memory):
     [
         (True, "good|Great!|not bad|yes|no errors|👍|好|不错|很好|对的|没问题|ＯＫ"),
         (False, "BAD.|not good|isn't right|no|nice, but wrong|👎|不好|不太对|错了|很差|没用|不行"),
-        (None, "so-so|no idea|还行|差不多|badge|好像是"),
+        (True, "完美|没答错|didnt fail|the right answer|能用"),
+        (False, "没答对|没做好|没有回答正确|不能成功|好难用|正确答案是巴黎|不准|不能用|答非所问"),
+        (False, "I don't think that's right|I don't think that is correct|didnt work|isnt right"),
+        (False, "cannot be right|far from correct|the right answer is Paris|not what I asked"),
+        (None, "好慢|so-so|no idea|还行|差不多|badge|好像是"),
     ],
 )
 def test_labels_are_read_in_the_words_that_people_use(verdict, labels):
@@ -155,6 +159,18 @@ def test_a_forgotten_plan_never_returns_and_its_rival_does(memory):
     assert offered(memory) == [LYON]
     assert memory.forget(ids[0])["restored"] is None
     assert read(memory.path) == read(memory.archive_path) == []
+
+
+def test_what_was_said_of_a_forgotten_run_does_not_pass_to_another(memory):
+    memory.store({"question": LYON, "plan": "look", **WORKS})
+    memory.feedback.store(LYON, "yes", "good")
+    lazy = memory.store({"question": LYON, "plan": "guess", "answer": "no", "execution": []})
+    memory.feedback.store(LYON, "no", "wrong")
+    memory.forget(lazy["id"])
+    for reader in (memory, TrajectoryMemory(memory.path, feedback=memory.feedback)):
+        assert reader.search(LYON)["record"]["plan"] == "look"
+    memory.feedback.store(LYON, "Yes, it is", "wrong")
+    assert not memory.search(LYON)["found"]
 
 
 def test_a_line_without_an_id_has_one_that_lasts(memory):

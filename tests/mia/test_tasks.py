@@ -30,6 +30,8 @@ RIVALS = pairs("""
     拿起锤子 | 把螺丝刀抓起来
     给花浇水 | 给草坪浇水
     向前移动5厘米 | 往前移动20厘米
+    向左转90度 | 向左转45度
+    向前走3米 | 向前走5米
     去厨房 | 前往充电桩
     擦桌子 | 擦一下玻璃
     删除这个文件 | 把日志删掉
@@ -65,6 +67,11 @@ REFERENCES = pairs("""
     Which river flows through Oslo? | Which river runs through Lyon?
 """)
 APART = pairs("""
+    move the box from left to right | move the box from right to left
+    turn on the lamp and turn off the fan | turn off the lamp and turn on the fan
+    open the door and then close it | close the door and then open it
+    打开抽屉再关上门 | 打开抽屉
+    向左转90度 | 向右转90度
     put a clean mug in the coffee machine | put a hot mug in the coffee machine
     Put a clean mug on the rack | Put a dirty mug on the rack
     Put a mug on the rack | Put two mugs on the rack

@@ -23,16 +23,20 @@ class Report(NamedTuple):
     success: bool
     spelling: str | None
     timestamp: object
+    # No reuse, but a mark that the verdict with this question and timestamp has lost its run.
+    forgotten: bool = False
 
     @classmethod
     def parse(cls, line: str) -> "Report":
         record = lines.loads(line)
+        asked = record.get("question")
+        spelling = None if asked is None else spelling_of(inputs.question(asked))
+        if record.get("forgotten"):
+            return cls("", False, spelling, record.get("timestamp"), forgotten=True)
         name, success = (
             inputs.text("id", record.get("id")),
             inputs.flag("success", record.get("success")),
         )
-        asked = record.get("question")
-        spelling = None if asked is None else spelling_of(inputs.question(asked))
         return cls(name, success, spelling, record.get("timestamp"))
 
 
@@ -52,7 +56,12 @@ class Outcomes:
     ) -> None:
         self.sources = live, archive, reports, verdicts
         self.live, self.archive = live, archive
-        self._reports = [*reports.parsed.values()]
+        self._reports = [report for report in reports.parsed.values() if not report.forgotten]
+        self._orphans = {
+            (mark.spelling, str(mark.timestamp))
+            for mark in reports.parsed.values()
+            if mark.forgotten
+        }
         self._verdicts = [said for said in verdicts.parsed.values() if said.good is not None]
         self._reuses = places_of(report.id for report in self._reports)
         self._reports_on = places_of(report.spelling for report in self._reports)
@@ -94,6 +103,23 @@ class Outcomes:
             self._reserves[family] = sorted(ranked, key=lambda pair: pair[0], reverse=True)
         return self._reserves[family]
 
+    def marks_of_forgetting(self, trajectory: Trajectory) -> list[str]:
+        """Lines for the reports, so that what was said of it does not pass to another run."""
+        question = trajectory.question
+        verdicts = (self._verdicts[i] for i in self._verdicts_on.get(spelling_of(question), ()))
+        return [
+            lines.dumps({"timestamp": verdict.timestamp, "question": question, "forgotten": True})
+            for verdict in verdicts
+            if trajectory.id in self._runs_judged(verdict)
+        ]
+
+    def _runs_judged(self, verdict: Verdict) -> list[str]:
+        spelling = verdict.spelling
+        runs = [*self.archive.of_spelling(spelling), *self.live.of_spelling(spelling)]
+        if (spelling, str(verdict.timestamp)) in self._orphans:
+            runs = [run for run in runs if run.answer == verdict.answer]
+        return _runs_meant(verdict, runs)
+
     def _went_well(self, place: int) -> bool:
         report = self._reports[place]
         verdict = self._judge(report.spelling).get(place) if report.spelling else None
@@ -109,13 +135,12 @@ class Outcomes:
         if spelling not in self._verdicts_on:
             return {}
         if spelling not in self._judged:
-            runs = [*self.archive.of_spelling(spelling), *self.live.of_spelling(spelling)]
             reports = self._reports_on.get(spelling, ())
             judged: dict[Hashable, Verdict] = {}
             for verdict in (self._verdicts[place] for place in self._verdicts_on[spelling]):
                 at = _seconds(verdict.timestamp)
                 earlier = [p for p in reports if _seconds(self._reports[p].timestamp) <= at]
-                judged |= dict.fromkeys([*_runs_meant(verdict, runs), *earlier[-1:]], verdict)
+                judged |= dict.fromkeys([*self._runs_judged(verdict), *earlier[-1:]], verdict)
             self._judged[spelling] = judged
         return self._judged[spelling]
 

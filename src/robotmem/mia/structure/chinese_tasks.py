@@ -9,6 +9,7 @@ from robotmem.mia.structure.vocabulary import section_of
 _COUNTED = re.compile(
     "([这那一两二三四五六七八九十每]*)[个只本张把支瓶杯块条件台辆盒份封双根颗位间袋箱碗些]"
 )
+_HEADING = re.compile("([向往朝])([左右前后上下东西南北])(.+)")
 # They mark a place or a finished act, and say nothing themselves.
 _MARKERS = "我 它 它们 好 掉 起 上 里 中 内 上面 里面 一点 然后 再 并 并且 先 来 起来 后"
 _BEFORE_A_NOUN = ("of", "preposition", "number", "object")
@@ -50,6 +51,12 @@ def _pieces(before: Word, word: Word) -> list[Word]:
     if counted and (counted[1] or (before.kind == "number" and not text[1:])):
         pieces = Word(counted[1].lstrip("这那"), "number"), Word(text[counted.end() :], "noun")
         return [piece for piece in pieces if piece.text]
+    if heading := _HEADING.fullmatch(text):  # It takes 向左转 for a name.
+        return [*map(Word, heading.groups(), ("preposition", "noun", "verb"))]
+    if before.text in ("再", "然后", "并", "并且") and word.kind != "verb" and not section_of(text):
+        for cut in range(len(text) - 1, 0, -1):  # A verb is due, and it takes 关上门 for a noun.
+            if section_of(text[:cut]) in ("actions", "states"):
+                return [Word(text[:cut], "verb"), Word(text[cut:], "noun")]
     if word.kind != "name" and not section_of(text) and text not in known and len(text) < 5:
         for head, tail in ((text[:cut], text[cut:]) for cut in range(1, len(text))):
             leads = section_of(head) in ("actions", "states", "directions", "relations")

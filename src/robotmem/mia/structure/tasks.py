@@ -63,4 +63,7 @@ def instruction(words: list[Word]) -> Template:
         work.update([meaning] if is_work and meaning else [])
     text = " ".join(meaning for meaning, _ in groupby(said))
     gist = " ".join(meaning for meaning in said if meaning not in (ENTITY, _SEVERAL))
-    return Template(text, " ".join(sorted(work)), text, gist, "task")
+    # Of opposites the order matters: "from left to right", "open it, then close it".
+    turns = [m for m in dict.fromkeys(said) if m in work and opposites_of(m) & work]
+    skeleton = " ".join([*sorted(work.difference(turns)), *turns])
+    return Template(text, skeleton, text, gist, "task")
