@@ -7,6 +7,7 @@ import apsw
 import pytest
 
 from robotmem import StorageError
+from robotmem.storage.sqlite.anchor import Anchor
 from tests.doubles import ids
 from tests.machines.processes import PATIENCE_SECONDS, context
 from tests.machines.workload import Worker, audit, open_store
@@ -184,3 +185,21 @@ def test_the_audit_notices_a_lost_and_a_doubled_write(path):
             ("doubled", doubled["context"]["key"]),
             ("lost", lost["context"]["key"]),
         ]
+
+
+def test_a_call_that_is_overtaken_by_close_finishes_or_is_told_so(path, monkeypatch):
+    memory, mishap = open_store(path, index=False), Anchor.mishap
+
+    def closed_meanwhile(anchor):
+        monkeypatch.setattr(Anchor, "mishap", mishap)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(memory._runtime.store.close).result()
+        return mishap(anchor)
+
+    memory.learn("the drawer sticks")
+    monkeypatch.setattr(Anchor, "mishap", closed_meanwhile)
+    assert memory.count() == 1
+    with pytest.raises(StorageError, match="is closed"):
+        memory.count()
+    memory.close()
+    assert [file.name for file in path.parent.iterdir()] == [path.name]

@@ -64,6 +64,9 @@ class FilePool:
         self._connections: weakref.WeakSet[Database] = weakref.WeakSet()
         self._limit = LogLimit()
         self._closed = False
+        # The calls under way, which need the anchor even while they have no connection.
+        self._borrowers: set[object] = set()
+        self._closing = threading.RLock()
         clear_strays(path, self._may_make_log)
         self._anchor = Anchor(path)
         no_fork.disconnect_before_fork(self)
@@ -72,6 +75,18 @@ class FilePool:
 
     @contextmanager
     def lend(self, purpose: Purpose, timeout: float) -> Iterator[Database]:
+        borrower = object()
+        try:
+            self._borrowers.add(borrower)
+            if self._closed:
+                raise apsw.ConnectionClosedError
+            yield from self._lend(purpose, timeout)
+        finally:
+            self._borrowers.discard(borrower)
+            if self._closed:
+                self.close()
+
+    def _lend(self, purpose: Purpose, timeout: float) -> Iterator[Database]:
         mishap = self._mishap()
         if mishap and not self._may_go_on(purpose, mishap):
             self._save_the_log(mishap)
@@ -88,21 +103,20 @@ class FilePool:
             raise
         finally:
             self._idle.append((db, stamp))
-            if self._closed:
-                self.close()
         self._require_unchanged(stamp)
 
     def close(self) -> None:
         self._closed = True
-        if self._connections:
-            mishap = self._mishap()
-            self._save_the_log(mishap)
-            self._close_idle(mishap)
-            if mishap and not self._connections:
-                with suppress(StorageError, OSError, apsw.Error):  # Else the next to open it does.
-                    clear_strays(self._path, self._may_make_log)
-        if not self._connections:
-            self._anchor.close()
+        with self._closing:
+            if self._connections:
+                mishap = self._mishap()
+                self._save_the_log(mishap)
+                self._close_idle(mishap)
+                if mishap and not self._connections:
+                    with suppress(StorageError, OSError, apsw.Error):  # Else the next opener does.
+                        clear_strays(self._path, self._may_make_log)
+            if not (self._borrowers or self._connections):
+                self._anchor.close()
 
     def disconnect(self) -> None:
         if self._idle:

@@ -35,7 +35,6 @@ class SqliteStore(Store):
         self.name = self.address = db
         self._timeout = access.timeout
         self._read_timeout = max(access.timeout, _LEAST_WAIT_TO_READ)
-        self._closed = False
         self._pool: FilePool | MemoryPool
         try:
             with no_fork:
@@ -137,7 +136,6 @@ class SqliteStore(Store):
 
     def close(self) -> None:
         with no_fork:
-            self._closed = True
             self._pool.close()
 
     def _empty_the_log(self, db: Database) -> None:
@@ -162,8 +160,6 @@ class SqliteStore(Store):
     @contextmanager
     def _connection(self, timeout: float, purpose: Purpose) -> Iterator[Database]:
         with no_fork:
-            if self._closed:
-                raise StorageError(f"The store {self.name} is closed. Open it again.")
             try:
                 with self._pool.lend(purpose, timeout) as db:
                     try:
@@ -172,6 +168,8 @@ class SqliteStore(Store):
                     finally:
                         if db.in_transaction:
                             db.execute("ROLLBACK")
+            except apsw.ConnectionClosedError:
+                raise StorageError(f"The store {self.name} is closed. Open it again.") from None
             except (apsw.Error, OSError) as error:
                 raise explained(error, self.name, timeout) from error
 
