@@ -1,7 +1,6 @@
 """`prune`."""
 
 import warnings
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -50,8 +49,12 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
         return store.read(lambda reader: reader.survey.size_bytes())
 
     def shrink() -> None:
-        with suppress(StorageError):  # The space is used again, and the result tells of the size.
+        nonlocal asked
+        try:
             store.shrink()
+        except StorageError:  # The space is used again, and the result tells of the size.
+            if not store.knows_its_free_space:  # Going by its size would delete ever more.
+                asked = asked.model_copy(update={"max_bytes": None})
 
     before = after = size()
     plan = _Plan(0, [], before, 0, [])
@@ -77,6 +80,8 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
             runtime.write(partial(lambda count, writer: writer.pruner.keep_marks(count), marks))
         shrink()
         after = size()
+        if asked.max_bytes is None:
+            break
 
     if after > limit and not asked.dry_run:
         warnings.warn(

@@ -1,6 +1,7 @@
 """One connection to the server, and how its transactions begin and end."""
 
 import re
+import time
 import uuid
 from collections.abc import Sequence
 from functools import lru_cache
@@ -39,6 +40,14 @@ _adapters = AdaptersMap(psycopg.adapters)
 # One type for all integers, so that a statement is prepared once and its arithmetic has 64 bits.
 _adapters.register_dumper(int, Int8BinaryDumper)
 _adapters.register_loader("json", TextBinaryLoader)
+
+
+# This query's own xmin stands for the writers of other databases. Autovacuum has no user.
+_ANY_OLDER = """SELECT EXISTS (SELECT FROM (
+    SELECT backend_xmin FROM pg_stat_activity
+        WHERE usesysid IS NOT NULL AND coalesce(datname = current_database(), true)
+    UNION ALL SELECT xmin FROM pg_replication_slots
+) AS held (oldest) WHERE age(oldest) > age(?::text::xid))"""
 
 
 class Receipt(NamedTuple):
@@ -126,6 +135,16 @@ class Link:
                 SELECT writer FROM receipts WHERE at < now() - interval '1 day'
                 FOR UPDATE SKIP LOCKED)"""
         )
+
+    def outwait_older_transactions(self, timeout: float) -> bool:
+        """While one runs, a rewrite copies the rows that have been deleted by now."""
+        deadline = time.monotonic() + timeout
+        now = self.rows("SELECT pg_snapshot_xmax(pg_current_snapshot())::xid::text")[0][0]
+        while self.rows(_ANY_OLDER, (now,))[0][0]:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.05)
+        return True
 
     def rewrite(self, table: str, timeout: float) -> bool:
         """False if this role may not. Everyone else waits behind it, so it waits no longer."""

@@ -75,6 +75,15 @@ class PostgresStore(Store):
 
         self._run(vacuum, self._access.timeout)
 
+    def shrink(self) -> None:
+        timeout = self._access.timeout
+        if not self._run(lambda link: link.outwait_older_transactions(timeout), timeout):
+            raise StorageError(
+                f"An older transaction on the server has kept the deleted rows of {self.name} "
+                f"for {timeout:g} s."
+            )
+        self.compact()
+
     def close(self) -> None:
         with no_fork:
             self._closed = True

@@ -31,6 +31,8 @@ _LONGEST_WAIT_TO_SCRUB = 5.0
 
 
 class SqliteStore(Store):
+    knows_its_free_space = True
+
     def __init__(self, db: str, access: Access) -> None:
         self.name = self.address = db
         self._timeout = access.timeout
