@@ -1,7 +1,6 @@
 """One connection to the server, and how its transactions begin and end."""
 
 import re
-import time
 import uuid
 from collections.abc import Sequence
 from functools import lru_cache
@@ -136,15 +135,12 @@ class Link:
                 FOR UPDATE SKIP LOCKED)"""
         )
 
-    def outwait_older_transactions(self, timeout: float) -> bool:
-        """While one runs, a rewrite copies the rows that have been deleted by now."""
-        deadline = time.monotonic() + timeout
-        now = self.rows("SELECT pg_snapshot_xmax(pg_current_snapshot())::xid::text")[0][0]
-        while self.rows(_ANY_OLDER, (now,))[0][0]:
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(0.05)
-        return True
+    def next_transaction(self) -> str:
+        return str(self.rows("SELECT pg_snapshot_xmax(pg_current_snapshot())::xid::text")[0][0])
+
+    def has_older_than(self, transaction: str) -> bool:
+        """If so, a rewrite may copy the rows that were deleted before `transaction`."""
+        return bool(self.rows(_ANY_OLDER, (transaction,))[0][0])
 
     def rewrite(self, table: str, timeout: float) -> bool:
         """False if this role may not. Everyone else waits behind it, so it waits no longer."""

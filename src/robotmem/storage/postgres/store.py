@@ -77,11 +77,17 @@ class PostgresStore(Store):
 
     def shrink(self) -> None:
         timeout = self._access.timeout
-        if not self._run(lambda link: link.outwait_older_transactions(timeout), timeout):
-            raise StorageError(
-                f"An older transaction on the server has kept the deleted rows of {self.name} "
-                f"for {timeout:g} s."
-            )
+        now = self._run(Link.next_transaction, timeout)
+
+        def require_none_older(link: Link) -> None:
+            if link.has_older_than(now):
+                raise TryAgain(
+                    f"An older transaction on the server has kept the deleted rows of {self.name} "
+                    f"for {timeout:g} s.",
+                    timeout,
+                )
+
+        self._run(require_none_older, timeout)
         self.compact()
 
     def close(self) -> None:
