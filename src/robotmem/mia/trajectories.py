@@ -210,9 +210,9 @@ class TrajectoryMemory:
             family = self._family(trajectory)
             alone = {t.id for t in outcomes.live.of_family(family)} == {trajectory.id}
             heir = outcomes.champion(None, family) if alone else None
+            for mark in outcomes.marks_of_forgetting(trajectory):
+                self._reports.append(mark)
             # The memory comes last: after a kill in between, the id is still there to forget.
-            if marks := outcomes.marks_of_forgetting(trajectory):
-                self._reports.replace([*self._reports.contents().lines, *marks])
             for file in (self._reports, self._archive, self._file):
                 kept = file.without(lambda parsed: parsed.id == trajectory.id)
                 if kept != file.contents().lines:
