@@ -1,6 +1,10 @@
 // Numbers and times as text.
 
 const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const FEWEST_DIGITS = 4;
+const MOST_DIGITS = 17;
+// What sums and products of floats are off by.
+const NOISE = 1e-9;
 
 export const whole = (value) => value.toLocaleString("en");
 
@@ -9,13 +13,42 @@ export const counted = (count, one, many = `${one}s`) =>
 
 export const memoryCount = (count) => counted(count, "memory", "memories");
 
-export const fixed = (value) => value.toFixed(2).replace("-0.00", "0.00");
+/** A score or a share: two decimals, and more where those would make it look like 0, 0.5 or 1. */
+export function fixed(value) {
+  const text = value.toFixed(2).replace("-0.00", "0.00");
+  const mark = Number(text);
+  if (![0, 0.5, 1].includes(mark) || Math.abs(value - mark) < NOISE) return text;
+  return mark ? within(value, Math.abs(value - mark)) : `${Number(value.toPrecision(1))}`;
+}
 
-/** About four significant digits, and never fewer than a number has before its point. */
-export function number(value) {
+/** So many significant digits, and never fewer than it has before its point and one after. */
+export function number(value, digits = FEWEST_DIGITS) {
   const size = Math.abs(value);
-  if (size >= 1e15 || (size && size < 1e-4)) return value.toExponential(2);
-  return `${Number(size >= 100 ? value.toFixed(1) : value.toPrecision(4))}`;
+  if (!size || !Number.isFinite(size)) return `${value}`;
+  const before = size < 1e21 ? Math.floor(Math.log10(size)) + 1 : 0;
+  const wanted = digits < FEWEST_DIGITS ? Math.max(digits, before) : Math.max(digits, before + 1);
+  const rounded = Number(value.toPrecision(Math.min(wanted, MOST_DIGITS)));
+  return size < 1e-4 ? rounded.toExponential() : `${rounded}`;
+}
+
+/** With the digits that show a difference of `resolution`, such as one pixel of a chart. */
+export function within(value, resolution) {
+  if (!(resolution > 0) || !Number.isFinite(resolution)) return number(value);
+  const decimals = Math.max(0, -Math.floor(Math.log10(resolution)));
+  return number(Number(value.toFixed(Math.min(decimals, 100))), MOST_DIGITS);
+}
+
+/** A function that writes each of `values` with the digits that tell it from its neighbours. */
+export function apart(values, fewest = FEWEST_DIGITS) {
+  const sorted = [...new Set(values)].filter(Number.isFinite).sort((a, b) => a - b);
+  const texts = new Map(sorted.map((value, i) => {
+    const isAlike = (digits) => [sorted[i - 1], sorted[i + 1]].some((other) =>
+      other !== undefined && number(other, digits) === number(value, digits));
+    let digits = fewest;
+    while (digits < MOST_DIGITS && isAlike(digits)) digits++;
+    return [value, number(value, digits)];
+  }));
+  return (value) => texts.get(value) ?? number(value, fewest);
 }
 
 export const moment = (iso) => DATE_AND_TIME.format(new Date(iso));

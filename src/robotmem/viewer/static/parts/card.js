@@ -26,12 +26,15 @@ export function badges(memory) {
   ];
 }
 
-/** `fields` are the rows of the context to show. `lead` comes first in the line of facts. */
-export function card(memory, { fields = memory.context, lead = null, dated = true } = {}) {
+/**
+ * `fields` are the rows of the context to show, and `rounding` is from `roundingAmong`. `lead` comes
+ * first in the line of facts.
+ */
+export function card(memory, { fields = memory.context, lead = null, dated = true, rounding } = {}) {
   return h("div.memory",
     h("p.content", { lang: languageOf(memory.content), dir: "auto" },
       memoryLink(memory.id, memory.content)),
-    chips(fields, memory.more_fields),
+    chips(fields, memory.more_fields, rounding),
     h("p.meta",
       lead,
       badges(memory),

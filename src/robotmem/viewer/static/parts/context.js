@@ -1,22 +1,36 @@
 // A context, as chips in a list or as a table. Each row is a path and its value as JSON text.
 
 import { h } from "../dom.js";
+import { apart } from "../format.js";
 import { link } from "../route.js";
 
 const FILTERABLE_LENGTH = 200;
+const CHIP_DIGITS = 6;
 
 export const unquoted = (json) => json.replace(/^"(.+)"$/s, "$1");
 
-// A chip has no room for seventeen digits. The table has them all.
-const rounded = (json) =>
-  json.includes('"') ? json : json.replace(/\d+\.\d{7,}(?![\de])/g, (n) => Number(n).toFixed(3) * 1 || n);
+const LONG_NUMBER = /-?\d+\.\d{7,}(?:e[-+]?\d+)?(?![\d…])/g;
+const ANY_NUMBER = /-?\d+(?:\.\d+)?(?:e[-+]?\d+)?/g;
 
-export function chips(rows, more = 0) {
+/**
+ * A chip has no room for seventeen digits. Given the records of a list, this returns a function that
+ * shortens a value to the digits that tell it from the others at its path.
+ */
+export function roundingAmong(records) {
+  const rows = records.flatMap((record) => record.context).filter(([, json]) => !json.includes('"'));
+  const writers = new Map([...Map.groupBy(rows, ([path]) => path)].map(([path, same]) =>
+    [path, apart(same.flatMap(([, json]) => (json.match(ANY_NUMBER) ?? []).map(Number)), CHIP_DIGITS)]));
+  return (path, json) => (json.includes('"') || !writers.has(path) ? json
+    : json.replace(LONG_NUMBER, (text) => writers.get(path)(Number(text))));
+}
+
+/** Without `rounding`, numbers have all their digits. */
+export function chips(rows, more = 0, rounding = (path, json) => json) {
   if (!rows.length) return null;
   return h("ul.chips",
     rows.map(([path, value]) =>
       h("li", { class: ["true", "false"].includes(value) && /succe/i.test(path) && `is-${value}` },
-        h("span", path), " ", unquoted(rounded(value)))),
+        h("span", path), " ", unquoted(rounding(path, value)))),
     more > 0 && h("li", h("span", `${more} more`)));
 }
 
