@@ -22,7 +22,7 @@ export function fixed(value) {
 }
 
 /** So many significant digits, and never fewer than it has before its point and one after. */
-export function number(value, digits = FEWEST_DIGITS) {
+export function significant(value, digits) {
   const size = Math.abs(value);
   if (!size || !Number.isFinite(size)) return `${value}`;
   const before = size < 1e21 ? Math.floor(Math.log10(size)) + 1 : 0;
@@ -31,11 +31,13 @@ export function number(value, digits = FEWEST_DIGITS) {
   return size < 1e-4 ? rounded.toExponential() : `${rounded}`;
 }
 
+export const number = (value) => significant(value, FEWEST_DIGITS);
+
 /** With the digits that show a difference of `resolution`, such as one pixel of a chart. */
 export function within(value, resolution) {
   if (!(resolution > 0) || !Number.isFinite(resolution)) return number(value);
   const decimals = Math.max(0, -Math.floor(Math.log10(resolution)));
-  return number(Number(value.toFixed(Math.min(decimals, 100))), MOST_DIGITS);
+  return significant(Number(value.toFixed(Math.min(decimals, 100))), MOST_DIGITS);
 }
 
 /** A function that writes each of `values` with the digits that tell it from its neighbours. */
@@ -43,12 +45,12 @@ export function apart(values, fewest = FEWEST_DIGITS) {
   const sorted = [...new Set(values)].filter(Number.isFinite).sort((a, b) => a - b);
   const texts = new Map(sorted.map((value, i) => {
     const isAlike = (digits) => [sorted[i - 1], sorted[i + 1]].some((other) =>
-      other !== undefined && number(other, digits) === number(value, digits));
+      other !== undefined && significant(other, digits) === significant(value, digits));
     let digits = fewest;
     while (digits < MOST_DIGITS && isAlike(digits)) digits++;
-    return [value, number(value, digits)];
+    return [value, significant(value, digits)];
   }));
-  return (value) => texts.get(value) ?? number(value, fewest);
+  return (value) => texts.get(value) ?? significant(value, fewest);
 }
 
 export const moment = (iso) => DATE_AND_TIME.format(new Date(iso));
