@@ -1,7 +1,6 @@
 """Experience for robots and agents: record what happened, and recall it later."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from robotmem.core.errors import (
     EmbeddingError,
@@ -12,6 +11,7 @@ from robotmem.core.errors import (
     StorageError,
     ValidationError,
 )
+from robotmem.core.exports import on_first_use
 
 if TYPE_CHECKING:
     from robotmem.agents import as_text, tools
@@ -80,12 +80,8 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    """Names load on first use, so that the pytest plugin and `--help` do not pay for numpy."""
-    if name not in __all__:
-        raise AttributeError(f"module 'robotmem' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"robotmem.{_HOMES.get(name, 'api')}"), name)
-    return value
+# So that the pytest plugin and `--help` do not pay for numpy.
+__getattr__ = on_first_use(__name__, dict.fromkeys(__all__, "api") | _HOMES)
 
 
 def __dir__() -> list[str]:

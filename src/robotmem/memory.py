@@ -670,6 +670,12 @@ class RobotMemory(Recording):
         return learn.record(self._runtime, entries)
 
 
+def recorded_model(memory: RobotMemory) -> str | None:
+    """`stats()["model"]`, without counting the store."""
+    model = memory._runtime.store.read(lambda reader: reader.state().model)
+    return model.name if model else None
+
+
 def _reopen(db: str, identity: str, options: dict[str, Any]) -> RobotMemory:
     """A pickled copy opens no other store than its own, and creates none."""
     open_store(db, Access(read_only=True, identity=identity)).close()

@@ -51,10 +51,12 @@ class Invocation:
 
     def chosen_model(self, *, create: bool = False) -> str:
         """The model that the user names, else the one that the store records."""
+        from robotmem.memory import recorded_model
+
         with self._connect(None, read_only=not create) as memory:
             if self.model is not None:
                 return self.model
-            recorded = memory.stats()["model"]
+            recorded = recorded_model(memory)
         if recorded is None or os.environ.get("ROBOTMEM_MODEL"):
             return "default"
         if not _HUB_NAME.fullmatch(recorded):

@@ -12,6 +12,7 @@ import click
 from robotmem.cli import calls, demo, evidence, serving, upkeep
 from robotmem.cli.invocation import Invocation, shared_options
 from robotmem.cli.terminal import tell
+from robotmem.commands import own_the_process
 from robotmem.core.errors import RobotMemError
 
 FAILED = 1
@@ -67,6 +68,8 @@ def robotmem() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
+    if arguments is None:
+        own_the_process()
     if sys.stdout is None or sys.stderr is None:  # A service may start with either closed.
         sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -4,11 +4,32 @@ An agent looks up how it solved a question of the same structure, plans from tha
 efficient trajectory, and asks for feedback only on new questions.
 """
 
-from robotmem.mia.assistant import Assistant
-from robotmem.mia.errors import PlannerError
-from robotmem.mia.feedback import FeedbackLog
-from robotmem.mia.planner import Planner
-from robotmem.mia.structure import FEATURES
-from robotmem.mia.trajectories import TrajectoryMemory
+from typing import TYPE_CHECKING
+
+from robotmem.core.exports import on_first_use
+
+if TYPE_CHECKING:
+    from robotmem.mia.assistant import Assistant
+    from robotmem.mia.errors import PlannerError
+    from robotmem.mia.feedback import FeedbackLog
+    from robotmem.mia.planner import Planner
+    from robotmem.mia.structure import FEATURES
+    from robotmem.mia.trajectories import TrajectoryMemory
 
 __all__ = ["FEATURES", "Assistant", "FeedbackLog", "Planner", "PlannerError", "TrajectoryMemory"]
+
+_HOMES = {
+    "FEATURES": "structure",
+    "Assistant": "assistant",
+    "FeedbackLog": "feedback",
+    "Planner": "planner",
+    "PlannerError": "errors",
+    "TrajectoryMemory": "trajectories",
+}
+
+# So that the `mia` command is running before numpy is imported.
+__getattr__ = on_first_use(__name__, _HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -11,9 +11,9 @@ from typing import Any
 
 import click
 
+from robotmem import mia as library
+from robotmem.commands import own_the_process
 from robotmem.core.errors import RobotMemError, RobotMemWarning, ValidationError
-from robotmem.mia import FeedbackLog, Planner, TrajectoryMemory
-from robotmem.mia.lines import MAX_LINE
 
 _OPTION = re.compile(r"(--?[a-z][a-z_-]*)(?:=.*)?", re.DOTALL)
 
@@ -45,8 +45,11 @@ _feedback = click.option(
 _last = click.argument("n", type=int, default=10)
 
 
-def _memory(file: Path | None, feedback_file: Path | None, **options: Any) -> TrajectoryMemory:
-    return TrajectoryMemory(file, feedback=FeedbackLog(feedback_file), preload=False, **options)
+def _memory(
+    file: Path | None, feedback_file: Path | None, **options: Any
+) -> "library.TrajectoryMemory":
+    log = library.FeedbackLog(feedback_file)
+    return library.TrajectoryMemory(file, feedback=log, preload=False, **options)
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="COMMAND [ARGS]...")
@@ -81,6 +84,8 @@ def search_memory(question: str, k: int, **options: Any) -> object:
 def store_memory(record: str, **options: Any) -> object:
     """Keep a trajectory if it is new or more efficient. JSON may be -, for standard input."""
     if record == "-":
+        from robotmem.mia.lines import MAX_LINE
+
         # Four bytes a character at most, so whatever this cuts short is refused as too long.
         data = sys.stdin.buffer.read(4 * MAX_LINE + 8)
         try:
@@ -115,7 +120,7 @@ def forget_memory(id: str, **options: Any) -> object:
 @_file
 def list_memory(n: int, file: Path | None) -> object:
     """Show the last N trajectories (10 unless given)."""
-    return TrajectoryMemory(file, embedder=None).list(n)
+    return library.TrajectoryMemory(file, embedder=None).list(n)
 
 
 @mia.command(cls=_TakesText)
@@ -132,7 +137,7 @@ def list_memory(n: int, file: Path | None) -> object:
 def plan(question: str, reference: Sequence[str], failure: Sequence[str], **options: Any) -> object:
     """Ask the model for a plan. The key is read from $MIA_PLANNER_API_KEY."""
     given = {name: value for name, value in options.items() if value is not None}
-    return Planner(**given).plan(question, reference, failure)
+    return library.Planner(**given).plan(question, reference, failure)
 
 
 @mia.group(no_args_is_help=False)
@@ -147,7 +152,7 @@ def feedback() -> None:
 @_file
 def store_feedback(question: str, answer: str, label: str, file: Path | None) -> object:
     """Record a verdict, such as good or bad."""
-    return FeedbackLog(file).store(question, answer, label)
+    return library.FeedbackLog(file).store(question, answer, label)
 
 
 @feedback.command("list", cls=_TakesText)
@@ -155,11 +160,13 @@ def store_feedback(question: str, answer: str, label: str, file: Path | None) ->
 @_file
 def list_feedback(n: int, file: Path | None) -> object:
     """Show the last N verdicts (10 unless given)."""
-    return FeedbackLog(file).list(n)
+    return library.FeedbackLog(file).list(n)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Each stream gets one JSON object at most."""
+    if arguments is None:
+        own_the_process()
     report: dict[str, object] = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RobotMemWarning)

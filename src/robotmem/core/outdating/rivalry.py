@@ -1,5 +1,6 @@
 """Whether two claims cannot both be current, and whether a query asks for the earlier."""
 
+from functools import cache
 from itertools import takewhile
 
 from robotmem.core.outdating import chinese, english
@@ -8,7 +9,6 @@ from robotmem.core.outdating.claims import Claim, stems_of
 from robotmem.core.outdating.states import STATES, alike, opposed
 from robotmem.core.outdating.words import first, joined, split
 
-_GENERAL = stems_of(split(f"{english.GENERAL} {chinese.GENERAL}"))
 _HANDING = english.HANDING | chinese.HANDING
 _LONGEST_LOOSE = 22
 _SHORTEST_THING, _LONGEST_STATE = 3, 4  # in Chinese characters
@@ -94,12 +94,12 @@ def _is_announced(later: Claim, earlier: Claim) -> bool:
     if told.change and told.change.role in ("already", "done"):
         return told is later and _is_next_state(later, earlier)
     # "The dock's cable moved" is not about the dock, nor "the dock moved" about dock 2.
-    if told.subject - {*plain.wording} - _GENERAL or _has_label(plain.subject - {*told.wording}):
+    if told.subject - {*plain.wording} - _general() or _has_label(plain.subject - {*told.wording}):
         return False
     if later.conditions and later.conditions != earlier.conditions:
         return False
     if later.kind == earlier.kind and later.kind in ("number", "place", "state"):
-        says_more = later.kind != "place" and told.frame - plain.frame - _GENERAL
+        says_more = later.kind != "place" and told.frame - plain.frame - _general()
         same_case = later.conditions == earlier.conditions
         return same_case and not says_more and _differ_once(later, earlier)
     return told is later and _replaces(later, earlier)
@@ -113,7 +113,7 @@ def _replaces(later: Claim, earlier: Claim) -> bool:
         subject = later.subject & earlier.subject
     else:
         subject = later.subject & {*_common_opening(later, earlier)}
-    shared = ({*later.wording} & {*earlier.wording}) - subject - _GENERAL
+    shared = ({*later.wording} & {*earlier.wording}) - subject - _general()
     if later.denied or earlier.denied:
         return later.denied != earlier.denied and bool(shared)
     assert later.change
@@ -122,7 +122,7 @@ def _replaces(later: Claim, earlier: Claim) -> bool:
     if shared:
         return earlier.kind == "other" or stems_of(later.value) != stems_of(earlier.value)
     is_handed = later.change.role == "took over" or later.change.text in _HANDING
-    if later.kind == earlier.kind == "name" and (is_handed or later.subject & _GENERAL):
+    if later.kind == earlier.kind == "name" and (is_handed or later.subject & _general()):
         return _excludes(later, earlier)
     # 门禁刷卡进, then 门禁改成人脸识别: no verb tells where the earlier's subject ends.
     is_whole = not earlier.has_verb and earlier.kind == "other" and len(later.subject) > 3
@@ -178,3 +178,8 @@ def _names(stems: frozenset[str], claim: Claim, other: Claim) -> bool:
     named = own & stems
     # One Chinese character of several is chance.
     return len(named) >= min(2, len(own)) > 0 or any(stem.isascii() for stem in named)
+
+
+@cache
+def _general() -> frozenset[str]:
+    return stems_of(split(f"{english.GENERAL} {chinese.GENERAL}"))
