@@ -15,7 +15,16 @@ const labels = (chart, marks) => marks.map((mark) => {
   return size >= 1e9 || (size && size < 1e-5) ? value.toExponential() : `${value}`;
 });
 
-const widthOfLabels = (chart, shown) => 14 + 6.5 * Math.max(2, ...(shown ?? []).map((label) => `${label}`.length));
+const widthOfLabels = (least = 0) => (chart, shown) =>
+  Math.max(least, 14 + 6.5 * Math.max(2, ...(shown ?? []).map((label) => `${label}`.length)));
+
+/** Bounds with a margin. They stay apart by enough that a float can tell one tick from the next. */
+export function padded(low, high) {
+  if (low === null) return [0, 1];
+  const size = Math.max(Math.abs(low), Math.abs(high));
+  const margin = low === high ? size / 10 || 1 : Math.max(high / 20 - low / 20, size * 1e-12);
+  return [low - margin, high + margin];
+}
 
 const axis = (own) => ({
   font: FONT,
@@ -29,6 +38,7 @@ const axis = (own) => ({
 /**
  * `options` and `data` are uPlot's. The element is `div.plot.NAME`, whose height is for a style to set.
  * Unless `options` says otherwise, x is a plain number, there is no legend, and dragging does nothing.
+ * The y axis may have a `least` width.
  */
 export function plot(name, attributes, { axes: [x, y] = [], ...options }, data) {
   const element = h(`div.plot.${name}`, { role: "img", ...attributes, style: { contain: "size" } });
@@ -41,13 +51,16 @@ export function plot(name, attributes, { axes: [x, y] = [], ...options }, data) 
     cursor: { y: false, drag: { x: false, setScale: false } },
     axes: [
       axis({ size: 24, space: 80, ...(!options.scales?.x?.time && { values: labels }), ...x }),
-      axis({ size: widthOfLabels, space: 32, values: labels, ...y }),
+      axis({ size: widthOfLabels(y?.least), space: 32, values: labels, ...y }),
     ],
   }, options), data, element);
+  let wasInPage = false;
   new ResizeObserver(() => {
     const { clientWidth: width, clientHeight: height } = element;
     if (width && height) chart.setSize({ width, height });
-    else if (!element.isConnected) chart.destroy();
+    // A view may wait for more before it puts its charts into the page.
+    else if (wasInPage && !element.isConnected) chart.destroy();
+    wasInPage ||= element.isConnected;
   }).observe(element);
   chart.ctx.canvas.addEventListener("repaint", () => chart.redraw(false));
   return { element, chart };
