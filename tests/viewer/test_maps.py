@@ -6,9 +6,13 @@ import pytest
 from robotmem import RobotMemWarning
 
 
+def tallies(dots):
+    return np.frombuffer(base64.b64decode(dots["tallies"]), "<u4").reshape(-1, 3)
+
+
 def decoded(dots):
     plane = np.frombuffer(base64.b64decode(dots["plane"]), "<f8").reshape(-1, 2)
-    return plane.tolist(), list(base64.b64decode(dots["outcomes"]))
+    return plane.tolist(), [tally.argmax() for tally in tallies(dots)]
 
 
 def test_dots_lie_on_the_floor_and_carry_their_outcome(memory, read):

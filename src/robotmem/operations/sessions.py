@@ -12,6 +12,7 @@ from robotmem.runtime import Runtime, find_session
 from robotmem.search.cells import Cells
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sql.survey import SessionRow
 
 
 def get_session(runtime: Runtime, session_id: str) -> results.SessionView:
@@ -25,24 +26,24 @@ def get_session(runtime: Runtime, session_id: str) -> results.SessionView:
 @repeatable
 def sessions(runtime: Runtime, page: inputs.SessionPage) -> list[results.SessionView]:
     collection, order = page.collection or runtime.settings.collection, page.order_by or ()
-    wanted = page.context_filter and with_fields(page.context_filter, _of_session)
+    wanted = page.context_filter and with_fields(page.context_filter, of_session)
     end = page.offset + page.n
     with runtime.store.snapshot() as reader:
         rows = reader.survey.session_times(collection, page.status, wanted, None if order else end)
         keys = [row[0] for row in rows]
         if order and keys:
-            ranks = [_cells(reader, field, rows).ranks(down) for field, down in order]
+            ranks = [session_cells(reader, field, rows).ranks(down) for field, down in order]
             keys = np.array(keys)[np.lexsort(ranks[::-1])].tolist()
         return [session_view(*pair) for pair in reader.survey.sessions(keys[page.offset : end])]
 
 
-def _cells(reader: Reader, field: Field, rows: list[tuple[int, int, int | None]]) -> Cells:
+def session_cells(reader: Reader, field: Field, rows: list[SessionRow]) -> Cells:
     if place := {"started_at": 1, "ended_at": 2}.get(field.name):
         return Cells.of([dumps([row[place]]) for row in rows])
-    return Cells.of(reader.feed.values(_of_session(field), [row[0] for row in rows]))
+    return Cells.of(reader.feed.values(of_session(field), [row[0] for row in rows]))
 
 
-def _of_session(field: Field) -> Field:
+def of_session(field: Field) -> Field:
     """Here a path is the session's, with or without "$session."."""
     if field.name == "outcome_score":
         return replace(field, in_session=True, column="outcome_score", keys=())

@@ -1,6 +1,7 @@
 """`summarize`."""
 
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +12,43 @@ from robotmem.core.times import isos
 from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
 from robotmem.runtime import Runtime
 from robotmem.search.cells import Cells
+from robotmem.search.evidence import Floats
 from robotmem.search.recency import half_lives
 from robotmem.search.statistics import means
 from robotmem.storage.contract import repeatable
 
 
-@repeatable
+class Trials(NamedTuple):
+    """The sightings that count, each with its value, its time and the number of its group."""
+
+    values: Floats
+    at: NDArray[np.int64]
+    groups: NDArray[np.intp]
+    # For each path of `by`, each group's value.
+    names: list[list[Any]]
+    now: int
+    left_out: int
+    unknown_paths: list[str]
+
+
 def summarize(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> results.Summarized:
+    trials = trials_of(runtime, asked)
+    groups = groups_of(trials, asked.half_life, by_several) if len(trials.values) else []
+    # Rounded, as the last bits of a sum must not decide between equals.
+    groups.sort(
+        key=lambda g: (
+            float(f"{g['mean']:.12g}"),
+            round(g["weight"], 9),
+            g["last_seen"],
+            str(g["by"]),
+        ),
+        reverse=True,
+    )
+    return {"groups": groups, "left_out": trials.left_out, "unknown_paths": trials.unknown_paths}
+
+
+@repeatable
+def trials_of(runtime: Runtime, asked: inputs.Summarizing) -> Trials:
     by = asked.by or ()
     with runtime.snapshot() as snapshot:
         selection = replace(runtime.selection(snapshot.reader, asked), with_merged=True)
@@ -35,24 +66,21 @@ def summarize(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> 
         for label in labels:
             is_counted &= label.codes > 0
         counted = np.flatnonzero(is_counted)
-        result: results.Summarized = {
-            "groups": [],
-            "left_out": len(values) - len(counted),
-            "unknown_paths": unknown,
-        }
-        if not len(counted):
-            return result
-        groups, examples = _grouped(labels, counted)
+        groups, examples = _grouped(labels, counted) if len(counted) else (counted, counted)
         names = [label.values(examples) for label in labels]
-
-    at = seen.at.take(counted)
-    found = means(
-        values.take(counted), groups, half_lives(at, asked.half_life, selection.decay.now)
+    left_out, now = len(values) - len(counted), selection.decay.now
+    return Trials(
+        values.take(counted), seen.at.take(counted), groups, names, now, left_out, unknown
     )
-    latest = np.full(len(examples), EARLIEST)
-    np.maximum.at(latest, groups, at)
-    rows = zip(*(column.tolist() for column in found), isos(latest), *names, strict=True)
-    result["groups"] = [
+
+
+def groups_of(trials: Trials, half_life: int | None, by_several: bool) -> list[results.Group]:
+    """In the order of their numbers. There must be a trial."""
+    found = means(trials.values, trials.groups, half_lives(trials.at, half_life, trials.now))
+    latest = np.full(len(found.size), EARLIEST)
+    np.maximum.at(latest, trials.groups, trials.at)
+    rows = zip(*(column.tolist() for column in found), isos(latest), *trials.names, strict=True)
+    return [
         {
             "by": name if by_several else name[0] if name else None,
             "count": count,
@@ -64,17 +92,6 @@ def summarize(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> 
         }
         for count, weight, mean, low, high, last_seen, *name in rows
     ]
-    # Rounded, as the last bits of a sum must not decide between equals.
-    result["groups"].sort(
-        key=lambda g: (
-            float(f"{g['mean']:.12g}"),
-            round(g["weight"], 9),
-            g["last_seen"],
-            str(g["by"]),
-        ),
-        reverse=True,
-    )
-    return result
 
 
 def _grouped(

@@ -4,6 +4,7 @@ from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.labels import revised
+from robotmem.core.records import Memory, Version
 from robotmem.operations.views import inferred
 from robotmem.replication.keepers import locked_for_editing, release
 from robotmem.runtime import Runtime
@@ -15,20 +16,13 @@ def update(runtime: Runtime, asked: inputs.Rewrite) -> results.Updated:
     encoder, (vector,) = runtime.encode([asked.new_content])
 
     def write(writer: Writer) -> results.Updated:
-        memory = locked_for_editing(writer, asked.memory_id)
-        if memory.status == "forgotten":
-            raise ValidationError(
-                f"memory_id: expected a memory that is not forgotten, found {memory.id}, forgotten "
-                f"because of {memory.reason!r}. Restore it first."
-            )
+        memory = locked_for_update(writer, asked.memory_id)
         old = memory.version
         version = revised(old, asked.new_content, asked.context, asked, memory.type == "fact")
         if encoder:
             encoder.claim(writer)
-        writer.change(memory, next_event(memory, "updated", now, version=version))
+        rewrite(writer, memory, version, now)
         writer.set_vector(memory.id, vector)
-        writer.touch({memory.id: writer.time_in(memory.collection, now)})
-        release(writer, memory.uuid)
         return {
             "status": "updated",
             "memory_id": memory.id,
@@ -39,3 +33,19 @@ def update(runtime: Runtime, asked: inputs.Rewrite) -> results.Updated:
         }
 
     return runtime.write(write)
+
+
+def locked_for_update(writer: Writer, memory_id: int) -> Memory:
+    memory = locked_for_editing(writer, memory_id)
+    if memory.status == "forgotten":
+        raise ValidationError(
+            f"memory_id: expected a memory that is not forgotten, found {memory.id}, forgotten "
+            f"because of {memory.reason!r}. Restore it first."
+        )
+    return memory
+
+
+def rewrite(writer: Writer, memory: Memory, version: Version, now: int) -> None:
+    writer.change(memory, next_event(memory, "updated", now, version=version))
+    writer.touch({memory.id: writer.time_in(memory.collection, now)})
+    release(writer, memory.uuid)

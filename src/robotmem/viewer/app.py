@@ -16,7 +16,8 @@ from starlette.staticfiles import StaticFiles
 
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.inputs import explained
-from robotmem.viewer import episodes, fields, maps, memories
+from robotmem.operations.viewing.review import ConflictError
+from robotmem.viewer import edits, episodes, evidence, fields, maps, memories, sessions
 from robotmem.viewer.handles import Handles
 
 _Call = Callable[..., Any]
@@ -24,20 +25,24 @@ _EDIT = pydantic.TypeAdapter(dict[str, Any])
 
 _READS: dict[str, _Call] = {
     "overview": memories.overview,
+    "mark": memories.mark,
+    "changed": memories.changed,
     "search": memories.search,
     "memory": memories.whole,
+    "version": memories.version,
     "forgotten": memories.forgotten,
     "fields": fields.offered,
-    "sessions": episodes.sessions,
-    "outcomes": episodes.outcomes,
+    "sessions": sessions.sessions,
+    "evidence": evidence.evidence,
     "replay": episodes.replay,
     "dots": maps.dots,
     "nearest": maps.nearest,
 }
 _EDITS: dict[str, _Call] = {
-    "update": memories.update,
-    "forget": memories.forget,
-    "restore": memories.restore,
+    "update": edits.update,
+    "forget": edits.forget,
+    "restore": edits.restore,
+    "cancel": edits.cancel,
 }
 
 
@@ -69,6 +74,8 @@ def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
             return await run_in_threadpool(answer, arguments)
         except pydantic.ValidationError as error:
             return _json({"error": str(explained(error)).removeprefix(": ")}, 400)
+        except ConflictError as error:
+            return _json({"error": str(error), "conflicts": error.parts}, 409)
         except RobotMemError as error:
             return _json({"error": str(error)}, _status(error))
 

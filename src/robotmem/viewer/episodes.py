@@ -1,6 +1,6 @@
-"""Sessions, their outcomes and their replays."""
+"""An episode's replay."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import NonNegativeInt
 
@@ -10,32 +10,7 @@ from robotmem.viewer.handles import Handles
 from robotmem.viewer.maps import point_at, widest_axes
 from robotmem.viewer.pages import page
 
-_SESSIONS_A_PAGE = 50
 _STEPS_A_PAGE = 200
-
-
-def sessions(
-    store: Handles,
-    /,
-    *,
-    status: Literal["open", "ended"] | None = None,
-    offset: int = 0,
-    collection: str | None = None,
-) -> dict[str, Any]:
-    found = store.reader.sessions(
-        _SESSIONS_A_PAGE + 1, status=status, offset=offset, collection=collection
-    )
-    return page(found, offset, _SESSIONS_A_PAGE)
-
-
-def outcomes(store: Handles, /, *, n: int, collection: str | None = None) -> dict[str, Any]:
-    """The latest `n` sessions, the oldest first."""
-    found = store.reader.sessions(n, collection=collection)[::-1]
-    return {
-        "ids": [session["session_id"] for session in found],
-        "started": [session["started_at"] for session in found],
-        "scores": [session["outcome_score"] for session in found],
-    }
 
 
 def replay(store: Handles, /, *, session_id: str, offset: NonNegativeInt = 0) -> dict[str, Any]:

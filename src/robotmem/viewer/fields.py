@@ -18,7 +18,9 @@ _MOST_PATHS = 200
 _MOST_EXAMPLES = 20
 _LONGEST_EXAMPLE = 60
 _PLACE_WORDS = re.compile("spatial|pos|loc|goal|target|xy|位置|坐标", re.IGNORECASE)
-_SUCCESS_WORDS = re.compile("succe|outcome|成功", re.IGNORECASE)
+_SUCCESS_WORDS = re.compile(r"(?<!un)succe|outcome|(?<![不未])成功|\bok$", re.IGNORECASE)
+_PARAMETER_WORDS = re.compile("param|config|setting|参数", re.IGNORECASE)
+_LONGEST_VECTOR = 16
 
 
 class Offered(TypedDict):
@@ -26,7 +28,14 @@ class Offered(TypedDict):
 
     paths: dict[str, list[str]]
     spatial: list[str]
+    # Flags and scores. Only those in `outcomes` are named as if more were better.
     success: list[str]
+    outcomes: list[str]
+    # Paths of single values, and of those, the ones with numbers or flags.
+    parameters: list[str]
+    measures: list[str]
+    # The sets of paths that one memory has, by which a view starts with two that go together.
+    shapes: list[list[str]]
 
 
 def offered(store: Handles, /, *, collection: str | None = None) -> Offered:
@@ -38,10 +47,24 @@ def offered(store: Handles, /, *, collection: str | None = None) -> Offered:
     common = sorted(seen, key=lambda path: -len(seen[path]))[:_MOST_PATHS]
     success = [path for path in common if _tells_success(path, seen[path])]
     spatial = spatial_in(found["context"] for found in memories)
+    success.sort(
+        key=lambda p: (not _SUCCESS_WORDS.search(p), len(set(map(str, seen[p]))) < 2, p[:1] == "$")
+    )
+    single = dict(pair for path in common for pair in _single_values(path, seen[path]))
+    numeric = [path for path, values in single.items() if all(map(_is_number, values))]
+
+    def is_unlikely(path: str) -> tuple[bool, ...]:
+        is_fixed = len(set(single[path])) < 2
+        return path in success, is_fixed, not _PARAMETER_WORDS.search(path), path[:1] == "$"
+
     return {
         "paths": {path: _examples(seen[path]) for path in sorted(common)},
         "spatial": [path for path in spatial if not path.startswith("$")][:_MOST_PATHS],
-        "success": sorted(success, key=lambda p: (not _SUCCESS_WORDS.search(p), p[:1] == "$")),
+        "success": success,
+        "outcomes": [path for path in success if _SUCCESS_WORDS.search(path)],
+        "parameters": sorted(single, key=is_unlikely)[:_MOST_PATHS],
+        "measures": list(dict.fromkeys(success + numeric))[:_MOST_PATHS],
+        "shapes": list(map(list, {_shape(found["context"]) for found in memories})),
     }
 
 
@@ -92,7 +115,28 @@ def _examples(values: list[Any]) -> list[str]:
     return [text for text, _ in counts.most_common(_MOST_EXAMPLES) if len(text) <= _LONGEST_EXAMPLE]
 
 
+def _single_values(path: str, values: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """The path, or one for each coordinate of its short vectors."""
+    if single := [value for value in values if not isinstance(value, list | dict)]:
+        yield path, single
+    vectors = [
+        v for v in values if isinstance(v, list) and len(v) <= _LONGEST_VECTOR and point_of(v)
+    ]
+    for axis in range(max(map(len, vectors), default=0)):
+        yield f"{path}.{axis}", [vector[axis] for vector in vectors if axis < len(vector)]
+
+
+def _shape(context: Document) -> tuple[str, ...]:
+    return tuple(path for path, value in contexts.leaves(context) if value is not None)[
+        :_MOST_PATHS
+    ]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float)
+
+
 def _tells_success(path: str, values: list[Any]) -> bool:
     if _SUCCESS_WORDS.search(path):
-        return any(isinstance(value, int | float) for value in values)
+        return any(map(_is_number, values))
     return all(isinstance(value, bool) for value in values)

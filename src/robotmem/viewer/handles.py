@@ -1,10 +1,21 @@
 """The viewer's two connections to a store."""
 
 import warnings
+from collections import deque
 
 from robotmem.core.errors import EmbeddingError, MissingExtraError, RobotMemWarning, StorageError
 from robotmem.embedding.choice import EmbedderChoice, choose_embedder
 from robotmem.memory import PathLike, RobotMemory
+from robotmem.runtime import Runtime
+
+_MOST_CANCELLED = 1000
+
+
+class Handle(RobotMemory):
+    @property
+    def runtime(self) -> Runtime:
+        """For the operations that only the viewer has."""
+        return self._runtime
 
 
 class Handles:
@@ -20,15 +31,17 @@ class Handles:
             model = None
         self.has_other_model = False
         try:
-            self.reader = RobotMemory(db, collection=collection, embedder=model, read_only=True)
+            self.reader = Handle(db, collection=collection, embedder=model, read_only=True)
         except EmbeddingError:
             model, self.has_other_model = None, True
-            self.reader = RobotMemory(db, collection=collection, embedder=None, read_only=True)
+            self.reader = Handle(db, collection=collection, embedder=None, read_only=True)
         self.read_only = read_only
-        self._editor = None if read_only else RobotMemory(db, embedder=model, index=False)
+        # The tickets of edits that the page has called off.
+        self.cancelled: deque[str] = deque(maxlen=_MOST_CANCELLED)
+        self._editor = None if read_only else Handle(db, embedder=model, index=False)
 
     @property
-    def editor(self) -> RobotMemory:
+    def editor(self) -> Handle:
         if self._editor is None:
             raise StorageError("This viewer is read-only. To edit, start it without --read-only.")
         return self._editor

@@ -1,26 +1,47 @@
-"""Finding, showing and correcting memories."""
+"""Finding and showing memories."""
 
 import re
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import PositiveInt, StringConstraints
 
 from robotmem.core import results
+from robotmem.core.annotation import CATEGORIES
 from robotmem.core.text import terms
+from robotmem.operations.listings import forgotten_counts
+from robotmem.operations.viewing import changes
+from robotmem.operations.viewing.story import story
 from robotmem.viewer import contexts
 from robotmem.viewer.handles import Handles
-from robotmem.viewer.pages import page
+from robotmem.viewer.pages import counted_page, last_page_by
 from robotmem.viewer.payloads import previews
 
 _PAGE = 50
+_VERSIONS = 20
 
 
 def overview(store: Handles, /) -> dict[str, Any]:
+    forgotten = forgotten_counts(store.reader.runtime)
     return {
         "stats": store.reader.stats(),
-        "collections": store.reader.collections(),
+        "collections": [
+            {**each, "forgotten": forgotten.get(each["collection"], 0)}
+            for each in store.reader.collections()
+        ],
         "collection": store.reader.collection,
         "read_only": store.read_only,
         "has_other_model": store.has_other_model,
     }
+
+
+def mark(store: Handles, /) -> str:
+    return changes.mark(store.reader.runtime)
+
+
+def changed(
+    store: Handles, /, *, since: Annotated[str, StringConstraints(pattern=changes.MARK_PATTERN)]
+) -> bool:
+    return changes.has_changed(store.reader.runtime, since)
 
 
 def search(
@@ -52,42 +73,45 @@ def search(
     }
 
 
-def whole(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
+def whole(
+    store: Handles, /, *, memory_id: int, versions: PositiveInt = _VERSIONS
+) -> dict[str, Any]:
     memory = store.reader.get(memory_id)
+    history, told = store.reader.history(memory_id), story(store.reader.runtime, memory_id)
     return contexts.in_full(memory) | {
-        "context_text": contexts.as_text(memory["context"], indent=2),
+        "version": _version(memory),
+        "categories": list(CATEGORIES),
         "metadata": contexts.rows(memory["metadata"]),
         "data": previews(memory["data"]),
-        "history": [contexts.in_full(entry) for entry in store.reader.history(memory_id)],
+        # With the one before, against which the first shows its changes.
+        "history": [contexts.in_full(entry) for entry in history[-versions - 1 :]],
+        "earlier_versions": max(len(history) - versions, 0),
+        "newer": list(map(contexts.in_brief, told.newer)),
+        "sightings": [(seen.at // 1000, *seen[1:]) for seen in told.sightings],
+    }
+
+
+def version(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
+    return _version(store.reader.get(memory_id, keys=[]))
+
+
+def _version(memory: results.WholeMemory) -> dict[str, Any]:
+    """What an edit sends back as `seen`."""
+    return {
+        "content": memory["content"],
+        "context": contexts.as_text(memory["context"], indent=2),
+        "category": memory["category"],
+        "tags": memory["tags"],
+        "confidence": memory["original_confidence"],
+        "reason": memory["reason"],
     }
 
 
 def forgotten(
     store: Handles, /, *, offset: int = 0, collection: str | None = None
 ) -> dict[str, Any]:
-    found = store.reader.forgotten(_PAGE + 1, offset=offset, collection=collection)
-    return page(found, offset, _PAGE)
-
-
-def update(
-    store: Handles,
-    /,
-    *,
-    memory_id: int,
-    content: str,
-    context: str | None = None,
-    category: str | None = None,
-    tags: list[str] | None = None,
-    confidence: float | None = None,
-) -> results.Updated:
-    return store.editor.update(
-        memory_id, content, context, category=category, tags=tags, confidence=confidence
-    )
-
-
-def forget(store: Handles, /, *, memory_id: int, reason: str) -> results.Forgotten:
-    return store.editor.forget(memory_id, reason)
-
-
-def restore(store: Handles, /, *, memory_id: int) -> results.Restored:
-    return store.editor.restore(memory_id)
+    counts = forgotten_counts(store.reader.runtime)
+    total = counts.get(collection or store.reader.collection, 0)
+    offset = last_page_by(offset, _PAGE, total)
+    found = store.reader.forgotten(_PAGE, offset=offset, collection=collection)
+    return counted_page(found, offset, _PAGE, total)

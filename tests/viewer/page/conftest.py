@@ -3,13 +3,19 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.postgres.server import new_stores
+
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
-def db(tmp_path):
-    """The page does not know the backend. The tests of its calls run on all of them."""
-    return str(tmp_path / "store.db")
+def db(request, tmp_path):
+    """The page does not know the backend, so only a test that asks for it runs on PostgreSQL."""
+    if getattr(request, "param", None) == "postgres":
+        with new_stores() as new_url:
+            yield new_url()
+    else:
+        yield str(tmp_path / "store.db")
 
 
 # Playwright holds the thread's event loop, which other modules' tests need back.

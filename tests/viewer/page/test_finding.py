@@ -6,39 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.doubles import WordEmbedder
-
-# Where on a canvas the pixels of a theme's colour are, on average.
-CENTRE_OF_COLOUR = """(canvas, name) => {
-  const wanted = getComputedStyle(document.querySelector(`.legend .${name}`)).backgroundColor
-    .match(/\\d+/g).map(Number);
-  const { data, width } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-  let [x, y, count] = [0, 0, 0];
-  for (let i = 0; i < data.length / 4; i++) {
-    if (data[4 * i + 3] < 200 || wanted.some((c, k) => Math.abs(data[4 * i + k] - c) > 8)) continue;
-    [x, y, count] = [x + (i % width), y + Math.floor(i / width), count + 1];
-  }
-  return count ? { x: x / count, y: y / count } : null;
-}"""
-
-
-def dot(page, kind):
-    canvas = page.locator("canvas").element_handle()
-    found = f"([canvas, name]) => ({CENTRE_OF_COLOUR})(canvas, name)"
-    return page.wait_for_function(found, arg=[canvas, kind]).json_value()
-
-
-def contents(page):
-    return page.locator("main .content")
-
-
-def add_filter(page, path, operator, value):
-    chips = page.locator(".condition").count()
-    page.get_by_label("Filter path").fill(path)
-    if operator:
-        page.get_by_label("Filter operator").select_option(label=operator)
-        page.get_by_label("Filter value").fill(value)
-    page.get_by_role("button", name="Add filter").click()
-    expect(page.locator(".condition")).to_have_count(chips + 1)
+from tests.viewer.page.acts import add_filter, contents, dot
 
 
 @pytest.fixture
@@ -147,14 +115,14 @@ def test_the_chart_of_outcomes_leads_to_a_replay_in_order(memory, clock, visit):
     assert failure["x"] < success["x"]
     assert failure["y"] > success["y"]
 
-    page.locator("canvas").click(position=failure)
+    page.locator(".outcomes").click(position=failure)
     expect(contents(page)).to_have_text(["reach", "grasp", "lift"])
     expect(page.locator(".timeline time")).to_have_text(["+2.0 s", "+4.0 s", "+6.0 s"])
     expect(page.locator("aside")).to_contain_text("try 0.2")
     expect(page.get_by_label("The route of 3 steps by position")).to_be_visible()
 
     page.go_back()
-    page.locator("canvas.outcomes").press("End")
+    page.locator(".outcomes").press("End")
     page.keyboard.press("Enter")
     expect(page.locator("aside")).to_contain_text("try 0.9")
 

@@ -1,21 +1,18 @@
 """One memory, its editing, and what holds for every view."""
 
 import base64
+from urllib.parse import quote
 
 import numpy as np
 from playwright.sync_api import expect
 
 from robotmem.viewer import serving
+from tests.viewer.page.acts import press
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script>"
 CODES = "\x1b[2J\x07\x9b\u202e"
 SHOWN_CODES = r"\x1b[2J\x07\x9b\u202e"
 PIXEL = "(canvas) => [...canvas.getContext('2d').getImageData(0, 0, 1, 1).data]"
-
-
-def press(page, name):
-    within = page.get_by_role("dialog") if page.get_by_role("dialog").count() else page
-    within.get_by_role("button", name=name, exact=True).click()
 
 
 def record_everywhere(memory, text):
@@ -35,6 +32,7 @@ def record_everywhere(memory, text):
         "sessions",
         f"session?id={session_id}",
         "map?x=1&y=2",
+        f"evidence?path=$session.outcome_score&by={quote(text)}",
         f"memory?id={kept}",
         "forgotten",
     ]
@@ -62,6 +60,7 @@ def test_every_view_says_when_it_has_nothing_to_show(visit):
         "search": "No memories yet",
         "sessions": "No sessions yet",
         "map": "No memories yet",
+        "evidence": "No memories yet",
         "forgotten": "Nothing is forgotten",
         "memory?id=7": "found 7, which this store does not have",
         "session?id=x": "found 'x', which this store does not have",

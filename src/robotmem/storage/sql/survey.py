@@ -7,9 +7,12 @@ from robotmem.core.derived import Derived
 from robotmem.core.filters import Filter
 from robotmem.core.records import Session
 from robotmem.storage.sql.conditions import REPLAYED, TIMES_SEEN, entries, passes
-from robotmem.storage.sql.connection import Connection, Parameters
+from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.outbox import ITEM_TABLES
 from robotmem.storage.sql.rows import SESSION_COLUMNS, session_from
+
+# A session's key, start, end, id and score.
+SessionRow = tuple[int, int, int | None, str, float | None]
 
 
 def _shown_in(session_key: str) -> str:
@@ -30,6 +33,15 @@ class Survey:
     def latest_revisions(self) -> Sequence[int | None]:
         latest = ", ".join(f"(SELECT max(revision) FROM {table})" for table in ITEM_TABLES)
         return tuple(self._db.rows(f"SELECT {latest}")[0])
+
+    def has_news(self, cursor: Cursor) -> bool:
+        """Whether anything but an access was written since `cursor`."""
+        bind = Parameters()
+        changed, edited = (self._db.after(stamp, cursor, bind) for stamp in ("revision", "edited"))
+        sources = [f"{table} WHERE {changed}" for table in ("sessions", "sightings", "purged")]
+        sources.append(f"memories WHERE {changed} AND {edited}")
+        found = " OR ".join(f"EXISTS (SELECT 1 FROM {source})" for source in sources)
+        return bool(self._db.rows(f"SELECT {found}", bind)[0][0])
 
     def restores(self) -> int:
         return int(self._db.rows("SELECT restores FROM store")[0][0])
@@ -61,13 +73,17 @@ class Survey:
         ]
 
     def session_times(
-        self, collection: str, status: str | None, wanted: Filter | None, limit: int | None
-    ) -> list[tuple[int, int, int | None]]:
-        """The key, start and end of each that passes, the newest first."""
+        self,
+        collection: str,
+        status: str | None,
+        wanted: Filter | None = None,
+        limit: int | None = None,
+    ) -> list[SessionRow]:
+        """Each that passes, the newest first."""
         bind = Parameters()
         ended = {None: "TRUE", "open": "ended_at IS NULL", "ended": "ended_at IS NOT NULL"}[status]
         return self._db.rows(
-            f"""SELECT key, started_at, ended_at FROM sessions s
+            f"""SELECT key, started_at, ended_at, id, outcome_score FROM sessions s
             WHERE collection = {bind(collection)} AND {ended}
             AND {passes(self._db, wanted, bind) if wanted else "TRUE"}
             ORDER BY started_at DESC, key DESC LIMIT {bind(min(limit or 2**62, 2**62))}""",
@@ -92,6 +108,21 @@ class Survey:
             (collection, n, offset),
         )
         return [row[0] for row in rows]
+
+    def forgotten_counts(self) -> dict[str, int]:
+        sql = "SELECT collection, count(*) FROM memories WHERE status = 'forgotten' GROUP BY 1"
+        return dict(self._db.rows(sql))
+
+    def sightings_of(self, memory_id: int) -> list[tuple[int, str | None, float | None, str]]:
+        """The time of each, its session's id and score, and its value. The oldest is first."""
+        return self._db.rows(
+            """SELECT g.at, s.id, s.outcome_score, g.value FROM (
+                SELECT created_at AS at, session_key, first_value AS value
+                FROM memories WHERE id = ?1
+                UNION ALL SELECT at, session_key, value FROM sightings WHERE memory_id = ?1
+            ) AS g LEFT JOIN sessions s ON s.key = g.session_key ORDER BY g.at, s.key""",
+            (memory_id,),
+        )
 
     def kinds_in(self, session: Session) -> list[tuple[str | None, str | None, int]]:
         """How many memories of each perception type and category its replay has."""

@@ -11,13 +11,19 @@ async function request(address, options) {
     throw new Error(`${await response.text()} (${response.status})`);
   }
   const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
+  if (!response.ok) throw Object.assign(new Error(answer.error), { conflicts: answer.conflicts });
   return answer;
 }
 
+let turn = 0;
+
+/** The reads of a view that was left never end, so that it does nothing more to the page or its address. */
+export const abandonReads = () => void turn++;
+
 export function read(name, parameters = {}) {
+  const asked = turn;
   const given = Object.entries(parameters).filter(([, value]) => (value ?? "") !== "");
-  return request(`api/${name}?${new URLSearchParams(given)}`);
+  return request(`api/${name}?${new URLSearchParams(given)}`).finally(() => asked !== turn && new Promise(() => {}));
 }
 
 export function edit(name, body) {

@@ -55,6 +55,18 @@ export function apart(values, fewest = FEWEST_DIGITS) {
 
 export const moment = (iso) => DATE_AND_TIME.format(new Date(iso));
 
+/** A function that writes times between these two as briefly as tells them apart. */
+export function timeLabel(first, last) {
+  const hours = (new Date(last) - new Date(first)) / 3.6e6;
+  const day = { month: "short", day: "numeric" };
+  const parts = hours > 24 * 300 ? { dateStyle: "medium" }
+    : hours > 24 * 8 ? day
+    : hours > 6 ? { ...day, hour: "numeric", minute: "2-digit" }
+    : { timeStyle: "medium" };
+  const format = new Intl.DateTimeFormat(undefined, parts);
+  return (time) => format.format(new Date(time));
+}
+
 export function duration(from, to) {
   const seconds = Math.max(0, new Date(to) - new Date(from)) / 1000;
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;

@@ -26,7 +26,7 @@ export function changed(changes) {
 }
 
 export function reload() {
-  dispatchEvent(new Event("hashchange"));
+  dispatchEvent(Object.assign(new Event("hashchange"), { isRefresh: true }));
 }
 
 export function go(target) {

@@ -1,12 +1,10 @@
 // Each session's score in the order they began, with a moving mean.
 
 import { fill, h } from "../dom.js";
-import { fixed, moment } from "../format.js";
+import { fixed, moment, timeLabel } from "../format.js";
 import { kindOf, legend } from "../parts/outcome.js";
 import { go, link } from "../route.js";
-import { grid, scale, ticks } from "./axes.js";
-import { colour, disc, line, surface } from "./canvas.js";
-import { followCursor } from "./cursor.js";
+import { ink, plot, wholeSteps } from "./plot.js";
 
 const ADVICE = "Click a session to replay it.";
 
@@ -18,17 +16,6 @@ function movingMeans(scores, width) {
   });
 }
 
-function timeLabel(first, last) {
-  const hours = (new Date(last) - new Date(first)) / 3.6e6;
-  const day = { month: "short", day: "numeric" };
-  const parts = hours > 24 * 300 ? { dateStyle: "medium" }
-    : hours > 24 * 8 ? day
-    : hours > 6 ? { ...day, hour: "numeric", minute: "2-digit" }
-    : { timeStyle: "medium" };
-  const format = new Intl.DateTimeFormat(undefined, parts);
-  return (iso) => format.format(new Date(iso));
-}
-
 export function outcomeChart(outcomes) {
   const scored = [...outcomes.scores.keys()].filter((i) => outcomes.scores[i] !== null);
   const [ids, started, scores] = ["ids", "started", "scores"].map((key) => scored.map((i) => outcomes[key][i]));
@@ -37,37 +24,63 @@ export function outcomeChart(outcomes) {
   const means = movingMeans(scores, width);
   const label = timeLabel(started[0], started.at(-1));
   const readout = h("span.hint", { "aria-live": "polite" }, ADVICE);
-  let x;
+  const ring = h("i.ring", { hidden: true });
   let place = null;
 
-  const open = () => place !== null && go(link("session", { id: ids[place] }));
-  const attributes = {
-    "aria-label": "Outcome of each session. Arrow keys choose one, and Enter replays it.",
-    onclick: open,
-    onkeydown: (event) => event.key === "Enter" && open(),
-  };
-  const { element, repaint } = surface("outcomes", attributes, (pen, wide, high) => {
-    x = scale(-0.5, count - 0.5, 34, wide - 8);
-    const y = scale(-0.05, 1.05, high - 22, 2);
-    grid(pen, x, y, ticks(x, 170, 1).map(([i]) => [i, label(started[i])]), ticks(y, 45));
-    const inks = { success: colour("success"), failure: colour("failure") };
-    const radius = count > 2000 ? 1.3 : count > 200 ? 2.2 : 3.5;
-    pen.globalAlpha = count > 200 ? 0.45 : 0.85;
-    scores.forEach((score, i) => disc(pen, x(i), y(score), radius, inks[kindOf(score)]));
-    pen.globalAlpha = 1;
-    // The mean of the first few swings too widely to say anything.
-    const settled = means.map((mean, i) => [x(i), y(mean)]).slice(Math.floor(width / 3));
-    line(pen, settled, colour("text"), 1.75);
-    if (place === null) return;
-    line(pen, [[x(place), y.from], [x(place), y.to]], colour("faint"));
-    disc(pen, x(place), y(scores[place]), 5, inks[kindOf(scores[place])]);
-  });
-  followCursor(element, count, (pixel) => x.back(pixel), (to) => {
+  const pixels = (i) => [chart.valToPos(i, "x"), chart.valToPos(scores[i], "y")];
+
+  /** By both coordinates: a lone low dot is one pixel wide among a thousand high ones. */
+  function nearest({ clientX, clientY }) {
+    const { left, top } = chart.over.getBoundingClientRect();
+    const away = scores.map((_, i) => pixels(i)).map(([x, y]) => Math.hypot(left + x - clientX, top + y - clientY));
+    return away.reduce((best, distance, i) => (distance < away[best] ? i : best), 0);
+  }
+
+  function choose(to) {
     place = to;
-    fill(readout, to === null ? ADVICE
-      : `${moment(started[to])}: ${fixed(scores[to])}, mean ${fixed(means[to])}`);
-    repaint();
+    ring.hidden = to === null;
+    fill(readout, to === null ? ADVICE : `${moment(started[to])}: ${fixed(scores[to])}, mean ${fixed(means[to])}`);
+    if (to !== null) ring.style.translate = pixels(to).map((pixel) => `${pixel}px`).join(" ");
+  }
+
+  function onkeydown(event) {
+    if (event.key === "Enter" && place !== null) return go(link("session", { id: ids[place] }));
+    const step = event.shiftKey ? Math.ceil(count / 20) : 1;
+    const to = { ArrowLeft: (place ?? count) - step, ArrowRight: (place ?? -1) + step, Home: 0, End: count - 1 }[event.key];
+    if (to === undefined || event.altKey) return;
+    event.preventDefault();
+    choose(Math.max(0, Math.min(count - 1, to)));
+  }
+
+  const size = count > 2000 ? 3 : count > 200 ? 4.5 : 7;
+  const dots = (kind) => ({
+    paths: () => null,
+    alpha: count > 200 ? 0.7 : 1,
+    points: { show: true, size, width: 0, fill: ink(kind), stroke: ink(kind) },
   });
+  const only = (kind) => scores.map((score) => (kindOf(score) === kind ? score : null));
+  const { element, chart } = plot("outcomes", {
+    tabindex: 0,
+    "aria-label": "Outcome of each session. Arrow keys choose one, and Enter replays it.",
+    onpointermove: (event) => choose(nearest(event)),
+    onpointerleave: () => choose(null),
+    onblur: () => choose(null),
+    onclick: (event) => go(link("session", { id: ids[nearest(event)] })),
+    onkeydown,
+  }, {
+    scales: { x: { range: [-0.5, count - 0.5] }, y: { range: [-0.05, 1.05] } },
+    cursor: { show: false },
+    padding: [8, 40, 0, 0],
+    axes: [{ space: 150, incrs: wholeSteps, values: (_, marks) => marks.map((i) => (i in started ? label(started[i]) : "")) }],
+    series: [{}, dots("success"), dots("failure"), { stroke: ink("text"), width: 1.75, points: { show: false } }],
+  }, [
+    [...scores.keys()],
+    only("success"),
+    only("failure"),
+    // The mean of the first few swings too widely to say anything.
+    means.map((mean, i) => (i < Math.floor(width / 3) ? null : mean)),
+  ]);
+  chart.over.append(ring);
   const key = [["success", "0.5 or more"], ["failure", "less"], ["trend", `mean of the last ${width}`]];
   return [element, h("footer", legend(key), readout)];
 }

@@ -65,3 +65,6 @@ export function plot(name, attributes, { axes: [x, y] = [], ...options }, data) 
   chart.ctx.canvas.addEventListener("repaint", () => chart.redraw(false));
   return { element, chart };
 }
+
+/** For an axis of counts or places, as its `incrs`. */
+export const wholeSteps = [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((power) => [power, 2 * power, 5 * power]);

@@ -8,11 +8,16 @@ import { paintPins } from "./pins.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const CLICK_SLACK = 4;
+const REST_MS = 200;
 
-export function scatter({ plane, outcomes, names, onpick }) {
+/**
+ * `start` is a view to begin with. `onmove` gets the view once it rests, or null when it is fitted
+ * again. `onpick` gets a place, and the size of a pixel.
+ */
+export function scatter({ plane, tallies, names, start, onmove, onpick }) {
   const bounds = [extent(plane, 0, 2), extent(plane, 1, 2)];
   // Until the reader moves the map, it is fitted to whatever size it has.
-  let moved = null;
+  let moved = start;
   let whole, x, y;
   let target = null;
   let found = [];
@@ -22,7 +27,7 @@ export function scatter({ plane, outcomes, names, onpick }) {
   function paint(pen, width, height) {
     whole = fitted(...bounds, width, height);
     [x, y] = planeGrid(pen, view(), width, height, names);
-    paintDots(pen, x, y, plane, outcomes);
+    paintDots(pen, x, y, plane, tallies);
     const [text, panel] = ["text", "panel"].map(colour);
     const cross = (a, b, reach) => {
       for (const [ink, thick] of [[panel, 4], [text, 1.5]]) {
@@ -40,23 +45,35 @@ export function scatter({ plane, outcomes, names, onpick }) {
     if (element.matches(":focus-visible")) cross(x(view().centre[0]), y(view().centre[1]), 9);
   }
 
+  // Browsers refuse an address for each frame of a drag or each notch of a wheel.
+  let resting = null;
+  function rest() {
+    if (resting !== null && element.isConnected) onmove(moved);
+    clearTimeout(resting);
+    resting = null;
+  }
+
+  function show(next) {
+    moved = next;
+    repaint();
+    clearTimeout(resting);
+    resting = setTimeout(rest, REST_MS);
+  }
+
+  const atOnce = (act) => () => (act(), rest());
+
   function move(right, up) {
     const { centre, unit } = view();
-    moved = { centre: [centre[0] + right * unit, centre[1] + up * unit], unit };
-    repaint();
+    show({ centre: [centre[0] + right * unit, centre[1] + up * unit], unit });
   }
 
   function zoom(factor, fixed = view().centre) {
     const { centre, unit } = view();
-    const next = Math.min(Math.max(unit / factor, whole.unit / 1e5), whole.unit * 8);
-    moved = { centre: centre.map((c, i) => fixed[i] + ((c - fixed[i]) * next) / unit), unit: next };
-    repaint();
+    const next = Math.min(Math.max(unit / factor, whole.unit / 1e9), whole.unit * 8);
+    show({ centre: centre.map((c, i) => fixed[i] + ((c - fixed[i]) * next) / unit), unit: next });
   }
 
-  function fit() {
-    moved = null;
-    repaint();
-  }
+  const fit = () => show(null);
 
   const under = (event) => [x.back(event.offsetX), y.back(event.offsetY)];
   const { element, repaint } = surface("scatter", {
@@ -78,9 +95,12 @@ export function scatter({ plane, outcomes, names, onpick }) {
       move(-right, down);
     },
     onpointerup(event) {
-      if (drag && !drag.isMoving) onpick(...under(event));
+      if (drag && !drag.isMoving) onpick(under(event), view().unit);
       drag = null;
+      rest();
     },
+    onpointerleave: rest,
+    onkeyup: rest,
     onpointercancel: () => (drag = null),
     onwheel(event) {
       event.preventDefault();
@@ -92,7 +112,7 @@ export function scatter({ plane, outcomes, names, onpick }) {
       else if (event.key === "+" || event.key === "=") zoom(1.5);
       else if (event.key === "-") zoom(1 / 1.5);
       else if (event.key === "0") fit();
-      else if (event.key === "Enter") onpick(...view().centre);
+      else if (event.key === "Enter") onpick(view().centre, view().unit);
       else return;
       event.preventDefault();
     },
@@ -101,9 +121,9 @@ export function scatter({ plane, outcomes, names, onpick }) {
   return {
     element,
     buttons: h("div.actions.small",
-      h("button", { "aria-label": "Zoom in", onclick: () => zoom(1.5) }, "+"),
-      h("button", { "aria-label": "Zoom out", onclick: () => zoom(1 / 1.5) }, "−"),
-      h("button", { onclick: fit }, "Fit")),
+      h("button", { "aria-label": "Zoom in", onclick: atOnce(() => zoom(1.5)) }, "+"),
+      h("button", { "aria-label": "Zoom out", onclick: atOnce(() => zoom(1 / 1.5)) }, "−"),
+      h("button", { onclick: atOnce(fit) }, "Fit")),
     mark(place, nearest) {
       [target, found] = [place, nearest];
       repaint();

@@ -1,7 +1,7 @@
 // One memory in a list.
 
 import { h } from "../dom.js";
-import { fixed, moment } from "../format.js";
+import { fixed, moment, whole } from "../format.js";
 import { link } from "../route.js";
 import { chips } from "./context.js";
 
@@ -39,9 +39,11 @@ export function card(memory, { fields = memory.context, lead = null, dated = tru
       lead,
       badges(memory),
       memory.merged_into && h("span", "into ", memoryLink(memory.merged_into)),
+      memory.key && h("span.badge", { title: "Its key" }, memory.key),
+      memory._newer_id && h("span.badge.warm", "outdated by ", memoryLink(memory._newer_id)),
       h("span", `#${memory.id}`),
       h("span", `confidence ${fixed(memory.confidence)}`),
-      memory.times_seen > 1 && h("span", `seen ${memory.times_seen} times`),
+      memory.times_seen > 1 && h("span", `seen ${whole(memory.times_seen)} times`),
       dated && h("time", { datetime: memory.last_seen }, moment(memory.last_seen)),
       dated && memory.session_id && sessionLink(memory.session_id, "episode")));
 }

@@ -3,11 +3,10 @@
 import { h } from "../dom.js";
 import { apart } from "../format.js";
 import { link } from "../route.js";
+import { typeable } from "../values.js";
 
 const FILTERABLE_LENGTH = 200;
 const CHIP_DIGITS = 6;
-
-export const unquoted = (json) => json.replace(/^"(.+)"$/s, "$1");
 
 const LONG_NUMBER = /-?\d+\.\d{7,}(?:e[-+]?\d+)?(?![\d…])/g;
 const ANY_NUMBER = /-?\d+(?:\.\d+)?(?:e[-+]?\d+)?/g;
@@ -26,11 +25,11 @@ export function roundingAmong(records) {
 
 /** Without `rounding`, numbers have all their digits. */
 export function chips(rows, more = 0, rounding = (path, json) => json) {
-  if (!rows.length) return null;
+  if (!rows.length && !more) return null;
   return h("ul.chips",
     rows.map(([path, value]) =>
-      h("li", { class: ["true", "false"].includes(value) && /succe/i.test(path) && `is-${value}` },
-        h("span", path), " ", unquoted(rounding(path, value)))),
+      h("li", { class: ["true", "false"].includes(value) && /(?<!un)succe/i.test(path) && `is-${value}` },
+        h("span", path), " ", typeable(rounding(path, value)))),
     more > 0 && h("li", h("span", `${more} more`)));
 }
 

@@ -1,8 +1,7 @@
-// Building a context filter. Each condition is JSON text in the address, kept exactly as typed.
+// Building a context filter. Each condition is JSON text in the address, with every digit that was typed.
 
 import { fill, h } from "../dom.js";
-import { changed, go } from "../route.js";
-import { unquoted } from "./context.js";
+import { parsed, read, typeable } from "../values.js";
 
 const OPERATORS = {
   $eq: "=", $ne: "≠", $lt: "<", $lte: "≤", $gt: ">", $gte: "≥", $exists: "exists",
@@ -14,77 +13,77 @@ export function contextFilter(params) {
   return conditions.length > 1 ? `{"$and": [${conditions.join(", ")}]}` : conditions[0];
 }
 
-function parsed(text) {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
-function condition(path, operator, typed) {
-  if (path.startsWith("{")) return path;
-  const word = /^(true|false|null)$/i.test(typed) ? typed.toLowerCase() : typed;
-  let value = parsed(word) === undefined ? JSON.stringify(word) : word;
-  if (operator === "$exists") value = "true";
-  return `{${JSON.stringify(path)}: ${operator === "$eq" ? value : `{"${operator}": ${value}}`}}`;
-}
+/** `json` is the value as JSON text. */
+export const condition = (path, operator, json) =>
+  `{${JSON.stringify(path)}: ${operator === "$eq" ? json : `{"${operator}": ${json}}`}}`;
 
 function label(text) {
   const [, path, operator = "$eq", operand, value] = CONDITION.exec(text) ?? [];
   const isSimple = path && operator in OPERATORS && parsed(operand ?? value) !== undefined;
   if (!isSimple || (operator === "$exists" && operand !== "true")) return text;
-  const compared = operator === "$exists" ? "" : ` ${typeable(operand ?? value)}`;
-  return `${unquoted(path)} ${OPERATORS[operator]}${compared}`;
+  // A bound that is text compares by the alphabet, which its quotes show.
+  const shown = ["$eq", "$ne"].includes(operator) ? typeable(operand ?? value) : operand;
+  return `${parsed(path)} ${OPERATORS[operator]}${operator === "$exists" ? "" : ` ${shown}`}`;
 }
 
-/** A string needs its quotes only if it would otherwise be read as something else. */
-function typeable(json) {
-  const value = parsed(json);
-  const isPlain = typeof value === "string" && value && value === value.trim();
-  return isPlain && parsed(value.toLowerCase()) === undefined ? value : json;
-}
-
-export const options = (values) => values.map((value) => h("option", { value }));
-
-/** `offered` is a promise, so that the view need not wait for its suggestions. */
+/** For `controls`. `conditions(button)` gives them all, with the one being typed, or null if it is refused. */
 export function filterBar(params, offered) {
-  const conditions = params.getAll("filter");
-  const apply = (filter) => go(changed({ filter, n: null }));
+  const suggest = (list, values) => fill(list, values.map((value) => h("option", { value })));
   const paths = h("datalist", { id: "paths" });
   const examples = h("datalist", { id: "examples" });
   const path = h("input.path", {
-    id: "filter-path", list: "paths", required: true, autocomplete: "off", spellcheck: "false",
+    id: "filter-path", list: "paths", autocomplete: "off", spellcheck: "false",
     placeholder: "path, or a JSON filter", "aria-label": "Filter path",
   });
-  const operator = h("select", { "aria-label": "Filter operator" },
+  const operator = h("select", { id: "filter-operator", "aria-label": "Filter operator" },
     Object.entries(OPERATORS).map(([value, sign]) => h("option", { value }, sign)));
   const value = h("input.value", {
     id: "filter-value", list: "examples", autocomplete: "off", spellcheck: "false",
     placeholder: "value", "aria-label": "Filter value",
   });
+  const add = h("button", { id: "filter-add" }, "Add filter");
+  const hint = h("span.hint", { role: "status" });
   let known = new Map();
   // Without suggestions, any path can still be typed.
   offered.then((fields) => {
     known = new Map(Object.entries(fields.paths));
-    fill(paths, options([...known.keys()]));
+    suggest(paths, [...known.keys()]);
   }, () => {});
-  const oninput = ({ target }) => {
+
+  function oninput() {
     operator.disabled = path.value.trim().startsWith("{");
     value.disabled = operator.disabled || operator.value === "$exists";
-    if (target === path) fill(examples, options((known.get(path.value) ?? []).map(typeable)));
-  };
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const added = condition(path.value.trim(), operator.value, value.value.trim());
-    path.focus();
-    apply([...new Set([...conditions, added])]);
-  };
-  return h("div.filters",
-    h("form", { oninput, onsubmit }, path, operator, value, h("button", "Add filter"), paths, examples),
-    conditions.map((text) =>
-      h("button.condition", {
-        "aria-label": `Remove filter ${label(text)}`,
-        onclick: () => apply(conditions.filter((other) => other !== text)),
-      }, h("span", label(text)), "×")));
+    suggest(examples, (known.get(path.value) ?? []).map(typeable));
+    fill(hint);
+  }
+
+  function typed() {
+    const [name, text] = [path.value.trim(), value.value.trim()];
+    if (name.startsWith("{")) return name;
+    if (!name || !(text || value.disabled)) return null;
+    const isBound = !["$eq", "$ne"].includes(operator.value);
+    return condition(name, operator.value, value.disabled ? "true" : read(text, isBound));
+  }
+
+  function conditions(button) {
+    const added = typed();
+    const isAsked = element.contains(document.activeElement) && !button?.matches(".condition");
+    if (!added && isAsked && (path.value || value.value)) {
+      fill(hint, path.value.trim() ? 'Type a value, or "" for an empty text.' : "Type a path.");
+      (path.value.trim() ? value : path).focus();
+      return null;
+    }
+    if (added) for (const input of [path, operator, value]) delete input.dataset.unsent;
+    if (isAsked) path.focus();
+    const others = params.getAll("filter").filter((text) => text !== button?.value);
+    return [...new Set(added ? [...others, added] : others)];
+  }
+
+  const element = h("div.filters", { oninput },
+    h("div.adding", path, operator, value, add, paths, examples),
+    params.getAll("filter").map((text) =>
+      h("button.condition", { value: text, "aria-label": `Remove filter ${label(text)}` },
+        h("span", label(text)), "×")),
+    hint);
+  return { element, conditions };
 }

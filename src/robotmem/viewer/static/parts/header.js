@@ -4,7 +4,7 @@ import { fill, h, visible } from "../dom.js";
 import { counted, memoryCount } from "../format.js";
 import { go, link } from "../route.js";
 
-const TABS = { search: "Search", sessions: "Sessions", map: "Map", forgotten: "Forgotten" };
+const TABS = { search: "Search", sessions: "Sessions", map: "Map", evidence: "Evidence", forgotten: "Forgotten" };
 const root = document.documentElement;
 if (sessionStorage.theme) root.dataset.theme = sessionStorage.theme;
 
@@ -18,7 +18,7 @@ function switchTheme() {
 export function countsOf(overview, collection) {
   const name = collection ?? overview.collection;
   const found = overview.collections.find((entry) => entry.collection === name);
-  return found ?? { collection: name, memories: 0, sessions: 0 };
+  return found ?? { collection: name, memories: 0, sessions: 0, forgotten: 0 };
 }
 
 export function drawHeader(overview, view, collection) {

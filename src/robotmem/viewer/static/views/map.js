@@ -3,66 +3,54 @@
 import { bytesOf, read } from "../api.js";
 import { scatter } from "../charts/scatter.js";
 import { fill, h } from "../dom.js";
-import { axisName, memoryCount, number, whole } from "../format.js";
+import { apart, axisName, counted, memoryCount, number, whole, within } from "../format.js";
 import { card } from "../parts/card.js";
-import { contextFilter, filterBar, options } from "../parts/filters.js";
+import { roundingAmong } from "../parts/context.js";
+import { choice, controls, goTogether, pathIn, pathInput } from "../parts/controls.js";
+import { contextFilter } from "../parts/filters.js";
 import { legend } from "../parts/outcome.js";
-import { empty, emptyCollection, problem, unknownPaths } from "../parts/states.js";
-import { changed, go, remember } from "../route.js";
+import { empty, emptyCollection, mistyped, notice, problem, unknownPaths } from "../parts/states.js";
+import { remember } from "../route.js";
 
-// In the address, where an empty value would mean the default.
-const UNCOLOURED = "-";
+const OF_THE_PLANE = ["x", "y", "zoom"];
+const OF_THE_POINTS = ["across", "up", ...OF_THE_PLANE];
+const RESETS = { field: ["dimension", ...OF_THE_POINTS], dimension: OF_THE_POINTS, across: OF_THE_PLANE, up: OF_THE_PLANE };
+const MOST_COORDINATES = 7;
 
 export default async function mapView({ params, collection, store }) {
   const offered = read("fields", { collection });
   const [overview, fields] = await Promise.all([store, offered]);
   const field = params.get("field") ?? fields.spatial[0];
-  const chosen = params.get("success") ?? fields.success[0];
-  const success = chosen === UNCOLOURED ? null : chosen;
-  const scope = { field, context_filter: contextFilter(params), collection };
-  const asked = { ...scope, success, across: params.get("across"), up: params.get("up") };
+  const success = pathIn(params, "success", fields.success.find((path) => goTogether(fields, path, field)));
+  const scope = { field, success, dimension: params.get("dimension"), context_filter: contextFilter(params), collection };
+  const asked = { ...scope, across: params.get("across"), up: params.get("up") };
   const dots = field ? await read("dots", asked).catch((error) => ({ error })) : {};
+  const lengths = Object.entries(dots.lengths ?? {}).filter(([length]) => length > 0);
   return [
     h("h1.unseen", "Map"),
-    h("section.panel.controls.inline",
-      h("div.choices",
-        pathInput("field", "Place", field, fields.spatial,
-          (value) => ({ field: value, across: null, up: null, x: null, y: null })),
-        pathInput("success", "Colour", success, fields.success,
-          (value) => ({ success: value || UNCOLOURED })),
-        dots.dimension > 2 && axisChoices(dots)),
-      filterBar(params, offered)),
+    controls(params, offered, [
+      pathInput("field", "Place", field, fields.spatial),
+      pathInput("success", "Colour", success, fields.measures, { isOptional: true }),
+      lengths.length > 1 && h("label", "Points", choice("dimension", "Points", dots.dimension,
+        lengths.map(([length, count]) => [length, `${length}-D (${whole(count)})`]))),
+      dots.dimension > 2 && axisChoices(dots),
+    ], { resets: RESETS }),
     dots.error ? problem(dots.error)
-      : dots.count ? await drawn(dots, scope, success, params)
+      : dots.count ? await drawn(dots, { ...scope, dimension: dots.dimension }, fields.outcomes.includes(success), params)
       : emptyCollection(overview, collection) ?? nowhere(field, dots),
   ];
 }
 
-function pathInput(id, label, value, suggestions, changes) {
-  const input = h("input.path", {
-    id, value, list: `${id}-paths`, autocomplete: "off", spellcheck: "false", placeholder: "any path",
-    onchange: () => go(changed(changes(input.value.trim()))),
-    // A browser suggests only what matches the text, so a click empties it for as long as it lasts.
-    onpointerdown: () => {
-      if (input.value !== value || document.activeElement === input || suggestions.length < 2) return;
-      Object.assign(input, { value: "", placeholder: value });
-    },
-    onblur: () => (input.value ||= value ?? ""),
-  });
-  return h("label", label, input, h("datalist", { id: `${id}-paths` }, options(suggestions)));
-}
-
+/** The address has both axes or neither. To choose the other's axis swaps them. */
 function axisChoices({ axes, dimension }) {
-  return ["Across", "Up"].map((label, i) => {
-    const onchange = ({ target }) => {
-      const picked = Number(target.value);
-      const [across, up] = picked === axes[1 - i] ? axes.toReversed() : axes.with(i, picked);
-      go(changed({ across, up, x: null, y: null }));
-    };
-    return h("label", label, h("select", { id: `axis-${i}`, "aria-label": label, onchange },
-      Array.from({ length: dimension }, (_, axis) =>
-        h("option", { value: axis, selected: axis === axes[i] }, axisName(axis, dimension)))));
-  });
+  const entries = Array.from({ length: dimension }, (_, axis) => [axis, axisName(axis, dimension)]);
+  const selects = [["across", "Across"], ["up", "Up"]].map(([name, label], i) =>
+    choice(name, label, axes[i], entries, ({ target }) => {
+      if (selects[1 - i].value === target.value) selects[1 - i].value = axes[i];
+      for (const select of selects) delete select.dataset.shown;
+      target.form.requestSubmit();
+    }));
+  return selects.map((select) => h("label", select.ariaLabel, select));
 }
 
 function nowhere(field, { unknown_paths }) {
@@ -73,10 +61,31 @@ function nowhere(field, { unknown_paths }) {
     "A point is a list of numbers, or an x, y and z, in a memory's context, as in ", example, ". Type its path under Place.");
 }
 
-async function drawn(dots, scope, success, params) {
-  const outcomes = bytesOf(dots.outcomes);
+/** For the three counts of a tally. Only a path that is named for success says "success". */
+function wordsFor({ mark, are_flags }, isOutcome) {
+  if (mark !== 0.5) return ["unknown", `below the mean of ${number(mark)}:`, "from the mean up:"];
+  return ["unknown", ...(isOutcome ? ["failure", "success"] : are_flags ? ["false", "true"] : ["below 0.5:", "0.5 or more:"])];
+}
+
+const described = (tally, words) => [["success", 2], ["failure", 1], ["unknown", 0]]
+  .filter(([, i]) => tally[i]).map(([kind, i]) => [kind, `${words[i]} ${whole(tally[i])}`]);
+
+function leftOut({ lengths, dimension }) {
+  const others = Object.entries(lengths).filter(([length]) => length !== `${dimension}`).reverse();
+  return others.length > 0 && h("footer.hint", "Not drawn: ", others.map(([length, count]) =>
+    `${whole(count)} ${length > 0 ? `with a ${length}-D point` : "without a point there"}`).join(", "), ".");
+}
+
+function numbersIn(params, ...names) {
+  const numbers = names.flatMap((name) => params.get(name)?.split(",") ?? [NaN]).map(Number);
+  return numbers.every(Number.isFinite) ? numbers : [];
+}
+
+async function drawn(dots, scope, isOutcome, params) {
+  const tallies = new Uint32Array(bytesOf(dots.tallies).buffer);
   const counts = [0, 0, 0];
-  for (const outcome of outcomes) counts[outcome]++;
+  tallies.forEach((count, i) => (counts[i % 3] += count));
+  const words = scope.success && wordsFor(dots, isOutcome);
   const [across, up] = dots.axes;
   const side = h("aside.panel.nearest", { "aria-live": "polite" },
     empty("Click the map", "The nearest memories show here. Drag to move, and scroll to zoom. ",
@@ -89,41 +98,60 @@ async function drawn(dots, scope, success, params) {
     if (turn !== latest) return;
     if (found.error) return void fill(side, problem(found.error));
     chart.mark([x, y], found.memories.map((memory) => memory.at));
-    fill(side, nearestList(found, scope.field));
+    fill(side, nearestList(found, scope.field, words));
   }
 
+  const [middleX, middleY, unit] = numbersIn(params, "zoom");
   const chart = scatter({
     plane: new Float64Array(bytesOf(dots.plane).buffer),
-    outcomes,
-    names: dots.axes.map((axis) => axisName(axis, dots.dimension)),
-    onpick(x, y) {
+    tallies,
+    names: dots.dimension > 1 ? dots.axes.map((axis) => axisName(axis, dots.dimension)) : [scope.field, ""],
+    start: unit > 0 ? { centre: [middleX, middleY], unit } : null,
+    onmove: (view) => remember({
+      zoom: view && [...view.centre.map((middle) => within(middle, view.unit / 10)), number(view.unit)].join(),
+    }),
+    onpick(place, pixel) {
+      const [x, y] = place.map((value) => Number(within(value, pixel)));
       remember({ x, y });
       pick(x, y);
     },
   });
-  if (params.has("x") && params.has("y")) await pick(Number(params.get("x")), Number(params.get("y")));
-  const kinds = [["success", counts[2]], ["failure", counts[1]], ["unknown", counts[0]]];
-  const key = kinds.filter(([, count]) => count).map(([kind, count]) => [kind, `${kind} ${whole(count)}`]);
+  const clicked = numbersIn(params, "x", "y");
+  if (clicked.length) await pick(...clicked);
+  const key = words ? described(counts, words) : [];
   if (counts[1] && counts[2]) key.push(["mixed", "both at one place"]);
-  return h("div.columns.atlas",
-    h("section.panel",
-      h("header", h("h2", memoryCount(dots.count)),
-        success && legend(key),
-        chart.buttons),
-      chart.element),
-    side);
+  const sightings = counts[0] + counts[1] + counts[2];
+  const isGrey = words && counts[0] === sightings && !dots.unknown_paths.includes(scope.success);
+  return [
+    mistyped(dots.unknown_paths),
+    isGrey && notice("None of these has a number or a flag at ", h("code", scope.success), ", so all are grey."),
+    h("div.columns.atlas",
+      h("section.panel",
+        h("header", h("h2", memoryCount(dots.count)),
+          sightings > dots.count && h("span.hint", counted(sightings, "sighting")),
+          words && legend(key),
+          chart.buttons),
+        chart.element,
+        leftOut(dots)),
+      side),
+  ];
 }
 
-function nearestList({ target, memories }, field) {
+function nearestList({ target, memories }, field, words) {
   if (!memories.length) return empty("Nothing is here now", "The store has changed. Reload the page.");
-  const place = target.slice(0, 7).map(number).join(", ") + (target.length > 7 ? ", …" : "");
+  const rest = target.length - MOST_COORDINATES;
+  const place = target.slice(0, MOST_COORDINATES).join(", ") + (rest > 0 ? `, and ${rest} more` : "");
+  const away = apart(memories.map((memory) => Number(memory.away.toPrecision(12))), 2);
+  const rounding = roundingAmong(memories);
   return [
     h("header", h("h2", "Nearest to"), h("code.hint", `[${place}]`)),
     h("ol.rows", memories.map((memory, i) =>
       h("li", h("span.step", i + 1), card(memory, {
         fields: memory.context.filter(([path]) => path !== field),
-        lead: h("b", `${number(Number(memory._spatial_distance.toPrecision(2)))} away`),
+        lead: [h("b", `${away(Number(memory.away.toPrecision(12)))} away`),
+          words && memory.tally[1] + memory.tally[2] > 0 && described(memory.tally, words).map(([kind, text]) => h("span.tally", h("i", { class: kind }), text))],
         dated: false,
+        rounding,
       })))),
   ];
 }

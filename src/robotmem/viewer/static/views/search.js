@@ -2,11 +2,13 @@
 
 import { read } from "../api.js";
 import { h } from "../dom.js";
-import { counted, fixed, number } from "../format.js";
+import { counted, fixed, significant, whole } from "../format.js";
 import { card } from "../parts/card.js";
-import { contextFilter, filterBar } from "../parts/filters.js";
+import { roundingAmong } from "../parts/context.js";
+import { controls } from "../parts/controls.js";
+import { contextFilter } from "../parts/filters.js";
 import { legend } from "../parts/outcome.js";
-import { empty, emptyCollection, notice, problem, unknownPaths } from "../parts/states.js";
+import { empty, emptyCollection, mistyped, notice, problem, unknownPaths } from "../parts/states.js";
 import { changed, go } from "../route.js";
 
 const FIRST_RESULTS = 20;
@@ -32,19 +34,15 @@ export default async function searchView({ params, collection, store }) {
   const [overview, found] = await Promise.all([store, asked.catch((error) => ({ error }))]);
   return [
     h("h1.unseen", "Search"),
-    h("section.panel.controls", searchForm(params), filterBar(params, read("fields", { collection }))),
+    controls(params, read("fields", { collection }), searchInputs(params), { role: "search" }),
     found.error ? problem(found.error) : emptyCollection(overview, collection) ?? results(found, n, overview),
   ];
 }
 
-function searchForm(params) {
+function searchInputs(params) {
   const input = (name, attributes) =>
     h("input", { id: name, name, value: params.get(name), ...attributes });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    go(changed({ ...Object.fromEntries(new FormData(event.target)), n: null }));
-  };
-  return h("form.search", { role: "search", onsubmit },
+  return [
     input("query", {
       type: "search", autocomplete: "off", "aria-label": "Query",
       placeholder: "What does the robot know about…",
@@ -53,12 +51,14 @@ function searchForm(params) {
     h("label", "To", input("until", { type: "date" })),
     h("label", "Confidence ≥",
       input("min_confidence", { type: "number", min: 0, max: 1, step: "any", placeholder: "0" })),
-    h("button.primary", "Search"));
+    h("button.primary", { id: "find" }, "Search"),
+  ];
 }
 
 function results(found, n, overview) {
   const isRanked = found.mode !== "list";
   const sum = (why) => Object.keys(PARTS).reduce((total, part) => total + Math.max(0, why[part]), 0);
+  const rounding = roundingAmong(found.memories);
   const words = new Map(found.words);
   const best = isRanked && Math.max(...found.memories.map((memory) => sum(memory._explanation)));
   return [
@@ -69,13 +69,16 @@ function results(found, n, overview) {
     found.total === 0
       ? empty("Nothing matches", unknownPaths(found.unknown_paths), "Try other words, or remove a filter.")
       : [
+        mistyped(found.unknown_paths),
+        isRanked && !found.memories.some((memory) => memory._relevant) &&
+          notice("Nothing here is about the query. These are only the least unlike it."),
         h("div.caption",
           h("span", { role: "status" },
-            isRanked ? counted(found.total, "result") : `The newest ${found.total}`,
-            ` in ${number(Number(found.query_ms.toPrecision(2)))} ms`),
+            found.total < n ? counted(found.total, "result") : `The ${isRanked ? "best" : "newest"} ${whole(n)}`,
+            ` in ${significant(found.query_ms, 2)} ms`),
           isRanked && legend(Object.keys(PARTS).map((part) => [part, part]))),
         h("ol.panel.rows.results", found.memories.map((memory) =>
-          h("li", card(memory), isRanked && explanation(memory, best, words)))),
+          h("li", card(memory, { rounding }), isRanked && explanation(memory, best, words)))),
         found.total === n && h("div.pager",
           h("button", { id: "more", onclick: () => go(changed({ n: 2 * n })) }, "Show more")),
       ],
@@ -95,5 +98,5 @@ function explanation(memory, best, words) {
       [i > 0 && " + ", h("span", { title: PARTS[part] }, `${part} ${fixed(why[part])}`)])),
     h("p", why.matched_terms.length
       ? ["has ", why.matched_terms.map((term) => [h("mark", words.get(term) ?? term), " "])]
-      : "has none of the words"));
+      : "has none of the words", !memory._relevant && h("span.badge", { title: "Probably not about the query" }, "weak match")));
 }

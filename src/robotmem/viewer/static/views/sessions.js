@@ -5,69 +5,98 @@ import { outcomeChart } from "../charts/outcomes.js";
 import { h } from "../dom.js";
 import { counted, duration, fixed, memoryCount, moment, whole } from "../format.js";
 import { sessionLink } from "../parts/card.js";
-import { chips } from "../parts/context.js";
+import { chips, roundingAmong } from "../parts/context.js";
+import { choice, controls, pathInput } from "../parts/controls.js";
+import { contextFilter } from "../parts/filters.js";
 import { countsOf } from "../parts/header.js";
 import { outcome } from "../parts/outcome.js";
 import { pager } from "../parts/pager.js";
-import { empty } from "../parts/states.js";
+import { elsewhere, empty, mistyped, problem, unknownPaths } from "../parts/states.js";
 import { changed, go } from "../route.js";
 
 const SPANS = [100, 1000, 10000, 100000];
 const FIRST_SPAN = 1000;
-
-function choice(name, label, chosen, entries, reset = {}) {
-  const onchange = ({ target }) => go(changed({ [name]: target.value, ...reset }));
-  return h("select", { id: name, "aria-label": label, onchange },
-    entries.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
-}
+const STATUSES = [["", "All"], ["open", "Open"], ["ended", "Ended"]];
+const DIRECTIONS = [["", "highest first"], ["up", "lowest first"]];
+// What every row shows anyway.
+const OWN = ["started_at", "outcome_score", "duration", "memory_count", "ended_at"];
 
 export default async function sessionsView({ params, collection, store }) {
   const span = Number(params.get("span")) || FIRST_SPAN;
   const status = params.get("status") ?? "";
-  const [overview, page, outcomes] = await Promise.all([
-    store,
-    read("sessions", { status, offset: params.get("offset"), collection }),
-    read("outcomes", { n: span, collection }),
-  ]);
+  const [sort, isUp] = [params.get("sort"), params.get("direction") === "up"];
+  const asked = read("sessions", {
+    status, span, collection,
+    context_filter: contextFilter(params),
+    order_by: (sort || isUp) ? `${isUp ? "" : "-"}${sort ?? OWN[0]}` : null,
+    offset: params.get("offset"),
+  });
+  const [overview, page] = await Promise.all([store, asked.catch((error) => ({ error }))]);
   const total = countsOf(overview, collection).sessions;
   const title = h("h1.unseen", "Sessions");
   if (!total) {
-    return [title, empty("No sessions yet", "What is recorded between ", h("code", "start_session"),
-      " and ", h("code", "end_session"), " shows here as an episode.")];
+    return [title, elsewhere(overview, "sessions", "This collection has no sessions")
+      ?? empty("No sessions yet", "What is recorded between ", h("code", "start_session"),
+        " and ", h("code", "end_session"), " shows here as an episode.")];
   }
-  const statuses = [["", "All"], ["open", "Open"], ["ended", "Ended"]];
+  const offered = read("fields", { collection });
+  const sortable = offered.then((fields) => [...OWN, ...fields.parameters.filter((path) => path !== "$session.outcome_score")]);
+  const order = sort ? `by ${sort}, the ${isUp ? "lowest" : "highest"}` : `the ${isUp ? "oldest" : "newest"}`;
   return [
     title,
-    trend(outcomes, span, total),
-    h("div.caption", h("span", `${counted(total, "session")}, the newest first`),
-      choice("status", "Status", status, statuses, { offset: null })),
-    page.items.length ? h("ol.panel.rows.sessions", page.items.map(row)) : empty(`No ${status} sessions`),
-    pager(page, ["Newer", "Older"]),
+    controls(params, offered, [
+      pathInput("sort", "Sort by", sort, sortable, { placeholder: OWN[0] }),
+      choice("direction", "Direction", isUp ? "up" : "", DIRECTIONS),
+      h("label", "Status", choice("status", "Status", status, STATUSES)),
+    ]),
+    page.error ? problem(page.error)
+      : !page.total ? empty(`No ${status} sessions${params.has("filter") ? " pass the filters" : ""}`,
+        unknownPaths(page.unknown_paths), `This collection has ${counted(total, "session")} in all.`)
+      : [
+        mistyped(page.unknown_paths),
+        status !== "open" && trend(page.outcomes, span, page.total),
+        h("div.caption", h("span", { role: "status" },
+          counted(page.total, `${status} session`.trim()), page.total < total && ` of ${whole(total)}`, `, ${order} first`)),
+        h("ol.panel.rows.sessions", rows(page, sort)),
+        pager(page, sort || isUp ? ["Before", "After"] : ["Newer", "Older"]),
+      ],
   ];
 }
 
 function trend(outcomes, span, total) {
   const scores = outcomes.scores.filter((score) => score !== null);
+  const unscored = outcomes.scores.length - scores.length;
   const mean = scores.reduce((sum, score) => sum + score, 0) / scores.length;
-  const spans = SPANS.filter((_, i) => i === 0 || SPANS[i - 1] < total);
+  const spans = [...new Set([...SPANS, span].map((n) => Math.min(n, total)))].sort((a, b) => a - b);
   const labelled = spans.map((n) => [n, n < total ? `Latest ${whole(n)}` : `All ${whole(total)}`]);
+  // "All" must stay all when a filter is removed.
+  const onchange = ({ target: { value } }) => go(changed({ span: SPANS.find((n) => n >= value) ?? value }));
   return h("section.panel",
     h("header",
       h("h2", "Outcome over time"),
-      scores.length > 0 &&
-        h("span.hint", `mean ${fixed(mean)} over ${counted(scores.length, "scored session")}`),
-      spans.length > 1 && choice("span", "Sessions to chart", Math.min(span, spans.at(-1)), labelled)),
+      scores.length > 0 && h("span.hint", `mean ${fixed(mean)} over ${counted(scores.length, "scored session")}`,
+        unscored > 0 && `, and ${whole(unscored)} without a score`),
+      spans.length > 1 && choice("span", "Sessions to chart", Math.min(span, total), labelled, onchange)),
     scores.length
       ? outcomeChart(outcomes)
-      : h("p.hint", "None has a score. Pass ", h("code", "outcome_score"), " to ", h("code", "end_session"), "."));
+      : h("p.hint", span < total ? `None of the latest ${whole(span)} has a score. ` : "None has a score. ",
+        "Pass ", h("code", "outcome_score"), " to ", h("code", "end_session"), "."));
 }
 
-function row(session) {
-  return h("li",
+/** The value that a session was sorted by comes first, as it may be far down its context, or a memory's. */
+function rows({ items, values }, sort) {
+  const path = sort?.replace(/^\$session\./, "");
+  const shown = items.map((session, i) => ({
+    ...session,
+    context: !sort || OWN.includes(path) || values[i] === "null" ? session.context
+      : [[path, values[i]], ...session.context.filter(([other]) => other !== path)],
+  }));
+  const rounding = roundingAmong(shown);
+  return shown.map((session) => h("li",
     h("div",
       h("p.content", sessionLink(session.session_id, moment(session.started_at))),
       h("p.meta", h("span", memoryCount(session.memory_count)),
         session.ended_at && h("span", duration(session.started_at, session.ended_at)))),
-    chips(session.context, session.more_fields) ?? h("span.hint", "no context"),
-    outcome(session));
+    chips(session.context, session.more_fields, rounding) ?? h("span.hint", "no context"),
+    outcome(session)));
 }

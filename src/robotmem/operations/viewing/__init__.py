@@ -1,0 +1,1 @@
+"""What only the viewer asks of a store. None of the reads is an access."""

@@ -1,0 +1,93 @@
+"""Where things were seen, and how they went there. As in `summarize`, each sighting counts."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core import inputs, results
+from robotmem.core.kinds import AnyField, ContextField, Count
+from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
+from robotmem.operations.views import MemoryViews
+from robotmem.runtime import Runtime
+from robotmem.search.evidence import Floats, Ids
+from robotmem.storage.contract import repeatable
+from robotmem.storage.sql.reader import Reader
+
+PASS_MARK = 0.5
+
+
+class Placing(inputs.Narrowing):
+    field: ContextField
+    dimension: Count | None
+    success: AnyField | None
+
+
+class Places(NamedTuple):
+    """A row for each memory that has a point of the chosen length, which is else the commonest."""
+
+    ids: Ids
+    points: Floats
+    # Its sightings whose `success` is unknown, below `mark`, and not below it.
+    tallies: NDArray[np.int64]
+    # For values beyond 0 to 1, such as returns, their mean.
+    mark: float
+    are_flags: bool
+    # How many memories have a point of each length. Those without any are under 0.
+    lengths: dict[int, int]
+    unknown_paths: list[str]
+
+
+@repeatable
+def places(runtime: Runtime, asked: Placing) -> Places:
+    with runtime.snapshot() as snapshot:
+        selection = replace(runtime.selection(snapshot.reader, asked), with_merged=True)
+        finder = snapshot.finder(selection)
+        seen = finder.sightings()
+        ids, first, owners = np.unique(seen.ids, return_index=True, return_inverse=True)
+        cells = {asked.field: (located := finder.cells(asked.field, seen.take(first)))}
+        values = np.full(len(owners), np.nan)
+        if asked.success:
+            cells[asked.success] = finder.cells(asked.success, seen)
+            values = cells[asked.success].numbers()
+        kinds, rows, tables = located.dictionary.arrays
+        empty = [field for field, found in cells.items() if not found.codes.any()]
+        doubtful = doubtful_fields(selection.filter, has_passed=bool(len(ids)))
+        unknown = unknown_paths(runtime, snapshot, selection.collection, empty + doubtful, {})
+
+    kinds, rows = kinds.take(located.codes), rows.take(located.codes)
+    # A number is a point too, and a matrix is none. The last is for the kind -1.
+    sizes = np.array([table[0].size * (table.ndim <= 2) for table in tables] + [0]).take(kinds)
+    lengths = Counter(
+        dict(zip(*np.array(np.unique(sizes, return_counts=True)).tolist(), strict=True))
+    )
+    commonest = next((length for length, _ in lengths.most_common() if length), 1)
+    dimension = asked.dimension if asked.dimension in lengths else commonest
+    assert dimension
+    is_drawn = sizes == dimension
+    points = np.zeros((len(ids), dimension))
+    for kind in np.unique(kinds[is_drawn]):
+        points[kinds == kind] = tables[kind].reshape(-1, dimension)[rows[kinds == kind]]
+
+    known = values[is_drawn.take(owners) & ~np.isnan(values)]
+    mark = PASS_MARK if ((known >= 0) & (known <= 1)).all() else float((known / len(known)).sum())
+    mark = mark if mark == PASS_MARK else min(mark, float(known.max()))  # Rounding may lift it.
+    verdicts = np.where(np.isnan(values), 0, 1 + (values >= mark))
+    tallies = np.bincount(3 * owners + verdicts, minlength=3 * len(ids)).reshape(-1, 3)
+    are_flags = bool(((known == 0) | (known == 1)).all())
+    drawn = ids[is_drawn], points[is_drawn], tallies[is_drawn]
+    return Places(*drawn, mark, are_flags, dict(lengths), unknown)
+
+
+def views(runtime: Runtime, ids: list[int]) -> list[results.MemoryView]:
+    """Those of one collection's memories that still exist, without their data."""
+
+    def read(reader: Reader) -> list[results.MemoryView]:
+        if not (memories := reader.memories(ids)):
+            return []
+        decay = reader.decay(memories[0].collection, runtime.now())
+        return list(map(MemoryViews(reader, runtime.accesses, decay).memory, memories))
+
+    return runtime.store.read(read)

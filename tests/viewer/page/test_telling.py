@@ -1,0 +1,174 @@
+"""A view says what is the case: its digits, its colours, its counts and what it leaves out."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.viewer.page.acts import add_filter, contents, dot, enter, press
+
+pytestmark = pytest.mark.filterwarnings("ignore:No memory has the path")
+
+
+def record(memory, score, context=None, lesson=None, **options):
+    session_id = memory.start_session(context, **options)["session_id"]
+    if lesson:
+        memory.learn("a grasp", lesson, session_id=session_id)
+    memory.end_session(session_id, score)
+    return session_id
+
+
+def test_all_that_is_typed_counts_whichever_button_is_pressed(memory, visit):
+    for text, force in ("mug held", 0.7), ("mug slipped", 0.3), ("door shut", 0.6):
+        memory.learn(text, {"force": force, "id": "007"})
+    page = visit()
+    page.get_by_label("Query").fill("mug")
+    add_filter(page, "id", "=", "007")
+    expect(page.get_by_label("Query")).to_have_value("mug")
+    expect(contents(page).last).to_have_text("door shut")
+
+    page.get_by_label("Filter path").fill("force")
+    page.get_by_label("Filter operator").select_option(label=">")
+    page.get_by_label("Query").fill("door")
+    press(page, "Search")
+    expect(contents(page).first).to_have_text("door shut")
+    page.get_by_label("Filter value").fill(".5")
+    press(page, "Search")
+    expect(page.locator(".condition span")).to_have_text(["id = 007", "force > 0.5"])
+    expect(contents(page)).to_have_text(["door shut", "mug held"])
+    expect(page.get_by_label("Filter path")).to_have_value("")
+
+
+def test_numbers_have_the_digits_that_tell_them_apart(memory, visit):
+    for gain, east in (0.0005123, -122.4194155001), (0.0014999, -122.4194166001):
+        memory.learn("a fix", {"gain": gain, "at": [east, 37.7749 + gain / 1000]})
+    page = visit()
+    expect(page.locator(".chips li")).to_contain_text(
+        ["gain 0.0014999", "at [-122.419417, ", "gain 0.0005123", "at [-122.419416, "]
+    )
+    visit("map")
+    page.locator("canvas").click()
+    expect(page.locator(".nearest header")).to_contain_text(re.compile(r"-122\.41941\d+, 37\.7749"))
+
+
+def test_the_map_counts_the_sightings_that_pass_and_names_a_wrong_colour(memory, visit):
+    for robot, score in [("A", 0.1)] * 9 + [("B", 0.9)]:
+        record(memory, score, {"robot": robot}, {"at": [1, 2], "crashed": True, "note": "x"})
+    page = visit("map")
+    expect(page.locator(".legend li")).to_contain_text(["success 1", "failure 9"])
+    add_filter(page, "$session.robot", "=", "A")
+    expect(page.locator(".legend li")).to_have_text(["failure 9"])
+    page.locator("canvas").click(position=dot(page, "failure"))
+    expect(page.locator(".tally")).to_have_text(["failure 9"])
+    enter(page, "Colour", "crashed")
+    expect(page.locator(".legend li")).to_have_text(["true 9"])
+    enter(page, "Colour", "crahsed")
+    expect(page.locator(".notice")).to_contain_text("No memory has crahsed")
+    enter(page, "Colour", "note")
+    expect(page.locator(".notice")).to_contain_text("None of these has a number or a flag at note")
+
+
+def test_the_map_offers_each_length_of_point_and_keeps_its_zoom(memory, visit):
+    places = [[i, i % 7, 0.5] for i in range(200)] + [[i, 1] for i in range(30)] + [None]
+    memory.learn_many({"insight": "a step", "context": {"at": at}} for at in places)
+    page = visit("map")
+    expect(page.get_by_role("heading", name="200 memories")).to_be_visible()
+    expect(page.get_by_text("Not drawn: 30 with a 2-D point, 1 without a point")).to_be_visible()
+    page.get_by_label("Points", exact=True).select_option(label="2-D (30)")
+    expect(page.get_by_role("heading", name="30 memories")).to_be_visible()
+
+    canvas, spot = page.locator("canvas"), {"x": 100, "y": 100}
+    canvas.hover(position={"x": 700, "y": 200})
+    page.mouse.wheel(0, -900)
+    expect(page).to_have_url(re.compile("zoom="))
+    canvas.click(position=spot)
+    nearest = contents(page).first.get_by_role("link")
+    chosen = nearest.get_attribute("href")
+    nearest.click()
+    expect(page.get_by_role("heading", name="Memory #")).to_be_visible()
+    page.go_back()
+    expect(nearest).to_have_attribute("href", chosen)
+    with page.expect_response("**/api/nearest?*") as again:
+        canvas.click(position=spot)
+    assert f"#memory?id={again.value.json()['memories'][0]['id']}" == chosen != "#memory?id=204"
+    assert again.value.json()["target"][0] > 20
+
+
+def test_a_click_beside_a_lone_failure_opens_it(open_memory, clock, visit):
+    memory = open_memory(durable=False)
+    for number in range(200):
+        record(memory, 0.1 if number == 120 else 0.95, {"number": number})
+        clock.advance(minutes=1)
+    page = visit("sessions")
+    lone = dot(page, "failure")
+    page.locator(".outcomes").click(position={"x": lone["x"] + 9, "y": lone["y"]})
+    expect(page.locator("main")).to_contain_text("number120")
+
+
+def test_sessions_sort_and_filter_by_their_own_values_and_their_memories(memory, clock, visit):
+    for name, score, reward in ("a", 0.9, -5), ("b", 0.2, 30), ("c", 0.6, 4):
+        record(memory, score, {"name": name}, {"reward": reward})
+        clock.advance(minutes=1)
+    memory.start_session({"name": "d"})
+    page = visit("sessions")
+    rows, caption = page.locator(".sessions > li"), page.locator(".caption")
+    enter(page, "Sort by", "outcome_score")
+    expect(rows).to_contain_text(["name a", "name c", "name b", "name d"])
+    page.get_by_label("Direction").select_option(label="lowest first")
+    expect(rows).to_contain_text(["name b", "name c", "name a", "name d"])
+    enter(page, "Sort by", "reward")
+    expect(rows).to_contain_text(["reward -5", "reward 4", "reward 30", "name d"])
+    add_filter(page, "reward", ">", "0")
+    page.reload()
+    expect(rows).to_contain_text(["name c", "name b"])
+    expect(page.get_by_text("mean 0.40 over 2 scored sessions")).to_be_visible()
+    visit("sessions?sort=rewrad")
+    expect(page.locator(".notice")).to_contain_text("No memory has rewrad")
+    page.get_by_label("Status", exact=True).select_option(label="Open")
+    expect(caption).to_contain_text("1 open session of 4")
+
+
+def test_an_empty_view_says_where_the_rest_is(memory, visit):
+    record(memory, 1, collection="kitchen")
+    memory.forget(memory.learn("mugs slip", collection="hall")["memory_id"], "wrong")
+    page = visit("sessions")
+    expect(page.locator(".empty")).to_contain_text("This collection has no sessions")
+    page.get_by_role("link", name="kitchen").click()
+    expect(page.locator(".sessions > li")).to_have_count(1)
+    expect(visit("forgotten").locator(".empty")).to_contain_text("Try hall (1)")
+    expect(visit("search?collection=hall").locator(".empty")).to_contain_text("is forgotten")
+
+
+def test_evidence_sets_the_recent_against_all_time(memory, visit):
+    trials = [(10, True)] * 8 + [(15, False)] + [(10, False)] * 2 + [(15, True)] * 3
+    memory.learn_many(
+        {
+            "insight": "a grasp",
+            "context": {"params": {"force": force}, "task": {"success": held}, "arm": "left"},
+            "at": f"2026-02-{day + 1:02}",
+        }
+        for day, (force, held) in enumerate(trials)
+    )
+    memory.learn("a note")
+    page = visit("evidence")
+    expect(page.get_by_label("task.success against params.force")).to_be_visible()
+    enter(page, "Half-life", "2d")
+    expect(page.locator(".legend")).to_contain_text("half-life of 2d")
+    for column, half_life in (0, "2d"), (1, None):
+        groups = memory.summarize("task.success", "params.force", half_life=half_life)["groups"]
+        for group in groups:
+            row = page.get_by_role("row").filter(
+                has=page.get_by_role("link", name=str(group["by"]))
+            )
+            shown = re.findall(r"\d\.\d+", row.get_by_role("cell").nth(column).inner_text())[:3]
+            figures = [group[name] for name in ("mean", "low", "high")]
+            assert list(map(float, shown)) == pytest.approx(figures, abs=0.005)
+    expect(page.locator(".caption")).to_contain_text(re.compile("14 sightings in 2 values.*: 1$"))
+    assert dot(page, "success")["x"] > dot(page, "unknown")["x"]
+    page.get_by_role("link", name="15").click()
+    expect(page.locator(".condition")).to_contain_text("params.force = 15")
+    page.go_back()
+    enter(page, "Against", "arm")
+    expect(page.get_by_role("rowheader")).to_have_text(["left"])
+    enter(page, "Against", "arn")
+    expect(page.locator(".empty")).to_contain_text("No memory has arn")
