@@ -1,19 +1,25 @@
-"""Chroma and LanceDB over the same steps and the same vectors as our stores.
+"""Zvec, Chroma and LanceDB over the same steps and the same vectors as our stores.
 
-pip install chromadb lancedb
+pip install zvec chromadb lancedb
 """
 
 import itertools
+import shutil
 import uuid
 from pathlib import Path
 
 from alfred_store import SavedEmbeddings, laps
 
 BATCH = 5000
+FIELDS = ("task", "action")
 
 
 def fields_of(step):
     return {"task": step["context"]["task"]["name"], "action": step["context"]["action"]}
+
+
+def where(wanted):
+    return wanted and " AND ".join(f"{key} = '{value}'" for key, value in wanted.items())
 
 
 def batch_of(steps, embedder):
@@ -47,6 +53,56 @@ class Peer:
         return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
 
 
+class Zvec(Peer):
+    """Hybrid search: HNSW and full text, fused by rank, with indexes on both filter fields."""
+
+    name = "Zvec"
+
+    def build(self, source):
+        import zvec
+
+        def text(name, index):
+            return zvec.FieldSchema(name, zvec.DataType.STRING, index_param=index)
+
+        words = zvec.FtsIndexParam(filters=["lowercase", "stemmer"])
+        fields = [text("text", words), *(text(f, zvec.InvertIndexParam()) for f in FIELDS)]
+        # The vectors have length 1, so their product is their cosine.
+        graph = zvec.HnswIndexParam(zvec.MetricType.IP, m=16, ef_construction=200)
+        vector = zvec.VectorSchema("vector", zvec.DataType.VECTOR_FP32, 384, index_param=graph)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir()
+        schema = zvec.CollectionSchema("steps", fields, vector)
+        self.steps = zvec.create_and_open(str(self.folder / "steps"), schema)
+        for batch in source:
+            self.add(*batch)
+        self.steps.optimize()
+        self.steps.close()
+
+    def add(self, texts, vectors, fields):
+        import zvec
+
+        documents = [
+            zvec.Doc(uuid.uuid4().hex, vectors={"vector": vector}, fields={"text": text, **more})
+            for text, vector, more in zip(texts, vectors.tolist(), fields, strict=True)
+        ]
+        for start in range(0, len(documents), 1000):  # It takes 1,024 at a time.
+            self.steps.insert(documents[start : start + 1000])
+
+    def open(self):
+        import zvec
+
+        zvec.init(query_threads=1)
+        self.zvec, self.steps = zvec, zvec.open(str(self.folder / "steps"))
+
+    def search(self, query, vector, wanted):
+        zvec = self.zvec
+        routes = [
+            zvec.Query("vector", vector=vector),
+            zvec.Query("text", fts=zvec.Fts(match_string=query)),
+        ]
+        return self.steps.query(routes, topk=10, filter=where(wanted), reranker=zvec.RrfReRanker())
+
+
 class Chroma(Peer):
     """HNSW over vectors alone."""
 
@@ -75,8 +131,8 @@ class Chroma(Peer):
         self.steps = self.client().get_collection("steps")
 
     def search(self, query, vector, wanted):
-        where = {"$and": [{key: value} for key, value in wanted.items()]} if wanted else None
-        return self.steps.query(query_embeddings=[vector], n_results=10, where=where)["ids"][0]
+        both = {"$and": [{key: value} for key, value in wanted.items()]} if wanted else None
+        return self.steps.query(query_embeddings=[vector], n_results=10, where=both)["ids"][0]
 
 
 class LanceDB(Peer):
@@ -92,7 +148,7 @@ class LanceDB(Peer):
         steps = lancedb.connect(self.folder).create_table("steps", rows, mode="overwrite")
         steps.create_index(metric="cosine")
         steps.create_fts_index("text")
-        for field in ("task", "action"):
+        for field in FIELDS:
             steps.create_scalar_index(field, index_type="BITMAP")
 
     def table(self, texts, vectors, fields):
@@ -113,6 +169,5 @@ class LanceDB(Peer):
     def search(self, query, vector, wanted):
         search = self.steps.search(query_type="hybrid").vector(vector).text(query).limit(10)
         if wanted:
-            where = " AND ".join(f"{key} = '{value}'" for key, value in wanted.items())
-            search = search.where(where, prefilter=True)
+            search = search.where(where(wanted), prefilter=True)
         return search.distance_type("cosine").to_arrow()
