@@ -63,10 +63,10 @@ class RobotMemory(Recording):
     :param decay_rate: The share of its confidence that a memory loses for each idle day. It stays
         with each collection that is written to, until another is set. At first it is 0.01.
     :param clock: Returns the time now, as a `datetime` with a time zone.
-    :param read_only: Change nothing, access times included, and never create a store.
+    :param read_only: Change nothing in the store, access times included, and never create a store.
     :param durable: `False` writes faster, and a power cut may then lose the last writes.
     :param timeout: How many seconds a write waits for other writers.
-    :param index: `False` keeps no index in memory, which suits a process that asks once.
+    :param index: `False` searches the database itself, and neither reads nor saves an index.
     :param frame_encoder: Turns images of shape (frames, height, width, channels) into a vector
         each. By default they are compared as small thumbnails.
     """

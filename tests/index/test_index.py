@@ -1,58 +1,19 @@
 """The index against its oracle, the database's own search."""
 
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
 
+from robotmem.core.limits import FILTER_TESTS
 from robotmem.core.vectors import cosines, quantize
-from robotmem.index.contents import Contents
-from robotmem.index.finder import IndexFinder
 from robotmem.index.postings import Postings
 from robotmem.index.vectors import VectorIndex
 from robotmem.search.bm25 import LOWEST_WEIGHT, saturation, term_weights
 from robotmem.search.evidence import Corpus
 from tests.doubles import WordEmbedder, ids
-
-WORDS = [
-    f"{a}{b}" for a in ("grip", "push", "lift", "turn", "wipe", "pour") for b in "abcfhkmnoprt"
-]
-
-
-def lesson(rng):
-    words = [WORDS[int(len(WORDS) * rng.random() ** 3)] for _ in range(rng.randint(2, 9))]
-    context = {"tool": rng.choice(WORDS[:4]), "p": [rng.random(), rng.random()]}
-    return {"insight": " ".join(words), "context": context, "confidence": rng.choice([0.6, 0.9])}
-
-
-def question(rng):
-    options = {"query": rng.choice(["*", *[lesson(rng)["insight"]] * 5]), "n": 10}
-    if rng.random() < 0.5:
-        options["context_filter"] = rng.choice([{"tool": WORDS[0]}, {"p.0": {"$lt": 0.02}}])
-    if rng.random() < 0.3:
-        options["spatial_sort"] = {"field": "p", "target": [rng.random(), rng.random()]}
-    return options | {"min_confidence": rng.choice([0, 0, 0.7])}
-
-
-def fill(memory, rng, count):
-    sessions = [memory.start_session()["session_id"] for _ in range(10)]
-    memory.learn_many(lesson(rng) | {"session_id": rng.choice(sessions)} for _ in range(count))
-
-
-@pytest.fixture
-def builds(monkeypatch):
-    """One entry for each time that an index starts from nothing."""
-    started, start = [], Contents.__init__
-    monkeypatch.setattr(Contents, "__init__", lambda *a: (started.append(1), start(*a))[1])
-    return started
-
-
-@pytest.fixture
-def searches(monkeypatch):
-    """One entry for each time that an index is asked."""
-    asked, ask = [], IndexFinder.__init__
-    monkeypatch.setattr(IndexFinder, "__init__", lambda *a: (asked.append(1), ask(*a))[1])
-    return asked
+from tests.index.lessons import fill, lesson, question
 
 
 @pytest.mark.parametrize("model", [WordEmbedder(), None], ids=["hybrid", "keywords"])
@@ -180,3 +141,26 @@ def test_a_term_that_every_row_has_still_breaks_ties():
     assert rows[scores == scores.max()].tolist() == list(range(0, 60, 2))
     rows, _ = postings.best(["place"], [LOWEST_WEIGHT], 3, everything, 25)
     assert {texts[row].count("place") for row in rows} == {2}
+
+
+def test_a_filter_on_as_many_paths_as_it_may_have_stays_warm(open_memory, paths_read):
+    memory, context = open_memory(), {f"k{i}": i for i in range(FILTER_TESTS)}
+    memory.learn("the door sticks", context)
+    assert memory.count(context) == 1
+    paths_read.clear()
+    assert memory.count(context) == 1
+    assert not paths_read
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_only_the_memories_that_have_a_point_take_room_for_one(open_memory, index):
+    memory, wide = open_memory(durable=False, index=index), np.arange(2048.0)
+    fill(memory, random.Random(5), 900)
+    memory_id = memory.learn("a view of the dock", {"view": wide})["memory_id"]
+    memory.wait_until_ready()
+    tracemalloc.start()
+    try:
+        assert memory.nearest("view", wide)["ids"].tolist() == [[memory_id]]
+        assert tracemalloc.get_traced_memory()[1] < 900 * wide.nbytes / 10
+    finally:
+        tracemalloc.stop()

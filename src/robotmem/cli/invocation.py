@@ -34,7 +34,6 @@ class Invocation:
         purpose: Purpose,
         *,
         with_model: bool = False,
-        index: bool = False,
         serves: bool = False,
     ) -> "RobotMemory":
         """Without a model it opens any store, and downloads nothing."""
@@ -47,7 +46,7 @@ class Invocation:
         if purpose == "change" and not with_model:
             # Opening for writing would create a missing store, and opening for reading refuses to.
             self._connect(None, read_only=True).close()
-        return self._connect(model, read_only=purpose == "read", index=index)
+        return self._connect(model, read_only=purpose == "read")
 
     def chosen_model(self, *, create: bool = False) -> str:
         """The model that the user names, else the one that the store records."""
@@ -72,7 +71,7 @@ class Invocation:
         else:
             show(describe(result))
 
-    def _connect(self, model: str | None, *, read_only: bool, index: bool = False) -> "RobotMemory":
+    def _connect(self, model: str | None, *, read_only: bool) -> "RobotMemory":
         from robotmem.memory import RobotMemory
 
         return RobotMemory(
@@ -80,7 +79,6 @@ class Invocation:
             collection=self.collection_name,
             embedder=model,
             read_only=read_only,
-            index=index,
         )
 
     @property

@@ -35,7 +35,7 @@ def mcp(run: Invocation) -> None:
     """Serve the store to an agent, as MCP tools on stdio."""
     from robotmem.mcp import serve
 
-    with run.open("create", index=True, serves=True, with_model=True) as memory:
+    with run.open("create", serves=True, with_model=True) as memory:
 
         def stop(number: int, frame: object) -> None:
             """An exception would wait for the SDK's thread that reads input, for ever."""

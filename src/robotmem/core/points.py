@@ -31,8 +31,10 @@ def point_in(reached: list[Any]) -> list[float] | None:
     return point_of(reached[0]) if len(reached) == 1 else None
 
 
-def points_of(reached: Sequence[list[Any]], dimension: int) -> NDArray[np.float64]:
-    """One column for each memory's values at a path: its point, or NaN if it has none."""
-    nowhere = [np.nan] * dimension
-    points = [p if p and len(p) == dimension else nowhere for p in map(point_in, reached)]
-    return np.array(points, dtype=np.float64).reshape(-1, dimension).T
+def points_of(
+    reached: Sequence[list[Any]], dimension: int
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """The places of the memories whose values at a path are a point, and a column for each."""
+    points = {i: p for i, p in enumerate(map(point_in, reached)) if p and len(p) == dimension}
+    columns = np.array(list(points.values()), np.float64).reshape(-1, dimension).T
+    return np.fromiter(points, np.intp, len(points)), columns

@@ -1,9 +1,10 @@
 """The values at one context path, for every row, in a form that numpy can test."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import compress, repeat
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,19 @@ from robotmem.search.cells import Dictionary
 Mask = NDArray[np.bool_]
 
 
-class Presence:
+class Column(ABC):
+    KEPT: ClassVar[tuple[str, ...]] = ("data",)
+    data: Growing
+
+    def __len__(self) -> int:
+        """How many rows it has read."""
+        return len(self.data)
+
+    @abstractmethod
+    def extend(self, reached: Sequence[str]) -> None: ...
+
+
+class Presence(Column):
     def __init__(self) -> None:
         self.data = Growing(bool)
 
@@ -27,28 +40,53 @@ class Presence:
         self.data.extend([values != "[]" for values in reached])
 
 
-class Coded:
+class Coded(Column):
+    KEPT = ("data", "_texts")
+
     def __init__(self) -> None:
         self.data, self.dictionary = Growing(np.int32), Dictionary()
 
     def extend(self, reached: Sequence[str]) -> None:
         self.data.extend(self.dictionary.encode(reached))
 
+    @property
+    def _texts(self) -> list[str]:
+        return self.dictionary.texts()
 
-class Points:
+    @_texts.setter
+    def _texts(self, texts: list[str]) -> None:
+        self.dictionary.encode(texts)
+
+
+class Points(Column):
+    """Only the `rows` that have a point take room."""
+
+    KEPT = ("data", "rows", "_read")
+
     def __init__(self, dimension: int) -> None:
-        self._dimension = dimension
-        self.data = Growing(np.float64, (dimension, 0))
+        self._dimension, self._read = dimension, 0
+        self.data, self.rows = Growing(np.float64, (dimension, 0)), Growing(np.intp)
+
+    def __len__(self) -> int:
+        return self._read
 
     def extend(self, reached: Sequence[str]) -> None:
-        self.data.extend(points_of(loads_each(reached), self._dimension))
+        places, points = points_of(loads_each(reached), self._dimension)
+        self.data.extend(points)
+        self.rows.extend(places + self._read)
+        self._read += len(reached)
 
 
-class Values:
+class Values(Column):
     """Each leaf is a float, or else has a code.
 
     `data` has each row's first leaf. The few rows that hold lists have the rest in `_more`.
     """
+
+    KEPT = (
+        *("data", "_numbers", "_more_rows", "_more_codes", "_more_numbers"),
+        *("_coded", "_strings", "_huge_integers", "_keys"),
+    )
 
     def __init__(self) -> None:
         self.data = Growing(np.int32)

@@ -11,16 +11,29 @@ from numpy.typing import NDArray
 from robotmem.index.growing import Growing
 from robotmem.index.meanings import Meanings
 from robotmem.index.postings import Postings
-from robotmem.index.table import Table
+from robotmem.index.saved import WORTH_SAVING, Edition
+from robotmem.index.table import Origin, Table
 from robotmem.search.evidence import situation_of
 from robotmem.search.variety import crowd_of
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.feed import Changes, Entries, Feed
 from robotmem.storage.sql.reader import State
 
+_SAVINGS_FOR_A_DOUBLING = 50
+# What it costs to apply an access, a session or a sighting, in rows.
+_SMALL_CHANGE = 0.1
+
 
 class Contents:
     """The active and the merged memories as of `cursor`. Putting a memory twice does no harm."""
+
+    KEPT = (
+        *("cursor", "memories", "sessions", "postings", "vectors", "collections", "size"),
+        *("merged", "total_length", "lowest_confidence", "_latest_access", "collection", "length"),
+        *("session", "previous", "confidence", "protected", "created_at", "accessed_at"),
+        *("last_seen", "value", "first_value", "text_length", "situation", "crowd", "following"),
+        "sightings",
+    )
 
     def __init__(self, state: State, expected: int) -> None:
         self.state = state
@@ -32,6 +45,9 @@ class Contents:
         self.size = self.merged = self.total_length = 0
         self.lowest_confidence = 1.0
         self._latest_access = 0
+        self.edition: Edition | None = None
+        # What it costs a new process to catch up from the saved index, in rows.
+        self.unsaved = 0.0
 
         # By row. A retired row's id and `collection` are 0. A merged memory's `collection` is
         # negated, and it has no terms.
@@ -51,9 +67,29 @@ class Contents:
         self._append(Entries._make([each] for each in nothing))
         self.collection.view[0] = self.merged = 0
 
+    def serves(self, state: State) -> bool:
+        """Whether they can catch up with a store in this state, and are worth it."""
+        is_mostly_retired = len(self.memories) > 2 * (self.size + self.merged) + 10_000
+        is_sound = self.edition is None or not self.edition.was_overwritten()
+        return self.state == state and is_sound and not is_mostly_retired
+
+    def is_by(self, cursor: Any) -> bool:
+        """For saved contents, whose cursors are numbers."""
+        return bool(self.cursor <= cursor)
+
     @property
-    def is_mostly_retired(self) -> bool:
-        return len(self.memories) > 2 * (self.size + self.merged) + 10_000
+    def most_unsaved(self) -> int:
+        return max(WORTH_SAVING, self.size // _SAVINGS_FOR_A_DOUBLING)
+
+    def descend_from(self, edition: Edition) -> None:
+        """Call it when they have just been filled from that."""
+        self.edition, self.unsaved = edition, 0
+        for table in (self.memories, self.sessions):
+            table.origin = Origin(edition, len(table))
+
+    def settle(self) -> None:
+        """Into the form that is saved."""
+        self.postings.settle(self.collection.view != 0)
 
     def accessed_by(self, feed: Feed, horizon: int, rows: NDArray[Any]) -> NDArray[np.int64]:
         """As `Feed.accessed_by`, which is asked only about accesses from the future."""
@@ -75,6 +111,7 @@ class Contents:
 
     def put(self, entries: Entries) -> None:
         self._retire(entries.id)
+        self.unsaved += len(entries.id)
         is_kept = [status in ("active", "merged") for status in entries.status]
         kept = Entries._make(list(compress(column, is_kept)) for column in entries)
         if kept.id:
@@ -96,6 +133,10 @@ class Contents:
             self.sightings.extend(seen := np.array([*columns, _numbered(values)]))
             np.maximum.at(self.last_seen.view, self.memories.rows(seen[0]), seen[2])
         self.cursor = cursor
+        small = len(changes.accessed) + len(changes.sessions) + len(changes.sightings)
+        self.unsaved += _SMALL_CHANGE * small
+        if self.edition:
+            self.edition.cursor = cursor
 
     def _append(self, new: Entries) -> None:
         active = [status == "active" for status in new.status]

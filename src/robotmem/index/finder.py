@@ -102,19 +102,21 @@ class IndexFinder:
         )
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
-        points = self._contents.memories.column(self._feed, field, Points, dimension).data.view
-        if (count := self.count()) > len(self._mask) // 2:
-            is_all = count == self._contents.size + self._contents.merged
-            return self._ids if is_all else self._ids * self._mask, points
-        rows = np.flatnonzero(self._mask)
-        return self._ids.take(rows), points.take(rows, 1)
+        column = self._contents.memories.column(self._feed.values, field, Points, dimension)
+        rows, points = column.rows.view, column.data.view
+        is_selected = self._mask.take(rows)
+        if (count := np.count_nonzero(is_selected)) > len(rows) // 2:
+            ids = self._ids.take(rows)
+            return ids if count == len(rows) else ids * is_selected, points
+        places = is_selected.nonzero()[0]
+        return self._ids.take(rows.take(places)), points.take(places, 1)
 
     def sightings(self) -> Sightings:
         return masks.sightings(self._contents, self._feed, self._selection, self._mask)
 
     def cells(self, field: Field, seen: Sightings) -> Cells:
         table = self._contents.sessions if field.in_session else self._contents.memories
-        column = table.column(self._feed, field, Coded)
+        column = table.column(self._feed.values, field, Coded)
         rows = table.rows(seen.sessions if field.in_session else seen.ids)
         return Cells(column.data.view.take(rows), column.dictionary)
 
@@ -126,8 +128,8 @@ class IndexFinder:
         return bool(masks.selected(self._contents, self._feed, having).any())
 
     def has_point(self, field: Field, dimension: int) -> bool:
-        points = self._contents.memories.column(self._feed, field, Points, dimension).data.view
-        return bool((self._mask & ~np.isnan(points[0])).any())
+        column = self._contents.memories.column(self._feed.values, field, Points, dimension)
+        return bool(self._mask.take(column.rows.view).any())
 
     def count_lowered(self, later: Decay) -> int:
         contents, selected, lowered = self._contents, np.flatnonzero(self._mask), 0

@@ -4,19 +4,25 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from robotmem.core.errors import StorageError
 from robotmem.forking import no_fork
 from robotmem.index.contents import Contents
 from robotmem.index.finder import IndexFinder
+from robotmem.index.loading import BATCH, Load, catch_up, opened
+from robotmem.index.masks import columns_for
+from robotmem.index.saved import IndexFiles
+from robotmem.index.table import Key
 from robotmem.search.finder import Finder
 from robotmem.search.selection import Selection
-from robotmem.storage.contract import Result, Store, repeatable
+from robotmem.storage.contract import Store, repeatable
 from robotmem.storage.sql.reader import Reader
 
-_BATCH = 1000
+# How many of the paths that were used last are warm in contents that were loaded anew.
+_WARMED_COLUMNS = 8
 
 
 class Snapshot(NamedTuple):
@@ -35,9 +41,12 @@ class Index:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._files = IndexFiles(store, store.file) if store.file else None
         self._contents: Contents | None = None
+        # What the loader leaves for the next call to take.
+        self._loaded: Contents | None = None
+        self._wanted: dict[Key, None] = {}
         self._lock = threading.Lock()
-        # While it runs, the loader owns the contents.
         self._loader: threading.Thread | None = None
         self._loader_pid = 0
         self._closed = False
@@ -53,15 +62,21 @@ class Index:
             return
         with no_fork:
             with self._lock:
-                if not self._is_loading():
+                self._take_loaded()
+                if self._contents or not self._is_loading():
                     with self._store.snapshot() as reader:
                         if contents := self._level_with(reader):
                             yield Snapshot(reader, partial(IndexFinder, contents, reader.feed))
+                            if self._files and contents.unsaved >= contents.most_unsaved:
+                                contents.unsaved = 0
+                                self._start_loader(None)
                             return
-            with unindexed(self._store) as snapshot:
-                yield snapshot
+            with self._store.snapshot() as reader:
+                yield Snapshot(reader, _Noting(reader, self._wanted))
             # Only now, so that a process that asks once does not share its time with a loader.
-            self._start_loader()
+            with self._lock:
+                if self._contents and not self._loaded:
+                    self._start_loader(self._contents)
 
     def follow_own_write(self) -> None:
         """Spares the next recall the work, where recalls and writes take turns."""
@@ -69,98 +84,106 @@ class Index:
         if was_asked and self._contents and not no_fork.is_in_a_call():
             # The write is done, so nothing here may fail it. The next recall meets the same fault.
             with no_fork, self._lock, suppress(StorageError):
-                if not self._is_loading():
+                if self._contents:
                     self._store.read(self._refresh)
 
     @repeatable
     def wait_until_ready(self) -> None:
-        while not no_fork.is_in_a_call():
-            with self.snapshot() as (reader, finder):
-                if finder != reader.finder:
-                    return
-            if loader := self._loader:
-                loader.join()
+        is_ready = no_fork.is_in_a_call()
+        while not is_ready:
+            with self.snapshot() as (_, finder):
+                is_ready = not isinstance(finder, _Noting)
+            self.wait_for_loader()
 
-    def close(self) -> None:
-        self._closed = True
+    def wait_for_loader(self) -> None:
         loader = self._loader
         if loader and loader is not threading.current_thread() and not no_fork.is_held():
             loader.join()
-        self._contents = None
+
+    def close(self) -> None:
+        self._closed = True
+        self.wait_for_loader()
+        self._contents = self._loaded = None
+
+    def _take_loaded(self) -> None:
+        """Before a snapshot is opened, which is then no older than they are."""
+        if self._loaded:
+            self._contents, self._loaded = self._loaded, None
 
     def _refresh(self, reader: Reader) -> None:
         if contents := self._level_with(reader):
-            contents.memories.refresh(reader.feed)
+            contents.memories.refresh(reader.feed.values)
 
     def _level_with(self, reader: Reader) -> Contents | None:
         """None if they are too far behind."""
         contents, cursor = self._usable_contents(reader), reader.cursor()
         if contents.cursor != cursor:
             # Applying a change costs about ten times what searching one row in SQL does.
-            if not reader.feed.is_within(contents.cursor, max(_BATCH, contents.size // 10)):
+            if not reader.feed.is_within(contents.cursor, max(BATCH, contents.size // 10)):
                 return None
             self._contents = None  # So that an interrupt cannot leave half a change applied.
-            for _ in _catch_up(contents, lambda step: step(reader)):
-                pass
+            catch_up(contents, lambda step: step(reader))
             self._contents = contents
         return contents
 
     def _usable_contents(self, reader: Reader) -> Contents:
         contents, state = self._contents, reader.state()
-        if contents is None or contents.state != state or contents.is_mostly_retired:
-            contents = self._contents = Contents(state, reader.corpus_size())
+        if contents and contents.serves(state):
+            return contents
+        self._note_used_columns()
+        may_be_saved = contents is None or contents.state != state
+        contents = opened(self._files, state) if self._files and may_be_saved else None
+        # Another process may have saved it after this snapshot began.
+        if not (contents and contents.serves(state) and contents.is_by(reader.cursor())):
+            contents = Contents(state, reader.corpus_size())
+        elif reader.feed.has_purged(contents.cursor):  # That purge was cut short.
+            contents.unsaved = contents.most_unsaved
+        self._contents = contents
         return contents
+
+    def _note_used_columns(self) -> None:
+        if contents := self._contents:
+            used = [*contents.sessions.used(), *contents.memories.used()]
+            self._wanted.update(dict.fromkeys(used))
 
     def _is_loading(self) -> bool:
         return self._loader is not None and self._loader_pid == os.getpid()
 
-    def _start_loader(self) -> None:
-        with self._lock:
-            if not self._is_loading() and not self._closed and self._contents:
-                contents, self._contents = self._contents, None
-                self._loader_pid = os.getpid()
-                self._loader = threading.Thread(
-                    target=self._load, args=(contents,), name="robotmem-index", daemon=True
-                )
-                self._loader.start()
+    def _start_loader(self, behind: Contents | None) -> None:
+        """Under the lock. The loader takes contents that are `behind` for its own."""
+        if not self._is_loading() and not self._closed:
+            self._note_used_columns()
+            if behind:
+                self._contents = None
+            self._loader_pid = os.getpid()
+            self._loader = threading.Thread(
+                target=self._load, args=(behind,), name="robotmem-index", daemon=True
+            )
+            self._loader.start()
 
-    def _load(self, contents: Contents) -> None:
-        def in_a_snapshot(step: Callable[[Reader], Result]) -> Result:
-            def checked(reader: Reader) -> Result:
-                if reader.state() != contents.state:
-                    raise StorageError("The store is no longer what was being loaded.")
-                return step(reader)
-
-            return self._store.read(checked)
+    def _load(self, behind: Contents | None) -> None:
+        def wanted() -> Iterator[Key]:
+            """As late as can be, since calls go on asking for paths."""
+            keys = list(self._wanted)[-_WARMED_COLUMNS:]
+            self._wanted.clear()
+            yield from keys
 
         try:
-            for _ in _catch_up(contents, in_a_snapshot):
-                if self._closed:
-                    return
-            self._contents = contents
+            load = Load(self._store, self._files, lambda: self._closed)
+            self._loaded = load.run(behind, wanted())
         except StorageError:
             return  # The next call starts again, or meets the same failure and raises it.
         finally:
             self._loader = None
 
 
-def _catch_up(contents: Contents, read: Callable[..., Any]) -> Iterator[None]:
-    """One batch at each step. What changes meanwhile is after the new cursor, and comes again."""
-    cursor, changes, last_id = read(
-        lambda reader: (
-            reader.cursor(),
-            reader.feed.changes(contents.cursor),
-            reader.feed.last_id() if contents.cursor is None else 0,
-        )
-    )
-    done = 0
-    while done < last_id and (entries := read(lambda r, i=done: r.feed.entries_after(i, _BATCH))):
-        contents.put(entries)
-        done = entries.id[-1]
-        yield
-    for start in range(0, len(changes.edited), _BATCH):
-        ids = changes.edited[start : start + _BATCH]
-        if entries := read(lambda reader, ids=ids: reader.feed.entries(ids)):
-            contents.put(entries)
-        yield
-    contents.finish(changes, cursor)
+@dataclass(frozen=True, slots=True)
+class _Noting:
+    """The database's finder, with a note of the paths that the index will be asked for."""
+
+    reader: Reader
+    wanted: dict[Key, None]
+
+    def __call__(self, selection: Selection) -> Finder:
+        self.wanted.update(dict.fromkeys(columns_for(selection)))
+        return self.reader.finder(selection)

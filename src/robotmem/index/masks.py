@@ -12,6 +12,7 @@ from robotmem.core.clocks import LATEST
 from robotmem.core.filters import AllOf, AnyOf, Exists, Filter, Not, Test, reads_session, tests_in
 from robotmem.index.columns import Mask, Presence, Values
 from robotmem.index.contents import Contents
+from robotmem.index.table import Key
 from robotmem.search.evidence import Floats, Sightings
 from robotmem.search.selection import Selection
 from robotmem.storage.sql.feed import Feed
@@ -43,6 +44,11 @@ def selected(contents: Contents, feed: Feed, selection: Selection) -> Mask:
         doubtful = np.flatnonzero(mask & is_doubtful)
         mask[doubtful] = confidence(contents, feed, selection, doubtful) >= minimum
     return mask
+
+
+def columns_for(selection: Selection) -> list[Key]:
+    tests = tests_in(selection.filter)
+    return [(test.field, Presence if isinstance(test, Exists) else Values) for test in tests]
 
 
 def sightings(contents: Contents, feed: Feed, selection: Selection, mask: Mask) -> Sightings:
@@ -97,9 +103,9 @@ def _passing(contents: Contents, feed: Feed, node: Filter) -> tuple[Mask, Mask |
     for test in tests_in(node):
         table = contents.sessions if test.field.in_session else contents.memories
         if isinstance(test, Exists):
-            verdicts[test] = table.column(feed, test.field, Presence).data.view
+            verdicts[test] = table.column(feed.values, test.field, Presence).data.view
         else:
-            verdicts[test] = table.column(feed, test.field, Values).passing(test)
+            verdicts[test] = table.column(feed.values, test.field, Values).passing(test)
     if not any(test.field.in_session for test in verdicts):
         return _combined(node, verdicts), None
 

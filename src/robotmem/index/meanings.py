@@ -13,6 +13,8 @@ from robotmem.search.evidence import Floats
 
 
 class Meanings:
+    KEPT = ("_wholes", "_passages", "_owners", "_rows")
+
     def __init__(self, dimension: int, room: int) -> None:
         self._wholes, self._passages = VectorIndex(dimension, room), VectorIndex(dimension, 0)
         # By passage, its row. They ascend.

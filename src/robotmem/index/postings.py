@@ -1,6 +1,5 @@
 """For each term, the rows that have it."""
 
-from array import array
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.index.growing import Growing
+from robotmem.index.lists import Lists
 from robotmem.search.bm25 import saturation
 from robotmem.search.evidence import Floats
 from robotmem.search.near_words import SHORTEST_START, is_identifier
 from robotmem.search.space import smallest
 
-_NONE = np.zeros(0, np.int64)
 _LOW_HALF = 0xFFFFFFFF
 _WEAK_SHARE = 0.08
 _TINY = 1e-30
@@ -29,8 +28,10 @@ class Postings:
     There are few kinds, so a query works out BM25 for each and then only looks it up.
     """
 
+    KEPT = ("_lists", "_identifiers", "_kind_numbers", "_kinds")
+
     def __init__(self) -> None:
-        self._lists: dict[str, array[int]] = {}
+        self._lists = Lists()
         self._identifiers: dict[str, list[str]] = {}  # By their first characters.
         self._kind_numbers = {0: 0}
         self._kinds = Growing(np.int32, (3, 0))
@@ -60,15 +61,24 @@ class Postings:
         edges = (8 * np.searchsorted(pairs, np.arange(len(numbers) + 1) << 32)).tolist()
         raw = packed.tobytes()
         for term, number in numbers.items():
-            self._append(term, raw[edges[number] : edges[number + 1]])
+            if term not in self._lists and is_identifier(term):
+                self._identifiers.setdefault(term[:SHORTEST_START], []).append(term)
+            self._lists.append(term, raw[edges[number] : edges[number + 1]])
         return lengths
 
     def retire(self, rows: NDArray[Any]) -> None:
         self._dead.extend(rows)
 
+    def settle(self, is_live: NDArray[np.bool_]) -> None:
+        """Into the form that is saved, without the retired rows."""
+        self._lists = lists = self._lists.settled(is_live if len(self._dead) else None)
+        self._dead, self._dead_counts = Growing(np.int64), {}
+        for alike in self._identifiers.values():
+            alike[:] = filter(lists.__contains__, alike)
+
     def frequency(self, term: str) -> int:
         """How many live rows have `term`."""
-        total = len(self._lists.get(term, ()))
+        total = len(self._lists[term])
         checked, dead = self._dead_counts.get(term, (0, 0))
         if total and checked < len(self._dead):
             dead += int(np.count_nonzero(self._lookup([term], self._dead.view[checked:])))
@@ -122,7 +132,7 @@ class Postings:
         """Takes each term's score off the totals, which stay 0 outside `mask`."""
         total: NDArray[np.float32] = self._totals.view
         for weight, term in weighted:
-            postings, table = self._of(term), worth * np.float32(-weight)
+            postings, table = self._lists[term], worth * np.float32(-weight)
             for start in range(0, len(postings), 1 << 14):
                 part = postings[start : start + (1 << 14)]
                 np.add.at(total, part >> 32, table.take(part & _LOW_HALF, mode="wrap"))
@@ -134,25 +144,11 @@ class Postings:
         keys = rows.astype(np.int64) << 32
         found = np.zeros((len(terms), len(rows)), np.int64)
         for place, term in enumerate(terms):
-            if len(postings := self._of(term)):
+            if len(postings := self._lists[term]):
                 postings.take(postings.searchsorted(keys), out=found[place], mode="clip")
         found ^= keys
         found[found > _LOW_HALF] = 0
         return found
-
-    def _of(self, term: str) -> NDArray[np.int64]:
-        return np.frombuffer(self._lists[term], np.int64) if term in self._lists else _NONE
-
-    def _append(self, term: str, postings: bytes) -> None:
-        if term not in self._lists:
-            self._lists[term] = array("q", postings)
-            if is_identifier(term):
-                self._identifiers.setdefault(term[:SHORTEST_START], []).append(term)
-            return
-        try:
-            self._lists[term].frombytes(postings)
-        except BufferError:  # The traceback of an interrupted search still holds a view of it.
-            self._lists[term] = self._lists[term] + array("q", postings)
 
     def _kinds_of(self, *columns: NDArray[Any]) -> NDArray[np.int64]:
         in_text, in_context, length = columns

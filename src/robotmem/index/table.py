@@ -1,32 +1,48 @@
 """Rows that stand for memories or for sessions."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core import limits
 from robotmem.core.filters import Field
-from robotmem.index.columns import Coded, Points, Presence, Values
+from robotmem.index.columns import Column
 from robotmem.index.growing import Growing
-from robotmem.storage.sql.feed import Feed
+from robotmem.index.saved import WORTH_SAVING, Edition
 
-Column = TypeVar("Column", Coded, Presence, Points, Values)
+Kind = TypeVar("Kind", bound=Column)
+# `Feed.values`.
+Source: TypeAlias = Callable[[Field, Sequence[int]], list[str]]
+# A field, a kind of column, and the arguments of that.
+Key: TypeAlias = tuple[Any, ...]
 
-_MOST_COLUMNS = 64
+# No call uses more, so none can push out its own.
+_MOST_COLUMNS = 2 * (limits.FILTER_TESTS + limits.PATHS)
 _REFRESHED_COLUMNS = 4
 _PAGE = 10_000
 
 
+class Origin(NamedTuple):
+    """The saved index that a table's first `rows` are from."""
+
+    edition: Edition
+    rows: int
+
+
 class Table:
     """A row never changes: a changed record gets a new one. Row 0 stands for no record."""
+
+    KEPT = ("ids", "row_of")
 
     def __init__(self) -> None:
         self.ids = Growing(np.int64)
         self.ids.grow_to(1)
         self.row_of = Growing(np.int32)
         self.row_of.grow_to(1)
-        self._columns: dict[tuple[Any, ...], Any] = {}
+        self.origin: Origin | None = None
+        self._columns: dict[Key, Any] = {}
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -42,19 +58,41 @@ class Table:
         self.row_of.view[np.asarray(ids, np.int64)] = np.arange(len(self), len(self) + len(ids))
         self.ids.extend(ids)
 
-    def refresh(self, feed: Feed) -> None:
-        """Extends the columns that were used last."""
-        for field, kind, *arguments in list(self._columns)[-_REFRESHED_COLUMNS:]:
-            self.column(feed, field, kind, *arguments)
+    def used(self) -> list[Key]:
+        """Its columns, the one that was used last at the end."""
+        return list(self._columns)
 
-    def column(self, feed: Feed, field: Field, kind: type[Column], *arguments: int) -> Column:
+    def refresh(self, source: Source) -> None:
+        for key in self.used()[-_REFRESHED_COLUMNS:]:
+            self.column(source, *key)
+
+    def column(self, source: Source, field: Field, kind: type[Kind], *arguments: int) -> Kind:
         """Read when a path is first used, and from then on only for new rows."""
         key = (field, kind, *arguments)
         # Out of the cache while it grows, so that an interrupt cannot leave half of it there.
-        column: Column = self._columns.pop(key, None) or kind(*arguments)
-        for start in range(len(column.data), len(self), _PAGE):
-            column.extend(feed.values(field, self.ids.view[start : start + _PAGE].tolist()))
+        column: Kind | None = self._columns.pop(key, None)
+        if column is None:
+            column = self._started(source, field, kind, arguments)
+        if len(column) < len(self):
+            self._read(source, field, column, len(self))
         self._columns[key] = column
         if len(self._columns) > _MOST_COLUMNS:
             del self._columns[next(iter(self._columns))]
         return column
+
+    def _started(
+        self, source: Source, field: Field, kind: type[Kind], arguments: tuple[int, ...]
+    ) -> Kind:
+        """With the rows of the saved index, which are the same in every process."""
+        column = kind(*arguments)
+        if self.origin and self.origin.rows > WORTH_SAVING:
+            (edition, rows), name = self.origin, ascii((field, kind.__name__, arguments))
+            edition.fill(column, name)
+            if rows - len(column) >= WORTH_SAVING:
+                self._read(source, field, column, rows)
+                edition.add(column, name)
+        return column
+
+    def _read(self, source: Source, field: Field, column: Column, stop: int) -> None:
+        for start in range(len(column), stop, _PAGE):
+            column.extend(source(field, self.ids.view[start : min(start + _PAGE, stop)].tolist()))

@@ -26,12 +26,15 @@ _BLOCK_ROWS = 1024
 class VectorIndex:
     """Beside the vectors, one bitmap for each dimension says which rows are above its mean."""
 
+    KEPT = ("_vectors", "_scales", "_planes", "_centre", "_centred_at")
+
     def __init__(self, dimension: int, room: int) -> None:
         self.dimension = dimension
         self._vectors = Growing(np.int8, (0, dimension), room)
         self._scales = Growing(np.float64, room=room)
         self._planes = Growing(np.uint64, (dimension, 0))
-        self._centre = np.zeros(dimension, np.float32)
+        self._centre = Growing(np.float32)
+        self._centre.grow_to(dimension)
         self._centred_at = _FEW_ROWS // 4
 
     def extend(self, vectors: Vectors) -> None:
@@ -41,11 +44,11 @@ class VectorIndex:
         size = len(self._vectors)
         if size >= 4 * self._centred_at:
             # A store's texts are alike, so bits say most when they are taken about the mean.
-            self._centre = self._unit(slice(None, None, size // _BLOCK_ROWS)).mean(axis=0)
+            self._centre.view[:] = self._unit(slice(None, None, size // _BLOCK_ROWS)).mean(axis=0)
             self._centred_at, first = size, 0
         self._planes.grow_to(-(-size // 64))
         for start in range(first - first % 64, size, _BLOCK_ROWS):
-            above = self._unit(slice(start, start + _BLOCK_ROWS)) > self._centre
+            above = self._unit(slice(start, start + _BLOCK_ROWS)) > self._centre.view
             words = bitplanes.pack(np.ascontiguousarray(above.T))
             self._planes.view[:, start // 64 :][:, : words.shape[1]] = words
 
@@ -84,7 +87,7 @@ class VectorIndex:
 
     def _votes(self, query: Vectors) -> bitplanes.Bitmaps:
         """For each row, on how many of the query's strongest dimensions it leans the same way."""
-        lean = query * np.float32(inverse_norm(query)) - self._centre
+        lean = query * np.float32(inverse_norm(query)) - self._centre.view
         voters = np.abs(lean).argpartition(-_VOTERS)[-_VOTERS:]
         voters = voters.take(lean.take(voters).argsort())
         below = int(np.count_nonzero(lean.take(voters) < 0))

@@ -11,6 +11,7 @@ from robotmem.core.history import creation, events_toward, next_event, replayed,
 from robotmem.core.payloads import verify_payload
 from robotmem.core.progress import Progress
 from robotmem.core.records import Memory, Session
+from robotmem.index.saved import remove_index
 from robotmem.runtime import Runtime
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.reader import Reader
@@ -46,6 +47,8 @@ UNREADABLE = Fault("the record, its history or its payload cannot be read", None
 
 def check(runtime: Runtime, repair: bool, progress: Progress) -> results.Checked:
     problems, faults = examine(runtime.store, progress)
+    if repair:
+        remove_index(runtime.store)  # It cannot know of a change that was made by hand.
     if not (repair and problems):
         return {"ok": not problems, "problems": problems, "repaired": []}
 

@@ -60,5 +60,5 @@ def purge(runtime: Runtime, memory_ids: Sequence[int]) -> results.PurgedMemories
             release(writer, uuid)
 
     runtime.write(write)
-    runtime.store.scrub()
+    runtime.scrub()
     return {"status": "purged", "count": len(memory_ids)}

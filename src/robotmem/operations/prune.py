@@ -11,6 +11,7 @@ from robotmem.core import inputs, results
 from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
 from robotmem.core.filters import RECORD_FIELDS, Field, parse_field, tests_in
 from robotmem.core.progress import Progress
+from robotmem.index.saved import IndexFiles, remove_index
 from robotmem.replication.pruning import batches, every_sighting, schedule
 from robotmem.replication.tokens import sent_until
 from robotmem.runtime import Runtime
@@ -38,6 +39,24 @@ class _Plan(NamedTuple):
     unknown_paths: list[str]
 
 
+class _IndexSize(NamedTuple):
+    """The saved index is made again after a prune, with as many bytes for each memory."""
+
+    size_bytes: int
+    memories: int
+
+    @classmethod
+    def of(cls, runtime: Runtime) -> "_IndexSize":
+        if runtime.index:
+            runtime.index.wait_for_loader()
+        store = runtime.store
+        saved = IndexFiles(store, store.file).size_bytes() if store.file else 0
+        return cls(saved, store.read(Reader.corpus_size))
+
+    def bytes_for(self, reader: Reader) -> int:
+        return self.size_bytes * reader.corpus_size() // max(self.memories, 1)
+
+
 def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> results.Pruned:
     if asked.max_bytes is None and asked.older_than is None:
         raise ValidationError("Expected max_bytes or older_than, found neither.")
@@ -45,8 +64,10 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
     if not asked.dry_run:
         store.require_writable()
 
+    index = _IndexSize.of(runtime)
+
     def size() -> int:
-        return store.read(lambda reader: reader.survey.size_bytes())
+        return store.read(lambda reader: reader.survey.size_bytes() + index.bytes_for(reader))
 
     def shrink() -> None:
         nonlocal asked
@@ -65,7 +86,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
     for turn in range(_MOST_ROUNDS):
         if (after := size()) <= limit and (turn or asked.older_than is None):
             break
-        plan = _plan(runtime, asked)
+        plan = _plan(runtime, asked, index)
         if asked.dry_run:
             memories, sessions = (sum(len(batch[i]) for batch in plan.batches) for i in (0, 1))
             after = plan.bytes_after
@@ -75,6 +96,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
             counts = runtime.write(partial(_delete, batch, plan.cursor))
             memories, sessions = memories + counts[0], sessions + counts[1]
             progress(done, len(plan.batches))
+        remove_index(store)
         if asked.max_bytes:
             marks = int(limit * _MARKS_SHARE / _MARK_BYTES) + 1
             runtime.write(partial(lambda count, writer: writer.pruner.keep_marks(count), marks))
@@ -103,7 +125,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
 
 
 @repeatable
-def _plan(runtime: Runtime, asked: inputs.Pruning) -> _Plan:
+def _plan(runtime: Runtime, asked: inputs.Pruning, index: _IndexSize) -> _Plan:
     now, order = runtime.now(), asked.order_by or ()
     with runtime.store.snapshot() as reader:
         names = [row[0] for row in reader.survey.collections()]
@@ -122,7 +144,7 @@ def _plan(runtime: Runtime, asked: inputs.Pruning) -> _Plan:
             else:
                 cells = reader.finder(Selection("")).cells(field, seen)
                 ranks.append((cells.ranks(down), cells.codes > 0))
-        used, cursor = reader.survey.used_bytes(), reader.cursor()
+        used, cursor = reader.survey.used_bytes() + index.bytes_for(reader), reader.cursor()
         overhead = _EMPTY_BYTES + _MARK_BYTES * reader.pruner.count_marks()
 
     before = asked.older_than and asked.older_than.before(now)

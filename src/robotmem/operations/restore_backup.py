@@ -10,6 +10,7 @@ from typing import NamedTuple
 from robotmem.core import results
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.progress import Progress
+from robotmem.index.saved import remove_index
 from robotmem.operations.check import examine
 from robotmem.replication.paths import file_errors
 from robotmem.storage import IN_MEMORY, is_url, open_store, restoring
@@ -17,6 +18,7 @@ from robotmem.storage.contract import Access, Store
 from robotmem.storage.sqlite.connection import SqliteConnection
 from robotmem.storage.sqlite.failures import Damaged
 from robotmem.storage.sqlite.restoring import open_draft, replace_damaged
+from robotmem.storage.sqlite.signatures import sign
 from robotmem.storage.sqlite.store import SqliteStore
 
 
@@ -47,6 +49,7 @@ def restore_backup_at(db: str, path: Path, progress: Progress) -> results.Backup
 
 def _restore(store: Store, draft: _Draft) -> results.BackupRestored:
     store.restore(draft.path, partial(restoring.fit, is_backup=draft.is_backup))
+    remove_index(store)
     return draft.result
 
 
@@ -65,6 +68,7 @@ def _draft_of(path: Path, db: str, progress: Progress) -> Iterator[_Draft]:
         with open_draft(draft) as opened, opened:
             is_backup = restoring.is_unchanged_backup(SqliteConnection(opened))
             restoring.detach(SqliteConnection(opened))
+            sign(opened, 0)
         result: results.BackupRestored = {
             "path": str(path),
             "memories": counts["active"],

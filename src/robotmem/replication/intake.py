@@ -53,7 +53,7 @@ class Intake:
 
     def finish(self) -> results.Imported:
         if self._tally["memories_purged"]:
-            self.runtime.store.scrub()
+            self.runtime.scrub()
         self.runtime.fill_vectors()
         imported: Any = {key: self._tally[key] for key in results.Imported.__annotations__}
         return imported  # type: ignore[no-any-return]

@@ -1,7 +1,7 @@
 """An open store, with the model, clock and index that its operations share."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
@@ -15,6 +15,7 @@ from robotmem.embedding.frames import FrameEncoder, Thumbnails
 from robotmem.embedding.patience import briefly, patiently
 from robotmem.forking import no_fork
 from robotmem.index.follower import Index, Snapshot, unindexed
+from robotmem.index.saved import remove_index
 from robotmem.index.series import Shelf
 from robotmem.index.sketches import Sketches
 from robotmem.runtime.accesses import Accesses
@@ -119,6 +120,11 @@ class Runtime:
             with suppress(StorageError):
                 self.write(lambda writer: None, timeout=min(1.0, self.settings.timeout))
 
+    def scrub(self) -> None:
+        """Removes the copies of deleted memories, in the saved index and in the store's logs."""
+        remove_index(self.store)
+        self.store.scrub()
+
     def snapshot(self) -> AbstractContextManager[Snapshot]:
         """For searching. Use it under `repeatable`."""
         return self.index.snapshot() if self.index else unindexed(self.store)
@@ -166,11 +172,11 @@ class Runtime:
     def _let_go(self) -> None:
         if self.backfill:
             self.backfill.stop()
-        if self.index:
-            self.index.close()
         self._shelf = Shelf()
-        self.save_accesses()
-        self.store.close()
+        with closing(self.store):
+            self.save_accesses()
+            if self.index:
+                self.index.close()
 
 
 def find_session(reader: Reader, session_id: str) -> Session:

@@ -33,6 +33,10 @@ class Dictionary:
         self.values += [found[0] if len(found) == 1 else found for found in loads_each(new)]
         return list(map(self._codes.__getitem__, reached))
 
+    def texts(self) -> list[str]:
+        """To encode these in a new dictionary gives the same codes."""
+        return list(self._codes)
+
     @property
     def numbers(self) -> Floats:
         """By code. True is 1, and what is no number is NaN."""

@@ -45,7 +45,7 @@ class Finder(Protocol):
     def evidence(self, ids: Ids, query: Query) -> Evidence: ...
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
-        """Ids, and one column of coordinates for each. Pass over an id of 0 and a column of NaN."""
+        """The ids of those with a point, and a column of coordinates for each. Pass over id 0."""
 
     def sightings(self) -> Sightings:
         """In any order, those that count as evidence and pass the selection by themselves."""

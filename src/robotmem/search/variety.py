@@ -1,5 +1,6 @@
 """Crowds: texts that are the same but for their numbers or contexts."""
 
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ _NUMERALS = NUMERALS.encode()
 
 
 def crowd_of(text_terms: str) -> int:
-    """It holds only within a process."""
-    return hash(text_terms.encode().translate(None, _NUMERALS))
+    digest = blake2b(text_terms.encode().translate(None, _NUMERALS), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
 
 
 def followers(crowds: NDArray[Any], n: int) -> NDArray[np.bool_]:

@@ -97,6 +97,8 @@ class Store(ABC):
     writable: bool
     # Its UUID, for `Access`.
     identity: str
+    # The SQLite file, if it is one.
+    file: Path | None = None
     # If not, its used size is true only after a `shrink` that succeeded.
     knows_its_free_space = False
 

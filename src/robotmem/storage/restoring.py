@@ -44,7 +44,7 @@ def is_unchanged_backup(db: Connection) -> bool:
 def detach(draft: Connection) -> None:
     """Its stamps and cursors are of another history. With no token, a sync compares everything."""
     draft.rows("DROP TABLE IF EXISTS backed_up; DELETE FROM syncs; DELETE FROM staged_vectors")
-    draft.rows("UPDATE store SET staged_model = NULL")
+    draft.rows("DROP TABLE IF EXISTS signatures; UPDATE store SET staged_model = NULL")
     for table in RECORD_TABLES:
         if stamps := [f"{name} = 0" for name in columns_of(draft, table) if name in _STAMPS]:
             draft.rows(f"UPDATE {table} SET {', '.join(stamps)}")

@@ -57,6 +57,12 @@ class Feed:
         sql = f"SELECT (SELECT 1 FROM memories {beyond}), (SELECT 1 FROM sessions {beyond})"
         return not any(self._db.rows(sql, bind)[0])
 
+    def has_purged(self, cursor: Cursor | None) -> bool:
+        """Whether a memory that was in this store has been purged since `cursor`."""
+        bind = Parameters()
+        sql = f"SELECT 1 FROM purged WHERE {self._after(cursor, bind)} AND memory_id IS NOT NULL"
+        return bool(self._db.rows(f"{sql} LIMIT 1", bind))
+
     def changes(self, cursor: Cursor | None) -> Changes:
         """Since `cursor`. From the start, `edited` is left empty: page through `entries_after`."""
         bind = Parameters()

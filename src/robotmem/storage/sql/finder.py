@@ -156,8 +156,8 @@ class SqlFinder:
             WHERE {self._selected(bind)}""",
             bind,
         )
-        reached = loads_each([row[1] for row in rows])
-        return np.array([row[0] for row in rows], np.int64), points_of(reached, dimension)
+        places, points = points_of(loads_each([row[1] for row in rows]), dimension)
+        return np.array([row[0] for row in rows], np.int64).take(places), points
 
     def sightings(self) -> Sightings:
         bind, selection = Parameters(), self._selection
@@ -199,9 +199,9 @@ class SqlFinder:
     def has_point(self, field: Field, dimension: int) -> bool:
         having = SqlFinder(self._db, replace(self._selection, filter=Exists(field)))
         newest = Feed(self._db).values(field, having.newest(1).tolist())
-        if not np.isnan(points_of(loads_each(newest), dimension)).all():
+        if len(points_of(loads_each(newest), dimension)[0]):
             return True
-        return bool(newest) and not np.isnan(having.points(field, dimension)[1]).all()
+        return bool(newest and len(having.points(field, dimension)[0]))
 
     def _best(self, tables: str, condition: str, score: str, n: int, bind: Parameters) -> Ids:
         confidence = conditions.confidence(self._db, self._selection, bind)

@@ -69,6 +69,9 @@ class Reader:
     def cursor(self) -> Cursor:
         return self._db.cursor()
 
+    def signature(self, cursor: Cursor) -> str | None:
+        return self._db.signature(cursor)
+
     def finder(self, selection: Selection) -> SqlFinder:
         return SqlFinder(self._db, selection)
 

@@ -16,6 +16,7 @@ from robotmem.search.evidence import Corpus
 from robotmem.storage.migrations import upgrade
 from robotmem.storage.sql.connection import Cursor, Parameters
 from robotmem.storage.sqlite import integrity, schema
+from robotmem.storage.sqlite.signatures import signature_at
 
 _RECORD_VALUES = {
     "type": "iif(m.perception_type IS NULL, '\"fact\"', '\"perception\"')",
@@ -76,6 +77,9 @@ class SqliteConnection:
     def lineage(self) -> str:
         """An open file never goes back."""
         return ""
+
+    def signature(self, cursor: Cursor) -> str | None:
+        return signature_at(self._db, int(cursor))
 
     def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
         return f"{column} > {bind(cursor)}"

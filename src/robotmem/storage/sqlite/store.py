@@ -21,6 +21,7 @@ from robotmem.storage.sqlite.connection import SqliteConnection
 from robotmem.storage.sqlite.failures import backup_failed, explained
 from robotmem.storage.sqlite.opening import Database, Patience
 from robotmem.storage.sqlite.pools import FilePool, MemoryPool, Purpose
+from robotmem.storage.sqlite.signatures import sign
 
 IN_MEMORY = ":memory:"
 
@@ -45,6 +46,7 @@ class SqliteStore(Store):
                 else:
                     path = Path(db).expanduser().resolve()
                     self.name = self.address = str(path)
+                    self.file = path
                     self._pool = FilePool(path, replace(access, timeout=self._read_timeout))
         # A RuntimeError is pathlib's, for an unknown `~user` or a loop of links.
         except (apsw.Error, OSError, RuntimeError) as error:
@@ -182,6 +184,11 @@ def _uuid(db: Database) -> str:
 
 def _transaction(work: Callable[[Connection], Result], db: Database) -> Result:
     db.execute("BEGIN IMMEDIATE")
-    result = work(SqliteConnection(db))
+    connection, changes = SqliteConnection(db), db.total_changes()
+    before = None if db.has_signed else int(connection.cursor())
+    result = work(connection)
+    if signs := before is not None and db.total_changes() > changes:
+        sign(db, (before or 0) + 1)
     db.execute("COMMIT")
+    db.has_signed |= signs
     return result
