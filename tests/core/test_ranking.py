@@ -70,7 +70,7 @@ some_query = st.sampled_from([QUERY, KEYWORDS])
 def test_the_order_of_the_candidates_changes_nothing(rows, query, rng):
     evidence = candidates(*rows)
     order = rng.sample(range(len(rows)), len(rows))
-    shuffled = Evidence(*(getattr(evidence, field.name)[order] for field in fields(Evidence)))
+    shuffled = Evidence(*(getattr(evidence, f.name)[order] for f in fields(Evidence) if f.init))
     assert ranked(shuffled, query) == ranked(evidence, query)
 
 

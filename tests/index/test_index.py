@@ -127,7 +127,7 @@ def test_passing_over_common_terms_loses_none_of_the_best_by_keywords(share):
         counts = np.array([[text.count(term) for term in terms] for text in texts])
         weights = term_weights(Corpus(len(texts), lengths.mean(), (counts > 0).sum(axis=0)))
         exact = saturation(counts, lengths[:, None], lengths.mean()) @ weights * mask
-        rows, scores = postings.best(terms, weights.tolist(), lengths.mean(), mask, 25)
+        rows, scores = postings.best(terms, weights, lengths.mean(), mask, 25)
         assert scores == pytest.approx(exact[rows], rel=1e-5)
         assert np.sort(scores)[-25:] == pytest.approx(np.sort(exact[exact > 0])[-25:], rel=1e-5)
 

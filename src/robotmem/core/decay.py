@@ -1,12 +1,13 @@
 """How confidence fades while a memory goes unread."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robotmem.core.clocks import ACCESS_PERIOD, earliest_believed
+from robotmem.core.frozen import frozen
 from robotmem.core.records import Version
 from robotmem.core.times import DAY
 
@@ -26,7 +27,7 @@ class Rate(NamedTuple):
         return Rate(value, max(now, self.set_at + 1))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Decay:
     """A collection's decay as of its latest `end_session` by the clock that says `now`."""
 

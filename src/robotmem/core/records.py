@@ -1,10 +1,10 @@
 """What a store holds."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from robotmem.core.clocks import Stamp
 from robotmem.core.documents import Document
+from robotmem.core.frozen import frozen
 from robotmem.core.unread import Payload
 
 # Never consolidated, and never decayed far.
@@ -29,7 +29,7 @@ def as_stored(state: Any, reason: str | None) -> tuple[Any, str | None]:
     return ("twin", None) if state == "merged" and reason else (state, reason)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Version:
     """The part of a memory that `update` replaces. `confidence` is before decay.
 
@@ -49,7 +49,7 @@ class Version:
         return self.category in PROTECTED_CATEGORIES
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Memory:
     """`uuid` names it everywhere, `id` in one store, and `id` is 0 until it is stored."""
 
@@ -78,7 +78,7 @@ class Memory:
         return "fact" if self.perception_type is None else "perception"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Event:
     """One step in a memory's history, with the version that the memory had after it.
 
@@ -95,7 +95,7 @@ class Event:
     dated: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Sighting:
     """A lesson learned again. The first sighting is the memory itself.
 
@@ -109,7 +109,7 @@ class Sighting:
     value: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ending:
     """`result` names related memories by UUID, so it holds no text that a purge must remove."""
 
@@ -120,7 +120,7 @@ class Ending:
     rate_set_at: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Session:
     """`id` names it everywhere, `key` in one store."""
 
@@ -135,13 +135,13 @@ class Session:
     score_stamp: Stamp = (0, 0)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Model:
     name: str
     dimension: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Dossier:
     """Everything about one memory, as it travels between stores."""
 
@@ -156,7 +156,7 @@ class Dossier:
     is_whole: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Purged:
     uuid: str
 

@@ -1,6 +1,7 @@
 """Instants are whole microseconds since 1970 in UTC, so they compare exactly everywhere."""
 
 from datetime import datetime, timedelta, timezone
+from functools import lru_cache
 from typing import Any
 
 DAY = 86_400_000_000
@@ -17,8 +18,9 @@ def instant(moment: datetime) -> int:
     return ((moment if moment.tzinfo else moment.astimezone()) - _EPOCH) // _MICROSECOND
 
 
+@lru_cache(maxsize=16)  # Most memories were last seen when they were made.
 def iso(at: int) -> str:
-    return (_EPOCH + at * _MICROSECOND).isoformat(timespec="microseconds")
+    return (_EPOCH + at * _MICROSECOND).isoformat("T", "microseconds")
 
 
 def isos(instants: Any) -> list[str]:

@@ -10,18 +10,14 @@ Bitmaps: TypeAlias = NDArray[np.uint64]
 
 def pack(flags: NDArray[np.bool_]) -> Bitmaps:
     """Along the last axis, padded with zeros to a whole word."""
-    packed = np.packbits(flags, axis=-1, bitorder="little")
+    packed = np.packbits(flags, -1, "little")
     words = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // 64)), np.uint64)
     words.view(np.uint8)[..., : packed.shape[-1]] = packed
     return words
 
 
 def rows_of(bitmap: Bitmaps) -> NDArray[np.intp]:
-    words = (bitmap != 0).nonzero()[0]
-    bits = np.unpackbits(bitmap.take(words).view(np.uint8), bitorder="little")
-    places = bits.view(bool).nonzero()[0]
-    rows: NDArray[np.intp] = words.take(places >> 6) << 6 | places & 63
-    return rows
+    return np.unpackbits(bitmap.view(np.uint8), bitorder="little").view(bool).nonzero()[0]
 
 
 def add_up(planes: Bitmaps, digits: Bitmaps) -> None:
@@ -52,23 +48,17 @@ def numbers(digits: Bitmaps, rows: NDArray[np.intp]) -> NDArray[Any]:
 
 
 def highest(digits: Bitmaps, among: Bitmaps, count: int) -> tuple[Bitmaps, int]:
-    """The `count` rows of `among` with the highest numbers, and the last one's. Ties stay in."""
+    """At least `count` rows of `among` with the highest numbers, and the lowest of those numbers.
+
+    Rows are counted by the bytes that have one, since numpy 1 cannot count bits.
+    """
     above, last = np.zeros(len(among), np.uint64), 0
     for digit in digits[::-1]:
         higher = among & digit
-        found = _count_up_to(higher, count)
-        last = 2 * last + (found >= count)
-        if found >= count:
-            among = higher
+        with_higher = above | higher
+        last *= 2
+        if np.count_nonzero(with_higher.view(np.uint8)) >= count:
+            among, last = higher, last + 1
         else:
-            above |= higher
-            among, count = among ^ higher, count - found
+            above, among = with_higher, among ^ higher
     return above | among, last
-
-
-def _count_up_to(bitmap: Bitmaps, enough: int) -> int:
-    """How many bits are set, or `enough` if that many words have one. numpy 1 cannot count bits."""
-    used = bitmap != 0
-    if np.count_nonzero(used) >= enough:
-        return enough
-    return int(np.count_nonzero(np.unpackbits(bitmap.compress(used).view(np.uint8))))

@@ -32,7 +32,7 @@ class Contents:
         *("merged", "total_length", "lowest_confidence", "_latest_access", "collection", "length"),
         *("session", "previous", "confidence", "protected", "created_at", "accessed_at"),
         *("last_seen", "value", "first_value", "text_length", "situation", "crowd", "following"),
-        "sightings",
+        *("crowd_tag", "sightings"),
     )
 
     def __init__(self, state: State, expected: int) -> None:
@@ -58,7 +58,8 @@ class Contents:
         self.last_seen = Growing(np.int64)
         self.value, self.first_value = Growing(np.int64), Growing(np.int64)
         self.text_length, self.situation = Growing(np.int32), Growing(np.uint64)
-        self.crowd = Growing(np.int64)
+        # The tag is the crowd's lowest bits, which are quicker to scan.
+        self.crowd, self.crowd_tag = Growing(np.int64), Growing(np.uint16)
         # By memory id.
         self.following = Growing(np.int64)
         # For each further sighting: the memory's id, its session's key, the time and the value.
@@ -152,7 +153,8 @@ class Contents:
         self.length.extend(lengths)
         self.text_length.extend([terms.count(" ") + bool(terms) for terms in new.text_terms])
         self.situation.extend(list(map(situation_of, new.context_terms)))
-        self.crowd.extend(list(map(crowd_of, new.text_terms)))
+        self.crowd.extend(crowds := np.array(list(map(crowd_of, new.text_terms))))
+        self.crowd_tag.extend(crowds & 0xFFFF)
         self.session.extend(new.session_key)
         self.previous.extend(new.previous_id)
         self.confidence.extend(new.confidence)

@@ -56,15 +56,16 @@ class IndexFinder:
         return self._contents.postings.identifiers_from(start)
 
     def without_crowds(self, ids: Ids) -> "IndexFinder":
-        crowds, rest = self._contents.crowd.view, copy(self)
-        rest._mask = self._mask.copy()
-        for crowd in set(crowds.take(self._contents.memories.row_of.view.take(ids)).tolist()):
-            rest._mask &= crowds != crowd
+        contents, rest = self._contents, copy(self)
+        crowds, tags, rest._mask = contents.crowd.view, contents.crowd_tag.view, self._mask.copy()
+        for crowd in set(crowds.take(contents.memories.row_of.view.take(ids)).tolist()):
+            rows = (tags == crowd & 0xFFFF).nonzero()[0]
+            rest._mask[rows[crowds.take(rows) == crowd]] = False
         return rest
 
     def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
         corpus = self.corpus(terms)
-        weights = term_weights(corpus).tolist()
+        weights = term_weights(corpus)
         found = self._contents.postings.best(terms, weights, corpus.mean_length, self._mask, n)
         return self._best(*found, n)
 

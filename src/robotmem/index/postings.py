@@ -16,9 +16,12 @@ from robotmem.search.evidence import Floats
 from robotmem.search.near_words import SHORTEST_START, is_identifier
 from robotmem.search.space import smallest
 
+_NO_WORTH = np.zeros(0, np.float32)
 _LOW_HALF = 0xFFFFFFFF
 _WEAK_SHARE = 0.08
 _TINY = 1e-30
+# Under one row in this many, a list of rows is quicker than a pass over all.
+_FEW = 12
 _ROUNDING = 1e-6
 
 
@@ -38,6 +41,7 @@ class Postings:
         self._kinds.grow_to(1)
         self._dead = Growing(np.int64)
         self._totals = Growing(np.float32)
+        self._last_worth: tuple[object, tuple[NDArray[np.float32], float]] = None, (_NO_WORTH, 0)
         # By term: how many of the dead rows were looked for, and how many had the term.
         self._dead_counts: dict[str, tuple[int, int]] = {}
 
@@ -91,8 +95,8 @@ class Postings:
 
     def counts(self, terms: Sequence[str], rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """How often each row has each term: in its text, and in its context."""
-        kinds = self._lookup(terms, rows).T
-        return self._kinds.view[0].take(kinds), self._kinds.view[1].take(kinds)
+        kinds, by_kind = self._lookup(terms, rows).T.copy(), self._kinds.view
+        return by_kind[0].take(kinds), by_kind[1].take(kinds)
 
     def best(
         self,
@@ -103,51 +107,69 @@ class Postings:
         n: int,
     ) -> tuple[NDArray[np.intp], Floats]:
         """Rows of `mask` that include its `n` best by BM25, with their scores."""
-        in_text, in_context, length = self._kinds.view
-        worth = saturation(in_text + in_context, length, mean_length).astype(np.float32)
+        worth, most_worth = self._worth(mean_length)
         weighted = sorted(zip(weights, terms, strict=True))
         # The commonest terms have the longest lists and can add little to a score, so they are
         # only looked up for the rows that they could lift to the top.
-        sums = [0.0, *accumulate(weight for weight, _ in weighted)]
+        sums = [0.0, *accumulate([weight for weight, _ in weighted])]
         split = bisect(sums, _WEAK_SHARE * sums[-1]) - 1
-        weak, most_lift = weighted[:split], sums[split] * float(worth.max())
+        weak, most_lift = weighted[:split], sums[split] * most_worth
         self._totals.grow_to(len(mask))
         self._totals.view.fill(0)
-        penalties = self._penalise(weighted[split:], worth, mask)
-        rows = smallest(penalties, n, -_TINY, most_lift + _ROUNDING * sums[-1])
-        # In single precision, a term that most rows have would not even break a tie.
-        scores = -penalties.take(rows).astype(float)
+        self._penalise(weighted[split:], worth)
+        rows, scores = self._lowest(mask, n, most_lift + _ROUNDING * sums[-1])
         if not weak:
             return rows, scores
         if np.count_nonzero(scores > most_lift) < n or len(rows) > len(mask) // 8:
-            rows = smallest(self._penalise(weak, worth, mask), n, -_TINY)
-            return rows, -penalties.take(rows).astype(float)
+            self._penalise(weak, worth)
+            return self._lowest(mask, n, 0)
         for (weight, _), kinds in zip(weak, self._lookup([t for _, t in weak], rows), strict=True):
             scores += worth.take(kinds) * weight
         return rows, scores
 
-    def _penalise(
-        self, weighted: list[tuple[float, str]], worth: NDArray[np.float32], mask: NDArray[np.bool_]
-    ) -> NDArray[np.float32]:
-        """Takes each term's score off the totals, which stay 0 outside `mask`."""
-        total: NDArray[np.float32] = self._totals.view
+    def _worth(self, mean_length: float) -> tuple[NDArray[np.float32], float]:
+        """Of each kind, and the greatest."""
+        if self._last_worth[0] != (asked := (mean_length, len(self._kinds))):
+            in_text, in_context, length = self._kinds.view
+            worth = saturation(in_text + in_context, length, mean_length).astype(np.float32)
+            self._last_worth = asked, (worth, float(worth.max()))
+        return self._last_worth[1]
+
+    def _penalise(self, weighted: list[tuple[float, str]], worth: NDArray[np.float32]) -> None:
+        """Takes each term's score off the totals."""
+        total = self._totals.view
         for weight, term in weighted:
-            postings, table = self._lists[term], worth * np.float32(-weight)
+            postings, table = self._lists[term], worth * -weight
             for start in range(0, len(postings), 1 << 14):
                 part = postings[start : start + (1 << 14)]
                 np.add.at(total, part >> 32, table.take(part & _LOW_HALF, mode="wrap"))
-        total *= mask
-        return total
+
+    def _lowest(
+        self, mask: NDArray[np.bool_], n: int, slack: float
+    ) -> tuple[NDArray[np.intp], Floats]:
+        """Rows of `mask` by their totals, with their scores."""
+        total, selected = self._totals.view, np.count_nonzero(mask)
+        if selected < len(mask) // _FEW:
+            rows = mask.nonzero()[0]
+            rows = rows.take(smallest(total.take(rows), n, -_TINY, slack))
+        else:
+            if len(mask) - selected < len(mask) // _FEW:
+                total[(~mask).nonzero()] = 0
+            else:
+                total *= mask
+            rows = smallest(total, n, -_TINY, slack)
+        # In single precision, a term that most rows have would not even break a tie.
+        return rows, np.negative(total.take(rows), dtype=float)
 
     def _lookup(self, terms: Sequence[str], rows: NDArray[Any]) -> NDArray[np.int64]:
         """By term and row, the kind of the posting, or 0 where there is none."""
         keys = rows.astype(np.int64) << 32
         found = np.zeros((len(terms), len(rows)), np.int64)
-        for place, term in enumerate(terms):
+        for term, own in zip(terms, found, strict=True):
             if len(postings := self._lists[term]):
-                postings.take(postings.searchsorted(keys), out=found[place], mode="clip")
+                postings.take(postings.searchsorted(keys), None, own, "clip")
         found ^= keys
-        found[found > _LOW_HALF] = 0
+        found *= found <= _LOW_HALF
         return found
 
     def _kinds_of(self, *columns: NDArray[Any]) -> NDArray[np.int64]:

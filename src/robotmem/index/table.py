@@ -1,6 +1,6 @@
 """Rows that stand for memories or for sessions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -74,7 +74,8 @@ class Table:
         if column is None:
             column = self._started(source, field, kind, arguments)
         if len(column) < len(self):
-            self._read(source, field, column, len(self))
+            for ids in self._pages(len(column), len(self)):
+                column.extend(source(field, ids))
         self._columns[key] = column
         if len(self._columns) > _MOST_COLUMNS:
             del self._columns[next(iter(self._columns))]
@@ -89,10 +90,11 @@ class Table:
             (edition, rows), name = self.origin, ascii((field, kind.__name__, arguments))
             edition.fill(column, name)
             if rows - len(column) >= WORTH_SAVING:
-                self._read(source, field, column, rows)
+                for ids in self._pages(len(column), rows):
+                    column.extend(source(field, ids))
                 edition.add(column, name)
         return column
 
-    def _read(self, source: Source, field: Field, column: Column, stop: int) -> None:
-        for start in range(len(column), stop, _PAGE):
-            column.extend(source(field, self.ids.view[start : min(start + _PAGE, stop)].tolist()))
+    def _pages(self, first: int, stop: int) -> Iterator[list[int]]:
+        for start in range(first, stop, _PAGE):
+            yield self.ids.view[start : min(start + _PAGE, stop)].tolist()

@@ -12,7 +12,7 @@ from robotmem.search.evidence import Floats
 from robotmem.search.space import smallest
 
 _VOTERS = 63
-_FIRST_ROUND = 600
+_FIRST_ROUND = 400
 # The search widens until this many levels of votes have added nothing to the nearest.
 _BARREN_LEVELS = 2
 _WIDENINGS = 3
@@ -36,6 +36,7 @@ class VectorIndex:
         self._centre = Growing(np.float32)
         self._centre.grow_to(dimension)
         self._centred_at = _FEW_ROWS // 4
+        self._last_votes: tuple[object, bitplanes.Bitmaps] = None, self._planes.view
 
     def extend(self, vectors: Vectors) -> None:
         first = len(self._vectors)
@@ -66,8 +67,11 @@ class VectorIndex:
         selected = int(np.count_nonzero(mask))
         wanted = max(_FIRST_ROUND, selected // 500, 8 * n)
         if selected <= max(wanted, _FEW_ROWS) or self.dimension < 2 * _VOTERS:
-            return self._closest(np.flatnonzero(mask), query, n)
-        votes, unseen = self._votes(query), bitplanes.pack(mask)
+            return self._closest(mask.nonzero()[0], query, n)
+        # A search that looks past a crowd asks again, as does a control loop.
+        if self._last_votes[0] != (asked := (query.tobytes(), len(mask))):
+            self._last_votes = asked, self._votes(query)
+        votes, unseen = self._last_votes[1], bitplanes.pack(mask)
         rows = np.zeros(0, np.intp)
         for _ in range(_WIDENINGS + 1):
             best, fewest_votes = bitplanes.highest(votes, unseen, wanted)
@@ -88,9 +92,9 @@ class VectorIndex:
     def _votes(self, query: Vectors) -> bitplanes.Bitmaps:
         """For each row, on how many of the query's strongest dimensions it leans the same way."""
         lean = query * np.float32(inverse_norm(query)) - self._centre.view
-        voters = np.abs(lean).argpartition(-_VOTERS)[-_VOTERS:]
-        voters = voters.take(lean.take(voters).argsort())
-        below = int(np.count_nonzero(lean.take(voters) < 0))
+        strongest = np.abs(lean).argpartition(-_VOTERS)[-_VOTERS:]
+        leans = lean.take(strongest)
+        voters, below = strongest.take(leans.argsort()), np.count_nonzero(leans < 0)
         planes = self._planes.view
         digits = np.empty((_VOTERS.bit_length(), planes.shape[1]), np.uint64)
         blocks = max(1, planes.shape[1] * _VOTERS // _BLOCK_WORDS)

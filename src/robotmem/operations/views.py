@@ -9,20 +9,23 @@ from robotmem.core.times import iso
 from robotmem.runtime.accesses import Accesses
 from robotmem.storage.sql.reader import Reader
 
+_UNRANKED = {"_rrf_score": 1.0, "_similarity": None, "_relevant": True, "_explanation": None}
+
 
 class MemoryViews:
     def __init__(self, reader: Reader, accesses: Accesses, decay: Decay) -> None:
         self._reader = reader
         self._accesses = accesses
         self._decay = decay
+        self._latest_access = decay.believed[1]
 
     def _last_access(self, memory: Memory) -> int:
         """The latest that is not from the future, if there is one."""
-        at, horizon = memory.accessed_at, self._decay.believed[1]
+        at, horizon = memory.accessed_at, self._latest_access
         if at > horizon:
             (at,) = self._reader.feed.accessed_by(horizon, [memory.id])
-        times = at, self._accesses.unsaved_for(memory.id, at)
-        return max((each for each in times if each <= horizon), default=at)
+        unsaved = self._accesses.unsaved_for(memory.id, at)
+        return unsaved if unsaved <= horizon and not unsaved < at <= horizon else at
 
     def confidence(self, memory: Memory) -> float:
         return self._decay.of(memory.version, self._last_access(memory))
@@ -58,8 +61,7 @@ class MemoryViews:
 
     def recalled(self, memory: Memory, **scores: Any) -> results.RecalledMemory:
         view: Any = self.memory(memory)
-        unranked = {"_rrf_score": 1.0, "_similarity": None, "_relevant": True, "_explanation": None}
-        view.update(unranked, **scores)
+        view.update(_UNRANKED, **scores)
         recalled: results.RecalledMemory = view
         return recalled
 

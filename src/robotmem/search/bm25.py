@@ -1,20 +1,18 @@
 """BM25 as FTS5 computes it, so that every backend and the index shortlist the same memories."""
 
+import math
 from typing import Any
 
-import numpy as np
-
-from robotmem.search.evidence import Corpus, Floats
+from robotmem.search.evidence import Corpus
 
 K1 = 1.2
 B = 0.75
 LOWEST_WEIGHT = 1e-6
 
 
-def term_weights(corpus: Corpus) -> Floats:
-    odds = (corpus.size - corpus.frequency + 0.5) / (corpus.frequency + 0.5)
-    weights: Floats = np.where(odds > 1, np.log(odds), LOWEST_WEIGHT)
-    return weights
+def term_weights(corpus: Corpus) -> list[float]:
+    odds = [(corpus.size - count + 0.5) / (count + 0.5) for count in corpus.frequency.tolist()]
+    return [math.log(each) if each > 1 else LOWEST_WEIGHT for each in odds]
 
 
 def saturation(count: Any, length: Any, mean_length: float) -> Any:

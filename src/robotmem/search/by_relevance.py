@@ -1,12 +1,14 @@
 """From a query to ranked memories, over any `Finder`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.frozen import frozen
 from robotmem.core.results import Explanation
 from robotmem.search import ranking, relevance, variety
 from robotmem.search.evidence import Corpus, Evidence, Ids, Query
@@ -18,7 +20,7 @@ _MOST_RANKED_TERMS = 512
 _FURTHER_LOOKS = 2
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Hit:
     id: int
     score: float
@@ -55,10 +57,10 @@ def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | N
         follows = variety.followers(evidence.crowd[order], n)
         places = variety.varied(follows, ranked.relevant[order])[:n]
         # A crowd that fills the shortlists may have kept a relevant memory off them.
-        if not (looks_left and follows[places].any() and 2 * follows.sum() >= depth):
+        if not (looks_left and 2 * np.count_nonzero(follows) >= depth and follows[places].any()):
             break
         rest = rest.without_crowds(ids[order[follows]])
-        known, ids = len(ids), np.union1d(ids, _candidates(rest, query, corpus, n, depth))
+        known, ids = len(ids), _joined(ids, _candidates(rest, query, corpus, n, depth))
         if len(ids) == known:
             break
     return _hits(query, ranked._replace(order=order[places]))
@@ -80,7 +82,7 @@ def _candidates(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int
     # Without a model, a memory that has none of the words is no result.
     if query.vector is None:
         return ids
-    return _with_neighbours(finder, np.union1d(ids, finder.by_vector(query.vector, depth)))
+    return _with_neighbours(finder, _joined(ids, finder.by_vector(query.vector, depth)))
 
 
 def _focused(finder: Finder, query: Query) -> tuple[Query, Corpus]:
@@ -101,7 +103,7 @@ def _by_keywords(finder: Finder, query: Query, corpus: Corpus, n: int, depth: in
     ids = _by_rarest(finder, counted[: query.keyword_count], depth)
     # One Chinese character is a weak match: better than no result, or than the guesses of a model.
     if not len(ids) or (len(ids) < n and query.vector is not None):
-        return np.union1d(ids, _by_rarest(finder, counted[query.keyword_count :], depth))
+        return _joined(ids, _by_rarest(finder, counted[query.keyword_count :], depth))
     return ids
 
 
@@ -111,7 +113,12 @@ def _by_rarest(finder: Finder, counted: list[tuple[float, str]], depth: int) -> 
 
 
 def _with_neighbours(finder: Finder, ids: Ids) -> Ids:
-    return np.union1d(ids, finder.neighbours(ids))
+    return _joined(ids, finder.neighbours(ids))
+
+
+def _joined(some: Ids, others: Ids) -> Ids:
+    """As `np.union1d`, which takes longer to get going than this takes for a shortlist."""
+    return np.array(sorted({*some.tolist(), *others.tolist()}), np.int64)
 
 
 def _ranked(
@@ -125,13 +132,11 @@ def _ranked(
 def _hits(query: Query, ranked: _Ranked) -> list[Hit]:
     evidence, scores, is_relevant, order = ranked
     # One that gave way has no higher score than those before it.
-    total = np.minimum.accumulate(scores.total[order])
+    totals = np.minimum.accumulate(scores.total.take(order)).tolist()
     # Cosines can be negative. Shifting keeps every result within 0..1, and the best at 1.
-    shifted = total - total.min(initial=0.0)
-    best = shifted.max(initial=0.0)
-    relative = shifted / best if best else np.ones(len(order))
-    keywords = query.terms[: query.keyword_count]
-    matches = (evidence.in_text[order] + evidence.in_context[order]).tolist()
+    lowest = min([0.0, *totals[-1:]])
+    relative = [(t - lowest) / (totals[0] - lowest) if t < totals[0] else 1.0 for t in totals]
+    keywords, matches = query.terms[: query.keyword_count], evidence.held.take(order, 0).tolist()
     columns = (
         evidence.ids,
         evidence.cosine,
@@ -149,11 +154,11 @@ def _hits(query: Query, ranked: _Ranked) -> list[Hit]:
                 "meaning": meaning,
                 "keywords": words,
                 "episode": episode,
-                "matched_terms": [t for t, count in zip(keywords, counts, strict=False) if count],
+                "matched_terms": list(compress(keywords, held)),
             },
             relevant,
         )
-        for score, counts, memory_id, cosine, meaning, words, episode, relevant in zip(
-            relative.tolist(), matches, *(c[order].tolist() for c in columns), strict=True
+        for score, held, memory_id, cosine, meaning, words, episode, relevant in zip(
+            relative, matches, *[c.take(order).tolist() for c in columns], strict=True
         )
     ]

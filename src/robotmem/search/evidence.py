@@ -1,20 +1,21 @@
 """What ranking knows about a query, the store and its candidates."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.frozen import frozen
 from robotmem.core.vectors import Vectors
 
 Ids: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Query:
     """`terms` are distinct: first the keywords, then the single characters of Chinese ones."""
 
@@ -33,7 +34,7 @@ class Query:
         return len(self.terms) > self.keyword_count
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Corpus:
     """Counts over the active memories of the whole store. `frequency` is by query term."""
 
@@ -42,7 +43,7 @@ class Corpus:
     frequency: Floats
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Evidence:
     """Arrays with one row for each candidate. The two of counts have a column for each term."""
 
@@ -58,6 +59,11 @@ class Evidence:
     text_length: NDArray[Any]
     situation: NDArray[np.uint64]
     crowd: Ids
+    # Whether the text or the context has the term.
+    held: NDArray[np.bool_] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "held", np.logical_or(self.in_text, self.in_context))
 
 
 class Sightings(NamedTuple):

@@ -1,11 +1,12 @@
 """One ranking for every backend and the index. docs/ranking.md explains it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.frozen import frozen
 from robotmem.search.bm25 import saturation
 from robotmem.search.evidence import Corpus, Evidence, Floats, Query
 
@@ -36,9 +37,10 @@ SMALL_STORE = 200
 
 # Rounding keeps the last bits of a sum from deciding between equals.
 _STEPS = 1e9
+_ONES = np.ones(64)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scores:
     """The parts of each candidate's score. They add up to `total`."""
 
@@ -55,7 +57,7 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     """Scores for one or more candidates."""
     query, evidence = from_zero(query, evidence)
     shares, identifiers, rarity = _weigh_terms(query, corpus)
-    held = (evidence.in_text + evidence.in_context) > 0
+    held = evidence.held
     held_share = held @ shares
     lengths = evidence.text_length
     # In Chinese the words say more than a model does, so they keep their whole weight.
@@ -67,7 +69,7 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
         weight = min(DOUBT_WEIGHT * max(1 - nearest, 0), MOST_KEYWORD_WEIGHT)
     else:
         # The model counts in full until some memory has more of the words than chance gives it.
-        left = np.clip(2 - held_share.max() / CHANCE_SHARE, 0, 1) if query.understood else 0.0
+        left = min(max(2 - held_share.max() / CHANCE_SHARE, 0), 1) if query.understood else 0.0
         meaning = evidence.cosine * (FOREIGN_MEANING_WEIGHT + (1 - FOREIGN_MEANING_WEIGHT) * left)
         weight = 1.0
 
@@ -109,13 +111,15 @@ def from_zero(query: Query, evidence: Evidence) -> tuple[Query, Evidence]:
 
 def _weigh_terms(query: Query, corpus: Corpus) -> tuple[Floats, Floats, float]:
     """Each term's share of the query; the same for identifiers alone; how rare the query is."""
-    size = max(corpus.size, 1) + 1
-    idf = np.log(size / (np.maximum(corpus.frequency, 1) + 0.5))
-    rarities = np.square(idf / math.log(size / 1.5))
-    idf[query.keyword_count :] *= CHARACTER_WEIGHT
-    shares = idf / (idf.sum() or 1.0)
-    identifiers = shares * [not term.isalpha() for term in query.terms]
-    return shares, identifiers, float(rarities @ shares)
+    size, keywords = max(corpus.size, 1) + 1, query.keyword_count
+    # For so few numbers, lists are quicker than arrays.
+    idf = [math.log(size / (max(count, 1) + 0.5)) for count in corpus.frequency.tolist()]
+    weights = idf[:keywords] + [each * CHARACTER_WEIGHT for each in idf[keywords:]]
+    total, rarest = sum(weights) or 1.0, math.log(size / 1.5)
+    shares = [weight / total for weight in weights]
+    identifiers = [0.0 if t.isalpha() else s for t, s in zip(query.terms, shares, strict=True)]
+    rarity = sum([share * (each / rarest) ** 2 for share, each in zip(shares, idf, strict=True)])
+    return np.array(shares), np.array(identifiers), rarity
 
 
 def _meaning(cosine: Floats, lengths: NDArray[np.int64], by_words: Floats) -> Floats:
@@ -131,29 +135,33 @@ def _meaning(cosine: Floats, lengths: NDArray[np.int64], by_words: Floats) -> Fl
 
 def _on_topic(query: Query, meaning: Floats, held_share: Floats) -> Floats:
     """From 0 to 1. By meaning, that is from 0.6 to 1.4 of the model's threshold."""
-    by_words = np.minimum(held_share / ON_TOPIC_SHARE, 1)
-    if not query.understood:
-        return by_words
-    by_meaning = (meaning * (1.25 / max(query.threshold, 0.01)) - 0.75).clip(0, 1)
-    return np.maximum(by_meaning, by_words) if query.has_characters else by_meaning
+    by_words = held_share / ON_TOPIC_SHARE if query.has_characters or not query.understood else 0.0
+    by_meaning = meaning * (1.25 / max(query.threshold, 0.01)) - 0.75 if query.understood else 0.0
+    on_topic: Floats = np.minimum(np.maximum(by_meaning, by_words), 1.0)
+    return on_topic
 
 
 def _from_episode(
     evidence: Evidence, own: Floats, held: NDArray[np.bool_], worth: Floats
 ) -> Floats:
     """Credit for terms that only the neighbours have, and for the best match of the session."""
-    if not evidence.session.any():
+    if not (in_sessions := np.count_nonzero(evidence.session)):
         return np.zeros(len(own))
     # A last row stands for every neighbour that is no candidate.
     padded = np.zeros((len(own) + 1, len(worth)), bool)
     padded[:-1] = held
     lent = padded.take(_neighbours(evidence), axis=0)[:, :-1] > held
     # What was recorded just before counts twice: it is the question, or the cause.
-    credit: Floats = (lent.any(axis=0) + lent[0].view(np.int8)) @ (NEARBY_TERM_WEIGHT * worth)
+    credit: Floats = (np.logical_or.reduce(lent) + lent[0].view(np.int8)) @ (
+        NEARBY_TERM_WEIGHT * worth
+    )
 
-    sessions = np.where(evidence.session, evidence.session, -evidence.ids)
+    sessions = evidence.session
+    if in_sessions < len(sessions):
+        sessions = np.where(sessions, sessions, -evidence.ids)
     groups = np.sort(sessions).searchsorted(sessions)
-    best = np.full(len(own), -np.inf)
+    best = np.empty(len(own))
+    best[groups] = own
     np.maximum.at(best, groups, own)
     credit += SESSION_WEIGHT * np.maximum(best.take(groups) - own - credit, 0)
     return credit
@@ -175,13 +183,15 @@ def _neighbours(evidence: Evidence) -> NDArray[np.intp]:
 
 def _from_situation(evidence: Evidence, own: Floats) -> Floats:
     """Credit for a context that shares its words with that of the best match."""
-    best = best_first(own, evidence.confidence, evidence.ids)[0]
-    if not evidence.situation[best]:
+    tied = (own == own.max()).nonzero()[0]
+    best = tied[best_first(own[tied], evidence.confidence[tied], evidence.ids[tied])[0]]
+    if not (ours := evidence.situation.item(best)):
         return np.zeros(len(own))
     bits = np.unpackbits(evidence.situation.view(np.uint8)).reshape(-1, 64).astype(float)
-    sizes = np.maximum(bits.sum(axis=1), 1)
+    sizes = bits @ _ONES
     # A lesson without a context holds in any situation.
-    likeness = np.where(evidence.situation, bits @ bits[best] / np.sqrt(sizes * sizes[best]), 1)
+    likeness = np.ones(len(own))
+    np.divide(bits @ bits[best], np.sqrt(sizes * ours.bit_count()), likeness, where=sizes > 0)
     credit: Floats = SITUATION_WEIGHT * (likeness - likeness.min())
     return credit
 

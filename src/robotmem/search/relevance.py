@@ -28,16 +28,16 @@ def among(query: Query, corpus: Corpus, evidence: Evidence, count: int) -> NDArr
     shares = ranking.term_shares(query, corpus)
     found = _beyond_chance(query, corpus, evidence, count, shares)
     # To a model E4021 is much like E4012, so a query that is mostly a code needs that code.
-    is_code = np.array([not term.isalpha() and term[0].isalpha() for term in query.terms], bool)
-    if shares[is_code].sum() >= 0.5:
-        found &= (evidence.in_text + evidence.in_context)[:, is_code].any(axis=1)
+    codes = [i for i, term in enumerate(query.terms) if not term.isalpha() and term[0].isalpha()]
+    if codes and shares[codes].sum() >= 0.5:
+        found &= evidence.held[:, codes].any(axis=1)
     return found
 
 
 def _beyond_chance(
     query: Query, corpus: Corpus, evidence: Evidence, count: int, shares: Floats
 ) -> NDArray[np.bool_]:
-    held_share: Floats = ((evidence.in_text + evidence.in_context) > 0) @ shares
+    held_share: Floats = evidence.held @ shares
     has_half = _has_half(query, evidence)
     by_words = has_half | (held_share >= SHARE_WITHOUT_MEANING)
     if not query.understood:
@@ -51,12 +51,12 @@ def _beyond_chance(
     known_share = min(2 * float((corpus.frequency > 0) @ shares), 1)
     chance = CHANCE_OF_MEANING * growth + CHANCE_OF_WORDS * min(growth, 1) * known_share
     has_all = held_share > 0.999
-    if not (has_all.any() or strength.max() >= chance or above.max() >= SURE_COSINE):
+    if not (strength.max() >= chance or has_all.any() or above.max() >= SURE_COSINE):
         return by_words
     return by_words | has_half | (strength >= chance / 2) | has_all
 
 
 def _has_half(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
     matches = (evidence.in_text[:, : query.keyword_count] > 0).sum(axis=1)
-    has_half: NDArray[np.bool_] = 2 * matches >= max(query.keyword_count, 1)
+    has_half: NDArray[np.bool_] = matches >= max(query.keyword_count + 1, 2) // 2
     return has_half

@@ -1,7 +1,7 @@
 """Which memories a recall may return. Each backend and the index compile this."""
 
 from collections.abc import Set
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ import numpy as np
 from robotmem.core.clocks import EARLIEST, LATEST, latest_believed
 from robotmem.core.decay import Decay
 from robotmem.core.filters import Filter
+from robotmem.core.frozen import frozen
 from robotmem.search.evidence import Floats, Ids
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Selection:
     collection: str
     filter: Filter | None = None

@@ -41,7 +41,9 @@ def smallest(
 
 
 def _nth(values: NDArray[Any], count: int) -> Any:
-    nth = np.partition(values, count - 1)[count - 1].item()
+    ordered = values.copy()
+    ordered.partition(count - 1)
+    nth = ordered.item(count - 1)
     return np.inf if nth != nth else nth
 
 

@@ -20,9 +20,14 @@ def crowd_of(text_terms: str) -> int:
 
 def followers(crowds: NDArray[Any], n: int) -> NDArray[np.bool_]:
     """For ranked candidates, whether each repeats an earlier one after enough others have."""
-    repeats = np.ones(len(crowds), bool)
-    repeats[np.unique(crowds, return_index=True)[1]] = False
-    return repeats & (repeats.cumsum() > min(REPEATS, n - 2))
+    seen: set[int] = set()
+    follows, spare = np.zeros(len(crowds), bool), min(REPEATS, n - 2)
+    for place, crowd in enumerate(crowds.tolist()):
+        if crowd not in seen:
+            seen.add(crowd)
+        elif (spare := spare - 1) < 0:
+            follows[place] = True
+    return follows
 
 
 def varied(follows: NDArray[np.bool_], relevant: NDArray[np.bool_]) -> NDArray[np.intp]:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from robotmem.core import limits
@@ -11,12 +11,13 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.filters import floats
 from robotmem.core.filters.equality import key_of, respellings
 from robotmem.core.filters.moments import moment_of
+from robotmem.core.frozen import frozen
 
 COMPARISONS = {"$lt": operator.lt, "$lte": operator.le, "$gt": operator.gt, "$gte": operator.ge}
 RECORD_FIELDS = ("category", "type", "perception_type", "tags")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Field:
     """A path into a memory's context, its session's context, or a column of either."""
 
@@ -40,7 +41,7 @@ class Field:
         return "[null]" if self.gaps_are_null else "[]"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Exists:
     field: Field
 
@@ -48,7 +49,7 @@ class Exists:
         return bool(reached)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Among:
     """Equal to one of some values, which are kept by their kind."""
 
@@ -71,7 +72,7 @@ class Among:
         return bool(self.keys) and key_of(leaf) in self.keys
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Compare:
     """Numbers compare with numbers, strings with strings, and anything else fails."""
 
@@ -95,17 +96,17 @@ class Compare:
         return bool(compare(leaf, self.bound)) != (leaf in self.exceptions)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Not:
     part: "Filter"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AllOf:
     parts: tuple["Filter", ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AnyOf:
     parts: tuple["Filter", ...]
 

@@ -130,7 +130,7 @@ class PostgresConnection:
     def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
         corpus = self.corpus(terms)
         marks = [f"{bind(term)}::text" for term in terms]
-        weights = (bm25.term_weights(corpus) * (bm25.K1 + 1)).tolist()
+        weights = [weight * (bm25.K1 + 1) for weight in bm25.term_weights(corpus)]
         slope = bind(bm25.K1 * bm25.B / corpus.mean_length)
         norm = f"{bind(bm25.K1 * (1 - bm25.B))} + {slope} * m.length"
         # `bm25.saturation`, arranged so that each term is counted once.

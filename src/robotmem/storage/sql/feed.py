@@ -113,7 +113,7 @@ class Feed:
         return [found.get(i, horizon) for i in ids]
 
     def believed_last_seen(self, memory: Memory, now: int) -> int:
-        if memory.last_seen <= (horizon := latest_believed(now)):
+        if memory.last_seen <= now or memory.last_seen <= (horizon := latest_believed(now)):
             return memory.last_seen
         return self.seen_by(horizon, [memory.id], memory.last_seen)[0]
 
