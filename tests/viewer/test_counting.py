@@ -17,7 +17,7 @@ def test_a_continuous_parameter_comes_in_ranges_that_lose_no_trial(memory, read)
     assert [(g["ever"]["count"], g["ever"]["mean"]) for g in ranges] == [(25, 0)] * 2 + [
         (25, 1)
     ] * 2
-    assert (found["total"], found["sightings"]) == (5, 101)
+    assert (found["total"], found["trials"]) == (5, 101)
     for group in ranges:
         between = {"speed": {"$gte": json.loads(group["from"]), "$lte": json.loads(group["to"])}}
         (same,) = memory.summarize("ok", context_filter=between)["groups"]
@@ -42,7 +42,9 @@ def test_sessions_are_found_by_their_own_path_before_their_memories(memory, cloc
     for arm, minutes, lessons in ("left", 3, 0), ("right", 1, 2), ("left", 2, 1):
         with memory.session({"arm": arm, "minutes": minutes}) as episode:
             for i in range(lessons):
-                episode.learn("a grasp", {"arm": "other", "force": 10 * minutes + i})
+                episode.learn(
+                    "a grasp", {"arm": "other", "force": 10 * minutes + i, "later": i > 0}
+                )
             clock.advance(minutes=minutes)
 
     def minutes(**asked):
@@ -53,6 +55,10 @@ def test_sessions_are_found_by_their_own_path_before_their_memories(memory, cloc
     assert minutes(context_filter='{"arm": "left"}') == [2, 3]
     assert minutes(context_filter='{"arm": "left", "force": {"$gt": 0}}') == [2]
     assert minutes(context_filter='{"$type": "fact"}') == [2, 1]
+    assert minutes(context_filter='{"force": {"$gt": 10, "$lt": 11}}') == []
+    assert minutes(context_filter='{"force": 10, "later": true}') == [1]
+    assert minutes(context_filter='{"duration": {"$gte": 120}, "memory_count": {"$ne": 0}}') == [2]
+    assert minutes(context_filter='{"started_at": {"$lt": "2026-03-09T10:33:30Z"}}') == [1, 3]
     assert minutes(order_by="duration") == [1, 2, 3]
     assert minutes(order_by="memory_count") == [3, 2, 1]
     assert minutes(order_by="-$session.minutes", offset=50) == [3, 2, 1]

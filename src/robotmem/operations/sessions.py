@@ -32,12 +32,12 @@ def sessions(runtime: Runtime, page: inputs.SessionPage) -> list[results.Session
         rows = reader.survey.session_times(collection, page.status, wanted, None if order else end)
         keys = [row[0] for row in rows]
         if order and keys:
-            ranks = [session_cells(reader, field, rows).ranks(down) for field, down in order]
+            ranks = [_cells(reader, field, rows).ranks(down) for field, down in order]
             keys = np.array(keys)[np.lexsort(ranks[::-1])].tolist()
         return [session_view(*pair) for pair in reader.survey.sessions(keys[page.offset : end])]
 
 
-def session_cells(reader: Reader, field: Field, rows: list[SessionRow]) -> Cells:
+def _cells(reader: Reader, field: Field, rows: list[SessionRow]) -> Cells:
     if place := {"started_at": 1, "ended_at": 2}.get(field.name):
         return Cells.of([dumps([row[place]]) for row in rows])
     return Cells.of(reader.feed.values(of_session(field), [row[0] for row in rows]))

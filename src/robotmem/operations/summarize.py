@@ -12,17 +12,18 @@ from robotmem.core.times import isos
 from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
 from robotmem.runtime import Runtime
 from robotmem.search.cells import Cells
-from robotmem.search.evidence import Floats
+from robotmem.search.evidence import Floats, Ids
 from robotmem.search.recency import half_lives
 from robotmem.search.statistics import means
 from robotmem.storage.contract import repeatable
 
 
 class Trials(NamedTuple):
-    """The sightings that count, each with its value, its time and the number of its group."""
+    """The sightings that count, each with its value, time, session's key and group's number."""
 
     values: Floats
     at: NDArray[np.int64]
+    sessions: Ids
     groups: NDArray[np.intp]
     # For each path of `by`, each group's value.
     names: list[list[Any]]
@@ -70,7 +71,14 @@ def trials_of(runtime: Runtime, asked: inputs.Summarizing) -> Trials:
         names = [label.values(examples) for label in labels]
     left_out, now = len(values) - len(counted), selection.decay.now
     return Trials(
-        values.take(counted), seen.at.take(counted), groups, names, now, left_out, unknown
+        values.take(counted),
+        seen.at.take(counted),
+        seen.sessions.take(counted),
+        groups,
+        names,
+        now,
+        left_out,
+        unknown,
     )
 
 

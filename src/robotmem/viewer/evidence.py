@@ -6,9 +6,9 @@ import pydantic
 
 from robotmem.core import inputs, results
 from robotmem.operations.viewing.contrast import Range, contrast
+from robotmem.operations.viewing.listing import last_page_by
 from robotmem.viewer import contexts
 from robotmem.viewer.handles import Handles
-from robotmem.viewer.pages import last_page_by
 
 _PAGE = 50
 _MOST_CHARTED = 1000
@@ -23,6 +23,7 @@ def evidence(
     by: str | None = None,
     half_life: str | None = None,
     ranges: Annotated[int, pydantic.Field(ge=0, le=_MOST_CHARTED)] | None = None,
+    by_episode: bool = False,
     context_filter: str | None = None,
     offset: pydantic.NonNegativeInt = 0,
     collection: str | None = None,
@@ -31,7 +32,7 @@ def evidence(
     asked = inputs.Summarizing.parse(
         path=path, by=by, half_life=half_life, context_filter=context_filter, collection=collection
     )
-    found = contrast(store.reader.runtime, asked, ranges)
+    found = contrast(store.reader.runtime, asked, ranges, by_episode)
     offset = last_page_by(offset, _PAGE, len(found.pairs))
     numeric = [pair for pair in found.pairs if type(pair[0]["by"]) in (int, float, Range)]
     return {
@@ -42,8 +43,10 @@ def evidence(
         "total": len(found.pairs),
         "numbers": len(numeric),
         "charted": [_shown(*pair) for pair in numeric] if len(numeric) <= _MOST_CHARTED else [],
-        "sightings": sum(ever["count"] for ever, _ in found.pairs),
+        "trials": sum(ever["count"] for ever, _ in found.pairs),
         "is_ranged": found.is_ranged,
+        "is_share": found.is_share,
+        "episodes": found.episodes,
         "half_life": found.half_life or half_life,
         "left_out": found.left_out,
         "unknown_paths": found.unknown_paths,
@@ -64,4 +67,6 @@ def _shown(ever: results.Group, lately: results.Group) -> dict[str, Any]:
 
 
 def _measures(group: results.Group) -> dict[str, Any]:
-    return {name: value for name, value in group.items() if name in _MEASURES}
+    """Without the last bits of a sum, which would tell equal means apart."""
+    measures: dict[str, Any] = {name: value for name, value in group.items() if name in _MEASURES}
+    return {name: value and float(f"{value:.13g}") for name, value in measures.items()}

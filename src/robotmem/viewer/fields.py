@@ -7,9 +7,9 @@ from typing import Any, TypedDict
 
 from robotmem.core.documents import Document
 from robotmem.core.points import point_of
-from robotmem.memory import RobotMemory
+from robotmem.operations.viewing.listing import spread_over_time
 from robotmem.viewer import contexts
-from robotmem.viewer.handles import Handles
+from robotmem.viewer.handles import Handle, Handles
 
 _NEWEST = 100
 _SESSIONS = 16
@@ -82,14 +82,12 @@ def _places(document: Document, prefix: str = "") -> Iterator[str]:
             yield from _places(value, f"{prefix}{key}.")
 
 
-def _sample(memory: RobotMemory, collection: str | None) -> tuple[list[Any], list[Any]]:
+def _sample(memory: Handle, collection: str | None) -> tuple[list[Any], list[Any]]:
     """The newest memories, and the first steps of sessions from all over the store's life."""
     memories = memory.recall("*", _NEWEST, collection=collection)["memories"]
-    total, sessions = session_count(memory, collection), []
-    for offset in sorted({total * i // _SESSIONS for i in range(_SESSIONS)}):
-        for session in memory.sessions(1, offset=offset, collection=collection):
-            sessions.append(session)
-            memories += memory.recall("*", _STEPS, session_id=session["session_id"])["memories"]
+    sessions = spread_over_time(memory.runtime, collection, _SESSIONS)
+    for session in sessions:
+        memories += memory.recall("*", _STEPS, session_id=session["session_id"])["memories"]
     return sessions, memories
 
 
@@ -105,14 +103,10 @@ def _values(sessions: list[Any], memories: list[Any]) -> Iterator[tuple[str, Any
         yield from (("$tags", tag) for tag in found["tags"])
 
 
-def session_count(memory: RobotMemory, collection: str | None) -> int:
-    name = collection or memory.collection
-    return sum(view["sessions"] for view in memory.collections() if view["collection"] == name)
-
-
 def _examples(values: list[Any]) -> list[str]:
-    counts = Counter(contexts.as_text(value) for value in values if not isinstance(value, list))
-    return [text for text, _ in counts.most_common(_MOST_EXAMPLES) if len(text) <= _LONGEST_EXAMPLE]
+    counts = Counter((type(value), value) for value in values if not isinstance(value, list | dict))
+    texts = (contexts.as_text(value) for (_, value), _ in counts.most_common(_MOST_EXAMPLES))
+    return [text for text in texts if len(text) <= _LONGEST_EXAMPLE]
 
 
 def _single_values(path: str, values: list[Any]) -> Iterator[tuple[str, list[Any]]]:

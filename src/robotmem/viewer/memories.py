@@ -10,10 +10,11 @@ from robotmem.core.annotation import CATEGORIES
 from robotmem.core.text import terms
 from robotmem.operations.listings import forgotten_counts
 from robotmem.operations.viewing import changes
+from robotmem.operations.viewing.listing import last_page_by
 from robotmem.operations.viewing.story import story
 from robotmem.viewer import contexts
 from robotmem.viewer.handles import Handles
-from robotmem.viewer.pages import counted_page, last_page_by
+from robotmem.viewer.pages import counted_page
 from robotmem.viewer.payloads import previews
 
 _PAGE = 50

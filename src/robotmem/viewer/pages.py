@@ -20,8 +20,3 @@ def counted_page(
     records: Sequence[Mapping[str, Any]], offset: int, size: int, total: int
 ) -> dict[str, Any]:
     return page(records, offset, size) | {"has_more": offset + size < total, "total": total}
-
-
-def last_page_by(offset: int, size: int, total: int) -> int:
-    """`offset`, or that of the last page if the list has become shorter."""
-    return min(offset, max(total - 1, 0) // size * size)

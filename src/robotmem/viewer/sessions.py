@@ -11,6 +11,7 @@ from robotmem.viewer.handles import Handles
 from robotmem.viewer.pages import counted_page
 
 _PAGE = 50
+_LONGEST_OPENING = 140
 
 
 def sessions(
@@ -37,6 +38,9 @@ def sessions(
     charted = found.outcomes[:span][::-1]
     return counted_page(found.sessions, found.offset, _PAGE, len(found.outcomes)) | {
         "values": list(map(contexts.as_text, found.values)),
+        "openings": [
+            text and contexts.shortened(text, _LONGEST_OPENING) for text in found.openings
+        ],
         "unknown_paths": found.unknown_paths,
         "outcomes": {
             "ids": [session_id for session_id, _, _ in charted],

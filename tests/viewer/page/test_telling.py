@@ -114,7 +114,8 @@ def test_sessions_sort_and_filter_by_their_own_values_and_their_memories(memory,
     rows, caption = page.locator(".sessions > li"), page.locator(".caption")
     enter(page, "Sort by", "outcome_score")
     expect(rows).to_contain_text(["name a", "name c", "name b", "name d"])
-    page.get_by_label("Direction").select_option(label="lowest first")
+    expect(rows.first).to_contain_text("a grasp")
+    page.get_by_label("Order", exact=True).select_option(label="lowest first")
     expect(rows).to_contain_text(["name b", "name c", "name a", "name d"])
     enter(page, "Sort by", "reward")
     expect(rows).to_contain_text(["reward -5", "reward 4", "reward 30", "name d"])
@@ -163,7 +164,9 @@ def test_evidence_sets_the_recent_against_all_time(memory, visit):
             shown = re.findall(r"\d\.\d+", row.get_by_role("cell").nth(column).inner_text())[:3]
             figures = [group[name] for name in ("mean", "low", "high")]
             assert list(map(float, shown)) == pytest.approx(figures, abs=0.005)
-    expect(page.locator(".caption")).to_contain_text(re.compile("14 sightings in 2 values.*: 1$"))
+    expect(page.locator(".caption")).to_contain_text(
+        re.compile("14 sightings in 2 values.*: 1 sighting$")
+    )
     assert dot(page, "success")["x"] > dot(page, "unknown")["x"]
     page.get_by_role("link", name="15").click()
     expect(page.locator(".condition")).to_contain_text("params.force = 15")
@@ -172,3 +175,15 @@ def test_evidence_sets_the_recent_against_all_time(memory, visit):
     expect(page.get_by_role("rowheader")).to_have_text(["left"])
     enter(page, "Against", "arn")
     expect(page.locator(".empty")).to_contain_text("No memory has arn")
+
+
+def test_evidence_says_when_long_episodes_outweigh_short_ones(memory, visit):
+    for score, steps in (0, 9), (1, 1):
+        with memory.session({"policy": "v1"}) as episode:
+            for _ in range(steps):
+                episode.learn("a step")
+            episode.outcome_score = score
+    page = visit("evidence?path=$session.outcome_score&by=$session.policy")
+    expect(page.get_by_role("cell").nth(1)).to_contain_text(re.compile("^0.10.*10 sightings"))
+    page.get_by_role("link", name="Count each episode once").click()
+    expect(page.get_by_role("cell").nth(1)).to_contain_text(re.compile("^0.50.*2 episodes"))

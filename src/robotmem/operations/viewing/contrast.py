@@ -25,6 +25,10 @@ class Contrast(NamedTuple):
     is_ranged: bool
     # The one that was chosen, if none was asked for.
     half_life: str | None
+    # Whether the values are flags or scores, which lie from 0 to 1.
+    is_share: bool
+    # If the value is an episode's, how many episodes there are.
+    episodes: int | None
     left_out: int
     unknown_paths: list[str]
 
@@ -35,17 +39,29 @@ class Range(NamedTuple):
     greatest: float
 
 
-def contrast(runtime: Runtime, asked: inputs.Summarizing, ranges: int | None) -> Contrast:
-    """`by` is one path or none. With `ranges` of 0, each of its numbers is a group."""
+def contrast(
+    runtime: Runtime, asked: inputs.Summarizing, ranges: int | None, by_episode: bool
+) -> Contrast:
+    """`by` is one path or none. With `ranges` of 0, each of its numbers is a group.
+
+    With `by_episode`, an episode's value counts once in a group, however often it is seen there.
+    """
     found = trials = trials_of(runtime, asked)
     if not len(trials.values):
-        return Contrast([], False, None, trials.left_out, trials.unknown_paths)
+        return Contrast([], False, None, False, None, trials.left_out, trials.unknown_paths)
     if asked.by and ranges != 0:
         trials = _in_ranges(trials, ranges)
+    is_ranged = trials is not found
+    episodes = len(np.unique(trials.sessions)) if asked.path.in_session else None
+    if by_episode and episodes:
+        trials = _once_each(trials)
+    is_share = asked.path.column == "outcome_score" or bool(np.isin(trials.values, (0, 1)).all())
     chosen, half_life = (None, asked.half_life) if asked.half_life else _half_life(trials.at)
     both = (groups_of(trials, span, by_several=False) for span in (None, half_life))
     pairs = sorted(zip(*both, strict=True), key=lambda pair: -pair[1]["mean"])
-    return Contrast(pairs, trials is not found, chosen, trials.left_out, trials.unknown_paths)
+    return Contrast(
+        pairs, is_ranged, chosen, is_share, episodes, trials.left_out, trials.unknown_paths
+    )
 
 
 def _in_ranges(trials: Trials, count: int | None) -> Trials:
@@ -69,6 +85,15 @@ def _in_ranges(trials: Trials, count: int | None) -> Trials:
         median = members[np.abs(at - (at[0] + at[-1]) / 2).argmin()]
         renamed.append(Range(names[members[0]], names[median], names[members[-1]]))
     return trials._replace(groups=group_of.take(trials.groups), names=[renamed])
+
+
+def _once_each(trials: Trials) -> Trials:
+    """The latest sighting of each session in each group."""
+    order = np.argsort(-trials.at)
+    pairs = trials.sessions * (trials.groups.max() + 1) + trials.groups
+    kept = order[np.unique(pairs[order], return_index=True)[1]]
+    columns = {name: getattr(trials, name)[kept] for name in ("values", "at", "sessions", "groups")}
+    return trials._replace(**columns)
 
 
 def _half_life(at: NDArray[np.int64]) -> tuple[str, int]:

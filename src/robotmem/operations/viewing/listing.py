@@ -8,24 +8,38 @@ import numpy as np
 
 from robotmem.core import inputs, results
 from robotmem.core.documents import dumps
-from robotmem.core.filters import RECORD_FIELDS, Exists, Field, tests_in, with_fields
+from robotmem.core.filters import (
+    RECORD_FIELDS,
+    AllOf,
+    AnyOf,
+    Exists,
+    Field,
+    Filter,
+    Not,
+    tests_in,
+    with_fields,
+)
+from robotmem.core.times import iso
 from robotmem.index.follower import Snapshot
-from robotmem.operations.sessions import of_session, session_cells
+from robotmem.operations.sessions import of_session
 from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
 from robotmem.operations.views import session_view
 from robotmem.runtime import Runtime
 from robotmem.search.cells import Cells
 from robotmem.search.selection import Selection
 from robotmem.storage.contract import repeatable
+from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.survey import SessionRow
 
+# What every session has beside its context and score. A duration is in seconds.
 _OWN = ("started_at", "ended_at", "duration", "memory_count")
 
 
 class Listing(NamedTuple):
     sessions: list[results.SessionView]
-    # For each of them, the value that it was sorted by.
+    # For each of them, the value that it was sorted by, and the text of its first memory.
     values: list[Any]
+    openings: list[str | None]
     # That of the last page, if the one asked for is past it.
     offset: int
     # Of all that pass, the newest first: the id, the start and the score.
@@ -37,63 +51,123 @@ class Listing(NamedTuple):
 def listing(runtime: Runtime, page: inputs.SessionPage) -> Listing:
     """A path that no session has is read in its memories.
 
-    One of them must then pass the filter, and the latest that has a value gives the order.
+    One of them must then pass the conditions on that path. The latest with a value gives the order.
     """
     collection = page.collection or runtime.settings.collection
     with runtime.snapshot() as snapshot:
-        survey = snapshot.reader.survey
+        survey, episodes = snapshot.reader.survey, _Episodes(snapshot, collection)
+        rows = survey.session_times(collection, page.status)
+        for condition in _by_path(page.context_filter):
+            rows = episodes.passing(rows, condition)
+        doubtful = doubtful_fields(page.context_filter, has_passed=bool(rows))
 
-        @cache
-        def is_a_sessions(field: Field) -> bool:
-            if field.column in RECORD_FIELDS:
-                return False
-            own = replace(of_session(field), gaps_are_null=False)
-            return not own.keys or bool(survey.session_times(collection, None, Exists(own), 1))
-
-        def placed(field: Field) -> Field:
-            return of_session(field) if is_a_sessions(field) else field
-
-        everything = Selection(collection, with_merged=True)
-        wanted = page.context_filter and with_fields(page.context_filter, placed)
-        if not all(test.field.in_session for test in tests_in(wanted)):
-            seen = snapshot.finder(replace(everything, filter=wanted)).sightings()
-            passing = set(seen.sessions.tolist())
-            rows = [r for r in survey.session_times(collection, page.status) if r[0] in passing]
-        else:
-            rows = survey.session_times(collection, page.status, wanted)
-        doubtful = doubtful_fields(wanted, has_passed=bool(rows))
-
-        offset = min(page.offset, max(len(rows) - 1, 0) // page.n * page.n)
+        offset = last_page_by(page.offset, page.n, len(rows))
         shown, values = np.arange(len(rows))[offset : offset + page.n], []
-        for field, is_down in (page.order_by or ())[:1] if rows else ():
-            field = field if field.name in _OWN else placed(field)
-            cells = _cells(snapshot, everything, field, rows)
+        if page.order_by and rows:
+            field, is_down = page.order_by[0]
+            cells = episodes.cells(rows, field)
             shown = np.argsort(cells.ranks(is_down), kind="stable")[offset : offset + page.n]
             values = cells.values(shown)
-            doubtful += [field] * (field.name not in _OWN and not cells.codes.any())
-        # A session without memories has no sighting, by which its paths would be known.
-        doubtful = [f for f in doubtful if not is_a_sessions(f)]
+            doubtful += [field] * (not cells.codes.any())
+        doubtful = [f for f in doubtful if not (f.name in _OWN or episodes.have(f))]
+        keys = [rows[i][0] for i in shown]
         return Listing(
-            [session_view(*pair) for pair in survey.sessions([rows[i][0] for i in shown])],
+            [session_view(*pair) for pair in survey.sessions(keys)],
             values,
+            list(map(survey.opening_lines(keys).get, keys)),
             offset,
             [(name, start, score) for _, start, _, name, score in rows],
             unknown_paths(runtime, snapshot, collection, doubtful, {}),
         )
 
 
-def _cells(snapshot: Snapshot, selection: Selection, field: Field, rows: list[SessionRow]) -> Cells:
-    reader, keys = snapshot.reader, [row[0] for row in rows]
-    if field.name == "memory_count":
-        return Cells.of([dumps([count]) for _, count in reader.survey.sessions(keys)])
-    if field.name == "duration":
-        return Cells.of([dumps([end and end - start]) for _, start, end, *_ in rows])
-    if field.name in _OWN or field.in_session:
-        return session_cells(reader, field, rows)
-    finder = snapshot.finder(selection)
-    seen = finder.sightings()
-    codes, dictionary = finder.cells(field, seen)
-    order = np.lexsort((seen.ids, seen.at))
-    order = order[codes.take(order) > 0]
-    latest = dict(zip(seen.sessions[order].tolist(), codes[order].tolist(), strict=True))
-    return Cells(np.array([latest.get(key, 0) for key in keys]), dictionary)
+def spread_over_time(runtime: Runtime, collection: str | None, n: int) -> list[results.SessionView]:
+    """At most `n` sessions from all over the collection's life, the newest among them."""
+
+    def read(reader: Reader) -> list[results.SessionView]:
+        rows = reader.survey.session_times(collection or runtime.settings.collection, None)
+        keys = [row[0] for row in rows[:: -(-len(rows) // n) or 1]]
+        return [session_view(*pair) for pair in reader.survey.sessions(keys)]
+
+    return runtime.store.read(read)
+
+
+class _Episodes:
+    def __init__(self, snapshot: Snapshot, collection: str) -> None:
+        self._reader, self._finder = snapshot.reader, snapshot.finder
+        self._all = Selection(collection, with_merged=True)
+        self.have = cache(self._have)
+
+    def passing(self, rows: list[SessionRow], condition: Filter) -> list[SessionRow]:
+        fields = {test.field for test in tests_in(condition)}
+        if any(map(self._is_own, fields)):
+            values = {f: self.cells(rows, f).values(np.arange(len(rows))) for f in fields}
+            return [row for i, row in enumerate(rows) if _holds(condition, values, i)]
+        placed = with_fields(condition, lambda f: of_session(f) if self.have(f) else f)
+        if all(map(self.have, fields)):  # Also those that have no memory.
+            found = self._reader.survey.session_times(self._all.collection, None, placed)
+            keys = {row[0] for row in found}
+        else:
+            keys = set(
+                self._finder(replace(self._all, filter=placed)).sightings().sessions.tolist()
+            )
+        return [row for row in rows if row[0] in keys]
+
+    def cells(self, rows: list[SessionRow], field: Field) -> Cells:
+        keys = [row[0] for row in rows]
+        if self._is_own(field):
+            return Cells.of([dumps([value]) for value in self._own(rows, field.name)])
+        if self.have(field):
+            return Cells.of(self._reader.feed.values(of_session(field), keys))
+        finder = self._finder(self._all)
+        seen = finder.sightings()
+        codes, dictionary = finder.cells(field, seen)
+        order = np.lexsort((seen.ids, seen.at))
+        order = order[codes.take(order) > 0]
+        latest = dict(zip(seen.sessions[order].tolist(), codes[order].tolist(), strict=True))
+        return Cells(np.array([latest.get(key, 0) for key in keys], np.intp), dictionary)
+
+    def _have(self, field: Field) -> bool:
+        if field.column in RECORD_FIELDS:
+            return False
+        own, survey = replace(of_session(field), gaps_are_null=False), self._reader.survey
+        return not own.keys or bool(
+            survey.session_times(self._all.collection, None, Exists(own), 1)
+        )
+
+    def _is_own(self, field: Field) -> bool:
+        return field.name in _OWN and not self.have(field)
+
+    def _own(self, rows: list[SessionRow], name: str) -> list[Any]:
+        if name == "memory_count":
+            return [count for _, count in self._reader.survey.sessions([row[0] for row in rows])]
+        if name == "duration":
+            return [None if end is None else (end - start) / 1e6 for _, start, end, *_ in rows]
+        times = (start if name == "started_at" else end for _, start, end, *_ in rows)
+        return [None if at is None else iso(at) for at in times]
+
+
+def _by_path(node: Filter | None) -> list[Filter]:
+    """The conditions that must all hold. Those on the same paths, such as two bounds, are one."""
+    groups: dict[frozenset[str], list[Filter]] = {}
+    waiting = [node] if node else []
+    for part in waiting:
+        if isinstance(part, AllOf):
+            waiting += part.parts
+        else:
+            groups.setdefault(frozenset(t.field.name for t in tests_in(part)), []).append(part)
+    return [AllOf(tuple(parts)) for parts in groups.values()]
+
+
+def _holds(node: Filter, values: dict[Field, list[Any]], row: int) -> bool:
+    if isinstance(node, Not):
+        return not _holds(node.part, values, row)
+    if isinstance(node, AllOf | AnyOf):
+        return (all if isinstance(node, AllOf) else any)(_holds(p, values, row) for p in node.parts)
+    value = values[node.field][row]
+    return node.holds([value] * (value is not None or node.field.gaps_are_null))
+
+
+def last_page_by(offset: int, size: int, total: int) -> int:
+    """`offset`, or that of the last page if the list has become shorter."""
+    return min(offset, max(total - 1, 0) // size * size)

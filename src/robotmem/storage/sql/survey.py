@@ -101,6 +101,19 @@ class Survey:
         found = {(session := session_from(row)).key: (session, row[-1]) for row in rows}
         return [found[key] for key in keys]
 
+    def opening_lines(self, keys: Sequence[int]) -> dict[int, str | None]:
+        """By a session's key, the text that its replay begins with."""
+        bind = Parameters()
+        return dict(
+            self._db.rows(
+                f"""SELECT s.key, (SELECT m.content FROM ({entries("s.key")}) AS e
+                    CROSS JOIN memories m WHERE m.id = e.id AND e.value = m.value AND {REPLAYED}
+                    ORDER BY e.position, e.at LIMIT 1)
+                FROM sessions s WHERE {self._db.among("s.key", keys, bind)}""",
+                bind,
+            )
+        )
+
     def forgotten(self, collection: str, n: int, offset: int) -> list[int]:
         rows = self._db.rows(
             """SELECT id FROM memories WHERE status = 'forgotten' AND collection = ?

@@ -53,7 +53,8 @@ export function apart(values, fewest = FEWEST_DIGITS) {
   return (value) => texts.get(value) ?? significant(value, fewest);
 }
 
-export const moment = (iso) => DATE_AND_TIME.format(new Date(iso));
+/** What is imported without a time is dated at the start of 1970. */
+export const moment = (time) => (+new Date(time) ? DATE_AND_TIME.format(new Date(time)) : "undated");
 
 /** A function that writes times between these two as briefly as tells them apart. */
 export function timeLabel(first, last) {
@@ -63,8 +64,9 @@ export function timeLabel(first, last) {
     : hours > 24 * 8 ? day
     : hours > 6 ? { ...day, hour: "numeric", minute: "2-digit" }
     : { timeStyle: "medium" };
-  const format = new Intl.DateTimeFormat(undefined, parts);
-  return (time) => format.format(new Date(time));
+  const [format, dayFormat] = [parts, day].map((each) => new Intl.DateTimeFormat(undefined, each));
+  const isMidnight = (date) => +date === new Date(date).setHours(0, 0, 0, 0);
+  return (time) => (!+new Date(time) ? "" : (parts.hour && isMidnight(new Date(time)) ? dayFormat : format).format(new Date(time)));
 }
 
 export function duration(from, to) {

@@ -35,6 +35,7 @@ export function countsChart(kinds, label) {
       x: { time: true, range: [start - width / 2, start + (count + 0.5) * width] },
       y: { range: [0, Math.max(...heights)] },
     },
+    padding: [8, 44, 0, 16],
     cursor: { show: false },
     axes: [
       { space: 130, values: (chart, marks) => marks.map(timeLabel(start, start + count * width)) },

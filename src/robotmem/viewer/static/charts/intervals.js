@@ -26,7 +26,8 @@ export function intervalChart(groups, { range, names: [across, up], onpoint }) {
       for (const { at, [span]: measured } of sorted) {
         const x = chart.valToPos(at, "x", true) + ASIDE[span] * ratio * room;
         const half = Math.max(0.5, 1.5 * room) * ratio;
-        pen.globalAlpha = 0.45;
+        // A single trial's interval is the longest, and says the least.
+        pen.globalAlpha = measured.weight < 3 ? 0.2 : 0.5;
         if (measured.low !== null) pen.fillRect(x - half, y(measured.high), 2 * half, y(measured.low) - y(measured.high));
         pen.globalAlpha = 1;
         pen.beginPath();

@@ -70,7 +70,7 @@ export function outcomeChart(outcomes) {
   }, {
     scales: { x: { range: [-0.5, count - 0.5] }, y: { range: [-0.05, 1.05] } },
     cursor: { show: false },
-    padding: [8, 40, 0, 0],
+    padding: [8, 44, 0, 16],
     axes: [{ space: 150, incrs: wholeSteps, values: (_, marks) => marks.map((i) => (i in started ? label(started[i]) : "")) }],
     series: [{}, dots("success"), dots("failure"), { stroke: ink("text"), width: 1.75, points: { show: false } }],
   }, [

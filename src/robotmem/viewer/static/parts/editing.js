@@ -66,7 +66,7 @@ function ask(memory, { title, advice, fields, action, save }) {
 
   let isLeft = false;
   async function leave(event) {
-    event.preventDefault();
+    event?.preventDefault();
     isLeft = true;
     // If this fails, the edit's own answer tells what became of it.
     if (ticket) await edit("cancel", { ticket }).catch(() => {});
@@ -74,6 +74,8 @@ function ask(memory, { title, advice, fields, action, save }) {
   }
 
   function onclose() {
+    // A browser may close it without asking.
+    if (!isLeft && ticket) leave();
     removeEventListener("popstate", leave);
     dialog.remove();
   }
@@ -117,7 +119,7 @@ function update(memory) {
   ask(memory, {
     title: `Update memory #${memory.id}`,
     advice: "Only what you edit is saved, and the old version stays in the history. "
-      + "A new text gets anew the category and tags that nobody chose.",
+      + "Labels that were inferred follow a new text.",
     fields: {
       Text: inputs.content, "Context (JSON)": inputs.context,
       Category: inputs.category, Tags: inputs.tags, Confidence: inputs.confidence,

@@ -26,7 +26,7 @@ export function sightingsPanel(sightings, params) {
     .filter(([, times]) => times.length);
   return h("section.panel.sightings",
     h("header", h("h2", "Sightings"),
-      legend(kinds.map(([name, times]) => [name, `${whole(times.length)} ${KINDS[name]}`]))),
+      kinds.some(([name]) => name !== "unknown") && legend(kinds.map(([name, times]) => [name, `${whole(times.length)} ${KINDS[name]}`]))),
     countsChart(kinds, `${counted(sightings.length, "sighting")} over time`),
     h("ol", listed.map((seen) => {
       const [at, session, score, isCurrent] = seen;

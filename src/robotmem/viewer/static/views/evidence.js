@@ -3,16 +3,17 @@
 import { read } from "../api.js";
 import { intervalChart } from "../charts/intervals.js";
 import { fill, h } from "../dom.js";
-import { apart, counted, fixed, moment, number, significant, whole } from "../format.js";
-import { choice, controls, goTogether, pathIn, pathInput } from "../parts/controls.js";
+import { apart, counted, fixed, moment, significant, whole } from "../format.js";
+import { NONE, choice, controls, goTogether, pathIn, pathInput } from "../parts/controls.js";
 import { condition, contextFilter } from "../parts/filters.js";
 import { legend } from "../parts/outcome.js";
 import { pager } from "../parts/pager.js";
 import { empty, emptyCollection, mistyped, notice, problem, unknownPaths } from "../parts/states.js";
-import { link } from "../route.js";
+import { changed, link, remember } from "../route.js";
 import { typeable } from "../values.js";
 
 const RANGES = [["", "as suits"], [0, "each alone"], ...[5, 10, 20, 40].map((n) => [n, `in ${n} ranges`])];
+const COUNTS = [["", "each sighting"], ["1", "each episode once"]];
 // With less weight, a recent mean only tells how the last trials went, long ago.
 const LEAST_WEIGHT = 0.25;
 const LONGEST_NAME = 200;
@@ -23,9 +24,11 @@ export default async function evidenceView({ params, collection, store }) {
   const fits = (one, other) => one !== other && goTogether(fields, one, other);
   const by = pathIn(params, "by", fields.parameters.find((each) => fits(each, params.get("path") ?? "") && each !== fields.measures[0]));
   const path = params.get("path") ?? fields.measures.find((each) => fits(each, by)) ?? fields.measures[0];
-  const given = Object.fromEntries(["half_life", "ranges", "offset"].map((name) => [name, params.get(name)]));
+  const given = Object.fromEntries(["half_life", "ranges", "by_episode", "offset"].map((name) => [name, params.get(name)]));
   const asked = { path, by, ...given, context_filter: contextFilter(params), collection };
   const found = path ? await read("evidence", asked).catch((error) => ({ error })) : {};
+  // What was chosen for the reader could be another path tomorrow.
+  if (found.total) remember({ path, by: by ?? NONE });
   const halfLife = h("input", {
     id: "half_life", name: "half_life", value: given.half_life, autocomplete: "off",
     placeholder: found.half_life ?? "4d", title: "Such as 30min, 12h or 4d",
@@ -38,9 +41,10 @@ export default async function evidenceView({ params, collection, store }) {
       pathInput("by", "Against", by, fields.parameters, { isOptional: true }),
       h("label", "Half-life", halfLife),
       (found.numbers > 1 || given.ranges) && h("label", "Values", choice("ranges", "Values", given.ranges ?? "", RANGES)),
+      found.episodes && h("label", "Count", choice("by_episode", "Count", given.by_episode ?? "", COUNTS)),
     ], { resets: { by: ["ranges"] } }),
     found.error ? problem(found.error)
-      : found.total ? drawn(found, { path, by }, params.getAll("filter"))
+      : found.total ? drawn(found, { path, by, trial: found.episodes && given.by_episode ? "episode" : "sighting" }, params.getAll("filter"))
       : emptyCollection(overview, collection) ?? nothing(found, path, by),
   ];
 }
@@ -55,29 +59,30 @@ function nothing({ unknown_paths, left_out }, path, by) {
     "Evidence is a number or a flag in memories' contexts, as in ", example, ".");
 }
 
-/** From 0 to 1 for shares and scores. Else what holds the means and the intervals of all time. */
+/** What holds the means and the intervals of all time. */
 function rangeOf(groups) {
   const means = groups.flatMap(({ ever, lately }) => [ever.mean, lately.mean]);
-  if (means.every((mean) => mean >= 0 && mean <= 1) && means.some((mean) => mean === 0 || mean > 0.1)) return [0, 1];
   // That of two trials is so wide that it would flatten all else.
   const ends = groups.flatMap(({ ever }) => (ever.count > 2 && ever.low !== null ? [ever.low, ever.high] : []));
   const [low, high] = [Math.min(...means, ...ends), Math.max(...means, ...ends)];
   return low < high ? [low, high] : [low - 1, high + 1];
 }
 
-function drawn(found, { path, by }, filters) {
+function drawn(found, { path, by, trial }, filters) {
   const all = [...found.items, ...found.charted];
   for (const group of all) if (group.lately.weight < LEAST_WEIGHT) Object.assign(group.lately, { isOld: true, low: null });
-  const range = rangeOf(all);
-  const isShare = range[0] === 0 && range[1] === 1;
-  const figure = isShare ? fixed : apart(found.items.map(({ ever }) => Number(ever.mean.toPrecision(12))));
+  const range = found.is_share ? [0, 1] : rangeOf(all);
+  const means = found.items.map(({ ever }) => ever.mean);
   const end = apart(all.flatMap(({ at, from, to }) => (at === null ? [] : [Number(from), Number(to)])));
   const bound = (json) => (/^-?\d+$/.test(json) ? json : end(Number(json)));
   const name = ({ at, from, to }) => (!by ? "all"
     : at === null ? typeable(from).replace(new RegExp(`^(.{${LONGEST_NAME}}).+`, "su"), "$1…")
     : from === to ? bound(from) : `${bound(from)} to ${bound(to)}`);
-  const measure = ({ mean, low, high }) =>
-    [h("b", figure(mean)), low !== null && h("span.hint", ` ${figure(low)} to ${figure(high)}`)];
+  const measure = ({ mean, low, high }) => {
+    // A score has no interval beyond 0 and 1, though Student's may.
+    const figure = found.is_share ? (value) => fixed(Math.max(0, Math.min(1, value))) : apart([...means, mean, low, high]);
+    return [h("b", figure(mean)), low !== null && h("span.hint", ` ${figure(low)} to ${figure(high)}`)];
+  };
   const search = ({ from, to }) => link("search", {
     filter: [...filters, ...(!by ? []
       : from === to ? [condition(by, "$eq", from)] : [condition(by, "$gte", from), condition(by, "$lte", to)])],
@@ -96,6 +101,9 @@ function drawn(found, { path, by }, filters) {
   const others = found.total - found.numbers;
   return [
     mistyped(found.unknown_paths),
+    trial === "sighting" && found.episodes && found.trials > found.episodes && notice(
+      `These ${counted(found.trials, "sighting")} come from ${counted(found.episodes, "episode")}, so long episodes weigh `,
+      "more and the intervals are too narrow. ", h("a", { href: changed({ by_episode: 1 }) }, "Count each episode once"), "."),
     found.numbers > found.charted.length &&
       notice(`${whole(found.numbers)} values are too many to chart. Choose ranges under Values.`),
     found.charted.length > 1 && h("section.panel",
@@ -105,18 +113,18 @@ function drawn(found, { path, by }, filters) {
       h("footer", key, readout)),
     h("div.caption",
       h("span", { role: "status" },
-        counted(found.sightings, "sighting"),
+        counted(found.trials, trial),
         by && ` in ${counted(found.total, found.is_ranged ? "range" : "value")}, the highest recent mean first`,
-        found.left_out > 0 && `. Left out, as they lack one of the values: ${whole(found.left_out)}`),
+        found.left_out > 0 && `. Left out for lack of a value: ${counted(found.left_out, "sighting")}`),
       found.charted.length < 2 && key),
     h("table.panel.evidence",
       h("thead", h("tr", h("th", by ?? ""), h("th", "Recent"), h("th", "All time"),
-        h("th.scale", h("div", h("span", number(range[0])), h("span", number(range[1])))), h("th", "Last seen"))),
+        h("th.scale", h("div", range.map((value) => h("span", apart(range)(value))))), h("th", "Last seen"))),
       h("tbody", found.items.map((group) => h("tr",
         h("th", { scope: "row" }, h("a", { href: search(group), title: "Find these memories" }, name(group))),
         h("td", { class: group.lately.isOld && "old" }, measure(group.lately),
           h("small", group.lately.isOld ? "not tried of late" : `weight ${significant(group.lately.weight, 2)}`)),
-        h("td", measure(group.ever), h("small", counted(group.ever.count, "sighting"))),
+        h("td", measure(group.ever), h("small", counted(group.ever.count, trial))),
         h("td.scale", whisker(group.lately, "lately", range), whisker(group.ever, "ever", range)),
         h("td.hint", moment(group.last_seen)))))),
     pager(found, ["Higher", "Lower"]),

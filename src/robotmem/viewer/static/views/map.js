@@ -6,7 +6,7 @@ import { fill, h } from "../dom.js";
 import { apart, axisName, counted, memoryCount, number, whole, within } from "../format.js";
 import { card } from "../parts/card.js";
 import { roundingAmong } from "../parts/context.js";
-import { choice, controls, goTogether, pathIn, pathInput } from "../parts/controls.js";
+import { NONE, choice, controls, goTogether, pathIn, pathInput } from "../parts/controls.js";
 import { contextFilter } from "../parts/filters.js";
 import { legend } from "../parts/outcome.js";
 import { empty, emptyCollection, mistyped, notice, problem, unknownPaths } from "../parts/states.js";
@@ -25,6 +25,8 @@ export default async function mapView({ params, collection, store }) {
   const scope = { field, success, dimension: params.get("dimension"), context_filter: contextFilter(params), collection };
   const asked = { ...scope, across: params.get("across"), up: params.get("up") };
   const dots = field ? await read("dots", asked).catch((error) => ({ error })) : {};
+  // What was chosen for the reader could be another path tomorrow.
+  if (dots.count) remember({ field, success: success ?? NONE });
   const lengths = Object.entries(dots.lengths ?? {}).filter(([length]) => length > 0);
   return [
     h("h1.unseen", "Map"),
@@ -101,6 +103,7 @@ async function drawn(dots, scope, isOutcome, params) {
     fill(side, nearestList(found, scope.field, words));
   }
 
+  const plane = { dimension: dots.dimension, across, up };
   const [middleX, middleY, unit] = numbersIn(params, "zoom");
   const chart = scatter({
     plane: new Float64Array(bytesOf(dots.plane).buffer),
@@ -108,11 +111,12 @@ async function drawn(dots, scope, isOutcome, params) {
     names: dots.dimension > 1 ? dots.axes.map((axis) => axisName(axis, dots.dimension)) : [scope.field, ""],
     start: unit > 0 ? { centre: [middleX, middleY], unit } : null,
     onmove: (view) => remember({
+      ...plane,
       zoom: view && [...view.centre.map((middle) => within(middle, view.unit / 10)), number(view.unit)].join(),
     }),
     onpick(place, pixel) {
       const [x, y] = place.map((value) => Number(within(value, pixel)));
-      remember({ x, y });
+      remember({ ...plane, x, y });
       pick(x, y);
     },
   });

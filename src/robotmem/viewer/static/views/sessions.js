@@ -4,7 +4,7 @@ import { read } from "../api.js";
 import { outcomeChart } from "../charts/outcomes.js";
 import { h } from "../dom.js";
 import { counted, duration, fixed, memoryCount, moment, whole } from "../format.js";
-import { sessionLink } from "../parts/card.js";
+import { languageOf, sessionLink } from "../parts/card.js";
 import { chips, roundingAmong } from "../parts/context.js";
 import { choice, controls, pathInput } from "../parts/controls.js";
 import { contextFilter } from "../parts/filters.js";
@@ -39,14 +39,16 @@ export default async function sessionsView({ params, collection, store }) {
       ?? empty("No sessions yet", "What is recorded between ", h("code", "start_session"),
         " and ", h("code", "end_session"), " shows here as an episode.")];
   }
-  const offered = read("fields", { collection });
+  // Its own values are not among those of any context.
+  const offered = read("fields", { collection })
+    .then((fields) => ({ ...fields, paths: { ...Object.fromEntries(OWN.map((path) => [path, []])), ...fields.paths } }));
   const sortable = offered.then((fields) => [...OWN, ...fields.parameters.filter((path) => path !== "$session.outcome_score")]);
   const order = sort ? `by ${sort}, the ${isUp ? "lowest" : "highest"}` : `the ${isUp ? "oldest" : "newest"}`;
   return [
     title,
     controls(params, offered, [
       pathInput("sort", "Sort by", sort, sortable, { placeholder: OWN[0] }),
-      choice("direction", "Direction", isUp ? "up" : "", DIRECTIONS),
+      h("label", "Order", choice("direction", "Order", isUp ? "up" : "", DIRECTIONS)),
       h("label", "Status", choice("status", "Status", status, STATUSES)),
     ]),
     page.error ? problem(page.error)
@@ -80,11 +82,11 @@ function trend(outcomes, span, total) {
     scores.length
       ? outcomeChart(outcomes)
       : h("p.hint", span < total ? `None of the latest ${whole(span)} has a score. ` : "None has a score. ",
-        "Pass ", h("code", "outcome_score"), " to ", h("code", "end_session"), "."));
+        h("code", "end_session"), " and ", h("code", "update_session"), " take an ", h("code", "outcome_score"), "."));
 }
 
 /** The value that a session was sorted by comes first, as it may be far down its context, or a memory's. */
-function rows({ items, values }, sort) {
+function rows({ items, values, openings }, sort) {
   const path = sort?.replace(/^\$session\./, "");
   const shown = items.map((session, i) => ({
     ...session,
@@ -92,11 +94,13 @@ function rows({ items, values }, sort) {
       : [[path, values[i]], ...session.context.filter(([other]) => other !== path)],
   }));
   const rounding = roundingAmong(shown);
-  return shown.map((session) => h("li",
+  return shown.map((session, i) => h("li",
     h("div",
       h("p.content", sessionLink(session.session_id, moment(session.started_at))),
       h("p.meta", h("span", memoryCount(session.memory_count)),
         session.ended_at && h("span", duration(session.started_at, session.ended_at)))),
-    chips(session.context, session.more_fields, rounding) ?? h("span.hint", "no context"),
+    h("div.memory",
+      openings[i] && h("p", { lang: languageOf(openings[i]), dir: "auto" }, openings[i]),
+      chips(session.context, session.more_fields, rounding)),
     outcome(session)));
 }
