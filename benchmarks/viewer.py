@@ -39,9 +39,12 @@ def views(db):
         "Search": query,
         "Search with a filter": query + '&filter={"task.room": "FloorPlan10"}',
         "Sessions": "sessions",
+        "Sessions, filtered and sorted": 'sessions?sort=duration&filter={"action": "SliceObject"}',
         "Replay": f"session?id={newest['session_id']}",
         "Map": "map",
         "Map with the nearest to a click": "map?x=1&y=-1",
+        "Evidence": "evidence",
+        "Evidence in ranges": "evidence?by=spatial.position.0",
         "Memory": f"memory?id={newest['id']}",
         "Forgotten": "forgotten",
     }

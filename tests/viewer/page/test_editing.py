@@ -42,8 +42,8 @@ def test_an_old_page_says_so_and_undoes_no_other_writers_change(memory, visit):
     press(page, "Update")
     page.get_by_label("Confidence").fill("0.3")
     press(page, "Save")
-    expect(page.locator(".statement")).to_have_text("grip with 12 N")
     expect(page.locator("#toast")).to_contain_text("Another writer had changed the text")
+    expect(page.locator(".statement")).to_have_text("grip with 12 N")
     expect(page.locator("#stale")).to_be_empty()
     assert memory.get(1)["confidence"] == 0.3
 
@@ -108,8 +108,8 @@ def test_back_closes_a_dialog_and_a_save_without_a_change_writes_nothing(memory,
             page.get_by_label("Context (JSON)").fill(context)
         with page.expect_response("**/api/memory?*"):
             press(page, "Save")
+            expect(page.locator("#toast")).to_have_text("Nothing was changed.")
         expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-        expect(page.locator("#toast")).to_have_text("Nothing was changed.")
     assert actions(memory) == ["created"]
     press(page, "Forget")
     page.go_back()
