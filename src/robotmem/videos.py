@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from robotmem.core import mp4
 from robotmem.core.errors import ValidationError
@@ -112,6 +112,23 @@ def as_video(frames: Video | ArrayLike, fps: float) -> Video:
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return Video(file.getvalue(), (count, height, width, 3), fps)
+
+
+def as_jpeg(frame: NDArray[np.uint8]) -> bytes:
+    """One RGB frame, at nearly the best quality."""
+    av = mp4.pyav()
+    encoder = av.CodecContext.create("mjpeg", "w")
+    encoder.height, encoder.width, encoder.pix_fmt = *frame.shape[:2], "yuvj444p"
+    encoder.time_base, encoder.thread_count, encoder.qmin, encoder.qmax = Fraction(1), 1, 2, 2
+    (packet,) = encoder.encode(av.VideoFrame.from_ndarray(frame, format="rgb24"))
+    return bytes(packet)
+
+
+def longest_run(video: Video) -> int:
+    """The most frames from one key frame to the next, all of which the last of them needs."""
+    with mp4.video_stream(mp4.InMemory(video.data)) as stream:
+        keys = [packet.is_keyframe for packet in mp4.packets(stream)]
+    return int(np.diff(np.flatnonzero([True, *keys, True])).max())
 
 
 def encoding_of(video: Video) -> tuple[str, str]:

@@ -3,7 +3,12 @@ import base64
 import numpy as np
 import pytest
 
-from robotmem.viewer.drawing import drawn
+from robotmem.viewer import drawing
+from robotmem.viewer.parts import Part
+
+
+def drawn(array, **choice):
+    return drawing.drawn(Part((), array), drawing.Choice(**choice))
 
 
 def pixels(images, frame=0):
@@ -32,14 +37,68 @@ def test_one_missing_sample_in_a_long_curve_is_marked_and_hides_no_neighbour():
 
 @pytest.mark.parametrize("shape", [(500, 6), (6, 500), (1, 500, 6)])
 def test_a_table_has_a_curve_for_each_channel(shape):
-    result = drawn(np.zeros(shape))
-    assert (result["curves"]["length"], len(result["curves"]["series"])) == (500, 6)
-    assert not result["prefers_image"]
+    curves = drawn(np.zeros(shape))["curves"]
+    assert (curves["length"], len(curves["series"])) == (500, 6)
+
+
+@pytest.mark.parametrize(
+    ("shape", "way"),
+    [
+        ((200, 39), "curves"),
+        ((50, 5, 3), "curves"),
+        ((50, 21, 3), "curves"),
+        ((50, 4, 4), "curves"),
+        ((50, 3, 3), "curves"),
+        ((50, 6, 7), "curves"),
+        ((48, 64), "heat"),
+        ((50, 8, 8), "heat"),
+        ((48, 64, 3), "colour"),
+        ((3, 48, 64), "colour"),
+        ((5, 48, 64, 4), "colour"),
+    ],
+)
+def test_the_likeliest_drawing_comes_first_and_each_other_can_be_had(shape, way):
+    array = np.random.default_rng(0).random(shape)
+    first, *others = drawn(array)["ways"]
+    assert first == way
+    assert others
+    assert [drawn(array, way=other)["way"] for other in others] == others
+
+
+def test_numbers_keep_their_own_digits_and_gain_none():
+    (single,) = drawn(np.float32([0.1, -122.41941]))["curves"]["series"]
+    assert single["low"] == [0.1, -122.41941]
+    stamps = drawn(1_750_000_000_000_000_007 + np.arange(3))["curves"]
+    assert (stamps["base"], stamps["series"][0]["low"]) == ("1750000000000000007", [0, 1, 2])
+
+
+def test_a_route_of_poses_is_that_of_their_translations():
+    poses = np.tile(np.eye(4), (3, 1, 1))
+    poses[:, :3, 3] = [[1, 9, 4], [2, 9, 6], [3, 9, 5]]
+    assert drawn(poses, way="route")["route"]["lines"] == [[[1, 2, 3], [4, 6, 5]]]
+
+
+@pytest.mark.parametrize("marked", [np.s_[0, 0], np.s_[:40], np.s_[:, 1:-1:2]])
+@pytest.mark.parametrize("mark", [0, 65535])
+def test_what_a_sensor_could_not_measure_does_not_flatten_the_scene(marked, mark):
+    depth = np.tile(np.arange(5000, 5100, dtype=np.uint16), (60, 1))
+    depth[marked] = mark
+    images = drawn(depth)["images"]
+    assert (images["scale"], images["beyond"]) == ([5000, 5099], depth[marked].size)
+    assert mark in images["range"]
+    assert mark in drawn(depth, is_full=True)["images"]["scale"]
+
+
+def test_a_shrunk_image_that_is_mostly_gaps_keeps_its_few_values():
+    sparse = np.full((700, 700), np.nan)
+    sparse[[101, 301], 201] = 1, 2
+    levels = pixels(drawn(sparse)["images"])
+    assert (levels[50, 100], levels[150, 100], np.count_nonzero(levels)) == (1, 255, 2)
 
 
 def test_a_shrunk_heat_map_keeps_a_hot_cell_a_cold_cell_and_a_hole():
     depth = np.zeros((1280, 1280))
-    depth[101, 201], depth[301, 401], depth[:2, :2] = 5, -5, np.nan
+    depth[101, 201], depth[301, 401], depth[1, 1] = 5, -5, np.nan
     images = drawn(depth)["images"]
     levels = pixels(images)
     assert images["range"] == [-5, 5]
@@ -55,6 +114,6 @@ def test_a_sequence_of_heat_maps_shows_the_frame_with_the_peak():
 
 
 def test_colours_are_the_same_in_bytes_in_fractions_and_with_channels_first():
-    photo = np.random.default_rng(0).integers(20, 200, (6, 9, 3), np.uint8)
+    photo = np.random.default_rng(0).integers(20, 200, (8, 12, 3), np.uint8)
     for form in photo, photo / 255, photo.transpose(2, 0, 1), photo.tolist():
         assert (pixels(drawn(np.array(form))["images"])[..., :3] == photo).all()

@@ -58,7 +58,7 @@ def test_ros_coordinates_and_single_numbers_are_mapped_under_dotted_keys(memory,
     assert read("fields")["spatial"] == [field]
     assert decoded(read("dots", field=field))[0] == [[i, -i] for i in range(3)]
     assert read("nearest", field=field, across=0, up=1, x=2, y=-2)["memories"][0]["at"] == [2, -2]
-    assert read("replay", session_id=episode.session_id)["route"]["field"] == field
+    assert read("route", session_id=episode.session_id)["field"] == field
     assert read("dots", field="i")["dimension"] == 1
 
 

@@ -40,6 +40,16 @@ def test_digits_in_strings_stay_text():
     assert not previews([[None, "1"], ["2", "3"]] * 5)["arrays"]
 
 
+def test_a_list_too_long_to_write_says_how_much_follows():
+    ((_, text),) = previews({"words": ["abcdef"] * 5000})["values"]
+    assert text.endswith(", … and 3,000 more]")
+    assert text.count("abcdef") == 2000
+
+
+def test_paths_that_read_alike_are_both_shown():
+    assert [text for _, text in previews({"a.b": 1, "a": {"b": 2}})["values"]] == ["1", "2"]
+
+
 def test_data_with_too_many_parts_says_so():
     shown = previews([{f"key{i}": i} for i in range(5000)])
     assert shown["has_more"]

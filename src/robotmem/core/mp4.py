@@ -1,7 +1,7 @@
 """Frames out of the bytes of an mp4, by PyAV. Nothing here reaches beyond those bytes."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -76,8 +76,8 @@ def packets_for(stream: Any, time: int) -> Iterator[Any]:
         target = first.dts - 1
 
 
-def frames(data: bytes, shape: Sequence[int], steps: Sequence[int]) -> Iterator[NDArray[np.uint8]]:
-    """For steps in rising order."""
+def frames(data: bytes, shape: Sequence[int], steps: Iterable[int]) -> Iterator[NDArray[np.uint8]]:
+    """A step is taken only when its frame is asked for. Rising ones need the least decoding."""
     with video_stream(InMemory(data)) as stream:
         found = sorted((p.pts, p.is_keyframe, p.is_discard) for p in packets(stream))
         times = [time for time, _, is_hidden in found if not is_hidden]
@@ -90,8 +90,10 @@ def frames(data: bytes, shape: Sequence[int], steps: Sequence[int]) -> Iterator[
         last = None
         for step in steps:
             time = times[step]
-            if last is None or (
-                step > last + 1 and bisect_right(keys, time) > bisect_right(keys, times[last + 1])
+            if (
+                last is None
+                or step <= last
+                or bisect_right(keys, time) > bisect_right(keys, times[last + 1])
             ):
                 decoded = _decoded(stream, time)
             frame, last = next((f for f in decoded if f.pts >= time), None), step

@@ -17,7 +17,17 @@ from starlette.staticfiles import StaticFiles
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.inputs import explained
 from robotmem.operations.viewing.review import ConflictError
-from robotmem.viewer import edits, episodes, evidence, fields, maps, memories, sessions
+from robotmem.viewer import (
+    edits,
+    evidence,
+    fields,
+    maps,
+    memories,
+    payloads,
+    player,
+    replays,
+    sessions,
+)
 from robotmem.viewer.handles import Handles
 
 _Call = Callable[..., Any]
@@ -34,7 +44,13 @@ _READS: dict[str, _Call] = {
     "fields": fields.offered,
     "sessions": sessions.sessions,
     "evidence": evidence.evidence,
-    "replay": episodes.replay,
+    "replay": replays.replay,
+    "route": replays.route,
+    "array": payloads.array,
+    "player": player.outline,
+    "rows": player.rows,
+    "frame": player.frame,
+    "similar": player.similar,
     "dots": maps.dots,
     "nearest": maps.nearest,
 }

@@ -5,6 +5,8 @@ Values go as JSON text: JavaScript would round a timestamp in nanoseconds, and t
 
 import json
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from robotmem.core.documents import Document
@@ -13,6 +15,9 @@ _BRIEF_FIELDS = 12
 _BRIEF_CHARACTERS = 120
 _BRIEF_CONTENT = 600
 _PARTS_OF_CONTEXT = ("params", "spatial", "robot", "task")
+_MOST_CHANGES = 100
+_GLANCED_ITEMS = 4
+_ABSENT = object()
 
 
 def leaves(document: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -51,3 +56,38 @@ def in_brief(record: Mapping[str, Any]) -> dict[str, Any]:
     if "content" in brief:
         brief["content"] = shortened(brief["content"], _BRIEF_CONTENT)
     return brief
+
+
+def changes(before: Document, after: Document) -> dict[str, Any]:
+    """`context` has the rows that differ, `earlier` what they were, and `gone` the lost paths."""
+    old, new = dict(leaves(before)), dict(leaves(after))
+    found = [change for path in new for change in _changes(path, old.get(path, _ABSENT), new[path])]
+    gone = [path for path in old if path not in new]
+    shown = found[:_MOST_CHANGES]
+    return {
+        "context": [(path, _from_difference(was or "", now)) for path, was, now in shown],
+        "earlier": [(path, shortened(was, _BRIEF_CHARACTERS)) for path, was, _ in shown if was],
+        "gone": gone[:_MOST_CHANGES],
+        "more_fields": len(found[_MOST_CHANGES:]) + len(gone[_MOST_CHANGES:]),
+    }
+
+
+def _changes(path: str, old: Any, new: Any) -> Iterator[tuple[str, str | None, str]]:
+    """Of a list that is too long to take in at a glance, each item by itself."""
+    was, now = None if old is _ABSENT else as_text(old), as_text(new)
+    if was == now:
+        return
+    is_alike = isinstance(old, list) and isinstance(new, list) and len(old) == len(new)
+    if is_alike and (len(new) > _GLANCED_ITEMS or len(now) > _BRIEF_CHARACTERS):
+        for place, pair in enumerate(zip(old, new, strict=True)):
+            yield from _changes(f"{path}[{place}]", *pair)
+    else:
+        yield path, was, now
+
+
+def _from_difference(was: str, now: str) -> str:
+    """Shortened so that the first difference stays in it."""
+    same = sum(1 for _ in takewhile(bool, map(eq, was, now)))
+    if len(now) > _BRIEF_CHARACTERS and same > _BRIEF_CHARACTERS // 2:
+        now = "…" + now[same - _BRIEF_CHARACTERS // 4 :]
+    return shortened(now, _BRIEF_CHARACTERS)

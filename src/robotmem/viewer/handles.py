@@ -7,6 +7,7 @@ from robotmem.core.errors import EmbeddingError, MissingExtraError, RobotMemWarn
 from robotmem.embedding.choice import EmbedderChoice, choose_embedder
 from robotmem.memory import PathLike, RobotMemory
 from robotmem.runtime import Runtime
+from robotmem.viewer.recordings import Recordings
 
 _MOST_CANCELLED = 1000
 
@@ -29,6 +30,7 @@ class Handles:
         except MissingExtraError as error:
             warnings.warn(f"{error} Until then, search is by keywords.", RobotMemWarning, 2)
             model = None
+        self.recordings = Recordings()
         self.has_other_model = False
         try:
             self.reader = Handle(db, collection=collection, embedder=model, read_only=True)
@@ -47,6 +49,7 @@ class Handles:
         return self._editor
 
     def close(self) -> None:
+        self.recordings.close()
         self.reader.close()
         # The last to close folds the log into the file, which a read-only connection cannot.
         if self._editor:

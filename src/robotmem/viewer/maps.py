@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pydantic
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from robotmem.core.documents import Document
 from robotmem.core.filters.paths import reach
@@ -14,6 +14,7 @@ from robotmem.operations.viewing.places import Places, Placing, places, views
 from robotmem.search.space import nearest_to_each
 from robotmem.viewer import contexts
 from robotmem.viewer.handles import Handles
+from robotmem.viewer.routes import widest_axes
 
 Axis = pydantic.NonNegativeInt
 
@@ -108,16 +109,6 @@ def _plane(points: NDArray[np.float64], across: int, up: int) -> NDArray[np.floa
 def point_at(context: Document, field: str) -> list[float]:
     """Empty if there is none."""
     return point_in(reach(context, field.split("."))) or []
-
-
-def widest_axes(points: ArrayLike) -> tuple[int, int]:
-    """Of the first three coordinates, the two that vary most: the floor, whichever axis is up."""
-    leading = np.asarray(points, np.float64)[:, :3]
-    if leading.shape[1] < 3 or not len(leading):
-        return 0, min(1, leading.shape[1] - 1)
-    flattest = 2 - int(np.ptp(leading, axis=0)[::-1].argmin())
-    across, up = (axis for axis in range(3) if axis != flattest)
-    return across, up
 
 
 def _encoded(array: NDArray[Any]) -> str:

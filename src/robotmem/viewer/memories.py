@@ -83,7 +83,7 @@ def whole(
         "version": _version(memory),
         "categories": list(CATEGORIES),
         "metadata": contexts.rows(memory["metadata"]),
-        "data": previews(memory["data"]),
+        "data": previews(memory["data"], memory["metadata"], memory["context"]),
         # With the one before, against which the first shows its changes.
         "history": [contexts.in_full(entry) for entry in history[-versions - 1 :]],
         "earlier_versions": max(len(history) - versions, 0),

@@ -1,121 +1,124 @@
-"""A perception's data, taken apart into values, curves and images."""
+"""A perception's data, as the values, curves and images of its page."""
 
-import base64
-import reprlib
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from pydantic import NonNegativeInt
 
-from robotmem.core.errors import RobotMemError
+from robotmem.core.documents import Document
+from robotmem.core.errors import NotFoundError, RobotMemError
 from robotmem.core.video import Video
-from robotmem.viewer import contexts, drawing
+from robotmem.viewer import contexts, drawing, pictures
+from robotmem.viewer.handles import Handles
+from robotmem.viewer.parts import Part, parts_of
+from robotmem.viewer.tracks import is_camera, is_stack, tracks_of
 
 _MOST_PARTS = 200
 _MOST_DRAWINGS = 24
-_LONGEST_VALUE = 2000
+_LONGEST_VALUE = 20_000
 _SHORTEST_CURVE = 8
-_LARGEST_IMAGE_FILE = 16 << 20
-_IMAGE_FILES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg"}
-
-_abridged = reprlib.Repr()
-_abridged.maxlist = _abridged.maxtuple = 20
-_abridged.maxstring = 80
 
 
-def previews(data: object) -> dict[str, Any]:
-    """`values` are rows of a path and a text. `arrays` are drawn."""
-    parts = list(islice(_parts(data, "data"), _MOST_PARTS + 1)) if data is not None else []
+def previews(
+    data: object, metadata: Document | None = None, context: Document | None = None
+) -> dict[str, Any]:
+    """`values` are rows of a path and a text. Of `arrays`, the first are drawn already."""
+    parts = parts_of(data, metadata or {})
     values, arrays = [], list[dict[str, Any]]()
-    for path, part in parts[:_MOST_PARTS]:
-        name = path.removeprefix("data.")
-        if len(arrays) < _MOST_DRAWINGS and (drawn := _drawn(part)):
-            arrays.append({"path": name, **drawn})
+    for path, part in islice(parts.items(), _MOST_PARTS):
+        if len(arrays) >= _MOST_DRAWINGS and _is_drawn(part):
+            arrays.append({"path": path, "summary": drawing.summary_of(part.value)})
+        elif drawn := _drawn(part):
+            arrays.append({"path": path, **drawn})
         else:
-            values.append((name, contexts.shortened(_text(part), _LONGEST_VALUE)))
-    return {"values": values, "arrays": arrays, "has_more": len(parts) > _MOST_PARTS}
+            values.append((path, text_of(part.saved or part.value)))
+    return {
+        "values": values,
+        "arrays": arrays,
+        "has_more": len(parts) > _MOST_PARTS,
+        "can_play": bool(tracks_of(parts, context or {})),
+    }
 
 
-def _parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict) and value:
-        for key, item in value.items():
-            yield from _parts(item, f"{path}.{key}")
-    elif isinstance(value, np.ndarray | np.void) and value.dtype.names:
-        for name in value.dtype.names:
-            yield from _parts(value[name], f"{path}.{name}")
-    elif isinstance(value, list | tuple) and value:
-        yield from _parts_of_list(value, path)
-    else:
-        yield path, value
+def array(
+    store: Handles,
+    /,
+    *,
+    memory_id: int,
+    path: str,
+    way: drawing.Way | None = None,
+    first: NonNegativeInt = 0,
+    across: NonNegativeInt | None = None,
+    up: NonNegativeInt | None = None,
+    is_full: bool = False,
+    is_played: bool = False,
+) -> dict[str, Any]:
+    """One that `is_played` has its rows along the player's clock."""
+    recording = store.recordings.of(store.reader, memory_id)
+    choice = drawing.Choice(way, first, across, up, is_full)
+    if is_played:
+        track = recording.track(path, "curves")
+        return drawing.over_time(track.part.value, track.at, track.part.names, choice)
+    part = recording.parts.get(path)
+    if part is None or not part.is_numbers:
+        raise NotFoundError(f"path: expected an array of memory {memory_id}, found {path!r}.")
+    return drawing.drawn(part, choice)
 
 
-def _parts_of_list(items: list[Any] | tuple[Any, ...], path: str) -> Iterator[tuple[str, Any]]:
-    if all(isinstance(item, dict) for item in items) and any(items):
-        # A record for each step: each key is a signal over time.
-        for key in dict.fromkeys(key for item in items for key in item):
-            yield from _parts([item.get(key) for item in items], f"{path}.{key}")
-    elif (array := _numbers(items)) is not None:
-        yield path, array if _is_drawn(array) else items
-    elif any(isinstance(item, dict | list | tuple | np.ndarray | bytes | Video) for item in items):
-        for place, item in enumerate(items):
-            yield from _parts(item, f"{path}.{place}")
-    else:
-        yield path, items
+def text_of(value: object, longest: int = _LONGEST_VALUE) -> str:
+    """All of it, or its beginning and how much follows."""
+    if isinstance(value, np.ndarray) and value.ndim > 1 and not value.size:
+        return f"empty, {drawing.summary_of(value)}"
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+        texts: list[str] = []
+        for item in value:
+            if longest <= 0:
+                texts.append(f"… and {len(value) - len(texts):,} more")
+                break
+            texts.append(text_of(item, longest))
+            longest -= len(texts[-1]) + 2
+        return f"[{', '.join(texts)}]"
+    if isinstance(value, dict):
+        return text_of([*value.items()], longest) if value else "{}"
+    if isinstance(value, bytes):
+        return f"{len(value):,} bytes: {contexts.shortened(value[:33].hex(' '), 95)}"
+    if isinstance(value, Video):
+        count, height, width, _ = value.shape
+        return f"video, {count:,} frames of {width} × {height} at {value.fps:g} a second"
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, np.generic | np.ndarray) and not isinstance(value, str):
+        return str(value).lower() if value.dtype == bool else str(value)
+    text = contexts.as_text(value)
+    longest = max(longest, 80)
+    return (
+        text
+        if len(text) <= longest
+        else f"{text[:longest]}… and {len(text) - longest:,} more characters"
+    )
 
 
-def _numbers(items: list[Any] | tuple[Any, ...]) -> NDArray[Any] | None:
-    """Nested lists as one array, with NaN for None, if they are numbers of one shape."""
-    first = next((item for item in items if item is not None), None)
-    if first is None or isinstance(first, str | bytes) or Video in map(type, items):
-        return None
-    try:
-        gap = np.full(np.shape(first), np.nan)
-        array = np.array([gap if item is None else item for item in items])
-        if array.dtype.hasobject and not any(isinstance(v, str | bytes) for v in array.flat):
-            array = array.astype(np.float64)
-    except (ValueError, TypeError, OverflowError):  # Ragged, or not all numbers.
-        return None
-    return array if array.dtype.kind in "biufc" else None
-
-
-def _is_drawn(array: NDArray[Any]) -> bool:
+def _is_drawn(part: Part) -> bool:
     """A short vector, such as a position, reads better as numbers."""
-    fewest = 1 if array.squeeze().ndim > 1 else _SHORTEST_CURVE
-    return array.dtype.kind in "biufc" and array.size >= fewest
+    return part.is_numbers and (part.value.squeeze().ndim > 1 or part.value.size >= _SHORTEST_CURVE)
 
 
-def _drawn(part: object) -> dict[str, Any] | None:
-    if isinstance(part, np.ndarray) and _is_drawn(part):
+def _drawn(part: Part) -> dict[str, Any] | None:
+    value = part.value
+    if kind := pictures.kind_of_file(value):
+        summary = f"{kind.upper()}, {len(value):,} bytes"
+        return {"summary": summary, "file": pictures.as_address(value)}
+    if is_camera(part) and not is_stack(part):
+        first = _drawn(part.inner(0, value[0])) or {}
+        return first | {"summary": f"the first of {len(value):,} pictures", "ways": [], "way": None}
+    if _is_drawn(part):
         return drawing.drawn(part)
-    if isinstance(part, Video):
+    if isinstance(value, Video):
         with suppress(RobotMemError):  # Without PyAV, or if it is damaged, it is described.
-            return {"summary": _text(part), "images": drawing.stills(part)}
-    if isinstance(part, bytes) and len(part) <= _LARGEST_IMAGE_FILE:
-        for signature, kind in _IMAGE_FILES.items():
-            if part.startswith(signature):
-                return {
-                    "summary": f"{kind.upper()}, {len(part):,} bytes",
-                    "file": f"data:image/{kind};base64,{base64.b64encode(part).decode()}",
-                }
+            numbers = pictures.evenly(len(value))
+            images = pictures.sheet(value[numbers], numbers, len(value), pictures.Scale(0, 255))
+            return {"summary": text_of(value), "images": images}
     return None
-
-
-def _text(part: object) -> str:
-    if isinstance(part, np.ndarray):
-        return np.array2string(part, threshold=20, separator=", ")
-    if isinstance(part, bytes):
-        return f"{len(part):,} bytes: {contexts.shortened(part[:33].hex(' '), 95)}"
-    if isinstance(part, Video):
-        count, height, width, _ = part.shape
-        return f"video, {count:,} frames of {width} × {height} at {part.fps:g} a second"
-    if isinstance(part, date):
-        return part.isoformat()
-    if isinstance(part, np.generic):
-        return str(part)
-    if isinstance(part, list | tuple):
-        return _abridged.repr(part)
-    return contexts.as_text(part)

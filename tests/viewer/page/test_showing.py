@@ -114,7 +114,7 @@ def test_arrays_are_drawn_as_curves_and_images(memory, visit):
     expect(curve).to_contain_text("samples 99,875 to 99,999")
     assert page.get_by_label("Image of camera").evaluate(PIXEL) == [200, 30, 10, 255]
     expect(page.get_by_alt_text("file")).to_have_js_property("naturalWidth", 300)
-    press(page, "Show as curves")
+    page.get_by_label("Draw as").last.select_option("curves")
     expect(page.get_by_label("Curves of skin")).to_be_visible()
 
 

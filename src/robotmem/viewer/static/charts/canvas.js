@@ -8,14 +8,21 @@ function repaintAll() {
   for (const canvas of document.querySelectorAll("canvas")) canvas.dispatchEvent(new Event("repaint"));
 }
 addEventListener("themechange", repaintAll);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", repaintAll);
+const darkness = matchMedia("(prefers-color-scheme: dark)");
+// Reading `matches` of a list may keep it from sending its event, so this is another.
+matchMedia(darkness.media).addEventListener("change", repaintAll);
+
+const colours = new Map();
 
 /** A colour of the theme, as "rgb(r, g, b)". */
 export function colour(name) {
-  const probe = document.body.appendChild(h("i", { style: { color: `var(--${name})` } }));
-  const value = getComputedStyle(probe).color;
-  probe.remove();
-  return value;
+  const key = [name, document.documentElement.dataset.theme, darkness.matches].join();
+  if (!colours.has(key)) {
+    const probe = document.body.appendChild(h("i", { style: { color: `var(--${name})` } }));
+    colours.set(key, getComputedStyle(probe).color);
+    probe.remove();
+  }
+  return colours.get(key);
 }
 
 /** `paint(pen, width, height)` works in CSS pixels. `repaint` asks for it at the next frame. */

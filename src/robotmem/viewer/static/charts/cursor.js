@@ -1,6 +1,6 @@
 // A position along a chart, moved by the pointer or the arrow keys.
 
-/** `placeAt(pixel)` gives the place under the pointer. `onmove` gets it, or null when it leaves. */
+/** `placeAt(pixel, event)` gives the place under the pointer. `onmove` gets it, or null when it leaves. */
 export function followCursor(element, count, placeAt, onmove) {
   let place = null;
   const move = (to) => {
@@ -9,7 +9,7 @@ export function followCursor(element, count, placeAt, onmove) {
   };
   element.tabIndex = 0;
   for (const type of ["pointermove", "pointerdown"]) {
-    element.addEventListener(type, (event) => move(placeAt(event.offsetX)));
+    element.addEventListener(type, (event) => move(placeAt(event.offsetX, event)));
   }
   for (const type of ["pointerleave", "blur"]) element.addEventListener(type, () => move(null));
   element.addEventListener("keydown", (event) => {

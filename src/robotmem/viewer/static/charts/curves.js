@@ -1,84 +1,149 @@
-// Signals over their samples. A thinned one is drawn from each run's lowest to its highest value.
+// Signals over time. A thinned one is drawn from each run's lowest to its highest value.
 
 import { fill, h } from "../dom.js";
-import { number, whole } from "../format.js";
-import { extent, grid, gutter, scale, ticks } from "./axes.js";
-import { colour, disc, line, surface } from "./canvas.js";
-import { followCursor } from "./cursor.js";
+import { number, whole, within } from "../format.js";
+import { extent } from "./axes.js";
+import { colour } from "./canvas.js";
+import { ink, padded, plot } from "./plot.js";
 
 const INKS = 8;
-const inkOf = (channel) => `series-${channel % INKS}`;
-const span = (low, high) => (low === high ? number(low) : `${number(low)} to ${number(high)}`);
+// Beyond eight curves, the line tells them apart too, unless it is a band.
+const STROKES = [["solid", []], ["dashed", [6, 3]], ["dotted", [1.5, 2.5]], ["double", [10, 3, 2, 3]]];
+const MOST_DOTTED = 40;
+const WHOLE_STEPS = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
 
-/** The unbroken stretches of a series, as lists of [run, value]. */
-function stretches({ low, high }) {
-  const found = [[]];
-  low.forEach((value, run) => {
-    if (value === null) found.push([]);
-    else found.at(-1).push([run, value], [run, high[run]]);
-  });
-  return found.filter((stretch) => stretch.length);
+export const inkOf = (channel) => `series-${channel % INKS}`;
+const strokeOf = (channel, stride) => STROKES[stride > 1 ? 0 : Math.floor(channel / INKS) % STROKES.length];
+
+/** The lowest and highest value of the curves that are not hidden. */
+export const spanOf = ({ series, first }, hidden) => extent(
+  series.filter((_, channel) => !hidden.has(first + channel)).flatMap(({ low, high = [] }) => [...low, ...high]));
+
+function shadeGaps(chart, { starts, ends, series }) {
+  const { ctx, bbox } = chart;
+  const runs = new Set(series.flatMap((one, channel) => (chart.series[channel + 1].show ? one.gaps : [])));
+  const half = Math.max(devicePixelRatio, bbox.width / Math.max(1, starts.length - 1) / 2);
+  ctx.save();
+  ctx.fillStyle = colour("gap");
+  for (const run of runs) {
+    const from = Math.max(bbox.left, chart.valToPos(starts[run], "x", true) - half);
+    const to = Math.min(bbox.left + bbox.width, chart.valToPos(ends[run], "x", true) + half);
+    ctx.fillRect(Math.floor(from), bbox.top, Math.ceil(to - from) + 1, bbox.height);
+  }
+  ctx.restore();
 }
 
-export function curveChart({ length, stride, series }, path) {
-  const runs = series[0].low.length;
-  const shown = new Set(series.keys());
+/**
+ * `hidden` is a set of columns. `across` and `upward` are the bounds of the axes, by default those of
+ * the data. With `isStamped`, time is in seconds. `mark` and `select` take times.
+ */
+export function curveChart(curves, label, { hidden, across, upward, isStamped = false }) {
+  const { starts, ends, stride, first, series } = curves;
+  const paired = (from, to) => (stride > 1 ? from.flatMap((value, run) => [value, to[run]]) : from);
+  const data = [paired(starts, ends), ...series.map(({ low, high }) => paired(low, high))];
+  const [from, to] = across ?? [starts[0], ends.at(-1)];
+  const isLone = (values, i) => values[i] !== null && (values[i - 1] ?? null) === null && (values[i + 1] ?? null) === null;
+  const { element, chart } = plot("curves", { "aria-label": `Curves of ${label}`, class: series.length > INKS && "many" }, {
+    scales: { x: { range: from < to ? [from, to] : [from - 1, to + 1] }, y: { range: (_, low, high) => padded(...(upward ?? [low, high])) } },
+    axes: [
+      isStamped ? { values: (_, marks) => marks.map((mark) => `${Number(mark.toPrecision(12))} s`) } : { incrs: WHOLE_STEPS, space: 55 },
+      // Curves that stand below each other share their times.
+      across ? { least: 52 } : {},
+    ],
+    cursor: { show: false },
+    focus: { alpha: 0.15 },
+    series: [{}, ...series.map((_, channel) => ({
+      show: !hidden.has(first + channel),
+      stroke: ink(inkOf(channel)),
+      pxAlign: false,
+      width: stride > 1 || series.length > INKS ? 1.2 : 1.6,
+      dash: strokeOf(channel, stride)[1].map((length) => length * devicePixelRatio),
+      points: {
+        show: starts.length * series.length <= MOST_DOTTED,
+        size: 4,
+        fill: ink(inkOf(channel)),
+        filter: (_, i, all) => (all ? null : [...data[i].keys()].filter((place) => isLone(data[i], place))),
+      },
+    }))],
+    hooks: { drawClear: [(drawn) => shadeGaps(drawn, curves)] },
+  }, data);
+
+  const [band, head] = [h("i.band", { hidden: true }), h("i.head", { hidden: true })];
+  chart.over.append(band, head);
+  const share = (at) => (from < to ? Math.max(0, Math.min(1, (at - from) / (to - from))) : 0.5);
+  return {
+    element,
+    chart,
+    timeAt: (event) => {
+      const { left, width } = chart.over.getBoundingClientRect();
+      return from + ((event.clientX - left) / width) * (to - from);
+    },
+    mark(at) {
+      head.hidden = at === null;
+      head.style.left = `${100 * share(at)}%`;
+    },
+    select(stretch) {
+      band.hidden = !stretch;
+      const [left, right] = (stretch ?? [0, 0]).map(share);
+      Object.assign(band.style, { left: `${100 * left}%`, right: `${100 - 100 * right}%` });
+    },
+  };
+}
+
+/** The columns that the address hides. */
+export const hiddenIn = (choices) => new Set((choices.get("hide") ?? "").split("-").filter(Boolean).map(Number));
+
+/** Each curve's name, which hides or shows it. `write` takes a text for each, or nothing for its span. */
+export function curveLegend({ series, first, stride }, { chart }, choices, onchange = () => {}) {
   const values = series.map(() => h("span"));
-  const readout = h("span.hint", { "aria-live": "polite" });
-  let x;
-  let place = null;
+  const keys = series.map(({ name }, channel) => h("button", {
+    title: name,
+    onclick: () => hide([channel], !hiddenIn(choices).has(first + channel)),
+    onpointerenter: ({ pointerType }) =>
+      pointerType === "mouse" && chart.series[channel + 1].show && chart.setSeries(channel + 1, { focus: true }),
+    onpointerleave: () => chart.setSeries(null, { focus: true }),
+    "aria-pressed": `${chart.series[channel + 1].show}`,
+  },
+  h("i", { style: { borderTopColor: `var(--${inkOf(channel)})`, borderTopStyle: strokeOf(channel, stride)[0] } }),
+  name && h("b", name), values[channel]));
 
-  const { element, repaint } = surface("curves", { "aria-label": `Curves of ${path}` }, (pen, width, height) => {
-    const drawn = [...shown].map((channel) => series[channel]);
-    const [low, high] = extent(drawn.flatMap((one) => [...one.low, ...one.high]));
-    const margin = (high - low) / 20;
-    const y = scale(low - margin, high + margin, height - 22, 6);
-    const yMarks = ticks(y, 40);
-    x = scale(0, length - 1, gutter(pen, yMarks), width - 8);
-    const wide = Math.max(2, x(stride) - x(0));
-    pen.fillStyle = colour("gap");
-    for (const run of new Set(drawn.flatMap((one) => one.gaps))) {
-      const from = Math.max(x.from, x(run * stride) - wide / 2);
-      pen.fillRect(Math.floor(from), y.to, Math.ceil(Math.min(wide, x.to - from)) + 1, y.from - y.to);
+  function hide(channels, isHidden) {
+    const hidden = hiddenIn(choices);
+    chart.setSeries(null, { focus: true });
+    for (const channel of channels) {
+      hidden[isHidden ? "add" : "delete"](first + channel);
+      keys[channel].ariaPressed = !isHidden;
+      chart.setSeries(channel + 1, { show: !isHidden });
     }
-    grid(pen, x, y, ticks(x, 90, 1), yMarks);
-    for (const channel of shown) {
-      const ink = colour(inkOf(channel));
-      for (const stretch of stretches(series[channel])) {
-        const points = stretch.map(([run, value]) => [x(run * stride), y(value)]);
-        line(pen, points, ink, stride > 1 ? 1.1 : 1.6);
-        if (points.length === 2 || length <= 40) for (const [a, b] of points) disc(pen, a, b, 2, ink);
-      }
-    }
-    if (place !== null) line(pen, [[x(place * stride), y.from], [x(place * stride), y.to]], colour("faint"));
-  });
-
-  function describe(run) {
-    place = run;
-    series.forEach(({ low, high }, channel) => {
-      const known = run === null ? [...low, ...high] : [low[run], high[run]];
-      fill(values[channel], known.some((v) => v !== null) ? span(...extent(known)) : "no value");
-    });
-    const [first, last] = [run * stride, Math.min(length, (run + 1) * stride) - 1].map(whole);
-    fill(readout, run !== null ? (first === last ? `sample ${first}` : `samples ${first} to ${last}`) : [
-      stride > 1 && `Lowest and highest of every ${whole(stride)} samples. `,
-      series.some((one) => one.gaps.length) && "Shaded where values are missing.",
-    ]);
-    repaint();
+    choices.set({ hide: [...hidden].join("-") });
+    onchange();
   }
-
-  function key(channel) {
-    const onclick = ({ currentTarget }) => {
-      if (!shown.delete(channel)) shown.add(channel);
-      currentTarget.ariaPressed = shown.has(channel);
-      repaint();
-    };
-    return h("li", h("button", { "aria-pressed": "true", onclick },
-      h("i", { style: { background: `var(--${inkOf(channel)})` } }),
-      series.length > 1 && h("b", `[${channel}]`), values[channel]));
-  }
-
-  followCursor(element, runs, (pixel) => x.back(pixel) / stride, describe);
-  describe(null);
-  return [element, h("footer", h("ul.legend.channels", [...series.keys()].map(key)), readout)];
+  const all = (text, isHidden) => h("button.all", { onclick: () => hide([...series.keys()], isHidden), title: `Show ${text.toLowerCase()} of these curves` }, text);
+  const longest = Math.max(...series.map(({ name }) => name.length));
+  const element = h("ul.legend.channels", keys.map((key) => h("li", key)),
+    series.length > 3 && h("li", all("All", false), all("None", true)));
+  element.style.setProperty("--name", `${Math.min(longest, 40)}ch`);
+  return { element, write: (texts) => values.forEach((value, channel) => value.textContent !== texts[channel] && fill(value, texts[channel])) };
 }
+
+/** One value, or the span of several, with the digits that show how far it is from those `near` it. */
+export function spanText(values, near = []) {
+  if (values.every((value) => value === null)) return "no value";
+  const [low, high] = extent(values);
+  const distances = [high - low, ...near.map((other) => Math.abs((other ?? low) - low))].filter((each) => each > 0);
+  const write = (value) =>
+    [number(value), within(value, Math.min(...distances))].sort((a, b) => b.length - a.length)[0];
+  return low === high ? write(low) : `${write(low)} to ${write(high)}`;
+}
+
+/** What the chart does to the data, and what it leaves out. */
+export const curveNotes = ({ stride, series, base, first, width }) => [
+  series.length < width && `Columns ${whole(first)} to ${whole(first + series.length - 1)} of ${whole(width)}. `,
+  stride > 1 && `Lowest and highest of every ${whole(stride)} samples. `,
+  base && `Add ${base} to what the chart shows. `,
+  series.some((one) => one.gaps.length) && "Shaded where values are missing.",
+];
+
+/** The options for `pick` among curves that are too many for one chart. */
+export const curvePages = ({ width, most }) => Array.from({ length: Math.ceil(width / most) }, (_, page) =>
+  [page * most, `Columns ${whole(page * most)} to ${whole(Math.min(width, (page + 1) * most) - 1)}`]);

@@ -33,7 +33,9 @@ export default async function memoryView({ params, collection, store }) {
         memory.newer.length > 0 && section("What outdates it", h("ol.newer", memory.newer.map((later) => h("li", card(later))))),
         section("Context", memory.context.length ? table(memory.context, "") : h("p.hint", "None.")),
         memory.sightings.length > 1 && sightingsPanel(memory.sightings, params),
-        arrays.map(arrayFigure),
+        memory.data.can_play &&
+          h("p", h("a.button", { href: link("session", { id: memory.session_id, play: memory.id }) }, "Play the series")),
+        arrays.map((array) => arrayFigure(memory.id, array)),
         values.length > 0 && section("Data", table(values)),
         has_more && notice("The data has more parts than fit here. ",
           h("code", `get(${memory.id})`), " returns them all."),

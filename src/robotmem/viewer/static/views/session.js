@@ -1,36 +1,73 @@
-// One episode as a timeline.
+// One episode: its recording in the player, and its memories as a timeline.
 
 import { read } from "../api.js";
-import { routeChart } from "../charts/route.js";
-import { h } from "../dom.js";
-import { duration, memoryCount, moment } from "../format.js";
-import { card, sessionLink } from "../parts/card.js";
-import { facts, table } from "../parts/context.js";
+import { axisPicks, routeChart, routeNotes } from "../charts/route.js";
+import { fill, h } from "../dom.js";
+import { counted, duration, memoryCount, moment, whole } from "../format.js";
+import { card, memoryLink, sessionLink } from "../parts/card.js";
+import { choicesOf, pick, redrawing, refill } from "../parts/choices.js";
+import { chips, facts, roundingAmong, table } from "../parts/context.js";
 import { outcome } from "../parts/outcome.js";
 import { pager } from "../parts/pager.js";
-import { empty } from "../parts/states.js";
+import { empty, notice, problem } from "../parts/states.js";
+import { player } from "../player/player.js";
+import { changed, go, link } from "../route.js";
+
+// What the address says of one recording, and would be wrong for the next.
+const AFRESH = { at: null, from: null, to: null, like: null, found: null, n: null };
+let playsOn = false;
 
 export default async function replayView({ params }) {
-  const page = await read("replay", { session_id: params.get("id"), offset: params.get("offset") });
-  const { session, items, route } = page;
-  const chart = route && routeChart(route, page.offset);
-  const steps = items.map((memory, i) => {
-    const point = () => chart?.highlight(i);
-    return h("li", { onpointerenter: point, onfocusin: point },
-      h("span.step", page.offset + i + 1),
-      card(memory, { fields: news(memory, items[i - 1]), lead: when(memory, session), dated: false }));
+  const [session_id, asked] = [params.get("id"), params.get("play")];
+  if (asked && !session_id) {
+    const { memory, element } = await player(asked);
+    return [h("div.title", h("h1", { dir: "auto" }, memory.content), memoryLink(memory.id)), element ?? unplayable(memory)];
+  }
+  const page = await read("replay", { session_id, offset: params.get("offset") });
+  const { session, items, parts } = page;
+  const route = routePanel(session_id, page);
+  const playing = asked ?? parts[0]?.[0] ?? items.find((memory) => memory.perception_type)?.id;
+  const [played] = await Promise.all([
+    playing && player(playing).catch((error) => ({ error })),
+    // That of a very long episode comes when it is ready.
+    !page.has_more && route.ready,
+  ]);
+  const place = parts.findIndex(([id]) => id === played?.memory?.id);
+  played?.clock?.addEventListener("end", () => {
+    playsOn = place >= 0 && parts[place + 1]?.[1] > parts[place][1];
+    if (playsOn) go(changed({ ...AFRESH, play: parts[place + 1][0] }));
   });
+  if (playsOn) played?.clock?.play();
+  playsOn = false;
+
+  const rounding = roundingAmong(items.flatMap(({ context, earlier }) => [{ context }, { context: earlier }]));
+  const steps = items.map((memory, i) => {
+    const point = () => route.mark(page.offset + i);
+    const canPlay = memory.perception_type && memory.id !== played?.memory?.id;
+    const lead = [when(memory, session), canPlay && h("a", { href: link("session", { id: session_id, play: memory.id }) }, "play")];
+    const shown = card(memory, { lead, dated: false, rounding });
+    if (memory.gone.length) shown.lastChild.before(h("div.gone", chips(memory.gone.map((path) => [path, "is gone"]))));
+    return h("li", { onpointerenter: point, onfocusin: point }, h("span.step", page.offset + i + 1), shown);
+  });
+  const isUndated = Date.parse(session.started_at) === 0;
   return [
-    h("h1", `Episode of ${moment(session.started_at)}`),
+    h("div.title",
+      h("h1", { dir: "auto" }, played?.element ? played.memory.content : isUndated ? "Episode" : `Episode of ${moment(session.started_at)}`),
+      played?.element && outcome(session),
+      h("div.actions.small", place >= 0 && pick("Part", parts.map(([id], i) => [id, `Part ${i + 1} of ${parts.length}`]),
+        played.memory.id, (play) => go(changed({ ...AFRESH, play }))))),
+    played?.error && problem(played.error),
+    played?.element ?? (asked && played.memory && unplayable(played.memory)),
     h("div.columns",
       h("div",
         items.length
           ? h("ol.panel.timeline", steps)
-          : empty("Nothing to replay", "This session has no memories, or all are forgotten."),
+          : empty("Nothing to replay", page.offset ? "This episode has fewer steps." : "This session has no memories, or all are forgotten."),
         pager(page, ["Earlier", "Later"])),
       h("aside",
         h("section.panel", h("h2", "Session"), facts({
           Outcome: outcome(session),
+          Began: played?.element && !isUndated && moment(session.started_at),
           Recorded: memoryCount(session.memory_count),
           Lasted: session.ended_at && duration(session.started_at, session.ended_at),
           Collection: session.collection,
@@ -38,15 +75,39 @@ export default async function replayView({ params }) {
         })),
         session.context.length > 0 &&
           h("section.panel", h("h2", "Context"), table(session.context, "$session.")),
-        chart && h("section.panel.pinned",
-          h("header", h("h2", "Route"), h("code.hint", route.field)), chart.element))),
+        route.element)),
   ];
 }
 
-/** A step shows only the part of its context that differs from the step before. */
-function news(memory, previous) {
-  const before = new Map(previous?.context);
-  return memory.context.filter(([path, value]) => before.get(path) !== value);
+const unplayable = (memory) => notice(memoryLink(memory.id, `Memory #${memory.id}`), " has no series to play.");
+
+/** Of all steps, on whichever page they are. A click leads to the nearest. */
+function routePanel(session_id, { offset, page_size }) {
+  const choices = choicesOf("steps");
+  const [body, actions] = [h("div"), h("div.actions.small")];
+  const element = h("section.panel.pinned.wayfinder", h("header", h("h2", "Route"), actions), body);
+  let chart;
+  function choose(changes) {
+    choices.set(changes);
+    load();
+  }
+  function onpick(step) {
+    const item = document.querySelector(".timeline")?.children[step - offset];
+    if (item) item.querySelector("a").focus();
+    else go(changed({ offset: step - (step % page_size) || null }));
+  }
+  const load = redrawing(body, async () => {
+    const asked = { session_id, field: choices.get("of"), across: choices.get("across"), up: choices.get("up") };
+    const { fields, field, route, steps, left_out } = await read("route", asked);
+    if (!route) return;
+    chart = routeChart(route, `The route of ${whole(steps - left_out)} steps by ${field}`, { firstNumber: 1, onpick });
+    refill(actions,
+      pick("Route of", fields.map((one) => [one, one]), field, (of) => choose({ of, across: null, up: null })) || h("code.hint", field),
+      axisPicks(route, choose));
+    fill(body, chart.element,
+      h("p.hint", left_out > 0 && `${counted(left_out, "step has", "steps have")} no such point. `, routeNotes(route)));
+  });
+  return { element, ready: load(), mark: (step) => chart?.mark(step) };
 }
 
 function when(memory, session) {

@@ -1,0 +1,194 @@
+"""Playing a perception's series together, and finding stretches like one of them.
+
+A time is a step, or for series with stamps the seconds since the first of those.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, FiniteFloat, Json, NonNegativeInt
+
+from robotmem.core import limits
+from robotmem.core.errors import ValidationError
+from robotmem.core.video import Video
+from robotmem.viewer import contexts, drawing
+from robotmem.viewer.floats import listed, reals
+from robotmem.viewer.handles import Handles
+from robotmem.viewer.payloads import text_of
+from robotmem.viewer.recordings import Recording
+from robotmem.viewer.tracks import Track, is_stack
+
+_SHOWN_AT_FIRST = 4
+_LONGEST_ROW = 2000
+_MOST_MATCHES = 50
+
+
+def outline(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
+    """`moments` are the times of all stamped rows. `unplayed` parts are not on the clock."""
+    record, recording = _opened(store, memory_id)
+    tracks, metadata = recording.tracks, recording.metadata
+    ranked = sorted(tracks, key=lambda path: tracks[path].dullness)
+    cameras = [path for path in ranked if tracks[path].kind == "camera"]
+    others = [path for path in ranked if path not in cameras]
+    lively = [path for path in others if not tracks[path].dullness[0]] or others[: not cameras]
+    # Each topic, or each space of an environment, shows one series before any shows a second.
+    leading = {tracks[path].part.keys[:1]: path for path in reversed(lively)}.values()
+    lively.sort(key=lambda path: path not in leading)
+    places = [path for path in ranked if tracks[path].placelessness is not None]
+    places.sort(key=lambda path: (tracks[path].dullness[0], tracks[path].placelessness))
+    # The fields of a topic share their stamps.
+    clocks = {id(each.part.stamps): each.at for each in tracks.values() if each.is_stamped}
+    missing = metadata.get("missing")
+    return {
+        "memory": contexts.in_brief(record),
+        "tracks": [_told(path, tracks[path]) for path in (*cameras, *others)],
+        "shown": cameras[:_SHOWN_AT_FIRST] + lively[:_SHOWN_AT_FIRST],
+        "places": [[path, tracks[path].placelessness in (0, 1)] for path in places],
+        "end": max((track.at[-1].item() for track in tracks.values()), default=0),
+        "moments": np.unique(np.concatenate([*clocks.values()])).tolist() if clocks else None,
+        "uneven": [path for path in cameras if not clocks and _is_uneven(tracks[path], tracks)],
+        "fps": _rate(recording),
+        "unplayed": [path for path in recording.parts if path not in tracks],
+        "missing": list(map(str, missing)) if isinstance(missing, list) else [],
+    }
+
+
+def rows(
+    store: Handles, /, *, memory_id: int, at: FiniteFloat, firsts: Json[dict[str, NonNegativeInt]]
+) -> dict[str, Any]:
+    """The row at a time of each path in `firsts`, from that column on.
+
+    A number comes with those before and after it, so that the page can tell them apart.
+    """
+    recording, found = store.recordings.of(store.reader, memory_id), dict[str, Any]()
+    for path, first in firsts.items():
+        one = recording.track(path, "curves", "text")
+        if (row := one.row_at(at)) is None:
+            found[path] = None
+        elif one.kind == "text":
+            found[path] = text_of(one.part.value[row], _LONGEST_ROW)
+        else:
+            near = one.part.value[[row, max(row - 1, 0), min(row + 1, len(one.at) - 1)]]
+            columns = near.reshape(3, -1).T[first : first + drawing.MOST_CURVES]
+            is_exact = columns.dtype.kind in "biu"
+            found[path] = [
+                text_of(c[0]) if is_exact or not np.isfinite(c[0]) else listed(reals(c))
+                for c in columns
+            ]
+    return found
+
+
+def frame(
+    store: Handles, /, *, memory_id: int, path: str, at: FiniteFloat, is_full: bool = False
+) -> dict[str, Any]:
+    recording = store.recordings.of(store.reader, memory_id)
+    row = recording.track(path, "camera").row_at(at)
+    return {"row": row} | ({} if row is None else recording.camera(path).frame(row, is_full))
+
+
+def similar(
+    store: Handles,
+    /,
+    *,
+    memory_id: int,
+    path: str,
+    start: FiniteFloat,
+    end: FiniteFloat,
+    n: Annotated[int, Field(ge=1, le=_MOST_MATCHES)] = 5,
+    first: NonNegativeInt = 0,
+    hidden: Json[set[int]] | None = None,
+) -> dict[str, Any]:
+    """The stretch itself, and what `match` finds for it elsewhere, by the columns not `hidden`."""
+    recording = store.recordings.of(store.reader, memory_id)
+    source = recording.track(path, "curves", "camera")
+    own = source.rows_within(start, end)
+    motion = _motion(source, own)
+    columns = range(motion[0].size if source.kind == "curves" else 0)
+    weights = [float(column not in (hidden or ())) for column in columns]
+    metric = {"weights": weights} if any(weights) and not all(weights) else None
+    # Itself, and a piece at either end of it, may be among them.
+    found = store.reader.match(
+        source.part.field, motion, n + 3, metric=metric, collection=recording.collection
+    )
+    stretches: list[tuple[int, slice, float | None]] = [(memory_id, own, None)]
+    arrays = found["ids"], found["starts"], found["stops"], found["distances"]
+    for other, begin, stop, distance in zip(*(each.tolist() for each in arrays), strict=True):
+        if other != memory_id or stop <= own.start or begin >= own.stop:
+            stretches.append((other, slice(begin, stop), distance))
+    return {
+        "stretches": [_stretch(store, path, first, *each) for each in stretches[: n + 1]],
+        "compared": metric and [weights.count(1), len(weights)],
+        "has_more": len(stretches) > n + 1 and n < _MOST_MATCHES,
+    }
+
+
+def _motion(source: Track, rows: slice) -> Any:
+    value, count = source.part.value, rows.stop - rows.start
+    if not _can_match(source):
+        raise ValidationError(f"{source.part.path}: expected numbers or frames, found files.")
+    most = min(limits.MOTION_STEPS, limits.PAYLOAD_BYTES // int(np.prod(value.shape[1:])))
+    if not 2 <= count <= most:
+        raise ValidationError(
+            f"{source.part.path}: expected 2 to {most:,} rows in the stretch, found {count:,}."
+        )
+    return value[rows]
+
+
+def _stretch(
+    store: Handles, path: str, first: int, memory_id: int, rows: slice, distance: float | None
+) -> dict[str, Any]:
+    record, recording = _opened(store, memory_id)
+    session = record["session_id"] and store.reader.get_session(record["session_id"])
+    told = {
+        "memory": contexts.in_brief(record),
+        "session": session and contexts.in_brief(session),
+        "distance": distance,
+        "start": rows.start,
+        "end": rows.stop - 1,
+    }
+    if (found := recording.tracks.get(path)) is None:
+        return told | {"cameras": []}
+    at, part = found.at[rows], found.part
+    return told | {
+        "start": at[0].item(),
+        "end": at[-1].item(),
+        "is_stamped": found.is_stamped,
+        "cameras": [name for name, each in recording.tracks.items() if each.kind == "camera"],
+        "curves": drawing.curves(part.value[rows], at, part.names, first)
+        if found.kind == "curves"
+        else None,
+    }
+
+
+def _opened(store: Handles, memory_id: int) -> tuple[Mapping[str, Any], Recording]:
+    record = store.reader.get(memory_id, keys=[])
+    recording = store.recordings.of(store.reader, memory_id, record["uuid"])
+    return {**record, "data": None, "metadata": None}, recording
+
+
+def _told(path: str, track: Track) -> dict[str, Any]:
+    value = track.part.value
+    if isinstance(value, np.ndarray):
+        summary = drawing.summary_of(value)
+    else:
+        summary = text_of(value) if isinstance(value, Video) else f"{len(value):,} rows"
+    return {"path": path, "kind": track.kind, "summary": summary, "can_match": _can_match(track)}
+
+
+def _can_match(track: Track) -> bool:
+    if track.kind == "curves":
+        return bool(track.part.value.dtype.kind != "c")
+    return track.kind == "camera" and is_stack(track.part)
+
+
+def _is_uneven(camera: Track, tracks: Mapping[str, Track]) -> bool:
+    others = [each for each in tracks.values() if each.kind != "camera"] or tracks.values()
+    return abs(len(camera.at) - max(len(each.at) for each in others)) > 1
+
+
+def _rate(recording: Recording) -> float | None:
+    """Steps a second, if the source or a video tells."""
+    values = (track.part.value for track in recording.tracks.values())
+    rates = recording.metadata.get("fps"), *(v.fps for v in values if isinstance(v, Video))
+    return next((rate for rate in rates if isinstance(rate, int | float) and rate > 0), None)

@@ -1,0 +1,171 @@
+"""The player, and the search for stretches like one of its own."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.viewer.page.test_arrays import figure
+
+RED = """(picture) => {
+  const pen = new OffscreenCanvas(1, 1).getContext("2d");
+  pen.drawImage(picture, 0, 0);
+  return pen.getImageData(0, 0, 1, 1).data[0];
+}"""
+# How far across the route's canvas its mark is, which alone has the colour of text.
+MARK_IS = """([least, most]) => {
+  const canvas = document.querySelector(".stage .route");
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  const found = new Uint32Array(data.buffer).indexOf(0xff30201a);
+  const share = (found % canvas.width) / canvas.width;
+  return found >= 0 && share > least && share < most;
+}"""
+
+
+def red_of(within, row, path):
+    return within.get_by_role("img", name=f"Frame {row} of {path}", exact=True).evaluate(RED)
+
+
+def readout(page):
+    return page.locator(".readout b")
+
+
+def only_episode(memory, place=0):
+    return f"session?id={memory.sessions()[place]['session_id']}"
+
+
+def reach(memory, name, score, shift=0.0, delay=0):
+    """The hand rests, moves for 20 steps, and rests. Each frame shows its step."""
+    moved = np.clip(np.arange(-delay, 41 - delay) - 10, 0, 20) / 20
+    camera = np.broadcast_to(np.arange(41, dtype=np.uint8)[:, None, None, None], (41, 12, 16, 3))
+    data = {"camera": camera, "hand_position": np.c_[moved, moved**2 / 9 + shift]}
+    session_id = memory.start_session({"robot": "a", "name": name})["session_id"]
+    memory.save_perception("a reach", "procedural", data, session_id=session_id)
+    memory.end_session(session_id, score)
+    return f"session?id={session_id}"
+
+
+def test_one_scrubber_moves_the_frames_curves_and_route_of_a_gymnasium_episode(memory, visit):
+    gym = pytest.importorskip("gymnasium", reason="needs the [gymnasium] extra")
+    from robotmem.integrations.gymnasium import MemoryWrapper
+
+    class Walk(gym.Env):
+        def reset(self, **_):
+            self.now = -1
+            return self.step(0)[0], {}
+
+        def step(self, action):
+            self.now += 1
+            seen = {
+                "eye": np.full((12, 16, 3), self.now, np.uint8),
+                "position": np.array([self.now, 0.5]),
+            }
+            return seen, 1.0, self.now == 20, False, {}
+
+    env = MemoryWrapper(Walk(), memory)
+    env.reset()
+    for step in range(20):
+        env.step(np.array([step / 4, 1]))
+    page = visit(only_episode(memory))
+    page.wait_for_function(MARK_IS, arg=[0, 0.25])
+    page.get_by_label("Position", exact=True).fill("17")
+    assert red_of(page, 17, "observations.eye") == 17
+    expect(figure(page, "observations.position").get_by_title("[0]")).to_have_text("[0]17")
+    expect(figure(page, "actions").get_by_title("[0]")).to_have_text("[0]4.25")
+    expect(figure(page, "actions").locator(".head")).to_have_attribute("style", "left: 85%;")
+    page.wait_for_function(MARK_IS, arg=[0.7, 1])
+
+    for key, step in ("ArrowLeft", "16"), ("Home", "0"), ("ArrowRight", "1"), ("End", "20"):
+        page.keyboard.press(key)
+        expect(readout(page)).to_have_text(step)
+    expect(figure(page, "actions").get_by_title("[0]")).to_have_text("[0]–")
+
+
+def test_playing_runs_to_the_end_of_a_selection_and_can_be_paused(memory, visit):
+    page = visit(reach(memory, "first", 1) + "&from=5&to=9&speed=4")
+    page.keyboard.press("Space")
+    assert red_of(page, 9, "camera") == 9
+    expect(page).to_have_url(re.compile("at=9"))
+    page.goto(page.url.replace("speed=4", "speed=0.00001"))
+    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+    page.get_by_role("button", name="Play").click()
+    page.get_by_role("button", name="Pause").click()
+    expect(readout(page)).to_have_text("5")
+
+
+def test_a_lerobot_episode_plays_its_video_and_names_its_joints(memory, visit, tmp_path):
+    from tests.datasets import sources
+
+    memory.import_(sources.lerobot(tmp_path / "set", "v3.0", sources.CAMERAS[:1]))
+    page = visit(f"session?id={memory.get(2)['session_id']}")
+    for step in 21, 3:
+        page.get_by_label("Position", exact=True).fill(str(step))
+        shown = red_of(page, step, sources.CAMERAS[0])
+        assert shown == pytest.approx(
+            memory.get(2)["data"][sources.CAMERAS[0]][step, 0, 0, 0], abs=2
+        )
+    expect(page.locator(".readout")).to_have_text("step 3 of 24 · 0.30 s")
+    for path in "observation.state", "action":
+        expect(figure(page, path).locator(".channels b")).to_have_text(sources.JOINTS)
+
+
+def test_a_bag_plays_by_its_stamps_and_on_into_its_next_part(memory, visit, tmp_path, monkeypatch):
+    from tests.datasets import test_rosbag
+
+    monkeypatch.setattr("robotmem.formats.rosbag.reading.PART_MESSAGES", 20)
+    memory.import_(test_rosbag.record(tmp_path / "run", "mcap"))
+    page = visit(only_episode(memory))
+    page.get_by_label("Position", exact=True).fill("0.22")
+    expect(readout(page)).to_have_text("0.200")
+    assert red_of(page, 2, "/eye.data") == 2
+    expect(figure(page, "/joints.position").get_by_title("elbow")).to_have_text("elbow-0.2857")
+    expect(page.get_by_label("Route of /pose.pose.position")).to_be_visible()
+    page.get_by_text("Choose among all").click()
+    page.get_by_role("button", name="/rosout.msg").click()
+    expect(figure(page, "/rosout.msg")).to_contain_text("Gripper stalled")
+    page.get_by_role("button", name="Play").click()
+    expect(page.get_by_label("Part").locator(":checked")).to_have_text("Part 2 of 2")
+    expect(figure(page, "/joints.position").get_by_title("shoulder")).to_have_text("shoulder5")
+
+
+def test_a_stretch_is_shown_beside_those_like_it_and_the_address_keeps_it_all(memory, visit):
+    view = reach(memory, "first", 1)
+    reach(memory, "far", 1, shift=0.02)
+    reach(memory, "near", 0, shift=0.01, delay=7)
+    page = visit(view)
+    box = page.locator(".stage .u-over").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 4, box["y"] + 9)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 3 / 4, box["y"] + 9)
+    page.mouse.up()
+    page.get_by_role("button", name="Find similar").click()
+    page.get_by_label("Position", exact=True).fill("15")
+    page.reload()
+
+    cards = page.locator(".stretches > li")
+    expect(page.locator(".chosen")).to_have_text("steps 10 to 30")
+    for place, (name, score) in enumerate({"first": "1.00", "near": "0.00", "far": "1.00"}.items()):
+        expect(cards.nth(place).locator(".outcome, .chips")).to_have_text([score, f"name {name}"])
+    assert red_of(cards.nth(1), 22, "camera") == 22
+    page.keyboard.press("ArrowRight")
+    assert red_of(cards.nth(1), 23, "camera") == 23
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
+
+    page.get_by_role("link", name="#3, steps 17 to 37").click()
+    expect(page.locator(".chosen")).to_have_text("steps 17 to 37")
+    page.go_back()
+    expect(readout(page)).to_have_text("16")
+
+
+def test_a_perception_without_an_episode_plays_from_its_page_and_keys_select(memory, visit):
+    memory.save_perception("a push", data={"force": np.arange(30.0), "goal": [1, 2]})
+    page = visit("memory?id=1")
+    page.get_by_role("link", name="Play the series").click()
+    expect(page.locator(".offered")).to_contain_text("shown in the memory: goal")
+    for key in "ArrowRight", "[", "End", "ArrowLeft", "]":
+        page.keyboard.press(key)
+    expect(page.locator(".chosen")).to_have_text("steps 1 to 28")
+    page.get_by_role("button", name="Find similar").click()
+    expect(page.locator(".similar")).to_contain_text("No other stretch")
