@@ -20,7 +20,7 @@ from pathlib import Path
 
 import psycopg
 from alfred_store import SavedEmbeddings, build, laps
-from speed import KINDS, Workload, recall, timed
+from workload import KINDS, Workload, recall, timed
 
 from robotmem import RobotMemory
 

@@ -1,9 +1,10 @@
 """Recall and write speed at scale, against peers, our SQLite path and a bare numpy scan.
 
-    pip install chromadb lancedb matplotlib
+    pip install zvec chromadb lancedb matplotlib
     python benchmarks/speed.py DATA WORK --json speed.json --plot speed.png
 
-Each contender runs in a process of its own, so that its memory and load time are its own.
+Each contender has a process of its own on one core. They take turns, a few queries at a time, so
+that whatever slows the machine slows them all.
 """
 
 import os
@@ -13,38 +14,22 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import argparse
 import json
 import multiprocessing
-import resource
 import shutil
-import subprocess
-import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import numpy as np
-from alfred_store import build, episodes, lessons
-from peers import Chroma, LanceDB, batch_of, fields_of
+from alfred_store import build
+from peers import Chroma, LanceDB, TunedZvec, Zvec, fields_of
+from starts import starts
+from workload import KINDS, Precomputed, Workload, peak_megabytes, recall, spread, timed
 
 from robotmem import OnnxEmbedder, RobotMemory
 
-KINDS = ("text", "filtered", "spatial")
-QUERIES = 500
-
-
-class Workload:
-    """Steps of episodes that no store holds. No text comes twice, so no cache can answer."""
-
-    def __init__(self, data):
-        steps = (step for episode in episodes(data)[1] for step in lessons(episode, lap=-1))
-        distinct = {step["insight"]: step for step in steps if "spatial" in step["context"]}
-        self.steps = list(distinct.values())
-        np.random.default_rng(0).shuffle(self.steps)
-        self.queries = {k: self.steps[i * QUERIES :][:QUERIES] for i, k in enumerate(KINDS)}
-        self.writes = self.steps[len(KINDS) * QUERIES :]
-        texts = [step["insight"] for step in self.steps[: len(KINDS) * QUERIES]]
-        self.vectors = dict(zip(texts, OnnxEmbedder().embed(texts), strict=True))
+TURN = 50
 
 
 class Clock:
@@ -59,101 +44,122 @@ class Clock:
         self.skipped += timedelta(**span)
 
 
-class Precomputed(OnnxEmbedder):
-    """For "search alone": the queries' vectors are at hand, as they are for the peers."""
+class Ours:
+    """With `writes`, a lesson is learned before every second recall, and ten are an episode."""
 
-    def __init__(self, vectors):
-        super().__init__()
-        self.vectors = vectors
+    kinds = KINDS
 
-    def embed(self, texts):
-        if len(texts) == 1 and texts[0] in self.vectors:
-            return self.vectors[texts[0]][None]
-        return super().embed(texts)
+    def __init__(self, workload, path, embeds, writes):
+        self.clock, self.times = Clock(), {"learn": [], "end_session": []}
+        embedder = "default" if embeds else Precomputed(workload.vectors)
+        self.memory = RobotMemory(path, embedder=embedder, clock=self.clock)
+        self.memory.wait_until_ready()
+        self.writes = iter(workload.writes) if writes else None
+        self.session_id = self.memory.start_session()["session_id"]
 
+    def search(self, kind, step, number):
+        memory = self.memory
+        if self.writes and number % 2 == 0:
+            lesson = next(self.writes) | {"session_id": self.session_id}
+            self.times["learn"].append(timed(lambda: memory.learn(**lesson)))
+        if self.writes and number % 20 == 0:
+            self.times["end_session"].append(timed(memory.end_session, self.session_id))
+            self.session_id = memory.start_session()["session_id"]
+        return timed(recall, memory, kind, step)
 
-def recall(memory, kind, step):
-    context, options = step["context"], {}
-    if kind == "filtered":
-        wanted = {"task.name": context["task"]["name"], "action": context["action"]}
-        options["context_filter"] = wanted
-    if kind == "spatial":
-        target = context["spatial"]["position"]
-        options["spatial_sort"] = {"field": "spatial.position", "target": target}
-    return [found["id"] for found in memory.recall(step["insight"], 10, **options)["memories"]]
+    def figures(self):
+        if not self.writes:
+            return {"peak_mb": peak_megabytes()}
+        batch = [next(self.writes) for _ in range(500)]
+        (model := OnnxEmbedder()).embed(["robot"])
+        alone = timed(model.embed, [lesson["insight"] for lesson in batch])
+        return {key: spread(times) for key, times in self.times.items()} | {
+            "learn_many_share_of_model_rate": alone / timed(self.memory.learn_many, batch),
+            "end_session_after_a_pause": self.after_pauses(),
+        }
 
-
-def timed(call, *arguments):
-    started = time.perf_counter()
-    call(*arguments)
-    return (time.perf_counter() - started) * 1000
-
-
-def spread(times):
-    return {"median": float(np.median(times)), "p99": float(np.percentile(times, 99))}
-
-
-def peak_megabytes():
-    status = Path("/proc/self/status")
-    if status.exists():  # Unlike getrusage's, this peak is not inherited from the parent.
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
-def with_writes_between(memory, workload, writes):
-    """A lesson is learned before every second recall, and every tenth ends an episode."""
-    times = {key: [] for key in (*KINDS, "learn", "end_session")}
-    session_id = memory.start_session()["session_id"]
-    for kind, steps in workload.queries.items():
-        for number, step in enumerate(steps):
-            if number % 2 == 0:
-                lesson = next(writes) | {"session_id": session_id}
-                times["learn"].append(timed(lambda lesson=lesson: memory.learn(**lesson)))
-            if number % 20 == 0:
-                times["end_session"].append(timed(memory.end_session, session_id))
-                session_id = memory.start_session()["session_id"]
-            times[kind].append(timed(recall, memory, kind, step))
-    return {key: spread(found) for key, found in times.items()}
+    def after_pauses(self):
+        """Episodes three days apart, so that each `end_session` lowers nearly every memory."""
+        times = []
+        for _ in range(10):
+            self.clock.advance(days=3)
+            session_id = self.memory.start_session()["session_id"]
+            self.memory.learn(**next(self.writes), session_id=session_id)
+            times.append(timed(self.memory.end_session, session_id))
+        return spread(times)
 
 
-def after_pauses(memory, clock, writes):
-    """Episodes three days apart, so that each `end_session` lowers nearly every memory."""
+class Theirs:
+    """Without writes, which is a peer's best case."""
+
+    kinds = ("text", "filtered")
+
+    def __init__(self, workload, store):
+        self.vectors, self.store = workload.vectors, store
+        store.open()
+
+    def search(self, kind, step, number):
+        wanted, text = fields_of(step) if kind == "filtered" else None, step["insight"]
+        return timed(self.store.search, self.store.prepared(text), self.vectors[text], wanted)
+
+    def figures(self):
+        return {"peak_mb": peak_megabytes(), "disk_mb": self.store.file_bytes() / 2**20}
+
+
+class BareScan:
+    kinds = ("text",)
+
+    def __init__(self, workload, size):
+        self.vectors = np.random.default_rng(0).random((size, 384), np.float32)
+
+    def search(self, kind, step, number):
+        return timed(np.matmul, self.vectors, self.vectors[number])
+
+    def figures(self):
+        return {}
+
+
+def enter(kind_of_contender, workload, *arguments):
+    """In the contender's own process, as are the next two."""
+    global contender
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    contender = kind_of_contender(workload, *arguments)
+    for kind in contender.kinds:
+        for step in workload.warming[kind]:
+            contender.search(kind, step, 1)
+    return contender.kinds
+
+
+def take_turn(kind, steps):
+    """Slow ones are cut short after a second."""
     times = []
-    for _ in range(10):
-        clock.advance(days=3)
-        session_id = memory.start_session()["session_id"]
-        memory.learn(**next(writes), session_id=session_id)
-        times.append(timed(memory.end_session, session_id))
-    return spread(times)
+    for number, step in enumerate(steps):
+        if sum(times) < 1000:
+            times.append(contender.search(kind, step, number))
+    return times
 
 
-def ours(path, workload, search_alone):
-    started, clock = time.perf_counter(), Clock()
-    embedder = Precomputed(workload.vectors) if search_alone else "default"
-    with RobotMemory(path, embedder=embedder, clock=clock) as memory:
-        memory.wait_until_ready()
-        figures = {"load_s": time.perf_counter() - started}
-        writes = iter(workload.writes[len(workload.writes) // 2 * search_alone :])
-        figures["first_use_of_paths_s"] = sum(
-            timed(recall, memory, kind, next(writes)) / 1000 for kind in KINDS
-        )
-        figures |= with_writes_between(memory, workload, writes)
-        if not search_alone:
-            batch = [next(writes) for _ in range(500)]
-            alone = timed(OnnxEmbedder().embed, [lesson["insight"] for lesson in batch])
-            figures["learn_many_share_of_embedder_rate"] = alone / timed(memory.learn_many, batch)
-            figures["end_session_after_a_pause"] = after_pauses(memory, clock, writes)
-    return figures | {"memory_mb": peak_megabytes(), "file_mb": path.stat().st_size / 2**20}
+def last_figures():
+    return contender.figures()
 
 
-def ours_without_writes(path, workload):
-    with RobotMemory(path, embedder=Precomputed(workload.vectors)) as memory:
-        memory.wait_until_ready()
-        for kind in KINDS:
-            recall(memory, kind, workload.writes[0])
+def race(workload, entries):
+    with ExitStack() as stack:
+        pools = {name: stack.enter_context(own_process()) for name in entries}
+        times = {
+            name: {kind: [] for kind in pools[name].submit(enter, who, workload, *rest).result()}
+            for name, (who, *rest) in entries.items()
+        }
+        for kind, steps in workload.queries.items():
+            for start in range(0, len(steps), TURN):
+                for name in (name for name in entries if kind in times[name]):
+                    turn = pools[name].submit(take_turn, kind, steps[start : start + TURN])
+                    times[name][kind] += turn.result()
         return {
-            kind: spread([timed(recall, memory, kind, step) for step in steps])
-            for kind, steps in workload.queries.items()
+            name: {kind: spread(found) for kind, found in times[name].items()}
+            | pools[name].submit(last_figures).result()
+            for name in entries
         }
 
 
@@ -175,80 +181,36 @@ def sqlite_path(path, workload, count):
     return figures
 
 
-def peer(store, workload, count):
-    """Its figures with no writes, and then with one before every second search."""
-    started = time.perf_counter()
-    store.open()
-
-    def search(kind, step):
-        wanted = fields_of(step) if kind == "filtered" else None
-        store.search(step["insight"], workload.vectors[step["insight"]], wanted)
-
-    def searches(kind, writes):
-        for step in workload.queries["spatial"][:20]:
-            search(kind, step)
-        times = []
-        for number, step in enumerate(workload.queries[kind][:count]):
-            if writes and number % 2 == 0:
-                store.add(*batch_of([next(writes)], OnnxEmbedder()))
-            times.append(timed(search, kind, step))
-        return spread(times)
-
-    search("text", workload.queries["spatial"][0])
-    quiet = {"load_s": time.perf_counter() - started}
-    quiet |= {kind: searches(kind, None) for kind in ("text", "filtered")}
-    quiet |= {"memory_mb": peak_megabytes(), "file_mb": store.file_bytes() / 2**20}
-    writes = iter(workload.writes)
-    busy = {kind: searches(kind, writes) for kind in ("text", "filtered")}
-    return {f"{store.name}, no writes": quiet, store.name: busy}
-
-
-def bare_scan(size):
-    vectors = np.random.default_rng(0).random((size, 384), np.float32)
-    return {"text": spread([timed(np.matmul, vectors, vectors[i]) for i in range(100)])}
-
-
-def new_process(path):
-    def seconds(script):
-        command = [sys.executable, "-c", script, str(path)]
-        return float(np.median([timed(subprocess.check_call, command) for _ in range(5)])) / 1000
-
-    first_recall = "import sys, robotmem; robotmem.RobotMemory(sys.argv[1]).recall('take the mug')"
-    return {
-        "import_s": seconds("import robotmem"),
-        "import_everything_s": seconds("from robotmem import RobotMemory"),
-        "first_recall_s": seconds(first_recall),
-    }
+def own_process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def apart(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with own_process() as pool:
         return pool.submit(function, *arguments).result()
 
 
 def measure(data, work, size, workload, peers):
-    built, path = apart(build, data, work, size), Path(work) / "measured.db"
+    built, folder = apart(build, data, work, size), Path(work) / "measured"
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "quiet").mkdir(parents=True)
+    path = Path(shutil.copy(built, folder / "quiet"))
+    figures = {"starts": starts(path, workload)}
+    figures["index=False"] = apart(sqlite_path, path, workload, 15 if size > 100_000 else 100)
 
-    def on_a_copy(function, *arguments):
-        shutil.copyfile(built, path)
-        os.sync()
-        return apart(function, path, workload, *arguments)
+    def copy(name):
+        return shutil.copytree(path.parent, folder / name) / path.name
 
-    figures = {
-        "bare scan": apart(bare_scan, size),
-        "robotmem, whole recall": on_a_copy(ours, False),
-        "robotmem, search alone": on_a_copy(ours, True),
-        "robotmem, no writes": on_a_copy(ours_without_writes),
-        "SQLite path": apart(sqlite_path, path, workload, 30 if size > 100_000 else 100),
-        "new process": new_process(path),
+    entries = {
+        "bare scan": (BareScan, size),
+        "robotmem, whole recall": (Ours, copy("whole"), True, True),
+        "robotmem, with writes": (Ours, copy("busy"), False, True),
+        "robotmem": (Ours, path, False, False),
     }
-    path.unlink()
-    for kind_of_peer in peers:
-        with tempfile.TemporaryDirectory(dir=work) as folder:
-            shutil.copytree(apart(kind_of_peer.built, data, work, size), folder, dirs_exist_ok=True)
-            os.sync()
-            store = kind_of_peer(Path(folder))
-            figures |= apart(peer, store, workload, 60 if size > 100_000 else 200)
+    entries |= {peer.name: (Theirs, peer(apart(peer.built, data, work, size))) for peer in peers}
+    os.sync()
+    figures |= race(workload, entries)
+    shutil.rmtree(folder)
     return figures
 
 
@@ -257,11 +219,12 @@ def plot(results, path):
 
     styles = {
         "robotmem, whole recall": {"color": "#0b6bcb", "linewidth": 2.5},
-        "robotmem, search alone": {"color": "#0b6bcb", "linestyle": "--"},
+        "robotmem": {"color": "#0b6bcb", "linestyle": "--"},
+        "Zvec": {"color": "#c2255c", "linestyle": "--"},
+        "Zvec, tuned": {"color": "#f0a3bf", "linestyle": "--"},
         "Chroma": {"color": "#d9730d", "linestyle": "--"},
         "LanceDB": {"color": "#2e8b57", "linestyle": "--"},
-        "LanceDB, no writes": {"color": "#8fc9a8", "linestyle": "--"},
-        "SQLite path": {"color": "#8a63d2", "linestyle": "--"},
+        "index=False": {"color": "#8a63d2", "linestyle": "--"},
         "bare scan": {"color": "#666666", "linestyle": ":"},
     }
     figure, axes = plt.subplots(1, 3, figsize=(11, 4), sharey=True, layout="constrained")
@@ -293,7 +256,7 @@ def main():
     arguments = parser.parse_args()
     workload, results = Workload(arguments.data), {}
     for size in arguments.sizes:
-        peers = (Chroma, LanceDB) if size <= arguments.chroma_up_to else (LanceDB,)
+        peers = [Zvec, TunedZvec, LanceDB] + [Chroma] * (size <= arguments.chroma_up_to)
         results[size] = measure(arguments.data, arguments.work, size, workload, peers)
         for name, figures in results[size].items():
             rounded = json.loads(json.dumps(figures), parse_float=lambda x: round(float(x), 3))
