@@ -2,8 +2,9 @@
 
     python benchmarks/viewer.py WORK/alfred-100000.db
 
-The store comes from alfred_store.py, and is opened read-only. A time runs from the start of the
+The store comes from alfred_store.py, and a copy of it is viewed. A time runs from the start of the
 navigation to the first frame with the view painted, in a page that has nothing cached.
+docs/viewer.md explains the columns.
 """
 
 import argparse
@@ -13,8 +14,9 @@ import signal
 import statistics
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from playwright.sync_api import sync_playwright
 from rich.console import Console
@@ -77,25 +79,44 @@ def milliseconds(page, address):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("db", help="a store that alfred_store.py built")
-    parser.add_argument("--wait", type=float, default=5, help="seconds before the first visit")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", default="", help="the start of a view's name")
     arguments = parser.parse_args()
-    table = Table("View, in ms", "At once", f"First, {arguments.wait:g} s in", "Again (median)")
-    with sync_playwright() as playwright:
+    table = Table("View, in ms", "No index yet", "New paths", "At once", "Again")
+    with sync_playwright() as playwright, TemporaryDirectory() as folder:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-gpu"]
         )
         page = browser.new_page(viewport={"width": 1360, "height": 820})
-        for name, view in views(arguments.db).items():
-            # Each first visit has a viewer of its own, so that no view warms another.
-            with viewer(arguments.db) as address:
-                at_once = milliseconds(page, f"{address}#{view}")
-            with viewer(arguments.db) as address:
-                time.sleep(arguments.wait)
-                first, *again = (
-                    milliseconds(page, f"{address}#{view}") for _ in range(1 + arguments.repeats)
+        db = shutil.copy(arguments.db, Path(folder) / "store.db")
+        index, saved = Path(f"{db}-index"), Path(folder) / "saved"
+        with RobotMemory(db, embedder=None) as memory:
+            memory.start_session()  # An older store's index is saved only after a write.
+            memory.wait_until_ready()
+        shutil.copy(index, saved)
+
+        def at_once(view, visits=1):
+            """Each has a viewer of its own, so that no view warms another."""
+            with viewer(db) as address:
+                return [milliseconds(page, f"{address}#{view}") for _ in range(visits)]
+
+        def without_index():
+            for path in Path(folder).glob(f"{index.name}*"):
+                path.unlink()
+
+        def times(view):
+            without_index()
+            (unindexed,) = at_once(view)
+            without_index()
+            shutil.copy(saved, index)
+            return unindexed, *at_once(view), *at_once(view, 2)
+
+        for name, view in views(db).items():
+            if name.startswith(arguments.only):
+                runs = [times(view) for _ in range(arguments.repeats)]
+                table.add_row(
+                    name, *(f"{statistics.median(t):.0f}" for t in zip(*runs, strict=True))
                 )
-            table.add_row(name, *(f"{t:.0f}" for t in (at_once, first, statistics.median(again))))
     Console().print(table)
 
 

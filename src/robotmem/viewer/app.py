@@ -79,7 +79,8 @@ def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
     checked = pydantic.validate_call(config={"arbitrary_types_allowed": True})(call)
 
     def answer(arguments: dict[str, Any]) -> Response:
-        return _json(checked(store, **arguments))
+        with store.lull.call():
+            return _json(checked(store, **arguments))
 
     async def endpoint(request: Request) -> Response:
         try:

@@ -7,13 +7,11 @@ from typing import Any, TypedDict
 
 from robotmem.core.documents import Document
 from robotmem.core.points import point_of
-from robotmem.operations.viewing.listing import spread_over_time
+from robotmem.core.records import Memory, Session
+from robotmem.operations.viewing.sample import sample
 from robotmem.viewer import contexts
-from robotmem.viewer.handles import Handle, Handles
+from robotmem.viewer.handles import Handles
 
-_NEWEST = 100
-_SESSIONS = 16
-_STEPS = 12
 _MOST_PATHS = 200
 _MOST_EXAMPLES = 20
 _LONGEST_EXAMPLE = 60
@@ -40,13 +38,13 @@ class Offered(TypedDict):
 
 def offered(store: Handles, /, *, collection: str | None = None) -> Offered:
     seen: defaultdict[str, list[Any]] = defaultdict(list)
-    sessions, memories = _sample(store.reader, collection)
+    sessions, memories = sample(store.reader.runtime, collection)
     for path, value in _values(sessions, memories):
         if value is not None:
             seen[path].append(value)
     common = sorted(seen, key=lambda path: -len(seen[path]))[:_MOST_PATHS]
     success = [path for path in common if _tells_success(path, seen[path])]
-    spatial = spatial_in(found["context"] for found in memories)
+    spatial = spatial_in(found.version.context for found in memories)
     success.sort(
         key=lambda p: (not _SUCCESS_WORDS.search(p), len(set(map(str, seen[p]))) < 2, p[:1] == "$")
     )
@@ -64,7 +62,7 @@ def offered(store: Handles, /, *, collection: str | None = None) -> Offered:
         "outcomes": [path for path in success if _SUCCESS_WORDS.search(path)],
         "parameters": sorted(single, key=is_unlikely)[:_MOST_PATHS],
         "measures": list(dict.fromkeys(success + numeric))[:_MOST_PATHS],
-        "shapes": list(map(list, {_shape(found["context"]) for found in memories})),
+        "shapes": list(map(list, {_shape(found.version.context) for found in memories})),
     }
 
 
@@ -82,25 +80,16 @@ def _places(document: Document, prefix: str = "") -> Iterator[str]:
             yield from _places(value, f"{prefix}{key}.")
 
 
-def _sample(memory: Handle, collection: str | None) -> tuple[list[Any], list[Any]]:
-    """The newest memories, and the first steps of sessions from all over the store's life."""
-    memories = memory.recall("*", _NEWEST, collection=collection)["memories"]
-    sessions = spread_over_time(memory.runtime, collection, _SESSIONS)
+def _values(sessions: list[Session], memories: list[Memory]) -> Iterator[tuple[str, Any]]:
     for session in sessions:
-        memories += memory.recall("*", _STEPS, session_id=session["session_id"])["memories"]
-    return sessions, memories
-
-
-def _values(sessions: list[Any], memories: list[Any]) -> Iterator[tuple[str, Any]]:
-    for session in sessions:
-        yield "$session.outcome_score", session["outcome_score"]
-        yield from contexts.leaves(session["context"], "$session.")
+        yield "$session.outcome_score", session.ending and session.ending.outcome_score
+        yield from contexts.leaves(session.context, "$session.")
     for found in memories:
-        yield from contexts.leaves(found["context"])
-        yield "$type", found["type"]
-        yield "$category", found["category"]
-        yield "$perception_type", found["perception_type"]
-        yield from (("$tags", tag) for tag in found["tags"])
+        yield from contexts.leaves(found.version.context)
+        yield "$type", found.type
+        yield "$category", found.version.category
+        yield "$perception_type", found.perception_type
+        yield from (("$tags", tag) for tag in found.version.tags)
 
 
 def _examples(values: list[Any]) -> list[str]:

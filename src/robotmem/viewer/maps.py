@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from robotmem.core.documents import Document
 from robotmem.core.filters.paths import reach
 from robotmem.core.points import point_in
-from robotmem.operations.viewing.places import Places, Placing, places, views
+from robotmem.operations.viewing.places import Places, Placing, views
 from robotmem.search.space import nearest_to_each
 from robotmem.viewer import contexts
 from robotmem.viewer.handles import Handles
@@ -98,7 +98,7 @@ def _places(
         context_filter=context_filter,
         collection=collection,
     )
-    return places(store.reader.runtime, asked)
+    return store.places.of(asked)
 
 
 def _plane(points: NDArray[np.float64], across: int, up: int) -> NDArray[np.float64]:

@@ -58,7 +58,9 @@ def contrast(
     is_share = asked.path.column == "outcome_score" or bool(np.isin(trials.values, (0, 1)).all())
     chosen, half_life = (None, asked.half_life) if asked.half_life else _half_life(trials.at)
     both = (groups_of(trials, span, by_several=False) for span in (None, half_life))
-    pairs = sorted(zip(*both, strict=True), key=lambda pair: -pair[1]["mean"])
+    pairs = sorted(
+        zip(*both, strict=True), key=lambda pair: (-round(pair[1]["mean"], 12), -pair[1]["weight"])
+    )
     return Contrast(
         pairs, is_ranged, chosen, is_share, episodes, trials.left_out, trials.unknown_paths
     )
@@ -99,7 +101,7 @@ def _once_each(trials: Trials) -> Trials:
 def _half_life(at: NDArray[np.int64]) -> tuple[str, int]:
     """About the time that a tenth of the trials took of late, whatever a few wrong clocks say."""
     early, late = np.quantile(at, [0.85, 0.95])
-    span = max(late - early or np.ptp(at) / 10, 1000)
+    span = max(late - early or np.ptp(at) / 10 or DAY, 1000)
     unit = next((name for name, size in _UNITS.items() if span >= size), "s")
     amount = float(f"{span / _UNITS[unit]:.1g}")
     return f"{amount:g}{unit}", round(amount * _UNITS[unit])

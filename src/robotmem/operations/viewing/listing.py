@@ -28,7 +28,6 @@ from robotmem.runtime import Runtime
 from robotmem.search.cells import Cells
 from robotmem.search.selection import Selection
 from robotmem.storage.contract import repeatable
-from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.survey import SessionRow
 
 # What every session has beside its context and score. A duration is in seconds.
@@ -79,17 +78,6 @@ def listing(runtime: Runtime, page: inputs.SessionPage) -> Listing:
             [(name, start, score) for _, start, _, name, score in rows],
             unknown_paths(runtime, snapshot, collection, doubtful, {}),
         )
-
-
-def spread_over_time(runtime: Runtime, collection: str | None, n: int) -> list[results.SessionView]:
-    """At most `n` sessions from all over the collection's life, the newest among them."""
-
-    def read(reader: Reader) -> list[results.SessionView]:
-        rows = reader.survey.session_times(collection or runtime.settings.collection, None)
-        keys = [row[0] for row in rows[:: -(-len(rows) // n) or 1]]
-        return [session_view(*pair) for pair in reader.survey.sessions(keys)]
-
-    return runtime.store.read(read)
 
 
 class _Episodes:

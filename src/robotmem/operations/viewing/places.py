@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from robotmem.core import inputs, results
 from robotmem.core.kinds import AnyField, ContextField, Count
 from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
+from robotmem.operations.viewing import changes
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime
 from robotmem.search.evidence import Floats, Ids
@@ -40,8 +41,26 @@ class Places(NamedTuple):
     unknown_paths: list[str]
 
 
+class LastPlaces:
+    """A click asks for what its map was drawn from, which is slow to read without an index."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._last: tuple[tuple[Placing, Placing], str, Places] | None = None
+
+    def of(self, asked: Placing) -> Places:
+        if self._last:
+            questions, since, found = self._last
+            if asked in questions and not changes.has_changed(self._runtime, since):
+                return found
+        since, found = changes.mark(self._runtime), _places(self._runtime, asked)
+        precise = asked.model_copy(update={"dimension": found.points.shape[1]})
+        self._last = (asked, precise), since, found
+        return found
+
+
 @repeatable
-def places(runtime: Runtime, asked: Placing) -> Places:
+def _places(runtime: Runtime, asked: Placing) -> Places:
     with runtime.snapshot() as snapshot:
         selection = replace(runtime.selection(snapshot.reader, asked), with_merged=True)
         finder = snapshot.finder(selection)

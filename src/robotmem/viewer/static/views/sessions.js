@@ -96,11 +96,11 @@ function rows({ items, values, openings }, sort) {
   const rounding = roundingAmong(shown);
   return shown.map((session, i) => h("li",
     h("div",
-      h("p.content", sessionLink(session.session_id, moment(session.started_at))),
+      h("p", sessionLink(session.session_id, moment(session.started_at))),
       h("p.meta", h("span", memoryCount(session.memory_count)),
         session.ended_at && h("span", duration(session.started_at, session.ended_at)))),
     h("div.memory",
-      openings[i] && h("p", { lang: languageOf(openings[i]), dir: "auto" }, openings[i]),
+      openings[i] && h("p.content", { lang: languageOf(openings[i]), dir: "auto" }, sessionLink(session.session_id, openings[i])),
       chips(session.context, session.more_fields, rounding)),
     outcome(session)));
 }
