@@ -10,7 +10,7 @@ def post(client):
 
 def test_of_edits_at_once_from_one_version_only_one_is_saved(memory, read, post):
     memory.learn("grip with 10 N")
-    seen = read("version", memory_id=1)
+    seen = read("memory", memory_id=1)["version"]
     with ThreadPoolExecutor(6) as pool:
         answers = list(pool.map(lambda i: post("update", content=f"grip {i}", seen=seen), range(6)))
     assert sorted(answer.status_code for answer in answers) == [200] + [409] * 5
@@ -42,9 +42,11 @@ def test_a_flag_in_place_of_a_number_is_an_edit(memory, post):
 
 def test_what_was_corrected_since_is_not_forgotten_nor_a_new_reason_undone(memory, read, post):
     memory.learn("the dock is in room A")
-    seen = read("version", memory_id=1)
+    seen = read("memory", memory_id=1)["version"]
     memory.update(1, "the dock is in room B")
-    assert post("forget", reason="it moved", seen=seen).json()["conflicts"] == ["content"]
+    assert post("forget", reason="it moved", seen=seen).json()["conflicts"] == {
+        "content": "the dock is in room B"
+    }
     assert memory.count() == 1
     memory.forget(1, "unsafe")
     assert post("restore", seen={"reason": "it moved"}).status_code == 409

@@ -71,3 +71,11 @@ def test_fields_are_offered_from_old_sessions_too_with_the_likeliest_first(memor
     assert offered["spatial"] == ["spatial.cup", "joints"]
     assert offered["success"] == ["task.success", "wet"]
     assert offered["paths"]["$session.robot"] == ['"arm-01"']
+
+
+def test_a_click_sees_what_was_learned_since_the_map_was_drawn(memory, read):
+    memory.learn("far", {"at": [9, 9]})
+    assert read("dots", field="at")["count"] == 1
+    memory.learn("near", {"at": [0, 0]})
+    found = read("nearest", field="at", dimension=2, across=0, up=1, x=0, y=0)["memories"]
+    assert [each["content"] for each in found] == ["near", "far"]

@@ -39,7 +39,6 @@ _READS: dict[str, _Call] = {
     "changed": memories.changed,
     "search": memories.search,
     "memory": memories.whole,
-    "version": memories.version,
     "forgotten": memories.forgotten,
     "fields": fields.offered,
     "sessions": sessions.sessions,
@@ -92,7 +91,9 @@ def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
         except pydantic.ValidationError as error:
             return _json({"error": str(explained(error)).removeprefix(": ")}, 400)
         except ConflictError as error:
-            return _json({"error": str(error), "conflicts": error.parts}, 409)
+            return _json(
+                {"error": str(error), "conflicts": memories.for_editing(error.theirs)}, 409
+            )
         except RobotMemError as error:
             return _json({"error": str(error)}, _status(error))
 

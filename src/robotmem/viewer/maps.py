@@ -48,6 +48,7 @@ def dots(
         "plane": _encoded(_plane(found.points, across, up).astype("<f8")),
         "tallies": _encoded(found.tallies.astype("<u4")),
         "mark": found.mark,
+        "extent": found.extent,
         "are_flags": found.are_flags,
         "unknown_paths": found.unknown_paths,
     }

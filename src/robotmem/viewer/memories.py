@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from pydantic import PositiveInt, StringConstraints
 
-from robotmem.core import results
 from robotmem.core.annotation import CATEGORIES
 from robotmem.core.text import terms
 from robotmem.operations.listings import forgotten_counts
@@ -19,6 +18,7 @@ from robotmem.viewer.payloads import previews
 
 _PAGE = 50
 _VERSIONS = 20
+_EDITED = ("content", "context", "category", "tags", "reason")
 
 
 def overview(store: Handles, /) -> dict[str, Any]:
@@ -78,9 +78,10 @@ def whole(
     store: Handles, /, *, memory_id: int, versions: PositiveInt = _VERSIONS
 ) -> dict[str, Any]:
     memory = store.reader.get(memory_id)
+    parts: dict[str, Any] = {name: value for name, value in memory.items() if name in _EDITED}
     history, told = store.reader.history(memory_id), story(store.reader.runtime, memory_id)
     return contexts.in_full(memory) | {
-        "version": _version(memory),
+        "version": for_editing(parts | {"confidence": memory["original_confidence"]}),
         "categories": list(CATEGORIES),
         "metadata": contexts.rows(memory["metadata"]),
         "data": previews(memory["data"], memory["metadata"], memory["context"]),
@@ -92,19 +93,11 @@ def whole(
     }
 
 
-def version(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
-    return _version(store.reader.get(memory_id, keys=[]))
-
-
-def _version(memory: results.WholeMemory) -> dict[str, Any]:
-    """What an edit sends back as `seen`."""
+def for_editing(parts: dict[str, Any]) -> dict[str, Any]:
+    """As a dialog shows them, and an edit sends them back as `seen`."""
     return {
-        "content": memory["content"],
-        "context": contexts.as_text(memory["context"], indent=2),
-        "category": memory["category"],
-        "tags": memory["tags"],
-        "confidence": memory["original_confidence"],
-        "reason": memory["reason"],
+        part: contexts.as_text(value, indent=2) if part == "context" else value
+        for part, value in parts.items()
     }
 
 

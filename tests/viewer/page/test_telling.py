@@ -145,7 +145,8 @@ def test_evidence_sets_the_recent_against_all_time(memory, visit):
     memory.learn_many(
         {
             "insight": "a grasp",
-            "context": {"params": {"force": force}, "task": {"success": held}, "arm": "left"},
+            "context": {"params": {"force": force}, "task": {"success": held}, "arm": "left"}
+            | {"stamp": 1767182400123456789 + day},
             "at": f"2026-02-{day + 1:02}",
         }
         for day, (force, held) in enumerate(trials)
@@ -171,6 +172,9 @@ def test_evidence_sets_the_recent_against_all_time(memory, visit):
     page.get_by_role("link", name="15").click()
     expect(page.locator(".condition")).to_contain_text("params.force = 15")
     page.go_back()
+    enter(page, "Against", "stamp")
+    expect(page.get_by_role("rowheader", name="1767182400123456790")).to_be_visible()
+    dot(page, "unknown")
     enter(page, "Against", "arm")
     expect(page.get_by_role("rowheader")).to_have_text(["left"])
     enter(page, "Against", "arn")

@@ -35,6 +35,8 @@ class Places(NamedTuple):
     tallies: NDArray[np.int64]
     # For values beyond 0 to 1, such as returns, their mean.
     mark: float
+    # The least and the greatest value, and whether all are 0 or 1.
+    extent: tuple[float, float]
     are_flags: bool
     # How many memories have a point of each length. Those without any are under 0.
     lengths: dict[int, int]
@@ -91,13 +93,14 @@ def _places(runtime: Runtime, asked: Placing) -> Places:
         points[kinds == kind] = tables[kind].reshape(-1, dimension)[rows[kinds == kind]]
 
     known = values[is_drawn.take(owners) & ~np.isnan(values)]
-    mark = PASS_MARK if ((known >= 0) & (known <= 1)).all() else float((known / len(known)).sum())
-    mark = mark if mark == PASS_MARK else min(mark, float(known.max()))  # Rounding may lift it.
+    extent = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
+    mean = min(float((known / len(known)).sum()), extent[1])  # Rounding may lift it.
+    mark = PASS_MARK if extent[0] >= 0 and extent[1] <= 1 else mean
     verdicts = np.where(np.isnan(values), 0, 1 + (values >= mark))
     tallies = np.bincount(3 * owners + verdicts, minlength=3 * len(ids)).reshape(-1, 3)
     are_flags = bool(((known == 0) | (known == 1)).all())
     drawn = ids[is_drawn], points[is_drawn], tallies[is_drawn]
-    return Places(*drawn, mark, are_flags, dict(lengths), unknown)
+    return Places(*drawn, mark, extent, are_flags, dict(lengths), unknown)
 
 
 def views(runtime: Runtime, ids: list[int]) -> list[results.MemoryView]:

@@ -46,9 +46,11 @@ class Amended(TypedDict):
 
 
 class ConflictError(RobotMemError):
-    def __init__(self, parts: list[str]) -> None:
-        super().__init__(f"Another writer has changed {' and '.join(parts)}. Nothing was saved.")
-        self.parts = parts
+    """`theirs` has each part in conflict as it is now."""
+
+    def __init__(self, theirs: dict[str, Any]) -> None:
+        super().__init__(f"Another writer has changed {' and '.join(theirs)}. Nothing was saved.")
+        self.theirs = theirs
 
 
 class CalledOffError(RobotMemError):
@@ -66,7 +68,7 @@ def amend(
     def write(writer: Writer) -> Amended:
         memory = update.locked_for_update(writer, memory_id)
         saved, moved = _differing(memory, edits), _differing(memory, seen)
-        _go_ahead((part for part in moved if part in saved), is_called_off)
+        _go_ahead(memory, (part for part in moved if part in saved), is_called_off)
         version = _amended(memory, edits, saved)
         # What is inferred in place of a category may be the same one.
         saved = [p for p in saved if p != "category" or version.category != memory.version.category]
@@ -86,28 +88,33 @@ def forget(
 ) -> results.Forgotten:
     """What has been corrected since may no longer be wrong."""
     return forgetting.forget(
-        runtime, asked, lambda m: _go_ahead(_differing(m, seen), is_called_off)
+        runtime, asked, lambda m: _go_ahead(m, _differing(m, seen), is_called_off)
     )
 
 
 def restore(runtime: Runtime, memory_id: int, seen: Seen) -> results.Restored:
-    return forgetting.restore(runtime, memory_id, lambda m: _go_ahead(_differing(m, seen)))
+    return forgetting.restore(runtime, memory_id, lambda m: _go_ahead(m, _differing(m, seen)))
 
 
-def _go_ahead(conflicts: Iterable[str], is_called_off: Callable[[], bool] = lambda: False) -> None:
+def _go_ahead(
+    memory: Memory, conflicts: Iterable[str], is_called_off: Callable[[], bool] = lambda: False
+) -> None:
     if is_called_off():
         raise CalledOffError
-    if parts := list(conflicts):
-        raise ConflictError(parts)
+    if theirs := {part: _held(memory)[part] for part in conflicts}:
+        raise ConflictError(theirs)
+
+
+def _held(memory: Memory) -> dict[str, Any]:
+    _, reason = shown(memory.status, memory.reason)
+    return {part: getattr(memory.version, part) for part in _PARTS} | {"reason": reason}
 
 
 def _differing(memory: Memory, other: Parts | Seen) -> list[str]:
     def text(value: Any) -> str:
         return json.dumps(value, sort_keys=True)  # To Python, 1 and True are equal.
 
-    held = {part: getattr(memory.version, part) for part in _PARTS} | {
-        "reason": shown(memory.status, memory.reason)[1]
-    }
+    held = _held(memory)
     given = (part for part in held if part in other.model_fields_set)
     return [part for part in given if text(getattr(other, part)) != text(held[part])]
 

@@ -6,20 +6,27 @@ import { ink, plot } from "./plot.js";
 const SPANS = { ever: "unknown", lately: "success" };
 const ASIDE = { ever: -4.5, lately: 4.5 };
 
+/** uPlot never ends an axis whose steps are too small to add, as between two times in nanoseconds. */
+function widened([low, high], parts) {
+  const margin = Math.max(high / parts - low / parts, Math.abs(low) * 1e-12) || 1;
+  return [low - margin, high + margin];
+}
+
 /**
  * Each of `groups` has its place `at`, and for each span a mean with its `low` and `high`.
  * `onpoint` gets the group under the pointer, or nothing.
  */
-export function intervalChart(groups, { range, names: [across, up], onpoint }) {
+export function intervalChart(groups, { range, names: [parameter, measure], onpoint }) {
   const sorted = groups.toSorted((a, b) => a.at - b.at);
   const [first, last] = [sorted[0].at, sorted.at(-1).at];
-  const margin = (last - first) / Math.min(2 * sorted.length, 40) || 1;
+  const across = widened([first, last], Math.min(2 * sorted.length, 40));
+  const up = widened(range, 25);
 
   function paint(chart) {
     const { ctx: pen, bbox } = chart;
     const ratio = devicePixelRatio;
     const room = Math.min(1, bbox.width / ratio / sorted.length / 18);
-    const y = (value) => chart.valToPos(Math.max(range[0], Math.min(range[1], value)), "y", true);
+    const y = (value) => chart.valToPos(Math.max(up[0], Math.min(up[1], value)), "y", true);
     pen.save();
     for (const [span, name] of Object.entries(SPANS)) {
       Object.assign(pen, { fillStyle: colour(name), strokeStyle: colour(name), lineWidth: 1.25 * ratio });
@@ -39,11 +46,10 @@ export function intervalChart(groups, { range, names: [across, up], onpoint }) {
     pen.restore();
   }
 
-  const pad = (range[1] - range[0]) / 25;
-  return plot("intervals", { "aria-label": `${up} against ${across}. The table below has the figures.` }, {
-    scales: { x: { range: [first - margin, last + margin] }, y: { range: [range[0] - pad, range[1] + pad] } },
+  return plot("intervals", { "aria-label": `${measure} against ${parameter}. The table below has the figures.` }, {
+    scales: { x: { range: across }, y: { range: up } },
     cursor: { points: { show: false } },
-    axes: [{ label: across, labelSize: 18 }],
+    axes: [{ label: parameter, labelSize: 18 }],
     series: [{}, { stroke: ink("unknown"), paths: () => null, points: { show: false } }],
     hooks: { draw: [paint], setCursor: [({ cursor }) => onpoint(sorted[cursor.idx])] },
   }, [sorted.map(({ at }) => at), sorted.map(({ ever }) => ever.mean)]).element;

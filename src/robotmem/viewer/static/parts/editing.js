@@ -1,6 +1,6 @@
 // The buttons and dialogs that update, forget and restore a memory.
 
-import { edit, read } from "../api.js";
+import { edit } from "../api.js";
 import { fill, h } from "../dom.js";
 import { reload } from "../route.js";
 import { parsed } from "../values.js";
@@ -20,7 +20,8 @@ const tagsIn = (text) =>
   (text.match(/\s*"(?:[^"\\]|\\.)*"|[^,，]+/g) ?? []).map((tag) => tag.trim()).filter(Boolean)
     .map((tag) => (tag.startsWith('"') ? parsed(tag) ?? tag : tag));
 
-function conflict(parts, theirs, action) {
+function conflict(theirs, action) {
+  const parts = Object.keys(theirs);
   const shown = (part) => `${(part === "tags" ? tagText(theirs.tags) : theirs[part]) ?? ""}` || "none";
   return h("div.problem", { role: "alert" },
     h("p", `Conflict: another writer has changed ${named(parts)} since this page was drawn. Nothing was saved.`),
@@ -34,7 +35,8 @@ function conflict(parts, theirs, action) {
  */
 function ask(memory, { title, advice, fields, action, save }) {
   const report = h("div");
-  const submit = h("button.primary", action);
+  // The second click of two must not overrule a conflict that the first has just found.
+  const submit = h("button.primary", { onclick: (event) => event.detail > 1 && event.preventDefault() }, action);
   let seen = memory.version;
   let ticket = null;
 
@@ -51,17 +53,16 @@ function ask(memory, { title, advice, fields, action, save }) {
       dialog.close();
       reload();
     } catch (error) {
-      if (!isLeft) fill(report, await explained(error).catch(problem));
+      if (!isLeft) fill(report, explained(error));
       ticket = null;
       submit.disabled = false;
     }
   }
 
-  async function explained(error) {
+  function explained(error) {
     if (!error.conflicts) return problem(error);
-    const theirs = await read("version", { memory_id: memory.id });
-    seen = { ...seen, ...Object.fromEntries(error.conflicts.map((part) => [part, theirs[part]])) };
-    return conflict(error.conflicts, theirs, fill(submit, `${action} anyway`).textContent);
+    seen = { ...seen, ...error.conflicts };
+    return conflict(error.conflicts, fill(submit, `${action} anyway`).textContent);
   }
 
   let isLeft = false;
@@ -164,6 +165,8 @@ async function restore(memory, button) {
 }
 
 export function editButtons(memory) {
+  // The same lesson from another store has become its keeper for good, and an edit would go there.
+  if (memory.status === "merged" && memory.reason) return null;
   const button = (label, act) => h("button", { onclick: ({ target }) => act(memory, target) }, label);
   return h("div.actions",
     memory.status !== "active" && button("Restore", restore),

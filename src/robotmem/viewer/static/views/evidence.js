@@ -59,11 +59,12 @@ function nothing({ unknown_paths, left_out }, path, by) {
     "Evidence is a number or a flag in memories' contexts, as in ", example, ".");
 }
 
-/** What holds the means and the intervals of all time. */
+/** What holds the means and their intervals. */
 function rangeOf(groups) {
   const means = groups.flatMap(({ ever, lately }) => [ever.mean, lately.mean]);
   // That of two trials is so wide that it would flatten all else.
-  const ends = groups.flatMap(({ ever }) => (ever.count > 2 && ever.low !== null ? [ever.low, ever.high] : []));
+  const ends = groups.flatMap(({ ever, lately }) => [ever, lately])
+    .flatMap(({ weight, low, high }) => (weight > 2 && low !== null ? [low, high] : []));
   const [low, high] = [Math.min(...means, ...ends), Math.max(...means, ...ends)];
   return low < high ? [low, high] : [low - 1, high + 1];
 }
@@ -121,7 +122,7 @@ function drawn(found, { path, by, trial }, filters) {
       h("thead", h("tr", h("th", by ?? ""), h("th", "Recent"), h("th", "All time"),
         h("th.scale", h("div", range.map((value) => h("span", apart(range)(value))))), h("th", "Last seen"))),
       h("tbody", found.items.map((group) => h("tr",
-        h("th", { scope: "row" }, h("a", { href: search(group), title: "Find these memories" }, name(group))),
+        h("th", { scope: "row", class: group.at !== null && "numeric" }, h("a", { href: search(group), title: "Find these memories" }, name(group))),
         h("td", { class: group.lately.isOld && "old" }, measure(group.lately),
           h("small", group.lately.isOld ? "not tried of late" : `weight ${significant(group.lately.weight, 2)}`)),
         h("td", measure(group.ever), h("small", counted(group.ever.count, trial))),
@@ -132,7 +133,7 @@ function drawn(found, { path, by, trial }, filters) {
 }
 
 function whisker(measured, span, [least, most]) {
-  const share = (value) => Math.max(0, Math.min(100, (100 * (value - least)) / (most - least)));
+  const share = (value) => Math.max(0, Math.min(100, 100 * ((value - least) / (most - least))));
   const { mean, low, high, isOld } = measured;
   return h("div.interval", { class: span },
     low !== null && h("span", { style: { left: `${share(low)}%`, right: `${100 - share(high)}%` } }),

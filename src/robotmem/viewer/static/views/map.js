@@ -64,8 +64,9 @@ function nowhere(field, { unknown_paths }) {
 }
 
 /** For the three counts of a tally. Only a path that is named for success says "success". */
-function wordsFor({ mark, are_flags }, isOutcome) {
-  if (mark !== 0.5) return ["unknown", `below the mean of ${number(mark)}:`, "from the mean up:"];
+function wordsFor({ mark, extent: [least, most], are_flags }, isOutcome) {
+  const mean = within(mark, (most - least) / 100);
+  if (least < 0 || most > 1) return ["unknown", `below ${mean}:`, `${mean} or more:`];
   return ["unknown", ...(isOutcome ? ["failure", "success"] : are_flags ? ["false", "true"] : ["below 0.5:", "0.5 or more:"])];
 }
 
