@@ -46,6 +46,17 @@ def test_a_list_too_long_to_write_says_how_much_follows():
     assert text.count("abcdef") == 2000
 
 
+def test_a_table_that_is_nearly_square_is_curves_in_a_trajectory():
+    data = {"observations": np.ones((50, 39))}
+    assert previews(data)["arrays"][0]["way"] == "heat"
+    assert previews(data, context={"trajectory": {}})["arrays"][0]["way"] == "curves"
+
+
+def test_a_list_of_pictures_shows_the_first_and_can_be_played():
+    shown = previews({"eye": [b"\xff\xd8\xff" + bytes(size) for size in range(9)]})
+    assert (shown["arrays"][0]["summary"], shown["can_play"]) == ("the first of 9 pictures", True)
+
+
 def test_paths_that_read_alike_are_both_shown():
     assert [text for _, text in previews({"a.b": 1, "a": {"b": 2}})["values"]] == ["1", "2"]
 

@@ -167,7 +167,7 @@ def test_a_wrong_address_is_told_what_is_wrong(memory, client, call, status, tex
 @pytest.mark.filterwarnings("error")
 @given(DATA)
 def test_any_data_has_tracks_that_can_be_ranked(data):
-    for track in tracks_of(parts_of(data, {}), {"trajectory": {}}).values():
+    for track in tracks_of(parts_of(data, {}, {"trajectory": {}})).values():
         assert track.row_at(track.at[-1]) == len(track.part.value) - 1
         assert track.dullness
         assert track.placelessness is None or not is_camera(track.part)

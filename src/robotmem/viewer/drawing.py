@@ -52,7 +52,8 @@ def ways_of(part: Part) -> list[Way]:
         "heat": True,
     }
     likeliest: Way
-    if part.names or routes.are_poses(array):
+    has_rows = part.is_in_trajectory and array.ndim == 2 and width <= MOST_CURVES
+    if has_rows or part.names or routes.are_poses(array):
         likeliest = "curves"
     elif colours is not None and _is_photo(colours):
         likeliest = "colour"

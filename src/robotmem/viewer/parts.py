@@ -1,12 +1,13 @@
 """A perception's data, taken apart into its arrays, lists and values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.documents import Document
 from robotmem.core.points import coordinates
 from robotmem.core.series import DATA
 from robotmem.core.video import Video
@@ -26,6 +27,7 @@ class Part:
     names: tuple[str, ...] = ()
     stamps: NDArray[Any] | None = None
     is_bgr: bool = False
+    is_in_trajectory: bool = False
     # The list that `value` was made from, in which a large whole number is still exact.
     saved: Any = None
 
@@ -44,14 +46,20 @@ class Part:
         return isinstance(value, np.ndarray) and value.dtype.kind in "biufc" and value.size > 0
 
     def inner(self, key: object, value: Any) -> "Part":
-        return Part((*self.keys, str(key)), value, stamps=self.stamps)
+        return Part(
+            (*self.keys, str(key)),
+            value,
+            stamps=self.stamps,
+            is_in_trajectory=self.is_in_trajectory,
+        )
 
 
-def parts_of(data: object, metadata: Mapping[str, Any]) -> dict[str, Part]:
+def parts_of(data: object, metadata: Document, context: Document) -> dict[str, Part]:
     """By their paths. An import leaves the names of joints in `metadata`."""
     names = metadata.get("names")
     found: dict[str, Part] = {}
-    for part in _parts(Part((), data)) if data is not None else ():
+    whole = Part((), data, is_in_trajectory="trajectory" in context)
+    for part in _parts(whole) if data is not None else ():
         own = names.get(part.path) if isinstance(names, dict) else None
         if (
             part.is_numbers

@@ -1,5 +1,6 @@
 """A perception's data, as the values, curves and images of its page."""
 
+import math
 from contextlib import suppress
 from datetime import date
 from itertools import islice
@@ -26,7 +27,7 @@ def previews(
     data: object, metadata: Document | None = None, context: Document | None = None
 ) -> dict[str, Any]:
     """`values` are rows of a path and a text. Of `arrays`, the first are drawn already."""
-    parts = parts_of(data, metadata or {})
+    parts = parts_of(data, metadata or {}, context or {})
     values, arrays = [], list[dict[str, Any]]()
     for path, part in islice(parts.items(), _MOST_PARTS):
         if len(arrays) >= _MOST_DRAWINGS and _is_drawn(part):
@@ -39,7 +40,7 @@ def previews(
         "values": values,
         "arrays": arrays,
         "has_more": len(parts) > _MOST_PARTS,
-        "can_play": bool(tracks_of(parts, context or {})),
+        "can_play": bool(tracks_of(parts)),
     }
 
 
@@ -55,13 +56,18 @@ def array(
     up: NonNegativeInt | None = None,
     is_full: bool = False,
     is_played: bool = False,
+    start: float = 0,
+    end: float = math.inf,
 ) -> dict[str, Any]:
-    """One that `is_played` has its rows along the player's clock."""
+    """One that `is_played` has its rows along the player's clock, from `start` to `end`."""
     recording = store.recordings.of(store.reader, memory_id)
     choice = drawing.Choice(way, first, across, up, is_full)
     if is_played:
         track = recording.track(path, "curves")
-        return drawing.over_time(track.part.value, track.at, track.part.names, choice)
+        within = track.rows_within(start, end)
+        # With a row on either side, the curves reach the edges.
+        rows = slice(max(within.start - 1, 0), within.stop + 1)
+        return drawing.over_time(track.part.value[rows], track.at[rows], track.part.names, choice)
     part = recording.parts.get(path)
     if part is None or not part.is_numbers:
         raise NotFoundError(f"path: expected an array of memory {memory_id}, found {path!r}.")

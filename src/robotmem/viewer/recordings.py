@@ -13,15 +13,15 @@ from robotmem.viewer.parts import parts_of
 from robotmem.viewer.tracks import Track, tracks_of
 
 _MOST_BYTES = 1 << 30
-_MOST_KEPT = 12
+_MOST_KEPT = 64
 
 
 class Recording:
     def __init__(self, memory: Mapping[str, Any], background: Executor) -> None:
         self.id, self.uuid, self.collection = memory["id"], memory["uuid"], memory["collection"]
         self.metadata = memory["metadata"]
-        self.parts = parts_of(memory["data"], self.metadata)
-        self.tracks = tracks_of(self.parts, memory["context"])
+        self.parts = parts_of(memory["data"], self.metadata, memory["context"])
+        self.tracks = tracks_of(self.parts)
         self.size = sum(_size(part.value) for part in self.parts.values())
         self._background = background
         self._cameras: dict[str, Camera] = {}

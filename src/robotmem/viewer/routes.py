@@ -15,8 +15,8 @@ MOST_LINES = 64
 _MOST_POINTS = 50_000
 _PLACE = re.compile(r"pos|loc|transl|xy|tcp|eef|achieved|位置|坐标", re.IGNORECASE)
 _NO_PLACE = re.compile(
-    r"orient|quat|rot(?!o)|euler|rpy|angle|angular|vel|twist|accel|force|torque|wrench|joint|qpos"
-    r"|covar|size|colou?r|姿态|朝向",
+    r"orient|quat|euler|rpy|angular|twist|accel|force|torque|wrench|joint|qpos|qvel|covar|colou?r"
+    r"|(?<![a-z])(rot|vel|angle|size)|姿态|朝向",
     re.IGNORECASE,
 )
 _AIM = re.compile("goal|target|desired|目标", re.IGNORECASE)

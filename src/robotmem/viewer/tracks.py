@@ -10,7 +10,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.documents import Document
 from robotmem.core.series import is_image
 from robotmem.core.video import Video
 from robotmem.viewer import drawing, pictures, routes
@@ -80,7 +79,7 @@ class Track:
         return max(by_name, 2) if has_joints else by_name
 
 
-def tracks_of(parts: Mapping[str, Part], context: Document) -> dict[str, Track]:
+def tracks_of(parts: Mapping[str, Part]) -> dict[str, Track]:
     """Those with stamps, if any have them. Else all cameras, and what has the commonest length."""
     series = {path: part for path, part in parts.items() if _length(part)}
     stamps = {
@@ -91,8 +90,7 @@ def tracks_of(parts: Mapping[str, Part], context: Document) -> dict[str, Track]:
     if stamps:
         zero = min(each[0] for each in stamps.values())
         return {path: Track(parts[path], (s - zero) / 1e9, True) for path, s in stamps.items()}
-    is_trajectory = "trajectory" in context
-    votes = Counter(_length(part) for part in series.values() if _tells_steps(part, is_trajectory))
+    votes = Counter(_length(part) for part in series.values() if _tells_steps(part))
     # An episode has one observation more than it has actions.
     steps = max(votes, key=lambda n: (votes[n] + votes[n + 1], n), default=-2)
     return {
@@ -108,10 +106,10 @@ def _length(part: Part) -> int:
     return len(value) if is_array or isinstance(value, list | tuple | Video) else 0
 
 
-def _tells_steps(part: Part, is_trajectory: bool) -> bool:
+def _tells_steps(part: Part) -> bool:
     if is_camera(part):
         return _length(part) > 1
-    if is_trajectory or not part.is_numbers:
+    if part.is_in_trajectory or not part.is_numbers:
         return part.is_numbers
     return _length(part) >= _FEWEST_STEPS and drawing.ways_of(part)[0] == "curves"
 

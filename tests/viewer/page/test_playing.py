@@ -159,6 +159,17 @@ def test_a_stretch_is_shown_beside_those_like_it_and_the_address_keeps_it_all(me
     expect(readout(page)).to_have_text("16")
 
 
+def test_zooming_to_a_stretch_gives_back_what_thinning_merged(memory, visit):
+    memory.save_perception("a push", data={"force": np.arange(8000) / 7})
+    page = visit("session?play=1&from=100&to=300&at=150")
+    expect(figure(page, "force")).to_contain_text("of every 10 samples")
+    expect(page.locator(".channels")).to_have_text("21.43")
+    page.get_by_role("button", name="Zoom", exact=True).click()
+    page.reload()
+    expect(page.locator(".head")).to_have_attribute("style", "left: 25%;")
+    expect(figure(page, "force")).not_to_contain_text("of every")
+
+
 def test_a_perception_without_an_episode_plays_from_its_page_and_keys_select(memory, visit):
     memory.save_perception("a push", data={"force": np.arange(30.0), "goal": [1, 2]})
     page = visit("memory?id=1")

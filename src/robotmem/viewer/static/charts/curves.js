@@ -28,7 +28,7 @@ function shadeGaps(chart, { starts, ends, series }) {
   for (const run of runs) {
     const from = Math.max(bbox.left, chart.valToPos(starts[run], "x", true) - half);
     const to = Math.min(bbox.left + bbox.width, chart.valToPos(ends[run], "x", true) + half);
-    ctx.fillRect(Math.floor(from), bbox.top, Math.ceil(to - from) + 1, bbox.height);
+    if (from < to) ctx.fillRect(Math.floor(from), bbox.top, Math.ceil(to - from) + 1, bbox.height);
   }
   ctx.restore();
 }
@@ -76,14 +76,14 @@ export function curveChart(curves, label, { hidden, across, upward, isStamped = 
     chart,
     timeAt: (event) => {
       const { left, width } = chart.over.getBoundingClientRect();
-      return from + ((event.clientX - left) / width) * (to - from);
+      return from + Math.max(0, Math.min(1, (event.clientX - left) / width)) * (to - from);
     },
     mark(at) {
-      head.hidden = at === null;
+      head.hidden = at === null || at < from || at > to;
       head.style.left = `${100 * share(at)}%`;
     },
     select(stretch) {
-      band.hidden = !stretch;
+      band.hidden = !stretch || stretch[1] < from || stretch[0] > to;
       const [left, right] = (stretch ?? [0, 0]).map(share);
       Object.assign(band.style, { left: `${100 * left}%`, right: `${100 - 100 * right}%` });
     },

@@ -5,7 +5,7 @@ import { current, remember } from "../route.js";
 
 const USUAL_RATE = 20;
 
-/** Times are steps, or seconds if there are `moments`. It sends "move", "select" and "run". */
+/** Times are steps, or seconds if there are `moments`. It sends "move", "select", "zoom" and "run". */
 export class Clock extends EventTarget {
   #frame = null;
 
@@ -16,6 +16,8 @@ export class Clock extends EventTarget {
     Object.assign(this, { end, moments, fps, isStamped: Boolean(moments), rate: moments ? 1 : fps ?? USUAL_RATE });
     this.speed = Number(params.get("speed")) > 0 ? Number(params.get("speed")) : 1;
     this.stretch = given("from") !== null && given("from") < given("to") ? [given("from"), given("to")] : null;
+    const [start, stop] = params.getAll("zoom").map(Number);
+    this.zoomed = start < stop ? [start, stop] : null;
     this.at = given("at") ?? this.stretch?.[0] ?? 0;
   }
 
@@ -58,6 +60,12 @@ export class Clock extends EventTarget {
     this.dispatchEvent(new Event("select"));
   }
 
+  /** The curves then show only these times, or with null all. */
+  zoom(stretch) {
+    this.zoomed = stretch;
+    this.dispatchEvent(new Event("zoom"));
+  }
+
   /** To the end of the selection if it stands in that, and else to the end, where it sends "end". */
   play() {
     const isWithin = this.stretch && this.at >= this.stretch[0] && this.at <= this.stretch[1];
@@ -91,7 +99,7 @@ export class Clock extends EventTarget {
   /** Not at each move: browsers ignore a page that rewrites its address many times a second. */
   save() {
     const [from, to] = this.stretch ?? [];
-    remember({ at: this.at || (this.stretch ? 0 : null), from, to, speed: this.speed === 1 ? null : this.speed });
+    remember({ at: this.at || (this.stretch ? 0 : null), from, to, zoom: this.zoomed, speed: this.speed === 1 ? null : this.speed });
   }
 }
 

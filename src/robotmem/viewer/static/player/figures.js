@@ -35,9 +35,9 @@ export function screen(memory_id, path, timeOf, onframe = () => {}) {
 
 export async function cameraFigure({ memory_id, clock, signal }, { path, summary }) {
   const choices = choicesOf(path);
-  const [notes, number, actions] = [h("footer"), h("span.hint"), h("div.actions.small")];
+  const [notes, number, actions] = [h("footer"), h("p.hint.summary", summary), h("div.actions.small")];
   const { element, load } = screen(memory_id, path, () => clock.at, ({ row, images }) => {
-    fill(number, row !== null && clock.isStamped && `frame ${whole(row)}`);
+    fill(number, row !== null && clock.isStamped && `Frame ${whole(row)} · `, summary);
     if (!images?.scale) return;
     fill(notes, imageNotes(images));
     if (actions.childElementCount || !(images.beyond || choices.get("is_full"))) return;
@@ -47,7 +47,7 @@ export async function cameraFigure({ memory_id, clock, signal }, { path, summary
     }));
   });
   await clock.on("move", load, signal);
-  return figure(path, summary, [number, actions], element, notes);
+  return figure(path, null, actions, element, number, notes);
 }
 
 /** A click seeks, and a drag selects. */
@@ -84,8 +84,9 @@ export async function curvesFigure({ memory_id, clock, signal, readers, onhide }
     drawn?.select(clock.stretch);
   };
   const load = redrawing(body, async () => {
-    const { curves } = await read("array", { memory_id, path, is_played: true, first: choices.get("first") });
-    drawn = curveChart(curves, path, { hidden: hiddenIn(choices), across: [0, clock.end], isStamped: clock.isStamped });
+    const [start, end] = clock.zoomed ?? [0, clock.end];
+    const { curves } = await read("array", { memory_id, path, is_played: true, first: choices.get("first"), start, end });
+    drawn = curveChart(curves, path, { hidden: hiddenIn(choices), across: [start, end], isStamped: clock.isStamped });
     const legend = curveLegend(curves, drawn, choices, onhide);
     const notes = curveNotes(curves);
     steer(clock, drawn);
@@ -100,7 +101,7 @@ export async function curvesFigure({ memory_id, clock, signal, readers, onhide }
     await readers.add(path, curves.first, signal, (row) => legend.write(row?.map(textOf) ?? curves.series.map(() => "–")));
   });
   for (const type of ["move", "select"]) clock.on(type, follow, signal);
-  await load();
+  await clock.on("zoom", load, signal);
   return figure(path, summary, actions, body);
 }
 

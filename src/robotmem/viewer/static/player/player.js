@@ -75,6 +75,7 @@ export async function player(memory_id) {
   const element = h("section.player", { "aria-label": "Player" },
     transport(clock, similar.button, left.signal),
     readers.element,
+    memory.status === "forgotten" && notice(memoryLink(memory.id, "This memory"), " is forgotten: ", memory.reason),
     similar.element,
     missing.length > 0 && notice("The data set had no video of this episode for ", named(missing), "."),
     uneven.length > 0 && notice(named(uneven), " has another number of frames than there are steps, and no stamps. ",

@@ -7,7 +7,7 @@ import { fill, h } from "../dom.js";
 import { apart } from "../format.js";
 import { choicesOf, pick, redrawing, refill } from "../parts/choices.js";
 import { chips, roundingAmong } from "../parts/context.js";
-import { outcome } from "../parts/outcome.js";
+import { kindOf, outcome } from "../parts/outcome.js";
 import { current, link, remember } from "../route.js";
 import { stretchText } from "./clock.js";
 import { screen } from "./figures.js";
@@ -25,9 +25,12 @@ export function similarStretches(memory_id, clock, paths, camerasShown) {
 
   function card(one, place, { path, hidden, upward, distance, rounding, all, hasCameras }) {
     const [own] = all;
-    const tellsApart = ([key, value]) =>
-      all.some((other) => !other.session?.context.some((row) => row[0] === key && row[1] === value));
     const { memory, session, start, end, is_stamped: isStamped, curves, cameras } = one;
+    const differing = (kind) => (one[kind]?.context ?? []).filter(([key, value]) =>
+      all.some((other) => !other[kind]?.context.some((row) => row[0] === key && row[1] === value)));
+    const score = session?.outcome_score ?? null;
+    // Where no score tells the outcome, the memory's own context may.
+    const rows = [...differing("session"), ...(score === null ? differing("memory") : [])];
     const share = () => Math.max(0, Math.min(1, (clock.at - own.start) / (own.end - own.start || 1)));
     const timeOf = () => (isStamped ? Number : Math.round)(start + share() * (end - start));
     const camera = [path, ...camerasShown()].find((name) => cameras.includes(name));
@@ -39,7 +42,7 @@ export function similarStretches(memory_id, clock, paths, camerasShown) {
     }, cards.signal);
     const href = link("session", { id: memory.session_id, play: memory.id, from: start, to: end });
     const stretch = stretchText([start, end], isStamped);
-    const shown = h("li", { class: !place && "own" },
+    const shown = h("li", { "data-outcome": score !== null && kindOf(score), class: !place && "own" },
       h("header", h("b", place ? `Match ${place}` : "Selected"), session ? outcome(session) : h("span.hint", "no episode")),
       frame?.element ?? (hasCameras && h("div.screen.blank", h("span.hint", "This one has no camera."))),
       drawn?.element,
@@ -47,7 +50,7 @@ export function similarStretches(memory_id, clock, paths, camerasShown) {
         place > 0 && h("span", `distance ${distance(one.distance)}`),
         place > 0 && memory.id === own.memory.id && h("span.badge", "this episode")),
       all.some((other) => other.memory.content !== memory.content) && h("p.task", { dir: "auto" }, memory.content),
-      session && chips(session.context.filter(tellsApart), session.more_fields, rounding));
+      chips(rows, session?.more_fields, rounding));
     return ready?.then(() => shown) ?? shown;
   }
 
@@ -82,7 +85,7 @@ export function similarStretches(memory_id, clock, paths, camerasShown) {
       all: stretches,
       upward: extent(stretches.flatMap(({ curves }) => (curves ? spanOf(curves, hidden) : []))),
       distance: apart(stretches.map((one) => one.distance), 3),
-      rounding: roundingAmong(stretches.flatMap(({ session }) => session ?? [])),
+      rounding: roundingAmong(stretches.flatMap(({ session, memory }) => [memory, session ?? []].flat())),
       hasCameras: stretches.some(({ cameras }) => [path, ...camerasShown()].some((name) => cameras.includes(name))),
     };
     fill(body, h("ol.stretches", await Promise.all(stretches.map((one, place) => card(one, place, shared)))),

@@ -47,7 +47,9 @@ export function transport(clock, actions, signal) {
   const [advice, chosen] = [h("span.hint", "Drag over a curve to select a stretch."), h("span.actions.small", selection, actions)];
   const speeds = SPEEDS.map((speed) => [speed, isStamped || fps ? `${speed}×` : `${speed * clock.rate} steps/s`]);
   const mark = (text, key) => h("button", { onclick: keys[key], title: `The key ${key}` }, text);
-  chosen.append(mark("Clear", "Escape"));
+  chosen.append(h("button", { onclick: () => clock.zoom(clock.stretch) }, "Zoom"), mark("Clear", "Escape"));
+  const zoomOut = h("button", { onclick: () => clock.zoom(null) }, "Zoom out");
+  clock.on("zoom", () => (zoomOut.hidden = !clock.zoomed));
 
   clock.on("run", () => {
     toggle.ariaLabel = clock.isRunning ? "Pause" : "Play";
@@ -80,5 +82,5 @@ export function transport(clock, actions, signal) {
   return h("div.panel.transport",
     h("div.scrubbing", toggle, h("div.scrubber", h("div", band), scrubber), readout,
       pick("Speed", speeds, clock.speed, (speed) => (clock.speed = Number(speed)))),
-    h("div.selecting", h("span.actions.small", mark("From here", "["), mark("To here", "]")), advice, chosen));
+    h("div.selecting", h("span.actions.small", mark("From here", "["), mark("To here", "]"), zoomOut), advice, chosen));
 }

@@ -43,7 +43,8 @@ export default async function replayView({ params }) {
   const rounding = roundingAmong(items.flatMap(({ context, earlier }) => [{ context }, { context: earlier }]));
   const steps = items.map((memory, i) => {
     const point = () => route.mark(page.offset + i);
-    const canPlay = memory.perception_type && memory.id !== played?.memory?.id;
+    const kinds = ["procedural", "proprioceptive", played?.element && played.memory.perception_type];
+    const canPlay = memory.perception_type && kinds.includes(memory.perception_type) && memory.id !== played?.memory?.id;
     const lead = [when(memory, session), canPlay && h("a", { href: link("session", { id: session_id, play: memory.id }) }, "play")];
     const shown = card(memory, { lead, dated: false, rounding });
     if (memory.gone.length) shown.lastChild.before(h("div.gone", chips(memory.gone.map((path) => [path, "is gone"]))));
@@ -54,8 +55,11 @@ export default async function replayView({ params }) {
     h("div.title",
       h("h1", { dir: "auto" }, played?.element ? played.memory.content : isUndated ? "Episode" : `Episode of ${moment(session.started_at)}`),
       played?.element && outcome(session),
-      h("div.actions.small", place >= 0 && pick("Part", parts.map(([id], i) => [id, `Part ${i + 1} of ${parts.length}`]),
-        played.memory.id, (play) => go(changed({ ...AFRESH, play }))))),
+      h("div.actions.small",
+        parts[place]?.[1] > 0 && h("span.hint", played.clock?.isStamped ? "Time counts from the start of this part."
+          : `Step 0 of this part is step ${whole(parts[place][1])} of the episode.`),
+        place >= 0 && pick("Part", parts.map(([id], i) => [id, `Part ${i + 1} of ${parts.length}`]),
+          played.memory.id, (play) => go(changed({ ...AFRESH, play }))))),
     played?.error && problem(played.error),
     played?.element ?? (asked && played.memory && unplayable(played.memory)),
     h("div.columns",
