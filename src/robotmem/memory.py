@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
+from robotmem.collector import uncollected
 from robotmem.core import inputs, results
 from robotmem.core.documents import DocumentLike, refusal
 from robotmem.core.errors import StorageError
@@ -51,6 +52,8 @@ if TYPE_CHECKING:
     from robotmem.aio import Awaiting
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_MANY_RESULTS = 1000
 
 
 class RobotMemory(Recording):
@@ -190,7 +193,11 @@ class RobotMemory(Recording):
         :param relevant_only: Leave out memories that are not about the query, which may be all.
         :param collection: A separate set of memories. Leave it out to use the usual one.
         """
-        return recall.recall(self._runtime, inputs.Recall.of(locals()))
+        asked = inputs.Recall.of(locals())
+        if (asked.n or 0) < _MANY_RESULTS:
+            return recall.recall(self._runtime, asked)
+        with uncollected():
+            return recall.recall(self._runtime, asked)
 
     def forget(self, memory_id: int, reason: str) -> results.Forgotten:
         """Hides a memory from every recall, and keeps it with `reason`.
@@ -411,7 +418,8 @@ class RobotMemory(Recording):
         :param until: Only sightings by then. A date includes the whole day.
         :param collection: The collection to read, if not the usual one.
         """
-        return table.table(self._runtime, inputs.Tabling.of(locals()))
+        with uncollected():
+            return table.table(self._runtime, inputs.Tabling.of(locals()))
 
     def count(self, context_filter: DocumentLike = None, *, collection: str | None = None) -> int:
         """How many memories a recall with this filter could return.

@@ -39,14 +39,17 @@ def stats(runtime: Runtime) -> results.Stats:
             "model": model.name if model else None,
             "dimension": model.dimension if model else None,
             "memories": counts["active"],
-            "by_type": {"fact": counts["fact"], "perception": counts["active"] - counts["fact"]},
+            "by_type": {
+                "fact": counts["active"] - counts["perception"],
+                "perception": counts["perception"],
+            },
             "merged": counts["merged"],
             "forgotten": counts["forgotten"],
             "purged": counts["purged"],
             "without_embedding": counts["without_embedding"],
-            "collections": len(reader.survey.collections()),
+            "collections": len(reader.survey.collection_names()),
             "sessions": counts["sessions"],
-            "open_sessions": counts["open_sessions"],
+            "open_sessions": counts["sessions"] - counts["ended_sessions"],
         }
 
     return runtime.store.read(read)

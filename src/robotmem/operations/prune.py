@@ -128,7 +128,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
 def _plan(runtime: Runtime, asked: inputs.Pruning, index: _IndexSize) -> _Plan:
     now, order = runtime.now(), asked.order_by or ()
     with runtime.store.snapshot() as reader:
-        names = [row[0] for row in reader.survey.collections()]
+        names = reader.survey.collection_names()
         fields = [test.field for test in tests_in(asked.keep)]
         fields += [field for field, _ in order if field.name != "at"]
         unknown = _unknown_paths(runtime, reader, names, fields)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from robotmem.core.filters.equality import key_of
 from robotmem.core.filters.moments import moment_of
 from robotmem.core.points import coordinates
 from robotmem.search.evidence import Floats
+
+_NESTING = frozenset({list, dict})
 
 
 class Dictionary:
@@ -118,7 +121,14 @@ class Cells(NamedTuple):
     def values(self, places: NDArray[np.intp]) -> list[Any]:
         """Lists and objects are copies, as the dictionary may be the index's."""
         found = list(map(self.dictionary.values.__getitem__, self.codes.take(places).tolist()))
-        return found if {list, dict}.isdisjoint(map(type, found)) else loads(dumps(found))
+        kinds = set(map(type, found))
+        if _NESTING.isdisjoint(kinds):
+            return found
+        lists = (value for value in found if type(value) is list)
+        if dict not in kinds and _NESTING.isdisjoint(map(type, chain.from_iterable(lists))):
+            return [value[:] if type(value) is list else value for value in found]
+        copies: list[Any] = loads(dumps(found))
+        return copies
 
     def ranks(self, descending: bool) -> NDArray[np.intp]:
         """For sorting: numbers, then times, then other text, then the rest. No value is last."""

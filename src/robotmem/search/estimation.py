@@ -118,7 +118,10 @@ def _enough(squares: Floats) -> Indices:
     count = NEIGHBOURS
     while True:
         near = smallest(squares, count, np.inf)
-        if len(near) < count or len(np.unique(squares.take(near))) >= NEIGHBOURS:
+        own = squares.take(near)
+        if len(distinct := np.unique(own)) >= NEIGHBOURS:
+            return near.compress(own <= distinct[NEIGHBOURS - 1])
+        if len(near) < count:
             return near
         count = 8 * len(near)
 

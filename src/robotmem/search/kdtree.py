@@ -1,5 +1,7 @@
 """A k-d tree that is built and searched a level at a time, for many targets at once."""
 
+from functools import cached_property
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -7,6 +9,7 @@ from numpy.typing import NDArray
 
 from robotmem.core.metric import EUCLIDEAN, Metric
 from robotmem.search.metric import flat_reach, flattened, squared_between
+from robotmem.search.products import product
 
 Points: TypeAlias = NDArray[np.float64]
 Places: TypeAlias = NDArray[np.intp]
@@ -15,6 +18,7 @@ Places: TypeAlias = NDArray[np.intp]
 _SAMPLE = 16
 # Rounding moves a flattened point by far less than this part of its length.
 _FLATTENING_ERROR = 1e-9
+_EPSILON, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
 
 
 class KdTree:
@@ -73,6 +77,46 @@ class KdTree:
             near = _gaps(boxes, nodes, targets.take(which, 1)) <= squares.take(which)
             which, nodes = which[near], nodes[near]
         return which, nodes
+
+    def nearest_in(self, leaves: Places, targets: Points) -> tuple[Points, Points]:
+        """Below and above the least of each row of `squares`, which takes ten times as long.
+
+        Only for the Euclidean metric. Where a square overflows, they are NaN.
+        """
+        order = leaves.argsort()
+        leaves = leaves.take(order)
+        least = np.empty(len(leaves))
+        with np.errstate(over="ignore", invalid="ignore"):
+            centres, terms, extents = self._expanded
+            offsets = np.ones((len(leaves), len(targets) + 1))
+            offsets[:, :-1] = targets.T[order] - centres[leaves]
+            edges = leaves.searchsorted(np.arange(len(terms) + 1)).tolist()
+            for leaf, (start, stop) in enumerate(pairwise(edges)):
+                if start < stop:
+                    product(offsets[start:stop], terms[leaf]).min(axis=1, out=least[start:stop])
+            own = np.einsum("ij,ij->i", offsets[:, :-1], offsets[:, :-1])
+            error = 8 * (len(targets) + 4) * (_EPSILON * (own + extents.take(leaves)) + _TINY)
+            bounds = np.empty((2, len(leaves)))
+            bounds[:, order] = least + own - error, least + own + error
+        return bounds[0], bounds[1]
+
+    @cached_property
+    def _expanded(self) -> tuple[Points, Points, Points]:
+        """By leaf: a centre, the terms of |p - t|² that have a point p, and the greatest |p|².
+
+        From its leaf's centre, the sum of the terms loses few digits.
+        """
+        low, high = self._boxes[-1]
+        centres = (low / 2 + high / 2).T
+        terms = np.empty((len(centres), len(low) + 1, self.places.shape[1]))
+        offsets, squares = terms[:, :-1], terms[:, -1]
+        np.subtract(self.points.swapaxes(0, 1), centres[..., None], out=offsets)
+        np.einsum("ldp,ldp->lp", offsets, offsets, out=squares)
+        extents = np.fmax.reduce(squares, axis=1, initial=0)
+        offsets *= -2
+        leaves, slots = np.isnan(squares).nonzero()
+        offsets[leaves, :, slots], squares[leaves, slots] = 0, np.inf
+        return centres, terms, extents
 
     def squares(self, leaves: Places, targets: Points) -> Points:
         """A row for each leaf: the squared distances of its points from its target."""

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.search.evidence import Floats
+from robotmem.search.products import BLOCK, product
 
 # How many places a fit may use.
 NEIGHBOURS = 256
@@ -34,8 +35,6 @@ _FLOOR = 0.3
 _AGREEMENT, _AGREEMENT_IN_MANY = 2.0, 1.5
 # Noise is judged in the narrowest neighbourhood that leaves this many degrees of freedom.
 _FREEDOM = 6
-# OpenBLAS starts no threads up to this size cubed. They would take cores from the caller's policy.
-_BLOCK = 64
 _TINY = 1e-150
 
 
@@ -122,11 +121,11 @@ def _fits(near: Nearby, slopes: int) -> _Fits:
     if bends:
         terms, target = _with_bends(terms, target, parts)
     weighted = (parts[..., None] * terms).swapaxes(2, 3)
-    levers = _product(terms, _damped_inverse(_product(weighted, terms), _RIDGE))
+    levers = product(terms, _damped_inverse(product(weighted, terms), _RIDGE))
 
     level = parts @ near.means
     deviations = near.means[:, None] - level[:, :, None]
-    residuals = deviations - _product(levers, _product(weighted, deviations))
+    residuals = deviations - product(levers, product(weighted, deviations))
     leverage = parts * (1 + np.einsum("tnpf,tnpf->tnp", levers, terms))
     closeness = 1 / (1 + misfit)
     freedom = pull * variances * (1 - leverage) + closeness * weights * (1 - variances)
@@ -145,8 +144,8 @@ def _scaled(offsets: Floats) -> Floats:
     unit = deviation + _FLOOR * deviation.max(axis=2, keepdims=True)
     unit[unit == 0] = np.inf
     offsets = offsets / unit
-    if offsets.shape[2] > _BLOCK:
-        offsets = _product(offsets, np.linalg.qr(offsets[:, :_BLOCK].swapaxes(1, 2))[0])
+    if offsets.shape[2] > BLOCK:
+        offsets = product(offsets, np.linalg.qr(offsets[:, :BLOCK].swapaxes(1, 2))[0])
     return offsets
 
 
@@ -159,9 +158,9 @@ def _stretched(near: Nearby, variety: Floats) -> Nearby:
     parts /= parts.sum(axis=2, keepdims=True)
     terms = near.offsets - np.einsum("tnp,tpf->tnf", parts, near.offsets)
     weighted = parts * terms.swapaxes(1, 2)
-    pulls = _product(weighted, near.means / np.sqrt(variety + _TINY)[:, None])
-    slopes = _damped_inverse(_product(weighted, terms), _ROUGH_RIDGE) @ pulls
-    changes = np.square(_product(near.offsets, slopes)).sum(axis=2)
+    pulls = product(weighted, near.means / np.sqrt(variety + _TINY)[:, None])
+    slopes = _damped_inverse(product(weighted, terms), _ROUGH_RIDGE) @ pulls
+    changes = np.square(product(near.offsets, slopes)).sum(axis=2)
     halves = (changes, np.square(near.distances))
     distances = np.sqrt(sum(h / (h.mean(axis=1, keepdims=True) + _TINY) for h in halves))
     order = np.arange(len(distances))[:, None], distances.argsort(axis=1, kind="stable")
@@ -231,11 +230,3 @@ def _remoteness(near: Nearby) -> Floats:
     gap = np.maximum(near.distances[:, 0] - np.sqrt(squares[:, :3][:, -1]), 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(gap > 0, gap / np.sqrt(squares.mean(axis=1) / 2), 0)
-
-
-def _product(left: Floats, right: Floats) -> Floats:
-    rows = max(_BLOCK**3 // max(right.shape[-2] * right.shape[-1], 1), 16)
-    if rows >= left.shape[-2]:
-        return left @ right
-    pieces = [left[..., row : row + rows, :] @ right for row in range(0, left.shape[-2], rows)]
-    return np.concatenate(pieces, axis=-2)

@@ -16,7 +16,7 @@ NO_ID = -1
 # Up to this many targets, a scan for each is quicker than building a tree.
 FEW_TARGETS = 16
 _SMALLEST_LEAF = 128
-_FEW_LEAVES = 8
+_FEW_LEAVES, _LEAVES_WORTH_SIFTING = 8, 4
 # Targets are searched in batches, so that no temporary has more numbers than this.
 _BATCH_NUMBERS = 1 << 21
 
@@ -127,7 +127,9 @@ def _by_tree(
         reach = np.partition(tree.squares(tree.leaf_near(batch), batch), nth)[:, nth]
         reach = np.where(np.isnan(reach), np.inf, reach * ROUNDING_SLACK)
         rows, leaves = tree.leaves_within(batch, reach)
-        # Ties and many dimensions leave a target many leaves, too many to sort with the others'.
+        if metric == EUCLIDEAN and len(rows) > _LEAVES_WORTH_SIFTING * len(reach):
+            rows, leaves = _sifted(tree, batch, n, reach, rows, leaves)
+        # Ties and other metrics leave a target many leaves, too many to sort with the others'.
         crowded = np.bincount(rows) > _FEW_LEAVES
         for row in np.flatnonzero(crowded).tolist():
             own = leaves[slice(*rows.searchsorted([row, row + 1]))]
@@ -142,3 +144,24 @@ def _by_tree(
         squares = tree.squares(leaves, batch.take(rows, 1))
         pairs, slots = np.divmod(np.flatnonzero(squares <= reach[rows, None]), leaf_size)
         yield first + rows[pairs], tree.places[leaves[pairs], slots], squares[pairs, slots]
+
+
+def _sifted(
+    tree: KdTree,
+    targets: NDArray[np.float64],
+    n: int,
+    reach: NDArray[np.float64],
+    rows: NDArray[np.intp],
+    leaves: NDArray[np.intp],
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The pairs whose leaf may hold one of the nearest. In many dimensions, boxes rule out few.
+
+    It narrows `reach`: the nearest points of `n` leaves are `n` points.
+    """
+    below, above = tree.nearest_in(leaves, targets.take(rows, 1))
+    if n <= len(tree.places):
+        by_leaf = np.full((len(reach), len(tree.places)), np.inf)
+        by_leaf[rows, leaves] = above
+        np.fmin(reach, np.partition(by_leaf, n - 1)[:, n - 1] * ROUNDING_SLACK, out=reach)
+    kept = ~(below > reach.take(rows))
+    return rows[kept], leaves[kept]

@@ -48,28 +48,45 @@ class Survey:
 
     def counts(self) -> dict[str, int]:
         sources = {
-            "fact": "memories WHERE status = 'active' AND claim_key IS NOT NULL",
-            "active": "memories WHERE status = 'active'",
+            "perception": "memories WHERE status = 'active' AND perception_type IS NOT NULL",
             "merged": "memories WHERE merged_into IS NOT NULL",
             "forgotten": "memories WHERE status = 'forgotten'",
             "purged": "purged",
             "without_embedding": "vectors WHERE vector IS NULL",
             "sessions": "sessions",
-            "open_sessions": "sessions WHERE ended_at IS NULL",
+            "ended_sessions": "sessions WHERE ended_at IS NOT NULL",
         }
         counts = ", ".join(f"(SELECT count(*) FROM {source})" for source in sources.values())
-        return dict(zip(sources, self._db.rows(f"SELECT {counts}")[0], strict=True))
+        found = dict(zip(sources, self._db.rows(f"SELECT {counts}")[0], strict=True))
+        return found | {"active": self._db.corpus(()).size}
+
+    def collection_names(self) -> list[str]:
+        """Each step leaps along an index to the next name."""
+        sources = (
+            "memories WHERE status = 'active' AND",
+            "memories WHERE status = 'forgotten' AND",
+            "sessions WHERE",
+        )
+        return sorted(
+            {
+                row[0]
+                for source in sources
+                for row in self._db.rows(
+                    f"""WITH RECURSIVE names (name) AS (
+                        SELECT min(collection) FROM {source} TRUE UNION ALL
+                        SELECT (SELECT min(collection) FROM {source} collection > name)
+                        FROM names WHERE name IS NOT NULL
+                    ) SELECT name FROM names WHERE name IS NOT NULL"""
+                )
+            }
+        )
 
     def collections(self) -> list[tuple[str, int, int]]:
         """Each name, with its counts of active memories and of sessions."""
-        sessions = dict(self._db.rows("SELECT collection, count(*) FROM sessions GROUP BY 1"))
-        names = self._db.rows(
-            """SELECT DISTINCT collection FROM memories WHERE status = 'active'
-            UNION SELECT collection FROM memories WHERE status = 'forgotten'"""
-        )
+        sql = "SELECT count(*) FROM sessions WHERE collection = ?"
         return [
-            (name, self._db.active_count(name), sessions.get(name, 0))
-            for name in sorted({row[0] for row in names} | sessions.keys())
+            (name, self._db.active_count(name), self._db.rows(sql, (name,))[0][0])
+            for name in self.collection_names()
         ]
 
     def session_times(
