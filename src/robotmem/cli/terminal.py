@@ -68,11 +68,16 @@ def show(page: Page, *, to_errors: bool = False) -> None:
 
     on_screen = (sys.stderr if to_errors else sys.stdout).isatty()
     console = Console(stderr=to_errors, width=None if on_screen else _UNWRAPPED)
-    with console.capture() as drawn:
-        for block in page:
-            console.print(_drawn(block, console.width))
-    lines = (line.rstrip(" ") for line in drawn.get().split("\n"))
-    click.echo("\n".join(lines), nl=False, err=to_errors, color=True)
+    lines: list[str] = []
+    for block in page:
+        if isinstance(block, Rows) and not (on_screen or console.color_system):
+            lines += _padded(block)
+        else:
+            with console.capture() as drawn:
+                console.print(_drawn(block, console.width))
+            lines += drawn.get().split("\n")[:-1]
+    text = "".join(line.rstrip(" ") + "\n" for line in lines)
+    click.echo(text, nl=False, err=to_errors, color=True)
 
 
 @contextmanager
@@ -87,6 +92,29 @@ def progress_bar(activity: str) -> Iterator["Progress | None"]:
     with progress.Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(activity, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _padded(block: Rows) -> Iterator[str]:
+    """With nothing to wrap or to colour. A table of rich's takes a minute for 100,000 rows."""
+    from rich.cells import cell_len
+
+    columns = []
+    for heading in block.rows[0]:
+        cells = [heading, *(_plain(row[heading]) for row in block.rows)]
+        lengths = list(map(cell_len, cells))
+        width = max(lengths)
+        columns.append([cell + " " * (width - n) for cell, n in zip(cells, lengths, strict=True)])
+    return map("  ".join, zip(*columns, strict=True))
+
+
+def _plain(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return visible(cell)
+    return visible(cell.text + _beside(cell.note) * bool(cell.note))
+
+
+def _beside(note: str) -> str:
+    return f"  ({note})"
 
 
 def _drawn(block: Block, width: int) -> "RenderableType":
@@ -131,5 +159,5 @@ def _text(cell: Cell, note_below: bool = False) -> "Text":
     text = Text.assemble((visible(words.text), words.style))
     if words.note:
         note = visible(words.note)
-        text.append(f"\n{note}" if note_below else f"  ({note})", "dim")
+        text.append(f"\n{note}" if note_below else _beside(note), "dim")
     return text
