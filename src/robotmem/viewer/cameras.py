@@ -15,13 +15,13 @@ from robotmem.videos import as_jpeg, longest_run
 from robotmem.viewer import pictures
 from robotmem.viewer.parts import Part
 
-# To decode this many frames on the way to one takes about a twentieth of a second.
-_LONGEST_QUICK_RUN = 20
+# To decode so many frames, or bytes, on the way to one takes some 30 ms.
+_LONGEST_QUICK_RUN, _MOST_QUICK_BYTES = 20, 500_000
 _MOST_BYTES_AHEAD = 256 << 20
 
 
 class Camera:
-    """A video with few key frames is decoded once in the background, and kept as JPEG files."""
+    """A video that is slow to seek in is decoded once in the background, and kept as JPEG files."""
 
     def __init__(self, part: Part, background: Executor, on_growth: Callable[[int], None]) -> None:
         self._part, self._on_growth = part, on_growth
@@ -30,7 +30,7 @@ class Camera:
         self._wanted = 0
         self._decoder: Iterator[NDArray[np.uint8]] | None = None
         self._is_closed = threading.Event()
-        if isinstance(part.value, Video) and longest_run(part.value) > _LONGEST_QUICK_RUN:
+        if isinstance(part.value, Video) and _is_slow_to_seek(part.value):
             background.submit(self._decode_ahead)
 
     def frame(self, row: int, is_full: bool) -> dict[str, Any]:
@@ -94,3 +94,8 @@ class Camera:
             self._ahead.append(file := as_jpeg(frame))
             size += len(file)
             self._on_growth(len(file))
+
+
+def _is_slow_to_seek(video: Video) -> bool:
+    run = longest_run(video)
+    return run > _LONGEST_QUICK_RUN or run * len(video.data) > _MOST_QUICK_BYTES * len(video)

@@ -12,7 +12,8 @@ from robotmem.core.documents import refusal
 from robotmem.viewer.floats import listed, reals
 
 MOST_LINES = 64
-_MOST_POINTS = 50_000
+# The page paints them all again at each move of the scrubber.
+_MOST_POINTS = 5_000
 _PLACE = re.compile(r"pos|loc|transl|xy|tcp|eef|achieved|位置|坐标", re.IGNORECASE)
 _NO_PLACE = re.compile(
     r"orient|quat|euler|rpy|angular|twist|accel|force|torque|wrench|joint|qpos|qvel|covar|colou?r"

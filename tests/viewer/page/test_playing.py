@@ -88,7 +88,7 @@ def test_playing_runs_to_the_end_of_a_selection_and_can_be_paused(memory, visit)
     assert red_of(page, 9, "camera") == 9
     expect(page).to_have_url(re.compile("at=9"))
     page.goto(page.url.replace("speed=4", "speed=0.00001"))
-    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+    page.reload()
     page.get_by_role("button", name="Play").click()
     page.get_by_role("button", name="Pause").click()
     expect(readout(page)).to_have_text("5")

@@ -7,13 +7,13 @@ import { apart, counted, whole } from "../format.js";
 // Dark to light, so that it also reads without colour.
 const RAMP = [[38, 20, 84], [52, 88, 146], [30, 150, 140], [110, 204, 90], [252, 232, 60]];
 
-/** Level 0 is a missing value, and stays clear. */
-const HEAT = Array.from({ length: 256 }, (_, level) => {
+/** The four bytes of each level as one number. Level 0 is a missing value, and stays clear. */
+const HEAT = new Uint32Array(Uint8ClampedArray.from(Array.from({ length: 256 }, (_, level) => {
   if (!level) return [0, 0, 0, 0];
   const along = ((level - 1) / 254) * (RAMP.length - 1);
   const stop = Math.min(Math.floor(along), RAMP.length - 2);
   return [...RAMP[stop].map((from, i) => from + (RAMP[stop + 1][i] - from) * (along - stop)), 255];
-});
+}).flat()).buffer);
 
 // A larger image is smoothed, or a line of one pixel could fall between those of the screen.
 const LARGEST_BLOCKY = 256;
@@ -22,7 +22,10 @@ export function picture({ width, height, size, is_colour }, pixels, label, tall 
   const bytes = bytesOf(pixels);
   const image = new ImageData(width, height);
   if (is_colour) image.data.set(bytes);
-  else bytes.forEach((level, i) => image.data.set(HEAT[level], 4 * i));
+  else {
+    const words = new Uint32Array(image.data.buffer);
+    for (let i = 0; i < bytes.length; i++) words[i] = HEAT[bytes[i]];
+  }
   // A table of 10,000 rows and 6 columns would otherwise be a hair.
   const shape = Math.min(6, Math.max(0.5, size[0] / size[1]));
   const style = {
