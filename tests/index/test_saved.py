@@ -6,16 +6,18 @@ import random
 import shutil
 import signal
 import stat
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from robotmem import RobotMemory
+from robotmem import RobotMemory, StorageError
 from robotmem.core.records import Model
 from robotmem.index import loading, packing, saved
 from robotmem.index.columns import Coded, Points, Presence, Values
 from robotmem.index.contents import Contents
+from robotmem.index.follower import Index
 from robotmem.index.growing import Growing
 from robotmem.index.saved import WORTH_SAVING
 from robotmem.storage.sql.reader import State
@@ -34,11 +36,11 @@ def opened(path, **options):
 
 
 def files(path):
-    return sorted(each for each in path.parent.glob(f"{path.name}-index*") if each.stat().st_size)
+    return sorted(each for each in path.parent.glob(f"{path.name}-rmindex*") if each.stat().st_size)
 
 
 def main_file(path):
-    return Path(f"{path}-index")
+    return Path(f"{path}-rmindex")
 
 
 def use(path):
@@ -276,11 +278,13 @@ def test_it_is_as_private_as_the_store(path):
 
     assert modes() == {0o600}
     path.chmod(0o640)
+    opened(path).close()
+    assert modes() == {0o640}
     main_file(path).unlink()
     use(path)
     assert modes() == {0o640}
     path.chmod(0o600)
-    use(path)
+    opened(path, index=False).close()
     assert modes() == {0o600}
 
 
@@ -298,6 +302,50 @@ def test_prune_counts_it(path):
     use(path)
     assert result["bytes_before"] > limit >= size() > 0.7 * limit
     assert files(path)
+
+
+def test_prune_takes_no_memory_for_an_index_that_will_not_be_there(path):
+    with opened(path) as memory:
+        memory.compact()
+    use(path)
+    with opened(path) as memory:
+        memory.prune(max_bytes=int(path.stat().st_size * 1.1))
+        assert 0.95 * WORTH_SAVING < memory.count() < WORTH_SAVING
+
+
+def test_prune_takes_no_memory_for_the_index_of_a_deleted_store(path):
+    limit = main_file(path).stat().st_size
+    path.unlink()
+    with opened(path) as memory:
+        fill(memory, random.Random(0), 300)
+        assert memory.prune(max_bytes=limit)["memories"] == 0
+    assert not files(path)
+
+
+def test_a_refused_compact_leaves_it(path):
+    with opened(path, read_only=True) as memory, pytest.raises(StorageError, match="read-only"):
+        memory.compact()
+    assert files(path)
+
+
+def test_ctrl_c_does_not_wait_for_a_build(path, monkeypatch):
+    def interrupted():
+        with opened(path) as memory:
+            monkeypatch.setattr(Contents, "put", lambda *_: closing.wait())
+            monkeypatch.setattr(Index, "wait_for_loader", lambda i: (closing.set(), wait(i)))
+            memory.recall("gripa")
+            raise KeyboardInterrupt
+
+    closing, wait = threading.Event(), Index.wait_for_loader
+    main_file(path).unlink()
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert not main_file(path).exists()
+
+
+def test_a_name_too_long_for_an_index_does_without(path):
+    answers_rightly(long := path.rename(path.with_name("a" * 238)), 1)
+    assert not files(long)
 
 
 def test_a_small_store_stays_one_file(tmp_path):
@@ -355,6 +403,21 @@ def test_workers_that_start_together_share_one_index(path):
     barrier = context.Barrier(3)
     lines = [child.result() for child in [Child(_edition, path, barrier) for _ in range(3)]]
     assert lines[0] == lines[1] == lines[2]
+
+
+def _fork_after_a_recall(path):
+    with opened(path, read_only=True) as memory:
+        memory.recall("gripa")
+        if not (child := os.fork()):
+            memory.wait_until_ready()
+            os._exit(memory.recall("gripa")["total"])
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+def test_a_child_that_is_forked_during_a_build_gets_the_index_too(path):
+    main_file(path).unlink()
+    assert Child(_fork_after_a_recall, path).result() == 5
 
 
 def _layout(value):

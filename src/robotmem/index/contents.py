@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.index.editions import Edition
 from robotmem.index.growing import Growing
 from robotmem.index.meanings import Meanings
 from robotmem.index.postings import Postings
-from robotmem.index.saved import WORTH_SAVING, Edition
+from robotmem.index.saved import WORTH_SAVING
 from robotmem.index.table import Origin, Table
 from robotmem.search.evidence import situation_of
 from robotmem.search.variety import crowd_of

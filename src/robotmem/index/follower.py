@@ -1,6 +1,7 @@
 """Keeping the index level with the store, and standing aside while it is not."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +13,7 @@ from robotmem.core.errors import StorageError
 from robotmem.forking import no_fork
 from robotmem.index.contents import Contents
 from robotmem.index.finder import IndexFinder
-from robotmem.index.loading import BATCH, Load, catch_up, opened
+from robotmem.index.loading import BATCH, Hurry, Load, catch_up, opened
 from robotmem.index.masks import columns_for
 from robotmem.index.saved import IndexFiles
 from robotmem.index.table import Key
@@ -41,7 +42,7 @@ class Index:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._files = IndexFiles(store, store.file) if store.file else None
+        self._files = IndexFiles.of(store)
         self._contents: Contents | None = None
         # What the loader leaves for the next call to take.
         self._loaded: Contents | None = None
@@ -49,7 +50,8 @@ class Index:
         self._lock = threading.Lock()
         self._loader: threading.Thread | None = None
         self._loader_pid = 0
-        self._closed = False
+        self._hurry = Hurry.NONE
+        self._failure: Exception | None = None
         self._was_asked = False
 
     @contextmanager
@@ -94,6 +96,9 @@ class Index:
             with self.snapshot() as (_, finder):
                 is_ready = not isinstance(finder, _Noting)
             self.wait_for_loader()
+            failure, self._failure = self._failure, None
+            if failure:
+                raise failure
 
     def wait_for_loader(self) -> None:
         loader = self._loader
@@ -101,7 +106,8 @@ class Index:
             loader.join()
 
     def close(self) -> None:
-        self._closed = True
+        cause = sys.exc_info()[1] or getattr(sys, "last_value", None)
+        self._hurry = Hurry.INTERRUPTED if isinstance(cause, KeyboardInterrupt) else Hurry.CLOSING
         self.wait_for_loader()
         self._contents = self._loaded = None
 
@@ -136,8 +142,6 @@ class Index:
         # Another process may have saved it after this snapshot began.
         if not (contents and contents.serves(state) and contents.is_by(reader.cursor())):
             contents = Contents(state, reader.corpus_size())
-        elif reader.feed.has_purged(contents.cursor):  # That purge was cut short.
-            contents.unsaved = contents.most_unsaved
         self._contents = contents
         return contents
 
@@ -151,7 +155,7 @@ class Index:
 
     def _start_loader(self, behind: Contents | None) -> None:
         """Under the lock. The loader takes contents that are `behind` for its own."""
-        if not self._is_loading() and not self._closed:
+        if not self._is_loading() and not self._hurry:
             self._note_used_columns()
             if behind:
                 self._contents = None
@@ -169,10 +173,13 @@ class Index:
             yield from keys
 
         try:
-            load = Load(self._store, self._files, lambda: self._closed)
+            load = Load(self._store, self._files, lambda: self._hurry)
             self._loaded = load.run(behind, wanted())
         except StorageError:
             return  # The next call starts again, or meets the same failure and raises it.
+        except Exception as failure:  # Such as a lack of memory.
+            self._failure = failure
+            raise
         finally:
             self._loader = None
 

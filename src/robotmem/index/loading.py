@@ -1,20 +1,20 @@
 """Bringing contents up to date, from the saved index if there is one, and saving them."""
 
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from enum import IntEnum
 from typing import Any
-from uuid import uuid4
 
 from robotmem.core.errors import StorageError
 from robotmem.index.contents import Contents
-from robotmem.index.saved import WORTH_SAVING, Edition, IndexFiles
+from robotmem.index.editions import Edition, line_after
+from robotmem.index.saved import WORTH_SAVING, IndexFiles
 from robotmem.index.table import Key
 from robotmem.storage.contract import Result, Store
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.reader import Reader, State
 
 BATCH = 1000
-_MOST_ANCESTORS = 32
 # How long to wait for another process to save the index: several times what that should take.
 _PATIENCE, _PATIENCE_FOR_A_ROW = 5.0, 1e-4
 
@@ -51,11 +51,18 @@ def catch_up(contents: Contents, read: Callable[..., Any]) -> None:
     contents.finish(changes, cursor)
 
 
+class Hurry(IntEnum):
+    NONE = 0
+    # It ends a load, unless that will spare later processes the work.
+    CLOSING = 1
+    INTERRUPTED = 2
+
+
 class Load:
     """A thread's work. It shares nothing with the contents that answer calls meanwhile."""
 
-    def __init__(self, store: Store, files: IndexFiles | None, is_closing: Callable[[], bool]):
-        self._store, self._files, self._is_closing = store, files, is_closing
+    def __init__(self, store: Store, files: IndexFiles | None, hurry: Callable[[], Hurry]):
+        self._store, self._files, self._hurry = store, files, hurry
         self._state, self._size, is_signed = store.read(
             lambda reader: (reader.state(), reader.corpus_size(), reader.signature(reader.cursor()))
         )
@@ -65,14 +72,11 @@ class Load:
         self._saving = files if files and is_worth_it and files.can_write(self._size) else None
 
     def run(self, behind: Contents | None, columns: Iterable[Key]) -> Contents | None:
-        """Contents with `columns` warm. `behind` is what there was, if it cannot answer any more.
-
-        Closing ends it, unless it can spare later processes the work.
-        """
+        """Contents with `columns` warm. `behind` is what there was, if it cannot answer now."""
         with ExitStack() as stack:
             if files := self._saving:
                 patience = _PATIENCE + _PATIENCE_FOR_A_ROW * self._size
-                if not stack.enter_context(files.turn(patience, self._is_closing)):
+                if not stack.enter_context(files.turn(patience, lambda: bool(self._hurry()))):
                     self._saving = None
             if not (behind or self._saving):
                 return None
@@ -90,11 +94,8 @@ class Load:
     def _found(self) -> Contents | None:
         found = opened(self._files, self._state) if self._files else None
         cursor = found.cursor if found else None
-        if found and self._saving and self._read(lambda reader: reader.feed.has_purged(cursor)):
-            with suppress(OSError):
-                self._saving.remove()  # A purge was cut short before it could.
-            return None
-        return found
+        is_tainted = found and self._saving and self._read(lambda r: r.feed.has_purged(cursor))
+        return None if is_tainted else found
 
     def _caught_up(self, contents: Contents) -> Contents:
         if contents.state == self._state:
@@ -108,12 +109,12 @@ class Load:
             return contents
         contents.settle()
         contents.unsaved = 0
-        line = [
-            *(contents.edition.line[-_MOST_ANCESTORS:] if contents.edition else ()),
-            uuid4().hex,
-        ]
-        generation = self._state.generation
-        is_saved = files.write(contents, "", line, generation, self._since, contents.cursor)
+        label = {
+            "line": line_after(contents.edition),
+            "generation": self._state.generation,
+            "rows": len(contents.memories),
+        }
+        is_saved = files.write(contents, "", label, self._since, contents.cursor)
         return (is_saved and opened(files, self._state)) or contents
 
     def _values(self, *arguments: Any) -> list[str]:
@@ -121,7 +122,8 @@ class Load:
 
     def _read(self, step: Callable[[Reader], Result]) -> Result:
         def checked(reader: Reader) -> Result:
-            if reader.state() != self._state or (self._is_closing() and not self._saving):
+            bearable = Hurry.CLOSING if self._saving else Hurry.NONE
+            if reader.state() != self._state or self._hurry() > bearable:
                 raise StorageError("What was being loaded is no longer wanted.")
             return step(reader)
 

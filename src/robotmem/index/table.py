@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from robotmem.core import limits
 from robotmem.core.filters import Field
 from robotmem.index.columns import Column
+from robotmem.index.editions import Edition
 from robotmem.index.growing import Growing
-from robotmem.index.saved import WORTH_SAVING, Edition
+from robotmem.index.saved import WORTH_SAVING
 
 Kind = TypeVar("Kind", bound=Column)
 # `Feed.values`.

@@ -11,6 +11,7 @@ from robotmem.core import inputs, results
 from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
 from robotmem.core.filters import RECORD_FIELDS, Field, parse_field, tests_in
 from robotmem.core.progress import Progress
+from robotmem.index.footprint import Footprint
 from robotmem.index.saved import IndexFiles, remove_index
 from robotmem.replication.pruning import batches, every_sighting, schedule
 from robotmem.replication.tokens import sent_until
@@ -39,24 +40,6 @@ class _Plan(NamedTuple):
     unknown_paths: list[str]
 
 
-class _IndexSize(NamedTuple):
-    """The saved index is made again after a prune, with as many bytes for each memory."""
-
-    size_bytes: int
-    memories: int
-
-    @classmethod
-    def of(cls, runtime: Runtime) -> "_IndexSize":
-        if runtime.index:
-            runtime.index.wait_for_loader()
-        store = runtime.store
-        saved = IndexFiles(store, store.file).size_bytes() if store.file else 0
-        return cls(saved, store.read(Reader.corpus_size))
-
-    def bytes_for(self, reader: Reader) -> int:
-        return self.size_bytes * reader.corpus_size() // max(self.memories, 1)
-
-
 def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> results.Pruned:
     if asked.max_bytes is None and asked.older_than is None:
         raise ValidationError("Expected max_bytes or older_than, found neither.")
@@ -64,7 +47,17 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
     if not asked.dry_run:
         store.require_writable()
 
-    index = _IndexSize.of(runtime)
+    if runtime.index:
+        runtime.index.wait_for_loader()
+    files = IndexFiles.of(store)
+
+    def on_the_disk() -> int:
+        own = store.read(lambda reader: reader.survey.size_bytes())
+        return own + (files.size_bytes() if files else 0)
+
+    before = after = on_the_disk()
+    has_work = before > limit or asked.older_than is not None
+    index = Footprint.of(files) if files and has_work else Footprint()
 
     def size() -> int:
         return store.read(lambda reader: reader.survey.size_bytes() + index.bytes_for(reader))
@@ -77,13 +70,14 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
             if not store.knows_its_free_space:  # Going by its size would delete ever more.
                 asked = asked.model_copy(update={"max_bytes": None})
 
-    before = after = size()
     plan = _Plan(0, [], before, 0, [])
     memories = sessions = 0
     if before > limit and not asked.dry_run:
         shrink()
+        if size() <= limit < on_the_disk():  # The index has more than it needs.
+            remove_index(store)
     # Sizes are estimates, so it may take another round.
-    for turn in range(_MOST_ROUNDS):
+    for turn in range(_MOST_ROUNDS if has_work else 0):
         if (after := size()) <= limit and (turn or asked.older_than is None):
             break
         plan = _plan(runtime, asked, index)
@@ -125,7 +119,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
 
 
 @repeatable
-def _plan(runtime: Runtime, asked: inputs.Pruning, index: _IndexSize) -> _Plan:
+def _plan(runtime: Runtime, asked: inputs.Pruning, index: Footprint) -> _Plan:
     now, order = runtime.now(), asked.order_by or ()
     with runtime.store.snapshot() as reader:
         names = reader.survey.collection_names()
@@ -144,14 +138,16 @@ def _plan(runtime: Runtime, asked: inputs.Pruning, index: _IndexSize) -> _Plan:
             else:
                 cells = reader.finder(Selection("")).cells(field, seen)
                 ranks.append((cells.ranks(down), cells.codes > 0))
-        used, cursor = reader.survey.used_bytes() + index.bytes_for(reader), reader.cursor()
+        used, cursor = reader.survey.used_bytes(), reader.cursor()
+        index_bytes = index.bytes_for(reader)
+        goal = index.room_for_store(reader, used, _GOAL * (asked.max_bytes or 0))
         overhead = _EMPTY_BYTES + _MARK_BYTES * reader.pruner.count_marks()
 
     before = asked.older_than and asked.older_than.before(now)
     spared = Sightings(*map(np.concatenate, zip(*kept, strict=True)))
     found = schedule(held, spared, ranks, before, now, used - overhead)
-    is_too_large = asked.max_bytes is not None and used > asked.max_bytes
-    turns = found.turns_to_free(used - _GOAL * (asked.max_bytes or 0) if is_too_large else 0)
+    is_too_large = asked.max_bytes is not None and used + index_bytes > asked.max_bytes
+    turns = found.turns_to_free(used - goal if is_too_large else 0)
 
     unsent = np.union1d(
         held.memories.id[held.memories.is_unsent > 0],
@@ -160,7 +156,7 @@ def _plan(runtime: Runtime, asked: inputs.Pruning, index: _IndexSize) -> _Plan:
     return _Plan(
         cursor,
         batches(held, found, turns),
-        int(used - found.sizes[found.turns < turns].sum()),
+        int((used - found.sizes[found.turns < turns].sum()) * (1 + index_bytes / used)),
         len(unsent),
         unknown,
     )

@@ -15,7 +15,7 @@ from robotmem.embedding.frames import FrameEncoder, Thumbnails
 from robotmem.embedding.patience import briefly, patiently
 from robotmem.forking import no_fork
 from robotmem.index.follower import Index, Snapshot, unindexed
-from robotmem.index.saved import remove_index
+from robotmem.index.saved import IndexFiles, remove_index
 from robotmem.index.series import Shelf
 from robotmem.index.sketches import Sketches
 from robotmem.runtime.accesses import Accesses
@@ -60,6 +60,8 @@ class Runtime:
         self.spellings = Spellings()
         self.backlogs: set[Backlog] = set()
         self.index = Index(store) if settings.index else None
+        if files := IndexFiles.of(store):
+            files.follow_permissions()
         self._shelf = Shelf()
         self.sketches = Sketches()
         self.frames = Frames(store, Thumbnails() if frame_encoder is None else frame_encoder)
