@@ -78,8 +78,7 @@ def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
     checked = pydantic.validate_call(config={"arbitrary_types_allowed": True})(call)
 
     def answer(arguments: dict[str, Any]) -> Response:
-        with store.lull.call():
-            return _json(checked(store, **arguments))
+        return _json(checked(store, **arguments))
 
     async def endpoint(request: Request) -> Response:
         try:

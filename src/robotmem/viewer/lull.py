@@ -1,30 +1,32 @@
-"""The pauses between a page's calls, for work that must not slow them."""
+"""The pauses between a page's requests, for work that must not slow them."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-# Longer than the gaps between the calls of one view.
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+# Longer than the gaps between the requests of one view.
 _SECONDS = 0.4
 
 
 class Lull:
     def __init__(self) -> None:
         self._stirred = threading.Condition()
-        self._calls = 0
+        self._requests = 0
         self._is_over = False
 
-    @contextmanager
-    def call(self) -> Iterator[None]:
-        self._count(1)
-        try:
-            yield
-        finally:
-            self._count(-1)
+    def watching(self, app: ASGIApp) -> ASGIApp:
+        async def watched(scope: Scope, receive: Receive, send: Send) -> None:
+            self._count(1)
+            try:
+                await app(scope, receive, send)
+            finally:
+                self._count(-1)
+
+        return watched
 
     def wait(self) -> None:
         with self._stirred:
-            while not self._is_over and (self._stirred.wait(_SECONDS) or self._calls):
+            while not self._is_over and (self._stirred.wait(_SECONDS) or self._requests):
                 pass
 
     def close(self) -> None:
@@ -33,5 +35,5 @@ class Lull:
 
     def _count(self, more: int) -> None:
         with self._stirred:
-            self._calls += more
+            self._requests += more
             self._stirred.notify_all()

@@ -62,7 +62,7 @@ def serving(
         _listener(port) as listener,
         closing(Handles(db, collection, embedder, read_only)) as store,
     ):
-        guard = Guard(create_app(store))
+        guard = Guard(store.lull.watching(create_app(store)))
         origin = f"http://{_LOOPBACK}:{listener.getsockname()[1]}"
         # An access log would hold the token, and the caller's logging is not ours to configure.
         server = uvicorn.Server(

@@ -126,8 +126,8 @@ class Feed:
         bind = Parameters()
         sql = f"""SELECT {key}, {self._db.reached(field, bind)} FROM {table}
             WHERE {self._db.among(key, ids, bind)}"""
-        found = dict(self._db.rows(sql, bind))
-        return [found.get(i, field.if_missing) for i in ids]
+        found, missing = dict(self._db.rows(sql, bind)), field.if_missing
+        return [found.get(i, missing) for i in ids]
 
     def times_seen(self, ids: Sequence[int]) -> list[int]:
         bind = Parameters()
