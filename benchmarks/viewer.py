@@ -89,7 +89,7 @@ def main():
         )
         page = browser.new_page(viewport={"width": 1360, "height": 820})
         db = shutil.copy(arguments.db, Path(folder) / "store.db")
-        index, saved = Path(f"{db}-index"), Path(folder) / "saved"
+        index, saved = Path(f"{db}-rmindex"), Path(folder) / "saved"
         with RobotMemory(db, embedder=None) as memory:
             memory.start_session()  # An older store's index is saved only after a write.
             memory.wait_until_ready()
