@@ -13,7 +13,7 @@ from robotmem.core.sameness import Statement, statement
 from robotmem.core.text import context_terms, terms
 
 # A digest of the code that derives. A store that notes another is derived again when it is opened.
-RULES = "e812a641593d"
+RULES = "203fb824ad88"
 
 
 class Derived(NamedTuple):

@@ -72,7 +72,12 @@ def applied(memory: Memory, event: Event) -> Memory:
 
 
 def replayed(memory: Memory, events: Iterable[Event]) -> Memory:
-    """`memory` as the whole of its history leaves it."""
+    """`memory` as its history leaves it.
+
+    A tail that begins with an update will do, if `memory` is the outcome of the history without
+    some of that tail: an update sets all but being forgotten, and `memory` tells whether that
+    outlasts the tail.
+    """
     return reduce(applied, sorted(events, key=_order), memory)
 
 

@@ -152,8 +152,11 @@ class Dossier:
     vector: bytes | None
     model: Model | None
     earlier_accesses: tuple[int, ...] = ()
-    # False if it leaves out the history and payload, which the receiver was sent before.
+    # False if it leaves out history or payload that the receiver was sent before. Its events
+    # then begin with the creation, or with an update that the receiver has.
     is_whole: bool = True
+    # A `Derived`, where it comes from a store with this code's rules. Deriving is slow.
+    derived: Any = None
 
 
 @frozen

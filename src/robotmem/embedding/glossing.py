@@ -5,7 +5,7 @@ Stores hold vectors of its output, so a change here needs a migration that renew
 
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from robotmem.core import dictionary
 from robotmem.forking import no_fork
@@ -62,7 +62,7 @@ def _glosses(run: str) -> Iterator[str]:
     word, is_name = "", False
     for following, tag in rjieba.tag(run):
         joined = word + following
-        if word and (joined in _CHOSEN or (len(joined) > 2 and joined in _entries())):
+        if word and (joined in _CHOSEN or (len(joined) > 2 and dictionary.readings(joined))):
             word = joined
         else:
             yield _gloss(word, is_name)
@@ -72,14 +72,15 @@ def _glosses(run: str) -> Iterator[str]:
 
 @lru_cache(maxsize=1 << 14)
 def _gloss(word: str, is_name: bool) -> str:
-    known = _entries()
     if word in _CHOSEN:
         return _CHOSEN[word]
-    if word in known:
-        return _meaning(known[word])
+    if lines := dictionary.readings(word):
+        return _meaning(lines)
     pieces = list(_pieces(word))
-    if is_name and len(word) > 2 and len(pieces) == len(word) and all(p in known for p in pieces):
-        return "".join(_sound(known[piece]) for piece in pieces)
+    if is_name and len(word) > 2 and len(pieces) == len(word):
+        each = list(filter(None, map(dictionary.readings, pieces)))
+        if len(each) == len(pieces):
+            return "".join(map(_sound, each))
     return word if pieces == [word] else " ".join(_gloss(piece, False) for piece in pieces)
 
 
@@ -87,7 +88,7 @@ def _pieces(word: str) -> Iterator[str]:
     """The longest known words in it, from the left."""
     while word:
         starts = (word[:length] for length in range(_LONGEST_WORD, 1, -1))
-        piece = next((s for s in starts if s in _CHOSEN or s in _entries()), word[0])
+        piece = next((s for s in starts if s in _CHOSEN or dictionary.readings(s)), word[0])
         yield piece
         word = word[len(piece) :]
 
@@ -109,13 +110,3 @@ def _senses(line: str) -> list[str]:
 
 def _sound(lines: str) -> str:
     return "".join(filter(str.isalpha, lines[: lines.index("]")])).lower()
-
-
-@cache
-def _entries() -> dict[str, str]:
-    """By word, a line for each of its readings."""
-    known: dict[str, str] = {}
-    for _, word, line in dictionary.entries():
-        word = dictionary.simplified(word)
-        known[word] = known.get(word, "") + line
-    return known

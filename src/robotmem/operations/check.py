@@ -30,14 +30,14 @@ Faults: TypeAlias = defaultdict[Fault, list[int]]
 def _complete_history(writer: Writer, memory: Memory) -> None:
     """The record is what recalls have shown, so it stands, and the history gains the steps."""
     writer.add_events(memory.id, [creation(memory)])
-    last = replayed(memory, writer.events(memory.id))
+    last = replayed(memory, writer.histories.events(memory.id))
     for event in events_toward(last, memory):
         last = writer.change(last, event)
 
 
 _TERMS = Fault("keywords do not match the text", lambda w, m: w.save_memory(m))
 _VECTOR = Fault("the vector is lost or of the wrong size", lambda w, m: w.set_vector(m.id, None))
-_SEEN = Fault("times_seen does not match the sightings", lambda w, m: w.recount_sightings(m.id))
+_SEEN = Fault("times_seen does not match the sightings", lambda w, m: w.histories.recount([m.id]))
 _HISTORY = Fault("the history does not lead to the record", _complete_history)
 _KEEPER = Fault(
     "merged into a memory that is gone", lambda w, m: w.change(m, next_event(m, "unmerged", None))
@@ -121,6 +121,6 @@ def _faults_of(reader: Reader, memory: Memory, derived: Derived) -> Iterator[Fau
     if memory.type == "perception" and (payload := reader.payloads.unread(memory.id)) is not None:
         verify_payload(payload)
     if memory.updated_at != memory.created_at or memory.status != "active":
-        events = reader.events(memory.id) or [creation(memory)]
+        events = reader.histories.events(memory.id) or [creation(memory)]
         if state_of(replayed(memory, events)) != state_of(memory):
             yield _HISTORY

@@ -20,11 +20,11 @@ def replay(reader: Reader, selection: Selection, n: int | None) -> Found:
     """Each sighting of a session in its place. A key has the value that the session learned."""
     steps = reader.finder(selection).replay()[:n]
     memories = {m.id: m for m in reader.memories(list({step[0] for step in steps}))}
-    changed = {i for i, _, value in steps if value != memories[i].version.value}
-    earlier = {(i, e.version.value): e.version for i in changed for e in reader.events(i)}
+    changed = {(i, value) for i, _, value in steps if value != memories[i].version.value}
+    earlier = {pair: reader.histories.version_with(*pair) for pair in changed}
     return [
         (
-            replace(memories[i], version=earlier.get((i, value), memories[i].version)),
+            replace(memories[i], version=earlier.get((i, value)) or memories[i].version),
             {"_seen_at": iso(at)},
         )
         for i, at, value in steps

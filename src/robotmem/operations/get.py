@@ -1,6 +1,6 @@
 """`get` and `history`: one memory, whole. Neither is an access."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from robotmem.core import inputs, results
@@ -31,7 +31,7 @@ def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
             "metadata": memory.metadata,
             "has_embedding": reader.vector(memory_id) is not None,
             "original_confidence": memory.version.confidence,
-            "updated_at": iso(as_told(_events(reader, memory))[-1][1]),
+            "updated_at": iso(as_told(_events(reader.histories.last_dated_events, memory))[-1][1]),
             "accessed_at": iso(max(memory.accessed_at, unsaved)),
         }
         if asked.keys is None:
@@ -70,13 +70,13 @@ def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
                 "reason": reason,
                 "merged_into": local_id(reader, event.merged_into),
             }
-            for event, at in as_told(_events(reader, memory))
+            for event, at in as_told(_events(reader.histories.events, memory))
             for action, reason in [shown(event.action, event.reason)]
         ]
 
     return runtime.store.read(read)
 
 
-def _events(reader: Reader, memory: Memory) -> list[Event]:
+def _events(read: Callable[[int], list[Event]], memory: Memory) -> list[Event]:
     has_changed = memory.updated_at != memory.created_at
-    return (reader.events(memory.id) if has_changed else []) or [creation(memory)]
+    return (read(memory.id) if has_changed else []) or [creation(memory)]

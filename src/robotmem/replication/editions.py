@@ -54,7 +54,7 @@ def keep_fullest(writer: Writer, arrived: Memory) -> int:
 
 def _pass_on_changes(writer: Writer, lesser: Memory, fuller: Memory) -> None:
     """What a user has reworded or forgotten stays so."""
-    events = writer.events(lesser.id)
+    events = writer.histories.events(lesser.id)
     is_same_part = lesser.metadata["source"]["part"] == fuller.metadata["source"]["part"]
     if events and is_same_part and fuller.updated_at == fuller.created_at:
         is_reworded = lesser.version != events[0].version

@@ -34,12 +34,28 @@ class Claim(NamedTuple):
     @classmethod
     def stored(cls, writer: Writer, memory: Memory) -> "Claim":
         return cls.of(
-            memory, writer.sightings(memory.id), writer.events(memory.id), writer.vector(memory.id)
+            memory,
+            writer.histories.sightings(memory.id),
+            writer.histories.events(memory.id),
+            writer.vector(memory.id),
         )
+
+    @classmethod
+    def against(cls, rival: "Claim", writer: Writer, memory: Memory, now: int) -> "Claim":
+        """As good as `stored` for meeting `rival`. Unless a clock is wrong, it reads no history."""
+        latest = cls(memory.version, writer.vector(memory.id), [memory.last_seen])
+        is_believed = memory.last_seen <= _limit(latest, rival, now)
+        if is_believed and writer.histories.was_last_seen_as_it_is(memory):
+            return latest
+        return cls.stored(writer, memory)
+
+
+def _limit(ours: Claim, theirs: Claim, now: int) -> int:
+    return latest_believed(now, min(max(ours.times), max(theirs.times)))
 
 
 def decide(writer: Writer, memory: Memory, ours: Claim, theirs: Claim, now: int) -> Memory:
-    limit = latest_believed(now, min(max(ours.times), max(theirs.times)))
+    limit = _limit(ours, theirs, now)
 
     def standing(claim: Claim) -> tuple[bool, int, str]:
         believed = [at for at in claim.times if at <= limit]
@@ -56,8 +72,8 @@ def decide(writer: Writer, memory: Memory, ours: Claim, theirs: Claim, now: int)
 
 def note_values(writer: Writer, keeper: Memory, twin: Memory) -> Memory:
     """Gives `keeper` every version of `twin`, for its history and for replays."""
-    theirs = writer.events(twin.id) or [creation(twin)]
-    ours = {event.uuid: event for event in writer.events(keeper.id) or [creation(keeper)]}
+    theirs = writer.histories.events(twin.id) or [creation(twin)]
+    ours = {event.uuid: event for event in writer.histories.events(keeper.id) or [creation(keeper)]}
     noted = {}
     for event, dated in zip(theirs, dates(theirs), strict=True):
         name = str(uuid.uuid5(uuid.UUID(keeper.uuid), event.uuid))

@@ -81,7 +81,11 @@ class Merger:
         mentioned = writer.mentioned([memory.uuid for memory in memories])
         mentioned |= {item.uuid for item in items if isinstance(item, Purged)}
         mentioned |= {memory.merged_into for memory in memories if memory.merged_into}
-        self._strangers = {m.uuid: derive(m) for m in memories if m.uuid not in mentioned}
+        self._strangers = {
+            d.memory.uuid: d.derived or derive(d.memory)
+            for d in dossiers
+            if d.memory.uuid not in mentioned
+        }
         if self._unifies:
             keys = Counter(d.claim_key for d in self._strangers.values() if d.claim_key is not None)
             writer.lock_claims(keys)
@@ -119,19 +123,22 @@ class Merger:
         local = None if stranger else writer.memory_by_uuid(uuid)
         if not (stranger or local) and writer.is_purged(uuid):
             return
-        claims = self._rival_claims(local, incoming) if local and local.key else None
+        seen = self._new_sightings(local, incoming.sightings)
+        claims = self._rival_claims(local, incoming) if seen and local and local.key else None
         if local:
             memory = self._join(local, incoming)
         else:
             memory = self._add(incoming, stranger or derive(incoming.memory))
-        sighted = self._sight(memory, incoming.sightings)
+        for sighting in seen:
+            self._reserve(sighting)
+            writer.add_sighting(memory.id, sighting)
         if claims:
             memory = decide(writer, memory, *claims, self._now)
         # A pull may have left it behind.
         is_filled = (
             local and incoming.payload and writer.add_missing_payload(local.id, incoming.payload)
         )
-        if memory is local and not (sighted or is_filled):
+        if memory is local and not (seen or is_filled):
             return
         self.tally["memories_changed" if local else "memories_added"] += 1
         if memory.status == "twin":
@@ -149,14 +156,13 @@ class Merger:
             self.tally["memories_purged"] += keep_fullest(writer, memory)
 
     def _rival_claims(self, local: Memory, incoming: Dossier) -> tuple[Claim, Claim] | None:
-        """Where each side has seen something of a key that the other has not."""
-        known = self._writer.sightings(local.id)
-        ours, theirs = ({seen.uuid for seen in side} for side in (known, incoming.sightings))
-        if ours <= theirs or theirs <= ours:
+        """Where their news of a key was written without knowing what our value rests on."""
+        if self._writer.histories.tips(local) <= {seen.uuid for seen in incoming.sightings}:
             return None
-        return Claim.stored(self._writer, local), Claim.of(
+        theirs = Claim.of(
             incoming.memory, incoming.sightings, incoming.events, self._vector(incoming)
         )
+        return Claim.against(theirs, self._writer, local, self._now), theirs
 
     def _add(self, incoming: Dossier, derived: Derived) -> Memory:
         writer, memory = self._writer, incoming.memory
@@ -180,7 +186,10 @@ class Merger:
             writer.touch({local.id: at})
         if not incoming.events:
             return local
-        known = writer.events(local.id) or [creation(local)]
+        first = incoming.events[0]
+        known = writer.histories.events(local.id, (first.at, first.uuid))
+        if not (known and known[0].uuid == first.uuid and first.action == "updated"):
+            known = writer.histories.events(local.id) or [creation(local)]
         events = joined(local, known, incoming.events, self._now)
         if len(events) == len(known):
             return local
@@ -193,16 +202,11 @@ class Merger:
             writer.set_vector(memory.id, self._vector(incoming) if is_theirs else None)
         return memory
 
-    def _sight(self, memory: Memory, sightings: tuple[Sighting, ...]) -> bool:
-        """Whether any was new."""
-        writer = self._writer
-        has_some = sightings and (memory.times_seen > 1 or memory.key)
-        known = {sighting.uuid for sighting in writer.sightings(memory.id)} if has_some else set()
-        new = [sighting for sighting in sightings if sighting.uuid not in known]
-        for sighting in new:
-            self._reserve(sighting)
-            writer.add_sighting(memory.id, sighting)
-        return bool(new)
+    def _new_sightings(self, local: Memory | None, theirs: Sequence[Sighting]) -> list[Sighting]:
+        uuids = [seen.uuid for seen in theirs]
+        known = self._writer.histories.sightings_among(local.id, uuids) if local else ()
+        shared = {seen.uuid for seen in known}
+        return [seen for seen in theirs if seen.uuid not in shared]
 
     def _vector(self, incoming: Dossier) -> bytes | None:
         model = incoming.model

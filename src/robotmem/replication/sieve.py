@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from robotmem.core.records import Dossier, Item, Purged, Session
 from robotmem.storage.contract import Store
@@ -53,6 +54,9 @@ def without_pruned(
 def with_keepers(source: Reader, items: Iterable[Item], target: Store) -> Iterator[Item]:
     """A pruned lesson that is learned again comes back, whole, since its twin needs it."""
     for item in items:
+        if isinstance(item, Dossier) and item.events and target.read(partial(_needs_rest, item)):
+            (whole,) = source.items(only={"memories": [item.memory.id]})
+            item = replace(cast(Dossier, whole), payload=item.payload)
         if isinstance(item, Dossier) and (keeper := item.memory.merged_into):
             is_needed = target.read(partial(_needs_keeper, item))
             if is_needed and (found := source.memory_by_uuid(keeper)):
@@ -66,6 +70,14 @@ def with_keepers(source: Reader, items: Iterable[Item], target: Store) -> Iterat
                 target.write(partial(_unmark, names))
                 yield from needed
         yield item
+
+
+def _needs_rest(dossier: Dossier, reader: Reader) -> bool:
+    """One that was edited comes back if nothing here says that it was pruned."""
+    uuid = dossier.memory.uuid
+    return not (
+        dossier.is_whole or reader.memory_by_uuid(uuid) or reader.pruner.were_pruned([uuid])
+    )
 
 
 def _needs_keeper(dossier: Dossier, reader: Reader) -> bool:

@@ -10,6 +10,7 @@ from robotmem.core.decay import Rate
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.progress import Progress
 from robotmem.core.records import Item
+from robotmem.replication.abridged import fitted_to
 from robotmem.replication.intake import Intake, Source
 from robotmem.replication.sieve import with_keepers
 from robotmem.replication.tokens import UNFINISHED, new_token, outdone, sent_until
@@ -138,7 +139,7 @@ class _Side:
             items = reader.items(
                 self.sent_until, self.intake.revisions, payloads=self.sends_payloads
             )
-            items = meter.counted(items)
+            items = fitted_to(target.store, reader, meter.counted(items))
             if target.store.read(lambda theirs: theirs.pruner.has_pruned()):
                 items = with_keepers(reader, items, target.store)
             target.intake.take(items, as_they_are)

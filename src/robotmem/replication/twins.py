@@ -46,7 +46,10 @@ def hand_over(writer: Writer, twin: Memory, now: int) -> Memory:
         return keeper
     claim = Claim.stored(writer, keeper) if twin.key else None
     first = Sighting(twin.uuid, twin.session_id, twin.position, twin.created_at, twin.first_value)
-    added = [writer.add_sighting(keeper.id, each) for each in (first, *writer.sightings(twin.id))]
+    added = [
+        writer.add_sighting(keeper.id, each)
+        for each in (first, *writer.histories.sightings(twin.id))
+    ]
     for at in (*writer.earlier_accesses(twin.id), twin.accessed_at):
         writer.touch({keeper.id: at})
     if claim:
@@ -78,6 +81,8 @@ def _were_learned_apart(writer: Writer, earlier: Memory, later: Memory) -> bool:
 
 def _states(writer: Writer, memory: Memory, start: int) -> list[Memory]:
     """The memory as it was just before `start`, and after each event since."""
-    states = list(accumulate(writer.events(memory.id), applied, initial=memory))[1:] or [memory]
+    states = list(accumulate(writer.histories.events(memory.id), applied, initial=memory))[1:] or [
+        memory
+    ]
     before = sum(state.updated_at < start for state in states)
     return states[max(before - 1, 0) :]

@@ -40,7 +40,24 @@ ALTER TABLE memories ADD COLUMN value TEXT NOT NULL DEFAULT '';
 ALTER TABLE memories ADD COLUMN first_value TEXT NOT NULL DEFAULT '';
 ALTER TABLE events ADD COLUMN value TEXT NOT NULL DEFAULT '';
 ALTER TABLE sightings ADD COLUMN value TEXT NOT NULL DEFAULT '';
-CREATE INDEX sightings_by_value ON sightings (memory_id, value) WHERE value <> '';
+CREATE INDEX sightings_by_value ON sightings (memory_id, value, at, uuid) WHERE value <> '';
+
+-- So that no call reads a long history for the sake of its end.
+ALTER TABLE events ADD COLUMN revision {integer} NOT NULL DEFAULT 0;
+UPDATE events SET revision = (SELECT edited FROM memories WHERE id = events.memory_id);
+CREATE INDEX events_in_order ON events (memory_id, at, uuid);
+CREATE INDEX events_as_stored ON events (memory_id, revision);
+CREATE INDEX events_by_value ON events (memory_id, value, at, uuid) WHERE value <> '';
+CREATE INDEX updates_in_order ON events (memory_id, dated) WHERE action = 'updated';
+CREATE INDEX sightings_in_order ON sightings (memory_id, at);
+CREATE INDEX sightings_as_stored ON sightings (memory_id, revision, uuid);
+-- How many sightings each value of a key has.
+CREATE TABLE tallies (
+    memory_id {integer} NOT NULL REFERENCES memories ON DELETE CASCADE,
+    value TEXT NOT NULL,
+    sightings {integer} NOT NULL,
+    PRIMARY KEY (memory_id, value)
+) {compact};
 
 ALTER TABLE memories ADD COLUMN last_seen {integer} NOT NULL DEFAULT 0;
 UPDATE memories SET last_seen = (SELECT max(at) FROM (

@@ -15,6 +15,7 @@ HIGHEST_STAMP = "greatest(0, {})".format(
 RECORD_TABLES = (
     *("decays", "sessions", "memories", "vectors", "staged_vectors", "payloads"),
     *("payload_pieces", "frame_vectors", "sightings", "events", "accesses", "purged", "pruned"),
+    "tallies",
 )
 TABLES = (*RECORD_TABLES, "store", "syncs", "totals", "receipts", "locks")
 

@@ -12,12 +12,7 @@ from robotmem.storage.sql.connection import Connection, Parameters
 _NEWEST_FIRST = "ORDER BY last_seen DESC, turn DESC, id DESC"
 # The fact, and when it was last seen by the instant ?1.
 _ROW = f"""
-    SELECT CASE WHEN last_seen <= ?1 THEN last_seen ELSE coalesce((
-        SELECT max(at) FROM (
-            SELECT m.created_at AS at
-            UNION ALL SELECT at FROM sightings WHERE memory_id = m.id
-            UNION ALL SELECT dated FROM events WHERE memory_id = m.id AND action = 'updated'
-        ) AS seen WHERE at <= ?1), {EARLIEST}) END AS seen_at, turn, id, fact_key, content
+    SELECT {conditions.seen_by("?1", EARLIEST)} AS seen_at, turn, id, fact_key, content
     FROM memories m
 """
 

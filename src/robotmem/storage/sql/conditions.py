@@ -33,7 +33,8 @@ def selected(
         parts.append(
             f"""(m.created_at {window}
             OR EXISTS (SELECT 1 FROM sightings WHERE memory_id = m.id AND at {window})
-            OR m.id IN ({updated(window)}))"""
+            OR EXISTS (SELECT 1 FROM events
+                WHERE memory_id = m.id AND action = 'updated' AND dated {window}))"""
         )
     if selection.min_confidence:
         parts.append(f"{confidence(db, selection, bind)} >= {bind(selection.min_confidence)}")
@@ -51,10 +52,6 @@ def entries(session_key: str) -> str:
         UNION ALL SELECT memory_id, position, at, value FROM sightings
         WHERE session_key = {session_key}
     """
-
-
-def updated(window: str) -> str:
-    return f"SELECT memory_id FROM events WHERE action = 'updated' AND dated {window}"
 
 
 def seen_outside(session_key: str) -> str:
@@ -82,8 +79,10 @@ def seen_by(horizon: str, otherwise: object = "m.last_seen") -> str:
     """`last_seen` without what is dated after `horizon`, or `otherwise` if that is all."""
     return f"""(CASE WHEN m.last_seen <= {horizon} THEN m.last_seen ELSE coalesce((
         SELECT max(at) FROM (
-            SELECT m.created_at AS at UNION ALL SELECT at FROM sightings WHERE memory_id = m.id
-            UNION ALL SELECT dated FROM events WHERE memory_id = m.id AND action = 'updated'
+            SELECT m.created_at AS at
+            UNION ALL SELECT max(at) FROM sightings WHERE memory_id = m.id AND at <= {horizon}
+            UNION ALL SELECT max(dated) FROM events
+            WHERE memory_id = m.id AND action = 'updated' AND dated <= {horizon}
         ) AS times WHERE at <= {horizon}), {otherwise}) END)"""
 
 

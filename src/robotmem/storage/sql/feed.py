@@ -7,7 +7,7 @@ from robotmem.core.clocks import latest_believed
 from robotmem.core.documents import Document, loads_each
 from robotmem.core.filters import Field
 from robotmem.core.records import Memory
-from robotmem.storage.sql.conditions import PROTECTED, accessed_by, seen_by, updated
+from robotmem.storage.sql.conditions import PROTECTED, accessed_by, seen_by
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 
 
@@ -118,7 +118,8 @@ class Feed:
         return self.seen_by(horizon, [memory.id], memory.last_seen)[0]
 
     def updated_within(self, window: tuple[int, int]) -> list[int]:
-        return [row[0] for row in self._db.rows(updated("BETWEEN ? AND ?"), window)]
+        sql = "SELECT memory_id FROM events WHERE action = 'updated' AND dated BETWEEN ? AND ?"
+        return [row[0] for row in self._db.rows(sql, window)]
 
     def values(self, field: Field, ids: Sequence[int]) -> list[str]:
         """For each memory, or session if `field` is a session's, a JSON list of its values."""

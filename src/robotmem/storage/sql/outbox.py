@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from robotmem.core.derived import Derived
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.rows import MEMORY_COLUMNS, SESSION_COLUMNS
 
 ITEM_TABLES = ("sessions", "purged", "memories")
 _PAGE = 200
+_DERIVED = ", ".join(f"m.{column}" for column in Derived._fields)
 
 
 class Outbox:
@@ -49,8 +51,8 @@ class Outbox:
             yield from uuids
 
     def memories(self) -> Iterator[Any]:
-        """Each row ends with the vector, whether more than an access or a sighting is new, and
-        whether there are earlier accesses.
+        """Each row ends with what is derived, the vector, whether more than an access or a
+        sighting is new, and whether there are earlier accesses.
         """
         for ids in self._pages("memories", "id", 0):
             bind = Parameters()
@@ -58,7 +60,8 @@ class Outbox:
                 self._db.among(stamp, self._echoes, bind) for stamp in ("m.edited", "m.revision")
             )
             yield from self._db.rows(
-                f"""SELECT {MEMORY_COLUMNS}, v.vector, {self._after("m.edited", bind)},
+                f"""SELECT {MEMORY_COLUMNS}, {_DERIVED}, v.vector,
+                    {self._after("m.edited", bind)},
                     EXISTS (SELECT 1 FROM accesses WHERE memory_id = m.id)
                 FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
                 WHERE {self._db.among("m.id", ids, bind)}

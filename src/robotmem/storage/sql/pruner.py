@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.derived import digest
-from robotmem.storage.sql.conditions import PROTECTED, TIMES_SEEN
+from robotmem.storage.sql.conditions import PROTECTED
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
+from robotmem.storage.sql.histories import Histories
 from robotmem.storage.sql.payloads import STORED_BYTES
 
 Column = NDArray[np.int64]
@@ -134,9 +135,7 @@ class Pruner:
                     SELECT 1 FROM sessions WHERE key = g.session_key AND ended_at IS NOT NULL
                 ) RETURNING uuid"""
             names += [row[0] for row in db.rows(sql, bind)]
-        bind = Parameters()
-        among = db.among("m.id", [*seen, *repeats], bind)
-        db.rows(f"UPDATE memories AS m SET times_seen = {TIMES_SEEN} WHERE {among}", bind)
+        Histories(db).recount([*seen, *repeats])
         db.run_many(
             "INSERT INTO pruned VALUES (?, ?) ON CONFLICT DO NOTHING",
             ((digest(name), generation[0][0]) for name in names),

@@ -6,24 +6,25 @@ from typing import Any, NamedTuple
 
 from robotmem.core.clocks import SET_FROM, earliest_believed
 from robotmem.core.decay import Decay, Rate
+from robotmem.core.derived import Derived
 from robotmem.core.documents import loads
-from robotmem.core.records import Dossier, Event, Item, Memory, Model, Purged, Session, Sighting
+from robotmem.core.records import Dossier, Item, Memory, Model, Purged, Session
 from robotmem.search.selection import Selection
+from robotmem.storage.formats import VERSION
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.claims import Claims
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.feed import Feed
 from robotmem.storage.sql.finder import SqlFinder
+from robotmem.storage.sql.histories import Histories
 from robotmem.storage.sql.outbox import ITEM_TABLES, Outbox
 from robotmem.storage.sql.payloads import Payloads
 from robotmem.storage.sql.pruner import Pruner
 from robotmem.storage.sql.rows import (
     MEMORY_COLUMNS,
     SESSION_COLUMNS,
-    VERSION_COLUMNS,
     memory_from,
     session_from,
-    version_from,
 )
 from robotmem.storage.sql.survey import Survey
 
@@ -52,6 +53,7 @@ class Reader:
         self._db = db
         self.claims = Claims(db)
         self.feed = Feed(db)
+        self.histories = Histories(db)
         self.payloads = Payloads(db)
         self.survey = Survey(db)
         self.pruner = Pruner(db)
@@ -194,23 +196,6 @@ class Reader:
             WHERE {self._db.among("memory_id", ids, bind)} AND vector IS NOT NULL"""
         return {row[0] for row in self._db.rows(sql, bind)}
 
-    def events(self, memory_id: int) -> list[Event]:
-        rows = self._db.rows(
-            f"""SELECT {VERSION_COLUMNS}, uuid, action, at, reason, merged_into, dated
-            FROM events WHERE memory_id = ? ORDER BY at, uuid""",
-            (memory_id,),
-        )
-        return [Event(row[7], row[8], row[9], version_from(row), *row[10:]) for row in rows]
-
-    def sightings(self, memory_id: int) -> list[Sighting]:
-        rows = self._db.rows(
-            """SELECT g.uuid, s.id, g.position, g.at, g.value
-            FROM sightings g LEFT JOIN sessions s ON s.key = g.session_key
-            WHERE g.memory_id = ? ORDER BY g.at, g.uuid""",
-            (memory_id,),
-        )
-        return [Sighting(*row) for row in rows]
-
     def rivals(self, claim_key: int, cause_key: int) -> list[tuple[Memory, bytes | None]]:
         """Active facts that may cover one with these keys, each with its vector."""
         bind = Parameters()
@@ -284,22 +269,32 @@ class Reader:
         outbox = Outbox(self._db, since, echoes, only)
         yield from map(session_from, outbox.sessions())
         yield from map(Purged, outbox.purged())
-        model = self.state().model
+        model, is_current = self.state().model, self.state().version == VERSION
         for *row, vector, is_edited, was_accessed_earlier in outbox.memories():
             memory = memory_from(row)
-            # One that was only read or seen again since is known, with its history and payload.
-            has_events = is_edited and memory.updated_at != memory.created_at
+            has_changed = memory.updated_at != memory.created_at
+            was_seen = memory.times_seen > 1 or memory.key
+            is_known = not is_edited or (
+                since is not None
+                and (has_changed or was_seen)
+                and self.histories.began_before(memory.id, since)
+            )
             yield Dossier(
                 memory,
-                tuple(self.events(memory.id)) if has_events else (),
-                tuple(self.sightings(memory.id)) if memory.times_seen > 1 or memory.key else (),
+                tuple(
+                    self.histories.events_since(memory.id, since)
+                    if is_edited and has_changed
+                    else ()
+                ),
+                tuple(self.histories.sightings(memory.id, since) if was_seen else ()),
                 self.payloads.unread(memory.id)
                 if payloads and is_edited and memory.perception_type
                 else None,
                 vector,
                 model if vector else None,
                 self.earlier_accesses(memory.id) if was_accessed_earlier else (),
-                bool(is_edited),
+                not is_known,
+                Derived(*row[-len(Derived._fields) :]) if is_current else None,
             )
 
     def count_items(self, since: Cursor | None = None) -> int:

@@ -12,7 +12,6 @@ from robotmem.core.history import applied, creation, restatements
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting, Version
 from robotmem.core.unread import Payload
 from robotmem.storage.formats import VERSION
-from robotmem.storage.sql.conditions import TIMES_SEEN
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.reader import Reader, State
 from robotmem.storage.sql.rows import VERSION_COLUMNS, version_row
@@ -198,7 +197,13 @@ class Writer(Reader):
         sql = f"UPDATE memories SET {assignments}, {self._still_pulled} WHERE id = ?"
         self._db.rows(sql, (*values.values(), memory.id))
         if memory.key:
-            self.recount_sightings(memory.id)
+            self._db.rows(
+                """UPDATE memories AS m SET times_seen = CAST(first_value = value AS INTEGER)
+                    + coalesce((SELECT sightings FROM tallies t
+                        WHERE t.memory_id = m.id AND t.value = m.value), 0)
+                WHERE id = ?""",
+                (memory.id,),
+            )
 
     def _changeable(self, memory: Memory, derived: Derived) -> dict[str, object]:
         return {
@@ -245,13 +250,17 @@ class Writer(Reader):
     ) -> None:
         """`events` are the whole history, or follow the version `before`."""
         columns = f"memory_id, uuid, action, at, reason, merged_into, dated, {VERSION_COLUMNS}"
+        columns += ", revision"
         marks = ", ".join("?" for _ in columns.split(","))
         steps = (
             (e.uuid, e.action, e.at, e.reason, e.merged_into, e.dated, e.version) for e in events
         )
         self._db.run_many(
             f"INSERT INTO events ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING",
-            ((memory_id, *step, *version_row(version)) for *step, version in steps),
+            (
+                (memory_id, *step, *version_row(version), self._db.revision())
+                for *step, version in steps
+            ),
         )
         if updates := restatements(events, before):
             self._db.rows(
@@ -275,15 +284,17 @@ class Writer(Reader):
                 times_seen = times_seen + CAST(value = ?4 AS INTEGER) WHERE id = ?2""",
                 (at, memory_id, revision, value),
             )
+        if added and value:
+            self._db.rows(
+                """INSERT INTO tallies VALUES (?, ?, 1)
+                ON CONFLICT (memory_id, value) DO UPDATE SET sightings = tallies.sightings + 1""",
+                (memory_id, value),
+            )
         return bool(added)
 
     def set_turn(self, memory_id: int, turn: int) -> None:
         """It stays in this store, as the order of ids does."""
         self._db.rows("UPDATE memories SET turn = ? WHERE id = ?", (turn, memory_id))
-
-    def recount_sightings(self, memory_id: int) -> None:
-        sql = f"UPDATE memories AS m SET times_seen = {TIMES_SEEN} WHERE id = ?"
-        self._db.rows(sql, (memory_id,))
 
     def touch(self, accesses: Mapping[int, int]) -> None:
         """Of a new access and the latest, the earlier is kept too if it is of another period."""

@@ -33,6 +33,7 @@ def paraphrased(sentence: list[str]) -> list[str]:
 def _rules(language: ModuleType) -> tuple[Phrases[Tokens], Frames]:
     synonyms = rewrites(language.SYNONYMS, _tokens)
 
+    @cache  # The frames share most of their phrases.
     def split(phrase: str) -> Tokens:
         tokens = _tokens(phrase)
         return rewritten(tokens, synonyms.find(tokens))
