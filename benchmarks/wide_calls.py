@@ -246,7 +246,7 @@ CALLS = [
     Call("get_session", "", lambda s: {"session_id": s.session_id}, one_row),
     Call("forgotten", "", given(), lambda b: b.fetch(100)),
     Call("collections", "", given(), lambda b: b.sql("SELECT count(*) FROM sessions")),
-    Call("stats", "", given(), lambda b: b.sql("SELECT count(*) FROM memories")),
+    Call("stats", "", given(), lambda b: b.sql("SELECT count(*) FROM sessions")),
     Call(
         "update",
         "",
