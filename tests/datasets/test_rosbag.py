@@ -217,3 +217,21 @@ def test_a_bag_that_lacks_messages_or_its_metadata_or_leads_outside_is_refused(m
     with pytest.raises(ValidationError, match=r"without its metadata\.yaml"):
         memory.import_(bag)
     assert memory.import_(tmp_path / "other.db3")["sessions_added"] == 1
+
+
+def test_joints_of_several_publishers_each_keep_their_column(memory, tmp_path):
+    types = typestore("mcap")
+    state = messages(types, "mcap", 0)["/joints"]
+    sent = [(["wrist", "elbow"], [1, 2]), (["finger"], [3]), (["elbow", "wrist"], [4, 5])]
+    with rosbag2.Writer(tmp_path / "run", version=9) as writer:
+        connection = writer.add_connection("/joints", state.__msgtype__, typestore=types)
+        for step, (names, angles) in enumerate(sent):
+            message = dataclasses.replace(state, name=names, position=np.array(angles, float))
+            raw = types.serialize_cdr(message, state.__msgtype__)
+            writer.write(connection, START + step * TICK, raw)
+    memory.import_(tmp_path / "run")
+    (found,) = trajectories(memory)
+    assert found["metadata"]["names"] == {"/joints.position": ["elbow", "finger", "wrist"]}
+    expected = np.array([[2, np.nan, 1], [2, 3, 1], [4, 3, 5]])
+    assert_same(found["data"]["/joints"]["position"], expected)
+    assert found["data"]["/joints"]["name"] == [names for names, _ in sent]

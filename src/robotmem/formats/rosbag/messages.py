@@ -14,11 +14,11 @@ from rosbags.typesys.base import normalize_fieldname
 
 from robotmem.core.documents import Document
 from robotmem.core.trees import mapped
+from robotmem.formats.rosbag.joints import by_joint
 
 _NAME = re.compile(r"\w+(/\w+)*", re.ASCII)
 _IDL_HEADING = re.compile(r"^={80}\nIDL: .*\n", re.MULTILINE)
 _DTYPES = {"char": "uint8", "octet": "uint8", "wchar": "uint16"}
-_NAMED_COLUMNS = ("position", "velocity", "effort")
 _PIXELS = re.compile(r"(?:mono|bayer_[a-z]+|(rgba?|bgra?))(8|16)|(8|16|32|64)([USF])C([1-4])")
 
 
@@ -54,10 +54,7 @@ class Decoder:
         fields = self._fields(self._type, messages)
         if self._type == "sensor_msgs/msg/Image":
             fields["data"] = _stacked(list(map(_picture, messages)))
-        is_named = self._type == "sensor_msgs/msg/JointState"
-        if is_named and all(names == fields["name"][0] for names in fields["name"]):
-            return fields, dict.fromkeys(_NAMED_COLUMNS, fields["name"][0])
-        return fields, {}
+        return by_joint(fields) if self._type == "sensor_msgs/msg/JointState" else (fields, {})
 
     def _fields(self, kind: str, messages: Sequence[Any]) -> Document:
         return {
