@@ -30,6 +30,11 @@ def runs(memory):
 
 
 @pytest.fixture
+def robot(open_memory):
+    return open_memory(index=False)
+
+
+@pytest.fixture
 def fleet(open_memory, tmp_path):
     memory = open_memory(str(tmp_path / "fleet.db"))
     memory.db = str(tmp_path / "fleet.db")
@@ -156,6 +161,46 @@ def test_a_lesson_that_is_learned_again_after_it_was_pruned_stays_in_sight(store
     fleet.update(1, "the door is mended")
     store.sync(fleet.db)
     assert (texts(store), store.check()["ok"]) == (["the door is mended"], True)
+
+
+@pytest.mark.parametrize("labels", [{}, {"tags": ["door"]}], ids=["seen", "relabelled"])
+@pytest.mark.parametrize("others", [[], ["the lift is slow"]], ids=["alone", "one of two"])
+def test_a_pruned_lesson_comes_back_whole_with_news_of_it_and_of_its_twin(
+    robot, fleet, clock, labels, others
+):
+    robot.learn("the door sticks")
+    robot.learn("the door sticks", confidence=0.9)
+    for text in others:
+        robot.learn(text)
+    robot.sync(fleet.db)
+    clock.advance(days=9)
+    robot.prune(older_than=DAY)
+    robot.learn("the door sticks", **labels)
+    robot.sync(fleet.db)
+    (found,) = robot.recall()["memories"]
+    assert found["uuid"] == fleet.get(1)["uuid"]
+    robot.learn("the door sticks")
+    robot.sync(fleet.db)
+    assert fleet.get(1)["times_seen"] == 4
+    assert robot.history(found["id"]) == fleet.history(1)
+    assert robot.get(found["id"])["times_seen"] == 4
+
+
+def test_an_edit_fills_the_gap_in_a_history_that_an_old_export_brought_back(
+    robot, fleet, clock, tmp_path
+):
+    robot.learn("the shelf holds 0 parts")
+    robot.sync(fleet.db)
+    old = robot.export(tmp_path / "old.jsonl")["path"]
+    clock.advance(days=9)
+    robot.prune(older_than=DAY)
+    for count in range(1, 5):
+        clock.advance(days=1)
+        if count == 4:
+            robot.import_(old)
+        fleet.update(1, f"the shelf holds {count} parts")
+        robot.sync(fleet.db)
+    assert everything(robot) == everything(fleet)
 
 
 def test_a_lesson_outside_episodes_loses_its_old_repeats_only(store, fleet, clock):

@@ -35,6 +35,8 @@ class Intake:
         self.runtime, self._source = runtime, source
         self.revisions: list[int] = []
         self._tally: Counter[str] = Counter()
+        # A keeper that comes back may take the last mark with it, while its news still waits.
+        self._had_pruned = runtime.store.read(lambda reader: reader.pruner.has_pruned())
 
     @property
     def news(self) -> int:
@@ -61,7 +63,7 @@ class Intake:
     def _write(self, batch: list[Item], unifies: bool, early: list[Item] | None) -> None:
         def write(items: Sequence[Item | None], writer: Writer) -> Merger:
             writer.is_pulling = self._source == "pull"
-            if self._source != "import" and writer.pruner.has_pruned():
+            if self._source != "import" and (self._had_pruned or writer.pruner.has_pruned()):
                 items = without_pruned(writer, items, is_last_chance=early is None)
             return Merger(self.runtime, writer, unifies).take(items, early is not None)
 

@@ -186,10 +186,8 @@ class Merger:
             writer.touch({local.id: at})
         if not incoming.events:
             return local
-        first = incoming.events[0]
-        known = writer.histories.events(local.id, (first.at, first.uuid))
-        if not (known and known[0].uuid == first.uuid and first.action == "updated"):
-            known = writer.histories.events(local.id) or [creation(local)]
+        tail = writer.histories.tail(local.id, incoming.events[0])
+        known = tail or writer.histories.events(local.id) or [creation(local)]
         events = joined(local, known, incoming.events, self._now)
         if len(events) == len(known):
             return local

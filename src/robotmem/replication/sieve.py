@@ -29,10 +29,8 @@ def without_pruned(
     episodes = {None, *(sessions - pruned), *pruner.present("sessions", "id", sessions | named)}
 
     # One that comes in part was sent whole before. So it was pruned, even if its mark has gone.
-    out = {
-        dossier.memory.uuid
-        for dossier in dossiers
-        if not dossier.is_whole or dossier.memory.session_id not in episodes
+    out = uuids - {
+        d.memory.uuid for d in dossiers if d.is_whole and d.memory.session_id in episodes
     }
     out = (out | pruned | (keepers - uuids if is_last_chance else set())) - known
     while more := {d.memory.uuid for d in dossiers if d.memory.merged_into in out} - out - known:
@@ -44,6 +42,8 @@ def without_pruned(
         if not isinstance(item, Dossier):
             return item
         if item.memory.uuid in out or item.memory.merged_into in out:
+            return None
+        if not (item.is_whole or item.memory.uuid in known):  # It comes whole too, as a keeper.
             return None
         kept = (s for s in item.sightings if s.session_id in episodes and s.uuid not in pruned)
         return replace(item, sightings=tuple(kept))
@@ -73,11 +73,16 @@ def with_keepers(source: Reader, items: Iterable[Item], target: Store) -> Iterat
 
 
 def _needs_rest(dossier: Dossier, reader: Reader) -> bool:
-    """One that was edited comes back if nothing here says that it was pruned."""
-    uuid = dossier.memory.uuid
-    return not (
-        dossier.is_whole or reader.memory_by_uuid(uuid) or reader.pruner.were_pruned([uuid])
-    )
+    """One that was edited comes back if nothing here says that it was pruned.
+
+    If it is back already, it may lack the events that were sent while it was away.
+    """
+    uuid, first = dossier.memory.uuid, dossier.events[0]
+    if dossier.is_whole:
+        return False
+    if local := reader.memory_by_uuid(uuid):
+        return first.action == "updated" and reader.histories.tail(local.id, first) is None
+    return not reader.pruner.were_pruned([uuid])
 
 
 def _needs_keeper(dossier: Dossier, reader: Reader) -> bool:

@@ -23,6 +23,11 @@ class Histories:
         )
         return [Event(row[7], row[8], row[9], version_from(row), *row[10:]) for row in rows]
 
+    def tail(self, memory_id: int, first: Event) -> list[Event] | None:
+        """From `first` on, if that is an update which this store has."""
+        found = self.events(memory_id, (first.at, first.uuid)) if first.action == "updated" else []
+        return found if found and found[0].uuid == first.uuid else None
+
     def events_since(self, memory_id: int, cursor: Cursor | None) -> list[Event]:
         """The new ones, in a tail of the history that `history.replayed` can start from."""
         if cursor is None:
