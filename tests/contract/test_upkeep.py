@@ -71,6 +71,19 @@ def test_repair_completes_a_history_so_that_an_export_can_be_imported(
     assert {k: (m["content"], m["status"]) for k, m in told(other)["memories"].items()} == before
 
 
+@pytest.mark.parametrize("sql", ["DELETE FROM sightings", "DELETE FROM tallies"])
+def test_repair_mends_the_count_of_a_value_that_a_key_takes_again(open_memory, clock, sql):
+    memory = open_memory()
+    for state in ("open", "shut", "ajar"):
+        clock.advance(seconds=1)
+        memory.learn(f"the door is {state}", key="door")
+    shut = memory.history(1)[1]["content"]
+    damage(memory, f"{sql} WHERE value <> (SELECT value FROM memories)")
+    assert "memory 1: times_seen" in str(memory.check(repair=True)["repaired"])
+    memory.learn(shut, key="door")
+    assert memory.check() == SOUND
+
+
 def test_repair_brings_back_a_memory_whose_keeper_is_gone(filled):
     damage(filled, "DELETE FROM memories WHERE id = 2")
     assert filled.check(repair=True)["repaired"] == ["memory 1: merged into a memory that is gone"]

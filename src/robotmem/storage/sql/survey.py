@@ -197,7 +197,14 @@ class Survey:
         )
 
     def with_wrong_times_seen(self) -> list[int]:
-        return self._ids(f"WHERE m.times_seen <> {TIMES_SEEN}")
+        """Now, or once a key takes a value whose tally is wrong."""
+        return self._ids(
+            f"""WHERE m.times_seen <> {TIMES_SEEN} OR m.id IN (
+                SELECT memory_id FROM (
+                    SELECT memory_id, value, sightings FROM tallies
+                    UNION ALL SELECT memory_id, value, -1 FROM sightings WHERE value <> ''
+                ) AS both_counts GROUP BY memory_id, value HAVING sum(sightings) <> 0)"""
+        )
 
     def with_lost_keeper(self) -> list[int]:
         return self._ids(
