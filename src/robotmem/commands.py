@@ -6,6 +6,7 @@ import os
 
 # Starting makes about half as many objects, and next to no garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
+_USUAL_THRESHOLDS = gc.get_threshold()
 
 
 def own_the_process() -> None:
@@ -17,3 +18,10 @@ def own_the_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # To look for plugins, pydantic reads the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+
+
+def settle_for_long() -> None:
+    """A server's garbage is few objects, but each failed request leaves its whole body in them."""
+    if gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:
+        gc.freeze()
+        gc.set_threshold(*_USUAL_THRESHOLDS)

@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from importlib.metadata import version
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
@@ -129,3 +130,34 @@ def test_view_serves_a_store_of_any_model_until_ctrl_c(db, open_memory):
         finally:
             process.send_signal(signal.SIGINT)
         assert (process.wait(60), process.stderr.read()) == (0, b"")
+
+
+_SERVES_GARBAGE = """
+import sys, weakref
+import robotmem.{package}
+from robotmem.cli import main
+
+class Request:
+    pass
+
+def serve(*arguments, **options):
+    requests = weakref.WeakSet()
+    for _ in range(50_000):
+        request = Request()
+        request.cycle = request
+        requests.add(request)
+    print(len(requests))
+
+robotmem.{package}.serve = serve
+sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize(("command", "package"), [("mcp", "mcp"), ("view", "viewer")])
+def test_a_server_does_not_pile_up_garbage(command, package, tmp_path):
+    pytest.importorskip({"mcp": "mcp", "view": "starlette"}[command])
+    store = ["--db", str(tmp_path / "served.db"), "--model", "none"]
+    assert processes.run("learn", "Mugs slip", *store).returncode == 0
+    script = _SERVES_GARBAGE.format(package=package)
+    left = subprocess.check_output([sys.executable, "-c", script, command, *store], timeout=120)
+    assert int(left) < 10_000

@@ -5,6 +5,7 @@ import signal
 import click
 
 from robotmem.cli.invocation import Invocation, command
+from robotmem.commands import settle_for_long
 from robotmem.core.errors import EmbeddingError
 
 
@@ -20,6 +21,7 @@ def view(run: Invocation, port: int, no_browser: bool, read_only: bool) -> None:
         model = run.chosen_model()
     except EmbeddingError:  # Only searching by meaning needs it, and the page says when it cannot.
         model = "none"
+    settle_for_long()
     serve(
         run.db,
         collection=run.collection_name,
@@ -45,4 +47,5 @@ def mcp(run: Invocation) -> None:
 
         signal.signal(signal.SIGINT, stop)
         signal.signal(signal.SIGTERM, stop)
+        settle_for_long()
         serve(memory)
