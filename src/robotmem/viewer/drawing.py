@@ -20,6 +20,10 @@ _CURVE_POINTS = 800
 _MOST_COLUMNS = 4096
 # A float has whole numbers exactly up to here.
 _EXACT = 2**53
+_JUDGED_ROWS = 32
+# How far neighbours in a row differ, for each unit of that row's spread. In noise it is 1.4.
+_SMOOTH = 0.35
+_MOST_BIAS = 2.5
 
 
 class Choice(NamedTuple):
@@ -104,7 +108,8 @@ def curves(
 ) -> dict[str, Any]:
     """For each column from `first` on, the lowest and highest value in every run of `stride` rows.
 
-    Both are None where a run has no number. `gaps` lists the runs that lack any.
+    Both are None where a run has no number. `gaps` lists the runs that lack any. Flags and whole
+    numbers have nothing between two values, so they are stepped, and a run also has its ends.
     """
     table = array.reshape(len(array), -1)
     if first >= (width := table.shape[1]):
@@ -116,19 +121,23 @@ def curves(
     starts = np.arange(0, len(table), stride)
     low, high = (int(table.min()), int(table.max())) if table.dtype.kind in "iu" else (0, 0)
     base = low if high > _EXACT and low >= 0 else 0
+    lasts, is_stepped = np.minimum(starts + stride, len(table)) - 1, table.dtype.kind in "biu"
     series = []
     for name, column in zip(names[first:], table.T, strict=False):
         values = reals(column - column.dtype.type(base) if base else column)
         gaps = np.flatnonzero(np.logical_or.reduceat(np.isnan(values), starts))
         one = {"name": name, "low": listed(np.fmin.reduceat(values, starts)), "gaps": gaps.tolist()}
-        series.append(
-            one | {"high": listed(np.fmax.reduceat(values, starts))} if stride > 1 else one
-        )
+        if stride > 1:
+            one["high"] = listed(np.fmax.reduceat(values, starts))
+            if is_stepped:
+                one |= {"opening": listed(values[starts]), "closing": listed(values[lasts])}
+        series.append(one)
     return {
         "length": len(table),
         "stride": stride,
         "starts": at[starts].tolist(),
-        "ends": at[np.minimum(starts + stride, len(table)) - 1].tolist(),
+        "ends": at[lasts].tolist(),
+        "is_stepped": is_stepped,
         "first": first,
         "width": width,
         "most": MOST_CURVES,
@@ -147,8 +156,21 @@ def _places(array: NDArray[Any]) -> list[str]:
 
 
 def _is_photo(colours: NDArray[Any]) -> bool:
-    """Steps of a few points in space have three numbers last too, but not a photo's outline."""
+    """Steps of a few points in space have three numbers last too, but not a photo's look."""
     short, long = sorted(colours.shape[-3:-1])
     if colours.dtype == np.uint8:
         return True
-    return is_image((short, long)) and long <= short * (4 if short >= 32 else 2)
+    if not is_image((short, long)) or long > short * (4 if short >= 32 else 2):
+        return False
+    frame = colours[(0,) * (colours.ndim - 3)]
+    top = max(len(frame) - _JUDGED_ROWS, 0) // 2
+    values = np.nan_to_num(reals(frame[top : top + _JUDGED_ROWS, :, :3])).astype(np.float64)
+    values /= np.abs(values).max() or 1
+    down, across = (np.abs(np.diff(values, axis=axis)).mean() for axis in (0, 1))
+    spread = np.abs(values - values.mean(1, keepdims=True)).mean()
+    if across <= _SMOOTH * spread:
+        return True
+    # A point is far nearer to where it just was than to the next point. Pixels have no such bias.
+    if across > _MOST_BIAS * down:
+        return False
+    return bool(across < spread or values.min() >= -pictures.OVERSHOOT)

@@ -17,7 +17,7 @@ _SAMPLED_VALUES = 50_000
 # A heat map has the levels 1 to 255.
 _NO_VALUE = 0
 # Rendering and augmenting overshoot white and black by up to this share.
-_OVERSHOOT = 0.25
+OVERSHOOT = 0.25
 _LARGEST_FILE = 16 << 20
 _FILES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg"}
 
@@ -37,12 +37,13 @@ class Scale:
         values = values[~np.isnan(values)]
         if not len(values):
             return cls(0, 1)
-        low, high = listed(np.array([values.min(), values.max()]) if is_full else _usual(values))
+        ends = np.array([values.min(), values.max()]) if is_full else _usual(values, is_colour)
+        low, high = listed(ends)
         assert low is not None
         assert high is not None
         if is_colour and not is_full:
             for white, least in (1, 0), (255, 32):
-                if low >= -_OVERSHOOT * white and least <= high <= (1 + _OVERSHOOT) * white:
+                if low >= -OVERSHOOT * white and least <= high <= (1 + OVERSHOOT) * white:
                     return cls(0, white)
         return cls(low, high)
 
@@ -121,7 +122,7 @@ def as_address(file: Any) -> str:
     return f"data:image/{kind_of_file(file)};base64,{base64.b64encode(bytes(file)).decode()}"
 
 
-def _usual(values: NDArray[Any]) -> NDArray[Any]:
+def _usual(values: NDArray[Any], is_colour: bool) -> NDArray[Any]:
     """The lowest and highest value, but for those so far off that the rest would look flat.
 
     A sensor marks what it could not measure with its highest or lowest value, however often.
@@ -131,10 +132,22 @@ def _usual(values: NDArray[Any]) -> NDArray[Any]:
         rest = bulk[bulk != mark]
         bulk = rest if len(rest) and rest.min() < rest.max() else bulk
     low, high = map(float, np.percentile(bulk, (1, 99), method="nearest"))
+    if not is_colour:  # A gap between colours is only a tint.
+        bulk = np.sort(bulk[(bulk >= low) & (bulk <= high)])
+        bulk = _before_a_gulf(_before_a_gulf(bulk)[::-1])
+        low, high = float(bulk[-1]), float(bulk[0])
     if low < high:
         wide = values.astype(np.float64)
         values = values[(wide >= low - (high - low)) & (wide <= high + (high - low))]
     return np.array([values.min(), values.max()])
+
+
+def _before_a_gulf(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Without the lesser part, such as a sky, if the gap before it is twice as wide as the rest."""
+    reach = np.abs(ordered / 2 - ordered[0] / 2)
+    is_last = (np.diff(reach) / 2 > reach[:-1]) & (reach[:-1] > 0)
+    is_last[: len(ordered) // 2] = False
+    return ordered[: is_last.argmax() + 1] if is_last.any() else ordered
 
 
 def _unusualness(frames: NDArray[Any]) -> NDArray[np.float64]:

@@ -148,12 +148,13 @@ def _stretch(
         "end": rows.stop - 1,
     }
     if (found := recording.tracks.get(path)) is None:
-        return told | {"cameras": []}
+        return told | {"cameras": [], "names": ()}
     at, part = found.at[rows], found.part
     return told | {
         "start": at[0].item(),
         "end": at[-1].item(),
         "is_stamped": found.is_stamped,
+        "names": part.names,
         "cameras": [name for name, each in recording.tracks.items() if each.kind == "camera"],
         "curves": drawing.curves(part.value[rows], at, part.names, first)
         if found.kind == "curves"

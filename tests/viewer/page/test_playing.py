@@ -22,6 +22,18 @@ MARK_IS = """([least, most]) => {
   return found >= 0 && share > least && share < most;
 }"""
 
+# Whether the first curve is in the lowest or the highest fifth of its chart, at shares of the time.
+LEVELS_ARE = """([plot, wanted]) => {
+  const [canvas, over] = [plot.querySelector("canvas"), plot.querySelector(".u-over")];
+  return wanted.every(([share, level]) => {
+    const x = over.offsetLeft + share * over.offsetWidth;
+    const { data } = canvas.getContext("2d").getImageData(x, over.offsetTop, 1, over.offsetHeight);
+    const isBlue = (red, i) => i % 4 === 0 && data[i + 3] > 99 && data[i + 2] > red + 60;
+    const row = data.findIndex(isBlue) / 4;
+    return row >= 0 && Math.floor((5 * row) / over.offsetHeight) === (level ? 0 : 4);
+  });
+}"""
+
 
 def red_of(within, row, path):
     return within.get_by_role("img", name=f"Frame {row} of {path}", exact=True).evaluate(RED)
@@ -29,6 +41,17 @@ def red_of(within, row, path):
 
 def readout(page):
     return page.locator(".readout b")
+
+
+def drag_over(page, path):
+    """Its middle half."""
+    over = figure(page, path).locator(".u-over")
+    over.hover()
+    box = over.bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 4, box["y"] + 9)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 3 / 4, box["y"] + 9)
+    page.mouse.up()
 
 
 def only_episode(memory, place=0):
@@ -134,11 +157,7 @@ def test_a_stretch_is_shown_beside_those_like_it_and_the_address_keeps_it_all(me
     reach(memory, "far", 1, shift=0.02)
     reach(memory, "near", 0, shift=0.01, delay=7)
     page = visit(view)
-    box = page.locator(".stage .u-over").bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 4, box["y"] + 9)
-    page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] * 3 / 4, box["y"] + 9)
-    page.mouse.up()
+    drag_over(page, "hand_position")
     page.get_by_role("button", name="Find similar").click()
     page.get_by_label("Position", exact=True).fill("15")
     page.reload()
@@ -180,3 +199,48 @@ def test_a_perception_without_an_episode_plays_from_its_page_and_keys_select(mem
     expect(page.locator(".chosen")).to_have_text("steps 1 to 28")
     page.get_by_role("button", name="Find similar").click()
     expect(page.locator(".similar")).to_contain_text("No other stretch")
+
+
+@pytest.mark.parametrize("repeats", [1, 1001])
+def test_a_flag_holds_until_its_next_message_and_after_its_last(memory, visit, repeats):
+    stamps = np.r_[10**9 + np.arange(repeats), 75 * 10**8, 75 * 10**8 + 1]
+    stop = {"stamps": stamps, "data": stamps > 7 * 10**9}
+    arm = {"stamps": np.arange(11) * 10**9, "q": np.arange(11.0)}
+    memory.save_perception("a stop", data={"/estop": stop, "/arm": arm})
+    page = visit("session?play=1&show=/estop.data")
+    plot = page.get_by_label("Curves of /estop.data").element_handle()
+    page.wait_for_function(LEVELS_ARE, arg=[plot, [[0.33, False], [0.72, False], [0.93, True]]])
+
+
+def test_similar_stretches_are_found_by_the_dragged_curve_and_never_by_a_hidden_one(memory, visit):
+    wave = np.sin(np.arange(60.0)).reshape(30, 2)
+    memory.save_perception("a reach", data={"state": wave, "action": -wave, "force": wave / 2})
+    page = visit("session?play=1&show=action&show=force&from=3&to=9")
+    page.get_by_role("button", name="Find similar").click()
+    expect(page.get_by_label("Compare by")).to_have_value("action")
+    expect(page.locator(".similar [aria-busy]").first).to_have_attribute("aria-busy", "false")
+    drag_over(page, "force")
+    page.get_by_role("button", name="Find similar").click()
+    expect(page.get_by_label("Compare by")).to_have_value("force")
+
+
+def test_a_match_says_which_of_its_columns_have_other_names(memory, visit):
+    wave = np.sin(np.arange(60.0)).reshape(20, 3)
+    for shift, last in enumerate(["roll", "roll", "wheel"]):
+        names = {"names": {"q": ["pan", "lift", last]}}
+        memory.save_perception("a reach", data={"q": wave + shift / 99}, metadata=names)
+    cards = visit("session?play=1&like=q&found=0&found=19").locator(".stretches > li")
+    expect(cards.nth(2)).to_contain_text("Other columns were compared: wheel for roll.")
+    expect(cards.locator(".notice")).to_have_count(1)
+
+
+def test_another_part_is_shown_whole_whatever_the_zoom_was(memory, visit):
+    with memory.session() as episode:
+        for first, steps in (0, 100), (100, 31):
+            context = {"trajectory": {"first_step": first, "steps": steps}}
+            episode.save_perception("a part", "procedural", {"q": np.ones(steps)}, context=context)
+    page = visit(f"session?id={episode.session_id}&zoom=60&zoom=90")
+    page.get_by_label("Part", exact=True).select_option(index=1)
+    expect(page.locator(".readout")).to_contain_text("of 30")
+    page.get_by_label("Position", exact=True).fill("15")
+    expect(page.locator(".head")).to_have_attribute("style", "left: 50%;")

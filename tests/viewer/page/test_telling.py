@@ -1,6 +1,7 @@
 """A view says what is the case: its digits, its colours, its counts and what it leaves out."""
 
 import re
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
@@ -191,3 +192,23 @@ def test_evidence_says_when_long_episodes_outweigh_short_ones(memory, visit):
     expect(page.get_by_role("cell").nth(1)).to_contain_text(re.compile("^0.10.*10 sightings"))
     page.get_by_role("link", name="Count each episode once").click()
     expect(page.get_by_role("cell").nth(1)).to_contain_text(re.compile("^0.50.*2 episodes"))
+
+
+@pytest.mark.parametrize("width", [1200, 390])
+def test_long_labels_of_the_map_stay_apart(memory, visit, width):
+    for i in range(2):
+        memory.learn("a fix", {"at": [139.6917 + i * 1.2e-4, 35.6895 + i * 1e-4]})
+    page = visit()
+    page.set_viewport_size({"width": width, "height": 800})
+    page.evaluate("""() => {
+      const { fillText } = CanvasRenderingContext2D.prototype;
+      CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
+        if (text.startsWith("↑")) [window.drawn, window.labels] = [window.labels, []];
+        if (text.startsWith("139.")) (window.labels ??= []).push([x, this.measureText(text).width]);
+        fillText.call(this, text, x, y);
+      };
+    }""")
+    visit("map?zoom=139.69176,35.68955,1.8e-7")
+    labels = page.wait_for_function("() => window.drawn").json_value()
+    assert labels
+    assert all(b - a > (wide + next_) / 2 + 4 for (a, wide), (b, next_) in pairwise(labels))

@@ -26,6 +26,15 @@ export function ticks({ low, high, from, to }, spacing, smallest = 0) {
   });
 }
 
+/** As `ticks`, and far enough apart that labels which stand side by side do not touch. */
+function ticksAcross(pen, x, spacing) {
+  const marks = ticks(x, spacing);
+  const widest = Math.max(...marks.map(([, label]) => pen.measureText(label).width));
+  // A label at the edge is pushed inwards by up to half its width.
+  const isCrowded = marks.length > 1 && x(marks[1][0]) - x(marks[0][0]) < 1.5 * widest + 6;
+  return isCrowded && spacing < x.to - x.from ? ticksAcross(pen, x, 1.5 * spacing) : marks;
+}
+
 /** The room that these labels need at the left. */
 export const gutter = (pen, marks) =>
   12 + Math.max(16, ...marks.map(([, label]) => pen.measureText(label).width));
@@ -73,7 +82,7 @@ export function planeGrid(pen, { centre, unit }, width, height, names) {
   const y = around(centre[1], height - 22, 4);
   const yMarks = ticks(y, 70);
   const x = around(centre[0], gutter(pen, yMarks), width - 2);
-  grid(pen, x, y, ticks(x, 70), yMarks);
+  grid(pen, x, y, ticksAcross(pen, x, 70), yMarks);
   Object.assign(pen, { textAlign: "right", textBaseline: "bottom" });
   pen.fillText(`${names[0]} →`, x.to - 4, y.from - 4);
   Object.assign(pen, { textAlign: "left", textBaseline: "top" });

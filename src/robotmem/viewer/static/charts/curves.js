@@ -4,7 +4,7 @@ import { fill, h } from "../dom.js";
 import { number, whole, within } from "../format.js";
 import { extent } from "./axes.js";
 import { colour } from "./canvas.js";
-import { ink, padded, plot } from "./plot.js";
+import { ink, padded, plot, stepped } from "./plot.js";
 
 const INKS = 8;
 // Beyond eight curves, the line tells them apart too, unless it is a band.
@@ -38,13 +38,17 @@ function shadeGaps(chart, { starts, ends, series }) {
  * the data. With `isStamped`, time is in seconds. `mark` and `select` take times.
  */
 export function curveChart(curves, label, { hidden, across, upward, isStamped = false }) {
-  const { starts, ends, stride, first, series } = curves;
-  const paired = (from, to) => (stride > 1 ? from.flatMap((value, run) => [value, to[run]]) : from);
-  const data = [paired(starts, ends), ...series.map(({ low, high }) => paired(low, high))];
+  const { starts, ends, stride, first, series, is_stepped: isStepped } = curves;
+  const woven = (...lists) => (stride > 1 ? starts.flatMap((_, run) => lists.map((list) => list[run])) : lists[0]);
+  const data = isStepped
+    ? [woven(starts, ends, ends, ends), ...series.map(({ opening, low, high, closing }) => woven(opening ?? low, low, high, closing))]
+    : [woven(starts, ends), ...series.map(({ low, high }) => woven(low, high))];
+  // uPlot's own bounds leave out a value that is held from before the left edge.
+  const bounds = (drawn, ...own) => upward ?? (isStepped ? extent(data.filter((_, i) => i && drawn.series[i].show).flat()) : own);
   const [from, to] = across ?? [starts[0], ends.at(-1)];
   const isLone = (values, i) => values[i] !== null && (values[i - 1] ?? null) === null && (values[i + 1] ?? null) === null;
   const { element, chart } = plot("curves", { "aria-label": `Curves of ${label}`, class: series.length > INKS && "many" }, {
-    scales: { x: { range: from < to ? [from, to] : [from - 1, to + 1] }, y: { range: (_, low, high) => padded(...(upward ?? [low, high])) } },
+    scales: { x: { range: from < to ? [from, to] : [from - 1, to + 1] }, y: { range: (drawn, low, high) => padded(...bounds(drawn, low, high)) } },
     axes: [
       isStamped ? { values: (_, marks) => marks.map((mark) => `${Number(mark.toPrecision(12))} s`) } : { incrs: WHOLE_STEPS, space: 55 },
       // Curves that stand below each other share their times.
@@ -56,6 +60,8 @@ export function curveChart(curves, label, { hidden, across, upward, isStamped = 
       show: !hidden.has(first + channel),
       stroke: ink(inkOf(channel)),
       pxAlign: false,
+      // As in the readout, a message holds until the next, and a step has its own row or none.
+      ...(isStepped && { paths: stepped(isStamped) }),
       width: stride > 1 || series.length > INKS ? 1.2 : 1.6,
       dash: strokeOf(channel, stride)[1].map((length) => length * devicePixelRatio),
       points: {

@@ -9,6 +9,9 @@ const FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
 /** A colour of the theme, for any stroke or fill. uPlot asks again at each painting. */
 export const ink = (name) => () => colour(name);
 
+/** For a series' `paths`: each value holds until the next, and with `extend` the last to the edge. */
+export const stepped = (extend) => uPlot.paths.stepped({ align: 1, extend });
+
 /** uPlot's own labels stop at three decimals. */
 const labels = (chart, marks) => marks.map((mark) => {
   const [value, size] = [Number(mark.toPrecision(14)), Math.abs(mark)];

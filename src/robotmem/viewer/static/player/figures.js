@@ -51,7 +51,7 @@ export async function cameraFigure({ memory_id, clock, signal }, { path, summary
 }
 
 /** A click seeks, and a drag selects. */
-function steer(clock, { chart, timeAt }) {
+function steer(clock, { chart, timeAt }, ondrag) {
   let down = null;
   const isDrag = (event) => Math.abs(event.clientX - down.clientX) >= LEAST_DRAG;
   const on = (type, listener) => chart.over.addEventListener(type, listener);
@@ -63,6 +63,7 @@ function steer(clock, { chart, timeAt }) {
   on("pointermove", (event) => {
     if (!down || !isDrag(event)) return;
     clock.pause();
+    ondrag();
     clock.select(down.time, timeAt(event));
     clock.seek(timeAt(event));
   });
@@ -75,7 +76,7 @@ function steer(clock, { chart, timeAt }) {
 }
 
 /** `readers` is told which column comes first, and how to write the row at the clock's time. */
-export async function curvesFigure({ memory_id, clock, signal, readers, onhide }, { path, summary }) {
+export async function curvesFigure({ memory_id, clock, signal, readers, onhide, ondrag }, { path, summary }) {
   const choices = choicesOf(path);
   const [body, actions] = [h("div"), h("div.actions.small")];
   let drawn;
@@ -89,7 +90,7 @@ export async function curvesFigure({ memory_id, clock, signal, readers, onhide }
     drawn = curveChart(curves, path, { hidden: hiddenIn(choices), across: [start, end], isStamped: clock.isStamped });
     const legend = curveLegend(curves, drawn, choices, onhide);
     const notes = curveNotes(curves);
-    steer(clock, drawn);
+    steer(clock, drawn, () => ondrag(path));
     follow();
     refill(actions, pick("Columns", curvePages(curves), curves.first, (first) => {
       choices.set({ first });

@@ -45,10 +45,9 @@ export async function player(memory_id) {
   const shown = new Set(asked.length ? asked : outline.shown);
   const ofKind = (...kinds) => tracks.filter(({ kind }) => kinds.includes(kind));
   const comparable = [...ofKind("curves"), ...ofKind("camera")].filter((track) => track.can_match).map(({ path }) => path);
-  const similar = similarStretches(memory.id, clock, comparable,
-    () => ofKind("camera").map(({ path }) => path).filter((path) => shown.has(path)));
+  const similar = similarStretches(memory.id, clock, comparable, shown, ofKind("camera").map(({ path }) => path));
   const readers = rowReaders(memory.id, clock);
-  const shared = { memory_id: memory.id, clock, readers, onhide: similar.load };
+  const shared = { memory_id: memory.id, clock, readers, onhide: similar.load, ondrag: similar.prefer };
 
   const slots = new Map(tracks.map((track) => [track, h("div.slot")]));
   const stops = new Map();

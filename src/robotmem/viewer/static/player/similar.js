@@ -14,14 +14,24 @@ import { screen } from "./figures.js";
 
 const AT_FIRST = 4;
 const MORE = 5;
+const MOST_NAMED = 3;
+
+/** `match` pairs columns by their place, whatever they are called. */
+function otherColumns(own, names, hidden) {
+  const pairs = names.flatMap((name, i) => (i < own.length && name !== own[i] && !hidden.has(i) ? [`${name} for ${own[i]}`] : []));
+  return pairs.length > 0 && h("p.notice", { title: pairs.join(", ") }, "Other columns were compared: ",
+    pairs.slice(0, MOST_NAMED).join(", "), pairs.length > MOST_NAMED && ` and ${pairs.length - MOST_NAMED} more`, ".");
+}
 
 /**
- * `paths` can be compared. The address holds what was asked for: `like` is the path, and `found` the
- * stretch, which stays while another is being selected.
+ * `paths` can be compared, and `onStage` is the set of those in view. The address holds what was asked
+ * for: `like` is the path, and `found` the stretch, which stays while another is being selected.
  */
-export function similarStretches(memory_id, clock, paths, camerasShown) {
+export function similarStretches(memory_id, clock, paths, onStage, allCameras) {
   const element = h("section.panel.similar", { hidden: true, "aria-label": "Similar stretches" });
+  const camerasShown = () => allCameras.filter((path) => onStage.has(path));
   let cards = new AbortController();
+  let dragged = null;
 
   function card(one, place, { path, hidden, upward, distance, rounding, all, hasCameras }) {
     const [own] = all;
@@ -46,6 +56,7 @@ export function similarStretches(memory_id, clock, paths, camerasShown) {
       h("header", h("b", place ? `Match ${place}` : "Selected"), session ? outcome(session) : h("span.hint", "no episode")),
       frame?.element ?? (hasCameras && h("div.screen.blank", h("span.hint", "This one has no camera."))),
       drawn?.element,
+      otherColumns(own.names, one.names, hidden),
       h("p.meta", place ? h("a", { href }, `#${memory.id}, ${stretch}`) : h("span", `#${memory.id}, ${stretch}`),
         place > 0 && h("span", `distance ${distance(one.distance)}`),
         place > 0 && memory.id === own.memory.id && h("span.badge", "this episode")),
@@ -55,6 +66,7 @@ export function similarStretches(memory_id, clock, paths, camerasShown) {
   }
 
   function ask(changes) {
+    dragged = null;
     remember(changes);
     return load();
   }
@@ -95,11 +107,13 @@ export function similarStretches(memory_id, clock, paths, camerasShown) {
   });
 
   async function find() {
-    const like = current().params.get("like") ?? paths[0];
+    const wished = [dragged, current().params.get("like"), ...paths];
+    const like = wished.find((path) => paths.includes(path) && onStage.has(path)) ?? paths[0];
     const loading = ask({ like, found: clock.stretch, n: null });
     element.scrollIntoView({ block: "nearest" });
     await loading;
     element.scrollIntoView({ block: "nearest" });
   }
-  return { element, load, button: paths.length > 0 && h("button.primary", { onclick: find }, "Find similar") };
+  const prefer = (path) => (dragged = path);
+  return { element, load, prefer, button: paths.length > 0 && h("button.primary", { onclick: find }, "Find similar") };
 }

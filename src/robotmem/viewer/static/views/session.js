@@ -14,7 +14,7 @@ import { player } from "../player/player.js";
 import { changed, go, link } from "../route.js";
 
 // What the address says of one recording, and would be wrong for the next.
-const AFRESH = { at: null, from: null, to: null, like: null, found: null, n: null };
+const AFRESH = { at: null, from: null, to: null, zoom: null, like: null, found: null, n: null };
 let playsOn = false;
 
 export default async function replayView({ params }) {
