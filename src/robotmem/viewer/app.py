@@ -16,6 +16,7 @@ from starlette.staticfiles import StaticFiles
 
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.inputs import explained
+from robotmem.operations.viewing.places import PASS_MARK
 from robotmem.operations.viewing.review import ConflictError
 from robotmem.viewer import (
     edits,
@@ -32,6 +33,8 @@ from robotmem.viewer.handles import Handles
 
 _Call = Callable[..., Any]
 _EDIT = pydantic.TypeAdapter(dict[str, Any])
+# What the page must judge as the server does.
+_RULES = f"export const PASS_MARK = {PASS_MARK};\n"
 
 _READS: dict[str, _Call] = {
     "overview": memories.overview,
@@ -68,6 +71,7 @@ def create_app(store: Handles) -> Starlette:
         routes=[
             *(_route(store, "GET", name, call) for name, call in _READS.items()),
             *(_route(store, "POST", name, call) for name, call in _EDITS.items()),
+            Route("/rules.js", lambda _: Response(_RULES, media_type="text/javascript")),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ]
     )
@@ -90,9 +94,8 @@ def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
         except pydantic.ValidationError as error:
             return _json({"error": str(explained(error)).removeprefix(": ")}, 400)
         except ConflictError as error:
-            return _json(
-                {"error": str(error), "conflicts": memories.for_editing(error.theirs)}, 409
-            )
+            theirs = memories.for_editing(error.theirs)
+            return _json({"error": str(error), "conflicts": theirs, "paths": error.paths}, 409)
         except RobotMemError as error:
             return _json({"error": str(error)}, _status(error))
 

@@ -45,25 +45,32 @@ def offered(store: Handles, /, *, collection: str | None = None) -> Offered:
     common = sorted(seen, key=lambda path: -len(seen[path]))[:_MOST_PATHS]
     success = [path for path in common if _tells_success(path, seen[path])]
     spatial = spatial_in(found.version.context for found in memories)
-    success.sort(
-        key=lambda p: (not _SUCCESS_WORDS.search(p), len(set(map(str, seen[p]))) < 2, p[:1] == "$")
-    )
+    success.sort(key=lambda p: (not is_outcome(p), len(set(map(str, seen[p]))) < 2, p[:1] == "$"))
     single = dict(pair for path in common for pair in _single_values(path, seen[path]))
     numeric = [path for path, values in single.items() if all(map(_is_number, values))]
 
+    fixed = {path for path, values in single.items() if len(set(values)) < 2}
+    # That all went well is evidence. That any other value never changes is none.
+    measures = sorted(
+        dict.fromkeys(success + numeric), key=lambda p: p in fixed and not is_outcome(p)
+    )
+
     def is_unlikely(path: str) -> tuple[bool, ...]:
-        is_fixed = len(set(single[path])) < 2
-        return path in success, is_fixed, not _PARAMETER_WORDS.search(path), path[:1] == "$"
+        return path in fixed, path in success, not _PARAMETER_WORDS.search(path), path[:1] == "$"
 
     return {
         "paths": {path: _examples(seen[path]) for path in sorted(common)},
         "spatial": [path for path in spatial if not path.startswith("$")][:_MOST_PATHS],
         "success": success,
-        "outcomes": [path for path in success if _SUCCESS_WORDS.search(path)],
+        "outcomes": [path for path in success if is_outcome(path)],
         "parameters": sorted(single, key=is_unlikely)[:_MOST_PATHS],
-        "measures": list(dict.fromkeys(success + numeric))[:_MOST_PATHS],
+        "measures": measures[:_MOST_PATHS],
         "shapes": list(map(list, {_shape(found.version.context) for found in memories})),
     }
+
+
+def is_outcome(path: str) -> bool:
+    return bool(_SUCCESS_WORDS.search(path))
 
 
 def spatial_in(documents: Iterable[Document]) -> list[str]:
@@ -120,6 +127,6 @@ def _is_number(value: Any) -> bool:
 
 
 def _tells_success(path: str, values: list[Any]) -> bool:
-    if _SUCCESS_WORDS.search(path):
+    if is_outcome(path):
         return any(map(_is_number, values))
     return all(isinstance(value, bool) for value in values)

@@ -12,7 +12,7 @@ from robotmem.core.filters.paths import reach
 from robotmem.core.points import point_in
 from robotmem.operations.viewing.places import Places, Placing, views
 from robotmem.search.space import nearest_to_each
-from robotmem.viewer import contexts
+from robotmem.viewer import contexts, fields
 from robotmem.viewer.handles import Handles
 from robotmem.viewer.routes import widest_axes
 
@@ -96,6 +96,7 @@ def _places(
         field=field,
         dimension=dimension,
         success=success,
+        is_outcome=fields.is_outcome(success or ""),
         context_filter=context_filter,
         collection=collection,
     )

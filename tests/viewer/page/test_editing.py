@@ -1,12 +1,15 @@
 """Edits from a page that may be old, by a hand that may slip."""
 
 import re
+import threading
 from contextlib import closing
+from functools import wraps
 
 import apsw
 import pytest
 from playwright.sync_api import expect
 
+from robotmem.viewer import app
 from tests.viewer.page.acts import contents, press
 
 
@@ -96,6 +99,50 @@ def test_cancel_calls_off_a_save_that_waits(memory, db, visit):
         expect(page.get_by_role("dialog")).to_have_count(0)
     assert "cancelled" in answer.value.json()["error"]
     assert actions(memory) == ["created"]
+
+
+def test_reloading_calls_off_a_save_that_waits(memory, db, visit, monkeypatch):
+    def watched(name):
+        call, ended = app._EDITS[name], threading.Event()
+
+        @wraps(call)
+        def watching(*arguments, **options):
+            began.set()
+            try:
+                return call(*arguments, **options)
+            finally:
+                ended.set()
+
+        monkeypatch.setitem(app._EDITS, name, watching)
+        return ended
+
+    began, updated, cancelled = threading.Event(), watched("update"), watched("cancel")
+    memory.learn("mugs slip")
+    page = visit("memory?id=1")
+    press(page, "Update")
+    page.get_by_label("Text", exact=True).fill("cups slip")
+    with closing(apsw.Connection(db)) as other:
+        other.set_busy_timeout(30_000)
+        other.execute("BEGIN IMMEDIATE")
+        press(page, "Save")
+        assert began.wait(30)
+        page.reload()
+        assert cancelled.wait(30)
+    assert updated.wait(30)
+    assert actions(memory) == ["created"]
+
+
+def test_saving_anyway_overrules_only_the_path_that_both_changed(memory, visit):
+    memory.learn("mugs slip", {"p": 1, "old": 1})
+    page = visit("memory?id=1")
+    press(page, "Update")
+    page.get_by_label("Context (JSON)").fill('{"p": 2, "old": 1}')
+    memory.update(1, "mugs slip", {"p": 3, "new": 5})
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("You both changed p.")
+    press(page, "Save anyway")
+    expect(page.locator("#toast")).to_contain_text("Updated the context")
+    assert memory.get(1)["context"] == {"p": 2, "new": 5}
 
 
 def test_back_closes_a_dialog_and_a_save_without_a_change_writes_nothing(memory, visit):

@@ -1,7 +1,9 @@
 """A view says what is the case: its digits, its colours, its counts and what it leaves out."""
 
+import json
 import re
 from itertools import pairwise
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
@@ -212,3 +214,42 @@ def test_long_labels_of_the_map_stay_apart(memory, visit, width):
     labels = page.wait_for_function("() => window.drawn").json_value()
     assert labels
     assert all(b - a > (wide + next_) / 2 + 4 for (a, wide), (b, next_) in pairwise(labels))
+
+
+def test_a_time_in_a_filter_is_the_readers_unless_it_names_a_zone(memory, clock, visit):
+    for _ in range(3):  # At 18:30, 21:30 and 00:30 in Shanghai.
+        record(memory, 1)
+        clock.advance(hours=3)
+    for operator, time, count in [
+        ("$gt", "2026-03-09 19:00", 2),
+        ("$gte", "2026-03-10", 1),
+        ("$lte", "2026-03-09", 2),
+        ("$lt", "2026-03-09T11:00Z", 1),
+        ("$lt", "2026-03-09T15:00+01:00", 2),
+    ]:
+        page = visit(
+            "sessions?" + urlencode({"filter": json.dumps({"started_at": {operator: time}})})
+        )
+        expect(page.locator(".condition")).to_contain_text(time)
+        expect(page.locator(".sessions > li")).to_have_count(count)
+
+
+def test_a_bound_that_is_almost_a_number_is_not_compared_as_text(memory, visit):
+    memory.learn("mugs slip", {"speed": 1})
+    page = visit()
+    page.get_by_label("Filter path").fill("speed")
+    page.get_by_label("Filter operator").select_option(label=">")
+    enter(page, "Filter value", "0,9")
+    expect(page.locator(".filters")).to_contain_text("Type a number such as 0.9")
+    enter(page, "Filter value", '"0,9"')
+    expect(page.locator(".condition span")).to_have_text(['speed > "0,9"'])
+
+
+def test_small_errors_are_split_at_their_mean_and_a_constant_is_no_evidence(memory, visit):
+    for i, error in enumerate([0, 0.004, 0.02]):
+        context = {"partial": False, "error": error, "at": [i, i], "params": {"force": i}}
+        memory.learn("a grasp", context)
+    page = visit("map?success=error")
+    expect(page.locator(".legend li")).to_contain_text(["0.008 or more: 1", "below 0.008: 2"])
+    visit("evidence")
+    expect(page.get_by_label("Mean of", exact=True)).to_have_value("error")

@@ -24,6 +24,8 @@ class Placing(inputs.Narrowing):
     field: ContextField
     dimension: Count | None
     success: AnyField | None
+    # Whether `success` is an outcome, of which all may be failures.
+    is_outcome: bool = False
 
 
 class Places(NamedTuple):
@@ -33,7 +35,7 @@ class Places(NamedTuple):
     points: Floats
     # Its sightings whose `success` is unknown, below `mark`, and not below it.
     tallies: NDArray[np.int64]
-    # For values beyond 0 to 1, such as returns, their mean.
+    # Their mean, for such as returns or small errors, which the pass mark does not suit.
     mark: float
     # The least and the greatest value, and whether all are 0 or 1.
     extent: tuple[float, float]
@@ -95,10 +97,11 @@ def _places(runtime: Runtime, asked: Placing) -> Places:
     known = values[is_drawn.take(owners) & ~np.isnan(values)]
     extent = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
     mean = min(float((known / len(known)).sum()), extent[1])  # Rounding may lift it.
-    mark = PASS_MARK if extent[0] >= 0 and extent[1] <= 1 else mean
+    are_flags = bool(((known == 0) | (known == 1)).all())
+    is_score = asked.is_outcome or are_flags or extent[0] < PASS_MARK <= extent[1]
+    mark = PASS_MARK if is_score and extent[0] >= 0 and extent[1] <= 1 else max(mean, extent[0])
     verdicts = np.where(np.isnan(values), 0, 1 + (values >= mark))
     tallies = np.bincount(3 * owners + verdicts, minlength=3 * len(ids)).reshape(-1, 3)
-    are_flags = bool(((known == 0) | (known == 1)).all())
     drawn = ids[is_drawn], points[is_drawn], tallies[is_drawn]
     return Places(*drawn, mark, extent, are_flags, dict(lengths), unknown)
 

@@ -3,8 +3,7 @@
 What was seen is compared inside the transaction, so no writer can come between check and write.
 """
 
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict
 
@@ -15,6 +14,7 @@ from robotmem.core.labels import revised
 from robotmem.core.records import Memory, Version, shown
 from robotmem.operations import forget as forgetting
 from robotmem.operations import update
+from robotmem.operations.viewing.merging import differ, merged
 from robotmem.runtime import Runtime
 from robotmem.storage.sql.writer import Writer
 
@@ -26,6 +26,8 @@ class Parts(inputs.Labels):
 
     content: Text | None = None
     context: Json | None = None
+    # What `context` was edited from, by default the one seen. Only what differs from it is saved.
+    original: Json | None = None
 
 
 class Seen(inputs.Input):
@@ -46,11 +48,11 @@ class Amended(TypedDict):
 
 
 class ConflictError(RobotMemError):
-    """`theirs` has each part in conflict as it is now."""
+    """`theirs` has each part in conflict as it is now, and `paths` those of a context."""
 
-    def __init__(self, theirs: dict[str, Any]) -> None:
+    def __init__(self, theirs: dict[str, Any], paths: Sequence[str] = ()) -> None:
         super().__init__(f"Another writer has changed {' and '.join(theirs)}. Nothing was saved.")
-        self.theirs = theirs
+        self.theirs, self.paths = theirs, paths
 
 
 class CalledOffError(RobotMemError):
@@ -67,9 +69,11 @@ def amend(
 
     def write(writer: Writer) -> Amended:
         memory = update.locked_for_update(writer, memory_id)
-        saved, moved = _differing(memory, edits), _differing(memory, seen)
-        _go_ahead(memory, (part for part in moved if part in saved), is_called_off)
-        version = _amended(memory, edits, saved)
+        wanted, clashes = _carried_over(memory, edits, seen)
+        saved, moved = _differing(memory, wanted), _differing(memory, seen)
+        conflicts = [p for p in moved if (clashes if p == "context" else p in saved)]
+        _go_ahead(memory, conflicts, is_called_off, clashes)
+        version = _amended(memory, wanted, saved)
         # What is inferred in place of a category may be the same one.
         saved = [p for p in saved if p != "category" or version.category != memory.version.category]
         if saved:
@@ -78,7 +82,8 @@ def amend(
                 if encoder:
                     encoder.claim(writer)
                 writer.set_vector(memory.id, vectors[0])
-        return {"saved": saved, "kept": [p for p in moved if p not in edits.model_fields_set]}
+        kept = [p for p in moved if p not in edits.model_fields_set]
+        return {"saved": saved, "kept": kept + ["context"] * differ(wanted.context, edits.context)}
 
     return runtime.write(write)
 
@@ -96,13 +101,27 @@ def restore(runtime: Runtime, memory_id: int, seen: Seen) -> results.Restored:
     return forgetting.restore(runtime, memory_id, lambda m: _go_ahead(m, _differing(m, seen)))
 
 
+def _carried_over(memory: Memory, edits: Parts, seen: Seen) -> tuple[Parts, list[str]]:
+    """`edits` with the other writers' changes to the context, and the paths where they clash."""
+    if edits.context is None:
+        return edits, []
+    held = memory.version.context
+    known = held if seen.context is None else seen.context
+    original = known if edits.original is None else edits.original
+    context, clashes = merged(original, edits.context, known, held)
+    return edits.model_copy(update={"context": context}), clashes
+
+
 def _go_ahead(
-    memory: Memory, conflicts: Iterable[str], is_called_off: Callable[[], bool] = lambda: False
+    memory: Memory,
+    conflicts: Iterable[str],
+    is_called_off: Callable[[], bool] = lambda: False,
+    paths: Sequence[str] = (),
 ) -> None:
     if is_called_off():
         raise CalledOffError
     if theirs := {part: _held(memory)[part] for part in conflicts}:
-        raise ConflictError(theirs)
+        raise ConflictError(theirs, paths)
 
 
 def _held(memory: Memory) -> dict[str, Any]:
@@ -111,12 +130,9 @@ def _held(memory: Memory) -> dict[str, Any]:
 
 
 def _differing(memory: Memory, other: Parts | Seen) -> list[str]:
-    def text(value: Any) -> str:
-        return json.dumps(value, sort_keys=True)  # To Python, 1 and True are equal.
-
     held = _held(memory)
     given = (part for part in held if part in other.model_fields_set)
-    return [part for part in given if text(getattr(other, part)) != text(held[part])]
+    return [part for part in given if differ(getattr(other, part), held[part])]
 
 
 def _amended(memory: Memory, edits: Parts, saved: list[str]) -> Version:

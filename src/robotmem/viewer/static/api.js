@@ -11,7 +11,7 @@ async function request(address, options) {
     throw new Error(`${await response.text()} (${response.status})`);
   }
   const answer = await response.json();
-  if (!response.ok) throw Object.assign(new Error(answer.error), { conflicts: answer.conflicts });
+  if (!response.ok) throw Object.assign(new Error(answer.error), { conflicts: answer.conflicts, paths: answer.paths });
   return answer;
 }
 
@@ -26,9 +26,10 @@ export function read(name, parameters = {}) {
   return request(`api/${name}?${new URLSearchParams(given)}`).finally(() => asked !== turn && new Promise(() => {}));
 }
 
-export function edit(name, body) {
+/** With `keepalive`, it outlasts the page. */
+export function edit(name, body, { keepalive = false } = {}) {
   const headers = { "Content-Type": "application/json" };
-  return request(`api/${name}`, { method: "POST", headers, body: JSON.stringify(body) });
+  return request(`api/${name}`, { method: "POST", headers, keepalive, body: JSON.stringify(body) });
 }
 
 export function bytesOf(base64) {

@@ -1,5 +1,7 @@
 // Numbers and times as text.
 
+import { PASS_MARK } from "./rules.js";
+
 const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const FEWEST_DIGITS = 4;
 const MOST_DIGITS = 17;
@@ -13,11 +15,11 @@ export const counted = (count, one, many = `${one}s`) =>
 
 export const memoryCount = (count) => counted(count, "memory", "memories");
 
-/** A score or a share: two decimals, and more where those would make it look like 0, 0.5 or 1. */
+/** A score or a share: two decimals, and more where those would make it look like 0, the pass mark or 1. */
 export function fixed(value) {
   const text = value.toFixed(2).replace("-0.00", "0.00");
   const mark = Number(text);
-  if (![0, 0.5, 1].includes(mark) || Math.abs(value - mark) < NOISE) return text;
+  if (![0, PASS_MARK, 1].includes(mark) || Math.abs(value - mark) < NOISE) return text;
   return mark ? within(value, Math.abs(value - mark)) : `${Number(value.toPrecision(1))}`;
 }
 

@@ -26,3 +26,7 @@ export function typeable(json) {
   const value = json.startsWith('"') && parsed(json);
   return value && value === value.trim() && parsed(read(value)) === value ? value : json;
 }
+
+/** Such as 0,9 or 12 N. As a bound it would be compared by the alphabet, which only suits a date. */
+export const isAlmostNumber = (typed) =>
+  /^[-+−]?[.,]?\d/.test(typed) && !/^\d{4}-\d\d/.test(typed) && read(typed, true).startsWith('"');

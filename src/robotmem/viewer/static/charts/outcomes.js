@@ -3,6 +3,7 @@
 import { fill, h } from "../dom.js";
 import { fixed, moment, timeLabel } from "../format.js";
 import { kindOf, legend } from "../parts/outcome.js";
+import { PASS_MARK } from "../rules.js";
 import { go, link } from "../route.js";
 import { ink, plot, wholeSteps } from "./plot.js";
 
@@ -81,6 +82,6 @@ export function outcomeChart(outcomes) {
     means.map((mean, i) => (i < Math.floor(width / 3) ? null : mean)),
   ]);
   chart.over.append(ring);
-  const key = [["success", "0.5 or more"], ["failure", "less"], ["trend", `mean of the last ${width}`]];
+  const key = [["success", `${PASS_MARK} or more`], ["failure", "less"], ["trend", `mean of the last ${width}`]];
   return [element, h("footer", legend(key), readout)];
 }

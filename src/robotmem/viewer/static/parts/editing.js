@@ -10,6 +10,7 @@ const PARTS = {
   content: "text", context: "context", category: "category", tags: "tags", confidence: "confidence",
   reason: "reason to forget it",
 };
+const WAYS_OUT = ["popstate", "pagehide"];
 const LIST = new Intl.ListFormat("en");
 
 const named = (parts) => `the ${LIST.format(parts.map((part) => PARTS[part]))}`;
@@ -20,11 +21,12 @@ const tagsIn = (text) =>
   (text.match(/\s*"(?:[^"\\]|\\.)*"|[^,，]+/g) ?? []).map((tag) => tag.trim()).filter(Boolean)
     .map((tag) => (tag.startsWith('"') ? parsed(tag) ?? tag : tag));
 
-function conflict(theirs, action) {
+function conflict({ conflicts: theirs, paths }, action) {
   const parts = Object.keys(theirs);
   const shown = (part) => `${(part === "tags" ? tagText(theirs.tags) : theirs[part]) ?? ""}` || "none";
   return h("div.problem", { role: "alert" },
     h("p", `Conflict: another writer has changed ${named(parts)} since this page was drawn. Nothing was saved.`),
+    paths.length > 0 && h("p", "You both changed ", h("code", paths.join(", ")), ". The rest of their context stays."),
     h("dl.table.data", parts.map((part) => [h("dt", `${PARTS[part]} now`), h("dd", shown(part))])),
     h("p", `Choose ${action} to go ahead.`));
 }
@@ -62,7 +64,7 @@ function ask(memory, { title, advice, fields, action, save }) {
   function explained(error) {
     if (!error.conflicts) return problem(error);
     seen = { ...seen, ...error.conflicts };
-    return conflict(error.conflicts, fill(submit, `${action} anyway`).textContent);
+    return conflict(error, fill(submit, `${action} anyway`).textContent);
   }
 
   let isLeft = false;
@@ -70,14 +72,14 @@ function ask(memory, { title, advice, fields, action, save }) {
     event?.preventDefault();
     isLeft = true;
     // If this fails, the edit's own answer tells what became of it.
-    if (ticket) await edit("cancel", { ticket }).catch(() => {});
+    if (ticket) await edit("cancel", { ticket }, { keepalive: true }).catch(() => {});
     dialog.close();
   }
 
   function onclose() {
     // A browser may close it without asking.
     if (!isLeft && ticket) leave();
-    removeEventListener("popstate", leave);
+    for (const type of WAYS_OUT) removeEventListener(type, leave);
     dialog.remove();
   }
 
@@ -91,7 +93,7 @@ function ask(memory, { title, advice, fields, action, save }) {
       })),
       report,
       h("div.actions", h("button", { type: "button", onclick: leave }, "Cancel"), submit)));
-  addEventListener("popstate", leave);
+  for (const type of WAYS_OUT) addEventListener(type, leave);
   document.body.append(dialog);
   dialog.showModal();
 }
@@ -131,7 +133,7 @@ function update(memory) {
         .filter(([part, { value }]) => value !== untouched[part])
         .map(([part, { value }]) => [part, (readers[part] ?? String)(value)]);
       const { saved, kept } = edits.length
-        ? await edit("update", { ...request, ...Object.fromEntries(edits) })
+        ? await edit("update", { ...request, original: version.context, ...Object.fromEntries(edits) })
         : { saved: [], kept: [] };
       const done = saved.length ? `Updated ${named(saved)} of #${memory.id}.` : "Nothing was changed.";
       return kept.length ? `${done} Another writer had changed ${named(kept)}, and that change is kept.` : done;

@@ -1,7 +1,7 @@
 // Building a context filter. Each condition is JSON text in the address, with every digit that was typed.
 
 import { fill, h } from "../dom.js";
-import { parsed, read, typeable } from "../values.js";
+import { isAlmostNumber, parsed, read, typeable } from "../values.js";
 
 const OPERATORS = {
   $eq: "=", $ne: "≠", $lt: "<", $lte: "≤", $gt: ">", $gte: "≥", $exists: "exists",
@@ -12,6 +12,17 @@ export function contextFilter(params) {
   const conditions = params.getAll("filter");
   return conditions.length > 1 ? `{"$and": [${conditions.join(", ")}]}` : conditions[0];
 }
+
+const OF_A_TIME = /("(?:started|ended)_at"\s*:)(\s*\{[^{}]*\}|\s*"[^"]*")/g;
+const TIME = /("\$lte"\s*:\s*)?"(\d{4}-\d\d(?:-\d\d)?)(?:[T ](\d\d(?::\d\d){0,2})(?:\.(\d+))? ?(Z|[-+]\d\d:?\d\d)?)?"/g;
+
+/** A session's times are compared as text in UTC. One that names no zone is the reader's, as the list's are. */
+export const withTimesInUtc = (filter) => filter?.replace(OF_A_TIME, (_, path, test) =>
+  path + test.replace(TIME, (typed, upTo = "", day, time, fraction = "", zone = "") => {
+    if (!time) [time, fraction] = upTo ? ["23:59:59", "999999"] : ["00", ""];
+    const utc = new Date(`${day}T${time.padEnd(8, ":00")}${zone}`).toJSON();
+    return utc ? `${upTo}"${utc.slice(0, 19)}.${fraction.padEnd(6, "0").slice(0, 6)}+00:00"` : typed;
+  }));
 
 /** `json` is the value as JSON text. */
 export const condition = (path, operator, json) =>
@@ -57,12 +68,13 @@ export function filterBar(params, offered) {
     fill(hint);
   }
 
+  const isBound = () => !value.disabled && !["$eq", "$ne"].includes(operator.value);
+
   function typed() {
     const [name, text] = [path.value.trim(), value.value.trim()];
     if (name.startsWith("{")) return name;
     if (!name || !(text || value.disabled)) return null;
-    const isBound = !["$eq", "$ne"].includes(operator.value);
-    return condition(name, operator.value, value.disabled ? "true" : read(text, isBound));
+    return condition(name, operator.value, value.disabled ? "true" : read(text, isBound()));
   }
 
   function conditions(button) {
@@ -71,6 +83,11 @@ export function filterBar(params, offered) {
     if (!added && isAsked && (path.value || value.value)) {
       fill(hint, path.value.trim() ? 'Type a value, or "" for an empty text.' : "Type a path.");
       (path.value.trim() ? value : path).focus();
+      return null;
+    }
+    if (added && isBound() && isAlmostNumber(value.value.trim())) {
+      fill(hint, "Type a number such as 0.9, or put a text in quotes.");
+      value.focus();
       return null;
     }
     if (added) for (const input of [path, operator, value]) delete input.dataset.unsent;

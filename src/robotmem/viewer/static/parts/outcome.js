@@ -2,9 +2,10 @@
 
 import { h } from "../dom.js";
 import { fixed } from "../format.js";
+import { PASS_MARK } from "../rules.js";
 import { meter } from "./card.js";
 
-export const kindOf = (score) => (score >= 0.5 ? "success" : "failure");
+export const kindOf = (score) => (score >= PASS_MARK ? "success" : "failure");
 
 export function outcome(session) {
   const score = session.outcome_score;

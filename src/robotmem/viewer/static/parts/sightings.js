@@ -4,12 +4,13 @@ import { countsChart } from "../charts/counts.js";
 import { h } from "../dom.js";
 import { counted, fixed, moment, whole } from "../format.js";
 import { changed } from "../route.js";
+import { PASS_MARK } from "../rules.js";
 import { sessionLink } from "./card.js";
 import { kindOf, legend } from "./outcome.js";
 
 const FIRST_LISTED = 5;
 const KINDS = {
-  success: "in episodes that scored 0.5 or more",
+  success: `in episodes that scored ${PASS_MARK} or more`,
   failure: "in episodes that scored less",
   unknown: "without a score",
   former: "with a former value",

@@ -65,9 +65,9 @@ function nowhere(field, { unknown_paths }) {
 
 /** For the three counts of a tally. Only a path that is named for success says "success". */
 function wordsFor({ mark, extent: [least, most], are_flags }, isOutcome) {
-  const mean = within(mark, (most - least) / 100);
-  if (least < 0 || most > 1) return ["unknown", `below ${mean}:`, `${mean} or more:`];
-  return ["unknown", ...(isOutcome ? ["failure", "success"] : are_flags ? ["false", "true"] : ["below 0.5:", "0.5 or more:"])];
+  const split = within(mark, (most - least) / 100);
+  if (isOutcome && least >= 0 && most <= 1) return ["unknown", "failure", "success"];
+  return ["unknown", ...(are_flags ? ["false", "true"] : [`below ${split}:`, `${split} or more:`])];
 }
 
 const described = (tally, words) => [["success", 2], ["failure", 1], ["unknown", 0]]

@@ -7,7 +7,7 @@ import { counted, duration, fixed, memoryCount, moment, whole } from "../format.
 import { languageOf, sessionLink } from "../parts/card.js";
 import { chips, roundingAmong } from "../parts/context.js";
 import { choice, controls, pathInput } from "../parts/controls.js";
-import { contextFilter } from "../parts/filters.js";
+import { contextFilter, withTimesInUtc } from "../parts/filters.js";
 import { countsOf } from "../parts/header.js";
 import { outcome } from "../parts/outcome.js";
 import { pager } from "../parts/pager.js";
@@ -27,7 +27,7 @@ export default async function sessionsView({ params, collection, store }) {
   const [sort, isUp] = [params.get("sort"), params.get("direction") === "up"];
   const asked = read("sessions", {
     status, span, collection,
-    context_filter: contextFilter(params),
+    context_filter: withTimesInUtc(contextFilter(params)),
     order_by: (sort || isUp) ? `${isUp ? "" : "-"}${sort ?? OWN[0]}` : null,
     offset: params.get("offset"),
   });
