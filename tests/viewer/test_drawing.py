@@ -148,6 +148,12 @@ def test_a_photo_is_one_in_any_unit(shape):
             assert drawn(form)["way"] == "colour"
 
 
+def test_a_plain_picture_with_an_upright_line_is_a_photo():
+    court = np.zeros((40, 40, 3))
+    court[:, 20] = 1
+    assert drawn(court)["way"] == "colour"
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("far_rows", [3, 12, 45])
 def test_a_far_band_does_not_flatten_the_scene(far_rows, sign):

@@ -21,7 +21,7 @@ _MOST_COLUMNS = 4096
 # A float has whole numbers exactly up to here.
 _EXACT = 2**53
 _JUDGED_ROWS = 32
-# How far neighbours in a row differ, for each unit of that row's spread. In noise it is 1.4.
+# How far neighbours in a row differ, for each unit of that row's spread. In noise it is over 1.
 _SMOOTH = 0.35
 _MOST_BIAS = 2.5
 
@@ -166,11 +166,11 @@ def _is_photo(colours: NDArray[Any]) -> bool:
     top = max(len(frame) - _JUDGED_ROWS, 0) // 2
     values = np.nan_to_num(reals(frame[top : top + _JUDGED_ROWS, :, :3])).astype(np.float64)
     values /= np.abs(values).max() or 1
-    down, across = (np.abs(np.diff(values, axis=axis)).mean() for axis in (0, 1))
+    down, across = (np.abs(np.diff(values, axis=axis)).mean(-1) for axis in (0, 1))
     spread = np.abs(values - values.mean(1, keepdims=True)).mean()
-    if across <= _SMOOTH * spread:
+    if np.median(across) <= _SMOOTH * spread:  # Whatever edges or gaps it has.
         return True
     # A point is far nearer to where it just was than to the next point. Pixels have no such bias.
-    if across > _MOST_BIAS * down:
+    if across.mean() > _MOST_BIAS * down.mean():
         return False
-    return bool(across < spread or values.min() >= -pictures.OVERSHOOT)
+    return bool(across.mean() < spread or values.min() >= -pictures.OVERSHOOT)
