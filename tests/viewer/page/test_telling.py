@@ -165,7 +165,7 @@ def test_evidence_sets_the_recent_against_all_time(memory, visit):
             row = page.get_by_role("row").filter(
                 has=page.get_by_role("link", name=str(group["by"]))
             )
-            shown = re.findall(r"\d\.\d+", row.get_by_role("cell").nth(column).inner_text())[:3]
+            shown = re.findall(r"\d\.\d+", row.locator("td").nth(column).inner_text())[:3]
             figures = [group[name] for name in ("mean", "low", "high")]
             assert list(map(float, shown)) == pytest.approx(figures, abs=0.005)
     expect(page.locator(".caption")).to_contain_text(
@@ -191,9 +191,9 @@ def test_evidence_says_when_long_episodes_outweigh_short_ones(memory, visit):
                 episode.learn("a step")
             episode.outcome_score = score
     page = visit("evidence?path=$session.outcome_score&by=$session.policy")
-    expect(page.get_by_role("cell").nth(1)).to_contain_text(re.compile("^0.10.*10 sightings"))
+    expect(page.locator("td").nth(1)).to_contain_text(re.compile("^0.10.*10 sightings"))
     page.get_by_role("link", name="Count each episode once").click()
-    expect(page.get_by_role("cell").nth(1)).to_contain_text(re.compile("^0.50.*2 episodes"))
+    expect(page.locator("td").nth(1)).to_contain_text(re.compile("^0.50.*2 episodes"))
 
 
 @pytest.mark.parametrize("width", [1200, 390])
