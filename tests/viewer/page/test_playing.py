@@ -134,6 +134,7 @@ def test_a_lerobot_episode_plays_its_video_and_names_its_joints(memory, visit, t
 
 
 def test_a_bag_plays_by_its_stamps_and_on_into_its_next_part(memory, visit, tmp_path, monkeypatch):
+    pytest.importorskip("rosbags", reason="needs the [formats] extra")
     from tests.datasets import test_rosbag
 
     monkeypatch.setattr("robotmem.formats.rosbag.reading.PART_MESSAGES", 20)
