@@ -2,7 +2,10 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+
+import apsw
 
 from robotmem.storage.sqlite import checkpoints
 from tests.machines.processes import PATIENCE_SECONDS, Child, context
@@ -62,3 +65,22 @@ def test_a_long_export_is_waited_for_once_and_the_log_shrinks_after_it(path, mon
         assert log.stat().st_size > 30e6
         memory.learn("the door sticks")
         assert log.stat().st_size < 17e6
+
+
+def test_slow_reads_that_follow_each_other_are_waited_for_longer(path, monkeypatch):
+    waits, wait = [], checkpoints.empty_the_log
+
+    def without_waiting(db, seconds, mode):
+        waits.append(seconds)
+        return wait(db, 0, mode)
+
+    monkeypatch.setattr(checkpoints, "empty_the_log", without_waiting)
+    with open_store(path, durable=False) as memory, closing(apsw.Connection(str(path))) as reader:
+        for megabytes in [17, 0, 0, 0, 0], [17]:
+            for size in megabytes:
+                with reader:
+                    reader.execute("SELECT count(*) FROM sqlite_schema").fetchall()
+                    memory.save_perception("a scan", data=bytes(size << 20))
+                    memory.save_perception("a glance")
+            memory.learn("the door sticks")
+    assert waits == [0.5, 1, 2, 4, 4, 4, 0.5, 1]
