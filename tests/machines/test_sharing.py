@@ -187,7 +187,8 @@ def test_the_audit_notices_a_lost_and_a_doubled_write(path):
         ]
 
 
-def test_a_call_that_is_overtaken_by_close_finishes_or_is_told_so(path, monkeypatch):
+@pytest.mark.parametrize("call", [lambda m: m.count(), lambda m: m.learn("the lid is loose")])
+def test_a_call_that_is_overtaken_by_close_finishes(path, monkeypatch, call):
     memory, mishap = open_store(path, index=False), Anchor.mishap
 
     def closed_meanwhile(anchor):
@@ -198,7 +199,7 @@ def test_a_call_that_is_overtaken_by_close_finishes_or_is_told_so(path, monkeypa
 
     memory.learn("the drawer sticks")
     monkeypatch.setattr(Anchor, "mishap", closed_meanwhile)
-    assert memory.count() == 1
+    assert call(memory)
     with pytest.raises(StorageError, match="is closed"):
         memory.count()
     memory.close()

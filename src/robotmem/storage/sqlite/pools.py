@@ -64,8 +64,7 @@ class FilePool:
         self._connections: weakref.WeakSet[Database] = weakref.WeakSet()
         self._limit = LogLimit()
         self._closed = False
-        # The calls under way, which need the anchor even while they have no connection.
-        self._borrowers: set[object] = set()
+        self._borrowers: set[object] = set()  # The calls under way, with a connection or not yet.
         self._closing = threading.RLock()
         clear_strays(path, self._may_make_log)
         self._anchor = Anchor(path)
@@ -106,8 +105,14 @@ class FilePool:
         self._require_unchanged(stamp)
 
     def close(self) -> None:
+        """Left to the last call under way, if there is one.
+
+        SQLite deletes the log with its last connection, which that call would take for a mishap.
+        """
         self._closed = True
         with self._closing:
+            if self._borrowers:
+                return
             if self._connections:
                 mishap = self._mishap()
                 self._save_the_log(mishap)
@@ -115,7 +120,7 @@ class FilePool:
                 if mishap and not self._connections:
                     with suppress(StorageError, OSError, apsw.Error):  # Else the next opener does.
                         clear_strays(self._path, self._may_make_log)
-            if not (self._borrowers or self._connections):
+            if not self._connections:
                 self._anchor.close()
 
     def disconnect(self) -> None:
@@ -129,9 +134,9 @@ class FilePool:
 
     def reconnect(self) -> None:
         """Without a connection, nothing could be rescued if the file were deleted."""
-        with no_fork, suppress(StorageError, OSError, apsw.Error):  # The next call reports it.
-            if not self._closed:
-                self._idle.append(self._take())
+        for_the_next_call = suppress(StorageError, TryAgain, OSError, apsw.Error)
+        with no_fork, for_the_next_call, self.lend("rescue", 0):
+            pass
 
     def _mishap(self) -> Mishap | None:
         if not (self._idle or self._connections):
