@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import re
 import sys
 from collections.abc import Iterable
@@ -15,7 +14,7 @@ import click
 from robotmem.cli.invocation import Invocation, command
 from robotmem.cli.parameters import CallCommand
 from robotmem.cli.terminal import Page, Rows, tell, visible
-from robotmem.cli.wording import counted, local_time
+from robotmem.cli.wording import counted, json_text, local_time
 
 if TYPE_CHECKING:
     from robotmem.core import results
@@ -94,7 +93,7 @@ def _rows(found: results.Table) -> Page:
 def _text(value: object) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    return json.dumps(value, ensure_ascii=False)
+    return json_text(value)
 
 
 def _write_csv(names: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

@@ -3,18 +3,21 @@
 import base64
 import json
 import math
+import re
 import sys
 from datetime import date
 from typing import Any
 
-from robotmem.cli.terminal import UNSAFE
+from robotmem.cli.terminal import UNSAFE_IN_JSON
+
+# JSON escapes only the lowest control codes, and a terminal obeys others too.
+_UNSAFE = re.compile(f"[{UNSAFE_IN_JSON}]")
 
 
 def to_json(result: object) -> str:
     is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
     text = json.dumps(_plain(result), ensure_ascii=not is_utf8, indent=2, allow_nan=False)
-    # JSON escapes only the lowest control codes, and a terminal obeys others too.
-    return UNSAFE.sub(lambda found: found[0] if found[0] == "\n" else _escaped(found[0]), text)
+    return _UNSAFE.sub(lambda found: _escaped(found[0]), text)
 
 
 def _escaped(character: str) -> str:

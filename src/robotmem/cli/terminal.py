@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
     from robotmem.core.progress import Progress
 
-# Control codes, line separators, bidirectional controls, lone surrogates and invisible tags.
-UNSAFE = re.compile(
-    "[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-    "\U000e0000-\U000e007f]"
+# The higher control codes, line separators, bidirectional controls, surrogates and invisible tags.
+UNSAFE_IN_JSON = (
+    "\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f"
 )
+_UNSAFE = re.compile(f"[\0-\x1f{UNSAFE_IN_JSON}]")
 _UNWRAPPED = 1 << 20
 _NARROWEST_COLUMN = 24
 
@@ -52,7 +52,9 @@ Page: TypeAlias = Iterable[Block]
 
 def visible(text: str) -> str:
     """`text` on one line, with whatever a terminal would obey or cannot show written as escapes."""
-    escaped = UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    if text.isascii() and text.isprintable():
+        return text
+    escaped = _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
     encoding = sys.stdout.encoding or "utf-8"
     return escaped.encode(encoding, "backslashreplace").decode(encoding)
 
@@ -101,7 +103,7 @@ def _padded(block: Rows) -> Iterator[str]:
     columns = []
     for heading in block.rows[0]:
         cells = [heading, *(_plain(row[heading]) for row in block.rows)]
-        lengths = list(map(cell_len, cells))
+        lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
         width = max(lengths)
         columns.append([cell + " " * (width - n) for cell, n in zip(cells, lengths, strict=True)])
     return map("  ".join, zip(*columns, strict=True))

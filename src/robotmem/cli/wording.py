@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Any
 
 _ITEMS_SHOWN = 8
+# `json.dumps` would make an encoder for each value.
+json_text = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def counted(count: int, noun: str) -> str:
@@ -34,11 +36,13 @@ def paths(value: Any, prefix: str = "", *, whole: bool = False) -> Iterator[str]
         for key, item in value.items():
             yield from paths(item, f"{prefix}.{key}" if prefix else key, whole=whole)
     else:
-        shown = json.dumps(value, ensure_ascii=False) if whole else _summary(value)
+        shown = json_text(value) if whole else _summary(value)
         yield f"{prefix}={shown}" if prefix else shown
 
 
 def _summary(value: Any) -> str:
+    if value is None or isinstance(value, str | bool):
+        return json_text(value)
     if isinstance(value, list | tuple):
         if len(value) > _ITEMS_SHOWN:
             return f"<list of {len(value):,}>"
@@ -49,6 +53,4 @@ def _summary(value: Any) -> str:
         return f"<{counted(len(value), 'byte')}>"
     if getattr(value, "ndim", 0):
         return f"<{value.dtype} array {'x'.join(map(str, value.shape))}>"
-    if value is None or isinstance(value, str | bool):
-        return json.dumps(value, ensure_ascii=False)
     return str(value)
