@@ -35,6 +35,12 @@ def test_one_missing_sample_in_a_long_curve_is_marked_and_hides_no_neighbour():
     assert (series["high"][2], series["high"][10]) == (7, None)
 
 
+def test_only_the_columns_that_are_flags_are_stepped():
+    columns = [[0, 1, 1, np.nan], [-1, 1, 1, -1], [0, 0.5, 1, 1], [0, 1, 2, 3]]
+    series = drawn(np.tile(np.transpose(columns), (5, 1)), way="curves")["curves"]["series"]
+    assert [one["is_stepped"] for one in series] == [True, True, False, False]
+
+
 @pytest.mark.parametrize("shape", [(500, 6), (6, 500), (1, 500, 6)])
 def test_a_table_has_a_curve_for_each_channel(shape):
     curves = drawn(np.zeros(shape))["curves"]

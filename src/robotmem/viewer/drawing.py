@@ -121,12 +121,13 @@ def curves(
     starts = np.arange(0, len(table), stride)
     low, high = (int(table.min()), int(table.max())) if table.dtype.kind in "iu" else (0, 0)
     base = low if high > _EXACT and low >= 0 else 0
-    lasts, is_stepped = np.minimum(starts + stride, len(table)) - 1, table.dtype.kind in "biu"
+    lasts = np.minimum(starts + stride, len(table)) - 1
     series = []
     for name, column in zip(names[first:], table.T, strict=False):
         values = reals(column - column.dtype.type(base) if base else column)
         gaps = np.flatnonzero(np.logical_or.reduceat(np.isnan(values), starts))
         one = {"name": name, "low": listed(np.fmin.reduceat(values, starts)), "gaps": gaps.tolist()}
+        one["is_stepped"] = is_stepped = column.dtype.kind in "biu" or _is_flag(values)
         if stride > 1:
             one["high"] = listed(np.fmax.reduceat(values, starts))
             if is_stepped:
@@ -137,13 +138,17 @@ def curves(
         "stride": stride,
         "starts": at[starts].tolist(),
         "ends": at[lasts].tolist(),
-        "is_stepped": is_stepped,
         "first": first,
         "width": width,
         "most": MOST_CURVES,
         "base": str(base) if base else None,
         "series": series,
     }
+
+
+def _is_flag(values: NDArray[np.floating[Any]]) -> bool:
+    """Such as a sparse reward, or the gripper's command among the joints of an action."""
+    return bool((np.isnan(values) | (np.sign(values) == values)).all())
 
 
 def _places(array: NDArray[Any]) -> list[str]:

@@ -213,6 +213,18 @@ def test_a_flag_holds_until_its_next_message_and_after_its_last(memory, visit, r
     page.wait_for_function(LEVELS_ARE, arg=[plot, [[0.33, False], [0.72, False], [0.93, True]]])
 
 
+@pytest.mark.parametrize("repeats", [1, 1001])
+def test_a_flag_among_floats_holds_until_its_next_message(memory, visit, repeats):
+    stamps = np.r_[10**9 + np.arange(repeats), 75 * 10**8, 10**10]
+    is_late = stamps > 7 * 10**9
+    action = np.c_[np.where(is_late, 1, -1), np.where(is_late, 0.3, -0.3)].astype(np.float32)
+    arm = {"stamps": np.arange(11) * 10**9, "q": np.arange(11.0)}
+    memory.save_perception("a grip", data={"/cmd": {"stamps": stamps, "a": action}, "/arm": arm})
+    page = visit("session?play=1&show=/cmd.a")
+    plot = page.get_by_label("Curves of /cmd.a").element_handle()
+    page.wait_for_function(LEVELS_ARE, arg=[plot, [[0.33, False], [0.72, False], [0.93, True]]])
+
+
 def test_similar_stretches_are_found_by_the_dragged_curve_and_never_by_a_hidden_one(memory, visit):
     wave = np.sin(np.arange(60.0)).reshape(30, 2)
     memory.save_perception("a reach", data={"state": wave, "action": -wave, "force": wave / 2})

@@ -38,13 +38,15 @@ function shadeGaps(chart, { starts, ends, series }) {
  * the data. With `isStamped`, time is in seconds. `mark` and `select` take times.
  */
 export function curveChart(curves, label, { hidden, across, upward, isStamped = false }) {
-  const { starts, ends, stride, first, series, is_stepped: isStepped } = curves;
+  const { starts, ends, stride, first, series } = curves;
+  const hasSteps = series.some((one) => one.is_stepped);
   const woven = (...lists) => (stride > 1 ? starts.flatMap((_, run) => lists.map((list) => list[run])) : lists[0]);
-  const data = isStepped
-    ? [woven(starts, ends, ends, ends), ...series.map(({ opening, low, high, closing }) => woven(opening ?? low, low, high, closing))]
+  const data = hasSteps
+    ? [woven(starts, ends, ends, ends), ...series.map(({ opening, low, high, closing }) =>
+      (opening ? woven(opening, low, high, closing) : woven(low, high, high, high)))]
     : [woven(starts, ends), ...series.map(({ low, high }) => woven(low, high))];
   // uPlot's own bounds leave out a value that is held from before the left edge.
-  const bounds = (drawn, ...own) => upward ?? (isStepped ? extent(data.filter((_, i) => i && drawn.series[i].show).flat()) : own);
+  const bounds = (drawn, ...own) => upward ?? (hasSteps ? extent(data.filter((_, i) => i && drawn.series[i].show).flat()) : own);
   const [from, to] = across ?? [starts[0], ends.at(-1)];
   const isLone = (values, i) => values[i] !== null && (values[i - 1] ?? null) === null && (values[i + 1] ?? null) === null;
   const { element, chart } = plot("curves", { "aria-label": `Curves of ${label}`, class: series.length > INKS && "many" }, {
@@ -56,7 +58,7 @@ export function curveChart(curves, label, { hidden, across, upward, isStamped = 
     ],
     cursor: { show: false },
     focus: { alpha: 0.15 },
-    series: [{}, ...series.map((_, channel) => ({
+    series: [{}, ...series.map(({ is_stepped: isStepped }, channel) => ({
       show: !hidden.has(first + channel),
       stroke: ink(inkOf(channel)),
       pxAlign: false,
