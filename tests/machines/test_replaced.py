@@ -4,7 +4,9 @@ import os
 import pickle
 import shutil
 import subprocess
+import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -139,6 +141,34 @@ def test_deleting_the_log_stops_writes_and_loses_none(path, suffixes):
             memory.learn("the giraffe is tall")
         assert memory.count() == len(LATE)
     assert texts_in(path) == sorted(LATE)
+
+
+def close_under_an_export(path, mishap):
+    memory, exporting = open_store(path), threading.Event()
+    learn(memory, LATE)
+
+    def hang(done, total):
+        exporting.set()
+        time.sleep(PATIENCE_SECONDS)
+
+    export = partial(memory.export, path.with_name("all.jsonl"), progress=hang)
+    threading.Thread(target=export, daemon=True).start()
+    assert exporting.wait(PATIENCE_SECONDS)
+    assert memory.count() == len(LATE)
+    mishap()
+    memory.close()
+    os._exit(0)
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_close_saves_the_log_even_if_another_call_never_ends(path, is_moved):
+    final = path.with_name("moved.db") if is_moved else path
+    mishap = partial(os.rename, path, final) if is_moved else partial(os.unlink, f"{path}-wal")
+    process = context.Process(target=close_under_an_export, args=(path, mishap))
+    process.start()
+    process.join(PATIENCE_SECONDS)
+    assert process.exitcode == 0
+    assert texts_in(final) == sorted(LATE)
 
 
 def replace_after_a_fork(path, other):

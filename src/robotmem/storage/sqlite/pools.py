@@ -105,22 +105,21 @@ class FilePool:
         self._require_unchanged(stamp)
 
     def close(self) -> None:
-        """Left to the last call under way, if there is one.
+        """The log is saved at once. The rest is left to the last call under way, if there is one.
 
         SQLite deletes the log with its last connection, which that call would take for a mishap.
         """
         self._closed = True
         with self._closing:
+            mishap = self._mishap() if self._connections else None
+            self._save_the_log(mishap)
             if self._borrowers:
                 return
-            if self._connections:
-                mishap = self._mishap()
-                self._save_the_log(mishap)
-                self._close_idle(mishap)
-                if mishap and not self._connections:
+            self._close_idle(mishap)
+            if not self._connections:
+                if mishap:
                     with suppress(StorageError, OSError, apsw.Error):  # Else the next opener does.
                         clear_strays(self._path, self._may_make_log)
-            if not self._connections:
                 self._anchor.close()
 
     def disconnect(self) -> None:
