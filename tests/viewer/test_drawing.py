@@ -35,9 +35,10 @@ def test_one_missing_sample_in_a_long_curve_is_marked_and_hides_no_neighbour():
     assert (series["high"][2], series["high"][10]) == (7, None)
 
 
-def test_only_the_columns_that_are_flags_are_stepped():
-    columns = [[0, 1, 1, np.nan], [-1, 1, 1, -1], [0, 0.5, 1, 1], [0, 1, 2, 3]]
-    series = drawn(np.tile(np.transpose(columns), (5, 1)), way="curves")["curves"]["series"]
+@pytest.mark.parametrize("rows", [slice(None), slice(0, 2)])
+def test_only_the_columns_that_are_flags_throughout_are_stepped(rows):
+    table = np.transpose([[0, 1, 1, 0], [-1, 1, 1, -1], [0, 1, 1, 0.5], [0, 1, np.nan, 1]])
+    series = drawing.curves(table, np.arange(4), (), rows=rows)["series"]
     assert [one["is_stepped"] for one in series] == [True, True, False, False]
 
 

@@ -16,6 +16,7 @@ from robotmem.viewer.parts import Part
 Way: TypeAlias = Literal["curves", "rows", "route", "colour", "heat"]
 
 MOST_CURVES = 64
+_ALL = slice(None)
 _CURVE_POINTS = 800
 _MOST_COLUMNS = 4096
 # A float has whole numbers exactly up to here.
@@ -93,18 +94,18 @@ def drawn(part: Part, choice: Choice = Choice()) -> dict[str, Any]:  # noqa: B00
 
 
 def over_time(
-    array: NDArray[Any], at: NDArray[Any], names: Sequence[str], choice: Choice
+    array: NDArray[Any], at: NDArray[Any], names: Sequence[str], choice: Choice, rows: slice = _ALL
 ) -> dict[str, Any]:
-    """The `route` or `curves` of an array with a row for each of `at`."""
+    """The `route` or `curves` of some `rows` of an array with one for each of `at`."""
     if choice.way != "route":
-        return {"curves": curves(array, at, names, choice.first)}
-    if (points := routes.points_in(array)) is None:
+        return {"curves": curves(array, at, names, choice.first, rows)}
+    if (points := routes.points_in(array[rows])) is None:
         raise refusal(("way",), "rows of coordinates for a route", summary_of(array))
-    return {"route": routes.route(points, at, names, choice.across, choice.up)}
+    return {"route": routes.route(points, at[rows], names, choice.across, choice.up)}
 
 
 def curves(
-    array: NDArray[Any], at: NDArray[Any], names: Sequence[str], first: int = 0
+    array: NDArray[Any], at: NDArray[Any], names: Sequence[str], first: int = 0, rows: slice = _ALL
 ) -> dict[str, Any]:
     """For each column from `first` on, the lowest and highest value in every run of `stride` rows.
 
@@ -114,7 +115,8 @@ def curves(
     table = array.reshape(len(array), -1)
     if first >= (width := table.shape[1]):
         raise refusal(("first",), f"one of {width} columns", first)
-    table = table[:, first : first + MOST_CURVES]
+    whole = table[:, first : first + MOST_CURVES]
+    table, at = whole[rows], at[rows]
     if len(names) != width:
         names = _places(array)
     stride = math.ceil(len(table) / _CURVE_POINTS)
@@ -123,11 +125,12 @@ def curves(
     base = low if high > _EXACT and low >= 0 else 0
     lasts = np.minimum(starts + stride, len(table)) - 1
     series = []
-    for name, column in zip(names[first:], table.T, strict=False):
+    for name, column, all_of_it in zip(names[first:], table.T, whole.T, strict=False):
         values = reals(column - column.dtype.type(base) if base else column)
         gaps = np.flatnonzero(np.logical_or.reduceat(np.isnan(values), starts))
-        one = {"name": name, "low": listed(np.fmin.reduceat(values, starts)), "gaps": gaps.tolist()}
-        one["is_stepped"] = is_stepped = column.dtype.kind in "biu" or _is_flag(values)
+        is_stepped = _is_stepped(all_of_it)
+        one = {"name": name, "gaps": gaps.tolist(), "is_stepped": is_stepped}
+        one["low"] = listed(np.fmin.reduceat(values, starts))
         if stride > 1:
             one["high"] = listed(np.fmax.reduceat(values, starts))
             if is_stepped:
@@ -146,9 +149,12 @@ def curves(
     }
 
 
-def _is_flag(values: NDArray[np.floating[Any]]) -> bool:
-    """Such as a sparse reward, or the gripper's command among the joints of an action."""
-    return bool((np.isnan(values) | (np.sign(values) == values)).all())
+def _is_stepped(column: NDArray[Any]) -> bool:
+    """Floats may be flags too, as a sparse reward is, or the gripper's command in an action."""
+    if column.dtype.kind != "f":
+        return column.dtype.kind in "biu"
+    # The first rows spare most columns a pass over all of them.
+    return all((np.sign(some) == some).all() for some in (column[:_CURVE_POINTS], column))
 
 
 def _places(array: NDArray[Any]) -> list[str]:

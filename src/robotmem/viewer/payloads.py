@@ -67,7 +67,7 @@ def array(
         within = track.rows_within(start, end)
         # With a row on either side, the curves reach the edges.
         rows = slice(max(within.start - 1, 0), within.stop + 1)
-        return drawing.over_time(track.part.value[rows], track.at[rows], track.part.names, choice)
+        return drawing.over_time(track.part.value, track.at, track.part.names, choice, rows)
     part = recording.parts.get(path)
     if part is None or not part.is_numbers:
         raise NotFoundError(f"path: expected an array of memory {memory_id}, found {path!r}.")

@@ -156,7 +156,7 @@ def _stretch(
         "is_stamped": found.is_stamped,
         "names": part.names,
         "cameras": [name for name, each in recording.tracks.items() if each.kind == "camera"],
-        "curves": drawing.curves(part.value[rows], at, part.names, first)
+        "curves": drawing.curves(part.value, found.at, part.names, first, rows)
         if found.kind == "curves"
         else None,
     }

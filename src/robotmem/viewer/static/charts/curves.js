@@ -46,7 +46,8 @@ export function curveChart(curves, label, { hidden, across, upward, isStamped = 
       (opening ? woven(opening, low, high, closing) : woven(low, high, high, high)))]
     : [woven(starts, ends), ...series.map(({ low, high }) => woven(low, high))];
   // uPlot's own bounds leave out a value that is held from before the left edge.
-  const bounds = (drawn, ...own) => upward ?? (hasSteps ? extent(data.filter((_, i) => i && drawn.series[i].show).flat()) : own);
+  const held = (drawn) => data.filter((_, i) => i && drawn.series[i].show && series[i - 1].is_stepped).flat();
+  const bounds = (drawn, ...own) => upward ?? (hasSteps ? extent([...own, ...held(drawn)]) : own);
   const [from, to] = across ?? [starts[0], ends.at(-1)];
   const isLone = (values, i) => values[i] !== null && (values[i - 1] ?? null) === null && (values[i + 1] ?? null) === null;
   const { element, chart } = plot("curves", { "aria-label": `Curves of ${label}`, class: series.length > INKS && "many" }, {
