@@ -203,25 +203,14 @@ def test_a_perception_without_an_episode_plays_from_its_page_and_keys_select(mem
 
 
 @pytest.mark.parametrize("repeats", [1, 1001])
-def test_a_flag_holds_until_its_next_message_and_after_its_last(memory, visit, repeats):
+@pytest.mark.parametrize("on", [np.True_, np.float32([1, 0.3])], ids=["alone", "among floats"])
+def test_a_flag_holds_until_its_next_message_and_after_its_last(memory, visit, repeats, on):
     stamps = np.r_[10**9 + np.arange(repeats), 75 * 10**8, 75 * 10**8 + 1]
-    stop = {"stamps": stamps, "data": stamps > 7 * 10**9}
+    stop = {"stamps": stamps, "data": np.multiply.outer(stamps > 7 * 10**9, on)}
     arm = {"stamps": np.arange(11) * 10**9, "q": np.arange(11.0)}
     memory.save_perception("a stop", data={"/estop": stop, "/arm": arm})
     page = visit("session?play=1&show=/estop.data")
     plot = page.get_by_label("Curves of /estop.data").element_handle()
-    page.wait_for_function(LEVELS_ARE, arg=[plot, [[0.33, False], [0.72, False], [0.93, True]]])
-
-
-@pytest.mark.parametrize("repeats", [1, 1001])
-def test_a_flag_among_floats_holds_until_its_next_message(memory, visit, repeats):
-    stamps = np.r_[10**9 + np.arange(repeats), 75 * 10**8, 10**10]
-    is_late = stamps > 7 * 10**9
-    action = np.c_[np.where(is_late, 1, -1), np.where(is_late, 0.3, -0.3)].astype(np.float32)
-    arm = {"stamps": np.arange(11) * 10**9, "q": np.arange(11.0)}
-    memory.save_perception("a grip", data={"/cmd": {"stamps": stamps, "a": action}, "/arm": arm})
-    page = visit("session?play=1&show=/cmd.a")
-    plot = page.get_by_label("Curves of /cmd.a").element_handle()
     page.wait_for_function(LEVELS_ARE, arg=[plot, [[0.33, False], [0.72, False], [0.93, True]]])
 
 
