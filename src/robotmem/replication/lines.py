@@ -39,7 +39,7 @@ from robotmem.core.times import iso
 from robotmem.core.unread import Payload, Unread, chunks
 from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS
 
-FORMAT = 2
+FORMAT = 3
 HEADER = dumps({"kind": "robotmem-export", "format": FORMAT})
 FOOTER = dumps({"kind": "end"})
 

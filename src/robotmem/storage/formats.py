@@ -2,6 +2,6 @@
 
 from robotmem.core.derived import RULES
 
-FORMAT = 2
+FORMAT = 3
 # What a store notes once its tables and all that is derived in them are as this code expects.
 VERSION = f"{FORMAT} {RULES}"

@@ -8,13 +8,13 @@ from collections.abc import Callable
 
 from robotmem.core.derived import Derived, derive
 from robotmem.storage.formats import FORMAT, VERSION
-from robotmem.storage.migrations import format_2
+from robotmem.storage.migrations import format_2, format_3
 from robotmem.storage.migrations.pages import memory_pages
 from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader
 
 # By the format that each leads to.
-MIGRATIONS: dict[int, Callable[[Connection], None]] = {2: format_2.migrate}
+MIGRATIONS: dict[int, Callable[[Connection], None]] = {2: format_2.migrate, 3: format_3.migrate}
 
 
 def is_outdated(reader: Reader) -> bool:

@@ -112,7 +112,7 @@ CREATE TABLE frame_vectors (
     PRIMARY KEY (memory_id, encoder, path, first_step)
 ) {strict};
 """
-_WORDS = {
+WORDS = {
     "sqlite": {
         "integer": "INTEGER",
         "blob": "BLOB",
@@ -129,7 +129,7 @@ _OWN = {"sqlite": "", "postgres": _UNCOMPRESSED + FUNCTIONS}
 
 
 def migrate(db: Connection) -> None:
-    db.advance_format(_BOTH.format_map(_WORDS[db.dialect]) + _OWN[db.dialect])
+    db.advance_format(_BOTH.format_map(WORDS[db.dialect]) + _OWN[db.dialect])
     _cut_payloads(db)
     _drop_outdated_vectors(db)
 
