@@ -1,30 +1,52 @@
 """Terms and sameness keys are stored, so a store follows the rules that derive them."""
 
 import hashlib
-import inspect
+import json
 from pathlib import Path
 
 import pytest
 
 from robotmem import StorageError
-from robotmem.core import derived, documents, text
+from robotmem.core import derived, text
+from robotmem.core.records import Memory, Version
 from robotmem.storage import migrations
 from robotmem.storage.sql import writer
 
+CORE_TESTS = Path(__file__).parents[1] / "core"
+# What the labelled pairs lack: other scripts, identifiers, and unusual forms of characters.
+RARE_TEXTS = [
+    *("Захват держит кружку", "Η λαβή κρατά το φλιτζάνι", "पकड़ कप को पकड़ती है", "கோப்பைகள்"),
+    *("القبضة تمسك الأكواب", "բաժակները", "그리퍼가 컵을 잡는다", "カップを掴む", "หยิบถ้วย"),
+    *("機械臂抓住紅色杯子", "为什么门在哪里吗", "ＡＲＭ－０１ ｉｓ ５㎜", "the café is 10² m²"),
+    *("gripForce bay-1-12 v1.10 C++ C# 12.50N", "🔋 low ⚠", "x" * 70, "to be", "!!!", "a" * 210),
+]
+CONTEXTS = [
+    {"params": {"force": {"value": 12, "unit": "N"}}, "task": {"success": True, "name": "pick"}},
+    {"robot": {"id": 12}, "spatial": {"position": [1.0, 2.5], "x": 3}, "room": "kitchen"},
+    {"door_open": False, "level": 12, "stamp": "2025-01-02T03:04", "odom": {"yaw": 1}, "a": None},
+]
 
-def test_the_version_of_the_rules_is_that_of_their_code():
-    core = Path(derived.__file__).parent
-    files = [
-        core / "derived.py",
-        core / "text.py",
-        core / "dictionary.py",
-        *sorted(core.glob("sameness/**/*.py")),
-    ]
-    files += sorted(file for file in core.glob("outdating/*.py") if file.name != "rivalry.py")
-    sources = [file.read_text("utf-8") for file in files] + [inspect.getsource(documents.canonical)]
-    lines = [line.strip() for source in sources for line in source.splitlines()]
-    code = [line for line in lines if line and not line.startswith(("#", "RULES ="))]
-    digest = hashlib.sha256("\n".join(code).encode()).hexdigest()[:12]
+
+def corpus():
+    """Pairs of a text and its context."""
+    pairs = map(json.loads, (CORE_TESTS / "pairs.jsonl").read_text("utf-8").splitlines())
+    texts = [*RARE_TEXTS, *(pair[side] for pair in pairs for side in "ab")]
+    for line in (CORE_TESTS / "outdating.txt").read_text("utf-8").splitlines():
+        texts += line[2:].split(" | ") if line[:1] in ("+", "-") else []
+    yield from ((each, {}) for each in texts)
+    for each in ("The force is 12 N", "12 N holds", "The dock is in the kitchen", "Door is open"):
+        yield from ((each, context) for context in CONTEXTS)
+
+
+def stored_beside(content, context):
+    version = Version(content, context, None, (), 0.8)
+    return tuple(derived.derive(Memory("", "default", None, version, {}, None, 0, 0, 0, 0)))
+
+
+def test_the_version_of_the_rules_is_that_of_their_output():
+    outputs = [stored_beside(*each) for each in corpus()]
+    assert len(outputs) > 2000
+    digest = hashlib.sha256(ascii(outputs).encode()).hexdigest()[:12]
     assert digest == derived.RULES, f'The rules changed. In core/derived.py, set RULES = "{digest}"'
 
 

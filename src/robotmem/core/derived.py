@@ -12,8 +12,9 @@ from robotmem.core.records import Memory, Version
 from robotmem.core.sameness import Statement, statement
 from robotmem.core.text import context_terms, terms
 
-# A digest of the code that derives. A store that notes another is derived again when it is opened.
-RULES = "203fb824ad88"
+# A digest of what `derive` gives for the texts in tests/formats/test_rules.py. A store that notes
+# another is derived again when it is opened.
+RULES = "a12ecf6fcff9"
 
 
 class Derived(NamedTuple):
