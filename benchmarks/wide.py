@@ -29,7 +29,6 @@ from wide_scene import Scene
 import robotmem
 from robotmem.agents.definitions import TOOLS
 from robotmem.cli.program import robotmem as program
-from robotmem.collector import uncollected
 
 MOST_REPEATS, MOST_SECONDS = 30, 0.7
 # Upkeep that takes longer is timed only in new processes, and then only in the first interface.
@@ -160,8 +159,7 @@ INTERFACES = {"python": through_python, "command": through_command, "mcp": throu
 
 
 def measure(scene, call, interfaces):
-    with uncollected():
-        least = warm(lambda: partial(call.least, scene.bare))
+    least = warm(lambda: partial(call.least, scene.bare))
     yield "Least", least
     for name in interfaces:
         found = dict(INTERFACES[name](scene, call))

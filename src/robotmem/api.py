@@ -8,8 +8,8 @@ from inspect import signature
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from robotmem.blocks import Block, current_block
-from robotmem.forking import no_fork
 from robotmem.memory import PathLike, RobotMemory
+from robotmem.process import no_fork
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

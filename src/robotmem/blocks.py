@@ -12,8 +12,8 @@ from contextvars import ContextVar
 from functools import cache, wraps
 
 from robotmem.core.errors import StorageError
-from robotmem.forking import at_fork
 from robotmem.memory import RobotMemory
+from robotmem.process import at_fork
 
 _entered: ContextVar["Block | None"] = ContextVar("robotmem.using", default=None)
 _open: list["Block"] = []

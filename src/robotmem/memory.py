@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
-from robotmem.collector import uncollected
 from robotmem.core import inputs, results
 from robotmem.core.documents import DocumentLike, refusal
 from robotmem.core.errors import StorageError
@@ -196,8 +195,7 @@ class RobotMemory(Recording):
         asked = inputs.Recall.of(locals())
         if (asked.n or 0) < _MANY_RESULTS:
             return recall.recall(self._runtime, asked)
-        with uncollected():
-            return recall.recall(self._runtime, asked)
+        return recall.recall(self._runtime, asked)
 
     def forget(self, memory_id: int, reason: str) -> results.Forgotten:
         """Hides a memory from every recall, and keeps it with `reason`.
@@ -418,8 +416,7 @@ class RobotMemory(Recording):
         :param until: Only sightings by then. A date includes the whole day.
         :param collection: The collection to read, if not the usual one.
         """
-        with uncollected():
-            return table.table(self._runtime, inputs.Tabling.of(locals()))
+        return table.table(self._runtime, inputs.Tabling.of(locals()))
 
     def count(self, context_filter: DocumentLike = None, *, collection: str | None = None) -> int:
         """How many memories a recall with this filter could return.

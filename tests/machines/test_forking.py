@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from robotmem import StorageError
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 from tests.machines.processes import PATIENCE_SECONDS
 from tests.machines.workload import FileLedger, Worker, audit, open_store, read_ledger
 

@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 
 from robotmem import RobotMemory, StorageError
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 from robotmem.recorder import backlog
 from tests.doubles import WordEmbedder
 
@@ -75,7 +75,7 @@ def interrupt_a_recorder(path, what, skipped, reader):
                 sys.exit()
 
     found, refusals = [], []
-    handler = Handler(skipped, handle, ("backlog", "sigterm", "calls", "forking", "threading"))
+    handler = Handler(skipped, handle, ("backlog", "sigterm", "calls", "process.py", "threading"))
     with suppress(KeyboardInterrupt, SystemExit), handler:
         try:
             for step in range(3):
@@ -168,7 +168,7 @@ def interrupt_calls_and_fork_from_another_thread(db):
 
     for skipped in count():
         try:
-            with Handler(skipped, interrupt, ("forking", "store.py", "follower", "contextlib")):
+            with Handler(skipped, interrupt, ("process.py", "store.py", "follower", "contextlib")):
                 memory.learn("the drawer sticks")
                 memory.recall("drawer")
             break

@@ -10,7 +10,6 @@ import click
 
 from robotmem.cli.json_output import to_json
 from robotmem.cli.terminal import Page, show
-from robotmem.collector import uncollected
 from robotmem.core.errors import EmbeddingError
 
 if TYPE_CHECKING:
@@ -67,11 +66,10 @@ class Invocation:
         return recorded
 
     def answer(self, result: Result, describe: Callable[[Result], Page]) -> None:
-        with uncollected():
-            if self.as_json:
-                click.echo(to_json(result))
-            else:
-                show(describe(result))
+        if self.as_json:
+            click.echo(to_json(result))
+        else:
+            show(describe(result))
 
     def _connect(self, model: str | None, *, read_only: bool) -> "RobotMemory":
         from robotmem.memory import RobotMemory

@@ -12,8 +12,8 @@ import click
 from robotmem.cli import calls, demo, evidence, serving, upkeep
 from robotmem.cli.invocation import Invocation, shared_options
 from robotmem.cli.terminal import tell
-from robotmem.commands import own_the_process
 from robotmem.core.errors import RobotMemError
+from robotmem.process import own_the_process
 
 FAILED = 1
 MISUSED = 2

@@ -1,12 +1,10 @@
 """Commands that run until they are stopped."""
 
-import signal
-
 import click
 
 from robotmem.cli.invocation import Invocation, command
-from robotmem.commands import settle_for_long
 from robotmem.core.errors import EmbeddingError
+from robotmem.process import close_when_stopped, settle_for_long
 
 
 @command("view")
@@ -38,14 +36,6 @@ def mcp(run: Invocation) -> None:
     from robotmem.mcp import serve
 
     with run.open("create", serves=True, with_model=True) as memory:
-
-        def stop(number: int, frame: object) -> None:
-            """An exception would wait for the SDK's thread that reads input, for ever."""
-            signal.signal(number, signal.SIG_DFL)
-            memory.close()
-            signal.raise_signal(number)
-
-        signal.signal(signal.SIGINT, stop)
-        signal.signal(signal.SIGTERM, stop)
+        close_when_stopped(memory.close)
         settle_for_long()
         serve(memory)

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robotmem.core.errors import EmbeddingError
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 
 STALL_SECONDS = 20.0
 _LOOK_SECONDS = 0.1

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from robotmem.core import dictionary
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 
 _RUN = re.compile(f"[{dictionary.HAN}]+")
 _PUNCTUATION = str.maketrans(

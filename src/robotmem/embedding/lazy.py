@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 from robotmem.core.errors import EmbeddingError
 from robotmem.embedding import patience
 from robotmem.embedding.download import WrongFiles
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 
 Model = TypeVar("Model")
 

@@ -5,7 +5,6 @@ the pool of the thread that forked, and waits for it for ever. A thread that the
 a new pool, and the program's own threads never get one from us, so no setting has to change.
 """
 
-import atexit
 import os
 import threading
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
-from robotmem.forking import no_fork
+from robotmem.process import at_exit, no_fork
 
 Result = TypeVar("Result")
 _Jobs: TypeAlias = "SimpleQueue[tuple[Callable[[], Any], Future[Any]]]"
@@ -32,6 +31,7 @@ def run(work: Callable[[], Result]) -> Result:
         jobs: _Jobs = SimpleQueue()
         threading.Thread(target=_serve, args=(jobs,), name="robotmem-model", daemon=True).start()
         _queues.setdefault(pid, jobs)
+        at_exit(_finish)
     outcome: Future[Result] = Future()
     _queues[pid].put((work, outcome))
     return outcome.result()
@@ -49,8 +49,6 @@ def _serve(jobs: _Jobs) -> None:
             outcome.set_result(result)
 
 
-@atexit.register
 def _finish() -> None:
     """Ctrl-C can leave the thread at work, and Python aborts if it ends while torch runs."""
-    if os.getpid() in _queues:
-        run(lambda: None)
+    run(lambda: None)

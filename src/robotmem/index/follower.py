@@ -10,13 +10,13 @@ from functools import partial
 from typing import NamedTuple
 
 from robotmem.core.errors import StorageError
-from robotmem.forking import no_fork
 from robotmem.index.contents import Contents
 from robotmem.index.finder import IndexFinder
 from robotmem.index.loading import BATCH, Hurry, Load, catch_up, opened
 from robotmem.index.masks import columns_for
 from robotmem.index.saved import IndexFiles
 from robotmem.index.table import Key
+from robotmem.process import no_fork
 from robotmem.search.finder import Finder
 from robotmem.search.selection import Selection
 from robotmem.storage.contract import Store, repeatable

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from robotmem.core.filters import Field
 from robotmem.core.payloads import Read, outline, refusing_damage
 from robotmem.core.series import Series, Shape, is_image, value_at
-from robotmem.forking import no_fork
 from robotmem.index.growing import Growing
 from robotmem.index.steps import StepColumn
+from robotmem.process import no_fork
 from robotmem.search.evidence import Floats, Ids
 from robotmem.search.steps import BLOCK, Places, Steps
 from robotmem.storage.sql.connection import Cursor

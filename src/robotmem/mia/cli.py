@@ -12,8 +12,8 @@ from typing import Any
 import click
 
 from robotmem import mia as library
-from robotmem.commands import own_the_process
 from robotmem.core.errors import RobotMemError, RobotMemWarning, ValidationError
+from robotmem.process import own_the_process
 
 _OPTION = re.compile(r"(--?[a-z][a-z_-]*)(?:=.*)?", re.DOTALL)
 

@@ -25,7 +25,7 @@ from robotmem.core.errors import (
     StorageError,
     ValidationError,
 )
-from robotmem.forking import at_fork, no_fork
+from robotmem.process import at_fork, no_fork
 from robotmem.recorder.entries import Batch, Queued
 from robotmem.recorder.sigterm import Guard, python_handler
 from robotmem.recorder.writer import BatchWriter
@@ -305,6 +305,4 @@ def _after_fork_in_child() -> None:
     _sigterm.after_fork_in_child()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork)
-at_fork(after_in_child=_after_fork_in_child)
+at_fork(before=_before_fork, after_in_child=_after_fork_in_child)

@@ -23,7 +23,7 @@ from types import FrameType
 from typing import Protocol
 
 from robotmem.core.errors import RobotMemError
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 
 _POLL_SECONDS = 0.05
 # The handler may be what stops the motors, and the call that it interrupted may hold the store.

@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection, Pipe
 from robotmem.core.errors import RobotMemError, RobotMemWarning
 from robotmem.core.times import system_clock
 from robotmem.embedding import OnnxEmbedder
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 from robotmem.recorder import entries
 from robotmem.recorder.entries import Batch
 from robotmem.runtime import Runtime

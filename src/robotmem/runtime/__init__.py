@@ -13,11 +13,11 @@ from robotmem.core.times import instant
 from robotmem.embedding import Embedder, relevance_threshold
 from robotmem.embedding.frames import FrameEncoder, Thumbnails
 from robotmem.embedding.patience import briefly, patiently
-from robotmem.forking import no_fork
 from robotmem.index.follower import Index, Snapshot, unindexed
 from robotmem.index.saved import IndexFiles, remove_index
 from robotmem.index.series import Shelf
 from robotmem.index.sketches import Sketches
+from robotmem.process import no_fork
 from robotmem.runtime.accesses import Accesses
 from robotmem.runtime.backfill import Backfill
 from robotmem.runtime.encoder import Encoder, encoder_for

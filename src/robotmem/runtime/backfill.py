@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from robotmem.core.errors import EmbeddingError, StorageError
 from robotmem.embedding.checked import BATCH, ModelUnavailable
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 from robotmem.runtime.encoder import Encoder
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.writer import Writer

@@ -12,7 +12,7 @@ from psycopg import errors
 from psycopg.pq import TransactionStatus
 
 from robotmem.core.errors import StorageError
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 from robotmem.storage.contract import Access, Fit, Result, Store, TryAgain, repeatable
 from robotmem.storage.postgres.address import parse_url
 from robotmem.storage.postgres.backup import read_backup, write_backup

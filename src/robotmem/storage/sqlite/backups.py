@@ -5,7 +5,7 @@ from pathlib import Path
 
 import apsw
 
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 from robotmem.storage.sqlite.failures import backup_failed
 from robotmem.storage.sqlite.opening import Database, glance
 

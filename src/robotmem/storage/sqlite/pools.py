@@ -13,7 +13,7 @@ from typing import Literal, TypeAlias
 import apsw
 
 from robotmem.core.errors import StorageError
-from robotmem.forking import at_fork, no_fork
+from robotmem.process import at_fork, no_fork
 from robotmem.storage.contract import Access, TryAgain
 from robotmem.storage.sqlite.anchor import Anchor, Mishap
 from robotmem.storage.sqlite.checkpoints import LogLimit, empty_the_log

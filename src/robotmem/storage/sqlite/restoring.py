@@ -9,7 +9,7 @@ from pathlib import Path
 import apsw
 
 from robotmem.files import replacing
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 from robotmem.storage.contract import Access
 from robotmem.storage.restoring import give_no_id_up_to, last_id_given
 from robotmem.storage.sqlite.connection import SqliteConnection

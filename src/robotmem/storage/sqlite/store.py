@@ -10,7 +10,7 @@ from pathlib import Path
 import apsw
 
 from robotmem.core.errors import RobotMemWarning, StorageError
-from robotmem.forking import no_fork
+from robotmem.process import no_fork
 from robotmem.storage.contract import Access, Fit, Result, Store, repeatable
 from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader
