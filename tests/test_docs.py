@@ -12,7 +12,10 @@ from robotmem.core import limits
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RELEASE = "55c6aeca959346936196f23f47e55980d3030d41"
+RELEASES = {
+    "0.1.0": "55c6aeca959346936196f23f47e55980d3030d41",
+    "0.2.0": "01bc6f5e1e8f8ae942ccfa2f92acc8ca88c57339",
+}
 OPTIONAL = "gymnasium|h5py|mcp|minari|psycopg|stable_baselines3"
 MISSING_EXTRA = re.compile(f"MissingExtraError: .*|No module named '({OPTIONAL})'")
 
@@ -25,27 +28,27 @@ def git(*arguments):
     return subprocess.check_output(["git", *arguments], cwd=ROOT, encoding="utf-8")
 
 
-def released_scripts():
-    try:
-        paths = git("ls-tree", "--name-only", RELEASE, "README.md", "docs/").split()
-    except (OSError, subprocess.CalledProcessError):
-        skip = pytest.mark.skip(reason=f"needs git, and a clone that has commit {RELEASE[:7]}")
-        return [pytest.param("", marks=skip)]
-    pages = {path: git("show", f"{RELEASE}:{path}") for path in paths if path.endswith(".md")}
-    return [
-        pytest.param(script, id=path) for path, page in pages.items() if (script := script_of(page))
-    ]
+def released_pages(commit):
+    paths = git("ls-tree", "--name-only", commit, "README.md", "docs/").split()
+    return {path: git("show", f"{commit}:{path}") for path in paths if path.endswith(".md")}
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if script_of(p.read_text("utf-8"))], ids=lambda page: page.name
-)
-def test_the_examples_of_a_page_run(page, tmp_path):
-    run(script_of(page.read_text("utf-8")), tmp_path)
+def scripts():
+    """Those of today's pages and of each release's. One that has not changed runs once."""
+    names = {script_of(page.read_text("utf-8")): page.name for page in PAGES}
+    skips = []
+    for release, commit in RELEASES.items():
+        try:
+            for path, page in released_pages(commit).items():
+                names.setdefault(script_of(page), f"{release}/{path}")
+        except (OSError, subprocess.CalledProcessError):
+            skip = pytest.mark.skip(reason=f"needs git, and a clone that has commit {commit[:7]}")
+            skips.append(pytest.param("", id=release, marks=skip))
+    return [pytest.param(script, id=name) for script, name in names.items() if script] + skips
 
 
-@pytest.mark.parametrize("script", released_scripts())
-def test_the_examples_of_the_last_release_still_run(script, tmp_path):
+@pytest.mark.parametrize("script", scripts())
+def test_the_examples_of_a_page_run(script, tmp_path):
     run(script, tmp_path)
 
 

@@ -24,14 +24,19 @@ from tests.machines.processes import Child
 from tests.machines.test_files import run_sql
 
 
-def told(memory):
-    """What format 1 could tell: there, a replay had each memory once."""
+def released_format(kept):
+    return int(kept.stem.split("-")[1])
+
+
+def told(memory, kept):
+    """What the release could tell. Format 1 had no keys, and its replays had each memory once."""
     whole = sample.told(memory)
-    for record in whole["memories"].values():
-        assert record.pop("last_seen") >= record["created_at"]
-        assert record.pop("key") is None
-    for session in whole["sessions"]:
-        session["replay"] = list(dict.fromkeys(session["replay"]))
+    if released_format(kept) == 1:
+        for record in whole["memories"].values():
+            assert record.pop("last_seen") >= record["created_at"]
+            assert record.pop("key") is None
+        for session in whole["sessions"]:
+            session["replay"] = list(dict.fromkeys(session["replay"]))
     return whole
 
 
@@ -39,6 +44,11 @@ def expected(kept):
     """Versions of numpy differ in how they print a bool, and in the last digit of a power."""
     text = kept.with_suffix(".json").read_text("utf-8").replace("np.True_", repr(np.True_))
     return json.loads(text, parse_float=lambda digits: pytest.approx(float(digits), rel=1e-14))
+
+
+of_format_1 = pytest.mark.parametrize(
+    "kept", [FOLDER / "format-1.db", FOLDER / "format-1-fleet.sql"], ids=lambda file: file.name
+)
 
 
 def format_of(db):
@@ -53,7 +63,7 @@ def change(db, sql):
 
 def test_a_store_tells_what_it_did_and_is_sound(kept, old_db):
     with open_sample(old_db) as memory:
-        assert told(memory) == expected(kept)
+        assert told(memory, kept) == expected(kept)
         assert memory.check()["problems"] == []
     assert format_of(old_db) == FORMAT
 
@@ -63,7 +73,7 @@ def test_an_export_tells_what_its_store_did(export, open_memory, clock):
     clock.advance(days=40)
     memory = open_memory(embedder=None)
     memory.import_(export)
-    assert told(memory) == expected(export)
+    assert told(memory, export) == expected(export)
 
 
 def test_its_own_export_adds_nothing_to_an_upgraded_store(kept, old_db):
@@ -79,17 +89,30 @@ def test_a_store_is_searched_and_written(old_db):
         assert memory.learn("the drawer sticks")["status"] == "created"
 
 
+def test_every_stored_lesson_is_a_duplicate_when_it_is_learned_again(kept, old_db):
+    records = json.loads(kept.with_suffix(".json").read_bytes())["memories"].values()
+    lessons = [each for each in records if (each["type"], each["status"]) == ("fact", "active")]
+    with open_sample(old_db) as memory:
+        statuses = {
+            memory.learn(
+                each["content"], each["context"], collection=each["collection"], key=each.get("key")
+            )["status"]
+            for each in lessons
+        }
+    assert statuses == {"duplicate"}
+
+
 def test_read_only_opens_it_whole_unchanged_and_follows_its_writers(
     kept, old_db, tmp_path, monkeypatch
 ):
     scratch = Path(tempfile.mkdtemp(dir=tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     with open_sample(old_db, read_only=True) as memory:
-        assert told(memory) == expected(kept)
+        assert told(memory, kept) == expected(kept)
         memory.backup(tmp_path / "backup.db")
         with pytest.raises(StorageError, match="read-only"):
             memory.learn("the drawer sticks")
-        assert format_of(old_db) == 1
+        assert format_of(old_db) == released_format(kept)
 
         change(old_db, "UPDATE memories SET content = 'a wet floor', revision = 1e15 WHERE id = 3")
         assert memory.get(3)["content"] == "a wet floor"
@@ -98,7 +121,7 @@ def test_read_only_opens_it_whole_unchanged_and_follows_its_writers(
         assert memory.recall("sticks", 1)["memories"][0]["content"] == "the drawer sticks"
     assert list(scratch.iterdir()) == []
     with open_sample(tmp_path / "backup.db") as backup:
-        assert told(backup) == expected(kept)
+        assert told(backup, kept) == expected(kept)
 
 
 def die_while_deriving(db):
@@ -109,19 +132,19 @@ def die_while_deriving(db):
 def test_a_kill_during_the_upgrade_leaves_the_old_store(kept, old_db):
     with pytest.raises(EOFError):
         Child(die_while_deriving, old_db).result()
-    assert format_of(old_db) == 1
+    assert format_of(old_db) == released_format(kept)
     with open_sample(old_db) as memory:
-        assert told(memory) == expected(kept)
+        assert told(memory, kept) == expected(kept)
 
 
-def tell(db):
+def tell(db, kept):
     open_sample(db).close()
     with open_sample(db, read_only=True) as memory:  # A replay would else be an access.
-        return told(memory)
+        return told(memory, kept)
 
 
 def test_many_processes_may_be_the_first_to_open_it(kept, old_db):
-    children = [Child(tell, old_db) for _ in range(3)]
+    children = [Child(tell, old_db, kept) for _ in range(3)]
     assert [child.result() for child in children] == [expected(kept)] * 3
 
 
@@ -140,21 +163,23 @@ def test_a_damaged_memory_does_not_keep_the_rest_from_opening(old_db):
         assert "memory 3: the record" in memory.check()["problems"][0]
 
 
-def test_an_upgraded_file_has_the_schema_of_a_new_one(tmp_path):
-    (tmp_path / "old.db").write_bytes((FOLDER / "format-1.db").read_bytes())
+@pytest.mark.parametrize("file", ["format-1.db", "format-2.db"])
+def test_an_upgraded_file_has_the_schema_of_a_new_one(tmp_path, file):
+    (tmp_path / "old.db").write_bytes((FOLDER / file).read_bytes())
     for name in ("old.db", "new.db"):
         open_sample(tmp_path / name).close()
     sql = "SELECT name, sql FROM sqlite_schema ORDER BY name"
     assert run_sql(tmp_path / "old.db", sql) == run_sql(tmp_path / "new.db", sql)
 
 
-def test_labels_that_were_chosen_in_format_1_stay_through_an_update(old_db):
+def test_labels_that_were_chosen_before_the_upgrade_stay_through_an_update(old_db):
     with open_sample(old_db) as memory:
         (rule,) = memory.recall(context_filter={"$tags": "安全"})["memories"]
         labels = memory.update(rule["id"], "the limit is 40N")["auto_inferred"]
         assert (labels["category"], labels["tags"]) == ("constraint", ["安全"])
 
 
+@of_format_1
 def test_an_old_trajectory_behind_camera_frames_is_searched_without_them(old_db):
     rows = np.arange(40.0).reshape(20, 2)
     payload = encode_payload({"camera": np.ones((20, 100, 100), np.uint8), "q": rows})
@@ -171,6 +196,7 @@ def test_an_old_trajectory_behind_camera_frames_is_searched_without_them(old_db)
                 assert (len(head) < 1000, reader.payloads.whole(memory_id)) == (True, payload)
 
 
+@of_format_1
 def test_chinese_and_long_texts_get_new_vectors_by_themselves(old_db):
     contents = {1: "相机镜头上有灰尘", 2: "All is well. " * 99 + "A puppy bit a cable.", 3: "a cup"}
     with closing(_open_as_it_is(old_db, Access())) as store:

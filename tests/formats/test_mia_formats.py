@@ -1,4 +1,4 @@
-"""`mia-1` holds the files that 0.1.0 wrote, and what it told of them. They never change."""
+"""`mia-1` and `mia-2` hold what 0.1.0 and 0.2.0 wrote, and what they told. They never change."""
 
 import json
 import shutil
@@ -8,37 +8,46 @@ import pytest
 
 from robotmem.mia import FeedbackLog, TrajectoryMemory
 
-FOLDER = Path(__file__).with_name("mia-1")
-TOLD = json.loads((FOLDER / "told.json").read_bytes())
-
 pytestmark = pytest.mark.filterwarnings("error::robotmem.RobotMemWarning")
 
 
+@pytest.fixture(params=["mia-1", "mia-2"])
+def kept(request):
+    return Path(__file__).with_name(request.param)
+
+
 @pytest.fixture
-def folder(tmp_path):
-    return shutil.copytree(FOLDER, tmp_path / "mia")
+def told(kept):
+    return json.loads((kept / "told.json").read_bytes())
 
 
-def test_released_files_are_read_whole(folder):
+@pytest.fixture
+def folder(kept, tmp_path):
+    return shutil.copytree(kept, tmp_path / "mia")
+
+
+def test_released_files_are_read_whole(kept, folder, told):
     memory = TrajectoryMemory(folder / "memory.jsonl")
     listings = memory.list(), TrajectoryMemory(memory.archive_path).list()
-    assert len({record.pop("id") for listing in listings for record in listing["memories"]}) == 6
-    assert listings == (TOLD["memory"], TOLD["archive"])
-    assert FeedbackLog(folder / "feedback.jsonl").list() == TOLD["feedback"]
+    if kept.name == "mia-1":  # Its records had no ids.
+        assert len({record.pop("id") for each in listings for record in each["memories"]}) == 6
+    assert listings == (told["memory"], told["archive"])
+    assert FeedbackLog(folder / "feedback.jsonl").list() == told["feedback"]
 
 
-@pytest.mark.parametrize("question", TOLD["nearest"])
-def test_a_released_memory_finds_what_it_found(folder, question):
-    result = TrajectoryMemory(folder / "memory.jsonl").search(question)
-    assert [result["found"], result["nearest"]["question"]] == TOLD["nearest"][question]
+def test_a_released_memory_finds_what_it_found(folder, told):
+    memory = TrajectoryMemory(folder / "memory.jsonl")
+    for question, nearest in told["nearest"].items():
+        result = memory.search(question)
+        assert [result["found"], result["nearest"]["question"]] == nearest
 
 
-def test_released_files_take_more_and_keep_every_line(folder):
+def test_released_files_take_more_and_keep_every_line(kept, folder):
     def lines(place):
         return {line for path in place.glob("*.jsonl") for line in path.read_bytes().splitlines()}
 
     better = {"question": "Is Graz bigger than Linz?", "plan": "1. Recall", "execution": []}
     assert TrajectoryMemory(folder / "memory.jsonl").store(better)["action"] == "replaced"
     FeedbackLog(folder / "feedback.jsonl").store(better["question"], "Yes", "good")
-    assert lines(FOLDER) < lines(folder)
-    assert len(lines(folder)) == len(lines(FOLDER)) + 2
+    assert lines(kept) < lines(folder)
+    assert len(lines(folder)) == len(lines(kept)) + 2
