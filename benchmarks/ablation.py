@@ -15,8 +15,9 @@ import numpy as np
 from retrieval import RESULTS_BY_SET, KeptVectors, filled_store, recalled, share_found, stores_of
 
 from robotmem.embedding import choose_embedder
-from robotmem.search import by_relevance, ranking, relevance
-from robotmem.search.evidence import Query
+from robotmem.search import ranking
+from robotmem.search import retrieval as search
+from robotmem.search.ranking import Query
 
 TESTS = Path(__file__).parents[1] / "tests" / "contract" / "test_relevance.py"
 
@@ -39,7 +40,7 @@ def before_counts_once(steps):
 # These change who is a candidate, so the evidence is gathered again.
 CANDIDATES = {
     "Shortlists longer than `n`": constant("SHORTLIST", 0),
-    "Neighbours as candidates": patch.object(by_relevance, "_with_neighbours", lambda _, ids: ids),
+    "Neighbours as candidates": patch.object(search, "_with_neighbours", lambda _, ids: ids),
 }
 SCORING = {
     "The correction for length": constant("LENGTH_CORRECTION", 0),
@@ -71,7 +72,7 @@ SCORING = {
 def gathered(data, model, work):
     """By set, for each query: what `score` was given, the store's keys, and the relevant ones."""
     cases = {name: [] for name in RESULTS_BY_SET}
-    ranked, judge = [], relevance.among
+    ranked, judge = [], search.among
 
     def among(query, corpus, evidence, count):
         """It sees just the candidates that are ranked, which `score` does not."""
@@ -82,7 +83,7 @@ def gathered(data, model, work):
         for store, rows, queries in stores_of(data, name):
             with (
                 filled_store(store, rows, model, work) as (db, keys),
-                patch.object(relevance, "among", among),
+                patch.object(search, "among", among),
             ):
                 for _, query in zip(recalled(db, model, keys, queries, k), queries, strict=True):
                     cases[name].append((*ranked[-1], keys, query["relevant"]))

@@ -21,20 +21,14 @@ from robotmem.operations import (
     check,
     compact,
     end_session,
-    estimate,
     forget,
-    get,
     learn,
-    listings,
-    match,
-    nearest,
+    lookup,
+    numbers,
     prune,
     recall,
     reembed,
     restore_backup,
-    sessions,
-    summarize,
-    table,
     transfer,
     update,
     update_session,
@@ -281,7 +275,7 @@ class RobotMemory(Recording):
         :param min_confidence: Leave out memories below this confidence.
         :param collection: The collection to read, if not the usual one.
         """
-        return nearest.nearest(self._runtime, inputs.Nearest.of(locals()))
+        return numbers.nearest(self._runtime, inputs.Nearest.of(locals()))
 
     def estimate(
         self,
@@ -317,7 +311,7 @@ class RobotMemory(Recording):
         :param until: Only sightings by then. A date includes the whole day.
         :param collection: The collection to read, if not the usual one.
         """
-        return estimate.estimate(self._runtime, inputs.Estimating.of(locals()))
+        return numbers.estimate(self._runtime, inputs.Estimating.of(locals()))
 
     def match(
         self,
@@ -348,7 +342,7 @@ class RobotMemory(Recording):
         :param min_confidence: Leave out memories below this confidence.
         :param collection: The collection to read, if not the usual one.
         """
-        return match.match(self._runtime, inputs.Match.of(locals()))
+        return numbers.match(self._runtime, inputs.Match.of(locals()))
 
     def points(
         self,
@@ -367,7 +361,7 @@ class RobotMemory(Recording):
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
         :param collection: The collection to read, if not the usual one.
         """
-        return nearest.points(self._runtime, inputs.Points.of(locals()))
+        return numbers.points(self._runtime, inputs.Points.of(locals()))
 
     def summarize(
         self,
@@ -393,7 +387,7 @@ class RobotMemory(Recording):
         :param collection: A separate set of memories. Leave it out to use the usual one.
         """
         asked = inputs.Summarizing.of(locals())
-        return summarize.summarize(self._runtime, asked, bool(by) and not isinstance(by, str))
+        return numbers.summarize(self._runtime, asked, bool(by) and not isinstance(by, str))
 
     def table(
         self,
@@ -416,7 +410,7 @@ class RobotMemory(Recording):
         :param until: Only sightings by then. A date includes the whole day.
         :param collection: The collection to read, if not the usual one.
         """
-        return table.table(self._runtime, inputs.Tabling.of(locals()))
+        return numbers.table(self._runtime, inputs.Tabling.of(locals()))
 
     def count(self, context_filter: DocumentLike = None, *, collection: str | None = None) -> int:
         """How many memories a recall with this filter could return.
@@ -424,7 +418,7 @@ class RobotMemory(Recording):
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
         :param collection: The collection to read, if not the usual one.
         """
-        return recall.count(self._runtime, inputs.Narrowing.of(locals()))
+        return numbers.count(self._runtime, inputs.Narrowing.of(locals()))
 
     def get(self, memory_id: int, *, keys: Sequence[str] | None = None) -> results.WholeMemory:
         """The whole record, payload included, whatever its status. This is not an access.
@@ -432,14 +426,14 @@ class RobotMemory(Recording):
         :param memory_id: The id from recall, or memory_id from learn.
         :param keys: Read only these dotted paths of the data, such as "actions".
         """
-        return get.get(self._runtime, inputs.Fetch.of(locals()))
+        return lookup.get(self._runtime, inputs.Fetch.of(locals()))
 
     def history(self, memory_id: int) -> list[results.HistoryEntry]:
         """Every version and change of a memory, the oldest first.
 
         :param memory_id: The id from recall, or memory_id from learn.
         """
-        return get.history(self._runtime, inputs.memory_id(memory_id))
+        return lookup.history(self._runtime, inputs.memory_id(memory_id))
 
     def restore(self, memory_id: int) -> results.Restored:
         """Undoes `forget`, or a merge.
@@ -469,14 +463,14 @@ class RobotMemory(Recording):
         :param order_by: Such a path, started_at or ended_at. With "-" the greatest comes first.
         :param collection: The collection to read, if not the usual one.
         """
-        return sessions.sessions(self._runtime, inputs.SessionPage.of(locals()))
+        return lookup.sessions(self._runtime, inputs.SessionPage.of(locals()))
 
     def get_session(self, session_id: str) -> results.SessionView:
         """One session, as `sessions` lists it.
 
         :param session_id: The id that start_session returned.
         """
-        return sessions.get_session(self._runtime, inputs.Closing.of(locals()).session_id)
+        return lookup.get_session(self._runtime, inputs.Closing.of(locals()).session_id)
 
     def update_session(
         self, session_id: str, outcome_score: float | None = None, context: DocumentLike = None
@@ -500,15 +494,15 @@ class RobotMemory(Recording):
         :param offset: How many to skip.
         :param collection: The collection to read, if not the usual one.
         """
-        return listings.forgotten(self._runtime, inputs.Page.of(locals()))
+        return lookup.forgotten(self._runtime, inputs.Page.of(locals()))
 
     def collections(self) -> list[results.CollectionView]:
         """Every collection, with its counts."""
-        return listings.collections(self._runtime)
+        return lookup.collections(self._runtime)
 
     def stats(self) -> results.Stats:
         """The size, model and counts of the whole store."""
-        return listings.stats(self._runtime)
+        return lookup.stats(self._runtime)
 
     # Looking after a store
 

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rank_bm25 import BM25Okapi
 
-from robotmem.search import bm25, ranking, relevance
-from robotmem.search.evidence import Corpus, Evidence, Query, situation_of
-from robotmem.search.variety import crowd_of
+from robotmem.search import ranking, retrieval
+from robotmem.search.ranking import Corpus, Evidence, Query, crowd_of, situation_of
 
 TERMS = ("cup", "wet", "slip")
 QUERY = Query(TERMS, len(TERMS), understood=True, threshold=0.25)
@@ -137,8 +136,8 @@ def test_relevant_means_half_of_the_keywords_or_the_models_threshold():
         {"text": "cup", "context": "wet slip", "cosine": 0.24},
         {"text": "mug", "cosine": 0.25},
     )
-    assert relevance.on_its_own(QUERY, evidence).tolist() == [True, False, True]
-    assert relevance.on_its_own(KEYWORDS, evidence).tolist() == [True, False, False]
+    assert retrieval.on_its_own(QUERY, evidence).tolist() == [True, False, True]
+    assert retrieval.on_its_own(KEYWORDS, evidence).tolist() == [True, False, False]
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +157,9 @@ def test_the_shortlists_bm25_is_that_of_rank_bm25(library):
     for terms in queries:
         found = counts(texts, terms)
         corpus = Corpus(len(texts), lengths.mean(), (found > 0).sum(axis=0))
-        ours = bm25.saturation(found, lengths[:, None], lengths.mean()) @ bm25.term_weights(corpus)
+        ours = ranking.saturation(found, lengths[:, None], lengths.mean()) @ ranking.term_weights(
+            corpus
+        )
         assert ours == pytest.approx(reference.get_scores(terms))
 
 

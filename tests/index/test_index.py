@@ -10,8 +10,7 @@ from robotmem.core.limits import FILTER_TESTS
 from robotmem.core.vectors import cosines, quantize
 from robotmem.index.postings import Postings
 from robotmem.index.vectors import VectorIndex
-from robotmem.search.bm25 import LOWEST_WEIGHT, saturation, term_weights
-from robotmem.search.evidence import Corpus
+from robotmem.search.ranking import LOWEST_WEIGHT, Corpus, saturation, term_weights
 from tests.doubles import WordEmbedder, ids
 from tests.index.lessons import fill, lesson, question
 

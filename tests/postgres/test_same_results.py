@@ -8,8 +8,8 @@ import pytest
 
 from robotmem.core.filters import COMPARISONS, parse_filter
 from robotmem.core.filters import tests_in as conditions_in
-from robotmem.core.filters.paths import reach
-from robotmem.search.selection import Selection
+from robotmem.core.values import reach
+from robotmem.search.finder import Selection
 from robotmem.storage import open_store
 from robotmem.storage.contract import Access
 

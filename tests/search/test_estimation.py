@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from robotmem.core.metric import parse_metric
+from robotmem.core.points import parse_metric
 from robotmem.search.estimation import Trials, estimated
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from robotmem.core.metric import parse_metric
-from robotmem.search.metric import flat_reach, flattened, squared_between, squared_distances
+from robotmem.core.points import parse_metric
+from robotmem.search.distances import flat_reach, flattened, squared_between, squared_distances
 from robotmem.search.space import NO_ID, nearest_to_each
 from tests.metrics import METRICS, distance
 

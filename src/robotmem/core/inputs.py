@@ -61,9 +61,8 @@ from robotmem.core.kinds import (
     told_as_json,
     told_as_text,
 )
-from robotmem.core.metric import EUCLIDEAN
 from robotmem.core.payloads import encode_payload
-from robotmem.core.points import coordinates, point_of
+from robotmem.core.points import EUCLIDEAN, coordinates, point_of
 from robotmem.core.records import PerceptionType
 
 Self = TypeVar("Self", bound="Input")

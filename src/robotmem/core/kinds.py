@@ -21,8 +21,7 @@ from robotmem.core.annotation import CATEGORIES
 from robotmem.core.documents import Document, checked_text, parse_document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field, Filter, parse_field, parse_filter
-from robotmem.core.metric import Metric, parse_metric
-from robotmem.core.points import coordinates
+from robotmem.core.points import Metric, coordinates, parse_metric
 from robotmem.core.series import DATA
 from robotmem.core.tensors import from_tensor
 from robotmem.core.times import instant, iso

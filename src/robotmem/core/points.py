@@ -1,10 +1,14 @@
-"""Which values are points."""
+"""Which values are points, and the metrics by which a caller may compare them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from robotmem.core.documents import refusal
+from robotmem.core.errors import ValidationError
 
 _AXES = "xyzw"
 _NAMES = {count: set(_AXES[:count]) for count in (2, 3, 4)}
@@ -38,3 +42,86 @@ def points_of(
     points = {i: p for i, p in enumerate(map(point_in, reached)) if p and len(p) == dimension}
     columns = np.array(list(points.values()), np.float64).reshape(-1, dimension).T
     return np.fromiter(points, np.intp, len(points)), columns
+
+
+_KEYS = ("weights", "angles", "quaternions")
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    """`angles` and `quaternions` hold places in a point. No weights mean a weight of 1 for each."""
+
+    is_cosine: bool = False
+    weights: tuple[float, ...] = ()
+    angles: tuple[int, ...] = ()
+    quaternions: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def turning(self) -> list[int]:
+        """The places that are an angle, or part of a quaternion."""
+        return [*self.angles, *(place for places in self.quaternions for place in places)]
+
+    def check(self, targets: ArrayLike) -> None:
+        """Refuses targets, a row for each, that this metric cannot measure from."""
+        rows = np.atleast_2d(targets)
+        length = rows.shape[1]
+        if self.weights and len(self.weights) != length:
+            raise ValidationError(
+                f"metric.weights: expected one for each of a target's {length} numbers, "
+                f"found {len(self.weights)}."
+            )
+        if (last := max(self.turning, default=0)) >= length:
+            raise ValidationError(
+                f"metric: expected places from 0 to {length - 1}, as in a target, found {last}."
+            )
+        for places in self.quaternions:
+            if self.weights and len({self.weights[place] for place in places}) > 1:
+                found = [self.weights[place] for place in places]
+                raise refusal(("metric", "weights"), "the same for all four of a quaternion", found)
+            if not rows[:, places].any(axis=1).all():
+                raise ValidationError(
+                    f"metric: expected a rotation at {list(places)} of each target, found zeros."
+                )
+        if self.is_cosine and not rows.any(axis=1).all():
+            raise ValidationError("metric: expected targets that have a direction, found zeros.")
+
+
+EUCLIDEAN = Metric()
+COSINE = Metric(is_cosine=True)
+
+
+def parse_metric(value: object) -> Metric:
+    named = {"euclidean": EUCLIDEAN, "cosine": COSINE}
+    if value is None:
+        return EUCLIDEAN
+    if isinstance(value, str) and value.lower() in named:
+        return named[value.lower()]
+    if not isinstance(value, Mapping):
+        expected = '"euclidean", "cosine", or a dict of "weights", "angles" and "quaternions"'
+        raise refusal(("metric",), expected, value)
+    for key in value:
+        if key not in _KEYS:
+            raise refusal(("metric",), 'only "weights", "angles" and "quaternions"', key)
+    weights = _listed(value, "weights", "iuf", (), "a list of finite numbers from 0")
+    angles = _listed(value, "angles", "iu", (), "a list of places from 0, such as [2]")
+    fours = _listed(value, "quaternions", "iu", (4,), "lists of four places, as in [[3, 4, 5, 6]]")
+    metric = Metric(False, tuple(map(float, weights)), tuple(angles), tuple(map(tuple, fours)))
+    if weights and not any(weights):
+        raise refusal(("metric", "weights"), "at least one above 0", weights)
+    if len(set(metric.turning)) < len(metric.turning):
+        raise refusal(("metric",), "each place once among angles and quaternions", metric.turning)
+    return metric
+
+
+def _listed(
+    metric: Mapping[str, Any], key: str, kinds: str, shape: tuple[int, ...], expected: str
+) -> Any:
+    value = metric.get(key)
+    try:
+        array = np.asarray([] if value is None else value)
+    except ValueError:
+        raise refusal(("metric", key), expected, value) from None
+    is_list = array.ndim and array.shape[1:] == shape and array.dtype.kind in kinds
+    if array.shape != (0,) and not (is_list and np.isfinite(array).all() and (array >= 0).all()):
+        raise refusal(("metric", key), expected, value)
+    return array.tolist()

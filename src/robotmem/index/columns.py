@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from robotmem.core.documents import loads_each
 from robotmem.core.filters import COMPARISONS, Among, Compare, leaves
-from robotmem.core.filters.equality import key_of
-from robotmem.core.filters.moments import moment_of
 from robotmem.core.points import points_of
+from robotmem.core.values import key_of, moment_of
 from robotmem.index.growing import Growing
-from robotmem.search.cells import Dictionary
+from robotmem.search.categorical import Dictionary
 
 Mask = NDArray[np.bool_]
 

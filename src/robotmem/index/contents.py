@@ -14,8 +14,7 @@ from robotmem.index.meanings import Meanings
 from robotmem.index.postings import Postings
 from robotmem.index.saved import WORTH_SAVING
 from robotmem.index.table import Origin, Table
-from robotmem.search.evidence import situation_of
-from robotmem.search.variety import crowd_of
+from robotmem.search.ranking import crowd_of, situation_of
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.feed import Changes, Entries, Feed
 from robotmem.storage.sql.reader import State

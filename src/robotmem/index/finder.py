@@ -16,11 +16,10 @@ from robotmem.core.vectors import Vectors
 from robotmem.index import masks
 from robotmem.index.columns import Coded, Points
 from robotmem.index.contents import Contents
-from robotmem.search.bm25 import term_weights
-from robotmem.search.cells import Cells
-from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, Sightings
-from robotmem.search.ranking import best_first
-from robotmem.search.selection import Selection
+from robotmem.search import Floats, Ids
+from robotmem.search.categorical import Categorical
+from robotmem.search.finder import Selection, Sightings
+from robotmem.search.ranking import Corpus, Evidence, Query, best_first, term_weights
 from robotmem.search.space import smallest
 from robotmem.storage.sql.feed import Feed
 
@@ -115,11 +114,11 @@ class IndexFinder:
     def sightings(self) -> Sightings:
         return masks.sightings(self._contents, self._feed, self._selection, self._mask)
 
-    def cells(self, field: Field, seen: Sightings) -> Cells:
+    def column(self, field: Field, seen: Sightings) -> Categorical:
         table = self._contents.sessions if field.in_session else self._contents.memories
         column = table.column(self._feed.values, field, Coded)
         rows = table.rows(seen.sessions if field.in_session else seen.ids)
-        return Cells(column.data.view.take(rows), column.dictionary)
+        return Categorical(column.data.view.take(rows), column.dictionary)
 
     def with_data(self) -> Ids:
         return self._ids[self._mask]

@@ -17,8 +17,7 @@ from robotmem.index.masks import columns_for
 from robotmem.index.saved import IndexFiles
 from robotmem.index.table import Key
 from robotmem.process import no_fork
-from robotmem.search.finder import Finder
-from robotmem.search.selection import Selection
+from robotmem.search.finder import Finder, Selection
 from robotmem.storage.contract import Store, repeatable
 from robotmem.storage.sql.reader import Reader
 

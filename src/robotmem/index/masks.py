@@ -13,8 +13,8 @@ from robotmem.core.filters import AllOf, AnyOf, Exists, Filter, Not, Test, reads
 from robotmem.index.columns import Mask, Presence, Values
 from robotmem.index.contents import Contents
 from robotmem.index.table import Key
-from robotmem.search.evidence import Floats, Sightings
-from robotmem.search.selection import Selection
+from robotmem.search import Floats
+from robotmem.search.finder import Selection, Sightings
 from robotmem.storage.sql.feed import Feed
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from robotmem.core.vectors import Vectors, of_passages, stack
 from robotmem.index.growing import Growing
 from robotmem.index.vectors import VectorIndex
-from robotmem.search.evidence import Floats
+from robotmem.search import Floats
 
 
 class Meanings:

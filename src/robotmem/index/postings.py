@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from robotmem.index.growing import Growing
 from robotmem.index.lists import Lists
-from robotmem.search.bm25 import saturation
-from robotmem.search.evidence import Floats
-from robotmem.search.near_words import SHORTEST_START, is_identifier
+from robotmem.search import Floats
+from robotmem.search.finder import SHORTEST_START, is_identifier
+from robotmem.search.ranking import saturation
 from robotmem.search.space import smallest
 
 _NO_WORTH = np.zeros(0, np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.index.growing import Growing
-from robotmem.search.evidence import Ids
+from robotmem.search import Ids
 from robotmem.search.steps import BLOCK, Steps, error_of, singles, squares_of
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from robotmem.core.vectors import Vectors, cosines, inverse_norm, inverse_norms
 from robotmem.index import bitplanes
 from robotmem.index.growing import Growing
-from robotmem.search.evidence import Floats
+from robotmem.search import Floats
 from robotmem.search.space import smallest
 
 _VOTERS = 63

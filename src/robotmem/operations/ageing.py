@@ -4,7 +4,7 @@ from robotmem.core.clocks import SET_FROM
 from robotmem.core.decay import Decay, Rate
 from robotmem.core.times import DAY
 from robotmem.runtime import Runtime
-from robotmem.search.selection import Selection
+from robotmem.search.finder import Selection
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.writer import Writer
 

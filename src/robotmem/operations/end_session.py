@@ -12,13 +12,13 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.records import Ending, Session
 from robotmem.operations.ageing import Ageing
-from robotmem.operations.found import fetched
-from robotmem.operations.moved_alike import moved_alike
-from robotmem.operations.queries import fitted, prepare_query, scores_of, without_guesses
+from robotmem.operations.queries import fitted, prepare_query
+from robotmem.operations.recall import fetched, scores_of, without_guesses
+from robotmem.operations.series import similar_episodes
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime, find_session
-from robotmem.search.by_relevance import by_relevance
-from robotmem.search.selection import Selection
+from robotmem.search.finder import Selection
+from robotmem.search.retrieval import by_relevance
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
@@ -74,7 +74,7 @@ def _require_same_score(closing: inputs.Closing, ending: Ending) -> None:
 
 
 def _related(runtime: Runtime, session: Session, now: int) -> dict[int, dict[str, Any]]:
-    related = runtime.store.read(lambda r: moved_alike(runtime, r, session, RELATED_COUNT))
+    related = runtime.store.read(lambda r: similar_episodes(runtime, r, session, RELATED_COUNT))
     if 0 < len(related) < RELATED_COUNT:
         by_words = _by_words(runtime, session, now)
         # A description that the trajectories share says nothing more.

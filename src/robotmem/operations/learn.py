@@ -12,8 +12,8 @@ from robotmem.core.duplicates import find_duplicate
 from robotmem.core.errors import ValidationError
 from robotmem.core.labels import Given, labelled
 from robotmem.core.records import Memory, Session, Version
+from robotmem.operations.outdating import may_replace
 from robotmem.operations.relearn import learn_again, learn_value
-from robotmem.operations.rivals import may_replace
 from robotmem.operations.views import learned
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import Encoder

@@ -16,8 +16,7 @@ from robotmem.index.saved import IndexFiles, remove_index
 from robotmem.replication.pruning import batches, every_sighting, schedule
 from robotmem.replication.tokens import sent_until
 from robotmem.runtime import Runtime
-from robotmem.search.evidence import Sightings
-from robotmem.search.selection import Selection
+from robotmem.search.finder import Selection, Sightings
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.pruner import Batch
@@ -136,7 +135,7 @@ def _plan(runtime: Runtime, asked: inputs.Pruning, index: Footprint) -> _Plan:
                 rank = np.unique(-seen.at if down else seen.at, return_inverse=True)[1]
                 ranks.append((rank, np.ones(len(rank), bool)))
             else:
-                cells = reader.finder(Selection("")).cells(field, seen)
+                cells = reader.finder(Selection("")).column(field, seen)
                 ranks.append((cells.ranks(down), cells.codes > 0))
         used, cursor = reader.survey.used_bytes(), reader.cursor()
         index_bytes = index.bytes_for(reader)

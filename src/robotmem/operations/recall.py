@@ -1,22 +1,28 @@
-"""`recall` and `count`."""
+"""`recall`: the memories for a query, a place or a session, with outdated ones marked."""
 
 import time
-from collections.abc import Container
-from typing import Literal
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
 
 from robotmem.core import inputs, results
+from robotmem.core.clocks import latest_believed
 from robotmem.core.errors import EmbeddingError, ValidationError
-from robotmem.operations.forgiving import forgiven_query
-from robotmem.operations.found import Found, fetched, replay
-from robotmem.operations.newer import marked, newer_first
-from robotmem.operations.queries import fitted, scores_of, without_guesses
-from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
+from robotmem.core.outdating import claim_of, names_only
+from robotmem.core.records import Memory
+from robotmem.core.times import iso
+from robotmem.embedding import understands
+from robotmem.operations.outdating import Fact, newer_than
+from robotmem.operations.queries import corrected_query, fitted
+from robotmem.operations.selected import doubtful_fields, unknown_paths
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime
-from robotmem.search.by_distance import by_distance
-from robotmem.search.by_relevance import by_relevance, explained
-from robotmem.search.evidence import Query
+from robotmem.runtime.encoder import Encoder
+from robotmem.search.finder import Finder, Selection
+from robotmem.search.ranking import Query
+from robotmem.search.retrieval import Hit, by_distance, by_relevance, explained
 from robotmem.storage.contract import repeatable
+from robotmem.storage.sql.reader import Reader
 
 DEFAULT_COUNT = 5
 EVERYTHING = "*"
@@ -27,7 +33,7 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
     started = time.perf_counter()
     n, sort, floor = asked.n or DEFAULT_COUNT, asked.spatial_sort, asked.min_similarity
     is_list = asked.query.strip() == EVERYTHING
-    query, encoder = (None, None) if is_list else forgiven_query(runtime, asked)
+    query, encoder = (None, None) if is_list else corrected_query(runtime, asked)
 
     with runtime.snapshot() as snapshot:
         reader, finder_of = snapshot
@@ -85,14 +91,6 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
     return result
 
 
-@repeatable
-def count(runtime: Runtime, narrowing: inputs.Narrowing) -> int:
-    if narrowing.context_filter is None:
-        return runtime.store.read(lambda r: r.active_count(runtime.scope(r, narrowing)[0]))
-    with runtime.snapshot() as (reader, finder_of):
-        return finder_of(runtime.selection(reader, narrowing)).count()
-
-
 def _require_meaning(query: Query | None) -> None:
     if query is None:
         raise ValidationError('min_similarity: expected a query to be similar to, found "*".')
@@ -107,3 +105,131 @@ def _mode(query: Query | None) -> Literal["hybrid", "bm25_only", "list"]:
     if query is None:
         return "list"
     return "bm25_only" if query.vector is None else "hybrid"
+
+
+# In order, each with the keys that say how it was found.
+Found: TypeAlias = list[tuple[Memory, dict[str, Any]]]
+
+
+def fetched(reader: Reader, by_id: dict[int, dict[str, Any]]) -> Found:
+    return [(memory, by_id[memory.id]) for memory in reader.memories(list(by_id))]
+
+
+def replay(reader: Reader, selection: Selection, n: int | None) -> Found:
+    """Each sighting of a session in its place. A key has the value that the session learned."""
+    steps = reader.finder(selection).replay()[:n]
+    memories = {m.id: m for m in reader.memories(list({step[0] for step in steps}))}
+    changed = {(i, value) for i, _, value in steps if value != memories[i].version.value}
+    earlier = {pair: reader.histories.version_with(*pair) for pair in changed}
+    return [
+        (
+            replace(memories[i], version=earlier.get((i, value)) or memories[i].version),
+            {"_seen_at": iso(at)},
+        )
+        for i, at, value in steps
+    ]
+
+
+def scores_of(reader: Reader, query: Query, hits: list[Hit]) -> dict[int, dict[str, Any]]:
+    unknown = {hit.id for hit in hits if not hit.cosine}
+    if unknown and query.vector is not None:
+        unknown -= reader.embedded(list(unknown))
+    return {
+        hit.id: {
+            "_rrf_score": hit.score,
+            "_similarity": None if hit.id in unknown else hit.cosine,
+            "_relevant": hit.relevant,
+            "_explanation": hit.explanation,
+        }
+        for hit in hits
+    }
+
+
+def without_guesses(found: Found, query: Query, encoder: Encoder, floor: float | None) -> Found:
+    """A model that cannot read a text has no similarity for it, and so none above a floor."""
+    for memory, scores in found:
+        if not (query.understood and understands(encoder.embedder, memory.version.content)):
+            scores["_similarity"] = None
+    return [each for each in found if floor is None or each[1]["_similarity"] is not None]
+
+
+def marked(reader: Reader, found: Found, now: int) -> Found:
+    """In the same order, with `_newer_id` on those that are outdated."""
+    return _with_marks(found, newer_than(reader, [m for m, _ in found], latest_believed(now)))
+
+
+def newer_first(
+    reader: Reader,
+    finder: Finder,
+    selection: Selection,
+    asked: inputs.Recall,
+    query: Query,
+    hits: list[Hit],
+    n: int,
+) -> tuple[Found, set[int]]:
+    """At most `n` results for `hits`, and the ids of those that are relevant."""
+    found = fetched(reader, scores_of(reader, query, hits))
+    memories, horizon = [memory for memory, _ in found], latest_believed(selection.decay.now)
+    chains = as_asked = newer_than(reader, memories, horizon)
+    if selection.until is not None and selection.until < horizon:
+        as_asked = newer_than(reader, memories, selection.until)
+    if not as_asked:
+        return _with_marks(found, chains), {hit.id for hit in hits if hit.relevant}
+
+    by_id = {hit.id: hit for hit in hits}
+    missing = {fact.stated.id for chain in as_asked.values() for fact in chain} - by_id.keys()
+    allowed = sorted(reader.claims.selected(list(missing), selection)) if missing else []
+    floor = -1.0 if asked.min_similarity is None else asked.min_similarity
+    by_id |= {hit.id: hit for hit in explained(finder, query, allowed) if hit.cosine >= floor}
+    leaders = {
+        memory.id: leader
+        for memory in memories
+        if (leader := _leader(memory, as_asked.get(memory.id, ()), by_id, asked.query))
+    }
+    ordered = _in_order(hits, leaders, by_id, memories)[:n]
+    found = fetched(reader, scores_of(reader, query, ordered))
+    newest = {chain[0].stated.id for chain in chains.values()}
+    if added := [memory for memory, _ in found if memory.id in missing - newest]:
+        chains = chains | newer_than(reader, added, horizon)
+    return _with_marks(found, chains), {hit.id for hit in ordered if hit.relevant}
+
+
+def _leader(
+    memory: Memory, chain: Sequence[Fact], usable: dict[int, Hit], query: str
+) -> int | None:
+    """The newest that the recall may return, unless the query asks for this very memory."""
+    claim = claim_of(memory.version.content)
+    newest = next((fact for fact in chain if fact.stated.id in usable), None)
+    if claim is None or newest is None or names_only(query, claim, newest.filed.claim):
+        return None
+    return newest.stated.id
+
+
+def _in_order(
+    hits: list[Hit], leaders: dict[int, int], by_id: dict[int, Hit], memories: list[Memory]
+) -> list[Hit]:
+    """A leader and those that it outdates all take the place and the score of their best."""
+    groups: dict[int, list[Hit]] = {}
+    for hit in hits:
+        leader = hit.id
+        while leader in leaders:
+            leader = leaders[leader]
+        groups.setdefault(leader, []).append(hit)
+    seen = {memory.id: (memory.last_seen, memory.id) for memory in memories}
+    ordered = []
+    for leader, group in groups.items():
+        # What answers the query in place of a relevant memory is relevant itself.
+        head = replace(by_id[leader], relevant=by_id[leader].relevant or group[0].relevant)
+        rest = sorted((h for h in group if h.id != leader), key=lambda h: seen[h.id], reverse=True)
+        ordered += [replace(hit, score=group[0].score) for hit in (head, *rest)]
+    return ordered
+
+
+def _with_marks(found: Found, chains: dict[int, list[Fact]]) -> Found:
+    return [
+        (
+            memory,
+            {**how, "_newer_id": chains[memory.id][0].stated.id} if memory.id in chains else how,
+        )
+        for memory, how in found
+    ]

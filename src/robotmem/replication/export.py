@@ -13,7 +13,7 @@ from robotmem.files import replacing
 from robotmem.replication import lines
 from robotmem.replication.paths import beginning, file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.runtime import Runtime
-from robotmem.search.selection import Selection
+from robotmem.search.finder import Selection
 from robotmem.storage.sql.reader import Reader
 
 

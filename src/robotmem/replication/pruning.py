@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.clocks import earliest_believed
-from robotmem.search.evidence import Sightings
+from robotmem.search.finder import Sightings
 from robotmem.storage.sql.pruner import Batch, Column, Holdings
 
 Flags = NDArray[np.bool_]

@@ -23,7 +23,7 @@ from robotmem.runtime.backfill import Backfill
 from robotmem.runtime.encoder import Encoder, encoder_for
 from robotmem.runtime.frames import Frames
 from robotmem.runtime.spellings import Spellings
-from robotmem.search.selection import Selection
+from robotmem.search.finder import Selection
 from robotmem.storage.contract import Result, Store
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from robotmem.core.filters import Field
-from robotmem.core.filters.paths import paths_in
+from robotmem.core.values import paths_in
 from robotmem.storage.sql.feed import Feed
 
 # Of more new memories than twice this, the newest are read, and as many of the rest.

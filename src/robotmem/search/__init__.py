@@ -1,1 +1,9 @@
-"""From a query to ranked memories, over any `Finder`. No I/O."""
+"""From a query to ranked memories, and from numbers to neighbours and estimates. No I/O."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ids: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]

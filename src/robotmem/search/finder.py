@@ -1,14 +1,70 @@
 """What a search asks of a backend, or of the index that stands in for it."""
 
 import sys
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Sequence, Set
+from dataclasses import field
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.clocks import EARLIEST, LATEST, latest_believed
 from robotmem.core.decay import Decay
-from robotmem.core.filters import Field
+from robotmem.core.filters import Field, Filter
+from robotmem.core.frozen import frozen
 from robotmem.core.vectors import Vectors
-from robotmem.search.cells import Cells
-from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, Sightings
+from robotmem.search import Floats, Ids
+from robotmem.search.categorical import Categorical
+from robotmem.search.ranking import Corpus, Evidence, Query
+
+
+@frozen
+class Selection:
+    collection: str
+    filter: Filter | None = None
+    session_key: int | None = None
+    min_confidence: float = 0.0
+    since: int | None = None
+    until: int | None = None
+    decay: Decay = field(default_factory=Decay)
+    # Decayed memories whose latest access is not saved yet. They have their original confidence.
+    restored: Set[int] = frozenset()
+    # Leaves out the memories that only the session with this key has seen.
+    seen_outside: int | None = None
+    # What consolidation has merged is no result of a search, but it is still evidence.
+    with_merged: bool = False
+
+    @property
+    def horizon(self) -> int:
+        """A sighting after this is from a wrong clock, and makes no memory recent."""
+        limit = latest_believed(self.decay.now)
+        return LATEST if max(self.since or 0, self.until or 0) > limit else limit
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """A memory passes if it was seen or updated from the first instant to the last."""
+        since, until = self.since, self.until
+        return EARLIEST if since is None else since, LATEST if until is None else until
+
+    def confidence(self, ids: Ids, original: Any, accessed_at: Any, protected: Any) -> Floats:
+        """The confidence that these memories have now."""
+        current: Floats = self.decay.apply(original, accessed_at, protected)
+        if len(self.restored) >= len(ids):
+            return np.where([i in self.restored for i in ids.tolist()], original, current)
+        if self.restored:
+            return np.where(np.isin(ids, tuple(self.restored)), original, current)
+        return current
+
+
+class Sightings(NamedTuple):
+    """Arrays with one row for each: its memory, its session's key or 0, and its time."""
+
+    ids: Ids
+    sessions: Ids
+    at: NDArray[np.int64]
+
+    def take(self, places: NDArray[np.intp]) -> "Sightings":
+        return Sightings(*(column.take(places) for column in self))
 
 
 class Finder(Protocol):
@@ -50,7 +106,7 @@ class Finder(Protocol):
     def sightings(self) -> Sightings:
         """In any order, those that count as evidence and pass the selection by themselves."""
 
-    def cells(self, field: Field, seen: Sightings) -> Cells:
+    def column(self, field: Field, seen: Sightings) -> Categorical:
         """For each sighting, the value of its memory or its session."""
 
     def with_data(self) -> Ids:
@@ -60,3 +116,12 @@ class Finder(Protocol):
         """Whether a value at `field` exists in the selection."""
 
     def has_point(self, field: Field, dimension: int) -> bool: ...
+
+
+SHORTEST_START = 6
+_SHORTEST_IDENTIFIER = 10
+
+
+def is_identifier(term: str) -> bool:
+    is_long = len(term) >= _SHORTEST_IDENTIFIER and not term.isalpha()
+    return is_long and any(map(str.isalpha, term)) and any(map(str.isdigit, term))

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.metric import EUCLIDEAN, Metric
-from robotmem.search.evidence import Floats
-from robotmem.search.metric import squared_between
+from robotmem.core.points import EUCLIDEAN, Metric
+from robotmem.search import Floats
+from robotmem.search.distances import squared_between
 from robotmem.search.space import ROUNDING_SLACK
 from robotmem.search.steps import (
     BLOCK,

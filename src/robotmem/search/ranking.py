@@ -1,14 +1,105 @@
-"""One ranking for every backend and the index. docs/ranking.md explains it."""
+"""The score of each candidate for a query, on every backend. docs/ranking.md explains it.
+
+A new signal is a term in `score`. If it needs something new about a memory, that is a field of
+`Evidence`, which the two finders fill in.
+"""
 
 import math
-from dataclasses import replace
+import zlib
+from dataclasses import field, replace
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.frozen import frozen
-from robotmem.search.bm25 import saturation
-from robotmem.search.evidence import Corpus, Evidence, Floats, Query
+from robotmem.core.vectors import Vectors
+from robotmem.search import Floats, Ids
+
+
+@frozen
+class Query:
+    """`terms` are distinct: first the keywords, then the single characters of Chinese ones."""
+
+    terms: tuple[str, ...]
+    keyword_count: int
+    vector: Vectors | None = None
+    # Whether the model understands the query's script, and its cosine for "about the same thing".
+    understood: bool = False
+    threshold: float = 1.0
+    # Its usual cosine for texts that have nothing to do with each other.
+    unrelated: float = 0.0
+    relevant_only: bool = False
+
+    @property
+    def has_characters(self) -> bool:
+        return len(self.terms) > self.keyword_count
+
+
+@frozen
+class Corpus:
+    """Counts over the active memories of the whole store. `frequency` is by query term."""
+
+    size: int
+    mean_length: float
+    frequency: Floats
+
+
+@frozen
+class Evidence:
+    """Arrays with one row for each candidate. The two of counts have a column for each term."""
+
+    ids: Ids
+    in_text: NDArray[Any]
+    in_context: NDArray[Any]
+    cosine: Floats
+    confidence: Floats
+    # The first session's key, and the id of the memory recorded before in it. 0 if there is none.
+    session: NDArray[Any]
+    previous: NDArray[Any]
+    # How many terms the text has, and `situation_of` the context's.
+    text_length: NDArray[Any]
+    situation: NDArray[np.uint64]
+    crowd: Ids
+    # Whether the text or the context has the term.
+    held: NDArray[np.bool_] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "held", np.logical_or(self.in_text, self.in_context))
+
+
+@lru_cache(maxsize=1024)
+def situation_of(context_terms: str) -> int:
+    """One of 64 bits for each term, so that contexts with the same words have the same bits."""
+    return sum({1 << (zlib.crc32(term) & 63) for term in context_terms.encode().split()})
+
+
+# What the terms of one crowd may differ in.
+NUMERALS = "0123456789.# "
+_NUMERALS = NUMERALS.encode()
+
+
+def crowd_of(text_terms: str) -> int:
+    digest = blake2b(text_terms.encode().translate(None, _NUMERALS), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
+
+
+K1 = 1.2
+B = 0.75
+LOWEST_WEIGHT = 1e-6
+
+
+def term_weights(corpus: Corpus) -> list[float]:
+    odds = [(corpus.size - count + 0.5) / (count + 0.5) for count in corpus.frequency.tolist()]
+    return [math.log(each) if each > 1 else LOWEST_WEIGHT for each in odds]
+
+
+def saturation(count: Any, length: Any, mean_length: float) -> Any:
+    """What `count` occurrences of a term in a memory of `length` terms are worth."""
+    return count * (K1 + 1) / (count + K1 * (1 - B + B * length / mean_length))
+
 
 SHORTLIST = 25
 

@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.metric import EUCLIDEAN, Metric
-from robotmem.search.evidence import Floats, Ids
-from robotmem.search.metric import flat_reach, flattened, squared_distances
+from robotmem.core.points import EUCLIDEAN, Metric
+from robotmem.search import Floats, Ids
+from robotmem.search.distances import flat_reach, flattened, squared_distances
 from robotmem.search.space import NO_ID, ROUNDING_SLACK, smallest
 
 Singles: TypeAlias = NDArray[np.float32]

@@ -8,8 +8,8 @@ import pydantic
 from numpy.typing import NDArray
 
 from robotmem.core.documents import Document
-from robotmem.core.filters.paths import reach
 from robotmem.core.points import point_in
+from robotmem.core.values import reach
 from robotmem.operations.viewing.places import Places, Placing, views
 from robotmem.search.space import nearest_to_each
 from robotmem.viewer import contexts, fields

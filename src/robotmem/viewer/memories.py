@@ -7,7 +7,7 @@ from pydantic import PositiveInt, StringConstraints
 
 from robotmem.core.annotation import CATEGORIES
 from robotmem.core.text import terms
-from robotmem.operations.listings import forgotten_counts
+from robotmem.operations.lookup import forgotten_counts
 from robotmem.operations.viewing import changes
 from robotmem.operations.viewing.listing import last_page_by
 from robotmem.operations.viewing.story import story

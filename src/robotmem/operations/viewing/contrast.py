@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from robotmem.core import inputs, results
 from robotmem.core.times import DAY
-from robotmem.operations.summarize import Trials, groups_of, trials_of
+from robotmem.operations.numbers import GroupedTrials, groups_of, trials_of
 from robotmem.runtime import Runtime
 
 # A parameter with more numbers than this is continuous, and each would have a trial or two.
@@ -66,7 +66,7 @@ def contrast(
     )
 
 
-def _in_ranges(trials: Trials, count: int | None) -> Trials:
+def _in_ranges(trials: GroupedTrials, count: int | None) -> GroupedTrials:
     """Each range has about as many trials. What is no number stays a group of its own."""
     (names,) = trials.names
     numeric = [i for i, name in enumerate(names) if type(name) in (int, float)]
@@ -89,7 +89,7 @@ def _in_ranges(trials: Trials, count: int | None) -> Trials:
     return trials._replace(groups=group_of.take(trials.groups), names=[renamed])
 
 
-def _once_each(trials: Trials) -> Trials:
+def _once_each(trials: GroupedTrials) -> GroupedTrials:
     """The latest sighting of each session in each group."""
     order = np.argsort(-trials.at)
     pairs = trials.sessions * (trials.groups.max() + 1) + trials.groups

@@ -21,12 +21,12 @@ from robotmem.core.filters import (
 )
 from robotmem.core.times import iso
 from robotmem.index.follower import Snapshot
-from robotmem.operations.sessions import of_session
-from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
+from robotmem.operations.lookup import of_session
+from robotmem.operations.selected import doubtful_fields, unknown_paths
 from robotmem.operations.views import session_view
 from robotmem.runtime import Runtime
-from robotmem.search.cells import Cells
-from robotmem.search.selection import Selection
+from robotmem.search.categorical import Categorical
+from robotmem.search.finder import Selection
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.survey import SessionRow
 
@@ -101,19 +101,19 @@ class _Episodes:
             )
         return [row for row in rows if row[0] in keys]
 
-    def cells(self, rows: list[SessionRow], field: Field) -> Cells:
+    def cells(self, rows: list[SessionRow], field: Field) -> Categorical:
         keys = [row[0] for row in rows]
         if self._is_own(field):
-            return Cells.of([dumps([value]) for value in self._own(rows, field.name)])
+            return Categorical.of([dumps([value]) for value in self._own(rows, field.name)])
         if self.have(field):
-            return Cells.of(self._reader.feed.values(of_session(field), keys))
+            return Categorical.of(self._reader.feed.values(of_session(field), keys))
         finder = self._finder(self._all)
         seen = finder.sightings()
-        codes, dictionary = finder.cells(field, seen)
+        codes, dictionary = finder.column(field, seen)
         order = np.lexsort((seen.ids, seen.at))
         order = order[codes.take(order) > 0]
         latest = dict(zip(seen.sessions[order].tolist(), codes[order].tolist(), strict=True))
-        return Cells(np.array([latest.get(key, 0) for key in keys], np.intp), dictionary)
+        return Categorical(np.array([latest.get(key, 0) for key in keys], np.intp), dictionary)
 
     def _have(self, field: Field) -> bool:
         if field.column in RECORD_FIELDS:

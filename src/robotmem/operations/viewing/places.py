@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from robotmem.core import inputs, results
 from robotmem.core.kinds import AnyField, ContextField, Count
-from robotmem.operations.unknown_paths import doubtful_fields, unknown_paths
+from robotmem.operations.selected import doubtful_fields, unknown_paths
 from robotmem.operations.viewing import changes
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime
-from robotmem.search.evidence import Floats, Ids
+from robotmem.search import Floats, Ids
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.reader import Reader
 
@@ -70,10 +70,10 @@ def _places(runtime: Runtime, asked: Placing) -> Places:
         finder = snapshot.finder(selection)
         seen = finder.sightings()
         ids, first, owners = np.unique(seen.ids, return_index=True, return_inverse=True)
-        cells = {asked.field: (located := finder.cells(asked.field, seen.take(first)))}
+        cells = {asked.field: (located := finder.column(asked.field, seen.take(first)))}
         values = np.full(len(owners), np.nan)
         if asked.success:
-            cells[asked.success] = finder.cells(asked.success, seen)
+            cells[asked.success] = finder.column(asked.success, seen)
             values = cells[asked.success].numbers()
         kinds, rows, tables = located.dictionary.arrays
         empty = [field for field, found in cells.items() if not found.codes.any()]

@@ -2,7 +2,7 @@
 
 from robotmem.core.records import Memory, Session
 from robotmem.runtime import Runtime
-from robotmem.search.selection import Selection
+from robotmem.search.finder import Selection
 from robotmem.storage.sql.reader import Reader
 
 _NEWEST = 100

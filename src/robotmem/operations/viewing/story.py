@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from robotmem.core import results
 from robotmem.core.clocks import latest_believed
-from robotmem.operations.rivals import newer_than
+from robotmem.operations.outdating import newer_than
 from robotmem.operations.views import MemoryViews
 from robotmem.runtime import Runtime, only_memory
 from robotmem.storage.sql.reader import Reader

@@ -13,8 +13,8 @@ import numpy as np
 
 from robotmem.core.derived import digest
 from robotmem.core.filters import Field, Test
-from robotmem.search import bm25
-from robotmem.search.evidence import Corpus
+from robotmem.search import ranking
+from robotmem.search.ranking import Corpus
 from robotmem.storage.postgres import filters
 from robotmem.storage.postgres.link import Link
 from robotmem.storage.postgres.schema import TABLES
@@ -130,10 +130,10 @@ class PostgresConnection:
     def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
         corpus = self.corpus(terms)
         marks = [f"{bind(term)}::text" for term in terms]
-        weights = [weight * (bm25.K1 + 1) for weight in bm25.term_weights(corpus)]
-        slope = bind(bm25.K1 * bm25.B / corpus.mean_length)
-        norm = f"{bind(bm25.K1 * (1 - bm25.B))} + {slope} * m.length"
-        # `bm25.saturation`, arranged so that each term is counted once.
+        weights = [weight * (ranking.K1 + 1) for weight in ranking.term_weights(corpus)]
+        slope = bind(ranking.K1 * ranking.B / corpus.mean_length)
+        norm = f"{bind(ranking.K1 * (1 - ranking.B))} + {slope} * m.length"
+        # `ranking.saturation`, arranged so that each term is counted once.
         parts = " + ".join(
             f"{bind(weight)} * (1 - norm / (norm + cardinality(array_positions(own, {mark}))))"
             for weight, mark in zip(weights, marks, strict=True)

@@ -2,8 +2,7 @@
 
 from robotmem.core.documents import canonical, dumps
 from robotmem.core.filters import COMPARISONS, Among, Compare, Exists, Field, Test
-from robotmem.core.filters.equality import TIME_MARK
-from robotmem.core.filters.paths import signs_of_dotted_keys
+from robotmem.core.values import TIME_MARK, signs_of_dotted_keys
 from robotmem.storage.sql.connection import Parameters
 
 _RECORD_VALUES = {

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from robotmem.core.clocks import EARLIEST
 from robotmem.core.derived import unpacked
-from robotmem.search.selection import Selection
+from robotmem.search.finder import Selection
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.connection import Connection, Parameters
 

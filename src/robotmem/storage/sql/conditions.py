@@ -4,7 +4,7 @@ from robotmem.core.decay import PROTECTED_FLOOR, Decay
 from robotmem.core.filters import AllOf, AnyOf, Filter, Not, reads_session
 from robotmem.core.records import PROTECTED_CATEGORIES
 from robotmem.core.times import DAY
-from robotmem.search.selection import Selection
+from robotmem.search.finder import Selection
 from robotmem.storage.sql.connection import Connection, Parameters
 
 PROTECTED = f"coalesce(m.category IN {PROTECTED_CATEGORIES}, FALSE)"

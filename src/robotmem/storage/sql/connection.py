@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 from robotmem.core.filters import Field, Test
-from robotmem.search.evidence import Corpus
+from robotmem.search.ranking import Corpus
 
 # A point in a store's history of changes. It survives JSON. Only its backend looks inside.
 Cursor: TypeAlias = int | str

@@ -16,10 +16,10 @@ from robotmem.core.filters import Exists, Field
 from robotmem.core.points import points_of
 from robotmem.core.times import DAY
 from robotmem.core.vectors import Vectors, best_cosines
-from robotmem.search.cells import Cells
-from robotmem.search.evidence import Corpus, Evidence, Floats, Ids, Query, Sightings, situation_of
-from robotmem.search.selection import Selection
-from robotmem.search.variety import NUMERALS, crowd_of
+from robotmem.search import Floats, Ids
+from robotmem.search.categorical import Categorical
+from robotmem.search.finder import Selection, Sightings
+from robotmem.search.ranking import NUMERALS, Corpus, Evidence, Query, crowd_of, situation_of
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.connection import Connection, Parameters
 from robotmem.storage.sql.feed import Feed
@@ -177,12 +177,12 @@ class SqlFinder:
         )
         return Sightings(*np.array(rows, np.int64).reshape(-1, 3).T)
 
-    def cells(self, field: Field, seen: Sightings) -> Cells:
+    def column(self, field: Field, seen: Sightings) -> Categorical:
         keys, which = np.unique(
             seen.sessions if field.in_session else seen.ids, return_inverse=True
         )
-        codes, dictionary = Cells.of(Feed(self._db).values(field, keys.tolist()))
-        return Cells(codes.take(which), dictionary)
+        codes, dictionary = Categorical.of(Feed(self._db).values(field, keys.tolist()))
+        return Categorical(codes.take(which), dictionary)
 
     def with_data(self) -> Ids:
         bind = Parameters()

@@ -9,7 +9,7 @@ from robotmem.core.decay import Decay, Rate
 from robotmem.core.derived import Derived
 from robotmem.core.documents import loads
 from robotmem.core.records import Dossier, Item, Memory, Model, Purged, Session
-from robotmem.search.selection import Selection
+from robotmem.search.finder import Selection
 from robotmem.storage.formats import VERSION
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.claims import Claims

@@ -10,9 +10,9 @@ import numpy as np
 
 from robotmem.core.documents import dumps, loads
 from robotmem.core.filters import Field, Test
-from robotmem.core.filters.paths import reach, signs_of_dotted_keys
+from robotmem.core.values import reach, signs_of_dotted_keys
 from robotmem.core.vectors import MOST_VECTORS
-from robotmem.search.evidence import Corpus
+from robotmem.search.ranking import Corpus
 from robotmem.storage.migrations import upgrade
 from robotmem.storage.sql.connection import Cursor, Parameters
 from robotmem.storage.sqlite import integrity, schema

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.documents import dumps, loads, loads_each
-from robotmem.core.filters.equality import key_of
-from robotmem.core.filters.moments import moment_of
 from robotmem.core.points import coordinates
-from robotmem.search.evidence import Floats
+from robotmem.core.values import key_of, moment_of
+from robotmem.search import Floats
 
 _NESTING = frozenset({list, dict})
 
@@ -95,12 +94,12 @@ def _shape(value: Any) -> tuple[int, ...] | None:
     return None if shape is None else (len(value), *shape)
 
 
-class Cells(NamedTuple):
+class Categorical(NamedTuple):
     codes: NDArray[Any]
     dictionary: Dictionary
 
     @classmethod
-    def of(cls, reached: Sequence[str]) -> "Cells":
+    def of(cls, reached: Sequence[str]) -> "Categorical":
         dictionary = Dictionary()
         return cls(np.array(dictionary.encode(reached), np.intp), dictionary)
 

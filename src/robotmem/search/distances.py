@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.metric import EUCLIDEAN, Metric
+from robotmem.core.points import EUCLIDEAN, Metric
 
 Points: TypeAlias = NDArray[Any]
 

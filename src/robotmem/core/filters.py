@@ -8,10 +8,8 @@ from typing import Any, Literal, TypeAlias
 from robotmem.core import limits
 from robotmem.core.documents import Document, Narrow, Path, dumps, loads, parse_document, refusal
 from robotmem.core.errors import ValidationError
-from robotmem.core.filters import floats
-from robotmem.core.filters.equality import key_of, respellings
-from robotmem.core.filters.moments import moment_of
 from robotmem.core.frozen import frozen
+from robotmem.core.values import key_of, moment_of, ranked, respellings, rounded, spellings
 
 COMPARISONS = {"$lt": operator.lt, "$lte": operator.le, "$gt": operator.gt, "$gte": operator.ge}
 RECORD_FIELDS = ("category", "type", "perception_type", "tags")
@@ -225,7 +223,7 @@ def _among(field: Field, values: list[Any]) -> Among:
     texts, moments = set(), set()
     for value in values:
         if type(value) in (int, float, Narrow):
-            numbers |= floats.spellings(value)
+            numbers |= spellings(value)
         elif type(value) is not str:
             # A float32 in it is also taken as it would be stored, without its type.
             forms = [value, loads(dumps(value))] if type(value) in (list, dict) else [value]
@@ -248,9 +246,9 @@ def _among(field: Field, values: list[Any]) -> Among:
 def _compare(field: Field, name: str, operand: float | str) -> Compare:
     if isinstance(operand, str):
         return Compare(field, name, operand, moment_of(operand))
-    compare, bound = COMPARISONS[name], floats.ranked(operand)
+    compare, bound = COMPARISONS[name], ranked(operand)
     # A number and its decimal can lie on two sides of the bound only if the bound rounds to it.
-    standing = {near: printed[-1] for near, printed in floats.rounded(bound).items() if printed}
-    standing |= dict.fromkeys(floats.spellings(operand), bound)
+    standing = {near: printed[-1] for near, printed in rounded(bound).items() if printed}
+    standing |= dict.fromkeys(spellings(operand), bound)
     exceptions = [n for n, rank in standing.items() if compare(n, bound) != compare(rank, bound)]
     return Compare(field, name, bound, None, frozenset(exceptions))

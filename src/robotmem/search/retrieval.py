@@ -1,0 +1,299 @@
+"""From a query to its hits, over any `Finder`: candidates, relevance and diversity."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.frozen import frozen
+from robotmem.core.inputs import SpatialSort
+from robotmem.core.results import Explanation
+from robotmem.search import Floats, Ids, ranking
+from robotmem.search.distances import squared_distances
+from robotmem.search.finder import Finder
+from robotmem.search.ranking import Corpus, Evidence, Query
+from robotmem.search.space import ROUNDING_SLACK, rings
+
+# A very long query is shortlisted by its rarest terms, and ranked by some more of them.
+_MOST_SEARCHED_TERMS = 64
+_MOST_RANKED_TERMS = 512
+_FURTHER_LOOKS = 2
+
+
+@frozen
+class Hit:
+    id: int
+    score: float
+    cosine: float
+    explanation: Explanation
+    relevant: bool
+
+
+class _Ranked(NamedTuple):
+    evidence: Evidence
+    scores: ranking.Scores
+    relevant: NDArray[np.bool_]
+    # Places among the candidates, best first.
+    order: NDArray[np.intp]
+
+
+def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> list[Hit]:
+    query, corpus = _focused(finder, query)
+    depth, count = (
+        max(n, ranking.SHORTLIST),
+        finder.count(MOST) if query.understood else 0,
+    )
+    if not len(ids := _candidates(finder, query, corpus, n, depth)):
+        return []
+    rest = finder
+    for looks_left in range(_FURTHER_LOOKS, -1, -1):
+        evidence = finder.evidence(ids, query)
+        ranked = _ranked(query, corpus, evidence, among(query, corpus, evidence, count))
+        order = ranked.order
+        if min_similarity is not None:
+            order = order[evidence.cosine[order] >= min_similarity]
+        if query.relevant_only:
+            order = order[ranked.relevant[order]]
+        follows = followers(evidence.crowd[order], n)
+        places = varied(follows, ranked.relevant[order])[:n]
+        # A crowd that fills the shortlists may have kept a relevant memory off them.
+        if not (looks_left and 2 * np.count_nonzero(follows) >= depth and follows[places].any()):
+            break
+        rest = rest.without_crowds(ids[order[follows]])
+        known, ids = len(ids), _joined(ids, _candidates(rest, query, corpus, n, depth))
+        if len(ids) == known:
+            break
+    return _hits(query, ranked._replace(order=order[places]))
+
+
+def explained(finder: Finder, query: Query, ids: Sequence[int]) -> list[Hit]:
+    """Scores for memories that were chosen in another way, in the order of `ids`."""
+    if not ids:
+        return []
+    query, corpus = _focused(finder, query)
+    evidence = finder.evidence(np.array(ids, np.int64), query)
+    hits = _hits(query, _ranked(query, corpus, evidence, on_its_own(query, evidence)))
+    by_id = {hit.id: hit for hit in hits}
+    return [by_id[i] for i in ids]
+
+
+def _candidates(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int) -> Ids:
+    ids = _by_keywords(finder, query, corpus, n, depth)
+    # Without a model, a memory that has none of the words is no result.
+    if query.vector is None:
+        return ids
+    return _with_neighbours(finder, _joined(ids, finder.by_vector(query.vector, depth)))
+
+
+def _focused(finder: Finder, query: Query) -> tuple[Query, Corpus]:
+    corpus = finder.corpus(query.terms)
+    if len(query.terms) <= _MOST_RANKED_TERMS:
+        return query, corpus
+    rarest_first = np.argsort(np.where(corpus.frequency, corpus.frequency, np.inf), kind="stable")
+    kept = np.sort(rarest_first[:_MOST_RANKED_TERMS])
+    terms = tuple(query.terms[place] for place in kept)
+    return (
+        replace(query, terms=terms, keyword_count=int((kept < query.keyword_count).sum())),
+        replace(corpus, frequency=corpus.frequency[kept]),
+    )
+
+
+def _by_keywords(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int) -> Ids:
+    counted = list(zip(corpus.frequency.tolist(), query.terms, strict=True))
+    ids = _by_rarest(finder, counted[: query.keyword_count], depth)
+    # One Chinese character is a weak match: better than no result, or than the guesses of a model.
+    if not len(ids) or (len(ids) < n and query.vector is not None):
+        return _joined(ids, _by_rarest(finder, counted[query.keyword_count :], depth))
+    return ids
+
+
+def _by_rarest(finder: Finder, counted: list[tuple[float, str]], depth: int) -> Ids:
+    terms = [term for frequency, term in sorted(counted) if frequency][:_MOST_SEARCHED_TERMS]
+    return finder.by_keywords(terms, depth) if terms else np.zeros(0, np.int64)
+
+
+def _with_neighbours(finder: Finder, ids: Ids) -> Ids:
+    return _joined(ids, finder.neighbours(ids))
+
+
+def _joined(some: Ids, others: Ids) -> Ids:
+    """As `np.union1d`, which takes longer to get going than this takes for a shortlist."""
+    return np.array(sorted({*some.tolist(), *others.tolist()}), np.int64)
+
+
+def _ranked(
+    query: Query, corpus: Corpus, evidence: Evidence, relevant: NDArray[np.bool_]
+) -> _Ranked:
+    scores = ranking.score(query, corpus, evidence)
+    order = ranking.best_first(scores.total, evidence.confidence, evidence.ids)
+    return _Ranked(evidence, scores, relevant, order)
+
+
+def _hits(query: Query, ranked: _Ranked) -> list[Hit]:
+    evidence, scores, is_relevant, order = ranked
+    # One that gave way has no higher score than those before it.
+    totals = np.minimum.accumulate(scores.total.take(order)).tolist()
+    # Cosines can be negative. Shifting keeps every result within 0..1, and the best at 1.
+    lowest = min([0.0, *totals[-1:]])
+    relative = [(t - lowest) / (totals[0] - lowest) if t < totals[0] else 1.0 for t in totals]
+    keywords, matches = query.terms[: query.keyword_count], evidence.held.take(order, 0).tolist()
+    columns = (
+        evidence.ids,
+        evidence.cosine,
+        scores.meaning,
+        scores.keywords,
+        scores.episode,
+        is_relevant,
+    )
+    return [
+        Hit(
+            memory_id,
+            score,
+            max(-1.0, min(1.0, cosine)),
+            {
+                "meaning": meaning,
+                "keywords": words,
+                "episode": episode,
+                "matched_terms": list(compress(keywords, held)),
+            },
+            relevant,
+        )
+        for score, held, memory_id, cosine, meaning, words, episode, relevant in zip(
+            relative, matches, *[c.take(order).tolist() for c in columns], strict=True
+        )
+    ]
+
+
+SHARE_WEIGHT = 0.4
+SHARE_WITHOUT_MEANING = 0.25
+# What the best of `MANY` unrelated memories gains by chance: in meaning, and by the query's words.
+CHANCE_OF_MEANING = 0.11
+CHANCE_OF_WORDS = 0.19
+FEW, MANY, MOST = 10, 550, 2500
+SURE_COSINE = 0.25  # Above the model's threshold.
+
+
+def on_its_own(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
+    """By half of the keywords or the model's threshold, whatever else the store has."""
+    by_words = _has_half(query, evidence)
+    return by_words | (evidence.cosine >= query.threshold) if query.understood else by_words
+
+
+def among(query: Query, corpus: Corpus, evidence: Evidence, count: int) -> NDArray[np.bool_]:
+    """Of the best candidates from `count` memories, those that chance does not explain."""
+    shares = ranking.term_shares(query, corpus)
+    found = _beyond_chance(query, corpus, evidence, count, shares)
+    # To a model E4021 is much like E4012, so a query that is mostly a code needs that code.
+    codes = [i for i, term in enumerate(query.terms) if not term.isalpha() and term[0].isalpha()]
+    if codes and shares[codes].sum() >= 0.5:
+        found &= evidence.held[:, codes].any(axis=1)
+    return found
+
+
+def _beyond_chance(
+    query: Query, corpus: Corpus, evidence: Evidence, count: int, shares: Floats
+) -> NDArray[np.bool_]:
+    held_share: Floats = evidence.held @ shares
+    has_half = _has_half(query, evidence)
+    by_words = has_half | (held_share >= SHARE_WITHOUT_MEANING)
+    if not query.understood:
+        return by_words
+    by_words &= evidence.cosine == 0  # These have no vector yet.
+    query, evidence = ranking.from_zero(query, evidence)
+    above = evidence.cosine - query.threshold
+    strength = above + SHARE_WEIGHT * held_share
+    growth = math.log(min(max(count, FEW), MOST) / FEW, MANY / FEW)
+    # Words that the store lacks, as it does those of another language, cannot match by chance.
+    known_share = min(2 * float((corpus.frequency > 0) @ shares), 1)
+    chance = CHANCE_OF_MEANING * growth + CHANCE_OF_WORDS * min(growth, 1) * known_share
+    has_all = held_share > 0.999
+    if not (strength.max() >= chance or has_all.any() or above.max() >= SURE_COSINE):
+        return by_words
+    return by_words | has_half | (strength >= chance / 2) | has_all
+
+
+def _has_half(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
+    matches = (evidence.in_text[:, : query.keyword_count] > 0).sum(axis=1)
+    has_half: NDArray[np.bool_] = matches >= max(query.keyword_count + 1, 2) // 2
+    return has_half
+
+
+# Of all crowds together, how many may keep their places beside the best of each.
+REPEATS = 2
+
+
+def followers(crowds: NDArray[Any], n: int) -> NDArray[np.bool_]:
+    """For ranked candidates, whether each repeats an earlier one after enough others have."""
+    seen: set[int] = set()
+    follows, spare = np.zeros(len(crowds), bool), min(REPEATS, n - 2)
+    for place, crowd in enumerate(crowds.tolist()):
+        if crowd not in seen:
+            seen.add(crowd)
+        elif (spare := spare - 1) < 0:
+            follows[place] = True
+    return follows
+
+
+def varied(follows: NDArray[np.bool_], relevant: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """A new order for ranked candidates, in which followers give way to all that is relevant."""
+    waits = follows | (np.logical_or.accumulate(follows) & ~relevant)
+    return waits.argsort(kind="stable")
+
+
+# How many counts of a term in a memory are looked up at a time.
+_MOST_COUNTS = 1 << 14
+
+
+def by_distance(
+    finder: Finder,
+    query: Query | None,
+    sort: SpatialSort,
+    n: int,
+    min_similarity: float | None,
+) -> dict[int, float]:
+    """The exact nearest `n` that are relevant to `query`, with their distances."""
+    ids, points = finder.points(sort.field, len(sort.target))
+    squares = squared_distances(points, sort.target, sort.metric)
+    reach = np.inf if sort.max_distance is None else sort.max_distance * ROUNDING_SLACK
+    probe = _probe(finder, query)
+    nearest: dict[int, float] = {}
+    for ring in rings(squares, n if query is None else max(4 * n, 128), reach * reach):
+        ring = ring[ids[ring] > 0]
+        ring = ring[squares[ring].argsort()]
+        for band in _bands(ring, squares, max(n, _MOST_COUNTS // max(len(probe.terms), 16))):
+            evidence = finder.evidence(ids[band], probe)
+            keep = np.ones(len(band), bool) if query is None else on_its_own(query, evidence)
+            if min_similarity is not None:
+                keep &= evidence.cosine >= min_similarity
+            distances, kept = np.sqrt(squares[band[keep]]), evidence.ids[keep]
+            order = ranking.best_first(-distances, evidence.confidence[keep], kept)
+            order = order[: n - len(nearest)]
+            nearest.update(zip(kept[order].tolist(), distances[order].tolist(), strict=True))
+            if len(nearest) == n:
+                return nearest
+    return nearest
+
+
+def _probe(finder: Finder, query: Query | None) -> Query:
+    """`query` with only the terms that can make a memory relevant."""
+    if query is None:
+        return Query((), 0)
+    keywords = query.terms[: query.keyword_count]
+    known = tuple(compress(keywords, finder.corpus(keywords).frequency))
+    known = known if 2 * len(known) >= len(keywords) else ()
+    return replace(query, terms=known, keyword_count=len(known))
+
+
+def _bands(ring: NDArray[np.intp], squares: Floats, size: int) -> Iterator[NDArray[np.intp]]:
+    """A sorted ring in pieces of about `size`. Equal distances stay in one piece."""
+    ascending = squares[ring]
+    start = 0
+    while start < len(ring):
+        last = ascending[min(start + size, len(ring)) - 1]
+        end = int(ascending.searchsorted(last, "right"))
+        yield ring[start:end]
+        start = end
