@@ -27,8 +27,8 @@ from wide_calls import CALLS, TIMED_ELSEWHERE
 from wide_scene import Scene
 
 import robotmem
-from robotmem.agents.definitions import TOOLS
 from robotmem.cli.program import robotmem as program
+from robotmem.mcp.tools import PURPOSES
 
 MOST_REPEATS, MOST_SECONDS = 30, 0.7
 # Upkeep that takes longer is timed only in new processes, and then only in the first interface.
@@ -59,7 +59,7 @@ def without_a_row():
         if not name.startswith("_")
     }
     commands = {command.name for command in map(command_of, covered) if command}
-    return sorted(((public | TOOLS.keys()) - covered) | (program.commands.keys() - commands))
+    return sorted(((public | PURPOSES.keys()) - covered) | (program.commands.keys() - commands))
 
 
 def seconds(call):
@@ -130,7 +130,7 @@ def words(command, arguments):
 
 
 def through_mcp(scene, call):
-    if call.run or call.method not in TOOLS:
+    if call.run or call.method not in PURPOSES:
         return
 
     def ask(method, params, **more):

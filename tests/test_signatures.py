@@ -12,7 +12,7 @@ from robotmem import Episode, Recorder, RobotMemory, ValidationError
 from robotmem.cli.parameters import CallCommand
 from robotmem.cli.program import robotmem as program
 from robotmem.core import limits
-from robotmem.signatures import MODELS, arguments, descriptions
+from robotmem.operations.signatures import MODELS, arguments, descriptions
 
 PUBLIC = {
     f"{owner.__name__}.{name}": function
@@ -67,7 +67,7 @@ def test_a_command_has_each_argument_of_its_call_with_its_default(name):
 
 
 def test_the_bounds_that_fronts_are_told_are_those_that_the_store_keeps(memory):
-    told = {each.name: each.schema for each in arguments("recall")}
+    told = {each.name: each.schema for each in arguments(RobotMemory.recall)}
     assert told["n"] == {"type": "integer", "minimum": 1, "maximum": limits.RESULTS}
     edges = [(name, told[name]["maximum"], 1) for name in ("n", "min_similarity")]
     edges += [(name, told[name]["minimum"], -1) for name in ("n", "min_similarity")]
@@ -79,9 +79,14 @@ def test_the_bounds_that_fronts_are_told_are_those_that_the_store_keeps(memory):
 
 
 def test_arguments_are_described_when_python_drops_docstrings():
-    script = "from robotmem.signatures import *; print(ascii(list(map(arguments, MODELS))))"
+    script = """
+from robotmem import RobotMemory
+from robotmem.operations.signatures import MODELS, arguments
+print(ascii([arguments(getattr(RobotMemory, call)) for call in MODELS]))
+"""
     ran = subprocess.run([sys.executable, "-OO", "-c", script], capture_output=True, text=True)
-    assert ran.stdout.strip() == ascii(list(map(arguments, MODELS))), ran.stderr
+    told = [arguments(getattr(RobotMemory, call)) for call in MODELS]
+    assert ran.stdout.strip() == ascii(told), ran.stderr
 
 
 def test_a_recorders_episode_is_an_episode_that_searches_its_collection(memory):

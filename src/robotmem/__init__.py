@@ -14,7 +14,6 @@ from robotmem.core.errors import (
 from robotmem.core.exports import on_first_use
 
 if TYPE_CHECKING:
-    from robotmem.agents import as_text, tools
     from robotmem.api import (
         configure,
         default_memory,
@@ -29,6 +28,8 @@ if TYPE_CHECKING:
     )
     from robotmem.core.video import Video
     from robotmem.embedding import Embedder, OnnxEmbedder, SentenceTransformerEmbedder
+    from robotmem.mcp.text import as_text
+    from robotmem.mcp.tools import tools
     from robotmem.memory import RobotMemory
     from robotmem.recorder import Recorder
     from robotmem.recording import Episode
@@ -72,8 +73,8 @@ _HOMES = {
     "Episode": "recording",
     "Recorder": "recorder",
     "RobotMemory": "memory",
-    "as_text": "agents",
-    "tools": "agents",
+    "as_text": "mcp.text",
+    "tools": "mcp.tools",
     "Video": "core.video",
     "as_video": "videos",
     "read_video": "videos",

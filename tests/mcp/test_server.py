@@ -114,7 +114,7 @@ def test_the_tools_have_the_names_and_arguments_of_the_seven_calls(ask):
     for tool in listed:
         Draft202012Validator.check_schema(tool.input_schema)
         _, *arguments = signature(getattr(RobotMemory, tool.name)).parameters
-        assert list(tool.input_schema["properties"]) == arguments
+        assert list(tool.input_schema["properties"]) == [a for a in arguments if a != "collection"]
         assert "Call it" in tool.description
         assert all(each["description"] for each in tool.input_schema["properties"].values())
 

@@ -9,7 +9,7 @@ import click
 from robotmem.core import limits
 
 if TYPE_CHECKING:
-    from robotmem.signatures import Argument
+    from robotmem.operations.signatures import Argument
 
 # Any other option is spelt only as its Python argument is.
 _SPELLINGS = {
@@ -48,10 +48,11 @@ class CallCommand(click.Command):
 
     @cached_property
     def _derived(self) -> list[click.Parameter]:
-        from robotmem.signatures import arguments
+        from robotmem.memory import RobotMemory
+        from robotmem.operations.signatures import arguments
 
         declared = {each.name for each in self.params}
-        found = arguments(str(self.name).replace("-", "_"))
+        found = arguments(getattr(RobotMemory, str(self.name).replace("-", "_")))
         return [_parameter(each) for each in found if each.name not in declared]
 
 

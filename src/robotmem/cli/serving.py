@@ -31,11 +31,17 @@ def view(run: Invocation, port: int, no_browser: bool, read_only: bool) -> None:
 
 
 @command("mcp")
-def mcp(run: Invocation) -> None:
-    """Serve the store to an agent, as MCP tools on stdio."""
+@click.option(
+    "--collections",
+    metavar="NAME",
+    multiple=True,
+    help="Another collection that the agent may use, or '*' for all. Repeat it for several.",
+)
+def mcp(run: Invocation, collections: tuple[str, ...]) -> None:
+    """Serve one collection to an agent, as MCP tools on stdio."""
     from robotmem.mcp import serve
 
     with run.open("create", serves=True, with_model=True) as memory:
         close_when_stopped(memory.close)
         settle_for_long()
-        serve(memory)
+        serve(memory, collections="*" if "*" in collections else collections)

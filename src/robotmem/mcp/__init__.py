@@ -1,12 +1,16 @@
-"""The seven calls, `get` and `summarize` as tools for an agent, by the Model Context Protocol."""
+"""A store as a language model meets it: tools to call, and results that are short to read.
 
-from importlib.util import find_spec
+The tools are served by the Model Context Protocol, or handed to a function-calling API. Only the
+server needs an extra, so it is loaded on first use.
+"""
 
-from robotmem.core.errors import MissingExtraError
+from typing import TYPE_CHECKING
 
-if find_spec("mcp") is None or find_spec("mcp_types") is None:  # The second came with version 2.
-    raise MissingExtraError.of("The MCP server", "mcp")
+from robotmem.core.exports import on_first_use
 
-from robotmem.mcp.server import create_server, serve
+if TYPE_CHECKING:
+    from robotmem.mcp.server import create_server, serve
 
 __all__ = ["create_server", "serve"]
+
+__getattr__ = on_first_use(__name__, dict.fromkeys(__all__, "server"))

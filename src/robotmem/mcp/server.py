@@ -1,45 +1,63 @@
-"""Passing tool calls to a `RobotMemory`.
+"""The MCP server: it passes tool calls to a `Toolbox`.
 
 This is the SDK's low-level server, because the high-level one converts and drops arguments: it
 would read `memory_id: true` as memory 1, and answer a misspelt filter with unfiltered memories.
 """
 
+from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
-import anyio
-from mcp import MCPError, types
-from mcp.server import Server, ServerRequestContext
-from mcp.server.stdio import stdio_server
-
-from robotmem.agents.calling import call, tool_named
-from robotmem.agents.definitions import INSTRUCTIONS, TOOLS, Tool
-from robotmem.agents.text import MAX_CHARS, check_length
 from robotmem.core.documents import dumps
-from robotmem.core.errors import RobotMemError, ValidationError
-from robotmem.mcp.structured import structured
+from robotmem.core.errors import MissingExtraError, RobotMemError, ValidationError
+from robotmem.mcp.short_json import abridged, one_line, shortened
+from robotmem.mcp.text import MAX_CHARS, essentials
+from robotmem.mcp.tools import INSTRUCTIONS, Tool, Toolbox
 from robotmem.memory import RobotMemory
+
+try:
+    import anyio
+    from mcp import MCPError, types  # `MCPError` came with version 2.
+    from mcp.server import Server, ServerRequestContext
+    from mcp.server.stdio import stdio_server
+except ImportError as error:
+    raise MissingExtraError.of("The MCP server", "mcp") from error
 
 # Some hosts give the model the structured content, and take about 25,000 tokens from one call.
 _LONGEST_WHOLE = 75_000
+# JSON spends about this many characters on what the text says in one.
+_ROOM_FOR_JSON = 3
+_CONTEXT_CHARACTERS = 1000
+_ALWAYS = (
+    *("id", "content", "type", "category", "confidence", "tags", "context", "session_id"),
+    *("_rrf_score", "_similarity"),
+)
+# These are kept unless they have this value.
+_UNUSUAL = {
+    **dict.fromkeys(["perception_type", "key", "_spatial_distance", "_newer_id"]),
+    "times_seen": 1,
+    "_relevant": True,
+}
 
 
-def create_server(memory: RobotMemory, max_chars: int = MAX_CHARS) -> Server[Any]:
-    """A server of the tools on `memory`, for any of the SDK's transports."""
-    check_length(max_chars)
+def create_server(
+    memory: RobotMemory, max_chars: int = MAX_CHARS, *, collections: Iterable[str] | None = None
+) -> Server[Any]:
+    """A server for any of the SDK's transports. The arguments are those of `robotmem.tools`."""
+    toolbox = Toolbox(memory, max_chars, collections)
 
     def answer(tool: Tool, arguments: object) -> types.CallToolResult:
         try:
-            result, text = call(memory, tool, arguments, max_chars)
+            result, text = toolbox.run(tool, arguments)
         except RobotMemError as error:
             told = types.TextContent(text=str(error)[:max_chars])
             return types.CallToolResult(content=[told], is_error=True)
         if tool.name == "get":  # A payload is not JSON, and may take 512 MiB.
-            content, meta = structured(result, max_chars), None
+            content, meta = _structured(result, max_chars), None
         elif len(dumps(result)) <= _LONGEST_WHOLE:
             content, meta = result, None
         else:  # Hosts keep `_meta` from the model.
-            content, meta = structured(result, max_chars), {"robotmem/result": result}
+            content, meta = _structured(result, max_chars), {"robotmem/result": result}
         return types.CallToolResult(
             content=[types.TextContent(text=text)], structured_content=content, _meta=meta
         )
@@ -47,13 +65,13 @@ def create_server(memory: RobotMemory, max_chars: int = MAX_CHARS) -> Server[Any
     async def list_tools(
         context: ServerRequestContext[Any], request: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(_listed, TOOLS.values())))
+        return types.ListToolsResult(tools=list(map(_listed, toolbox.tools)))
 
     async def call_tool(
         context: ServerRequestContext[Any], request: types.CallToolRequestParams
     ) -> types.CallToolResult:
         try:
-            tool = tool_named(request.name)
+            tool = toolbox.find(request.name)
         except ValidationError as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from None
         return await anyio.to_thread.run_sync(answer, tool, request.arguments)
@@ -67,9 +85,11 @@ def create_server(memory: RobotMemory, max_chars: int = MAX_CHARS) -> Server[Any
     )
 
 
-def serve(memory: RobotMemory, max_chars: int = MAX_CHARS) -> None:
+def serve(
+    memory: RobotMemory, max_chars: int = MAX_CHARS, *, collections: Iterable[str] | None = None
+) -> None:
     """Serves on standard input and output until the client closes them."""
-    server = create_server(memory, max_chars)
+    server = create_server(memory, max_chars, collections=collections)
 
     async def run() -> None:
         async with stdio_server() as (requests, answers):
@@ -90,3 +110,36 @@ def _listed(tool: Tool) -> types.Tool:
             open_world_hint=False,
         ),
     )
+
+
+def _structured(result: dict[str, Any], max_chars: int) -> dict[str, Any]:
+    """`result` in its own shape, with less of each memory and within a bounded length."""
+    for name in ("memories", "related_memories"):
+        if name in result:
+            return _with_brief_memories(result, name, max_chars)
+    brief = abridged(essentials(result), max_chars)
+    return brief if isinstance(brief, dict) else {"…": brief}
+
+
+def _with_brief_memories(result: dict[str, Any], name: str, max_chars: int) -> dict[str, Any]:
+    memories, room = result[name], _ROOM_FOR_JSON * max_chars
+    longest = max(max_chars // max(len(memories), 1), _CONTEXT_CHARACTERS)
+    kept: list[dict[str, Any]] = []
+    for memory in memories:
+        brief = _brief(memory, longest)
+        if (room := room - len(one_line(brief).encode())) < 0:
+            return result | {name: kept, "left_out": len(memories) - len(kept)}
+        kept.append(brief)
+    return result | {name: kept}
+
+
+def _brief(memory: dict[str, Any], longest: int) -> dict[str, Any]:
+    brief = {
+        name: round(value, 3) if isinstance(value, float) and name != "_spatial_distance" else value
+        for name, value in memory.items()
+        if name in _ALWAYS or _UNUSUAL.get(name, value) != value
+    }
+    return brief | {
+        "content": shortened(memory["content"], longest),
+        "context": abridged(memory["context"], _CONTEXT_CHARACTERS),
+    }

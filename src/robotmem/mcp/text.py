@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from robotmem.agents.abridging import abridged, one_line
 from robotmem.core.documents import refusal
+from robotmem.mcp.short_json import abridged, one_line
 
 MAX_CHARS = 12_000
 # Memories with all their details take at most so many times the length of their texts.

@@ -15,7 +15,6 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import NullableSchema
 
 from robotmem.core import inputs
-from robotmem.memory import RobotMemory
 
 MODELS: dict[str, type[inputs.Input]] = {
     "start_session": inputs.Opening,
@@ -53,15 +52,14 @@ class _NeverNull(GenerateJsonSchema):
         return self.generate_inner(schema["schema"])
 
 
-def arguments(call: str) -> list[Argument]:
-    """Those of the method of `RobotMemory` that is named `call`, in its order."""
-    method = getattr(RobotMemory, call)
+def arguments(method: Callable[..., object]) -> list[Argument]:
+    """Those of a method of `RobotMemory`, in its order."""
     taken = inspect.signature(method).parameters
     parameters = [each for name, each in taken.items() if name not in ("self", "progress")]
     if not parameters:
         return []
     described = descriptions(method)
-    fields = MODELS[call].model_json_schema(schema_generator=_NeverNull)["properties"]
+    fields = MODELS[method.__name__].model_json_schema(schema_generator=_NeverNull)["properties"]
     return [
         Argument(
             each.name,
