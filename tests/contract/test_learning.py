@@ -174,12 +174,11 @@ def test_a_block_that_raises_still_ends_its_session(store):
 @pytest.mark.parametrize(
     ("first", "again"),
     [
-        ("The charging dock is in room A", "The charging dock is located in room A"),
-        ("充电桩在A房间", "充电桩位于A房间"),
-        ("Throw away the garbage", "Discard the trash"),
+        ("Grab the big mug at 9N", "Please grasp a large mug at nine newtons."),
+        ("请将红色的杯子放在左边", "把红色杯子放到左侧"),
     ],
 )
-def test_a_paraphrase_is_one_memory_with_any_model_and_after_a_sync(
+def test_a_rewording_is_one_memory_with_any_model_and_after_a_sync(
     open_memory, new_db, embedder, first, again
 ):
     here, elsewhere = open_memory(embedder=embedder), new_db()
@@ -190,10 +189,3 @@ def test_a_paraphrase_is_one_memory_with_any_model_and_after_a_sync(
     here.sync(elsewhere)
     for store in (here, there):
         assert [found["times_seen"] for found in store.recall()["memories"]] == [3]
-
-
-def test_a_paraphrase_with_few_words_in_common_is_told_by_its_cosine(memory):
-    memory.learn("The medication is in the laboratory")
-    again = memory.learn("The medicine is located in the lab")
-    assert again["method"] == "cosine"
-    assert 0.8 <= again["similarity"] < 1

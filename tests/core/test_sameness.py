@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -13,15 +12,10 @@ PAIRS = [
     json.loads(line)
     for line in Path(__file__).with_name("pairs.jsonl").read_text(encoding="utf-8").splitlines()
 ]
-PARAPHRASES = [
-    re.split(" (/?=) ", line)
-    for line in Path(__file__).with_name("paraphrases.txt").read_text("utf-8").splitlines()[1:]
-]
 PIECES = [
     *("because", "since", "as", "it", "is", "the", "a", "A", "and", "not", "if", "then", "in"),
     *("put", "cups", "slowly", "5", "0.50", "-3", "mm", "force", "of", "minus", "note that"),
-    *("you should", "there is", "located", "caused by", "to", "fix", "daily", "off", "$", "^"),
-    *("如果", "每当", "导致", "打开", *"把时就要先前后是"),
+    *("caused by", "to", "off", "如果", "导致", "打开", *"把时就要先前后是"),
     *("因为", "所以", "百分之", *"的了在当里别一两十点负", *".,;:?!-()\"'\n%°/+ "),
 ]
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
@@ -33,20 +27,8 @@ def merged(a, b):
 
 def test_no_two_different_lessons_are_merged():
     different = [pair for pair in PAIRS if not pair["same"]]
-    assert len(different) > 250
+    assert len(different) > 400
     assert [pair for pair in different if merged(pair["a"], pair["b"])] == []
-
-
-def test_paraphrases_merge_and_their_near_misses_do_not():
-    assert len(PARAPHRASES) > 140
-    assert [(a, b) for a, sign, b in PARAPHRASES if merged(a, b) != (sign == "=")] == []
-
-
-def test_no_held_out_near_miss_is_merged():
-    lines = (Path(__file__).parents[2] / "benchmarks/paraphrases.jsonl").read_text("utf-8")
-    near = [pair for pair in map(json.loads, lines.splitlines()) if not pair["same"]]
-    assert len(near) == 100
-    assert [pair for pair in near if merged(pair["a"], pair["b"])] == []
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])

@@ -14,7 +14,7 @@ from robotmem.core.text import context_terms, terms
 
 # A digest of what `derive` gives for the texts in tests/formats/test_rules.py. A store that notes
 # another is derived again when it is opened.
-RULES = "a12ecf6fcff9"
+RULES = "f04dcc1d18d9"
 
 
 class Derived(NamedTuple):

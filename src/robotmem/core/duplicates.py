@@ -24,11 +24,7 @@ class Duplicate(NamedTuple):
 def find_duplicate(
     new: Memory, vector: bytes | None, candidates: Iterable[tuple[Memory, bytes | None]]
 ) -> Duplicate | None:
-    """Exact text, Jaccard and cosine, in that order, nominate among those that cover `new`.
-
-    A paraphrase that none of them nominates is still a duplicate, so that stores with any model or
-    none agree with each other and with the twins of a sync.
-    """
+    """Exact text, Jaccard and cosine, in that order, nominate among those that cover `new`."""
     covering = [(memory, known) for memory, known in candidates if stands_for(memory, new)]
     text = new.version.content
     for memory, _ in covering:
@@ -42,9 +38,6 @@ def find_duplicate(
         scores = cosines(known_vectors, np.frombuffer(vector, np.int8))
         if scores.max() >= COSINE_THRESHOLD:
             return Duplicate(covering[scores.argmax()][0], "cosine", min(float(scores.max()), 1.0))
-    for memory, _ in covering:
-        if stands_for(new, memory):
-            return Duplicate(memory, "jaccard", 1.0)  # Of their canonical words.
     return None
 
 
@@ -70,4 +63,4 @@ def consolidation(facts: Sequence[Memory], may_merge: set[int]) -> list[tuple[Me
 
 def _supersedes(keeper: Memory, fact: Memory) -> bool:
     overlap = jaccard(keeper.version.content, fact.version.content)
-    return stands_for(keeper, fact) and (overlap > JACCARD_THRESHOLD or stands_for(fact, keeper))
+    return overlap > JACCARD_THRESHOLD and stands_for(keeper, fact)

@@ -58,8 +58,18 @@ def _settle_link(writer: Writer, memory: Memory) -> None:
         _unmerge(writer, memory)
     elif memory.status != "twin":
         keeper = standing_for(writer, keeper)
-        if keeper.status == "forgotten" or not stands_for(keeper, memory):
+        if keeper.status == "forgotten" or _have_parted(writer, keeper, memory):
             _unmerge(writer, memory)
+
+
+def _have_parted(writer: Writer, keeper: Memory, memory: Memory) -> bool:
+    """Only an edit parts them. Whoever merged them may have had other rules of sameness."""
+    return not stands_for(keeper, memory) and any(
+        (event.version.content, event.version.context)
+        != (each.version.content, each.version.context)
+        for each in (keeper, memory)
+        for event in writer.histories.events(each.id)
+    )
 
 
 def _leads_back(writer: Writer, memory: Memory, keeper: Memory | None) -> bool:

@@ -7,7 +7,7 @@ rule costs a spare memory, never a lost one.
 
 from dataclasses import dataclass
 
-from robotmem.core.sameness.canonical import gist, read
+from robotmem.core.sameness.canonical import read
 from robotmem.core.sameness.english import GLUE
 
 __all__ = ["Statement", "jaccard", "statement"]
@@ -27,7 +27,7 @@ class Statement:
 
 def statement(text: str) -> Statement:
     """The canonical form of `text`."""
-    claim, cause = gist(text)
+    claim, cause, _ = read(text)
     # A text of punctuation or fillers alone stands for itself, or all of them would be one.
     return Statement(" ".join(claim) or text.strip(), " ".join(cause))
 
@@ -36,7 +36,7 @@ def jaccard(a: str, b: str) -> float:
     """The share of normalised words (in Chinese, characters) that two texts have in common."""
     left, right = _content(a), _content(b)
     either = left | right
-    return len(left & right) / len(either) if either else float(a == b)
+    return len(left & right) / len(either) if either else float(a.strip() == b.strip())
 
 
 def _content(text: str) -> set[str]:

@@ -1,6 +1,5 @@
 """The steps from a text to its canonical tokens, and the last of them: dropping what is idle."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,7 +7,6 @@ from robotmem.core.sameness import chinese, english, units
 from robotmem.core.sameness.causes import split_cause
 from robotmem.core.sameness.lexer import is_number
 from robotmem.core.sameness.order import in_order
-from robotmem.core.sameness.paraphrase import paraphrased
 from robotmem.core.sameness.wording import reword, without_openers
 
 _STOPS = frozenset({".", "!", ";", "\n", "..."})
@@ -46,27 +44,8 @@ def read(text: str) -> Reading:
         if sentence := without_openers(sentence):
             tokens += [*sentence, "."]
     claim, cause = split_cause(tokens[:-1])
-    return Reading(_each_sentence(claim, in_order), _essential(cause), tuple(claim))
-
-
-def gist(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The claim and the cause of `text` in the form that its paraphrases share."""
-    _, cause, punctuated = read(text)
-    return _each_sentence(list(punctuated), _plainly), _each_sentence(list(cause), paraphrased)
-
-
-def _plainly(sentence: list[str]) -> list[str]:
-    """Frames see a sentence as it was written, and again once its fronted phrase has moved."""
-    plain = paraphrased(sentence) or sentence
-    ordered = in_order(plain)
-    return plain if ordered == plain else paraphrased(ordered)
-
-
-def _each_sentence(tokens: list[str], change: Callable[[list[str]], list[str]]) -> tuple[str, ...]:
-    changed: list[str] = []
-    for sentence in _sentences(tokens):
-        changed += [*change(sentence), "."]
-    return _essential(changed[:-1])
+    ordered = [token for sentence in _sentences(claim) for token in (*in_order(sentence), ".")]
+    return Reading(_essential(ordered[:-1]), _essential(cause), tuple(claim))
 
 
 def _sentences(tokens: list[str]) -> list[list[str]]:
