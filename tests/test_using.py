@@ -3,7 +3,7 @@ import contextvars
 import multiprocessing
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
-from multiprocessing.pool import ThreadPool
+from contextlib import nullcontext
 
 import pytest
 
@@ -14,7 +14,7 @@ from robotmem import RobotMemory, StorageError, api, default_memory, using
 @pytest.fixture
 def stores(tmp_path, monkeypatch):
     """The default store, and two others."""
-    monkeypatch.setattr(api._everywhere, "store", None)
+    monkeypatch.setattr(api, "_program", api._Program())
     with (
         robotmem.configure(tmp_path / "usual.db", embedder=None) as usual,
         RobotMemory(tmp_path / "a.db", embedder=None) as a,
@@ -66,9 +66,8 @@ def test_blocks_overlap_in_threads_and_leave_other_threads_alone(stores):
     def first():
         with using(a):
             step.wait()
-            seen = [default_memory()]
+            seen = default_memory()
             step.wait()
-        seen.append(default_memory())
         step.wait()
         return seen
 
@@ -84,22 +83,19 @@ def test_blocks_overlap_in_threads_and_leave_other_threads_alone(stores):
         assert default_memory() is usual
         step.wait()
         step.wait()
-    assert [result.result() for result in results] == [[a, usual], b]
+    assert [result.result() for result in results] == [a, b]
 
 
-def test_a_new_thread_and_an_older_worker_follow_the_innermost_block(stores):
-    usual, a, b = stores
+def test_a_new_thread_and_an_older_worker_find_the_only_store_with_blocks(stores):
+    usual, a, _ = stores
+    start = threading.Thread.start
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(default_memory).result() is usual
-        with using(a):
-            thread = threading.Thread(target=robotmem.learn, args=("from a thread",))
-            thread.start()
-            thread.join()
-            with using(b):
-                assert pool.submit(default_memory).result() is b
-            assert pool.submit(default_memory).result() is a
-        assert pool.submit(default_memory).result() is usual
-    assert texts(a) == ["from a thread"]
+        for _ in range(2):
+            with using(a):
+                assert start_waiting(default_memory)() is a
+                assert pool.submit(default_memory).result() is a
+    assert threading.Thread.start is start
 
 
 def start_waiting(work):
@@ -117,15 +113,18 @@ def start_waiting(work):
     return lambda: go.set() or outcome.result(60)
 
 
-def test_a_thread_and_those_it_starts_keep_the_block_that_started_it(stores):
+def test_a_thread_keeps_the_block_that_started_it_until_another_store_has_one(stores):
     _, a, b = stores
     with using(a):
-        alone, amid_another = start_waiting(default_memory), start_waiting(default_memory)
+        alone, amid_another, after_another = (start_waiting(default_memory) for _ in range(3))
         parent = start_waiting(lambda: start_waiting(default_memory)())
     assert alone() is a
-    assert parent() is a
-    with using(b):
-        assert amid_another() is a
+    with pytest.raises(StorageError, match="block that has ended"):
+        parent()
+    with using(b), pytest.raises(StorageError, match="several stores"):
+        amid_another()
+    with pytest.raises(StorageError, match="several stores"):
+        after_another()
 
 
 def test_a_thread_that_outlives_its_store_does_not_fall_back(stores):
@@ -136,29 +135,51 @@ def test_a_thread_that_outlives_its_store_does_not_fall_back(stores):
     assert stores[0].count() == 0
 
 
-def test_a_thread_started_beside_a_tasks_block_does_not_keep_it(stores):
-    async def stay():
+@pytest.mark.parametrize("is_older", [False, True])
+@pytest.mark.parametrize("meanwhile", ["nothing", "another block", "a job with a block"])
+def test_a_job_that_outlives_its_block_goes_to_no_other_store(stores, is_older, meanwhile):
+    _, alice, bob = stores
+    go = threading.Event()
+
+    def work_for_bob():
+        with using(bob):
+            go.wait(60)
+
+    with ThreadPoolExecutor(1) as pool:
+        if is_older:
+            pool.submit(int).result()
+        with using(alice):
+            pool.submit(work_for_bob if meanwhile == "a job with a block" else go.wait)
+            job = pool.submit(robotmem.learn, "whose?")
+            told = pool.submit(contextvars.copy_context().run, robotmem.learn, "Alice's")
+        with using(bob) if meanwhile == "another block" else nullcontext():
+            go.set()
+            with pytest.raises(StorageError, match="Cannot tell which store"):
+                job.result()
+            told.result()
+    assert [texts(store) for store in stores] == [[], ["Alice's"], []]
+
+
+def test_threads_get_the_default_after_a_block_that_no_thread_outlived(stores, monkeypatch):
+    with monkeypatch.context() as patch:  # Other tests may have left threads.
+        patch.setattr(threading, "enumerate", lambda: [threading.main_thread()])
         with using(stores[1]):
-            await asyncio.sleep(0)
-
-    async def beside():
-        return start_waiting(default_memory)
-
-    async def together():
-        return await asyncio.gather(stay(), beside())
-
-    assert asyncio.run(together())[1]() is stores[0]
+            pass
+    assert start_waiting(default_memory)() is stores[0]
 
 
-def test_workers_that_began_in_a_block_serve_later_work(stores):
+def test_the_threads_of_test_after_test_find_its_store(stores):
     usual, a, b = stores
-    with using(a):
-        executor, pool = ThreadPoolExecutor(1), ThreadPool(1)
-        assert executor.submit(default_memory).result() is a
-    with executor, pool:
-        assert executor.submit(default_memory).result() is pool.apply(default_memory) is usual
-        with using(b):
-            assert executor.submit(default_memory).result() is pool.apply(default_memory) is b
+    with ThreadPoolExecutor(1) as pool:
+        for store, other in [(a, b), (b, a)]:
+            with api.as_default(store):
+                assert pool.submit(default_memory).result() is store
+                assert start_waiting(default_memory)() is store
+                left_running = start_waiting(default_memory)
+                with using(other):
+                    assert pool.submit(default_memory).result() is other
+            assert left_running() is store
+        assert pool.submit(default_memory).result() is usual
 
 
 def test_a_context_from_before_a_fixtures_block_follows_it(stores):
@@ -171,7 +192,7 @@ def test_a_worker_between_two_blocks_does_not_guess(stores):
     async def hand_over(memory, both_open):
         with using(memory):
             await both_open.wait()
-            with ThreadPoolExecutor(1) as pool, pytest.raises(StorageError, match="found 2"):
+            with ThreadPoolExecutor(1) as pool, pytest.raises(StorageError, match="several stores"):
                 pool.submit(robotmem.learn, "whose?").result()
 
     async def together():
@@ -209,7 +230,7 @@ def test_blocks_that_end_out_of_turn_leave_the_default(stores):
 def learn_here_and_in_a_thread():
     robotmem.learn("the door sticks")
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(robotmem.learn, "the mug slips").result()
+        pool.submit(contextvars.copy_context().run, robotmem.learn, "the mug slips").result()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

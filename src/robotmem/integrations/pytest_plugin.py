@@ -53,7 +53,8 @@ def robot_memory(
     tmp_path_factory: pytest.TempPathFactory,
 ) -> Iterator[RobotMemory]:
     """A fresh store, which robotmem's functions, `RobotMemory()` and subprocesses also use."""
-    from robotmem import RobotMemory, using
+    from robotmem import RobotMemory
+    from robotmem.api import as_default
     from robotmem.embedding.patience import patiently
 
     options: dict[str, Any] = {"clock": robot_clock}
@@ -74,7 +75,7 @@ def robot_memory(
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROBOTMEM_DB", str(path))
         # A test's results must not depend on how soon the model's download ends.
-        with patiently(), RobotMemory(path, **options) as memory, using(memory):
+        with patiently(), RobotMemory(path, **options) as memory, as_default(memory):
             yield memory
 
 
