@@ -589,6 +589,7 @@ class RobotMemory(Recording):
         *,
         direction: Literal["both", "push", "pull"] = "both",
         payloads: bool = True,
+        fleet: bool = False,
         progress: Progress | None = None,
     ) -> results.Synced:
         """Exchanges with another store all that is new on either side.
@@ -596,6 +597,8 @@ class RobotMemory(Recording):
         :param db: The other store: a file or a postgresql:// URL.
         :param direction: "push" only sends, and "pull" only receives.
         :param payloads: `False` receives perceptions without their data. A later sync can fetch it.
+        :param fleet: Make that store the fleet, which must have a record before `prune` takes it.
+            Until then the fleet is the first store that this one synced with, or tried to.
         :param progress: Called now and then with how much is done and how much there is.
         """
         asked = inputs.Syncing.of(locals(), but=("db", "progress"))
@@ -614,7 +617,7 @@ class RobotMemory(Recording):
     ) -> results.Pruned:
         """Frees this store's disk of whole episodes, in every collection. Other stores keep theirs.
 
-        It spares protected categories, keys, and in a store that has synced, what is not sent yet.
+        It spares protected categories, keys, and in a store that syncs, what the fleet lacks.
 
         :param max_bytes: The size to stay within: a number, or text such as "2GB".
         :param older_than: Take what was last seen longer ago, such as "30d", or before this time.

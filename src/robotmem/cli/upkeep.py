@@ -147,13 +147,14 @@ def copy(run: Invocation, destination: str) -> None:
     help="push only sends, and pull only receives.",
 )
 @click.option("--no-payloads", is_flag=True, help="Receive perceptions without their data.")
-def sync(run: Invocation, other: str, direction: Any, no_payloads: bool) -> None:
+@click.option("--fleet", is_flag=True, help="Make it the fleet: prune spares what that lacks.")
+def sync(run: Invocation, other: str, direction: Any, no_payloads: bool, fleet: bool) -> None:
     """Exchange what is new with another file or URL."""
     _refuse_collection(run)
     is_new = not _can_be_opened(Invocation(other))
     with run.open("create") as memory, progress_bar("Syncing") as progress:
         synced = memory.sync(
-            other, direction=direction, payloads=not no_payloads, progress=progress
+            other, direction=direction, payloads=not no_payloads, fleet=fleet, progress=progress
         )
     if is_new:
         note = "The other store did not exist, and was created. Check its name if that is news."
@@ -246,8 +247,10 @@ def _pruned(pruned: results.Pruned) -> Page:
     sizes = f"from {size(pruned['bytes_before'])} to {size(pruned['bytes_after'])}"
     yield f"{'Would prune' if pruned['dry_run'] else 'Pruned'} {taken}: {sizes}."
     if not pruned["reached"]:
-        unsent = counted(pruned["unsent"], "memory")
-        yield Words(f"That is more than --max-bytes. Not sent yet: {unsent}.", "yellow")
+        yield Words("That is more than --max-bytes.", "yellow")
+    if pruned["unsent"]:
+        unsent, fleet = counted(pruned["unsent"], "memory"), pruned["fleet"] or "not known"
+        yield f"Not sent yet, and spared: {unsent}. The fleet is {fleet}. sync --fleet names it."
 
 
 def _checked(checked: results.Checked) -> Page:

@@ -274,6 +274,7 @@ class Importing(Input):
 class Syncing(Input):
     direction: Annotated[Literal["both", "push", "pull"], BeforeValidator(lower_case)]
     payloads: pydantic.StrictBool
+    fleet: pydantic.StrictBool
 
 
 class Located(Narrowing):

@@ -336,6 +336,7 @@ class Pruned(TypedDict):
     bytes_after: int
     reached: bool
     unsent: int
+    fleet: str | None
     unknown_paths: list[str]
     dry_run: bool
 

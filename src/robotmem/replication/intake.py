@@ -4,19 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from robotmem.core import results
 from robotmem.core.payloads import refusing_damage
-from robotmem.core.records import Dossier, Item
+from robotmem.core.records import Dossier, Item, Session
 from robotmem.core.unread import Unread, loaded
 from robotmem.replication.merger import Merger
-from robotmem.replication.sieve import without_pruned
 from robotmem.runtime import Runtime
+from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
-
-# How records come: a push is another store's doing, and a pull this one's.
-Source: TypeAlias = Literal["import", "push", "pull"]
 
 _BATCH_ITEMS = 500
 _BATCH_BYTES = 16 << 20
@@ -31,8 +28,10 @@ def merge(runtime: Runtime, items: Iterable[Item]) -> results.Imported:
 class Intake:
     """What one store takes in, in short transactions, so that other writers get their turn."""
 
-    def __init__(self, runtime: Runtime, source: Source = "import") -> None:
-        self.runtime, self._source = runtime, source
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        # Only an import brings back what was pruned. What the fleet sent may be pruned at once.
+        self.source: Literal["import", "peer", "fleet"] = "import"
         self.revisions: list[int] = []
         self._tally: Counter[str] = Counter()
         # A keeper that comes back may take the last mark with it, while its news still waits.
@@ -62,9 +61,9 @@ class Intake:
 
     def _write(self, batch: list[Item], unifies: bool, early: list[Item] | None) -> None:
         def write(items: Sequence[Item | None], writer: Writer) -> Merger:
-            writer.is_pulling = self._source == "pull"
-            if self._source != "import" and (self._had_pruned or writer.pruner.has_pruned()):
-                items = without_pruned(writer, items, is_last_chance=early is None)
+            writer.is_pulling = self.source == "fleet"
+            if self.source != "import" and (self._had_pruned or writer.pruner.has_pruned()):
+                items = _without_pruned(writer, items, is_last_chance=early is None)
             return Merger(self.runtime, writer, unifies).take(items, early is not None)
 
         # Ahead of the transaction, so that other writers do not wait for a slow source.
@@ -96,3 +95,43 @@ def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
             batch, size = [], 0
     if batch:
         yield batch
+
+
+def _without_pruned(
+    reader: Reader, items: Sequence[Item | None], is_last_chance: bool
+) -> list[Item | None]:
+    """With None in the place of what was pruned. After `is_last_chance`, no keeper is to come."""
+    pruner = reader.pruner
+    sessions = {item.id for item in items if isinstance(item, Session)}
+    dossiers = [item for item in items if isinstance(item, Dossier)]
+    uuids = {dossier.memory.uuid for dossier in dossiers}
+    keepers = {d.memory.merged_into for d in dossiers if d.memory.merged_into}
+    named = {d.memory.session_id for d in dossiers if d.memory.session_id}
+    named |= {s.session_id for d in dossiers for s in d.sightings if s.session_id}
+    seen = {s.uuid for dossier in dossiers for s in dossier.sightings}
+    pruned = pruner.were_pruned(sessions | uuids | keepers | seen)
+    known = pruner.present("memories", "uuid", uuids | keepers)
+    known |= pruner.present("purged", "uuid", keepers)
+    episodes = {None, *(sessions - pruned), *pruner.present("sessions", "id", sessions | named)}
+
+    # One that comes in part was sent whole before. So it was pruned, even if its mark has gone.
+    out = uuids - {
+        d.memory.uuid for d in dossiers if d.is_whole and d.memory.session_id in episodes
+    }
+    out = (out | pruned | (keepers - uuids if is_last_chance else set())) - known
+    while more := {d.memory.uuid for d in dossiers if d.memory.merged_into in out} - out - known:
+        out |= more
+
+    def sifted(item: Item | None) -> Item | None:
+        if isinstance(item, Session):
+            return item if item.id in episodes else None
+        if not isinstance(item, Dossier):
+            return item
+        if item.memory.uuid in out or item.memory.merged_into in out:
+            return None
+        if not (item.is_whole or item.memory.uuid in known):  # It comes whole too, as a keeper.
+            return None
+        kept = (s for s in item.sightings if s.session_id in episodes and s.uuid not in pruned)
+        return replace(item, sightings=tuple(kept))
+
+    return list(map(sifted, items))

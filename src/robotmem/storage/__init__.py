@@ -1,7 +1,9 @@
 """Where memories are kept. All SQL is in this package."""
 
 import re
+from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 
 from robotmem.core.errors import MissingExtraError, ValidationError
 from robotmem.storage.contract import Access, Store
@@ -9,7 +11,7 @@ from robotmem.storage.migrations import is_outdated, upgrade
 from robotmem.storage.outdated import OutdatedStore
 from robotmem.storage.sqlite.store import IN_MEMORY, SqliteStore
 
-__all__ = ["IN_MEMORY", "is_url", "open_store"]
+__all__ = ["IN_MEMORY", "is_url", "name_of", "open_store"]
 
 # Also a URL that has lost a slash to `Path`, or its scheme, and libpq's other notation. A single
 # letter before the colon is a Windows drive.
@@ -26,6 +28,18 @@ _URL = re.compile(
 def is_url(db: str) -> bool:
     """Whether `db` is meant for a server. It may then hold a password, and is never a file."""
     return bool(_URL.search(db))
+
+
+def name_of(db: str) -> str:
+    """The `name` that the store would have, without opening it. Empty if `db` can name none."""
+    with suppress(ValidationError, ImportError, OSError, RuntimeError):
+        if is_url(db):
+            from robotmem.storage.postgres.address import parse_url
+
+            return parse_url(db).name
+        if db != IN_MEMORY:
+            return str(Path(db).expanduser().resolve())
+    return ""
 
 
 def open_store(db: str, access: Access) -> Store:

@@ -8,6 +8,7 @@ import apsw
 from robotmem.core.errors import ValidationError
 from robotmem.storage.postgres.schema import RECORD_TABLES
 from robotmem.storage.sql.connection import Connection, Parameters
+from robotmem.storage.sql.pruner import Pruner
 from robotmem.storage.sql.reader import Reader
 
 _PAGE = 1000
@@ -73,6 +74,9 @@ def fit(store: Connection, draft: Connection, is_backup: bool) -> None:
     )
     if store.rows("SELECT has_synced FROM store")[0][0]:
         draft.rows("UPDATE store SET has_synced = 1")
+    if (fleet := Pruner(store).fleet()) and fleet != Pruner(draft).fleet():
+        Pruner(draft).set_fleet(fleet)
+        Pruner(draft).clear_pulled()
     if store.dialect == "sqlite":
         draft.rows("UPDATE store SET revision = ? + 1", (store.cursor(),))
     last = last_id_given(store)

@@ -1,18 +1,38 @@
-"""What takes a store's room, and deleting it here alone."""
+"""The SQL of `prune`: what takes a store's room, what its fleet has, and deleting here alone."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.derived import digest
-from robotmem.storage.sql.conditions import PROTECTED
+from robotmem.core.documents import Document, loads_each
+from robotmem.core.filters import Field, Filter, tests_in
+from robotmem.storage.sql.conditions import PROTECTED, passes
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.histories import Histories
 from robotmem.storage.sql.payloads import STORED_BYTES
 
 Column = NDArray[np.int64]
+_PAGE = 1000
+
+
+class Fleet(NamedTuple):
+    """The store that has to have a record before this one may prune it."""
+
+    # With no password in it.
+    name: str
+    # Its UUID, and where it lay at the last sync. None until it has been reached.
+    identity: str | None = None
+    place: str | None = None
+
+
+class Delivered(NamedTuple):
+    """The fleet has all that this store had at `cursor`, and perhaps the rows marked `pulled`."""
+
+    cursor: Cursor | None
+    has_pulled: bool
 
 
 class Memories(NamedTuple):
@@ -65,14 +85,75 @@ class Pruner:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    def holdings(self, sent: Cursor | None, now: int) -> Holdings:
-        """`sent` is how much of this store another has."""
-        has_synced = self._db.rows("SELECT has_synced FROM store")[0][0]
+    def fleet(self) -> Fleet | None:
+        row = self._db.rows("SELECT fleet, fleet_uuid, fleet_place FROM store")[0]
+        return None if row[0] is None else Fleet(*row)
+
+    def set_fleet(self, fleet: Fleet) -> None:
+        self._db.rows("UPDATE store SET fleet = ?, fleet_uuid = ?, fleet_place = ?", fleet)
+
+    def has_synced(self) -> bool:
+        return bool(self._db.rows("SELECT has_synced FROM store")[0][0])
+
+    def fleet_tokens(self) -> set[str]:
+        return {row[0] for row in self._db.rows("SELECT token FROM syncs WHERE with_fleet = 1")}
+
+    def flag_tokens(self, tokens: Collection[str]) -> None:
+        """Makes these the `fleet_tokens`."""
+        bind = Parameters()
+        flag = f"CAST({self._db.among_names('token', list(tokens), bind)} AS INTEGER)"
+        self._db.rows(f"UPDATE syncs SET with_fleet = {flag} WHERE with_fleet <> {flag}", bind)
+
+    def clear_pulled(self) -> None:
+        for table in ("sessions", "memories", "sightings"):
+            self._db.rows(f"UPDATE {table} SET pulled = 0 WHERE pulled = 1")
+
+    def values(self, field: Field) -> Iterator[list[Any]]:
+        """What the records have at `field`, a page at a time and the newest first."""
+        table, key = ("sessions s", "s.key") if field.in_session else ("memories m", "m.id")
+        last = 2**62
+        while True:
+            bind = Parameters()
+            sql = f"""SELECT {key}, {self._db.reached(field, bind)} FROM {table}
+                WHERE {key} < {bind(last)} ORDER BY {key} DESC LIMIT {_PAGE}"""
+            if not (rows := self._db.rows(sql, bind)):
+                return
+            yield [value for each in loads_each({row[1] for row in rows}) for value in each]
+            last = rows[-1][0]
+
+    def newest_contexts(self, of_sessions: bool) -> list[Document]:
+        table, key = ("sessions", "key") if of_sessions else ("memories", "id")
+        sql = f"SELECT context FROM {table} ORDER BY {key} DESC LIMIT {_PAGE}"
+        return loads_each(row[0] for row in self._db.rows(sql))
+
+    def passing(self, keep: Filter | None) -> tuple[Column, Column]:
+        """The memories and the sessions of the sightings that pass, whatever their status."""
+        if keep is None:
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        sources = [
+            """m.id, coalesce(s.key, 0) FROM memories m
+            LEFT JOIN sessions s ON s.key = m.session_key""",
+            """m.id, coalesce(s.key, 0) FROM sightings g JOIN memories m ON m.id = g.memory_id
+            LEFT JOIN sessions s ON s.key = g.session_key""",
+        ]
+        if all(test.field.in_session for test in tests_in(keep)):  # It may have seen nothing.
+            sources.append("0, s.key FROM sessions s")
+        bind = Parameters()
+        condition = passes(self._db, keep, bind)
+        sql = " UNION ALL ".join(f"SELECT {source} WHERE {condition}" for source in sources)
+        ids, keys = np.array(self._db.rows(sql, bind), np.int64).reshape(-1, 2).T
+        return ids, keys
+
+    def holdings(self, sent: Delivered | None, now: int) -> Holdings:
+        """Without `sent`, nothing counts as unsent."""
 
         def read(sql: str, stamp: str, width: int) -> Any:
-            bind = Parameters()
-            is_new = self._db.after(stamp, sent, bind) if has_synced and sent else "TRUE"
-            unsent = f"{has_synced:d} * (1 - {stamp[0]}.pulled) * CAST({is_new} AS INTEGER)"
+            bind, unsent = Parameters(), "0"
+            if sent:
+                is_new = self._db.after(stamp, sent.cursor, bind) if sent.cursor else "TRUE"
+                unsent = (
+                    f"(1 - {sent.has_pulled:d} * {stamp[0]}.pulled) * CAST({is_new} AS INTEGER)"
+                )
             rows = self._db.rows(sql.format(unsent=unsent, now=now), bind)
             return np.array(rows, np.int64).reshape(-1, width).T
 
