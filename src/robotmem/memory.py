@@ -243,7 +243,7 @@ class RobotMemory(Recording):
         targets: ArrayLike | Mapping[str, float] | Sequence[Mapping[str, float]],
         n: int = 1,
         *,
-        values: Sequence[str] = (),
+        values: str | Sequence[str] = (),
         horizon: int | None = None,
         context_filter: DocumentLike = None,
         since: Moment = None,
@@ -251,6 +251,7 @@ class RobotMemory(Recording):
         max_distance: float | None = None,
         metric: str | Mapping[str, ArrayLike] | None = None,
         min_confidence: float = 0.0,
+        session_id: str | None = None,
         collection: str | None = None,
     ) -> results.NearestMemories:
         """For each row of `targets`, the exact `n` memories nearest by the point at `field`.
@@ -264,8 +265,8 @@ class RobotMemory(Recording):
             image.
         :param targets: Points, in a list or an array of shape (targets, dimensions), or one point.
         :param n: How many memories for each target.
-        :param values: Dotted paths in the context or "$session.", to return as arrays too. Over a
-            series also others, such as "$data.actions".
+        :param values: A dotted path or several, to return as arrays too. Over a series they may
+            be other series, such as "$data.actions".
         :param horizon: Return so many steps of each series in `values`, from each step found.
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
         :param since: Only what was seen or updated since then.
@@ -273,6 +274,7 @@ class RobotMemory(Recording):
         :param max_distance: Leave out memories farther than this.
         :param metric: "euclidean", "cosine", or a dict of "weights", "angles" and "quaternions".
         :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
         return numbers.nearest(self._runtime, inputs.Nearest.of(locals()))
@@ -289,6 +291,8 @@ class RobotMemory(Recording):
         context_filter: DocumentLike = None,
         since: Moment = None,
         until: Moment = None,
+        min_confidence: float = 0.0,
+        session_id: str | None = None,
         collection: str | None = None,
     ) -> results.Estimates:
         """What `values` would be at each target, by a local model over the nearest evidence.
@@ -309,6 +313,8 @@ class RobotMemory(Recording):
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
         :param since: Only sightings since then: 2026-03-09 or 2026-03-09T10:30Z.
         :param until: Only sightings by then. A date includes the whole day.
+        :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
         return numbers.estimate(self._runtime, inputs.Estimating.of(locals()))
@@ -325,6 +331,7 @@ class RobotMemory(Recording):
         max_distance: float | None = None,
         metric: str | Mapping[str, ArrayLike] | None = None,
         min_confidence: float = 0.0,
+        session_id: str | None = None,
         collection: str | None = None,
     ) -> results.Matched:
         """The stretches of stored series that move most like `motion`, at half to double its speed.
@@ -340,6 +347,7 @@ class RobotMemory(Recording):
         :param max_distance: Leave out stretches farther than this, as a root mean square a step.
         :param metric: "euclidean", "cosine", or a dict of "weights", "angles" and "quaternions".
         :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
         return numbers.match(self._runtime, inputs.Match.of(locals()))
@@ -349,16 +357,24 @@ class RobotMemory(Recording):
         field: str,
         dimension: int,
         *,
-        values: Sequence[str] = (),
+        values: str | Sequence[str] = (),
         context_filter: DocumentLike = None,
+        since: Moment = None,
+        until: Moment = None,
+        min_confidence: float = 0.0,
+        session_id: str | None = None,
         collection: str | None = None,
     ) -> results.MemoryPoints:
         """Every memory that has a point of `dimension` numbers at `field`, as arrays.
 
         :param field: The dotted path of a point in the context, such as "spatial.position".
         :param dimension: How many numbers a point has.
-        :param values: Dotted paths in the context or "$session.", to return as arrays too.
+        :param values: A dotted path or several, to return as arrays too.
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
+        :param since: Only what was seen or updated since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param until: Only what was seen or updated by then. A date includes the whole day.
+        :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
         return numbers.points(self._runtime, inputs.Points.of(locals()))
@@ -372,6 +388,8 @@ class RobotMemory(Recording):
         half_life: timedelta | str | None = None,
         since: Moment = None,
         until: Moment = None,
+        min_confidence: float = 0.0,
+        session_id: str | None = None,
         collection: str | None = None,
     ) -> results.Summarized:
         """The mean of a value over every sighting, with a 95% interval. The best group is first.
@@ -384,6 +402,8 @@ class RobotMemory(Recording):
             is older than the newest, such as "12h" or "4d".
         :param since: Only sightings since then: 2026-03-09 or 2026-03-09T10:30Z.
         :param until: Only sightings by then. A date includes the whole day.
+        :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: A separate set of memories. Leave it out to use the usual one.
         """
         asked = inputs.Summarizing.of(locals())
@@ -398,6 +418,8 @@ class RobotMemory(Recording):
         n: int | None = None,
         since: Moment = None,
         until: Moment = None,
+        min_confidence: float = 0.0,
+        session_id: str | None = None,
         collection: str | None = None,
     ) -> results.Table:
         """Columns with a row for each sighting, the oldest first, for `pandas.DataFrame`.
@@ -408,14 +430,31 @@ class RobotMemory(Recording):
         :param n: How many rows. By default all.
         :param since: Only sightings since then: 2026-03-09 or 2026-03-09T10:30Z.
         :param until: Only sightings by then. A date includes the whole day.
+        :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
         return numbers.table(self._runtime, inputs.Tabling.of(locals()))
 
-    def count(self, context_filter: DocumentLike = None, *, collection: str | None = None) -> int:
-        """How many memories a recall with this filter could return.
+    def count(
+        self,
+        context_filter: DocumentLike = None,
+        *,
+        since: Moment = None,
+        until: Moment = None,
+        min_confidence: float = 0.0,
+        session_id: str | None = None,
+        collection: str | None = None,
+    ) -> int:
+        """How many memories a recall with these conditions could return.
+
+        It warns if the filter names a path that no memory has.
 
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
+        :param since: Only what was seen or updated since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param until: Only what was seen or updated by then. A date includes the whole day.
+        :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
         return numbers.count(self._runtime, inputs.Narrowing.of(locals()))
@@ -452,6 +491,8 @@ class RobotMemory(Recording):
         offset: int = 0,
         context_filter: DocumentLike = None,
         order_by: str | Sequence[str] | None = None,
+        since: Moment = None,
+        until: Moment = None,
         collection: str | None = None,
     ) -> list[results.SessionView]:
         """The newest sessions.
@@ -461,6 +502,8 @@ class RobotMemory(Recording):
         :param offset: How many to skip.
         :param context_filter: Conditions as for recall, on the session's context and outcome_score.
         :param order_by: Such a path, started_at or ended_at. With "-" the greatest comes first.
+        :param since: Only those that started since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param until: Only those that started by then. A date includes the whole day.
         :param collection: The collection to read, if not the usual one.
         """
         return lookup.sessions(self._runtime, inputs.SessionPage.of(locals()))

@@ -21,7 +21,6 @@ from robotmem.core.filters import Field
 from robotmem.core.kinds import (
     Age,
     AnyField,
-    AnyValueField,
     Category,
     ContextField,
     Cosine,
@@ -203,6 +202,8 @@ class Page(Input):
 class SessionPage(Page):
     status: Annotated[Literal["open", "ended"] | None, BeforeValidator(session_status)]
     context_filter: Filtering
+    since: Moment | None = None
+    until: Moment | None = None
     order_by: Order | None
 
 
@@ -279,7 +280,7 @@ class Syncing(Input):
 
 class Located(Narrowing):
     field: ContextField
-    values: tuple[ValueField, ...]
+    values: Annotated[tuple[ValueField, ...], Several]
 
 
 class Points(Located):
@@ -298,7 +299,7 @@ class Nearest(Located):
 class Estimating(Narrowing):
     field: SearchedField
     targets: Annotated[Any, PlainValidator(target_rows)]
-    values: Annotated[tuple[AnyValueField, ...], Few, Several, pydantic.Field(min_length=1)]
+    values: Annotated[tuple[ValueField, ...], Few, Several, pydantic.Field(min_length=1)]
     horizon: Annotated[Horizon, pydantic.Field(le=limits.ESTIMATE_HORIZON)] | None
     half_life: HalfLife | None
     metric: FittingMetric

@@ -189,16 +189,11 @@ def _is_over_series(info: ValidationInfo) -> bool:
     return "field" in info.data and info.data["field"].in_data
 
 
-def _data_value(value: object, info: ValidationInfo) -> Field | None:
+def _value_field(value: object, info: ValidationInfo) -> Field:
     if (field := _data_field(value, info)) and not _is_over_series(info):
         expected = "paths in the context, as the field is one (get reads a memory's data)"
         raise refusal(_place(info), expected, value)
-    return field
-
-
-def _value_field(value: object, info: ValidationInfo) -> Field:
-    field = _data_value(value, info) or _any_field(value, info)
-    return field if field.in_data or field.in_session else _context_field(value, info)
+    return field or _any_field(value, info)
 
 
 def _horizon(value: int, info: ValidationInfo) -> int:
@@ -315,9 +310,8 @@ ContextField = Annotated[Field, PlainValidator(_context_field)]
 SearchedField = Annotated[
     Field, PlainValidator(lambda v, info: _data_field(v, info) or _context_field(v, info))
 ]
-# These three are checked against the field `field`, which must come before them.
+# These two are checked against the field `field`, which must come before them.
 ValueField = Annotated[Field, PlainValidator(_value_field)]
-AnyValueField = Annotated[Field, PlainValidator(lambda v, i: _data_value(v, i) or _any_field(v, i))]
 Horizon = Annotated[Count, AfterValidator(_horizon)]
 # It is checked against the field `targets` or `target`, which must come before it.
 FittingMetric = Annotated[Metric, PlainValidator(_metric)]

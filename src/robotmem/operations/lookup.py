@@ -17,6 +17,7 @@ from robotmem.core.times import iso
 from robotmem.operations.views import MemoryViews, local_id, session_view
 from robotmem.runtime import Runtime, find_session, only_memory
 from robotmem.search.categorical import Categorical
+from robotmem.search.finder import window
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.survey import SessionRow
@@ -102,9 +103,11 @@ def get_session(runtime: Runtime, session_id: str) -> results.SessionView:
 def sessions(runtime: Runtime, page: inputs.SessionPage) -> list[results.SessionView]:
     collection, order = page.collection or runtime.settings.collection, page.order_by or ()
     wanted = page.context_filter and with_fields(page.context_filter, of_session)
-    end = page.offset + page.n
+    end, started = page.offset + page.n, window(page.since, page.until)
     with runtime.store.snapshot() as reader:
-        rows = reader.survey.session_times(collection, page.status, wanted, None if order else end)
+        rows = reader.survey.session_times(
+            collection, page.status, wanted, None if order else end, started
+        )
         keys = [row[0] for row in rows]
         if order and keys:
             ranks = [_cells(reader, field, rows).ranks(down) for field, down in order]

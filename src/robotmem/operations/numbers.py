@@ -1,7 +1,8 @@
-"""The calls that read numbers."""
+"""The calls that read numbers: `count`, `table`, `summarize`, `points`, `nearest`, `estimate` and
+`match`. Each selects its memories, reads columns of them, and computes its result.
+"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +12,14 @@ from robotmem.core import inputs, limits, results
 from robotmem.core.clocks import EARLIEST
 from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
-from robotmem.core.filters import Field
 from robotmem.core.times import isos
-from robotmem.index.follower import Snapshot
-from robotmem.operations.selected import context_values, doubtful_fields, times_seen, unknown_paths
-from robotmem.operations.series import searching, step_trials
+from robotmem.operations.selected import Selected, selecting
+from robotmem.operations.series import selecting_steps, step_trials
 from robotmem.runtime import Runtime
 from robotmem.search import Floats, Ids
 from robotmem.search.categorical import Categorical
 from robotmem.search.distances import measurable
-from robotmem.search.estimation import Estimated, Trials, estimated
-from robotmem.search.finder import Finder, Selection
+from robotmem.search.estimation import Trials, estimated
 from robotmem.search.motion import best_stretches
 from robotmem.search.space import nearest_to_each
 from robotmem.search.statistics import half_lives, means
@@ -29,52 +27,46 @@ from robotmem.search.steps import Places, nearest_steps
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.reader import Reader
 
-
-@repeatable
-def count(runtime: Runtime, narrowing: inputs.Narrowing) -> int:
-    if narrowing.context_filter is None:
-        return runtime.store.read(lambda r: r.active_count(runtime.scope(r, narrowing)[0]))
-    with runtime.snapshot() as (reader, finder_of):
-        return finder_of(runtime.selection(reader, narrowing)).count()
-
-
 _OWN_COLUMNS = ("id", "at", "session_id")
 _PAGE = 1000
 
 
 @repeatable
+def count(runtime: Runtime, asked: inputs.Narrowing) -> int:
+    if asked == inputs.Narrowing(collection=asked.collection):  # The store keeps this number.
+        return runtime.store.read(lambda r: r.active_count(runtime.scope(r, asked)[0]))
+    with selecting(runtime, asked) as selected:
+        total = selected.finder.count()
+        selected.unknown_paths(total > 0, always_warns=True)  # A number has no place for them.
+    return total
+
+
+@repeatable
 def table(runtime: Runtime, asked: inputs.Tabling) -> results.Table:
-    with runtime.snapshot() as snapshot:
-        reader = snapshot.reader
-        selection = replace(runtime.selection(reader, asked), with_merged=True)
-        finder = snapshot.finder(selection)
-        seen = finder.sightings()
+    with selecting(runtime, asked, with_merged=True) as selected:
+        seen = selected.sightings()
         own, order = {"id": seen.ids, "at": seen.at}, asked.order_by or ()
         fields = [*(asked.paths or ()), *(field for field, _ in order if field.name not in own)]
         _require_cells(len(seen.ids), len(fields))
-        cells = {field: finder.column(field, seen) for field in fields}
+        columns = {field: selected.column(field) for field in fields}
         ranks = [
-            own[field.name] * (1 - 2 * down) if field.name in own else cells[field].ranks(down)
+            own[field.name] * (1 - 2 * down) if field.name in own else columns[field].ranks(down)
             for field, down in order
         ]
         rows = np.lexsort((seen.sessions, seen.ids, seen.at, *ranks[::-1]))[: asked.n]
 
         ids, keys, at = seen.take(rows)
-        session_ids = reader.feed.session_ids(np.unique(keys).tolist())
+        session_ids = selected.reader.feed.session_ids(np.unique(keys).tolist())
         result = results.Table(
             id=ids.tolist(), at=isos(at), session_id=list(map(session_ids.get, keys.tolist()))
         )
         if asked.paths is None:
-            columns = _all_values(reader, result["id"])
+            values = _all_values(selected.reader, result["id"])
         else:
-            columns = {field.name: cells[field].values(rows) for field in asked.paths}
-        for name, column in columns.items():
+            values = {field.name: columns[field].values(rows) for field in asked.paths}
+        for name, column in values.items():
             result[f"context.{name}" if name in _OWN_COLUMNS else name] = column
-        empty = [field for field, found in cells.items() if not found.codes.any()]
-        doubtful = doubtful_fields(selection.filter, has_passed=bool(len(ids)))
-        result.unknown_paths = unknown_paths(
-            runtime, snapshot, selection.collection, empty + doubtful, {}
-        )
+        result.unknown_paths = selected.unknown_paths(len(ids) > 0)
     return result
 
 
@@ -140,36 +132,24 @@ def summarize(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> 
 
 @repeatable
 def trials_of(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
-    by = asked.by or ()
-    with runtime.snapshot() as snapshot:
-        selection = replace(runtime.selection(snapshot.reader, asked), with_merged=True)
-        finder = snapshot.finder(selection)
-        seen = finder.sightings()
-        cells, *labels = (finder.column(field, seen) for field in (asked.path, *by))
-        empty = [
-            f for f, c in zip((asked.path, *by), (cells, *labels), strict=True) if not c.codes.any()
-        ]
-        doubtful = doubtful_fields(selection.filter, has_passed=bool(len(seen.ids)))
-        unknown = unknown_paths(runtime, snapshot, selection.collection, empty + doubtful, {})
-
-        values = cells.numbers()
+    with selecting(runtime, asked, with_merged=True) as selected:
+        seen, values = selected.sightings(), selected.column(asked.path).numbers()
+        labels = [selected.column(field) for field in asked.by or ()]
         is_counted = ~np.isnan(values)
         for label in labels:
             is_counted &= label.codes > 0
         counted = np.flatnonzero(is_counted)
         groups, examples = _grouped(labels, counted) if len(counted) else (counted, counted)
-        names = [label.values(examples) for label in labels]
-    left_out, now = len(values) - len(counted), selection.decay.now
-    return GroupedTrials(
-        values.take(counted),
-        seen.at.take(counted),
-        seen.sessions.take(counted),
-        groups,
-        names,
-        now,
-        left_out,
-        unknown,
-    )
+        return GroupedTrials(
+            values.take(counted),
+            seen.at.take(counted),
+            seen.sessions.take(counted),
+            groups,
+            names=[label.values(examples) for label in labels],
+            now=selected.selection.decay.now,
+            left_out=len(values) - len(counted),
+            unknown_paths=selected.unknown_paths(len(values) > 0),
+        )
 
 
 def groups_of(
@@ -211,58 +191,54 @@ def _grouped(
 
 
 @repeatable
-def nearest(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMemories:
-    if asked.field.in_data:
-        return _nearest_steps(runtime, asked)
-    _require_room(len(asked.targets), asked)
-    dimension = asked.targets.shape[1]
-    with runtime.snapshot() as snapshot:
-        selection = runtime.selection(snapshot.reader, asked)
-        ids, points = _located(snapshot.finder(selection), asked.field, dimension)
-        found, distances = nearest_to_each(
-            ids, points, asked.targets, asked.n, asked.max_distance, asked.metric
-        )
-        values, empty = context_values(snapshot, selection, asked.values, found)
-        unknown = _unknown(runtime, snapshot, selection, asked.field, dimension, ids, empty)
-        seen = times_seen(snapshot.reader, found)
-    return {
-        "ids": found,
-        "distances": distances,
-        "times_seen": seen,
-        "values": values,
-        "unknown_paths": unknown,
-    }
+def points(runtime: Runtime, asked: inputs.Points) -> results.MemoryPoints:
+    with selecting(runtime, asked) as selected:
+        ids, places = selected.points(asked.field, asked.dimension)
+        order = ids.argsort()[np.count_nonzero(ids == 0) :]
+        return {
+            "ids": ids[order],
+            "points": places.T[order],
+            "values": selected.arrays(asked.values, ids[order]),
+            "unknown_paths": selected.unknown_paths(len(order) > 0),
+        }
 
 
 @repeatable
-def points(runtime: Runtime, asked: inputs.Points) -> results.MemoryPoints:
-    with runtime.snapshot() as snapshot:
-        selection = runtime.selection(snapshot.reader, asked)
-        ids, places = _located(snapshot.finder(selection), asked.field, asked.dimension)
-        order = np.argsort(ids)
-        ids = ids[order]
-        values, empty = context_values(snapshot, selection, asked.values, ids)
-        unknown = _unknown(runtime, snapshot, selection, asked.field, asked.dimension, ids, empty)
-    return {"ids": ids, "points": places.T[order], "values": values, "unknown_paths": unknown}
+def nearest(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMemories:
+    wanted = asked.n, asked.max_distance, asked.metric
+    if asked.field.in_data:
+        with selecting_steps(runtime, asked, asked.targets) as series:
+            _require_room(len(series.targets), asked)
+            ids, steps, distances = nearest_steps(
+                series.steps, series.saved, series.targets, *wanted
+            )
+            return {
+                "ids": ids,
+                "steps": steps,
+                "distances": distances,
+                "times_seen": _times_seen(series.selected.reader, ids),
+                "values": series.arrays(asked.values, ids, steps, asked.horizon),
+                "unknown_paths": series.unknown_paths(),
+            }
+    _require_room(len(asked.targets), asked)
+    with selecting(runtime, asked) as selected:
+        ids, places = selected.points(asked.field, asked.targets.shape[1])
+        kept = np.flatnonzero(ids)
+        ids, distances = nearest_to_each(ids[kept], places.take(kept, 1), asked.targets, *wanted)
+        return {
+            "ids": ids,
+            "distances": distances,
+            "times_seen": _times_seen(selected.reader, ids),
+            "values": selected.arrays(asked.values, ids),
+            "unknown_paths": selected.unknown_paths(len(kept) > 0),
+        }
 
 
-def _nearest_steps(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMemories:
-    with searching(runtime, asked, asked.targets) as search:
-        _require_room(len(search.targets), asked)
-        ids, steps, distances = nearest_steps(
-            search.steps, search.saved, search.targets, asked.n, asked.max_distance, asked.metric
-        )
-        values, empty = search.values(asked.values, ids, steps, asked.horizon)
-        unknown = search.unknown_paths(empty)
-        seen = times_seen(search.snapshot.reader, ids)
-    return {
-        "ids": ids,
-        "steps": steps,
-        "distances": distances,
-        "times_seen": seen,
-        "values": values,
-        "unknown_paths": unknown,
-    }
+def _times_seen(reader: Reader, ids: Ids) -> Ids:
+    """In the shape of `ids`, with 0 for an id of -1."""
+    distinct, which = np.unique(ids, return_inverse=True)
+    counts: Ids = np.array(reader.feed.times_seen(distinct.tolist()), np.int64)
+    return counts[which.reshape(ids.shape)]
 
 
 def _require_room(targets: int, asked: inputs.Nearest) -> None:
@@ -273,68 +249,48 @@ def _require_room(targets: int, asked: inputs.Nearest) -> None:
         )
 
 
-def _located(finder: Finder, field: Field, dimension: int) -> tuple[Ids, Floats]:
-    ids, places = finder.points(field, dimension)
-    kept = np.flatnonzero((ids > 0) & ~np.isnan(places[0]))
-    return ids.take(kept), places.take(kept, 1)
-
-
-def _unknown(
-    runtime: Runtime,
-    snapshot: Snapshot,
-    selection: Selection,
-    field: Field,
-    dimension: int,
-    located: Ids,
-    empty: list[Field],
-) -> list[str]:
-    lengths = {} if len(located) else {field: dimension}
-    fields = [*lengths, *empty, *doubtful_fields(selection.filter, has_passed=not lengths)]
-    return unknown_paths(runtime, snapshot, selection.collection, fields, lengths)
-
-
 @repeatable
 def estimate(runtime: Runtime, asked: inputs.Estimating) -> results.Estimates:
-    targets, half_life = asked.targets, asked.half_life
     if asked.field.in_data:
-        return _over_series(runtime, asked)
-    _require_few(targets)
-    with runtime.snapshot() as snapshot:
-        selection = replace(runtime.selection(snapshot.reader, asked), with_merged=True)
-        finder = snapshot.finder(selection)
-        seen = finder.sightings()
-        ids, points = finder.points(asked.field, targets.shape[1])
-        has_point = ~np.isnan(points[0])
-        columns = _columns(seen.ids, ids * (has_point & measurable(points, asked.metric)))
-        is_placed = columns >= 0
-
-        trials, empty = {}, []
-        for field in asked.values:
-            cells = finder.column(field, seen)
-            values, rows = cells.arrays(is_placed)
-            every = Trials(points, columns, values, rows)
-            counted = every.only(is_counted := is_placed & (rows >= 0))
-            if half_life is not None:
-                ages = half_lives(seen.at[is_counted], half_life, selection.decay.now)
-                counted = counted._replace(ages=ages)
-            trials[field.name] = counted
-            empty += [] if cells.codes.any() else [field]
-
-        lengths = {} if is_placed.any() else {asked.field: targets.shape[1]}
-        fields = [*lengths, *empty, *doubtful_fields(selection.filter, bool(len(seen.ids)))]
-        unknown = unknown_paths(runtime, snapshot, selection.collection, fields, lengths)
+        with selecting_steps(runtime, asked, asked.targets) as series:
+            _require_few(targets := series.targets)
+            trials, left_out = step_trials(series, asked)
+            unknown = series.unknown_paths()
         found = {name: estimated(each, targets, asked.metric) for name, each in trials.items()}
-    left_out = {name: len(seen.ids) - len(each.rows) for name, each in trials.items()}
-    return _result(found, left_out, unknown)
+    else:
+        _require_few(targets := asked.targets)
+        with selecting(runtime, asked, with_merged=True) as selected:
+            trials, total = _trials(selected, asked), len(selected.sightings().ids)
+            left_out = {name: total - len(each.rows) for name, each in trials.items()}
+            unknown = selected.unknown_paths(total > 0)
+            # These trials refer to the index's own arrays, so they are used within the snapshot.
+            found = {name: estimated(each, targets, asked.metric) for name, each in trials.items()}
+    distances = np.array([each.distances for each in found.values()])
+    # A path without evidence says so itself, and must not hide how near the others' is.
+    known = distances[np.isfinite(distances).any(axis=1)]
+    return {
+        "values": {name: each.values for name, each in found.items()},
+        "spread": {name: each.spread for name, each in found.items()},
+        "distances": (known if len(known) else distances).max(axis=0),
+        "left_out": left_out,
+        "unknown_paths": unknown,
+    }
 
 
-def _over_series(runtime: Runtime, asked: inputs.Estimating) -> results.Estimates:
-    with searching(runtime, asked, asked.targets) as search:
-        _require_few(search.targets)
-        trials, left_out, empty = step_trials(search, asked)
-        unknown = search.unknown_paths(empty)
-    found = {name: estimated(each, search.targets, asked.metric) for name, each in trials.items()}
-    return _result(found, left_out, unknown)
+def _trials(selected: Selected, asked: inputs.Estimating) -> dict[str, Trials]:
+    """For each path, the sightings that have both a point and a value."""
+    seen, now = selected.sightings(), selected.selection.decay.now
+    ids, places = selected.points(asked.field, asked.targets.shape[1])
+    column_of = np.full(max(seen.ids.max(initial=0), ids.max(initial=0)) + 1, -1)
+    column_of[ids * measurable(places, asked.metric)] = np.arange(len(ids))
+    columns, trials = column_of.take(seen.ids), {}
+    for field in asked.values:
+        values, rows = selected.column(field).arrays(is_placed := columns >= 0)
+        counted = Trials(places, columns, values, rows).only(is_counted := is_placed & (rows >= 0))
+        if asked.half_life is not None:
+            counted = counted._replace(ages=half_lives(seen.at[is_counted], asked.half_life, now))
+        trials[field.name] = counted
+    return trials
 
 
 def _require_few(targets: Floats) -> None:
@@ -344,34 +300,11 @@ def _require_few(targets: Floats) -> None:
         )
 
 
-def _columns(wanted: Ids, ids: Ids) -> Ids:
-    """Where each of `wanted` is in `ids`, or -1."""
-    column_of = np.full(max(wanted.max(initial=0), ids.max(initial=0)) + 1, -1)
-    column_of[ids] = np.arange(len(ids))
-    return column_of.take(wanted)
-
-
-def _result(
-    found: dict[str, Estimated], left_out: dict[str, int], unknown: list[str]
-) -> results.Estimates:
-    distances = np.array([each.distances for each in found.values()])
-    # A path without evidence says so itself, and must not hide how near the others' is.
-    known = distances[np.isfinite(distances).any(axis=1)]
-    farthest: Floats = (known if len(known) else distances).max(axis=0)
-    return {
-        "values": {name: each.values for name, each in found.items()},
-        "spread": {name: each.spread for name, each in found.items()},
-        "distances": farthest,
-        "left_out": left_out,
-        "unknown_paths": unknown,
-    }
-
-
 @repeatable
 def match(runtime: Runtime, asked: inputs.Match) -> results.Matched:
-    with searching(runtime, asked, asked.motion, is_motion=True) as search:
-        unknown = search.unknown_paths()
-    shelf, motion = search.shelf, search.targets
+    with selecting_steps(runtime, asked, asked.motion, is_motion=True) as series:
+        unknown = series.unknown_paths()
+    shelf, motion = series.shelf, series.targets
 
     def saved(ids: Ids, steps: Places) -> Floats:
         return runtime.store.read(
@@ -379,7 +312,7 @@ def match(runtime: Runtime, asked: inputs.Match) -> results.Matched:
         )
 
     # Steps never change, so other threads need not wait for the index while these are searched.
-    found = best_stretches(search.steps, saved, motion, asked.n, asked.max_distance, asked.metric)
+    found = best_stretches(series.steps, saved, motion, asked.n, asked.max_distance, asked.metric)
     return {
         "ids": np.array([each.id for each in found], np.int64),
         "starts": np.array([each.start for each in found], np.int64),

@@ -1,62 +1,115 @@
-"""The memories that a call selects, their values, and the paths that none has."""
+"""The memories that a call selects, their columns, and the paths that no memory has.
+
+An unknown path is no error, since a robot's first episode must run on an empty store.
+"""
 
 import sys
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core import inputs
 from robotmem.core.documents import abridged, loads_each
 from robotmem.core.errors import RobotMemWarning, ValidationError
 from robotmem.core.filters import RECORD_FIELDS, AllOf, Exists, Field, Filter, parse_field, tests_in
 from robotmem.core.points import point_in
 from robotmem.index.follower import Snapshot
 from robotmem.runtime import Runtime
-from robotmem.search import Ids
+from robotmem.search import Floats, Ids
+from robotmem.search.categorical import Categorical
 from robotmem.search.finder import Finder, Selection, Sightings
-from robotmem.search.space import NO_ID
-from robotmem.storage.sql.reader import Reader
+
+_EXAMPLES = 20
+_SUGGESTIONS = 3
 
 
-def context_values(
-    snapshot: Snapshot, selection: Selection, fields: Sequence[Field], ids: Ids
-) -> tuple[dict[str, NDArray[Any]], list[Field]]:
-    """An array for each field, and the fields that none of these memories has."""
-    if not fields:
-        return {}, []
-    distinct, which = np.unique(ids, return_inverse=True)
-    keys = {False: np.where(distinct == NO_ID, 0, distinct)}
-    if any(field.in_session for field in fields):
-        keys[True] = _latest_sessions(snapshot.finder(selection).sightings(), distinct)
-    arrays, empty = {}, []
-    for field in fields:
-        reached = loads_each(snapshot.reader.feed.values(field, keys[field.in_session].tolist()))
-        values = [found[0] if len(found) == 1 else found or None for found in reached]
-        arrays[field.name] = as_array(values)[which.reshape(ids.shape)]
-        if not any(reached):
-            empty.append(field)
-    return arrays, empty
+class Selected:
+    """The memories that pass a call's narrowing arguments, in one snapshot.
+
+    It notes each path at which it finds nothing, so `unknown_paths` need only look those up.
+    """
+
+    def __init__(
+        self, runtime: Runtime, snapshot: Snapshot, asked: inputs.Narrowing, with_merged: bool
+    ) -> None:
+        self.runtime, self.snapshot, self.reader = runtime, snapshot, snapshot.reader
+        self.selection = replace(runtime.selection(self.reader, asked), with_merged=with_merged)
+        self.finder = snapshot.finder(self.selection)
+        self._sightings: Sightings | None = None
+        self._empty: list[Field] = []
+        self._dimensions: dict[Field, int] = {}
+
+    def sightings(self) -> Sightings:
+        """In any order. Each passes the filter, the times and the session by itself."""
+        if self._sightings is None:
+            seen, key = self.finder.sightings(), self.selection.session_key
+            self._sightings = seen.take(np.flatnonzero(seen.sessions == key)) if key else seen
+        return self._sightings
+
+    def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
+        """Ids, and a column of coordinates for each. Those with the id 0 are not selected."""
+        ids, points = self.finder.points(field, dimension)
+        if not ids.any():
+            self._empty.append(field)
+            self._dimensions[field] = dimension
+        return ids, points
+
+    def column(self, field: Field, few: Sightings | None = None) -> Categorical:
+        """The value at `field` for each of `sightings`, or of `few`."""
+        if few is None:
+            column = self.finder.column(field, self.sightings())
+        else:  # The index would first read the path of every memory, which does not pay for these.
+            column = self.reader.finder(self.selection).column(field, few)
+        if not column.codes.any():
+            self._empty.append(field)
+        return column
+
+    def arrays(self, fields: Sequence[Field], ids: Ids) -> dict[str, NDArray[Any]]:
+        """For each path, these memories' values in the shape of `ids`. An id of -1 has none."""
+        if not fields:
+            return {}
+        distinct, which = np.unique(ids, return_inverse=True)
+        rows = Sightings(distinct, *np.zeros((2, len(distinct)), np.int64))
+        if any(field.in_session for field in fields):
+            rows = rows._replace(sessions=self._latest_sessions(distinct))
+        arrays = {}
+        for field in fields:
+            column = self.column(field, rows)
+            array = as_array(column.dictionary.values).take(column.codes, 0)
+            if array.dtype == object:  # Two memories must not share one list.
+                array = np.fromiter(column.values(np.arange(len(array))), object, len(array))
+            arrays[field.name] = array[which.reshape(ids.shape)]
+        return arrays
+
+    def unknown_paths(self, has_passed: bool, always_warns: bool = False) -> list[str]:
+        """Among the paths read so far and the filter's. `has_passed` if a memory was found."""
+        fields = [*self._empty, *doubtful_fields(self.selection.filter, has_passed)]
+        collection = self.selection.collection
+        return unknown_paths(
+            self.runtime, self.snapshot, collection, fields, self._dimensions, always_warns
+        )
+
+    def _latest_sessions(self, ids: Ids) -> Ids:
+        """For each id, the key of the session that saw it last, or 0."""
+        seen = self.sightings()
+        seen = seen.take(np.flatnonzero(np.isin(seen.ids, ids) & (seen.sessions > 0)))
+        seen = seen.take(np.lexsort((seen.sessions, seen.at)))
+        latest = dict(zip(seen.ids.tolist(), seen.sessions.tolist(), strict=True))
+        return np.array([latest.get(i, 0) for i in ids.tolist()], np.int64)
 
 
-def _latest_sessions(seen: Sightings, ids: Ids) -> Ids:
-    """For each of the rising `ids`, the key of the session that saw it last, or 0."""
-    seen = seen.take(np.flatnonzero(np.isin(seen.ids, ids) & (seen.sessions > 0)))
-    seen = seen.take(np.lexsort((seen.sessions, seen.at))[::-1])
-    found, latest = np.unique(seen.ids, return_index=True)
-    keys = np.zeros(len(ids), np.int64)
-    keys[ids.searchsorted(found)] = seen.sessions[latest]
-    return keys
-
-
-def times_seen(reader: Reader, ids: Ids) -> Ids:
-    """In the shape of `ids`, with 0 for `NO_ID`."""
-    distinct, which = np.unique(ids, return_inverse=True)
-    counts: Ids = np.array(reader.feed.times_seen(distinct.tolist()), np.int64)
-    return counts[which.reshape(ids.shape)]
+@contextmanager
+def selecting(
+    runtime: Runtime, asked: inputs.Narrowing, with_merged: bool = False
+) -> Iterator[Selected]:
+    """Use it under `repeatable`. Calls that count sightings ask for merged memories too."""
+    with runtime.snapshot() as snapshot:
+        yield Selected(runtime, snapshot, asked, with_merged)
 
 
 def as_array(values: list[Any]) -> NDArray[Any]:
@@ -80,20 +133,17 @@ def _loses_digits(numbers: NDArray[Any], values: list[Any]) -> bool:
     return is_large and floats.tolist() != [value for value in values if value is not None]
 
 
-_EXAMPLES = 20
-_SUGGESTIONS = 3
-
-
 def unknown_paths(
     runtime: Runtime,
     snapshot: Snapshot,
     collection: str,
     fields: Iterable[Field],
     lengths: Mapping[Field, int],
+    always_warns: bool = False,
 ) -> list[str]:
     """Those of `fields` that `collection` lacks, or has without a point of the length in `lengths`.
 
-    It warns where something else was probably meant. Leave out the fields that a result shows.
+    It warns where something else was probably meant, or with `always_warns` of each.
     """
     named = {field.name: field for field in fields if field.column not in RECORD_FIELDS}
     if not named:
@@ -106,7 +156,9 @@ def unknown_paths(
             continue
         if not finder.has_path(field):
             spellings = runtime.spellings.near(snapshot.reader.feed, collection, field)
-            warn_of_spellings(field, _present(finder, [path for path in spellings if path != name]))
+            near = _present(finder, [path for path in spellings if path != name])
+            if near or always_warns:
+                warn_of_spellings(field, near)
         elif not length:
             continue
         elif there := _held_at(snapshot, collection, field):
@@ -148,8 +200,8 @@ def _held_at(snapshot: Snapshot, collection: str, field: Field) -> str:
 
 
 def warn_of_spellings(field: Field, near: list[str]) -> None:
-    if meant := " or ".join(f'"{path}"' for path in near[:_SUGGESTIONS]):
-        _warn(f'No memory has the path "{field.name}". Did you mean {meant}?')
+    meant = " or ".join(f'"{path}"' for path in near[:_SUGGESTIONS])
+    _warn(f'No memory has the path "{field.name}".' + (f" Did you mean {meant}?" if near else ""))
 
 
 def warn_of_rows(field: Field, expected: str, found: str) -> None:

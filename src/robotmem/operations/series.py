@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +16,12 @@ from robotmem.core.filters import Field, parse_field
 from robotmem.core.payloads import outline, refusing_damage
 from robotmem.core.records import Session
 from robotmem.core.series import DATA, Shape, as_numbers, is_image, paths_of
-from robotmem.index.follower import Snapshot
 from robotmem.index.series import ENDLESS, Shelf, Survey, grouped
 from robotmem.index.sketches import sketch_of
 from robotmem.operations.selected import (
+    Selected,
     as_array,
-    context_values,
-    doubtful_fields,
-    unknown_paths,
+    selecting,
     warn_of_rows,
     warn_of_spellings,
 )
@@ -41,100 +38,104 @@ from robotmem.storage.sql.reader import Reader
 
 _EXAMPLES = 10
 
+# Where the Gymnasium wrapper notes the step at which a part of a long episode begins.
+_FIRST_STEP = parse_field("trajectory.first_step", ("context",))
 
-@dataclass(frozen=True, slots=True)
-class SeriesSearch:
+# Steps that repeat one point are one place, and a robot may rest there for hours.
+_MOST_STEPS = 64 * NEIGHBOURS
+
+_MOTIONS = ("procedural", "proprioceptive")
+# So many are looked at for each that is wanted, since the parts of one episode count once.
+_SPARE = 4
+_LOOKED_AT = 4
+
+
+class SelectedSteps:
     """The steps that a call may find, and its targets as rows like theirs."""
 
-    runtime: Runtime
-    shelf: Shelf
-    snapshot: Snapshot
-    selection: Selection
-    field: Field
-    targets: Floats
-    is_visual: bool
-    steps: Steps
+    def __init__(
+        self,
+        selected: Selected,
+        shelf: Shelf,
+        field: Field,
+        targets: Floats,
+        steps: Steps,
+        is_visual: bool,
+    ) -> None:
+        self.selected, self.shelf, self.targets, self.steps = selected, shelf, targets, steps
+        self._field, self._is_visual = field, is_visual
+        # The `$data.` paths of values that were looked for in vain.
+        self.empty: list[Field] = []
 
     def saved(self, ids: Ids, steps: Places) -> Floats:
         width = self.targets.shape[1]
-        return self.shelf.saved(self.snapshot.reader, self.field, width, ids, steps)
+        return self.shelf.saved(self.selected.reader, self._field, width, ids, steps)
 
-    def values(
-        self,
-        fields: Sequence[Field],
-        ids: Ids,
-        steps: Ids,
-        horizon: int | None,
-    ) -> tuple[dict[str, NDArray[Any]], list[Field]]:
-        """As `context_values`. Only what is in the data has a horizon."""
-        reader = self.snapshot.reader
-        arrays, empty = context_values(
-            self.snapshot, self.selection, [f for f in fields if not f.in_data], ids
-        )
+    def arrays(
+        self, fields: Sequence[Field], ids: Ids, steps: Ids, horizon: int | None
+    ) -> dict[str, NDArray[Any]]:
+        """As `Selected.arrays`, at these steps. Only what is in the data has a horizon."""
+        arrays = self.selected.arrays([field for field in fields if not field.in_data], ids)
         for field in (field for field in fields if field.in_data):
-            array = step_values(self.shelf, reader, field, ids, steps, horizon)
+            array = _step_values(self.shelf, self.selected.reader, field, ids, steps, horizon)
             if array is None:
-                empty.append(field)
+                self.empty.append(field)
                 array = np.full((*ids.shape, horizon) if horizon else ids.shape, np.nan)
             arrays[field.name] = array
-        return {field.name: arrays[field.name] for field in fields}, empty
+        return {field.name: arrays[field.name] for field in fields}
 
-    def unknown_paths(self, empty: Sequence[Field] = ()) -> list[str]:
-        """`empty` are the paths of values that no result has."""
-        collection, has_steps = self.selection.collection, bool(len(self.steps.blocks))
-        unknown = [] if has_steps or self._has_such_rows() else [self.field.name]
-        unknown += [f.name for f in empty if f.in_data and not len(self._everywhere(f).ids)]
-        others = [field for field in empty if not field.in_data]
-        others += doubtful_fields(self.selection.filter, has_passed=has_steps)
-        unknown += unknown_paths(self.runtime, self.snapshot, collection, others, {})
-        return list(dict.fromkeys(unknown))
+    def unknown_paths(self) -> list[str]:
+        """As `Selected.unknown_paths`, with the paths in the data first."""
+        has_steps = bool(len(self.steps.blocks))
+        unknown = [] if has_steps or self._has_such_rows() else [self._field.name]
+        unknown += [field.name for field in self.empty if not len(self._everywhere(field).ids)]
+        return list(dict.fromkeys(unknown + self.selected.unknown_paths(has_steps)))
 
     def _has_such_rows(self) -> bool:
-        survey, width = self._everywhere(self.field), self.targets.shape[1]
-        if len(survey.with_rows_of(None if self.is_visual else width)):
+        survey, width = self._everywhere(self._field), self.targets.shape[1]
+        if len(survey.with_rows_of(None if self._is_visual else width)):
             return True
         if (lengths := survey.lengths.take(survey.ids)).any():
-            expected = "images" if self.is_visual else f"rows of length {width}"
-            found = " and ".join(sorted(set(map(_told, survey.shapes)))[:_EXAMPLES])
+            expected = "images" if self._is_visual else f"rows of length {width}"
+            told = {
+                "images" if is_image(shape) else f"rows of length {math.prod(shape)}"
+                for shape in survey.shapes
+            }
+            found = " and ".join(sorted(told)[:_EXAMPLES])
             is_series = found and lengths.min() < ENDLESS
-            warn_of_rows(self.field, expected, found if is_series else "no rows of numbers")
+            warn_of_rows(self._field, expected, found if is_series else "no rows of numbers")
         return False
 
     def _everywhere(self, field: Field) -> Survey:
         """Of the whole collection. It warns if the path is nowhere, and a similar one is."""
-        collection, payloads = self.selection.collection, self.snapshot.reader.payloads
-        ids = self.snapshot.finder(Selection(collection)).with_data()
-        survey = self.shelf.survey(self.snapshot.reader, field, ids)
+        survey = _survey_of_collection(self.selected, self.shelf, field)
         if not len(survey.ids):
+            collection, payloads = self.selected.selection.collection, self.selected.reader.payloads
             with refusing_damage():
                 heads = payloads.heads(payloads.perceptions(collection, _EXAMPLES))
                 paths = {".".join(keys) for _, head in heads for keys in paths_of(outline(head))}
             name = ".".join(field.keys)
-            near = [path for path in sorted(paths) if path != name and _is_near(name, path)]
-            warn_of_spellings(field, [f"{DATA}.{path}".rstrip(".") for path in near])
+            if near := [p for p in paths - {name} if resembles(name, p) or p.startswith(name)]:
+                warn_of_spellings(field, [f"{DATA}.{path}".rstrip(".") for path in sorted(near)])
         return survey
 
 
 @contextmanager
-def searching(
+def selecting_steps(
     runtime: Runtime, asked: inputs.Searching, given: NDArray[Any], is_motion: bool = False
-) -> Iterator[SeriesSearch]:
-    """One snapshot. Use it under `repeatable`."""
+) -> Iterator[SelectedSteps]:
+    """As `selecting`, for the series at `asked.field`. `given` is the targets or the motion."""
     shelf, field = runtime.shelf(), asked.field
-
-    with runtime.snapshot() as snapshot:
-        shelf.follow(snapshot.reader)
-        selection = runtime.selection(snapshot.reader, asked)
-        survey = shelf.survey(snapshot.reader, field, snapshot.finder(selection).with_data())
-        shapes = survey.shapes
-        if not shapes:  # What a target means must not depend on the filter.
-            everything = snapshot.finder(Selection(selection.collection)).with_data()
-            shapes = shelf.survey(snapshot.reader, field, everything).shapes
-        if (images := as_images(given, shapes, is_motion)) is None:
-            targets = as_rows(given, shapes, is_motion).astype(np.float64)
+    with selecting(runtime, asked) as selected:
+        shelf.follow(selected.reader)
+        survey = shelf.survey(selected.reader, field, selected.finder.with_data())
+        # What a target means must not depend on the filter.
+        shapes = survey.shapes or _survey_of_collection(selected, shelf, field).shapes
+        if (images := _as_images(given, shapes, is_motion)) is None:
+            targets = _as_rows(given, shapes, is_motion).astype(np.float64)
             asked.metric.check(targets)
-            steps = shelf.steps(snapshot.reader, field, targets.shape[1], survey)
-            yield SeriesSearch(runtime, shelf, snapshot, selection, field, targets, False, steps)
+            steps = shelf.steps(selected.reader, field, targets.shape[1], survey)
+            yield SelectedSteps(selected, shelf, field, targets, steps, is_visual=False)
             return
 
     # A model may need minutes, so this is between two snapshots.
@@ -146,32 +147,19 @@ def searching(
             ready = ready[ready != memory_id]
         else:
             shelf.add_frames(field, memory_id, vectors)
-    with runtime.snapshot() as snapshot:
-        selection = runtime.selection(snapshot.reader, asked)
-        ids = np.intersect1d(snapshot.finder(selection).with_data(), ready)
-        if (frames := shelf.frames(snapshot.reader, field, width, ids)) is None:
+    with selecting(runtime, asked) as selected:
+        ids = np.intersect1d(selected.finder.with_data(), ready)
+        if (frames := shelf.frames(selected.reader, field, width, ids)) is None:
             raise TryAgain("Another thread cleared the frames' vectors.", math.inf)
-        yield SeriesSearch(runtime, shelf, snapshot, selection, field, targets, True, frames)
+        yield SelectedSteps(selected, shelf, field, targets, frames, is_visual=True)
 
 
-def _encoded(runtime: Runtime, images: NDArray[Any]) -> Floats:
-    if not len(images):
-        raise ValidationError("targets: expected at least one image, found none.")
-    targets = runtime.frames.encode(images).astype(np.float64)
-    if not np.isfinite(targets).all():
-        raise ValidationError("frame_encoder: expected finite numbers for a target, found NaN.")
-    return targets
+def _survey_of_collection(selected: Selected, shelf: Shelf, field: Field) -> Survey:
+    everything = selected.snapshot.finder(Selection(selected.selection.collection))
+    return shelf.survey(selected.reader, field, everything.with_data())
 
 
-def _told(shape: Shape) -> str:
-    return "images" if is_image(shape) else f"rows of length {math.prod(shape)}"
-
-
-def _is_near(name: str, path: str) -> bool:
-    return resembles(name, path) or path.startswith(name)
-
-
-def as_images(given: NDArray[Any], shapes: Set[Shape], is_motion: bool) -> NDArray[Any] | None:
+def _as_images(given: NDArray[Any], shapes: Set[Shape], is_motion: bool) -> NDArray[Any] | None:
     """Images along the first axis, if `given` holds any. `shapes` are those of stored rows."""
     stored = set(filter(is_image, shapes))
     is_one, are_many = is_image(given.shape) and not is_motion, is_image(given.shape[1:])
@@ -183,18 +171,23 @@ def as_images(given: NDArray[Any], shapes: Set[Shape], is_motion: bool) -> NDArr
     return given if are_many else None
 
 
-def as_rows(given: NDArray[Any], shapes: Set[Shape], is_motion: bool) -> NDArray[Any]:
+def _as_rows(given: NDArray[Any], shapes: Set[Shape], is_motion: bool) -> NDArray[Any]:
     """A row that is itself a table, such as a pose, is flattened."""
     if not is_motion and (given.ndim < 2 or given.shape in shapes):
         return given.reshape(1, -1)
     return given.reshape(len(given), math.prod(given.shape[1:]))
 
 
-# Where the Gymnasium wrapper notes the step at which a part of a long episode begins.
-_FIRST_STEP = parse_field("trajectory.first_step", ("context",))
+def _encoded(runtime: Runtime, images: NDArray[Any]) -> Floats:
+    if not len(images):
+        raise ValidationError("targets: expected at least one image, found none.")
+    targets = runtime.frames.encode(images).astype(np.float64)
+    if not np.isfinite(targets).all():
+        raise ValidationError("frame_encoder: expected finite numbers for a target, found NaN.")
+    return targets
 
 
-def step_values(
+def _step_values(
     shelf: Shelf,
     reader: Reader,
     field: Field,
@@ -270,10 +263,6 @@ def _fits_floats(rows: NDArray[Any]) -> bool:
     return rows.dtype.kind in "biuf"
 
 
-# Steps that repeat one point are one place, and a robot may rest there for hours.
-_MOST_STEPS = 64 * NEIGHBOURS
-
-
 class _Source(NamedTuple):
     """Where the values of one path come from."""
 
@@ -281,49 +270,45 @@ class _Source(NamedTuple):
     # By memory id, how many of its steps have one.
     lengths: Ids
     read: Callable[[Ids, Ids], Floats]
-    is_there: bool
 
 
 def step_trials(
-    search: SeriesSearch, asked: inputs.Estimating
-) -> tuple[dict[str, Trials], dict[str, int], list[Field]]:
-    """For each path its trials and how many memories give none, and the paths that none has."""
-    finder, steps = search.snapshot.finder(search.selection), search.steps
-    seen = finder.sightings()
+    series: SelectedSteps, asked: inputs.Estimating
+) -> tuple[dict[str, Trials], dict[str, int]]:
+    """For `estimate`: by path, the steps round the targets, and how many memories give none."""
+    steps, seen = series.steps, series.selected.sightings()
     size = max(seen.ids.max(initial=0), steps.ids.max(initial=0)) + 1
     is_searched = np.zeros(size, bool)
     is_searched[steps.ids.take(steps.blocks)] = True
-    trials, left_out, empty = {}, {}, []
+    trials, left_out = {}, {}
     for field in asked.values:
         if field.in_data:
-            source = _in_data(search, field, is_searched, asked.horizon)
+            source = _in_data(series, field, is_searched, asked.horizon)
         else:
-            cells = finder.column(field, seen)
-            table, rows = cells.arrays(is_searched.take(seen.ids))
-            source = _in_context(table, seen.ids, rows, size, bool(cells.codes.any()))
+            table, rows = series.selected.column(field).arrays(is_searched.take(seen.ids))
+            source = _in_context(table, seen.ids, rows, size)
         counts = (is_searched & (source.lengths > 0)).take(seen.ids)
         ages = np.full(size, np.nan)
-        now = search.selection.decay.now
+        now = series.selected.selection.decay.now
         ages[seen.ids[counts]] = half_lives(seen.at[counts], asked.half_life, now)
         # As `estimated` does: the old must not crowd out the recent.
         groups = [group for group in (ages <= RECENT, ages > RECENT) if group.any()]
         found = [
-            _round_targets(search, steps.up_to(source.lengths * g), source, asked) for g in groups
+            _round_targets(series, steps.up_to(source.lengths * g), source, asked) for g in groups
         ]
         none = np.zeros(0, np.intp), np.zeros((0, *source.shape))
         places, values = map(np.concatenate, zip(none, *found, strict=True))
-        points = steps.exact(places, search.saved).T
+        points = steps.exact(places, series.saved).T
         own_ages = None if asked.half_life is None else ages.take(steps.located(places)[0])
         trials[field.name] = Trials.of(points, values, own_ages).only(
             measurable(points, asked.metric)
         )
         left_out[field.name] = int((~counts).sum())
-        empty += [] if source.is_there else [field]
-    return trials, left_out, empty
+    return trials, left_out
 
 
 def _round_targets(
-    search: SeriesSearch, steps: Steps, source: _Source, asked: inputs.Estimating
+    series: SelectedSteps, steps: Steps, source: _Source, asked: inputs.Estimating
 ) -> tuple[Places, Floats]:
     """Rows that hold each target's nearest places, and their values, which are finite."""
 
@@ -332,14 +317,14 @@ def _round_targets(
         return np.isfinite(values).all(tuple(range(1, values.ndim))), values
 
     count = NEIGHBOURS + NEIGHBOURS // 4
-    if steps.sizes.take(steps.blocks).sum() <= count * len(search.targets):
+    if steps.sizes.take(steps.blocks).sum() <= count * len(series.targets):
         has, values = valued(places := steps.places_in(steps.blocks))
         return places[has], values[has]
     found = [(np.zeros(0, np.intp), np.zeros((0, *source.shape)))]
-    for target in search.targets:
+    for target in series.targets:
         n = count
         while True:
-            places, far = nearest_rows(steps, search.saved, target, n, np.inf, asked.metric)
+            places, far = nearest_rows(steps, series.saved, target, n, np.inf, asked.metric)
             has, values = valued(places)
             if len(places) < n or n >= _MOST_STEPS or len(np.unique(far[has])) >= NEIGHBOURS:
                 break
@@ -350,19 +335,21 @@ def _round_targets(
     return places, values[firsts]
 
 
-def _in_context(table: Floats, ids: Ids, rows: Places, size: int, is_there: bool) -> _Source:
+def _in_context(table: Floats, ids: Ids, rows: Places, size: int) -> _Source:
     row_of = np.full(size, -1)
     row_of[ids] = rows
     lengths = np.where(row_of >= 0, ENDLESS, 0)
-    return _Source(table.shape[1:], lengths, lambda ids, _: table[row_of.take(ids)], is_there)
+    return _Source(table.shape[1:], lengths, lambda ids, _: table[row_of.take(ids)])
 
 
 def _in_data(
-    search: SeriesSearch, field: Field, is_searched: NDArray[np.bool_], horizon: int | None
+    series: SelectedSteps, field: Field, is_searched: NDArray[np.bool_], horizon: int | None
 ) -> _Source:
     """The rows of the shape that most of the memories have."""
-    reader = search.snapshot.reader
-    survey = search.shelf.survey(reader, field, np.flatnonzero(is_searched))
+    reader = series.selected.reader
+    survey = series.shelf.survey(reader, field, np.flatnonzero(is_searched))
+    if not len(survey.ids):
+        series.empty.append(field)
     votes: Counter[Shape] = Counter()
     for kind, count in zip(survey.kinds, np.bincount(survey.codes).tolist(), strict=False):
         votes.update(dict.fromkeys(kind, count))
@@ -373,7 +360,7 @@ def _in_data(
     shape = (horizon, *row) if horizon else row
 
     def read(ids: Ids, steps: Ids) -> Floats:
-        found = step_values(search.shelf, reader, field, ids, steps, horizon, repeats_last=True)
+        found = _step_values(series.shelf, reader, field, ids, steps, horizon, repeats_last=True)
         if found is not None and found.dtype != object and found.shape[1:] == shape:
             return found
         values = np.full((len(ids), *shape), np.nan)
@@ -382,7 +369,7 @@ def _in_data(
                 values[cell] = _as_row(value, row)
         return values
 
-    return _Source(shape, lengths, read, bool(len(survey.ids)))
+    return _Source(shape, lengths, read)
 
 
 def _as_row(value: Any, shape: Shape) -> Any:
@@ -391,16 +378,13 @@ def _as_row(value: Any, shape: Shape) -> Any:
     return numbers if numbers is not None and numbers.shape == shape else np.nan
 
 
-_MOTIONS = ("procedural", "proprioceptive")
-# So many are looked at for each that is wanted, since the parts of one episode count once.
-_SPARE = 4
-_LOOKED_AT = 4
-
-
 def similar_episodes(
     runtime: Runtime, reader: Reader, session: Session, n: int
 ) -> dict[int, dict[str, Any]]:
-    """Their ids with their scores, the best first. A session with a lesson has none."""
+    """For `end_session`: ids and scores of the episodes that moved most like this, the best first.
+
+    A session with a lesson has none.
+    """
     own, sketch = reader.payloads.types_in(session.key), None
     if all(own.values()):
         with suppress(ValidationError), refusing_damage():

@@ -18,8 +18,14 @@ from robotmem.search.categorical import Categorical
 from robotmem.search.ranking import Corpus, Evidence, Query
 
 
+def window(since: int | None, until: int | None) -> tuple[int, int]:
+    return EARLIEST if since is None else since, LATEST if until is None else until
+
+
 @frozen
 class Selection:
+    """Which memories a call may return. Each backend and the index compile this."""
+
     collection: str
     filter: Filter | None = None
     session_key: int | None = None
@@ -43,8 +49,7 @@ class Selection:
     @property
     def window(self) -> tuple[int, int]:
         """A memory passes if it was seen or updated from the first instant to the last."""
-        since, until = self.since, self.until
-        return EARLIEST if since is None else since, LATEST if until is None else until
+        return window(self.since, self.until)
 
     def confidence(self, ids: Ids, original: Any, accessed_at: Any, protected: Any) -> Floats:
         """The confidence that these memories have now."""
@@ -101,7 +106,7 @@ class Finder(Protocol):
     def evidence(self, ids: Ids, query: Query) -> Evidence: ...
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
-        """The ids of those with a point, and a column of coordinates for each. Pass over id 0."""
+        """Ids, and a column of coordinates for each. Those with the id 0 are not selected."""
 
     def sightings(self) -> Sightings:
         """In any order, those that count as evidence and pass the selection by themselves."""

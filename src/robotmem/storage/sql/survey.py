@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from robotmem.core.clocks import EARLIEST, LATEST
 from robotmem.core.derived import Derived
 from robotmem.core.filters import Filter
 from robotmem.core.records import Session
@@ -95,13 +96,15 @@ class Survey:
         status: str | None,
         wanted: Filter | None = None,
         limit: int | None = None,
+        started: tuple[int, int] = (EARLIEST, LATEST),
     ) -> list[SessionRow]:
-        """Each that passes, the newest first."""
+        """Each that passes and started between those two instants, the newest first."""
         bind = Parameters()
         ended = {None: "TRUE", "open": "ended_at IS NULL", "ended": "ended_at IS NOT NULL"}[status]
         return self._db.rows(
             f"""SELECT key, started_at, ended_at, id, outcome_score FROM sessions s
             WHERE collection = {bind(collection)} AND {ended}
+            AND started_at BETWEEN {bind(started[0])} AND {bind(started[1])}
             AND {passes(self._db, wanted, bind) if wanted else "TRUE"}
             ORDER BY started_at DESC, key DESC LIMIT {bind(min(limit or 2**62, 2**62))}""",
             bind,
