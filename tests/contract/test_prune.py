@@ -227,20 +227,59 @@ def test_what_is_seen_again_during_a_prune_stays(store, open_memory, clock, monk
     assert texts(store) == ["the door sticks"]
 
 
-def test_a_slip_prunes_nothing(store, clock):
-    record(store, clock, 0)
+def test_a_slip_prunes_nothing(robot, clock):
+    with robot.session({"site": 3}) as episode:
+        context = {"ok": True, "reward": 1, "arm": "7", "task": {"done": True}, "grips": [True]}
+        episode.learn("run 0", context, tags=["gold"])
+    end_one(robot)
+    clock.advance(days=9)
     for options, message in (
         ({}, "found neither"),
         ({"max_bytes": "lots"}, "max_bytes"),
         ({"older_than": 30}, "older_than: expected a timedelta"),
         ({"older_than": -DAY}, "older_than: expected a timedelta"),
-        ({"max_bytes": 1, "keep": {"outcome_score": 1}}, r'mean "\$session.outcome_score"'),
-        ({"max_bytes": 1, "keep": {"$session.reward": 0}}, 'Did you mean "reward"'),
-        ({"max_bytes": 1, "keep": {"rewad": 0}}, 'Did you mean "reward"'),
+        ({"max_bytes": 1, "order_by": "-rewad"}, 'order_by: .* Did you mean "reward"'),
     ):
         with pytest.raises(ValidationError, match=message):
-            store.prune(**options)
-    assert runs(store) == [0]
+            robot.prune(**options)
+    for keep, message in (
+        ({"tags": "gold"}, r'Did you mean "\$tags"'),
+        ({"outcome_score": 1}, r'Did you mean "\$session.outcome_score"'),
+        ({"site": 3}, r'Did you mean "\$session.site"'),
+        ({"$session.reward": 0}, 'Did you mean "reward"'),
+        ({"done": True}, 'Did you mean "task.done"'),
+        ({"starred": {"$exists": True}}, 'found "starred". Nothing was pruned'),
+        ({"ok": 1}, r'keep\["ok"\]: expected a boolean, .* found a number'),
+        ({"ok": "true"}, "expected a boolean, .* found text"),
+        ({"ok": {"$gt": 0}}, "expected a boolean"),
+        ({"reward": {"$in": [2, "1"]}}, "expected a number, .* found text"),
+        ({"$or": [{"ok": True}, {"$and": [{"arm": {"$lt": 9}}]}]}, "expected text"),
+        ({"task": {"done": 1}}, r'expected {"done": a boolean}'),
+        ({"grips": [1]}, r"found \[a number\]"),
+        ({"$session.site": "3"}, "expected a number"),
+        ({"$session.outcome_score": True}, "expected a number"),
+    ):
+        for dry_run in (True, False):
+            with pytest.raises(ValidationError, match=message):
+                robot.prune(older_than=DAY, keep=keep, dry_run=dry_run)
+    assert runs(robot) == [0]
+
+
+def test_keep_takes_built_in_paths_and_what_any_record_has(robot, clock, monkeypatch):
+    monkeypatch.setattr("robotmem.storage.sql.pruner._PAGE", 2)
+    assert robot.prune(older_than=DAY, keep={"ok": True})["unknown_paths"] == ["ok"]
+    robot.forget(robot.learn("run 0", {"ok": True}, collection="other")["memory_id"], "unsure")
+    with robot.session({"site": 3}):
+        pass
+    for number in range(1, 4):
+        robot.learn(f"run {number}", {"ok": number, "note": None})
+    clock.advance(days=9)
+    end_one(robot)
+    assert robot.prune("1GB", keep={"starred": True})["unknown_paths"] == ["starred"]
+    assert robot.prune(older_than=DAY, keep={"$session.site": 3}, dry_run=True)["sessions"] == 0
+    others = [{"$tags": "gold"}, {"$session.outcome_score": 0.7}, {"note": "x"}]
+    robot.prune(older_than=DAY, keep={"$or": [{"ok": {"$in": [True, 2.0]}}, *others]})
+    assert (runs(robot), len(robot.forgotten(collection="other"))) == ([2], 1)
 
 
 def test_a_pull_may_leave_payloads_behind_and_a_later_one_fetches_them(store, fleet, clock):

@@ -209,6 +209,10 @@ class _Side:
         if self._is_with_fleet and writer.pruner.fleet() == self.fleet:
             writer.pruner.flag_tokens(writer.pruner.fleet_tokens() | {token})
 
+    def drop_tokens(self, tokens: set[str], writer: Writer) -> None:
+        """A copy of either store holds the fleet's tokens too, and cannot replace them."""
+        writer.drop_syncs(tokens if self._is_with_fleet else tokens - writer.pruner.fleet_tokens())
+
 
 def _open_other(runtime: Runtime, db: str, may_create: bool = True) -> Runtime:
     """Without a model: it takes the vectors that fit it, and its own clients fill in the rest."""
@@ -235,7 +239,7 @@ def _require_writable(store: Store) -> None:
 def _note_attempt(store: Store, db: str, is_named: bool) -> None:
     """Before the other store is opened, so that a first sync that fails counts too."""
     name = name_of(db)
-    tried = _UNKNOWN if name in ("", store.name) else Fleet(_storable(name))
+    tried = _UNKNOWN if name in ("", store.name) else Fleet(name)
 
     def note(writer: Writer) -> None:
         known = writer.pruner.fleet()
@@ -255,12 +259,7 @@ def _as_fleet(store: Store, reader: Reader) -> Fleet:
         with suppress(OSError):
             status = store.file.stat()
             place = f"{status.st_dev} {status.st_ino}"
-    return Fleet(_storable(store.name), store.identity, place)
-
-
-def _storable(name: str) -> str:
-    """A path may hold bytes that are no UTF-8."""
-    return name.encode(errors="backslashreplace").decode()
+    return Fleet(store.name, store.identity, place)
 
 
 def _is_same(fleet: Fleet, found: Fleet) -> bool:
@@ -287,7 +286,7 @@ def _renew_tokens(ways: list[tuple[_Side, _Side]]) -> None:
         if all(side.tokens[token] is None or token in spent.get(side, ()) for side in ways[0])
     ]
     for side in ways[0] if dropped else ():
-        side.store.write(lambda writer: writer.drop_syncs(dropped))
+        side.store.write(partial(side.drop_tokens, set(dropped)))
 
 
 def _sent_until(sender: _Tokens, receiver: _Tokens, payloads: bool = True) -> Cursor | None:
