@@ -14,7 +14,7 @@ import apsw
 import numpy as np
 
 from robotmem import RobotMemory
-from robotmem.embedding import default_files
+from robotmem.embedding import onnx
 
 EPISODES, STEPS, JOINTS = 20, 200, 7
 ACTIONS = ("GotoLocation", "PickupObject", "PutObject")
@@ -121,9 +121,9 @@ class Bare:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._model = onnxruntime.InferenceSession(
-            default_files.cached(default_files.WEIGHTS), options
+            onnx.cached(onnx.WEIGHTS), options
         )
-        self._tokenizer = Tokenizer.from_file(str(default_files.cached(default_files.TOKENIZER)))
+        self._tokenizer = Tokenizer.from_file(str(onnx.cached(onnx.TOKENIZER)))
         self._tokenizer.no_padding()
 
     def start(self, modules):

@@ -7,7 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
+
+if sys.platform != "win32":
+    import fcntl
 
 Result = TypeVar("Result")
 
@@ -44,6 +47,19 @@ def when_free(action: Callable[[], Result]) -> Result:
     return action()
 
 
+def try_lock(file: BinaryIO) -> bool:
+    """False if another process has locked it. For work that may be done twice: Windows has none.
+
+    Closing the file unlocks it. A forked child would inherit a lock of the `filelock` package.
+    """
+    try:
+        if sys.platform != "win32":
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:  # Some file systems have no locks.
+        return error.errno not in (errno.EAGAIN, errno.EACCES)
+    return True
+
+
 def make_folder(folder: Path, mode: int = 0o777) -> None:
     """A file that is on the disk is still lost in a power cut if its new folder is not."""
     if not folder.exists():
@@ -65,8 +81,6 @@ def sync_folder(folder: Path) -> None:
 
 def sync(descriptor: int) -> None:
     if sys.platform == "darwin":  # There, `fsync` stops at the drive's cache.
-        import fcntl
-
         try:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return

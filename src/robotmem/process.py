@@ -10,8 +10,8 @@ import os
 import signal
 import time
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from threading import RLock, get_ident
@@ -192,6 +192,25 @@ def at_exit(hook: _Hook) -> None:
     """Runs `hook` when this process exits, and not when a fork of it does. The last runs first."""
     pid = os.getpid()
     atexit.register(lambda: os.getpid() == pid and hook())
+
+
+# The environment
+
+
+@contextmanager
+def without_onnx_telemetry() -> Iterator[None]:
+    """Around the import of onnxruntime, which reads a variable then, and else reports to its maker.
+
+    `os.environ` never shows it, and it is gone afterwards. A value of the user's own is kept.
+    """
+    name = "ORT_DISABLE_TELEMETRY"
+    if name not in os.environ:
+        os.putenv(name, "1")
+    try:
+        yield
+    finally:
+        if name not in os.environ:
+            os.unsetenv(name)
 
 
 # Our own commands

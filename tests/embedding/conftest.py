@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from robotmem.embedding.default_files import REPOSITORY, TOKENIZER, WEIGHTS, cached
+from robotmem.embedding.onnx import REPOSITORY, TOKENIZER, WEIGHTS, cached
 from tests.embedding.hub import Hub
 from tests.machines.processes import PATIENCE_SECONDS
 
@@ -43,7 +43,7 @@ def start_python(hub):
     """Starts code in a new process whose model hub is `hub`."""
     started = []
 
-    def start(code, *arguments, **variables):
+    def start(code, *arguments, stderr=None, **variables):
         left_out = ("HF_HUB_OFFLINE", "ORT_DISABLE_TELEMETRY", "HF_TOKEN")
         inherited = {name: value for name, value in os.environ.items() if name not in left_out}
         ours = {
@@ -57,6 +57,7 @@ def start_python(hub):
                 env=inherited | ours | variables,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                stderr=stderr,
                 text=True,
             )
         )

@@ -8,12 +8,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from robotmem.embedding.download import cache_folder
 
+_LARGE = 10_000_000
+_PIECES = 100
+
 
 class Hub(ThreadingHTTPServer):
     """`paths` lists what it was asked for.
 
     `mood` is "well", "refusing", "silent" (no answer), "stalling" (half of each large file) or
-    "slow" (a few seconds for each large file). It may change at any time.
+    "dropping" (a third of one, and it hangs up). It may change at any time. A large file takes
+    `seconds` to send, and `sent` counts the bytes of those.
     """
 
     def __init__(self):
@@ -21,6 +25,7 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.paths, self.files, self.mood = [], {}, "well"
         self.repository = self.commit = None
+        self.seconds, self.sent, self.has_ranges = 0, 0, True
         self.closing = threading.Event()
 
     def offer(self, repository):
@@ -64,26 +69,36 @@ class _Handler(BaseHTTPRequestHandler):
                 {"type": "file", "path": name, "size": len(data), "oid": hub.tags[name]}
                 for name, data in hub.files.items()
             ]
-        siblings = [{"rfilename": name} for name in hub.files]
+        siblings = [
+            {"rfilename": name, "lfs": {"size": len(data), "sha256": hub.tags[name], "pointerSize": 1}}
+            if len(data) > _LARGE
+            else {"rfilename": name}
+            for name, data in hub.files.items()
+        ]
         return {"id": hub.repository, "sha": hub.commit, "siblings": siblings}
 
     def _answer(self, status, data, **headers):
         hub = self.server
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if hub.has_ranges else 0
+        if start:
+            status = 206 if start < len(data) else 416
         self.send_response(status)
-        headers |= {"Content-Length": len(data), "X-Repo-Commit": hub.commit or ""}
+        headers |= {"Content-Length": len(data[start:]), "X-Repo-Commit": hub.commit or ""}
         for header, value in headers.items():
             self.send_header(header, value)
         self.end_headers()
-        if self.command == "HEAD":
-            return
-        sent = 0
-        if len(data) > 10_000_000:
-            while hub.mood == "slow" and sent < 100 * 20_000:
-                sent += self.wfile.write(data[sent : sent + 20_000])
-                time.sleep(0.08)
-            sent += self.wfile.write(data[sent : len(data) // 2])
-            hub.linger_while("stalling")
-        self.wfile.write(data[sent:])
+        if self.command == "GET":
+            self._send_slowly(data, start) if len(data) > _LARGE else self.wfile.write(data[start:])
+
+    def _send_slowly(self, data, start):
+        hub, step = self.server, len(data) // _PIECES
+        for first in range(start, len(data), step):
+            if first >= len(data) // 2:
+                hub.linger_while("stalling")
+            if hub.mood == "dropping" and first - start > len(data) // 3:
+                return
+            hub.sent += self.wfile.write(data[first : first + step])
+            time.sleep(hub.seconds / _PIECES)
 
     def log_message(self, *_):
         """It would only clutter a failure's report."""

@@ -5,7 +5,7 @@ import pytest
 from robotmem import EmbeddingError, OnnxEmbedder, ValidationError
 from robotmem.core.errors import MissingExtraError
 from robotmem.embedding import choose_embedder, relevance_threshold, understands
-from robotmem.embedding.default_files import REPOSITORY
+from robotmem.embedding.onnx import REPOSITORY
 from tests.doubles import WordEmbedder
 
 

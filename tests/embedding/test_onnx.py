@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 from robotmem import EmbeddingError, OnnxEmbedder
-from robotmem.embedding.default_files import REPOSITORY, TOKENIZER, WEIGHTS
+from robotmem.embedding.onnx import REPOSITORY, TOKENIZER, WEIGHTS
 
 TEXTS = ["The cup slipped from the gripper", "The mug fell out of the hand", "Battery is full"]
 LEARN_AND_RECALL = """
@@ -115,18 +116,23 @@ def test_without_the_model_a_write_is_kept_and_found_by_keywords(run_python, hub
     assert run_python(LEARN_AND_RECALL, HF_HUB_CACHE=str(tmp_path / "empty")) == "bm25_only 1"
 
 
-def test_telemetry_is_off_before_onnxruntime_is_imported(run_python):
+@pytest.mark.skipif(os.name != "posix", reason="asks libc")
+def test_telemetry_is_off_as_onnxruntime_is_imported_and_no_variable_is_left(run_python):
     OnnxEmbedder().embed(TEXTS)
     code = """
-import os, sys
+import ctypes, os, sys
 from robotmem import OnnxEmbedder
 
-def stop_at_import(event, arguments):
-    if event == "import" and arguments[0] == "onnxruntime":
-        print(os.environ.get("ORT_DISABLE_TELEMETRY"))
-        sys.exit()
+getenv = ctypes.CDLL(None).getenv
+getenv.restype = ctypes.c_char_p
 
-sys.addaudithook(stop_at_import)
+def show_at_import(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(getenv(b"ORT_DISABLE_TELEMETRY"))
+
+before = dict(os.environ)
+sys.addaudithook(show_at_import)
 OnnxEmbedder().embed(["robot"])
+print(getenv(b"ORT_DISABLE_TELEMETRY"), os.environ == before)
 """
-    assert run_python(code) == "1"
+    assert run_python(code).split() == ["b'1'", "None", "True"]

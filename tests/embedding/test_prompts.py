@@ -9,7 +9,7 @@ import pytest
 
 from robotmem import SentenceTransformerEmbedder
 from robotmem.embedding.download import cache_folder
-from robotmem.embedding.prompts import Prompts, prompts_of
+from robotmem.embedding.sentence_transformers import Prompts, prompts_of
 from tests.doubles import WordEmbedder
 
 E5 = "intfloat/e5-small-v2"

@@ -86,14 +86,19 @@ def fork_and_learn(also=lambda: None):
     signal.alarm(150)
     assert memory.learn(f"Child {os.getpid()} started")["has_embedding"]
     assert memory.recall("a new process")["mode"] == "hybrid"
+    # A batch, and a text that is several times longer than the model reads.
+    memory.learn_many({"insight": f"{os.getpid()} " + "bolt nut " * n} for n in (1, 5, 900))
+    assert memory.stats()["without_embedding"] == 0
+    assert os.environ.get("TOKENIZERS_PARALLELISM") == parallelism
     also()
     os._exit(0)
 
+parallelism = os.environ.get("TOKENIZERS_PARALLELISM")
 memory = robotmem.RobotMemory()
 """
 
 
-def test_a_forked_child_learns_and_no_thread_setting_changes(run_python):
+def test_a_forked_child_learns_and_no_setting_changes(run_python):
     SentenceTransformerEmbedder(ENGLISH).embed(TEXTS)
     code = """
 import torch
@@ -109,7 +114,7 @@ use_torch()  # Now the program has a pool of its own, which its children cannot 
 print(fork_and_learn(), memory.count())
 """
     printed = run_python(FORKING + code, ROBOTMEM_MODEL=ENGLISH, TOKENIZERS_PARALLELISM="true")
-    assert printed == "0 0 34"
+    assert printed == "0 0 40"
 
 
 def test_a_child_forked_while_the_model_loads_learns(run_python):
@@ -123,7 +128,7 @@ print(fork_and_learn(), end=" ")
 thread.join()
 print(memory.count(), memory.stats()["without_embedding"])
 """
-    assert run_python(FORKING + code, ROBOTMEM_MODEL=ENGLISH) == "0 2 0"
+    assert run_python(FORKING + code, ROBOTMEM_MODEL=ENGLISH) == "0 5 0"
 
 
 def test_the_model_still_works_while_python_exits(run_python):

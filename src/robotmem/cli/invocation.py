@@ -29,20 +29,9 @@ class Invocation:
     model: str | None = None
     as_json: bool = False
 
-    def open(
-        self,
-        purpose: Purpose,
-        *,
-        with_model: bool = False,
-        serves: bool = False,
-    ) -> "RobotMemory":
+    def open(self, purpose: Purpose, *, with_model: bool = False) -> "RobotMemory":
         """Without a model it opens any store, and downloads nothing."""
         model = self.chosen_model(create=purpose == "create") if with_model else None
-        if with_model and not serves:
-            from robotmem.embedding.patience import patiently
-
-            # A command that answers once has no later call in which to use the model.
-            click.get_current_context().with_resource(patiently())
         if purpose == "change" and not with_model:
             # Opening for writing would create a missing store, and opening for reading refuses to.
             self._connect(None, read_only=True).close()

@@ -43,7 +43,7 @@ class CheckedModel(ABC):
         return [vectors[text] for text in texts]
 
     def warn_once(self, error: EmbeddingError, meanwhile: str) -> None:
-        # That a download was refused is news to one who was told that it is under way.
+        # That a download was refused is news to one who was told that the hub is silent.
         if (refused := isinstance(error.__cause__, WrongFiles)) not in self._warned:
             self._warned.add(refused)
             message = f"{error} Until the model is back, {meanwhile}."

@@ -1,33 +1,60 @@
-"""Fetching a model into the hub's cache, from a process of its own.
+"""Getting a model: loaded on first use, and downloaded into the hub's cache if it is not there.
 
-In a thread, the hub's client could not be stopped when it stalls, and a fork would inherit its
-locks. A process also outlives a short program, which on a slow link would never get its model.
+The hub's library gives the addresses, the credentials, the list of files and the cache's place.
+The bytes are streamed here, because it reports them 10 MB at a time, retries a stalled transfer
+for a minute or more, and can be told otherwise only for the whole process.
 """
 
+import hashlib
+import math
 import os
-import pickle
-import signal
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Generic, NamedTuple, TypeVar
 
 from robotmem.core.errors import EmbeddingError
+from robotmem.files import replacing, sync, try_lock, when_free
 from robotmem.process import no_fork
 
-STALL_SECONDS = 20.0
-_LOOK_SECONDS = 0.1
-_KNOCKS = 3
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+if TYPE_CHECKING:
+    import httpx
+
+Model = TypeVar("Model")
+
+SILENCE_SECONDS = 8.0
+# Until the next attempt in the background: after the first, the second, and so on.
+RETRY_SECONDS = (5.0, 15.0, 30.0, 60.0)
+# A refusal or a dropped connection this soon after the last new byte is tried again at once.
+_RECONNECT_SECONDS = 1.0
+_POLL_SECONDS = 0.1
+# The statuses that answer a request for a range of bytes.
+_THE_REST, _NOTHING_LEFT = 206, 416
+_READ_AND_WRITE = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
-class WrongFiles(EmbeddingError):
+class DownloadError(EmbeddingError):
+    """The model is not in the cache, and may yet arrive."""
+
+
+class WrongFiles(DownloadError):
     """The hub answered, but not with the model."""
+
+
+class HubFile(NamedTuple):
+    name: str
+    commit: str
+    sha256: str | None
+
+    def mismatch(self, repository: str, found: str, where: str) -> str:
+        return (
+            f"Expected {self.name} of {repository} to have the SHA-256 {self.sha256!s:.12}…, "
+            f"found {found:.12}… {where}."
+        )
 
 
 def cache_folder(repository: str, cache: str | None = None) -> Path:
@@ -36,129 +63,280 @@ def cache_folder(repository: str, cache: str | None = None) -> Path:
     return Path(cache or constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
 
 
-@dataclass(frozen=True)
+def sha256(file: Path) -> str:
+    status = file.stat()
+    return _remembered_sha256(file, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=16)
+def _remembered_sha256(file: Path, *version: int) -> str:
+    """Each call looks at the cache again while the model is away."""
+    with file.open("rb") as stream:
+        return _sha256_of(stream)
+
+
+def _sha256_of(stream: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    while block := stream.read(1 << 20):
+        digest.update(block)
+    return digest.hexdigest()
+
+
+class LazyModel(Generic[Model]):
+    """What `load` makes of local files. If it fails and there is a `download`, that is tried."""
+
+    def __init__(self, load: Callable[[], Model], download: "Download | None" = None) -> None:
+        self._load, self._download = load, download
+        # By process, because a forked child has neither the threads nor the pools of its parent.
+        self._models: dict[int, Model] = {}
+        self._lock = threading.RLock()
+
+    def get(self, *, insist: bool = False) -> Model:
+        """Only the first download is waited for, unless the caller insists."""
+        if (model := self._models.get(os.getpid())) is not None:
+            return model
+        download, cause = self._download, ""
+        # A download that is under way may have left only some of the files.
+        if not (download and download.is_running()):
+            try:
+                return self._loaded()
+            except EmbeddingError as error:
+                if download is None:
+                    raise
+                cause = f"{error} "
+        if problem := download.outcome(insist):
+            raise type(problem)(f"{cause}{problem}")
+        return self._loaded()
+
+    def _loaded(self) -> Model:
+        # A child that was forked in the middle of an import could never finish it.
+        with no_fork, self._lock:
+            if os.getpid() not in self._models:
+                self._models[os.getpid()] = self._load()
+            return self._models[os.getpid()]
+
+
 class Download:
-    """`fetch` can be pickled, and puts the files of `repository` into the cache."""
+    """Fetches the files that `listing` names, in a thread, since a connection can hang unseen.
 
-    repository: str
-    fetch: Callable[[], object]
-    revision: str | None = None
-    cache: str | None = None
+    The snapshot becomes that of `branch` once it is whole.
+    """
 
-    def __call__(self) -> None:
+    def __init__(
+        self,
+        repository: str,
+        listing: Callable[[], list[HubFile]],
+        cache: str | None = None,
+        branch: str | None = None,
+    ) -> None:
+        self._repository, self._listing = repository, listing
+        self._cache, self._branch = cache, branch
+        self._thread: threading.Thread | None = None
+        self._starting, self._drawing = threading.RLock(), threading.Lock()
+        self._attempts, self._retry_at = 0, 0.0
+        self._was_awaited = False
+        self._problem: DownloadError | None = None
+        # When the hub was last heard, or infinity while we ask nothing. When a file last grew.
+        self._heard_at = self._grew_at = 0.0
+        # Of the file that is arriving: its bytes so far, and its size.
+        self._progress: tuple[int, int | None] = 0, None
+
+    def is_running(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
+    def outcome(self, insist: bool) -> DownloadError | None:
+        """What keeps the files away, if anything. It starts an attempt if one is due."""
         from huggingface_hub import constants
 
         if constants.HF_HUB_OFFLINE:
-            raise self._failure("HF_HUB_OFFLINE is set")
-        if getattr(sys, "frozen", False) or not sys.executable:  # There is no Python to start.
-            return self.watch(STALL_SECONDS)
-        variables = {
-            "HF_ENDPOINT": constants.ENDPOINT,
-            "HF_HUB_CACHE": str(cache_folder(self.repository, self.cache).parent),
-            "HF_HUB_DISABLE_XET": "1",  # It writes in blocks too large to show progress.
-        }
-        try:
-            with no_fork:  # A child that held the pipes open would keep us waiting.
-                process = subprocess.Popen(
-                    [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
-                    env=os.environ | variables,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                )
-            answer, _ = process.communicate(pickle.dumps((self, STALL_SECONDS)))
-        except OSError as error:
-            raise self._failure(str(error)) from error
-        if not answer:
-            raise self._failure(f"its process ended with status {process.returncode}")
-        if problem := pickle.loads(answer):
-            raise problem
-        return None
+            return self._failure("HF_HUB_OFFLINE is set")
+        waits = insist or not self._was_awaited
+        with no_fork, self._starting:
+            if not self.is_running() and (waits or time.monotonic() >= self._retry_at):
+                self._start()
+        if waits:
+            self._wait()
+            self._was_awaited = True
+        return self._problem
 
-    def watch(self, stall_seconds: float) -> None:
-        """Fetches, and gives up when nothing grows. Another process's download counts too."""
-        folder = cache_folder(self.repository, self.cache) / "blobs"
-        earlier = _sizes(folder)
-        outcome: Future[None] = Future()
-        thread = threading.Thread(target=self._fetch_into, args=(outcome,), daemon=True)
-        thread.start()
-        most, modules, idle = dict(earlier), 0, 0.0
-        while thread.is_alive() and idle < stall_seconds:
-            thread.join(_LOOK_SECONDS)
-            grown = {
-                file: size for file, size in _sizes(folder).items() if size > most.get(file, 0)
-            }
-            # Importing torch takes a small computer longer than a stall may.
-            idle = 0.0 if grown or len(sys.modules) > modules else idle + _LOOK_SECONDS
-            most, modules = most | grown, len(sys.modules)
-        if outcome.done():
-            return outcome.result()
-        for file in _sizes(folder).keys() - earlier.keys():
-            if file.suffix == ".incomplete":
-                with suppress(OSError):
-                    file.unlink()
-        raise self._failure(f"nothing arrived for {stall_seconds:g} s")
-
-    def _fetch_into(self, outcome: "Future[None]") -> None:
+    def _start(self) -> None:
+        self._heard_at = math.inf
+        self._thread = threading.Thread(target=self._run, name="robotmem-download", daemon=True)
         try:
-            self._knock()
-            self.fetch()
-        except WrongFiles as error:
-            outcome.set_exception(error)
+            self._thread.start()
+        except RuntimeError as error:  # No thread can start while Python exits.
+            self._problem = self._failure(str(error))
+
+    def _wait(self) -> None:
+        with self._progress_bar() as draw:
+            while self.is_running():
+                # A second later than the thread gives up, unless it is stuck looking for the host.
+                if time.monotonic() - self._heard_at > SILENCE_SECONDS + 1:
+                    self._problem = self._silence()
+                    return
+                draw()
+                # Not `join`: one that Ctrl-C interrupts can mark the thread as ended.
+                time.sleep(_POLL_SECONDS)
+
+    @contextmanager
+    def _progress_bar(self) -> Iterator[Callable[[], None]]:
+        """A function that draws it, on a terminal only, and for one of the threads that wait."""
+        from huggingface_hub import constants
+
+        is_terminal = getattr(sys.stderr, "isatty", bool)()
+        is_wanted = is_terminal and not constants.HF_HUB_DISABLE_PROGRESS_BARS
+        if not (is_wanted and self._drawing.acquire(blocking=False)):
+            yield lambda: None
+            return
+        try:
+            with no_fork:
+                from rich import console, progress
+
+            with progress.Progress(
+                progress.TextColumn("Fetching {task.description}", markup=False),
+                progress.BarColumn(),
+                progress.DownloadColumn(),
+                console=console.Console(stderr=True),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            ) as bar:
+                task = bar.add_task(self._repository, total=None)
+
+                def draw() -> None:
+                    done, size = self._progress
+                    bar.update(task, completed=done, total=size, refresh=True)
+
+                yield draw
+        finally:
+            self._drawing.release()
+
+    def _run(self) -> None:
+        pause = RETRY_SECONDS[min(self._attempts, len(RETRY_SECONDS) - 1)]
+        self._attempts += 1
+        try:
+            with no_fork:  # Making a client imports more.
+                import httpx
+
+                client = httpx.Client(follow_redirects=True, timeout=SILENCE_SECONDS)
+            with client:
+                self._fetch_all(client)
+            self._problem = None
+        except WrongFiles as error:  # Asking again would bring the same ones.
+            self._problem, pause = error, math.inf
         except Exception as error:  # noqa: BLE001 What the hub raises depends on its HTTP client.
-            first_line = str(error).strip().partition("\n")[0].rstrip(".")
-            outcome.set_exception(self._failure(f"{type(error).__name__}: {first_line}"))
-        else:
-            outcome.set_result(None)
+            line = str(error).strip().partition("\n")[0].partition("?")[0].rstrip(".")
+            is_silence = time.monotonic() - self._heard_at >= SILENCE_SECONDS
+            failure = self._failure(f"{type(error).__name__}: {line}")
+            self._problem = self._silence() if is_silence else failure
+        self._retry_at = time.monotonic() + pause
 
-    def _knock(self) -> None:
-        """Fails at once where the hub's client would go on trying for half a minute."""
-        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
-
-        url = hf_hub_url(self.repository, "config.json", revision=self.revision)
-        for left in reversed(range(_KNOCKS)):
+    def _fetch_all(self, client: "httpx.Client") -> None:
+        folder = cache_folder(self._repository, self._cache)
+        self._grew_at = time.monotonic()
+        while True:
+            self._heard_at = time.monotonic()
             try:
-                get_hf_file_metadata(url)
-                return
+                for file in (files := self._listing()):
+                    self._fetch(client, file, folder)
+                break
             except Exception as error:
-                status = getattr(getattr(error, "response", None), "status_code", None)
-                if status == 404 and not isinstance(error, errors.RepositoryNotFoundError):
-                    return  # The hub is there, and a model need not have that file.
-                if not left:
+                is_recent = time.monotonic() - self._grew_at < _RECONNECT_SECONDS
+                if isinstance(error, WrongFiles) or not is_recent:
                     raise
-            time.sleep(0.5)
+                time.sleep(_RECONNECT_SECONDS / 3)
+        if self._branch and files:
+            self._heard_at = math.inf
+            with replacing(folder / "refs" / self._branch, mode=0o666) as draft:
+                draft.write_text(files[0].commit)
 
-    def _failure(self, reason: str) -> EmbeddingError:
-        return EmbeddingError(
-            f"Fetching {self.repository} failed ({reason}). Connect once, or set ROBOTMEM_MODEL "
+    def _fetch(self, client: "httpx.Client", file: HubFile, folder: Path) -> None:
+        """Through a partial file, which a later attempt goes on with.
+
+        Processes take turns at it, to share the link. Where they cannot, each writes the same
+        bytes to the same places.
+        """
+        target = folder / "snapshots" / file.commit / file.name
+        if not target.parent.resolve().is_relative_to((folder / "snapshots").resolve()):
+            raise WrongFiles(f"The hub lists {file.name!r}, which is outside {self._repository}.")
+        key = hashlib.sha256(f"{file.commit}/{file.name}".encode()).hexdigest()
+        partial = folder / "blobs" / f"{key}.incomplete"
+        if self._is_there(target, file):
+            return
+        for made in (partial.parent, target.parent):
+            made.mkdir(parents=True, exist_ok=True)
+        with open(os.open(partial, _READ_AND_WRITE, 0o666), "r+b") as stream:
+            self._wait_for_turn(stream)
+            if self._is_there(target, file):
+                stream.close()
+                partial.unlink(missing_ok=True)
+                return
+            problem = self._fill(client, file, stream)
+            if not os.path.samestat(os.fstat(stream.fileno()), partial.stat()):
+                raise FileNotFoundError(f"Another process has removed {partial}.")
+            if sys.platform == "win32":  # It moves no open file.
+                stream.close()
+            if problem:
+                partial.unlink()
+                raise problem
+            when_free(lambda: partial.replace(target))
+
+    def _is_there(self, target: Path, file: HubFile) -> bool:
+        self._heard_at = math.inf
+        return target.is_file() and (file.sha256 is None or sha256(target) == file.sha256)
+
+    def _wait_for_turn(self, stream: BinaryIO) -> None:
+        """For as long as the process that has the turn makes the file grow."""
+        self._heard_at = time.monotonic()
+        while not try_lock(stream) and time.monotonic() - self._heard_at < SILENCE_SECONDS / 2:
+            time.sleep(_POLL_SECONDS)
+            if (size := os.fstat(stream.fileno()).st_size) != self._progress[0]:
+                self._progress, self._heard_at = (size, None), time.monotonic()
+
+    def _fill(self, client: "httpx.Client", file: HubFile, stream: BinaryIO) -> Exception | None:
+        """Streams the rest of the file. It returns what is wrong with the bytes, if anything."""
+        with no_fork:
+            from huggingface_hub import constants, hf_hub_url
+            from huggingface_hub.utils import build_hf_headers
+
+        url = hf_hub_url(self._repository, file.name, revision=file.commit)
+        # Only a checksum can vouch for what an earlier attempt left.
+        had = stream.seek(0, os.SEEK_END) if file.sha256 else 0
+        headers = build_hf_headers() | {"Accept-Encoding": "identity"}
+        headers |= {"Range": f"bytes={had}-"} if had else {}
+        self._heard_at = time.monotonic()
+        with client.stream("GET", url, headers=headers) as response:
+            if response.status_code != _NOTHING_LEFT or not had:
+                response.raise_for_status()
+                start = stream.seek(had if response.status_code == _THE_REST else 0)
+                length = response.headers.get("Content-Length")
+                size = start + int(length) if length else None
+                for block in response.iter_bytes():
+                    stream.write(block)
+                    stream.flush()
+                    self._progress, self._heard_at = (stream.tell(), size), time.monotonic()
+                    if file.sha256 and stream.tell() > had:
+                        self._grew_at = self._heard_at
+                stream.truncate()
+        self._heard_at = math.inf
+        sync(stream.fileno())
+        stream.seek(0)
+        found = _sha256_of(stream)
+        if file.sha256 in (None, found):
+            self._grew_at = time.monotonic()
+            return None
+        if had:  # The fault may lie in the earlier part, so the whole is fetched once more.
+            self._grew_at = time.monotonic()
+            return OSError(f"{file.name} was damaged.")
+        expected = file.mismatch(self._repository, found, f"from {constants.ENDPOINT}")
+        return WrongFiles(f"{expected} It was not kept. Set HF_ENDPOINT to another hub.")
+
+    def _silence(self) -> DownloadError:
+        return self._failure(f"nothing arrived for {SILENCE_SECONDS:g} s")
+
+    def _failure(self, reason: str) -> DownloadError:
+        return DownloadError(
+            f"Fetching {self._repository} failed ({reason}). Connect once, or set ROBOTMEM_MODEL "
             "to a folder that holds the model."
         )
-
-
-def _sizes(folder: Path) -> dict[Path, int]:
-    sizes = {}
-    for file in folder.glob("*"):
-        with suppress(OSError):  # It was renamed just now.
-            sizes[file] = file.stat().st_size
-    return sizes
-
-
-def serve() -> None:
-    """The process. It answers with None or an error."""
-    from huggingface_hub import constants
-
-    if sys.platform != "win32":  # A recorder blocks signals, and a download need not survive them.
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    # The client writes 10 MB at a time, and a slow link would look like one that has stalled.
-    constants.DOWNLOAD_CHUNK_SIZE = 1 << 14
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    download, stall_seconds = pickle.load(sys.stdin.buffer)
-    problem = None
-    try:
-        download.watch(stall_seconds)
-    except EmbeddingError as error:
-        problem = error
-    with suppress(OSError):  # The program has ended.
-        answers.write(pickle.dumps(problem))
-        answers.flush()
-    os._exit(0)  # The client's own threads may never end.

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -10,20 +11,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError
-from robotmem.embedding import default_files
-from robotmem.embedding.calibration import Scale, calibrate
-from robotmem.embedding.default_files import REPOSITORY, SHA256, TOKENIZER, WEIGHTS, sha256
+from robotmem.embedding.download import Download, HubFile, LazyModel, cache_folder, sha256
 from robotmem.embedding.glossing import glossed
-from robotmem.embedding.lazy import LazyModel
 from robotmem.embedding.protocol import (
     DEFAULT_RELEVANCE_THRESHOLD,
+    Scale,
+    calibrate,
     is_mostly_latin,
     vocabulary_covers,
 )
+from robotmem.process import without_onnx_telemetry
 
-MAX_TOKENS = 256
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+WEIGHTS, TOKENIZER = "onnx/model_quantized.onnx", "tokenizer.json"
+_PINNED = {
+    name: HubFile(name, REVISION, digest)
+    for name, digest in (
+        (TOKENIZER, "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0"),
+        (WEIGHTS, "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"),
+    )
+}
+_MAX_TOKENS = 256
 # The model reads no further, and tokenising the rest of a long text would only cost time.
-MAX_CHARACTERS = 20 * MAX_TOKENS
+_MAX_CHARACTERS = 20 * _MAX_TOKENS
 # Ranking was made for this model's cosines as they are.
 _DEFAULT_SCALE = Scale(0.0, DEFAULT_RELEVANCE_THRESHOLD)
 
@@ -48,20 +59,24 @@ class OnnxEmbedder:
 
     def covers(self, text: str) -> bool:
         if self.name == REPOSITORY:
-            return is_mostly_latin(glossed(text[:MAX_CHARACTERS]))
-        return _shared_runtime(self.folder).get().covers(text)
+            return is_mostly_latin(glossed(text[:_MAX_CHARACTERS]))
+        return self._model.get().covers(text)
 
     @property
     def commonness(self) -> Callable[[str], float] | None:
         """Tells words from typos. Another model's tokens may be no list of words."""
-        return _shared_runtime(self.folder).get().commonness if self.name == REPOSITORY else None
+        return self._model.get().commonness if self.name == REPOSITORY else None
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        runtime = _shared_runtime(self.folder).get()
+        runtime = self._model.get()
         if self.name == REPOSITORY:
-            texts = [glossed(text[:MAX_CHARACTERS]) for text in texts]
+            texts = [glossed(text[:_MAX_CHARACTERS]) for text in texts]
         # One text at a time: in an int8 batch, each vector depends a little on its companions.
         return np.array([runtime.embed(text) for text in texts], dtype=np.float32)
+
+    @property
+    def _model(self) -> "LazyModel[_Runtime]":
+        return _shared_runtime(self.folder)
 
     def _scale(self) -> Scale:
         return _DEFAULT_SCALE if self.name == REPOSITORY else _calibrated(self.folder)
@@ -70,15 +85,13 @@ class OnnxEmbedder:
 class _Runtime:
     def __init__(self, folder: Path | None) -> None:
         weights, tokenizer = (
-            folder / name if folder else default_files.cached(name) for name in (WEIGHTS, TOKENIZER)
+            folder / name if folder else cached(name) for name in (WEIGHTS, TOKENIZER)
         )
-        # Left alone, onnxruntime reports to its maker over the network. The variable must be set
-        # before the import, and the call is for a program that has imported it already.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
+        with without_onnx_telemetry():
+            import onnxruntime
         from tokenizers import Tokenizer
 
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # For a program that had imported it already.
         options = onnxruntime.SessionOptions()
         # One thread, which is the caller's: the other cores belong to the control loop.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -94,7 +107,7 @@ class _Runtime:
                 "Delete them and fetch them again."
             ) from error
         self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(MAX_TOKENS)
+        self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._vocabulary_size = self._tokenizer.get_vocab_size(with_added_tokens=False)
 
@@ -107,7 +120,7 @@ class _Runtime:
         return 0.0 if place is None else 1 / (1 + int(place))
 
     def embed(self, text: str) -> NDArray[np.float32]:
-        ids = np.array([self._tokenizer.encode(text[:MAX_CHARACTERS]).ids], dtype=np.int64)
+        ids = np.array([self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids], dtype=np.int64)
         known = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         inputs = {name: known[name] for name in self._inputs}
         pooled: NDArray[np.float32] = self._session.run(None, inputs)[0][0].sum(axis=0)
@@ -117,7 +130,19 @@ class _Runtime:
 
 @cache
 def _shared_runtime(folder: Path | None) -> LazyModel[_Runtime]:
-    return LazyModel(partial(_Runtime, folder), None if folder else default_files.download)
+    download = None if folder else Download(REPOSITORY, lambda: list(_PINNED.values()))
+    return LazyModel(partial(_Runtime, folder), download)
+
+
+def cached(name: str) -> Path:
+    """The cache's copy of a file of the default model. The right bytes will do in any revision."""
+    problem = f"The model {REPOSITORY} is not cached."
+    for file in sorted(cache_folder(REPOSITORY).glob(f"snapshots/*/{name}")):
+        with suppress(OSError):
+            if (found := sha256(file)) == _PINNED[name].sha256:
+                return file
+            problem = _PINNED[name].mismatch(REPOSITORY, found, f"at {file}")
+    raise EmbeddingError(problem)
 
 
 @cache
@@ -133,9 +158,9 @@ def _name_of_weights(folder: Path) -> str:
                 f"Expected {name} in the model folder {folder}, found no such file. "
                 f"Copy {WEIGHTS} and {TOKENIZER} from {REPOSITORY} there."
             )
-    if (digest := sha256(folder / WEIGHTS)) != SHA256[WEIGHTS]:
+    if (digest := sha256(folder / WEIGHTS)) != _PINNED[WEIGHTS].sha256:
         return f"onnx:{digest[:16]}"
-    if sha256(folder / TOKENIZER) != SHA256[TOKENIZER]:
-        found = default_files.mismatch(TOKENIZER, folder / TOKENIZER, f"in {folder}")
+    if (digest := sha256(folder / TOKENIZER)) != _PINNED[TOKENIZER].sha256:
+        found = _PINNED[TOKENIZER].mismatch(REPOSITORY, digest, f"in {folder}")
         raise EmbeddingError(f"{found} Copy the one that belongs to those weights there.")
     return REPOSITORY

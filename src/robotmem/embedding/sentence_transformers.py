@@ -4,22 +4,45 @@ import copy
 import hashlib
 import importlib.util
 import os
-from collections.abc import Sequence
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from posixpath import dirname
+from queue import SimpleQueue
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError, MissingExtraError
-from robotmem.embedding import model_thread
-from robotmem.embedding.calibration import Scale, calibrate
-from robotmem.embedding.download import Download, cache_folder
-from robotmem.embedding.lazy import LazyModel
-from robotmem.embedding.prompts import Prompts, prompts_of
-from robotmem.embedding.protocol import vocabulary_covers
+from robotmem.embedding import download
+from robotmem.embedding.download import Download, HubFile, LazyModel, cache_folder
+from robotmem.embedding.protocol import Scale, calibrate, vocabulary_covers
+from robotmem.process import at_exit, no_fork
+
+_Result = TypeVar("_Result")
+_Jobs: TypeAlias = "SimpleQueue[tuple[Callable[[], Any], Future[Any]]]"
+
+_FIRST_PID = os.getpid()
+# A repository also has the model for other runtimes, in other precisions, and pictures.
+_NOT_NEEDED = re.compile(
+    r"(^|/)(\.|(onnx|openvino|coreml)/|openvino_|training_args)|\.(fp16|bf16|fp32)[.-]"
+    r"|\.(onnx|onnx_data|h5|ot|msgpack|gguf|tflite|pt|pth|ckpt|png|jpe?g|gif|pdf|zip)$"
+)
+_SAFE, _PICKLED = ".safetensors", ".bin"
+
+
+class Prompts(NamedTuple):
+    query: str | None = None
+    document: str | None = None
+
+
+_E5 = Prompts("query: ", "passage: ")
+_E5_NAME = re.compile(r"\be5-(small|base|large)\b(?!.*instruct)", re.IGNORECASE)
 
 
 class SentenceTransformerEmbedder:
@@ -79,6 +102,10 @@ class SentenceTransformerEmbedder:
         plain._has_prompts = False
         return plain
 
+    @property
+    def _model(self) -> "LazyModel[_Loaded]":
+        return _shared_model(self._source, self._device)
+
     def _prompts(self) -> Prompts:
         return (
             _prompts(self._source, self._device, self._stored) if self._has_prompts else Prompts()
@@ -89,15 +116,16 @@ class SentenceTransformerEmbedder:
 
 
 class _Loaded(NamedTuple):
-    model: Any
+    encode: Callable[..., Any]
+    tokenizer: Any
     prompts: Prompts
 
 
 def _encode(
     source: str, device: str, prompt: str | None, texts: Sequence[str]
 ) -> NDArray[np.float32]:
-    encode = _shared_model(source, device).get().model.encode
-    vectors = model_thread.run(
+    encode = _shared_model(source, device).get().encode
+    vectors = _on_torch_thread(
         partial(
             encode, list(texts), prompt=prompt, normalize_embeddings=True, show_progress_bar=False
         )
@@ -112,8 +140,8 @@ def _covers(source: str, device: str, text: str) -> bool:
 
 @cache
 def _vocabulary(source: str, device: str) -> frozenset[str]:
-    tokenizer = _shared_model(source, device).get().model.tokenizer
-    return frozenset(model_thread.run(tokenizer.get_vocab))
+    tokenizer = _shared_model(source, device).get().tokenizer
+    return frozenset(_on_torch_thread(tokenizer.get_vocab))
 
 
 @lru_cache(maxsize=256)
@@ -145,7 +173,7 @@ def _shared_model(source: str, device: str) -> LazyModel[_Loaded]:
     # network even when it is told to use local files only.
     return LazyModel(
         lambda: _load(source, _cached(source, hub_cache), device),
-        Download(source, partial(_fetch, source), cache=hub_cache),
+        Download(source, partial(_needed_files, source), hub_cache, "main"),
     )
 
 
@@ -154,16 +182,25 @@ def _cached(source: str, hub_cache: str | None) -> Path:
     repository = cache_folder(source, hub_cache)
     with suppress(OSError):
         folder = repository / "snapshots" / (repository / "refs" / "main").read_text().strip()
-        if any(file.suffix in (".safetensors", ".bin") for file in folder.rglob("*")):
+        if any(file.suffix in (_SAFE, _PICKLED) for file in folder.rglob("*")):
             return folder
     raise EmbeddingError(f"The model {source} is not cached.")
 
 
-def _fetch(source: str) -> None:
-    """Only the library knows which of a repository's files it needs."""
-    from sentence_transformers import SentenceTransformer
+def _needed_files(source: str) -> list[HubFile]:
+    """The weights come last, as they tell that a model is cached. Each folder needs one form."""
+    with no_fork:
+        from huggingface_hub import model_info
 
-    SentenceTransformer(source, device="cpu")
+    info = model_info(source, files_metadata=True, timeout=download.SILENCE_SECONDS)
+    files = [
+        HubFile(each.rfilename, str(info.sha), each.lfs.sha256 if each.lfs else None)
+        for each in info.siblings or ()
+        if not _NOT_NEEDED.search(each.rfilename)
+    ]
+    safe = {dirname(file.name) for file in files if file.name.endswith(_SAFE)}
+    needed = (f for f in files if not (f.name.endswith(_PICKLED) and dirname(f.name) in safe))
+    return sorted(needed, key=lambda file: file.name.endswith((_SAFE, _PICKLED)))
 
 
 def _load(source: str, folder: Path, device: str) -> _Loaded:
@@ -173,13 +210,42 @@ def _load(source: str, folder: Path, device: str) -> _Loaded:
         return SentenceTransformer(str(folder), device=device, local_files_only=True)
 
     try:
-        model = model_thread.run(load)
+        model = _on_torch_thread(load)
     except Exception as error:  # The hub, torch and safetensors each raise their own.
         raise EmbeddingError(f"The model {source} cannot be loaded: {error}") from error
     # A folder's prompts follow from what it holds, as its name in a store does.
-    return _Loaded(
-        model, prompts_of("" if folder == Path(source) else source, folder, model.prompts)
-    )
+    prompts = prompts_of("" if folder == Path(source) else source, folder, model.prompts)
+    return _Loaded(_safe_after_a_fork(model), model.tokenizer, prompts)
+
+
+def _safe_after_a_fork(model: Any) -> Any:
+    """The model's `encode`. A fork loses the tokenizers' thread pool.
+
+    They then do without it, unless TOKENIZERS_PARALLELISM tells them to use it, in which case they
+    wait for ever. A single text that is not padded gives the pool nothing to do.
+    """
+    setting = os.environ.get("TOKENIZERS_PARALLELISM", "false").lower()
+    if os.getpid() == _FIRST_PID or setting in ("", "off", "false", "f", "no", "n", "0"):
+        return model.encode
+    if configure := getattr(model.tokenizer, "set_truncation_and_padding", None):
+
+        def without_padding(*arguments: Any, **options: Any) -> None:
+            configure(*arguments, **options)
+            model.tokenizer.backend_tokenizer.no_padding()
+
+        model.tokenizer.set_truncation_and_padding = without_padding
+    return partial(model.encode, batch_size=1)
+
+
+def prompts_of(name: str, folder: Path, declared: Mapping[str, str | None]) -> Prompts:
+    """Those that the model declares. The e5 family and its heirs state theirs only in prose."""
+    document = next(filter(None, map(declared.get, ("document", "passage", "corpus"))), None)
+    if declared.get("query") or document:
+        return Prompts(declared.get("query") or None, document)
+    card = folder / "README.md"
+    prose = card.read_text("utf-8", "replace") if card.is_file() else ""
+    quotes_both = all(re.search(f"[\"'`]{prompt}", prose) for prompt in _E5)
+    return _E5 if quotes_both or _E5_NAME.search(name) else Prompts()
 
 
 def _name_of_folder(folder: Path) -> str:
@@ -196,3 +262,38 @@ def _name_of_folder(folder: Path) -> str:
             while block := file.read(1 << 20):
                 digest.update(block)
     return f"sentence-transformers:{digest.hexdigest()[:16]}"
+
+
+def _on_torch_thread(work: Callable[[], _Result]) -> _Result:
+    """torch runs for us on one thread of each process.
+
+    An OpenMP pool belongs to the thread that first used it. A forked child believes that it still
+    has the pool of the thread that forked, and waits for it for ever. A thread that the child
+    starts gets a new pool, and the program's own threads never get one from us, so no setting has
+    to change.
+    """
+    outcome: Future[_Result] = Future()
+    _jobs_of(os.getpid()).put((work, outcome))
+    return outcome.result()
+
+
+@cache
+def _jobs_of(pid: int) -> _Jobs:
+    """Not a ThreadPoolExecutor, which refuses work while Python exits. Recorders write then."""
+    jobs: _Jobs = SimpleQueue()
+    threading.Thread(target=_serve, args=(jobs,), name="robotmem-model", daemon=True).start()
+    # Ctrl-C can leave the thread at work, and Python aborts if it ends while torch runs.
+    at_exit(lambda: _on_torch_thread(lambda: None))
+    return jobs
+
+
+def _serve(jobs: _Jobs) -> None:
+    while True:
+        work, outcome = jobs.get()
+        try:
+            with no_fork:
+                result = work()
+        except BaseException as error:  # noqa: BLE001 The caller raises it.
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(result)

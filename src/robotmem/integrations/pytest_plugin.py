@@ -55,7 +55,6 @@ def robot_memory(
     """A fresh store, which robotmem's functions, `RobotMemory()` and subprocesses also use."""
     from robotmem import RobotMemory
     from robotmem.api import as_default
-    from robotmem.embedding.patience import patiently
 
     options: dict[str, Any] = {"clock": robot_clock}
     for marker in reversed(list(request.node.iter_markers("robot_memory"))):
@@ -74,8 +73,7 @@ def robot_memory(
     # Not the `monkeypatch` fixture: a test's own `undo()` would lead back to the user's store.
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROBOTMEM_DB", str(path))
-        # A test's results must not depend on how soon the model's download ends.
-        with patiently(), RobotMemory(path, **options) as memory, as_default(memory):
+        with RobotMemory(path, **options) as memory, as_default(memory):
             yield memory
 
 

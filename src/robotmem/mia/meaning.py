@@ -17,7 +17,7 @@ from robotmem.core.dictionary import is_chinese
 from robotmem.core.errors import EmbeddingError
 from robotmem.embedding import Embedder, SentenceTransformerEmbedder, understands
 from robotmem.embedding.checked import BATCH, CheckedModel
-from robotmem.embedding.default_files import REPOSITORY
+from robotmem.embedding.onnx import REPOSITORY
 from robotmem.mia.cache import Cache
 from robotmem.mia.structure.template import ENTITY, NUMBER
 

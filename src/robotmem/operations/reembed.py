@@ -5,9 +5,8 @@ from functools import partial
 from robotmem.core import results
 from robotmem.core.errors import ValidationError
 from robotmem.core.progress import Progress
-from robotmem.embedding import Embedder
+from robotmem.embedding import Embedder, wait_for_download
 from robotmem.embedding.checked import BATCH
-from robotmem.embedding.patience import patiently
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import Encoder
 from robotmem.storage.sql.reader import Reader
@@ -19,8 +18,8 @@ def reembed(runtime: Runtime, embedder: Embedder | None, progress: Progress) -> 
     if embedder is None:
         raise ValidationError("embedder: expected the model to move to, found None.")
     encoder = Encoder(embedder)
-    with patiently(anew=True):
-        model = encoder.model
+    wait_for_download(embedder)
+    model = encoder.model
     runtime.write(lambda writer: writer.stage_model(model))
     embedded = done = 0
     last_id = runtime.store.read(lambda reader: reader.feed.last_id())

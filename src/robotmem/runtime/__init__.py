@@ -10,18 +10,15 @@ from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, StorageError, ValidationError
 from robotmem.core.records import Memory, Session
 from robotmem.core.times import instant
-from robotmem.embedding import Embedder, relevance_threshold
-from robotmem.embedding.frames import FrameEncoder, Thumbnails
-from robotmem.embedding.patience import briefly, patiently
+from robotmem.embedding import Embedder, relevance_threshold, wait_for_download
 from robotmem.index.follower import Index, Snapshot, unindexed
 from robotmem.index.saved import IndexFiles, remove_index
 from robotmem.index.series import Shelf
 from robotmem.index.sketches import Sketches
 from robotmem.process import no_fork
 from robotmem.runtime.accesses import Accesses
-from robotmem.runtime.backfill import Backfill
-from robotmem.runtime.encoder import Encoder, encoder_for
-from robotmem.runtime.frames import Frames
+from robotmem.runtime.encoder import Backfill, Encoder, encoder_for
+from robotmem.runtime.frames import FrameEncoder, Frames, Thumbnails
 from robotmem.runtime.spellings import Spellings
 from robotmem.search.finder import Selection
 from robotmem.storage.contract import Result, Store
@@ -84,28 +81,26 @@ class Runtime:
     def encode(self, texts: Sequence[str], as_queries: bool = False) -> Encoded:
         encoder, backfill = self.encoder, self.backfill
         if encoder and backfill and texts:
-            with briefly(backfill):
-                vectors = encoder.encode_if_possible(texts, as_queries)
-            if vectors:
+            if vectors := encoder.encode_if_possible(texts, as_queries):
                 backfill.model_worked()
                 return Encoded(encoder, vectors)
             backfill.model_failed()
         return Encoded(None, [None] * len(texts))
 
     def wait_for_model(self) -> None:
-        with patiently(anew=True):
-            if encoder := self.encode(["robot"]).encoder:
-                relevance_threshold(encoder.embedder)  # Some models measure it at the first call.
-                self.fill_vectors()
+        if self.encoder:
+            wait_for_download(self.encoder.embedder)
+        if encoder := self.encode(["robot"]).encoder:
+            relevance_threshold(encoder.embedder)  # Some models measure it at the first call.
+            self.fill_vectors()
 
     def fill_vectors(self) -> int:
         """Gives a vector to every memory without one, if the model can be had."""
         if not (self.store.writable and self.encoder and self.backfill):
             return 0
         missing = self.store.read(lambda reader: reader.without_vector(1))
-        with briefly(self.backfill):
-            if missing and self.encoder.encode_if_possible([missing[0][1]]):
-                return self.backfill.fill()
+        if missing and self.encoder.encode_if_possible([missing[0][1]]):
+            return self.backfill.fill()
         return 0
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
