@@ -120,9 +120,7 @@ class Bare:
         ).fetchall()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        self._model = onnxruntime.InferenceSession(
-            onnx.cached(onnx.WEIGHTS), options
-        )
+        self._model = onnxruntime.InferenceSession(onnx.cached(onnx.WEIGHTS), options)
         self._tokenizer = Tokenizer.from_file(str(onnx.cached(onnx.TOKENIZER)))
         self._tokenizer.no_padding()
 

@@ -14,8 +14,7 @@ from robotmem.core.documents import DocumentLike, refusal
 from robotmem.core.errors import StorageError
 from robotmem.core.progress import Progress, silent
 from robotmem.core.times import system_clock
-from robotmem.embedding.choice import EmbedderChoice, choose_embedder
-from robotmem.embedding.frames import FrameEncoder
+from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.locations import default_db
 from robotmem.operations import (
     check,
@@ -38,6 +37,7 @@ from robotmem.recorder import Recorder
 from robotmem.recording import Moment, Recording
 from robotmem.replication import backup, sync
 from robotmem.runtime import Runtime
+from robotmem.runtime.frames import FrameEncoder
 from robotmem.storage import IN_MEMORY, open_store
 from robotmem.storage.contract import Access
 

@@ -70,7 +70,10 @@ class _Handler(BaseHTTPRequestHandler):
                 for name, data in hub.files.items()
             ]
         siblings = [
-            {"rfilename": name, "lfs": {"size": len(data), "sha256": hub.tags[name], "pointerSize": 1}}
+            {
+                "rfilename": name,
+                "lfs": {"size": len(data), "sha256": hub.tags[name], "pointerSize": 1},
+            }
             if len(data) > _LARGE
             else {"rfilename": name}
             for name, data in hub.files.items()

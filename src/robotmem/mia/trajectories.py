@@ -7,8 +7,7 @@ from typing import Any, Literal, TypedDict
 
 from robotmem.core.documents import refusal
 from robotmem.core.errors import ValidationError
-from robotmem.embedding import choose_embedder
-from robotmem.embedding import EmbedderChoice
+from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.mia import inputs, lines
 from robotmem.mia.cache import Cache
 from robotmem.mia.candidates import Candidate, Candidates
