@@ -69,15 +69,10 @@ class _Handler(BaseHTTPRequestHandler):
                 {"type": "file", "path": name, "size": len(data), "oid": hub.tags[name]}
                 for name, data in hub.files.items()
             ]
-        siblings = [
-            {
-                "rfilename": name,
-                "lfs": {"size": len(data), "sha256": hub.tags[name], "pointerSize": 1},
-            }
-            if len(data) > _LARGE
-            else {"rfilename": name}
-            for name, data in hub.files.items()
-        ]
+        siblings = [{"rfilename": name} for name in hub.files]
+        for each, (name, data) in zip(siblings, hub.files.items(), strict=True):
+            if len(data) > _LARGE:
+                each["lfs"] = {"size": len(data), "sha256": hub.tags[name], "pointerSize": 1}
         return {"id": hub.repository, "sha": hub.commit, "siblings": siblings}
 
     def _answer(self, status, data, **headers):

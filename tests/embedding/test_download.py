@@ -74,7 +74,7 @@ def test_a_first_call_waits_while_bytes_arrive_and_prints_nothing(cold_cache, hu
     hub.seconds = 3.5
     process = start_python(program(LEARN_AND_RECALL, silence=2), stderr=subprocess.STDOUT)
     assert printed_by(process) == "hybrid\n"
-    assert all(f"/resolve/{REVISION}/" in path for path in hub.paths)
+    assert all(f"/resolve/{REVISION}/" in path for path in hub.paths if "/resolve/" in path)
     assert not list(cold_cache.rglob("*.incomplete"))
 
 

@@ -266,7 +266,7 @@ class Download:
             return
         for made in (partial.parent, target.parent):
             made.mkdir(parents=True, exist_ok=True)
-        with open(os.open(partial, _READ_AND_WRITE, 0o666), "r+b") as stream:
+        with os.fdopen(os.open(partial, _READ_AND_WRITE, 0o666), "r+b") as stream:
             self._wait_for_turn(stream)
             if self._is_there(target, file):
                 stream.close()
