@@ -17,6 +17,7 @@ from robotmem.core.times import system_clock
 from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.locations import default_db
 from robotmem.operations import (
+    backup,
     check,
     compact,
     end_session,
@@ -27,7 +28,6 @@ from robotmem.operations import (
     prune,
     recall,
     reembed,
-    restore_backup,
     transfer,
     update,
     update_session,
@@ -35,7 +35,7 @@ from robotmem.operations import (
 from robotmem.operations.addresses import address, file
 from robotmem.recorder import Recorder
 from robotmem.recording import Moment, Recording
-from robotmem.replication import backup, sync
+from robotmem.replication import sync
 from robotmem.runtime import Runtime
 from robotmem.runtime.frames import FrameEncoder
 from robotmem.storage import IN_MEMORY, open_store
@@ -563,7 +563,8 @@ class RobotMemory(Recording):
         :param path: The file to write.
         """
         self._runtime.drain()
-        return backup.backup(self._runtime, file(path))
+        self._runtime.save_accesses()
+        return backup.backup(self._runtime.store, file(path))
 
     def restore_backup(
         self, path: PathLike, *, progress: Progress | None = None
@@ -575,7 +576,7 @@ class RobotMemory(Recording):
         """
         self._runtime.drain()
         self._runtime.save_accesses()
-        return restore_backup.restore_backup(self._runtime.store, file(path), progress or silent)
+        return backup.restore_backup(self._runtime.store, file(path), progress or silent)
 
     def export(
         self,

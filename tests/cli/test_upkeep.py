@@ -121,3 +121,7 @@ def test_prune_spares_what_a_push_has_not_sent(out, result):
     assert "Would prune 1 memory" in out("prune", "--older-than", "2026-02-01", "--dry-run")
     assert result("prune", "--older-than", "2026-02-01", "--max-bytes", "1 GiB")["unsent"] == 1
     assert (result("count"), result("count", "--db", "fleet.db")) == (1, 1)
+    out("sync", "other.db")
+    assert "and spared: 1 memory" in out("prune", "--older-than", "2026-02-01")
+    out("sync", "other.db", "--fleet")
+    assert result("prune", "--older-than", "2026-02-01")["memories"] == 1

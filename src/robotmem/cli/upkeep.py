@@ -63,7 +63,7 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
     Others may keep the store open. It may also be missing, or too damaged to open.
     """
     from robotmem.operations.addresses import address, file
-    from robotmem.operations.restore_backup import restore_backup_at
+    from robotmem.operations.backup import restore_backup_at
 
     _refuse_collection(run)
     db = default_db() if run.db is None else address(run.db)

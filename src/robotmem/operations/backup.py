@@ -1,4 +1,4 @@
-"""`restore_backup`. A private copy is upgraded and checked before the store is touched."""
+"""`backup` and `restore_backup`, which upgrades and checks a private copy before all else."""
 
 import tempfile
 from collections.abc import Iterator
@@ -10,11 +10,13 @@ from typing import NamedTuple
 from robotmem.core import results
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.progress import Progress
+from robotmem.files import replacing
 from robotmem.index.saved import remove_index
 from robotmem.operations.check import examine
-from robotmem.replication.paths import file_errors
+from robotmem.replication.paths import file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.storage import IN_MEMORY, is_url, open_store, restoring
 from robotmem.storage.contract import Access, Store
+from robotmem.storage.sqlite import backups
 from robotmem.storage.sqlite.connection import SqliteConnection
 from robotmem.storage.sqlite.failures import Damaged
 from robotmem.storage.sqlite.restoring import open_draft, replace_damaged
@@ -26,6 +28,17 @@ class _Draft(NamedTuple):
     path: Path
     is_backup: bool
     result: results.BackupRestored
+
+
+def backup(store: Store, path: Path) -> results.BackedUp:
+    with file_errors(path):
+        uuid = store.identity
+        if is_taken(path) and not (is_idle_file(path) and backups.is_unchanged(path, uuid)):
+            raise in_the_way(path, "an earlier backup of this store, unchanged and not in use")
+        with replacing(path) as draft:
+            store.backup(draft)
+            backups.mark(draft)
+        return {"path": str(path), "size_bytes": path.stat().st_size}
 
 
 def restore_backup(store: Store, path: Path, progress: Progress) -> results.BackupRestored:
@@ -81,8 +94,8 @@ def _draft_of(path: Path, db: str, progress: Progress) -> Iterator[_Draft]:
 def _copy_checked(path: Path, draft: Path, progress: Progress) -> dict[str, int]:
     """Returns its counts."""
     try:
-        with closing(SqliteStore(str(path), Access(read_only=True))) as backup:
-            backup.backup(draft)
+        with closing(SqliteStore(str(path), Access(read_only=True))) as source:
+            source.backup(draft)
         with closing(open_store(str(draft), Access(durable=False))) as copy:
             if problems := examine(copy, progress)[0]:
                 raise StorageError(f"It is damaged: {'; '.join(problems)}.")
