@@ -72,7 +72,7 @@ SCORING = {
 def gathered(data, model, work):
     """By set, for each query: what `score` was given, the store's keys, and the relevant ones."""
     cases = {name: [] for name in RESULTS_BY_SET}
-    ranked, judge = [], search.among
+    ranked, judge = [], search.relevant_among
 
     def among(query, corpus, evidence, count):
         """It sees just the candidates that are ranked, which `score` does not."""
@@ -83,7 +83,7 @@ def gathered(data, model, work):
         for store, rows, queries in stores_of(data, name):
             with (
                 filled_store(store, rows, model, work) as (db, keys),
-                patch.object(search, "among", among),
+                patch.object(search, "relevant_among", among),
             ):
                 for _, query in zip(recalled(db, model, keys, queries, k), queries, strict=True):
                     cases[name].append((*ranked[-1], keys, query["relevant"]))

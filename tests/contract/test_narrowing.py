@@ -8,6 +8,7 @@ import pytest
 
 from robotmem import NotFoundError, RobotMemWarning, ValidationError
 
+pytestmark = pytest.mark.filterwarnings("error::robotmem.RobotMemWarning")
 
 
 def _count(store, **narrowing):

@@ -213,7 +213,7 @@ def test_no_text_is_embedded(open_memory):
         ({"targets": {"x": 1, "z": 2}}, "one point"),
         ({"targets": {"x": 1, "y": "2"}}, "one point"),
         ({"n": 0}, "n: expected"),
-        ({"values": "v"}, "values"),
+        ({"values": 7}, "values"),
         ({"field": "$category"}, "dotted path"),
         ({"targets": np.zeros((1000, 2)), "n": 100_000}, "results in all"),
     ],

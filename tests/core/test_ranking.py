@@ -136,8 +136,8 @@ def test_relevant_means_half_of_the_keywords_or_the_models_threshold():
         {"text": "cup", "context": "wet slip", "cosine": 0.24},
         {"text": "mug", "cosine": 0.25},
     )
-    assert retrieval.on_its_own(QUERY, evidence).tolist() == [True, False, True]
-    assert retrieval.on_its_own(KEYWORDS, evidence).tolist() == [True, False, False]
+    assert retrieval.relevant_alone(QUERY, evidence).tolist() == [True, False, True]
+    assert retrieval.relevant_alone(KEYWORDS, evidence).tolist() == [True, False, False]
 
 
 @pytest.fixture(scope="module")

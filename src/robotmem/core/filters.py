@@ -1,8 +1,14 @@
-"""`context_filter` as data, and what each test in it means."""
+"""`context_filter` as data, and what each test in it means.
+
+An operator is a row of `_OPERATORS`. One that combines the tests below needs nothing else. A new
+kind of test is a class in `Test`, whose `holds` is false where the path is missing. SQLite runs
+that. `storage/postgres/filters.py` says the same in SQL, and `index/columns.py` in numpy.
+"""
 
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from robotmem.core import limits
@@ -192,31 +198,29 @@ def _parse_clauses(clauses: Document, path: Path, depth: int) -> Filter:
         if isinstance(value, dict) and any(name.startswith("$") for name in value):
             parts += [_parse_test(field, name, operand, here) for name, operand in value.items()]
         else:
-            parts.append(_among(field, [value]))
+            parts.append(_among(field, [value], here))
     return parts[0] if len(parts) == 1 else AllOf(tuple(parts))
 
 
 def _parse_test(field: Field, name: str, operand: Any, path: Path) -> Filter:
-    if name in ("$eq", "$ne", "$in", "$nin"):
-        if name in ("$in", "$nin") and not isinstance(operand, list):
-            raise refusal((*path, name), "a list", operand)
-        among = _among(field, operand if name in ("$in", "$nin") else [operand])
-        return Not(among) if name in ("$ne", "$nin") else among
-    if name in COMPARISONS:
-        if type(operand) not in (int, float, Narrow, str):
-            raise refusal((*path, name), "a number, a string or a datetime", operand)
-        return _compare(field, name, operand)
-    if name == "$exists":
-        if operand not in (True, False):
-            raise refusal((*path, name), "true or false", operand)
-        return Exists(field) if operand else Not(Exists(field))
-    raise ValidationError(
-        f'context_filter["{field.name}"]: unknown operator "{name}". '
-        "Use $eq, $ne, $lt, $lte, $gt, $gte, $in, $nin or $exists."
-    )
+    if name not in _OPERATORS:
+        *others, last = _OPERATORS
+        raise ValidationError(
+            f'context_filter["{field.name}"]: unknown operator "{name}". '
+            f"Use {', '.join(others)} or {last}."
+        )
+    return _OPERATORS[name](field, operand, (*path, name))
 
 
-def _among(field: Field, values: list[Any]) -> Among:
+def _exists(field: Field, operand: Any, path: Path) -> Filter:
+    if operand not in (True, False):
+        raise refusal(path, "true or false", operand)
+    return Exists(field) if operand else Not(Exists(field))
+
+
+def _among(field: Field, values: Any, path: Path) -> Among:
+    if not isinstance(values, list):
+        raise refusal(path, "a list", values)
     numbers: set[float] = set()
     respelled: set[tuple[float, float]] = set()
     keys: set[str] = set()
@@ -243,7 +247,9 @@ def _among(field: Field, values: list[Any]) -> Among:
     )
 
 
-def _compare(field: Field, name: str, operand: float | str) -> Compare:
+def _compare(name: str, field: Field, operand: Any, path: Path) -> Compare:
+    if type(operand) not in (int, float, Narrow, str):
+        raise refusal(path, "a number, a string or a datetime", operand)
     if isinstance(operand, str):
         return Compare(field, name, operand, moment_of(operand))
     compare, bound = COMPARISONS[name], ranked(operand)
@@ -252,3 +258,14 @@ def _compare(field: Field, name: str, operand: float | str) -> Compare:
     standing |= dict.fromkeys(spellings(operand), bound)
     exceptions = [n for n, rank in standing.items() if compare(n, bound) != compare(rank, bound)]
     return Compare(field, name, bound, None, frozenset(exceptions))
+
+
+# Each makes a filter from the field, the operand, and the operand's place for an error to name.
+_OPERATORS: dict[str, Callable[[Field, Any, Path], Filter]] = {
+    "$eq": lambda field, operand, path: _among(field, [operand], path),
+    "$ne": lambda field, operand, path: Not(_among(field, [operand], path)),
+    **{name: partial(_compare, name) for name in COMPARISONS},
+    "$in": _among,
+    "$nin": lambda field, operand, path: Not(_among(field, operand, path)),
+    "$exists": _exists,
+}

@@ -13,6 +13,7 @@ from robotmem.core.errors import ValidationError
 _AXES = "xyzw"
 _NAMES = {count: set(_AXES[:count]) for count in (2, 3, 4)}
 _NUMBERS = frozenset({int, float})
+_KEYS = ("weights", "angles", "quaternions")
 
 
 def coordinates(value: Any) -> Any:
@@ -42,9 +43,6 @@ def points_of(
     points = {i: p for i, p in enumerate(map(point_in, reached)) if p and len(p) == dimension}
     columns = np.array(list(points.values()), np.float64).reshape(-1, dimension).T
     return np.fromiter(points, np.intp, len(points)), columns
-
-
-_KEYS = ("weights", "angles", "quaternions")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,11 +85,10 @@ class Metric:
 
 
 EUCLIDEAN = Metric()
-COSINE = Metric(is_cosine=True)
 
 
 def parse_metric(value: object) -> Metric:
-    named = {"euclidean": EUCLIDEAN, "cosine": COSINE}
+    named = {"euclidean": EUCLIDEAN, "cosine": Metric(is_cosine=True)}
     if value is None:
         return EUCLIDEAN
     if isinstance(value, str) and value.lower() in named:

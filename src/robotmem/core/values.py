@@ -1,4 +1,13 @@
-"""The values in a context: which of them a dotted path leads to, and when two are equal."""
+"""The values in a context: which of them a dotted path leads to, and when two are equal.
+
+A dot in a path may separate two keys, or be part of one.
+
+A float32 or float16 equals the decimal that it prints as. A context keeps no types, so
+np.float32(0.1) is there as 0.10000000149011612, and is known by fitting in 32 bits. A bound is
+turned into the few stored numbers that it equals, so no backend has to look at a number twice.
+
+ISO times are equal if they are the same instant.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,6 +24,26 @@ from robotmem.core.documents import Document, Narrow, canonical, dumps, printed
 # value once, in however many ways the path can be cut.
 _Used: TypeAlias = frozenset[int]
 _START: _Used = frozenset({0})
+
+# Unicode keeps this character for a program's own use.
+TIME_MARK = "\uffff"
+
+# Each type, with the bits of its significand and of the denominator of its smallest value.
+_TYPES = (np.float16, 11, 25), (np.float32, 24, 150)
+# 256.25 is a float16 that prints as 256.2, but far likelier it was written as it is.
+_ALWAYS_EXACT = 16
+
+_ISO = re.compile(
+    r"""(?=\d{4}-\d\d-|\d{8}[Tt]) (\d{4}) -? (\d\d) -? (\d\d)
+    (?: (?: [Tt] | [ _](?=\d\d:) )
+        ([01]\d|2[0-4]) (?: :? ([0-5]\d) (?: :? ([0-5]\d|60) (?: [.,] (\d+) )? )? )?
+        (?: [ ]? (?: [Zz] | UTC
+            | ([+-]) ([01]\d|2[0-3]) (?: :? ([0-5]\d) (?: :? ([0-5]\d) )? )? ) )?
+    )?""",
+    re.ASCII | re.VERBOSE,
+).fullmatch
+# Looking a part up takes a fraction of the time of `int`, and a path may hold a million times.
+_NUMBER = {f"{number:02}": number for number in range(100)} | {"": 0}
 
 
 class _Steps(NamedTuple):
@@ -91,10 +120,6 @@ def _steps(keys: tuple[str, ...], used: _Used) -> _Steps:
     return _Steps(by_name, by_index, unfinished, expects_name)
 
 
-# Unicode keeps this character for a program's own use.
-TIME_MARK = "\uffff"
-
-
 def key_of(value: Any) -> str:
     """One JSON text for all equal values."""
     return canonical(_respelled(value))
@@ -113,7 +138,7 @@ def respellings(value: Any) -> Iterator[tuple[float, float]]:
 
 def _respelled(value: Any) -> Any:
     if isinstance(value, float):
-        return found[0] if (found := decimals(value)) else value
+        return found[0] if (found := _decimals(value)) else value
     if isinstance(value, str):
         return TIME_MARK + moment if (moment := moment_of(value)) else value
     if isinstance(value, list):
@@ -123,13 +148,7 @@ def _respelled(value: Any) -> Any:
     return value
 
 
-# Each type, with the bits of its significand and of the denominator of its smallest value.
-_TYPES = (np.float16, 11, 25), (np.float32, 24, 150)
-# 256.25 is a float16 that prints as 256.2, but far likelier it was written as it is.
-_ALWAYS_EXACT = 16
-
-
-def decimals(number: float) -> list[float]:
+def _decimals(number: float) -> list[float]:
     """What `number` prints as in each type that it may have come from, the narrowest first."""
     if isinstance(number, Narrow):
         return [number.decimal]
@@ -148,13 +167,13 @@ def ranked(number: float) -> float:
     A float16's decimal does not: it is too far from a float64, such as 103/1024, that only happens
     to fit.
     """
-    return (decimals(number) or [number])[-1]
+    return (_decimals(number) or [number])[-1]
 
 
 def spellings(number: float) -> set[float]:
     """All stored numbers that equal `number`."""
     found = {float(number) if isinstance(number, Narrow) else number}
-    for decimal in decimals(number) or [number]:
+    for decimal in _decimals(number) or [number]:
         found.add(decimal)
         for near, its_decimals in rounded(decimal).items():
             if decimal in its_decimals:
@@ -166,20 +185,7 @@ def spellings(number: float) -> set[float]:
 def rounded(number: float) -> dict[float, list[float]]:
     """`number` in each type in which it would have a fraction, with the decimals of that."""
     nearest = [float(kind(number)) for kind, bits, _ in _TYPES if abs(number) < 2**bits]
-    return {near: decimals(near) for near in nearest}
-
-
-_ISO = re.compile(
-    r"""(?=\d{4}-\d\d-|\d{8}[Tt]) (\d{4}) -? (\d\d) -? (\d\d)
-    (?: (?: [Tt] | [ _](?=\d\d:) )
-        ([01]\d|2[0-4]) (?: :? ([0-5]\d) (?: :? ([0-5]\d|60) (?: [.,] (\d+) )? )? )?
-        (?: [ ]? (?: [Zz] | UTC
-            | ([+-]) ([01]\d|2[0-3]) (?: :? ([0-5]\d) (?: :? ([0-5]\d) )? )? ) )?
-    )?""",
-    re.ASCII | re.VERBOSE,
-).fullmatch
-# Looking a part up takes a fraction of the time of `int`, and a path may hold a million times.
-_NUMBER = {f"{number:02}": number for number in range(100)} | {"": 0}
+    return {near: _decimals(near) for near in nearest}
 
 
 def moment_of(text: str) -> str | None:

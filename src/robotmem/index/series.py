@@ -20,8 +20,8 @@ from robotmem.core.series import Series, Shape, is_image, value_at
 from robotmem.index.growing import Growing
 from robotmem.index.steps import StepColumn
 from robotmem.process import no_fork
-from robotmem.search import Floats, Ids
-from robotmem.search.steps import BLOCK, Places, Steps
+from robotmem.search import Floats, Ids, Places
+from robotmem.search.steps import BLOCK, Steps
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.reader import Reader, State
 

@@ -16,14 +16,14 @@ from robotmem.core.times import isos
 from robotmem.operations.selected import Selected, selecting
 from robotmem.operations.series import selecting_steps, step_trials
 from robotmem.runtime import Runtime
-from robotmem.search import Floats, Ids
+from robotmem.search import Floats, Ids, Places
 from robotmem.search.categorical import Categorical
 from robotmem.search.distances import measurable
 from robotmem.search.estimation import Trials, estimated
 from robotmem.search.motion import best_stretches
 from robotmem.search.space import nearest_to_each
-from robotmem.search.statistics import half_lives, means
-from robotmem.search.steps import Places, nearest_steps
+from robotmem.search.statistics import distinct, half_lives, means
+from robotmem.search.steps import nearest_steps
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.reader import Reader
 
@@ -33,7 +33,8 @@ _PAGE = 1000
 
 @repeatable
 def count(runtime: Runtime, asked: inputs.Narrowing) -> int:
-    if asked == inputs.Narrowing(collection=asked.collection):  # The store keeps this number.
+    conditions = asked.context_filter, asked.session_id, asked.since, asked.until
+    if conditions == (None,) * 4 and not asked.min_confidence:  # The store keeps this number.
         return runtime.store.read(lambda r: r.active_count(runtime.scope(r, asked)[0]))
     with selecting(runtime, asked) as selected:
         total = selected.finder.count()
@@ -181,10 +182,7 @@ def _grouped(
     groups = np.zeros(len(counted), np.intp)
     for codes, dictionary in labels:
         keys = groups * len(dictionary.values) + dictionary.groups.take(codes.take(counted))
-        if keys.max() < 4 * len(keys):  # Counting is quicker than sorting.
-            groups = (np.cumsum(np.bincount(keys) > 0) - 1).take(keys)
-        else:
-            groups = np.unique(keys, return_inverse=True)[1]
+        groups = distinct(keys)[1]
     examples = np.zeros(groups.max() + 1, np.intp)
     examples[groups] = counted
     return groups, examples
@@ -236,8 +234,8 @@ def nearest(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMemories:
 
 def _times_seen(reader: Reader, ids: Ids) -> Ids:
     """In the shape of `ids`, with 0 for an id of -1."""
-    distinct, which = np.unique(ids, return_inverse=True)
-    counts: Ids = np.array(reader.feed.times_seen(distinct.tolist()), np.int64)
+    unique, which = np.unique(ids, return_inverse=True)
+    counts: Ids = np.array(reader.feed.times_seen(unique.tolist()), np.int64)
     return counts[which.reshape(ids.shape)]
 
 

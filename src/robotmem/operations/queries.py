@@ -19,6 +19,21 @@ from robotmem.search.finder import SHORTEST_START, Finder, Selection, is_identif
 from robotmem.search.ranking import Query
 from robotmem.storage.sql.reader import Reader
 
+_WORD = re.compile(r"(?<![^\W_\u3400-\u9fff])[A-Za-z\u00c0-\u052f]{4,24}(?![^\W_\u3400-\u9fff])")
+# Without a list of real words, too many of four letters would pass for typos.
+_SHORTEST_UNCHECKED = 5
+_MOST_LOOKED_UP = 6
+
+_MOST_SPELLINGS = 3
+_MOST_IDENTIFIERS = 8
+# A spelling that is this many times rarer than another is hardly meant.
+_RARER = 4
+_ALPHABETS = (
+    string.ascii_lowercase,
+    "абвгдежзийклмнопрстуфхцчшщъыьэюя",
+    "αβγδεζηθικλμνξοπρστυφχψω",
+)
+
 
 def prepare_query(
     runtime: Runtime, text: str, relevant_only: bool = False
@@ -49,13 +64,8 @@ def fitted(reader: Reader, query: Query, encoder: Encoder | None) -> Query:
     return replace(query, vector=None, understood=False) if has_only_keywords else query
 
 
-_WORD = re.compile(r"(?<![^\W_\u3400-\u9fff])[A-Za-z\u00c0-\u052f]{4,24}(?![^\W_\u3400-\u9fff])")
-# Without a list of real words, too many of four letters would pass for typos.
-_SHORTEST_UNCHECKED = 5
-_MOST_LOOKED_UP = 6
-
-
 def corrected_query(runtime: Runtime, asked: inputs.Recall) -> tuple[Query, Encoder | None]:
+    """As `prepare_query`, with the store's own terms in place of those that it lacks."""
     query, encoder = prepare_query(runtime, asked.query, asked.relevant_only)
     embedder = encoder.embedder if encoder and query.understood else None
     commonness = getattr(embedder, "commonness", None)
@@ -130,17 +140,6 @@ def _in_collection(reader: Reader, finder: Finder, typo: str) -> dict[str, str]:
             written = set(_WORD.findall(text.lower()))
             near[term] = next((slip for slip in slips if slip in written), slips[0])
     return near
-
-
-_MOST_SPELLINGS = 3
-_MOST_IDENTIFIERS = 8
-# A spelling that is this many times rarer than another is hardly meant.
-_RARER = 4
-_ALPHABETS = (
-    string.ascii_lowercase,
-    "абвгдежзийклмнопрстуфхцчшщъыьэюя",
-    "αβγδεζηθικλμνξοπρστυφχψω",
-)
 
 
 def _spellings(finder: Finder, word: str) -> dict[str, list[str]]:

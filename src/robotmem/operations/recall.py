@@ -24,15 +24,18 @@ from robotmem.search.retrieval import Hit, by_distance, by_relevance, explained
 from robotmem.storage.contract import repeatable
 from robotmem.storage.sql.reader import Reader
 
-DEFAULT_COUNT = 5
-EVERYTHING = "*"
+_DEFAULT_COUNT = 5
+_EVERYTHING = "*"
+
+# Results in order, each with the keys that say how it was found.
+Found: TypeAlias = list[tuple[Memory, dict[str, Any]]]
 
 
 @repeatable
 def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
     started = time.perf_counter()
-    n, sort, floor = asked.n or DEFAULT_COUNT, asked.spatial_sort, asked.min_similarity
-    is_list = asked.query.strip() == EVERYTHING
+    n, sort, floor = asked.n or _DEFAULT_COUNT, asked.spatial_sort, asked.min_similarity
+    is_list = asked.query.strip() == _EVERYTHING
     query, encoder = (None, None) if is_list else corrected_query(runtime, asked)
 
     with runtime.snapshot() as snapshot:
@@ -53,17 +56,17 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
             found = fetched(
                 reader, {i: {**scores.get(i, {}), "_spatial_distance": d} for i, d in near.items()}
             )
-            found, sought = marked(reader, found, now), near
+            found, sought = _mark_outdated(reader, found, now), near
         elif query:
             finder = finder_of(selection)
             hits = by_relevance(finder, query, n, floor)
-            found, sought = newer_first(reader, finder, selection, asked, query, hits, n)
+            found, sought = _newer_first(reader, finder, selection, asked, query, hits, n)
         elif asked.session_id:
-            found = replay(reader, selection, asked.n)
+            found = _replay(reader, selection, asked.n)
         else:
             finder = finder_of(selection) if selection.filter else reader.finder(selection)
             newest = finder.newest(n).tolist()
-            found = marked(reader, fetched(reader, {i: {} for i in newest}), now)
+            found = _mark_outdated(reader, fetched(reader, {i: {} for i in newest}), now)
             sought = newest if selection.filter else ()
         if query and encoder:
             found = without_guesses(found, query, encoder, floor)
@@ -107,15 +110,11 @@ def _mode(query: Query | None) -> Literal["hybrid", "bm25_only", "list"]:
     return "bm25_only" if query.vector is None else "hybrid"
 
 
-# In order, each with the keys that say how it was found.
-Found: TypeAlias = list[tuple[Memory, dict[str, Any]]]
-
-
 def fetched(reader: Reader, by_id: dict[int, dict[str, Any]]) -> Found:
     return [(memory, by_id[memory.id]) for memory in reader.memories(list(by_id))]
 
 
-def replay(reader: Reader, selection: Selection, n: int | None) -> Found:
+def _replay(reader: Reader, selection: Selection, n: int | None) -> Found:
     """Each sighting of a session in its place. A key has the value that the session learned."""
     steps = reader.finder(selection).replay()[:n]
     memories = {m.id: m for m in reader.memories(list({step[0] for step in steps}))}
@@ -153,12 +152,12 @@ def without_guesses(found: Found, query: Query, encoder: Encoder, floor: float |
     return [each for each in found if floor is None or each[1]["_similarity"] is not None]
 
 
-def marked(reader: Reader, found: Found, now: int) -> Found:
+def _mark_outdated(reader: Reader, found: Found, now: int) -> Found:
     """In the same order, with `_newer_id` on those that are outdated."""
-    return _with_marks(found, newer_than(reader, [m for m, _ in found], latest_believed(now)))
+    return _with_newer_ids(found, newer_than(reader, [m for m, _ in found], latest_believed(now)))
 
 
-def newer_first(
+def _newer_first(
     reader: Reader,
     finder: Finder,
     selection: Selection,
@@ -174,7 +173,7 @@ def newer_first(
     if selection.until is not None and selection.until < horizon:
         as_asked = newer_than(reader, memories, selection.until)
     if not as_asked:
-        return _with_marks(found, chains), {hit.id for hit in hits if hit.relevant}
+        return _with_newer_ids(found, chains), {hit.id for hit in hits if hit.relevant}
 
     by_id = {hit.id: hit for hit in hits}
     missing = {fact.stated.id for chain in as_asked.values() for fact in chain} - by_id.keys()
@@ -191,7 +190,7 @@ def newer_first(
     newest = {chain[0].stated.id for chain in chains.values()}
     if added := [memory for memory, _ in found if memory.id in missing - newest]:
         chains = chains | newer_than(reader, added, horizon)
-    return _with_marks(found, chains), {hit.id for hit in ordered if hit.relevant}
+    return _with_newer_ids(found, chains), {hit.id for hit in ordered if hit.relevant}
 
 
 def _leader(
@@ -225,7 +224,7 @@ def _in_order(
     return ordered
 
 
-def _with_marks(found: Found, chains: dict[int, list[Fact]]) -> Found:
+def _with_newer_ids(found: Found, chains: dict[int, list[Fact]]) -> Found:
     return [
         (
             memory,

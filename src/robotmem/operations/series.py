@@ -27,12 +27,12 @@ from robotmem.operations.selected import (
 )
 from robotmem.runtime import Runtime
 from robotmem.runtime.spellings import resembles
-from robotmem.search import Floats, Ids
+from robotmem.search import Floats, Ids, Places
 from robotmem.search.distances import measurable
 from robotmem.search.estimation import NEIGHBOURS, RECENT, Trials
 from robotmem.search.finder import Selection
 from robotmem.search.statistics import half_lives
-from robotmem.search.steps import Places, Steps, nearest_rows
+from robotmem.search.steps import Steps, nearest_rows
 from robotmem.storage.contract import TryAgain
 from robotmem.storage.sql.reader import Reader
 

@@ -7,3 +7,5 @@ from numpy.typing import NDArray
 
 Ids: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
+# Positions in an array.
+Places: TypeAlias = NDArray[np.intp]

@@ -1,4 +1,4 @@
-"""The values of many records at one path, each distinct one held once."""
+"""The values of many records at one path, as a code for each and a dictionary of the codes."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class Dictionary:
         self._numbers = np.zeros(0)
         self._groups = np.zeros(0, np.intp)
         self._group_of: dict[str, int] = {}
-        self._arrays = Arrays()
+        self._arrays = _Arrays()
 
     def encode(self, reached: Sequence[str]) -> list[int]:
         new = [text for text in dict.fromkeys(reached) if text not in self._codes]
@@ -48,7 +48,7 @@ class Dictionary:
         return self._numbers
 
     @property
-    def arrays(self) -> "Arrays":
+    def arrays(self) -> "_Arrays":
         self._arrays = self._arrays.extended(self.values[len(self._arrays.kinds) :])
         return self._arrays
 
@@ -61,7 +61,7 @@ class Dictionary:
         return self._groups
 
 
-class Arrays(NamedTuple):
+class _Arrays(NamedTuple):
     """The values that are numbers, or arrays of numbers, in a table for each shape."""
 
     # By code, its table and its row there. Both are -1 for any other value.
@@ -69,7 +69,7 @@ class Arrays(NamedTuple):
     rows: NDArray[np.intp] = np.zeros(0, np.intp)
     tables: tuple[Floats, ...] = ()
 
-    def extended(self, values: list[Any]) -> "Arrays":
+    def extended(self, values: list[Any]) -> "_Arrays":
         if not values:
             return self
         kind_of = {table.shape[1:]: kind for kind, table in enumerate(self.tables)}
@@ -83,7 +83,7 @@ class Arrays(NamedTuple):
         for kind, new in added.items():
             rows[kinds == kind] = len(tables[kind]) + np.arange(len(new))
             tables[kind] = np.concatenate([tables[kind], np.array(new, float)])
-        return Arrays(np.append(self.kinds, kinds), np.append(self.rows, rows), tuple(tables))
+        return _Arrays(np.append(self.kinds, kinds), np.append(self.rows, rows), tuple(tables))
 
 
 def _shape(value: Any) -> tuple[int, ...] | None:
@@ -107,7 +107,7 @@ class Categorical(NamedTuple):
         return self.dictionary.numbers.take(self.codes)
 
     def arrays(self, voters: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.intp]]:
-        """The values of the shape that most of `voters` have, and each cell's row there or -1."""
+        """The values of the shape that most of `voters` have, and each record's row there or -1."""
         kinds, rows, tables = self.dictionary.arrays
         if len(tables) == 1:
             return tables[0], rows.take(self.codes)

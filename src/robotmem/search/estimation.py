@@ -17,6 +17,7 @@ from robotmem.core.points import EUCLIDEAN, Metric
 from robotmem.search import Floats
 from robotmem.search.distances import flattened, squared_distances
 from robotmem.search.space import BLOCK, FEW_TARGETS, nearest_to_each, product, smallest
+from robotmem.search.statistics import distinct
 
 # Trials older than so many half-lives are searched apart, so that they cannot crowd out the recent.
 RECENT = 5
@@ -26,7 +27,29 @@ _VICINITY = 0.25
 # Targets are fitted in batches of about this many numbers of evidence, which stay in the cache.
 _BATCH_NUMBERS = 1 << 15
 
-Indices = NDArray[np.integer[Any]]
+# How many places a fit may use.
+NEIGHBOURS = 256
+# The narrowest neighbourhood has so many places more than a surface has terms, up to a limit:
+# points of many numbers, such as a robot's states, seldom vary in as many directions.
+_SPARE_PLACES, _MOST_PLACES = 3, 14
+# Beyond a neighbourhood's edge, evidence loses weight with this power of its distance.
+_FALL = 6
+# Up to this many dimensions, a surface may bend. With more, distances are stretched instead.
+_FEW_DIMENSIONS = 4
+# Bends are so much smaller than slopes, and so are damped first.
+_BEND = 0.1
+# Slopes are damped in directions that have less than this part of the places' variance.
+_RIDGE, _ROUGH_RIDGE = 1e-4, 1e-3
+# Each dimension is divided by its deviation plus this part of the greatest one.
+_FLOOR = 0.3
+# Two fits that differ by this many standard errors are as likely to agree as not. In many
+# dimensions, much of what looks like noise is a plane's misfit, which no wider plane averages away.
+_AGREEMENT, _AGREEMENT_IN_MANY = 2.0, 1.5
+# Noise is judged in the narrowest neighbourhood that leaves this many degrees of freedom.
+_FREEDOM = 6
+_TINY = 1e-150
+
+_Indices = NDArray[np.integer[Any]]
 
 
 class Trials(NamedTuple):
@@ -36,9 +59,9 @@ class Trials(NamedTuple):
     """
 
     points: Floats
-    columns: Indices
+    columns: _Indices
     values: Floats
-    rows: Indices
+    rows: _Indices
     ages: Floats | None = None
 
     @classmethod
@@ -71,6 +94,29 @@ class _Places(NamedTuple):
     variances: Floats
     means: Floats
     scatter: Floats
+
+
+class _Nearby(NamedTuple):
+    """The places round each target, nearest first. Trials at one point are one place."""
+
+    offsets: Floats
+    distances: Floats
+    # The sum of its trials' weights.
+    weights: Floats
+    # Of its mean, where that of one trial is 1.
+    variances: Floats
+    means: Floats
+    # The weighted sum of its trials' squared differences from that mean.
+    scatter: Floats
+
+
+class _Fits(NamedTuple):
+    """By target and neighbourhood. A fit's value is the sum of each place's share of its mean."""
+
+    shares: Floats
+    level: Floats
+    squared_residuals: Floats
+    freedom: Floats
 
 
 def estimated(trials: Trials, targets: Floats, metric: Metric = EUCLIDEAN) -> Estimated:
@@ -119,14 +165,14 @@ def _by_age(trials: Trials, targets: Floats, metric: Metric) -> Iterator[Trials]
     yield from map(Trials.only, groups, kept)
 
 
-def _enough(squares: Floats) -> Indices:
+def _enough(squares: Floats) -> _Indices:
     """The nearest trials, as many as surely hold the nearest places."""
     count = NEIGHBOURS
     while True:
         near = smallest(squares, count, np.inf)
         own = squares.take(near)
-        if len(distinct := np.unique(own)) >= NEIGHBOURS:
-            return near.compress(own <= distinct[NEIGHBOURS - 1])
+        if len(levels := np.unique(own)) >= NEIGHBOURS:
+            return near.compress(own <= levels[NEIGHBOURS - 1])
         if len(near) < count:
             return near
         count = 8 * len(near)
@@ -134,7 +180,7 @@ def _enough(squares: Floats) -> Indices:
 
 def _pooled(trials: Trials, scale: Floats) -> _Places:
     """In an order that the points alone decide, so that ties fall alike on every backend."""
-    columns, which = _distinct(trials.columns)
+    columns, which = distinct(trials.columns)
     points = np.ascontiguousarray(trials.points.take(columns, 1).T, np.float64) + 0.0  # No -0.0.
     _, examples, place_of = np.unique(_hashes(points), return_index=True, return_inverse=True)
     place_of = place_of.take(which)
@@ -147,7 +193,7 @@ def _pooled(trials: Trials, scale: Floats) -> _Places:
     variances = np.bincount(place_of, np.square(shares)) / np.square(weights)
 
     # A memory may have been seen 50,000 times, and its value be long, so each is read once.
-    pairs, pair_of = _distinct(place_of * len(trials.values) + trials.rows)
+    pairs, pair_of = distinct(place_of * len(trials.values) + trials.rows)
     place_of, rows = np.divmod(pairs, len(trials.values))
     summed = np.bincount(pair_of, shares)[:, None]
     values = trials.values[rows].reshape(len(rows), -1) / scale
@@ -155,14 +201,6 @@ def _pooled(trials: Trials, scale: Floats) -> _Places:
     means = np.add.reduceat(summed * values, starts) / weights[:, None]
     scatter = np.add.reduceat(summed * np.square(values - means[place_of]), starts)
     return _Places(points[examples], ages, weights, variances, means, scatter)
-
-
-def _distinct(keys: Indices) -> tuple[Indices, Indices]:
-    """In rising order, and the place of each key among them."""
-    if keys.max() > 4 * len(keys):
-        return np.unique(keys, return_inverse=True)
-    is_used = np.bincount(keys) > 0  # Counting is quicker than sorting.
-    return np.flatnonzero(is_used), (is_used.cumsum() - 1).take(keys)
 
 
 def _hashes(rows: Floats) -> NDArray[np.uint64]:
@@ -177,7 +215,7 @@ def _hashes(rows: Floats) -> NDArray[np.uint64]:
 
 def _nearest_places(
     pools: list[_Places], targets: Floats, metric: Metric
-) -> tuple[Indices, Floats]:
+) -> tuple[_Indices, Floats]:
     """For each target, the nearest of each pool, numbered through all, and the least distance."""
     chosen, least, first = [], np.full(len(targets), np.inf), 0
     for pool in pools:
@@ -190,7 +228,7 @@ def _nearest_places(
     return np.concatenate(chosen, axis=1), least
 
 
-def _nearby(places: _Places, chosen: Indices, targets: Floats) -> "_Nearby":
+def _nearby(places: _Places, chosen: _Indices, targets: Floats) -> _Nearby:
     offsets = places.points[chosen] - targets[:, None]
     distances = np.sqrt(np.einsum("tpf,tpf->tp", offsets, offsets))
     order = np.arange(len(chosen))[:, None], distances.argsort(axis=1, kind="stable")
@@ -207,52 +245,6 @@ def _nearby(places: _Places, chosen: Indices, targets: Floats) -> "_Nearby":
         places.means[chosen],
         places.scatter[chosen] * fading[..., None],
     )
-
-
-# How many places a fit may use.
-NEIGHBOURS = 256
-# The narrowest neighbourhood has so many places more than a surface has terms, up to a limit:
-# points of many numbers, such as a robot's states, seldom vary in as many directions.
-_SPARE_PLACES, _MOST_PLACES = 3, 14
-# Beyond a neighbourhood's edge, evidence loses weight with this power of its distance.
-_FALL = 6
-# Up to this many dimensions, a surface may bend. With more, distances are stretched instead.
-_FEW_DIMENSIONS = 4
-# Bends are so much smaller than slopes, and so are damped first.
-_BEND = 0.1
-# Slopes are damped in directions that have less than this part of the places' variance.
-_RIDGE, _ROUGH_RIDGE = 1e-4, 1e-3
-# Each dimension is divided by its deviation plus this part of the greatest one.
-_FLOOR = 0.3
-# Two fits that differ by this many standard errors are as likely to agree as not. In many
-# dimensions, much of what looks like noise is a plane's misfit, which no wider plane averages away.
-_AGREEMENT, _AGREEMENT_IN_MANY = 2.0, 1.5
-# Noise is judged in the narrowest neighbourhood that leaves this many degrees of freedom.
-_FREEDOM = 6
-_TINY = 1e-150
-
-
-class _Nearby(NamedTuple):
-    """The places round each target, nearest first. Trials at one point are one place."""
-
-    offsets: Floats
-    distances: Floats
-    # The sum of its trials' weights.
-    weights: Floats
-    # Of its mean, where that of one trial is 1.
-    variances: Floats
-    means: Floats
-    # The weighted sum of its trials' squared differences from that mean.
-    scatter: Floats
-
-
-class _Fits(NamedTuple):
-    """By target and neighbourhood. A fit's value is the sum of each place's share of its mean."""
-
-    shares: Floats
-    level: Floats
-    squared_residuals: Floats
-    freedom: Floats
 
 
 def _fitted(near: _Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:

@@ -17,6 +17,10 @@ from robotmem.search import Floats, Ids
 from robotmem.search.categorical import Categorical
 from robotmem.search.ranking import Corpus, Evidence, Query
 
+# A long identifier is found by its start, if that has so many characters.
+SHORTEST_START = 6
+_SHORTEST_IDENTIFIER = 10
+
 
 def window(since: int | None, until: int | None) -> tuple[int, int]:
     return EARLIEST if since is None else since, LATEST if until is None else until
@@ -121,10 +125,6 @@ class Finder(Protocol):
         """Whether a value at `field` exists in the selection."""
 
     def has_point(self, field: Field, dimension: int) -> bool: ...
-
-
-SHORTEST_START = 6
-_SHORTEST_IDENTIFIER = 10
 
 
 def is_identifier(term: str) -> bool:

@@ -18,20 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.points import EUCLIDEAN, Metric
-from robotmem.search import Floats
+from robotmem.search import Floats, Places
 from robotmem.search.distances import squared_between
 from robotmem.search.space import ROUNDING_SLACK
-from robotmem.search.steps import (
-    BLOCK,
-    EPSILON,
-    Places,
-    Saved,
-    Singles,
-    Steps,
-    error_of,
-    flat,
-    singles,
-)
+from robotmem.search.steps import BLOCK, EPSILON, Saved, Singles, Steps, error_of, flat, singles
 
 # The arrays of one row of a chunk stay in the cache, and are long enough to pay for numpy's calls.
 _CHUNK_STEPS = 1 << 13

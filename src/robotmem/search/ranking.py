@@ -18,6 +18,44 @@ from robotmem.core.frozen import frozen
 from robotmem.core.vectors import Vectors
 from robotmem.search import Floats, Ids
 
+# What the terms of one crowd may differ in.
+NUMERALS = "0123456789.# "
+_NUMERALS = NUMERALS.encode()
+
+# BM25 as FTS5 computes it, so that every backend and the index shortlist the same memories.
+K1 = 1.2
+B = 0.75
+LOWEST_WEIGHT = 1e-6
+
+SHORTLIST = 25
+
+# Meaning. Lengths are in terms.
+FOREIGN_MEANING_WEIGHT = 0.2
+CHANCE_SHARE = 0.3
+LENGTH_CORRECTION = 0.7
+PLAIN_LENGTH = 10
+LENGTH_READ_BY_MODEL = 100
+
+# Keywords
+CHARACTER_WEIGHT = 2.0
+BM25_PART = 0.25
+MOST_KEYWORD_WEIGHT = 0.75
+DOUBT_WEIGHT = 2.5
+RARE_MATCH_WEIGHT = 0.5
+CONTEXT_TERM_WEIGHT = 0.1
+MOST_CONTEXT_TERMS = 4
+
+# Episode
+NEARBY_TERM_WEIGHT = 0.4
+SESSION_WEIGHT = 0.3
+SITUATION_WEIGHT = 0.4
+ON_TOPIC_SHARE = 0.15
+SMALL_STORE = 200
+
+# Rounding keeps the last bits of a sum from deciding between equals.
+_STEPS = 1e9
+_ONES = np.ones(64)
+
 
 @frozen
 class Query:
@@ -62,6 +100,7 @@ class Evidence:
     # How many terms the text has, and `situation_of` the context's.
     text_length: NDArray[Any]
     situation: NDArray[np.uint64]
+    # `crowd_of` the text's terms.
     crowd: Ids
     # Whether the text or the context has the term.
     held: NDArray[np.bool_] = field(init=False)
@@ -76,19 +115,10 @@ def situation_of(context_terms: str) -> int:
     return sum({1 << (zlib.crc32(term) & 63) for term in context_terms.encode().split()})
 
 
-# What the terms of one crowd may differ in.
-NUMERALS = "0123456789.# "
-_NUMERALS = NUMERALS.encode()
-
-
 def crowd_of(text_terms: str) -> int:
+    """One number for all texts that are the same but for their numbers."""
     digest = blake2b(text_terms.encode().translate(None, _NUMERALS), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
-
-
-K1 = 1.2
-B = 0.75
-LOWEST_WEIGHT = 1e-6
 
 
 def term_weights(corpus: Corpus) -> list[float]:
@@ -99,36 +129,6 @@ def term_weights(corpus: Corpus) -> list[float]:
 def saturation(count: Any, length: Any, mean_length: float) -> Any:
     """What `count` occurrences of a term in a memory of `length` terms are worth."""
     return count * (K1 + 1) / (count + K1 * (1 - B + B * length / mean_length))
-
-
-SHORTLIST = 25
-
-# Meaning. Lengths are in terms.
-FOREIGN_MEANING_WEIGHT = 0.2
-CHANCE_SHARE = 0.3
-LENGTH_CORRECTION = 0.7
-PLAIN_LENGTH = 10
-LENGTH_READ_BY_MODEL = 100
-
-# Keywords
-CHARACTER_WEIGHT = 2.0
-BM25_PART = 0.25
-MOST_KEYWORD_WEIGHT = 0.75
-DOUBT_WEIGHT = 2.5
-RARE_MATCH_WEIGHT = 0.5
-CONTEXT_TERM_WEIGHT = 0.1
-MOST_CONTEXT_TERMS = 4
-
-# Episode
-NEARBY_TERM_WEIGHT = 0.4
-SESSION_WEIGHT = 0.3
-SITUATION_WEIGHT = 0.4
-ON_TOPIC_SHARE = 0.15
-SMALL_STORE = 200
-
-# Rounding keeps the last bits of a sum from deciding between equals.
-_STEPS = 1e9
-_ONES = np.ones(64)
 
 
 @frozen
@@ -145,7 +145,7 @@ class Scores:
 
 
 def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
-    """Scores for one or more candidates."""
+    """Scores for one or more candidates. Each signal adds to one of the three parts."""
     query, evidence = from_zero(query, evidence)
     shares, identifiers, rarity = _weigh_terms(query, corpus)
     held = evidence.held

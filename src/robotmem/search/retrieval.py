@@ -1,4 +1,7 @@
-"""From a query to its hits, over any `Finder`: candidates, relevance and diversity."""
+"""From a query to its hits, over any `Finder`: candidates, relevance and diversity.
+
+`ranking` scores the candidates, and docs/ranking.md explains both.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,7 +15,7 @@ from numpy.typing import NDArray
 from robotmem.core.frozen import frozen
 from robotmem.core.inputs import SpatialSort
 from robotmem.core.results import Explanation
-from robotmem.search import Floats, Ids, ranking
+from robotmem.search import Floats, Ids, Places, ranking
 from robotmem.search.distances import squared_distances
 from robotmem.search.finder import Finder
 from robotmem.search.ranking import Corpus, Evidence, Query
@@ -22,6 +25,22 @@ from robotmem.search.space import ROUNDING_SLACK, rings
 _MOST_SEARCHED_TERMS = 64
 _MOST_RANKED_TERMS = 512
 _FURTHER_LOOKS = 2
+
+# Relevance: whether a memory is about the query at all.
+_SHARE_WEIGHT = 0.4
+_SHARE_WITHOUT_MEANING = 0.25
+# What the best of `_MANY` unrelated memories gains by chance: in meaning, and by the query's words.
+_CHANCE_OF_MEANING = 0.11
+_CHANCE_OF_WORDS = 0.19
+_FEW, _MANY, _MOST = 10, 550, 2500
+_SURE_COSINE = 0.25  # Above the model's threshold.
+
+# Diversity. A crowd is the texts that are the same but for their numbers.
+# Of all crowds together, how many may keep their places beside the best of each.
+_REPEATS = 2
+
+# How many counts of a term in a memory are looked up at a time.
+_MOST_COUNTS = 1 << 14
 
 
 @frozen
@@ -38,32 +57,31 @@ class _Ranked(NamedTuple):
     scores: ranking.Scores
     relevant: NDArray[np.bool_]
     # Places among the candidates, best first.
-    order: NDArray[np.intp]
+    order: Places
 
 
 def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> list[Hit]:
+    """The best `n` memories for `query`, the best first."""
     query, corpus = _focused(finder, query)
-    depth, count = (
-        max(n, ranking.SHORTLIST),
-        finder.count(MOST) if query.understood else 0,
-    )
+    depth = max(n, ranking.SHORTLIST)
+    count = finder.count(_MOST) if query.understood else 0
     if not len(ids := _candidates(finder, query, corpus, n, depth)):
         return []
     rest = finder
     for looks_left in range(_FURTHER_LOOKS, -1, -1):
         evidence = finder.evidence(ids, query)
-        ranked = _ranked(query, corpus, evidence, among(query, corpus, evidence, count))
+        ranked = _ranked(query, corpus, evidence, relevant_among(query, corpus, evidence, count))
         order = ranked.order
         if min_similarity is not None:
             order = order[evidence.cosine[order] >= min_similarity]
         if query.relevant_only:
             order = order[ranked.relevant[order]]
-        follows = followers(evidence.crowd[order], n)
-        places = varied(follows, ranked.relevant[order])[:n]
+        repeats = _repeats(evidence.crowd[order], n)
+        places = _diversified(repeats, ranked.relevant[order])[:n]
         # A crowd that fills the shortlists may have kept a relevant memory off them.
-        if not (looks_left and 2 * np.count_nonzero(follows) >= depth and follows[places].any()):
+        if not (looks_left and 2 * np.count_nonzero(repeats) >= depth and repeats[places].any()):
             break
-        rest = rest.without_crowds(ids[order[follows]])
+        rest = rest.without_crowds(ids[order[repeats]])
         known, ids = len(ids), _joined(ids, _candidates(rest, query, corpus, n, depth))
         if len(ids) == known:
             break
@@ -76,7 +94,7 @@ def explained(finder: Finder, query: Query, ids: Sequence[int]) -> list[Hit]:
         return []
     query, corpus = _focused(finder, query)
     evidence = finder.evidence(np.array(ids, np.int64), query)
-    hits = _hits(query, _ranked(query, corpus, evidence, on_its_own(query, evidence)))
+    hits = _hits(query, _ranked(query, corpus, evidence, relevant_alone(query, evidence)))
     by_id = {hit.id: hit for hit in hits}
     return [by_id[i] for i in ids]
 
@@ -168,22 +186,15 @@ def _hits(query: Query, ranked: _Ranked) -> list[Hit]:
     ]
 
 
-SHARE_WEIGHT = 0.4
-SHARE_WITHOUT_MEANING = 0.25
-# What the best of `MANY` unrelated memories gains by chance: in meaning, and by the query's words.
-CHANCE_OF_MEANING = 0.11
-CHANCE_OF_WORDS = 0.19
-FEW, MANY, MOST = 10, 550, 2500
-SURE_COSINE = 0.25  # Above the model's threshold.
-
-
-def on_its_own(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
+def relevant_alone(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
     """By half of the keywords or the model's threshold, whatever else the store has."""
     by_words = _has_half(query, evidence)
     return by_words | (evidence.cosine >= query.threshold) if query.understood else by_words
 
 
-def among(query: Query, corpus: Corpus, evidence: Evidence, count: int) -> NDArray[np.bool_]:
+def relevant_among(
+    query: Query, corpus: Corpus, evidence: Evidence, count: int
+) -> NDArray[np.bool_]:
     """Of the best candidates from `count` memories, those that chance does not explain."""
     shares = ranking.term_shares(query, corpus)
     found = _beyond_chance(query, corpus, evidence, count, shares)
@@ -199,19 +210,19 @@ def _beyond_chance(
 ) -> NDArray[np.bool_]:
     held_share: Floats = evidence.held @ shares
     has_half = _has_half(query, evidence)
-    by_words = has_half | (held_share >= SHARE_WITHOUT_MEANING)
+    by_words = has_half | (held_share >= _SHARE_WITHOUT_MEANING)
     if not query.understood:
         return by_words
     by_words &= evidence.cosine == 0  # These have no vector yet.
     query, evidence = ranking.from_zero(query, evidence)
     above = evidence.cosine - query.threshold
-    strength = above + SHARE_WEIGHT * held_share
-    growth = math.log(min(max(count, FEW), MOST) / FEW, MANY / FEW)
+    strength = above + _SHARE_WEIGHT * held_share
+    growth = math.log(min(max(count, _FEW), _MOST) / _FEW, _MANY / _FEW)
     # Words that the store lacks, as it does those of another language, cannot match by chance.
     known_share = min(2 * float((corpus.frequency > 0) @ shares), 1)
-    chance = CHANCE_OF_MEANING * growth + CHANCE_OF_WORDS * min(growth, 1) * known_share
+    chance = _CHANCE_OF_MEANING * growth + _CHANCE_OF_WORDS * min(growth, 1) * known_share
     has_all = held_share > 0.999
-    if not (strength.max() >= chance or has_all.any() or above.max() >= SURE_COSINE):
+    if not (strength.max() >= chance or has_all.any() or above.max() >= _SURE_COSINE):
         return by_words
     return by_words | has_half | (strength >= chance / 2) | has_all
 
@@ -222,30 +233,22 @@ def _has_half(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
     return has_half
 
 
-# Of all crowds together, how many may keep their places beside the best of each.
-REPEATS = 2
-
-
-def followers(crowds: NDArray[Any], n: int) -> NDArray[np.bool_]:
+def _repeats(crowds: NDArray[Any], n: int) -> NDArray[np.bool_]:
     """For ranked candidates, whether each repeats an earlier one after enough others have."""
     seen: set[int] = set()
-    follows, spare = np.zeros(len(crowds), bool), min(REPEATS, n - 2)
+    repeats, spare = np.zeros(len(crowds), bool), min(_REPEATS, n - 2)
     for place, crowd in enumerate(crowds.tolist()):
         if crowd not in seen:
             seen.add(crowd)
         elif (spare := spare - 1) < 0:
-            follows[place] = True
-    return follows
+            repeats[place] = True
+    return repeats
 
 
-def varied(follows: NDArray[np.bool_], relevant: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """A new order for ranked candidates, in which followers give way to all that is relevant."""
-    waits = follows | (np.logical_or.accumulate(follows) & ~relevant)
+def _diversified(repeats: NDArray[np.bool_], relevant: NDArray[np.bool_]) -> Places:
+    """A new order for ranked candidates, in which repeats give way to all that is relevant."""
+    waits = repeats | (np.logical_or.accumulate(repeats) & ~relevant)
     return waits.argsort(kind="stable")
-
-
-# How many counts of a term in a memory are looked up at a time.
-_MOST_COUNTS = 1 << 14
 
 
 def by_distance(
@@ -266,7 +269,7 @@ def by_distance(
         ring = ring[squares[ring].argsort()]
         for band in _bands(ring, squares, max(n, _MOST_COUNTS // max(len(probe.terms), 16))):
             evidence = finder.evidence(ids[band], probe)
-            keep = np.ones(len(band), bool) if query is None else on_its_own(query, evidence)
+            keep = np.ones(len(band), bool) if query is None else relevant_alone(query, evidence)
             if min_similarity is not None:
                 keep &= evidence.cosine >= min_similarity
             distances, kept = np.sqrt(squares[band[keep]]), evidence.ids[keep]
@@ -288,7 +291,7 @@ def _probe(finder: Finder, query: Query | None) -> Query:
     return replace(query, terms=known, keyword_count=len(known))
 
 
-def _bands(ring: NDArray[np.intp], squares: Floats, size: int) -> Iterator[NDArray[np.intp]]:
+def _bands(ring: Places, squares: Floats, size: int) -> Iterator[Places]:
     """A sorted ring in pieces of about `size`. Equal distances stay in one piece."""
     ascending = squares[ring]
     start = 0

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.points import EUCLIDEAN, Metric
-from robotmem.search import Floats
+from robotmem.search import Floats, Ids, Places
 from robotmem.search.distances import (
     flat_reach,
     flattened,
@@ -29,12 +29,19 @@ _FEW_LEAVES, _LEAVES_WORTH_SIFTING = 8, 4
 _BATCH_NUMBERS = 1 << 21
 
 # Targets in rising order, points that include their nearest, and the squared distance of each pair.
-_Candidates: TypeAlias = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]
+_Candidates: TypeAlias = tuple[Places, Places, Floats]
+
+# The axis to split is judged on about this many of a node's points.
+_SAMPLE = 16
+# Rounding moves a flattened point by far less than this part of its length.
+_FLATTENING_ERROR = 1e-9
+_EPSILON, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
+
+# OpenBLAS starts no threads up to this size cubed. They would take cores from the caller's policy.
+BLOCK = 64
 
 
-def smallest(
-    values: NDArray[Any], count: int, ceiling: float, slack: float = 0
-) -> NDArray[np.intp]:
+def smallest(values: NDArray[Any], count: int, ceiling: float, slack: float = 0) -> Places:
     """Positions of the `count` smallest values up to `ceiling`, and of all within `slack`."""
     # The count-th smallest of the columns' minima bounds the whole's, and is far cheaper to find.
     width = max(1024, 8 * count)
@@ -55,7 +62,7 @@ def _nth(values: NDArray[Any], count: int) -> Any:
     return np.inf if nth != nth else nth
 
 
-def rings(squares: NDArray[np.float64], first: int, ceiling: float) -> Iterator[NDArray[np.intp]]:
+def rings(squares: Floats, first: int, ceiling: float) -> Iterator[Places]:
     """Positions in ever wider rings round the target, each ring wholly beyond the last."""
     inner = -1.0
     count = first
@@ -70,13 +77,13 @@ def rings(squares: NDArray[np.float64], first: int, ceiling: float) -> Iterator[
 
 
 def nearest_to_each(
-    ids: NDArray[np.int64],
-    points: NDArray[np.float64],
-    targets: NDArray[np.float64],
+    ids: Ids,
+    points: Floats,
+    targets: Floats,
     n: int,
     max_distance: float | None,
     metric: Metric = EUCLIDEAN,
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+) -> tuple[Ids, Floats]:
     """Ids and distances with one row for each target, filled up with `NO_ID` and infinity.
 
     Of two equally near, the newer comes first.
@@ -98,25 +105,140 @@ def nearest_to_each(
     return ids_or_none[places], distances
 
 
-def _by_scan(
-    points: NDArray[np.float64], targets: NDArray[np.float64], n: int, metric: Metric
-) -> Iterator[_Candidates]:
+def _by_scan(points: Floats, targets: Floats, n: int, metric: Metric) -> Iterator[_Candidates]:
     for row, target in enumerate(targets):
         near, squares = _scan(points, target, n, metric)
         yield np.full(len(near), row), near, squares
 
 
-def _scan(
-    points: NDArray[np.float64], target: NDArray[np.float64], n: int, metric: Metric
-) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+def _scan(points: Floats, target: Floats, n: int, metric: Metric) -> tuple[Places, Floats]:
     squares = squared_distances(points, target, metric)
     near = smallest(squares, n, np.inf)
     return near, squares[near]
 
 
-def _by_tree(
-    points: NDArray[np.float64], targets: NDArray[np.float64], n: int, metric: Metric
-) -> Iterator[_Candidates]:
+class _KdTree:
+    """A k-d tree that is built and searched a level at a time, for many targets at once.
+
+    Points and targets are columns. The children of node `i` are `2 * i` and `2 * i + 1`.
+    `points[:, leaf]` are a leaf's points, and `places[leaf]` their columns in what was given.
+    The leaves are equally long, and filled up with NaN. Boxes are round the flattened points.
+    """
+
+    def __init__(self, points: Floats, smallest_leaf: int, metric: Metric) -> None:
+        self._metric = metric
+        count = points.shape[1]
+        depth = max(1, count // smallest_leaf).bit_length() - 1
+        places = np.arange(count + -count % (1 << depth))[None]
+        padded = flattened(points, metric).take(places[0], 1, mode="wrap")
+        for _ in range(depth):
+            nodes, size = places.shape
+            sample = padded.take(places[:, :: max(1, size // _SAMPLE)].T, 1)
+            widest = np.ptp(sample, axis=1).argmax(axis=0)
+            keys = padded.take(places + widest[:, None] * places.size)
+            halves = keys.argpartition(size // 2)
+            halves += np.arange(nodes)[:, None] * size
+            places = places.take(halves).reshape(2 * nodes, -1)
+        self.places = places
+        self.points = padded.take(places, 1)
+        self._boxes: list[tuple[Floats, Floats]] = []
+        low, high = self.points.min(axis=2), self.points.max(axis=2)
+        for _ in range(depth):
+            self._boxes.insert(0, (low, high))
+            low = np.minimum(low[:, ::2], low[:, 1::2])
+            high = np.maximum(high[:, ::2], high[:, 1::2])
+        if metric != EUCLIDEAN:
+            self.points = points.take(places, 1, mode="wrap")
+        self.points[:, places >= count] = np.nan
+
+    def leaf_near(self, targets: Floats) -> Places:
+        """For each target, the leaf that is reached by always taking the nearer child."""
+        targets = flattened(targets, self._metric)
+        nodes = np.zeros(targets.shape[1], np.intp)
+        for boxes in self._boxes:
+            nodes *= 2
+            nodes += _gaps(boxes, nodes + 1, targets) < _gaps(boxes, nodes, targets)
+        return nodes
+
+    def leaves_within(self, targets: Floats, squares: Floats) -> tuple[Places, Places]:
+        """Pairs, by target, of a target and a leaf whose box is within its squared distance."""
+        if self._metric != EUCLIDEAN:
+            targets = flattened(targets, self._metric)
+            error = _FLATTENING_ERROR * np.abs(targets).max(axis=0)
+            squares = np.square(np.sqrt(flat_reach(squares, self._metric)) + error)
+        which = np.arange(targets.shape[1])
+        nodes = np.zeros_like(which)
+        for boxes in self._boxes:
+            which, nodes = which.repeat(2), (2 * nodes).repeat(2)
+            nodes[1::2] += 1
+            near = _gaps(boxes, nodes, targets.take(which, 1)) <= squares.take(which)
+            which, nodes = which[near], nodes[near]
+        return which, nodes
+
+    def nearest_in(self, leaves: Places, targets: Floats) -> tuple[Floats, Floats]:
+        """Below and above the least of each row of `squares`, which takes ten times as long.
+
+        Only for the Euclidean metric. Where a square overflows, they are NaN.
+        """
+        order = leaves.argsort()
+        leaves = leaves.take(order)
+        least = np.empty(len(leaves))
+        with np.errstate(over="ignore", invalid="ignore"):
+            centres, terms, extents = self._expanded
+            offsets = np.ones((len(leaves), len(targets) + 1))
+            offsets[:, :-1] = targets.T[order] - centres[leaves]
+            edges = leaves.searchsorted(np.arange(len(terms) + 1)).tolist()
+            for leaf, (start, stop) in enumerate(pairwise(edges)):
+                if start < stop:
+                    product(offsets[start:stop], terms[leaf]).min(axis=1, out=least[start:stop])
+            own = np.einsum("ij,ij->i", offsets[:, :-1], offsets[:, :-1])
+            error = 8 * (len(targets) + 4) * (_EPSILON * (own + extents.take(leaves)) + _TINY)
+            bounds = np.empty((2, len(leaves)))
+            bounds[:, order] = least + own - error, least + own + error
+        return bounds[0], bounds[1]
+
+    @cached_property
+    def _expanded(self) -> tuple[Floats, Floats, Floats]:
+        """By leaf: a centre, the terms of |p - t|² that have a point p, and the greatest |p|².
+
+        From its leaf's centre, the sum of the terms loses few digits.
+        """
+        low, high = self._boxes[-1]
+        centres = (low / 2 + high / 2).T
+        terms = np.empty((len(centres), len(low) + 1, self.places.shape[1]))
+        offsets, squares = terms[:, :-1], terms[:, -1]
+        np.subtract(self.points.swapaxes(0, 1), centres[..., None], out=offsets)
+        np.einsum("ldp,ldp->lp", offsets, offsets, out=squares)
+        extents = np.fmax.reduce(squares, axis=1, initial=0)
+        offsets *= -2
+        leaves, slots = np.isnan(squares).nonzero()
+        offsets[leaves, :, slots], squares[leaves, slots] = 0, np.inf
+        return centres, terms, extents
+
+    def squares(self, leaves: Places, targets: Floats) -> Floats:
+        """A row for each leaf: the squared distances of its points from its target."""
+        found = np.empty((len(leaves), self.places.shape[1]))
+        step = max(1, (1 << 15) // self.points[:, 0].size)  # Temporaries stay in the cache.
+        for start in range(0, len(leaves), step):
+            part = slice(start, start + step)
+            held = self.points.take(leaves[part], 1)
+            if self._metric == EUCLIDEAN:
+                held -= targets[:, part, None]
+                np.einsum("ijk,ijk->jk", held, held, out=found[part])
+            else:
+                found[part] = squared_between(held, targets[:, part, None], self._metric)
+        return found
+
+
+def _gaps(boxes: tuple[Floats, Floats], nodes: Places, targets: Floats) -> Floats:
+    """The squared distance of each target from its node's box."""
+    low, high = boxes
+    offsets = np.minimum(np.maximum(targets, low.take(nodes, 1)), high.take(nodes, 1)) - targets
+    squares: Floats = np.einsum("ij,ij->j", offsets, offsets)
+    return squares
+
+
+def _by_tree(points: Floats, targets: Floats, n: int, metric: Metric) -> Iterator[_Candidates]:
     has = measurable(points, metric)
     if not has.all():
         kept = np.flatnonzero(has)
@@ -125,7 +247,7 @@ def _by_tree(
         ):
             yield rows, kept[near], squares
         return
-    tree = KdTree(points, max(_SMALLEST_LEAF, 2 * n), metric)
+    tree = _KdTree(points, max(_SMALLEST_LEAF, 2 * n), metric)
     leaf_count, leaf_size = tree.places.shape
     step = max(1, _BATCH_NUMBERS // max(leaf_count * len(points), _FEW_LEAVES * leaf_size))
     for first in range(0, len(targets), step):
@@ -155,13 +277,8 @@ def _by_tree(
 
 
 def _sifted(
-    tree: "KdTree",
-    targets: NDArray[np.float64],
-    n: int,
-    reach: NDArray[np.float64],
-    rows: NDArray[np.intp],
-    leaves: NDArray[np.intp],
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    tree: _KdTree, targets: Floats, n: int, reach: Floats, rows: Places, leaves: Places
+) -> tuple[Places, Places]:
     """The pairs whose leaf may hold one of the nearest. In many dimensions, boxes rule out few.
 
     It narrows `reach`: the nearest points of `n` leaves are `n` points.
@@ -173,140 +290,6 @@ def _sifted(
         np.fmin(reach, np.partition(by_leaf, n - 1)[:, n - 1] * ROUNDING_SLACK, out=reach)
     kept = ~(below > reach.take(rows))
     return rows[kept], leaves[kept]
-
-
-Points: TypeAlias = NDArray[np.float64]
-Places: TypeAlias = NDArray[np.intp]
-
-# The axis to split is judged on about this many of a node's points.
-_SAMPLE = 16
-# Rounding moves a flattened point by far less than this part of its length.
-_FLATTENING_ERROR = 1e-9
-_EPSILON, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
-
-
-class KdTree:
-    """Points and targets are columns. The children of node `i` are `2 * i` and `2 * i + 1`.
-
-    `points[:, leaf]` are a leaf's points, and `places[leaf]` their columns in what was given.
-    The leaves are equally long, and filled up with NaN. Boxes are round the flattened points.
-    """
-
-    def __init__(self, points: Points, smallest_leaf: int, metric: Metric) -> None:
-        self._metric = metric
-        count = points.shape[1]
-        depth = max(1, count // smallest_leaf).bit_length() - 1
-        places = np.arange(count + -count % (1 << depth))[None]
-        padded = flattened(points, metric).take(places[0], 1, mode="wrap")
-        for _ in range(depth):
-            nodes, size = places.shape
-            sample = padded.take(places[:, :: max(1, size // _SAMPLE)].T, 1)
-            widest = np.ptp(sample, axis=1).argmax(axis=0)
-            keys = padded.take(places + widest[:, None] * places.size)
-            halves = keys.argpartition(size // 2)
-            halves += np.arange(nodes)[:, None] * size
-            places = places.take(halves).reshape(2 * nodes, -1)
-        self.places = places
-        self.points = padded.take(places, 1)
-        self._boxes: list[tuple[Points, Points]] = []
-        low, high = self.points.min(axis=2), self.points.max(axis=2)
-        for _ in range(depth):
-            self._boxes.insert(0, (low, high))
-            low = np.minimum(low[:, ::2], low[:, 1::2])
-            high = np.maximum(high[:, ::2], high[:, 1::2])
-        if metric != EUCLIDEAN:
-            self.points = points.take(places, 1, mode="wrap")
-        self.points[:, places >= count] = np.nan
-
-    def leaf_near(self, targets: Points) -> Places:
-        """For each target, the leaf that is reached by always taking the nearer child."""
-        targets = flattened(targets, self._metric)
-        nodes = np.zeros(targets.shape[1], np.intp)
-        for boxes in self._boxes:
-            nodes *= 2
-            nodes += _gaps(boxes, nodes + 1, targets) < _gaps(boxes, nodes, targets)
-        return nodes
-
-    def leaves_within(self, targets: Points, squares: Points) -> tuple[Places, Places]:
-        """Pairs, by target, of a target and a leaf whose box is within its squared distance."""
-        if self._metric != EUCLIDEAN:
-            targets = flattened(targets, self._metric)
-            error = _FLATTENING_ERROR * np.abs(targets).max(axis=0)
-            squares = np.square(np.sqrt(flat_reach(squares, self._metric)) + error)
-        which = np.arange(targets.shape[1])
-        nodes = np.zeros_like(which)
-        for boxes in self._boxes:
-            which, nodes = which.repeat(2), (2 * nodes).repeat(2)
-            nodes[1::2] += 1
-            near = _gaps(boxes, nodes, targets.take(which, 1)) <= squares.take(which)
-            which, nodes = which[near], nodes[near]
-        return which, nodes
-
-    def nearest_in(self, leaves: Places, targets: Points) -> tuple[Points, Points]:
-        """Below and above the least of each row of `squares`, which takes ten times as long.
-
-        Only for the Euclidean metric. Where a square overflows, they are NaN.
-        """
-        order = leaves.argsort()
-        leaves = leaves.take(order)
-        least = np.empty(len(leaves))
-        with np.errstate(over="ignore", invalid="ignore"):
-            centres, terms, extents = self._expanded
-            offsets = np.ones((len(leaves), len(targets) + 1))
-            offsets[:, :-1] = targets.T[order] - centres[leaves]
-            edges = leaves.searchsorted(np.arange(len(terms) + 1)).tolist()
-            for leaf, (start, stop) in enumerate(pairwise(edges)):
-                if start < stop:
-                    product(offsets[start:stop], terms[leaf]).min(axis=1, out=least[start:stop])
-            own = np.einsum("ij,ij->i", offsets[:, :-1], offsets[:, :-1])
-            error = 8 * (len(targets) + 4) * (_EPSILON * (own + extents.take(leaves)) + _TINY)
-            bounds = np.empty((2, len(leaves)))
-            bounds[:, order] = least + own - error, least + own + error
-        return bounds[0], bounds[1]
-
-    @cached_property
-    def _expanded(self) -> tuple[Points, Points, Points]:
-        """By leaf: a centre, the terms of |p - t|² that have a point p, and the greatest |p|².
-
-        From its leaf's centre, the sum of the terms loses few digits.
-        """
-        low, high = self._boxes[-1]
-        centres = (low / 2 + high / 2).T
-        terms = np.empty((len(centres), len(low) + 1, self.places.shape[1]))
-        offsets, squares = terms[:, :-1], terms[:, -1]
-        np.subtract(self.points.swapaxes(0, 1), centres[..., None], out=offsets)
-        np.einsum("ldp,ldp->lp", offsets, offsets, out=squares)
-        extents = np.fmax.reduce(squares, axis=1, initial=0)
-        offsets *= -2
-        leaves, slots = np.isnan(squares).nonzero()
-        offsets[leaves, :, slots], squares[leaves, slots] = 0, np.inf
-        return centres, terms, extents
-
-    def squares(self, leaves: Places, targets: Points) -> Points:
-        """A row for each leaf: the squared distances of its points from its target."""
-        found = np.empty((len(leaves), self.places.shape[1]))
-        step = max(1, (1 << 15) // self.points[:, 0].size)  # Temporaries stay in the cache.
-        for start in range(0, len(leaves), step):
-            part = slice(start, start + step)
-            held = self.points.take(leaves[part], 1)
-            if self._metric == EUCLIDEAN:
-                held -= targets[:, part, None]
-                np.einsum("ijk,ijk->jk", held, held, out=found[part])
-            else:
-                found[part] = squared_between(held, targets[:, part, None], self._metric)
-        return found
-
-
-def _gaps(boxes: tuple[Points, Points], nodes: Places, targets: Points) -> Points:
-    """The squared distance of each target from its node's box."""
-    low, high = boxes
-    offsets = np.minimum(np.maximum(targets, low.take(nodes, 1)), high.take(nodes, 1)) - targets
-    squares: Points = np.einsum("ij,ij->j", offsets, offsets)
-    return squares
-
-
-# OpenBLAS starts no threads up to this size cubed. They would take cores from the caller's policy.
-BLOCK = 64
 
 
 def product(left: Floats, right: Floats) -> Floats:

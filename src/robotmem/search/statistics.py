@@ -1,6 +1,6 @@
 """Weighted means of groups with 95% intervals, in which recent trials may weigh more."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ _Z = 1.959964
 _FREEDOM = np.array([1, 2, 3, 4, 5, 6, 8, 10, 15, 30, np.inf])
 _T = np.array([12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.306, 2.228, 2.131, 2.042, _Z])
 _LEAST_WEIGHT = 1e-12
+
+_LEAP = 30 * DAY
 
 
 class Means(NamedTuple):
@@ -58,9 +60,6 @@ def _wilson(rate: Floats, trials: Floats) -> tuple[Floats, Floats]:
     return np.clip(centre - margin, 0, rate), np.clip(centre + margin, rate, 1)
 
 
-_LEAP = 30 * DAY
-
-
 def half_lives(at: NDArray[np.int64], half_life: int | None, now: int) -> Floats:
     """The age of each sighting, back from the newest. One from the future is as far from that."""
     if half_life is None or not len(at):
@@ -75,6 +74,9 @@ def half_lives(at: NDArray[np.int64], half_life: int | None, now: int) -> Floats
     return ages
 
 
-def weights(at: NDArray[np.int64], half_life: int | None, now: int) -> Floats:
-    """From 1 for the newest down to 0."""
-    return np.exp2(-half_lives(at, half_life, now))
+def distinct(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The keys in rising order without repeats, and the place of each key among those."""
+    if keys.max() > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    is_used = np.bincount(keys) > 0  # Counting is quicker than sorting.
+    return np.flatnonzero(is_used), (is_used.cumsum() - 1).take(keys)

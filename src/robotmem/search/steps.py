@@ -13,12 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.points import EUCLIDEAN, Metric
-from robotmem.search import Floats, Ids
+from robotmem.search import Floats, Ids, Places
 from robotmem.search.distances import flat_reach, flattened, squared_distances
 from robotmem.search.space import NO_ID, ROUNDING_SLACK, smallest
 
 Singles: TypeAlias = NDArray[np.float32]
-Places: TypeAlias = NDArray[np.intp]
 # Gives the rows at these memories' steps, as they were saved.
 Saved: TypeAlias = Callable[[Ids, Places], Floats]
 

@@ -137,16 +137,16 @@ class SqlFinder:
         confidence, accessed_at, protected, session, previous = map(np.array, numbers)
         cosine = np.zeros(len(ids)) if query.vector is None else best_cosines(vectors, query.vector)
         return Evidence(
-            ids,
-            _counts(text, query.terms),
-            _counts(context, query.terms),
-            cosine,
-            self._selection.confidence(ids, confidence, accessed_at, protected),
-            session,
-            previous,
-            np.array([len(terms.split()) for terms in text]),
-            np.array([situation_of(terms) for terms in context], np.uint64),
-            np.array([crowd_of(terms) for terms in text], np.int64),
+            ids=ids,
+            in_text=_counts(text, query.terms),
+            in_context=_counts(context, query.terms),
+            cosine=cosine,
+            confidence=self._selection.confidence(ids, confidence, accessed_at, protected),
+            session=session,
+            previous=previous,
+            text_length=np.array([len(terms.split()) for terms in text]),
+            situation=np.array([situation_of(terms) for terms in context], np.uint64),
+            crowd=np.array([crowd_of(terms) for terms in text], np.int64),
         )
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
