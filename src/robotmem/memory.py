@@ -26,6 +26,7 @@ from robotmem.operations import (
     lookup,
     numbers,
     prune,
+    purge,
     recall,
     reembed,
     transfer,
@@ -675,12 +676,23 @@ class RobotMemory(Recording):
         self._runtime.drain()
         return prune.prune(self._runtime, asked, progress or silent)
 
-    def purge(self, memory_ids: int | Iterable[int]) -> results.PurgedMemories:
-        """Deletes memories for good. Only their UUIDs stay, so that no import brings them back.
+    def purge(
+        self,
+        memory_ids: int | Iterable[int] | None = None,
+        *,
+        collection: str | None = None,
+        context_filter: DocumentLike = None,
+    ) -> results.PurgedMemories:
+        """Deletes memories for good, here and in every store that this one syncs with.
 
-        :param memory_ids: One id, or several.
+        :param memory_ids: One id, or several. What is merged into them goes too.
+        :param collection: Instead of ids: erases this whole collection, with its sessions.
+        :param context_filter: Instead of ids: erases all that passes, in `collection` or else in
+            the handle's, with its history and the sessions that nothing else needs.
         """
-        return forget.purge(self._runtime, inputs.memory_ids(memory_ids))
+        asked = inputs.Purging.of(locals())
+        self._runtime.drain()
+        return purge.purge(self._runtime, asked)
 
     def compact(self) -> results.Compacted:
         """Gives unused space back to the disk."""

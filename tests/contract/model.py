@@ -76,6 +76,12 @@ class Model:
             if entry.keeper is keeper:
                 entry.become("unmerged", "active")
 
+    def purge(self, keeper):
+        self.entries.remove(keeper)
+        self.purged += 1
+        for entry in [entry for entry in self.entries if entry.keeper is keeper]:
+            self.purge(entry)
+
     def confidence(self, entry):
         idle = self.decayed_at.get(entry.collection, entry.accessed_at) - entry.accessed_at
         floor = min(0.5, entry.confidence) if entry.category == "constraint" else 0

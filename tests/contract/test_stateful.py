@@ -209,9 +209,7 @@ class Machine(RuleBasedStateMachine):
     def purge(self, who, pick):
         entry = picked(self.model.entries, pick)
         self.handles[who].purge(entry.id)
-        self.model.entries.remove(entry)
-        self.model.purged += 1
-        self.model.release(entry)
+        self.model.purge(entry)
         with pytest.raises(NotFoundError):
             self.handles[who].get(entry.id)
 

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import pydantic
@@ -17,7 +17,7 @@ from pydantic import (
 from robotmem.core import limits
 from robotmem.core.documents import abridged, parse_document, refusal
 from robotmem.core.errors import ValidationError
-from robotmem.core.filters import Field
+from robotmem.core.filters import Field, Filter, tests_in
 from robotmem.core.kinds import (
     Age,
     AnyField,
@@ -320,7 +320,7 @@ def memory_id(value: object) -> int:
     return Reference.parse(memory_id=value).memory_id
 
 
-def memory_ids(value: Any) -> list[int]:
+def _memory_ids(value: Any) -> list[int]:
     """One id or several, without repeats."""
     if isinstance(value, bytes):
         raise refusal(("memory_ids",), "an id or a list of ids", value)
@@ -329,6 +329,36 @@ def memory_ids(value: Any) -> list[int]:
     except TypeError:
         many = [value]
     return list(dict.fromkeys(map(memory_id, many)))
+
+
+class Purging(Input):
+    memory_ids: Annotated[list[int], PlainValidator(_memory_ids)] | None = None
+    collection: Name | None = None
+    context_filter: Filtering = None
+
+    @pydantic.model_validator(mode="after")
+    def _names_what_goes(self) -> "Purging":
+        if (self.memory_ids is None) == (self.collection is None and self.context_filter is None):
+            found = "none of them" if self.memory_ids is None else "both"
+            raise ValidationError(
+                f"Expected either memory_ids, or a collection or a context_filter, found {found}. "
+                "Nothing was purged."
+            )
+        return self
+
+    @pydantic.field_validator("context_filter", mode="wrap")
+    @classmethod
+    def _is_no_slip(cls, given: object, parse: Callable[[object], Filter | None]) -> Filter | None:
+        """A variable that was left empty must not erase everyone."""
+        wanted = parse(given)
+        if given is not None and wanted is None:
+            raise refusal(("context_filter",), "a filter with a condition", given)
+        for field in (test.field for test in tests_in(wanted) if test.field.gaps_are_null):
+            raise ValidationError(
+                f'context_filter["{field.name}"]: expected a value, found null, which also matches '
+                'every memory without that path. If you mean those, use {"$exists": false}.'
+            )
+        return wanted
 
 
 def lessons(items: object) -> list[Lesson]:

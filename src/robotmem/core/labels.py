@@ -1,5 +1,6 @@
 """A text's category, tags and confidence: what a caller chose stays, and the rest is inferred."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -10,6 +11,8 @@ from robotmem.core.records import Version
 
 # What `Version.chosen` holds: these words, and each tag that was added to the inferred, marked.
 _CATEGORY, _ALL_TAGS, _ADDED = "category", "tags", "+"
+# It also says what a key's value has only taken over from the value before it.
+_INHERITED = _OLD_CONTEXT, _OLD_TAGS = "inherited context", "inherited tags"
 
 
 class Labels(Protocol):
@@ -54,7 +57,36 @@ def revised(
     )
     new = labelled(content, old.context if context is None else context, kept, is_fact)
     added = _added_tags(old) if kept.tags is None else ()
-    return replace(with_labels(new, Given(tags=added)), value=old.value)
+    new = replace(with_labels(new, Given(tags=added)), value=old.value)
+    return _inheriting(new, _OLD_CONTEXT in chosen, _OLD_TAGS in chosen, context, given)
+
+
+def next_value(old: Version, content: str, context: Document | None, given: Labels) -> Version:
+    """`revised` for a key. It notes what it takes over, which a purge of `old` must also remove."""
+    has_tags = _ALL_TAGS in _chosen(old) or bool(_added_tags(old))
+    new = revised(old, content, context, given, is_fact=True)
+    return _inheriting(new, bool(old.context), has_tags, context, given)
+
+
+def without_inherited(version: Version, purged: Sequence[Version]) -> Version:
+    """Without the context and the tags that it has only taken over from one of `purged`."""
+    chosen = version.chosen or ()
+    if _OLD_CONTEXT in chosen and any(version.context == each.context for each in purged):
+        version = replace(version, context={})
+    if _OLD_TAGS in chosen:
+        theirs = {tag for each in purged for tag in each.tags}
+        added = {_ADDED + tag for tag in theirs}
+        tags = tuple(tag for tag in version.tags if tag not in theirs)
+        version = replace(version, tags=tags, chosen=tuple(c for c in chosen if c not in added))
+    return version
+
+
+def _inheriting(
+    new: Version, has_context: bool, has_tags: bool, context: Document | None, given: Labels
+) -> Version:
+    marks = (_OLD_CONTEXT,) * (has_context and context is None)
+    marks += (_OLD_TAGS,) * (has_tags and given.tags is None)
+    return replace(new, chosen=tuple(dict.fromkeys(_chosen(new) + marks)))
 
 
 def with_labels(version: Version, given: Labels) -> Version:
@@ -72,7 +104,8 @@ def with_labels(version: Version, given: Labels) -> Version:
         tags=tags,
         confidence=max(version.confidence, given.confidence or 0.0),
         chosen=(_CATEGORY,) * (bool(given.category) or _CATEGORY in chosen)
-        + ((_ALL_TAGS,) if _ALL_TAGS in chosen else tuple(_ADDED + t for t in tags if t in added)),
+        + ((_ALL_TAGS,) if _ALL_TAGS in chosen else tuple(_ADDED + t for t in tags if t in added))
+        + tuple(each for each in chosen if each in _INHERITED),
     )
 
 
@@ -86,7 +119,10 @@ def with_those_of_a_twin(kept: Version, twin: Version) -> Version:
         twin.tags if _ALL_TAGS in chosen else _added_tags(twin),
         None if is_inferred else twin.confidence,
     )
-    return with_labels(kept, given)
+    joined = with_labels(kept, given)
+    if joined.tags == kept.tags or twin.value == kept.value:
+        return joined
+    return _inheriting(joined, False, True, None, Given())
 
 
 def _added_tags(version: Version) -> tuple[str, ...]:

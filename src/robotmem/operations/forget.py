@@ -1,6 +1,6 @@
-"""`forget`, `restore` and `purge`."""
+"""`forget` and `restore`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from robotmem.core import inputs, results
 from robotmem.core.derived import derive
@@ -49,16 +49,3 @@ def restore(
 
     runtime.write(write)
     return {"status": "restored", "memory_id": memory_id}
-
-
-def purge(runtime: Runtime, memory_ids: Sequence[int]) -> results.PurgedMemories:
-    def write(writer: Writer) -> None:
-        uuids = [locked_for_editing(writer, memory_id).uuid for memory_id in memory_ids]
-        for uuid in uuids:
-            writer.purge(uuid)
-        for uuid in uuids:
-            release(writer, uuid)
-
-    runtime.write(write)
-    runtime.scrub()
-    return {"status": "purged", "count": len(memory_ids)}

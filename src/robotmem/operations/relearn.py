@@ -7,7 +7,7 @@ from robotmem.core.clocks import latest_believed
 from robotmem.core.derived import stands_for, valued
 from robotmem.core.duplicates import Duplicate, find_duplicate
 from robotmem.core.history import next_event
-from robotmem.core.labels import revised, with_labels
+from robotmem.core.labels import next_value, with_labels
 from robotmem.core.records import Memory, Sighting
 from robotmem.operations.views import learned
 from robotmem.storage.sql.writer import Writer
@@ -39,7 +39,7 @@ def learn_value(
     now: int,
 ) -> results.Learned:
     memory, at = rival[0], new.created_at
-    version = valued(revised(memory.version, lesson.insight, lesson.context, lesson, is_fact=True))
+    version = valued(next_value(memory.version, lesson.insight, lesson.context, lesson))
     new = replace(new, version=version)
     if stands_for(memory, new):
         duplicate = find_duplicate(new, vector, [rival]) or Duplicate(memory, "exact", 1.0)

@@ -9,6 +9,7 @@ from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
 from robotmem.core.progress import Progress
 from robotmem.core.records import Dossier, Item, Purged, Session
+from robotmem.core.tombstones import SUCCESSOR
 from robotmem.files import replacing
 from robotmem.replication import lines
 from robotmem.replication.paths import beginning, file_errors, in_the_way, is_idle_file, is_taken
@@ -31,8 +32,8 @@ def export(
             file.write(f"{lines.HEADER}\n".encode())
             for done, item in enumerate(items, 1):
                 file.writelines(lines.line_of(item))
-                written[type(item)] += 1
-                progress(done, total)
+                written[type(item)] += not isinstance(item, Purged) or item.uuid >= SUCCESSOR
+                progress(min(done, total), total)
             file.write(f"{lines.FOOTER}\n".encode())
         return written
 

@@ -10,7 +10,7 @@ from robotmem.core import results
 from robotmem.core.payloads import refusing_damage
 from robotmem.core.records import Dossier, Item, Session
 from robotmem.core.unread import Unread, loaded
-from robotmem.replication.merger import Merger
+from robotmem.replication.merger import Merger, Pending
 from robotmem.runtime import Runtime
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
@@ -47,19 +47,26 @@ class Intake:
         unifies = not (as_they_are or self.runtime.store.read(lambda r: r.is_only_from(())))
         # A memory waits for its keeper, so that an interruption leaves none hidden behind nothing.
         early: list[Item] = []
+        pending = Pending(set(), set(), set())
         for batch in _batches(items):
-            self._write(batch, unifies, early)
+            self._write(batch, unifies, early, pending)
         for batch in _batches(early):
-            self._write(batch, unifies, None)
+            self._write(batch, unifies, None, pending)
+        if any(pending):
+            self._tally += self.runtime.store.write(
+                lambda writer: Merger(self.runtime, writer, unifies).finish_purges(pending).tally
+            )
 
     def finish(self) -> results.Imported:
-        if self._tally["memories_purged"]:
-            self.runtime.scrub()
+        if self._tally["memories_purged"] or self._tally["sessions_purged"]:
+            self.runtime.scrub(rewrite=bool(self._tally["erasures"]))
         self.runtime.fill_vectors()
         imported: Any = {key: self._tally[key] for key in results.Imported.__annotations__}
         return imported  # type: ignore[no-any-return]
 
-    def _write(self, batch: list[Item], unifies: bool, early: list[Item] | None) -> None:
+    def _write(
+        self, batch: list[Item], unifies: bool, early: list[Item] | None, pending: Pending
+    ) -> None:
         def write(items: Sequence[Item | None], writer: Writer) -> Merger:
             writer.is_pulling = self.source == "fleet"
             if self.source != "import" and (self._had_pruned or writer.pruner.has_pruned()):
@@ -72,6 +79,8 @@ class Intake:
             merger = self.runtime.store.write(partial(write, batch))
             self._tally += merger.tally
             self.revisions.append(merger.revision)
+            for known, more in zip(pending, merger.pending, strict=True):
+                known |= more
             if early is not None:
                 early += merger.early
             batch = batch[merger.done :]
@@ -113,6 +122,7 @@ def _without_pruned(
     known = pruner.present("memories", "uuid", uuids | keepers)
     known |= pruner.present("purged", "uuid", keepers)
     episodes = {None, *(sessions - pruned), *pruner.present("sessions", "id", sessions | named)}
+    episodes.update(reader.purger.purged_sessions(named))
 
     # One that comes in part was sent whole before. So it was pruned, even if its mark has gone.
     out = uuids - {

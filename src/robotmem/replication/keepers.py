@@ -23,14 +23,12 @@ def standing_for(writer: Writer, memory: Memory) -> Memory:
 
 
 def release(writer: Writer, keeper_uuid: str) -> None:
-    """Brings back what was consolidated into a keeper. If that was purged, so are its twins."""
+    """Brings back what was consolidated into a keeper, or into one of its twins."""
     for memory in _merged_into(writer, keeper_uuid):
-        if memory.status != "twin":
+        if memory.status == "twin":
+            release(writer, memory.uuid)
+        else:
             _unmerge(writer, memory)
-            continue
-        if writer.is_purged(keeper_uuid):
-            writer.purge(memory.uuid)
-        release(writer, memory.uuid)
 
 
 def settle(writer: Writer, memory: Memory) -> None:
@@ -39,7 +37,7 @@ def settle(writer: Writer, memory: Memory) -> None:
     waiting = [memory]
     while waiting:
         seen.add((memory := waiting.pop()).id)
-        # Settling another may have changed or purged it.
+        # Settling another may have changed it.
         if memory.merged_into:
             for current in writer.memories([memory.id]):
                 _settle_link(writer, current)
@@ -47,14 +45,10 @@ def settle(writer: Writer, memory: Memory) -> None:
 
 
 def _settle_link(writer: Writer, memory: Memory) -> None:
-    if memory.merged_into is None:
-        return
     keeper = _keeper(writer, memory)
-    if keeper is None:
-        # Unless it was purged, it is yet to arrive.
-        if writer.is_purged(memory.merged_into):
-            release(writer, memory.merged_into)
-    elif _leads_back(writer, memory, keeper):
+    if keeper is None:  # It is yet to arrive, or it was purged and this is to follow.
+        return
+    if _leads_back(writer, memory, keeper):
         _unmerge(writer, memory)
     elif memory.status != "twin":
         keeper = standing_for(writer, keeper)

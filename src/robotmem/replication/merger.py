@@ -3,13 +3,17 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
 from robotmem.core.history import creation, joined, replayed
 from robotmem.core.records import Dossier, Item, Memory, Purged, Session, Sighting
+from robotmem.core.tombstones import ERASURE, SESSION, SUCCESSOR, VERSION
+from robotmem.replication import purging
 from robotmem.replication.editions import keep_fullest
-from robotmem.replication.keepers import release, settle
+from robotmem.replication.keepers import settle, standing_for
 from robotmem.replication.keys import Claim, decide
 from robotmem.replication.sessions import joined_session
 from robotmem.replication.twins import hand_over, unify
@@ -19,6 +23,20 @@ from robotmem.storage.sql.writer import Writer
 
 # Over a slow network a whole batch would hold its locks for longer than others wait.
 _BATCH_SECONDS = 1.0
+_NO_REVISION = -1
+
+
+class Pending(NamedTuple):
+    """What purges leave for the end of a transfer, when all that the sender knew is here.
+
+    Until then, a memory that is merged into a purged one may yet turn out to have been restored.
+    """
+
+    # The kinds of tombstone that came.
+    kinds: set[str]
+    # The UUIDs of purged keepers, and of memories that may hold copies of purged versions.
+    keepers: set[str]
+    holders: set[str]
 
 
 class Merger:
@@ -38,6 +56,10 @@ class Merger:
         self._unclaimed: set[int] = set()
         # By session, the highest position that arrived.
         self._positions: dict[str, int] = {}
+        self._purged_sessions: set[str] = set()
+        # They wait for the last tombstone, or they could become twins of what is about to go.
+        self._successors: list[Dossier] = []
+        self.pending = Pending(set(), set(), set())
 
     def take(self, items: Sequence[Item | None], may_put_off: bool) -> "Merger":
         self._look_ahead(items)
@@ -45,6 +67,8 @@ class Merger:
         places = {item.memory.uuid: n for n, item in enumerate(items) if isinstance(item, Dossier)}
         last_keeper = 0
         for place, item in enumerate(items):
+            if isinstance(item, Dossier):
+                self.add_successors()
             if item is None:
                 pass
             elif isinstance(item, Session):
@@ -61,11 +85,39 @@ class Merger:
             self.done += 1
             if place >= last_keeper and time.monotonic() > deadline:
                 break
+        self.add_successors()
+        named = {item.uuid for item in items if isinstance(item, Purged)}
+        named |= {i.memory.merged_into or "" for i in items if isinstance(i, Dossier)}
+        self.pending.keepers.update(self._writer.purger.purged_keepers(named - {""}))
         for session_id, position in self._positions.items():
             self._writer.reserve_position(session_id, position)
         for collection, rate in sorted(self._rates.items()):
             self._writer.set_rate(collection, rate)
         return self
+
+    def finish_purges(self, pending: Pending) -> "Merger":
+        writer, purger = self._writer, self._writer.purger
+        if SESSION in pending.kinds and (sessions := purger.purged_sessions()):
+            purger.delete_sessions(sessions)
+            self.tally["sessions_purged"] += len(sessions)
+        holders = {*purger.ids(pending.holders)}
+        holders.update(purger.successors() if VERSION in pending.kinds else ())
+        uuids = [memory.uuid for memory in writer.memories(list(holders))]
+        count, successors = purging.follow_copies(writer, holders)
+        merged, more = purging.follow_keepers(writer, pending.keepers | purger.among(uuids))
+        self.tally["memories_purged"] += count + merged
+        self.add_successors(successors + more)
+        purger.delete_unused_names()
+        return self
+
+    def add_successors(self, more: Sequence[Dossier] = ()) -> None:
+        """They are this store's own news, even to the store whose purge they follow from."""
+        successors, self._successors = [*self._successors, *more], []
+        for successor in successors:
+            self._strangers, self._unclaimed, self.revision = {}, set(), _NO_REVISION
+            was_pulling, self._writer.is_pulling = self._writer.is_pulling, False
+            self._dossier(successor, successor.memory.id)
+            self._writer.is_pulling = was_pulling
 
     def _look_ahead(self, items: Sequence[Item | None]) -> None:
         """A few statements for the whole batch spare each new memory several of its own."""
@@ -78,6 +130,9 @@ class Merger:
             *(seen.session_id for each in dossiers for seen in each.sightings if seen.session_id),
         )
         writer.lock(*(memory.uuid for memory in memories))
+        self._purged_sessions = {
+            *writer.purger.purged_sessions(item.id for item in items if isinstance(item, Session))
+        }
         mentioned = writer.mentioned([memory.uuid for memory in memories])
         mentioned |= {item.uuid for item in items if isinstance(item, Purged)}
         mentioned |= {memory.merged_into for memory in memories if memory.merged_into}
@@ -93,6 +148,8 @@ class Merger:
 
     def _session(self, incoming: Session) -> None:
         writer = self._writer
+        if incoming.id in self._purged_sessions:
+            return
         known = writer.session(incoming.id)
         local = known or writer.add_session(incoming)
         self.tally["sessions_added"] += known is None
@@ -111,24 +168,36 @@ class Merger:
 
     def _purge(self, uuid: str) -> None:
         writer = self._writer
+        self.pending.kinds.add(min(uuid[: len(SUCCESSOR)], SUCCESSOR))
         writer.lock(uuid)
-        if not writer.is_purged(uuid):
-            self.tally["memories_purged"] += writer.memory_by_uuid(uuid) is not None
-            writer.purge(uuid)
-            release(writer, uuid)
+        if writer.is_purged(uuid):
+            return
+        if memory := writer.memory_by_uuid(uuid):
+            self.tally["memories_purged"] += 1
+            if memory.key and memory.merged_into:
+                self.pending.holders.add(standing_for(writer, memory).uuid)
+            self._successors += purging.follow(writer, memory)
+        else:
+            self.tally["erasures"] += uuid.startswith(ERASURE)
+            writer.purger.add([uuid])
 
-    def _dossier(self, incoming: Dossier) -> None:
+    def _dossier(self, incoming: Dossier, free_id: int = 0) -> None:
         writer, uuid = self._writer, incoming.memory.uuid
         stranger = self._strangers.pop(uuid, None)
         local = None if stranger else writer.memory_by_uuid(uuid)
         if not (stranger or local) and writer.is_purged(uuid):
+            if incoming.memory.key and incoming.memory.merged_into:
+                self.pending.holders.add(incoming.memory.merged_into)
+            self.add_successors(purging.news_of_purged(writer, incoming))
             return
+        if uuid.startswith(SUCCESSOR):
+            self.pending.holders.add(uuid)
         seen = self._new_sightings(local, incoming.sightings)
         claims = self._rival_claims(local, incoming) if seen and local and local.key else None
         if local:
             memory = self._join(local, incoming)
         else:
-            memory = self._add(incoming, stranger or derive(incoming.memory))
+            memory = self._add(incoming, stranger or derive(incoming.memory), free_id)
         for sighting in seen:
             self._reserve(sighting)
             writer.add_sighting(memory.id, sighting)
@@ -164,8 +233,8 @@ class Merger:
         )
         return Claim.against(theirs, self._writer, local, self._now), theirs
 
-    def _add(self, incoming: Dossier, derived: Derived) -> Memory:
-        writer, memory = self._writer, incoming.memory
+    def _add(self, incoming: Dossier, derived: Derived, free_id: int) -> Memory:
+        writer, memory = self._writer, replace(incoming.memory, id=free_id)
         self._reserve(memory)
         memory = writer.add_memory(memory, derived, self._vector(incoming), incoming.payload)
         writer.add_events(memory.id, incoming.events)

@@ -197,9 +197,10 @@ class _Side:
 
         self.sent_until = self.store.read(stream)
         rates, known = self.store.read(Reader.rates), target.store.read(Reader.rates)
-        for collection, rate in rates.items():
-            if rate.set_at > known.get(collection, Rate()).set_at:
-                target.store.write(partial(Writer.set_rate, collection=collection, rate=rate))
+        newer = {name for name in rates if rates[name].set_at > known.get(name, Rate()).set_at}
+        # A rate must not bring back the name of a collection that was purged.
+        for name in newer and newer & set(target.store.read(lambda r: r.survey.collection_names())):
+            target.store.write(partial(Writer.set_rate, collection=name, rate=rates[name]))
         return target.intake.news > before
 
     def take_token(self, token: str, cursor: Cursor | None, writer: Writer) -> None:

@@ -117,10 +117,10 @@ class Runtime:
             with suppress(StorageError):
                 self.write(lambda writer: None, timeout=min(1.0, self.settings.timeout))
 
-    def scrub(self) -> None:
+    def scrub(self, rewrite: bool = False) -> None:
         """Removes the copies of deleted memories, in the saved index and in the store's logs."""
         remove_index(self.store)
-        self.store.scrub()
+        self.store.scrub(rewrite)
 
     def snapshot(self) -> AbstractContextManager[Snapshot]:
         """For searching. Use it under `repeatable`."""

@@ -139,8 +139,11 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def scrub(self) -> None:
-        """Removes the copies of deleted rows that logs still hold, as far as the backend can."""
+    def scrub(self, rewrite: bool) -> None:
+        """Removes the copies of deleted rows that files still hold, as far as the backend can.
+
+        With `rewrite` it may write the store anew for that. It warns of what it cannot do.
+        """
 
     @abstractmethod
     def compact(self) -> None: ...

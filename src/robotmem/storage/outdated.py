@@ -50,8 +50,8 @@ class OutdatedStore(Store):
     def restore(self, draft: Path, fit: Fit) -> None:
         self._store.restore(draft, fit)
 
-    def scrub(self) -> None:
-        self._store.scrub()
+    def scrub(self, rewrite: bool) -> None:
+        self._store.scrub(rewrite)
 
     def compact(self) -> None:
         self._store.compact()

@@ -1,5 +1,6 @@
 """A store on a PostgreSQL server. Writers run at once, and a lost connection is made again."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ import psycopg
 from psycopg import errors
 from psycopg.pq import TransactionStatus
 
-from robotmem.core.errors import StorageError
+from robotmem.core.errors import RobotMemWarning, StorageError
 from robotmem.process import no_fork
 from robotmem.storage.contract import Access, Fit, Result, Store, TryAgain, repeatable
 from robotmem.storage.postgres.address import parse_url
@@ -22,6 +23,9 @@ from robotmem.storage.postgres.schema import TABLES
 from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader, State
 from robotmem.storage.sql.writer import Writer
+
+# Everyone waits for a rewrite, and up to this size that takes seconds.
+_MOST_REWRITTEN_BYTES = 256 << 20
 
 
 class PostgresStore(Store):
@@ -59,8 +63,20 @@ class PostgresStore(Store):
     def restore(self, draft: Path, fit: Fit) -> None:
         self.reshape(partial(read_backup, draft, fit), self._access.timeout)
 
-    def scrub(self) -> None:
-        """Deleted rows are for autovacuum or `compact` to remove, and logs for the server."""
+    def scrub(self, rewrite: bool) -> None:
+        """Only a rewrite takes deleted rows off the disk. Its logs are the server's affair."""
+        try:
+            if rewrite and self.read(lambda r: r.survey.size_bytes()) > _MOST_REWRITTEN_BYTES:
+                raise StorageError("To rewrite so large a store would hold up its other clients.")
+            if rewrite:
+                self.shrink()
+        except StorageError as error:
+            warnings.warn(
+                f"The records are deleted, but the files of {self.name} hold their bytes until "
+                f"the owner of its tables runs compact(). {error}",
+                RobotMemWarning,
+                stacklevel=5,
+            )
 
     def compact(self) -> None:
         self.require_writable()

@@ -20,6 +20,7 @@ from robotmem.storage.sql.histories import Histories
 from robotmem.storage.sql.outbox import ITEM_TABLES, Outbox
 from robotmem.storage.sql.payloads import Payloads
 from robotmem.storage.sql.pruner import Pruner
+from robotmem.storage.sql.purger import Purger
 from robotmem.storage.sql.rows import (
     MEMORY_COLUMNS,
     SESSION_COLUMNS,
@@ -57,6 +58,7 @@ class Reader:
         self.payloads = Payloads(db)
         self.survey = Survey(db)
         self.pruner = Pruner(db)
+        self.purger = Purger(db)
         self._state = state
 
     def state(self) -> State:

@@ -7,6 +7,7 @@ from robotmem.core.clocks import EARLIEST, LATEST
 from robotmem.core.derived import Derived
 from robotmem.core.filters import Filter
 from robotmem.core.records import Session
+from robotmem.core.tombstones import SUCCESSOR
 from robotmem.storage.sql.conditions import REPLAYED, TIMES_SEEN, entries, passes
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.outbox import ITEM_TABLES
@@ -52,7 +53,7 @@ class Survey:
             "perception": "memories WHERE status = 'active' AND perception_type IS NOT NULL",
             "merged": "memories WHERE merged_into IS NOT NULL",
             "forgotten": "memories WHERE status = 'forgotten'",
-            "purged": "purged",
+            "purged": f"purged WHERE uuid >= '{SUCCESSOR}'",
             "without_embedding": "vectors WHERE vector IS NULL",
             "sessions": "sessions",
             "ended_sessions": "sessions WHERE ended_at IS NOT NULL",
@@ -210,8 +211,10 @@ class Survey:
         )
 
     def with_lost_keeper(self) -> list[int]:
+        """One whose keeper was purged is not lost: it waits for the end of a sync."""
         return self._ids(
-            """WHERE m.merged_into IS NOT NULL AND NOT EXISTS (
+            """WHERE m.merged_into IS NOT NULL
+            AND NOT EXISTS (SELECT 1 FROM purged WHERE uuid = m.merged_into) AND NOT EXISTS (
                 SELECT 1 FROM memories WHERE uuid = m.merged_into
                 AND (status <> 'forgotten' OR m.status = 'twin'))"""
         )

@@ -163,7 +163,7 @@ class Writer(Reader):
     def add_memory(
         self, memory: Memory, derived: Derived, vector: bytes | None, payload: Payload | None
     ) -> Memory:
-        """Without its further sightings and events."""
+        """Without its further sightings and events. It gets a new id, unless it has one."""
         times_seen = int(memory.first_value == memory.version.value)
         values = self._changeable(memory, derived) | {
             "uuid": memory.uuid,
@@ -179,6 +179,7 @@ class Writer(Reader):
             "fact_key": memory.key,
             "first_value": memory.first_value,
         }
+        values |= {"id": memory.id} if memory.id else {}
         memory_id = self._db.rows(
             f"""INSERT INTO memories ({", ".join(values)}, session_key, previous_id)
             VALUES ({"?, " * len(values)} {_SESSION_KEY},
@@ -335,13 +336,7 @@ class Writer(Reader):
         return free
 
     def purge(self, uuid: str) -> None:
-        """Deletes the memory, if it is here, and all that refers to it."""
-        deleted = self._db.rows("DELETE FROM memories WHERE uuid = ? RETURNING id", (uuid,))
-        self._db.rows(
-            """INSERT INTO purged (uuid, memory_id, revision) VALUES (?, ?, ?)
-            ON CONFLICT DO NOTHING""",
-            (uuid, deleted[0][0] if deleted else None, self._db.revision()),
-        )
+        self.purger.add([uuid])
 
     def add_sync(self, token: str, cursor: Cursor | None) -> None:
         self._db.rows(

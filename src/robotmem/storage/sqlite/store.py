@@ -107,7 +107,7 @@ class SqliteStore(Store):
 
         self._change(partial(restoring.copy_pages, draft, look), None)
 
-    def scrub(self) -> None:
+    def scrub(self, rewrite: bool = False) -> None:
         try:
             self._change(integrity.drop_traces_of_words, None)
             self._change(self._empty_the_log, None)
