@@ -1,9 +1,9 @@
 import pytest
 
 from robotmem.core.annotation import CATEGORIES, TAGS, annotate
-from robotmem.core.annotation.vocabulary import TRIGGERS
-from robotmem.core.sameness.phrases import rows
+from robotmem.core.wordlists import WordLists
 
+TRIGGERS = list(WordLists("robotmem.core", "annotation.txt").rows("TRIGGERS"))
 FULL_CONTEXT = {"params": {"force": 1}, "spatial": {"at": [0]}, "robot": {"id": 1}, "task": "push"}
 EXAMPLES = {
     "constraint": [
@@ -105,7 +105,7 @@ def test_tags_come_from_whole_words_in_order(text, tags):
 def test_every_trigger_gives_its_own_tag():
     wrong = [
         (tag, trigger)
-        for tag, triggers in rows(TRIGGERS)
+        for tag, triggers in TRIGGERS
         for trigger in triggers
         if tag and tag not in annotate(trigger, {}).tags
     ]
@@ -113,6 +113,6 @@ def test_every_trigger_gives_its_own_tag():
 
 
 def test_each_of_over_fifty_tags_has_triggers_in_both_languages():
-    found = {(tag, word.isascii()) for tag, triggers in rows(TRIGGERS) for word in triggers if tag}
+    found = {(tag, word.isascii()) for tag, triggers in TRIGGERS for word in triggers if tag}
     assert len(TAGS) > 50
     assert found == {(tag, english) for tag in TAGS for english in (True, False)}

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robotmem.core.outdating import chinese, claim_of, english, filed, names_only, outdates
+from robotmem.core.outdating import claim_of, filed, names_only, outdates
+from robotmem.core.outdating.words import chinese, english
 
 LINES = Path(__file__).with_name("outdating.txt").read_text("utf-8").splitlines()
 PAIRS = {sign: [line[2:].split(" | ") for line in LINES if line[:1] == sign] for sign in "+-"}
@@ -57,9 +58,7 @@ def test_a_query_names_the_earlier_only_by_its_value(old, new, query, named):
     assert names_only(query, claim_of(old), claim_of(new)) == named
 
 
-_LISTED = [
-    w for roles in (english.ROLES, chinese.ROLES) for ws in roles.values() for w in ws.split()
-]
+_LISTED = [*english.mapping("ROLES"), *chinese.mapping("ROLES")]
 _OTHERS = [
     "dock",
     "Ann",

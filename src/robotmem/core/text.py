@@ -11,6 +11,7 @@ from typing import Any
 import Stemmer
 
 from robotmem.core.dictionary import simplified
+from robotmem.core.wordlists import WordLists
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 # The vowel signs of Devanagari and Tamil are marks, and so no letters to `re`.
@@ -31,16 +32,9 @@ _LONGEST_TERM = 64
 # Normalising sorts each run of combining marks, in time that grows with its square.
 _RUN_OF_MARKS = re.compile(r"[\W\uff9e\uff9f]{32}")
 
-_STOP_WORDS = frozenset(
-    """a about also am an and any are as at be been being but by can could did do does doing for
-    from had has have having he her here hers him his how i if in into is it its just me my of on
-    or our ours she should so some such than that the their theirs them then there these they this
-    those to too us very was we were what when where which while who whom whose why will with would
-    you your yours
-    а бы был была были было в во где да для до его ее если же за и из или их к как какая какие каким
-    каких какого какое какои каком какую когда кто ли мы на о об он она они оно от по почему при с
-    сколько со так то у чего чем что чтобы это этот я""".split()  # noqa: SIM905
-)
+_LISTS = WordLists(__name__, "text.txt")
+_STOP_WORDS, _PARTICLES = _LISTS.STOP_WORDS, _LISTS.PARTICLES
+_IRREGULAR = _LISTS.mapping("IRREGULAR")
 # Where a stop word says something: "bin A", "the soda can", "turn on the lamp", "the pump is on".
 _STOP_WORD_WITH_MEANING = re.compile(
     rf"""(?=[AaCcOoTtSsPp])(?<!{_LETTER})(?<!['’])(?:
@@ -51,25 +45,7 @@ _STOP_WORD_WITH_MEANING = re.compile(
     )(?!{_LETTER}|['’]t)""",
     re.VERBOSE,
 )
-# The stemmer only takes off endings. "Left" is not here, because it is a side.
-_IRREGULAR = {
-    form: forms.split("/")[0]
-    for forms in """begin/began/begun bend/bent blow/blew/blown break/broke/broken bring/brought
-    build/built burn/burnt buy/bought catch/caught choose/chose/chosen come/came draw/drew/drawn
-    drive/drove/driven eat/ate/eaten fall/fell/fallen feed/fed feel/felt find/found fly/flew/flown
-    forget/forgot/forgotten freeze/froze/frozen get/got/gotten give/gave/given go/goes/went/gone
-    grow/grew/grown hang/hung hear/heard hide/hid/hidden hold/held keep/kept know/knew/known
-    learn/learnt lose/lost make/made meet/met pay/paid ride/rode/ridden rise/risen run/ran say/said
-    see/seen sell/sold send/sent shake/shook/shaken sit/sat sleep/slept slide/slid
-    speak/spoke/spoken spend/spent spill/spilt spin/spun stand/stood stick/stuck strike/struck
-    sweep/swept swing/swung take/took/taken teach/taught tear/tore/torn tell/told think/thought
-    throw/threw/thrown wake/woke/woken wear/wore/worn win/won write/wrote/written child/children
-    foot/feet half/halves knife/knives man/men mouse/mice person/people shelf/shelves tooth/teeth
-    woman/women not/cannot""".split()  # noqa: SIM905
-    for form in forms.split("/")[1:]
-}
 _QUESTION_WORDS = re.compile("为什么|什么|怎么样|怎么|怎样|如何|哪里|哪些|哪个|多少|[哪谁吗呢]")
-_PARTICLES = frozenset("的了是在和与及或也就都而之")
 
 # By script, its commonest language that has a stemmer.
 _LANGUAGES = {

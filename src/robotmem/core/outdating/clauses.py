@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from robotmem.core.outdating import chinese, english
-from robotmem.core.outdating.states import STATES
-from robotmem.core.outdating.verbs import verb_of
 from robotmem.core.outdating.words import (
     CHANGE_VERBS,
     CHANGES,
     PREPOSITIONS,
+    STATES,
     Word,
+    chinese,
+    english,
     first,
     joined,
     role_at,
@@ -21,6 +21,22 @@ Timing: TypeAlias = Literal["still", "already"] | None
 
 _MOST_CLAUSES = 3
 _TIMINGS = ("no longer", "ended", "now", "still", "already")
+_FINITE = ("is", "helper", "can", "no longer", "formerly", "leading", *CHANGE_VERBS)
+_KNOWN_VERBS = (
+    english.LIGHT_VERBS
+    | english.PLACING_VERBS
+    | english.SINGLE_VERBS
+    | english.USING_VERBS
+    | english.LEADING_VERBS
+    | english.MANY_VERBS
+)
+# Roles and words.
+_CHINESE_SIGNS = (
+    CHANGES,
+    ("is", "colon"),
+    ("helper", "can", "at", "using", "leading", "many", "still", "already", "由", "归", "从"),
+    ("sending", "住", "保存", "存放", "放", "搁"),
+)
 
 
 class Clause(NamedTuple):
@@ -53,12 +69,12 @@ def main_clause(words: list[Word]) -> Clause | None:
     clause = _affirmed(chosen)
     if not clause or len(clauses) > _MOST_CLAUSES or clause[0].role == "link":
         return None
-    verb = verb_of(clause)
+    verb = _verb_of(clause)
     subject, predicate = [word for word in clause[:verb] if word.role != "now"], clause[verb:]
     if not announces and ("formerly" in roles or _is_past(subject, predicate)):
         return None
     if chosen is not clauses[0] and not any(word.role == "word" for word in subject):
-        subject = clauses[0][: verb_of(clauses[0])]
+        subject = clauses[0][: _verb_of(clauses[0])]
     if predicate and predicate[0].role in CHANGE_VERBS:
         subject, predicate = _around_change(subject, predicate)
 
@@ -91,7 +107,9 @@ def _is_step(words: Sequence[Word]) -> bool:
     opening, following = words[0], words[min(1, len(words) - 1)]
     if opening.is_chinese:
         text = "把" * (opening.after == "the") + joined(words[:2])
-        return text.startswith(chinese.STEPS) and not any(w.role in CHANGE_VERBS for w in words)
+        return text.startswith(tuple(chinese.STEPS)) and not any(
+            w.role in CHANGE_VERBS for w in words
+        )
     moved = first(words, lambda word: word.role == "moved")
     if moved + 1 < len(words) and words[moved + 1].text in english.DIRECTIONS:
         return True
@@ -118,7 +136,7 @@ def _is_unreal(clause: Sequence[Word]) -> bool:
         # 例会改到周五 and 计划改到周五 are about a meeting and a plan.
         is_noun = before[-1].role == "word" and (len(before[-1].text) > 1 or verb <= 2)
         is_done = role_at(clause, verb + 1) == "done" or clause[-1].role == "done"
-        is_meant = joined(before).endswith(chinese.UNREAL) and not (is_noun or is_done)
+        is_meant = joined(before).endswith(tuple(chinese.UNREAL)) and not (is_noun or is_done)
         return is_meant or any(word.text == "如果" for word in before)
     if before[-1].text == "to":  # "is going to be moved", but not "had to be moved"
         return not any(word.text == "had" for word in before)
@@ -158,7 +176,7 @@ def _clauses(words: Sequence[Word]) -> list[list[Word]]:
         clauses[-1] += part
         is_open = not part or part[0].role in PREPOSITIONS or part[-1].role == "if"
         goes_on = index + 1 == len(words) or words[index + 1].role in PREPOSITIONS
-        if not (is_open or goes_on) and (part[-1].role == "done" or verb_of(part) < len(part)):
+        if not (is_open or goes_on) and (part[-1].role == "done" or _verb_of(part) < len(part)):
             clauses.append([])
         part = []
     clauses[-1] += part
@@ -224,3 +242,79 @@ def _around_change(subject: list[Word], predicate: list[Word]) -> tuple[list[Wor
         return subject, predicate
     owner = subject if rest[0].after == "whose" else []
     return owner + rest[:end], [verb, *rest[end:]]
+
+
+def _verb_of(clause: Sequence[Word]) -> int:
+    """The place of the main verb, or the end if none is found. The surest sign of a verb wins."""
+    is_chinese = any(word.is_chinese for word in clause)
+    return _chinese_verb(clause) if is_chinese else _english_verb(clause)
+
+
+def _english_verb(clause: Sequence[Word]) -> int:
+    end = len(clause)
+    # The verb of a condition is not the main one.
+    reach = first(clause, lambda word: word.role == "if", start=1)
+    finite = first(clause[:reach], lambda word: word.role in _FINITE and word.after in (None, "we"))
+    has_object = end > 1 and clause[1].after in ("the", "a")
+    if clause[0].role == "word" and (clause[0].after == "we" or has_object):
+        return 0
+    if finite < reach:
+        return finite - (finite > 0 and clause[finite - 1].text == "now")
+    if (colon := first(clause, lambda word: word.role == "colon", start=1)) < reach:
+        return colon
+    for is_verb in (_is_known_verb, _looks_like_verb):
+        for index in range(reach):
+            if clause[index].role == "word" and not clause[index].after and is_verb(clause, index):
+                return index
+    if clause[0].text in english.ORDERS:
+        return 0
+    if (at := first(clause, lambda word: word.role == "at", start=1)) < reach:
+        return at
+    ends_in_state = reach == end > 1 and clause[-1].text in STATES and not clause[-1].after
+    return end - 1 if ends_in_state else end
+
+
+def _is_known_verb(clause: Sequence[Word], index: int) -> bool:
+    word = clause[index]
+    if not word.among(_KNOWN_VERBS) or word.text.endswith("ing") or index == len(clause) - 1:
+        return False
+    following = clause[index + 1]
+    if following.role == "of" or (following.text in _KNOWN_VERBS and word.text.endswith("s")):
+        return False  # "rehearsals happen"
+    if index == 0:
+        return word.text in ("use", "keep", "store", "set") or bool(following.after)
+    before = clause[index - 1]
+    if word.is_participle and any(_is_known_verb(clause, i) for i in range(index + 1, len(clause))):
+        return False
+    agrees = word.text not in _KNOWN_VERBS or before.text.endswith("s") or before.role != "word"
+    return agrees and before.role not in (*PREPOSITIONS, "of")
+
+
+def _looks_like_verb(clause: Sequence[Word], index: int) -> bool:
+    word, later = clause[index], clause[index + 1 :]
+    if word.is_participle:
+        return index > 0 or bool(later and (later[0].after or later[0].role != "word"))
+    third_person = word.text.endswith("s") and not word.text.endswith(("ss", "us", "is"))
+    follows_noun = index > 0 and clause[index - 1].role in ("word", "number", "unit", "now")
+    return third_person and follows_noun and bool(later) and not word.capital
+
+
+def _chinese_verb(clause: Sequence[Word]) -> int:
+    end = len(clause)
+    if clause[0].role in CHANGES or (
+        clause[0].after == "we" and clause[0].role not in ("word", "of")
+    ):
+        return 0
+    for signs in _CHINESE_SIGNS:
+        found = next((i for i in range(1, end) if {*clause[i][:2]}.intersection(signs)), end)
+        if found < end:
+            while found > 1 and clause[found - 1].role in ("still", "already", "placing", "helper"):
+                found -= 1
+            return found
+    # Without a verb, a state ends the sentence: 电梯故障, 发电机运行中, 机床运行正常.
+    last = end - first(clause[::-1], lambda w: w.role not in ("done", "of") and w.text != "中")
+    if last < 2 or clause[last - 1].text not in STATES:
+        return end
+    before = clause[last - 2].text
+    is_pair = before in STATES and (len(before) > 1 or clause[last - 1].text == "好")
+    return last - 2 if last > 2 and is_pair else last - 1

@@ -1,16 +1,25 @@
-"""A text as words, each with its role in the sentence."""
+"""A text as words, each with its role in the sentence, and the states that words name."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple, TypeAlias, cast
 
-from robotmem.core.outdating import chinese, english
-from robotmem.core.outdating.states import STATES
-from robotmem.core.sameness import numerals, units
-from robotmem.core.sameness.english import CONTRACTIONS
-from robotmem.core.sameness.lexer import is_number, lex
-from robotmem.core.sameness.phrases import Phrases, Tokens, rows
+from robotmem.core.sameness import tokens
+from robotmem.core.sameness.tokens import (
+    NUMBER_STARTS,
+    UNIT_SPELLINGS,
+    UNIT_SYMBOLS,
+    is_number,
+    lex,
+    spelled_number,
+)
+from robotmem.core.sameness.wording import CONTRACTIONS
 from robotmem.core.text import terms
+from robotmem.core.wordlists import Phrases, Tokens, WordLists
+
+english = WordLists(__name__, "english.txt", sameness=tokens.english, units=tokens.units)
+chinese = WordLists(__name__, "chinese.txt")
 
 # fmt: off
 Role: TypeAlias = Literal[
@@ -55,6 +64,28 @@ class Word(NamedTuple):
     def among(self, vocabulary: frozenset[str]) -> bool:
         """Whether it is one of these words, in any form."""
         return self.role == "word" and self.stems[-1] in _stems_of_all(vocabulary)
+
+
+def _sides() -> dict[str, frozenset[tuple[int, int]]]:
+    found = defaultdict(set)
+    for family, line in enumerate(WordLists(__name__, "states.txt").sections["FAMILIES"]):
+        for side, states in enumerate(line.split("/")):
+            for state in states.split():
+                found[state].add((family, side))
+    return {state: frozenset(sides) for state, sides in found.items()}
+
+
+# Each state's families, with its side in each. The sides of a family exclude each other.
+STATES = _sides()
+
+
+def alike(a: str, b: str) -> bool:
+    return a == b or not STATES.get(a, frozenset()).isdisjoint(STATES.get(b, ()))
+
+
+def opposed(a: str, b: str) -> bool:
+    families = {family for family, _ in STATES.get(a, ())}
+    return not alike(a, b) and any(family in families for family, _ in STATES.get(b, ()))
 
 
 def split(text: str) -> list[Word]:
@@ -195,7 +226,7 @@ def _number(lowered: Tokens, start: int) -> tuple[int, str] | None:
     if token[0] == "v" and token[1:].replace(".", "").isdigit():  # a version
         return start + 1, token[1:]
     if token not in chinese.NUMERALS:
-        return numerals.spelled_number(lowered, start) if token in numerals.STARTS else None
+        return spelled_number(lowered, start) if token in NUMBER_STARTS else None
     end = start
     while end < len(lowered) and lowered[end] in chinese.NUMERALS:
         end += 1
@@ -204,7 +235,7 @@ def _number(lowered: Tokens, start: int) -> tuple[int, str] | None:
     counts = follows_unit or end - start > 1 or _unit(lowered, lowered, end) or end == len(lowered)
     if not counts or ((known := _lexicon().at(lowered, start)) and known[0] > end):
         return None
-    return numerals.spelled_number(lowered, start) or (end, "".join(lowered[start:end]))
+    return spelled_number(lowered, start) or (end, "".join(lowered[start:end]))
 
 
 def _unit(raw: Tokens, lowered: Tokens, start: int) -> tuple[int, str] | None:
@@ -212,7 +243,7 @@ def _unit(raw: Tokens, lowered: Tokens, start: int) -> tuple[int, str] | None:
         return None
     if known := _units().at(lowered, start):
         return known
-    is_unit = raw[start] in units.SYMBOLS or raw[start] in chinese.COUNTERS
+    is_unit = raw[start] in UNIT_SYMBOLS or raw[start] in chinese.COUNTERS
     return (start + 1, raw[start]) if is_unit else None
 
 
@@ -248,13 +279,11 @@ def _stems_of_all(vocabulary: frozenset[str]) -> frozenset[str]:
 
 @cache
 def _lexicon() -> Phrases[tuple[Word, ...]]:
-    roles = dict.fromkeys(STATES, "word")
-    for role, phrases in (*english.ROLES.items(), *chinese.ROLES.items()):
-        roles.update(dict.fromkeys(phrases.split(), role))
+    roles = dict.fromkeys(STATES, "word") | english.mapping("ROLES") | chinese.mapping("ROLES")
     meant: dict[str, tuple[Word, ...]] = {
         phrase: (Word(phrase, cast(Role, role), _stems(phrase)),) for phrase, role in roles.items()
     }
-    for phrase, verb in (english.DENIALS | chinese.DENIALS).items():
+    for phrase, verb in (english.mapping("DENIALS") | chinese.mapping("DENIALS")).items():
         meant[phrase] = meant["not" if phrase.isascii() else "不"] + (
             meant.get(verb) or _unlisted(verb)
         )
@@ -263,5 +292,5 @@ def _lexicon() -> Phrases[tuple[Word, ...]]:
 
 @cache
 def _units() -> Phrases[str]:
-    table = rows(units.SPELLINGS.rstrip() + english.UNITS)
-    return Phrases((lex(each), symbol) for symbol, spellings in table for each in spellings)
+    spellings = UNIT_SPELLINGS | english.mapping("UNITS")
+    return Phrases((lex(each), symbol) for each, symbol in spellings.items())

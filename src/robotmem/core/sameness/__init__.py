@@ -6,11 +6,31 @@ rule costs a spare memory, never a lost one.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
-from robotmem.core.sameness.canonical import read
-from robotmem.core.sameness.english import GLUE
+from robotmem.core.sameness.clauses import in_order, split_cause
+from robotmem.core.sameness.tokens import UNIT_SYMBOLS, chinese, english, is_number, units
+from robotmem.core.sameness.wording import reword, without_openers
 
-__all__ = ["Statement", "jaccard", "statement"]
+__all__ = ["Statement", "jaccard", "read", "statement"]
+
+_STOPS = frozenset({".", "!", ";", "\n", "..."})
+_PAUSES = frozenset({",", ":", "-", "--", "—"})
+_MAYBE_IDLE = _PAUSES | english.ARTICLES | chinese.FINAL_PARTICLES | set(".的就面()")
+_NEGATIONS = english.NEGATIONS | chinese.NEGATIONS
+_SUBORDINATORS = english.SUBORDINATORS | chinese.SUBORDINATORS
+_SCOPED = _NEGATIONS | _SUBORDINATORS
+# These go with the clause on one side of a pause or the other: "open slowly, close".
+_FLOATING = (
+    _NEGATIONS
+    | english.MANNERS
+    | english.DIRECTIONS
+    | english.FOCUS
+    | english.QUANTIFIERS
+    | {"要", "行"}
+)
+_JOINTS = english.CONNECTIVES | {"再"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,4 +61,116 @@ def jaccard(a: str, b: str) -> float:
 
 def _content(text: str) -> set[str]:
     claim, cause, _ = read(text)
-    return {*claim, *(word for word in cause if word not in GLUE)}
+    return {*claim, *(word for word in cause if word not in english.GLUE)}
+
+
+class Reading(NamedTuple):
+    """The canonical tokens of a text's claim and cause, and its claim with all punctuation."""
+
+    claim: tuple[str, ...]
+    cause: tuple[str, ...]
+    punctuated: tuple[str, ...]
+
+
+# A learn reads its text three times: for its statement, its annotation and its Jaccard score.
+@lru_cache(maxsize=8)
+def read(text: str) -> Reading:
+    """Reword `text`, part it from its cause, put its clauses in order and drop what is idle."""
+    tokens: list[str] = []
+    for sentence in _sentences(reword(text)):
+        if sentence := without_openers(sentence):
+            tokens += [*sentence, "."]
+    claim, cause = split_cause(tokens[:-1])
+    ordered = [token for sentence in _sentences(claim) for token in (*in_order(sentence), ".")]
+    return Reading(_essential(ordered[:-1]), _essential(cause), tuple(claim))
+
+
+def _sentences(tokens: list[str]) -> list[list[str]]:
+    if _STOPS.isdisjoint(tokens):
+        return [tokens] if tokens else []
+    sentences: list[list[str]] = [[]]
+    for token in tokens:
+        if token in _STOPS:
+            sentences.append([])
+        else:
+            sentences[-1].append(token)
+    return [sentence for sentence in sentences if sentence]
+
+
+def _essential(tokens: list[str]) -> tuple[str, ...]:
+    """`tokens` without the articles, particles and punctuation that change nothing."""
+    if _MAYBE_IDLE.isdisjoint(tokens):
+        return tuple(tokens)
+    scoped = not _SCOPED.isdisjoint(tokens)
+    # A condition in the middle of a text reaches as far as the next pause.
+    conditional = not english.SUBORDINATORS.isdisjoint(tokens[1:])
+    padded = [".", ".", *tokens, "."]
+    kept: list[str] = []
+    for index, token in enumerate(tokens):
+        if token in _MAYBE_IDLE:
+            earlier, before, _, after = padded[index : index + 4]
+            if token in english.ARTICLES:
+                idle = _idle_article(before, token, after)
+            elif token == "的":
+                idle = _idle_de(earlier, before, after)
+            elif token == "就":
+                idle = before == "," and after not in "近位绪算"
+            elif token == "面":
+                idle = before in "上下里" and _ends_noun(earlier)
+            elif token in chinese.FINAL_PARTICLES:
+                idle = after in (",", ".") and before not in "酒网水"
+            elif token in "()":
+                idle = _around_amount(tokens, index)
+            elif token == "." and scoped:
+                idle = False
+            else:
+                idle = _idle_pause(before, token, after, conditional)
+            if idle:
+                continue
+        kept.append(token)
+    return tuple(kept)
+
+
+def _idle_article(before: str, article: str, after: str) -> bool:
+    if f"{before} {after}" in english.BOUND_BETWEEN:
+        return False
+    bound = english.AFTER_BOUND_A if article == "a" else english.AFTER_BOUND_THE
+    return after not in bound and after != "."
+
+
+def _around_amount(tokens: list[str], index: int) -> bool:
+    start = index if tokens[index] == "(" else max(index - 3, 0)
+    match tokens[start : start + 4]:
+        case ["(", number, unit, ")"]:
+            return is_number(number) and unit in UNIT_SYMBOLS
+    return False
+
+
+def _ends_noun(character: str) -> bool:
+    return character in chinese.NOUN_ENDS and character not in chinese.ALSO_VERBS
+
+
+def _idle_de(earlier: str, before: str, after: str) -> bool:
+    if after in ("确", "士") or after in _PAUSES or after == ".":
+        return False
+    if before in chinese.PLACE_SUFFIXES:
+        return _ends_noun(earlier)
+    if earlier in chinese.BEFORE_RESULT and before in chinese.ADJECTIVES:
+        return False
+    if before.isascii():
+        return before.isalnum() and not is_number(before)
+    return before in UNIT_SYMBOLS or before in chinese.ADJECTIVES or before in chinese.NOUN_ENDS
+
+
+def _idle_pause(before: str, pause: str, after: str, conditional: bool) -> bool:
+    if pause == "-" and not (len(before) > 1 < len(after) and (before + after).isalpha()):
+        return False  # a minus
+    if pause == "-" and not units.QUANTITIES.isdisjoint((before, after)):
+        return False
+    if after in _JOINTS:
+        return not (conditional and after != "then")
+    if after in english.SUBORDINATORS and pause == ",":
+        return True
+    if conditional or before in _FLOATING or after in ("which", "who"):
+        return False
+    return not (is_number(after) or (is_number(before) and after > "\u3400"))

@@ -6,15 +6,12 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from robotmem.core.annotation import cues, vocabulary
-from robotmem.core.sameness import units
-from robotmem.core.sameness.canonical import read
-from robotmem.core.sameness.lexer import is_number
-from robotmem.core.sameness.phrases import Phrases, Tokens, rows
-from robotmem.core.sameness.spelling import spell
-from robotmem.core.sameness.wording import reword
+from robotmem.core.sameness import read
+from robotmem.core.sameness.tokens import UNIT_SYMBOLS, is_number
+from robotmem.core.sameness.wording import reword, spell
+from robotmem.core.wordlists import Phrases, Tokens, WordLists
 
-__all__ = ["CATEGORIES", "TAGS", "Annotation", "annotate"]
+_LISTS = WordLists(__name__, "annotation.txt")
 
 # When a text has the cues of several, the first wins.
 CATEGORIES: tuple[str, ...] = (
@@ -25,8 +22,9 @@ CATEGORIES: tuple[str, ...] = (
     "pattern",
     "observation",
 )
-TAGS: tuple[str, ...] = tuple(dict.fromkeys(tag for tag, _ in rows(vocabulary.TRIGGERS) if tag))
+TAGS: tuple[str, ...] = tuple(dict.fromkeys(tag for tag, _ in _LISTS.rows("TRIGGERS") if tag))
 
+_LABELS = _LISTS.mapping("LABELS")
 _MOST_TAGS = 8
 
 
@@ -43,10 +41,10 @@ def annotate(text: str, context: Mapping[str, Any]) -> Annotation:
     """Infer the category, a confidence from 0.80 to 0.95, and the tags in order of appearance."""
     claim, cause, punctuated = read(text)
     tokens = (*claim, ".", *cause)
-    found = [cue for _, _, cue in _phrases(cues.CUES).find((".", *punctuated, "."))]
+    found = [cue for _, _, cue in _phrases("CUES").find((".", *punctuated, "."))]
     # The parted cause is counted on top, so that a text always outscores the claim that it covers.
     causes = min(2, found.count("cause")) + bool(cause)
-    tags = dict.fromkeys(tag for _, _, tag in _phrases(vocabulary.TRIGGERS).find(tokens) if tag)
+    tags = dict.fromkeys(tag for _, _, tag in _phrases("TRIGGERS").find(tokens) if tag)
     return Annotation(
         _category(text, set(found), explained=causes > 0),
         (80 + _points_for_numbers(tokens) + (0, 3, 4, 5)[causes] + _points_for(context)) / 100,
@@ -59,7 +57,7 @@ def _phrases(table: str) -> Phrases[str]:
     """A table of phrases, reworded as the text is, so that each stands for its synonyms too."""
     return Phrases(
         (form, name)
-        for name, phrases in rows(table)
+        for name, phrases in _LISTS.rows(table)
         for phrase in phrases
         for form in (spell(phrase), reword(phrase))
     )
@@ -70,13 +68,13 @@ def _category(text: str, found: set[str], explained: bool) -> str:
         return "postmortem"
     # Openers such as "lesson learned:" are no part of the claim, but they do name a category.
     opening = text[:24].lstrip().lower()
-    found.update(name for name, labels in cues.LABELS.items() if opening.startswith(labels))
+    found.update(name for label, name in _LABELS.items() if opening.startswith(label))
     return next((name for name in CATEGORIES if name in found), "observation")
 
 
 def _points_for_numbers(tokens: Tokens) -> int:
     followers = [after for token, after in pairwise((*tokens, "")) if is_number(token)]
-    return 2 * bool(followers) + 2 * (not units.SYMBOLS.isdisjoint(followers))
+    return 2 * bool(followers) + 2 * (not UNIT_SYMBOLS.isdisjoint(followers))
 
 
 def _points_for(context: Mapping[str, Any]) -> int:

@@ -1,0 +1,108 @@
+"""Word lists, which are `.txt` files beside the code that uses them, and finding their phrases.
+
+A file has lists and tables, each under its `[NAME]`:
+
+    # A comment takes a whole line.
+    [SIZES]
+    big small
+    [REWRITES]
+    large: big | very big
+        | enormous
+    too {SIZES}: overly {SIZES}
+
+Entries have spaces between them, unless their list or table uses `|`. A table's line begins with a
+name and a colon, and an indented line continues the one above. An entry or a table's line that has
+`{SIZES}` stands for one with each entry of that list.
+"""
+
+import pkgutil
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+Value = TypeVar("Value")
+Tokens = Sequence[str]
+
+_END = ""  # no token is empty
+
+
+class WordLists:
+    """The file `name` beside `module`. It may name the lists of `others`, as `{units.CASED}`."""
+
+    def __init__(self, module: str, name: str, **others: "WordLists") -> None:
+        self._others = others
+        self.sections: dict[str, list[str]] = {}
+        lines: list[str] = []
+        for line in (pkgutil.get_data(module, name) or b"").decode().splitlines():
+            if line.startswith("["):
+                lines = self.sections[line.strip("[] ")] = []
+            elif line.startswith(" "):
+                lines[-1] += line
+            elif line and not line.startswith("#"):
+                lines.append(line)
+
+    def __getattr__(self, name: str) -> frozenset[str]:
+        """A list as a set, which is made on first use."""
+        if name not in self.sections:
+            raise AttributeError(f"There is no word list [{name}].")
+        setattr(self, name, found := frozenset(self.entries(name)))
+        return found
+
+    def entries(self, name: str) -> list[str]:
+        """A list, in its order."""
+        separator = self._separator(name)
+        written = (entry for line in self.sections[name] for entry in line.split(separator))
+        return [entry.strip() for entry in self._expanded(written)]
+
+    def rows(self, name: str) -> Iterator[tuple[str, list[str]]]:
+        """The name and the entries of each line of a table."""
+        separator = self._separator(name)
+        for line in self._expanded(self.sections[name]):
+            head, _, entries = line.partition(":")
+            yield head.strip(), [entry.strip() for entry in entries.split(separator)]
+
+    def mapping(self, name: str) -> dict[str, str]:
+        """Each entry of a table, with the name of the last line that has it."""
+        return {entry: head for head, entries in self.rows(name) for entry in entries}
+
+    def _separator(self, name: str) -> str | None:
+        return "|" if any("|" in line for line in self.sections[name]) else None
+
+    def _expanded(self, texts: Iterable[str]) -> Iterator[str]:
+        for text in texts:
+            if "{" in text and (slot := re.search(r"\{(?:(\w+)\.)?(\w+)\}", text)):
+                entries = (self._others[slot[1]] if slot[1] else self).entries(slot[2])
+                yield from self._expanded(text.replace(slot[0], entry) for entry in entries)
+            else:
+                yield text
+
+
+class Phrases(Generic[Value]):
+    """A trie from phrases to values."""
+
+    def __init__(self, entries: Iterable[tuple[Tokens, Value]]) -> None:
+        self._root: dict[str, Any] = {}
+        for phrase, value in entries:
+            node = self._root
+            for token in phrase:
+                node = node.setdefault(token, {})
+            node[_END] = value
+
+    def at(self, tokens: Tokens, start: int) -> tuple[int, Value] | None:
+        """The end and the value of the longest phrase that begins at `start`."""
+        node, found = self._root, None
+        for index in range(start, len(tokens)):
+            if tokens[index] not in node:
+                break
+            node = node[tokens[index]]
+            if _END in node:
+                found = index + 1, node[_END]
+        return found
+
+    def find(self, tokens: Tokens) -> Iterator[tuple[int, int, Value]]:
+        """The start, end and value of each phrase, from left to right and without overlap."""
+        end, root = 0, self._root
+        for start, token in enumerate(tokens):
+            if token in root and start >= end and (found := self.at(tokens, start)):
+                end, value = found
+                yield start, end, value

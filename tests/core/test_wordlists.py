@@ -1,0 +1,59 @@
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import robotmem
+from robotmem.core.wordlists import WordLists
+
+SOURCE = Path(robotmem.__file__).parent
+SAMPLE = """\
+# A comment, and then a list in which # is a word.
+[SIZES]
+big # 小
+
+[PHRASES]
+very {SIZES} | a lot
+of course
+
+[TABLE]
+large: big | very big
+    | huge
+: please
+too {SIZES}: over {SIZES}
+"""
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_is_read_as_the_loader_describes(tmp_path, monkeypatch, newline):
+    (tmp_path / "lists_owner.py").touch()
+    (tmp_path / "sample.txt").write_text(SAMPLE, "utf-8", newline=newline)
+    (tmp_path / "more.txt").write_text("[SIZES]\ntiny {sample.SIZES}\n", "utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    lists = WordLists("lists_owner", "sample.txt")
+    more = WordLists("lists_owner", "more.txt", sample=lists)
+    del sys.modules["lists_owner"]
+    assert sorted(more.SIZES) == ["#", "big", "tiny", "小"]
+    assert lists.entries("PHRASES") == ["very big", "very #", "very 小", "a lot", "of course"]
+    assert lists.mapping("TABLE") == {
+        **{"big": "large", "very big": "large", "huge": "large", "please": ""},
+        **{"over big": "too big", "over #": "too #", "over 小": "too 小"},
+    }
+    with pytest.raises(AttributeError, match="COLOURS"):
+        _ = lists.COLOURS
+
+
+@pytest.mark.parametrize("package", ["core/sameness", "core/outdating"])
+def test_every_list_that_the_code_names_is_there(package):
+    """A type checker cannot tell, and a rule that seldom applies would fail late."""
+    named = {
+        found
+        for file in (SOURCE / package).glob("*.py")
+        for found in re.findall(r"(tokens\.)?\b_?(\w+)\.([A-Z][A-Z_]+)\b", file.read_text("utf-8"))
+    }
+    assert len(named) > 40
+    for of_sameness, file, name in named:
+        owner = "core.sameness" if of_sameness else package.replace("/", ".")
+        if file != "re":
+            assert name in WordLists(f"robotmem.{owner}", f"{file.lower()}.txt").sections
