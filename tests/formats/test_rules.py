@@ -9,6 +9,7 @@ import pytest
 from robotmem import StorageError
 from robotmem.core import derived, text
 from robotmem.core.records import Memory, Version
+from robotmem.core.wordlists import WordLists
 from robotmem.storage import migrations
 from robotmem.storage.sql import writer
 
@@ -43,10 +44,21 @@ def stored_beside(content, context):
     return tuple(derived.derive(Memory("", "default", None, version, {}, None, 0, 0, 0, 0)))
 
 
+def listed_words():
+    """No corpus meets every entry. Comments, line breaks and the places of lists do not count."""
+    core = Path(derived.__file__).parent
+    files = [core / "text.txt", *core.glob("sameness/*.txt"), *core.glob("outdating/*.txt")]
+    return sorted(
+        " ".join(lines).replace("|", " ").split()
+        for file in files
+        for lines in WordLists("robotmem.core", file.relative_to(core).as_posix()).sections.values()
+    )
+
+
 def test_the_version_of_the_rules_is_that_of_their_output():
     outputs = [stored_beside(*each) for each in corpus()]
     assert len(outputs) > 2000
-    digest = hashlib.sha256(ascii(outputs).encode()).hexdigest()[:12]
+    digest = hashlib.sha256(ascii([outputs, listed_words()]).encode()).hexdigest()[:12]
     assert digest == derived.RULES, f'The rules changed. In core/derived.py, set RULES = "{digest}"'
 
 

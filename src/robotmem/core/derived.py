@@ -12,9 +12,9 @@ from robotmem.core.records import Memory, Version
 from robotmem.core.sameness import Statement, statement
 from robotmem.core.text import context_terms, terms
 
-# A digest of what `derive` gives for the texts in tests/formats/test_rules.py. A store that notes
-# another is derived again when it is opened.
-RULES = "f04dcc1d18d9"
+# A digest of the word lists and of what `derive` gives for fixed texts, which
+# tests/formats/test_rules.py computes. A store that notes another is derived again when opened.
+RULES = "6cf78ca8cb0a"
 
 
 class Derived(NamedTuple):
