@@ -53,12 +53,15 @@ def test_a_table_has_a_curve_for_each_channel(shape):
     [
         ((200, 39), "curves"),
         ((50, 5, 3), "curves"),
-        ((50, 21, 3), "curves"),
+        ((30, 21, 3), "curves"),
+        ((60, 33, 3), "curves"),
+        ((50, 1024, 3), "curves"),
         ((50, 4, 4), "curves"),
         ((50, 3, 3), "curves"),
         ((50, 6, 7), "curves"),
         ((48, 64), "heat"),
         ((50, 8, 8), "heat"),
+        ((32, 32, 3), "colour"),
         ((48, 64, 3), "colour"),
         ((3, 48, 64), "colour"),
         ((5, 48, 64, 4), "colour"),
@@ -121,44 +124,9 @@ def test_a_sequence_of_heat_maps_shows_the_frame_with_the_peak():
 
 
 def test_colours_are_the_same_in_bytes_in_fractions_and_with_channels_first():
-    photo = np.random.default_rng(0).integers(20, 200, (8, 12, 3), np.uint8)
+    photo = np.random.default_rng(0).integers(20, 200, (40, 60, 3), np.uint8)
     for form in photo, photo / 255, photo.transpose(2, 0, 1), photo.tolist():
         assert (pixels(drawn(np.array(form))["images"])[..., :3] == photo).all()
-
-
-def keypoints(steps, points, travel):
-    """A chain of points that sways within 0 to 1, and travels."""
-    rng = np.random.default_rng(0)
-    chain = rng.normal(0, 0.02, (points // 4 + 1, 4, 3)).cumsum(1).reshape(-1, 3)[:points]
-    sway = rng.normal(0, 0.001, (steps, points, 3)).cumsum(0)
-    return 0.3 + chain + sway + np.linspace(0, travel, steps)[:, None, None]
-
-
-@pytest.mark.parametrize("shape", [(30, 21), (60, 33)])
-def test_steps_of_keypoints_with_the_outline_of_a_photo_are_curves(shape):
-    noise = np.random.default_rng(0).normal(size=(*shape, 3))
-    in_pixels = (640 * keypoints(*shape, 0.1)).astype(int)
-    for points in noise, noise.cumsum(0), keypoints(*shape, 0), keypoints(*shape, 0.2), in_pixels:
-        assert drawn(points)["way"] == "curves"
-
-
-@pytest.mark.parametrize("shape", [(30, 21), (32, 32), (120, 160)])
-def test_a_photo_is_one_in_any_unit(shape):
-    down, across = np.indices(shape) / 30
-    ramps = np.dstack([across / 6, down / 6, across * 0 + 0.5])
-    grain = np.random.default_rng(0).normal(0, 0.03, ramps.shape)
-    for photo in (
-        ramps,
-        0.5 + np.sin(40 * ramps[..., :1]) * np.cos(40 * ramps[..., 1:2]) / 2 + grain,
-    ):
-        for form in photo, (photo - 0.45) / 0.225, (4095 * photo.clip(0)).astype(np.uint16):
-            assert drawn(form)["way"] == "colour"
-
-
-def test_a_plain_picture_with_an_upright_line_is_a_photo():
-    court = np.zeros((40, 40, 3))
-    court[:, 20] = 1
-    assert drawn(court)["way"] == "colour"
 
 
 @pytest.mark.parametrize("sign", [1, -1])

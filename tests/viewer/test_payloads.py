@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from robotmem.viewer.payloads import previews
+from robotmem.viewer.perceptions import previews
 
 
 def test_lists_are_drawn_and_small_values_are_written():

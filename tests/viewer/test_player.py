@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 
 from robotmem import Video
-from robotmem.viewer import cameras
+from robotmem.viewer import recordings
 from robotmem.viewer.parts import Part, parts_of
-from robotmem.viewer.tracks import is_camera, tracks_of
+from robotmem.viewer.recordings import is_camera, tracks_of
 from tests.viewer.test_payloads import DATA
 
 RAMP = np.arange(20.0)
@@ -104,15 +104,15 @@ def test_a_video_gives_each_frame_in_any_order_also_when_decoded_ahead(monkeypat
     class Later(list):
         submit = list.append
 
-    monkeypatch.setattr(cameras, "_LONGEST_QUICK_RUN", 7)
+    monkeypatch.setattr(recordings, "_LONGEST_QUICK_RUN", 7)
     frames, later, order = frames_of(0, 30), Later(), [29, 3, 4, 4, 17, 0, 15]
-    camera = cameras.Camera(
+    camera = recordings.Camera(
         Part((), Video(mp4_of(frames), frames.shape, 10)), later, lambda _: None
     )
     direct = [camera.frame(row, False) for row in order]
     assert [shade(frame) for frame in direct] == pytest.approx([5 * row for row in order], abs=2.4)
     later.pop()()
-    monkeypatch.delattr(cameras, "as_jpeg")
+    monkeypatch.delattr(recordings, "as_jpeg")
     assert [camera.frame(row, False) for row in order] == direct
 
 

@@ -1,16 +1,17 @@
-"""The ways to draw an array, and its curves, thinned without losing a peak or a gap."""
+"""The ways to draw an array. Its curves and routes are made here, and its images in `pictures`."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from robotmem.core.documents import refusal
 from robotmem.core.series import is_image
-from robotmem.viewer import pictures, routes
-from robotmem.viewer.floats import listed, reals
+from robotmem.viewer import pictures
+from robotmem.viewer.display import listed, reals
 from robotmem.viewer.parts import Part
 
 Way: TypeAlias = Literal["curves", "rows", "route", "colour", "heat"]
@@ -21,10 +22,17 @@ _CURVE_POINTS = 800
 _MOST_COLUMNS = 4096
 # A float has whole numbers exactly up to here.
 _EXACT = 2**53
-_JUDGED_ROWS = 32
-# How far neighbours in a row differ, for each unit of that row's spread. In noise it is over 1.
-_SMOOTH = 0.35
-_MOST_BIAS = 2.5
+# Trackers give a hand 21 points, and a body up to 33.
+_MOST_KEYPOINTS = 33
+# The page paints them all again at each move of the scrubber.
+_ROUTE_POINTS = 5_000
+_PLACE = re.compile(r"spatial|pos|loc|transl|xy|tcp|eef|achieved|位置|坐标", re.IGNORECASE)
+_NO_PLACE = re.compile(
+    r"orient|quat|euler|rpy|angular|twist|accel|force|torque|wrench|joint|qpos|qvel|covar|colou?r"
+    r"|(?<![a-z])(rot|vel|angle|size)|姿态|朝向",
+    re.IGNORECASE,
+)
+_AIM = re.compile("goal|target|desired|目标", re.IGNORECASE)
 
 
 class Choice(NamedTuple):
@@ -52,13 +60,13 @@ def ways_of(part: Part) -> list[Way]:
     possible: dict[Way, bool] = {
         "curves": width <= _MOST_COLUMNS,
         "rows": array.ndim == 2 and len(array) <= _MOST_COLUMNS,
-        "route": width <= _MOST_COLUMNS and routes.points_in(array) is not None,
+        "route": width <= _MOST_COLUMNS and points_in(array) is not None,
         "colour": colours is not None,
         "heat": True,
     }
     likeliest: Way
     has_rows = part.is_in_trajectory and array.ndim == 2 and width <= MOST_CURVES
-    if has_rows or part.names or routes.are_poses(array):
+    if has_rows or part.names or are_poses(array):
         likeliest = "curves"
     elif colours is not None and _is_photo(colours):
         likeliest = "colour"
@@ -99,9 +107,9 @@ def over_time(
     """The `route` or `curves` of some `rows` of an array with one for each of `at`."""
     if choice.way != "route":
         return {"curves": curves(array, at, names, choice.first, rows)}
-    if (points := routes.points_in(array[rows])) is None:
+    if (points := points_in(array[rows])) is None:
         raise refusal(("way",), "rows of coordinates for a route", summary_of(array))
-    return {"route": routes.route(points, at[rows], names, choice.across, choice.up)}
+    return {"route": route(points, at[rows], names, choice.across, choice.up)}
 
 
 def curves(
@@ -161,27 +169,77 @@ def _places(array: NDArray[Any]) -> list[str]:
     if array[0].size == 1:
         return [""]
     names = np.array([str(list(place)) for place in np.ndindex(array.shape[1:])], object)
-    if routes.are_poses(array):
+    if are_poses(array):
         names.reshape(-1, 4, 4)[:, :3, 3] += np.array([" x", " y", " z"], object)
     return list(names)
 
 
 def _is_photo(colours: NDArray[Any]) -> bool:
-    """Steps of a few points in space have three numbers last too, but not a photo's look."""
+    """Steps of a few points in space have three numbers last too, but seldom a photo's outline."""
     short, long = sorted(colours.shape[-3:-1])
-    if colours.dtype == np.uint8:
+    if colours.dtype == np.uint8 or (short == long and is_image((short, long))):
         return True
-    if not is_image((short, long)) or long > short * (4 if short >= 32 else 2):
+    return bool(short > _MOST_KEYPOINTS and long <= 4 * short)
+
+
+def unlikeliness(path: str) -> int:
+    """0 for a name of where something is, 1 of where it should be, 2 for any, 3 for no place."""
+    if _NO_PLACE.search(path):
+        return 3
+    if "achieved" not in path and _AIM.search(path):
+        return 1
+    return 0 if _PLACE.search(path) else 2
+
+
+def are_poses(array: NDArray[Any]) -> bool:
+    """Homogeneous matrices, one or more for each step."""
+    if array.ndim < 3 or array.shape[-2:] != (4, 4):
         return False
-    frame = colours[(0,) * (colours.ndim - 3)]
-    top = max(len(frame) - _JUDGED_ROWS, 0) // 2
-    values = np.nan_to_num(reals(frame[top : top + _JUDGED_ROWS, :, :3])).astype(np.float64)
-    values /= np.abs(values).max() or 1
-    down, across = (np.abs(np.diff(values, axis=axis)).mean(-1) for axis in (0, 1))
-    spread = np.abs(values - values.mean(1, keepdims=True)).mean()
-    if np.median(across) <= _SMOOTH * spread:  # Whatever edges or gaps it has.
-        return True
-    # A point is far nearer to where it just was than to the next point. Pixels have no such bias.
-    if across.mean() > _MOST_BIAS * down.mean():
-        return False
-    return bool(across.mean() < spread or values.min() >= -pictures.OVERSHOOT)
+    last = array[..., 3, :]
+    return bool(((last == (0, 0, 0, 1)) | np.isnan(last)).all())
+
+
+def points_in(array: NDArray[Any]) -> NDArray[Any] | None:
+    """By step, line and coordinate. A table is one line, and each of its columns a coordinate."""
+    points = array[..., :3, 3] if are_poses(array) else array
+    if points.ndim < 2 or points.shape[-1] < 2 or math.prod(points.shape[1:-1]) > MOST_CURVES:
+        return None
+    return points.reshape(len(points), -1, points.shape[-1])
+
+
+def widest_axes(points: ArrayLike) -> tuple[int, int]:
+    """Of the first three coordinates, the two that vary most: the floor, whichever axis is up."""
+    leading = np.asarray(points, np.float64)[:, :3]
+    if leading.shape[1] < 3 or not len(leading):
+        return 0, min(1, leading.shape[1] - 1)
+    # Halving keeps the span of the largest floats finite.
+    spans = np.nan_to_num(np.fmax.reduce(leading) / 2 - np.fmin.reduce(leading) / 2)
+    flattest = 2 - int(spans[::-1].argmin())
+    across, up = (axis for axis in range(3) if axis != flattest)
+    return across, up
+
+
+def route(
+    points: NDArray[Any],
+    at: NDArray[Any],
+    names: Sequence[str] = (),
+    across: int | None = None,
+    up: int | None = None,
+) -> dict[str, Any]:
+    """`at` tells when each step was. Without a choice of axes, they are those of the floor."""
+    steps, lines, dimension = points.shape
+    stride = math.ceil(steps * lines / _ROUTE_POINTS)
+    kept = np.unique(np.append(np.arange(0, steps, stride), steps - 1))
+    points = reals(points[kept])
+    floor = widest_axes(points.reshape(-1, dimension))
+    axes = [floor[0] if across is None else across, floor[1] if up is None else up]
+    if max(axes) >= dimension:
+        raise refusal(("axes",), f"two of {dimension} coordinates", axes)
+    return {
+        "names": list(names) if len(names) == dimension else None,
+        "dimension": dimension,
+        "axes": axes,
+        "stride": stride,
+        "at": at[kept].tolist(),
+        "lines": [[listed(points[:, line, axis]) for axis in axes] for line in range(lines)],
+    }

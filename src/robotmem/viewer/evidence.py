@@ -1,18 +1,25 @@
-"""How often something worked, for each value of a parameter."""
+"""How often something worked: for each value of a parameter, and on the map for each place."""
 
+import base64
 from typing import Annotated, Any
 
+import numpy as np
 import pydantic
+from numpy.typing import NDArray
 
 from robotmem.core import inputs, results
-from robotmem.operations.viewing.contrast import Range, contrast
-from robotmem.operations.viewing.listing import last_page_by
-from robotmem.viewer import contexts
+from robotmem.operations.viewing.browsing import last_page_by
+from robotmem.operations.viewing.outcomes import Places, Placing, Range, contrast, views
+from robotmem.search.space import nearest_to_each
+from robotmem.viewer import display, fields
+from robotmem.viewer.drawing import widest_axes
 from robotmem.viewer.handles import Handles
 
 _PAGE = 50
 _MOST_CHARTED = 1000
 _MEASURES = ("count", "weight", "mean", "low", "high")
+_Axis = pydantic.NonNegativeInt
+_NEAREST = 8
 
 
 def evidence(
@@ -35,12 +42,8 @@ def evidence(
     found = contrast(store.reader.runtime, asked, ranges, by_episode)
     offset = last_page_by(offset, _PAGE, len(found.pairs))
     numeric = [pair for pair in found.pairs if type(pair[0]["by"]) in (int, float, Range)]
-    return {
-        "items": [_shown(*pair) for pair in found.pairs[offset : offset + _PAGE]],
-        "offset": offset,
-        "page_size": _PAGE,
-        "has_more": offset + _PAGE < len(found.pairs),
-        "total": len(found.pairs),
+    items = [_shown(*pair) for pair in found.pairs[offset : offset + _PAGE]]
+    return display.page(items, offset, _PAGE, len(found.pairs)) | {
         "numbers": len(numeric),
         "charted": [_shown(*pair) for pair in numeric] if len(numeric) <= _MOST_CHARTED else [],
         "trials": sum(ever["count"] for ever, _ in found.pairs),
@@ -57,8 +60,8 @@ def _shown(ever: results.Group, lately: results.Group) -> dict[str, Any]:
     by = ever["by"]
     least, middle, greatest = by if isinstance(by, Range) else (by, by, by)
     return {
-        "from": contexts.as_text(least),
-        "to": contexts.as_text(greatest),
+        "from": display.as_text(least),
+        "to": display.as_text(greatest),
         "at": middle if type(middle) in (int, float) else None,
         "last_seen": ever["last_seen"],
         "ever": _measures(ever),
@@ -70,3 +73,67 @@ def _measures(group: results.Group) -> dict[str, Any]:
     """Without the last bits of a sum, which would tell equal means apart."""
     measures: dict[str, Any] = {name: value for name, value in group.items() if name in _MEASURES}
     return {name: value and float(f"{value:.13g}") for name, value in measures.items()}
+
+
+def dots(
+    store: Handles, /, *, across: _Axis | None = None, up: _Axis | None = None, **placing: Any
+) -> dict[str, Any]:
+    """Two coordinates and three counts of sightings for every memory that `placing` finds."""
+    found = _places(store, placing)
+    if not len(found.ids):
+        return {"count": 0, "unknown_paths": found.unknown_paths}
+    dimension = found.points.shape[1]
+    if across is None or up is None or max(across, up) >= dimension:
+        across, up = widest_axes(found.points)
+    return {
+        "count": len(found.ids),
+        "dimension": dimension,
+        "lengths": found.lengths,
+        "axes": [across, up],
+        "plane": _encoded(_plane(found.points, across, up).astype("<f8")),
+        "tallies": _encoded(found.tallies.astype("<u4")),
+        "mark": found.mark,
+        "extent": found.extent,
+        "are_flags": found.are_flags,
+        "unknown_paths": found.unknown_paths,
+    }
+
+
+def nearest(
+    store: Handles,
+    /,
+    *,
+    across: _Axis,
+    up: _Axis,
+    x: pydantic.FiniteFloat,
+    y: pydantic.FiniteFloat,
+    **placing: Any,
+) -> dict[str, Any]:
+    """A click gives two coordinates. The closest dot gives the rest, so that it comes first."""
+    found = _places(store, placing)
+    if not len(found.ids) or max(across, up) >= found.points.shape[1]:
+        return {"memories": []}
+    plane = _plane(found.points, across, up)
+    target = found.points[np.hypot(plane[:, 0] - x, plane[:, 1] - y).argmin()].copy()
+    target[up], target[across] = y, x
+    (ids,), (distances,) = nearest_to_each(found.ids, found.points.T, target[None], _NEAREST, None)
+    away, shown = dict(zip(ids.tolist(), distances.tolist(), strict=True)), []
+    for view in views(store.reader.runtime, list(away)):
+        row = found.ids.searchsorted(view["id"])
+        at, tally = plane[row].tolist(), found.tallies[row].tolist()
+        shown.append(display.in_brief(view) | {"at": at, "away": away[view["id"]], "tally": tally})
+    return {"target": target.tolist(), "memories": shown}
+
+
+def _places(store: Handles, placing: dict[str, Any]) -> Places:
+    is_outcome = fields.is_outcome(placing.get("success", ""))
+    return store.places.of(Placing.parse(**placing | {"is_outcome": is_outcome}))
+
+
+def _plane(points: NDArray[np.float64], across: int, up: int) -> NDArray[np.float64]:
+    """Single numbers lie on a line."""
+    return points[:, [across, up]] * [1, across != up]
+
+
+def _encoded(array: NDArray[Any]) -> str:
+    return base64.b64encode(array.tobytes()).decode()

@@ -8,14 +8,13 @@ from typing import Any, TypedDict
 from robotmem.core.documents import Document
 from robotmem.core.points import point_of
 from robotmem.core.records import Memory, Session
-from robotmem.operations.viewing.sample import sample
-from robotmem.viewer import contexts
+from robotmem.operations.viewing.browsing import sample
+from robotmem.viewer import display, drawing
 from robotmem.viewer.handles import Handles
 
 _MOST_PATHS = 200
 _MOST_EXAMPLES = 20
 _LONGEST_EXAMPLE = 60
-_PLACE_WORDS = re.compile("spatial|pos|loc|goal|target|xy|位置|坐标", re.IGNORECASE)
 _SUCCESS_WORDS = re.compile(r"(?<!un)succe|outcome|(?<![不未])成功|\bok$", re.IGNORECASE)
 _PARAMETER_WORDS = re.compile("param|config|setting|参数", re.IGNORECASE)
 _LONGEST_VECTOR = 16
@@ -76,7 +75,7 @@ def is_outcome(path: str) -> bool:
 def spatial_in(documents: Iterable[Document]) -> list[str]:
     """A single number is a point too, but most numbers are no places."""
     counts = Counter(path for document in documents for path in _places(document))
-    return sorted(counts, key=lambda p: (not _PLACE_WORDS.search(p), -counts[p]))
+    return sorted(counts, key=lambda p: (drawing.unlikeliness(p), -counts[p]))
 
 
 def _places(document: Document, prefix: str = "") -> Iterator[str]:
@@ -90,9 +89,9 @@ def _places(document: Document, prefix: str = "") -> Iterator[str]:
 def _values(sessions: list[Session], memories: list[Memory]) -> Iterator[tuple[str, Any]]:
     for session in sessions:
         yield "$session.outcome_score", session.ending and session.ending.outcome_score
-        yield from contexts.leaves(session.context, "$session.")
+        yield from display.leaves(session.context, "$session.")
     for found in memories:
-        yield from contexts.leaves(found.version.context)
+        yield from display.leaves(found.version.context)
         yield "$type", found.type
         yield "$category", found.version.category
         yield "$perception_type", found.perception_type
@@ -101,7 +100,7 @@ def _values(sessions: list[Session], memories: list[Memory]) -> Iterator[tuple[s
 
 def _examples(values: list[Any]) -> list[str]:
     counts = Counter((type(value), value) for value in values if not isinstance(value, list | dict))
-    texts = (contexts.as_text(value) for (_, value), _ in counts.most_common(_MOST_EXAMPLES))
+    texts = (display.as_text(value) for (_, value), _ in counts.most_common(_MOST_EXAMPLES))
     return [text for text in texts if len(text) <= _LONGEST_EXAMPLE]
 
 
@@ -117,9 +116,7 @@ def _single_values(path: str, values: list[Any]) -> Iterator[tuple[str, list[Any
 
 
 def _shape(context: Document) -> tuple[str, ...]:
-    return tuple(path for path, value in contexts.leaves(context) if value is not None)[
-        :_MOST_PATHS
-    ]
+    return tuple(path for path, value in display.leaves(context) if value is not None)[:_MOST_PATHS]
 
 
 def _is_number(value: Any) -> bool:

@@ -6,9 +6,8 @@ from collections import deque
 from robotmem.core.errors import EmbeddingError, MissingExtraError, RobotMemWarning, StorageError
 from robotmem.embedding.choice import EmbedderChoice, choose_embedder
 from robotmem.memory import PathLike, RobotMemory
-from robotmem.operations.viewing.places import LastPlaces
+from robotmem.operations.viewing.outcomes import LastPlaces
 from robotmem.runtime import Runtime
-from robotmem.viewer.lull import Lull
 from robotmem.viewer.recordings import Recordings
 
 _MOST_CANCELLED = 1000
@@ -40,7 +39,6 @@ class Handles:
             model, self.has_other_model = None, True
             self.reader = Handle(db, collection=collection, embedder=None, read_only=True)
         self.read_only = read_only
-        self.lull = Lull()
         self.places = LastPlaces(self.reader.runtime)
         # The tickets of edits that the page has called off.
         self.cancelled: deque[str] = deque(maxlen=_MOST_CANCELLED)
@@ -55,7 +53,6 @@ class Handles:
     def close(self) -> None:
         self.recordings.close()
         self.reader.close()
-        self.lull.close()
         # The last to close folds the log into the file, which a read-only connection cannot.
         if self._editor:
             self._editor.close()

@@ -1,24 +1,28 @@
-"""Finding and showing memories."""
+"""The calls that find, show and correct memories.
+
+A correction may come from a page that is old. `seen` is what the page showed, and `ticket` is a
+name by which it can call the edit off.
+"""
 
 import re
 from typing import Annotated, Any
 
 from pydantic import PositiveInt, StringConstraints
 
+from robotmem.core import inputs, results
 from robotmem.core.annotation import CATEGORIES
 from robotmem.core.text import terms
 from robotmem.operations.lookup import forgotten_counts
-from robotmem.operations.viewing import changes
-from robotmem.operations.viewing.listing import last_page_by
-from robotmem.operations.viewing.story import story
-from robotmem.viewer import contexts
+from robotmem.operations.viewing import browsing, editing
+from robotmem.viewer import display
 from robotmem.viewer.handles import Handles
-from robotmem.viewer.pages import counted_page
-from robotmem.viewer.payloads import previews
+from robotmem.viewer.perceptions import previews
 
 _PAGE = 50
 _VERSIONS = 20
 _EDITED = ("content", "context", "category", "tags", "reason")
+_Ticket = Annotated[str, StringConstraints(max_length=100)]
+_UNSEEN = editing.Seen()
 
 
 def overview(store: Handles, /) -> dict[str, Any]:
@@ -36,13 +40,13 @@ def overview(store: Handles, /) -> dict[str, Any]:
 
 
 def mark(store: Handles, /) -> str:
-    return changes.mark(store.reader.runtime)
+    return browsing.mark(store.reader.runtime)
 
 
 def changed(
-    store: Handles, /, *, since: Annotated[str, StringConstraints(pattern=changes.MARK_PATTERN)]
+    store: Handles, /, *, since: Annotated[str, StringConstraints(pattern=browsing.MARK_PATTERN)]
 ) -> bool:
-    return changes.has_changed(store.reader.runtime, since)
+    return browsing.has_changed(store.reader.runtime, since)
 
 
 def search(
@@ -68,7 +72,7 @@ def search(
     )
     return {
         **found,
-        "memories": [contexts.in_brief(memory) for memory in found["memories"]],
+        "memories": [display.in_brief(memory) for memory in found["memories"]],
         # Matches are stems, and the page names the word that was typed.
         "words": [(stem, w) for w in re.findall("[A-Za-z]+", query) for stem in terms(w)[:1]],
     }
@@ -79,16 +83,16 @@ def whole(
 ) -> dict[str, Any]:
     memory = store.reader.get(memory_id)
     parts: dict[str, Any] = {name: value for name, value in memory.items() if name in _EDITED}
-    history, told = store.reader.history(memory_id), story(store.reader.runtime, memory_id)
-    return contexts.in_full(memory) | {
+    history, told = store.reader.history(memory_id), browsing.story(store.reader.runtime, memory_id)
+    return display.in_full(memory) | {
         "version": for_editing(parts | {"confidence": memory["original_confidence"]}),
         "categories": list(CATEGORIES),
-        "metadata": contexts.rows(memory["metadata"]),
+        "metadata": display.rows(memory["metadata"]),
         "data": previews(memory["data"], memory["metadata"], memory["context"]),
         # With the one before, against which the first shows its changes.
-        "history": [contexts.in_full(entry) for entry in history[-versions - 1 :]],
+        "history": [display.in_full(entry) for entry in history[-versions - 1 :]],
         "earlier_versions": max(len(history) - versions, 0),
-        "newer": list(map(contexts.in_brief, told.newer)),
+        "newer": list(map(display.in_brief, told.newer)),
         "sightings": [(seen.at // 1000, *seen[1:]) for seen in told.sightings],
     }
 
@@ -96,7 +100,7 @@ def whole(
 def for_editing(parts: dict[str, Any]) -> dict[str, Any]:
     """As a dialog shows them, and an edit sends them back as `seen`."""
     return {
-        part: contexts.as_text(value, indent=2) if part == "context" else value
+        part: display.as_text(value, indent=2) if part == "context" else value
         for part, value in parts.items()
     }
 
@@ -106,6 +110,42 @@ def forgotten(
 ) -> dict[str, Any]:
     counts = forgotten_counts(store.reader.runtime)
     total = counts.get(collection or store.reader.collection, 0)
-    offset = last_page_by(offset, _PAGE, total)
+    offset = browsing.last_page_by(offset, _PAGE, total)
     found = store.reader.forgotten(_PAGE, offset=offset, collection=collection)
-    return counted_page(found, offset, _PAGE, total)
+    return display.page(list(map(display.in_brief, found)), offset, _PAGE, total)
+
+
+def update(
+    store: Handles,
+    /,
+    *,
+    memory_id: int,
+    seen: editing.Seen = _UNSEEN,
+    ticket: _Ticket | None = None,
+    **parts: Any,
+) -> editing.Amended:
+    edits, runtime = editing.Parts.parse(**parts), store.editor.runtime
+    checked = inputs.memory_id(memory_id)
+    return editing.amend(runtime, checked, edits, seen, lambda: ticket in store.cancelled)
+
+
+def forget(
+    store: Handles,
+    /,
+    *,
+    memory_id: int,
+    reason: str,
+    seen: editing.Seen = _UNSEEN,
+    ticket: _Ticket | None = None,
+) -> results.Forgotten:
+    asked = inputs.Forgetting.parse(memory_id=memory_id, reason=reason)
+    return editing.forget(store.editor.runtime, asked, seen, lambda: ticket in store.cancelled)
+
+
+def restore(store: Handles, /, *, memory_id: int, seen: editing.Seen = _UNSEEN) -> results.Restored:
+    return editing.restore(store.editor.runtime, inputs.memory_id(memory_id), seen)
+
+
+def cancel(store: Handles, /, *, ticket: _Ticket) -> None:
+    """The edit's own answer says whether this came in time."""
+    store.cancelled.append(ticket)

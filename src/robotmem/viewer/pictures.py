@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.viewer.floats import listed, reals
+from robotmem.viewer.display import listed, reals
 
-SIDE = 640
+_SIDE = 640
 _SIDE_IN_A_SHEET = 200
 _MOST_FRAMES = 12
 _SAMPLED_VALUES = 50_000
 # A heat map has the levels 1 to 255.
 _NO_VALUE = 0
 # Rendering and augmenting overshoot white and black by up to this share.
-OVERSHOOT = 0.25
+_OVERSHOOT = 0.25
 _LARGEST_FILE = 16 << 20
 _FILES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg"}
 
@@ -43,7 +43,7 @@ class Scale:
         assert high is not None
         if is_colour and not is_full:
             for white, least in (1, 0), (255, 32):
-                if low >= -OVERSHOOT * white and least <= high <= (1 + OVERSHOOT) * white:
+                if low >= -_OVERSHOOT * white and least <= high <= (1 + _OVERSHOOT) * white:
                     return cls(0, white)
         return cls(low, high)
 
@@ -78,12 +78,10 @@ def evenly(count: int) -> list[int]:
     return sorted({count * run // _MOST_FRAMES for run in range(_MOST_FRAMES)})
 
 
-def sheet(
-    frames: NDArray[Any], numbers: list[int], count: int, scale: Scale, side: int | None = None
-) -> dict[str, Any]:
+def sheet(frames: NDArray[Any], numbers: list[int], count: int, scale: Scale) -> dict[str, Any]:
     """These frames of `count`, on one scale, and what that scale leaves out."""
     is_colour = frames.ndim == 4
-    side = side or (SIDE if count == 1 else _SIDE_IN_A_SHEET)
+    side = _SIDE if count == 1 else _SIDE_IN_A_SHEET
     height, width = frames.shape[1:3]
     pixels = [(_colours if is_colour else _levels)(frame, scale, side) for frame in frames]
     shown = {

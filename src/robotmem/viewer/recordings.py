@@ -1,19 +1,237 @@
-"""The data that was looked at last, so that scrubbing need not read it again."""
+"""A perception's data made ready to play: its series on one clock, and any frame of its cameras.
 
+The data that was looked at last is kept, so that scrubbing need not read it again.
+"""
+
+import re
 import threading
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core import mp4
 from robotmem.core.errors import NotFoundError
+from robotmem.core.series import is_image
 from robotmem.core.video import Video
 from robotmem.memory import RobotMemory
-from robotmem.viewer.cameras import Camera
-from robotmem.viewer.parts import parts_of
-from robotmem.viewer.tracks import Track, tracks_of
+from robotmem.videos import as_jpeg, longest_run
+from robotmem.viewer import drawing, pictures
+from robotmem.viewer.parts import Part, parts_of
 
+_FEWEST_STEPS = 8
+_BOOKKEEPING = re.compile(r"(^|[._])(stamps?|timestamps?|index|seq|covariance|line)($|\.)")
+_COMMAND = re.compile("action|cmd|command", re.IGNORECASE)
+_MOTION = re.compile("obs|state|joint|pos", re.IGNORECASE)
+# To decode so many frames, or bytes, on the way to one takes some 30 ms.
+_LONGEST_QUICK_RUN, _MOST_QUICK_BYTES = 20, 500_000
+_MOST_BYTES_AHEAD = 256 << 20
 _MOST_BYTES = 1 << 30
 _MOST_KEPT = 64
+
+
+@dataclass(frozen=True)
+class Track:
+    """`at` has the step of each row, or its seconds since the first stamp of any track."""
+
+    part: Part
+    at: NDArray[Any]
+    is_stamped: bool
+
+    @cached_property
+    def kind(self) -> Literal["camera", "curves", "text"]:
+        if is_camera(self.part):
+            return "camera"
+        return "curves" if self.part.is_numbers else "text"
+
+    def row_at(self, at: float) -> int | None:
+        """A message holds until the next. A step has its own row or none."""
+        row = int(np.searchsorted(self.at, at, "right")) - 1
+        return row if row >= 0 and (self.is_stamped or at < len(self.at)) else None
+
+    def rows_within(self, start: float, end: float) -> slice:
+        """Both bounds count."""
+        first, stop = np.searchsorted(self.at, start), np.searchsorted(self.at, end, "right")
+        return slice(int(first), int(max(first, stop)))
+
+    @cached_property
+    def dullness(self) -> tuple[bool, ...]:
+        """Sorts the state first, then the actions, and last what only counts or never changes."""
+        part, value = self.part, self.part.value
+        is_dull = bool(_BOOKKEEPING.search(part.path))
+        if self.kind == "curves":
+            is_dull = is_dull or bool((value == value[0]).all())
+        elif self.kind == "text":
+            is_dull = (
+                is_dull or not all(isinstance(row, str) for row in value) or len(set(value)) < 2
+            )
+        else:  # Colour before depth.
+            return is_dull, part.is_numbers and value.ndim == 3
+        is_single = not part.is_numbers or value[0].size == 1
+        return (
+            is_dull,
+            self.kind == "text",
+            is_single,
+            not _MOTION.search(part.path),
+            not _COMMAND.search(part.path),
+        )
+
+    @cached_property
+    def placelessness(self) -> int | None:
+        """As `drawing.unlikeliness`, and None if it cannot be a route."""
+        if self.kind != "curves" or (points := drawing.points_in(self.part.value)) is None:
+            return None
+        by_name = drawing.unlikeliness(self.part.path)
+        if drawing.are_poses(self.part.value) or (
+            by_name < 3 and self.part.names[:2] == ("x", "y")
+        ):
+            return min(by_name, 1)
+        has_joints = bool(self.part.names) or points.shape[2] not in (2, 3, 6, 7)
+        return max(by_name, 2) if has_joints else by_name
+
+
+def tracks_of(parts: Mapping[str, Part]) -> dict[str, Track]:
+    """Those with stamps, if any have them. Else all cameras, and what has the commonest length."""
+    series = {path: part for path, part in parts.items() if _length(part)}
+    stamps = {
+        path: part.stamps
+        for path, part in series.items()
+        if part.stamps is not None and len(part.stamps) == _length(part)
+    }
+    if stamps:
+        zero = min(each[0] for each in stamps.values())
+        return {path: Track(parts[path], (s - zero) / 1e9, True) for path, s in stamps.items()}
+    votes = Counter(_length(part) for part in series.values() if _tells_steps(part))
+    # An episode has one observation more than it has actions.
+    steps = max(votes, key=lambda n: (votes[n] + votes[n + 1], n), default=-2)
+    return {
+        path: Track(part, np.arange(_length(part)), False)
+        for path, part in series.items()
+        if _length(part) - steps in (0, 1) or is_camera(part)
+    }
+
+
+def _length(part: Part) -> int:
+    value = part.value
+    is_array = isinstance(value, np.ndarray) and value.ndim and not pictures.kind_of_file(value)
+    return len(value) if is_array or isinstance(value, list | tuple | Video) else 0
+
+
+def _tells_steps(part: Part) -> bool:
+    if is_camera(part):
+        return _length(part) > 1
+    if part.is_in_trajectory or not part.is_numbers:
+        return part.is_numbers
+    return _length(part) >= _FEWEST_STEPS and drawing.ways_of(part)[0] == "curves"
+
+
+def is_stack(part: Part) -> bool:
+    """Whether a camera's frames are of one size, and can be had as one array."""
+    return isinstance(part.value, Video) or (part.is_numbers and part.value.ndim > 2)
+
+
+def is_camera(part: Part) -> bool:
+    value = part.value
+    if not _length(part):
+        return False
+    if isinstance(value, Video) or pictures.kind_of_file(value[0]):
+        return True
+    if isinstance(value, list | tuple):  # Images whose size changes.
+        return all(isinstance(row, np.ndarray) and _is_picture(row) for row in value)
+    is_one_photo = part.is_numbers and value.ndim == 3 and drawing.ways_of(part)[0] == "colour"
+    return part.is_numbers and _is_picture(value[0]) and not is_one_photo
+
+
+def _is_picture(row: Any) -> bool:
+    """Or several, as of a stack of frames."""
+    shape = np.shape(row)
+    return row.dtype.kind in "biuf" and row.size and (is_image(shape[-2:]) or is_image(shape[-3:]))
+
+
+class Camera:
+    """A video that is slow to seek in is decoded once in the background, and kept as JPEG files."""
+
+    def __init__(self, part: Part, background: Executor, on_growth: Callable[[int], None]) -> None:
+        self._part, self._on_growth = part, on_growth
+        self._ahead: list[bytes] = []
+        self._lock = threading.Lock()
+        self._wanted = 0
+        self._decoder: Iterator[NDArray[np.uint8]] | None = None
+        self._is_closed = threading.Event()
+        if isinstance(part.value, Video) and _is_slow_to_seek(part.value):
+            background.submit(self._decode_ahead)
+
+    def frame(self, row: int, is_full: bool) -> dict[str, Any]:
+        """`images` as for a memory's page, or a `file`."""
+        value = self._part.value
+        if isinstance(value, Video):
+            file = self._ahead[row] if row < len(self._ahead) else as_jpeg(self._decoded(row))
+            return {"file": pictures.as_address(file)}
+        if pictures.kind_of_file(value[row]):
+            return {"file": pictures.as_address(value[row])}
+        if not isinstance(value[row], np.ndarray) or value[row].ndim < 2:
+            return {}
+        frames = self._upright(value[row])[None]
+        return {"images": pictures.sheet(frames, [row], 1, self._scales[is_full])}
+
+    def close(self) -> None:
+        self._is_closed.set()
+        with self._lock:
+            self._decoder = None
+
+    @cached_property
+    def _scales(self) -> list[pictures.Scale]:
+        """One for the whole sequence, or its colours would flicker."""
+        value = self._part.value
+        is_colour = self._upright(value[0]).ndim == 3
+        if isinstance(value, np.ndarray) and not is_colour:
+            frames = pictures.sampled(value.reshape(len(value), 1, -1), False)[1]
+        else:
+            rows = (self._upright(value[row]) for row in pictures.evenly(len(value)))
+            frames = np.concatenate([(r[..., :3] if r.ndim == 3 else r).ravel() for r in rows])[
+                :, None
+            ]
+        return [pictures.Scale.of(frames, is_colour, is_full) for is_full in (False, True)]
+
+    def _upright(self, row: NDArray[Any]) -> NDArray[Any]:
+        """Height, width and any colours. Several images of one step stand side by side."""
+        row = row[..., 0] if row.shape[-1] == 1 else row
+        colours = pictures.channels_last(row)
+        image = row if colours is None else pictures.as_rgb(colours, self._part.is_bgr)
+        shape = image.shape[-2 if colours is None else -3 :]
+        return image if image.shape == shape else np.hstack(list(image.reshape(-1, *shape)))
+
+    def _decoded(self, row: int) -> NDArray[np.uint8]:
+        """The video stays open: to index it anew takes longer than a frame does."""
+        video = self._part.value
+        with self._lock:
+            decoder, self._decoder, self._wanted = self._decoder, None, row
+            decoder = decoder or mp4.frames(
+                video.data, video.shape, iter(lambda: self._wanted, None)
+            )
+            frame = next(decoder)
+            self._decoder = decoder  # One that met a damaged frame has ended.
+            return frame
+
+    def _decode_ahead(self) -> None:
+        """A damaged frame ends it, and is reported when it is asked for."""
+        size = 0
+        for frame in self._part.value:
+            if self._is_closed.is_set() or size > _MOST_BYTES_AHEAD:
+                return
+            self._ahead.append(file := as_jpeg(frame))
+            size += len(file)
+            self._on_growth(len(file))
+
+
+def _is_slow_to_seek(video: Video) -> bool:
+    run = longest_run(video)
+    return run > _LONGEST_QUICK_RUN or run * len(video.data) > _MOST_QUICK_BYTES * len(video)
 
 
 class Recording:

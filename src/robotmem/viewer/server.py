@@ -1,26 +1,85 @@
-"""Starting and stopping the viewer."""
+"""The web server: how it starts and stops, the call behind each address, and who may ask."""
 
+import json
+import mimetypes
 import os
+import re
+import secrets
 import socket
 import threading
 import time
 import webbrowser
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
+import pydantic
 import uvicorn
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from robotmem.core.documents import refusal
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
+from robotmem.core.inputs import explained
 from robotmem.embedding.choice import EmbedderChoice
 from robotmem.memory import PathLike
-from robotmem.viewer.app import create_app
-from robotmem.viewer.guard import Guard
+from robotmem.operations.viewing.editing import ConflictError
+from robotmem.operations.viewing.outcomes import PASS_MARK
+from robotmem.viewer import evidence, fields, memories, perceptions, sessions
 from robotmem.viewer.handles import Handles
-from robotmem.viewer.warming import warm
 
 _LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 3
+_Call = Callable[..., Any]
+_EDIT = pydantic.TypeAdapter(dict[str, Any])
+# What the page must judge as the server does.
+_RULES = f"export const PASS_MARK = {PASS_MARK};\n"
+_READS: dict[str, _Call] = {
+    "overview": memories.overview,
+    "mark": memories.mark,
+    "changed": memories.changed,
+    "search": memories.search,
+    "memory": memories.whole,
+    "forgotten": memories.forgotten,
+    "fields": fields.offered,
+    "sessions": sessions.sessions,
+    "evidence": evidence.evidence,
+    "replay": sessions.replay,
+    "route": sessions.route,
+    "array": perceptions.array,
+    "player": perceptions.outline,
+    "rows": perceptions.rows,
+    "frame": perceptions.frame,
+    "similar": perceptions.similar,
+    "dots": evidence.dots,
+    "nearest": evidence.nearest,
+}
+_EDITS: dict[str, _Call] = {
+    "update": memories.update,
+    "forget": memories.forget,
+    "restore": memories.restore,
+    "cancel": memories.cancel,
+}
+# Any port, so that an SSH tunnel from another one works.
+_LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 def serve(
@@ -62,7 +121,7 @@ def serving(
         _listener(port) as listener,
         closing(Handles(db, collection, embedder, read_only)) as store,
     ):
-        guard = Guard(store.lull.watching(create_app(store)))
+        guard = _Guard(_create_app(store))
         origin = f"http://{_LOOPBACK}:{listener.getsockname()[1]}"
         # An access log would hold the token, and the caller's logging is not ours to configure.
         server = uvicorn.Server(
@@ -77,9 +136,7 @@ def serving(
             )
         )
         answering = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        warming = threading.Thread(target=warm, args=(store,), daemon=True)
         answering.start()
-        warming.start()
         try:
             if open_browser:
                 # With some browsers this call returns only when they are closed.
@@ -89,8 +146,6 @@ def serving(
         finally:
             server.should_exit = True
             answering.join()
-            store.close()
-            warming.join(_GRACE_SECONDS)
 
 
 def _listener(port: int) -> socket.socket:
@@ -106,3 +161,100 @@ def _listener(port: int) -> socket.socket:
     # Otherwise each answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def _create_app(store: Handles) -> Starlette:
+    """The page's files, and a JSON call for each thing that it shows or does."""
+    # Windows may have registered it as plain text, which browsers refuse to run.
+    mimetypes.add_type("text/javascript", ".js")
+    return Starlette(
+        routes=[
+            *(_route(store, "GET", name, call) for name, call in _READS.items()),
+            *(_route(store, "POST", name, call) for name, call in _EDITS.items()),
+            Route("/rules.js", lambda _: Response(_RULES, media_type="text/javascript")),
+            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+        ]
+    )
+
+
+def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
+    """The query string or the JSON body gives `call` its keyword arguments."""
+    checked = pydantic.validate_call(config={"arbitrary_types_allowed": True})(call)
+
+    def answer(arguments: dict[str, Any]) -> Response:
+        return _json(checked(store, **arguments))
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            if method == "GET":
+                arguments: dict[str, Any] = dict(request.query_params)
+            else:
+                arguments = _EDIT.validate_json(await request.body())
+            return await run_in_threadpool(answer, arguments)
+        except pydantic.ValidationError as error:
+            return _json({"error": str(explained(error)).removeprefix(": ")}, 400)
+        except ConflictError as error:
+            theirs = memories.for_editing(error.theirs)
+            return _json({"error": str(error), "conflicts": theirs, "paths": error.paths}, 409)
+        except RobotMemError as error:
+            return _json({"error": str(error)}, _status(error))
+
+    return Route(f"/api/{name}", endpoint, methods=[method])
+
+
+def _status(error: RobotMemError) -> int:
+    if isinstance(error, ValidationError):
+        return 400
+    return 404 if isinstance(error, NotFoundError) else 503
+
+
+def _json(value: object, status: int = 200) -> Response:
+    # Escaped to ASCII, because a payload's strings may hold lone surrogates.
+    return Response(json.dumps(value, allow_nan=False), status, media_type="application/json")
+
+
+class _Guard:
+    """Serves `app` under a secret path. A cookie would also go to every other local port."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._token = secrets.token_urlsafe(24)
+        self._ticket: str | None = None
+        self.path = f"/{self._token}/"
+
+    def one_time_path(self) -> str:
+        """Leads to the page once. Other users can read a browser's command line."""
+        self._ticket = secrets.token_urlsafe(24)
+        return f"/{self._ticket}"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        answer = self._answerer(scope)
+        await answer({**scope, "root_path": f"/{self._token}"}, receive, send_with_headers)
+
+    def _answerer(self, scope: Scope) -> ASGIApp:
+        headers = Headers(scope=scope)
+        host = headers.get("host", "")
+        if not _LOCAL_HOST.fullmatch(host):
+            return _refused("Expected the Host 127.0.0.1 or localhost, found another.")
+        if headers.get("origin") not in (None, f"http://{host}"):
+            return _refused("Expected a request from the viewer's page, found another Origin.")
+        given, slash, _ = scope["path"][1:].partition("/")
+        if self._ticket and _is_same(given, self._ticket):
+            self._ticket = None
+            return RedirectResponse(self.path)
+        if not _is_same(given, self._token):
+            return _refused("Open the whole address that `robotmem view` printed, with its token.")
+        return self._app if slash else RedirectResponse(self.path)
+
+
+def _is_same(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(), secret.encode())
+
+
+def _refused(reason: str) -> ASGIApp:
+    return PlainTextResponse(reason, 403)

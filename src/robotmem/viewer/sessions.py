@@ -1,17 +1,21 @@
-"""The list of episodes, and their outcomes."""
+"""Episodes: the list with their outcomes, and one's memories in order with their route."""
 
+from collections import Counter
 from typing import Any
 
-from pydantic import PositiveInt
+import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
 
 from robotmem.core import inputs
-from robotmem.operations.viewing.listing import listing
-from robotmem.viewer import contexts
+from robotmem.core.points import point_in
+from robotmem.core.values import reach
+from robotmem.operations.viewing.browsing import listing
+from robotmem.viewer import display, drawing, fields
 from robotmem.viewer.handles import Handles
-from robotmem.viewer.pages import counted_page
 
 _PAGE = 50
 _LONGEST_OPENING = 140
+_STEPS_A_PAGE = 200
 
 
 def sessions(
@@ -36,15 +40,68 @@ def sessions(
     )
     found = listing(store.reader.runtime, asked)
     charted = found.outcomes[:span][::-1]
-    return counted_page(found.sessions, found.offset, _PAGE, len(found.outcomes)) | {
-        "values": list(map(contexts.as_text, found.values)),
-        "openings": [
-            text and contexts.shortened(text, _LONGEST_OPENING) for text in found.openings
-        ],
+    items = list(map(display.in_brief, found.sessions))
+    return display.page(items, found.offset, _PAGE, len(found.outcomes)) | {
+        "values": list(map(display.as_text, found.values)),
+        "openings": [text and display.shortened(text, _LONGEST_OPENING) for text in found.openings],
         "unknown_paths": found.unknown_paths,
         "outcomes": {
             "ids": [session_id for session_id, _, _ in charted],
             "started": [start // 1000 for _, start, _ in charted],
             "scores": [score for _, _, score in charted],
         },
+    }
+
+
+def replay(store: Handles, /, *, session_id: str, offset: NonNegativeInt = 0) -> dict[str, Any]:
+    """`parts` are the ids and first steps of its trajectories, on whichever page they are."""
+    session = store.reader.get_session(session_id)
+    found = store.reader.recall("*", offset + _STEPS_A_PAGE + 1, session_id=session_id)["memories"]
+    items = list(map(display.in_brief, found[offset : offset + _STEPS_A_PAGE]))
+    listed = display.page(items, offset, _STEPS_A_PAGE, len(found))
+    del listed["total"]  # The later steps were not read.
+    for step, item in enumerate(items, offset):
+        before = found[step - 1]["context"] if step else {}
+        item |= display.changes(before, found[step]["context"])
+    if listed["has_more"]:
+        wanted = {"trajectory.first_step": {"$exists": True}}
+        found = store.reader.recall(session_id=session_id, context_filter=wanted)["memories"]
+    parts = [(m["id"], dict(display.leaves(m["context"]))) for m in found if m["perception_type"]]
+    return listed | {
+        "session": display.in_full(session),
+        "parts": [
+            (i, at["trajectory.first_step"]) for i, at in parts if "trajectory.first_step" in at
+        ],
+    }
+
+
+def route(
+    store: Handles,
+    /,
+    *,
+    session_id: str,
+    field: str | None = None,
+    across: NonNegativeInt | None = None,
+    up: NonNegativeInt | None = None,
+) -> dict[str, Any]:
+    """Where all its steps were. `fields` are the paths whose points move, the likeliest first."""
+    steps = [found["context"] for found in store.reader.recall(session_id=session_id)["memories"]]
+    moving = {}
+    for path in fields.spatial_in(steps):
+        held = (point_in(reach(context, path.split("."))) for context in steps)
+        points = {n: point for n, point in enumerate(held) if point and len(point) > 1}
+        if len(set(map(tuple, points.values()))) > 1:
+            moving[path] = points
+    if not moving:
+        return {"fields": []}
+    field = field if field and field in moving else next(iter(moving))
+    ((dimension, _),) = Counter(map(len, moving[field].values())).most_common(1)
+    stops = {n: point for n, point in moving[field].items() if len(point) == dimension}
+    table = np.array(list(stops.values()), np.float64)[:, None]
+    return {
+        "fields": list(moving),
+        "field": field,
+        "steps": len(steps),
+        "left_out": len(steps) - len(stops),
+        "route": drawing.route(table, np.array(list(stops)), (), across, up),
     }

@@ -1,4 +1,4 @@
-"""Episodes, filtered and sorted by their own values or by those of their memories."""
+"""Reads for looking through a store: its episodes, one memory's story, a sample, and its news."""
 
 from dataclasses import replace
 from functools import cache
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robotmem.core import inputs, results
+from robotmem.core.clocks import latest_believed
 from robotmem.core.documents import dumps
 from robotmem.core.filters import (
     RECORD_FIELDS,
@@ -19,19 +20,26 @@ from robotmem.core.filters import (
     tests_in,
     with_fields,
 )
+from robotmem.core.records import Memory, Session
 from robotmem.core.times import iso
 from robotmem.index.follower import Snapshot
 from robotmem.operations.lookup import of_session
+from robotmem.operations.outdating import newer_than
 from robotmem.operations.selected import doubtful_fields, unknown_paths
-from robotmem.operations.views import session_view
-from robotmem.runtime import Runtime
+from robotmem.operations.views import MemoryViews, session_view
+from robotmem.runtime import Runtime, only_memory
 from robotmem.search.categorical import Categorical
 from robotmem.search.finder import Selection
 from robotmem.storage.contract import repeatable
+from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.survey import SessionRow
 
 # What every session has beside its context and score. A duration is in seconds.
 _OWN = ("started_at", "ended_at", "duration", "memory_count")
+_SAMPLED_NEWEST = 100
+_SAMPLED_SESSIONS = 16
+_SAMPLED_STEPS = 12
+MARK_PATTERN = r"^\d{1,18}:\d{1,18}(,\d{1,18})*$"
 
 
 class Listing(NamedTuple):
@@ -48,9 +56,10 @@ class Listing(NamedTuple):
 
 @repeatable
 def listing(runtime: Runtime, page: inputs.SessionPage) -> Listing:
-    """A path that no session has is read in its memories.
+    """Episodes, filtered and sorted by their own values or by those of their memories.
 
-    One of them must then pass the conditions on that path. The latest with a value gives the order.
+    A path that no session has is read in its memories. One of them must then pass the conditions on
+    that path. The latest with a value gives the order.
     """
     collection = page.collection or runtime.settings.collection
     with runtime.snapshot() as snapshot:
@@ -159,3 +168,75 @@ def _holds(node: Filter, values: dict[Field, list[Any]], row: int) -> bool:
 def last_page_by(offset: int, size: int, total: int) -> int:
     """`offset`, or that of the last page if the list has become shorter."""
     return min(offset, max(total - 1, 0) // size * size)
+
+
+class Sighting(NamedTuple):
+    at: int
+    session_id: str | None
+    outcome_score: float | None
+    # False for a former value of its key.
+    is_current: bool
+
+
+class Story(NamedTuple):
+    """The oldest sighting comes first, and the newest of what outdates it."""
+
+    sightings: list[Sighting]
+    newer: list[results.MemoryView]
+
+
+def story(runtime: Runtime, memory_id: int) -> Story:
+    """When one memory was seen, and what has outdated it."""
+    now = runtime.now()
+
+    def read(reader: Reader) -> Story:
+        memory = only_memory(reader.memories([memory_id]), memory_id)
+        chain = newer_than(reader, [memory], latest_believed(now)).get(memory.id, [])
+        views = MemoryViews(reader, runtime.accesses, reader.decay(memory.collection, now))
+        return Story(
+            [
+                Sighting(at, session_id, score, value == memory.version.value)
+                for at, session_id, score, value in reader.survey.sightings_of(memory.id)
+            ],
+            [views.memory(later) for later in reader.memories([f.stated.id for f in chain])],
+        )
+
+    return runtime.store.read(read)
+
+
+def sample(runtime: Runtime, collection: str | None) -> tuple[list[Session], list[Memory]]:
+    """The newest memories, and the first steps of sessions from all over the store's life.
+
+    They show what a collection's contexts hold, and need no index.
+    """
+    name = collection or runtime.settings.collection
+
+    def read(reader: Reader) -> tuple[list[Session], list[Memory]]:
+        ids = reader.finder(Selection(name)).newest(_SAMPLED_NEWEST).tolist()
+        rows = reader.survey.session_times(name, None)
+        keys = [row[0] for row in rows[:: len(rows) // _SAMPLED_SESSIONS + 1]]
+        for key in keys:
+            ids += [
+                step[0]
+                for step in reader.finder(Selection(name, None, key)).replay()[:_SAMPLED_STEPS]
+            ]
+        return [session for session, _ in reader.survey.sessions(keys)], reader.memories(ids)
+
+    return runtime.store.read(read)
+
+
+def mark(runtime: Runtime) -> str:
+    """Now, for `has_changed`."""
+    return runtime.store.read(lambda reader: f"{reader.state().generation}:{reader.cursor()}")
+
+
+def has_changed(runtime: Runtime, since: str) -> bool:
+    """Cheap enough to ask every second. A recall by another process is no change."""
+    generation, _, cursor = since.partition(":")
+
+    def read(reader: Reader) -> bool:
+        if reader.state().generation != int(generation):  # A prune, or a backup restored.
+            return True
+        return reader.survey.has_news(cursor if "," in cursor else int(cursor))
+
+    return runtime.store.read(read)

@@ -1,13 +1,18 @@
-"""Contexts as the page shows them.
+"""Records, contexts and numbers in the form that the page gets them.
 
-Values go as JSON text: JavaScript would round a timestamp in nanoseconds, and turn 1.0 into 1.
+A context's values go as JSON text: JavaScript would round a timestamp in nanoseconds, and turn 1.0
+into 1.
 """
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from operator import eq
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from robotmem.core.documents import Document
 
@@ -91,3 +96,30 @@ def _from_difference(was: str, now: str) -> str:
     if len(now) > _BRIEF_CHARACTERS and same > _BRIEF_CHARACTERS // 2:
         now = "…" + now[same - _BRIEF_CHARACTERS // 4 :]
     return shortened(now, _BRIEF_CHARACTERS)
+
+
+def reals(array: NDArray[Any]) -> NDArray[np.floating[Any]]:
+    """A copy with NaN for infinity. A complex number is its magnitude."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.abs(array) if array.dtype.kind == "c" else array
+        is_single = values.dtype.itemsize <= (4 if values.dtype.kind == "f" else 2)
+        floats: NDArray[Any] = values.astype(np.float32 if is_single else np.float64)
+    floats[np.isinf(floats)] = np.nan
+    return floats
+
+
+def listed(values: NDArray[np.floating[Any]]) -> list[float | None]:
+    """With None for NaN. The float32 0.1 stays 0.1, where a cast would add nine more digits."""
+    exact = map(float, map(str, values)) if values.dtype == np.float32 else values.tolist()
+    return [None if math.isnan(value) else value for value in exact]
+
+
+def page(items: list[Any], offset: int, size: int, total: int) -> dict[str, Any]:
+    """One page of a list of `total`. Its `items` start at `offset`."""
+    return {
+        "items": items,
+        "offset": offset,
+        "page_size": size,
+        "has_more": offset + size < total,
+        "total": total,
+    }

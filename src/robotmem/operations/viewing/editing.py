@@ -1,24 +1,28 @@
 """Edits by a person, who saw the memory some time ago and may think better of them.
 
 What was seen is compared inside the transaction, so no writer can come between check and write.
+An edit of a context is carried over to what another writer has made of it since.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, TypedDict
 
 from robotmem.core import inputs, results
+from robotmem.core.documents import Document, parse_document
 from robotmem.core.errors import RobotMemError
 from robotmem.core.kinds import Json, Text
 from robotmem.core.labels import revised
 from robotmem.core.records import Memory, Version, shown
 from robotmem.operations import forget as forgetting
 from robotmem.operations import update
-from robotmem.operations.viewing.merging import differ, merged
 from robotmem.runtime import Runtime
 from robotmem.storage.sql.writer import Writer
 
 _PARTS = ("content", "context", "category", "tags", "confidence")
+_ABSENT = object()
 
 
 class Parts(inputs.Labels):
@@ -83,7 +87,7 @@ def amend(
                     encoder.claim(writer)
                 writer.set_vector(memory.id, vectors[0])
         kept = [p for p in moved if p not in edits.model_fields_set]
-        return {"saved": saved, "kept": kept + ["context"] * differ(wanted.context, edits.context)}
+        return {"saved": saved, "kept": kept + ["context"] * _differ(wanted.context, edits.context)}
 
     return runtime.write(write)
 
@@ -108,7 +112,7 @@ def _carried_over(memory: Memory, edits: Parts, seen: Seen) -> tuple[Parts, list
     held = memory.version.context
     known = held if seen.context is None else seen.context
     original = known if edits.original is None else edits.original
-    context, clashes = merged(original, edits.context, known, held)
+    context, clashes = _merged(original, edits.context, known, held)
     return edits.model_copy(update={"context": context}), clashes
 
 
@@ -132,7 +136,7 @@ def _held(memory: Memory) -> dict[str, Any]:
 def _differing(memory: Memory, other: Parts | Seen) -> list[str]:
     held = _held(memory)
     given = (part for part in held if part in other.model_fields_set)
-    return [part for part in given if differ(getattr(other, part), held[part])]
+    return [part for part in given if _differ(getattr(other, part), held[part])]
 
 
 def _amended(memory: Memory, edits: Parts, saved: list[str]) -> Version:
@@ -143,3 +147,51 @@ def _amended(memory: Memory, edits: Parts, saved: list[str]) -> Version:
         return new
     # Labels that an earlier release inferred might come out otherwise now.
     return replace(new, **{p: getattr(old, p) for p in ("category", "tags") if p not in saved})
+
+
+def _merged(
+    original: Document, edited: Document, seen: Document, held: Document
+) -> tuple[Document, list[str]]:
+    """`held` with each change from `original` to `edited`, and the paths that clash.
+
+    A path clashes if both have changed it, each in another way. `seen` is the latest that the
+    person has been shown, so what it holds already is no clash. A list is one value.
+    """
+    context, clashes = deepcopy(held), []
+    for path, value in _changes(original, edited, held):
+        now = _at(held, path)
+        if _differ(now, _at(seen, path)) and _differ(now, value):
+            clashes.append(".".join(path))
+        if value is _ABSENT:
+            _at(context, path[:-1]).pop(path[-1], None)
+        else:
+            _at(context, path[:-1])[path[-1]] = value
+    # Two contexts that fit the limit may not fit together.
+    return parse_document(context, "context"), clashes
+
+
+def _differ(one: Any, other: Any) -> bool:
+    """To Python, 1 and True are equal."""
+    if one is _ABSENT or other is _ABSENT:
+        return one is not other
+    return json.dumps(one, sort_keys=True) != json.dumps(other, sort_keys=True)
+
+
+def _changes(
+    original: Document, edited: Document, held: Document, above: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each as deep as `held` has an object to put it in."""
+    for key in original | edited:
+        old, new, now = original.get(key, {}), edited.get(key, _ABSENT), held.get(key)
+        if not _differ(original.get(key, _ABSENT), new):
+            continue
+        if isinstance(old, dict) and isinstance(new, dict) and isinstance(now, dict):
+            yield from _changes(old, new, now, (*above, key))
+        else:
+            yield (*above, key), new
+
+
+def _at(value: Any, path: tuple[str, ...]) -> Any:
+    for key in path:
+        value = value.get(key, _ABSENT) if isinstance(value, dict) else _ABSENT
+    return value
