@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from robotmem import NotFoundError, RobotMemory, RobotMemWarning, StorageError, ValidationError
-from robotmem.recorder import backlog, entries
+from robotmem.recorder import backlog, writer
 from tests.doubles import WordEmbedder
 
 
@@ -69,7 +69,7 @@ def record_steps(recorder, steps, **scope):
 def writing_process(recorder):
     """Nobody waits for these entries, so the process writes them."""
     until(lambda: not recorder.pending)
-    return recorder._backlog._writer._child[0]
+    return recorder._backlog._writer._process._process
 
 
 def run(script, path):
@@ -140,7 +140,7 @@ def test_a_payload_is_stored_as_a_direct_call_stores_it(data):
 @pytest.mark.parametrize("bound", ["entries", "bytes"])
 def test_a_full_queue_makes_the_caller_wait_and_drops_nothing(open_memory, monkeypatch, bound):
     if bound == "bytes":
-        monkeypatch.setattr(backlog, "QUEUE_BYTES", 1000)
+        monkeypatch.setattr(backlog, "_QUEUE_BYTES", 1000)
     model = HeldEmbedder()
     memory = open_memory(embedder=model)
     with memory.recorder(5 if bound == "entries" else 10_000) as recorder:
@@ -156,7 +156,7 @@ def test_a_full_queue_makes_the_caller_wait_and_drops_nothing(open_memory, monke
 
 
 def test_an_entry_larger_than_the_queue_is_still_written(memory, monkeypatch):
-    monkeypatch.setattr(backlog, "QUEUE_BYTES", 10)
+    monkeypatch.setattr(backlog, "_QUEUE_BYTES", 10)
     with memory.recorder() as recorder:
         record_steps(recorder, range(3))
     assert steps_in(memory) == [0, 1, 2]
@@ -260,14 +260,14 @@ def test_a_full_disk_raises_and_the_entries_wait_for_space(path):
 
 
 def test_a_commit_whose_answer_is_lost_does_not_block_the_queue(memory, monkeypatch):
-    write = entries.write
+    write = writer._commit
 
-    def write_and_lose_the_answer(runtime, batch):
-        monkeypatch.setattr(entries, "write", write)
-        write(runtime, batch)
+    def write_and_lose_the_answer(runtime, origin, batch):
+        monkeypatch.setattr(writer, "_commit", write)
+        write(runtime, origin, batch)
         raise StorageError("The connection was lost.")
 
-    monkeypatch.setattr(entries, "write", write_and_lose_the_answer)
+    monkeypatch.setattr(writer, "_commit", write_and_lose_the_answer)
     with memory.recorder() as recorder:
         session_id = recorder.start_session()
         until(memory.sessions)
@@ -277,14 +277,14 @@ def test_a_commit_whose_answer_is_lost_does_not_block_the_queue(memory, monkeypa
 
 
 def test_a_batch_that_is_written_again_doubles_nothing(memory, monkeypatch):
-    write = entries.write
+    write = writer._commit
 
-    def write_a_part_and_then_twice(runtime, batch):
-        write(runtime, batch._replace(entries=batch.entries[:2]))
-        write(runtime, batch)
-        write(runtime, batch)
+    def write_a_part_and_then_twice(runtime, origin, batch):
+        write(runtime, origin, batch[:2])
+        write(runtime, origin, batch)
+        write(runtime, origin, batch)
 
-    monkeypatch.setattr(entries, "write", write_a_part_and_then_twice)
+    monkeypatch.setattr(writer, "_commit", write_a_part_and_then_twice)
     with memory.recorder() as recorder, recorder.session() as episode:
         for step in range(3):
             episode.learn("The mug slips")
@@ -338,9 +338,9 @@ def test_a_thread_takes_over_from_a_killed_process(path):
     with RobotMemory(path, embedder=None) as memory, memory.recorder() as recorder:
         record_steps(recorder, [0])
         process = writing_process(recorder)
-        process.kill()
-        process.wait()
         with pytest.warns(RobotMemWarning, match="was killed"):  # noqa: PT031
+            process.kill()
+            process.wait()
             record_steps(recorder, range(1, 9), session_id=recorder.start_session())
             recorder.flush()
         assert steps_in(memory) == list(range(9))
@@ -348,8 +348,10 @@ def test_a_thread_takes_over_from_a_killed_process(path):
 
 def test_a_thread_writes_if_no_process_can_be_started(path, monkeypatch):
     monkeypatch.setattr(sys, "executable", str(path.parent / "missing"))
-    with RobotMemory(path, embedder=None) as memory, memory.recorder() as recorder:
-        with pytest.warns(RobotMemWarning, match="could not be started"):  # noqa: PT031
+    with RobotMemory(path, embedder=None) as memory:
+        with pytest.warns(RobotMemWarning, match="could not be started"):
+            recorder = memory.recorder()
+        with recorder:
             record_steps(recorder, [0])
             until(lambda: not recorder.pending)
         assert steps_in(memory) == [0]

@@ -1,4 +1,4 @@
-"""All that touches the host process: its forks, its exit, and what our own commands set.
+"""All that touches the host process: its forks, exit and children, and what our commands set.
 
 Importing this installs nothing. Each hook is installed when it is first needed, and
 docs/process.md lists them for users. A library must not do what the last section does.
@@ -8,14 +8,17 @@ import atexit
 import gc
 import os
 import signal
+import sys
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, lru_cache
 from importlib import import_module
+from pathlib import Path
 from threading import RLock, get_ident
 from typing import Any, Protocol, TypeAlias
+from urllib.parse import quote
 
 # Long enough for short calls to drain. A fork that waits for a long one must not stall recalls.
 _MAKE_WAY_SECONDS = 0.05
@@ -192,6 +195,180 @@ def at_exit(hook: _Hook) -> None:
     """Runs `hook` when this process exits, and not when a fork of it does. The last runs first."""
     pid = os.getpid()
     atexit.register(lambda: os.getpid() == pid and hook())
+
+
+def at_any_exit(hook: _Hook) -> _Hook:
+    """As `at_exit`, but also in a worker of multiprocessing. Returns a function that cancels it."""
+    from multiprocessing import util  # Importing it installs its own exit hook.
+
+    return util.Finalize(None, hook, exitpriority=0).cancel
+
+
+def is_exiting() -> bool:
+    """Whether the hooks of `at_any_exit` have begun to run."""
+    tell = getattr(sys.modules.get("multiprocessing.util"), "is_exiting", None)
+    return bool(tell and tell())
+
+
+# Children that outlive the program
+
+# It imports nothing until it is asked for something, or the program is gone.
+_SURVIVOR = f"""import os, sys; sys.path[:] = sys.argv[2:]; os.read(0, 1)
+from {__name__} import _survive; _survive(int(sys.argv[1]))  # robotmem's writer"""
+# Those that are this process's own, or that it has waited for.
+_known_survivors: set[str] = set()
+
+
+class Survivor:
+    """A child that runs `work(connection)`, and can finish it when the program is gone.
+
+    So that others can wait for that, there are two empty files in a folder named for `subject`.
+    The program locks one and the child the other, and each lock ends with its process.
+    """
+
+    @staticmethod
+    def is_possible() -> bool:
+        return os.name == "posix" and bool(sys.executable) and not getattr(sys, "frozen", False)
+
+    def __init__(self, subject: str, work: Callable[[Any], None], files: list[int]) -> None:
+        """Call it from a thread of ours, whose signals it blocks. The child also gets `files`."""
+        import pickle
+        import subprocess
+        from multiprocessing.connection import Pipe
+
+        # A service manager signals all processes at once. The child inherits this thread's mask,
+        # so it is deaf from its first instruction.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP, signal.SIGINT, signal.SIGTERM})
+        self.is_awake = False
+        self._path = _folder_of(subject) / os.urandom(8).hex()
+        _known_survivors.add(self._path.name)
+        # A fork that kept these open would hide the program's end.
+        with no_fork, ExitStack() as theirs, ExitStack() as ours:
+            self._connection, other_end = Pipe()
+            ours.enter_context(self._connection)
+            theirs.enter_context(other_end)
+            with suppress(
+                OSError
+            ):  # Then nobody can wait for the child, which still does its work.
+                ours.callback(os.close, _locked(self._path.with_suffix(".program")))
+                files = [*files, _locked(self._path)]
+                theirs.callback(os.close, files[-1])
+            orders = theirs.enter_context(os.fdopen(unnamed_file(), "wb"))
+            pickle.dump((work, self._path), orders)
+            orders.flush()
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _SURVIVOR, str(orders.fileno()), *map(str, sys.path)],
+                stdin=other_end.fileno(),
+                stdout=subprocess.DEVNULL,
+                pass_fds=[orders.fileno(), *files],
+                start_new_session=True,  # The terminal's signals are for the program.
+            )
+            self._ours = ours.pop_all()
+
+    def ask(self, request: object) -> Any:
+        if not self.is_awake:
+            self.is_awake = True
+            os.write(self._connection.fileno(), b"!")
+        self._connection.send(request)
+        return self._connection.recv()
+
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def stop(self) -> None:
+        """`work` is sent None, if it has begun."""
+        if self.is_awake and not self.has_ended():
+            with suppress(OSError):
+                self._connection.send(None)
+        else:
+            self._process.kill()
+        self._process.wait()
+        _remove_locks(self._path)
+        with no_fork:
+            self.disown()
+
+    def disown(self) -> None:
+        """Closes this process's ends. A fork of the program must, and leave the child alone."""
+        self._ours.close()
+        self._process.returncode = self._process.returncode or 0
+        _known_survivors.discard(self._path.name)
+
+
+def _survive(orders: int) -> None:
+    import pickle
+    from multiprocessing.connection import Connection
+
+    work, path = pickle.loads(os.pread(orders, os.fstat(orders).st_size, 0))
+    try:
+        work(Connection(0))
+    finally:
+        _remove_locks(path)
+
+
+def wait_for_survivors(subject: str, seconds: float) -> None:
+    """Waits for each child that is finishing the work of a program that is gone, but only once."""
+    if os.name != "posix" or not os.access(folder := _folder_of(subject), os.R_OK):
+        return
+    with suppress(OSError):  # The last of them removes the folder.
+        for name in os.listdir(folder):  # noqa: PTH208 - Every call of a store pays for this.
+            if "." in name or name in _known_survivors or _is_locked(folder / f"{name}.program"):
+                continue
+            deadline = time.monotonic() + seconds
+            while _is_locked(folder / name):
+                if time.monotonic() > deadline:
+                    _known_survivors.add(name)
+                    break
+                time.sleep(10 * _POLL_SECONDS)
+            else:
+                _remove_locks(folder / name)
+
+
+def unnamed_file() -> int:
+    """One to append to. Where the system can, it is in memory, so that no write waits for a disk."""
+    import fcntl
+    import tempfile
+
+    if hasattr(os, "memfd_create"):
+        file = os.memfd_create("robotmem")
+    else:
+        file, name = tempfile.mkstemp()
+        Path(name).unlink()
+    fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
+    return file
+
+
+@lru_cache
+def _folder_of(subject: str) -> Path:
+    return Path(os.environ.get("TMPDIR") or "/tmp", f"robotmem-{os.getuid()}-{quote(subject, '')}")
+
+
+def _locked(path: Path) -> int:
+    import fcntl
+
+    while True:
+        path.parent.mkdir(0o700, exist_ok=True)
+        with suppress(FileNotFoundError):  # Another process found the folder empty, and removed it.
+            file = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
+            fcntl.flock(file, fcntl.LOCK_EX)
+            return file
+
+
+def _is_locked(path: Path) -> bool:
+    import fcntl
+
+    try:
+        with path.open("rb", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _remove_locks(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink(missing_ok=True)
+        path.with_suffix(".program").unlink(missing_ok=True)
+        path.parent.rmdir()
 
 
 # The environment

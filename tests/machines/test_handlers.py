@@ -75,7 +75,7 @@ def interrupt_a_recorder(path, what, skipped, reader):
                 sys.exit()
 
     found, refusals = [], []
-    handler = Handler(skipped, handle, ("backlog", "sigterm", "calls", "process.py", "threading"))
+    handler = Handler(skipped, handle, ("robotmem/recorder/", "process.py", "threading"))
     with suppress(KeyboardInterrupt, SystemExit), handler:
         try:
             for step in range(3):
@@ -110,7 +110,7 @@ def test_a_handler_anywhere_in_recording_forking_and_closing_loses_nothing(path,
 
 
 def interrupt_direct_calls_everywhere(db, what):
-    backlog.STALL_SECONDS, failures = 0.02, 0
+    backlog._STALL_SECONDS, failures = 0.02, 0
     for skipped in count():
         memory = open_store(db, timeout=0.01, collection=f"run {skipped}")
         memory.learn("the drawer sticks")

@@ -11,6 +11,7 @@ import apsw
 import pytest
 
 from robotmem import RobotMemory
+from tests.doubles import WordEmbedder
 from tests.machines.processes import PATIENCE_SECONDS
 
 PRELUDE = """
@@ -21,8 +22,6 @@ import robotmem
 
 warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
 memory = robotmem.RobotMemory(sys.argv[1], embedder=None)
-libc = ctypes.CDLL(None)
-libc.signal.restype, libc.signal.argtypes = ctypes.c_void_p, [ctypes.c_int, ctypes.c_void_p]
 stop = []
 
 def loop(recorder, steps=None):
@@ -47,20 +46,11 @@ ENDINGS = {
         "threading.Thread(target=lambda: loop(memory.recorder())).start()",
         -15,
     ),
-    "stuck in C": (
+    "stuck in C with the interpreter lock": (
         """
         loop(memory.recorder(), 100)
         while True:
-            libc.system(b"read _")
-        """,
-        -15,
-    ),
-    "default put back": (
-        """
-        signal.signal(SIGTERM, print)
-        recorder = memory.recorder()
-        signal.signal(SIGTERM, signal.SIG_DFL)
-        loop(recorder)
+            ctypes.PyDLL(None).pause()
         """,
         -15,
     ),
@@ -69,14 +59,9 @@ ENDINGS = {
         3,
     ),
     "handler after": (
-        """
-        recorder = memory.recorder()
-        signal.signal(SIGTERM, lambda *_: os._exit(4))
-        loop(recorder)
-        """,
-        4,
+        "recorder = memory.recorder(); signal.signal(SIGTERM, die_by_default); loop(recorder)",
+        -15,
     ),
-    "handler that dies": ("signal.signal(SIGTERM, die_by_default); loop(memory.recorder())", -15),
     "handler that closes and exits": (
         """
         signal.signal(SIGTERM, lambda *_: (memory.close(), sys.exit(5)))
@@ -84,16 +69,6 @@ ENDINGS = {
             loop(recorder)
         """,
         5,
-    ),
-    "handler that lets it go on": (
-        """
-        signal.signal(SIGTERM, lambda *_: stop.append(1))
-        recorder = memory.recorder()
-        loop(recorder)
-        time.sleep(0.3)
-        sys.exit(5 + len(stop))
-        """,
-        6,
     ),
     "asyncio": (
         """
@@ -103,65 +78,12 @@ ENDINGS = {
             while not stop:
                 loop(recorder, 1)
                 await asyncio.sleep(0)
-            await asyncio.sleep(0.3)
         asyncio.run(main())
         sys.exit(6 + len(stop))
         """,
         7,
     ),
-    "ignored": ("signal.signal(SIGTERM, signal.SIG_IGN); loop(memory.recorder(), 500)", 0),
-    "handler in C before": ("libc.signal(SIGTERM, libc.getpid); loop(memory.recorder(), 500)", 0),
-    "handler in C after": (
-        "recorder = memory.recorder(); libc.signal(SIGTERM, libc.getpid); loop(recorder, 500)",
-        0,
-    ),
-    "handler in C over one in Python": (
-        """
-        signal.signal(SIGTERM, lambda *_: os._exit(3))
-        libc.signal(SIGTERM, libc.getpid)
-        loop(memory.recorder(), 500)
-        """,
-        0,
-    ),
-    "relay before": ("dump_on_sigterm(); loop(memory.recorder())", -15),
-    "relay after": ("recorder = memory.recorder(); dump_on_sigterm(); loop(recorder)", -15),
-    "relay that outlasts the recorder": (
-        """
-        with memory.recorder():
-            dump_on_sigterm()
-        loop(memory)
-        """,
-        -15,
-    ),
-    "relay that has left": (
-        """
-        recorder = memory.recorder()
-        dump_on_sigterm()
-        time.sleep(0.2)
-        faulthandler.unregister(SIGTERM)
-        loop(recorder)
-        """,
-        -15,
-    ),
-    "relay to a handler that lets it go on": (
-        """
-        recorder = memory.recorder()
-        libc.signal(SIGTERM, libc.getpid)
-        dump_on_sigterm()
-        loop(recorder, 500)
-        """,
-        0,
-    ),
-    "handler in C that outlasts the recorder": (
-        """
-        with memory.recorder() as recorder:
-            ours = libc.signal(SIGTERM, libc.getpid)
-        time.sleep(0.2)
-        libc.signal(SIGTERM, ours)
-        loop(memory)
-        """,
-        -15,
-    ),
+    "faulthandler": ("recorder = memory.recorder(); dump_on_sigterm(); loop(recorder)", -15),
 }
 
 
@@ -205,34 +127,51 @@ def test_sigterm_loses_nothing_and_ends_the_program_as_it_chose(launch, path, na
     assert_ends_whole(program, path, status)
 
 
-@pytest.mark.parametrize("pause", [0, 0.2])
-def test_a_relay_runs_and_does_not_swallow_the_signal_however_new_it_is(launch, path, pause):
-    script = f"""
-        recorder = memory.recorder()
-        loop(recorder, 100)
-        dump_on_sigterm(2)
-        time.sleep({pause})
-        os.kill(os.getpid(), SIGTERM)
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_model_and_a_clock_that_only_the_program_has_lose_nothing(launch, db, number):
+    script = """
+        from datetime import datetime, timezone
+        from tests.doubles import WordEmbedder
+        model = WordEmbedder()
+        model.embed = lambda texts: time.sleep(600)
+        clock = lambda: datetime(2026, 3, 9, tzinfo=timezone.utc)
+        recorder = robotmem.RobotMemory(sys.argv[1], embedder=model, clock=clock).recorder()
+        with recorder.session() as episode:
+            loop(episode, 100)
+            episode.learn("")
+            episode.outcome_score = 0.5
+        os.write(1, b".")
         time.sleep(600)
     """
-    program = launch(script, path)
-    assert program.wait(PATIENCE_SECONDS) == -15
-    assert b"most recent call first" in program.communicate()[1]
-    with RobotMemory(path, embedder=None) as memory:
-        assert memory.count() == 100
+    program = launch(script, db)
+    wait_for_calls(program, 101)
+    os.killpg(program.pid, number)
+    assert program.wait(PATIENCE_SECONDS) == -number
+    with RobotMemory(db, embedder=WordEmbedder()) as memory:
+        (session,) = memory.sessions()
+        memory.wait_until_ready()
+        found = memory.recall("*", 1000, session_id=session["session_id"])["memories"]
+        assert [each["context"]["step"] for each in found] == list(range(100))
+        assert found[0]["created_at"].startswith("2026-03-09")
+        assert memory.get(found[0]["id"])["has_embedding"]
+        assert session["outcome_score"] == 0.5
+    assert b"refused an earlier entry" in program.communicate(timeout=PATIENCE_SECONDS)[1]
 
 
-def test_a_forked_child_that_inherits_a_relay_dies_of_sigterm(launch, path):
+def test_a_fork_that_lives_on_does_not_hold_up_the_entries(launch, path):
     script = """
         recorder = memory.recorder()
-        dump_on_sigterm()
+        ready, tell = os.pipe()
         if not os.fork():
-            os.kill(os.getpid(), SIGTERM)
-            time.sleep(30)
-            os._exit(0)
-        sys.exit(os.wait()[1])
+            os.write(tell, b".")
+            os._exit(len(sys.stdin.read()))
+        os.read(ready, 1)
+        loop(recorder)
     """
-    assert launch(script, path).wait(PATIENCE_SECONDS) == signal.SIGTERM
+    program = launch(script, path)
+    wait_for_calls(program)
+    program.terminate()
+    assert_ends_whole(program, path, -15)
 
 
 def test_sigterm_again_and_again_to_a_stopped_group_loses_nothing(launch, db):
@@ -266,58 +205,57 @@ def test_a_pool_that_terminates_its_workers_loses_nothing(launch, db):
             loop(recorder, 25)
         with multiprocessing.get_context("fork").Pool(2) as pool:
             pool.map(task, range(4))
+        assert memory.count() == 100
     """
     program = launch(script, db)
     wait_for_calls(program)
     assert_ends_whole(program, db, 0)
 
 
-def test_a_program_that_ends_just_after_sigterm_ends_by_the_signal(launch, path):
-    program = launch("r = memory.recorder(); loop(r, 100); os.kill(os.getpid(), SIGTERM)", path)
-    wait_for_calls(program)
-    assert_ends_whole(program, path, -15)
-
-
-@pytest.mark.parametrize("handler", ["signal.SIG_DFL", "die_by_default"])
-def test_a_store_that_never_answers_does_not_keep_the_program_alive(launch, path, handler):
-    script = f"""
-        from robotmem.recorder import backlog
-        backlog._sigterm._patience = 0.5
-        signal.signal(SIGTERM, {handler})
-        loop(robotmem.RobotMemory(sys.argv[1], embedder=None, timeout=3600).recorder())
-    """
-    program = launch(script, path)
-    wait_for_calls(program)
+def test_a_locked_store_keeps_neither_the_program_alive_nor_its_entries_out(launch, path):
+    RobotMemory(path, embedder=None).close()
+    program = launch("r = memory.recorder(); os.write(1, b'.'); input(); loop(r)", path)
+    wait_for_calls(program, 1)
     with closing(apsw.Connection(str(path))) as other:
         other.set_busy_timeout(60_000)
         other.execute("BEGIN IMMEDIATE")
-        os.set_blocking(program.stdout.fileno(), False)
-        program.stdout.read()
-        os.set_blocking(program.stdout.fileno(), True)
-        wait_for_calls(program, 5)
+        program.stdin.write(b"\n")
+        wait_for_calls(program)
         program.terminate()
         assert program.wait(PATIENCE_SECONDS) == -15
-    is_told = b"entries are lost" in program.communicate()[1]
-    assert is_told == (handler == "signal.SIG_DFL")
+        with RobotMemory(path, embedder=None, timeout=0.1) as impatient:
+            assert impatient.count() == 0
+    rest, errors = program.communicate(timeout=PATIENCE_SECONDS)  # The writer holds a pipe.
+    with RobotMemory(path, embedder=None) as memory:
+        assert memory.count() - (100 + len(rest)) in (0, 1)
+    assert not errors
 
 
-@pytest.mark.parametrize("handler", ["signal.SIG_DFL", "signal.SIG_IGN", "print"])
-def test_nothing_is_left_behind_by_the_last_recorder_or_in_a_forked_child(launch, path, handler):
-    script = f"""
+def test_the_writer_says_what_is_lost_and_ends_if_the_store_is_gone(launch, path):
+    script = "r = memory.recorder(); os.remove(sys.argv[1]); loop(r, 3); os._exit(0)"
+    _, errors = launch(script, path).communicate(timeout=PATIENCE_SECONDS)
+    assert b"3 recorded entries are lost" in errors
+    assert not path.exists()
+
+
+def test_a_recorder_sets_no_handler_and_leaves_no_file_thread_or_child(launch, path):
+    script = """
+        os.environ["TMPDIR"] = folder = sys.argv[1] + "-temporary"
+        os.mkdir(folder)
+        robotmem.process._folder_of.cache_clear()
         ctypes.pythonapi.PyOS_getsig.restype = ctypes.c_void_p
         def handlers():
-            return signal.getsignal(SIGTERM), ctypes.pythonapi.PyOS_getsig(SIGTERM)
-        signal.signal(SIGTERM, {handler})
+            return ctypes.pythonapi.PyOS_getsig(SIGTERM), signal.pthread_sigmask(signal.SIG_BLOCK, [])
         before = handlers()
         with memory.recorder() as recorder:
-            memory.recorder().close()
-            assert (handlers() == before) == (before[0] == signal.SIG_IGN)
-            if not os.fork():
-                os._exit(handlers() != before)
-            assert os.wait()[1] == 0
-        assert handlers() == before
+            loop(recorder, 1)
+            assert handlers() == before and os.listdir(folder)
+        assert not os.listdir(folder)
         while threading.active_count() > 1:
             time.sleep(0.01)
+        try:
+            os.wait()
+        except ChildProcessError:
+            print("alone", end="")
     """
-    program = launch(script, path)
-    assert program.communicate(timeout=PATIENCE_SECONDS) == (b"", b"")
+    assert launch(script, path).communicate(timeout=PATIENCE_SECONDS) == (b".alone", b"")
