@@ -5,7 +5,7 @@
 Each signal goes to a new process, which opens recorders, fills them, forks and closes them until it
 is stopped. It counts the calls that have returned in shared memory. Once it has ended, the store
 must hold each of those once. The model is a quick stand-in, except that one process in 25 has none,
-and so starts a writing process. The exit status is 1 if a promise was broken.
+and so leaves every batch to its writing process. The exit status is 1 if a promise was broken.
 """
 
 import argparse

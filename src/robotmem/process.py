@@ -249,7 +249,7 @@ class Survivor:
             theirs.enter_context(other_end)
             with suppress(
                 OSError
-            ):  # Then nobody can wait for the child, which still does its work.
+            ):  # Then nobody can wait for the child, but it still works.
                 ours.callback(os.close, _locked(self._path.with_suffix(".program")))
                 files = [*files, _locked(self._path)]
                 theirs.callback(os.close, files[-1])
@@ -324,7 +324,7 @@ def wait_for_survivors(subject: str, seconds: float) -> None:
 
 
 def unnamed_file() -> int:
-    """One to append to. Where the system can, it is in memory, so that no write waits for a disk."""
+    """One to append to. On Linux it is in memory, so that no write waits for a disk."""
     import fcntl
     import tempfile
 

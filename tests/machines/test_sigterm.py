@@ -245,7 +245,8 @@ def test_a_recorder_sets_no_handler_and_leaves_no_file_thread_or_child(launch, p
         robotmem.process._folder_of.cache_clear()
         ctypes.pythonapi.PyOS_getsig.restype = ctypes.c_void_p
         def handlers():
-            return ctypes.pythonapi.PyOS_getsig(SIGTERM), signal.pthread_sigmask(signal.SIG_BLOCK, [])
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+            return ctypes.pythonapi.PyOS_getsig(SIGTERM), blocked
         before = handlers()
         with memory.recorder() as recorder:
             loop(recorder, 1)
