@@ -247,9 +247,7 @@ class Survivor:
             self._connection, other_end = Pipe()
             ours.enter_context(self._connection)
             theirs.enter_context(other_end)
-            with suppress(
-                OSError
-            ):  # Then nobody can wait for the child, but it still works.
+            with suppress(OSError):  # Then nobody can wait for the child, but it still works.
                 ours.callback(os.close, _locked(self._path.with_suffix(".program")))
                 files = [*files, _locked(self._path)]
                 theirs.callback(os.close, files[-1])

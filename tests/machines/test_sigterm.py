@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
@@ -156,6 +157,17 @@ def test_a_model_and_a_clock_that_only_the_program_has_lose_nothing(launch, db, 
         assert memory.get(found[0]["id"])["has_embedding"]
         assert session["outcome_score"] == 0.5
     assert b"refused an earlier entry" in program.communicate(timeout=PATIENCE_SECONDS)[1]
+
+
+def test_the_writer_does_not_wait_for_a_download(launch, path, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent_hub.getsockname()[1]}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        program = launch("loop(robotmem.RobotMemory(sys.argv[1]).recorder())", path)
+        wait_for_calls(program)
+        program.terminate()
+        assert_ends_whole(program, path, -15)
 
 
 def test_a_fork_that_lives_on_does_not_hold_up_the_entries(launch, path):

@@ -28,7 +28,7 @@ from robotmem.core.errors import (
     ValidationError,
 )
 from robotmem.core.times import system_clock
-from robotmem.embedding import OnnxEmbedder
+from robotmem.embedding.onnx import TOKENIZER, WEIGHTS, OnnxEmbedder, cached
 from robotmem.operations.end_session import end_session
 from robotmem.operations.learn import record
 from robotmem.process import Survivor, unnamed_file
@@ -142,6 +142,16 @@ class Destination(NamedTuple):
         """A backup that was moved into the file's place would pass for it."""
         return self.inode != _inode(self.address)
 
+    def needs_download(self) -> bool:
+        """The process must not wait for one while it has the only copy of some entries."""
+        try:
+            if self.embedder and not self.embedder.folder:
+                cached(WEIGHTS)
+                cached(TOKENIZER)
+        except EmbeddingError:
+            return True
+        return False
+
     def open(self) -> Runtime:
         if self.is_gone():
             raise StorageError(f"The store {self.address} was deleted, moved or replaced.")
@@ -232,14 +242,12 @@ class Writer:
     def _write(self, caller_waits: bool, batch: list[Queued]) -> None:
         runtime, process = self._runtime, self._process
         model = runtime.encoder.embedder if runtime.encoder else None
-        # A caller that waits runs no loop, so the process is not woken for it.
-        if (
-            process
-            and model is self._destination.embedder
-            and (process.is_awake or not caller_waits)
-        ):
-            if not process.is_awake:
-                runtime.store.require_writable()  # The process cannot tell an overwritten file.
+        is_shared = model is self._destination.embedder
+        if process and is_shared and not process.is_awake:
+            # A caller that waits runs no loop, so the process is not woken for it.
+            is_shared = not (caller_waits or self._destination.needs_download())
+            runtime.store.require_writable()  # The process cannot tell an overwritten file.
+        if process and is_shared:
             try:
                 error = process.ask(batch)
             except (EOFError, OSError):
@@ -286,6 +294,8 @@ def _serve(destination: Destination, origin: uuid.UUID, spools: list[int], progr
                 else:
                     program.send(None)
             return
+        if destination.needs_download():
+            destination = destination._replace(embedder=None)
         batches, last_commit = Batches(_left_in(spools)), time.monotonic()
         while batches.queue:
             try:
