@@ -34,6 +34,7 @@ from robotmem.operations import (
     update_session,
 )
 from robotmem.operations.addresses import address, file
+from robotmem.process import wait_for_survivors
 from robotmem.recorder import Recorder
 from robotmem.recording import Moment, Recording
 from robotmem.replication import sync
@@ -91,14 +92,21 @@ class RobotMemory(Recording):
         place = default_db() if db is None else address(db)
         store = open_store(place, Access(read_only, durable, settings.timeout))
         try:
-            self._runtime = Runtime(store, model, settings, clock, frame_encoder)
+            self._opened = Runtime(store, model, settings, clock, frame_encoder)
         except BaseException:
             store.close()
             raise
-        self._close = weakref.finalize(self, self._runtime.close)
+        self._close = weakref.finalize(self, self._opened.close)
+
+    @property
+    def _runtime(self) -> Runtime:
+        """A call sees all that was recorded by a program that has just been killed."""
+        runtime = self._opened
+        wait_for_survivors(runtime.store.identity, runtime.settings.timeout)
+        return runtime
 
     def __repr__(self) -> str:
-        return f"RobotMemory({self._runtime.store.name!r}, collection={self.collection!r})"
+        return f"RobotMemory({self._opened.store.name!r}, collection={self.collection!r})"
 
     def __enter__(self) -> "RobotMemory":
         return self
@@ -123,7 +131,7 @@ class RobotMemory(Recording):
     @property
     def collection(self) -> str:
         """The collection of calls that name neither one nor a session."""
-        return self._runtime.settings.collection
+        return self._opened.settings.collection
 
     @property
     def aio(self) -> "Awaiting":
