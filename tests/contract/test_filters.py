@@ -265,6 +265,7 @@ def test_a_path_that_can_be_cut_in_very_many_ways_reaches_each_value_once(store)
         (1, True),
     ],
 )
+@pytest.mark.filterwarnings("ignore:No memory has the path")
 def test_null_over_a_list_means_what_it_does_in_mongodb(store, a, passes):
     store.learn("reading", {"a": a})
     assert store.count({"a.b": None}) == store.count({"a.b": {"$in": [None, 5]}}) == passes

@@ -38,7 +38,8 @@ class Selected:
         self, runtime: Runtime, snapshot: Snapshot, asked: inputs.Narrowing, with_merged: bool
     ) -> None:
         self.runtime, self.snapshot, self.reader = runtime, snapshot, snapshot.reader
-        self.selection = replace(runtime.selection(self.reader, asked), with_merged=with_merged)
+        selection = runtime.selection(self.reader, asked)
+        self.selection = replace(selection, with_merged=True) if with_merged else selection
         self.finder = snapshot.finder(self.selection)
         self._sightings: Sightings | None = None
         self._empty: list[Field] = []
