@@ -27,7 +27,7 @@ from wide_calls import CALLS, TIMED_ELSEWHERE
 from wide_scene import Scene
 
 import robotmem
-from robotmem.cli.program import robotmem as program
+from robotmem.cli import robotmem as program
 from robotmem.mcp.tools import PURPOSES
 
 MOST_REPEATS, MOST_SECONDS = 30, 0.7

@@ -9,8 +9,8 @@ import pytest
 
 import robotmem
 from robotmem import Episode, Recorder, RobotMemory, ValidationError
-from robotmem.cli.parameters import CallCommand
-from robotmem.cli.program import robotmem as program
+from robotmem.cli import robotmem as program
+from robotmem.cli.invocation import CallCommand
 from robotmem.core import limits
 from robotmem.operations.signatures import MODELS, arguments, descriptions
 

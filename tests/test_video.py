@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from robotmem import MissingExtraError, RobotMemory, ValidationError, Video, as_video, read_video
-from robotmem.cli.json_output import to_json
+from robotmem.cli.output import to_json
 from robotmem.videos import encoding_of
 from robotmem.viewer.perceptions import previews
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import pytest
 
-from robotmem.cli.program import robotmem
+from robotmem.cli import robotmem
 
 DOCS = Path(__file__).parents[2] / "docs"
 

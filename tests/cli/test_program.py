@@ -9,7 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from robotmem.cli.program import robotmem
+from robotmem.cli import robotmem
 from tests.cli import processes
 
 

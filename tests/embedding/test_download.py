@@ -257,12 +257,10 @@ def test_a_closed_port_is_given_up_without_waiting_for_a_stall(cold_cache, run_p
 def test_the_first_map_does_not_wait_for_the_model(cold_cache, hub, run_python):
     hub.mood = "silent"
     code = """
-import threading
-from robotmem.viewer import handles, maps, warming
+from robotmem.viewer import evidence, handles
 robotmem.RobotMemory(embedder=None).learn("The cup slipped", {"at": [1, 2]})
 store = handles.Handles(None, "default", "default", read_only=True)
-threading.Thread(target=warming.warm, args=(store,), daemon=True).start()
-print(maps.dots(store, field="at")["count"], flush=True)
+print(evidence.dots(store, field="at")["count"], flush=True)
 os._exit(0)
 """
     assert run_python(program(code)) == "1"

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from robotmem.cli.terminal import Cell, Page, Rows, Words
-from robotmem.cli.wording import clipped, counted, local_time, paths, size
+from robotmem.cli.output import Cell, Page, Rows, Words, clipped, counted, local_time, paths, size
 
 if TYPE_CHECKING:
     from robotmem.core import results

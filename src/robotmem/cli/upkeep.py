@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from robotmem.cli import pages
-from robotmem.cli.invocation import Invocation, command
-from robotmem.cli.parameters import CallCommand
-from robotmem.cli.terminal import Page, Words, progress_bar, show
-from robotmem.cli.wording import counted, size
+from robotmem.cli.invocation import CallCommand, Invocation, command
+from robotmem.cli.output import Page, Words, counted, progress_bar, show, size
 from robotmem.core.errors import RobotMemError
 from robotmem.core.progress import silent
 from robotmem.locations import default_db

@@ -95,6 +95,15 @@ def signs_of_dotted_keys(keys: Sequence[str]) -> list[str]:
     return [dumps(f"{key}.{following}")[:-1] for key, following in pairwise(keys)]
 
 
+def leaves(document: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each dotted path, with its value. A list is one value."""
+    for key, value in document.items():
+        if isinstance(value, dict) and value:
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
 def paths_in(document: Document, prefix: str = "") -> Iterator[str]:
     """Every path that leads to a value by names alone."""
     for name, value in document.items():

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from robotmem.core.documents import refusal
+from robotmem.core.values import leaves
 from robotmem.mcp.short_json import abridged, one_line
 
 MAX_CHARS = 12_000
@@ -168,18 +169,14 @@ def _details(memories: Sequence[Fields]) -> list[list[str]]:
         for m in memories
     ]
     is_dated = len(set(days)) > 1
-    return [[day] * is_dated + [*_leaves(c)] for day, c in zip(days, contexts, strict=True)]
+    return [[day] * is_dated + [*_assignments(c)] for day, c in zip(days, contexts, strict=True)]
 
 
-def _leaves(document: Fields, prefix: str = "") -> Iterator[str]:
+def _assignments(context: dict[str, Any]) -> Iterator[str]:
     """Each value after its path, as a filter would name it."""
-    for key, value in document.items():
-        path = prefix + key
-        if isinstance(value, Mapping) and value:
-            yield from _leaves(value, f"{path}.")
-        else:
-            name = path if _PATH.fullmatch(path) else one_line(path)
-            yield f"{name}={one_line(abridged(value, _LONGEST_DETAIL))}"
+    for path, value in leaves(context):
+        name = path if _PATH.fullmatch(path) else one_line(path)
+        yield f"{name}={one_line(abridged(value, _LONGEST_DETAIL))}"
 
 
 def _affordable(details: list[list[str]], characters: float, tokens: float) -> list[list[str]]:

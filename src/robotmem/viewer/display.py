@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.documents import Document
+from robotmem.core.values import leaves
 
 _BRIEF_FIELDS = 12
 _BRIEF_CHARACTERS = 120
@@ -23,15 +24,6 @@ _PARTS_OF_CONTEXT = ("params", "spatial", "robot", "task")
 _MOST_CHANGES = 100
 _GLANCED_ITEMS = 4
 _ABSENT = object()
-
-
-def leaves(document: Document, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each dotted path, with its value. A list is one value."""
-    for key, value in document.items():
-        if isinstance(value, dict) and value:
-            yield from leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
 
 
 def as_text(value: object, indent: int | None = None) -> str:

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from robotmem.core.documents import Document
 from robotmem.core.points import point_of
 from robotmem.core.records import Memory, Session
+from robotmem.core.values import leaves
 from robotmem.operations.viewing.browsing import sample
 from robotmem.viewer import display, drawing
 from robotmem.viewer.handles import Handles
@@ -89,9 +90,9 @@ def _places(document: Document, prefix: str = "") -> Iterator[str]:
 def _values(sessions: list[Session], memories: list[Memory]) -> Iterator[tuple[str, Any]]:
     for session in sessions:
         yield "$session.outcome_score", session.ending and session.ending.outcome_score
-        yield from display.leaves(session.context, "$session.")
+        yield from leaves(session.context, "$session.")
     for found in memories:
-        yield from display.leaves(found.version.context)
+        yield from leaves(found.version.context)
         yield "$type", found.type
         yield "$category", found.version.category
         yield "$perception_type", found.perception_type
@@ -116,7 +117,7 @@ def _single_values(path: str, values: list[Any]) -> Iterator[tuple[str, list[Any
 
 
 def _shape(context: Document) -> tuple[str, ...]:
-    return tuple(path for path, value in display.leaves(context) if value is not None)[:_MOST_PATHS]
+    return tuple(path for path, value in leaves(context) if value is not None)[:_MOST_PATHS]
 
 
 def _is_number(value: Any) -> bool:

@@ -4,7 +4,7 @@ import warnings
 from collections import deque
 
 from robotmem.core.errors import EmbeddingError, MissingExtraError, RobotMemWarning, StorageError
-from robotmem.embedding.choice import EmbedderChoice, choose_embedder
+from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.memory import PathLike, RobotMemory
 from robotmem.operations.viewing.outcomes import LastPlaces
 from robotmem.runtime import Runtime

@@ -28,7 +28,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.inputs import explained
-from robotmem.embedding.choice import EmbedderChoice
+from robotmem.embedding import EmbedderChoice
 from robotmem.memory import PathLike
 from robotmem.operations.viewing.editing import ConflictError
 from robotmem.operations.viewing.outcomes import PASS_MARK

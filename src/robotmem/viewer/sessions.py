@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from robotmem.core import inputs
 from robotmem.core.points import point_in
-from robotmem.core.values import reach
+from robotmem.core.values import leaves, reach
 from robotmem.operations.viewing.browsing import listing
 from robotmem.viewer import display, drawing, fields
 from robotmem.viewer.handles import Handles
@@ -66,7 +66,7 @@ def replay(store: Handles, /, *, session_id: str, offset: NonNegativeInt = 0) ->
     if listed["has_more"]:
         wanted = {"trajectory.first_step": {"$exists": True}}
         found = store.reader.recall(session_id=session_id, context_filter=wanted)["memories"]
-    parts = [(m["id"], dict(display.leaves(m["context"]))) for m in found if m["perception_type"]]
+    parts = [(m["id"], dict(leaves(m["context"]))) for m in found if m["perception_type"]]
     return listed | {
         "session": display.in_full(session),
         "parts": [

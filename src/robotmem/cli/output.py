@@ -1,11 +1,18 @@
-"""Drawing on a terminal. All text passes through `visible`, and none is read as markup."""
+"""What a command prints: pages for a terminal, values in short words, or JSON.
 
+All text passes through `visible` or JSON's escapes, and none is read as markup.
+"""
+
+import base64
+import json
+import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
@@ -16,13 +23,17 @@ if TYPE_CHECKING:
 
     from robotmem.core.progress import Progress
 
-# The higher control codes, line separators, bidirectional controls, surrogates and invisible tags.
-UNSAFE_IN_JSON = (
-    "\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f"
+# A terminal obeys more than the control codes that JSON escapes: the higher ones, line separators,
+# bidirectional controls, surrogates and invisible tags.
+_UNSAFE_IN_JSON = re.compile(
+    "[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 )
-_UNSAFE = re.compile(f"[\0-\x1f{UNSAFE_IN_JSON}]")
+_UNSAFE = re.compile(f"[\0-\x1f]|{_UNSAFE_IN_JSON.pattern}")
 _UNWRAPPED = 1 << 20
 _NARROWEST_COLUMN = 24
+_ITEMS_SHOWN = 8
+# `json.dumps` would make an encoder for each value.
+json_text = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
@@ -163,3 +174,90 @@ def _text(cell: Cell, note_below: bool = False) -> "Text":
         note = visible(words.note)
         text.append(f"\n{note}" if note_below else _beside(note), "dim")
     return text
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 memory" and "2,000 memories"."""
+    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def clipped(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
+
+
+def local_time(iso: str, form: str = "%Y-%m-%d %H:%M") -> str:
+    return datetime.fromisoformat(iso).astimezone().strftime(form)
+
+
+def size(byte_count: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(byte_count)
+
+
+def paths(value: Any, prefix: str = "", *, whole: bool = False) -> Iterator[str]:
+    """`path=value` for each leaf, with the paths that a filter takes."""
+    if isinstance(value, dict) and (value or not prefix):
+        for key, item in value.items():
+            yield from paths(item, f"{prefix}.{key}" if prefix else key, whole=whole)
+    else:
+        shown = json_text(value) if whole else _summary(value)
+        yield f"{prefix}={shown}" if prefix else shown
+
+
+def _summary(value: Any) -> str:
+    if value is None or isinstance(value, str | bool):
+        return json_text(value)
+    if isinstance(value, list | tuple):
+        if len(value) > _ITEMS_SHOWN:
+            return f"<list of {len(value):,}>"
+        return f"[{','.join(map(_summary, value))}]"
+    if isinstance(value, dict):
+        return f"{{{' '.join(paths(value))}}}"
+    if isinstance(value, bytes):
+        return f"<{counted(len(value), 'byte')}>"
+    if getattr(value, "ndim", 0):
+        return f"<{value.dtype} array {'x'.join(map(str, value.shape))}>"
+    return str(value)
+
+
+def to_json(result: object) -> str:
+    """Strict JSON, also when a payload holds what JSON lacks."""
+    is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
+    text = json.dumps(_for_json(result), ensure_ascii=not is_utf8, indent=2, allow_nan=False)
+    return _UNSAFE_IN_JSON.sub(lambda found: _escaped(found[0]), text)
+
+
+def _escaped(character: str) -> str:
+    return f"\\u{ord(character):04x}" if character <= "\uffff" else json.dumps(character)[1:-1]
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, dict):
+        return {key: _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_json(item) for item in value]
+    if isinstance(value, bytes):
+        return {"base64": base64.b64encode(value).decode()}
+    from robotmem.core.video import Video  # It brings numpy, which `--help` must not wait for.
+
+    if isinstance(value, Video):
+        return _for_json({"mp4": value.data, "shape": value.shape, "fps": value.fps})
+    if isinstance(value, complex):
+        return _for_json([value.real, value.imag])
+    if isinstance(value, date):
+        return value.isoformat()
+    return _for_json(_from_numpy(value))
+
+
+def _from_numpy(value: Any) -> Any:
+    if value.dtype.names:
+        return {name: value[name] for name in value.dtype.names}
+    # `tolist` would make bare integers of times, and leave long doubles as they are.
+    python_type = {"M": str, "m": str, "f": float, "c": complex}.get(value.dtype.kind)
+    return (value.astype(python_type) if python_type else value).tolist()
