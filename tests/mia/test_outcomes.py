@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from robotmem.core.errors import ValidationError
 from robotmem.mia import Assistant, FeedbackLog, Planner, TrajectoryMemory
 from robotmem.mia.cli import main
-from robotmem.mia.efficiency import efficiency_of
-from robotmem.mia.verdicts import verdict_of
+from robotmem.mia.feedback import verdict_of
+from robotmem.mia.records import efficiency_of
 from tests.mia.samples import LYON, OSLO, YAO, completion, questions, read, trajectory, write
 
 ROME = "Is Rome bigger than Milan?"

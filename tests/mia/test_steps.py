@@ -1,6 +1,6 @@
 import pytest
 
-from robotmem.mia.steps import steps_of
+from robotmem.mia.planner import steps_of
 
 
 @pytest.mark.parametrize(

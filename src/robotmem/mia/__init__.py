@@ -10,7 +10,7 @@ from robotmem.core.exports import on_first_use
 
 if TYPE_CHECKING:
     from robotmem.mia.assistant import Assistant
-    from robotmem.mia.errors import PlannerError
+    from robotmem.mia.chat import PlannerError
     from robotmem.mia.feedback import FeedbackLog
     from robotmem.mia.planner import Planner
     from robotmem.mia.structure import FEATURES
@@ -23,7 +23,7 @@ _HOMES = {
     "Assistant": "assistant",
     "FeedbackLog": "feedback",
     "Planner": "planner",
-    "PlannerError": "errors",
+    "PlannerError": "chat",
     "TrajectoryMemory": "trajectories",
 }
 

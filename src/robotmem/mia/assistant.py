@@ -7,14 +7,12 @@ from typing import Any, NamedTuple, Protocol, TypedDict
 
 from robotmem.core.errors import ValidationError
 from robotmem.mia import lines
-from robotmem.mia.efficiency import efficiency_of
-from robotmem.mia.feedback import FeedbackLog, label_of
+from robotmem.mia.feedback import FeedbackLog, label_of, verdict_of
 from robotmem.mia.lines import Record
 from robotmem.mia.planner import Plan, Planner
-from robotmem.mia.shelf import answer_in, answer_text
+from robotmem.mia.records import answer_in, answer_text, efficiency_of
 from robotmem.mia.structure import spelling_of
 from robotmem.mia.trajectories import SearchResult, StoreResult, TrajectoryMemory
-from robotmem.mia.verdicts import verdict_of
 
 
 class Solution(TypedDict):

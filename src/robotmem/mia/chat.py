@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from robotmem.mia.errors import PlannerError
+from robotmem.core.errors import RobotMemError
 
 MAX_REPLY_BYTES = 8_000_000
 MAX_WAIT_SECONDS = 60.0
@@ -25,6 +25,10 @@ _NO_THINKING: dict[str, object] = {
 }
 # What people give as the key to a server that checks none.
 _PLACEHOLDER = re.compile(r"[A-Za-z0-9]{1,7}")
+
+
+class PlannerError(RobotMemError):
+    """The planner's server cannot be reached, refused the request, or gave no whole plan."""
 
 
 class _Failure(Exception):

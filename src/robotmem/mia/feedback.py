@@ -1,14 +1,48 @@
-"""What users said of the answers."""
+"""What came of each plan: what users said of its answer, and how its reuses went."""
 
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable
+from datetime import datetime, timezone
+from fractions import Fraction
 from typing import NamedTuple, TypedDict
 
 from robotmem.mia import inputs, lines
-from robotmem.mia.lines import Contents, ParsedFile, Record
-from robotmem.mia.shelf import answer_text
+from robotmem.mia.lines import Contents, LinesFile, Record
+from robotmem.mia.questions import places_of
+from robotmem.mia.records import Shelf, Trajectory, answer_text
 from robotmem.mia.structure import spelling_of
-from robotmem.mia.verdicts import verdict_of
 
-GOOD, BAD = "good", "bad"
+# A plan keeps failing when this many of its latest reuses did.
+_FAILURES, _LATEST = 3, 5
+# An agent may record the verdict on a run before the run itself, by this many seconds.
+_EARLY_SECONDS = 3600
+
+# The words in which people call an answer good or bad.
+_GOOD = (
+    r"\b(?:good|great|correct|right|ok|okay|fine|perfect|excellent|nice|helpful|useful|accurate|true"
+    r"|works?|worked|success(?:ful)?|pass(?:ed)?|positive|thumbs.?up|^y(?:es|ep)?)\b|^\+1$|[👍✅✓✔]"
+    r"|好(?![像久难慢])|对(?![不于比])|正确|(?<![标批水])准(?!备)|完美"
+    r"|满意|[有能]用|有帮助|成功|可以|(?<!还)行|棒|赞|^是的?$"
+)
+_BAD = (
+    r"\b(?:bad|wrong|incorrect|inaccurate|false|poor|terrible|awful|useless|unhelpful"
+    r"|fail(?:ed|ure|s)?|unsuccessful|errors?|mistakes?|problems?|negative|thumbs.?down"
+    r"|^n(?:o|ope)?(?! \w))\b|^-1$|[👎❌✗]"
+    r"|差(?!不多)|错|坏|糟|烂|失败|[没无难]用|答非所问|有误|问题|^否$|^不是?$"
+)
+_NOT = (
+    r"(?:\b(?:not|no|never|nothing|cannot|hardly|far from"
+    r"|(?:did|does|do|is|was|are|ca|wo)nt)|n['’]t) "
+    r"(?:(?:think|believe|sure) )?(?:[\w'’]+ ){0,2}?"
+    r"|(?:不|没有?|未|无法?)(?:是|太|很|怎么|够|完全|什么|[能算会]|觉得|认为|回?答|[做说猜找弄]){0,3}"
+)
+# Whoever gives the right answer says that this one was not.
+_CORRECTION = (
+    r"\b(?:right|correct) (?:answer|one) (?:is|was|should|would)\b|\bnot what i\b"
+    r"|(?:正确|标准)的?答案[是为应]"
+)
+_OPINION = re.compile(f"{_CORRECTION}|(?P<denied>{_NOT})?(?:(?P<good>{_GOOD})|{_BAD})")
 
 
 class Receipt(TypedDict):
@@ -45,7 +79,7 @@ class FeedbackLog:
 
     def __init__(self, path: inputs.PathArgument = None) -> None:
         self.path = inputs.file_path(path, "MIA_FEEDBACK_FILE", "./feedback/feedback.jsonl")
-        self._file = ParsedFile(self.path, Verdict.parse)
+        self._file = LinesFile(self.path, Verdict.parse)
 
     def __repr__(self) -> str:
         return f"FeedbackLog({str(self.path)!r})"
@@ -78,4 +112,164 @@ class FeedbackLog:
 def label_of(value: object) -> str:
     """Any text is a label. `good` and `bad` have one spelling."""
     label = inputs.text("label", value).strip()
-    return label.lower() if label.lower() in (GOOD, BAD) else label
+    return label.lower() if label.lower() in ("good", "bad") else label
+
+
+def verdict_of(label: str) -> bool | None:
+    """True for "good" and 不错, False for "not right" and 差, `None` if it says neither.
+
+    Any complaint outweighs praise: "nice, but wrong" is bad.
+    """
+    plain = unicodedata.normalize("NFKC", label).casefold().strip(" \t\n.!。")
+    opinions = [bool(m["good"]) != bool(m["denied"]) for m in _OPINION.finditer(plain)]
+    return all(opinions) if opinions else None
+
+
+class Report(NamedTuple):
+    id: str
+    success: bool
+    spelling: str | None
+    timestamp: object
+    # No reuse, but a mark that the verdict with this question and timestamp has lost its run.
+    forgotten: bool = False
+
+    @classmethod
+    def parse(cls, line: str) -> "Report":
+        record = lines.loads(line)
+        asked = record.get("question")
+        spelling = None if asked is None else spelling_of(inputs.question(asked))
+        if record.get("forgotten"):
+            return cls("", False, spelling, record.get("timestamp"), forgotten=True)
+        name, success = (
+            inputs.text("id", record.get("id")),
+            inputs.flag("success", record.get("success")),
+        )
+        return cls(name, success, spelling, record.get("timestamp"))
+
+
+class Standing(NamedTuple):
+    """Higher is better."""
+
+    usable: bool
+    verified: bool
+    efficiency: tuple[bool, Fraction]
+
+
+class Outcomes:
+    """Judges by one state of the four files, and remembers what it has worked out."""
+
+    def __init__(
+        self, live: Shelf, archive: Shelf, reports: Contents[Report], verdicts: Contents[Verdict]
+    ) -> None:
+        self.sources = live, archive, reports, verdicts
+        self.live, self.archive = live, archive
+        self._reports = [report for report in reports.parsed.values() if not report.forgotten]
+        self._orphans = {
+            (mark.spelling, str(mark.timestamp))
+            for mark in reports.parsed.values()
+            if mark.forgotten
+        }
+        self._verdicts = [said for said in verdicts.parsed.values() if said.good is not None]
+        self._reuses = places_of(report.id for report in self._reports)
+        self._reports_on = places_of(report.spelling for report in self._reports)
+        self._verdicts_on = places_of(verdict.spelling for verdict in self._verdicts)
+        self._judged: dict[str, dict[Hashable, Verdict]] = {}
+        self._reserves: dict[Hashable, list[tuple[Standing, Trajectory]]] = {}
+
+    def fault(self, trajectory: Trajectory) -> str | None:
+        """Why it is no model for another plan, if it is none."""
+        if (verdict := self._verdict(trajectory)) and not verdict.good:
+            return f"The user said: {verdict.label}"
+        if not trajectory.efficiency.success:
+            return "Its run failed."
+        latest = [*map(self._went_well, self._reuses.get(trajectory.id, [])[-_LATEST:])]
+        if latest.count(False) >= _FAILURES:
+            return f"It failed in {latest.count(False)} of its last {len(latest)} reuses."
+        return None
+
+    def standing(self, trajectory: Trajectory) -> Standing:
+        usable = self.fault(trajectory) is None
+        verified = usable and (trajectory.verified or self._verdict(trajectory) is not None)
+        return Standing(usable, verified, trajectory.efficiency.standing)
+
+    def champion(self, holder: Trajectory | None, family: Hashable) -> Trajectory | None:
+        """`holder`, unless what has come of it or of an archived rival puts that one first."""
+        for standing, rival in self.reserves(family)[:1]:
+            held = holder and self.standing(holder)
+            due = not held or (standing > held and (standing.verified or not held.usable))
+            if standing.usable and due:
+                return rival
+        return holder
+
+    def reserves(self, family: Hashable) -> list[tuple[Standing, Trajectory]]:
+        """The archived trajectories of `family`, best first."""
+        if family not in self._reserves:
+            # One that has returned still has its copy in the archive.
+            rivals = [t for t in self.archive.of_family(family) if t.id not in self.live.by_id]
+            ranked = [(self.standing(rival), rival) for rival in reversed(rivals)]
+            self._reserves[family] = sorted(ranked, key=lambda pair: pair[0], reverse=True)
+        return self._reserves[family]
+
+    def marks_of_forgetting(self, trajectory: Trajectory) -> list[str]:
+        """Lines for the reports, so that what was said of it does not pass to another run."""
+        question = trajectory.question
+        verdicts = (self._verdicts[i] for i in self._verdicts_on.get(spelling_of(question), ()))
+        return [
+            lines.dumps({"timestamp": verdict.timestamp, "question": question, "forgotten": True})
+            for verdict in verdicts
+            if trajectory.id in self._runs_judged(verdict)
+        ]
+
+    def _runs_judged(self, verdict: Verdict) -> list[str]:
+        spelling = verdict.spelling
+        runs = [*self.archive.of_spelling(spelling), *self.live.of_spelling(spelling)]
+        if (spelling, str(verdict.timestamp)) in self._orphans:
+            runs = [run for run in runs if run.answer == verdict.answer]
+        return _runs_meant(verdict, runs)
+
+    def _went_well(self, place: int) -> bool:
+        report = self._reports[place]
+        verdict = self._judge(report.spelling).get(place) if report.spelling else None
+        return report.success if verdict is None else bool(verdict.good)
+
+    def _verdict(self, trajectory: Trajectory) -> Verdict | None:
+        if not self._verdicts:
+            return None
+        return self._judge(spelling_of(trajectory.question)).get(trajectory.id)
+
+    def _judge(self, spelling: str) -> dict[Hashable, Verdict]:
+        """The last verdict on each run of a question, by its id and by the place of its report."""
+        if spelling not in self._verdicts_on:
+            return {}
+        if spelling not in self._judged:
+            reports = self._reports_on.get(spelling, ())
+            judged: dict[Hashable, Verdict] = {}
+            for verdict in (self._verdicts[place] for place in self._verdicts_on[spelling]):
+                at = _seconds(verdict.timestamp)
+                earlier = [p for p in reports if _seconds(self._reports[p].timestamp) <= at]
+                judged |= dict.fromkeys([*self._runs_judged(verdict), *earlier[-1:]], verdict)
+            self._judged[spelling] = judged
+        return self._judged[spelling]
+
+
+def _runs_meant(verdict: Verdict, runs: Iterable[Trajectory]) -> list[str]:
+    """The last run before `verdict`, of those with its answer if any has. Else the next one."""
+    at = _seconds(verdict.timestamp)
+    timed = sorted(((_seconds(run.timestamp), run) for run in runs), key=lambda pair: pair[0])
+    earlier = [run for moment, run in timed if moment <= at]
+    if not earlier:
+        soon = [run for moment, run in timed if moment <= at + _EARLY_SECONDS]
+        return [run.id for run in soon if run.answer in (None, verdict.answer)][:1]
+    last = ([run for run in earlier if run.answer == verdict.answer] or earlier)[-1]
+    # The same plan with the same answer is as bad, however often it was run.
+    same = [run.id for run in earlier if (run.plan, run.answer) == (last.plan, last.answer)]
+    return [last.id] if verdict.good or last.answer is None else same
+
+
+def _seconds(timestamp: object) -> float:
+    """Callers may give any timestamp. One that cannot be read is long ago."""
+    try:
+        moment = datetime.fromisoformat(str(timestamp).replace("Z", "+00:00"))
+    except ValueError:
+        return 0.0
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()

@@ -84,15 +84,47 @@ def _plain(value: object, path: str, depth: int) -> object:
     raise refusal((path,), "a value that JSON can hold", value)
 
 
-class LinesFile:
-    """Reading takes no lock. `append` and `replace` are called inside `locked`."""
+@dataclass(frozen=True, eq=False)
+class Contents(Generic[Parsed]):
+    """A file as it was read. It is never changed, so threads share it without a lock."""
 
-    def __init__(self, path: Path, like: Path | None = None) -> None:
-        self.path = path
+    data: bytes
+    lines: list[str]
+    parsed: dict[int, Parsed]  # by place in `lines`
+
+
+class LinesFile(Generic[Parsed]):
+    """Each line is parsed once, however often the file changes.
+
+    Reading takes no lock. `append` and `replace` are called inside `locked`.
+    """
+
+    def __init__(
+        self, path: Path, parser: Callable[[str], Parsed], like: Path | None = None
+    ) -> None:
+        self.path, self._parser = path, parser
         # An archive is as private as the memory that it comes from.
         self._like = like or path
+        self._seen: tuple[Stamp | None, Contents[Parsed]] = None, Contents(b"", [], {})
 
-    def stamp(self) -> Stamp | None:
+    def contents(self) -> Contents[Parsed]:
+        """The same object for as long as the file is the same."""
+        (seen, contents), stamp = self._seen, self._stamp()
+        if stamp is None or stamp != seen:
+            if (data := self._read()) != contents.data:
+                known = {contents.lines[place]: old for place, old in contents.parsed.items()}
+                lines = self._split(data)
+                contents = Contents(data, lines, self._parse(lines, known))
+            self._seen = stamp, contents
+        return contents
+
+    def without(self, unwanted: Callable[[Parsed], bool]) -> list[str]:
+        """The lines but for those. Lines that cannot be parsed stay."""
+        contents = self.contents()
+        gone = {place for place, parsed in contents.parsed.items() if unwanted(parsed)}
+        return [line for place, line in enumerate(contents.lines) if place not in gone]
+
+    def _stamp(self) -> Stamp | None:
         """Differs after every change. `None` while the last one is too recent to promise that."""
         with self._reporting("read"), suppress(FileNotFoundError):
             stat = when_free(self.path.stat)
@@ -101,12 +133,12 @@ class LinesFile:
                 return stat.st_ino, stat.st_size, *times
         return None
 
-    def read(self) -> bytes:
+    def _read(self) -> bytes:
         with self._reporting("read"), suppress(FileNotFoundError):
             return when_free(self.path.read_bytes)
         return b""
 
-    def split(self, data: bytes) -> list[str]:
+    def _split(self, data: bytes) -> list[str]:
         """The lines of `data`. Bytes that are not text survive, to be written back as they were."""
         try:
             text = data.decode(_encoding_of(data), "surrogateescape")
@@ -118,13 +150,13 @@ class LinesFile:
         lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         return lines if lines[-1] else lines[:-1]
 
-    def parse(self, lines: list[str], parser: Callable[[str], Parsed]) -> dict[int, Parsed]:
-        """What `parser` makes of each line, by its place. A warning names the lines it refuses."""
+    def _parse(self, lines: list[str], known: dict[str, Parsed]) -> dict[int, Parsed]:
+        """Each line, by its place. A warning names the lines that the parser refuses."""
         parsed, faults = {}, []
         for place, line in enumerate(lines):
             try:
                 if line.strip():
-                    parsed[place] = parser(line)
+                    parsed[place] = known.get(line) or self._parser(line)
             except ValidationError as error:
                 faults.append(f"line {place + 1}: {error}")
         if faults:
@@ -172,7 +204,7 @@ class LinesFile:
         """Add a line without rewriting the others. A torn last line stays a line of its own."""
         with self._reporting("write"):
             if not self._check_writable().startswith("utf-8"):
-                self.replace([*self.split(self.read()), line])
+                self.replace([*self._split(self._read()), line])
                 return
             with open(self.path, "a+b", buffering=0, opener=opener_like(self._like)) as file:
                 size = file.seek(0, os.SEEK_END)
@@ -213,44 +245,6 @@ class LinesFile:
                 f"Cannot {action} {self.path}: {error.strerror or error}. "
                 "Check the path, its permissions and the free space."
             ) from error
-
-
-@dataclass(frozen=True, eq=False)
-class Contents(Generic[Parsed]):
-    """A file as it was read. It is never changed, so threads share it without a lock."""
-
-    data: bytes
-    lines: list[str]
-    parsed: dict[int, Parsed]  # by place in `lines`
-
-
-class ParsedFile(LinesFile, Generic[Parsed]):
-    """Each line is parsed once, however often the file changes."""
-
-    def __init__(
-        self, path: Path, parser: Callable[[str], Parsed], like: Path | None = None
-    ) -> None:
-        super().__init__(path, like)
-        self._parser = parser
-        self._seen: tuple[Stamp | None, Contents[Parsed]] = None, Contents(b"", [], {})
-
-    def contents(self) -> Contents[Parsed]:
-        """The same object for as long as the file is the same."""
-        (seen, contents), stamp = self._seen, self.stamp()
-        if stamp is None or stamp != seen:
-            if (data := self.read()) != contents.data:
-                known = {contents.lines[place]: old for place, old in contents.parsed.items()}
-                lines = self.split(data)
-                parsed = self.parse(lines, lambda line: known.get(line) or self._parser(line))
-                contents = Contents(data, lines, parsed)
-            self._seen = stamp, contents
-        return contents
-
-    def without(self, unwanted: Callable[[Parsed], bool]) -> list[str]:
-        """The lines but for those. Lines that cannot be parsed stay."""
-        contents = self.contents()
-        gone = {place for place, parsed in contents.parsed.items() if unwanted(parsed)}
-        return [line for place, line in enumerate(contents.lines) if place not in gone]
 
 
 def _encoding_of(data: bytes) -> str:

@@ -1,22 +1,92 @@
-"""Reading questions, each only once."""
+"""Reading each question only once, and the cache file that keeps what was read."""
 
+import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 from robotmem.core.documents import refusal
 from robotmem.core.errors import ValidationError
 from robotmem.mia import inputs
-from robotmem.mia.cache import Cache
-from robotmem.mia.similarity import Question
-from robotmem.mia.structure import (
-    FEATURES,
-    Template,
-    features_of,
-    is_chinese,
-    spelling_of,
-    template_of,
-)
+from robotmem.mia.lines import opener_like
+from robotmem.mia.structure import FEATURES, features_of, is_chinese, spelling_of, template_of
+from robotmem.mia.structure.template import Template
+
+
+class Question(NamedTuple):
+    spelling: str
+    features: int
+    template: Template
+    chinese: bool
+
+    @property
+    def family(self) -> Hashable:
+        """Equal for requests that ask the same thing about other entities."""
+        return self.chinese, self.features, self.template.frame, self.template.gist
+
+    def rivals(self, other: "Question") -> bool:
+        return self.spelling == other.spelling or self.family == other.family
+
+
+class Cache:
+    """Templates and vectors kept beside the memory file, so that a one-off command starts fast.
+
+    It maps texts to texts without line breaks, and may be lost or damaged at will. Writers append
+    without a lock. A garbled line fails its checksum, and its value is computed again.
+    """
+
+    def __init__(self, memory: Path) -> None:
+        self._memory = memory
+        self._path = Path(f"{memory}.cache")
+        self._lines: dict[bytes, bytes] | None = None
+
+    def get(self, key: str) -> str | None:
+        if self._lines is None:
+            self._lines = self._load()
+        line = self._lines.get(_digest(key))
+        if line is None or line[-8:] != _checksum(line[:-8]):
+            return None
+        return line[32:-8].decode()
+
+    def add(self, values: Mapping[str, str]) -> None:
+        if not values:
+            return
+        bodies = (_digest(key) + value.encode() for key, value in values.items())
+        data = b"".join(b"\n" + body + _checksum(body) for body in bodies)
+        # In a read-only folder or on a full disk, everything still works, only more slowly.
+        with suppress(OSError), open(self._path, "a+b", opener=opener_like(self._memory)) as file:
+            file.seek(0)
+            if file.read(len(_version())) != _version():
+                file.truncate(0)
+                data = _version() + data
+            file.write(data)
+
+    def _load(self) -> dict[bytes, bytes]:
+        try:
+            version, *lines = self._path.read_bytes().split(b"\n")
+        except OSError:
+            return {}
+        return {line[:32]: line for line in lines} if version == _version() else {}
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.blake2b(key.encode(), digest_size=16).hexdigest().encode()
+
+
+def _checksum(body: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(body)
+
+
+@cache
+def _version() -> bytes:
+    """Follows the rules that make templates, so that no change to them leaves a stale cache."""
+    rules = sorted((Path(__file__).parent / "structure").glob("[!.]*.*"))
+    return b"mia-cache-" + _checksum(b"".join(path.read_bytes() for path in rules))
 
 
 class QuestionReader:
@@ -72,3 +142,10 @@ def _compiled(name: str, pattern: str) -> re.Pattern[str]:
         raise ValidationError(
             f"features[{name!r}]: expected a regular expression, found {pattern!r} ({error})."
         ) from None
+
+
+def places_of(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
+    places: dict[Hashable, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key, []).append(place)
+    return places

@@ -9,15 +9,11 @@ from robotmem.core.documents import refusal
 from robotmem.core.errors import ValidationError
 from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.mia import inputs, lines
-from robotmem.mia.cache import Cache
-from robotmem.mia.candidates import Candidate, Candidates
-from robotmem.mia.feedback import FeedbackLog
-from robotmem.mia.lines import ParsedFile, Record
-from robotmem.mia.meaning import Vectors
-from robotmem.mia.outcomes import Outcomes, Report, Standing
-from robotmem.mia.questions import QuestionReader
-from robotmem.mia.shelf import Shelf, Trajectory
-from robotmem.mia.similarity import NO_MATCH
+from robotmem.mia.feedback import FeedbackLog, Outcomes, Report, Standing
+from robotmem.mia.lines import LinesFile, Record
+from robotmem.mia.questions import Cache, QuestionReader
+from robotmem.mia.records import Shelf, Trajectory
+from robotmem.mia.similarity import NO_MATCH, Candidate, Candidates, Vectors
 
 DEFAULT_FILE = "./memory/memory.jsonl"
 DEFAULT_THRESHOLD = 0.90
@@ -89,9 +85,9 @@ class TrajectoryMemory:
         if not isinstance(feedback, FeedbackLog | None):
             raise refusal(("feedback",), "a FeedbackLog", feedback)
         self.feedback = feedback or FeedbackLog()
-        self._file = ParsedFile(self.path, Trajectory.parse)
-        self._archive = ParsedFile(self.archive_path, Trajectory.parse, like=self.path)
-        self._reports = ParsedFile(reports, Report.parse, like=self.path)
+        self._file = LinesFile(self.path, Trajectory.parse)
+        self._archive = LinesFile(self.archive_path, Trajectory.parse, like=self.path)
+        self._reports = LinesFile(reports, Report.parse, like=self.path)
         cache, model = Cache(self.path), choose_embedder(embedder)
         self._reader, self._archive_reader = (
             QuestionReader({} if features is None else features, cache) for _ in range(2)

@@ -1,23 +1,71 @@
-"""The template of a Chinese request."""
+"""The template of a Chinese request: its words, which of them are names, and what it asks."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
-from robotmem.mia.structure.chinese_names import mask
-from robotmem.mia.structure.chinese_tasks import mark_work
-from robotmem.mia.structure.chinese_words import words_of
-from robotmem.mia.structure.questions import question
-from robotmem.mia.structure.tasks import instruction
+import rjieba
+
+from robotmem.core.wordlists import WordLists
 from robotmem.mia.structure.template import (
     CONTENT,
+    EDGE,
+    ENTITY,
+    NUMBER,
     OPEN_ENDED,
     Ask,
     Route,
     Template,
     Word,
+    instruction,
+    name,
     neighbours,
+    question,
+    section_of,
 )
+
+_LISTS = WordLists(__name__, "chinese.txt")
+_KIND, _SAME = _LISTS.mapping("GRAMMAR"), _LISTS.mapping("SAME")
+_GRAMMAR = frozenset({*_KIND.values(), "mark"})
+
+# The segmenter's dictionary is in simplified characters. Names are masked whatever their script,
+# so the characters that questions are built from are enough.
+_SIMPLIFIED = str.maketrans(
+    "誰麼嗎個幾時裡裏兒為與還會沒長遠歲錢關係聯舉辦當軍們這請問樣於從對國數積紀齡貴產發導",
+    "谁么吗个几时里里儿为与还会没长远岁钱关系联举办当军们这请问样于从对国数积纪龄贵产发导",
+)
+_REWORDINGS = [
+    (r"^(?:(?:[你您]好|请问?|麻烦你?|帮[我忙]|你知道|我想知道|告诉我|机器人,)[, ]*)+", ""),
+    (r"^查(?:一下|[查询])|[呢啊呀吧]?[?!。. ]{0,9}$|一下|到底|究竟", ""),
+    (r"啥", "什么"),
+    (r"哪儿|什么地方|何处|哪$", "哪里"),
+    (r"为何", "为什么"),
+    (r"何时|什么时间", "什么时候"),
+    (r"(?:应该|该|要)?(?:怎么样(?!$)|怎么(?!样|办)|怎样|如何)(?:才能)?", "如何"),
+    (r"(?:怎么样|如何)$", "是什么样"),
+    (r"几岁|多大(?:年纪|年龄|岁数)", "多少岁"),
+    (r"叫什么(?:名字)?$|是哪位$", "是什么"),
+    (r"的?那一?年", "那年"),
+    (r"哪一", "哪"),
+    (r"一?共有|总共有?", "有"),
+    (r"之间", ""),
+    (r"(?<![获取赢夺觉记懂])得(?=[了过])", "获得"),
+    (r"^(.*?)(?:是否|是不是)(?=是|都是|比)(.*?)吗?$", r"\1\2吗"),
+    (r"^(.*?)(?:(是)否|([是有能会])[不没]\3)(.*?)吗?$", r"\1\2\3\4吗"),
+]
+
+_NUMERAL = "[0-9零一二两三四五六七八九十百千万亿]"
+_MEASURES = "个位座条家部本支名种所只颗首辆款项届次场张件艘架间"
+# What the segmenter joins and a template needs apart, such as 多少岁, 哪座 and 更甜.
+_JOINED = re.compile(
+    rf"(为什么|什么时候|什么样|什么|多少|哪里|哪些|哪|谁|第(?:{_NUMERAL}+|几)|^[更最]|^几(?!乎)|吗$"
+    r"|^[是有](?=[多几谁哪什])|(?:^|(?<=有))多(?=[大高长远久重深宽快厚]$))"
+)
+_QUOTED = """《[^》]{1,200}》|「[^」]{1,200}」|"[^"]{1,200}\""""
+_LATIN = r"[A-Za-z0-9](?:[A-Za-z0-9_+#]|[-./:@&' ](?=[A-Za-z0-9]))*"
+_WHOLE = re.compile(f"({_QUOTED}|什么时候|什么样|那年|{_LATIN})")
+_NAME_TAGS = ("nr", "ns", "nt", "nz", "j")
 
 # The first that matches says what is asked for.
 _ASKS: list[tuple[Ask, str]] = [
@@ -29,18 +77,28 @@ _ASKS: list[tuple[Ask, str]] = [
     ("thing", " (?:谁|什么|什么样|哪|哪些|还是) |^ 列[出举] "),
     ("truth", " 吗 $"),
 ]
+# Common nouns that end a name (苹果公司, 2010年世博会), and measures that end a number.
+_ENDING = re.compile(
+    "(?:公司|集团|[大中]学|学院|银行|医院|机场|车站|大[桥厦]|广场|公园|博物馆|乐队|俱乐部|汽车|手机"
+    "|王朝|帝国|战争|革命|[联标]赛|[运博奥]会|[杯奖队塔山峰河江湖海岛省市县号年月日届瓶碗个台])$"
+)
+_COUNTED = re.compile(
+    "([这那一两二三四五六七八九十每]*)[个只本张把支瓶杯块条件台辆盒份封双根颗位间袋箱碗些]"
+)
+_HEADING = re.compile("([向往朝])([左右前后上下东西南北])(.+)")
+_BEFORE_A_NOUN = ("of", "preposition", "number", "object")
 
 
 def read(request: str) -> Template:
-    words = words_of(request)
+    words = _words_of(request)
     text = f" {' '.join(word.text for word in words if not word.quoted)} "
     asks: Ask = next((asks for asks, pattern in _ASKS if re.search(pattern, text)), "unknown")
-    if asks == "unknown" and (work := mark_work(words)):
+    if asks == "unknown" and (work := _mark_work(words)):
         return instruction(work)
-    masked = mask([replace(word) for word in words], looks_up=asks not in OPEN_ENDED)
+    masked = _mask([replace(word) for word in words], looks_up=asks not in OPEN_ENDED)
     # In 价格是多少 the topic is all that is asked, so only what is surely a name is masked.
     if not any(word.kind in (*CONTENT, "then", "degree") for word in masked):
-        masked = mask(words, looks_up=False)
+        masked = _mask(words, looks_up=False)
     words = [word for word in masked if word.text not in "?.!,。"]
     if words[2:] and words[0].text in ("谁", "什么", "哪里") and words[1].kind == "be":
         words = [*words[2:], words[1], words[0]]  # 谁是X的作者 is X的作者是谁.
@@ -65,3 +123,157 @@ def _route(phrases: list[str]) -> Route:
     if phrases.count("name") > 1 and ("conjunction" in phrases or "than" in phrases):
         return "join"
     return "chain" if "name" in phrases and "of" in phrases[phrases.index("name") :] else "direct"
+
+
+def _words_of(question: str) -> list[Word]:
+    text = question.translate(_SIMPLIFIED)
+    for pattern, replacement in _REWORDINGS:
+        text = re.sub(pattern, replacement, text) or text
+    words: list[Word] = []
+    for piece, tag in _tagged(text):
+        piece = _SAME.get(piece, piece)
+        counted = words and (words[-1].text in ("哪", "几", "多少") or words[-1].text[0] == "第")
+        if not (counted and piece in _MEASURES):
+            kind, quoted = _kind_of(piece, tag), tag == "quoted"
+            words.append(Word(piece.lower(), kind, kind == "name" and tag == "eng", quoted))
+    return words
+
+
+def _tagged(text: str) -> Iterator[tuple[str, str]]:
+    endings = "的有是过了" + ("高大小多贵快长重" if "比" in text else "")
+    for place, part in enumerate(_WHOLE.split(text)):
+        if place % 2:
+            yield part, "quoted" if part[0] in '《「"' else "eng"
+            continue
+        for word, tag in rjieba.tag(part):
+            pieces = [word] if tag.startswith(_NAME_TAGS) else _JOINED.split(word)
+            # A guess at an unknown name may swallow the next word: 塔有, and 罗高 in 比C罗高.
+            if word[1:] and word[-1] in endings and not rjieba.has_word(word):
+                pieces = [*_JOINED.split(word[:-1]), word[-1]]
+            for piece in filter(str.strip, pieces):
+                yield piece, tag if piece == word else rjieba.tag(piece)[0][1]
+
+
+def _kind_of(word: str, tag: str) -> str:
+    if word in _KIND:
+        return _KIND[word]
+    if re.fullmatch(f"第(?:{_NUMERAL}*|几)", word):
+        return "degree"
+    if re.fullmatch(r"[\d.:/-]+", word) or (tag == "m" and re.match(_NUMERAL, word)):
+        return "number"
+    if tag in ("eng", "quoted") or tag.startswith(_NAME_TAGS) or word == "·":
+        return "name"
+    if not any(map(str.isalnum, word)):
+        return "mark"
+    return "verb" if tag in ("v", "vi") else "adjective" if tag in ("a", "ad") else "noun"
+
+
+def _mask(words: list[Word], *, looks_up: bool) -> list[Word]:
+    """`words` with each entity as one word. Only a look-up has common nouns for entities.
+
+    The segmenter knows many names. The rest show by their place: a question opens with its topic,
+    both sides of 和 and 比 are entities, and what follows 的 is the thing asked about.
+    """
+    grouped = groupby(words, lambda word: word.kind in (*CONTENT, "name", "number"))
+    runs = [[EDGE], *([*run] for _, run in grouped), [EDGE]]
+    for (*_, before), run, (after, *_) in zip(runs, runs[1:], runs[2:], strict=False):
+        if run[0].kind not in (*CONTENT, "name", "number"):
+            continue
+        # The segmenter takes 山峰 for a name, and 美国的GDP asks for the GDP.
+        asked_for = before.kind in ("of", "degree", "wh") and before.text not in ("谁", "为什么")
+        if asked_for and run[0].kind == "name" and (before.kind == "of" or not run[0].capital):
+            run[0].kind = "name" if run[0].quoted else "noun"
+        if looks_up:
+            name(_placed(before, run, after, any(word.text == "谁" for word in words[:2])))
+        for last, word in pairwise(run):
+            is_piece = word.kind != "verb" and not _says_something(word) and last.kind == "name"
+            if last.kind in ("name", "number") and (is_piece or _ENDING.search(word.text)):
+                name([last, word] if last.kind == "name" or word.text[1:] else [])
+                word.kind = last.kind
+            elif word.kind == "name" and last.kind in ("noun", "number") and not asked_for:
+                name([last] if last is run[0] or not _says_something(last) else [])
+    masked: list[Word] = []
+    for kind, group in groupby(words, lambda word: word.kind):
+        placeholder = {"name": ENTITY, "number": NUMBER}.get(kind)
+        masked += [Word(placeholder, kind)] if placeholder else group
+    return masked
+
+
+def _placed(before: Word, run: list[Word], after: Word, asks_who: bool) -> list[Word]:
+    """The words of a phrase that its place in the sentence shows to be a name."""
+    opens, has_name = before.kind in ("edge", "mark"), any(word.kind == "name" for word in run)
+    if before.kind == "than":  # What is compared ends the phrase: 比上海大.
+        return run[:-1] or (run if after.kind in ("degree", "wh") else [])
+    if after.kind in ("than", "conjunction") and (opens or before.kind == "conjunction"):
+        return run
+    if before.kind == "conjunction" and after.kind != "of":
+        return run[: next((at for at, w in enumerate(run) if at and _says_something(w)), None)]
+    if has_name:
+        return []
+    # 从学校到……, 谁发明了电话, and the topic: all of 流浪地球的, and 咖啡 of 咖啡价格.
+    follows = before.text in ("离", "距离", "从", "到") or before.kind == "conjunction"
+    if follows or (asks_who and before.text in ("了", "是")):
+        return run
+    verb = next((at for at, word in enumerate(run) if at and word.kind == "verb"), None)
+    is_end = _ENDING.search(run[-1].text) or not _says_something(run[-1])
+    whole = is_end or after.kind == "of" or (run[0].kind == "number" and not run[2:])
+    return (run[: verb or (None if whole else -1)] or run) if opens else []
+
+
+def _says_something(word: Word) -> bool:
+    return word.kind not in ("name", "number") and (
+        len(word.text) > 1 or word.text in _LISTS.WORDS_OF_ONE
+    )
+
+
+def _mark_work(words: list[Word]) -> list[Word] | None:
+    """`words` with the kinds "act", "state" and "quality". `None` if they give no instruction."""
+    words = [piece for before, word, _ in neighbours(words) for piece in _pieces(before, word)]
+    words = [word for word in words if word.text not in ("好", "过", "了")]
+    for before, word, after in neighbours(words):
+        section = section_of(word.text)
+        describes = after.kind == "of"
+        if before.text in ("向", "往", "朝") and word.text in ("上", "下", "后"):
+            word.text = {"上": "up", "下": "down"}.get(word.text, word.text)
+        elif word.text in ("把", "将", "给", *_LISTS.MARKERS):
+            word.text, word.kind = "", "object" if word.text in "把将给" else "filler"
+        elif word.text == "去" and before.kind in ("name", "noun"):
+            word.text, word.kind = "到", "preposition"
+        elif section in ("actions", "states"):
+            word.kind = "state" if describes or before.kind == "object" else "act"
+        elif section == "relations":
+            word.kind = "preposition"
+        elif section or word.kind in _GRAMMAR:
+            continue
+        elif word.kind == "adjective" or (word.kind == "verb" and describes):
+            word.kind = "noun" if section_of(word.text[0]) == "looks" else "quality"
+        elif word.kind == "verb" and before.kind not in _BEFORE_A_NOUN:
+            # After a verb comes its object, which the segmenter may take for another verb.
+            word.kind = "noun" if before.kind == "act" and word.text[1:] else "act"
+    acts = any(word.kind == "act" for word in words)
+    opens = ("act", "object", "preposition", "negation", "filler")
+    return words if acts and words[0].kind in opens else None
+
+
+def _pieces(before: Word, word: Word) -> list[Word]:
+    """The segmenter joins verbs to their neighbours (放进), and counts to nouns (两只手)."""
+    text, known = word.text, _LISTS.MARKERS
+    counted = _COUNTED.match(text)
+    if counted and (counted[1] or (before.kind == "number" and not text[1:])):
+        pieces = Word(counted[1].lstrip("这那"), "number"), Word(text[counted.end() :], "noun")
+        return [piece for piece in pieces if piece.text]
+    if heading := _HEADING.fullmatch(text):  # It takes 向左转 for a name.
+        return [*map(Word, heading.groups(), ("preposition", "noun", "verb"))]
+    if before.text in ("再", "然后", "并", "并且") and word.kind != "verb" and not section_of(text):
+        for cut in range(len(text) - 1, 0, -1):  # A verb is due, and it takes 关上门 for a noun.
+            if section_of(text[:cut]) in ("actions", "states"):
+                return [Word(text[:cut], "verb"), Word(text[cut:], "noun")]
+    if word.kind != "name" and not section_of(text) and text not in known and len(text) < 5:
+        for head, tail in ((text[:cut], text[cut:]) for cut in range(1, len(text))):
+            leads = section_of(head) in ("actions", "states", "directions", "relations")
+            follows = section_of(tail) in ("relations", "directions") or tail in known
+            is_object = section_of(before.text) and not follows  # 按开关
+            is_verb = (word.kind == "verb" or tail == "好") and not is_object
+            if (is_verb and follows) or (leads and (follows or (is_verb and section_of(tail)))):
+                return [Word(head, "verb"), Word(tail, "verb")]
+    return [Word(text, word.kind, word.capital)]

@@ -1,15 +1,55 @@
-"""The template of an English request."""
+"""The template of an English request: its words, which of them are names, and what it asks."""
 
+import gzip
 import re
-from itertools import groupby, pairwise
+from collections.abc import Callable
+from functools import cache
+from itertools import groupby, pairwise, takewhile
+from pathlib import Path
 
-from robotmem.mia.structure import lexicon
-from robotmem.mia.structure.english_names import mask
-from robotmem.mia.structure.english_tasks import mark_work
-from robotmem.mia.structure.english_words import words_of
-from robotmem.mia.structure.questions import question
-from robotmem.mia.structure.tasks import instruction
-from robotmem.mia.structure.template import OPEN_ENDED, Ask, Route, Template, Word
+from robotmem.core.wordlists import WordLists
+from robotmem.mia.structure.template import (
+    CONTENT,
+    EDGE,
+    ENTITY,
+    NUMBER,
+    OPEN_ENDED,
+    Ask,
+    Route,
+    Template,
+    Word,
+    instruction,
+    meaning_of,
+    name,
+    neighbours,
+    question,
+    section_of,
+)
+
+_LISTS = WordLists(__name__, "english.txt")
+_KIND = _LISTS.mapping("GRAMMAR")
+_GRAMMAR = frozenset(_KIND.values())
+_OPENS_A_CLAUSE = _LISTS.OPENS_A_CLAUSE | {EDGE.text}
+_KIND_OF_TAG = {"NN": "noun", "VB": "verb", "JJ": "adjective", "RB": "adverb", "CD": "number"}
+
+_REWORDINGS = [
+    (r"\b(what|who|where|when|how|why|that|there|it)'s\b|\b(what|who|where)s\b", r"\1\2 is"),
+    (r"\b(can)(?:'t|not)\b", r"\1 not"),
+    (r"^how to\b", "how do I"),
+    (r"\bwon't\b", "will not"),
+    (r"\b(do|does|did|is|are|was|were|has|have|had|could|should|would)n'?t\b", r"\1 not"),
+    (r"(?-i:(\b[A-Z]\w{0,40})) \([^()]{1,60}\)", r"\1"),  # "Mercury (planet)" is one name
+    (r"(?<=\w)'re\b", " are"),
+    (r"(?<=\w)'ve\b", " have"),
+    (r"(?<=s)'(?= )(?![^']*\w'(?!\w))", "'s"),
+]
+_TOKEN = re.compile(
+    r"""(?P<quoted>"[^"]{1,200}"|`[^`]{1,200}`|《[^》]{1,200}》|(?<!\S)'[^']{2,200}'(?!\w))
+       |(?P<name>(?<!\S)(?:https?://|~?/|[A-Za-z]:\\)\S*[\w/])
+       |(?P<word>'[sS]\b|\w+(?:(?:[-.&/@]|'(?![sS]\b)|(?<=\d)[,:](?=\d))\w+)*(?:(?<!\d)[+\#]+(?!\w))?)
+       |(?P<mark>\S)""",
+    re.VERBOSE,
+)
 
 _COURTESY = re.compile(
     r"^(?:(?:please|hey|hi|hello|ok|okay|so|now|first(?= \w+ the|,)|robot(?=,))\b[, ]*"
@@ -36,21 +76,24 @@ _ASKS: list[tuple[Ask, str]] = [
     ("place", r"^(?:\w+ )?where\b|\bwhere \?$"),
     ("thing", rf"^({_REQUEST})|^(?:\w+ )?(?:what|which|who|whom|whose)\b"),
 ]
-# Words that only carry the sentence: "where is X located" asks no more than "where is X".
-_LIGHT = "located situated called named total different various famous kind kinds type types"
 _NOUN_LIKE = ("noun", "unknown", "adjective")
 _UNSPOKEN = ("article", "determiner", "pronoun", "filler", "adverb", "negation", "mark")
 
+# With the word before it, articles aside, and the one after.
+_Phrase = tuple[Word, list[Word], Word]
+_IN_PHRASE = ("noun", "adjective", "name", "unknown", "number")
+_BEFORE_A_NAME = ("of", "preposition", "conjunction", "be", "do", "verb", "than")
+
 
 def read(request: str) -> Template:
-    words = words_of(_COURTESY.sub("", request) or request)
+    words = _words_of(_COURTESY.sub("", request) or request)
     asks = _ask_of(words)
     if asks in ("task", "unknown"):
         asks = "thing" if {"what", "which", "who"} & {word.text for word in words} else "unknown"
-        if not (asks == "thing" and request.endswith("?")) and (work := mark_work(words)):
+        if not (asks == "thing" and request.endswith("?")) and (work := _mark_work(words)):
             return instruction(work)
-    masked = mask(words, looks_up=asks not in OPEN_ENDED)
-    light = ["?", ".", "!", ",", *([] if asks in OPEN_ENDED else _LIGHT.split())]
+    masked = _mask(words, looks_up=asks not in OPEN_ENDED)
+    light = ["?", ".", "!", ",", *([] if asks in OPEN_ENDED else _LISTS.LIGHT)]
     words = [word for word in masked if word.text not in light]
     phrases = _phrases(words)
     template = question(words, asks, phrases, _route(asks, words, phrases))
@@ -89,9 +132,7 @@ def _route(asks: Ask, words: list[Word], phrases: list[str]) -> Route:
     said = {word.text for word in words}
     # "Longer than 5 yards" sets a bound, and compares no two things.
     bounded = any(a.text == "than" and b.kind == "number" for a, b in pairwise(words))
-    compares = not bounded and (
-        "than" in said or bool({"JJR", "RBR"} & {*map(lexicon.tag_of, said)})
-    )
+    compares = not bounded and ("than" in said or bool({"JJR", "RBR"} & {*map(_tag_of, said)}))
     if asks == "amount" and (compares or said & {"difference", "between", "after", "before"}):
         return "difference"
     if "or" in said:
@@ -106,3 +147,242 @@ def _route(asks: Ask, words: list[Word], phrases: list[str]) -> Route:
     look_ups -= phrases[:1] == ["noun"] and phrases[1:2] != ["of"]
     look_ups -= phrases[-3:] == ["preposition", "name", "noun"]  # "in the C language"
     return "chain" if look_ups > 1 or said & {"other", "also"} else "direct"
+
+
+def _words_of(question: str) -> list[Word]:
+    """`capital` is set only where the writer chose it, so it is evidence of a name."""
+    for pattern, replacement in _REWORDINGS:
+        question = re.sub(pattern, replacement, question, flags=re.IGNORECASE)
+    tokens = [(match.lastgroup, match.group()) for match in _TOKEN.finditer(question)]
+    # In a headline, or with caps lock on, capitals say nothing.
+    headline = question.isupper() or (
+        question.istitle() and any(text.lower() in _KIND for _, text in tokens[1:])
+    )
+    words: list[Word] = []
+    for group, text in tokens:
+        lower = text.lower()
+        if group == "word":
+            opens = not words or (words[-1].text in ".?!" and _KIND.get(lower) in ("wh", "do"))
+            capital = not (text == lower or text == "I" or opens or headline)
+            words.append(Word(lower, _kind_of(lower), capital and lower not in _LISTS.NOT_NAMES))
+        elif group == "quoted":
+            words.append(Word(lower, "unknown", text[0] == "《" or text[1].isupper(), quoted=True))
+        else:
+            words.append(Word(lower, str(group)))
+    # "The resting place" holds no verb, and neither does "which shows are".
+    for before, word, after in neighbours(words):
+        is_subject = word.text.endswith("s") and after.kind in ("be", "do", "have", "verb", "of")
+        if word.kind == "verb" and (before.text in _LISTS.BEFORE_A_NOUN or is_subject):
+            word.kind = "adjective" if after.kind == "noun" else "noun"
+    return words
+
+
+def _kind_of(word: str) -> str:
+    if word in _KIND:
+        return _KIND[word]
+    if re.fullmatch(r"\d+(?:[-.,:/]\d+)*(?:-[a-z]+)?", word):
+        return "number"
+    if re.fullmatch(r"\d+(?:st|nd|rd|th)", word):
+        return "adjective"
+    if re.search(r"[\d_.&@+#]", word) or len(word) == 1:
+        return "name"
+    return "noun" if word in _LISTS.NOT_NAMES else _listed_kind(word)
+
+
+def _listed_kind(word: str) -> str:
+    """noun, verb, adjective, adverb, number, name or unknown, for a word in lower case."""
+    forms = word, word.capitalize(), word.upper(), word.removesuffix("s"), word.split("-")[-1]
+    if tag := next(filter(None, map(_tag_of, forms)), None):
+        return "name" if tag.startswith("NNP") else _KIND_OF_TAG.get(tag[:2], "noun")
+    return "verb" if word.endswith("ed") else "unknown"
+
+
+def _can_be_verb(word: str) -> bool:
+    """Whether a word that is mostly something else, such as "work", is also conjugated."""
+    stem = word.removesuffix("e")
+    forms = (stem + "ed", stem + "ing", word + word[-1:] + "ed", word[:-1] + "ied")
+    return any(_tag_of(form).startswith("VB") for form in forms)
+
+
+def _tag_of(word: str) -> str:
+    return _tags().get(word, "")
+
+
+@cache
+def _tags() -> dict[str, str]:
+    """Brill's lexicon. `lexicon-licence.txt` has its sources and their terms."""
+    text = gzip.decompress(Path(__file__).with_name("lexicon.txt.gz").read_bytes()).decode()
+    words = text[text.rindex(";;;") :].partition("\n")[2].split()
+    return dict(zip(words[::2], words[1::2], strict=True))
+
+
+def _mask(words: list[Word], *, looks_up: bool) -> list[Word]:
+    """`words` with each entity as one word. Only a look-up has common nouns for entities.
+
+    Capitals are the best evidence. Without them the lexicon tells names from common words, and a
+    phrase's place in the sentence tells the rest: "nice" in "is lyon bigger than nice" is a name.
+    """
+    # In "What is the Capital of Peru" and "How to Open the Door", not all capitals are names.
+    doubted = all(word.capital for word in words if word.kind in ("noun", "verb", "adjective"))
+    cased = any(word.capital for word in words)
+    for before, word, after in neighbours(words):
+        asked_for = _is_asked_for(before, word, after)
+        if word.capital and not (
+            doubted and word.kind in CONTENT and (asked_for or word.kind == "verb")
+        ):
+            word.kind = "name"
+        elif word.kind in ("name", "unknown") and asked_for:
+            word.kind = "noun"
+        # Beside names with capitals, an unknown word without one is a rare word or a slip.
+        elif looks_up and (
+            word.quoted or (word.kind == "unknown" and (not cased or before is EDGE))
+        ):
+            word.kind = "name"
+    if looks_up:
+        _mark_main_verb(words)
+        _mark_options(words)
+        _mark_phrases(words, cased)
+    return _joined(words)
+
+
+def _is_asked_for(before: Word, word: Word, after: Word) -> bool:
+    """Whether the word stands where no name does: "which ___", "X's ___", "the ___ of"."""
+    if before.text in ("which", "what", "whose", "many", "'s"):
+        return word.text.isalpha() and after.kind not in ("noun", "name", "unknown")
+    described = before.kind == "article" and after.text in ("of", "whose", "who", "which")
+    return described or before.text in ("i", "we", "you")
+
+
+def _mark_main_verb(words: list[Word]) -> None:
+    """After "did" a verb must come, even if the lexicon knows it better as a noun."""
+    rest = words[next((at for at, word in enumerate(words) if word.kind == "do"), len(words)) + 2 :]
+    if not any(word.kind in ("verb", "have", "be") for word in rest):
+        for word in [w for w in rest if w.kind in CONTENT and _can_be_verb(w.text)][-1:]:
+            word.kind = "verb"
+
+
+def _mark_options(words: list[Word]) -> None:
+    """In "which came first, the fall of Rome or the first pope", each option is one entity."""
+    for before, clause, _ in _runs(words, lambda word: word.text not in (",", ":", "?")):
+        if before is not EDGE and any(word.text == "or" for word in clause[1:]):
+            name([word for word in clause if word.text != "or"])
+
+
+def _mark_phrases(words: list[Word], cased: bool) -> None:
+    phrases = _runs(words, lambda word: word.kind in _IN_PHRASE)
+    for before, phrase, after in phrases:
+        # A name takes in what describes it: "the novel Dune", "new york", "austin college".
+        if places := [place for place, word in enumerate(phrase) if word.kind == "name"]:
+            # In "what is the weather Oslo" the words before the name are all that is asked.
+            all_that_is_asked = before.kind == "be" and words[0].kind == "wh" and after is EDGE
+            if before.kind in _BEFORE_A_NAME and not all_that_is_asked:
+                name([*takewhile(_may_join, reversed(phrase[: places[0]]))])
+            if not cased and (before.kind not in ("be", "wh", "edge") or after.kind == "verb"):
+                name([*takewhile(_may_join, phrase[places[0] :])])
+    # Both sides of "A is bigger than B" and "A and B" are entities, if either is.
+    for (_, left, joint), (before, right, after) in pairwise(phrases):
+        if before.kind == "than" and right[0].kind != "number":
+            name(right)
+        elif joint is before and joint.kind == "conjunction" and _has_name([left[-1], right[0]]):
+            name([left[-1], *(_subject(right) if after.kind != "of" else [])])
+    # What a yes-or-no question opens with, or else the last thing that it speaks of, is its topic.
+    for before, phrase, after in phrases[:1]:
+        if before is words[0] and before.kind in ("be", "do") and after.kind != "of":
+            name([] if _has_name(phrase) else _subject(phrase))
+    said = sum(word.kind in CONTENT for word in words)
+    for before, phrase, _ in reversed(phrases):
+        is_topic = (
+            before.kind in _BEFORE_A_NAME and said > len(phrase) and phrase[0].kind != "number"
+        )
+        if is_topic and all(map(_may_join, phrase)) and not _has_name(words):
+            name(_subject(phrase))
+
+
+def _runs(words: list[Word], inside: Callable[[Word], bool]) -> list[_Phrase]:
+    """Each run of words that are `inside`."""
+    runs = [[EDGE], *([*run] for _, run in groupby(words, inside)), [EDGE]]
+    return [
+        (_last_of(before), run, EDGE if after[0].text in "?.!" else after[0])
+        for before, run, after in zip(runs, runs[1:], runs[2:], strict=False)
+        if inside(run[0])
+    ]
+
+
+def _last_of(words: list[Word]) -> Word:
+    return next((word for word in reversed(words) if word.kind != "article"), EDGE)
+
+
+def _has_name(words: list[Word]) -> bool:
+    return any(word.kind == "name" for word in words)
+
+
+def _may_join(word: Word) -> bool:
+    graded = word.text in _LISTS.APART or _tag_of(word.text) in ("JJR", "RBR", "JJS", "RBS")
+    return word.kind == "name" or not graded
+
+
+def _subject(phrase: list[Word]) -> list[Word]:
+    """`phrase` without what is said of it: "gold" of "gold heavier"."""
+    subject = [phrase[0], *takewhile(_may_join, phrase[1:])]
+    return subject[:-1] if subject[1:] and subject[-1].kind == "adjective" else subject
+
+
+def _joined(words: list[Word]) -> list[Word]:
+    masked: list[Word] = []
+    gap: list[Word] = []  # since the last name
+    for before, word, after in neighbours(words):
+        if word.kind == "name" or (word.kind == "number" and _has_name([before, after])):
+            joint = " ".join(word.text for word in gap)
+            # The comma of "A, B and C" is not that of "Paris, Texas".
+            listed = joint == "," and after.kind == "conjunction"
+            if not masked or listed or (gap and joint not in _LISTS.INSIDE_A_NAME):
+                masked += [*(gap[:-1] if before.kind == "article" else gap), Word(ENTITY, "name")]
+            gap = []
+        else:
+            gap.append(Word(NUMBER, "number") if word.kind == "number" else word)
+    return masked + gap
+
+
+def _mark_work(words: list[Word]) -> list[Word] | None:
+    """`words` with the kinds "act", "state" and "quality". `None` if they give no instruction."""
+    words = [Word(word.text, word.kind, word.capital and word.kind != "noun") for word in words]
+    verb = EDGE
+    for before, word, after in neighbours(words):
+        ends_clause = after.kind in ("edge", "mark", "conjunction")
+        is_noun = before.kind == "article" and (ends_clause or after.kind in _GRAMMAR)  # "the safe"
+        if (before is verb or ends_clause) and section_of(joined := f"{verb.text}_{word.text}"):
+            verb.text, word.text, word.kind = joined, "-", "particle"
+        elif word.text in ("up", "down", "off", "back") and _is_idle(verb, before):
+            word.text, word.kind = "-", "particle"
+        elif ends_clause and word.text in ("on", "off", "in", "out", "away"):
+            word.kind = "state"
+        elif word.text in ("containing", "holding") and before.kind == "noun":
+            word.text, word.kind = "with", "preposition"
+        elif word.text == "can" and before is not EDGE:
+            word.kind = "noun"
+        elif word.capital or word.kind in _GRAMMAR or word.kind in ("mark", "number"):
+            continue
+        elif before.text in _OPENS_A_CLAUSE and _acts(before, word, after):
+            verb, word.kind = word, "act"
+        elif word.kind == "verb" and word.text.endswith("ed"):
+            word.kind = "state"
+        elif _listed_kind(word.text) == "adjective" and not is_noun:
+            # Colour and size only tell one thing from another, so they are part of its name.
+            word.kind = "adjective" if section_of(word.text) in ("looks", "ends") else "quality"
+    opens = ("act", "preposition", "do", "negation", "adverb")
+    return words if verb is not EDGE and words[0].kind in opens else None
+
+
+def _is_idle(verb: Word, before: Word) -> bool:
+    """To heat up is to heat, and to put back is to put."""
+    puts = meaning_of(verb.text) == "put" and verb.text != "move" and before.kind != "article"
+    return puts or section_of(before.text) == "states"
+
+
+def _acts(before: Word, word: Word, after: Word) -> bool:
+    listed = section_of(word.text) in ("actions", "states")
+    if before is EDGE:
+        verb_like = word.kind == "verb" or _can_be_verb(word.text)
+        return listed or after.kind == "article" or (verb_like and after.kind != "of")
+    has_object = after.kind in ("article", "determiner", "pronoun")
+    return has_object or word.kind == "verb" or (listed and after.kind != "edge")

@@ -1,7 +1,14 @@
-"""What is left of a request once its entities are masked."""
+"""What is left of a question or an instruction, in either language, with its entities masked."""
 
+import re
 from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
 from typing import Literal, NamedTuple
+
+import Stemmer
+
+from robotmem.core.wordlists import WordLists
 
 # Upper case, so that no word of a template, which is in lower case, can be taken for one.
 ENTITY, NUMBER = "X", "N"
@@ -18,6 +25,18 @@ OPEN_ENDED: frozenset[Ask] = frozenset({"cause", "method", "task", "unknown"})
 # author of X and X" a join, "who is older, X or X" a choice, "who won more, X or X" a tally,
 # and "how much older" a difference.
 Route = Literal["direct", "chain", "join", "choice", "tally", "difference"]
+
+# These turn a question round, so they count as terms although they are grammar.
+_TELLING = "all before after above below over under up down off out since until without except"
+# "Who beat X", "who did X beat" and "who was beaten by X" have the same terms, in other roles.
+_ROLES = "X N by from to or 被 从 还是"
+# Whoever puts a cup away has gone to it, found it and taken it, whether that is said or not.
+_IMPLIED = ("go", "find", "take")
+_LIGHT = ("take", "make", "do", "get", "check", "run", "play", "做", "打")
+_SEVERAL = f"{ENTITY} {ENTITY}"  # a plural
+_THINGS = ("name", "noun", "unknown", "verb", "adjective")
+_UNDOING = ("un", "dis", "de", "non", "不")
+_Entries = dict[str, tuple[str, str]]
 
 
 class Template(NamedTuple):
@@ -57,3 +76,117 @@ def name(words: list[Word]) -> None:
 def neighbours(words: list[Word]) -> list[tuple[Word, Word, Word]]:
     """Each word, between the one before it and the one after it."""
     return [*zip([EDGE, *words], words, [*words[1:], EDGE], strict=False)]
+
+
+def question(words: list[Word], asks: Ask, phrases: list[str], route: Route) -> Template:
+    """`words` have their entities masked, and `phrases` are the kinds of their phrases."""
+    telling = {*CONTENT, "then", "degree", "mark"}
+    if asks in OPEN_ENDED:
+        telling |= {"preposition", "conjunction", "negation"}
+    terms, gist = [], []
+    for word in words:
+        if word.kind in telling or word.text in _TELLING.split():
+            terms.append(meaning_of(word.text))
+            gist.append(terms[-1])
+        elif word.text in _ROLES.split():
+            gist.append(word.text)
+    text = " ".join(word.text for word in words)
+    skeleton, route = (terms, "direct") if asks in OPEN_ENDED else (phrases, route)
+    negated = any(word.kind == "negation" for word in words)
+    parts = text, " ".join(skeleton), " ".join(terms), " ".join(gist)
+    return Template(*parts, asks, phrases.count("name"), route, negated)
+
+
+def instruction(words: list[Word]) -> Template:
+    """Its objects and places are entities. Its verbs, states, counts and directions are the work.
+
+    In `words`, the language's reader has marked each "act", "state" and "quality".
+    """
+    verbs = [meaning_of(word.text) for word in words if word.kind == "act"]
+    work = {verb for verb in verbs if verb not in _IMPLIED} or {verbs[-1]}
+    if work == {"take"} and any(word.text in ("to", "到") for word in words[1:]):
+        work = {"put"}
+    work |= {"again"} if verbs.count("put") > 1 else set()
+    # In "get the weather in Rome" and "make the bed", a common noun says what to do.
+    is_light = words[0].kind == "act" and words[0].text in _LIGHT and "put" not in work
+    nouns_tell = is_light or any(word.capital for word in words)
+    said: list[str] = []
+    of_place = False  # Past a preposition, words describe a place and not the object.
+    for before, word, after in neighbours(words):
+        meaning, section, is_work = meaning_of(word.text), section_of(word.text), False
+        if word.kind == "act":
+            of_place = False
+        elif word.kind == "negation":
+            meaning, is_work = "not", True
+        elif word.kind == "number" or section == "counts":
+            # Neither a measure (5 cm) nor a label (room 5) is a count.
+            counts = section_of(after.text) != "units" and after.kind not in ("edge", "mark")
+            meaning = NUMBER if not counts else "" if meaning == "1" else meaning
+            is_work = counts and not of_place
+        elif section == "directions":
+            # "Push it to the left" is work. "The left drawer" and "left of the sink" are places.
+            is_work = not of_place or after.kind not in (*_THINGS, "of")
+        elif section == "relations" or word.kind == "preposition":
+            # "A bowl with a spoon in it" is two things to handle.
+            is_work = "put" in work and (meaning == "under" or (meaning == "with" and not of_place))
+            of_place = True
+        elif section == "states" or word.kind in ("state", "quality"):
+            # To wash the dirty cup is to wash the cup.
+            is_work = not of_place and not opposites_of(meaning).intersection(verbs)
+        elif word.text in ("and", "和") and {before.kind, after.kind} <= {*_THINGS, "article"}:
+            is_work = not of_place
+        elif word.kind in _THINGS and section not in ("quantities", "ends"):
+            # So it does in "check the age of the pump".
+            is_owned = after.text == "of" or (before.text == "的" and said[-1:] == [ENTITY])
+            if word.kind != "noun" or not (nouns_tell or is_owned):
+                several = not of_place and re.search("[^su]s$", word.text) and not word.capital
+                meaning = _SEVERAL if several else ENTITY
+        elif word.kind != "adverb" and section not in ("quantities", "ends"):
+            continue
+        said += [meaning] if meaning else []
+        work.update([meaning] if is_work and meaning else [])
+    text = " ".join(meaning for meaning, _ in groupby(said))
+    gist = " ".join(meaning for meaning in said if meaning not in (ENTITY, _SEVERAL))
+    # Of opposites the order matters: "from left to right", "open it, then close it".
+    turns = [m for m in dict.fromkeys(said) if m in work and opposites_of(m) & work]
+    skeleton = " ".join([*sorted(work.difference(turns)), *turns])
+    return Template(text, skeleton, text, gist, "task")
+
+
+def meaning_of(word: str) -> str:
+    """One spelling for a word, its inflections and its synonyms in `vocabulary.txt`."""
+    return _entry(word)[0]
+
+
+def section_of(word: str) -> str | None:
+    return _entry(word)[1]
+
+
+def opposites_of(meaning: str) -> set[str]:
+    undone = {meaning.removeprefix(prefix) for prefix in _UNDOING} - {meaning}
+    return {*_tables()[2].get(meaning, ()), *undone, *(prefix + meaning for prefix in _UNDOING)}
+
+
+def _entry(word: str) -> tuple[str, str | None]:
+    words, stems, _ = _tables()
+    # A stem alone would make the refrigerator cold.
+    inflected = word.partition("_")[0].endswith(("s", "ed", "ing"))
+    return words.get(word) or (inflected and stems.get(_stem(word))) or (_stem(word), None)
+
+
+def _stem(word: str) -> str:
+    verb, joint, particle = word.partition("_")
+    return f"{Stemmer.Stemmer('english', 0).stemWord(verb)}{joint}{particle}"
+
+
+@cache
+def _tables() -> tuple[_Entries, _Entries, dict[str, list[str]]]:
+    entries: _Entries = {}
+    opposites = {}
+    for section, lines in WordLists(__name__, "vocabulary.txt").sections.items():
+        for line in lines:
+            sides = [side.split() for side in line.split("/")]
+            for side in sides:
+                opposites[side[0]] = [other[0] for other in sides if other is not side]
+                entries |= dict.fromkeys(side, (side[0], section))
+    return entries, {_stem(word): entry for word, entry in entries.items()}, opposites
