@@ -59,3 +59,9 @@ def server():
         yield server
         server.shutdown()
         thread.join()
+
+
+@pytest.fixture
+def own_planner(server, monkeypatch):
+    """So that no command can reach a server at the default URL."""
+    monkeypatch.setenv("MIA_PLANNER_URL", server.url)

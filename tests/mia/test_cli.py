@@ -15,6 +15,8 @@ from tests.mia.samples import LIU, OSLO, YAO, questions, read, trajectory
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(sys.executable).parent
 
+pytestmark = pytest.mark.usefixtures("own_planner")
+
 
 @pytest.fixture
 def mia(capsys):
@@ -120,7 +122,8 @@ def test_the_skill_has_front_matter_and_its_commands_run(server, tmp_path):
     assert len(read(tmp_path / "feedback" / "feedback.jsonl")) == 1
 
 
-def test_the_example_reuses_a_plan_for_the_second_question_of_a_structure():
+def test_the_example_reuses_a_plan_for_the_second_question_of_a_structure(monkeypatch):
+    monkeypatch.delenv("MIA_PLANNER_URL")  # It then plans by itself, and asks no server.
     command = [sys.executable, "-X", "utf8", ROOT / "examples" / "mia_loop.py"]
     output = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
     assert re.findall("reused the plan of: (.*)", output) == [OSLO, "法国的首都是哪里？"]
@@ -137,9 +140,8 @@ def test_the_example_reuses_a_plan_for_the_second_question_of_a_structure():
     ],
 )
 def test_an_unknown_option_is_refused_and_is_neither_sent_stored_nor_shown(
-    capsys, server, monkeypatch, tmp_path, arguments
+    capsys, server, tmp_path, arguments
 ):
-    monkeypatch.setenv("MIA_PLANNER_URL", server.url)
     assert main(arguments) == 1
     error = json.loads(capsys.readouterr().err)["error"]
     assert "No such option" in error

@@ -161,6 +161,18 @@ def test_a_forgotten_plan_never_returns_and_its_rival_does(memory):
     assert read(memory.path) == read(memory.archive_path) == []
 
 
+def test_a_forgotten_question_is_in_no_file(tmp_path):
+    memory = TrajectoryMemory(tmp_path / "memory.jsonl", embedder=None)
+    secret, _ = (memory.store(trajectory(question)) for question in (LYON, YAO))
+    memory.search(OSLO)
+    cache = tmp_path / "memory.jsonl.cache"
+    assert b"lyon" in cache.read_bytes()
+    kept = [line for line in cache.read_bytes().split(b"\n") if b"lyon" not in line]
+    memory.forget(secret["id"])
+    assert [file for file in tmp_path.iterdir() if b"lyon" in file.read_bytes().lower()] == []
+    assert cache.read_bytes().split(b"\n") == kept
+
+
 def test_what_was_said_of_a_forgotten_run_does_not_pass_to_another(memory):
     memory.store({"question": LYON, "plan": "look", **WORKS})
     memory.feedback.store(LYON, "yes", "good")
@@ -196,6 +208,7 @@ def test_an_unknown_id_or_outcome_is_refused_and_nothing_is_written(memory, tmp_
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.usefixtures("own_planner")
 def test_the_commands_report_forget_and_tell_the_planner(capsys, server):
     def mia(*arguments):
         assert main(arguments) == 0

@@ -66,6 +66,12 @@ class Cache:
                 data = _version() + data
             file.write(data)
 
+    def remove(self, key: str) -> None:
+        with suppress(OSError), self._path.open("r+b") as file:
+            start, lines = _digest(key), file.read().split(b"\n")
+            file.truncate(file.seek(0))
+            file.write(b"\n".join(line for line in lines if not line.startswith(start)))
+
     def _load(self) -> dict[bytes, bytes]:
         try:
             version, *lines = self._path.read_bytes().split(b"\n")
@@ -120,6 +126,10 @@ class QuestionReader:
         self._cache.add(fresh)
         self._known = known
         return [known[text] for text in texts]
+
+    def forget(self, text: str) -> None:
+        """Takes the words of `text` out of the cache file."""
+        self._cache.remove(f"template {text}")
 
     def _with_added_features(self, text: str, question: Question) -> Question:
         for bit, pattern in enumerate(self._added, start=len(FEATURES)):

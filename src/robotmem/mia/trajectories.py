@@ -212,6 +212,7 @@ class TrajectoryMemory:
                 kept = file.without(lambda parsed: parsed.id == trajectory.id)
                 if kept != file.contents().lines:
                     file.replace([*kept, heir.line] if heir and file is self._file else kept)
+            self._reader.forget(trajectory.question)
             return {"id": trajectory.id, "offered": False, "restored": heir.id if heir else None}
 
     def list(self, n: int = 10) -> Listing:
