@@ -70,6 +70,62 @@ def test_purge_deletes_after_a_yes(cli, result, filled):
     assert filled.stats()["purged"] == 2
 
 
+@pytest.fixture
+def users(open_memory):
+    """Alice has an active and a forgotten memory, and there is one in `default` about each user."""
+    memory = open_memory()
+    with memory.session(collection="alice") as episode:
+        episode.learn("Mugs slip", {"user": "alice"})
+        memory.forget(episode.learn("Cups crack")["memory_id"], "wrong")
+    for user in ("alice", "bob"):
+        memory.learn(f"Tea for {user}", {"user": user})
+    return memory
+
+
+@pytest.mark.parametrize(("options", "answer"), [(["--all", "--yes"], ""), ([], "y\n")])
+def test_purge_erases_a_collection(cli, users, options, answer):
+    assert "Purged 2 memories." in cli("purge", "--collection", "alice", *options, stdin=answer).out
+    assert users.collections() == [{"collection": "default", "memories": 2, "sessions": 0}]
+
+
+def test_purge_erases_what_passes_a_filter_in_one_collection(result, users):
+    assert result("purge", "--filter", '{"user": "alice"}', "--yes")["count"] == 1
+    assert [each["content"] for each in users.recall()["memories"]] == ["Tea for bob"]
+    assert users.count(collection="alice") == 1
+    asked = ["purge", "--filter", "@-", "--collection", "alice", "--yes"]
+    assert result(*asked, stdin='{"user": "alice"}')["count"] == 1
+    assert (users.count(collection="alice"), users.get(2)["status"]) == (0, "forgotten")
+
+
+@pytest.mark.parametrize("options", [[], ["--all"], ["--filter", '{"user": "alice"}']])
+def test_purge_shows_a_user_and_keeps_them_untouched_without_a_yes(cli, users, options):
+    before = users.get(1)
+    ran = cli("purge", "--collection", "alice", *options)
+    assert ran.status == 1
+    assert "Mugs slip" in ran.err
+    assert "collection 'alice' for good? That is 1 active memory" in ran.err
+    assert users.get(1) == before
+
+
+def test_purge_erases_no_collection_by_a_slip(cli, users):
+    for line in (
+        [],
+        ["--all"],
+        ["--collection", "alice"],
+        ["--collection", "", "--all"],
+        ["--collection", "alice", "--all", 3],
+        ["--collection", "alice", "--all", "--filter", '{"user": "bob"}'],
+        ["--collection", "alice", "--filter", ""],
+        ["--collection", "alice", "--filter", "{}"],
+        ["--filter", '{"user": "bob"}', 3],
+    ):
+        assert cli("purge", "--yes", *line).error
+    assert "--all" in cli("--collection", "alice", "purge", "--yes").error
+    assert users.stats()["purged"] == 0
+    assert cli("--collection", "alice", "purge", 3, "--yes").out == "Purged 1 memory.\n"
+    assert users.count(collection="alice") == 1
+
+
 def test_check_fails_until_the_store_is_repaired(cli, out, tmp_path):
     on_file = ["--db", tmp_path / "damaged.db", "--model", "none"]
     out("learn", "Mugs slip", *on_file)

@@ -17,6 +17,8 @@ from robotmem.locations import default_db
 if TYPE_CHECKING:
     from robotmem.core import results
 
+_SHOWN_BEFORE_A_PURGE = 10
+
 
 class _File(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -162,18 +164,54 @@ def sync(run: Invocation, other: str, direction: Any, no_payloads: bool, fleet: 
     )
 
 
-@command("purge")
-@click.argument("memory_ids", metavar="ID...", type=int, nargs=-1, required=True)
+@command("purge", CallCommand)
+@click.argument("memory_ids", metavar="[ID]...", type=int, nargs=-1)
+@click.option("--all", "is_all", is_flag=True, help="Erase all of the --collection.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
-def purge(run: Invocation, memory_ids: tuple[int, ...], yes: bool) -> None:
-    """Delete memories for good, with their history and data."""
-    with run.open("change") as memory:
-        if not yes:
-            ids = dict.fromkeys(memory_ids)
-            show(pages.doomed(map(memory.get, ids)), to_errors=True)
-            if not _is_confirmed(f"Delete {counted(len(ids), 'memory')} for good?"):
-                raise click.ClickException("Nothing was purged. Answer y, or pass --yes.")
-        run.answer(memory.purge(memory_ids), lambda p: [f"Purged {counted(p['count'], 'memory')}."])
+def purge(
+    run: Invocation,
+    memory_ids: tuple[int, ...],
+    context_filter: str | None,
+    is_all: bool,
+    yes: bool,
+) -> None:
+    """Delete memories for good, with their history and data.
+
+    Name them by their ids, by a --filter, or as a whole --collection.
+    """
+    ways = bool(memory_ids) + (context_filter is not None) + is_all
+    # Every command takes --collection, so a script whose list of ids is empty may have it too.
+    is_whole = run.collection is not None and (is_all or not (ways or yes))
+    if ways > 1 or not (memory_ids or context_filter is not None or is_whole):
+        raise click.UsageError("Expected either IDs, or --filter, or --collection NAME with --all.")
+    chosen: dict[str, Any] = {"collection": run.collection, "context_filter": context_filter}
+    if memory_ids:
+        chosen = {"memory_ids": memory_ids}
+    if not (yes or _is_confirmed(_show_what_goes(run, chosen))):
+        unasked = "--all --yes" if is_whole else "--yes"
+        raise click.ClickException(f"Nothing was purged. Answer y, or pass {unasked}.")
+    with run.open("change") as memory, progress_bar("Purging"):
+        purged = memory.purge(**chosen)
+    run.answer(purged, lambda p: [f"Purged {counted(p['count'], 'memory')}."])
+
+
+def _show_what_goes(run: Invocation, chosen: dict[str, Any]) -> str:
+    """Returns the question to ask about it."""
+    from robotmem.core.inputs import Purging
+
+    asked = Purging.parse(**chosen)
+    with run.open("read") as memory:
+        if asked.memory_ids:
+            show(pages.doomed(map(memory.get, asked.memory_ids)), to_errors=True)
+            return f"Delete {counted(len(asked.memory_ids), 'memory')} for good?"
+        if newest := memory.recall("*", _SHOWN_BEFORE_A_PURGE, **chosen)["memories"]:
+            show(pages.doomed(newest), to_errors=True)
+        active = counted(memory.count(**chosen), "active memory")
+    whole = "all that passes the filter in" if asked.context_filter else "the whole of"
+    return (
+        f"Erase {whole} collection {run.collection_name!r} for good? That is {active}, "
+        "and also merged and forgotten ones, history and sessions."
+    )
 
 
 @command("prune", CallCommand)

@@ -28,6 +28,7 @@ MODELS: dict[str, type[inputs.Input]] = {
     "summarize": inputs.Summarizing,
     "table": inputs.Tabling,
     "prune": inputs.Pruning,
+    "purge": inputs.Purging,
     "count": inputs.Narrowing,
     "get": inputs.Fetch,
     "history": inputs.Reference,
