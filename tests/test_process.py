@@ -1,8 +1,11 @@
 """What robotmem does to the process that hosts it."""
 
 import gc
+import os
 import subprocess
 import sys
+
+import pytest
 
 from robotmem import RobotMemory
 
@@ -61,3 +64,17 @@ def test_the_collector_is_left_alone_while_large_results_are_built(monkeypatch):
         memory.learn("the cup is wet")
         assert memory.recall("*", 100_000)["total"] == len(memory.table()["id"]) == 1
     assert not switched
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_using_stores_installs_the_fork_hooks_once_and_changes_nothing_else(tmp_path):
+    program = """
+for name in "ab":
+    with robotmem.RobotMemory(sys.argv[1] + name, embedder=None) as memory, robotmem.using(memory):
+        with memory.recorder() as recorder:
+            recorder.learn("the cup is wet")
+            os.waitpid(os.fork() or os._exit(0), 0)
+            assert state() == before
+    assert hooks == ["register_at_fork"] * 2, hooks  # The second is a spare, for Ctrl-C.
+"""
+    run(program, str(tmp_path / "db"))
