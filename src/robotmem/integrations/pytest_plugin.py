@@ -53,8 +53,8 @@ def robot_memory(
     tmp_path_factory: pytest.TempPathFactory,
 ) -> Iterator[RobotMemory]:
     """A fresh store, which robotmem's functions, `RobotMemory()` and subprocesses also use."""
-    from robotmem import RobotMemory
     from robotmem.api import as_default
+    from robotmem.memory import RobotMemory
 
     options: dict[str, Any] = {"clock": robot_clock}
     for marker in reversed(list(request.node.iter_markers("robot_memory"))):
@@ -79,7 +79,7 @@ def robot_memory(
 
 def _copy(saved: Path, path: Path) -> None:
     """A backup, since a plain copy would miss what is still in the write-ahead log."""
-    from robotmem import RobotMemory
+    from robotmem.memory import RobotMemory
 
     with RobotMemory(saved, embedder=None, read_only=True, index=False) as original:
         original.backup(path)
