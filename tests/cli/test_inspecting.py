@@ -24,7 +24,7 @@ def filled(open_memory):
         ("get 1", lambda m: m.get(1), ["Wet mugs slip", "task.success=false"]),
         ("get 2", lambda m: m.get(2), ["forgotten: a bad batch"]),
         ("history 1", lambda m: m.history(1), ["created", "Mugs slip", "updated", "Wet mugs"]),
-        ('count --filter {"x":1}', lambda m: m.count({"x": 1}), ["0"]),
+        ('count --filter {"task.success":1}', lambda m: m.count({"task.success": 1}), ["0"]),
         ("sessions", lambda m: m.sessions(), ["open", "0.25", 'robot="arm-01"']),
         ("sessions --status ENDED", lambda m: m.sessions(status="ended"), ["0.25"]),
         ("sessions -n 1 --offset 1", lambda m: m.sessions(1, offset=1), ["0.25"]),
@@ -39,6 +39,11 @@ def test_a_listing_reads_well_and_its_json_is_pythons(out, result, filled, line,
     assert result(*line.split()) == call(filled)
     page = out(*line.split())
     assert [text for text in shown if text not in page] == []
+
+
+def test_count_warns_of_a_path_that_no_memory_has(cli, filled):
+    ran = cli("count", "--filter", '{"x":1}')
+    assert (ran.status, ran.out, ran.err) == (0, "0\n", 'Warning: No memory has the path "x".\n')
 
 
 def test_an_unknown_id_is_an_error(cli, filled):
