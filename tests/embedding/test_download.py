@@ -74,7 +74,7 @@ def test_a_first_call_waits_while_bytes_arrive_and_prints_nothing(cold_cache, hu
     hub.seconds = 3.5
     process = start_python(program(LEARN_AND_RECALL, silence=2), stderr=subprocess.STDOUT)
     assert printed_by(process) == "hybrid\n"
-    assert all(f"/resolve/{REVISION}/" in path for path in hub.paths if "/resolve/" in path)
+    assert all(f"/resolve/{REVISION}/" in path for path in hub.paths)
     assert not list(cold_cache.rglob("*.incomplete"))
 
 
@@ -240,6 +240,12 @@ def test_processes_that_start_together_all_get_the_model(cold_cache, hub, start_
     processes = [start_python(program(LEARN_AND_RECALL)) for _ in range(3)]
     assert list(map(printed_by, processes)) == ["hybrid\n"] * 3
     assert not list(cold_cache.rglob("*.incomplete"))
+
+
+@needs_the_extra
+def test_a_name_that_the_hub_does_not_know_is_reported(hub, run_python, tmp_path):
+    variables = {"ROBOTMEM_MODEL": "acme/no-such-model", "HF_HUB_CACHE": str(tmp_path)}
+    assert "no such model" in run_python(program(LEARN_AND_RECALL), **variables)
 
 
 def test_offline_mode_asks_no_hub(cold_cache, hub, run_python):

@@ -9,7 +9,7 @@ import pytest
 from robotmem.core.limits import FILTER_TESTS
 from robotmem.core.vectors import cosines, quantize
 from robotmem.index.postings import Postings
-from robotmem.index.vectors import VectorIndex
+from robotmem.index.vectors import VectorIndex, _bitmap_of, _highest, _rows_of
 from robotmem.search.ranking import LOWEST_WEIGHT, Corpus, saturation, term_weights
 from tests.doubles import WordEmbedder, ids
 from tests.index.lessons import fill, lesson, question
@@ -163,3 +163,14 @@ def test_only_the_memories_that_have_a_point_take_room_for_one(open_memory, inde
         assert tracemalloc.get_traced_memory()[1] < 900 * wide.nbytes / 10
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("count", [1, 7, 100, 500])
+def test_the_highest_rows_come_with_all_that_tie(count):
+    random = np.random.default_rng(0)
+    numbers, among = random.binomial(63, 0.5, 5000), random.random(5000) < 0.6
+    digits = _bitmap_of(numbers >> np.arange(6)[:, None] & 1 == 1)
+    best, last = _highest(digits, _bitmap_of(among), count)
+    enough = np.sort((numbers * among).reshape(-1, 8).max(axis=1))[-count]
+    assert last == enough <= np.sort(numbers[among])[-count]
+    assert _rows_of(best).tolist() == np.flatnonzero(among & (numbers >= last)).tolist()

@@ -6,24 +6,28 @@ import random
 import shutil
 import signal
 import stat
+import subprocess
+import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from robotmem import RobotMemory, StorageError
+from robotmem.cli import main
 from robotmem.core.records import Model
-from robotmem.index import loading, packing, saved
+from robotmem.index import follower, packing, saved
+from robotmem.index.arrays import DynamicArray
 from robotmem.index.columns import Coded, Points, Presence, Values
 from robotmem.index.contents import Contents
-from robotmem.index.follower import Index
-from robotmem.index.growing import Growing
 from robotmem.index.saved import WORTH_SAVING
+from robotmem.memory import save_index_on_close
 from robotmem.storage.sql.reader import State
 from tests.doubles import WordEmbedder, ids
 from tests.index.lessons import WORDS, fill, lesson, question
-from tests.machines.processes import Child, context
+from tests.machines.processes import PATIENCE_SECONDS, Child, context
 
 # So few dimensions are all scored, which makes the index's answers exactly the database's.
 MODEL = WordEmbedder(dimension=24)
@@ -44,8 +48,9 @@ def main_file(path):
 
 
 def use(path):
-    """As a script does that asks once."""
+    """As a command does that asks once."""
     with opened(path, read_only=True) as memory:
+        save_index_on_close(memory)
         return memory.recall("gripa pushb", context_filter=TOOL)
 
 
@@ -76,7 +81,8 @@ def original(tmp_path_factory):
 @pytest.fixture
 def path(original, tmp_path, monkeypatch):
     """A large store with its index."""
-    monkeypatch.setattr(packing, "_MAPPED_FROM", 0 if os.name == "posix" else np.inf)
+    monkeypatch.setattr(packing, "SHARED_FROM", 0 if sys.platform == "linux" else np.inf)
+    monkeypatch.setattr(saved, "SHARED_FROM", packing.SHARED_FROM)
     return shutil.copytree(original.parent, tmp_path / "robot") / original.name
 
 
@@ -174,13 +180,80 @@ def test_a_damaged_path_is_read_again(path, builds, paths_read, damage):
     assert not builds
 
 
-@pytest.mark.parametrize("damage", DAMAGES[:3])
+@pytest.mark.parametrize("damage", DAMAGES)
 def test_damage_under_a_running_process_does_it_no_harm(path, damage):
     with opened(path, read_only=True) as memory:
         memory.count(TOOL)
         for file in files(path):
             damage(file)
         agree(memory, path)
+
+
+def _recall_while_it_is_overwritten(path, script, shared_from):
+    packing.SHARED_FROM = shared_from
+    with opened(path, read_only=True) as memory:
+        expected = ids(memory.recall("gripa pushb", context_filter=TOOL))
+        loop = f"for round in $(seq 20); do {script}; done"
+        with subprocess.Popen(["sh", "-ec", loop], cwd=path.parent) as copying:
+            while copying.poll() is None:
+                assert ids(memory.recall("gripa pushb", context_filter=TOOL)) == expected
+        agree(memory, path, 2)
+    return copying.returncode
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell")
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cp ../copy/*-rmindex* .",
+        "for f in *-rmindex*; do cp ../copy/arm.db $f; : > $f; cp ../copy/$f $f; done",
+    ],
+    ids=["the same bytes", "other bytes and none"],
+)
+def test_its_files_may_be_overwritten_while_a_process_recalls(path, script):
+    shutil.copytree(path.parent, path.parent.with_name("copy"))
+    child = Child(_recall_while_it_is_overwritten, path, script, packing.SHARED_FROM)
+    assert child.result() == 0
+
+
+def _copies_in_memory():
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    return {line.split()[4] for line in lines if "robotmem-index" in line}
+
+
+def _copies_of_a_worker(path, barrier):
+    packing.SHARED_FROM = saved.SHARED_FROM = 0
+    before = _copies_in_memory()
+    with opened(path, read_only=True) as memory:
+        barrier.wait()
+        memory.recall("gripa", context_filter=TOOL)
+        barrier.wait()
+        copies = _copies_in_memory() - before
+    return copies, _copies_in_memory() - before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each process has its own")
+def test_processes_share_one_copy_in_memory_and_let_go_of_it(path):
+    barrier = context.Barrier(3)
+    children = [Child(_copies_of_a_worker, path, barrier) for _ in range(3)]
+    results = [child.result() for child in children]
+    assert len(results[0][0]) == len(files(path))
+    assert results == [(results[0][0], set())] * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each process has its own")
+def test_a_python_without_memfd_create_shares_too(path, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    before = _copies_in_memory()
+    with opened(path, read_only=True) as memory:
+        memory.count()
+        assert _copies_in_memory() - before
+
+
+def test_where_nothing_can_be_shared_the_file_is_read(path, monkeypatch, builds):
+    monkeypatch.setattr(os, "memfd_create", lambda name: -1, raising=False)
+    answers_rightly(path, 1)
+    assert not builds
 
 
 def test_a_copy_that_went_another_way_is_told_from_the_store(path, tmp_path):
@@ -328,19 +401,61 @@ def test_a_refused_compact_leaves_it(path):
     assert files(path)
 
 
-def test_ctrl_c_does_not_wait_for_a_build(path, monkeypatch):
-    def interrupted():
-        with opened(path) as memory:
-            monkeypatch.setattr(Contents, "put", lambda *_: closing.wait())
-            monkeypatch.setattr(Index, "wait_for_loader", lambda i: (closing.set(), wait(i)))
-            memory.recall("gripa")
-            raise KeyboardInterrupt
+def _build_until(path, step, ending):
+    """The build stands still at `step` until the store is closed, or for ever."""
+    owner = packing if step == "_checksum" else Contents
+    go_on, reached, closed = getattr(owner, step), threading.Event(), threading.Event()
 
-    closing, wait = threading.Event(), Index.wait_for_loader
+    def stuck(*arguments):
+        if threading.current_thread() is not threading.main_thread():
+            reached.set()
+            closed.wait()
+        return go_on(*arguments)
+
+    setattr(owner, step, stuck)
+    memory = opened(path, read_only=True)
+    memory.recall("gripa")
+    loader = memory._runtime.index._loader
+    reached.wait()
+    if ending == "exit":
+        return memory
+    with suppress(KeyboardInterrupt), memory:
+        if ending == "Ctrl-C in a command":
+            save_index_on_close(memory)
+            raise KeyboardInterrupt
+    closed.set()
+    return loader.join()
+
+
+@pytest.mark.parametrize(
+    ("step", "ending"),
+    [
+        *((step, "close") for step in ("put", "settle", "_checksum")),
+        ("_checksum", "exit"),
+        ("put", "Ctrl-C in a command"),
+    ],
+)
+def test_a_build_is_not_waited_for_and_leaves_nothing(path, step, ending):
+    for file in files(path):
+        file.unlink()
+    code = f"import sys, {__name__} as t; kept = t._build_until(*sys.argv[1:])"
+    ended = subprocess.run(
+        [sys.executable, "-c", code, path, step, ending],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        timeout=3 * PATIENCE_SECONDS,
+        check=False,
+    )
+    assert (ended.returncode, ended.stderr) == (0, b"")
+    assert not files(path)
+    assert not list(path.parent.glob("*.part"))
+
+
+def test_a_command_waits_until_it_is_saved(path):
     main_file(path).unlink()
-    with pytest.raises(KeyboardInterrupt):
-        interrupted()
-    assert not main_file(path).exists()
+    with suppress(SystemExit):
+        main(["recall", "gripa", "--db", str(path), "--model", "none"])
+    assert main_file(path).exists()
 
 
 def test_a_name_too_long_for_an_index_does_without(path):
@@ -366,11 +481,10 @@ def test_it_leaves_the_last_of_the_disk_to_the_store(path, monkeypatch):
 def _die_while_saving(path, writes):
     written, count = packing._written, iter(range(writes))
 
-    def dying(value, file):
+    def dying(value, output):
         if next(count, None) is None:
-            file.flush()
             os.kill(os.getpid(), signal.SIGKILL)
-        return written(value, file)
+        return written(value, output)
 
     packing._written = dying
     use(path)
@@ -389,19 +503,19 @@ def test_a_kill_during_a_save_leaves_no_wrong_result_and_no_litter(path, writes)
     assert not list(path.parent.glob("*.part"))
 
 
-def _edition(path, barrier):
-    loading._PATIENCE = 60
+def _lineage(path, barrier):
+    follower._WAIT_SECONDS = 60
     with opened(path, read_only=True) as memory:
         barrier.wait()
         memory.wait_until_ready()
         memory.count(TOOL)
-        return memory._runtime.index._contents.edition.line
+        return memory._runtime.index._contents.checkpoint.lineage
 
 
 def test_workers_that_start_together_share_one_index(path):
     main_file(path).unlink()
     barrier = context.Barrier(3)
-    lines = [child.result() for child in [Child(_edition, path, barrier) for _ in range(3)]]
+    lines = [child.result() for child in [Child(_lineage, path, barrier) for _ in range(3)]]
     assert lines[0] == lines[1] == lines[2]
 
 
@@ -421,7 +535,7 @@ def test_a_child_that_is_forked_during_a_build_gets_the_index_too(path):
 
 
 def _layout(value):
-    if isinstance(value, Growing):
+    if isinstance(value, DynamicArray):
         return str(value.view.dtype), value.axis
     return [(name, _layout(getattr(value, name))) for name in getattr(value, "KEPT", ())]
 

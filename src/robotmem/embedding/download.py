@@ -1,8 +1,8 @@
 """Getting a model: loaded on first use, and downloaded into the hub's cache if it is not there.
 
-The hub's library gives the addresses, the credentials, the list of files and the cache's place.
-The bytes are streamed here, because it reports them 10 MB at a time, retries a stalled transfer
-for a minute or more, and can be told otherwise only for the whole process.
+The hub's library gives the addresses, the token, the settings and the cache's place. The requests
+are made here, because it reports progress 10 MB at a time, retries a stalled transfer for a minute
+or more, and can be told otherwise only for the whole process.
 """
 
 import hashlib
@@ -117,20 +117,18 @@ class LazyModel(Generic[Model]):
 
 
 class Download:
-    """Fetches the files that `listing` names, in a thread, since a connection can hang unseen.
+    """Fetches a repository's `files`, in a thread, since a connection can hang unseen.
 
-    The snapshot becomes that of `branch` once it is whole.
+    They are either pinned, or a function that chooses among those of the main branch.
     """
 
     def __init__(
         self,
         repository: str,
-        listing: Callable[[], list[HubFile]],
+        files: list[HubFile] | Callable[[list[HubFile]], list[HubFile]],
         cache: str | None = None,
-        branch: str | None = None,
     ) -> None:
-        self._repository, self._listing = repository, listing
-        self._cache, self._branch = cache, branch
+        self._repository, self._files, self._cache = repository, files, cache
         self._thread: threading.Thread | None = None
         self._starting, self._drawing = threading.RLock(), threading.Lock()
         self._attempts, self._retry_at = 0, 0.0
@@ -218,14 +216,20 @@ class Download:
         try:
             with no_fork:  # Making a client imports more.
                 import httpx
+                from huggingface_hub import constants, get_token
 
-                client = httpx.Client(follow_redirects=True, timeout=SILENCE_SECONDS)
+                headers = {"Accept-Encoding": "identity"}
+                if not constants.HF_HUB_DISABLE_IMPLICIT_TOKEN and (token := get_token()):
+                    headers["Authorization"] = f"Bearer {token}"  # It follows no redirect away.
+                client = httpx.Client(
+                    headers=headers, follow_redirects=True, timeout=SILENCE_SECONDS
+                )
             with client:
                 self._fetch_all(client)
             self._problem = None
         except WrongFiles as error:  # Asking again would bring the same ones.
             self._problem, pause = error, math.inf
-        except Exception as error:  # noqa: BLE001 What the hub raises depends on its HTTP client.
+        except Exception as error:  # noqa: BLE001 The network, the disk, or an answer of any shape.
             line = str(error).strip().partition("\n")[0].partition("?")[0].rstrip(".")
             is_silence = time.monotonic() - self._heard_at >= SILENCE_SECONDS
             failure = self._failure(f"{type(error).__name__}: {line}")
@@ -238,7 +242,7 @@ class Download:
         while True:
             self._heard_at = time.monotonic()
             try:
-                for file in (files := self._listing()):
+                for file in (files := self._listed(client)):
                     self._fetch(client, file, folder)
                 break
             except Exception as error:
@@ -246,10 +250,26 @@ class Download:
                 if isinstance(error, WrongFiles) or not is_recent:
                     raise
                 time.sleep(_RECONNECT_SECONDS / 3)
-        if self._branch and files:
+        if callable(self._files) and files:
             self._heard_at = math.inf
-            with replacing(folder / "refs" / self._branch, mode=0o666) as draft:
+            with replacing(folder / "refs" / "main", mode=0o666) as draft:
                 draft.write_text(files[0].commit)
+
+    def _listed(self, client: "httpx.Client") -> list[HubFile]:
+        from huggingface_hub import constants
+
+        if not callable(self._files):
+            return self._files
+        response = client.get(f"{constants.ENDPOINT}/api/models/{self._repository}?blobs=true")
+        if response.status_code in (401, 403, 404):
+            raise PermissionError("the hub has no such model, or wants a login for it")
+        model = response.raise_for_status().json()
+        return self._files(
+            [
+                HubFile(each["rfilename"], model["sha"], (each.get("lfs") or {}).get("sha256"))
+                for each in model["siblings"]
+            ]
+        )
 
     def _fetch(self, client: "httpx.Client", file: HubFile, folder: Path) -> None:
         """Through a partial file, which a later attempt goes on with.
@@ -298,13 +318,11 @@ class Download:
         """Streams the rest of the file. It returns what is wrong with the bytes, if anything."""
         with no_fork:
             from huggingface_hub import constants, hf_hub_url
-            from huggingface_hub.utils import build_hf_headers
 
         url = hf_hub_url(self._repository, file.name, revision=file.commit)
         # Only a checksum can vouch for what an earlier attempt left.
         had = stream.seek(0, os.SEEK_END) if file.sha256 else 0
-        headers = build_hf_headers() | {"Accept-Encoding": "identity"}
-        headers |= {"Range": f"bytes={had}-"} if had else {}
+        headers = {"Range": f"bytes={had}-"} if had else {}
         self._heard_at = time.monotonic()
         with client.stream("GET", url, headers=headers) as response:
             if response.status_code != _NOTHING_LEFT or not had:

@@ -130,7 +130,7 @@ class _Runtime:
 
 @cache
 def _shared_runtime(folder: Path | None) -> LazyModel[_Runtime]:
-    download = None if folder else Download(REPOSITORY, lambda: list(_PINNED.values()))
+    download = None if folder else Download(REPOSITORY, list(_PINNED.values()))
     return LazyModel(partial(_Runtime, folder), download)
 
 

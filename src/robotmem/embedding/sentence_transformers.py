@@ -19,7 +19,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError, MissingExtraError
-from robotmem.embedding import download
 from robotmem.embedding.download import Download, HubFile, LazyModel, cache_folder
 from robotmem.embedding.protocol import Scale, calibrate, vocabulary_covers
 from robotmem.process import at_exit, no_fork
@@ -173,7 +172,7 @@ def _shared_model(source: str, device: str) -> LazyModel[_Loaded]:
     # network even when it is told to use local files only.
     return LazyModel(
         lambda: _load(source, _cached(source, hub_cache), device),
-        Download(source, partial(_needed_files, source), hub_cache, "main"),
+        Download(source, _needed_files, hub_cache),
     )
 
 
@@ -187,17 +186,9 @@ def _cached(source: str, hub_cache: str | None) -> Path:
     raise EmbeddingError(f"The model {source} is not cached.")
 
 
-def _needed_files(source: str) -> list[HubFile]:
+def _needed_files(listed: list[HubFile]) -> list[HubFile]:
     """The weights come last, as they tell that a model is cached. Each folder needs one form."""
-    with no_fork:
-        from huggingface_hub import model_info
-
-    info = model_info(source, files_metadata=True, timeout=download.SILENCE_SECONDS)
-    files = [
-        HubFile(each.rfilename, str(info.sha), each.lfs.sha256 if each.lfs else None)
-        for each in info.siblings or ()
-        if not _NOT_NEEDED.search(each.rfilename)
-    ]
+    files = [file for file in listed if not _NOT_NEEDED.search(file.name)]
     safe = {dirname(file.name) for file in files if file.name.endswith(_SAFE)}
     needed = (f for f in files if not (f.name.endswith(_PICKLED) and dirname(f.name) in safe))
     return sorted(needed, key=lambda file: file.name.endswith((_SAFE, _PICKLED)))

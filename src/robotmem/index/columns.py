@@ -1,27 +1,42 @@
-"""The values at one context path, for every row, in a form that numpy can test."""
+"""The rows that stand for memories or sessions, and their values at each context path in use.
+
+A column holds the values at one path for every row, in a form that numpy can test.
+"""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, repeat
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core import limits
 from robotmem.core.documents import loads_each
-from robotmem.core.filters import COMPARISONS, Among, Compare, leaves
+from robotmem.core.filters import COMPARISONS, Among, Compare, Field, leaves
 from robotmem.core.points import points_of
 from robotmem.core.values import key_of, moment_of
-from robotmem.index.growing import Growing
+from robotmem.index.arrays import DynamicArray
+from robotmem.index.saved import WORTH_SAVING, Checkpoint
 from robotmem.search.categorical import Dictionary
 
 Mask = NDArray[np.bool_]
+Kind = TypeVar("Kind", bound="Column")
+# `Feed.values`.
+Source: TypeAlias = Callable[[Field, Sequence[int]], list[str]]
+# A field, a kind of column, and the arguments of that.
+Key: TypeAlias = tuple[Any, ...]
+
+# No call uses more, so none can push out its own.
+_MOST_COLUMNS = 2 * (limits.FILTER_TESTS + limits.PATHS)
+_REFRESHED_COLUMNS = 4
+_PAGE = 10_000
 
 
 class Column(ABC):
     KEPT: ClassVar[tuple[str, ...]] = ("data",)
-    data: Growing
+    data: DynamicArray
 
     def __len__(self) -> int:
         """How many rows it has read."""
@@ -33,7 +48,7 @@ class Column(ABC):
 
 class Presence(Column):
     def __init__(self) -> None:
-        self.data = Growing(bool)
+        self.data = DynamicArray(bool)
 
     def extend(self, reached: Sequence[str]) -> None:
         self.data.extend([values != "[]" for values in reached])
@@ -43,7 +58,7 @@ class Coded(Column):
     KEPT = ("data", "_texts")
 
     def __init__(self) -> None:
-        self.data, self.dictionary = Growing(np.int32), Dictionary()
+        self.data, self.dictionary = DynamicArray(np.int32), Dictionary()
 
     def extend(self, reached: Sequence[str]) -> None:
         self.data.extend(self.dictionary.encode(reached))
@@ -64,7 +79,7 @@ class Points(Column):
 
     def __init__(self, dimension: int) -> None:
         self._dimension, self._read = dimension, 0
-        self.data, self.rows = Growing(np.float64, (dimension, 0)), Growing(np.intp)
+        self.data, self.rows = DynamicArray(np.float64, (dimension, 0)), DynamicArray(np.intp)
 
     def __len__(self) -> int:
         return self._read
@@ -88,17 +103,17 @@ class Values(Column):
     )
 
     def __init__(self) -> None:
-        self.data = Growing(np.int32)
-        self._numbers = Growing(np.float64)
-        self._more_rows, self._more_codes = Growing(np.int64), Growing(np.int32)
-        self._more_numbers = Growing(np.float64)
+        self.data = DynamicArray(np.int32)
+        self._numbers = DynamicArray(np.float64)
+        self._more_rows, self._more_codes = DynamicArray(np.int64), DynamicArray(np.int32)
+        self._more_numbers = DynamicArray(np.float64)
         # By code: the leaf if it is a string, else None. Code 0 is for floats.
         self._coded: list[Any] = [None]
         self._strings: dict[str, int] = {}
         self._huge_integers: dict[float, int] = {}
         self._keys: dict[str, int] = {}
         # By code, once a test has asked: a time's seconds, rounded, and NaN for anything else.
-        self._seconds = Growing(np.float64)
+        self._seconds = DynamicArray(np.float64)
         self._other_strings: dict[str, int] = {}
 
     def extend(self, reached: Sequence[str]) -> None:
@@ -209,3 +224,79 @@ def _among(column: NDArray[Any], values: Sequence[float] | NDArray[Any]) -> Mask
     for value in wanted[1:]:
         mask |= column == value
     return mask
+
+
+class Origin(NamedTuple):
+    """The saved index that a table's first `rows` are from."""
+
+    checkpoint: Checkpoint
+    rows: int
+
+
+class Table:
+    """A row never changes: a changed record gets a new one. Row 0 stands for no record."""
+
+    KEPT = ("ids", "row_of")
+
+    def __init__(self) -> None:
+        self.ids = DynamicArray(np.int64)
+        self.ids.grow_to(1)
+        self.row_of = DynamicArray(np.int32)
+        self.row_of.grow_to(1)
+        self.origin: Origin | None = None
+        self._columns: dict[Key, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def rows(self, ids: Sequence[int] | NDArray[Any]) -> NDArray[Any]:
+        """0 for an id without a row."""
+        keys = np.asarray(ids, np.int64)
+        self.row_of.grow_to(int(keys.max(initial=0)) + 1)
+        return self.row_of.view.take(keys)
+
+    def append(self, ids: Sequence[int] | NDArray[Any]) -> None:
+        self.rows(ids)
+        self.row_of.view[np.asarray(ids, np.int64)] = np.arange(len(self), len(self) + len(ids))
+        self.ids.extend(ids)
+
+    def used(self) -> list[Key]:
+        """Its columns, the one that was used last at the end."""
+        return list(self._columns)
+
+    def refresh(self, source: Source) -> None:
+        for key in self.used()[-_REFRESHED_COLUMNS:]:
+            self.column(source, *key)
+
+    def column(self, source: Source, field: Field, kind: type[Kind], *arguments: int) -> Kind:
+        """Read when a path is first used, and from then on only for new rows."""
+        key = (field, kind, *arguments)
+        # Out of the cache while it grows, so that an interrupt cannot leave half of it there.
+        column: Kind | None = self._columns.pop(key, None)
+        if column is None:
+            column = self._started(source, field, kind, arguments)
+        if len(column) < len(self):
+            for ids in self._pages(len(column), len(self)):
+                column.extend(source(field, ids))
+        self._columns[key] = column
+        if len(self._columns) > _MOST_COLUMNS:
+            del self._columns[next(iter(self._columns))]
+        return column
+
+    def _started(
+        self, source: Source, field: Field, kind: type[Kind], arguments: tuple[int, ...]
+    ) -> Kind:
+        """With the rows of the saved index, which are the same in every process."""
+        column = kind(*arguments)
+        if self.origin and self.origin.rows > WORTH_SAVING:
+            (checkpoint, rows), name = self.origin, ascii((field, kind.__name__, arguments))
+            checkpoint.fill(column, name)
+            if rows - len(column) >= WORTH_SAVING:
+                for ids in self._pages(len(column), rows):
+                    column.extend(source(field, ids))
+                checkpoint.add(column, name)
+        return column
+
+    def _pages(self, first: int, stop: int) -> Iterator[list[int]]:
+        for start in range(first, stop, _PAGE):
+            yield self.ids.view[start : min(start + _PAGE, stop)].tolist()

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.index.editions import Edition
-from robotmem.index.growing import Growing
-from robotmem.index.meanings import Meanings
+from robotmem.index.arrays import DynamicArray
+from robotmem.index.columns import Origin, Table
 from robotmem.index.postings import Postings
-from robotmem.index.saved import WORTH_SAVING
-from robotmem.index.table import Origin, Table
+from robotmem.index.saved import WORTH_SAVING, Checkpoint
+from robotmem.index.vectors import RowVectors
 from robotmem.search.ranking import crowd_of, situation_of
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.feed import Changes, Entries, Feed
@@ -40,30 +39,30 @@ class Contents:
         self.cursor: Cursor | None = None
         self.memories, self.sessions = Table(), Table()
         self.postings = Postings()
-        self.vectors = Meanings(state.model.dimension, 4 * expected) if state.model else None
+        self.vectors = RowVectors(state.model.dimension, 4 * expected) if state.model else None
         self.collections: dict[str, int] = {}
         self.size = self.merged = self.total_length = 0
         self.lowest_confidence = 1.0
         self._latest_access = 0
-        self.edition: Edition | None = None
+        self.checkpoint: Checkpoint | None = None
         # What it costs a new process to catch up from the saved index, in rows.
         self.unsaved = 0.0
 
         # By row. A retired row's id and `collection` are 0. A merged memory's `collection` is
         # negated, and it has no terms.
-        self.collection, self.length = Growing(np.int32), Growing(np.int32)
-        self.session, self.previous = Growing(np.int64), Growing(np.int64)
-        self.confidence, self.protected = Growing(np.float64), Growing(bool)
-        self.created_at, self.accessed_at = Growing(np.int64), Growing(np.int64)
-        self.last_seen = Growing(np.int64)
-        self.value, self.first_value = Growing(np.int64), Growing(np.int64)
-        self.text_length, self.situation = Growing(np.int32), Growing(np.uint64)
+        self.collection, self.length = DynamicArray(np.int32), DynamicArray(np.int32)
+        self.session, self.previous = DynamicArray(np.int64), DynamicArray(np.int64)
+        self.confidence, self.protected = DynamicArray(np.float64), DynamicArray(bool)
+        self.created_at, self.accessed_at = DynamicArray(np.int64), DynamicArray(np.int64)
+        self.last_seen = DynamicArray(np.int64)
+        self.value, self.first_value = DynamicArray(np.int64), DynamicArray(np.int64)
+        self.text_length, self.situation = DynamicArray(np.int32), DynamicArray(np.uint64)
         # The tag is the crowd's lowest bits, which are quicker to scan.
-        self.crowd, self.crowd_tag = Growing(np.int64), Growing(np.uint16)
+        self.crowd, self.crowd_tag = DynamicArray(np.int64), DynamicArray(np.uint16)
         # By memory id.
-        self.following = Growing(np.int64)
+        self.following = DynamicArray(np.int64)
         # For each further sighting: the memory's id, its session's key, the time and the value.
-        self.sightings = Growing(np.int64, (4, 0))
+        self.sightings = DynamicArray(np.int64, (4, 0))
         nothing = 0, "", "", 0, 0, 1, False, 0, 0, 0, "", "", None, "", ""
         self._append(Entries._make([each] for each in nothing))
         self.collection.view[0] = self.merged = 0
@@ -71,8 +70,7 @@ class Contents:
     def serves(self, state: State) -> bool:
         """Whether they can catch up with a store in this state, and are worth it."""
         is_mostly_retired = len(self.memories) > 2 * (self.size + self.merged) + 10_000
-        is_sound = self.edition is None or not self.edition.was_overwritten()
-        return self.state == state and is_sound and not is_mostly_retired
+        return self.state == state and not is_mostly_retired
 
     def is_by(self, cursor: Any) -> bool:
         """For saved contents, whose cursors are numbers."""
@@ -82,11 +80,11 @@ class Contents:
     def most_unsaved(self) -> int:
         return max(WORTH_SAVING, self.size // _SAVINGS_FOR_A_DOUBLING)
 
-    def descend_from(self, edition: Edition) -> None:
+    def descend_from(self, checkpoint: Checkpoint) -> None:
         """Call it when they have just been filled from that."""
-        self.edition, self.unsaved = edition, 0
+        self.checkpoint, self.unsaved = checkpoint, 0
         for table in (self.memories, self.sessions):
-            table.origin = Origin(edition, len(table))
+            table.origin = Origin(checkpoint, len(table))
 
     def settle(self) -> None:
         """Into the form that is saved."""
@@ -136,8 +134,8 @@ class Contents:
         self.cursor = cursor
         small = len(changes.accessed) + len(changes.sessions) + len(changes.sightings)
         self.unsaved += _SMALL_CHANGE * small
-        if self.edition:
-            self.edition.cursor = cursor
+        if self.checkpoint:
+            self.checkpoint.cursor = cursor
 
     def _append(self, new: Entries) -> None:
         active = [status == "active" for status in new.status]

@@ -1,28 +1,36 @@
-"""Keeping the index level with the store, and standing aside while it is not."""
+"""Keeping the index level with the store: loading it, applying changes, and saving it.
+
+While it is too far behind, a thread works on it and the database answers.
+"""
 
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from robotmem.core.errors import StorageError
+from robotmem.index.columns import Key
 from robotmem.index.contents import Contents
-from robotmem.index.finder import IndexFinder
-from robotmem.index.loading import BATCH, Hurry, Load, catch_up, opened
-from robotmem.index.masks import columns_for
-from robotmem.index.saved import IndexFiles
-from robotmem.index.table import Key
+from robotmem.index.finder import IndexFinder, columns_for
+from robotmem.index.saved import WORTH_SAVING, Checkpoint, IndexFiles, lineage_after
 from robotmem.process import no_fork
 from robotmem.search.finder import Finder, Selection
-from robotmem.storage.contract import Store, repeatable
-from robotmem.storage.sql.reader import Reader
+from robotmem.storage.contract import Result, Store, repeatable
+from robotmem.storage.sql.connection import Cursor
+from robotmem.storage.sql.reader import Reader, State
 
 # How many of the paths that were used last are warm in contents that were loaded anew.
 _WARMED_COLUMNS = 8
+# Time for a loader to take its next step and end, so that `close` seldom leaves a thread behind.
+_CLOSING_SECONDS = 0.2
+_BATCH = 1000
+# How long to wait for another process to save the index: several times what that should take.
+_WAIT_SECONDS, _WAIT_SECONDS_A_ROW = 5.0, 1e-4
 
 
 class Snapshot(NamedTuple):
@@ -40,6 +48,8 @@ class Index:
     """A call applies a few changes itself. For many, a thread does, and the database answers."""
 
     def __init__(self, store: Store) -> None:
+        # For a command, which has no later call and would never get an index otherwise.
+        self.saves_on_close = False
         self._store = store
         self._files = IndexFiles.of(store)
         self._contents: Contents | None = None
@@ -49,7 +59,7 @@ class Index:
         self._lock = threading.Lock()
         self._loader: threading.Thread | None = None
         self._loader_pid = 0
-        self._hurry = Hurry.NONE
+        self._stop = _Stop.NEVER
         self._failure: Exception | None = None
         self._was_asked = False
 
@@ -79,6 +89,10 @@ class Index:
                 if self._contents and not self._loaded:
                     self._start_loader(self._contents)
 
+    def expect_search(self) -> None:
+        if self._files and self._contents is None and self._loader is None:
+            self._files.read_ahead()
+
     def follow_own_write(self) -> None:
         """Spares the next recall the work, where recalls and writes take turns."""
         was_asked, self._was_asked = self._was_asked, False
@@ -99,15 +113,23 @@ class Index:
             if failure:
                 raise failure
 
-    def wait_for_loader(self) -> None:
+    def wait_for_loader(self, seconds: float | None = None) -> None:
         loader = self._loader
         if loader and loader is not threading.current_thread() and not no_fork.is_held():
-            loader.join()
+            loader.join(seconds)
 
     def close(self) -> None:
+        """A build is abandoned. Its thread ends at its next step, and writes nothing more."""
         cause = sys.exc_info()[1] or getattr(sys, "last_value", None)
-        self._hurry = Hurry.INTERRUPTED if isinstance(cause, KeyboardInterrupt) else Hurry.CLOSING
-        self.wait_for_loader()
+        try:
+            if self.saves_on_close and not isinstance(cause, KeyboardInterrupt):
+                self._stop = _Stop.AFTER_SAVING
+                self.wait_for_loader()
+        finally:
+            self._stop = _Stop.NOW
+            if self._files:
+                self._files.close()
+        self.wait_for_loader(_CLOSING_SECONDS)
         self._contents = self._loaded = None
 
     def _take_loaded(self) -> None:
@@ -124,10 +146,10 @@ class Index:
         contents, cursor = self._usable_contents(reader), reader.cursor()
         if contents.cursor != cursor:
             # Applying a change costs about ten times what searching one row in SQL does.
-            if not reader.feed.is_within(contents.cursor, max(BATCH, contents.size // 10)):
+            if not reader.feed.is_within(contents.cursor, max(_BATCH, contents.size // 10)):
                 return None
             self._contents = None  # So that an interrupt cannot leave half a change applied.
-            catch_up(contents, lambda step: step(reader))
+            _catch_up(contents, lambda step: step(reader))
             self._contents = contents
         return contents
 
@@ -137,7 +159,7 @@ class Index:
             return contents
         self._note_used_columns()
         may_be_saved = contents is None or contents.state != state
-        contents = opened(self._files, state) if self._files and may_be_saved else None
+        contents = _opened(self._files, state) if self._files and may_be_saved else None
         # Another process may have saved it after this snapshot began.
         if not (contents and contents.serves(state) and contents.is_by(reader.cursor())):
             contents = Contents(state, reader.corpus_size())
@@ -154,7 +176,7 @@ class Index:
 
     def _start_loader(self, behind: Contents | None) -> None:
         """Under the lock. The loader takes contents that are `behind` for its own."""
-        if not self._is_loading() and not self._hurry:
+        if not self._is_loading() and not self._stop:
             self._note_used_columns()
             if behind:
                 self._contents = None
@@ -172,7 +194,7 @@ class Index:
             yield from keys
 
         try:
-            load = Load(self._store, self._files, lambda: self._hurry)
+            load = _Load(self._store, self._files, lambda: self._stop)
             self._loaded = load.run(behind, wanted())
         except StorageError:
             return  # The next call starts again, or meets the same failure and raises it.
@@ -193,3 +215,116 @@ class _Noting:
     def __call__(self, selection: Selection) -> Finder:
         self.wanted.update(dict.fromkeys(columns_for(selection)))
         return self.reader.finder(selection)
+
+
+def _opened(files: IndexFiles, state: State) -> Contents | None:
+    if (packed := files.open()) is None:
+        return None
+    checkpoint, contents = Checkpoint(files, packed), Contents(state, 0)
+    # The file is of the store as it is now, and `state` may be from a moment earlier.
+    if checkpoint.generation != state.generation:
+        return None
+    packed.fill(contents)
+    contents.descend_from(checkpoint)
+    return contents
+
+
+def _catch_up(contents: Contents, read: Callable[..., Any]) -> None:
+    """A `read` for each batch. What changes meanwhile is after the new cursor, and comes again."""
+    cursor, changes, last_id = read(
+        lambda reader: (
+            reader.cursor(),
+            reader.feed.changes(contents.cursor),
+            reader.feed.last_id() if contents.cursor is None else 0,
+        )
+    )
+    done = 0
+    while done < last_id and (entries := read(lambda r, i=done: r.feed.entries_after(i, _BATCH))):
+        contents.put(entries)
+        done = entries.id[-1]
+    for start in range(0, len(changes.edited), _BATCH):
+        ids = changes.edited[start : start + _BATCH]
+        if entries := read(lambda reader, ids=ids: reader.feed.entries(ids)):
+            contents.put(entries)
+    contents.finish(changes, cursor)
+
+
+class _Stop(IntEnum):
+    """When a load is to end."""
+
+    NEVER = 0
+    # At once, unless it will spare later processes the work.
+    AFTER_SAVING = 1
+    NOW = 2
+
+
+class _Load:
+    """A thread's work. It shares nothing with the contents that answer calls meanwhile."""
+
+    def __init__(self, store: Store, files: IndexFiles | None, stop: Callable[[], _Stop]):
+        self._store, self._files, self._stop = store, files, stop
+        self._state, self._size, is_signed = store.read(
+            lambda reader: (reader.state(), reader.corpus_size(), reader.signature(reader.cursor()))
+        )
+        # The contents may hold any memory that was there at this cursor.
+        self._since: Cursor = 0
+        is_worth_it = is_signed and self._size >= WORTH_SAVING
+        self._saving = files if files and is_worth_it and files.can_write(self._size) else None
+
+    def run(self, behind: Contents | None, columns: Iterable[Key]) -> Contents | None:
+        """Contents with `columns` warm. `behind` is what there was, if it cannot answer now."""
+        with ExitStack() as stack:
+            if files := self._saving:
+                seconds = _WAIT_SECONDS + _WAIT_SECONDS_A_ROW * self._size
+                if not stack.enter_context(files.turn(seconds, lambda: bool(self._stop()))):
+                    self._saving = None
+            if not (behind or self._saving):
+                return None
+            # Contents that were in use may hold what was purged, so they are never saved.
+            contents = self._found() or (None if self._saving else behind)
+            if contents is None or not self._caught_up(contents).serves(self._state):
+                contents = self._caught_up(Contents(self._state, self._size))
+            if self._saving:
+                contents = self._saved(contents, self._saving)
+            for field, *kind in columns:
+                table = contents.sessions if field.in_session else contents.memories
+                table.column(self._values, field, *kind)
+        return None if self._stop() else contents
+
+    def _found(self) -> Contents | None:
+        found = _opened(self._files, self._state) if self._files else None
+        cursor = found.cursor if found else None
+        is_tainted = found and self._saving and self._read(lambda r: r.feed.has_purged(cursor))
+        return None if is_tainted else found
+
+    def _caught_up(self, contents: Contents) -> Contents:
+        if contents.state == self._state:
+            self._since = contents.cursor or self._read(Reader.cursor)
+            _catch_up(contents, self._read)
+        return contents
+
+    def _saved(self, contents: Contents, files: IndexFiles) -> Contents:
+        # Half, or what one process finds due the next would find due again at once.
+        if contents.checkpoint and contents.unsaved < contents.most_unsaved / 2:
+            return contents
+        contents.settle()
+        contents.unsaved = 0
+        label = {
+            "line": lineage_after(contents.checkpoint),
+            "generation": self._state.generation,
+            "rows": len(contents.memories),
+        }
+        is_saved = files.write(contents, "", label, self._since, contents.cursor)
+        return (is_saved and _opened(files, self._state)) or contents
+
+    def _values(self, *arguments: Any) -> list[str]:
+        return self._read(lambda reader: reader.feed.values(*arguments))
+
+    def _read(self, step: Callable[[Reader], Result]) -> Result:
+        def checked(reader: Reader) -> Result:
+            bearable = _Stop.AFTER_SAVING if self._saving else _Stop.NEVER
+            if reader.state() != self._state or self._stop() > bearable:
+                raise StorageError("What was being loaded is no longer wanted.")
+            return step(reader)
+
+        return self._store.read(checked)

@@ -1,5 +1,6 @@
-"""For each term, the rows that have it."""
+"""The inverted index: for each term, the rows that have it."""
 
+from array import array
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.index.growing import Growing
-from robotmem.index.lists import Lists
+from robotmem.index.arrays import DynamicArray
+from robotmem.index.packing import room_for
 from robotmem.search import Floats
 from robotmem.search.finder import SHORTEST_START, is_identifier
 from robotmem.search.ranking import saturation
@@ -23,6 +24,7 @@ _TINY = 1e-30
 # Under one row in this many, a list of rows is quicker than a pass over all.
 _FEW = 12
 _ROUNDING = 1e-6
+_NONE = np.zeros(0, np.int64)
 
 
 class Postings:
@@ -34,13 +36,13 @@ class Postings:
     KEPT = ("_lists", "_identifiers", "_kind_numbers", "_kinds")
 
     def __init__(self) -> None:
-        self._lists = Lists()
+        self._lists = _Lists()
         self._identifiers: dict[str, list[str]] = {}  # By their first characters.
         self._kind_numbers = {0: 0}
-        self._kinds = Growing(np.int32, (3, 0))
+        self._kinds = DynamicArray(np.int32, (3, 0))
         self._kinds.grow_to(1)
-        self._dead = Growing(np.int64)
-        self._totals = Growing(np.float32)
+        self._dead = DynamicArray(np.int64)
+        self._totals = DynamicArray(np.float32)
         self._last_worth: tuple[object, tuple[NDArray[np.float32], float]] = None, (_NO_WORTH, 0)
         # By term: how many of the dead rows were looked for, and how many had the term.
         self._dead_counts: dict[str, tuple[int, int]] = {}
@@ -76,7 +78,7 @@ class Postings:
     def settle(self, is_live: NDArray[np.bool_]) -> None:
         """Into the form that is saved, without the retired rows."""
         self._lists = lists = self._lists.settled(is_live if len(self._dead) else None)
-        self._dead, self._dead_counts = Growing(np.int64), {}
+        self._dead, self._dead_counts = DynamicArray(np.int64), {}
         for alike in self._identifiers.values():
             alike[:] = filter(lists.__contains__, alike)
 
@@ -185,3 +187,60 @@ class Postings:
             self._kinds.extend([column[first[numbers >= known]] for column in columns])
         kinds: NDArray[np.int64] = numbers[which]
         return kinds
+
+
+class _Lists:
+    """A list of postings for each term.
+
+    Saved lists lie in one array, each with some room. A new or outgrown one has its own.
+    """
+
+    KEPT = ("_places", "_starts", "_stops", "_settled")
+
+    def __init__(self) -> None:
+        self._places: dict[str, int] = {}
+        self._starts, self._stops = DynamicArray(np.int64), DynamicArray(np.int64)
+        self._settled = DynamicArray(np.int64)
+        self._own: dict[str, array[int]] = {}
+
+    def __contains__(self, term: str) -> bool:
+        return term in self._places or term in self._own
+
+    def __getitem__(self, term: str) -> NDArray[np.int64]:
+        if (place := self._places.get(term)) is not None:
+            return self._settled.view[self._starts.view.item(place) : self._stops.view.item(place)]
+        return np.frombuffer(self._own[term], np.int64) if term in self._own else _NONE
+
+    def append(self, term: str, postings: bytes) -> None:
+        if (place := self._places.get(term)) is not None:
+            stop = self._stops.view.item(place)
+            if (end := stop + len(postings) // 8) <= self._starts.view.item(place + 1):
+                self._settled.view[stop:end] = np.frombuffer(postings, np.int64)
+                self._stops.view[place] = end
+                return
+            postings = self[term].tobytes() + postings
+            del self._places[term]
+        try:
+            self._own[term].frombytes(postings)
+        except KeyError:
+            self._own[term] = array("q", postings)
+        except BufferError:  # The traceback of an interrupted search still holds a view of it.
+            self._own[term] = self._own[term] + array("q", postings)
+
+    def settled(self, is_live: NDArray[np.bool_] | None) -> "_Lists":
+        """The same in one array. `is_live` says by row which postings stay, if not all do."""
+        kept: dict[str, NDArray[Any]] = {}
+        for term in (*self._places, *self._own):
+            postings = self[term]
+            if is_live is not None:
+                postings = postings[is_live.take(postings >> 32)]
+            if len(postings):
+                kept[term] = postings
+        lengths, new = np.fromiter(map(len, kept.values()), np.int64), _Lists()
+        new._places = dict(zip(kept, range(len(kept)), strict=True))
+        new._starts.extend(np.append(0, room_for(lengths).cumsum()))
+        new._stops.extend(new._starts.view[:-1] + lengths)
+        new._settled.grow_to(new._starts.view.item(-1))
+        for term, postings in kept.items():
+            new[term][:] = postings
+        return new

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import stat
-import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,17 +12,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
+from uuid import uuid4
 
 from robotmem.core.errors import RobotMemWarning
-from robotmem.files import when_free
-from robotmem.index.packing import Packed, Part, bytes_of, pack
+from robotmem.files import try_lock, when_free
+from robotmem.index.packing import SHARED_FROM, Packed, Part, bytes_of, pack
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.reader import Reader
-
-if sys.platform != "win32":
-    import fcntl
 
 # Fewer rows than this are read from the store in less than 0.1 s.
 WORTH_SAVING = 5000
@@ -31,6 +29,9 @@ _DRAFT, _LOCK = ".part", ".lock"
 _POLL_SECONDS = 0.05
 _SPARED_BYTES, _BYTES_A_ROW = 64 << 20, 1000
 _SHARED = stat.S_IWGRP | stat.S_IWOTH
+_MOST_ANCESTORS = 32
+# Paths that were used once must not cost memories, so they count only up to this share of the rows.
+_PATHS_SHARE = 0.25
 
 
 class IndexFiles:
@@ -42,26 +43,55 @@ class IndexFiles:
     def __init__(self, store: Store, path: Path) -> None:
         self._store, self._path = store, path
         self._main = path.with_name(f"{path.name}-rmindex")
+        self._reader: threading.Thread | None = None
+        self._read_ahead: Packed | None = None
+        # Each with the process that writes it.
+        self._drafts: dict[Path, int] = {}
+        self._is_closed = False
 
     @classmethod
     def of(cls, store: Store) -> "IndexFiles | None":
         return cls(store, store.file) if store.file else None
 
+    def read_ahead(self) -> None:
+        """Has a thread read a large main file for the next `open`, while the model is loaded."""
+
+        def read() -> None:
+            with suppress(OSError, ValueError):
+                self._read_ahead = self._read("")
+            if self._is_closed:
+                self._read_ahead = None
+
+        with suppress(OSError, RuntimeError):  # No thread can start while Python exits.
+            if self._reader is None and self._main.stat().st_size >= SHARED_FROM:
+                reader = threading.Thread(target=read, name="robotmem-index", daemon=True)
+                reader.start()
+                self._reader = reader
+
     def open(self, name: str = "") -> Packed | None:
         """A file of this store's past. One that is not, such as a deleted store's, is removed."""
+        if self._reader and not name:
+            self._reader.join()
+            packed, self._read_ahead = self._read_ahead, None
+            if packed and all(self._store.read(partial(_judge, packed.label, name))):
+                return packed
         packed, may_stay = None, False
         with suppress(OSError):
-            own, found = self._path.stat(), (path := self._file(name)).lstat()
-            is_ours = found.st_uid in (own.st_uid, _user()) or own.st_mode & _SHARED
-            if not (is_ours and stat.S_ISREG(found.st_mode)):
-                return None
             with suppress(ValueError):
-                candidate = Packed(path)
+                candidate = self._read(name)
                 is_sound, may_stay = self._store.read(partial(_judge, candidate.label, name))
                 packed = candidate if is_sound else None
             if not may_stay and self._is_writable():
-                path.unlink() if name else self.remove()
+                self._file(name).unlink() if name else self.remove()
         return packed
+
+    def close(self) -> None:
+        """Gives up what is being written. A thread that is still at work leaves nothing behind."""
+        self._is_closed, self._read_ahead = True, None
+        for path, writer in list(self._drafts.items()):
+            if writer == os.getpid():
+                with suppress(OSError):
+                    path.unlink()
 
     def write(
         self,
@@ -86,10 +116,10 @@ class IndexFiles:
                 # Only now: a purge that this does not see will find the draft, and remove it.
                 if not (stamp := self._store.read(stamp_if_clean)):
                     return False
-                pack(part, stamp | label, file)
+                pack(part, stamp | label, lambda data: (self._require_open(), file.write(data)))
                 file.close()
                 when_free(lambda: Path(file.name).replace(self._file(name)))
-            self._tidy(drafts_too=not name)
+            self._tidy()
             return True
         return False
 
@@ -122,11 +152,7 @@ class IndexFiles:
 
     @contextmanager
     def turn(self, seconds: float, gives_up: Callable[[], bool]) -> Iterator[bool]:
-        """Whether it is this process's turn to save. The others wait, and map what it saved.
-
-        Where there are no locks, the work may be done twice. The `filelock` package is of no use
-        here: its hooks hold up a fork, and a child would inherit its lock.
-        """
+        """Whether it is this process's turn to save. The others wait, and use what it saved."""
         path, deadline = Path(f"{self._main}{_LOCK}"), time.monotonic() + seconds
         with ExitStack() as stack:
             has_turn = True
@@ -134,19 +160,35 @@ class IndexFiles:
                 file = stack.enter_context(open(path, "ab", opener=_open_privately))
                 with suppress(OSError):
                     _guard_like(path, self._path.stat())
-                while has_turn and not _has_locked(file):
+                while has_turn and not try_lock(file):
                     time.sleep(_POLL_SECONDS)
                     has_turn = not gives_up() and time.monotonic() < deadline
+                if has_turn:
+                    self._remove_drafts()
             yield has_turn
+
+    def _read(self, name: str) -> Packed:
+        own, found = self._path.stat(), (path := self._file(name)).lstat()
+        is_ours = found.st_uid in (own.st_uid, _user()) or own.st_mode & _SHARED
+        if not (is_ours and stat.S_ISREG(found.st_mode)):
+            raise PermissionError(f"{path} is another user's, or no regular file.")
+        return Packed(path)
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise OSError("The store has been closed.")
 
     @contextmanager
     def _draft(self) -> Iterator[BinaryIO]:
         path = self._main.with_name(f"{self._main.name}-{os.urandom(8).hex()}{_DRAFT}")
         try:
-            with open(path, "x+b", opener=_open_privately) as file:
+            self._drafts[path] = os.getpid()
+            self._require_open()
+            with open(path, "xb", opener=_open_privately) as file:
                 _guard_like(path, self._path.stat())
                 yield file
         finally:
+            self._drafts.pop(path, None)
             path.unlink(missing_ok=True)
 
     def _is_writable(self) -> bool:
@@ -170,14 +212,17 @@ class IndexFiles:
             with suppress(FileNotFoundError):
                 yield path, path.stat()
 
-    def _tidy(self, drafts_too: bool) -> None:
-        """Drops what killed writers left, and the oldest paths once they outweigh the store."""
+    def _remove_drafts(self) -> None:
+        """Killed writers leave them."""
+        for path in self._files():
+            if path.suffix == _DRAFT:
+                path.unlink(missing_ok=True)
+
+    def _tidy(self) -> None:
+        """Drops the oldest paths once they outweigh the store."""
         room = self._path.stat().st_size
         for path, status in sorted(self._statuses(), key=lambda each: -each[1].st_mtime_ns):
-            if path.suffix == _DRAFT:
-                if drafts_too:
-                    path.unlink(missing_ok=True)
-            elif path != self._main:
+            if path != self._main and path.suffix != _DRAFT:
                 if status.st_size > room:
                     path.unlink(missing_ok=True)
                 else:
@@ -208,15 +253,6 @@ def _judge(label: dict[str, Any], name: str, reader: Reader) -> tuple[bool, bool
     return is_sound, is_sound and not reader.feed.has_purged(label["cursor"])
 
 
-def _has_locked(file: BinaryIO) -> bool:
-    try:
-        if sys.platform != "win32":
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
-
-
 def _open_privately(path: str, flags: int) -> int:
     return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0), 0o600)
 
@@ -236,3 +272,57 @@ def _guard_like(path: Path, store: os.stat_result) -> None:
         except PermissionError:
             mode &= ~0o060
     path.chmod(mode)
+
+
+class Checkpoint:
+    """One saving of the rows. The next only adds rows, so the paths saved for this serve it too."""
+
+    def __init__(self, files: IndexFiles, rows: Packed) -> None:
+        self._files = files
+        # The names of the checkpoints that led to this, and last its own.
+        self.lineage: list[str] = rows.label["line"]
+        self.generation: int = rows.label["generation"]
+        self._saved_at: int = rows.label["cursor"]
+        # That of the contents. A later path has no values for the rows that were retired since.
+        self.cursor: Any = self._saved_at
+
+    def fill(self, column: Part, name: str) -> None:
+        packed = self._files.open(name)
+        label = packed.label if packed else {}
+        if packed and label["line"][-1] in self.lineage and label["cursor"] <= self.cursor:
+            packed.fill(column)
+
+    def add(self, column: Part, name: str) -> None:
+        label = {"line": self.lineage[-1:], "generation": self.generation}
+        self._files.write(column, name, label, self._saved_at)
+
+
+def lineage_after(parent: Checkpoint | None) -> list[str]:
+    return [*(parent.lineage[-_MOST_ANCESTORS:] if parent else ()), uuid4().hex]
+
+
+class Footprint(NamedTuple):
+    """How much of the disk the saved index takes, and will take when the store has been pruned.
+
+    Without a saved index it is nothing: a store that nobody searches never gets one.
+    """
+
+    bytes_a_memory: float = 0.0
+
+    @classmethod
+    def of(cls, files: IndexFiles) -> "Footprint":
+        if (rows := files.open()) is None:
+            return cls()
+        size = min(files.size_bytes(), rows.size * (1 + _PATHS_SHARE))
+        return cls(size / rows.label["rows"])
+
+    def bytes_for(self, reader: Reader) -> int:
+        count = reader.corpus_size() if self.bytes_a_memory else 0
+        return int(self.bytes_a_memory * count) if count >= WORTH_SAVING else 0
+
+    def room_for_store(self, reader: Reader, used: int, limit: float) -> float:
+        """What a store of `used` bytes may keep, for it and its index to stay within `limit`."""
+        if not (own := self.bytes_for(reader)):
+            return limit
+        too_small_for_one = used * (WORTH_SAVING - 1) / reader.corpus_size()
+        return max(limit * used / (used + own), min(limit, too_small_for_one))

@@ -1,7 +1,7 @@
 """What has been read of the series in payloads.
 
-A payload never changes, so what was read stays true. Each call names the memories that it searches,
-and those that are new here are read then.
+A payload changes only with a new generation of the store, so what was read stays true until then.
+Each call names the memories that it searches, and those that are new here are read then.
 """
 
 import math
@@ -17,11 +17,10 @@ from numpy.typing import NDArray
 from robotmem.core.filters import Field
 from robotmem.core.payloads import Read, outline, refusing_damage
 from robotmem.core.series import Series, Shape, is_image, value_at
-from robotmem.index.growing import Growing
-from robotmem.index.steps import StepColumn
+from robotmem.index.arrays import DynamicArray
 from robotmem.process import no_fork
 from robotmem.search import Floats, Ids, Places
-from robotmem.search.steps import BLOCK, Steps
+from robotmem.search.steps import BLOCK, Steps, error_of, singles, squares_of
 from robotmem.storage.sql.connection import Cursor
 from robotmem.storage.sql.reader import Reader, State
 
@@ -33,6 +32,129 @@ _SMALL_BYTES = 1 << 20
 _UNREAD, _ABSENT = 0, 1
 ENDLESS = 1 << 62
 _NUMBER: frozenset[Shape] = frozenset({()})
+
+
+class _StepColumn:
+    """The rows of one series of many memories, as a search wants them.
+
+    It is only appended to, so the `Steps` that it gave out stay right.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.size_when_swept = 0
+        self._has = DynamicArray(bool)
+        self._rows, self._squares = DynamicArray(np.float32, (0, width)), DynamicArray(np.float32)
+        self._largest = np.zeros(width, np.float32)
+        self._ids, self._steps, self._firsts, self._sizes = (
+            DynamicArray(np.int64) for _ in range(4)
+        )
+        self._is_exact, self._centres = DynamicArray(bool), DynamicArray(np.float32, (0, width))
+        self._centre_squares, self._axes = (
+            DynamicArray(np.float32),
+            DynamicArray(np.float32, (0, width)),
+        )
+        self._extents = DynamicArray(np.float32, (3, 0))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def held(self) -> Ids:
+        return np.flatnonzero(self._has.view)
+
+    def missing(self, ids: Ids) -> Ids:
+        self._has.grow_to(int(ids.max(initial=0)) + 1)
+        return ids[~self._has.view.take(ids)]
+
+    def make_room(self, steps: int) -> None:
+        self._rows.make_room(steps)
+        self._squares.make_room(steps)
+        for by_block in (self._centres, self._axes):
+            by_block.make_room(steps // BLOCK * 9 // 8)
+
+    def add(self, pieces: list[tuple[int, int, NDArray[Any]]]) -> None:
+        """For each piece its memory, first step and rows."""
+        lengths = [len(points) for *_, points in pieces]
+        ids = np.repeat([piece[0] for piece in pieces], lengths)
+        at = np.concatenate([first + np.arange(len(points)) for _, first, points in pieces])
+        points = np.concatenate([piece[2] for piece in pieces])
+        self.missing(ids)
+        self._has.view[ids] = True
+        if not (is_finite := np.isfinite(points)).all():
+            kept = is_finite.all(1)
+            ids, at, points = ids[kept], at[kept], points[kept]
+        rows = singles(points)
+        self._add(ids, at, rows, np.array_equal(rows, points))
+
+    def swept(self, alive: Ids) -> "_StepColumn":
+        """Without the other memories, if they take much room."""
+        self.size_when_swept = len(self)
+        steps = self.of(alive)
+        size = int(steps.sizes.take(steps.blocks).sum())
+        if size >= 0.8 * len(self):
+            return self
+        fresh = _StepColumn(self.width)
+        fresh.make_room(size)
+        fresh.missing(alive)
+        fresh._has.view[alive], fresh.size_when_swept = True, size
+        for first, last in pairwise([*range(0, len(steps.blocks), 1024), len(steps.blocks)]):
+            blocks = steps.blocks[first:last]
+            ids, at, _ = steps.located(places := steps.places_in(blocks))
+            fresh._add(ids, at, steps.rows[places], bool(steps.is_exact[blocks].all()))
+        return fresh
+
+    def of(self, ids: Ids) -> Steps:
+        self.missing(ids)
+        is_chosen = np.zeros(len(self._has), bool)
+        is_chosen[ids] = True
+        radii, half_lengths, girths = self._extents.view
+        return Steps(
+            self._rows.view,
+            self._squares.view,
+            self._largest,
+            self._ids.view,
+            self._steps.view,
+            self._firsts.view,
+            self._sizes.view,
+            self._is_exact.view,
+            self._centres.view,
+            self._centre_squares.view,
+            radii,
+            self._axes.view,
+            half_lengths,
+            girths,
+            is_chosen.take(self._ids.view).nonzero()[0],
+        )
+
+    def _add(self, ids: Ids, at: Ids, rows: NDArray[np.float32], is_exact: bool) -> None:
+        if not len(rows):
+            return
+        # Blocks end at multiples of `BLOCK`, so that a run is cut alike however it arrives.
+        begins = at % BLOCK == 0
+        begins[0] = True
+        begins[1:] |= (ids[1:] != ids[:-1]) | (at[1:] != at[:-1] + 1)
+        firsts = begins.nonzero()[0]
+        sizes = np.diff(firsts, append=len(rows))
+        centres = np.add.reduceat(rows, firsts) / sizes[:, None].astype(np.float32)
+        offsets = rows - centres.repeat(sizes, 0)
+        axes = rows[firsts + sizes - 1].astype(np.float64) - rows[firsts]
+        axes /= np.maximum(np.linalg.norm(axes, axis=1, keepdims=True), 1e-300)
+        along = np.einsum("ij,ij->i", offsets, axes.astype(np.float32).repeat(sizes, 0))
+        squares, margin = squares_of(offsets), 1 + 8 * error_of(rows)
+        extents = np.stack([squares, np.square(along), squares * margin - np.square(along)])
+        self._extents.extend(np.sqrt(np.maximum.reduceat(extents, firsts, axis=1).clip(0)))
+        self._axes.extend(axes)
+        self._largest = np.maximum(self._largest, np.abs(rows).max(0))
+        self._centres.extend(centres)
+        self._centre_squares.extend(squares_of(centres))
+        self._ids.extend(ids[firsts])
+        self._steps.extend(at[firsts])
+        self._firsts.extend(firsts + len(self))
+        self._sizes.extend(sizes)
+        self._is_exact.extend(np.full(len(firsts), is_exact))
+        self.make_room(len(rows))
+        self._squares.extend(squares_of(rows))
+        self._rows.extend(rows)
 
 
 class Survey(NamedTuple):
@@ -61,7 +183,7 @@ class Survey(NamedTuple):
 
 class _Catalogue:
     def __init__(self) -> None:
-        self.codes, self.lengths = Growing(np.int32), Growing(np.int64)
+        self.codes, self.lengths = DynamicArray(np.int32), DynamicArray(np.int64)
         self.kinds: list[frozenset[Shape]] = [frozenset(), frozenset()]
         self._code_of: dict[frozenset[Shape], int] = {}
         self._cursor: Cursor | None = None
@@ -112,7 +234,7 @@ class Shelf:
 
     def steps(self, reader: Reader, field: Field, width: int, survey: Survey) -> Steps:
         ids = survey.with_rows_of(width)
-        with self._changing((field, width), StepColumn, width) as held:
+        with self._changing((field, width), _StepColumn, width) as held:
             if len(new := np.sort(held[0].missing(ids))):
                 column = held[0] = _swept(reader, held[0])
                 column.make_room(int(survey.lengths.take(new).sum()))
@@ -122,18 +244,18 @@ class Shelf:
             return steps
 
     def without_frames(self, field: Field, width: int, ids: Ids) -> Ids:
-        with self._changing((field, width, "frames"), StepColumn, width) as (column,):
+        with self._changing((field, width, "frames"), _StepColumn, width) as (column,):
             return np.sort(column.missing(ids))
 
     def add_frames(self, field: Field, memory_id: int, vectors: NDArray[np.float32]) -> None:
         width = vectors.shape[1]
-        with self._changing((field, width, "frames"), StepColumn, width) as (column,):
+        with self._changing((field, width, "frames"), _StepColumn, width) as (column,):
             if len(column.missing(np.array([memory_id]))):
                 column.add([(memory_id, 0, vectors)])
 
     def frames(self, reader: Reader, field: Field, width: int, ids: Ids) -> Steps | None:
         """None unless all of them have been added."""
-        with self._changing((field, width, "frames"), StepColumn, width) as held:
+        with self._changing((field, width, "frames"), _StepColumn, width) as held:
             column = held[0] = _swept(reader, held[0])
             return None if len(column.missing(ids)) else column.of(ids)
 
@@ -214,7 +336,7 @@ def _batches(
         yield batch
 
 
-def _swept(reader: Reader, column: StepColumn) -> StepColumn:
+def _swept(reader: Reader, column: _StepColumn) -> _StepColumn:
     """Memories that are forgotten or purged leave as others come."""
     if len(column) <= 1.25 * column.size_when_swept:
         return column

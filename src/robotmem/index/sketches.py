@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from robotmem.core.errors import ValidationError
 from robotmem.core.payloads import PIECE_BYTES, Read, outline, refusing_damage
 from robotmem.core.series import Series, is_image, paths_of, value_at
-from robotmem.index.growing import Growing
+from robotmem.index.arrays import DynamicArray
 from robotmem.search.space import smallest
 from robotmem.search.steps import Singles, singles, squares_of
 from robotmem.storage.sql.reader import Reader, State
@@ -58,9 +58,9 @@ class _Table:
     def __init__(self, state: State, origin: Singles) -> None:
         self.state, self.origin = state, origin
         self.seen: set[int] = set()
-        self.ids, self.squares = Growing(np.int64), Growing(np.float32)
+        self.ids, self.squares = DynamicArray(np.int64), DynamicArray(np.float32)
         # Less `origin`, so that a product keeps the digits in which they differ.
-        self.rows = Growing(np.float32, (0, len(origin)))
+        self.rows = DynamicArray(np.float32, (0, len(origin)))
 
     def add(self, memory_id: int, numbers: Singles) -> None:
         row = (numbers - self.origin)[None]

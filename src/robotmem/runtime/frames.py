@@ -16,7 +16,8 @@ from robotmem.core.series import Series, channels_last, is_image
 from robotmem.core.tensors import from_tensor
 from robotmem.index.series import series_in
 from robotmem.storage.contract import Store
-from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sql.reader import Reader, State
+from robotmem.storage.sql.writer import Writer
 
 Vectors = NDArray[np.float32]
 # From an array of shape (frames, height, width, channels), in the dtype that was saved, to a row
@@ -60,6 +61,10 @@ def _shrinking(size: int) -> NDArray[np.float32]:
     return (np.diff(covered, axis=0) * _SIDE / size).astype(np.float32)
 
 
+class _Rewritten(Exception):
+    """The store has a new generation, in which a payload's frames may lie elsewhere."""
+
+
 class Frames:
     """It holds no snapshot and no lock while the encoder works."""
 
@@ -83,35 +88,45 @@ class Frames:
 
     def vectors(self, field: Field, memory_id: int, width: int) -> Vectors | None:
         """Of a memory's series, unless that has been purged."""
+        while True:
+            with suppress(_Rewritten):
+                return self._vectors(field, memory_id, width)
+
+    def _vectors(self, field: Field, memory_id: int, width: int) -> Vectors | None:
         name = getattr(self.encoder, "name", None)
         key = (memory_id, f"{width} {name}", field.name) if isinstance(name, str) else None
 
-        def read(reader: Reader) -> tuple[Series | None, dict[int, bytes]]:
+        def read(reader: Reader) -> tuple[State, Series | None, dict[int, bytes]]:
             found = [series for _, series, _ in series_in(reader, field, np.array([memory_id]))]
-            return found[0] if found else None, reader.payloads.frame_vectors(*key) if key else {}
+            saved = reader.payloads.frame_vectors(*key) if key else {}
+            return reader.state(), found[0] if found else None, saved
 
-        series, saved = self._store.read(read)
+        state, series, saved = self._store.read(read)
         if series is None:
             return None
         runs = []
         for first in range(0, series.length, _RUN):
             last = min(first + _RUN, series.length)
             if len(data := saved.get(first, b"")) != 4 * width * (last - first):
-                batches = self._images(memory_id, series, first, last)
+                batches = self._images(state, memory_id, series, first, last)
                 made = [self._encode_any(images, width) for images in batches]
                 if sum(map(len, made)) < last - first:
                     return None
                 data = np.concatenate(made).astype("<f4").tobytes()
                 if key and self._store.writable:
-                    self._save(key, first, data)
+                    self._save(state, key, first, data)
             runs.append(data)
         return np.frombuffer(b"".join(runs), "<f4").reshape(-1, width)
 
-    def _images(self, memory_id: int, series: Series, first: int, last: int) -> Iterator[Any]:
+    def _images(
+        self, state: State, memory_id: int, series: Series, first: int, last: int
+    ) -> Iterator[Any]:
         """The only place where frames come out of a payload. It ends early after a purge."""
 
         def read(work: Callable[[Read], Any]) -> Any:
             def unless_purged(reader: Reader) -> Any:
+                if reader.state() != state:
+                    raise _Rewritten
                 with refusing_damage(f"memory {memory_id}"):
                     payloads = reader.payloads
                     return work(payloads.reading(memory_id)) if payloads.exists(memory_id) else None
@@ -152,9 +167,12 @@ class Frames:
             )
         return vectors
 
-    def _save(self, key: tuple[int, str, str], first: int, data: bytes) -> None:
+    def _save(self, state: State, key: tuple[int, str, str], first: int, data: bytes) -> None:
         """They can be made again, so a search neither waits long for this nor fails."""
+
+        def save(writer: Writer) -> None:
+            if writer.state() == state:
+                writer.payloads.add_frame_vectors(*key, first, data)
+
         with suppress(StorageError):
-            self._store.write(
-                lambda w: w.payloads.add_frame_vectors(*key, first, data), _WAIT_TO_SAVE
-            )
+            self._store.write(save, _WAIT_TO_SAVE)

@@ -1,4 +1,4 @@
-"""An array that is appended to."""
+"""A numpy array that is appended to. Every part of the index is made of these."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
-class Growing:
+class DynamicArray:
     """Grows along the one axis of `shape` that is 0. New places are zero."""
 
     def __init__(self, dtype: DTypeLike, shape: tuple[int, ...] = (0,), room: int = 0) -> None:
