@@ -742,6 +742,12 @@ def recorded_model(memory: RobotMemory) -> str | None:
     return model.name if model else None
 
 
+def save_index_on_close(memory: RobotMemory) -> None:
+    """For a command that answers once: `close` waits for a build, so that the next finds it."""
+    if memory._runtime.index:
+        memory._runtime.index.saves_on_close = True
+
+
 def _reopen(db: str, identity: str, options: dict[str, Any]) -> RobotMemory:
     """A pickled copy opens no other store than its own, and creates none."""
     open_store(db, Access(read_only=True, identity=identity)).close()

@@ -56,13 +56,20 @@ class Invocation:
     model: str | None = None
     as_json: bool = False
 
-    def open(self, purpose: Purpose, *, with_model: bool = False) -> "RobotMemory":
+    def open(
+        self, purpose: Purpose, *, with_model: bool = False, serves: bool = False
+    ) -> "RobotMemory":
         """Without a model it opens any store, and downloads nothing."""
+        from robotmem.memory import save_index_on_close
+
         model = self.chosen_model(create=purpose == "create") if with_model else None
         if purpose == "change" and not with_model:
             # Opening for writing would create a missing store, and opening for reading refuses to.
             self._connect(None, read_only=True).close()
-        return self._connect(model, read_only=purpose == "read")
+        memory = self._connect(model, read_only=purpose == "read")
+        if not serves:  # A server has time for its index, and must stop when it is told to.
+            save_index_on_close(memory)
+        return memory
 
     def chosen_model(self, *, create: bool = False) -> str:
         """The model that the user names, else the one that the store records."""

@@ -21,8 +21,7 @@ from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
 from robotmem.core.filters import RECORD_FIELDS, Among, Compare, Field, leaves, tests_in
 from robotmem.core.progress import Progress
 from robotmem.core.values import paths_in
-from robotmem.index.footprint import Footprint
-from robotmem.index.saved import IndexFiles, remove_index
+from robotmem.index.saved import Footprint, IndexFiles, remove_index
 from robotmem.replication.sync import delivered
 from robotmem.runtime import Runtime
 from robotmem.search.finder import Selection, Sightings

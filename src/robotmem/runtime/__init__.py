@@ -81,6 +81,8 @@ class Runtime:
     def encode(self, texts: Sequence[str], as_queries: bool = False) -> Encoded:
         encoder, backfill = self.encoder, self.backfill
         if encoder and backfill and texts:
+            if as_queries and self.index:
+                self.index.expect_search()
             if vectors := encoder.encode_if_possible(texts, as_queries):
                 backfill.model_worked()
                 return Encoded(encoder, vectors)
