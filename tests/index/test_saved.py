@@ -246,7 +246,7 @@ def test_a_python_without_memfd_create_shares_too(path, monkeypatch):
     monkeypatch.delattr(os, "memfd_create", raising=False)
     before = _copies_in_memory()
     with opened(path, read_only=True) as memory:
-        memory.count()
+        memory.count(TOOL)
         assert _copies_in_memory() - before
 
 

@@ -129,7 +129,7 @@ def mcp(run: Invocation, collections: tuple[str, ...]) -> None:
     """Serve one collection to an agent, as MCP tools on stdio."""
     from robotmem.mcp import serve
 
-    with run.open("create", with_model=True) as memory:
+    with run.open("create", with_model=True, serves=True) as memory:
         close_when_stopped(memory.close)
         settle_for_long()
         serve(memory, collections="*" if "*" in collections else collections)
