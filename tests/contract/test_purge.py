@@ -10,7 +10,7 @@ import pytest
 
 from robotmem import NotFoundError, RobotMemory, ValidationError
 from robotmem.index import loading
-from robotmem.storage.postgres.schema import TABLES
+from robotmem.storage.postgres.opening import TABLES
 from tests.contract.syncing import everything, texts
 
 SHORT = "The left drawer of the desk sticks"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import apsw
 
-from robotmem.storage.sqlite import checkpoints
+from robotmem.storage.sqlite import wal
 from tests.machines.processes import PATIENCE_SECONDS, Child, context
 from tests.machines.workload import open_store
 
@@ -46,8 +46,8 @@ def test_readers_that_overlap_without_a_gap_do_not_let_the_log_grow(path):
 
 
 def test_a_long_export_is_waited_for_once_and_the_log_shrinks_after_it(path, monkeypatch):
-    waits, wait = [], checkpoints.empty_the_log
-    monkeypatch.setattr(checkpoints, "empty_the_log", lambda *a: waits.append(a) or wait(*a))
+    waits, wait = [], wal.empty_the_log
+    monkeypatch.setattr(wal, "empty_the_log", lambda *a: waits.append(a) or wait(*a))
     began, go_on, log = threading.Event(), threading.Event(), Path(f"{path}-wal")
     with open_store(path, durable=False) as memory, ThreadPoolExecutor() as pool:
         memory.learn("the drawer sticks")
@@ -68,13 +68,13 @@ def test_a_long_export_is_waited_for_once_and_the_log_shrinks_after_it(path, mon
 
 
 def test_slow_reads_that_follow_each_other_are_waited_for_longer(path, monkeypatch):
-    waits, wait = [], checkpoints.empty_the_log
+    waits, wait = [], wal.empty_the_log
 
     def without_waiting(db, seconds, mode):
         waits.append(seconds)
         return wait(db, 0, mode)
 
-    monkeypatch.setattr(checkpoints, "empty_the_log", without_waiting)
+    monkeypatch.setattr(wal, "empty_the_log", without_waiting)
     with open_store(path, durable=False) as memory, closing(apsw.Connection(str(path))) as reader:
         for megabytes in [17, 0, 0, 0, 0], [17]:
             for size in megabytes:

@@ -7,7 +7,7 @@ import apsw
 import pytest
 
 from robotmem import StorageError
-from robotmem.storage.sqlite.anchor import Anchor
+from robotmem.storage.sqlite.wal import FileWatcher
 from tests.doubles import ids
 from tests.machines.processes import PATIENCE_SECONDS, context
 from tests.machines.workload import Worker, audit, open_store
@@ -189,16 +189,16 @@ def test_the_audit_notices_a_lost_and_a_doubled_write(path):
 
 @pytest.mark.parametrize("call", [lambda m: m.count(), lambda m: m.learn("the lid is loose")])
 def test_a_call_that_is_overtaken_by_close_finishes(path, monkeypatch, call):
-    memory, mishap = open_store(path, index=False), Anchor.mishap
+    memory, mishap = open_store(path, index=False), FileWatcher.mishap
 
-    def closed_meanwhile(anchor):
-        monkeypatch.setattr(Anchor, "mishap", mishap)
+    def closed_meanwhile(watcher):
+        monkeypatch.setattr(FileWatcher, "mishap", mishap)
         with ThreadPoolExecutor(1) as pool:
             pool.submit(memory._runtime.store.close).result()
-        return mishap(anchor)
+        return mishap(watcher)
 
     memory.learn("the drawer sticks")
-    monkeypatch.setattr(Anchor, "mishap", closed_meanwhile)
+    monkeypatch.setattr(FileWatcher, "mishap", closed_meanwhile)
     assert call(memory)
     with pytest.raises(StorageError, match="is closed"):
         memory.count()

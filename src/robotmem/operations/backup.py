@@ -14,13 +14,19 @@ from robotmem.files import replacing
 from robotmem.index.saved import remove_index
 from robotmem.operations.check import examine
 from robotmem.replication.paths import file_errors, in_the_way, is_idle_file, is_taken
-from robotmem.storage import IN_MEMORY, is_url, open_store, restoring
+from robotmem.storage import IN_MEMORY, is_url, open_store
 from robotmem.storage.contract import Access, Store
-from robotmem.storage.sqlite import backups
-from robotmem.storage.sqlite.connection import SqliteConnection
+from robotmem.storage.sqlite.backup import (
+    detach,
+    fit_draft,
+    is_backup_of,
+    is_unchanged_backup,
+    mark_as_backup,
+    open_draft,
+    replace_damaged,
+)
+from robotmem.storage.sqlite.connection import SqliteConnection, sign
 from robotmem.storage.sqlite.failures import Damaged
-from robotmem.storage.sqlite.restoring import open_draft, replace_damaged
-from robotmem.storage.sqlite.signatures import sign
 from robotmem.storage.sqlite.store import SqliteStore
 
 
@@ -33,11 +39,11 @@ class _Draft(NamedTuple):
 def backup(store: Store, path: Path) -> results.BackedUp:
     with file_errors(path):
         uuid = store.identity
-        if is_taken(path) and not (is_idle_file(path) and backups.is_unchanged(path, uuid)):
+        if is_taken(path) and not (is_idle_file(path) and is_backup_of(path, uuid)):
             raise in_the_way(path, "an earlier backup of this store, unchanged and not in use")
         with replacing(path) as draft:
             store.backup(draft)
-            backups.mark(draft)
+            mark_as_backup(draft)
         return {"path": str(path), "size_bytes": path.stat().st_size}
 
 
@@ -61,7 +67,7 @@ def restore_backup_at(db: str, path: Path, progress: Progress) -> results.Backup
 
 
 def _restore(store: Store, draft: _Draft) -> results.BackupRestored:
-    store.restore(draft.path, partial(restoring.fit, is_backup=draft.is_backup))
+    store.restore(draft.path, partial(fit_draft, is_backup=draft.is_backup))
     remove_index(store)
     return draft.result
 
@@ -79,8 +85,8 @@ def _draft_of(path: Path, db: str, progress: Progress) -> Iterator[_Draft]:
         draft = Path(folder.name, "draft.db")
         counts = _copy_checked(path, draft, progress)
         with open_draft(draft) as opened, opened:
-            is_backup = restoring.is_unchanged_backup(SqliteConnection(opened))
-            restoring.detach(SqliteConnection(opened))
+            is_backup = is_unchanged_backup(SqliteConnection(opened))
+            detach(SqliteConnection(opened))
             sign(opened, 0)
         result: results.BackupRestored = {
             "path": str(path),

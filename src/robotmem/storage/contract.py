@@ -145,6 +145,10 @@ class Store(ABC):
         With `rewrite` it may write the store anew for that. It warns of what it cannot do.
         """
 
+    def is_quick_to_rewrite(self) -> bool:
+        """Others wait for a rewrite, and up to this size that takes seconds."""
+        return self.read(lambda reader: reader.survey.size_bytes()) <= 256 << 20
+
     @abstractmethod
     def compact(self) -> None: ...
 

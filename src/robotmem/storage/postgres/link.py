@@ -1,8 +1,11 @@
-"""One connection to the server, and how its transactions begin and end."""
+"""One connection to the server, and how its transactions begin, stay alive and end."""
 
 import re
+import threading
 import uuid
+import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -14,9 +17,7 @@ from psycopg.types.numeric import Int8BinaryDumper
 from psycopg.types.string import TextBinaryLoader
 
 from robotmem.storage.contract import Access
-from robotmem.storage.postgres.address import Address
-from robotmem.storage.postgres.heartbeat import Heartbeat
-from robotmem.storage.postgres.opening import Server, prepare
+from robotmem.storage.postgres.opening import Address, Server, prepare
 from robotmem.storage.sql.reader import STATE_COLUMNS, State, state_from
 
 # A robot that drives out of range in mid-write would hold its locks until TCP gave up on it.
@@ -79,7 +80,7 @@ class Link:
             SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL extra_float_digits = 3"""
         self._commit_mode = self.server.durable_commit if access.durable else "off"
         self._is_reading = False
-        self._heartbeat = Heartbeat(self.db, SILENCE_SECONDS / 4)
+        self._heartbeat = _Heartbeat(self.db, SILENCE_SECONDS / 4)
 
     def close(self) -> None:
         self._heartbeat.stop()
@@ -195,3 +196,58 @@ def _milliseconds(seconds: float) -> int:
 def _with_dollars(sql: str) -> bytes:
     numbers = count(1)
     return re.sub(r"\?(\d*)", lambda mark: f"${mark[1] or next(numbers)}", sql).encode()
+
+
+class _Heartbeat:
+    """Tells the server that a writer is still there, however long its own work takes.
+
+    A robot that is switched off or out of range stops doing so, and the server frees its locks.
+    """
+
+    def __init__(self, db: psycopg.Connection[Any], seconds: float) -> None:
+        self._db, self._seconds = db, seconds
+        # Held for each statement, and by each beat.
+        self.turn = threading.RLock()
+        self.is_wanted = False
+        self._failure: psycopg.Error | None = None
+        self._stopped = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        self.is_wanted = True
+        if self._thread is None:
+            arguments = weakref.ref(self), self._stopped, self._seconds
+            thread = threading.Thread(None, _keep_beating, "robotmem-beat", arguments, daemon=True)
+            with suppress(RuntimeError):  # No thread can start while Python exits.
+                thread.start()
+                self._thread = thread
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if self._thread and self._thread is not threading.current_thread():
+            self._thread.join()
+
+    def raise_failure(self) -> None:
+        """A beat that failed has ended the transaction, whose COMMIT must not seem to succeed."""
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+
+    def beat(self) -> None:
+        if self.turn.acquire(blocking=False):
+            try:
+                if self.is_wanted and self._db.info.transaction_status == TransactionStatus.INTRANS:
+                    self._db.execute(b"SELECT", prepare=False)
+            except psycopg.Error as error:
+                self._failure = error
+            finally:
+                self.turn.release()
+
+
+def _keep_beating(
+    owner: "weakref.ref[_Heartbeat]", stopped: threading.Event, seconds: float
+) -> None:
+    """It ends too if Ctrl-C made a call drop its connection, which must not keep its locks."""
+    while not stopped.wait(seconds) and (heartbeat := owner()):
+        heartbeat.beat()
+        del heartbeat

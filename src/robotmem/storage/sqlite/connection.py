@@ -1,7 +1,7 @@
-"""SQLite's side of `Connection`."""
+"""SQLite's side of `Connection`: its SQL, and the checks and repairs of its pages and indexes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from functools import lru_cache
 from typing import Any, Final
 
@@ -13,10 +13,9 @@ from robotmem.core.filters import Field, Test
 from robotmem.core.values import reach, signs_of_dotted_keys
 from robotmem.core.vectors import MOST_VECTORS
 from robotmem.search.ranking import Corpus
-from robotmem.storage.migrations import upgrade
+from robotmem.storage.migrations import format_1, upgrade
+from robotmem.storage.sql.conditions import TOTALS
 from robotmem.storage.sql.connection import Cursor, Parameters
-from robotmem.storage.sqlite import integrity, schema
-from robotmem.storage.sqlite.signatures import signature_at
 
 _RECORD_VALUES = {
     "type": "iif(m.perception_type IS NULL, '\"fact\"', '\"perception\"')",
@@ -26,6 +25,23 @@ _RECORD_VALUES = {
     # SQLite's own text for a float may lose its last digits.
     "outcome_score": "float_text(s.outcome_score)",
 }
+# The first signature stands for all that came before it. A larger store keeps more of them, as
+# losing the one that its index names costs more.
+_SIGN = """
+CREATE TABLE IF NOT EXISTS signatures (
+    number INTEGER PRIMARY KEY, first_revision INTEGER NOT NULL, name BLOB NOT NULL
+) STRICT;
+INSERT INTO signatures (first_revision, name)
+VALUES (iif(EXISTS (SELECT 1 FROM signatures), ?, 0), randomblob(12));
+DELETE FROM signatures
+WHERE number < last_insert_rowid() - 1000 - (SELECT coalesce(max(id), 0) / 20 FROM memories);
+"""
+_LAST = """
+SELECT hex(name) FROM signatures WHERE first_revision <= ?1 AND ?1 <= (SELECT revision FROM store)
+ORDER BY number DESC LIMIT 1
+"""
+_SCHEMA = "SELECT name, type, sql FROM sqlite_schema"
+_DERIVED_TABLES = ("vectors", "staged_vectors")
 
 
 def register_functions(db: apsw.Connection) -> None:
@@ -79,7 +95,8 @@ class SqliteConnection:
         return ""
 
     def signature(self, cursor: Cursor) -> str | None:
-        return signature_at(self._db, int(cursor))
+        is_signed = self.rows("SELECT 1 FROM sqlite_schema WHERE name = 'signatures'")
+        return self._db.execute(_LAST, (int(cursor),)).get if is_signed else None
 
     def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
         return f"{column} > {bind(cursor)}"
@@ -157,18 +174,110 @@ class SqliteConnection:
         return int(self._db.pragma("freelist_count") * self._db.pragma("page_size"))
 
     def problems(self) -> list[str]:
-        return integrity.problems(self._db, _new_schema())
+        return _problems(self._db)
 
     def rebuild(self) -> None:
-        integrity.rebuild(self._db, _new_schema())
-
-
-def _new_schema() -> list[Any]:
-    with closing(apsw.Connection(":memory:")) as new:
-        new.execute(schema.FORMAT_1).fetchall()
-        upgrade(SqliteConnection(new))
-        return new.execute(integrity.SCHEMA).fetchall()
+        _rebuild(self._db)
 
 
 def _judge(test: Test) -> Callable[[str], bool]:
     return lru_cache(maxsize=1024)(lambda reached: test.holds(loads(reached)))
+
+
+def sign(db: apsw.Connection, first_revision: int) -> None:
+    """Gives a connection's first change a random name, which tells a file's past from a copy's.
+
+    A copy has the same UUID and revisions. But copies can part only where one is opened anew, so
+    two that agree on the last name up to a revision agree on all up to there.
+    """
+    db.execute(_SIGN, (first_revision,)).fetchall()
+
+
+def _problems(db: apsw.Connection) -> list[str]:
+    found = [f"schema: the {kind} {name} is missing" for name, kind, _ in _missing(db)]
+    for part, check in {
+        "file": _page_problems,
+        "references": _reference_problems,
+        "keywords": _keyword_problems,
+        "totals": _total_problems,
+    }.items():
+        try:
+            found += [f"{part}: {problem}" for problem in check(db)]
+        except (apsw.CorruptError, apsw.SQLError) as error:
+            found.append(f"{part}: {error}")
+    return found
+
+
+def _rebuild(db: apsw.Connection) -> None:
+    for _, kind, sql in _missing(db):
+        if kind in ("index", "trigger"):
+            db.execute(sql)
+    _rebuild_keywords(db)
+    db.execute(f"DELETE FROM totals; INSERT INTO totals {TOTALS}; REINDEX")
+    for table in _DERIVED_TABLES:
+        db.execute(f"DELETE FROM {table} WHERE memory_id NOT IN (SELECT id FROM memories)")
+
+
+def drop_traces_of_words(db: apsw.Connection) -> None:
+    """FTS5 labels each page with the start of its first word, and keeps that when the word goes."""
+    stale_labels = """
+        SELECT 1 FROM (SELECT substr(term, 2) AS label FROM keywords_idx WHERE length(term) > 1)
+        WHERE label IS NOT (
+            SELECT substr(CAST(term AS BLOB), 1, length(label)) FROM keyword_instances
+            WHERE term >= CAST(label AS TEXT) LIMIT 1
+        ) LIMIT 1"""
+    if db.execute(stale_labels).fetchall():
+        db.execute("BEGIN IMMEDIATE")
+        _rebuild_keywords(db)
+        db.execute("COMMIT")
+
+
+def _rebuild_keywords(db: apsw.Connection) -> None:
+    db.execute(
+        f"""DROP TABLE IF EXISTS keywords;
+        {format_1.KEYWORD_TABLES}
+        INSERT INTO keywords (rowid, text_terms, context_terms)
+        SELECT id, text_terms, context_terms FROM memories WHERE status = 'active';
+        INSERT INTO keywords (keywords) VALUES ('optimize');"""
+    )
+
+
+def _page_problems(db: apsw.Connection) -> list[str]:
+    # FTS5's check trusts what this connection last saw of the index. A search makes it look again.
+    with suppress(apsw.CorruptError, apsw.SQLError):
+        db.execute("SELECT 1 FROM keywords WHERE keywords MATCH 'robot' LIMIT 1").fetchall()
+    rows = db.execute("PRAGMA integrity_check(10)").fetchall()
+    return [str(row[0]) for row in rows if row[0] != "ok"]
+
+
+def _missing(db: apsw.Connection) -> list[Any]:
+    """The tables, indexes and triggers that a new store has and this one lacks."""
+    with closing(apsw.Connection(":memory:")) as new:
+        new.execute(format_1.SQLITE).fetchall()
+        upgrade(SqliteConnection(new))
+        expected = new.execute(_SCHEMA).fetchall()
+    present = {row[0] for row in db.execute(_SCHEMA).fetchall()}
+    return [row for row in expected if row[0] not in present]
+
+
+def _reference_problems(db: apsw.Connection) -> list[str]:
+    tables = db.execute('SELECT DISTINCT "table" FROM pragma_foreign_key_check').fetchall()
+    return [f"some rows of {row[0]} refer to a record that is gone" for row in tables]
+
+
+def _keyword_problems(db: apsw.Connection) -> Iterator[str]:
+    # Sums of hashes compare the two in constant memory.
+    with closing(db.execute("SELECT term, doc FROM keyword_instances")) as instances:
+        indexed = sum(map(hash, instances))
+    sql = "SELECT id, text_terms || ' ' || context_terms FROM memories WHERE status = 'active'"
+    rows: Any
+    with closing(db.execute(sql)) as rows:
+        stored = sum(hash((term, memory_id)) for memory_id, terms in rows for term in terms.split())
+    if indexed != stored:
+        yield "the index does not agree with the memories"
+
+
+def _total_problems(db: apsw.Connection) -> Iterator[str]:
+    kept = db.execute("SELECT * FROM totals WHERE active <> 0").fetchall()
+    if set(kept) != set(db.execute(TOTALS).fetchall()):
+        yield "the counts do not agree with the memories"

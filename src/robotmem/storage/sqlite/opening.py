@@ -13,7 +13,7 @@ from robotmem.core.errors import StorageError
 from robotmem.files import make_folder
 from robotmem.storage.contract import Access, jitter
 from robotmem.storage.formats import FORMAT
-from robotmem.storage.sqlite import schema
+from robotmem.storage.migrations import format_1
 from robotmem.storage.sqlite.connection import register_functions
 from robotmem.storage.sqlite.failures import not_a_store
 
@@ -105,7 +105,7 @@ def prepare(path: Path, may_create: bool) -> None:
         )
     # A store that is being created, or was when the power went, shows only under a lock.
     with suppress(apsw.NotADBError, apsw.CorruptError), closing(glance(path)) as db:
-        if db.pragma("page_count") and db.pragma("application_id") != schema.APPLICATION_ID:
+        if db.pragma("page_count") and db.pragma("application_id") != format_1.APPLICATION_ID:
             raise not_a_store(path, "another program's database")
 
 
@@ -147,7 +147,7 @@ def _refuse_inherited(path: Path) -> None:
 
 def _format_of(db: Database) -> int:
     """0 for an empty file."""
-    if db.pragma("application_id") != schema.APPLICATION_ID:
+    if db.pragma("application_id") != format_1.APPLICATION_ID:
         if db.pragma("page_count") or (db.path and db.path.stat().st_size):
             raise not_a_store(db.path, "another program's file")
         return 0
@@ -181,7 +181,7 @@ def _create(db: Database, access: Access) -> None:
         raise not_a_store(db.path, "an empty file")
     db.execute("BEGIN IMMEDIATE")
     if not db.pragma("user_version"):  # Another process may have been first.
-        db.execute(schema.FORMAT_1).fetchall()
+        db.execute(format_1.SQLITE).fetchall()
     db.execute("COMMIT")
 
 

@@ -1,18 +1,57 @@
-"""Making a draft, the private copy of a backup, fit to take the place of a store's records."""
+"""Backups, which are SQLite files on every backend, and going back to one.
 
-from collections.abc import Iterator
-from contextlib import suppress
+A backup is restored by way of a draft: a private copy, which is made fit to take the place of a
+store's records. It then replaces them page by page, or as a file if the store is too damaged.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import apsw
 
 from robotmem.core.errors import ValidationError
-from robotmem.storage.postgres.schema import RECORD_TABLES
+from robotmem.files import replacing
+from robotmem.process import no_fork
+from robotmem.storage.contract import Access
+from robotmem.storage.formats import RECORD_TABLES
 from robotmem.storage.sql.connection import Connection, Parameters
 from robotmem.storage.sql.pruner import Pruner
 from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sqlite.connection import SqliteConnection
+from robotmem.storage.sqlite.failures import backup_failed
+from robotmem.storage.sqlite.opening import Database, connect, glance, log_of
+from robotmem.storage.sqlite.wal import set_aside_foreign_log
 
 _PAGE = 1000
 _STAMPS = ("revision", "edited")
+# Even a purged memory takes more room than this, and a file that was cut short shows too few.
+_BYTES_AN_ID, _FEWEST_IDS = 64, 100_000
+
+
+def mark_as_backup(path: Path) -> None:
+    """Notes in a new backup how far its history went."""
+    try:
+        with no_fork, closing(Database(path, read_only=False, options="")) as db:
+            db.execute(
+                """PRAGMA journal_mode = OFF;
+                DROP TABLE IF EXISTS backed_up;
+                CREATE TABLE backed_up AS SELECT revision FROM store"""
+            ).fetchall()
+    except apsw.Error as error:
+        raise backup_failed(path, error) from error
+
+
+def is_backup_of(path: Path, store_uuid: str) -> bool:
+    """Whether the file is a backup of that store, and nobody has written to it since."""
+    sql = "SELECT 1 FROM store JOIN backed_up USING (revision) WHERE uuid = ?"
+    try:
+        with no_fork, closing(glance(path)) as db:
+            return bool(db.execute(sql, (store_uuid,)).fetchall())
+    except apsw.Error:
+        return False
 
 
 def columns_of(file: Connection, table: str) -> list[str]:
@@ -51,7 +90,7 @@ def detach(draft: Connection) -> None:
             draft.rows(f"UPDATE {table} SET {', '.join(stamps)}")
 
 
-def fit(store: Connection, draft: Connection, is_backup: bool) -> None:
+def fit_draft(store: Connection, draft: Connection, is_backup: bool) -> None:
     """The store stays who it is, and a new generation makes every index load again."""
     own = "SELECT uuid, origin, generation + 1, restores + 1 FROM store"
     uuid, origin, generation, restores = store.rows(own)[0]
@@ -110,3 +149,46 @@ def _renumber(draft: Connection, first: int, shift: int) -> None:
                 )
     give_no_id_up_to(draft, last + shift)
     draft.rebuild()
+
+
+@contextmanager
+def open_draft(path: Path) -> Iterator[Database]:
+    """A file that nobody else uses, so it needs no log."""
+    try:
+        with no_fork, closing(connect(path, Access(durable=False))) as db:
+            db.execute("PRAGMA journal_mode = MEMORY; PRAGMA foreign_keys = OFF").fetchall()
+            yield db
+    except (apsw.FullError, apsw.IOError) as error:
+        raise backup_failed(path, error) from error
+
+
+def copy_pages(draft: Path, fit: Callable[[Database], None], db: Database) -> None:
+    """This needs none of the pages that it replaces to be sound."""
+    with open_draft(draft) as source:
+        if db.path is None:  # Its one connection is ours already, and cannot read during the copy.
+            fit(source)
+        with db.backup("main", source, "main") as copy:
+            if db.path:
+                copy.step(0)  # This takes the writer's lock.
+                fit(source)
+            copy.step()
+
+
+def replace_damaged(path: Path, draft: Path) -> Path:
+    """Returns where the damaged file is kept, as it may hold what the backup lacks."""
+    kept = path.with_name(f"{path.name}.{os.urandom(4).hex()}.damaged")
+    size = 0
+    for old, new in [(log_of(path), log_of(kept)), (path, kept)]:
+        with suppress(FileNotFoundError), replacing(new) as copy:
+            size += shutil.copyfile(old, copy).stat().st_size
+    with open_draft(draft) as db:
+        file = SqliteConnection(db)
+        give_no_id_up_to(file, last_id_given(file) + max(size // _BYTES_AN_ID, _FEWEST_IDS))
+    with replacing(path) as copy:
+        shutil.copyfile(draft, copy)
+        shutil.copymode(path, copy)
+        if os.name == "posix" and os.geteuid() == 0:  # The robot must still be able to open it.
+            os.chown(copy, path.stat().st_uid, path.stat().st_gid)
+    with no_fork:
+        set_aside_foreign_log(path, may_write=True)
+    return kept
