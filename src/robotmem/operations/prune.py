@@ -149,7 +149,7 @@ def _check_paths(asked: inputs.Pruning, may_delete: bool, reader: Reader) -> lis
     """
     named = [("keep", test.field, _compared_by(test)) for test in tests_in(asked.keep)]
     named += [("order_by", field, []) for field, _ in asked.order_by or () if field.name != "at"]
-    unknown = {}
+    unknown: dict[str, None] = {}
     for argument, field, values in named:
         wanted = _types(values)
         stored = _stored_types(reader, field, wanted)
@@ -179,7 +179,9 @@ def _compared_by(test: object) -> list[Any]:
 def _stored_types(reader: Reader, field: Field, wanted: set[str]) -> set[str] | None:
     """It stops once it has met all of `wanted`. None if nothing has the path."""
     if field.column != "context":
-        return _types({"outcome_score": [1], "tags": ["", [""]]}.get(field.column, [""]))
+        return {"outcome_score": {"a number"}, "tags": {"text", "[text]"}}.get(
+            field.column, {"text"}
+        )
     found: set[str] | None = None
     for values in filter(None, reader.pruner.values(replace(field, gaps_are_null=False))):
         found = (found or set()) | _types(leaves(values))
