@@ -25,8 +25,10 @@ from robotmem import RobotMemory
 
 LENGTH, JOINTS = 200, 14
 IMPORT = """
-import json, re, sys, time, pathlib, robotmem, robotmem.formats as formats
-formats.library(formats.format_of(pathlib.Path(sys.argv[2])), "reading")
+import json, re, sys, time, pathlib, robotmem
+from robotmem import formats
+from robotmem.operations import transfer
+formats.reader(transfer.format_of(pathlib.Path(sys.argv[2])))
 with robotmem.RobotMemory(sys.argv[1], embedder=None, index=False) as memory:
     began = time.process_time()
     memory.import_(sys.argv[2])

@@ -20,7 +20,7 @@ from rich.table import Table
 from viewer import viewer
 
 from robotmem import RobotMemory, Video
-from robotmem.videos import as_video, read_video
+from robotmem.formats.videos import as_video, read_video
 
 SEEK = """(step) => new Promise((done) => {
   const [start, scrubber] = [performance.now(), document.querySelector(".scrubber input")];

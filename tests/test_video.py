@@ -6,7 +6,7 @@ import pytest
 
 from robotmem import MissingExtraError, RobotMemory, ValidationError, Video, as_video, read_video
 from robotmem.cli.output import to_json
-from robotmem.videos import encoding_of
+from robotmem.formats.videos import encoding_of
 from robotmem.viewer.perceptions import previews
 
 av = pytest.importorskip("av", reason="needs the [formats] extra")

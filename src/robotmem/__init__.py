@@ -28,12 +28,12 @@ if TYPE_CHECKING:
     )
     from robotmem.core.video import Video
     from robotmem.embedding import Embedder, OnnxEmbedder, SentenceTransformerEmbedder
+    from robotmem.formats.videos import as_video, read_video
     from robotmem.mcp.text import as_text
     from robotmem.mcp.tools import tools
     from robotmem.memory import RobotMemory
     from robotmem.recorder import Recorder
     from robotmem.recording import Episode
-    from robotmem.videos import as_video, read_video
 
 __all__ = [
     "Embedder",
@@ -76,8 +76,8 @@ _HOMES = {
     "as_text": "mcp.text",
     "tools": "mcp.tools",
     "Video": "core.video",
-    "as_video": "videos",
-    "read_video": "videos",
+    "as_video": "formats.videos",
+    "read_video": "formats.videos",
 }
 
 

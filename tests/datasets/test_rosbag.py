@@ -52,8 +52,14 @@ def messages(types, kind, step):
     }
 
 
-def record(path, kind, steps=range(COUNT), start=START):
+def record(path, kind, steps=range(COUNT), start=START, copies=()):
+    """`copies` names further topics, and the topic whose messages each repeats."""
     types = typestore(kind)
+
+    def sent(step):
+        own = messages(types, kind, step)
+        return own | {topic: own[copies[topic]] for topic in copies}
+
     if kind == "ros1":
         path.parent.mkdir(exist_ok=True)
         writer, serialize = rosbag1.Writer(path := path.with_suffix(".bag")), types.serialize_ros1
@@ -64,10 +70,10 @@ def record(path, kind, steps=range(COUNT), start=START):
     with writer:
         connections = {
             topic: writer.add_connection(topic, message.__msgtype__, typestore=types)
-            for topic, message in messages(types, kind, 0).items()
+            for topic, message in sent(0).items()
         }
         for step in steps:
-            for topic, message in messages(types, kind, step).items():
+            for topic, message in sent(step).items():
                 raw = serialize(message, message.__msgtype__)
                 writer.write(connections[topic], start + step * TICK, raw)
     return path
@@ -156,11 +162,12 @@ def test_topics_choose_and_a_later_import_adds_to_them(memory, tmp_path):
 
 
 def test_a_long_bag_comes_in_parts(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr("robotmem.formats.rosbag.reading.PART_MESSAGES", 7)
+    monkeypatch.setattr("robotmem.formats.rosbag.PART_MESSAGES", 7)
     memory.import_(bag := record(tmp_path / "run", "sqlite3"), topics=["/rosout", "/joints"])
     memory.import_(bag)
     parts = trajectories(memory)
-    assert [each["context"]["trajectory"]["first_step"] for each in parts] == [0, 7, 14, 21, 28]
+    firsts = [each["context"]["trajectory"]["first_step"] for each in parts]
+    assert firsts == [0, 7, 0, 7, 14]  # The further topics have parts of their own.
     angles = [each["data"]["/joints"]["position"] for each in parts if "/joints" in each["data"]]
     assert np.concatenate(angles)[:, 0].tolist() == list(range(COUNT))
     assert len(memory.table(context_filter={"$type": "fact"})["id"]) == 3

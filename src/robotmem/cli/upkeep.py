@@ -118,8 +118,8 @@ def import_(run: Invocation, path: str, topics: tuple[str, ...]) -> None:
 
     The data sets are those of LeRobot, Minari and robomimic.
     """
-    from robotmem.formats import format_of
     from robotmem.operations.addresses import file
+    from robotmem.operations.transfer import format_of
 
     if format_of(file(path)) is None:
         _refuse_collection(run)

@@ -24,7 +24,6 @@ from robotmem.core import limits
 from robotmem.core.documents import Path, parse_json, refusal, too_deep
 from robotmem.core.errors import ValidationError
 from robotmem.core.tensors import from_tensor, is_tensor
-from robotmem.core.unread import Payload, chunks
 from robotmem.core.video import Video
 
 # Gives a payload's bytes from one offset to another.
@@ -33,6 +32,8 @@ Read: TypeAlias = Callable[[int, int], bytes | memoryview]
 PIECE_BYTES = 256 << 10
 UNCUT_BYTES = 16 << 10
 _MOST_LARGE_BUFFERS = 256
+# A multiple of 3, so that the base64 of the chunks joins up.
+_CHUNK_BYTES = 3 << 20
 _REVIVERS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
     "datetime": datetime.fromisoformat,
@@ -49,6 +50,39 @@ _DAMAGE = (
     RecursionError,
     struct.error,
 )
+
+
+@dataclass(frozen=True, slots=True)
+class LazyPayload:
+    """A payload that stays in a store or a file, and can be read for as long as that is open."""
+
+    size: int
+    read: Read
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, span: slice) -> bytes:
+        start, stop, _ = span.indices(self.size)
+        return bytes(self.read(start, stop))
+
+
+Payload: TypeAlias = bytes | bytearray | LazyPayload
+
+
+def chunks(payload: Payload) -> Iterator[bytes | bytearray]:
+    for start in range(0, len(payload), _CHUNK_BYTES):
+        yield payload[start : start + _CHUNK_BYTES]
+
+
+def loaded(payload: Payload) -> bytes | bytearray:
+    """With no second copy on the way."""
+    if not isinstance(payload, LazyPayload):
+        return payload
+    whole = bytearray(len(payload))
+    for number, chunk in enumerate(chunks(payload)):
+        whole[number * _CHUNK_BYTES : (number + 1) * _CHUNK_BYTES] = chunk
+    return whole
 
 
 def encode_payload(data: object) -> bytes | None:

@@ -1,11 +1,13 @@
 """What a store holds."""
 
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from robotmem.core.clocks import Stamp
 from robotmem.core.documents import Document
 from robotmem.core.frozen import frozen
-from robotmem.core.unread import Payload
+
+if TYPE_CHECKING:  # It brings numpy, which `--help` must not wait for.
+    from robotmem.core.payloads import Payload
 
 # Never consolidated, and never decayed far.
 PROTECTED_CATEGORIES = ("constraint", "postmortem", "gotcha")
@@ -148,7 +150,7 @@ class Dossier:
     memory: Memory
     events: tuple[Event, ...]
     sightings: tuple[Sighting, ...]
-    payload: Payload | None
+    payload: "Payload | None"
     vector: bytes | None
     model: Model | None
     earlier_accesses: tuple[int, ...] = ()

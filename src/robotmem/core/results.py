@@ -317,6 +317,8 @@ class Imported(TypedDict):
 class ImportedData(Imported, total=False):
     # Of a data set: the files that it lists and lacks.
     missing: list[str]
+    # And what it says otherwise than the store does, which the import left as it was.
+    not_applied: list[str]
 
 
 class Synced(TypedDict):

@@ -1,58 +1,60 @@
 """Other people's formats: LeRobot, ROS bags, Minari and robomimic.
 
-Each is a package with `reading`, and perhaps `writing`. Only those need the [formats] extra.
+To add one, write a module with `read(job)`, which yields the `Episode`s of `episodes.py`, and list
+it in `_FORMATS`. To export it too, write `write(choice, folder)` with the help of `exporting.py`,
+and add its name to `Exporting.format` in `core/inputs.py`. Only such modules need [formats].
 """
 
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from typing import Any, NamedTuple
 
 from robotmem.core.errors import MissingExtraError, ValidationError
-from robotmem.replication.paths import beginning, file_errors, is_idle_file
 
-NAMES = {
-    "lerobot": "A LeRobot data set",
-    "rosbag": "A ROS bag",
-    "minari": "A Minari data set",
-    "robomimic": "A robomimic file",
+
+class _Format(NamedTuple):
+    title: str
+    # A folder is of this format if it has a file that fits one of these patterns.
+    files: tuple[str, ...] = ()
+    suffixes: tuple[str, ...] = ()
+    first_bytes: tuple[bytes, ...] = ()
+    # The module with `write`, if that is not the one with `read`.
+    writer: str | None = None
+
+
+_FORMATS = {
+    "lerobot": _Format("A LeRobot data set", ("meta/info.json",), writer="lerobot_export"),
+    "minari": _Format(
+        "A Minari data set",
+        ("data/metadata.json", "data/main_data.hdf5", "main_data.hdf5", "metadata.json"),
+    ),
+    "robomimic": _Format("A robomimic file", (), (".hdf5", ".h5"), (b"\x89HDF",)),
+    "rosbag": _Format("A ROS bag", ("metadata.yaml", "*.bag"), (".bag", ".mcap", ".db3")),
 }
-_SUFFIXES = {
-    ".bag": "rosbag",
-    ".mcap": "rosbag",
-    ".db3": "rosbag",
-    ".hdf5": "robomimic",
-    ".h5": "robomimic",
-}
 
 
-def format_of(path: Path) -> str | None:
-    """None for a file that can only be an export of our own."""
-    with file_errors(path):
-        if path.is_dir():
-            return _format_of_folder(path)
-        if not is_idle_file(path) or b'"robotmem-export"' in (start := beginning(path)):
-            return None
-    return "robomimic" if start.startswith(b"\x89HDF") else _SUFFIXES.get(path.suffix)
+def reader(name: str) -> Any:
+    return _module(name, name).read
 
 
-def library(name: str, side: str) -> ModuleType:
-    """`side` is "reading" or "writing"."""
-    try:
-        return import_module(f"{__name__}.{name}.{side}")
-    except ModuleNotFoundError as error:
-        raise MissingExtraError.of(NAMES[name], "formats") from error
+def writer(name: str) -> Any:
+    return _module(name, _FORMATS[name].writer or name).write
 
 
-def _format_of_folder(folder: Path) -> str:
+def format_of_file(path: Path, start: bytes) -> str | None:
+    for name, each in _FORMATS.items():
+        if start.startswith(each.first_bytes) or path.suffix in each.suffixes:
+            return name
+    return None
+
+
+def format_of_folder(folder: Path) -> str:
     def has(*patterns: str) -> bool:
         return any(any(folder.glob(pattern)) for pattern in patterns)
 
-    if has("meta/info.json"):
-        return "lerobot"
-    if has("data/metadata.json", "data/main_data.hdf5", "main_data.hdf5", "metadata.json"):
-        return "minari"
-    if has("metadata.yaml", "*.bag"):
-        return "rosbag"
+    for name, each in _FORMATS.items():
+        if has(*each.files):
+            return name
     found = "a folder that is none of these"
     if has("meta", "data/chunk-*"):
         found = "a LeRobot data set without its meta/info.json"
@@ -64,3 +66,10 @@ def _format_of_folder(folder: Path) -> str:
         f"Expected at {folder} an export file, a LeRobot data set (with meta/info.json), "
         f"a ROS bag, a Minari data set or a robomimic file, found {found}."
     )
+
+
+def _module(name: str, module: str) -> Any:
+    try:
+        return import_module(f"{__name__}.{module}")
+    except ModuleNotFoundError as error:
+        raise MissingExtraError.of(_FORMATS[name].title, "formats") from error

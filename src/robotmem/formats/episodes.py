@@ -1,8 +1,12 @@
-"""An episode on its way in, in the same terms for every format."""
+"""What every reader shares: an episode on its way in, and safe access to a data set's files.
+
+Those files are a stranger's. They may be damaged, or point anywhere.
+"""
 
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,15 +14,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robotmem.core import limits
-from robotmem.core.documents import Document
+from robotmem.core.documents import Document, parse_json, refusal
+from robotmem.core.errors import RobotMemError, ValidationError
 from robotmem.core.progress import Progress
 from robotmem.core.trees import leaves, mapped
 from robotmem.core.video import Video
-from robotmem.formats.pictures import cut
+from robotmem.formats.videos import cut
 
 PART_BYTES = limits.PAYLOAD_BYTES // 2
 _LONGEST_LABEL = 1000
 _MOST_LABELS = 64
+_SUCCESS = "is_success", "success"
 
 
 class Part(NamedTuple):
@@ -27,6 +33,7 @@ class Part(NamedTuple):
     at: int
     # For a series whose columns have names, such as those of joints.
     names: Document
+    is_of_a_long_bag: bool = False
 
 
 class Note(NamedTuple):
@@ -36,22 +43,27 @@ class Note(NamedTuple):
     text: str
     context: Document
     at: int
+    # The names of its first appearance on each topic, where a bag has several logs.
+    copies: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Episode:
-    """`fingerprint` is of the content, without the videos or topics that `holds` may name.
+    """`fingerprint` is of the content, whichever cameras or topics `holds` names.
 
-    A source without dates begins at 0, so that every robot dates it alike.
+    `data` is a dict of series with a row for each step, whose columns may have `names`. A source
+    without common steps gives its parts and notes instead. A source without dates begins at 0, so
+    that every robot dates it alike.
     """
 
     fingerprint: str
     task: str
     labels: Document
     facts: Document
-    entries: Iterable[Part | Note]
+    data: Document | Iterator[Part | Note]
     metadata: Document = field(default_factory=dict)
-    holds: frozenset[str] | None = None
+    names: Document = field(default_factory=dict)
+    holds: frozenset[str] = frozenset()
     start: int = 0
     end: int = 0
 
@@ -63,9 +75,8 @@ class Job:
     path: Path
     topics: Sequence[str] | None
     progress: Progress
-    # By fingerprint: what the store has of an episode, and its data if that is in one part.
-    held: Callable[[str], frozenset[str]]
-    stored: Callable[[str], Document]
+    # By fingerprint: the sets of topics that the store has, and whether each is sure to be whole.
+    held: Callable[[str], dict[frozenset[str], bool]]
     missing: dict[str, None] = field(default_factory=dict)
 
 
@@ -105,8 +116,7 @@ def last_flag(flags: Any) -> bool | None:
 
 
 def success_in(*sources: Mapping[str, Any]) -> bool | None:
-    names = "is_success", "success"
-    flags = (last_flag(source.get(name)) for source in sources for name in names)
+    flags = (last_flag(source.get(name)) for source in sources for name in _SUCCESS)
     return next((flag for flag in flags if flag is not None), None)
 
 
@@ -138,6 +148,8 @@ def fingerprint(*values: Any) -> str:
                 add(item)
         elif isinstance(value, bytes):
             digest.update(f"b{len(value)}:".encode() + value)
+        elif isinstance(value, Video):
+            add(value.data)
         else:
             digest.update(f"{value!a},".encode())
 
@@ -145,12 +157,26 @@ def fingerprint(*values: Any) -> str:
     return digest.hexdigest()
 
 
-def in_parts(data: Document, steps: int, names: Document | None = None) -> Iterator[Part]:
+def motion_of(episode: Episode, data: Document, cameras: Iterable[str]) -> str:
+    """A fingerprint that stays the same when an episode's success is corrected."""
+
+    def rest(series: Document, *left_out: str) -> Document:
+        kept = (key for key in series if key not in (*_SUCCESS, "next.success", *left_out))
+        return {k: rest(series[k]) if isinstance(series[k], dict) else series[k] for k in kept}
+
+    return fingerprint("motion", episode.labels["episode"], episode.task, rest(data, *cameras))
+
+
+def part_steps(data: Document, steps: int, stored: int) -> int | None:
+    """How many steps go in one part. None if parts of the `stored` length would be too large."""
+    fitting = max(1, steps * PART_BYTES // max(sum(map(_size, leaves(data))), 1))
+    return None if stored > fitting * 2 else stored or fitting
+
+
+def in_parts(data: Document, steps: int, part_steps: int, names: Document) -> Iterator[Part]:
     """A series with one row more than there are steps has that in every part."""
-    size = sum(map(_size, leaves(data)))
-    part_steps = max(1, steps * PART_BYTES // max(size, 1))
     if part_steps >= steps:
-        yield Part(0, data, 0, names or {})
+        yield Part(0, data, 0, names)
         return
     for first in range(0, steps, part_steps):
 
@@ -161,7 +187,7 @@ def in_parts(data: Document, steps: int, names: Document | None = None) -> Itera
             extra = len(value) - steps if is_series else None
             return value[first : first + part_steps + extra] if extra in (0, 1) else value
 
-        yield Part(first, mapped(share, data), 0, names or {})
+        yield Part(first, mapped(share, data), 0, names)
 
 
 def _size(value: Any) -> int:
@@ -170,3 +196,53 @@ def _size(value: Any) -> int:
     if isinstance(value, list):
         return sum(map(_size, value))
     return len(value) if isinstance(value, str | bytes) else int(getattr(value, "nbytes", 8))
+
+
+def inside(folder: Path, name: str | Path) -> Path:
+    """The path of one of a resolved folder's files, which need not exist."""
+    path = folder / name
+    with understood(folder, "the names of files"):
+        if not (target := path.resolve()).is_relative_to(folder):
+            raise ValidationError(
+                f"Expected a path within {folder}, found {str(name)!r}, which leads outside it. "
+                "If that is a link that you trust, import a copy made with `cp -rL`."
+            )
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            raise ValidationError(f"Expected a file at {path}, found a pipe or device.")
+    return path
+
+
+@contextmanager
+def understood(path: Path, expected: str) -> Iterator[None]:
+    """Names the file in whatever its library raises, which for damage can be anything."""
+    try:
+        yield
+    except (RobotMemError, Warning):
+        raise
+    except FileNotFoundError as error:
+        raise ValidationError(f"{error.filename or path} is missing.") from None
+    except Exception as error:
+        cause = f"no {error}" if type(error) is KeyError else str(error) or type(error).__name__
+        raise ValidationError(
+            f"{path}: expected {expected}, found one that is damaged, cut short or of another "
+            f"kind ({' '.join(cause.split())[:300].rstrip('.')})."
+        ) from error
+
+
+def json_object(path: Path) -> Document:
+    with understood(path, "a JSON file in UTF-8"):
+        return _object(path.read_text("utf-8"), str(path))
+
+
+def json_lines(path: Path) -> Iterator[Document]:
+    with understood(path, "a JSON Lines file in UTF-8"), path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(file, 1):
+            if line.strip():
+                yield _object(line, f"{path}, line {number}")
+
+
+def _object(text: str, name: str) -> Document:
+    value: Any = parse_json(text, name)
+    if not isinstance(value, dict):
+        raise refusal((name,), "a JSON object", value)
+    return value

@@ -118,7 +118,7 @@ def _examine_memories(reader: Reader, faults: Faults, progress: Progress) -> Non
 def _faults_of(reader: Reader, memory: Memory, derived: Derived) -> Iterator[Fault]:
     if derive(memory) != derived:
         yield _TERMS
-    if memory.type == "perception" and (payload := reader.payloads.unread(memory.id)) is not None:
+    if memory.type == "perception" and (payload := reader.payloads.lazy(memory.id)) is not None:
         verify_payload(payload)
     if memory.updated_at != memory.created_at or memory.status != "active":
         events = reader.histories.events(memory.id) or [creation(memory)]

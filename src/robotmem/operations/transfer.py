@@ -6,12 +6,22 @@ from typing import cast
 from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
 from robotmem.core.progress import Progress
-from robotmem.formats import format_of
-from robotmem.formats.exporting import export_data
-from robotmem.formats.importing import import_data
+from robotmem.formats import format_of_file, format_of_folder
+from robotmem.operations.datasets import export_data, import_data
 from robotmem.replication import export as own_export
 from robotmem.replication import import_ as own_import
+from robotmem.replication.paths import beginning, file_errors, is_idle_file
 from robotmem.runtime import Runtime
+
+
+def format_of(path: Path) -> str | None:
+    """None for a file that can only be an export of our own."""
+    with file_errors(path):
+        if path.is_dir():
+            return format_of_folder(path)
+        if not is_idle_file(path) or b'"robotmem-export"' in (start := beginning(path)):
+            return None
+    return format_of_file(path, start)
 
 
 def import_(

@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any, Literal
 
 from robotmem.core import results
-from robotmem.core.payloads import refusing_damage
+from robotmem.core.payloads import LazyPayload, loaded, refusing_damage
 from robotmem.core.records import Dossier, Item, Session
-from robotmem.core.unread import Unread, loaded
 from robotmem.replication.merger import Merger, Pending
 from robotmem.runtime import Runtime
 from robotmem.storage.sql.reader import Reader
@@ -87,7 +86,7 @@ class Intake:
 
 
 def _with_payload(item: Item) -> Item:
-    if isinstance(item, Dossier) and isinstance(item.payload, Unread):
+    if isinstance(item, Dossier) and isinstance(item.payload, LazyPayload):
         with refusing_damage(f"memory {item.memory.uuid}"):
             return replace(item, payload=loaded(item.payload))
     return item

@@ -15,7 +15,7 @@ from robotmem.core import inputs, kinds
 from robotmem.core.documents import Document, dumps, parse_json, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import replayed
-from robotmem.core.payloads import verify_payload
+from robotmem.core.payloads import LazyPayload, Payload, chunks, verify_payload
 from robotmem.core.records import (
     Action,
     Dossier,
@@ -36,8 +36,8 @@ from robotmem.core.records import (
 )
 from robotmem.core.renewal import was_embedded_otherwise
 from robotmem.core.times import iso
-from robotmem.core.unread import Payload, Unread, chunks
 from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS
+from robotmem.replication import imported
 
 FORMAT = 3
 HEADER = dumps({"kind": "robotmem-export", "format": FORMAT})
@@ -66,7 +66,7 @@ def _one_line(fields: Document) -> bytes:
     return f"{text}\n".encode()
 
 
-def item_of(line: bytes, data: Unread | None = None) -> Item | Literal["start", "end"]:
+def item_of(line: bytes, data: LazyPayload | None = None) -> Item | Literal["start", "end"]:
     """`data` takes the place of the line's own."""
     try:
         fields = parse_json(line.decode().strip(), "record")
@@ -177,9 +177,13 @@ _from_base64 = _converter(partial(base64.b64decode, validate=True), "base64 text
 
 
 def _readable(value: object, info: ValidationInfo) -> Payload:
-    payload: Payload = value if isinstance(value, Unread) else _from_base64(value, info)
+    payload: Payload = value if isinstance(value, LazyPayload) else _from_base64(value, info)
     verify_payload(payload)
     return payload
+
+
+def _tombstone(text: str) -> str:
+    return text if imported.TOMBSTONE.fullmatch(text) else str(UUID(text))
 
 
 _Moment = Annotated[kinds.Moment, AfterValidator(kinds.printable)]
@@ -191,7 +195,7 @@ _Position = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**62)]
 
 
 class _PurgedLine(inputs.Input):
-    uuid: _Uuid
+    uuid: Annotated[str, PlainValidator(_converter(_tombstone, "a UUID"))]
 
 
 class _Summary(inputs.Input):

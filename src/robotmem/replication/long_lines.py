@@ -8,12 +8,12 @@ from typing import BinaryIO
 
 from robotmem.core import limits
 from robotmem.core.documents import parse_json
-from robotmem.core.unread import Unread
+from robotmem.core.payloads import LazyPayload
 
 _CHUNK_BYTES = 1 << 20
 
 
-def read_lines(file: BinaryIO) -> Iterator[tuple[bytes, Unread | None]]:
+def read_lines(file: BinaryIO) -> Iterator[tuple[bytes, LazyPayload | None]]:
     """Each line, and its `data` if that was left out. A line ends at the limit, at the latest."""
     while line := file.readline(_CHUNK_BYTES):
         if len(line) < _CHUNK_BYTES:
@@ -27,7 +27,7 @@ def read_lines(file: BinaryIO) -> Iterator[tuple[bytes, Unread | None]]:
             yield file.readline(limits.EXPORT_LINE_BYTES), None
 
 
-def _without_data(file: BinaryIO) -> tuple[bytes, Unread] | None:
+def _without_data(file: BinaryIO) -> tuple[bytes, LazyPayload] | None:
     start = file.tell()
     first, last = _longest_run(file)
     end = file.tell()
@@ -57,7 +57,7 @@ def _longest_run(file: BinaryIO) -> tuple[int, int]:
     return longest
 
 
-def _decoded(file: BinaryIO, first: int, last: int) -> Unread:
+def _decoded(file: BinaryIO, first: int, last: int) -> LazyPayload:
     def read(start: int, stop: int) -> memoryview:
         text = _between(file, first + start // 3 * 4, first + (stop + 2) // 3 * 4)
         span = memoryview(base64.b64decode(text, validate=True))[start % 3 :][: stop - start]
@@ -66,7 +66,7 @@ def _decoded(file: BinaryIO, first: int, last: int) -> Unread:
         return span
 
     padding = _between(file, last - 2, last).count(b"=")
-    return Unread((last - first) // 4 * 3 - padding, read)
+    return LazyPayload((last - first) // 4 * 3 - padding, read)
 
 
 def _between(file: BinaryIO, start: int, stop: int) -> bytes:

@@ -11,8 +11,7 @@ from robotmem.core.derived import Derived, derive
 from robotmem.core.history import creation, joined, replayed
 from robotmem.core.records import Dossier, Item, Memory, Purged, Session, Sighting
 from robotmem.core.tombstones import ERASURE, SESSION, SUCCESSOR, VERSION
-from robotmem.replication import purging
-from robotmem.replication.editions import keep_fullest
+from robotmem.replication import imported, purging
 from robotmem.replication.keepers import settle, standing_for
 from robotmem.replication.keys import Claim, decide
 from robotmem.replication.sessions import joined_session
@@ -89,6 +88,8 @@ class Merger:
         named = {item.uuid for item in items if isinstance(item, Purged)}
         named |= {i.memory.merged_into or "" for i in items if isinstance(i, Dossier)}
         self.pending.keepers.update(self._writer.purger.purged_keepers(named - {""}))
+        if self._writer.has_own_news:
+            self.revision = _NO_REVISION
         for session_id, position in self._positions.items():
             self._writer.reserve_position(session_id, position)
         for collection, rate in sorted(self._rates.items()):
@@ -179,11 +180,19 @@ class Merger:
             self._successors += purging.follow(writer, memory)
         else:
             self.tally["erasures"] += uuid.startswith(ERASURE)
-            writer.purger.add([uuid])
+            covered = imported.covered_by(writer, uuid)
+            self.tally["memories_purged"] += len(covered)
+            writer.purger.add([uuid, *covered])
 
     def _dossier(self, incoming: Dossier, free_id: int = 0) -> None:
-        writer, uuid = self._writer, incoming.memory.uuid
-        stranger = self._strangers.pop(uuid, None)
+        writer, has_grown = self._writer, False
+        if is_imported := imported.is_imported(incoming.memory):
+            received, has_grown = imported.receive(writer, incoming)
+            if not received:
+                return
+            incoming = received
+        uuid = incoming.memory.uuid
+        stranger = None if is_imported else self._strangers.pop(uuid, None)
         local = None if stranger else writer.memory_by_uuid(uuid)
         if not (stranger or local) and writer.is_purged(uuid):
             if incoming.memory.key and incoming.memory.merged_into:
@@ -197,7 +206,9 @@ class Merger:
         if local:
             memory = self._join(local, incoming)
         else:
-            memory = self._add(incoming, stranger or derive(incoming.memory), free_id)
+            memory = self._add(
+                incoming, stranger or incoming.derived or derive(incoming.memory), free_id
+            )
         for sighting in seen:
             self._reserve(sighting)
             writer.add_sighting(memory.id, sighting)
@@ -207,7 +218,7 @@ class Merger:
         is_filled = (
             local and incoming.payload and writer.add_missing_payload(local.id, incoming.payload)
         )
-        if memory is local and not (seen or is_filled):
+        if memory is local and not (seen or is_filled or has_grown):
             return
         self.tally["memories_changed" if local else "memories_added"] += 1
         if memory.status == "twin":
@@ -221,8 +232,6 @@ class Merger:
                 unify(writer, memory, self._now)
         if memory.merged_into or not stranger:
             settle(writer, memory)
-        if not local:
-            self.tally["memories_purged"] += keep_fullest(writer, memory)
 
     def _rival_claims(self, local: Memory, incoming: Dossier) -> tuple[Claim, Claim] | None:
         """Where their news of a key was written without knowing what our value rests on."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import cast
 
 from robotmem.core.history import next_event
+from robotmem.core.payloads import loaded
 from robotmem.core.records import Dossier, Memory
 from robotmem.core.tombstones import (
     PARTIAL,
@@ -18,7 +19,7 @@ from robotmem.core.tombstones import (
     unpurged,
     version_names,
 )
-from robotmem.core.unread import loaded
+from robotmem.replication import imported
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
 
@@ -35,6 +36,7 @@ def purge(
     succeeded: list[str] = []
     while memories := writer.locked_memories(ids):
         names = [memory.uuid for memory in memories]
+        names += imported.tombstones(writer, [m for m in memories if not kept.get(m.id)])
         for memory in memories:
             if memory.key or memory.updated_at != memory.created_at:
                 whole, spared = _whole(writer, memory), kept.get(memory.id, set())

@@ -325,7 +325,8 @@ def _fitted(dossier: Dossier, source: Reader, target: Reader) -> Dossier:
         tips = target.histories.tips(theirs) - {seen.uuid for seen in dossier.sightings}
         shared = source.histories.sightings_among(dossier.memory.id, list(tips))
         return replace(dossier, sightings=(*shared, *dossier.sightings))
-    if target.payloads.exists(theirs.id):
+    # An imported episode's metadata names its cameras or topics.
+    if theirs.metadata == dossier.memory.metadata and target.payloads.exists(theirs.id):
         return replace(dossier, payload=None, is_whole=False)
     return dossier
 

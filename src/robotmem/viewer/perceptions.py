@@ -279,7 +279,7 @@ def _stretch(
 
 def _opened(store: Handles, memory_id: int) -> tuple[Mapping[str, Any], Recording]:
     record = store.reader.get(memory_id, keys=[])
-    recording = store.recordings.of(store.reader, memory_id, record["uuid"])
+    recording = store.recordings.of(store.reader, memory_id)
     return {**record, "data": None, "metadata": None}, recording
 
 

@@ -15,12 +15,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core import mp4
 from robotmem.core.errors import NotFoundError
 from robotmem.core.series import is_image
-from robotmem.core.video import Video
+from robotmem.core.video import Video, decoded_frames
+from robotmem.formats.videos import as_jpeg, longest_run
 from robotmem.memory import RobotMemory
-from robotmem.videos import as_jpeg, longest_run
 from robotmem.viewer import drawing, pictures
 from robotmem.viewer.parts import Part, parts_of
 
@@ -211,7 +210,7 @@ class Camera:
         video = self._part.value
         with self._lock:
             decoder, self._decoder, self._wanted = self._decoder, None, row
-            decoder = decoder or mp4.frames(
+            decoder = decoder or decoded_frames(
                 video.data, video.shape, iter(lambda: self._wanted, None)
             )
             frame = next(decoder)
@@ -268,21 +267,22 @@ class Recording:
 
 
 class Recordings:
-    """Data never changes, but its memory may be purged, so the store is asked each time."""
+    """The store is asked each time: a memory may be purged, and an import may add to its data."""
 
     def __init__(self) -> None:
         self._kept: dict[int, Recording] = {}
         self._lock = threading.Lock()
         self._background = ThreadPoolExecutor(1, "robotmem-frames")
 
-    def of(self, reader: RobotMemory, memory_id: int, uuid: str | None = None) -> Recording:
-        """A `uuid` shows if the id went to another memory, as after a restored backup."""
-        reader.history(memory_id)  # It reads nothing of the data.
+    def of(self, reader: RobotMemory, memory_id: int) -> Recording:
+        """After a restored backup, the id may even have gone to another memory."""
+        found = reader.get(memory_id, keys=())  # It reads none of the data.
         # One reads at a time, or the requests of one page would each read the same data.
         with self._lock:
             recording = self._kept.pop(memory_id, None)
             # A sync may bring data that it had left behind.
-            if not (recording and uuid in (None, recording.uuid) and recording.parts):
+            is_whole = recording and recording.parts and recording.metadata == found["metadata"]
+            if not (recording and is_whole and recording.uuid == found["uuid"]):
                 recording = Recording(reader.get(memory_id), self._background)
             kept = self._kept
             while kept and (

@@ -137,7 +137,7 @@ def test_a_bag_plays_by_its_stamps_and_on_into_its_next_part(memory, visit, tmp_
     pytest.importorskip("rosbags", reason="needs the [formats] extra")
     from tests.datasets import test_rosbag
 
-    monkeypatch.setattr("robotmem.formats.rosbag.reading.PART_MESSAGES", 20)
+    monkeypatch.setattr("robotmem.formats.rosbag.PART_MESSAGES", 20)
     memory.import_(test_rosbag.record(tmp_path / "run", "mcap"))
     page = visit(only_episode(memory))
     page.get_by_label("Position", exact=True).fill("0.22")

@@ -2,26 +2,40 @@
 
 A payload's first piece is in `payloads`, and any others are in `payload_pieces`. In one value, a
 late array would cost all before it: SQLite reaches a page of a blob only through the earlier ones.
-A piece has `size` bytes of the payload, which `core/compression.py` makes into `stride` and `data`.
+
+A piece has `size` bytes of the payload. Those of images are compressed without loss: each byte is
+stored as its difference from the one `stride` before it, the same channel of the pixel to its left,
+and Zstandard compresses those. A stride of 0 is a piece as it was given.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from robotmem.core.compression import compressed, expanded
-from robotmem.core.payloads import PIECE_BYTES, Read, pieces, refusing_damage
-from robotmem.core.unread import Payload, Unread, loaded
+import numpy as np
+
+from robotmem.core.payloads import (
+    PIECE_BYTES,
+    LazyPayload,
+    Payload,
+    Read,
+    loaded,
+    pieces,
+    refusing_damage,
+)
 from robotmem.storage.sql.conditions import entries
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 
+_TABLES = "frame_vectors", "payload_pieces", "payloads"
 # SQL: what the memory `m` has in these tables.
 STORED_BYTES = " + ".join(
     f"coalesce((SELECT sum(length(data)) FROM {table} WHERE memory_id = m.id), 0)"
-    for table in ("payloads", "payload_pieces", "frame_vectors")
+    for table in _TABLES
 )
 _PAGE = 256
 # A larger first piece, which holds long JSON lists, is read by itself.
 _BATCHED_BYTES = 32 << 10
+# Higher levels gain 2% on camera frames, and are a third slower.
+_LEVEL = 1
 
 
 class Payloads:
@@ -39,12 +53,16 @@ class Payloads:
                 """INSERT INTO payload_pieces (memory_id, start, size, stride, data)
                 VALUES (?, ?, ?, ?, ?)""",
                 (
-                    (memory_id, start, stop - start, *compressed(whole[start:stop], stride))
+                    (memory_id, start, stop - start, *_compressed(whole[start:stop], stride))
                     for start, stop, stride in rest
                 ),
             )
 
-    def unread(self, memory_id: int) -> Payload | None:
+    def delete(self, memory_id: int) -> None:
+        for table in _TABLES:
+            self._db.rows(f"DELETE FROM {table} WHERE memory_id = ?", (memory_id,))
+
+    def lazy(self, memory_id: int) -> Payload | None:
         """All but its first piece stays in the store, and can be read while this snapshot lasts."""
         sql = """SELECT data, (SELECT start + size FROM payload_pieces WHERE memory_id = ?1
             ORDER BY start DESC LIMIT 1) FROM payloads WHERE memory_id = ?1"""
@@ -61,10 +79,10 @@ class Payloads:
                     [head[start:stop], rest(max(start, len(head)), max(stop, len(head)))]
                 )
 
-        return Unread(size, read)
+        return LazyPayload(size, read)
 
     def whole(self, memory_id: int) -> bytes | bytearray | None:
-        payload = self.unread(memory_id)
+        payload = self.lazy(memory_id)
         return None if payload is None else loaded(payload)
 
     def exists(self, memory_id: int) -> bool:
@@ -106,7 +124,7 @@ class Payloads:
         if any(a[0] + a[1] != b[0] for a, b in pairwise(rows)):
             raise ValueError(f"a gap between {start} and {stop}")
         if rows:
-            return rows[0][0], b"".join(expanded(*row[1:]) for row in rows)
+            return rows[0][0], b"".join(_expanded(*row[1:]) for row in rows)
         return 0, b"".join(head for _, head in self.heads([memory_id]))
 
     def perceptions(self, collection: str, n: int) -> list[int]:
@@ -158,3 +176,34 @@ class Payloads:
             DO UPDATE SET data = excluded.data""",
             (encoder, path, first_step, data, memory_id),
         )
+
+
+def _compressed(piece: bytes | bytearray, stride: int) -> tuple[int, bytes | bytearray]:
+    """The stride and the data to store. A gain under a tenth is not worth the slower reads."""
+    if not stride:
+        return 0, piece
+    import zstandard
+
+    values = np.frombuffer(piece, np.uint8)
+    differences = values.copy()
+    differences[stride:] -= values[:-stride]
+    data = zstandard.ZstdCompressor(_LEVEL, write_checksum=True).compress(differences.data)
+    return (stride, data) if len(data) < 0.9 * len(piece) else (0, piece)
+
+
+def _expanded(size: int, stride: int, data: bytes) -> bytes | memoryview:
+    """Raises ValueError if the piece is damaged."""
+    if not stride:
+        if len(data) != size:
+            raise ValueError(f"a piece of {len(data)} bytes in place of {size}")
+        return data
+    import zstandard
+
+    try:
+        if zstandard.frame_content_size(data) != size:
+            raise ValueError(f"a compressed piece that does not have its {size} bytes")
+        differences = zstandard.decompress(data) + bytes(-size % stride)
+    except zstandard.ZstdError as error:
+        raise ValueError(f"a damaged piece ({error})") from None
+    pixels = np.frombuffer(differences, np.uint8).reshape(-1, stride)
+    return np.cumsum(pixels, 0, np.uint8).reshape(-1)[:size].data

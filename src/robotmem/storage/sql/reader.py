@@ -31,6 +31,7 @@ from robotmem.storage.sql.survey import Survey
 
 # Memories with one claim and one cause are all but always duplicates, so there are very few.
 _MOST_RIVALS = 16
+_PAGE = 500
 STATE_COLUMNS = "uuid, model, dimension, generation, version"
 
 
@@ -162,11 +163,23 @@ class Reader:
     def merged_into(self, keeper_uuid: str) -> list[Memory]:
         return self._memories("m.merged_into = ?", (keeper_uuid,))
 
-    def procedures_in(self, session_id: str) -> list[Memory]:
-        """The session's procedural perceptions, whatever their status."""
-        session_key = "(SELECT key FROM sessions WHERE id = ?)"
-        condition = f"m.session_key = {session_key} AND m.perception_type = 'procedural'"
-        return self._memories(condition, (session_id,))
+    def procedures_under(self, prefix: str) -> list[Memory]:
+        """The procedural perceptions, of any status, of the sessions whose ids begin so."""
+        sessions = "SELECT key FROM sessions WHERE id BETWEEN ? AND ?"
+        condition = f"m.session_key IN ({sessions}) AND m.perception_type = 'procedural'"
+        return self._memories(f"{condition} ORDER BY m.id", (prefix, f"{prefix}~"))
+
+    def procedures_of(self, collection: str) -> Iterator[Memory]:
+        """Those of any status that begin a session."""
+        sql = """SELECT id FROM memories
+            WHERE collection = ? AND perception_type = 'procedural' AND position = 1"""
+        ids = [row[0] for row in self._db.rows(sql, (collection,))]
+        for first in range(0, len(ids), _PAGE):
+            yield from self.memories(ids[first : first + _PAGE])
+
+    def purged_under(self, prefix: str) -> list[str]:
+        sql = "SELECT uuid FROM purged WHERE uuid BETWEEN ? AND ?"
+        return [row[0] for row in self._db.rows(sql, (prefix, f"{prefix}~"))]
 
     def is_purged(self, uuid: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM purged WHERE uuid = ?", (uuid,)))
@@ -289,7 +302,7 @@ class Reader:
                     else ()
                 ),
                 tuple(self.histories.sightings(memory.id, since) if was_seen else ()),
-                self.payloads.unread(memory.id)
+                self.payloads.lazy(memory.id)
                 if payloads and is_edited and memory.perception_type
                 else None,
                 vector,

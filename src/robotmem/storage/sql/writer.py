@@ -9,8 +9,8 @@ from robotmem.core.derived import Derived, derive
 from robotmem.core.documents import dumps
 from robotmem.core.errors import StorageError
 from robotmem.core.history import applied, creation, restatements
+from robotmem.core.payloads import Payload
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting, Version
-from robotmem.core.unread import Payload
 from robotmem.storage.formats import VERSION
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.reader import Reader, State
@@ -31,6 +31,8 @@ class Writer(Reader):
                 "Nothing was written. Open it again."
             )
         self.is_pulling = False
+        # Whether it has written what the store that it takes records from may lack.
+        self.has_own_news = False
         # By session key: the positions that are reserved and not used yet, and how many were.
         self._positions: dict[int, tuple[Iterator[int], int]] = {}
 
@@ -236,6 +238,24 @@ class Writer(Reader):
         self._db.rows(sql, (self._db.revision(), memory_id))
         return True
 
+    def rewrite_imported(self, memory: Memory, payload: Payload | None = None) -> None:
+        """Saves the UUID, session, metadata and data of an imported episode's part.
+
+        This is the only way that a payload changes. A new generation drops every cache of it.
+        """
+        self.has_own_news = True
+        self._db.rows(
+            """UPDATE memories SET uuid = ?1, metadata = ?2, revision = ?3, edited = ?3,
+            pulled = 0, session_key = (SELECT key FROM sessions WHERE id = ?4) WHERE id = ?5""",
+            (memory.uuid, dumps(memory.metadata), self.revision(), memory.session_id, memory.id),
+        )
+        sql = "UPDATE events SET uuid = ? WHERE memory_id = ? AND action = 'created'"
+        self._db.rows(sql, (memory.uuid, memory.id))
+        if payload is not None:
+            self.payloads.delete(memory.id)
+            self.payloads.add(memory.id, payload)
+            self._db.rows("UPDATE store SET generation = generation + 1")
+
     def set_vector(self, memory_id: int, vector: bytes | None) -> None:
         self._db.rows(
             """INSERT INTO vectors (memory_id, vector) VALUES (?, ?)
@@ -334,9 +354,6 @@ class Writer(Reader):
         free = {memory_id: at for memory_id, at in accesses.items() if memory_id not in held}
         self.touch(free)
         return free
-
-    def purge(self, uuid: str) -> None:
-        self.purger.add([uuid])
 
     def add_sync(self, token: str, cursor: Cursor | None) -> None:
         self._db.rows(

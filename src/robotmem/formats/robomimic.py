@@ -1,4 +1,7 @@
-"""Each group under `data` is an episode."""
+"""HDF5 files in the layout of robomimic, which LIBERO, MimicGen and Isaac Lab share.
+
+Each group under `data` is an episode.
+"""
 
 import json
 from collections import defaultdict
@@ -17,12 +20,11 @@ from robotmem.formats.episodes import (
     Job,
     facts,
     fingerprint,
-    in_parts,
     is_numbers,
     labels_of,
     success_in,
+    understood,
 )
-from robotmem.formats.folder import understood
 
 
 def read(job: Job) -> Iterator[Episode]:
@@ -71,7 +73,7 @@ def _episode(data: Document, own: Document, shared: Document, labels: Document) 
         task or (f"Trajectory in {env['env']}" if env else "Trajectory"),
         labels_of(own) | env | labels,
         facts(steps, data.get("rewards"), data.get("dones"), None, success, "next_obs" in data),
-        in_parts(data, steps),
+        data,
         {"fps": fps},
         end=round(1e6 * steps / fps) if fps else 0,
     )

@@ -1,24 +1,35 @@
-"""Making a `Video`: from an mp4 file, from a stretch of one, or from frames."""
+"""Making a `Video` from an mp4 file, from frames or from image files, and cutting and joining one.
+
+What a source compressed stays as it was compressed.
+"""
 
 import io
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robotmem.core import mp4
 from robotmem.core.errors import ValidationError
-from robotmem.core.video import Video
+from robotmem.core.video import InMemory, Video, packets_for, packets_of, pyav, video_stream
 
 # To reach one frame, at most this many are decoded.
 _KEY_FRAME_EVERY = 10
+_CODECS = {b"\x89PN": "png", b"\xff\xd8\xff": "mjpeg"}
+_COLOURED = ("rgb24", "yuvj420p", "yuvj422p", "yuvj440p", "yuvj444p")
+_GREY = ("gray", "gray16be")
+# For pictures whose source has no clock.
+USUAL_FPS = 30
+# The mean difference of two encodings of a frame is less than this, in levels of 255.
+_ENCODING_NOISE = 4
+_FRAMES_COMPARED = 5
 
 
 def read_video(path: str | PathLike[str], start: float = 0.0, stop: float | None = None) -> Video:
@@ -34,7 +45,7 @@ def read_video(path: str | PathLike[str], start: float = 0.0, stop: float | None
         file = Path(path).open("rb")  # noqa: SIM115
     except OSError as error:
         raise ValidationError(f"{path}: cannot be read: {error.strerror}.") from None
-    with file, mp4.video_stream(file, str(path)) as stream:
+    with file, video_stream(file, str(path)) as stream:
         if not (rate := stream.average_rate or stream.guessed_rate):
             raise ValidationError(f"{path}: expected a video with a frame rate, found none.")
 
@@ -42,7 +53,7 @@ def read_video(path: str | PathLike[str], start: float = 0.0, stop: float | None
             return float((stream.start_time or 0) + (seconds - 0.5 / rate) / stream.time_base)
 
         low, high = units(start), math.inf if stop is None else units(stop)
-        source = mp4.packets_for(stream, max(math.floor(low), stream.start_time or 0))
+        source = packets_for(stream, max(math.floor(low), stream.start_time or 0))
         packets = list(takewhile(lambda packet: packet.dts < high, source))
         shown = [i for i, p in enumerate(packets) if low <= p.pts < high and not p.is_discard]
         if _is_cut_short(file):
@@ -72,7 +83,7 @@ def _is_cut_short(file: BinaryIO) -> bool:
 def _copied(stream: Any, packets: Iterable[Any], zero: int) -> bytes:
     """Frames before `zero` are there for later ones to build on. An edit list hides them."""
     file = io.BytesIO()
-    with mp4.pyav().open(file, "w", format="mp4") as container:
+    with pyav().open(file, "w", format="mp4") as container:
         copy = container.add_stream_from_template(stream, opaque=True)
         for packet in packets:
             packet.pts, packet.dts, packet.stream = packet.pts - zero, packet.dts - zero, copy
@@ -101,7 +112,7 @@ def as_video(frames: Video | ArrayLike, fps: float) -> Video:
         raise ValidationError(f"fps: expected a positive number, found {fps!r}.")
     count, height, width = array.shape[:3]
     array = np.broadcast_to(array.reshape(count, height, width, -1), (count, height, width, 3))
-    av, file = mp4.pyav(), io.BytesIO()
+    av, file = pyav(), io.BytesIO()
     with av.open(file, "w", format="mp4") as container:
         options = {"qp": "0", "preset": "veryfast", "g": str(_KEY_FRAME_EVERY)}
         rate = Fraction(float(fps)).limit_denominator(1001)
@@ -116,7 +127,7 @@ def as_video(frames: Video | ArrayLike, fps: float) -> Video:
 
 def as_jpeg(frame: NDArray[np.uint8]) -> bytes:
     """One RGB frame, at nearly the best quality."""
-    av = mp4.pyav()
+    av = pyav()
     encoder = av.CodecContext.create("mjpeg", "w")
     encoder.height, encoder.width, encoder.pix_fmt = *frame.shape[:2], "yuvj444p"
     encoder.time_base, encoder.thread_count, encoder.qmin, encoder.qmax = Fraction(1), 1, 2, 2
@@ -126,12 +137,91 @@ def as_jpeg(frame: NDArray[np.uint8]) -> bytes:
 
 def longest_run(video: Video) -> int:
     """The most frames from one key frame to the next, all of which the last of them needs."""
-    with mp4.video_stream(mp4.InMemory(video.data)) as stream:
-        keys = [packet.is_keyframe for packet in mp4.packets(stream)]
+    with video_stream(InMemory(video.data)) as stream:
+        keys = [packet.is_keyframe for packet in packets_of(stream)]
     return int(np.diff(np.flatnonzero([True, *keys, True])).max())
 
 
 def encoding_of(video: Video) -> tuple[str, str]:
     """FFmpeg's names for the codec and the pixel format, such as "av1" and "yuv420p"."""
-    with mp4.video_stream(mp4.InMemory(video.data)) as stream:
+    with video_stream(InMemory(video.data)) as stream:
         return stream.codec_context.codec.canonical_name, stream.codec_context.pix_fmt
+
+
+def from_files(files: list[bytes], fps: float = USUAL_FPS) -> Any:
+    """PNG or JPEG files in colour as a `Video` that holds each of them, and grey ones as an array.
+
+    Any others, and those of several sizes, stay as they are.
+    """
+    codecs = {_CODECS.get(file[:3]) for file in files}
+    if len(codecs) != 1 or not (codec := codecs.pop()):
+        return files
+    decoder = pyav().CodecContext.create(codec, "r")
+    decoder.thread_count = 1
+
+    def decoded(file: bytes) -> Any:
+        return decoder.decode(pyav().Packet(file))[0]
+
+    first, last = decoded(files[0]), decoded(files[-1])
+    if (first.height, first.width) != (last.height, last.width):
+        return files
+    if first.format.name in _GREY:
+        return np.stack([decoded(file).to_ndarray() for file in files])
+    return _bound(files, codec, first, fps) if first.format.name in _COLOURED else files
+
+
+def cut(video: Video, first: int, last: int) -> Video | None:
+    if first >= len(video):
+        return None
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "whole.mp4")).write_bytes(video.data)
+        return read_video(path, first / video.fps, last / video.fps)
+
+
+def begin_alike(one: Video, other: Video) -> bool:
+    """Whether the shorter is the start of the longer, but for the noise of another encoding."""
+    if one.shape[1:] != other.shape[1:]:
+        return False
+    steps = np.linspace(0, min(len(one), len(other)) - 1, _FRAMES_COMPARED).astype(int)
+    gaps = np.abs(one[steps].astype(np.int16) - other[steps]).mean((1, 2, 3))
+    return bool(gaps.max() < _ENCODING_NOISE)
+
+
+def at_rate(frames: Any, fps: float) -> Video:
+    """A video that shows a frame for each step."""
+    video = as_video(frames, fps)
+    return video if math.isclose(video.fps, fps) else rejoined([video], [], fps)
+
+
+def rejoined(parts: Sequence[Video], steps: Sequence[int], fps: float | None = None) -> Video:
+    """Undoes `cut` into parts of so many steps. Each also has some of its neighbours' frames."""
+    file, latest, own = io.BytesIO(), -math.inf, parts[0].fps
+    starts, stretch = [0, *accumulate(steps)][: len(parts)], own / (fps or own)
+    with pyav().open(file, "w", format="mp4") as container:
+        for part, start in zip(parts, starts, strict=True):
+            with video_stream(InMemory(part.data)) as stream:
+                if not start:
+                    whole = container.add_stream_from_template(stream, opaque=True)
+                frame = 1 / own / float(stream.time_base)
+                for packet in packets_of(stream):
+                    if (due := packet.dts + start * frame) > latest + frame / 2:
+                        packet.pts = round((packet.pts + start * frame) * stretch)
+                        packet.dts, packet.stream, latest = round(due * stretch), whole, due
+                        packet.duration = round(frame * stretch)
+                        container.mux(packet)
+    return Video(file.getvalue(), (starts[-1] + len(parts[-1]), *parts[0].shape[1:]), fps or own)
+
+
+def _bound(files: list[bytes], codec: str, frame: Any, fps: float) -> Video:
+    av, file, rate = pyav(), io.BytesIO(), Fraction(fps).limit_denominator(1001)
+    with av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream(codec, rate)
+        stream.height, stream.width = frame.height, frame.width
+        stream.pix_fmt = "rgb24" if codec == "png" else "yuvj420p"
+        for number, data in enumerate(files):
+            packet = av.Packet(data)
+            packet.pts = packet.dts = number
+            packet.duration, packet.time_base, packet.is_keyframe = 1, 1 / rate, True
+            packet.stream = stream
+            container.mux(packet)
+    return Video(file.getvalue(), (len(files), frame.height, frame.width, 3), fps)

@@ -1,4 +1,7 @@
-"""Version 2 has files for each episode. In version 3 episodes share them."""
+"""Reading LeRobot data sets: Parquet tables of steps, with MP4 videos and a `meta` folder.
+
+Version 2 has files for each episode. In version 3 episodes share them.
+"""
 
 import re
 from collections import Counter
@@ -15,22 +18,24 @@ import pydantic
 
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
+from robotmem.formats.arrow import series_of
 from robotmem.formats.episodes import (
     Episode,
     Job,
     facts,
     fingerprint,
-    in_parts,
+    inside,
     is_numbers,
+    json_lines,
+    json_object,
     labels_of,
     success_in,
+    understood,
 )
-from robotmem.formats.folder import inside, json_lines, json_object, understood
-from robotmem.formats.lerobot import BOOKKEEPING
-from robotmem.formats.pictures import from_files
-from robotmem.formats.tables import series_of
-from robotmem.videos import read_video
+from robotmem.formats.videos import from_files, read_video
 
+# The columns that every data set has, whatever its robot.
+BOOKKEEPING = frozenset({"timestamp", "frame_index", "episode_index", "index", "task_index"})
 _VERSION = re.compile(r"v?([23])\.\d+(\.\d+)?")
 # `str.format` would also let a template read attributes, or ask for any width.
 _BLANK = re.compile(r"\{(\w+)(?::(\d{0,2}d))?\}")
@@ -164,9 +169,6 @@ class _DataSet:
         columns = {key: each for key, each in data.items() if key not in self._cameras}
         videos = {key: each for key in self._cameras if (each := self._video(row, key, steps))}
         name = self._fingerprint(row["episode_index"], task, columns, videos)
-        if lacking := [key for key in self._cameras if key not in videos]:
-            earlier = self._job.stored(name) if self._job.held(name) - videos.keys() else {}
-            videos |= {key: earlier[key] for key in lacking if key in earlier}
         data |= {key: from_files(data[key], info.fps) for key in pictured} | videos
 
         names = {key: flat for key, each in info.features.items() if (flat := _names(each.names))}
@@ -179,16 +181,15 @@ class _DataSet:
             task,
             labels_of(own | labels) | {"episode": row["episode_index"]},
             facts(steps, data.get("next.reward"), *ends, success),
-            in_parts(
-                data, steps, {k: each for k, each in names.items() if is_numbers(data.get(k))}
-            ),
+            data,
             {
                 "fps": info.fps,
                 "tasks": {str(index): text for index, text in tasks.items()},
                 "missing": [key for key in self._cameras if key not in videos],
                 "videos": {key: info.features[key].info or {} for key in videos},
             },
-            holds=frozenset(videos) if self._cameras else None,
+            {key: each for key, each in names.items() if is_numbers(data.get(key))},
+            frozenset(videos),
             end=round(1e6 * steps / info.fps),
         )
 

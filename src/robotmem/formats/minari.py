@@ -1,0 +1,304 @@
+"""Minari data sets: read from HDF5, Arrow or Parquet, and written as HDF5 without loss.
+
+Minari itself is not used, because it runs what a file names as its environment. Gymnasium's spaces
+are handled in the JSON that Minari keeps them in.
+"""
+
+import json
+import math
+import re
+import string
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from robotmem.core.documents import Document, refusal
+from robotmem.core.errors import ValidationError
+from robotmem.core.trees import mapped
+from robotmem.formats import hdf5
+from robotmem.formats.arrow import series_of
+from robotmem.formats.episodes import (
+    Episode,
+    Job,
+    facts,
+    fingerprint,
+    inside,
+    is_numbers,
+    json_object,
+    labels_of,
+    success_in,
+    understood,
+)
+from robotmem.formats.exporting import Choice, Shared, Stored, as_transitions, flattened, is_camera
+from robotmem.formats.videos import from_files
+
+_SPACES = {"observations": "observation_space", "actions": "action_space"}
+_Read = Iterator[tuple[Document, Document]]
+# The first version whose layout this is. Each Minari loads only the versions that it knows.
+_VERSION = "0.5.0"
+_LEAST_IMAGE_SIDE = 32
+_BYTES = "uint8", "0", "255"
+
+
+def read(job: Job) -> Iterator[Episode]:
+    folder = inside(job.path, "data").resolve() if (job.path / "data").is_dir() else job.path
+    info = json_object(path := inside(folder, "metadata.json"))
+    version, storage = info.get("minari_version"), info.get("data_format", "hdf5")
+    if not re.match(r"0\.[4-6]\.", str(version)):
+        raise refusal((str(path), "minari_version"), "a version from 0.4 to 0.6", version)
+    if storage not in ("hdf5", "arrow", "parquet"):
+        raise refusal((str(path), "data_format"), "hdf5, arrow or parquet", storage)
+    with understood(path, "Minari's metadata"):
+        total = int(info["total_episodes"])
+        known = {k: _compact(json.loads(info[k])) for k in _SPACES.values() if info.get(k)}
+        env = json.loads(info["env_spec"])["id"] if info.get("env_spec") else None
+        labels = labels_of({"dataset": info.get("dataset_id", job.path.name), "env": env})
+    stored = _hdf5(folder, total) if storage == "hdf5" else _tables(folder, total, storage)
+    for number, (data, own) in enumerate(stored):
+        with understood(folder, f"a Minari data set with episode {number}"):
+            name, steps = fingerprint(number, env, data), len(data["rewards"])
+            for key, space in _SPACES.items():
+                data[key] = _shaped(data[key], known.get(space))
+            ends = data["terminations"], data["truncations"]
+            success = success_in(data.get("infos", {}), own)
+            task = labels_of(own).get("task")
+        yield Episode(
+            name,
+            str(task or "").strip() or (f"Trajectory in {env}" if env else "Trajectory"),
+            {key: value for key, value in labels_of(own).items() if not _is_derived(key)}
+            | labels
+            | {"episode": number},
+            facts(steps, data["rewards"], *ends, success, has_final_observation=True),
+            data,
+            {"minari": known | {"env_spec": info.get("env_spec")}},
+        )
+        job.progress(number + 1, total)
+
+
+def _is_derived(attribute: str) -> bool:
+    return attribute in ("id", "total_steps") or attribute.startswith("rewards_")
+
+
+def _hdf5(folder: Path, total: int) -> _Read:
+    path = inside(folder, "main_data.hdf5")
+    with understood(path, f"an HDF5 file of {total:,} episodes"), hdf5.opened(path) as file:
+        for number in range(total):
+            group = hdf5.child(file, f"episode_{number}")
+            yield hdf5.contents(group), hdf5.attributes(group)
+
+
+def _tables(folder: Path, total: int, storage: str) -> _Read:
+    for number in range(total):
+        tables = []
+        for path in sorted(inside(folder, str(number)).glob(f"*.{storage}")):
+            with understood(path, f"a file of {storage}"), inside(folder, path).open("rb") as file:
+                is_arrow = storage == "arrow"
+                reader = pa.ipc.open_file(file).read_all if is_arrow else pq.ParquetFile(file).read
+                tables.append(reader())
+        if not tables:
+            raise ValidationError(f"The {storage} file in {folder / str(number)} is missing.")
+        with understood(folder / str(number), "a Minari episode"):
+            table = pa.concat_tables(tables)
+            data = {field.name: _column(field, table[field.name]) for field in table.schema}
+            # A table's columns are of one length, so these have a row of padding.
+            for key in ("actions", "rewards", "terminations", "truncations"):
+                data[key] = mapped(lambda series: series[:-1], data[key])
+        yield data, json_object(inside(folder, f"{number}/metadata.json"))
+
+
+def _column(field: Any, values: Any) -> Any:
+    """An array among the infos is flat, and has its shape in its field."""
+    if pa.types.is_struct(field.type):
+        inner = zip(field.type, values.flatten(), strict=True)
+        return {each.name: _column(each, column) for each, column in inner}
+    series, shape = series_of(values), (field.metadata or {}).get(b"shape")
+    if shape is None:
+        return series
+    return series.reshape(len(series), *map(int, filter(None, shape.split(b","))))
+
+
+def _shaped(series: Any, space: Any) -> Any:
+    """As Minari gives it: with tuples, in the space's shape, and with pictures for JPEG files."""
+    match space:
+        case {"type": "Dict", "subspaces": inner}:
+            return {key: _shaped(each, inner.get(key)) for key, each in series.items()}
+        case {"type": "Tuple", "subspaces": inner}:
+            places = {int(key.removeprefix("_index_")): each for key, each in series.items()}
+            return tuple(_shaped(places[place], each) for place, each in enumerate(inner))
+        case {"type": "Box", "shape": shape}:
+            is_raw = isinstance(series, np.ndarray) and series[:1].size in (0, math.prod(shape))
+            if _is_image(space) and not is_raw:
+                return from_files([bytes(row) for row in series])
+            return series.reshape(len(series), *shape)
+        case {"type": "MultiDiscrete", "nvec": sizes}:
+            return series.reshape(len(series), *np.shape(sizes))
+        case {"type": "MultiBinary", "n": size}:
+            return series.reshape(len(series), *np.atleast_1d(size))
+    return series
+
+
+def write(choice: Choice, folder: Path) -> int:
+    shared, origins = Shared(), set()
+    for episode in choice.episodes(0):
+        series = {key: value for key, value in as_transitions(episode).items() if key in _SPACES}
+        shared.add(episode.memory.id, dict(flattened(series)), episode.facts["steps"])
+        origins.add(json.dumps(episode.memory.metadata.get("minari"), sort_keys=True))
+    choice.require_some(shared.episodes)
+    names = set(shared.names(choice.left_out))
+
+    (folder / "data").mkdir()
+    covering: Document = {}
+    steps = 0
+    with h5py.File(folder / "data/main_data.hdf5", "w", track_order=True) as file:
+        for number, episode in enumerate(choice.episodes(1)):
+            series = as_transitions(episode)
+            for key, space in _SPACES.items():
+                if (kept := _kept(series[key], key, names)) is None:
+                    raise ValidationError(
+                        f"Expected {key} that every episode has, found none. Choose episodes of "
+                        "one robot with context_filter. Nothing was written."
+                    )
+                series[key], covering[space] = kept, _covering(kept, covering.get(space))
+            _write_episode(file, number, episode, series)
+            steps += episode.facts["steps"]
+
+    origin: Any = (json.loads(origins.pop()) if len(origins) == 1 else None) or {}
+    name = re.sub(r"[^-\w]", "_", choice.name)
+    metadata = {
+        "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
+        "minari_version": _VERSION,
+        "data_format": "hdf5",
+        "jpeg_encoding": False,
+        "total_episodes": shared.episodes,
+        "total_steps": steps,
+        "dataset_size": round((folder / "data/main_data.hdf5").stat().st_size / 1e6, 1),
+        **{key: json.dumps(_spelled_out(origin.get(key, covering[key]))) for key in covering},
+        **({"env_spec": origin["env_spec"]} if origin.get("env_spec") else {}),
+    }
+    (folder / "data/metadata.json").write_text(json.dumps(metadata), "utf-8")
+    return shared.episodes
+
+
+def _kept(value: Any, name: str, names: set[str]) -> Any:
+    if not isinstance(value, dict | tuple):
+        return value if name in names else None
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    inner = {key: _kept(each, f"{name}.{key}", names) for key, each in items}
+    # HDF5 would take a slash for a path.
+    kept = {str(key).replace("/", "."): each for key, each in inner.items() if each is not None}
+    return (kept if isinstance(value, dict) else tuple(kept.values())) or None
+
+
+def _write_episode(file: Any, number: int, episode: Stored, series: Document) -> None:
+    group, steps = file.create_group(f"episode_{number}"), episode.facts["steps"]
+    group.attrs.update(id=number, total_steps=steps, task=episode.memory.version.content)
+    if isinstance(seed := episode.labels.get("seed"), int) and 0 <= seed < 2**64:
+        group.attrs["seed"] = seed
+    for key, value in series.items():
+        _write_series(group, key, value, steps + (key == "observations"))
+    infos = episode.data.get("infos")
+    infos = dict(infos) if isinstance(infos, dict) else {}
+    if episode.success is not None:
+        name = "is_success" if "is_success" in infos else "success"
+        flags = np.array(infos.get(name, np.zeros(steps + 1, bool)))
+        flags[-1] = episode.success
+        infos[name] = flags
+    _write_series(group, "infos", infos, None)
+
+
+def _write_series(group: Any, name: str, value: Any, rows: int | None) -> None:
+    """With the last row repeated, if there is one too few."""
+    if isinstance(value, tuple):
+        value = {f"_index_{place}": each for place, each in enumerate(value)}
+    if isinstance(value, dict):
+        inner = group.create_group(name)
+        for key, each in value.items():
+            _write_series(inner, key, each, rows)
+    elif rows and is_camera(value):
+        shape = value.shape[1:]
+        frames = group.create_dataset(name, (rows, *shape), "u1", chunks=(1, *shape), compression=1)
+        for row, frame in zip(range(rows), value, strict=False):
+            frames[row] = frame
+        frames[rows - 1] = value[min(rows, len(value)) - 1]
+    elif is_numbers(value):
+        group[name] = (
+            value if rows in (None, len(value)) else value.take(range(rows), 0, mode="clip")
+        )
+    elif isinstance(value, list) and all(isinstance(row, str) for row in value):
+        group.create_dataset(
+            name, data=[*value, *value[-1:]][: rows or -1], dtype=h5py.string_dtype()
+        )
+
+
+def _compact(space: Document) -> Document:
+    """A bound that is the same throughout is given once, and as text, since JSON lacks infinity."""
+    if space["type"] == "Box":
+        bounds = {side: np.ravel(space[side]).astype(str) for side in ("low", "high")}
+        return space | {
+            side: (each[:1] if (each == each[:1]).all() else each).tolist()
+            for side, each in bounds.items()
+        }
+    return _with_subspaces(space, _compact)
+
+
+def _spelled_out(space: Document) -> Document:
+    if space["type"] == "Box":
+        kind = float if np.dtype(space["dtype"]).kind == "f" else _whole
+        return space | {
+            side: np.resize(np.array(list(map(kind, space[side]))), space["shape"]).tolist()
+            for side in ("low", "high")
+        }
+    return _with_subspaces(space, _spelled_out)
+
+
+def _is_image(space: Document) -> bool:
+    """Minari's rule for what it keeps as JPEG, of a `compact` space."""
+    if space["type"] != "Box" or (space["dtype"], *space["low"], *space["high"]) != _BYTES:
+        return False
+    return len(shape := space["shape"]) in (2, 3) and min(shape[:2]) >= _LEAST_IMAGE_SIDE
+
+
+def _covering(series: Any, known: Document | None = None) -> Document:
+    """A `compact` space that has every step of `series`, and of the `known` one."""
+    inner = (known or {}).get("subspaces")
+    if isinstance(series, dict):
+        spaces = {key: _covering(each, inner and inner[key]) for key, each in series.items()}
+        return {"type": "Dict", "subspaces": spaces}
+    if isinstance(series, tuple):
+        listed = [_covering(each, inner and inner[n]) for n, each in enumerate(series)]
+        return {"type": "Tuple", "subspaces": listed}
+    if isinstance(series, list):
+        before = known or {"max_length": 1, "charset": string.ascii_letters}
+        longest = max(before["max_length"], *map(len, series))
+        characters = "".join(sorted(set(before["charset"]).union(*series)))
+        return {"type": "Text", "max_length": longest, "min_length": 0, "charset": characters}
+    dtype, shape = np.dtype(series.dtype), list(series.shape[1:])
+    if dtype == np.int64 and not shape:
+        seen = [known["start"], known["start"] + known["n"] - 1] if known else [0]
+        least, most = min(int(series.min()), *seen), max(int(series.max()), *seen)
+        return {"type": "Discrete", "dtype": "int64", "start": least, "n": most - least + 1}
+    low, high = {"f": ("-inf", "inf"), "b": (0, 1)}.get(dtype.kind) or _range_of(dtype)
+    bounds = {"low": [str(low)], "high": [str(high)]}
+    return {"type": "Box", "dtype": dtype.name, "shape": shape, **bounds}
+
+
+def _range_of(dtype: Any) -> tuple[int, int]:
+    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+
+
+def _whole(text: str) -> int:
+    return int({"True": "1", "False": "0"}.get(text, text))
+
+
+def _with_subspaces(space: Document, change: Any) -> Document:
+    match space.get("subspaces"):
+        case dict(named):
+            return space | {"subspaces": {key: change(each) for key, each in named.items()}}
+        case list(listed):
+            return space | {"subspaces": list(map(change, listed))}
+    return space
