@@ -19,7 +19,6 @@ from robotmem.locations import default_db
 from robotmem.operations import (
     backup,
     check,
-    compact,
     end_session,
     forget,
     learn,
@@ -704,7 +703,7 @@ class RobotMemory(Recording):
 
     def compact(self) -> results.Compacted:
         """Gives unused space back to the disk."""
-        return compact.compact(self._runtime)
+        return purge.compact(self._runtime)
 
     def reembed(
         self, embedder: EmbedderChoice, *, progress: Progress | None = None

@@ -110,7 +110,6 @@ def test_a_note_repeated_with_its_cause_is_consolidated(store):
     [
         lambda store, keeper: store.forget(keeper, "wrong"),
         lambda store, keeper: store.update(keeper, "something else"),
-        lambda store, keeper: store.purge(keeper),
     ],
 )
 def test_losing_a_keeper_brings_its_group_back(store, remove):

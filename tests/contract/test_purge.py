@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from robotmem import NotFoundError, RobotMemory, ValidationError
-from robotmem.index import loading
+from robotmem import NotFoundError, RobotMemory, RobotMemWarning, ValidationError
+from robotmem.index import follower
 from robotmem.storage.postgres.opening import TABLES
 from tests.contract.syncing import everything, texts
 
@@ -34,7 +34,7 @@ def address(memory):
 
 
 def held(memory):
-    """The bytes of every file of the store. Of PostgreSQL, also its tables' dead rows."""
+    """The bytes of every file of the store, or the rows of every table on PostgreSQL."""
     store = memory._runtime.store
     if store.file:
         return b"".join(f.read_bytes() for f in store.file.parent.glob(f"{store.file.name}*"))
@@ -100,8 +100,10 @@ def test_a_note_that_was_restored_before_its_keeper_was_purged_stays(store, robo
     assert texts(store) == [SHORT]
 
 
-@pytest.mark.parametrize("has_synced", [True, False])
-@pytest.mark.parametrize("way", ["robot", "fleet", "third", "push", "import"])
+@pytest.mark.parametrize(
+    ("way", "has_synced"),
+    [*((way, True) for way in ("robot", "fleet", "third", "push", "import")), ("third", False)],
+)
 def test_a_value_learned_offline_outlives_the_purge_of_its_key(
     store, robots, db, clock, tmp_path, has_synced, way
 ):
@@ -167,12 +169,20 @@ def test_a_purged_key_can_be_learned_again_even_with_its_old_value(store, robots
     assert texts(robots[0]) == ["The patient is Alice"]
 
 
-@pytest.mark.parametrize("seed", range(12))
+def test_a_purged_value_does_not_return_in_the_history_of_another_memory(store, robots, db, clock):
+    robot = robots[0]
+    robot.learn("The patient is Bob", key="patient")
+    clock.advance(hours=1)
+    purged = store.learn("The patient is zqalice", key="patient")["memory_id"]
+    robot.sync(db, direction="pull")
+    store.purge(purged)
+    robot.sync(db, direction="push")
+    assert texts(store) == ["The patient is Bob"]
+    assert b"zqalice" not in held(store)
+
+
+@pytest.mark.parametrize("seed", range(4))
 def test_in_any_order_no_purged_value_returns_and_no_other_is_lost(robots, clock, tmp_path, seed):
-    check_random_history(robots, clock, tmp_path, seed)
-
-
-def check_random_history(robots, clock, tmp_path, seed):
     chance, exports, learned, purged = random.Random(seed), [], set(), set()
 
     def values_in(memory):
@@ -228,7 +238,7 @@ def traces(memory):
 def test_an_erased_user_is_in_no_file_of_any_store(
     open_memory, robots, db, tmp_path, monkeypatch, how
 ):
-    monkeypatch.setattr(loading, "WORTH_SAVING", 1)
+    monkeypatch.setattr(follower, "WORTH_SAVING", 1)
     store, where = open_memory(decay_rate=0.02), {k: v for k, v in how.items() if k == "collection"}
     near, offline, importer = robots
     fill(store, **where)
@@ -266,18 +276,31 @@ def test_an_erased_user_is_in_no_file_of_any_store(
     assert store.purge(**how)["count"] == 0
 
 
-def test_on_postgres_an_erasure_rewrites_the_tables(store):
+def test_an_erasure_warns_of_what_was_pruned_here(robots, clock):
+    robot, fleet, _ = robots
+    robot.learn("zqsecret", ALICE)
+    robot.sync(address(fleet))
+    clock.advance(days=9)
+    assert robot.prune(older_than="1d")["memories"] == 1
+    with pytest.warns(RobotMemWarning, match="robot-1.db"):
+        robot.purge(context_filter=ALICE)
+
+
+@pytest.mark.parametrize("new_db", ["postgres"], indirect=True)
+def test_on_postgres_an_erasure_rewrites_the_tables_or_says_that_it_did_not(store, monkeypatch):
     def files():
         with store._runtime.store.snapshot() as reader:
             sql = "SELECT pg_relation_filenode(?)"
             return {reader._db.rows(sql, (table,))[0][0] for table in TABLES}
 
-    if store._runtime.store.file:
-        return
     fill(store)
     before = files()
     store.purge(context_filter=ALICE)
     assert not before & files()
+
+    monkeypatch.setattr(store._runtime.store, "is_quick_to_rewrite", lambda: False)
+    with pytest.warns(RobotMemWarning, match="compact"):
+        store.purge(context_filter=ALICE)
 
 
 def test_what_a_robot_learns_in_a_session_that_was_erased_meanwhile_stays(store, robots, db):

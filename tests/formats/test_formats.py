@@ -16,8 +16,8 @@ from robotmem.core.payloads import encode_payload
 from robotmem.embedding import OnnxEmbedder
 from robotmem.storage import _open_as_it_is, migrations
 from robotmem.storage.contract import Access
-from robotmem.storage.formats import FORMAT
-from robotmem.storage.migrations import pages
+from robotmem.storage.sql import tables
+from robotmem.storage.sql.tables import FORMAT
 from tests.contract import sample
 from tests.formats.make import FOLDER, LESSONS, open_sample
 from tests.machines.processes import Child
@@ -149,8 +149,8 @@ def test_many_processes_may_be_the_first_to_open_it(kept, old_db):
 
 
 def test_a_long_upgrade_reports_its_progress(old_db, monkeypatch, caplog):
-    monkeypatch.setattr(pages, "_REPORT_SECONDS", 0)
-    monkeypatch.setattr(pages, "_PAGE", 5)
+    monkeypatch.setattr(tables, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(tables, "_PAGE", 5)
     with caplog.at_level(logging.WARNING):
         open_sample(old_db).close()
     assert "keywords of 10 of" in caplog.text

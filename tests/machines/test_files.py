@@ -9,7 +9,7 @@ import pytest
 
 from robotmem import StorageError, ValidationError
 from robotmem.storage import migrations
-from robotmem.storage.formats import FORMAT
+from robotmem.storage.sql.tables import FORMAT
 from robotmem.storage.sqlite import opening
 from tests.machines.workload import open_store
 

@@ -61,6 +61,18 @@ def version_names(dossier: Dossier) -> Iterator[tuple[str, Text]]:
             yield name_of(VERSION, memory.collection, memory.created_at, *text), text
 
 
+def copy_names(dossier: Dossier) -> list[str]:
+    """The tombstones of the versions that it may have from another memory.
+
+    Its own are left out, or a purged value could not be learned again with the same date.
+    """
+    if not dossier.memory.uuid.startswith(SUCCESSOR):
+        if not (noted := tuple(event for event in dossier.events if event.action == "noted")):
+            return []
+        dossier = replace(dossier, events=noted)
+    return [name for name, _ in version_names(dossier)]
+
+
 def unpurged(dossier: Dossier, tombstones: Container[str]) -> set[Text]:
     """Its versions without a tombstone. A key's value goes with all its corrections."""
     named = list(version_names(dossier))

@@ -26,7 +26,7 @@ from robotmem.storage.sqlite.backup import (
     replace_damaged,
 )
 from robotmem.storage.sqlite.connection import SqliteConnection, sign
-from robotmem.storage.sqlite.failures import Damaged
+from robotmem.storage.sqlite.opening import Damaged
 from robotmem.storage.sqlite.store import SqliteStore
 
 

@@ -16,7 +16,7 @@ from robotmem.runtime import Runtime
 from robotmem.storage.contract import Store
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
-from robotmem.storage.sqlite.failures import Damaged
+from robotmem.storage.sqlite.opening import Damaged
 
 
 class Fault(NamedTuple):

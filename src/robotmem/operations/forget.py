@@ -7,7 +7,7 @@ from robotmem.core.derived import derive
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.records import Memory
-from robotmem.replication.keepers import locked_for_editing, release
+from robotmem.replication.deduplication import locked_for_editing, release
 from robotmem.runtime import Runtime
 from robotmem.storage.sql.writer import Writer
 

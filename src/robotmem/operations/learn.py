@@ -1,19 +1,23 @@
-"""`learn`, and `start_session` and `save_perception`, which may share its transaction."""
+"""`learn`, and `start_session` and `save_perception`, which may share its transaction.
+
+A lesson may meet a memory: as the same lesson again, or as another value of its key.
+"""
 
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from robotmem.core import inputs, results
 from robotmem.core.clocks import earliest_believed, latest_believed
-from robotmem.core.derived import Derived, Wording, derive, valued, wording
-from robotmem.core.duplicates import find_duplicate
+from robotmem.core.derived import Derived, Wording, derive, stands_for, valued, wording
+from robotmem.core.duplicates import Duplicate, find_duplicate
 from robotmem.core.errors import ValidationError
-from robotmem.core.labels import Given, labelled
-from robotmem.core.records import Memory, Session, Version
+from robotmem.core.history import next_event
+from robotmem.core.labels import Given, labelled, next_value, with_labels
+from robotmem.core.records import Memory, Session, Sighting, Version
 from robotmem.operations.outdating import may_replace
-from robotmem.operations.relearn import learn_again, learn_value
 from robotmem.operations.views import learned
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import Encoder
@@ -99,10 +103,10 @@ def _store(
         }
     rivals = writer.locked_rivals(derived)
     if rivals and entry.key:
-        result = learn_value(writer, rivals[0], memory, vector, entry, draft.now)
+        result = _learn_value(writer, rivals[0], memory, vector, entry, draft.now)
         (memory,) = writer.memories([result["memory_id"]])
     elif duplicate := find_duplicate(memory, vector, rivals):
-        result, memory = learn_again(writer, duplicate, memory, entry), duplicate.existing
+        result, memory = _learn_again(writer, duplicate, memory, entry), duplicate.existing
     else:
         memory = writer.add_memory(memory, derived, vector, None)
         result = learned("created", memory, vector)
@@ -155,4 +159,56 @@ def _placed(runtime: Runtime, writer: Writer, draft: _Draft) -> Memory:
         accessed_at=at if entry.at is None else max(at, earliest_believed(draft.now)),
         key=entry.key if isinstance(entry, inputs.Lesson) else None,
         first_value=draft.version.value,
+    )
+
+
+def _learn_again(
+    writer: Writer, duplicate: Duplicate, again: Memory, given: inputs.Labels
+) -> results.Learned:
+    memory = duplicate.existing
+    _sight(writer, memory, again, memory.version.value)
+    version = with_labels(memory.version, given)
+    if version != memory.version:
+        event = next_event(memory, "updated", again.created_at, version=version)
+        memory = writer.change(memory, event)
+    return {
+        **learned("duplicate", memory, writer.vector(memory.id)),
+        "existing_id": memory.id,
+        "method": duplicate.method,
+        "similarity": duplicate.similarity,
+    }
+
+
+def _learn_value(
+    writer: Writer,
+    rival: tuple[Memory, bytes | None],
+    new: Memory,
+    vector: bytes | None,
+    lesson: inputs.Lesson,
+    now: int,
+) -> results.Learned:
+    memory, at = rival[0], new.created_at
+    version = valued(next_value(memory.version, lesson.insight, lesson.context, lesson))
+    new = replace(new, version=version)
+    if stands_for(memory, new):
+        duplicate = find_duplicate(new, vector, [rival]) or Duplicate(memory, "exact", 1.0)
+        return _learn_again(writer, duplicate, new, lesson)
+    last_seen = writer.feed.believed_last_seen(memory, now)
+    if not _sight(writer, memory, new, version.value):  # A recorder's second attempt.
+        return learned("outdated", memory, rival[1])
+    # Without `at` it is the latest word, whatever the clocks say.
+    if lesson.at is not None and at < last_seen <= latest_believed(now):
+        writer.change(memory, next_event(memory, "noted", at, version=version))
+        return learned("outdated", memory, rival[1])
+    changed = writer.change(memory, next_event(memory, "updated", at, version=version))
+    writer.set_vector(memory.id, vector)
+    return {**learned("updated", changed, vector), "old_content": memory.version.content}
+
+
+def _sight(writer: Writer, memory: Memory, again: Memory, value: str) -> bool:
+    """False if that sighting was there already."""
+    at = again.created_at
+    writer.touch({memory.id: writer.time_in(memory.collection, at)})
+    return writer.add_sighting(
+        memory.id, Sighting(again.uuid, again.session_id, again.position, at, value)
     )

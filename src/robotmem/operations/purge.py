@@ -1,6 +1,7 @@
-"""`purge`: by id, or all that belongs to a collection or passes a filter."""
+"""`purge`, by id or of all that belongs to a collection or passes a filter, and `compact`."""
 
 import uuid
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,11 +9,12 @@ from functools import partial
 from typing import NamedTuple
 
 from robotmem.core import inputs, results
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import RobotMemWarning, ValidationError
 from robotmem.core.filters import AllOf, AnyOf, Exists, Field, Filter, Not, tests_in
 from robotmem.core.tombstones import ERASURE, Text, name_of
+from robotmem.index.saved import remove_index
 from robotmem.replication import purging
-from robotmem.replication.keepers import locked_for_editing
+from robotmem.replication.deduplication import locked_for_editing
 from robotmem.replication.merger import Merger
 from robotmem.runtime import Runtime
 from robotmem.storage.sql.purger import Occurrence
@@ -33,6 +35,14 @@ def purge(runtime: Runtime, asked: inputs.Purging) -> results.PurgedMemories:
         count = len(asked.memory_ids)
         runtime.write(partial(_purge_ids, asked.memory_ids))
     runtime.scrub(rewrite=asked.memory_ids is None)
+    fleet = runtime.store.read(lambda r: r.pruner.fleet() if r.pruner.has_pruned() else None)
+    if fleet and asked.memory_ids is None:
+        warnings.warn(
+            "This store has pruned records, and its purge cannot reach those. To erase them too, "
+            f"make the same call on {fleet.name or 'the fleet'}.",
+            RobotMemWarning,
+            stacklevel=3,
+        )
     return {"status": "purged", "count": count}
 
 
@@ -173,3 +183,13 @@ def _staying(verdicts: dict[Text, bool | None], gone: list[Text], current: Text)
     if current in anothers | unnamed:
         return anothers | unnamed
     return anothers if current.value else set()
+
+
+def compact(runtime: Runtime) -> results.Compacted:
+    def size() -> int:
+        return runtime.store.read(lambda reader: reader.survey.size_bytes())
+
+    before = size()
+    remove_index(runtime.store)
+    runtime.store.compact()
+    return {"bytes_before": before, "bytes_after": size()}

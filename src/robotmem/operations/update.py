@@ -6,7 +6,7 @@ from robotmem.core.history import next_event
 from robotmem.core.labels import revised
 from robotmem.core.records import Memory, Version
 from robotmem.operations.views import inferred
-from robotmem.replication.keepers import locked_for_editing, release
+from robotmem.replication.deduplication import locked_for_editing, release
 from robotmem.runtime import Runtime
 from robotmem.storage.sql.writer import Writer
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from robotmem.core import results
 from robotmem.core.payloads import LazyPayload, loaded, refusing_damage
 from robotmem.core.records import Dossier, Item, Session
+from robotmem.core.tombstones import ERASURE
 from robotmem.replication.merger import Merger, Pending
 from robotmem.runtime import Runtime
 from robotmem.storage.sql.reader import Reader
@@ -33,6 +34,7 @@ class Intake:
         self.source: Literal["import", "peer", "fleet"] = "import"
         self.revisions: list[int] = []
         self._tally: Counter[str] = Counter()
+        self._has_erased = False
         # A keeper that comes back may take the last mark with it, while its news still waits.
         self._had_pruned = runtime.store.read(lambda reader: reader.pruner.has_pruned())
 
@@ -41,24 +43,36 @@ class Intake:
         """How many records it has added, changed or purged so far."""
         return self._tally.total()
 
+    @property
+    def _purged(self) -> int:
+        return self._tally["memories_purged"] + self._tally["sessions_purged"]
+
     def take(self, items: Iterable[Item], as_they_are: bool = False) -> None:
         """An empty store can hold no twins of `items`, so it always takes them as they are."""
         unifies = not (as_they_are or self.runtime.store.read(lambda r: r.is_only_from(())))
         # A memory waits for its keeper, so that an interruption leaves none hidden behind nothing.
         early: list[Item] = []
-        pending = Pending(set(), set(), set())
-        for batch in _batches(items):
-            self._write(batch, unifies, early, pending)
-        for batch in _batches(early):
-            self._write(batch, unifies, None, pending)
-        if any(pending):
-            self._tally += self.runtime.store.write(
-                lambda writer: Merger(self.runtime, writer, unifies).finish_purges(pending).tally
-            )
+        pending = Pending(set(), set())
+        purged = self._purged
+
+        def finish_purges(writer: Writer) -> Counter[str]:
+            return Merger(self.runtime, writer, unifies).finish_purges(pending).tally
+
+        try:
+            for batch in _batches(items):
+                self._write(batch, unifies, early, pending)
+            for batch in _batches(early):
+                self._write(batch, unifies, None, pending)
+            if any(pending):
+                self._tally += self.runtime.store.write(finish_purges)
+        finally:
+            if self._purged > purged:  # A second attempt would find nothing left to purge.
+                self._has_erased |= ERASURE in pending.kinds
+                self.runtime.scrub()
 
     def finish(self) -> results.Imported:
-        if self._tally["memories_purged"] or self._tally["sessions_purged"]:
-            self.runtime.scrub(rewrite=bool(self._tally["erasures"]))
+        if self._has_erased:  # Not before now, as the sender's snapshot could hold deleted rows.
+            self.runtime.scrub(rewrite=True)
         self.runtime.fill_vectors()
         imported: Any = {key: self._tally[key] for key in results.Imported.__annotations__}
         return imported  # type: ignore[no-any-return]

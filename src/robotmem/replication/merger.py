@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from robotmem.core.clocks import seniority
 from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
+from robotmem.core.documents import canonical, dumps
 from robotmem.core.history import creation, joined, replayed
-from robotmem.core.records import Dossier, Item, Memory, Purged, Session, Sighting
-from robotmem.core.tombstones import ERASURE, SESSION, SUCCESSOR, VERSION
+from robotmem.core.records import Dossier, Ending, Item, Memory, Purged, Session, Sighting
+from robotmem.core.tombstones import SESSION, SUCCESSOR, VERSION
 from robotmem.replication import imported, purging
-from robotmem.replication.keepers import settle, standing_for
-from robotmem.replication.keys import Claim, decide
-from robotmem.replication.sessions import joined_session
-from robotmem.replication.twins import hand_over, unify
+from robotmem.replication.deduplication import Claim, decide, hand_over, settle, unify
 from robotmem.runtime import Runtime
 from robotmem.runtime.encoder import settle_model
 from robotmem.storage.sql.writer import Writer
@@ -33,9 +32,8 @@ class Pending(NamedTuple):
 
     # The kinds of tombstone that came.
     kinds: set[str]
-    # The UUIDs of purged keepers, and of memories that may hold copies of purged versions.
+    # The UUIDs of purged memories that others are still merged into.
     keepers: set[str]
-    holders: set[str]
 
 
 class Merger:
@@ -58,7 +56,7 @@ class Merger:
         self._purged_sessions: set[str] = set()
         # They wait for the last tombstone, or they could become twins of what is about to go.
         self._successors: list[Dossier] = []
-        self.pending = Pending(set(), set(), set())
+        self.pending = Pending(set(), set())
 
     def take(self, items: Sequence[Item | None], may_put_off: bool) -> "Merger":
         self._look_ahead(items)
@@ -101,11 +99,9 @@ class Merger:
         if SESSION in pending.kinds and (sessions := purger.purged_sessions()):
             purger.delete_sessions(sessions)
             self.tally["sessions_purged"] += len(sessions)
-        holders = {*purger.ids(pending.holders)}
-        holders.update(purger.successors() if VERSION in pending.kinds else ())
-        uuids = [memory.uuid for memory in writer.memories(list(holders))]
+        holders = purger.with_copies() if VERSION in pending.kinds else []
         count, successors = purging.follow_copies(writer, holders)
-        merged, more = purging.follow_keepers(writer, pending.keepers | purger.among(uuids))
+        merged, more = purging.follow_keepers(writer, pending.keepers)
         self.tally["memories_purged"] += count + merged
         self.add_successors(successors + more)
         purger.delete_unused_names()
@@ -114,8 +110,9 @@ class Merger:
     def add_successors(self, more: Sequence[Dossier] = ()) -> None:
         """They are this store's own news, even to the store whose purge they follow from."""
         successors, self._successors = [*self._successors, *more], []
-        for successor in successors:
-            self._strangers, self._unclaimed, self.revision = {}, set(), _NO_REVISION
+        # A key and its twin may have the same one, which then takes the older id.
+        for successor in sorted(successors, key=lambda each: each.memory.id):
+            self._strangers, self._unclaimed, self._writer.has_own_news = {}, set(), True
             was_pulling, self._writer.is_pulling = self._writer.is_pulling, False
             self._dossier(successor, successor.memory.id)
             self._writer.is_pulling = was_pulling
@@ -154,7 +151,7 @@ class Merger:
         known = writer.session(incoming.id)
         local = known or writer.add_session(incoming)
         self.tally["sessions_added"] += known is None
-        session, ending = joined_session(local, incoming), incoming.ending
+        session, ending = _joined_session(local, incoming), incoming.ending
         if session != local:
             if session.ending and session.ending != local.ending:
                 writer.end_session(local, session.ending)
@@ -175,11 +172,8 @@ class Merger:
             return
         if memory := writer.memory_by_uuid(uuid):
             self.tally["memories_purged"] += 1
-            if memory.key and memory.merged_into:
-                self.pending.holders.add(standing_for(writer, memory).uuid)
             self._successors += purging.follow(writer, memory)
         else:
-            self.tally["erasures"] += uuid.startswith(ERASURE)
             covered = imported.covered_by(writer, uuid)
             self.tally["memories_purged"] += len(covered)
             writer.purger.add([uuid, *covered])
@@ -195,12 +189,8 @@ class Merger:
         stranger = None if is_imported else self._strangers.pop(uuid, None)
         local = None if stranger else writer.memory_by_uuid(uuid)
         if not (stranger or local) and writer.is_purged(uuid):
-            if incoming.memory.key and incoming.memory.merged_into:
-                self.pending.holders.add(incoming.memory.merged_into)
             self.add_successors(purging.news_of_purged(writer, incoming))
             return
-        if uuid.startswith(SUCCESSOR):
-            self.pending.holders.add(uuid)
         seen = self._new_sightings(local, incoming.sightings)
         claims = self._rival_claims(local, incoming) if seen and local and local.key else None
         if local:
@@ -214,6 +204,12 @@ class Merger:
             writer.add_sighting(memory.id, sighting)
         if claims:
             memory = decide(writer, memory, *claims, self._now)
+        if purging.has_purged_copy(writer, incoming):
+            count, successors = purging.follow_copies(writer, [memory.id])
+            self.tally["memories_purged"] += count
+            self.add_successors(successors)
+            if count:
+                return
         # A pull may have left it behind.
         is_filled = (
             local and incoming.payload and writer.add_missing_payload(local.id, incoming.payload)
@@ -289,3 +285,24 @@ class Merger:
         if model is None or self._model_name not in (None, model.name):
             return None
         return incoming.vector if settle_model(self._writer, model) == model else None
+
+
+def _joined_session(ours: Session, theirs: Session) -> Session:
+    """The first ending counts, and the last relabelling of each of the context and the score."""
+    sides = ours, theirs
+    labelled = max(
+        sides, key=lambda s: (s.context_stamp, any(s.context_stamp) and dumps(s.context))
+    )
+    joined = replace(ours, context=labelled.context, context_stamp=labelled.context_stamp)
+    endings = [(side.score_stamp, side.ending) for side in sides if side.ending]
+    if not endings:
+        return joined
+    first = min((ending for _, ending in endings), key=_rank)
+    stamp, scored = max(endings, key=lambda pair: (pair[0], pair[1].outcome_score or 0))
+    score = (scored if any(stamp) else first).outcome_score
+    return replace(joined, ending=replace(first, outcome_score=score), score_stamp=stamp)
+
+
+def _rank(ending: Ending) -> tuple[object, ...]:
+    held = [ending.decay_rate, ending.rate_set_at, ending.result]
+    return seniority(ending.at), canonical(held), canonical(ending.outcome_score)

@@ -9,11 +9,12 @@ from typing import cast
 
 from robotmem.core.history import next_event
 from robotmem.core.payloads import loaded
-from robotmem.core.records import Dossier, Memory
+from robotmem.core.records import Action, Dossier, Memory, Twin
 from robotmem.core.tombstones import (
     PARTIAL,
     SUCCESSOR,
     Text,
+    copy_names,
     name_of,
     successor,
     unpurged,
@@ -69,16 +70,20 @@ def news_of_purged(reader: Reader, incoming: Dossier) -> list[Dossier]:
     return _named(reader, successor(incoming, _unpurged(reader, incoming)))
 
 
-def follow_copies(writer: Writer, ids: Iterable[int]) -> tuple[int, list[Dossier]]:
-    """For memories that may hold copies of purged versions. Also returns how many did."""
-    count, successors = 0, []
-    for memory in writer.locked_memories(sorted(ids)):
-        whole = _whole(writer, memory)
-        kept = _unpurged(writer, whole)
-        if any(text not in kept for _, text in version_names(whole)):
-            count += 1
-            successors += _replace(writer, whole, kept)
-    return count, successors
+def has_purged_copy(reader: Reader, dossier: Dossier) -> bool:
+    return bool(reader.purger.among(copy_names(dossier)))
+
+
+def follow_copies(writer: Writer, ids: Sequence[int]) -> tuple[int, list[Dossier]]:
+    """For memories that may hold copies of purged versions. Also returns how many went."""
+    uuids, successors = [], []
+    for memory_id in ids:
+        for memory in writer.locked_memories([memory_id]):
+            if has_purged_copy(writer, whole := _whole(writer, memory)):
+                uuids.append(memory.uuid)
+                successors += _replace(writer, whole, _unpurged(writer, whole))
+    merged, more = follow_keepers(writer, uuids)
+    return len(uuids) + merged, successors + more
 
 
 def follow_keepers(writer: Writer, keepers: Iterable[str]) -> tuple[int, list[Dossier]]:
@@ -104,7 +109,7 @@ def _replace(
     if successors and not memory.key:
         keeper = successors[0].memory.uuid
         for merged in writer.locked_memories(writer.purger.merged_into([memory.uuid])):
-            action = "twin" if merged.status == "twin" else "merged"
+            action: Action | Twin = "twin" if merged.status == "twin" else "merged"
             writer.change(merged, next_event(merged, action, None, merged_into=keeper))
     return successors
 

@@ -7,11 +7,10 @@ by itself, and none has news for another.
 from collections.abc import Callable
 
 from robotmem.core.derived import Derived, derive
-from robotmem.storage.formats import FORMAT, VERSION
 from robotmem.storage.migrations import format_2, format_3
-from robotmem.storage.migrations.pages import memory_pages
 from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sql.tables import FORMAT, VERSION, memory_pages
 
 # By the format that each leads to.
 MIGRATIONS: dict[int, Callable[[Connection], None]] = {2: format_2.migrate, 3: format_3.migrate}

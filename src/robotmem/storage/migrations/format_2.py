@@ -5,9 +5,9 @@ from contextlib import suppress
 from robotmem.core.errors import ValidationError
 from robotmem.core.payloads import UNCUT_BYTES, pieces, refusing_damage
 from robotmem.core.renewal import was_embedded_otherwise
-from robotmem.storage.migrations.pages import memory_pages
 from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.payloads import Payloads
+from robotmem.storage.sql.tables import memory_pages
 
 # Each is the twin of a rule in `core.filters`.
 _FUNCTIONS = """

@@ -11,8 +11,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.storage.contract import Access
-from robotmem.storage.formats import FORMAT, RECORD_TABLES
 from robotmem.storage.migrations import format_1
+from robotmem.storage.sql.tables import FORMAT, RECORD_TABLES
 
 DEFAULT_SCHEMA = "robotmem"
 

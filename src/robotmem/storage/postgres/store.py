@@ -19,13 +19,13 @@ from psycopg.pq import TransactionStatus
 from robotmem.core.errors import RobotMemWarning, StorageError
 from robotmem.process import no_fork
 from robotmem.storage.contract import Access, Fit, Result, Store, TryAgain, repeatable
-from robotmem.storage.formats import RECORD_TABLES
 from robotmem.storage.migrations import migrate
 from robotmem.storage.postgres.connection import PostgresConnection
 from robotmem.storage.postgres.link import Link, Receipt, Replaced
 from robotmem.storage.postgres.opening import HIGHEST_STAMP, TABLES, parse_url
 from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader, State
+from robotmem.storage.sql.tables import RECORD_TABLES
 from robotmem.storage.sql.writer import Writer
 from robotmem.storage.sqlite.backup import columns_of, give_no_id_up_to, last_id_given, open_draft
 from robotmem.storage.sqlite.connection import SqliteConnection

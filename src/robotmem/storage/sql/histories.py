@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from robotmem.core.records import Event, Memory, Sighting, Version
 from robotmem.storage.sql.conditions import TIMES_SEEN
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
-from robotmem.storage.sql.rows import VERSION_COLUMNS, version_from
+from robotmem.storage.sql.tables import VERSION_COLUMNS, version_from
 
 _LAST = "ORDER BY at DESC, uuid DESC LIMIT 1"
 

@@ -41,12 +41,11 @@ class Purger:
         sql = "SELECT DISTINCT merged_into FROM memories WHERE {}"
         return self.among(self._found(sql, "merged_into", uuids))
 
-    def ids(self, uuids: Iterable[str]) -> list[int]:
-        return self._found("SELECT id FROM memories WHERE {}", "uuid", uuids)
-
-    def successors(self) -> list[int]:
-        sql = "SELECT id FROM memories WHERE uuid BETWEEN ? AND ?"
-        return [row[0] for row in self._db.rows(sql, (SUCCESSOR, f"{SUCCESSOR}~"))]
+    def with_copies(self) -> list[int]:
+        """The memories that may have versions from another: successors, and keepers of keys."""
+        sql = """SELECT id FROM memories WHERE uuid BETWEEN ? AND ?
+            UNION SELECT memory_id FROM events WHERE value <> '' AND action = 'noted'"""
+        return sorted(row[0] for row in self._db.rows(sql, (SUCCESSOR, f"{SUCCESSOR}~")))
 
     def purged_sessions(self, ids: Iterable[str] | None = None) -> list[str]:
         """Those that have a tombstone, of these session ids or else of all in this store."""

@@ -10,24 +10,24 @@ from robotmem.core.derived import Derived
 from robotmem.core.documents import loads
 from robotmem.core.records import Dossier, Item, Memory, Model, Purged, Session
 from robotmem.search.finder import Selection
-from robotmem.storage.formats import VERSION
 from robotmem.storage.sql import conditions
 from robotmem.storage.sql.claims import Claims
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
-from robotmem.storage.sql.feed import Feed
+from robotmem.storage.sql.feed import Feed, Outbox
 from robotmem.storage.sql.finder import SqlFinder
 from robotmem.storage.sql.histories import Histories
-from robotmem.storage.sql.outbox import ITEM_TABLES, Outbox
 from robotmem.storage.sql.payloads import Payloads
 from robotmem.storage.sql.pruner import Pruner
 from robotmem.storage.sql.purger import Purger
-from robotmem.storage.sql.rows import (
+from robotmem.storage.sql.survey import Survey
+from robotmem.storage.sql.tables import (
+    ITEM_TABLES,
     MEMORY_COLUMNS,
     SESSION_COLUMNS,
+    VERSION,
     memory_from,
     session_from,
 )
-from robotmem.storage.sql.survey import Survey
 
 # Memories with one claim and one cause are all but always duplicates, so there are very few.
 _MOST_RIVALS = 16

@@ -10,8 +10,7 @@ from robotmem.core.records import Session
 from robotmem.core.tombstones import SUCCESSOR
 from robotmem.storage.sql.conditions import REPLAYED, TIMES_SEEN, entries, passes
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
-from robotmem.storage.sql.outbox import ITEM_TABLES
-from robotmem.storage.sql.rows import SESSION_COLUMNS, session_from
+from robotmem.storage.sql.tables import ITEM_TABLES, SESSION_COLUMNS, session_from
 
 # A session's key, start, end, id and score.
 SessionRow = tuple[int, int, int | None, str, float | None]

@@ -11,10 +11,9 @@ from robotmem.core.errors import StorageError
 from robotmem.core.history import applied, creation, restatements
 from robotmem.core.payloads import Payload
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting, Version
-from robotmem.storage.formats import VERSION
 from robotmem.storage.sql.connection import Connection, Cursor, Parameters
 from robotmem.storage.sql.reader import Reader, State
-from robotmem.storage.sql.rows import VERSION_COLUMNS, version_row
+from robotmem.storage.sql.tables import VERSION, VERSION_COLUMNS, version_row
 
 _SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
 _SEEN_AT = "last_seen = CASE WHEN last_seen < ?1 THEN ?1 ELSE last_seen END"

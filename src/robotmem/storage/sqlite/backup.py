@@ -16,13 +16,12 @@ from robotmem.core.errors import ValidationError
 from robotmem.files import replacing
 from robotmem.process import no_fork
 from robotmem.storage.contract import Access
-from robotmem.storage.formats import RECORD_TABLES
 from robotmem.storage.sql.connection import Connection, Parameters
 from robotmem.storage.sql.pruner import Pruner
 from robotmem.storage.sql.reader import Reader
+from robotmem.storage.sql.tables import RECORD_TABLES
 from robotmem.storage.sqlite.connection import SqliteConnection
-from robotmem.storage.sqlite.failures import backup_failed
-from robotmem.storage.sqlite.opening import Database, connect, glance, log_of
+from robotmem.storage.sqlite.opening import Database, backup_failed, connect, glance, log_of
 from robotmem.storage.sqlite.wal import set_aside_foreign_log
 
 _PAGE = 1000

@@ -1,4 +1,4 @@
-"""Opening a file: creating it, or refusing it."""
+"""Opening a file: creating it, or refusing it. And SQLite's errors in our words."""
 
 import os
 import threading
@@ -12,10 +12,9 @@ import sqlite_vec
 from robotmem.core.errors import StorageError
 from robotmem.files import make_folder
 from robotmem.storage.contract import Access, jitter
-from robotmem.storage.formats import FORMAT
 from robotmem.storage.migrations import format_1
+from robotmem.storage.sql.tables import FORMAT
 from robotmem.storage.sqlite.connection import register_functions
-from robotmem.storage.sqlite.failures import not_a_store
 
 WITHOUT_LOCKS = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
 LOG_BYTES = 16 << 20
@@ -97,7 +96,7 @@ def prepare(path: Path, may_create: bool) -> None:
     if not path.exists():
         raise StorageError(f"Expected a robotmem store at {path}, found no file.")
     if not path.is_file():
-        raise not_a_store(path, "a folder, pipe or device")
+        raise _not_a_store(path, "a folder, pipe or device")
     if not os.access(path, os.R_OK):
         raise StorageError(
             f"The store {path} may not be read by this user. A new store is private to its owner: "
@@ -106,7 +105,7 @@ def prepare(path: Path, may_create: bool) -> None:
     # A store that is being created, or was when the power went, shows only under a lock.
     with suppress(apsw.NotADBError, apsw.CorruptError), closing(glance(path)) as db:
         if db.pragma("page_count") and db.pragma("application_id") != format_1.APPLICATION_ID:
-            raise not_a_store(path, "another program's database")
+            raise _not_a_store(path, "another program's database")
 
 
 def connect(path: Path | None, access: Access, options: str = "") -> Database:
@@ -149,7 +148,7 @@ def _format_of(db: Database) -> int:
     """0 for an empty file."""
     if db.pragma("application_id") != format_1.APPLICATION_ID:
         if db.pragma("page_count") or (db.path and db.path.stat().st_size):
-            raise not_a_store(db.path, "another program's file")
+            raise _not_a_store(db.path, "another program's file")
         return 0
     version = int(db.pragma("user_version"))
     if version > FORMAT:
@@ -178,7 +177,7 @@ def _configure(db: Database, access: Access) -> None:
 
 def _create(db: Database, access: Access) -> None:
     if not access.may_create:
-        raise not_a_store(db.path, "an empty file")
+        raise _not_a_store(db.path, "an empty file")
     db.execute("BEGIN IMMEDIATE")
     if not db.pragma("user_version"):  # Another process may have been first.
         db.execute(format_1.SQLITE).fetchall()
@@ -194,3 +193,40 @@ def _use_write_ahead_log(db: Database, patience: Patience) -> None:
             # This statement can fail without asking the busy handler.
             if not patience():
                 raise
+
+
+class Damaged(StorageError):
+    """The file's pages are not what SQLite wrote."""
+
+
+def _not_a_store(path: Path | str | None, found: str) -> StorageError:
+    return StorageError(
+        f"Expected a robotmem store at {path}, found {found}. It was not changed. "
+        "Choose another path."
+    )
+
+
+def backup_failed(draft: Path, error: apsw.Error) -> StorageError:
+    return StorageError(f"No backup was written in {draft.parent}: {error}. Is the disk full?")
+
+
+def explained(error: Exception, name: str, timeout: float) -> StorageError:
+    match error:
+        case apsw.NotADBError():
+            return Damaged(*_not_a_store(name, "a file that is not a SQLite database").args)
+        case apsw.BusyError():
+            return StorageError(
+                f"The store {name} stayed locked by another writer for {timeout:g} s. "
+                "Nothing was written. Try again, or raise `timeout`."
+            )
+        case apsw.FullError() | apsw.IOError():
+            return StorageError(
+                f"The store {name} met a failure of its disk: {error}. "
+                "Nothing is half-written. Is the disk full?"
+            )
+        case apsw.CorruptError():
+            return Damaged(
+                f"The store {name} is damaged: {error}. "
+                "If check(repair=True) cannot mend it, go back to a backup with restore-backup."
+            )
+    return StorageError(f"The store {name} cannot be used: {error}.")

@@ -22,12 +22,13 @@ from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
 from robotmem.storage.sqlite.backup import copy_pages
 from robotmem.storage.sqlite.connection import SqliteConnection, drop_traces_of_words, sign
-from robotmem.storage.sqlite.failures import backup_failed, explained
 from robotmem.storage.sqlite.opening import (
     WITHOUT_LOCKS,
     Database,
     Patience,
+    backup_failed,
     connect,
+    explained,
     log_index_of,
     log_of,
     prepare,
