@@ -54,8 +54,8 @@ def test_only_what_is_new_travels(robot, fleet, db):
 def test_a_payload_travels_once(robot, fleet, db, clock, monkeypatch):
     from robotmem.storage.sql.payloads import Payloads
 
-    reads, payload = [], Payloads.unread
-    monkeypatch.setattr(Payloads, "unread", lambda *args: reads.append(1) or payload(*args))
+    reads, payload = [], Payloads.lazy
+    monkeypatch.setattr(Payloads, "lazy", lambda *args: reads.append(1) or payload(*args))
     robot.save_perception("a scan", data=[1, 2, 3])
     robot.sync(db)
     clock.advance(hours=1)
