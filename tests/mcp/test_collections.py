@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from robotmem import ValidationError, tools
+from robotmem.mcp.tools import Toolbox
 
 MISSING = {"memory_id": 987654, "session_id": "no-such-session"}
 # Each tool that takes an id, with the other arguments that it needs.
@@ -24,6 +25,7 @@ BY_ID = [
     ("learn", "session_id", {"insight": "Planted"}),
     ("learn", "session_id", {"insight": "Planted", "collection": "bob"}),
     ("save_perception", "session_id", {"description": "Planted"}),
+    ("summarize", "session_id", {"path": "zebra_pin"}),
     ("end_session", "session_id", {}),
     ("end_session", "session_id", {"outcome_score": 0}),
 ]
@@ -162,6 +164,30 @@ def test_no_answer_tells_of_another_collection(front, bob, recwarn):
     assert not any(answer.startswith("Error") for answer in answers)
     told = "\n".join([*answers, *(str(each.message) for each in recwarn)])
     assert not re.search(r'zebra|alice|#[123]\b|id": ?[123]\b|replace": ?\[[123]\b', told)
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_scores_and_corrected_typos_do_not_depend_on_anothers_words(open_memory, new_db, index):
+    def answers(secret):
+        address = new_db()
+        open_memory(address, collection="alice").learn_many(
+            {"insight": f"{secret} {i}"} for i in range(len(secret))
+        )
+        bob = open_memory(address, collection="bob", index=index)
+        bob.learn_many(
+            {"insight": text} for text in ("The locker is shut", "Room zebra77123 is cold")
+        )
+        bob.wait_until_ready()
+        toolbox = Toolbox(bob, 12_000, None)
+        found = (
+            toolbox.run(toolbox.find("recall"), {"query": query}).result["memories"]
+            for query in ("locker room", "lockor", "zebra7", "locket")
+        )
+        return [
+            [(m["content"], m["_rrf_score"], m["_explanation"]) for m in each] for each in found
+        ]
+
+    assert answers("The locker locket lockor is in zebra7 or zebra70001") == answers("Nothing")
 
 
 def test_named_collections_widen_it_to_those_and_no_further(front, open_memory, alice, bob):

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import repeat
 from typing import Any
 
@@ -58,6 +58,21 @@ class IndexFinder:
         return ids[np.lexsort((-ids, ages[kept]))[:n]]
 
     def corpus(self, terms: Sequence[str]) -> Corpus:
+        if self._contents.collections.keys() == {self._selection.collection}:
+            return self._whole_corpus(terms)
+        is_own, size, mean_length = self._collection
+        rows = map(self._contents.postings.rows, terms)
+        frequency = np.array([np.count_nonzero(is_own.take(each)) for each in rows], float)
+        return Corpus(size, mean_length, frequency)
+
+    @cached_property
+    def _collection(self) -> tuple[Mask, int, float]:
+        """The rows of its active memories, their number, and their mean length."""
+        is_own = _selected(self._contents, self._feed, Selection(self._selection.collection))
+        size, length = int(np.count_nonzero(is_own)), int(self._contents.length.view[is_own].sum())
+        return is_own, size, length / size if length else 1.0
+
+    def _whole_corpus(self, terms: Sequence[str]) -> Corpus:
         size, length = self._contents.size, self._contents.total_length
         frequency = np.array([self._contents.postings.frequency(term) for term in terms], float)
         return Corpus(size, length / size if length else 1.0, frequency)
@@ -74,7 +89,7 @@ class IndexFinder:
         return rest
 
     def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
-        corpus = self.corpus(terms)
+        corpus = self._whole_corpus(terms)  # As SQLite's full-text search weighs them.
         weights = term_weights(corpus)
         found = self._contents.postings.best(terms, weights, corpus.mean_length, self._mask, n)
         return self._best(*found, n)

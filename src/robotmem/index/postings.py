@@ -91,6 +91,10 @@ class Postings:
             self._dead_counts[term] = (len(self._dead), dead)
         return total - dead
 
+    def rows(self, term: str) -> NDArray[np.int64]:
+        """Those that have `term`, and some retired ones that had it."""
+        return self._lists[term] >> 32
+
     def identifiers_from(self, start: str) -> list[str]:
         alike = self._identifiers.get(start[:SHORTEST_START], ())
         return [term for term in alike if term.startswith(start) and self.frequency(term)]

@@ -5,7 +5,7 @@ import string
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def fitted(reader: Reader, query: Query, encoder: Encoder | None) -> Query:
 
 
 def corrected_query(runtime: Runtime, asked: inputs.Recall) -> tuple[Query, Encoder | None]:
-    """As `prepare_query`, with the store's own terms in place of those that it lacks."""
+    """As `prepare_query`, with the collection's own terms in place of those that it lacks."""
     query, encoder = prepare_query(runtime, asked.query, asked.relevant_only)
     embedder = encoder.embedder if encoder and query.understood else None
     commonness = getattr(embedder, "commonness", None)
@@ -143,7 +143,7 @@ def _in_collection(reader: Reader, finder: Finder, typo: str) -> dict[str, str]:
 
 
 def _spellings(finder: Finder, word: str) -> dict[str, list[str]]:
-    """The store's terms for words one slip from `word`, commonest first, each with those words.
+    """The collection's terms for words one slip from `word`, commonest first, with those words.
 
     Slips are tried and looked up, which costs the same whatever the size of the vocabulary.
     """
@@ -164,7 +164,7 @@ def _identifiers(finder: Finder, start: str) -> list[str]:
     if len(start) < SHORTEST_START:
         return []
     found = [t for t in finder.terms_from(start) if is_identifier(t) and len(t) > len(start) + 1]
-    return sorted(found)[:_MOST_IDENTIFIERS]
+    return sorted(compress(found, finder.corpus(found).frequency))[:_MOST_IDENTIFIERS]
 
 
 @lru_cache(maxsize=64)

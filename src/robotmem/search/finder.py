@@ -90,7 +90,8 @@ class Finder(Protocol):
     def newest(self, n: int) -> Ids:
         """By `last_seen`."""
 
-    def corpus(self, terms: Sequence[str]) -> Corpus: ...
+    def corpus(self, terms: Sequence[str]) -> Corpus:
+        """Of the selection's whole collection. No score may tell of another user's words."""
 
     def terms_from(self, start: str) -> list[str]:
         """Terms of the whole store that begin with `start`, among them all long identifiers."""

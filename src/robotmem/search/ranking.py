@@ -78,7 +78,7 @@ class Query:
 
 @frozen
 class Corpus:
-    """Counts over the active memories of the whole store. `frequency` is by query term."""
+    """Counts over the active memories of a collection. `frequency` is by query term."""
 
     size: int
     mean_length: float

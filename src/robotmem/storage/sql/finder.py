@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -91,7 +91,13 @@ class SqlFinder:
         )
 
     def corpus(self, terms: Sequence[str]) -> Corpus:
-        return self._db.corpus(terms)
+        whole = self._db.corpus(terms)
+        size, length = self._totals
+        if size == whole.size:
+            return whole
+        counts = zip(terms, whole.frequency, strict=True)
+        frequency = np.array([count and self._frequency(term) for term, count in counts], float)
+        return Corpus(size, length / size if length else 1.0, frequency)
 
     def terms_from(self, start: str) -> list[str]:
         return self._db.terms_from(start)
@@ -202,6 +208,20 @@ class SqlFinder:
         if len(points_of(loads_each(newest), dimension)[0]):
             return True
         return bool(newest and len(having.points(field, dimension)[0]))
+
+    @cached_property
+    def _totals(self) -> tuple[int, int]:
+        """The collection's active memories, and their terms."""
+        sql = "SELECT sum(active), sum(length) FROM totals WHERE collection = ?"
+        size, length = self._db.rows(sql, (self._selection.collection,))[0]
+        return int(size or 0), int(length or 0)
+
+    def _frequency(self, term: str) -> int:
+        bind = Parameters()
+        tables, matches, score = self._db.keyword_match([term], bind)
+        sql = f"""SELECT count(*) FROM (SELECT {score} FROM {tables} WHERE {matches}
+            AND m.status = 'active' AND m.collection = {bind(self._selection.collection)}) AS own"""
+        return int(self._db.rows(sql, bind)[0][0])
 
     def _best(self, tables: str, condition: str, score: str, n: int, bind: Parameters) -> Ids:
         confidence = conditions.confidence(self._db, self._selection, bind)
