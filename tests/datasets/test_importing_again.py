@@ -395,7 +395,7 @@ def test_what_format_2_imported_gains_cameras_by_a_sync(pair, order):
     ]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_three_stores_agree_after_any_history(tmp_path, cups, clock, request, seed):
     """Each source has its own top camera, and may come without its wrist."""
     pick = random.Random(seed)

@@ -153,7 +153,7 @@ class _Records:
             self._compare_success(episode, session, same[0][0])
         if not known:
             yield session
-        source = {"format": self._format} | ({"motion": motion} if motion else {})
+        source: Document = {"format": self._format} | ({"motion": motion} if motion else {})
         source |= {"labels": labels} if own.videos else {}
         types: Counter[str] = Counter()
         categories: Counter[str] = Counter()
@@ -310,7 +310,7 @@ class _Records:
             yield Dossier(first, (), (again,), None, None, None)
             return
         copies = [derived_uuid(session.id, name) for name in note.copies]
-        if not (copies and self._read(lambda reader: any(map(reader.is_purged, copies)))):
+        if not copies or not self._read(lambda reader: reader.purger.among(copies)):
             version = labelled(note.text, note.context, Given(), is_fact=True)
             said[key] = _memory(uuid, session, position, version, note.at)
             yield Dossier(said[key], (), (), None, None, None)

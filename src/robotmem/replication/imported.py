@@ -15,7 +15,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
 from robotmem.core.documents import Document, canonical
@@ -105,23 +105,32 @@ def videos_in(data: Document, cameras: Iterable[str], seconds: float) -> Videos:
 
 def is_imported(memory: Memory) -> bool:
     """A user's own metadata may have a `source` too, and a line of an export may hold anything."""
-    match memory.metadata.get("source"):
-        case {"format": str(), "part": int(part)} as source if 0 <= part < 10**9:
-            holds, videos = source.get("holds", []), source.get("videos", {})
-            return bool(
-                _DERIVED.fullmatch(memory.session_id or "")
-                and _are_texts(holds, ".*")
-                and _are_texts([source.get("layout", WHOLE)], r"\w+")
-                and isinstance(videos, dict)
-                and all(each and _are_texts(each, r"\w+") for each in videos.values())
-            )
-    return False
+    source = memory.metadata.get("source")
+    if not (isinstance(source, dict) and _DERIVED.fullmatch(memory.session_id or "")):
+        return False
+    part, videos = source.get("part"), source.get("videos", {})
+    return (
+        isinstance(part, int)
+        and 0 <= part < 10**9
+        and _are_texts([source.get("format"), source.get("layout", WHOLE)], r"\w+")
+        and _are_texts(source.get("holds", []), ".*")
+        and isinstance(videos, dict)
+        and all(each and _are_texts(each, r"\w+") for each in videos.values())
+    )
 
 
 def stored_parts(reader: Reader, session_id: str) -> list[Part]:
     """Of every episode that has the tables of this session's, whatever their status."""
-    found = filter(is_imported, reader.procedures_under(session_id[:_TABLES]))
-    return [(m, _contents(m, partial(reader.payloads.whole, m.id))) for m in found]
+    parts: list[Part] = []
+    for memory in filter(is_imported, reversed(reader.procedures_under(session_id[:_TABLES]))):
+        # The first of several parts is large, and of format 2 the second tells as much.
+        if parts and (after := parts[-1][1]).part == 1 and _is_undescribed(memory):
+            told = _contents(memory, lambda: None)
+            if (told.part, told.holds) == (0, after.holds):
+                parts.append((memory, told._replace(layout=after.layout)))
+                continue
+        parts.append((memory, _contents(memory, partial(reader.payloads.whole, memory.id))))
+    return parts[::-1]
 
 
 def purged_parts(reader: Reader, session_id: str) -> list[Contents]:
@@ -137,8 +146,9 @@ def unnamed(videos: Videos) -> Videos:
 def tombstones(reader: Reader, memories: Sequence[Memory]) -> list[str]:
     """For a user's purge of these memories, which are still there."""
     names, going = [], {memory.id for memory in memories}
+    parts_of = cache(partial(stored_parts, reader))
     for memory in filter(is_imported, memories):
-        parts = stored_parts(reader, memory.session_id or "")
+        parts = parts_of(memory.session_id or "")
         own = next(contents for each, contents in parts if each.id == memory.id)
         if all(each.id in going for each, _ in parts if each.session_id == own.session_id):
             own = own._replace(layout=_ALL, part=0)
