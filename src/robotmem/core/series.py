@@ -1,7 +1,7 @@
 """Series in a perception's data: arrays, or lists, with a row for each step."""
 
 import math
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -197,3 +197,20 @@ def as_numbers(value: Any) -> NDArray[Any] | None:
     except (ValueError, OverflowError):
         return None
     return array if array.dtype.kind in _NUMBERS else None
+
+
+def mapped(change: Callable[[Any], Any], nested: Any) -> Any:
+    """With each series changed. `Dict` and `Tuple` spaces keep theirs in dicts and tuples."""
+    if isinstance(nested, Mapping):
+        return {key: mapped(change, inner) for key, inner in nested.items()}
+    if isinstance(nested, tuple):
+        return tuple(mapped(change, inner) for inner in nested)
+    return change(nested)
+
+
+def leaves(nested: Any) -> Iterator[Any]:
+    if isinstance(nested, Mapping | tuple):
+        for inner in nested.values() if isinstance(nested, Mapping) else nested:
+            yield from leaves(inner)
+    else:
+        yield nested

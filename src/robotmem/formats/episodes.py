@@ -17,7 +17,7 @@ from robotmem.core import limits
 from robotmem.core.documents import Document, parse_json, refusal
 from robotmem.core.errors import RobotMemError, ValidationError
 from robotmem.core.progress import Progress
-from robotmem.core.trees import leaves, mapped
+from robotmem.core.series import leaves, mapped
 from robotmem.core.video import Video
 from robotmem.formats.videos import cut
 

@@ -13,7 +13,7 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.payloads import decode_payload
 from robotmem.core.progress import Progress
 from robotmem.core.records import Memory
-from robotmem.core.trees import mapped
+from robotmem.core.series import mapped
 from robotmem.core.video import Video
 from robotmem.formats.episodes import is_numbers
 from robotmem.formats.videos import rejoined

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
-from robotmem.core.trees import mapped
+from robotmem.core.series import mapped
 from robotmem.formats import hdf5
 from robotmem.formats.arrow import series_of
 from robotmem.formats.episodes import (

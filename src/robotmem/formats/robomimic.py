@@ -13,7 +13,7 @@ import h5py
 
 from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
-from robotmem.core.trees import leaves
+from robotmem.core.series import leaves
 from robotmem.formats import hdf5
 from robotmem.formats.episodes import (
     Episode,

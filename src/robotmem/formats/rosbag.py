@@ -27,7 +27,7 @@ from rosbags.typesys.base import normalize_fieldname
 from robotmem.core import limits
 from robotmem.core.documents import Document
 from robotmem.core.errors import RobotMemWarning, ValidationError
-from robotmem.core.trees import mapped
+from robotmem.core.series import mapped
 from robotmem.formats.episodes import (
     Episode,
     Job,

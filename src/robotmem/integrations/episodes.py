@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.documents import Document, refusal
+from robotmem.core.series import mapped
 from robotmem.core.tensors import from_tensor
-from robotmem.core.trees import mapped
 from robotmem.integrations.nested import Rows, as_row, differing, joined, picked
 from robotmem.integrations.tracks import Track
 from robotmem.integrations.trajectories import Archive, Trajectory, do_all

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode
 from robotmem.core.documents import Document, parse_document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.results import RecalledMemory
-from robotmem.core.trees import mapped
+from robotmem.core.series import mapped
 from robotmem.integrations import vectors
 from robotmem.integrations.episodes import Ending, EpisodeLog
 from robotmem.integrations.nested import Rows, as_objects, as_rows, copied, picked

@@ -12,8 +12,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from robotmem.core.series import leaves, mapped
 from robotmem.core.tensors import from_tensor
-from robotmem.core.trees import leaves, mapped
 
 Rows: TypeAlias = Any
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.trees import leaves, mapped
+from robotmem.core.series import leaves, mapped
 from robotmem.integrations.nested import Rows, picked
 
 # Longer blocks make an episode quicker to collect, and keep more steps that nobody needs.

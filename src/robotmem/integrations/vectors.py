@@ -9,8 +9,8 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from numpy.typing import NDArray
 
 from robotmem.core.documents import Document, refusal
+from robotmem.core.series import leaves, mapped
 from robotmem.core.tensors import from_tensor, is_tensor
-from robotmem.core.trees import leaves, mapped
 
 Info: TypeAlias = dict[str, Any]
 Mask: TypeAlias = NDArray[np.bool_]

@@ -23,7 +23,7 @@ from robotmem.core.errors import MissingExtraError, ValidationError
 from robotmem.core.history import creation, events_toward, replayed
 from robotmem.core.payloads import Payload, decode_payload, encode_payload, loaded
 from robotmem.core.records import Dossier, Memory, Session
-from robotmem.core.trees import leaves
+from robotmem.core.series import leaves
 from robotmem.core.video import Video, frames_digest
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
