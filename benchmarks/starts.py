@@ -20,6 +20,7 @@ for query, options in json.loads(sys.stdin.readline()):
     ends.append(time.time())
 print(json.dumps(ends), flush=True)
 sys.stdin.read()
+memory.wait_until_ready(model=False)
 memory.close()
 """
 

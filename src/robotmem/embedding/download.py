@@ -260,7 +260,8 @@ class Download:
 
         if not callable(self._files):
             return self._files
-        response = client.get(f"{constants.ENDPOINT}/api/models/{self._repository}?blobs=true")
+        url = f"{constants.ENDPOINT}/api/models/{self._repository}/revision/main"
+        response = client.get(url, params={"blobs": True})
         if response.status_code in (401, 403, 404):
             raise PermissionError("the hub has no such model, or wants a login for it")
         model = response.raise_for_status().json()
