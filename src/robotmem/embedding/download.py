@@ -133,6 +133,7 @@ class Download:
         self._starting, self._drawing = threading.RLock(), threading.Lock()
         self._attempts, self._retry_at = 0, 0.0
         self._was_awaited = False
+        self._restarted: set[HubFile] = set()
         self._problem: DownloadError | None = None
         # When the hub was last heard, or infinity while we ask nothing. When a file last grew.
         self._heard_at = self._grew_at = 0.0
@@ -345,7 +346,9 @@ class Download:
         if file.sha256 in (None, found):
             self._grew_at = time.monotonic()
             return None
-        if had:  # The fault may lie in the earlier part, so the whole is fetched once more.
+        # The fault may lie in the earlier part, so the whole is fetched once more.
+        if had and file not in self._restarted:
+            self._restarted.add(file)
             self._grew_at = time.monotonic()
             return OSError(f"{file.name} was damaged.")
         expected = file.mismatch(self._repository, found, f"from {constants.ENDPOINT}")

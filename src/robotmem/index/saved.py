@@ -116,7 +116,7 @@ class IndexFiles:
                 # Only now: a purge that this does not see will find the draft, and remove it.
                 if not (stamp := self._store.read(stamp_if_clean)):
                     return False
-                pack(part, stamp | label, lambda data: (self._require_open(), file.write(data)))
+                pack(part, stamp | label, partial(self._write_unless_closed, file))
                 file.close()
                 when_free(lambda: Path(file.name).replace(self._file(name)))
             self._tidy()
@@ -173,6 +173,10 @@ class IndexFiles:
         if not (is_ours and stat.S_ISREG(found.st_mode)):
             raise PermissionError(f"{path} is another user's, or no regular file.")
         return Packed(path)
+
+    def _write_unless_closed(self, file: BinaryIO, data: bytearray) -> None:
+        self._require_open()
+        file.write(data)
 
     def _require_open(self) -> None:
         if self._is_closed:
