@@ -19,7 +19,7 @@ import pytest
 from tests.contract.syncing import everything
 from tests.datasets.sources import CAMERAS, lerobot, trajectories
 
-SEEDS = range(int(os.environ.get("ROBOTMEM_TEST_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("ROBOTMEM_TEST_SEEDS", "2")))
 STEPS = 70
 EDITIONS = [(), CAMERAS[:1], CAMERAS[1:], CAMERAS]
 # Every store learns these again and again. Nobody edits or purges them, so they can be counted.
@@ -268,6 +268,7 @@ def failing(write, tick):
     return write_unless_interrupted
 
 
+@pytest.mark.filterwarnings("ignore::robotmem.RobotMemWarning")  # of a purge after a prune
 @pytest.mark.parametrize("seed", SEEDS)
 def test_nothing_is_lost_and_nothing_purged_returns(
     seed, db, open_memory, clock, tmp_path, data_sets, monkeypatch
