@@ -263,12 +263,12 @@ class _Load:
 
     def __init__(self, store: Store, files: IndexFiles | None, stop: Callable[[], _Stop]):
         self._store, self._files, self._stop = store, files, stop
-        self._state, self._size, is_signed = store.read(
-            lambda reader: (reader.state(), reader.corpus_size(), reader.signature(reader.cursor()))
+        self._state, self._size, has_timeline = store.read(
+            lambda reader: (reader.state(), reader.corpus_size(), reader.timeline(reader.cursor()))
         )
         # The contents may hold any memory that was there at this cursor.
         self._since: Cursor = 0
-        is_worth_it = is_signed and self._size >= WORTH_SAVING
+        is_worth_it = has_timeline and self._size >= WORTH_SAVING
         self._saving = files if files and is_worth_it and files.can_write(self._size) else None
 
     def run(self, behind: Contents | None, columns: Iterable[Key]) -> Contents | None:

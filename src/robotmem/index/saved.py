@@ -245,9 +245,9 @@ def remove_index(store: Store) -> None:
 
 def _stamp(reader: Reader, cursor: Cursor, name: str) -> dict[str, Any] | None:
     """It names the store as it was at `cursor`, and no copy that has gone another way."""
-    state, signature = reader.state(), reader.signature(cursor)
+    state, timeline = reader.state(), reader.timeline(cursor)
     found = {"uuid": state.uuid, "generation": state.generation, "version": state.version}
-    return found | {"cursor": cursor, "signature": signature, "name": name} if signature else None
+    return found | {"cursor": cursor, "timeline": timeline, "name": name} if timeline else None
 
 
 def _judge(label: dict[str, Any], name: str, reader: Reader) -> tuple[bool, bool]:

@@ -25,7 +25,7 @@ from robotmem.storage.sqlite.backup import (
     open_draft,
     replace_damaged,
 )
-from robotmem.storage.sqlite.connection import SqliteConnection, sign
+from robotmem.storage.sqlite.connection import SqliteConnection, name_timeline
 from robotmem.storage.sqlite.opening import Damaged
 from robotmem.storage.sqlite.store import SqliteStore
 
@@ -87,7 +87,7 @@ def _draft_of(path: Path, db: str, progress: Progress) -> Iterator[_Draft]:
         with open_draft(draft) as opened, opened:
             is_backup = is_unchanged_backup(SqliteConnection(opened))
             detach(SqliteConnection(opened))
-            sign(opened, 0)
+            name_timeline(opened, 0)
         result: results.BackupRestored = {
             "path": str(path),
             "memories": counts["active"],

@@ -101,7 +101,7 @@ class PostgresConnection:
     def lineage(self) -> str:
         return self._link.server.lineage
 
-    def signature(self, cursor: Cursor) -> None:
+    def timeline(self, cursor: Cursor) -> None:
         """Only a saved index needs one, and a purge could not reach that on every client."""
 
     def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:

@@ -52,7 +52,7 @@ class Connection(Protocol):
     def lineage(self) -> str:
         """Changes when the store may have gone back in time, which makes cursors meaningless."""
 
-    def signature(self, cursor: Cursor) -> str | None:
+    def timeline(self, cursor: Cursor) -> str | None:
         """A name for the history up to `cursor`, which a copy with another does not share."""
 
     def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:

@@ -74,8 +74,8 @@ class Reader:
     def cursor(self) -> Cursor:
         return self._db.cursor()
 
-    def signature(self, cursor: Cursor) -> str | None:
-        return self._db.signature(cursor)
+    def timeline(self, cursor: Cursor) -> str | None:
+        return self._db.timeline(cursor)
 
     def finder(self, selection: Selection) -> SqlFinder:
         return SqlFinder(self._db, selection)

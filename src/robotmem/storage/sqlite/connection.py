@@ -94,9 +94,9 @@ class SqliteConnection:
         """An open file never goes back."""
         return ""
 
-    def signature(self, cursor: Cursor) -> str | None:
-        is_signed = self.rows("SELECT 1 FROM sqlite_schema WHERE name = 'signatures'")
-        return self._db.execute(_LAST, (int(cursor),)).get if is_signed else None
+    def timeline(self, cursor: Cursor) -> str | None:
+        has_timeline = self.rows("SELECT 1 FROM sqlite_schema WHERE name = 'signatures'")
+        return self._db.execute(_LAST, (int(cursor),)).get if has_timeline else None
 
     def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
         return f"{column} > {bind(cursor)}"
@@ -184,7 +184,7 @@ def _judge(test: Test) -> Callable[[str], bool]:
     return lru_cache(maxsize=1024)(lambda reached: test.holds(loads(reached)))
 
 
-def sign(db: apsw.Connection, first_revision: int) -> None:
+def name_timeline(db: apsw.Connection, first_revision: int) -> None:
     """Gives a connection's first change a random name, which tells a file's past from a copy's.
 
     A copy has the same UUID and revisions. But copies can part only where one is opened anew, so

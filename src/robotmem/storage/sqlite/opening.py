@@ -49,7 +49,7 @@ class Database(apsw.Connection):
 
     def __init__(self, path: Path | None, read_only: bool, options: str) -> None:
         self.path, self.pid, self._only_reads = path, os.getpid(), read_only
-        self.has_signed = False
+        self.has_timeline = False
         self.inode = path.stat().st_ino if path and not options else None
         # Even a reader opens for writing if it may, as only then can it remove the log it made.
         flags = apsw.SQLITE_OPEN_READONLY if options else apsw.SQLITE_OPEN_READWRITE

@@ -21,7 +21,7 @@ from robotmem.storage.sql.connection import Connection
 from robotmem.storage.sql.reader import Reader
 from robotmem.storage.sql.writer import Writer
 from robotmem.storage.sqlite.backup import copy_pages
-from robotmem.storage.sqlite.connection import SqliteConnection, drop_traces_of_words, sign
+from robotmem.storage.sqlite.connection import SqliteConnection, drop_traces_of_words, name_timeline
 from robotmem.storage.sqlite.opening import (
     WITHOUT_LOCKS,
     Database,
@@ -208,12 +208,12 @@ def _uuid(db: Database) -> str:
 def _transaction(work: Callable[[Connection], Result], db: Database) -> Result:
     db.execute("BEGIN IMMEDIATE")
     connection, changes = SqliteConnection(db), db.total_changes()
-    before = None if db.has_signed else int(connection.cursor())
+    before = None if db.has_timeline else int(connection.cursor())
     result = work(connection)
-    if signs := before is not None and db.total_changes() > changes:
-        sign(db, (before or 0) + 1)
+    if is_first := before is not None and db.total_changes() > changes:
+        name_timeline(db, (before or 0) + 1)
     db.execute("COMMIT")
-    db.has_signed |= signs
+    db.has_timeline |= is_first
     return result
 
 
