@@ -27,7 +27,7 @@ LENGTH, JOINTS = 200, 14
 IMPORT = """
 import json, re, sys, time, pathlib, robotmem
 from robotmem import formats
-from robotmem.operations import transfer
+from robotmem.calls import transfer
 formats.reader(transfer.format_of(pathlib.Path(sys.argv[2])))
 with robotmem.RobotMemory(sys.argv[1], embedder=None, index=False) as memory:
     began = time.process_time()

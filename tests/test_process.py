@@ -48,7 +48,7 @@ for module in pkgutil.walk_packages(robotmem.__path__, "robotmem.", lambda name:
             importlib.import_module(module.name)
         except (ImportError, robotmem.MissingExtraError):
             pass
-assert "robotmem.memory" in sys.modules
+assert "robotmem.api.memory" in sys.modules
 assert not hooks, hooks
 assert threading.active_count() == 1
 after = state()

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from robotmem import NotFoundError, RobotMemory, RobotMemWarning, StorageError, ValidationError
-from robotmem.recorder import backlog, writer
+from robotmem.api.recorder import backlog, writer
 from tests.doubles import WordEmbedder
 
 

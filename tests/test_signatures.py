@@ -9,10 +9,10 @@ import pytest
 
 import robotmem
 from robotmem import Episode, Recorder, RobotMemory, ValidationError
+from robotmem.calls.signatures import MODELS, arguments, descriptions
 from robotmem.cli import robotmem as program
 from robotmem.cli.invocation import CallCommand
 from robotmem.core import limits
-from robotmem.operations.signatures import MODELS, arguments, descriptions
 
 PUBLIC = {
     f"{owner.__name__}.{name}": function
@@ -81,7 +81,7 @@ def test_the_bounds_that_fronts_are_told_are_those_that_the_store_keeps(memory):
 def test_arguments_are_described_when_python_drops_docstrings():
     script = """
 from robotmem import RobotMemory
-from robotmem.operations.signatures import MODELS, arguments
+from robotmem.calls.signatures import MODELS, arguments
 print(ascii([arguments(getattr(RobotMemory, call)) for call in MODELS]))
 """
     ran = subprocess.run([sys.executable, "-OO", "-c", script], capture_output=True, text=True)

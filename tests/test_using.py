@@ -8,13 +8,14 @@ from contextlib import nullcontext
 import pytest
 
 import robotmem
-from robotmem import RobotMemory, StorageError, api, default_memory, using
+from robotmem import RobotMemory, StorageError, default_memory, using
+from robotmem.api import functions
 
 
 @pytest.fixture
 def stores(tmp_path, monkeypatch):
     """The default store, and two others."""
-    monkeypatch.setattr(api, "_program", api._Program())
+    monkeypatch.setattr(functions, "_program", api._Program())
     with (
         robotmem.configure(tmp_path / "usual.db", embedder=None) as usual,
         RobotMemory(tmp_path / "a.db", embedder=None) as a,
@@ -172,7 +173,7 @@ def test_the_threads_of_test_after_test_find_its_store(stores):
     usual, a, b = stores
     with ThreadPoolExecutor(1) as pool:
         for store, other in [(a, b), (b, a)]:
-            with api.as_default(store):
+            with functions.as_default(store):
                 assert pool.submit(default_memory).result() is store
                 assert start_waiting(default_memory)() is store
                 left_running = start_waiting(default_memory)

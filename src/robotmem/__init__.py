@@ -11,10 +11,10 @@ from robotmem.core.errors import (
     StorageError,
     ValidationError,
 )
-from robotmem.core.exports import on_first_use
+from robotmem.core.lazy_imports import on_first_use
 
 if TYPE_CHECKING:
-    from robotmem.api import (
+    from robotmem.api.functions import (
         configure,
         default_memory,
         end_session,
@@ -26,14 +26,14 @@ if TYPE_CHECKING:
         update,
         using,
     )
+    from robotmem.api.memory import RobotMemory
+    from robotmem.api.recorder import Recorder
+    from robotmem.api.recording import Episode
     from robotmem.core.video import Video
     from robotmem.embedding import Embedder, OnnxEmbedder, SentenceTransformerEmbedder
     from robotmem.formats.videos import as_video, read_video
     from robotmem.mcp.text import as_text
     from robotmem.mcp.tools import tools
-    from robotmem.memory import RobotMemory
-    from robotmem.recorder import Recorder
-    from robotmem.recording import Episode
 
 __all__ = [
     "Embedder",
@@ -70,9 +70,9 @@ _HOMES = {
     "Embedder": "embedding",
     "OnnxEmbedder": "embedding",
     "SentenceTransformerEmbedder": "embedding",
-    "Episode": "recording",
-    "Recorder": "recorder",
-    "RobotMemory": "memory",
+    "Episode": "api.recording",
+    "Recorder": "api.recorder",
+    "RobotMemory": "api.memory",
     "as_text": "mcp.text",
     "tools": "mcp.tools",
     "Video": "core.video",
@@ -82,7 +82,7 @@ _HOMES = {
 
 
 # So that the pytest plugin and `--help` do not pay for numpy.
-__getattr__ = on_first_use(__name__, dict.fromkeys(__all__, "api") | _HOMES)
+__getattr__ = on_first_use(__name__, dict.fromkeys(__all__, "api.functions") | _HOMES)
 
 
 def __dir__() -> list[str]:

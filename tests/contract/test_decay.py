@@ -3,7 +3,7 @@ import random
 import pytest
 
 from robotmem import StorageError
-from robotmem.operations import end_session as ending
+from robotmem.calls import end_session as ending
 from tests.doubles import ids
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from robotmem import RobotMemWarning, StorageError, ValidationError
-from robotmem.storage import is_url
+from robotmem.store import is_url
 from tests.contract.syncing import id_of, texts
 from tests.postgres.server import server_url
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from robotmem import EmbeddingError, RobotMemory, RobotMemWarning, ValidationError, as_video
-from robotmem.runtime.frames import Thumbnails
+from robotmem.calls.runtime.frames import Thumbnails
 
 
 def film(steps=12, channel=0, height=48, width=64):

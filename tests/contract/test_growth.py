@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from robotmem.cli import main
-from robotmem.storage.sqlite.connection import SqliteConnection
+from robotmem.store.sqlite.connection import SqliteConnection
 from tests.contract.syncing import everything
 
 SHORT, LONG = 10, 150
@@ -24,7 +24,7 @@ def work(monkeypatch, db):
     done = Counter()
     connections = [SqliteConnection]
     if db.startswith("postgres"):
-        from robotmem.storage.postgres.connection import PostgresConnection
+        from robotmem.store.postgres.connection import PostgresConnection
 
         connections = [PostgresConnection]
 

@@ -10,6 +10,7 @@ from robotmem import NotFoundError, RobotMemWarning, ValidationError
 
 pytestmark = pytest.mark.filterwarnings("error::robotmem.RobotMemWarning")
 
+
 def _count(store, **narrowing):
     only = narrowing.pop("context_filter", None)
     tests = ({"$and": [{"i": i}, only]} if only else {"i": i} for i in range(5))

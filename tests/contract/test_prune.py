@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from robotmem import RobotMemWarning, StorageError, ValidationError
-from robotmem.operations import prune
+from robotmem.calls import prune
 from tests.contract.syncing import NOTHING, everything, texts
 from tests.contract.test_decay import end_one
 
@@ -266,7 +266,7 @@ def test_a_slip_prunes_nothing(robot, clock):
 
 
 def test_keep_takes_built_in_paths_and_what_any_record_has(robot, clock, monkeypatch):
-    monkeypatch.setattr("robotmem.storage.sql.pruner._PAGE", 2)
+    monkeypatch.setattr("robotmem.store.sql.pruner._PAGE", 2)
     assert robot.prune(older_than=DAY, keep={"ok": True})["unknown_paths"] == ["ok"]
     robot.forget(robot.learn("run 0", {"ok": True}, collection="other")["memory_id"], "unsure")
     with robot.session({"site": 3}):

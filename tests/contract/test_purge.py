@@ -10,7 +10,7 @@ import pytest
 
 from robotmem import NotFoundError, RobotMemory, RobotMemWarning, ValidationError
 from robotmem.index import follower
-from robotmem.storage.postgres.opening import TABLES
+from robotmem.store.postgres.opening import TABLES
 from tests.contract.syncing import everything, texts
 
 SHORT = "The left drawer of the desk sticks"
@@ -397,7 +397,7 @@ def test_a_slip_erases_nothing(asked, cause):
 
 
 def test_an_erasure_goes_in_batches_and_through_aio(store, monkeypatch):
-    monkeypatch.setattr("robotmem.operations.purge._BATCH", 2)
+    monkeypatch.setattr("robotmem.calls.purge._BATCH", 2)
     store.learn_many([{"insight": f"note {n}", "context": ALICE} for n in range(5)])
     assert asyncio.run(store.aio.purge(context_filter=ALICE)) == {"status": "purged", "count": 5}
     assert store.count() == 0

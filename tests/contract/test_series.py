@@ -9,7 +9,7 @@ import pytest
 from robotmem import RobotMemory, RobotMemWarning, ValidationError
 from robotmem.core import limits
 from robotmem.index import series as shelves
-from robotmem.storage.sql.payloads import Payloads
+from robotmem.store.sql.payloads import Payloads
 
 pytestmark = pytest.mark.filterwarnings("error::robotmem.RobotMemWarning")
 

@@ -52,7 +52,7 @@ def test_only_what_is_new_travels(robot, fleet, db):
 
 
 def test_a_payload_travels_once(robot, fleet, db, clock, monkeypatch):
-    from robotmem.storage.sql.payloads import Payloads
+    from robotmem.store.sql.payloads import Payloads
 
     reads, payload = [], Payloads.lazy
     monkeypatch.setattr(Payloads, "lazy", lambda *args: reads.append(1) or payload(*args))
@@ -183,7 +183,7 @@ def test_a_pair_that_a_restore_made_stays_a_pair(robot, fleet, db, clock):
 def test_an_interrupted_sync_leaves_sound_stores_and_is_finished_by_the_next(
     robot, fleet, db, stop_at, monkeypatch
 ):
-    monkeypatch.setattr("robotmem.replication.intake._BATCH_ITEMS", 1)
+    monkeypatch.setattr("robotmem.sync.intake._BATCH_ITEMS", 1)
     for side, thing in [(robot, "mug"), (fleet, "bowl")]:
         with side.session() as episode:
             side.learn(f"the red {thing} slips", session_id=episode.session_id)

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from robotmem import RobotMemory
-from robotmem.storage.sql.tables import FORMAT
+from robotmem.store.sql.tables import FORMAT
 from tests.contract import sample
 from tests.doubles import Clock, WordEmbedder
 

@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
-from robotmem.storage import open_store
-from robotmem.storage.contract import Access
+from robotmem.store import open_store
+from robotmem.store.contract import Access
 from tests.formats.make import open_sample
 from tests.formats.test_formats import change, released_format
 

@@ -14,10 +14,10 @@ import pytest
 from robotmem import RobotMemory, StorageError
 from robotmem.core.payloads import encode_payload
 from robotmem.embedding import OnnxEmbedder
-from robotmem.storage import _open_as_it_is, migrations
-from robotmem.storage.contract import Access
-from robotmem.storage.sql import tables
-from robotmem.storage.sql.tables import FORMAT
+from robotmem.store import _open_as_it_is, migrations
+from robotmem.store.contract import Access
+from robotmem.store.sql import tables
+from robotmem.store.sql.tables import FORMAT
 from tests.contract import sample
 from tests.formats.make import FOLDER, LESSONS, open_sample
 from tests.machines.processes import Child

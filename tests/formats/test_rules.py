@@ -10,8 +10,8 @@ from robotmem import StorageError
 from robotmem.core import derived, text
 from robotmem.core.records import Memory, Version
 from robotmem.core.wordlists import WordLists
-from robotmem.storage import migrations
-from robotmem.storage.sql import writer
+from robotmem.store import migrations
+from robotmem.store.sql import writer
 
 CORE_TESTS = Path(__file__).parents[1] / "core"
 # What the labelled pairs lack: other scripts, identifiers, and unusual forms of characters.

@@ -1,7 +1,7 @@
 import pytest
 
 from robotmem.index.finder import IndexFinder
-from robotmem.storage.sql.feed import Feed
+from robotmem.store.sql.feed import Feed
 
 
 def _calls(monkeypatch, owner, name, is_counted=lambda *arguments: True):

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from robotmem import RobotMemory, StorageError
+from robotmem.api.memory import save_index_on_close
 from robotmem.cli import main
 from robotmem.core.records import Model
 from robotmem.index import follower, packing, saved
@@ -23,8 +24,7 @@ from robotmem.index.arrays import DynamicArray
 from robotmem.index.columns import Coded, Points, Presence, Values
 from robotmem.index.contents import Contents
 from robotmem.index.saved import WORTH_SAVING
-from robotmem.memory import save_index_on_close
-from robotmem.storage.sql.reader import State
+from robotmem.store.sql.reader import State
 from tests.doubles import WordEmbedder, ids
 from tests.index.lessons import WORDS, fill, lesson, question
 from tests.machines.processes import PATIENCE_SECONDS, Child, context

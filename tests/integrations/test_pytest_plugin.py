@@ -118,7 +118,7 @@ def test_loading_the_plugin_imports_nothing_heavy(run_pytest):
         def test_other_project():
             ours = {name for name in sys.modules if name.startswith("robotmem")}
             assert "robotmem.integrations.pytest_plugin" in ours
-            assert "robotmem.memory" not in ours
+            assert "robotmem.api.memory" not in ours
             assert not {"numpy", "pydantic", "apsw", "onnxruntime"} & set(sys.modules)
     """
     assert "1 passed" in run_pytest(source)

@@ -5,7 +5,7 @@ import traceback
 from contextlib import suppress
 
 context = multiprocessing.get_context("forkserver")
-context.set_forkserver_preload(["pytest", "numpy.random", "robotmem.memory"])
+context.set_forkserver_preload(["pytest", "numpy.random", "robotmem.api.memory"])
 
 PATIENCE_SECONDS = 60
 

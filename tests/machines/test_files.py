@@ -8,9 +8,9 @@ import apsw
 import pytest
 
 from robotmem import StorageError, ValidationError
-from robotmem.storage import migrations
-from robotmem.storage.sql.tables import FORMAT
-from robotmem.storage.sqlite import opening
+from robotmem.store import migrations
+from robotmem.store.sql.tables import FORMAT
+from robotmem.store.sqlite import opening
 from tests.machines.workload import open_store
 
 

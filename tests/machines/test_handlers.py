@@ -9,8 +9,8 @@ from itertools import count
 import pytest
 
 from robotmem import RobotMemory, StorageError
+from robotmem.api.recorder import backlog
 from robotmem.process import no_fork
-from robotmem.recorder import backlog
 from tests.doubles import WordEmbedder
 
 LONG = 600
@@ -75,7 +75,7 @@ def interrupt_a_recorder(path, what, skipped, reader):
                 sys.exit()
 
     found, refusals = [], []
-    handler = Handler(skipped, handle, ("robotmem/recorder/", "process.py", "threading"))
+    handler = Handler(skipped, handle, ("robotmem/api/recorder/", "process.py", "threading"))
     with suppress(KeyboardInterrupt, SystemExit), handler:
         try:
             for step in range(3):

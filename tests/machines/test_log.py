@@ -7,7 +7,7 @@ from pathlib import Path
 
 import apsw
 
-from robotmem.storage.sqlite import wal
+from robotmem.store.sqlite import wal
 from tests.machines.processes import PATIENCE_SECONDS, Child, context
 from tests.machines.workload import open_store
 

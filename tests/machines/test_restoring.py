@@ -48,7 +48,7 @@ def test_a_kill_leaves_one_backup_or_the_other_and_readers_see_no_mix(db, tmp_pa
 
 
 def die_with_the_store_locked(db, backup):
-    from robotmem.storage.sqlite import backup as backups
+    from robotmem.store.sqlite import backup as backups
 
     backups.give_no_id_up_to = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     open_store(db).restore_backup(backup)

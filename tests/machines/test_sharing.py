@@ -7,7 +7,7 @@ import apsw
 import pytest
 
 from robotmem import StorageError
-from robotmem.storage.sqlite.wal import FileWatcher
+from robotmem.store.sqlite.wal import FileWatcher
 from tests.doubles import ids
 from tests.machines.processes import PATIENCE_SECONDS, context
 from tests.machines.workload import Worker, audit, open_store

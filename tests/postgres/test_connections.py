@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 
 from robotmem import RobotMemory, StorageError
-from robotmem.storage.sql.writer import Writer
+from robotmem.store.sql.writer import Writer
 from tests.machines.processes import PATIENCE_SECONDS, Child, context
 from tests.postgres.relay import Relay
 from tests.postgres.server import administer, schema_of, server_url, wait_for_a_blocked_writer
@@ -51,7 +51,7 @@ def test_a_commit_that_arrives_after_the_client_gave_up_on_it_counts(relay, open
 def test_a_robot_that_falls_silent_in_mid_write_does_not_hold_up_the_fleet(
     relay, open_memory, monkeypatch
 ):
-    monkeypatch.setattr("robotmem.storage.postgres.link.SILENCE_SECONDS", 2)
+    monkeypatch.setattr("robotmem.store.postgres.link.SILENCE_SECONDS", 2)
     robot = open_memory(relay.url)
     relay.fail("late")
     assert robot.learn(LESSON)["status"] == "created"
@@ -60,7 +60,7 @@ def test_a_robot_that_falls_silent_in_mid_write_does_not_hold_up_the_fleet(
 
 
 def test_slow_work_between_statements_is_not_taken_for_silence(open_memory, monkeypatch):
-    monkeypatch.setattr("robotmem.storage.postgres.link.SILENCE_SECONDS", 2)
+    monkeypatch.setattr("robotmem.store.postgres.link.SILENCE_SECONDS", 2)
     robot, add, attempts = open_memory(), Writer.add_memory, []
 
     def slowly(*arguments):
@@ -75,7 +75,7 @@ def test_slow_work_between_statements_is_not_taken_for_silence(open_memory, monk
 
 
 def stop_in_mid_write(db, stopping):
-    from robotmem.storage.postgres import link
+    from robotmem.store.postgres import link
 
     link.SILENCE_SECONDS = 2
     Writer.add_memory = lambda *_: (stopping.set(), os.kill(os.getpid(), signal.SIGSTOP))

@@ -121,8 +121,8 @@ def test_read_only_creates_nothing(db, open_memory):
 
 @pytest.mark.parametrize(("durable", "mode"), [(True, "on"), (False, "off")])
 def test_a_commit_waits_for_the_disk_unless_the_caller_says_otherwise(db, durable, mode):
-    from robotmem.storage import open_store
-    from robotmem.storage.contract import Access
+    from robotmem.store import open_store
+    from robotmem.store.contract import Access
 
     careless = with_option(db, "options=-csynchronous_commit%3Doff")
     store = open_store(careless if durable else db, Access(durable=durable))

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from robotmem import RobotMemError, RobotMemory, StorageError, ValidationError
-from robotmem.storage import is_url
+from robotmem.store import is_url
 from tests.postgres.server import with_option
 
 pytest.importorskip("psycopg", reason="needs the [postgres] extra")
@@ -72,7 +72,7 @@ def test_a_malformed_url_is_refused_unquoted_and_makes_no_file(url, tmp_path, mo
     ],
 )
 def test_a_url_is_named_without_its_password(url, name, password):
-    from robotmem.storage.postgres.opening import parse_url
+    from robotmem.store.postgres.opening import parse_url
 
     address = parse_url(url)
     assert (address.name, address.parameters["password"]) == (name, password)

@@ -25,7 +25,7 @@ def fill(memory, clock):
 
 
 def test_prune_waits_for_one_that_starts_meanwhile(memory, clock, monkeypatch):
-    from robotmem.storage.sql.pruner import Pruner
+    from robotmem.store.sql.pruner import Pruner
 
     fill(memory, clock)
     delete = Pruner.delete

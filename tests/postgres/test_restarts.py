@@ -36,7 +36,7 @@ def work(url, number, steps, stop, reports):
 
 def test_16_clients_lose_and_double_nothing_while_the_server_restarts(own_server):
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["robotmem.memory", "robotmem.storage.postgres.store"])
+    processes.set_forkserver_preload(["robotmem.api.memory", "robotmem.store.postgres.store"])
     steps, stop, reports = processes.Array("i", CLIENTS), processes.Event(), processes.Queue()
     clients = [
         processes.Process(target=work, args=(own_server.url, n, steps, stop, reports), daemon=True)

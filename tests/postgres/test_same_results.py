@@ -10,8 +10,8 @@ from robotmem.core.filters import COMPARISONS, parse_filter
 from robotmem.core.filters import tests_in as conditions_in
 from robotmem.core.values import reach
 from robotmem.search.finder import Selection
-from robotmem.storage import open_store
-from robotmem.storage.contract import Access
+from robotmem.store import open_store
+from robotmem.store.contract import Access
 
 VALUES = [
     *(1, 1.0, True, None, -0.0, 0.1, 5e-324, 1e16, 1e23, -1e23, 1.7976931348623157e308),

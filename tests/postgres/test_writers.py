@@ -22,7 +22,7 @@ def pool():
 @pytest.fixture
 def uncommitted(pool, monkeypatch):
     """`with uncommitted(call):` runs the block while the first write of `call` is open."""
-    from robotmem.storage.postgres.connection import PostgresConnection
+    from robotmem.store.postgres.connection import PostgresConnection
 
     commit, here = PostgresConnection.commit, threading.local()
 

@@ -15,8 +15,8 @@ from robotmem.core import limits
 from robotmem.core.errors import EmbeddingError
 
 if TYPE_CHECKING:
-    from robotmem.memory import RobotMemory
-    from robotmem.operations.signatures import Argument
+    from robotmem.api.memory import RobotMemory
+    from robotmem.calls.signatures import Argument
 
 Result = TypeVar("Result")
 Purpose = Literal["read", "change", "create"]
@@ -60,7 +60,7 @@ class Invocation:
         self, purpose: Purpose, *, with_model: bool = False, serves: bool = False
     ) -> "RobotMemory":
         """Without a model it opens any store, and downloads nothing."""
-        from robotmem.memory import save_index_on_close
+        from robotmem.api.memory import save_index_on_close
 
         model = self.chosen_model(create=purpose == "create") if with_model else None
         if purpose == "change" and not with_model:
@@ -73,7 +73,7 @@ class Invocation:
 
     def chosen_model(self, *, create: bool = False) -> str:
         """The model that the user names, else the one that the store records."""
-        from robotmem.memory import recorded_model
+        from robotmem.api.memory import recorded_model
 
         with self._connect(None, read_only=not create) as memory:
             if self.model is not None:
@@ -95,7 +95,7 @@ class Invocation:
             show(describe(result))
 
     def _connect(self, model: str | None, *, read_only: bool) -> "RobotMemory":
-        from robotmem.memory import RobotMemory
+        from robotmem.api.memory import RobotMemory
 
         return RobotMemory(
             self.db,
@@ -162,8 +162,8 @@ class CallCommand(click.Command):
 
     @cached_property
     def _derived(self) -> list[click.Parameter]:
-        from robotmem.memory import RobotMemory
-        from robotmem.operations.signatures import arguments
+        from robotmem.api.memory import RobotMemory
+        from robotmem.calls.signatures import arguments
 
         declared = {each.name for each in self.params}
         found = arguments(getattr(RobotMemory, str(self.name).replace("-", "_")))

@@ -18,7 +18,7 @@ from robotmem.core.errors import EmbeddingError
 from robotmem.process import close_when_stopped, settle_for_long
 
 if TYPE_CHECKING:
-    from robotmem.memory import RobotMemory
+    from robotmem.api.memory import RobotMemory
 
 
 class _Lesson(NamedTuple):

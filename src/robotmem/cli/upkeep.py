@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from robotmem.calls.addresses import default_db
 from robotmem.cli import pages
 from robotmem.cli.invocation import CallCommand, Invocation, command
 from robotmem.cli.output import Page, Words, counted, progress_bar, show, size
 from robotmem.core.errors import RobotMemError
 from robotmem.core.progress import silent
-from robotmem.locations import default_db
 
 if TYPE_CHECKING:
     from robotmem.core import results
@@ -62,8 +62,8 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
 
     Others may keep the store open. It may also be missing, or too damaged to open.
     """
-    from robotmem.operations.addresses import address, file
-    from robotmem.operations.backup import restore_backup_at
+    from robotmem.calls.addresses import address, file
+    from robotmem.calls.backup import restore_backup_at
 
     _refuse_collection(run)
     db = default_db() if run.db is None else address(run.db)
@@ -118,8 +118,8 @@ def import_(run: Invocation, path: str, topics: tuple[str, ...]) -> None:
 
     The data sets are those of LeRobot, Minari and robomimic.
     """
-    from robotmem.operations.addresses import file
-    from robotmem.operations.transfer import format_of
+    from robotmem.calls.addresses import file
+    from robotmem.calls.transfer import format_of
 
     if format_of(file(path)) is None:
         _refuse_collection(run)

@@ -17,7 +17,7 @@ from robotmem.core.series import mapped
 from robotmem.core.video import Video
 from robotmem.formats.episodes import is_numbers
 from robotmem.formats.videos import rejoined
-from robotmem.storage.sql.reader import Reader
+from robotmem.store.sql.reader import Reader
 
 _PAGE = 500
 _LEAST_SIDE = 8

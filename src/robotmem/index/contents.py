@@ -14,9 +14,9 @@ from robotmem.index.postings import Postings
 from robotmem.index.saved import WORTH_SAVING, Checkpoint
 from robotmem.index.vectors import RowVectors
 from robotmem.search.ranking import crowd_of, situation_of
-from robotmem.storage.sql.connection import Cursor
-from robotmem.storage.sql.feed import Changes, Entries, Feed
-from robotmem.storage.sql.reader import State
+from robotmem.store.sql.connection import Cursor
+from robotmem.store.sql.feed import Changes, Entries, Feed
+from robotmem.store.sql.reader import State
 
 _SAVINGS_FOR_A_DOUBLING = 50
 # What it costs to apply an access, a session or a sighting, in rows.

@@ -32,7 +32,7 @@ from robotmem.search.categorical import Categorical
 from robotmem.search.finder import Selection, Sightings
 from robotmem.search.ranking import Corpus, Evidence, Query, best_first, term_weights
 from robotmem.search.space import smallest
-from robotmem.storage.sql.feed import Feed
+from robotmem.store.sql.feed import Feed
 
 _BLOCK_ROWS = 1 << 14
 

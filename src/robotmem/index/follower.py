@@ -20,9 +20,9 @@ from robotmem.index.finder import IndexFinder, columns_for
 from robotmem.index.saved import WORTH_SAVING, Checkpoint, IndexFiles, lineage_after
 from robotmem.process import no_fork
 from robotmem.search.finder import Finder, Selection
-from robotmem.storage.contract import Result, Store, repeatable
-from robotmem.storage.sql.connection import Cursor
-from robotmem.storage.sql.reader import Reader, State
+from robotmem.store.contract import Result, Store, repeatable
+from robotmem.store.sql.connection import Cursor
+from robotmem.store.sql.reader import Reader, State
 
 # How many of the paths that were used last are warm in contents that were loaded anew.
 _WARMED_COLUMNS = 8

@@ -18,9 +18,9 @@ from uuid import uuid4
 from robotmem.core.errors import RobotMemWarning
 from robotmem.files import try_lock, when_free
 from robotmem.index.packing import SHARED_FROM, Packed, Part, bytes_of, pack
-from robotmem.storage.contract import Store
-from robotmem.storage.sql.connection import Cursor
-from robotmem.storage.sql.reader import Reader
+from robotmem.store.contract import Store
+from robotmem.store.sql.connection import Cursor
+from robotmem.store.sql.reader import Reader
 
 # Fewer rows than this are read from the store in less than 0.1 s.
 WORTH_SAVING = 5000

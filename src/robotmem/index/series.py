@@ -21,8 +21,8 @@ from robotmem.index.arrays import DynamicArray
 from robotmem.process import no_fork
 from robotmem.search import Floats, Ids, Places
 from robotmem.search.steps import BLOCK, Steps, error_of, singles, squares_of
-from robotmem.storage.sql.connection import Cursor
-from robotmem.storage.sql.reader import Reader, State
+from robotmem.store.sql.connection import Cursor
+from robotmem.store.sql.reader import Reader, State
 
 _MOST_KEPT = 32
 _BATCH_NUMBERS = 1 << 17

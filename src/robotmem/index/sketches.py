@@ -14,7 +14,7 @@ from robotmem.core.series import Series, is_image, paths_of, value_at
 from robotmem.index.arrays import DynamicArray
 from robotmem.search.space import smallest
 from robotmem.search.steps import Singles, singles, squares_of
-from robotmem.storage.sql.reader import Reader, State
+from robotmem.store.sql.reader import Reader, State
 
 # These three bound the work of an ending. docs/series.md states them.
 _PERCEPTIONS = 2000

@@ -15,7 +15,7 @@ import pytest
 from robotmem.core.errors import ValidationError
 
 if TYPE_CHECKING:
-    from robotmem.memory import RobotMemory
+    from robotmem.api.memory import RobotMemory
 
 
 class RobotClock:
@@ -53,8 +53,8 @@ def robot_memory(
     tmp_path_factory: pytest.TempPathFactory,
 ) -> Iterator[RobotMemory]:
     """A fresh store, which robotmem's functions, `RobotMemory()` and subprocesses also use."""
-    from robotmem.api import as_default
-    from robotmem.memory import RobotMemory
+    from robotmem.api.functions import as_default
+    from robotmem.api.memory import RobotMemory
 
     options: dict[str, Any] = {"clock": robot_clock}
     for marker in reversed(list(request.node.iter_markers("robot_memory"))):
@@ -79,7 +79,7 @@ def robot_memory(
 
 def _copy(saved: Path, path: Path) -> None:
     """A backup, since a plain copy would miss what is still in the write-ahead log."""
-    from robotmem.memory import RobotMemory
+    from robotmem.api.memory import RobotMemory
 
     with RobotMemory(saved, embedder=None, read_only=True, index=False) as original:
         original.backup(path)

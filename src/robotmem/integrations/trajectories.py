@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.api import default_memory
+from robotmem.api.functions import default_memory
+from robotmem.api.memory import RobotMemory
+from robotmem.api.recorder import Recorder
 from robotmem.core import inputs, limits
 from robotmem.core.documents import Document, DocumentLike, parse_document, refusal
 from robotmem.core.errors import StorageError
 from robotmem.integrations.nested import picked, size_of
-from robotmem.memory import RobotMemory
-from robotmem.recorder import Recorder
 
 # An episode of camera images can outgrow one payload.
 _PART_BYTES = limits.PAYLOAD_BYTES // 2

@@ -6,7 +6,7 @@ server needs an extra, so it is loaded on first use.
 
 from typing import TYPE_CHECKING
 
-from robotmem.core.exports import on_first_use
+from robotmem.core.lazy_imports import on_first_use
 
 if TYPE_CHECKING:
     from robotmem.mcp.server import create_server, serve

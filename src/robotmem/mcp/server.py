@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
+from robotmem.api.memory import RobotMemory
 from robotmem.core.documents import dumps
 from robotmem.core.errors import MissingExtraError, RobotMemError, ValidationError
 from robotmem.mcp.short_json import abridged, one_line, shortened
 from robotmem.mcp.text import MAX_CHARS, essentials
 from robotmem.mcp.tools import INSTRUCTIONS, Tool, Toolbox
-from robotmem.memory import RobotMemory
 
 try:
     import anyio

@@ -10,12 +10,12 @@ from copy import deepcopy
 from functools import cache
 from typing import Any, NamedTuple
 
+from robotmem.api.memory import RobotMemory
+from robotmem.calls.signatures import Argument, arguments
 from robotmem.core import inputs
 from robotmem.core.documents import parse_json, refusal
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.mcp.text import MAX_CHARS, as_text, check_length
-from robotmem.memory import RobotMemory
-from robotmem.operations.signatures import Argument, arguments
 
 INSTRUCTIONS = (
     "A lasting memory of experience, shared across conversations and robots. Before you act on a "

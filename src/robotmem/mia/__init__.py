@@ -6,7 +6,7 @@ efficient trajectory, and asks for feedback only on new questions.
 
 from typing import TYPE_CHECKING
 
-from robotmem.core.exports import on_first_use
+from robotmem.core.lazy_imports import on_first_use
 
 if TYPE_CHECKING:
     from robotmem.mia.assistant import Assistant

@@ -7,9 +7,9 @@ import numpy as np
 import pydantic
 from numpy.typing import NDArray
 
+from robotmem.calls.viewing.browsing import last_page_by
+from robotmem.calls.viewing.outcomes import Places, Placing, Range, contrast, views
 from robotmem.core import inputs, results
-from robotmem.operations.viewing.browsing import last_page_by
-from robotmem.operations.viewing.outcomes import Places, Placing, Range, contrast, views
 from robotmem.search.space import nearest_to_each
 from robotmem.viewer import display, fields
 from robotmem.viewer.drawing import widest_axes

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
 
+from robotmem.calls.viewing.browsing import sample
 from robotmem.core.documents import Document
 from robotmem.core.points import point_of
 from robotmem.core.records import Memory, Session
 from robotmem.core.values import leaves
-from robotmem.operations.viewing.browsing import sample
 from robotmem.viewer import display, drawing
 from robotmem.viewer.handles import Handles
 

@@ -3,11 +3,11 @@
 import warnings
 from collections import deque
 
+from robotmem.api.memory import PathLike, RobotMemory
+from robotmem.calls.runtime import Runtime
+from robotmem.calls.viewing.outcomes import LastPlaces
 from robotmem.core.errors import EmbeddingError, MissingExtraError, RobotMemWarning, StorageError
 from robotmem.embedding import EmbedderChoice, choose_embedder
-from robotmem.memory import PathLike, RobotMemory
-from robotmem.operations.viewing.outcomes import LastPlaces
-from robotmem.runtime import Runtime
 from robotmem.viewer.recordings import Recordings
 
 _MOST_CANCELLED = 1000

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from pydantic import PositiveInt, StringConstraints
 
+from robotmem.calls.lookup import forgotten_counts
+from robotmem.calls.viewing import browsing, editing
 from robotmem.core import inputs, results
 from robotmem.core.annotation import CATEGORIES
 from robotmem.core.text import terms
-from robotmem.operations.lookup import forgotten_counts
-from robotmem.operations.viewing import browsing, editing
 from robotmem.viewer import display
 from robotmem.viewer.handles import Handles
 from robotmem.viewer.perceptions import previews

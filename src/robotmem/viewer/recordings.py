@@ -15,11 +15,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.api.memory import RobotMemory
 from robotmem.core.errors import NotFoundError
 from robotmem.core.series import is_image
 from robotmem.core.video import Video, decoded_frames
 from robotmem.formats.videos import as_jpeg, longest_run
-from robotmem.memory import RobotMemory
 from robotmem.viewer import drawing, pictures
 from robotmem.viewer.parts import Part, parts_of
 

@@ -25,13 +25,13 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from robotmem.api.memory import PathLike
+from robotmem.calls.viewing.editing import ConflictError
+from robotmem.calls.viewing.outcomes import PASS_MARK
 from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.inputs import explained
 from robotmem.embedding import EmbedderChoice
-from robotmem.memory import PathLike
-from robotmem.operations.viewing.editing import ConflictError
-from robotmem.operations.viewing.outcomes import PASS_MARK
 from robotmem.viewer import evidence, fields, memories, perceptions, sessions
 from robotmem.viewer.handles import Handles
 

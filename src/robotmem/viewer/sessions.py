@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
+from robotmem.calls.viewing.browsing import listing
 from robotmem.core import inputs
 from robotmem.core.points import point_in
 from robotmem.core.values import leaves, reach
-from robotmem.operations.viewing.browsing import listing
 from robotmem.viewer import display, drawing, fields
 from robotmem.viewer.handles import Handles
 

@@ -1,0 +1,131 @@
+"""Recording from a control loop, which cannot wait for a disk or a model.
+
+A call is turned into bytes, so that the loop may go on changing its arrays and dicts. They are a
+pickle that only this library reads, and never reach the store. `backlog` queues them, and `writer`
+commits them.
+"""
+
+import io
+import pickle
+import weakref
+from collections.abc import Callable, Mapping
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from robotmem.api.recorder.backlog import Backlog
+from robotmem.api.recording import Recording, Searchable
+from robotmem.calls.runtime import Runtime
+from robotmem.core import inputs
+
+# Beyond this, copying costs more than checking does.
+_SMALL_BYTES = 1 << 20
+
+
+class Recorder(Recording[str, None, None, None]):
+    """The recording calls of `RobotMemory`, queued. Each entry keeps the time of its call.
+
+    `start_session` returns the session's id, and the other calls return nothing.
+
+    Entries are durable once `flush` or `close` returns, or the `with` block ends. A call waits
+    only if the queue is full. An entry that is refused later is reported, once, by the next
+    `learn`, `save_perception`, `end_session`, `flush` or `close`, whose own work is still done.
+    """
+
+    def __init__(self, memory: Searchable, runtime: Runtime, capacity: int) -> None:
+        self._capacity = inputs.Queue.parse(capacity=capacity).capacity
+        self._memory = memory
+        self._now = runtime.now
+        # A store that is closed or read-only says so now, and not from the queue.
+        (runtime.store.read if runtime.store.writable else runtime.store.write)(lambda _: None)
+        self._backlog = Backlog(memory, runtime, self._capacity)
+        weakref.finalize(self, self._backlog.abandon).atexit = False
+        self._backlog.prepare()
+
+    def __repr__(self) -> str:
+        return f"Recorder({self._memory!r}, pending={self.pending})"
+
+    def __enter__(self) -> "Recorder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Callable[[Searchable], "Recorder"], tuple[Searchable]]:
+        """A copy has a queue of its own, and finds the sessions that this one has started."""
+        self._backlog.drain()
+        return methodcaller("recorder", self._capacity), (self._memory,)
+
+    def __deepcopy__(self, memo: object) -> "Recorder":
+        """Gymnasium copies a wrapper's arguments freely, and each copy would wait for the queue."""
+        return self
+
+    @property
+    def memory(self) -> Any:
+        """The `RobotMemory` that it writes to."""
+        return self._memory
+
+    @property
+    def pending(self) -> int:
+        """How many entries are not durable yet."""
+        return len(self._backlog)
+
+    def flush(self) -> None:
+        """Returns once all earlier entries are durable. If the store fails, they stay queued."""
+        self._backlog.drain()
+        self._backlog.raise_refusals()
+
+    def close(self) -> None:
+        """Flushes and stops. If the store fails, the recorder stays open with its entries."""
+        self._backlog.close()
+
+    def _store(self) -> Searchable:
+        return self._memory
+
+    def _start(self, opening: inputs.Opening) -> str:
+        self._backlog.put(inputs.Opening, self._now(), pickle.dumps(opening))
+        return opening.session_id
+
+    def _record(self, kind: type[inputs.Entry], scope: Mapping[str, object]) -> None:
+        self._backlog.put(kind, self._now(), _frozen(kind, inputs.given(scope)))
+        self._backlog.raise_refusals()
+
+    def _end(self, closing: inputs.Closing) -> None:
+        self._backlog.put(inputs.Closing, self._now(), pickle.dumps(closing))
+        self._backlog.raise_refusals()
+
+
+def _frozen(kind: type[inputs.Input], arguments: dict[str, object]) -> bytes:
+    """Leaves the check of small, plain arguments to the writer: it costs three times the copy."""
+    file = io.BytesIO()
+    try:
+        _PlainPickler(file).dump(arguments)
+    except (_NotPlain, RecursionError):
+        pass
+    else:
+        if file.tell() <= _SMALL_BYTES:
+            return file.getvalue()
+    return pickle.dumps(kind.parse(**arguments))
+
+
+class _NotPlain(Exception):
+    pass
+
+
+class _PlainPickler(pickle.Pickler):
+    """Takes built-in values and numpy's numbers. The writer may not have a user's classes."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is _numbers:
+            return NotImplemented
+        is_array = type(value) is np.ndarray
+        is_numeric = (is_array or isinstance(value, np.generic)) and value.dtype.kind in "biufc"
+        if not is_numeric or value.nbytes > _SMALL_BYTES:
+            raise _NotPlain
+        return _numbers, (value.tobytes(), value.dtype.str, value.shape if is_array else None)
+
+
+def _numbers(buffer: bytes, dtype: str, shape: tuple[int, ...] | None) -> Any:
+    numbers = np.frombuffer(buffer, dtype)
+    return numbers[0] if shape is None else numbers.reshape(shape)

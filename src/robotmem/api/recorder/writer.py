@@ -1,0 +1,330 @@
+"""Committing a recorder's entries, from a process that outlives the program.
+
+A writing thread would share the interpreter lock with the loop, which would wake late. It would
+also die with the program. So each entry is copied to a spool, an unnamed file that the writing
+process holds too. When the program is gone, however it ended, the process commits what is left.
+"""
+
+import os
+import pickle
+import sys
+import time
+import uuid
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import copy
+from functools import partial
+from typing import Any, NamedTuple
+
+from robotmem.calls.end_session import end_session
+from robotmem.calls.learn import record
+from robotmem.calls.runtime import Runtime
+from robotmem.core import inputs
+from robotmem.core.errors import (
+    EmbeddingError,
+    NotFoundError,
+    RobotMemError,
+    RobotMemWarning,
+    StorageError,
+    ValidationError,
+)
+from robotmem.core.times import system_clock
+from robotmem.embedding.onnx import TOKENIZER, WEIGHTS, OnnxEmbedder, cached
+from robotmem.process import Survivor, unnamed_file
+from robotmem.store import IN_MEMORY, open_store
+from robotmem.store.contract import Access
+
+RETRY_SECONDS = 0.5
+# How long the process goes on without a commit, once the program is gone.
+_PATIENCE_SECONDS = 60.0
+_BATCH_BYTES = 16 << 20
+_FIRST_BATCH, _LARGEST_BATCH = 32, 256
+# Other writers wait for a transaction, so one that takes longer makes the next smaller.
+_LONG_TRANSACTION_SECONDS = 1.0
+
+
+class Queued(NamedTuple):
+    number: int
+    # All that had entered the queue with this entry. A count of the bytes held could drift.
+    bytes_in: int
+    kind: type[inputs.Input]
+    at: int
+    frozen: bytes
+
+
+class Batches:
+    """Takes entries off a queue, to which others may append."""
+
+    def __init__(self, queue: list[Queued]) -> None:
+        self.queue = queue
+        self.done = self.bytes_out = 0
+        self.refusals: list[RobotMemError] = []
+        self._limit = _FIRST_BATCH
+
+    def entered(self) -> int:
+        return self.done + len(self.queue)
+
+    def write_next(self, write: Callable[[list[Queued]], None]) -> list[Queued]:
+        """Returns the entries that have left the queue. If the store fails, they all stay."""
+        batch, began = self._next(), time.monotonic()
+        smaller = max(1, len(batch) // 2)
+        try:
+            write(batch)
+        except (ValidationError, NotFoundError) as refusal:
+            self._limit = smaller  # Closes in on the bad entry.
+            if len(batch) > 1:
+                return []
+            self.refusals.append(refusal)
+        else:
+            was_long = time.monotonic() - began > _LONG_TRANSACTION_SECONDS
+            self._limit = smaller if was_long else min(2 * self._limit, _LARGEST_BATCH)
+        self.bytes_out = batch[-1].bytes_in
+        self.done += len(batch)
+        del self.queue[: len(batch)]
+        return batch
+
+    def take_refusals(self) -> RobotMemError | None:
+        """One error for all that were not reported yet."""
+        errors = []
+        with suppress(IndexError):
+            while True:
+                errors.append(self.refusals.pop(0))
+        if not errors:
+            return None
+        error, count = errors[0], len(errors)
+        which = "an earlier entry" if count == 1 else f"{count:,} earlier entries. The first"
+        return type(error)(f"The recorder refused {which}: {error} All others are kept.")
+
+    def _next(self) -> list[Queued]:
+        oldest, size = self.queue[: self._limit], 0
+        for place, entry in enumerate(oldest):
+            size += len(entry.frozen)
+            if entry.kind is inputs.Closing or size > _BATCH_BYTES:
+                return oldest[: max(1, place)]
+        return oldest
+
+
+def _commit(runtime: Runtime, origin: uuid.UUID, batch: Sequence[Queued]) -> None:
+    """One transaction: the end of a session by itself, or any number of other entries."""
+    thawed, times = list(map(_thawed, batch)), [queued.at for queued in batch]
+    if batch[0].kind is inputs.Closing:
+        end_session(runtime, thawed[0], times[0])
+        return
+    # An entry has one UUID in every attempt, so a commit whose answer was lost doubles nothing.
+    record(runtime, thawed, times, [str(uuid.uuid5(origin, str(each.number))) for each in batch])
+
+
+def _thawed(queued: Queued) -> Any:
+    entry = pickle.loads(queued.frozen)
+    return queued.kind.parse(**entry) if isinstance(entry, dict) else entry
+
+
+class Destination(NamedTuple):
+    """What the process needs to open the store."""
+
+    address: str
+    identity: str
+    inode: int | None
+    settings: inputs.Settings
+    # Any other model is an object of the program, and may be too large to load twice.
+    embedder: OnnxEmbedder | None
+
+    @classmethod
+    def of(cls, runtime: Runtime) -> "Destination":
+        store, model = runtime.store, runtime.encoder.embedder if runtime.encoder else None
+        settings = runtime.settings.model_copy(update={"index": False})
+        shared = model if type(model) is OnnxEmbedder else None
+        return cls(store.address, store.identity, _inode(store.address), settings, shared)
+
+    def is_gone(self) -> bool:
+        """A backup that was moved into the file's place would pass for it."""
+        return self.inode != _inode(self.address)
+
+    def needs_download(self) -> bool:
+        """The process must not wait for one while it has the only copy of some entries."""
+        try:
+            if self.embedder and not self.embedder.folder:
+                cached(WEIGHTS)
+                cached(TOKENIZER)
+        except EmbeddingError:
+            return True
+        return False
+
+    def open(self) -> Runtime:
+        if self.is_gone():
+            raise StorageError(f"The store {self.address} was deleted, moved or replaced.")
+        settings = self.settings
+        store = open_store(
+            self.address, Access(False, settings.durable, settings.timeout, self.identity)
+        )
+        try:
+            return Runtime(store, self.embedder, settings, system_clock)
+        except BaseException:
+            store.close()
+            raise
+
+
+def _inode(address: str) -> int | None:
+    with suppress(OSError):
+        return os.stat(address).st_ino  # noqa: PTH116 - It may be a URL.
+    return None
+
+
+class Writer:
+    """The program's side. All but `spool` is called by the recorder's thread.
+
+    That thread commits by itself if there is no process, or if only the program has the model.
+    """
+
+    def __init__(self, runtime: Runtime, destination: Destination, batches: Batches) -> None:
+        self._runtime, self._destination, self._batches = runtime, destination, batches
+        self._origin = uuid.uuid4()
+        self._process: Survivor | None = None
+        # Callers append to the first. The other is emptied once its entries have left the queue.
+        self._spools: list[int] = []
+        self._entered_at_turn = 0
+
+    @property
+    def has_process(self) -> bool:
+        return self._process is not None
+
+    def start(self) -> None:
+        if self._destination.address == IN_MEMORY or not Survivor.is_possible():
+            return
+        try:
+            for _ in range(2):
+                self._spools.append(unnamed_file())
+                # Only then can no caller be writing to it.
+                weakref.finalize(self, os.close, self._spools[-1]).atexit = False
+            work = partial(_serve, self._destination, self._origin, self._spools)
+            self._process = Survivor(self._destination.identity, work, self._spools)
+        except Exception as error:  # noqa: BLE001 - Callers are waiting for this thread.
+            self._give_up(f"could not be started ({error})")
+
+    def spool(self, entry: Queued) -> None:
+        """Call it after `entry` has joined the queue, or the spool could be emptied too soon."""
+        self._append((*entry[:-1], len(entry.frozen)), entry.frozen)
+
+    def write_next(self, caller_waits: bool) -> Exception | None:
+        batches = self._batches
+        try:
+            if self._process and self._process.has_ended():
+                self._give_up("was killed")
+            if batches.queue:
+                left = batches.write_next(partial(self._write, caller_waits))
+                self._append({entry.number for entry in left})
+        except Exception as error:  # noqa: BLE001 - It is raised to whoever waits.
+            return error
+        for _ in self._spools:
+            if batches.done >= self._entered_at_turn:
+                os.ftruncate(self._spools[1], 0)
+                self._spools = self._spools[::-1]
+                self._entered_at_turn = batches.entered()
+        return None
+
+    def close(self) -> None:
+        if self._process:
+            self._process.stop()
+            self._process = None
+
+    def disown(self) -> None:
+        if self._process:
+            self._process.disown()
+
+    def _append(self, header: object, body: bytes = b"") -> None:
+        """One system call, which neither a thread nor a signal handler can split."""
+        if self._process:
+            with suppress(OSError):  # The queue still has the entry.
+                os.writev(self._spools[0], [pickle.dumps(header), body])
+
+    def _write(self, caller_waits: bool, batch: list[Queued]) -> None:
+        runtime, process = self._runtime, self._process
+        model = runtime.encoder.embedder if runtime.encoder else None
+        is_shared = model is self._destination.embedder
+        if process and is_shared and not process.is_awake:
+            # A caller that waits runs no loop, so the process is not woken for it.
+            is_shared = not (caller_waits or self._destination.needs_download())
+            runtime.store.require_writable()  # The process cannot tell an overwritten file.
+        if process and is_shared:
+            try:
+                error = process.ask(batch)
+            except (EOFError, OSError):
+                self._give_up("was killed")
+            else:
+                if error:
+                    raise error
+                return
+        # As in the process: a signal handler may be waiting for us while its thread has the index.
+        unindexed = copy(runtime)
+        unindexed.index = None
+        _commit(unindexed, self._origin, batch)
+
+    def _give_up(self, what_happened: str) -> None:
+        self.close()
+        with suppress(RobotMemWarning):  # If warnings are errors, nobody could catch this one.
+            warnings.warn(
+                f"The recorder's writing process {what_happened}. A thread writes from now on, "
+                "so entries that are pending when the program is killed are lost.",
+                RobotMemWarning,
+                stacklevel=1,
+            )
+
+
+# The process
+
+
+def _serve(destination: Destination, origin: uuid.UUID, spools: list[int], program: Any) -> None:
+    """Answers each batch with None or an error, until it is told to stop or the program is gone."""
+    runtime: Runtime | None = None
+
+    def write(batch: list[Queued]) -> None:
+        nonlocal runtime
+        runtime = runtime or destination.open()
+        _commit(runtime, origin, batch)
+
+    try:
+        with suppress(EOFError, OSError):
+            while batch := program.recv():
+                try:
+                    write(batch)
+                except RobotMemError as error:
+                    program.send(error)
+                else:
+                    program.send(None)
+            return
+        if destination.needs_download():
+            destination = destination._replace(embedder=None)
+        batches, last_commit = Batches(_left_in(spools)), time.monotonic()
+        while batches.queue:
+            try:
+                batches.write_next(write)
+                last_commit = time.monotonic()
+            except RobotMemError as error:
+                if destination.is_gone() or time.monotonic() > last_commit + _PATIENCE_SECONDS:
+                    sys.exit(f"robotmem: {len(batches.queue):,} recorded entries are lost. {error}")
+                if isinstance(error, EmbeddingError):  # The store has another model by now.
+                    destination, runtime = destination._replace(embedder=None), None
+                time.sleep(RETRY_SECONDS)
+        if refusal := batches.take_refusals():
+            sys.exit(f"robotmem: {refusal}")
+    finally:
+        if runtime:
+            runtime.close()
+
+
+def _left_in(spools: list[int]) -> list[Queued]:
+    """A spool has entries, and sets of the numbers of those that have left the queue."""
+    entries, done = [], set()
+    for spool in spools:
+        # The program may have died in the middle of its last call.
+        with os.fdopen(spool, "rb") as file, suppress(EOFError, pickle.UnpicklingError):
+            file.seek(0)
+            while True:
+                header = pickle.load(file)
+                if isinstance(header, set):
+                    done |= header
+                elif len(frozen := file.read(header[-1])) == header[-1]:
+                    entries.append(Queued._make((*header[:-1], frozen)))
+    return sorted(entry for entry in entries if entry.number not in done)

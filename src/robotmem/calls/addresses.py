@@ -1,0 +1,33 @@
+"""Checking the arguments that name a store or a file, which `core` cannot look at."""
+
+import os
+from pathlib import Path
+
+from robotmem.core.documents import refusal
+from robotmem.core.errors import ValidationError
+from robotmem.store import is_url
+
+
+def address(path: object, name: str = "db") -> str:
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str) or not text.strip() or "\0" in text:
+        # What was found may be a URL with a password in it.
+        raise refusal((name,), "a path", type(path) if "://" in str(path) else path)
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError as error:
+        raise refusal((name,), "a path that this system can spell", text[error.start]) from None
+    return text
+
+
+def file(path: object) -> Path:
+    if is_url(text := address(path, "path")):
+        raise ValidationError("path: expected the path of a file, found a URL.")
+    try:
+        return Path(text).expanduser().resolve()
+    except RuntimeError as error:  # an unknown ~user, or a loop of links
+        raise refusal(("path",), f"a path that leads somewhere ({error})", text) from None
+
+
+def default_db() -> str:
+    return os.environ.get("ROBOTMEM_DB") or "~/.robotmem/robotmem.db"

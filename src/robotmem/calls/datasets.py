@@ -1,0 +1,372 @@
+"""Importing and exporting data sets, between a store and the readers and writers of `formats`.
+
+An import makes records of a data set's episodes, which go in as those of another store would. It
+adds, and never deletes. `replication.imported` says when two episodes are the same.
+"""
+
+import shutil
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+from robotmem import formats
+from robotmem.calls.runtime import Runtime
+from robotmem.core import inputs, results
+from robotmem.core.clocks import earliest_believed
+from robotmem.core.documents import Document, parse_document
+from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
+from robotmem.core.labels import Given, labelled
+from robotmem.core.payloads import decode_payload
+from robotmem.core.progress import Progress
+from robotmem.core.records import Dossier, Ending, Item, Memory, Session, Sighting, Version
+from robotmem.files import make_folder, sync_folder, sync_tree
+from robotmem.formats.episodes import Episode, Job, Note, Part, in_parts, motion_of, part_steps
+from robotmem.formats.exporting import Choice, by_episode
+from robotmem.formats.videos import begin_alike
+from robotmem.store.sql.reader import Reader
+from robotmem.sync import imported
+from robotmem.sync.imported import SHORT, WHOLE, Contents, Videos, derived_uuid
+from robotmem.sync.intake import Intake
+from robotmem.sync.paths import file_errors, in_the_way
+
+_MOST_SHOWN = 3
+
+
+def export_data(
+    runtime: Runtime, path: Path, asked: inputs.Exporting, progress: Progress
+) -> results.Exported:
+    write = formats.writer(asked.format)
+
+    def export(reader: Reader) -> tuple[Choice, int]:
+        seen = reader.finder(runtime.selection(reader, asked)).sightings()
+        parts = by_episode(reader, sorted(set(seen.ids.tolist())))
+        choice = Choice(reader, parts, asked, progress, path.name, Counter())
+        draft = Path(mkdtemp(".part", f".{path.name[:50]}.", path.parent))
+        try:
+            count = write(choice, draft)
+            sync_tree(draft)
+            if path.exists():
+                path.rmdir()
+            draft.rename(path)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return choice, count
+
+    with file_errors(path):
+        if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+            raise in_the_way(path, "an empty folder")
+        make_folder(path.parent)
+        choice, count = runtime.store.rescue(export)
+        sync_folder(path.parent)
+    if choice.left_out:
+        warnings.warn(choice.omissions("Left out: ") + ".", RobotMemWarning, stacklevel=4)
+    return {"path": str(path), "sessions": count, "memories": count, "purged": 0}
+
+
+def import_data(
+    runtime: Runtime, name: str, path: Path, topics: Sequence[str] | None, progress: Progress
+) -> results.ImportedData:
+    read = formats.reader(name)
+    runtime.store.require_writable()
+    records = _Records(runtime, name)
+    job = Job(path, topics, progress, records.held_topics)
+    intake = Intake(runtime)
+    try:
+        intake.take(item for episode in read(job) for item in records.of(episode))
+    except (StorageError, ValidationError) as error:
+        kept = "What came before it is kept, and importing again adds the rest."
+        raise type(error)(f"{error} {kept if intake.news else 'Nothing was imported.'}") from error
+    counts = intake.finish()
+    # To end a session that it has just opened is no change.
+    counts["sessions_changed"] = max(0, counts["sessions_changed"] - counts["sessions_added"])
+    if missing := list(job.missing):
+        text = (
+            f"Missing from {path}: {_some(missing, ', ')}. The rest is imported. "
+            'The result (--json) has all under "missing". A later import adds them.'
+        )
+        warnings.warn(text, RobotMemWarning, stacklevel=4)
+    if records.not_applied:
+        text = (
+            f"Not applied from {path}: {_some(records.not_applied, '; ')}. An import does not "
+            'change what is stored. The result (--json) has all under "not_applied".'
+        )
+        warnings.warn(text, RobotMemWarning, stacklevel=4)
+    return {**counts, "missing": missing, "not_applied": records.not_applied}
+
+
+def _some(texts: list[str], separator: str) -> str:
+    more = [f"and {len(texts) - _MOST_SHOWN:,} more"] * (len(texts) > _MOST_SHOWN)
+    return separator.join(texts[:_MOST_SHOWN] + more)
+
+
+class _Records:
+    """Makes the records of one import, in view of what the store has of each episode."""
+
+    def __init__(self, runtime: Runtime, format_name: str) -> None:
+        self._read, self._format = runtime.store.read, format_name
+        self._collection = runtime.settings.collection
+        self._now = runtime.now()
+        rate = self._read(lambda reader: reader.rate(self._collection))
+        self._rate = rate.changed(runtime.settings.decay_rate, runtime.now()).value
+        self.not_applied: list[str] = []
+
+    def held_topics(self, fingerprint: str) -> dict[frozenset[str], bool]:
+        def read(reader: Reader) -> dict[frozenset[str], bool]:
+            session = reader.session(session_id := self._name(fingerprint))
+            has_ended = bool(session and session.ending)
+            return {
+                held.holds: has_ended and held.layout == WHOLE and reader.payloads.exists(part.id)
+                for part, held in imported.stored_parts(reader, session_id)
+            }
+
+        return self._read(read)
+
+    def of(self, episode: Episode) -> Iterator[Item]:
+        """The session ends last, so one that a kill has cut short is seen to be open."""
+        data = episode.data if isinstance(episode.data, dict) else {}
+        videos = imported.videos_in(data, episode.holds, (episode.end - episode.start) / 1e6)
+        own = Contents(self._name(episode.fingerprint), WHOLE, 0, episode.holds, videos)
+        motion = self._name(motion_of(episode, data, episode.holds)) if data else None
+        parts = self._parts(own.session_id)
+        own, same = self._recognised(episode, own, parts)
+        if not same and motion and episode.facts["success"] is not None:
+            own, same = self._recognised(episode, own, self._before_correction(episode, motion))
+        purged = self._read(partial(imported.purged_parts, session_id=own.session_id))
+        if same:
+            own = own._replace(session_id=same[0][1].session_id)
+            if purged and not data and own.holds not in [c.holds for _, c in same]:
+                return  # Further topics of a bag would bring back the stretch that was purged.
+        elif self._read(partial(_was_purged, own, motion, bool(parts), purged)):
+            return
+        elif any(c.session_id == own.session_id for c in (*purged, *(c for _, c in parts))):
+            own = own._replace(session_id=own.own_session_id)
+
+        labels = parse_document({"format": self._format} | episode.labels, "labels")
+        known = self._read(lambda reader: reader.session(own.session_id))
+        session = known or Session(own.session_id, self._collection, labels, episode.start)
+        if same:
+            self._compare_success(episode, session, same[0][0])
+        if not known:
+            yield session
+        source: Document = {"format": self._format} | ({"motion": motion} if motion else {})
+        source |= {"labels": labels} if own.videos else {}
+        types: Counter[str] = Counter()
+        categories: Counter[str] = Counter()
+        for dossier in self._dossiers(episode, session, own, same, source):
+            if not dossier.sightings:
+                types[dossier.memory.type] += 1
+                categories.update(filter(None, [dossier.memory.version.category]))
+            # A source without believable dates ages from its import, for decay and for `prune`.
+            if dossier.memory.accessed_at < earliest_believed(self._now):
+                dossier = replace(dossier, memory=replace(dossier.memory, accessed_at=self._now))
+            yield dossier
+        if not session.ending:
+            yield replace(session, ending=self._ending(episode, types, categories))
+
+    def _name(self, fingerprint: str) -> str:
+        return derived_uuid(self._collection, self._format, fingerprint)
+
+    def _parts(self, session_id: str) -> list[imported.Part]:
+        return self._read(partial(imported.stored_parts, session_id=session_id))
+
+    def _data(self, memory_id: int) -> Document:
+        payload = self._read(lambda reader: reader.payloads.whole(memory_id))
+        return decode_payload(payload) if payload else {}
+
+    def _report(self, episode: Episode, memory: Memory, text: str) -> None:
+        self.not_applied.append(f"episode {episode.labels['episode']} (memory {memory.id}) {text}")
+
+    def _recognised(
+        self, episode: Episode, own: Contents, parts: list[imported.Part]
+    ) -> tuple[Contents, list[imported.Part]]:
+        """What is to be imported of an episode, and those of `parts` that are of the same one."""
+
+        def unlikeness(part: imported.Part) -> tuple[bool, bool]:
+            dataset = part[0].metadata["source"].get("labels", {}).get("dataset")
+            return bool(part[1].differences(own.videos)), dataset != episode.labels["dataset"]
+
+        for memory, theirs in sorted(parts, key=unlikeness):
+            if (videos := self._reconciled(episode, own, memory, theirs)) is not None:
+                holds = own.holds - (own.videos.keys() - videos.keys())
+                same = [part for part in parts if part[1].session_id == theirs.session_id]
+                return own._replace(holds=holds, videos=videos), same
+        return own, []
+
+    def _reconciled(
+        self, episode: Episode, own: Contents, memory: Memory, theirs: Contents
+    ) -> Videos | None:
+        """The videos to import, where they differ from the stored ones only by a repair."""
+        videos, cameras = dict(own.videos), theirs.differences(own.videos)
+        if not cameras:
+            return videos
+        if theirs.layout != WHOLE or not all(_is_short(c, videos, theirs.videos) for c in cameras):
+            return None
+        stored, data = self._data(memory.id), episode.data
+        if not isinstance(data, dict) or not stored:
+            return None
+        if any(len(stored[camera]) == len(data[camera]) for camera in cameras):
+            return None
+        if unlike := [c for c in cameras if not begin_alike(stored[c], data[c])]:
+            session = self._read(lambda reader: reader.session(theirs.session_id))
+            if not session or session.context.get("dataset") != episode.labels["dataset"]:
+                return None
+            text = f"has a video of another length with other frames for {', '.join(unlike)}"
+            self._report(episode, memory, text)
+        for camera in cameras:
+            if camera in unlike or len(data[camera]) < len(stored[camera]):
+                del videos[camera]
+            else:
+                videos[camera] = theirs.videos[camera] + videos[camera]
+        return videos
+
+    def _before_correction(self, episode: Episode, motion: str) -> list[imported.Part]:
+        """Of the episodes that differ from this one only in their series of success."""
+        sessions = [session_id for _, session_id in self._by_motion.get(motion, ())]
+        for memory_id, session_id in self._by_motion.get(
+            (episode.labels["episode"], episode.end), ()
+        ):
+            cameras = {name for _, contents in self._parts(session_id) for name in contents.holds}
+            if self._name(motion_of(episode, self._data(memory_id), cameras)) == motion:
+                sessions.append(session_id)
+        parts = [part for session_id in sessions for part in self._parts(session_id)]
+        return [part for part in parts if part[1].session_id in sessions]
+
+    @cached_property
+    def _by_motion(self) -> dict[Any, list[tuple[int, str]]]:
+        """Ids of first parts and sessions. Those of format 2 go by their number and length."""
+
+        def read(reader: Reader) -> dict[Any, list[tuple[int, str]]]:
+            found = defaultdict(list)
+            for memory in reader.procedures_of(self._collection):
+                if imported.is_imported(memory) and memory.session_id:
+                    source = memory.metadata["source"]
+                    if source["part"] or source["format"] != self._format:
+                        continue
+                    key: Any = str(source.get("motion", ""))
+                    if not key and (session := reader.session(memory.session_id)):
+                        ended = session.ending and session.ending.at
+                        label = session.context.get("episode")
+                        key = (label, ended) if isinstance(label, int | str) else None
+                    found[key].append((memory.id, memory.session_id))
+            return found
+
+        return self._read(read)
+
+    def _compare_success(self, episode: Episode, session: Session, memory: Memory) -> None:
+        """A source that says what it said before is no news, whatever a user has decided since."""
+        events = self._read(lambda reader: reader.histories.events(memory.id))
+        facts = (events[0].version if events else memory.version).context.get("trajectory", {})
+        success, score = episode.facts["success"], session.ending and session.ending.outcome_score
+        if success not in (None, score) and success != (stored := facts.get("success")):
+            text = (
+                f"has success={success} in the source and {stored} here, which "
+                f'update_session("{session.id}", {success:d}) would correct'
+            )
+            self._report(episode, memory, text)
+
+    def _dossiers(
+        self,
+        episode: Episode,
+        session: Session,
+        own: Contents,
+        same: list[imported.Part],
+        source: Document,
+    ) -> Iterator[Dossier]:
+        entries, steps, number = episode.data, episode.facts["steps"], 0
+        if isinstance(entries, dict):
+            layout = same[0][1].layout if same else None
+            stored = steps if layout == WHOLE else int(layout or 0)
+            if not (size := part_steps(entries, steps, stored)):
+                return self._report(episode, same[0][0], "has more video than its parts can take")
+            own = own._replace(layout=WHOLE if size >= steps else str(size))
+            entries = in_parts(entries, steps, size, episode.names)
+        said: dict[tuple[str, str], Memory] = {}
+        for position, entry in enumerate(entries, 1):
+            if isinstance(entry, Note):
+                yield from self._note(session, position, entry, said)
+                continue
+            if entry.is_of_a_long_bag:
+                own = own._replace(layout=imported.topics_layout(own.holds))
+            own, number = own._replace(part=number), number + 1
+            known = next((memory for memory, contents in same if contents.is_same(own)), None)
+            # A part that an ended episode lacks was purged. Those of a bag go by their UUIDs.
+            if known or not (same and session.ending and isinstance(episode.data, dict)):
+                uuid = known.uuid if known else own.uuid
+                yield _part(uuid, session, position, episode, entry, source | own.source)
+        return None
+
+    def _note(
+        self, session: Session, position: int, note: Note, said: dict[tuple[str, str], Memory]
+    ) -> Iterator[Dossier]:
+        """A message that was logged before is a sighting, as a lesson that is learned again is."""
+        uuid, key = derived_uuid(session.id, note.name), (note.text, str(note.context))
+        if first := said.get(key):
+            again = Sighting(uuid, session.id, position, note.at)
+            yield Dossier(first, (), (again,), None, None, None)
+            return
+        copies = [derived_uuid(session.id, name) for name in note.copies]
+        if not copies or not self._read(lambda reader: reader.purger.among(copies)):
+            version = labelled(note.text, note.context, Given(), is_fact=True)
+            said[key] = _memory(uuid, session, position, version, note.at)
+            yield Dossier(said[key], (), (), None, None, None)
+
+    def _ending(self, episode: Episode, types: Counter[str], categories: Counter[str]) -> Ending:
+        summary = {"memory_count": types.total(), "by_type": types, "by_category": categories}
+        result = {
+            "summary": parse_document(summary, "summary"),
+            "consolidated": {"merged_groups": 0, "superseded_count": 0, "compression_ratio": 0.0},
+            "decayed_count": 0,
+            "related": [],
+        }
+        score = None if (success := episode.facts["success"]) is None else float(success)
+        return Ending(episode.end, score, self._rate, result)
+
+
+def _was_purged(
+    own: Contents, motion: str | None, has_others: bool, purged: list[Contents], reader: Reader
+) -> bool:
+    """Of an episode that the store has no part of. It may have others with equal tables."""
+    videos = imported.unnamed(own.videos)
+    for each in purged + (imported.purged_parts(reader, motion) if motion else []):
+        if all(_is_repair(videos[c], each.videos[c]) for c in each.differences(videos)):
+            return True
+    if has_others or purged:
+        return False
+    # A tombstone of format 2 names the cameras or topics. For any others, an empty session tells.
+    session = reader.session(own.session_id)
+    is_emptied = session and session.ending and not reader.pruner.has_pruned()
+    is_named = reader.is_purged(own._replace(videos={}).uuid)
+    return is_named or bool(is_emptied and reader.survey.counts()["purged"])
+
+
+def _is_short(camera: str, *sides: Videos) -> bool:
+    return any(videos[camera][-1].startswith(SHORT) for videos in sides)
+
+
+def _is_repair(ours: list[str], theirs: list[str]) -> bool:
+    return ours[-1].startswith(SHORT) != theirs[-1].startswith(SHORT)
+
+
+def _part(
+    uuid: str, session: Session, position: int, episode: Episode, part: Part, source: Document
+) -> Dossier:
+    seen = inputs.Perception.parse(
+        description=episode.task,
+        perception_type="procedural",
+        data=part.data,
+        metadata=episode.metadata | {"names": part.names, "source": source},
+        context={"trajectory": episode.facts | {"first_step": part.first_step}},
+    )
+    version = labelled(seen.description, seen.context, Given(), is_fact=False)
+    memory = _memory(uuid, session, position, version, part.at)
+    memory = replace(memory, perception_type="procedural", metadata=seen.metadata)
+    return Dossier(memory, (), (), seen.data, None, None)
+
+
+def _memory(uuid: str, session: Session, position: int, version: Version, at: int) -> Memory:
+    return Memory(uuid, session.collection, None, version, {}, session.id, position, at, at, at)

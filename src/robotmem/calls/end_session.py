@@ -1,0 +1,177 @@
+"""`end_session`: consolidation, decay, a summary, and what the past has to add."""
+
+from collections import Counter
+from typing import Any
+
+from robotmem.calls.ageing import Ageing
+from robotmem.calls.queries import fitted, prepare_query
+from robotmem.calls.recall import fetched, scores_of, without_guesses
+from robotmem.calls.runtime import Runtime, find_session
+from robotmem.calls.series import similar_episodes
+from robotmem.calls.views import MemoryViews
+from robotmem.core import inputs, results
+from robotmem.core.clocks import LATEST
+from robotmem.core.decay import Decay
+from robotmem.core.documents import Document
+from robotmem.core.duplicates import consolidation
+from robotmem.core.errors import ValidationError
+from robotmem.core.history import next_event
+from robotmem.core.records import Ending, Session
+from robotmem.search.finder import Selection
+from robotmem.search.retrieval import by_relevance
+from robotmem.store.contract import repeatable
+from robotmem.store.sql.reader import Reader
+from robotmem.store.sql.writer import Writer
+
+RELATED_COUNT = 5
+_LATEST_ENTRIES = 3
+_CHARACTERS_OF_EACH = 300
+
+
+def end_session(
+    runtime: Runtime, closing: inputs.Closing, now: int | None = None
+) -> results.SessionEnded:
+    """`now` is the time of the call, if a recorder has queued it."""
+    now = runtime.now() if now is None else now
+    at = now if closing.at is None else closing.at
+    session = runtime.store.read(lambda reader: find_session(reader, closing.session_id))
+    if ended := session.ending:
+        _require_same_score(closing, ended)
+        return runtime.store.read(lambda reader: _report(runtime, reader, session, ended))
+    related = _related(runtime, session, now)
+    ageing = Ageing(runtime, session.collection, at, now)
+
+    def end(writer: Writer) -> results.SessionEnded:
+        writer.lock(session.id)
+        ending = find_session(writer, session.id).ending
+        if ending is None:
+            summary = _summary(writer, session)
+            consolidated = _consolidate(writer, session, summary["memory_count"], now)
+            decay, rate, lowered = ageing.apply(writer)
+            result: Document = {
+                "summary": summary,
+                "consolidated": consolidated,
+                "decayed_count": lowered,
+                "related": _as_they_are_now(
+                    MemoryViews(writer, runtime.accesses, decay), writer, related
+                ),
+            }
+            ending = Ending(at, closing.outcome_score, rate.value, result, rate.set_at)
+            writer.end_session(session, ending)
+        _require_same_score(closing, ending)
+        return _report(runtime, writer, session, ending)
+
+    return runtime.write(end)
+
+
+def _require_same_score(closing: inputs.Closing, ending: Ending) -> None:
+    if closing.outcome_score not in (None, ending.outcome_score):
+        raise ValidationError(
+            f"outcome_score: expected {ending.outcome_score}, with which session "
+            f"{closing.session_id} has ended, found {closing.outcome_score}. "
+            "To change it, use update_session."
+        )
+
+
+def _related(runtime: Runtime, session: Session, now: int) -> dict[int, dict[str, Any]]:
+    related = runtime.store.read(lambda r: similar_episodes(runtime, r, session, RELATED_COUNT))
+    if 0 < len(related) < RELATED_COUNT:
+        by_words = _by_words(runtime, session, now)
+        # A description that the trajectories share says nothing more.
+        memories = runtime.store.read(lambda reader: reader.memories([*related, *by_words]))
+        told: set[str] = set()
+        for memory in memories:
+            if memory.version.content not in told and len(related) < RELATED_COUNT:
+                related.setdefault(memory.id, by_words.get(memory.id, {}))
+            told.add(memory.version.content)
+    return related or _by_words(runtime, session, now)
+
+
+@repeatable
+def _by_words(runtime: Runtime, session: Session, now: int) -> dict[int, dict[str, Any]]:
+    """The best matches for the session's latest entries, leaving out what only it has seen."""
+    latest = runtime.store.read(lambda reader: reader.latest_texts(session, _LATEST_ENTRIES))
+    if not latest:
+        return {}
+    query, encoder = prepare_query(runtime, "\n".join(t[:_CHARACTERS_OF_EACH] for t in latest))
+
+    with runtime.snapshot() as (reader, finder_of):
+        selection = Selection(
+            session.collection,
+            decay=reader.decay(session.collection, now),
+            restored=runtime.accesses.restored,
+            seen_outside=session.key,
+        )
+        usable = fitted(reader, query, encoder)
+        hits = by_relevance(finder_of(selection), usable, RELATED_COUNT, None)
+        scores = scores_of(reader, usable, hits)
+        if encoder is None:
+            return scores
+        found = without_guesses(fetched(reader, scores), usable, encoder, None)
+        return {memory.id: how for memory, how in found}
+
+
+def _summary(reader: Reader, session: Session) -> results.Summary:
+    by_type: Counter[str] = Counter()
+    by_category: Counter[str] = Counter()
+    for perception_type, category, count in reader.survey.kinds_in(session):
+        by_type["perception" if perception_type else "fact"] += count
+        if category:
+            by_category[category] += count
+    return {
+        "memory_count": by_type.total(),
+        "by_type": dict(by_type),
+        "by_category": dict(by_category),
+    }
+
+
+def _consolidate(
+    writer: Writer, session: Session, memory_count: int, now: int
+) -> results.Consolidated:
+    keepers: Counter[int] = Counter()
+    for ids, own in writer.claim_groups(session):
+        facts = [fact for fact in writer.locked_memories(ids) if fact.status == "active"]
+        # Another session's replay and filters rely on what it saw, so that is never superseded.
+        for fact, keeper in consolidation(facts, may_merge=own):
+            writer.change(fact, next_event(fact, "merged", now, merged_into=keeper.uuid))
+            keepers[keeper.id] += 1
+    return {
+        "merged_groups": len(keepers),
+        "superseded_count": keepers.total(),
+        "compression_ratio": keepers.total() / memory_count if memory_count else 0.0,
+    }
+
+
+def _as_they_are_now(
+    views: MemoryViews, reader: Reader, related: dict[int, dict[str, Any]]
+) -> list[Document]:
+    return [
+        {
+            "uuid": memory.uuid,
+            "confidence": views.confidence(memory),
+            "times_seen": memory.times_seen,
+            "_rrf_score": related[memory.id]["_rrf_score"],
+            "_similarity": related[memory.id]["_similarity"],
+        }
+        for memory in reader.memories(list(related))
+    ]
+
+
+def _report(
+    runtime: Runtime, reader: Reader, session: Session, ending: Ending
+) -> results.SessionEnded:
+    shown = MemoryViews(reader, runtime.accesses, Decay(now=LATEST))
+    related = [(reader.memory_by_uuid(kept["uuid"]), kept) for kept in ending.result["related"]]
+    return {
+        "status": "ended",
+        "session_id": session.id,
+        "outcome_score": ending.outcome_score,
+        "summary": ending.result["summary"],
+        "decayed_count": ending.result["decayed_count"],
+        "consolidated": ending.result["consolidated"],
+        "related_memories": [
+            shown.recalled(memory, **kept)
+            for memory, kept in related
+            if memory and memory.status != "forgotten"
+        ],
+    }

@@ -1,0 +1,214 @@
+"""`learn`, and `start_session` and `save_perception`, which may share its transaction.
+
+A lesson may meet a memory: as the same lesson again, or as another value of its key.
+"""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+from robotmem.calls.outdating import may_replace
+from robotmem.calls.runtime import Runtime
+from robotmem.calls.runtime.encoder import Encoder
+from robotmem.calls.views import learned
+from robotmem.core import inputs, results
+from robotmem.core.clocks import earliest_believed, latest_believed
+from robotmem.core.derived import Derived, Wording, derive, stands_for, valued, wording
+from robotmem.core.duplicates import Duplicate, find_duplicate
+from robotmem.core.errors import ValidationError
+from robotmem.core.history import next_event
+from robotmem.core.labels import Given, labelled, next_value, with_labels
+from robotmem.core.records import Memory, Session, Sighting, Version
+from robotmem.store.sql.writer import Writer
+
+Entry: TypeAlias = inputs.Opening | inputs.Lesson | inputs.Perception
+
+
+class _Draft(NamedTuple):
+    entry: inputs.Entry
+    uuid: str
+    now: int
+    version: Version
+    wording: Wording
+    vector: bytes | None
+
+
+def record(
+    runtime: Runtime, entries: Sequence[Entry], times: Sequence[int] = (), uuids: Sequence[str] = ()
+) -> list[Any]:
+    """Writes all of `entries` or none, as if called at their instants in `times`, or else now.
+
+    With `uuids`, one for each entry, the call may be repeated: what is stored already is left out.
+    The results are those of the sessions, and then those of the other entries.
+    """
+    # All that takes time is done before the transaction, which others wait for.
+    times = times or [runtime.now()] * len(entries)
+    names = uuids or [str(uuid.uuid4()) for _ in entries]
+    openings, calls = [], []
+    for entry, name, now in zip(entries, names, times, strict=True):
+        if isinstance(entry, inputs.Opening):
+            openings.append((entry, now))
+        else:
+            version = _version_of(entry)
+            calls.append(
+                (entry, name, now, version, wording(version, type(entry) is inputs.Lesson))
+            )
+    encoder, vectors = runtime.encode([call[3].content for call in calls])
+    drafts = [_Draft(*call, vector) for call, vector in zip(calls, vectors, strict=True)]
+    return runtime.write(partial(_write, runtime, openings, drafts, encoder, uuids))
+
+
+def _write(
+    runtime: Runtime,
+    openings: list[tuple[inputs.Opening, int]],
+    drafts: list[_Draft],
+    encoder: Encoder | None,
+    uuids: Sequence[str],
+    writer: Writer,
+) -> list[Any]:
+    if encoder:
+        encoder.claim(writer)
+    sessions = [opening.session_id for opening, _ in openings]
+    sessions += [draft.entry.session_id for draft in drafts if draft.entry.session_id]
+    # The first UUID makes a repeat wait for an attempt that is still committing.
+    writer.lock(*sessions, *uuids[:1])
+    if uuids:
+        # A lesson that became a sighting is not found here, but no sighting is added twice.
+        stored = writer.mentioned(uuids)
+        openings = [each for each in openings if not writer.session(each[0].session_id)]
+        drafts = [draft for draft in drafts if draft.uuid not in stored]
+
+    started = [_open(runtime, writer, *each) for each in openings]
+    memories = [_placed(runtime, writer, draft) for draft in drafts]
+    if (rate := runtime.settings.decay_rate) is not None:
+        for collection in sorted({memory.collection for memory in memories}):
+            writer.keep_rate(collection, rate, drafts[-1].now)
+    derived = [derive(m, draft.wording) for m, draft in zip(memories, drafts, strict=True)]
+    # All at once: batches that locked them one by one, in different orders, would deadlock.
+    writer.lock_claims(each.claim_key for each in derived if each.claim_key is not None)
+    return [*started, *map(partial(_store, writer), drafts, memories, derived)]
+
+
+def _store(
+    writer: Writer, draft: _Draft, memory: Memory, derived: Derived
+) -> results.Learned | results.PerceptionSaved:
+    entry, vector = draft.entry, draft.vector
+    if isinstance(entry, inputs.Perception):
+        return {
+            "memory_id": writer.add_memory(memory, derived, vector, entry.data).id,
+            "perception_type": entry.perception_type,
+            "has_embedding": vector is not None,
+        }
+    rivals = writer.locked_rivals(derived)
+    if rivals and entry.key:
+        result = _learn_value(writer, rivals[0], memory, vector, entry, draft.now)
+        (memory,) = writer.memories([result["memory_id"]])
+    elif duplicate := find_duplicate(memory, vector, rivals):
+        result, memory = _learn_again(writer, duplicate, memory, entry), duplicate.existing
+    else:
+        memory = writer.add_memory(memory, derived, vector, None)
+        result = learned("created", memory, vector)
+    if result["status"] != "outdated":
+        result["may_replace"] = may_replace(writer, memory, latest_believed(draft.now))
+    return result
+
+
+def _version_of(entry: inputs.Entry) -> Version:
+    if isinstance(entry, inputs.Perception):
+        return labelled(entry.description, entry.context, Given(), is_fact=False)
+    version = labelled(entry.insight, entry.context or {}, entry, is_fact=True)
+    return valued(version) if entry.key else version
+
+
+def _open(
+    runtime: Runtime, writer: Writer, opening: inputs.Opening, now: int
+) -> results.SessionStarted:
+    collection = opening.collection or runtime.settings.collection
+    at = now if opening.at is None else opening.at
+    writer.add_session(Session(opening.session_id, collection, opening.context, at))
+    return {
+        "session_id": opening.session_id,
+        "collection": collection,
+        "active_memories_count": writer.active_count(collection),
+    }
+
+
+def _placed(runtime: Runtime, writer: Writer, draft: _Draft) -> Memory:
+    """The draft at the next position of its session."""
+    entry = draft.entry
+    collection, session = runtime.scope(writer, entry)
+    if session and session.ending:
+        raise ValidationError(
+            f"session_id: expected an open session, found {session.id}, which has ended. "
+            "Start another."
+        )
+    at = draft.now if entry.at is None else entry.at
+    return Memory(
+        uuid=draft.uuid,
+        collection=collection,
+        perception_type=entry.perception_type if isinstance(entry, inputs.Perception) else None,
+        version=draft.version,
+        metadata=entry.metadata if isinstance(entry, inputs.Perception) else {},
+        session_id=entry.session_id,
+        position=writer.next_position(session) if session else 0,
+        created_at=at,
+        updated_at=at,
+        # A date that the caller gave is not an unset clock's, however early.
+        accessed_at=at if entry.at is None else max(at, earliest_believed(draft.now)),
+        key=entry.key if isinstance(entry, inputs.Lesson) else None,
+        first_value=draft.version.value,
+    )
+
+
+def _learn_again(
+    writer: Writer, duplicate: Duplicate, again: Memory, given: inputs.Labels
+) -> results.Learned:
+    memory = duplicate.existing
+    _sight(writer, memory, again, memory.version.value)
+    version = with_labels(memory.version, given)
+    if version != memory.version:
+        event = next_event(memory, "updated", again.created_at, version=version)
+        memory = writer.change(memory, event)
+    return {
+        **learned("duplicate", memory, writer.vector(memory.id)),
+        "existing_id": memory.id,
+        "method": duplicate.method,
+        "similarity": duplicate.similarity,
+    }
+
+
+def _learn_value(
+    writer: Writer,
+    rival: tuple[Memory, bytes | None],
+    new: Memory,
+    vector: bytes | None,
+    lesson: inputs.Lesson,
+    now: int,
+) -> results.Learned:
+    memory, at = rival[0], new.created_at
+    version = valued(next_value(memory.version, lesson.insight, lesson.context, lesson))
+    new = replace(new, version=version)
+    if stands_for(memory, new):
+        duplicate = find_duplicate(new, vector, [rival]) or Duplicate(memory, "exact", 1.0)
+        return _learn_again(writer, duplicate, new, lesson)
+    last_seen = writer.feed.believed_last_seen(memory, now)
+    if not _sight(writer, memory, new, version.value):  # A recorder's second attempt.
+        return learned("outdated", memory, rival[1])
+    # Without `at` it is the latest word, whatever the clocks say.
+    if lesson.at is not None and at < last_seen <= latest_believed(now):
+        writer.change(memory, next_event(memory, "noted", at, version=version))
+        return learned("outdated", memory, rival[1])
+    changed = writer.change(memory, next_event(memory, "updated", at, version=version))
+    writer.set_vector(memory.id, vector)
+    return {**learned("updated", changed, vector), "old_content": memory.version.content}
+
+
+def _sight(writer: Writer, memory: Memory, again: Memory, value: str) -> bool:
+    """False if that sighting was there already."""
+    at = again.created_at
+    writer.touch({memory.id: writer.time_in(memory.collection, at)})
+    return writer.add_sighting(
+        memory.id, Sighting(again.uuid, again.session_id, again.position, at, value)
+    )

@@ -1,0 +1,181 @@
+"""The calls that look records up or list them. They do not count as using a memory."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robotmem.calls.runtime import Runtime, find_session, only_memory
+from robotmem.calls.views import MemoryViews, local_id, session_view
+from robotmem.core import inputs, results
+from robotmem.core.documents import dumps, refusal
+from robotmem.core.filters import Field, with_fields
+from robotmem.core.history import as_told, creation
+from robotmem.core.payloads import decode_payload, filled, outline, refusing_damage
+from robotmem.core.records import Event, Memory, shown
+from robotmem.core.series import DATA, only
+from robotmem.core.times import iso
+from robotmem.search.categorical import Categorical
+from robotmem.search.finder import window
+from robotmem.store.contract import repeatable
+from robotmem.store.sql.reader import Reader
+from robotmem.store.sql.survey import SessionRow
+
+
+def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
+    memory_id = asked.memory_id
+
+    def read(reader: Reader) -> results.WholeMemory:
+        memory = only_memory(reader.memories([memory_id]), memory_id)
+        data, unknown = _data(reader, memory_id, asked.keys)
+        unsaved = runtime.accesses.unsaved_for(memory_id, memory.accessed_at)
+        views = MemoryViews(
+            reader, runtime.accesses, reader.decay(memory.collection, runtime.now())
+        )
+        whole: results.WholeMemory = {
+            "unknown_paths": unknown,
+            **views.memory(memory),
+            "data": data,
+            "metadata": memory.metadata,
+            "has_embedding": reader.vector(memory_id) is not None,
+            "original_confidence": memory.version.confidence,
+            "updated_at": iso(as_told(_events(reader.histories.last_dated_events, memory))[-1][1]),
+            "accessed_at": iso(max(memory.accessed_at, unsaved)),
+        }
+        if asked.keys is None:
+            del whole["unknown_paths"]
+        return whole
+
+    return runtime.store.read(read)
+
+
+def _data(reader: Reader, memory_id: int, keys: Sequence[str] | None) -> tuple[Any, list[str]]:
+    """The data, or what `keys` name of it, and those of them that name nothing."""
+    if keys is None:
+        payload = reader.payloads.whole(memory_id)
+        return None if payload is None else decode_payload(payload), []
+    for _, head in reader.payloads.heads([memory_id]):
+        with refusing_damage():
+            data, paths = outline(head), {key: key.removeprefix(f"{DATA}.") for key in keys}
+            unknown = [key for key, path in paths.items() if not only(data, {path})]
+            read = reader.payloads.reading(memory_id, head)
+            return filled(only(data, set(paths.values())), read), unknown
+    return None, list(dict.fromkeys(keys))
+
+
+def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
+    def read(reader: Reader) -> list[results.HistoryEntry]:
+        memory = only_memory(reader.memories([memory_id]), memory_id)
+        return [
+            {
+                "action": action,
+                "at": iso(at),
+                "content": event.version.content,
+                "context": event.version.context,
+                "category": event.version.category,
+                "tags": list(event.version.tags),
+                "confidence": event.version.confidence,
+                "reason": reason,
+                "merged_into": local_id(reader, event.merged_into),
+            }
+            for event, at in as_told(_events(reader.histories.events, memory))
+            for action, reason in [shown(event.action, event.reason)]
+        ]
+
+    return runtime.store.read(read)
+
+
+def _events(read: Callable[[int], list[Event]], memory: Memory) -> list[Event]:
+    has_changed = memory.updated_at != memory.created_at
+    return (read(memory.id) if has_changed else []) or [creation(memory)]
+
+
+def get_session(runtime: Runtime, session_id: str) -> results.SessionView:
+    def read(reader: Reader) -> results.SessionView:
+        session = find_session(reader, session_id)
+        return session_view(session, sum(kind[-1] for kind in reader.survey.kinds_in(session)))
+
+    return runtime.store.read(read)
+
+
+@repeatable
+def sessions(runtime: Runtime, page: inputs.SessionPage) -> list[results.SessionView]:
+    collection, order = page.collection or runtime.settings.collection, page.order_by or ()
+    wanted = page.context_filter and with_fields(page.context_filter, of_session)
+    end, started = page.offset + page.n, window(page.since, page.until)
+    with runtime.store.snapshot() as reader:
+        rows = reader.survey.session_times(
+            collection, page.status, wanted, None if order else end, started
+        )
+        keys = [row[0] for row in rows]
+        if order and keys:
+            ranks = [_cells(reader, field, rows).ranks(down) for field, down in order]
+            keys = np.array(keys)[np.lexsort(ranks[::-1])].tolist()
+        return [session_view(*pair) for pair in reader.survey.sessions(keys[page.offset : end])]
+
+
+def _cells(reader: Reader, field: Field, rows: list[SessionRow]) -> Categorical:
+    if place := {"started_at": 1, "ended_at": 2}.get(field.name):
+        return Categorical.of([dumps([row[place]]) for row in rows])
+    return Categorical.of(reader.feed.values(of_session(field), [row[0] for row in rows]))
+
+
+def of_session(field: Field) -> Field:
+    """Here a path is the session's, with or without "$session."."""
+    if field.name == "outcome_score":
+        return replace(field, in_session=True, column="outcome_score", keys=())
+    if field.column not in ("context", "outcome_score"):
+        raise refusal(
+            ("context_filter",), "a path of a session's context, or outcome_score", field.name
+        )
+    return replace(field, in_session=True)
+
+
+def forgotten(runtime: Runtime, page: inputs.Page) -> list[results.MemoryView]:
+    collection = page.collection or runtime.settings.collection
+
+    def read(reader: Reader) -> list[results.MemoryView]:
+        shown = MemoryViews(reader, runtime.accesses, reader.decay(collection, runtime.now()))
+        ids = reader.survey.forgotten(collection, page.n, page.offset)
+        return [shown.memory(memory) for memory in reader.memories(ids)]
+
+    return runtime.store.read(read)
+
+
+def forgotten_counts(runtime: Runtime) -> dict[str, int]:
+    """By collection."""
+    return runtime.store.read(lambda reader: reader.survey.forgotten_counts())
+
+
+def collections(runtime: Runtime) -> list[results.CollectionView]:
+    return [
+        {"collection": name, "memories": memories, "sessions": session_count}
+        for name, memories, session_count in runtime.store.read(lambda r: r.survey.collections())
+    ]
+
+
+def stats(runtime: Runtime) -> results.Stats:
+    def read(reader: Reader) -> results.Stats:
+        counts, model = reader.survey.counts(), reader.state().model
+        return {
+            "db": runtime.store.name,
+            "format_version": reader.format(),
+            "size_bytes": reader.survey.size_bytes(),
+            "model": model.name if model else None,
+            "dimension": model.dimension if model else None,
+            "memories": counts["active"],
+            "by_type": {
+                "fact": counts["active"] - counts["perception"],
+                "perception": counts["perception"],
+            },
+            "merged": counts["merged"],
+            "forgotten": counts["forgotten"],
+            "purged": counts["purged"],
+            "without_embedding": counts["without_embedding"],
+            "collections": len(reader.survey.collection_names()),
+            "sessions": counts["sessions"],
+            "open_sessions": counts["sessions"] - counts["ended_sessions"],
+        }
+
+    return runtime.store.read(read)

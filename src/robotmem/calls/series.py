@@ -1,0 +1,401 @@
+"""Searching the steps of series, for the calls that take a `$data.` path."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.calls.runtime import Runtime
+from robotmem.calls.runtime.spellings import resembles
+from robotmem.calls.selected import (
+    Selected,
+    as_array,
+    selecting,
+    warn_of_rows,
+    warn_of_spellings,
+)
+from robotmem.core import inputs
+from robotmem.core.documents import loads_each
+from robotmem.core.errors import ValidationError
+from robotmem.core.filters import Field, parse_field
+from robotmem.core.payloads import outline, refusing_damage
+from robotmem.core.records import Session
+from robotmem.core.series import DATA, Shape, as_numbers, is_image, paths_of
+from robotmem.index.series import ENDLESS, Shelf, Survey, grouped
+from robotmem.index.sketches import sketch_of
+from robotmem.search import Floats, Ids, Places
+from robotmem.search.distances import measurable
+from robotmem.search.estimation import NEIGHBOURS, RECENT, Trials
+from robotmem.search.finder import Selection
+from robotmem.search.statistics import half_lives
+from robotmem.search.steps import Steps, nearest_rows
+from robotmem.store.contract import TryAgain
+from robotmem.store.sql.reader import Reader
+
+_EXAMPLES = 10
+
+# Where the Gymnasium wrapper notes the step at which a part of a long episode begins.
+_FIRST_STEP = parse_field("trajectory.first_step", ("context",))
+
+# Steps that repeat one point are one place, and a robot may rest there for hours.
+_MOST_STEPS = 64 * NEIGHBOURS
+
+_MOTIONS = ("procedural", "proprioceptive")
+# So many are looked at for each that is wanted, since the parts of one episode count once.
+_SPARE = 4
+_LOOKED_AT = 4
+
+
+class SelectedSteps:
+    """The steps that a call may find, and its targets as rows like theirs."""
+
+    def __init__(
+        self,
+        selected: Selected,
+        shelf: Shelf,
+        field: Field,
+        targets: Floats,
+        steps: Steps,
+        is_visual: bool,
+    ) -> None:
+        self.selected, self.shelf, self.targets, self.steps = selected, shelf, targets, steps
+        self._field, self._is_visual = field, is_visual
+        # The `$data.` paths of values that were looked for in vain.
+        self.empty: list[Field] = []
+
+    def saved(self, ids: Ids, steps: Places) -> Floats:
+        width = self.targets.shape[1]
+        return self.shelf.saved(self.selected.reader, self._field, width, ids, steps)
+
+    def arrays(
+        self, fields: Sequence[Field], ids: Ids, steps: Ids, horizon: int | None
+    ) -> dict[str, NDArray[Any]]:
+        """As `Selected.arrays`, at these steps. Only what is in the data has a horizon."""
+        arrays = self.selected.arrays([field for field in fields if not field.in_data], ids)
+        for field in (field for field in fields if field.in_data):
+            array = _step_values(self.shelf, self.selected.reader, field, ids, steps, horizon)
+            if array is None:
+                self.empty.append(field)
+                array = np.full((*ids.shape, horizon) if horizon else ids.shape, np.nan)
+            arrays[field.name] = array
+        return {field.name: arrays[field.name] for field in fields}
+
+    def unknown_paths(self) -> list[str]:
+        """As `Selected.unknown_paths`, with the paths in the data first."""
+        has_steps = bool(len(self.steps.blocks))
+        unknown = [] if has_steps or self._has_such_rows() else [self._field.name]
+        unknown += [field.name for field in self.empty if not len(self._everywhere(field).ids)]
+        return list(dict.fromkeys(unknown + self.selected.unknown_paths(has_steps)))
+
+    def _has_such_rows(self) -> bool:
+        survey, width = self._everywhere(self._field), self.targets.shape[1]
+        if len(survey.with_rows_of(None if self._is_visual else width)):
+            return True
+        if (lengths := survey.lengths.take(survey.ids)).any():
+            expected = "images" if self._is_visual else f"rows of length {width}"
+            told = {
+                "images" if is_image(shape) else f"rows of length {math.prod(shape)}"
+                for shape in survey.shapes
+            }
+            found = " and ".join(sorted(told)[:_EXAMPLES])
+            is_series = found and lengths.min() < ENDLESS
+            warn_of_rows(self._field, expected, found if is_series else "no rows of numbers")
+        return False
+
+    def _everywhere(self, field: Field) -> Survey:
+        """Of the whole collection. It warns if the path is nowhere, and a similar one is."""
+        survey = _survey_of_collection(self.selected, self.shelf, field)
+        if not len(survey.ids):
+            collection, payloads = self.selected.selection.collection, self.selected.reader.payloads
+            with refusing_damage():
+                heads = payloads.heads(payloads.perceptions(collection, _EXAMPLES))
+                paths = {".".join(keys) for _, head in heads for keys in paths_of(outline(head))}
+            name = ".".join(field.keys)
+            if near := [p for p in paths - {name} if resembles(name, p) or p.startswith(name)]:
+                warn_of_spellings(field, [f"{DATA}.{path}".rstrip(".") for path in sorted(near)])
+        return survey
+
+
+@contextmanager
+def selecting_steps(
+    runtime: Runtime, asked: inputs.Searching, given: NDArray[Any], is_motion: bool = False
+) -> Iterator[SelectedSteps]:
+    """As `selecting`, for the series at `asked.field`. `given` is the targets or the motion."""
+    shelf, field = runtime.shelf(), asked.field
+    with selecting(runtime, asked) as selected:
+        shelf.follow(selected.reader)
+        survey = shelf.survey(selected.reader, field, selected.finder.with_data())
+        # What a target means must not depend on the filter.
+        shapes = survey.shapes or _survey_of_collection(selected, shelf, field).shapes
+        if (images := _as_images(given, shapes, is_motion)) is None:
+            targets = _as_rows(given, shapes, is_motion).astype(np.float64)
+            asked.metric.check(targets)
+            steps = shelf.steps(selected.reader, field, targets.shape[1], survey)
+            yield SelectedSteps(selected, shelf, field, targets, steps, is_visual=False)
+            return
+
+    # A model may need minutes, so this is between two snapshots.
+    targets = _encoded(runtime, images)
+    asked.metric.check(targets)
+    width, ready = targets.shape[1], survey.with_rows_of(None)
+    for memory_id in shelf.without_frames(field, width, ready).tolist():
+        if (vectors := runtime.frames.vectors(field, memory_id, width)) is None:
+            ready = ready[ready != memory_id]
+        else:
+            shelf.add_frames(field, memory_id, vectors)
+    with selecting(runtime, asked) as selected:
+        ids = np.intersect1d(selected.finder.with_data(), ready)
+        if (frames := shelf.frames(selected.reader, field, width, ids)) is None:
+            raise TryAgain("Another thread cleared the frames' vectors.", math.inf)
+        yield SelectedSteps(selected, shelf, field, targets, frames, is_visual=True)
+
+
+def _survey_of_collection(selected: Selected, shelf: Shelf, field: Field) -> Survey:
+    everything = selected.snapshot.finder(Selection(selected.selection.collection))
+    return shelf.survey(selected.reader, field, everything.with_data())
+
+
+def _as_images(given: NDArray[Any], shapes: Set[Shape], is_motion: bool) -> NDArray[Any] | None:
+    """Images along the first axis, if `given` holds any. `shapes` are those of stored rows."""
+    stored = set(filter(is_image, shapes))
+    is_one, are_many = is_image(given.shape) and not is_motion, is_image(given.shape[1:])
+    if given.ndim == 2:  # A table of targets, unless only images could be meant.
+        is_row = any(math.prod(shape) == given.shape[1] for shape in shapes)
+        return given[None] if is_one and stored and (given.shape in stored or not is_row) else None
+    if is_one and given.shape[1:] not in stored:
+        return given[None]
+    return given if are_many else None
+
+
+def _as_rows(given: NDArray[Any], shapes: Set[Shape], is_motion: bool) -> NDArray[Any]:
+    """A row that is itself a table, such as a pose, is flattened."""
+    if not is_motion and (given.ndim < 2 or given.shape in shapes):
+        return given.reshape(1, -1)
+    return given.reshape(len(given), math.prod(given.shape[1:]))
+
+
+def _encoded(runtime: Runtime, images: NDArray[Any]) -> Floats:
+    if not len(images):
+        raise ValidationError("targets: expected at least one image, found none.")
+    targets = runtime.frames.encode(images).astype(np.float64)
+    if not np.isfinite(targets).all():
+        raise ValidationError("frame_encoder: expected finite numbers for a target, found NaN.")
+    return targets
+
+
+def _step_values(
+    shelf: Shelf,
+    reader: Reader,
+    field: Field,
+    ids: Ids,
+    steps: Ids,
+    horizon: int | None,
+    repeats_last: bool = False,
+) -> NDArray[Any] | None:
+    """As `as_array`, with the shape of `ids` first. None if none of these has the path."""
+    wanted = steps.reshape(-1, 1) + np.arange(horizon or 1)
+    cells = np.arange(wanted.size).reshape(wanted.shape)
+    found: list[tuple[Ids, NDArray[Any]]] = []
+    for memory_id, own in grouped(ids.ravel()):
+        at, places = wanted[own].ravel(), cells[own].ravel()
+        with refusing_damage(f"memory {memory_id}"):
+            for has, rows in _rows(shelf, reader, field, memory_id, at, repeats_last):
+                found.append((places[has], rows))
+    if not found:
+        return None
+    array = _assembled(found, wanted.size)
+    return array.reshape(*ids.shape, *([horizon] if horizon else []), *array.shape[1:])
+
+
+def _rows(
+    shelf: Shelf, reader: Reader, field: Field, memory_id: int, at: Ids, repeats_last: bool
+) -> Iterator[tuple[Ids, NDArray[Any]]]:
+    """Places in `at` and their rows, from this memory and then from the episode's later parts."""
+    series, places = shelf.series(reader, field, memory_id), np.arange(len(at))
+    if series and not series.has_steps:
+        value = series.whole(reader.payloads.reading(memory_id))
+        yield places, as_array([value]).repeat(len(at))
+        return
+    while series:
+        has = at < series.length
+        later = None if has.all() else _next_part(reader, memory_id, series.length)
+        following = shelf.series(reader, field, later[0]) if later else None
+        if repeats_last and series.length and not following:
+            at, has = np.minimum(at, series.length - 1), np.ones(len(at), bool)
+        yield places[has], series.take(reader.payloads.reading(memory_id), at[has])
+        if not later:
+            return
+        series, memory_id, places, at = following, later[0], places[~has], at[~has] - later[1]
+
+
+def _next_part(reader: Reader, memory_id: int, length: int) -> tuple[int, int] | None:
+    """The part that goes on from this one's last step, and how many steps later it begins."""
+    if later := reader.payloads.next_in_session(memory_id):
+        own, theirs = loads_each(reader.feed.values(_FIRST_STEP, [memory_id, later]))
+        if list(map(type, own + theirs)) == [int, int] and len(own) == 1:
+            # A part's last observation is also the first of the next.
+            shift = theirs[0] - own[0]
+            return (later, shift) if shift > 0 and shift in (length - 1, length) else None
+    return None
+
+
+def _assembled(found: list[tuple[Ids, NDArray[Any]]], size: int) -> NDArray[Any]:
+    shapes = {rows.shape[1:] for _, rows in found}
+    if len(shapes) == 1 and all(_fits_floats(rows) for _, rows in found):
+        array = np.full((size, *shapes.pop()), np.nan)
+        for places, rows in found:
+            array[places] = rows
+        return array
+    values: list[Any] = [None] * size
+    for places, rows in found:
+        for place, row in zip(places.tolist(), rows, strict=True):
+            values[place] = row.tolist() if isinstance(row, np.ndarray | np.generic) else row
+    return as_array(values)
+
+
+def _fits_floats(rows: NDArray[Any]) -> bool:
+    if rows.dtype.kind in "iu" and rows.itemsize == 8:
+        return not (np.abs(rows.astype(np.float64)) >= 2**53).any()
+    return rows.dtype.kind in "biuf"
+
+
+class _Source(NamedTuple):
+    """Where the values of one path come from."""
+
+    shape: Shape
+    # By memory id, how many of its steps have one.
+    lengths: Ids
+    read: Callable[[Ids, Ids], Floats]
+
+
+def step_trials(
+    series: SelectedSteps, asked: inputs.Estimating
+) -> tuple[dict[str, Trials], dict[str, int]]:
+    """For `estimate`: by path, the steps round the targets, and how many memories give none."""
+    steps, seen = series.steps, series.selected.sightings()
+    size = max(seen.ids.max(initial=0), steps.ids.max(initial=0)) + 1
+    is_searched = np.zeros(size, bool)
+    is_searched[steps.ids.take(steps.blocks)] = True
+    trials, left_out = {}, {}
+    for field in asked.values:
+        if field.in_data:
+            source = _in_data(series, field, is_searched, asked.horizon)
+        else:
+            table, rows = series.selected.column(field).arrays(is_searched.take(seen.ids))
+            source = _in_context(table, seen.ids, rows, size)
+        counts = (is_searched & (source.lengths > 0)).take(seen.ids)
+        ages = np.full(size, np.nan)
+        now = series.selected.selection.decay.now
+        ages[seen.ids[counts]] = half_lives(seen.at[counts], asked.half_life, now)
+        # As `estimated` does: the old must not crowd out the recent.
+        groups = [group for group in (ages <= RECENT, ages > RECENT) if group.any()]
+        found = [
+            _round_targets(series, steps.up_to(source.lengths * g), source, asked) for g in groups
+        ]
+        none = np.zeros(0, np.intp), np.zeros((0, *source.shape))
+        places, values = map(np.concatenate, zip(none, *found, strict=True))
+        points = steps.exact(places, series.saved).T
+        own_ages = None if asked.half_life is None else ages.take(steps.located(places)[0])
+        trials[field.name] = Trials.of(points, values, own_ages).only(
+            measurable(points, asked.metric)
+        )
+        left_out[field.name] = int((~counts).sum())
+    return trials, left_out
+
+
+def _round_targets(
+    series: SelectedSteps, steps: Steps, source: _Source, asked: inputs.Estimating
+) -> tuple[Places, Floats]:
+    """Rows that hold each target's nearest places, and their values, which are finite."""
+
+    def valued(places: Places) -> tuple[Any, Floats]:
+        values = source.read(*steps.located(places)[:2])
+        return np.isfinite(values).all(tuple(range(1, values.ndim))), values
+
+    count = NEIGHBOURS + NEIGHBOURS // 4
+    if steps.sizes.take(steps.blocks).sum() <= count * len(series.targets):
+        has, values = valued(places := steps.places_in(steps.blocks))
+        return places[has], values[has]
+    found = [(np.zeros(0, np.intp), np.zeros((0, *source.shape)))]
+    for target in series.targets:
+        n = count
+        while True:
+            places, far = nearest_rows(steps, series.saved, target, n, np.inf, asked.metric)
+            has, values = valued(places)
+            if len(places) < n or n >= _MOST_STEPS or len(np.unique(far[has])) >= NEIGHBOURS:
+                break
+            n = min(4 * n, _MOST_STEPS)
+        found.append((places[has], values[has]))
+    places, values = map(np.concatenate, zip(*found, strict=True))
+    places, firsts = np.unique(places, return_index=True)
+    return places, values[firsts]
+
+
+def _in_context(table: Floats, ids: Ids, rows: Places, size: int) -> _Source:
+    row_of = np.full(size, -1)
+    row_of[ids] = rows
+    lengths = np.where(row_of >= 0, ENDLESS, 0)
+    return _Source(table.shape[1:], lengths, lambda ids, _: table[row_of.take(ids)])
+
+
+def _in_data(
+    series: SelectedSteps, field: Field, is_searched: NDArray[np.bool_], horizon: int | None
+) -> _Source:
+    """The rows of the shape that most of the memories have."""
+    reader = series.selected.reader
+    survey = series.shelf.survey(reader, field, np.flatnonzero(is_searched))
+    if not len(survey.ids):
+        series.empty.append(field)
+    votes: Counter[Shape] = Counter()
+    for kind, count in zip(survey.kinds, np.bincount(survey.codes).tolist(), strict=False):
+        votes.update(dict.fromkeys(kind, count))
+    row = max(+votes, key=lambda shape: (votes[shape], shape), default=())
+    ids = survey.ids.compress(np.take([row in kind for kind in survey.kinds], survey.codes))
+    lengths = np.zeros(len(is_searched), np.int64)
+    lengths[ids] = survey.lengths.take(ids)
+    shape = (horizon, *row) if horizon else row
+
+    def read(ids: Ids, steps: Ids) -> Floats:
+        found = _step_values(series.shelf, reader, field, ids, steps, horizon, repeats_last=True)
+        if found is not None and found.dtype != object and found.shape[1:] == shape:
+            return found
+        values = np.full((len(ids), *shape), np.nan)
+        if found is not None and found.dtype == object:
+            for cell, value in np.ndenumerate(found):
+                values[cell] = _as_row(value, row)
+        return values
+
+    return _Source(shape, lengths, read)
+
+
+def _as_row(value: Any, shape: Shape) -> Any:
+    """Of a ragged list, or of integers too large for floats."""
+    numbers = as_numbers(value)
+    return numbers if numbers is not None and numbers.shape == shape else np.nan
+
+
+def similar_episodes(
+    runtime: Runtime, reader: Reader, session: Session, n: int
+) -> dict[int, dict[str, Any]]:
+    """For `end_session`: ids and scores of the episodes that moved most like this, the best first.
+
+    A session with a lesson has none.
+    """
+    own, sketch = reader.payloads.types_in(session.key), None
+    if all(own.values()):
+        with suppress(ValidationError), refusing_damage():
+            sketches = (sketch_of(reader, i, own[i] in _MOTIONS) for i in list(own)[:_LOOKED_AT])
+            sketch = next(filter(None, sketches), None)
+    if sketch is None:
+        return {}
+    near = runtime.sketches.nearest(reader, session.collection, sketch, set(own), _SPARE * n)
+    best: dict[object, int] = {}
+    for memory in reader.memories(list(near)):
+        best.setdefault(memory.session_id or memory.id, memory.id)
+    return {
+        i: {"_rrf_score": 1 / (1 + near[i]), "_similarity": None} for i in list(best.values())[:n]
+    }

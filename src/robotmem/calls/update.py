@@ -1,0 +1,51 @@
+"""`update`."""
+
+from robotmem.calls.runtime import Runtime
+from robotmem.calls.views import inferred
+from robotmem.core import inputs, results
+from robotmem.core.errors import ValidationError
+from robotmem.core.history import next_event
+from robotmem.core.labels import revised
+from robotmem.core.records import Memory, Version
+from robotmem.store.sql.writer import Writer
+from robotmem.sync.deduplication import locked_for_editing, release
+
+
+def update(runtime: Runtime, asked: inputs.Rewrite) -> results.Updated:
+    now = runtime.now()
+    encoder, (vector,) = runtime.encode([asked.new_content])
+
+    def write(writer: Writer) -> results.Updated:
+        memory = locked_for_update(writer, asked.memory_id)
+        old = memory.version
+        version = revised(old, asked.new_content, asked.context, asked, memory.type == "fact")
+        if encoder:
+            encoder.claim(writer)
+        rewrite(writer, memory, version, now)
+        writer.set_vector(memory.id, vector)
+        return {
+            "status": "updated",
+            "memory_id": memory.id,
+            "old_content": old.content,
+            "new_content": version.content,
+            "auto_inferred": inferred(version),
+            "has_embedding": vector is not None,
+        }
+
+    return runtime.write(write)
+
+
+def locked_for_update(writer: Writer, memory_id: int) -> Memory:
+    memory = locked_for_editing(writer, memory_id)
+    if memory.status == "forgotten":
+        raise ValidationError(
+            f"memory_id: expected a memory that is not forgotten, found {memory.id}, forgotten "
+            f"because of {memory.reason!r}. Restore it first."
+        )
+    return memory
+
+
+def rewrite(writer: Writer, memory: Memory, version: Version, now: int) -> None:
+    writer.change(memory, next_event(memory, "updated", now, version=version))
+    writer.touch({memory.id: writer.time_in(memory.collection, now)})
+    release(writer, memory.uuid)

@@ -1,0 +1,41 @@
+"""Bringing a store up to date, in one transaction. A backend makes a new one in format 1.
+
+A released migration never changes. It leaves revisions alone, as every copy of a store migrates
+by itself, and none has news for another.
+"""
+
+from collections.abc import Callable
+
+from robotmem.core.derived import Derived, derive
+from robotmem.store.migrations import format_2, format_3
+from robotmem.store.sql.connection import Connection
+from robotmem.store.sql.reader import Reader
+from robotmem.store.sql.tables import FORMAT, VERSION, memory_pages
+
+# By the format that each leads to.
+MIGRATIONS: dict[int, Callable[[Connection], None]] = {2: format_2.migrate, 3: format_3.migrate}
+
+
+def is_outdated(reader: Reader) -> bool:
+    return reader.format() < FORMAT or reader.state().version != VERSION
+
+
+def migrate(db: Connection, goal: int) -> None:
+    for reached in range(db.format() + 1, goal + 1):
+        MIGRATIONS[reached](db)
+
+
+def upgrade(db: Connection) -> None:
+    if is_outdated(Reader(db)):  # Another process may have been first.
+        migrate(db, FORMAT)
+        _derive_again(db)
+        db.rows("UPDATE store SET version = ?", (VERSION,))
+
+
+def _derive_again(db: Connection) -> None:
+    reader = Reader(db)
+    sql = f"UPDATE memories SET {', '.join(f'{name} = ?' for name in Derived._fields)} WHERE id = ?"
+    for ids in memory_pages(db, "keywords"):
+        stored = reader.survey.derived_after(ids[0] - 1, len(ids))
+        derived = {memory.id: derive(memory) for memory in reader.readable_memories(ids)}
+        db.run_many(sql, ((*new, i) for i, new in derived.items() if new != stored[i]))

@@ -1,0 +1,298 @@
+"""A store on a PostgreSQL server. Writers run at once, and a lost connection is made again.
+
+A backup goes to a SQLite file and back row for row: the two backends have the same columns.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Generic
+
+import psycopg
+from psycopg import errors
+from psycopg.pq import TransactionStatus
+
+from robotmem.core.errors import RobotMemWarning, StorageError
+from robotmem.process import no_fork
+from robotmem.store.contract import Access, Fit, Result, Store, TryAgain, repeatable
+from robotmem.store.migrations import migrate
+from robotmem.store.postgres.connection import PostgresConnection
+from robotmem.store.postgres.link import Link, Receipt, Replaced
+from robotmem.store.postgres.opening import HIGHEST_STAMP, TABLES, parse_url
+from robotmem.store.sql.connection import Connection
+from robotmem.store.sql.reader import Reader, State
+from robotmem.store.sql.tables import RECORD_TABLES
+from robotmem.store.sql.writer import Writer
+from robotmem.store.sqlite.backup import columns_of, give_no_id_up_to, last_id_given, open_draft
+from robotmem.store.sqlite.connection import SqliteConnection
+
+_PAGE = 500
+_ROWS_A_STATEMENT = 50
+_LARGE = ("payloads", "payload_pieces", "frame_vectors")
+
+
+class PostgresStore(Store):
+    """Each call borrows a connection from a pool, so threads may come and go."""
+
+    def __init__(self, url: str, access: Access) -> None:
+        self._address = parse_url(url)
+        self.name, self.address = self._address.name, url
+        self._access = access
+        self._idle: list[Link] = []
+        self._closed = False
+        no_fork.disconnect_before_fork(self)
+        # A wrong host or password should not take the whole timeout to show.
+        server = self._run(lambda link: link.server, timeout=0)
+        self.writable, self.identity = server.writable, server.identity
+        self._access = replace(access, identity=self.identity)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Reader]:
+        with self._snapshot() as (_, reader):
+            yield reader
+
+    def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
+        timeout = self._access.timeout if timeout is None else timeout
+        return self._commit(_Write(lambda db, state: work(Writer(db, state)), timeout, alone=False))
+
+    def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
+        self._commit(_Write(lambda db, state: work(db), timeout, alone=True))
+
+    @repeatable
+    def backup(self, path: Path) -> None:
+        with self._snapshot() as (link, reader):
+            _write_backup(link, reader.format(), path)
+
+    def restore(self, draft: Path, fit: Fit) -> None:
+        self.reshape(partial(_read_backup, draft, fit), self._access.timeout)
+
+    def scrub(self, rewrite: bool) -> None:
+        """Only a rewrite takes deleted rows off the disk. Its logs are the server's affair."""
+        try:
+            if rewrite and not self.is_quick_to_rewrite():
+                raise StorageError("To rewrite so large a store would hold up its other clients.")
+            if rewrite:
+                self.shrink()
+        except StorageError as error:
+            warnings.warn(
+                f"The records are deleted, but the files of {self.name} hold their bytes until "
+                f"the owner of its tables runs compact(). {error}",
+                RobotMemWarning,
+                stacklevel=5,
+            )
+
+    def compact(self) -> None:
+        self.require_writable()
+
+        def vacuum(link: Link) -> None:
+            for table in TABLES:
+                if not link.rewrite(f'"{self._address.schema}".{table}', self._access.timeout):
+                    raise StorageError(
+                        f"Expected the owner of the tables of {self.name} to compact them, found "
+                        "another role. Nothing was changed."
+                    )
+
+        self._run(vacuum, self._access.timeout)
+
+    def shrink(self) -> None:
+        timeout = self._access.timeout
+        now = self._run(Link.next_transaction, timeout)
+
+        def require_none_older(link: Link) -> None:
+            if link.has_older_than(now):
+                raise TryAgain(
+                    f"An older transaction on the server has kept the deleted rows of {self.name} "
+                    f"for {timeout:g} s.",
+                    timeout,
+                )
+
+        self._run(require_none_older, timeout)
+        self.compact()
+
+    def close(self) -> None:
+        with no_fork:
+            self._closed = True
+            self.disconnect()
+
+    def disconnect(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def require_writable(self) -> None:
+        if not self.writable:
+            raise StorageError(
+                f"The store {self.name} is read-only. To write, open it without read_only=True, "
+                "on the primary server and as a role that may write to its tables."
+            )
+
+    def _commit(self, write: "_Write[Result]") -> Result:
+        self.require_writable()
+        no_fork.make_way(write.timeout)
+        try:
+            return self._run(write.attempt, write.timeout)
+        except StorageError as error:
+            if write.is_in_doubt:
+                raise StorageError(
+                    f"{error} The connection was lost during a commit, so that write may or may "
+                    "not have been kept."
+                ) from None
+            raise
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[tuple[Link, Reader]]:
+        with self._link(self._access.timeout) as link:
+            snapshot, state = link.begin_reading(self._access.timeout)
+            yield link, Reader(PostgresConnection(link, snapshot=snapshot), state)
+
+    @repeatable
+    def _run(self, attempt: Callable[[Link], Result], timeout: float) -> Result:
+        with self._link(timeout) as link:
+            return attempt(link)
+
+    @contextmanager
+    def _link(self, patience: float) -> Iterator[Link]:
+        with no_fork:
+            if self._closed:
+                raise StorageError(f"The store {self.name} is closed. Open it again.")
+            link = None
+            try:
+                link = self._idle_link() or Link(self._address, self._access)
+                yield link
+                return
+            except psycopg.Error as error:
+                is_lost = link is None or link.db.broken or isinstance(error, Replaced)
+                failure = self._explained(error, is_lost, patience)
+                if link and is_lost:
+                    link.close()
+                    self.disconnect()  # Whatever ended one has most likely ended the others.
+            finally:
+                if link:
+                    self._give_back(link)
+        # Raised out here, so that psycopg's error is not chained: it holds the password.
+        raise failure
+
+    def _idle_link(self) -> Link | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def _give_back(self, link: Link) -> None:
+        with suppress(psycopg.Error):
+            link.end()
+        if link.db.pgconn.transaction_status == TransactionStatus.IDLE and not self._closed:
+            self._idle.append(link)
+        else:
+            link.close()
+
+    def _explained(self, error: psycopg.Error, is_lost: bool, patience: float) -> Exception:
+        cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
+        store = f"The store {self.name}"
+        if isinstance(error, errors.LockNotAvailable):
+            return StorageError(
+                f"{store} stayed locked by another writer for {self._access.timeout:g} s. "
+                "Try again, or raise `timeout`."
+            )
+        if isinstance(error, errors.DeadlockDetected | errors.SerializationFailure):
+            return TryAgain(f"{store} kept meeting other writers: {cause}. Try again.", patience)
+        if isinstance(error, errors.DiskFull | errors.IoError):
+            return StorageError(
+                f"{store} met a failure of its disk: {cause}. Is the server's disk full?"
+            )
+        if is_lost and not isinstance(error, psycopg.ProgrammingError):
+            return TryAgain(f"{store} cannot be reached: {cause}.", patience)
+        return StorageError(f"{store} cannot be used: {cause}.")
+
+
+class _Write(Generic[Result]):
+    """One write, which takes effect once however many attempts it needs."""
+
+    def __init__(
+        self, work: Callable[[Connection, State], Result], timeout: float, alone: bool
+    ) -> None:
+        self._work, self.timeout, self._alone = work, timeout, alone
+        self._receipt: Receipt | None = None
+        self._result: Result
+        self._was_deadlocked = False
+        self.is_in_doubt = False
+
+    def attempt(self, link: Link) -> Result:
+        # Only a write whose fate is unknown keeps its receipt, whose connection is then gone.
+        receipt = self._receipt if self._receipt and self.is_in_doubt else link.new_receipt()
+        self._receipt = receipt
+        transaction, state = link.begin_writing(receipt, self.timeout, self._alone)
+        self.is_in_doubt = False
+        if transaction is None:
+            return self._result
+        db = PostgresConnection(link, transaction=transaction)
+        try:
+            if self._was_deadlocked:
+                db.lock(["deadlocked"])  # Batches that cross take turns, and others go on.
+            self._result = self._work(db, state)
+            if receipt.serial == 1:
+                link.drop_old_receipts()
+            self.is_in_doubt = True
+            db.commit()
+        except psycopg.Error as error:
+            self.is_in_doubt &= link.db.broken
+            self._was_deadlocked |= isinstance(error, errors.DeadlockDetected)
+            raise
+        return self._result
+
+
+def _write_backup(link: Link, format_version: int, path: Path) -> None:
+    """`link` is in a snapshot."""
+    path.write_bytes(b"")  # An attempt that lost its connection may have left tables.
+    with open_draft(path) as opened, opened:
+        file = SqliteConnection(opened)
+        migrate(file, format_version)
+        file.rows("DELETE FROM store")
+        for table in ("store", *RECORD_TABLES):
+            _copy_table(link, file, table)
+        # The id of a purged memory is not given out again.
+        give_no_id_up_to(file, file.rows("SELECT coalesce(max(memory_id), 0) FROM purged")[0][0])
+
+
+def _read_backup(draft: Path, fit: Fit, db: Connection) -> None:
+    """`db` is alone in the store. It deletes rows, as TRUNCATE would empty others' snapshots."""
+    with open_draft(draft) as opened:
+        file = SqliteConnection(opened)
+        opened.execute("BEGIN")  # Never committed, so that another attempt finds it as it was.
+        fit(db, file)
+        for table in ("syncs", *reversed(RECORD_TABLES)):
+            db.rows(f"DELETE FROM {table}")
+        for table in RECORD_TABLES:
+            columns = columns_of(file, table)
+            names, marks = ", ".join(columns), f"({', '.join('?' * len(columns))})"
+            rows = opened.execute(f"SELECT {names} FROM {table}")
+            while page := list(islice(rows, 1 if table in _LARGE else _ROWS_A_STATEMENT)):
+                values = ", ".join([marks] * len(page))
+                db.rows(f"INSERT INTO {table} ({names}) VALUES {values}", list(chain(*page)))
+        for column in set(columns_of(file, "store")) - {"revision"}:
+            db.rows(f"UPDATE store SET {column} = ?", file.rows(f"SELECT {column} FROM store")[0])
+        last_key = file.rows("SELECT coalesce(max(key), 0) FROM sessions")[0][0]
+        for counter in [("memories", "id", last_id_given(file)), ("sessions", "key", last_key)]:
+            # Only ever forward, as a rollback does not undo this.
+            db.rows(
+                """SELECT setval(name::regclass, ?3) FROM pg_get_serial_sequence(?1, ?2) AS name
+                WHERE ?3 > coalesce(pg_sequence_last_value(name::regclass), 0)""",
+                counter,
+            )
+
+
+def _copy_table(link: Link, file: Connection, table: str) -> None:
+    columns = columns_of(file, table)
+    if not columns:  # It came with a later format.
+        return
+    source = f"(SELECT *, {HIGHEST_STAMP} AS revision FROM store) s" if table == "store" else table
+    insert = f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})"
+    with link.db.cursor(table, binary=True) as rows:
+        rows.itersize = 1 if table in _LARGE else _PAGE
+        rows.execute(f"SELECT {', '.join(columns)} FROM {source}".encode())
+        for row in rows:
+            file.rows(insert, row)

@@ -1,0 +1,119 @@
+"""A memory's events and sightings. Most calls need only their end, and read no more."""
+
+from collections.abc import Sequence
+
+from robotmem.core.records import Event, Memory, Sighting, Version
+from robotmem.store.sql.conditions import TIMES_SEEN
+from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.tables import VERSION_COLUMNS, version_from
+
+_LAST = "ORDER BY at DESC, uuid DESC LIMIT 1"
+
+
+class Histories:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def events(self, memory_id: int, first: tuple[int, str] | None = None) -> list[Event]:
+        """All, or from the one with the `at` and `uuid` of `first`."""
+        rows = self._db.rows(
+            f"""SELECT {VERSION_COLUMNS}, uuid, action, at, reason, merged_into, dated FROM events
+            WHERE memory_id = ? {"AND (at, uuid) >= (?, ?)" if first else ""} ORDER BY at, uuid""",
+            (memory_id, *(first or ())),
+        )
+        return [Event(row[7], row[8], row[9], version_from(row), *row[10:]) for row in rows]
+
+    def tail(self, memory_id: int, first: Event) -> list[Event] | None:
+        """From `first` on, if that is an update which this store has."""
+        found = self.events(memory_id, (first.at, first.uuid)) if first.action == "updated" else []
+        return found if found and found[0].uuid == first.uuid else None
+
+    def events_since(self, memory_id: int, cursor: Cursor | None) -> list[Event]:
+        """The new ones, in a tail of the history that `history.replayed` can start from."""
+        if cursor is None:
+            return self.events(memory_id)
+        bind = Parameters([memory_id])
+        is_new = self._db.after("revision", cursor, bind)
+        new = self._db.rows(f"SELECT at, uuid FROM events WHERE memory_id = ?1 AND {is_new}", bind)
+        return (
+            self._from_last(memory_id, "action = 'updated' AND (at, uuid) < (?, ?)", min(new))
+            if new
+            else []
+        )
+
+    def last_dated_events(self, memory_id: int) -> list[Event]:
+        """Enough to tell the date of the last change."""
+        return self._from_last(memory_id, "action <> 'noted' AND dated IS NOT NULL")
+
+    def version_with(self, memory_id: int, value: str) -> Version | None:
+        """The last that a key had with this value."""
+        sql = f"""SELECT {VERSION_COLUMNS} FROM events
+            WHERE memory_id = ? AND value = ? AND value <> '' {_LAST}"""
+        return next(map(version_from, self._db.rows(sql, (memory_id, value))), None)
+
+    def sightings(self, memory_id: int, since: Cursor | None = None) -> list[Sighting]:
+        bind = Parameters([memory_id])
+        is_new = "TRUE" if since is None else self._db.after("g.revision", since, bind)
+        return self._sightings(is_new, bind)
+
+    def sightings_among(self, memory_id: int, uuids: Sequence[str]) -> list[Sighting]:
+        bind = Parameters([memory_id])
+        return self._sightings(self._db.among_names("g.uuid", uuids, bind), bind) if uuids else []
+
+    def tips(self, key: Memory) -> set[str]:
+        """The sightings that a key's value rests on: its latest, and the last that was stored."""
+        ours = "SELECT uuid FROM sightings WHERE memory_id = ?1"
+        rows = self._db.rows(
+            f"""SELECT ({ours} AND value = ?2 AND value <> '' {_LAST}),
+                ({ours} ORDER BY revision DESC, uuid DESC LIMIT 1)""",
+            (key.id, key.version.value),
+        )
+        return set(filter(None, rows[0]))
+
+    def was_last_seen_as_it_is(self, key: Memory) -> bool:
+        """Whether the key had its present value at `last_seen`."""
+        same = "memory_id = ?1 AND value = ?2"
+        rows = self._db.rows(
+            f"""SELECT 1 FROM sightings WHERE {same} AND value <> '' AND at = ?3
+            UNION ALL SELECT 1 FROM events WHERE {same} AND action = 'updated' AND dated = ?3
+            LIMIT 1""",
+            (key.id, key.version.value, key.last_seen),
+        )
+        return bool(rows)
+
+    def began_before(self, memory_id: int, cursor: Cursor) -> bool:
+        bind = Parameters([memory_id])
+        old = f"WHERE memory_id = ?1 AND NOT {self._db.after('revision', cursor, bind)}"
+        sql = f"SELECT 1 FROM events {old} UNION ALL SELECT 1 FROM sightings {old} LIMIT 1"
+        return bool(self._db.rows(sql, bind))
+
+    def recount(self, ids: Sequence[int]) -> None:
+        """Sets `times_seen`, and the tallies that it is kept level by, from the sightings."""
+        bind = Parameters()
+        ours = self._db.among("memory_id", ids, bind)
+        self._db.rows(f"DELETE FROM tallies WHERE {ours}", bind)
+        self._db.rows(
+            f"""INSERT INTO tallies SELECT memory_id, value, count(*) FROM sightings
+            WHERE {ours} AND value <> '' GROUP BY 1, 2""",
+            bind,
+        )
+        bind = Parameters()
+        ours = self._db.among("m.id", ids, bind)
+        self._db.rows(f"UPDATE memories AS m SET times_seen = {TIMES_SEEN} WHERE {ours}", bind)
+
+    def _from_last(
+        self, memory_id: int, condition: str, values: Sequence[object] = ()
+    ) -> list[Event]:
+        """From the last event that meets `condition`, or else from the start."""
+        sql = f"SELECT at, uuid FROM events WHERE memory_id = ? AND {condition} {_LAST}"
+        return self.events(memory_id, *self._db.rows(sql, (memory_id, *values)))
+
+    def _sightings(self, condition: str, bind: Parameters) -> list[Sighting]:
+        rows = self._db.rows(
+            f"""SELECT g.uuid, s.id, g.position, g.at, g.value
+            FROM sightings g LEFT JOIN sessions s ON s.key = g.session_key
+            WHERE g.memory_id = ?1 AND {condition}""",
+            bind,
+        )
+        # Asked for in order of time, the database would go through them all by that index.
+        return sorted((Sighting(*row) for row in rows), key=lambda seen: (seen.at, seen.uuid))

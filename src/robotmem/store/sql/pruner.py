@@ -1,0 +1,253 @@
+"""The SQL of `prune`: what takes a store's room, what its fleet has, and deleting here alone."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.derived import digest
+from robotmem.core.documents import Document, loads_each
+from robotmem.core.filters import Field, Filter, tests_in
+from robotmem.store.sql.conditions import PROTECTED, passes
+from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.histories import Histories
+from robotmem.store.sql.payloads import STORED_BYTES
+
+Column = NDArray[np.int64]
+_PAGE = 1000
+
+
+class Fleet(NamedTuple):
+    """The store that has to have a record before this one may prune it."""
+
+    # With no password in it.
+    name: str
+    # Its UUID, and where it lay at the last sync. None until it has been reached.
+    identity: str | None = None
+    place: str | None = None
+
+
+class Delivered(NamedTuple):
+    """The fleet has all that this store had at `cursor`, and perhaps the rows marked `pulled`."""
+
+    cursor: Cursor | None
+    has_pulled: bool
+
+
+class Memories(NamedTuple):
+    id: Column
+    session: Column
+    created_at: Column
+    last_seen: Column
+    accessed_at: Column
+    keeper: Column
+    is_protected: Column
+    is_unsent: Column
+    text_bytes: Column
+    payload_bytes: Column
+
+
+class FurtherSightings(NamedTuple):
+    id: Column
+    session: Column
+    at: Column
+    is_current: Column
+    is_unsent: Column
+
+
+class Sessions(NamedTuple):
+    key: Column
+    at: Column
+    is_open: Column
+    # It is the one that its collection's decay goes by.
+    is_latest: Column
+    is_unsent: Column
+    text_bytes: Column
+
+
+class Holdings(NamedTuple):
+    """Memories and sessions are in order of id and key."""
+
+    memories: Memories
+    sightings: FurtherSightings
+    sessions: Sessions
+
+
+class Batch(NamedTuple):
+    ids: list[int]
+    keys: list[int]
+    # Sightings outside any ended session, by their memory: those up to this instant.
+    repeats: dict[int, int]
+
+
+class Pruner:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def fleet(self) -> Fleet | None:
+        row = self._db.rows("SELECT fleet, fleet_uuid, fleet_place FROM store")[0]
+        return None if row[0] is None else Fleet(*row)
+
+    def set_fleet(self, fleet: Fleet) -> None:
+        self._db.rows("UPDATE store SET fleet = ?, fleet_uuid = ?, fleet_place = ?", fleet)
+
+    def has_synced(self) -> bool:
+        return bool(self._db.rows("SELECT has_synced FROM store")[0][0])
+
+    def fleet_tokens(self) -> set[str]:
+        return {row[0] for row in self._db.rows("SELECT token FROM syncs WHERE with_fleet = 1")}
+
+    def flag_tokens(self, tokens: Collection[str]) -> None:
+        """Makes these the `fleet_tokens`."""
+        bind = Parameters()
+        flag = f"CAST({self._db.among_names('token', list(tokens), bind)} AS INTEGER)"
+        self._db.rows(f"UPDATE syncs SET with_fleet = {flag} WHERE with_fleet <> {flag}", bind)
+
+    def clear_pulled(self) -> None:
+        for table in ("sessions", "memories", "sightings"):
+            self._db.rows(f"UPDATE {table} SET pulled = 0 WHERE pulled = 1")
+
+    def values(self, field: Field) -> Iterator[list[Any]]:
+        """What the records have at `field`, a page at a time and the newest first."""
+        table, key = ("sessions s", "s.key") if field.in_session else ("memories m", "m.id")
+        last = 2**62
+        while True:
+            bind = Parameters()
+            sql = f"""SELECT {key}, {self._db.reached(field, bind)} FROM {table}
+                WHERE {key} < {bind(last)} ORDER BY {key} DESC LIMIT {_PAGE}"""
+            if not (rows := self._db.rows(sql, bind)):
+                return
+            yield [value for each in loads_each({row[1] for row in rows}) for value in each]
+            last = rows[-1][0]
+
+    def newest_contexts(self, of_sessions: bool) -> list[Document]:
+        table, key = ("sessions", "key") if of_sessions else ("memories", "id")
+        sql = f"SELECT context FROM {table} ORDER BY {key} DESC LIMIT {_PAGE}"
+        return loads_each(row[0] for row in self._db.rows(sql))
+
+    def passing(self, keep: Filter | None) -> tuple[Column, Column]:
+        """The memories and the sessions of the sightings that pass, whatever their status."""
+        if keep is None:
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        sources = [
+            """m.id, coalesce(s.key, 0) FROM memories m
+            LEFT JOIN sessions s ON s.key = m.session_key""",
+            """m.id, coalesce(s.key, 0) FROM sightings g JOIN memories m ON m.id = g.memory_id
+            LEFT JOIN sessions s ON s.key = g.session_key""",
+        ]
+        if all(test.field.in_session for test in tests_in(keep)):  # It may have seen nothing.
+            sources.append("0, s.key FROM sessions s")
+        bind = Parameters()
+        condition = passes(self._db, keep, bind)
+        sql = " UNION ALL ".join(f"SELECT {source} WHERE {condition}" for source in sources)
+        ids, keys = np.array(self._db.rows(sql, bind), np.int64).reshape(-1, 2).T
+        return ids, keys
+
+    def holdings(self, sent: Delivered | None, now: int) -> Holdings:
+        """Without `sent`, nothing counts as unsent."""
+
+        def read(sql: str, stamp: str, width: int) -> Any:
+            bind, unsent = Parameters(), "0"
+            if sent:
+                is_new = self._db.after(stamp, sent.cursor, bind) if sent.cursor else "TRUE"
+                unsent = (
+                    f"(1 - {sent.has_pulled:d} * {stamp[0]}.pulled) * CAST({is_new} AS INTEGER)"
+                )
+            rows = self._db.rows(sql.format(unsent=unsent, now=now), bind)
+            return np.array(rows, np.int64).reshape(-1, width).T
+
+        memories = f"""SELECT m.id, coalesce(m.session_key, 0), m.created_at, m.last_seen,
+            m.accessed_at, coalesce((SELECT id FROM memories WHERE uuid = m.merged_into), 0),
+            CAST(m.status = 'active' AND ({PROTECTED} OR m.fact_key IS NOT NULL) AS INTEGER),
+            {{unsent}},
+            3 * length(m.content) + length(CAST(m.context AS TEXT)) + length(m.metadata),
+            {STORED_BYTES}
+            FROM memories m ORDER BY m.id"""
+        sightings = """SELECT m.id, coalesce(g.session_key, 0), g.at,
+            CAST(g.value = m.value AS INTEGER), {unsent}
+            FROM sightings g CROSS JOIN memories m WHERE m.id = g.memory_id"""
+        sessions = """SELECT s.key, coalesce(s.ended_at, s.started_at),
+            CAST(s.ended_at IS NULL AS INTEGER), CAST(s.key = coalesce((
+                SELECT key FROM sessions WHERE collection = s.collection AND ended_at <= {now}
+                ORDER BY ended_at DESC, rate_set_at DESC, decay_rate DESC LIMIT 1), 0) AS INTEGER),
+            {unsent}, length(CAST(s.context AS TEXT)) + coalesce(length(s.result), 0)
+            FROM sessions s ORDER BY s.key"""
+        return Holdings(
+            Memories(*read(memories, "m.edited", len(Memories._fields))),
+            FurtherSightings(*read(sightings, "g.revision", len(FurtherSightings._fields))),
+            Sessions(*read(sessions, "s.revision", len(Sessions._fields))),
+        )
+
+    def delete(self, batch: Batch, planned: Cursor) -> tuple[int, int]:
+        """What is as it was at `planned`. Returns how many memories and sessions that was."""
+        db, (ids, keys, repeats) = self._db, batch
+        db.lock_store()
+        # Indexes load again: they have no way to drop a sighting.
+        generation = db.rows("UPDATE store SET generation = generation + 1 RETURNING generation")
+        bind = Parameters()
+        seen_since = f"SELECT 1 FROM sightings g WHERE {db.after('g.revision', planned, bind)}"
+        sql = f"""DELETE FROM memories AS m WHERE {db.among("m.id", ids, bind)}
+            AND NOT {db.after("m.edited", planned, bind)}
+            AND NOT EXISTS ({seen_since} AND g.memory_id = m.id)
+            AND NOT EXISTS (SELECT 1 FROM memories WHERE merged_into = m.uuid) RETURNING uuid"""
+        names: list[str] = []
+        while gone := db.rows(sql, bind):  # A keeper goes after all that it stands for.
+            names += [row[0] for row in gone]
+        memories = len(names)
+
+        bind = Parameters()
+        seen_since = f"SELECT 1 FROM sightings g WHERE {db.after('g.revision', planned, bind)}"
+        unused = f"""SELECT key FROM sessions s WHERE {db.among("s.key", keys, bind)}
+            AND NOT {db.after("s.revision", planned, bind)}
+            AND NOT EXISTS ({seen_since} AND g.session_key = s.key)
+            AND NOT EXISTS (SELECT 1 FROM memories WHERE session_key = s.key)"""
+        sql = f"DELETE FROM sightings WHERE session_key IN ({unused}) RETURNING memory_id"
+        seen = list({row[0] for row in db.rows(sql, bind)})
+        sql = f"DELETE FROM sessions WHERE key IN ({unused}) RETURNING id"
+        names += [row[0] for row in db.rows(sql, bind)]
+        sessions = len(names) - memories
+
+        for memory_id, until in repeats.items():
+            bind = Parameters()
+            sql = f"""DELETE FROM sightings AS g WHERE memory_id = {bind(memory_id)}
+                AND at <= {bind(until)} AND NOT {db.after("g.revision", planned, bind)}
+                AND NOT EXISTS (
+                    SELECT 1 FROM sessions WHERE key = g.session_key AND ended_at IS NOT NULL
+                ) RETURNING uuid"""
+            names += [row[0] for row in db.rows(sql, bind)]
+        Histories(db).recount([*seen, *repeats])
+        db.run_many(
+            "INSERT INTO pruned VALUES (?, ?) ON CONFLICT DO NOTHING",
+            ((digest(name), generation[0][0]) for name in names),
+        )
+        return memories, sessions
+
+    def keep_marks(self, count: int) -> None:
+        """Forgets that the earliest were pruned, all but the last `count`."""
+        self._db.rows(
+            f"""DELETE FROM pruned WHERE name IN (
+                SELECT name FROM pruned ORDER BY generation DESC, name LIMIT {2**62} OFFSET ?)""",
+            (count,),
+        )
+
+    def unmark(self, names: Iterable[str]) -> None:
+        self._db.run_many("DELETE FROM pruned WHERE name = ?", ((digest(name),) for name in names))
+
+    def count_marks(self) -> int:
+        return int(self._db.rows("SELECT count(*) FROM pruned")[0][0])
+
+    def has_pruned(self) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM pruned LIMIT 1"))
+
+    def were_pruned(self, names: Iterable[str]) -> set[str]:
+        digests, bind = {digest(name): name for name in names}, Parameters()
+        sql = f"SELECT name FROM pruned WHERE {self._db.among('name', list(digests), bind)}"
+        return {digests[row[0]] for row in self._db.rows(sql, bind)}
+
+    def present(self, table: str, column: str, names: Iterable[str]) -> set[str]:
+        bind = Parameters()
+        sql = (
+            f"SELECT {column} FROM {table} WHERE {self._db.among_names(column, list(names), bind)}"
+        )
+        return {row[0] for row in self._db.rows(sql, bind)}

@@ -1,0 +1,158 @@
+"""Finding what a purge covers, and deleting it behind a tombstone."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from robotmem.core.documents import canonical, loads
+from robotmem.core.filters import Filter
+from robotmem.core.tombstones import SESSION, SUCCESSOR, Text, name_of
+from robotmem.store.sql.conditions import passes
+from robotmem.store.sql.connection import Connection, Parameters
+
+_UNUSED = """NOT EXISTS (SELECT 1 FROM sessions WHERE collection = t.collection)
+    AND NOT EXISTS (SELECT 1 FROM memories WHERE collection = t.collection AND status = 'active')
+    AND NOT EXISTS (SELECT 1 FROM memories WHERE collection = t.collection AND status = 'forgotten')
+"""
+
+
+class Occurrence(NamedTuple):
+    """One version of a memory, in one session that saw it."""
+
+    id: int
+    text: Text
+    is_current: bool
+    # For each filter that was asked about.
+    verdicts: tuple[bool, ...]
+
+
+class Purger:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def among(self, names: Iterable[str]) -> set[str]:
+        """Those that are tombstones."""
+        return set(self._found("SELECT uuid FROM purged WHERE {}", "uuid", names))
+
+    def merged_into(self, keepers: Iterable[str]) -> list[int]:
+        return self._found("SELECT id FROM memories WHERE {}", "merged_into", keepers)
+
+    def purged_keepers(self, uuids: Iterable[str]) -> set[str]:
+        """Those that were purged, while a memory is still merged into them."""
+        sql = "SELECT DISTINCT merged_into FROM memories WHERE {}"
+        return self.among(self._found(sql, "merged_into", uuids))
+
+    def with_copies(self) -> list[int]:
+        """The memories that may have versions from another: successors, and keepers of keys."""
+        sql = """SELECT id FROM memories WHERE uuid BETWEEN ? AND ?
+            UNION SELECT memory_id FROM events WHERE value <> '' AND action = 'noted'"""
+        return sorted(row[0] for row in self._db.rows(sql, (SUCCESSOR, f"{SUCCESSOR}~")))
+
+    def purged_sessions(self, ids: Iterable[str] | None = None) -> list[str]:
+        """Those that have a tombstone, of these session ids or else of all in this store."""
+        if ids is None:
+            ids = [row[0] for row in self._db.rows("SELECT id FROM sessions")]
+        names = {name_of(SESSION, session_id): session_id for session_id in ids}
+        return [names[name] for name in self.among(names)]
+
+    def sessions_of(self, ids: Sequence[int]) -> list[int]:
+        bind = Parameters()
+        sql = f"""SELECT session_key FROM memories WHERE {self._db.among("id", ids, bind)} UNION
+            SELECT session_key FROM sightings WHERE {self._db.among("memory_id", ids, bind)}"""
+        return [key for (key,) in self._db.rows(sql, bind) if key]
+
+    def empty_sessions(self, keys: Sequence[int]) -> list[str]:
+        """The ids of those that have seen nothing that is still here."""
+        bind = Parameters()
+        sql = f"""SELECT id FROM sessions s WHERE {self._db.among("s.key", keys, bind)}
+            AND NOT EXISTS (SELECT 1 FROM memories WHERE session_key = s.key)
+            AND NOT EXISTS (SELECT 1 FROM sightings WHERE session_key = s.key)"""
+        return [row[0] for row in self._db.rows(sql, bind)]
+
+    def ever_passed(self, collection: str, wanted: Filter | None) -> list[int]:
+        """The memories, of any status, of which some version passes in some session."""
+        bind = Parameters([collection])
+        sql = "SELECT id FROM memories WHERE collection = ?1"
+        if wanted:
+            sql = f"""SELECT DISTINCT m.id FROM {self._occurrences("m.collection = ?1")}
+                WHERE {passes(self._db, wanted, bind)}"""
+        return sorted(row[0] for row in self._db.rows(sql, bind))
+
+    def occurrences(self, ids: Sequence[int], filters: Sequence[Filter]) -> list[Occurrence]:
+        bind = Parameters()
+        rows = self._db.rows(
+            f"""SELECT DISTINCT m.id, m.value, m.content, CAST(m.context AS TEXT), m.is_current,
+                {", ".join(passes(self._db, each, bind) for each in filters)}
+            FROM {self._occurrences(self._db.among("m.id", ids, bind))}""",
+            bind,
+        )
+        return [
+            Occurrence(
+                id_, Text(value, content, canonical(loads(context))), bool(now), tuple(verdicts)
+            )
+            for id_, value, content, context, now, *verdicts in rows
+        ]
+
+    def add(self, names: Iterable[str], is_succeeded: bool = False) -> None:
+        """Writes tombstones, and deletes the memories that they name, with all that those have.
+
+        A memory that `is_succeeded` leaves its id to its successor.
+        """
+        names, db = sorted(set(names)), self._db
+        bind = Parameters()
+        sql = f"DELETE FROM memories WHERE {db.among_names('uuid', names, bind)} RETURNING uuid, id"
+        deleted = dict(db.rows(sql, bind))
+        db.run_many(
+            """INSERT INTO purged (uuid, memory_id, revision) VALUES (?, ?, ?)
+            ON CONFLICT DO NOTHING""",
+            ((n, None if is_succeeded else deleted.get(n), db.revision()) for n in names),
+        )
+        if is_succeeded:
+            self._reload_indexes()
+
+    def delete_sessions(self, ids: Sequence[str]) -> None:
+        """What they saw and is still here then belongs to no session."""
+        if not ids:
+            return
+        db = self._db
+        db.lock_store()
+        bind = Parameters()
+        theirs = f"(SELECT key FROM sessions WHERE {db.among_names('id', ids, bind)})"
+        db.rows(f"UPDATE sightings SET session_key = NULL WHERE session_key IN {theirs}", bind)
+        detached = "session_key = NULL, previous_id = NULL"
+        db.rows(f"UPDATE memories SET {detached} WHERE session_key IN {theirs}", bind)
+        db.rows(f"DELETE FROM sessions WHERE key IN {theirs}", bind)
+        self.add(name_of(SESSION, each) for each in ids)
+        self._reload_indexes()
+
+    def delete_unused_names(self) -> None:
+        """The counts and the decay rates of collections that have nothing left."""
+        for table in ("decays", "totals"):
+            if self._db.rows(f"SELECT 1 FROM {table} t WHERE {_UNUSED} LIMIT 1"):
+                self._db.lock_store()
+                self._db.rows(f"DELETE FROM {table} AS t WHERE {_UNUSED}")
+
+    def _reload_indexes(self) -> None:
+        """They have no way to drop a session or a sighting."""
+        self._db.rows("UPDATE store SET generation = generation + 1")
+
+    def _found(self, sql: str, column: str, names: Iterable[str]) -> list[Any]:
+        bind, names = Parameters(), list(names)
+        among = self._db.among_names(column, names, bind)
+        return [row[0] for row in self._db.rows(sql.format(among), bind)] if names else []
+
+    def _occurrences(self, chosen: str) -> str:
+        """SQL: each version `m`, with today's labels, and each session `s` that saw its value."""
+        own = "m.id, m.uuid, m.perception_type, m.category, m.tags"
+        as_json = "::json" if self._db.dialect == "postgres" else ""
+        return f"""(
+            SELECT {own}, m.value, m.content, m.context, 1 AS is_current
+            FROM memories m WHERE {chosen}
+            UNION ALL SELECT {own}, m.value, m.content, m.context{as_json}, 0 FROM (
+                SELECT DISTINCT {own}, e.value, e.content, CAST(e.context AS TEXT) AS context
+                FROM memories m CROSS JOIN events e WHERE {chosen} AND e.memory_id = m.id) AS m
+        ) AS m LEFT JOIN (
+            SELECT m.id, m.first_value AS value, m.session_key FROM memories m WHERE {chosen}
+            UNION SELECT m.id, g.value, g.session_key
+            FROM memories m CROSS JOIN sightings g WHERE {chosen} AND g.memory_id = m.id
+        ) AS seen ON seen.id = m.id AND seen.value = m.value
+        LEFT JOIN sessions s ON s.key = seen.session_key"""

@@ -1,0 +1,335 @@
+"""Reading records."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from robotmem.core.clocks import SET_FROM, earliest_believed
+from robotmem.core.decay import Decay, Rate
+from robotmem.core.derived import Derived
+from robotmem.core.documents import loads
+from robotmem.core.records import Dossier, Item, Memory, Model, Purged, Session
+from robotmem.search.finder import Selection
+from robotmem.store.sql import conditions
+from robotmem.store.sql.claims import Claims
+from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.feed import Feed, Outbox
+from robotmem.store.sql.finder import SqlFinder
+from robotmem.store.sql.histories import Histories
+from robotmem.store.sql.payloads import Payloads
+from robotmem.store.sql.pruner import Pruner
+from robotmem.store.sql.purger import Purger
+from robotmem.store.sql.survey import Survey
+from robotmem.store.sql.tables import (
+    ITEM_TABLES,
+    MEMORY_COLUMNS,
+    SESSION_COLUMNS,
+    VERSION,
+    memory_from,
+    session_from,
+)
+
+# Memories with one claim and one cause are all but always duplicates, so there are very few.
+_MOST_RIVALS = 16
+_PAGE = 500
+STATE_COLUMNS = "uuid, model, dimension, generation, version"
+
+
+class State(NamedTuple):
+    uuid: str
+    model: Model | None
+    # Rises whenever all vectors change at once.
+    generation: int
+    version: str | None
+    lineage: str
+
+
+def state_from(row: Sequence[Any], lineage: str) -> State:
+    uuid, model, dimension, generation, version = row
+    return State(uuid, model and Model(model, dimension), generation, version, lineage)
+
+
+class Reader:
+    def __init__(self, db: Connection, state: State | None = None) -> None:
+        """A backend that has read `state` on its way into the transaction saves a statement."""
+        self._db = db
+        self.claims = Claims(db)
+        self.feed = Feed(db)
+        self.histories = Histories(db)
+        self.payloads = Payloads(db)
+        self.survey = Survey(db)
+        self.pruner = Pruner(db)
+        self.purger = Purger(db)
+        self._state = state
+
+    def state(self) -> State:
+        if self._state is None:
+            row = self._db.rows(f"SELECT {STATE_COLUMNS} FROM store")[0]
+            self._state = state_from(row, self._db.lineage())
+        return self._state
+
+    def format(self) -> int:
+        return self._db.format()
+
+    def cursor(self) -> Cursor:
+        return self._db.cursor()
+
+    def timeline(self, cursor: Cursor) -> str | None:
+        return self._db.timeline(cursor)
+
+    def finder(self, selection: Selection) -> SqlFinder:
+        return SqlFinder(self._db, selection)
+
+    def active_count(self, collection: str) -> int:
+        return self._db.active_count(collection)
+
+    def corpus_size(self) -> int:
+        """How many memories are active in all collections."""
+        return self._db.corpus(()).size
+
+    def decay(self, collection: str, now: int) -> Decay:
+        """Sessions that ended after `now` were ended under a clock that ran ahead."""
+        now = self.time_in(collection, now)
+        rows = self._db.rows(
+            """SELECT s.ended_at, CASE WHEN d.rate_set_at BETWEEN 1 AND s.ended_at - 1
+                THEN d.rate ELSE s.decay_rate END
+            FROM (SELECT ended_at, decay_rate FROM sessions WHERE collection = ?1 AND ended_at <= ?2
+                ORDER BY ended_at DESC, rate_set_at DESC, decay_rate DESC LIMIT 1) AS s
+            LEFT JOIN decays d ON d.collection = ?1""",
+            (collection, now),
+        )
+        as_of, rate = rows[0] if rows else (0, 0.0)
+        return Decay(as_of, rate, now)
+
+    def time_in(self, collection: str, now: int) -> int:
+        """`now`, or for a clock that is not set, the last time that this store knew."""
+        if now >= SET_FROM:
+            return now
+        known = self._db.rows(
+            f"""SELECT coalesce(
+                (SELECT as_of FROM decays WHERE collection = ?1 AND as_of >= {SET_FROM}),
+                (SELECT max(ended_at) FROM sessions WHERE collection = ?1), ?2)""",
+            (collection, now),
+        )[0][0]
+        return int(known) if now < earliest_believed(known) else now
+
+    def rate(self, collection: str) -> Rate:
+        sql = "SELECT rate, rate_set_at FROM decays WHERE collection = ? AND rate_set_at > 0"
+        return next(map(Rate._make, self._db.rows(sql, (collection,))), Rate())
+
+    def rates(self) -> dict[str, Rate]:
+        rows = self._db.rows("SELECT collection, rate, rate_set_at FROM decays")
+        return {row[0]: Rate(*row[1:]) for row in rows}
+
+    def never_accessed(self, collection: str, decay: Decay, limit: int) -> list[int]:
+        """Active memories that only wrong clocks have seen."""
+        bind = Parameters()
+        first, last = map(bind, decay.believed)
+        ours = (
+            f"SELECT id FROM memories m WHERE status = 'active' AND collection = {bind(collection)}"
+        )
+        unseen = f"{conditions.accessed_by(last)} NOT BETWEEN {first} AND {last}"
+        rows = self._db.rows(
+            f"""{ours} AND created_at < {first} AND {unseen}
+            UNION ALL {ours} AND created_at > {last} AND {unseen} LIMIT {bind(limit)}""",
+            bind,
+        )
+        return [row[0] for row in rows]
+
+    def earlier_accesses(self, memory_id: int) -> tuple[int, ...]:
+        sql = "SELECT at FROM accesses WHERE memory_id = ? ORDER BY period"
+        return tuple(row[0] for row in self._db.rows(sql, (memory_id,)))
+
+    def session(self, session_id: str) -> Session | None:
+        sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.id = ?"
+        return next(map(session_from, self._db.rows(sql, (session_id,))), None)
+
+    def memories(self, ids: Sequence[int]) -> list[Memory]:
+        """Those that exist, in the order of `ids`."""
+        bind = Parameters()
+        found = {m.id: m for m in self._memories(self._db.among("m.id", ids, bind), bind)}
+        return [found[i] for i in ids if i in found]
+
+    def readable_memories(self, ids: Sequence[int]) -> list[Memory]:
+        """Without the damaged ones, which are for `check` to report."""
+        try:
+            return self.memories(ids)
+        except (ValueError, TypeError):
+            return [m for i in ids for m in self.readable_memories([i])] if len(ids) > 1 else []
+
+    def memory_by_uuid(self, uuid: str) -> Memory | None:
+        return next(iter(self._memories("m.uuid = ?", (uuid,))), None)
+
+    def merged_into(self, keeper_uuid: str) -> list[Memory]:
+        return self._memories("m.merged_into = ?", (keeper_uuid,))
+
+    def procedures_under(self, prefix: str) -> list[Memory]:
+        """The procedural perceptions, of any status, of the sessions whose ids begin so."""
+        sessions = "SELECT key FROM sessions WHERE id BETWEEN ? AND ?"
+        condition = f"m.session_key IN ({sessions}) AND m.perception_type = 'procedural'"
+        return self._memories(f"{condition} ORDER BY m.id", (prefix, f"{prefix}~"))
+
+    def procedures_of(self, collection: str) -> Iterator[Memory]:
+        """Those of any status that begin a session."""
+        sql = """SELECT id FROM memories
+            WHERE collection = ? AND perception_type = 'procedural' AND position = 1"""
+        ids = [row[0] for row in self._db.rows(sql, (collection,))]
+        for first in range(0, len(ids), _PAGE):
+            yield from self.memories(ids[first : first + _PAGE])
+
+    def purged_under(self, prefix: str) -> list[str]:
+        sql = "SELECT uuid FROM purged WHERE uuid BETWEEN ? AND ?"
+        return [row[0] for row in self._db.rows(sql, (prefix, f"{prefix}~"))]
+
+    def is_purged(self, uuid: str) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM purged WHERE uuid = ?", (uuid,)))
+
+    def mentioned(self, uuids: Sequence[str]) -> set[str]:
+        """Those of `uuids` that a memory has or is merged into, or that were purged."""
+        bind = Parameters()
+        sources = [("uuid", "memories"), ("merged_into", "memories"), ("uuid", "purged")]
+        sql = " UNION ".join(
+            f"SELECT {column} FROM {table} WHERE {self._db.among_names(column, uuids, bind)}"
+            for column, table in sources
+        )
+        return {row[0] for row in self._db.rows(sql, bind)}
+
+    def claimed(self, claim_keys: Sequence[int]) -> set[int]:
+        """Those of `claim_keys` that an active fact has."""
+        bind = Parameters()
+        sql = f"""SELECT DISTINCT claim_key FROM memories
+            WHERE status = 'active' AND {self._db.among("claim_key", claim_keys, bind)}"""
+        return {row[0] for row in self._db.rows(sql, bind)}
+
+    def vector(self, memory_id: int) -> bytes | None:
+        rows = self._db.rows("SELECT vector FROM vectors WHERE memory_id = ?", (memory_id,))
+        return rows[0][0] if rows else None
+
+    def embedded(self, ids: Sequence[int]) -> set[int]:
+        bind = Parameters()
+        sql = f"""SELECT memory_id FROM vectors
+            WHERE {self._db.among("memory_id", ids, bind)} AND vector IS NOT NULL"""
+        return {row[0] for row in self._db.rows(sql, bind)}
+
+    def rivals(self, claim_key: int, cause_key: int) -> list[tuple[Memory, bytes | None]]:
+        """Active facts that may cover one with these keys, each with its vector."""
+        bind = Parameters()
+        same_cause = f"AND m.cause_key = {bind(cause_key)}" if cause_key else ""
+        rows = self._db.rows(
+            f"""SELECT {MEMORY_COLUMNS}, v.vector
+            FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
+            WHERE m.status = 'active' AND m.claim_key = {bind(claim_key)} {same_cause}
+            ORDER BY m.cause_key, m.id LIMIT {_MOST_RIVALS}""",
+            bind,
+        )
+        return [(memory_from(row), row[-1]) for row in rows]
+
+    def claim_groups(self, session: Session) -> Iterator[tuple[list[int], set[int]]]:
+        """Groups of the session's active facts with one claim, and which only it has seen."""
+        rows = self._db.rows(
+            f"""SELECT m.claim_key, m.id, {conditions.seen_outside("?1")}
+            FROM (SELECT DISTINCT id FROM ({conditions.entries("?1")}) AS e) AS seen
+            CROSS JOIN memories m
+            WHERE m.id = seen.id AND m.status = 'active' AND m.claim_key IS NOT NULL""",
+            (session.key,),
+        )
+        for _, same_claim in groupby(sorted(rows), key=lambda row: row[0]):
+            shared = {memory_id: is_shared for _, memory_id, is_shared in same_claim}
+            if len(shared) > 1:
+                yield list(shared), {i for i, is_shared in shared.items() if not is_shared}
+
+    def latest_texts(self, session: Session, n: int) -> list[str]:
+        """Of the session's last lessons, or if it has too few, of its last perceptions too."""
+        rows = self._db.rows(
+            f"""SELECT m.content FROM ({conditions.entries("?1")}) AS seen CROSS JOIN memories m
+            WHERE m.id = seen.id AND m.status = 'active'
+            ORDER BY m.claim_key IS NULL, seen.position DESC LIMIT ?2""",
+            (session.key, n),
+        )
+        return list(dict.fromkeys(row[0] for row in rows))
+
+    def without_vector(self, limit: int) -> list[tuple[int, str]]:
+        return self._db.rows(
+            """SELECT m.id, m.content FROM vectors v CROSS JOIN memories m
+            WHERE v.vector IS NULL AND m.id = v.memory_id ORDER BY v.memory_id LIMIT ?""",
+            (limit,),
+        )
+
+    def oldest_vector(self) -> tuple[str, bytes] | None:
+        """With the text that it was made of."""
+        rows = self._db.rows(
+            """SELECT m.content, v.vector FROM vectors v CROSS JOIN memories m
+            WHERE v.vector IS NOT NULL AND m.id = v.memory_id ORDER BY v.memory_id LIMIT 1"""
+        )
+        return (rows[0][0], rows[0][1]) if rows else None
+
+    def unstaged(self, after_id: int, limit: int) -> list[tuple[int, str]]:
+        """Memories that a change of model has not embedded yet."""
+        return self._db.rows(
+            """SELECT m.id, m.content FROM memories m WHERE m.id > ?
+            AND NOT EXISTS (SELECT 1 FROM staged_vectors WHERE memory_id = m.id)
+            ORDER BY m.id LIMIT ?""",
+            (after_id, limit),
+        )
+
+    def items(
+        self,
+        since: Cursor | None = None,
+        echoes: Sequence[int] = (),
+        *,
+        payloads: bool = True,
+        only: Mapping[str, Sequence[int]] | None = None,
+    ) -> Iterator[Item]:
+        """What `Outbox` lists, a page at a time, sessions before their memories."""
+        outbox = Outbox(self._db, since, echoes, only)
+        yield from map(session_from, outbox.sessions())
+        yield from map(Purged, outbox.purged())
+        model, is_current = self.state().model, self.state().version == VERSION
+        for *row, vector, is_edited, was_accessed_earlier in outbox.memories():
+            memory = memory_from(row)
+            has_changed = memory.updated_at != memory.created_at
+            was_seen = memory.times_seen > 1 or memory.key
+            is_known = not is_edited or (
+                since is not None
+                and (has_changed or was_seen)
+                and self.histories.began_before(memory.id, since)
+            )
+            yield Dossier(
+                memory,
+                tuple(
+                    self.histories.events_since(memory.id, since)
+                    if is_edited and has_changed
+                    else ()
+                ),
+                tuple(self.histories.sightings(memory.id, since) if was_seen else ()),
+                self.payloads.lazy(memory.id)
+                if payloads and is_edited and memory.perception_type
+                else None,
+                vector,
+                model if vector else None,
+                self.earlier_accesses(memory.id) if was_accessed_earlier else (),
+                not is_known,
+                Derived(*row[-len(Derived._fields) :]) if is_current else None,
+            )
+
+    def count_items(self, since: Cursor | None = None) -> int:
+        return Outbox(self._db, since, ()).count()
+
+    def is_only_from(self, revisions: Sequence[int]) -> bool:
+        """Whether no other transaction has left a record here. With none: whether it is empty."""
+        bind = Parameters()
+        others = f"WHERE NOT ({self._db.among('revision', revisions, bind)})"
+        found = " OR ".join(f"EXISTS (SELECT 1 FROM {table} {others})" for table in ITEM_TABLES)
+        return not self._db.rows(f"SELECT {found}", bind)[0][0]
+
+    def syncs(self) -> dict[str, Cursor | None]:
+        """By token, the oldest first: how much of this store the token's other holders have.
+
+        None where it only says that this store has what the sender had.
+        """
+        rows = self._db.rows("SELECT token, cursor FROM syncs ORDER BY revision")
+        return {token: loads(cursor) for token, cursor in rows}
+
+    def _memories(self, condition: str, parameters: Sequence[object]) -> list[Memory]:
+        sql = f"SELECT {MEMORY_COLUMNS} FROM memories m WHERE {condition}"
+        return [memory_from(row) for row in self._db.rows(sql, parameters)]

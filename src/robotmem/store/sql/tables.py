@@ -1,0 +1,86 @@
+"""The tables as they are today: their format, records as their rows, and going through them all.
+
+docs/architecture.md tells how to add a format.
+"""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from robotmem.core.derived import RULES
+from robotmem.core.documents import dumps, loads
+from robotmem.core.records import Ending, Memory, Session, Version
+from robotmem.store.sql.connection import Connection
+
+FORMAT = 3
+# What a store notes once its tables and all that is derived in them are as this code expects.
+VERSION = f"{FORMAT} {RULES}"
+# All that a store holds, each after those that it refers to.
+RECORD_TABLES = (
+    *("decays", "sessions", "memories", "vectors", "staged_vectors", "payloads"),
+    *("payload_pieces", "frame_vectors", "sightings", "events", "accesses", "purged", "pruned"),
+    "tallies",
+)
+# Those whose rows travel between stores as items of their own.
+ITEM_TABLES = ("sessions", "purged", "memories")
+VERSION_COLUMNS = "content, context, category, tags, confidence, chosen, value"
+MEMORY_COLUMNS = """
+    m.content, m.context, m.category, m.tags, m.confidence, m.chosen, m.value,
+    m.uuid, m.collection, m.perception_type, m.metadata,
+    (SELECT id FROM sessions WHERE key = m.session_key), m.position,
+    m.created_at, m.updated_at, m.accessed_at, m.status, m.reason, m.merged_into, m.times_seen,
+    m.id, m.last_seen, m.fact_key, m.first_value
+"""
+SESSION_COLUMNS = """
+    s.id, s.collection, s.context, s.started_at, s.key,
+    s.ended_at, s.outcome_score, s.decay_rate, s.result, s.rate_set_at, s.stamps
+"""
+_PAGE = 500
+_REPORT_SECONDS = 2.0
+
+
+def version_row(version: Version) -> tuple[Any, ...]:
+    context, tags = dumps(version.context), dumps(version.tags)
+    chosen = None if version.chosen is None else dumps(version.chosen)
+    return (
+        version.content,
+        context,
+        version.category,
+        tags,
+        version.confidence,
+        chosen,
+        version.value,
+    )
+
+
+def version_from(row: Sequence[Any]) -> Version:
+    content, context, category, tags, confidence, chosen, value = row[:7]
+    chosen = chosen and tuple(loads(chosen))
+    return Version(content, loads(context), category, tuple(loads(tags)), confidence, chosen, value)
+
+
+def memory_from(row: Sequence[Any]) -> Memory:
+    uuid, collection, perception_type, metadata, *rest = row[7:24]
+    return Memory(uuid, collection, perception_type, version_from(row), loads(metadata), *rest)
+
+
+def session_from(row: Sequence[Any]) -> Session:
+    session_id, collection, context, started_at, key, ended_at, score, rate, result = row[:9]
+    ending = None if ended_at is None else Ending(ended_at, score, rate, loads(result), row[9])
+    stamps: Any = map(tuple, loads(row[10]))
+    return Session(session_id, collection, loads(context), started_at, ending, key, *stamps)
+
+
+def memory_pages(db: Connection, subject: str) -> Iterator[list[int]]:
+    """Ids in order, for a migration. It logs progress as warnings, which need no set-up."""
+    total, done, last = db.rows("SELECT count(*) FROM memories")[0][0], 0, 0
+    reported = time.monotonic()
+    sql = f"SELECT id FROM memories WHERE id > ? ORDER BY id LIMIT {_PAGE}"
+    while ids := [row[0] for row in db.rows(sql, (last,))]:
+        yield ids
+        done, last = done + len(ids), ids[-1]
+        if time.monotonic() - reported >= _REPORT_SECONDS:
+            reported = time.monotonic()
+            message = f"Upgrading a robotmem store: {subject} of {done:,} of {total:,} memories"
+            logging.getLogger("robotmem").warning(message)

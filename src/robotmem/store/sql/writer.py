@@ -1,0 +1,403 @@
+"""Changing records. The rules for when to are in `operations`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, replace
+
+from robotmem.core.clocks import ACCESS_PERIOD
+from robotmem.core.decay import Rate
+from robotmem.core.derived import Derived, derive
+from robotmem.core.documents import dumps
+from robotmem.core.errors import StorageError
+from robotmem.core.history import applied, creation, restatements
+from robotmem.core.payloads import Payload
+from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting, Version
+from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.reader import Reader, State
+from robotmem.store.sql.tables import VERSION, VERSION_COLUMNS, version_row
+
+_SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
+_SEEN_AT = "last_seen = CASE WHEN last_seen < ?1 THEN ?1 ELSE last_seen END"
+
+
+class Writer(Reader):
+    """A row's `revision` moves with every change, and `edited` with all but accesses."""
+
+    def __init__(self, db: Connection, state: State | None = None) -> None:
+        super().__init__(db, state)
+        if super().state().version != VERSION:
+            raise StorageError(
+                "Another version of robotmem has upgraded the store since it was opened. "
+                "Nothing was written. Open it again."
+            )
+        self.is_pulling = False
+        # Whether it has written what the store that it takes records from may lack.
+        self.has_own_news = False
+        # By session key: the positions that are reserved and not used yet, and how many were.
+        self._positions: dict[int, tuple[Iterator[int], int]] = {}
+
+    @property
+    def _still_pulled(self) -> str:
+        return f"pulled = pulled * {self.is_pulling:d}"
+
+    def revision(self) -> int:
+        return self._db.revision()
+
+    def state(self) -> State:
+        """Another writer may give the store its first model. To change it, one must be alone."""
+        if self._state and not self._state.model:
+            self._state = None
+        return super().state()
+
+    def lock(self, *names: str) -> None:
+        """Call it before reading what a write depends on. Some backends run writers at once."""
+        self._db.lock(names)
+
+    def locked_memories(self, ids: Sequence[int]) -> list[Memory]:
+        """These memories, which no other writer can change until this transaction ends."""
+        self.lock(*(memory.uuid for memory in self.memories(ids)))
+        return self.memories(ids)
+
+    def lock_claims(self, claim_keys: Iterable[int]) -> None:
+        """No other writer can add a fact with one of these claims until this transaction ends."""
+        self.lock(*(f"claim {key}" for key in claim_keys))
+
+    def locked_rivals(self, derived: Derived) -> list[tuple[Memory, bytes | None]]:
+        """No other writer can add to them, change or purge them until this transaction ends."""
+        if derived.claim_key is None:
+            return []
+        self.lock_claims([derived.claim_key])
+        locked: set[str] = set()
+        while True:
+            found = self.rivals(derived.claim_key, derived.cause_key)
+            fresh = [memory.uuid for memory, _ in found if memory.uuid not in locked]
+            if not fresh:
+                return found
+            self.lock(*fresh)
+            locked.update(fresh)
+
+    def claim_groups(self, session: Session) -> Iterator[tuple[list[int], set[int]]]:
+        """No other session can see these facts until this transaction ends."""
+        if ids := [i for group, _ in super().claim_groups(session) for i in group]:
+            self.locked_memories(ids)
+            yield from super().claim_groups(session)
+
+    def add_session(self, session: Session) -> Session:
+        rows = self._db.rows(
+            f"""INSERT INTO sessions (id, collection, context, started_at, revision, pulled)
+            VALUES (?, ?, ?, ?, ?, {self.is_pulling:d}) RETURNING key""",
+            (
+                session.id,
+                session.collection,
+                dumps(session.context),
+                session.started_at,
+                self._db.revision(),
+            ),
+        )
+        return Session(
+            session.id, session.collection, session.context, session.started_at, None, rows[0][0]
+        )
+
+    def end_session(self, session: Session, ending: Ending) -> None:
+        self._db.rows(
+            f"""UPDATE sessions SET ended_at = ?, outcome_score = ?, decay_rate = ?, result = ?,
+            rate_set_at = ?, revision = ?, {self._still_pulled} WHERE key = ?""",
+            (
+                ending.at,
+                ending.outcome_score,
+                ending.decay_rate,
+                dumps(ending.result),
+                ending.rate_set_at,
+                self._db.revision(),
+                session.key,
+            ),
+        )
+
+    def relabel_session(self, session: Session) -> None:
+        score = session.ending.outcome_score if session.ending else None
+        stamps = dumps([session.context_stamp, session.score_stamp])
+        self._db.rows(
+            f"""UPDATE sessions SET context = ?, outcome_score = ?, stamps = ?, revision = ?,
+            {self._still_pulled} WHERE key = ?""",
+            (dumps(session.context), score, stamps, self._db.revision(), session.key),
+        )
+
+    def set_rate(self, collection: str, rate: Rate) -> None:
+        """Unless one that was set later is known."""
+        self._db.rows(
+            """INSERT INTO decays (collection, as_of, rate, rate_set_at) VALUES (?, 0, ?, ?)
+            ON CONFLICT (collection) DO UPDATE
+            SET rate = excluded.rate, rate_set_at = excluded.rate_set_at
+            WHERE (decays.rate_set_at, decays.rate) < (excluded.rate_set_at, excluded.rate)""",
+            (collection, *rate),
+        )
+
+    def keep_rate(self, collection: str, chosen: float | None, now: int) -> Rate:
+        """The collection's rate, which becomes `chosen` if there is one."""
+        known = self.rate(collection)
+        if (rate := known.changed(chosen, now)) != known:
+            self.set_rate(collection, rate)
+        return rate
+
+    def note_time(self, collection: str, now: int) -> None:
+        """For `time_in`. It stays in this store."""
+        self._db.rows(
+            """INSERT INTO decays (collection, as_of, rate) VALUES (?, ?, 0)
+            ON CONFLICT (collection) DO UPDATE SET as_of = excluded.as_of""",
+            (collection, now),
+        )
+
+    def next_position(self, session: Session) -> int:
+        """A batch reserves ever more at a time: PostgreSQL slows with each rewrite of one row."""
+        spare, count = self._positions.get(session.key, (iter(()), 0))
+        if position := next(spare, 0):
+            return position
+        count += count // 4 + 1
+        sql = "UPDATE sessions SET entries = entries + ? WHERE key = ? RETURNING entries"
+        last = int(self._db.rows(sql, (count, session.key))[0][0])
+        self._positions[session.key] = iter(range(last - count + 2, last + 1)), count
+        return last - count + 1
+
+    def reserve_position(self, session_id: str, position: int) -> None:
+        sql = "UPDATE sessions SET entries = ?1 WHERE id = ?2 AND entries < ?1"
+        self._db.rows(sql, (position, session_id))
+
+    def add_memory(
+        self, memory: Memory, derived: Derived, vector: bytes | None, payload: Payload | None
+    ) -> Memory:
+        """Without its further sightings and events. It gets a new id, unless it has one."""
+        times_seen = int(memory.first_value == memory.version.value)
+        values = self._changeable(memory, derived) | {
+            "uuid": memory.uuid,
+            "collection": memory.collection,
+            "perception_type": memory.perception_type,
+            "metadata": dumps(memory.metadata),
+            "position": memory.position,
+            "created_at": memory.created_at,
+            "accessed_at": memory.accessed_at,
+            "last_seen": memory.created_at,
+            "times_seen": times_seen,
+            "pulled": int(self.is_pulling),
+            "fact_key": memory.key,
+            "first_value": memory.first_value,
+        }
+        values |= {"id": memory.id} if memory.id else {}
+        memory_id = self._db.rows(
+            f"""INSERT INTO memories ({", ".join(values)}, session_key, previous_id)
+            VALUES ({"?, " * len(values)} {_SESSION_KEY},
+                (SELECT max(id) FROM memories WHERE session_key = {_SESSION_KEY}))
+            RETURNING id""",
+            (*values.values(), memory.session_id, memory.session_id),
+        )[0][0]
+        self._db.rows("INSERT INTO vectors (memory_id, vector) VALUES (?, ?)", (memory_id, vector))
+        if payload is not None:
+            self.payloads.add(memory_id, payload)
+        return replace(memory, id=memory_id, times_seen=times_seen, last_seen=memory.created_at)
+
+    def save_memory(self, memory: Memory) -> None:
+        values = self._changeable(memory, derive(memory))
+        assignments = ", ".join(f"{column} = ?" for column in values)
+        sql = f"UPDATE memories SET {assignments}, {self._still_pulled} WHERE id = ?"
+        self._db.rows(sql, (*values.values(), memory.id))
+        if memory.key:
+            self._db.rows(
+                """UPDATE memories AS m SET times_seen = CAST(first_value = value AS INTEGER)
+                    + coalesce((SELECT sightings FROM tallies t
+                        WHERE t.memory_id = m.id AND t.value = m.value), 0)
+                WHERE id = ?""",
+                (memory.id,),
+            )
+
+    def _changeable(self, memory: Memory, derived: Derived) -> dict[str, object]:
+        return {
+            **dict(zip(VERSION_COLUMNS.split(", "), version_row(memory.version), strict=True)),
+            **derived._asdict(),
+            "updated_at": memory.updated_at,
+            "status": memory.status,
+            "reason": memory.reason,
+            "merged_into": memory.merged_into,
+            "revision": self._db.revision(),
+            "edited": self._db.revision(),
+        }
+
+    def change(self, memory: Memory, event: Event) -> Memory:
+        """A stored memory changes only so, by an event in its history."""
+        is_first = memory.updated_at == memory.created_at
+        self.add_events(
+            memory.id, [creation(memory), event] if is_first else [event], memory.version
+        )
+        changed = applied(memory, event)
+        self.save_memory(changed)
+        return changed
+
+    def add_missing_payload(self, memory_id: int, payload: Payload) -> bool:
+        if self.payloads.exists(memory_id):
+            return False
+        self.payloads.add(memory_id, payload)
+        sql = "UPDATE memories SET revision = ?1, edited = ?1 WHERE id = ?2"
+        self._db.rows(sql, (self._db.revision(), memory_id))
+        return True
+
+    def rewrite_imported(self, memory: Memory, payload: Payload | None = None) -> None:
+        """Saves the UUID, session, metadata and data of an imported episode's part.
+
+        This is the only way that a payload changes. A new generation drops every cache of it.
+        """
+        self.has_own_news = True
+        self._db.rows(
+            """UPDATE memories SET uuid = ?1, metadata = ?2, revision = ?3, edited = ?3,
+            pulled = 0, session_key = (SELECT key FROM sessions WHERE id = ?4) WHERE id = ?5""",
+            (memory.uuid, dumps(memory.metadata), self.revision(), memory.session_id, memory.id),
+        )
+        sql = "UPDATE events SET uuid = ? WHERE memory_id = ? AND action = 'created'"
+        self._db.rows(sql, (memory.uuid, memory.id))
+        if payload is not None:
+            self.payloads.delete(memory.id)
+            self.payloads.add(memory.id, payload)
+            self._db.rows("UPDATE store SET generation = generation + 1")
+
+    def set_vector(self, memory_id: int, vector: bytes | None) -> None:
+        self._db.rows(
+            """INSERT INTO vectors (memory_id, vector) VALUES (?, ?)
+            ON CONFLICT (memory_id) DO UPDATE SET vector = excluded.vector""",
+            (memory_id, vector),
+        )
+        self._db.rows("DELETE FROM staged_vectors WHERE memory_id = ?", (memory_id,))
+        sql = "UPDATE memories SET revision = ?1, edited = ?1 WHERE id = ?2"
+        self._db.rows(sql, (self._db.revision(), memory_id))
+
+    def add_events(
+        self, memory_id: int, events: Sequence[Event], before: Version | None = None
+    ) -> None:
+        """`events` are the whole history, or follow the version `before`."""
+        columns = f"memory_id, uuid, action, at, reason, merged_into, dated, {VERSION_COLUMNS}"
+        columns += ", revision"
+        marks = ", ".join("?" for _ in columns.split(","))
+        steps = (
+            (e.uuid, e.action, e.at, e.reason, e.merged_into, e.dated, e.version) for e in events
+        )
+        self._db.run_many(
+            f"INSERT INTO events ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING",
+            (
+                (memory_id, *step, *version_row(version), self._db.revision())
+                for *step, version in steps
+            ),
+        )
+        if updates := restatements(events, before):
+            self._db.rows(
+                f"UPDATE memories SET {_SEEN_AT} WHERE id = ?2", (max(updates), memory_id)
+            )
+
+    def add_sighting(self, memory_id: int, sighting: Sighting) -> bool:
+        """False if the memory had it already."""
+        revision = self._db.revision()
+        uuid, session_id, position, at, value = astuple(sighting)
+        added = self._db.rows(
+            f"""INSERT INTO sightings
+                (memory_id, uuid, position, at, value, revision, session_key, pulled)
+            VALUES (?, ?, ?, ?, ?, ?, {_SESSION_KEY}, {self.is_pulling:d})
+            ON CONFLICT DO NOTHING RETURNING 1""",
+            (memory_id, uuid, position, at, value, revision, session_id),
+        )
+        if added:
+            self._db.rows(
+                f"""UPDATE memories SET {_SEEN_AT}, revision = ?3,
+                times_seen = times_seen + CAST(value = ?4 AS INTEGER) WHERE id = ?2""",
+                (at, memory_id, revision, value),
+            )
+        if added and value:
+            self._db.rows(
+                """INSERT INTO tallies VALUES (?, ?, 1)
+                ON CONFLICT (memory_id, value) DO UPDATE SET sightings = tallies.sightings + 1""",
+                (memory_id, value),
+            )
+        return bool(added)
+
+    def set_turn(self, memory_id: int, turn: int) -> None:
+        """It stays in this store, as the order of ids does."""
+        self._db.rows("UPDATE memories SET turn = ? WHERE id = ?", (turn, memory_id))
+
+    def touch(self, accesses: Mapping[int, int]) -> None:
+        """Of a new access and the latest, the earlier is kept too if it is of another period."""
+        bind = Parameters()
+        kept = self._db.rows(
+            f"""INSERT INTO accesses (memory_id, period, at)
+            SELECT id, at / {ACCESS_PERIOD}, at FROM (
+                SELECT m.id,
+                    CASE WHEN accessed_at < pair.value THEN accessed_at ELSE pair.value END AS at
+                FROM {self._db.pairs(accesses, bind)} CROSS JOIN memories m WHERE m.id = pair.key
+                AND accessed_at / {ACCESS_PERIOD} <> pair.value / {ACCESS_PERIOD}
+            ) AS earlier WHERE TRUE
+            ON CONFLICT (memory_id, period) DO UPDATE SET at = excluded.at
+            WHERE accesses.at < excluded.at RETURNING memory_id""",
+            bind,
+        )
+        bind = Parameters()
+        has_news = self._db.among("pair.key", [row[0] for row in kept], bind)
+        self._db.rows(
+            f"""UPDATE memories SET revision = {bind(self._db.revision())},
+                accessed_at = CASE WHEN accessed_at < pair.value THEN pair.value
+                    ELSE accessed_at END
+            FROM {self._db.pairs(accesses, bind)} WHERE memories.id = pair.key
+            AND (accessed_at < pair.value OR {has_news})""",
+            bind,
+        )
+
+    def save_accesses(self, accesses: Mapping[int, int]) -> dict[int, int]:
+        """`touch` that waits for nobody, and returns those that it dealt with.
+
+        Many robots read the same memories, so call it last: it then holds them only briefly.
+        """
+        if not accesses:
+            return {}
+        held = self._db.held_by_others(list(accesses))
+        free = {memory_id: at for memory_id, at in accesses.items() if memory_id not in held}
+        self.touch(free)
+        return free
+
+    def add_sync(self, token: str, cursor: Cursor | None) -> None:
+        self._db.rows(
+            "INSERT INTO syncs (token, cursor, revision) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            (token, dumps(cursor), self._db.revision()),
+        )
+
+    def note_sync(self) -> None:
+        self._db.rows("UPDATE store SET has_synced = 1 WHERE has_synced = 0")
+
+    def drop_syncs(self, tokens: Iterable[str]) -> None:
+        self._db.run_many("DELETE FROM syncs WHERE token = ?", ((token,) for token in tokens))
+
+    def set_model(self, model: Model) -> None:
+        sql = "UPDATE store SET model = ?, dimension = ?, generation = generation + 1"
+        self._db.rows(sql, (model.name, model.dimension))
+        self._state = None
+
+    def stage_model(self, model: Model) -> None:
+        """Keeps what an interrupted change to the same model staged, and nothing else."""
+        # Else a writer could save a vector of the old model, or change a text as it is staged.
+        self._db.lock_store()
+        name = f"{model.dimension} {model.name}"
+        if self._db.rows("SELECT staged_model FROM store")[0][0] != name:
+            self._db.rows("DELETE FROM staged_vectors")
+            self._db.rows("UPDATE store SET staged_model = ?", (name,))
+
+    def stage_vector(self, memory_id: int, content: str, vector: bytes) -> None:
+        """Does nothing if the memory's text is no longer `content`."""
+        self._db.rows(
+            """INSERT INTO staged_vectors (memory_id, vector)
+            SELECT id, ? FROM memories WHERE id = ? AND content = ? ON CONFLICT DO NOTHING""",
+            (vector, memory_id, content),
+        )
+
+    def adopt_staged(self, model: Model) -> None:
+        """Memories written since they were staged are left without a vector."""
+        self._db.rows(
+            """UPDATE vectors
+            SET vector = (SELECT vector FROM staged_vectors WHERE memory_id = vectors.memory_id)"""
+        )
+        self._db.rows("DELETE FROM staged_vectors")
+        self._db.rows("UPDATE store SET staged_model = NULL")
+        self.set_model(model)
+
+    def rebuild_backend_indexes(self) -> None:
+        self._db.lock_store()
+        self._db.rebuild()

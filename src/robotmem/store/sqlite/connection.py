@@ -1,0 +1,283 @@
+"""SQLite's side of `Connection`: its SQL, and the checks and repairs of its pages and indexes."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from functools import lru_cache
+from typing import Any, Final
+
+import apsw
+import numpy as np
+
+from robotmem.core.documents import dumps, loads
+from robotmem.core.filters import Field, Test
+from robotmem.core.values import reach, signs_of_dotted_keys
+from robotmem.core.vectors import MOST_VECTORS
+from robotmem.search.ranking import Corpus
+from robotmem.store.migrations import format_1, upgrade
+from robotmem.store.sql.conditions import TOTALS
+from robotmem.store.sql.connection import Cursor, Parameters
+
+_RECORD_VALUES = {
+    "type": "iif(m.perception_type IS NULL, '\"fact\"', '\"perception\"')",
+    "perception_type": "nullif(json_quote(m.perception_type), 'null')",
+    "category": "nullif(json_quote(m.category), 'null')",
+    "tags": "m.tags",
+    # SQLite's own text for a float may lose its last digits.
+    "outcome_score": "float_text(s.outcome_score)",
+}
+# The first signature stands for all that came before it. A larger store keeps more of them, as
+# losing the one that its index names costs more.
+_SIGN = """
+CREATE TABLE IF NOT EXISTS signatures (
+    number INTEGER PRIMARY KEY, first_revision INTEGER NOT NULL, name BLOB NOT NULL
+) STRICT;
+INSERT INTO signatures (first_revision, name)
+VALUES (iif(EXISTS (SELECT 1 FROM signatures), ?, 0), randomblob(12));
+DELETE FROM signatures
+WHERE number < last_insert_rowid() - 1000 - (SELECT coalesce(max(id), 0) / 20 FROM memories);
+"""
+_LAST = """
+SELECT hex(name) FROM signatures WHERE first_revision <= ?1 AND ?1 <= (SELECT revision FROM store)
+ORDER BY number DESC LIMIT 1
+"""
+_SCHEMA = "SELECT name, type, sql FROM sqlite_schema"
+_DERIVED_TABLES = ("vectors", "staged_vectors")
+
+
+def register_functions(db: apsw.Connection) -> None:
+    functions: dict[str, Callable[..., Any]] = {
+        "apply": lambda function, text: function(text),
+        "float_text": lambda number: None if number is None else repr(number),
+    }
+    for name, function in functions.items():
+        db.create_scalar_function(name, function)
+
+
+class SqliteConnection:
+    dialect: Final = "sqlite"
+
+    def __init__(self, db: apsw.Connection) -> None:
+        self._db = db
+        self._revision: int | None = None
+
+    def format(self) -> int:
+        return int(self._db.pragma("user_version"))
+
+    def advance_format(self, statements: str) -> None:
+        self.rows(f"{statements}; PRAGMA user_version = {self.format() + 1}")
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return self._db.execute(sql, parameters).fetchall()
+
+    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        self._db.executemany(sql, parameters)
+
+    def lock(self, names: Iterable[str]) -> None:
+        """A writer holds the whole file already."""
+
+    def lock_store(self) -> None:
+        """A writer holds the whole file already."""
+
+    def held_by_others(self, memory_ids: Sequence[int]) -> set[int]:
+        return set()
+
+    def revision(self) -> int:
+        if self._revision is None:
+            sql = "UPDATE store SET revision = revision + 1 RETURNING revision"
+            self._revision = int(self.rows(sql)[0][0])
+        return self._revision
+
+    def cursor(self) -> Cursor:
+        return int(self.rows("SELECT revision FROM store")[0][0])
+
+    def lineage(self) -> str:
+        """An open file never goes back."""
+        return ""
+
+    def timeline(self, cursor: Cursor) -> str | None:
+        has_timeline = self.rows("SELECT 1 FROM sqlite_schema WHERE name = 'signatures'")
+        return self._db.execute(_LAST, (int(cursor),)).get if has_timeline else None
+
+    def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
+        return f"{column} > {bind(cursor)}"
+
+    def among(self, column: str, ids: Sequence[int | str], bind: Parameters) -> str:
+        return f"{column} IN (SELECT value FROM json_each({bind(dumps(ids))}))"
+
+    def among_names(self, column: str, names: Sequence[str], bind: Parameters) -> str:
+        return self.among(column, names, bind)
+
+    def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
+        listed = f"json_each({bind(dumps(pairs))})"
+        return f"(SELECT CAST(key AS INTEGER) AS key, value FROM {listed}) AS pair"
+
+    def reached(self, field: Field, bind: Parameters) -> str:
+        if field.column != "context":
+            return f"coalesce('[' || {_RECORD_VALUES[field.column]} || ']', '{field.if_missing}')"
+        context = "s.context" if field.in_session else "m.context"
+
+        def reach_in(text: str | None) -> str:
+            return dumps(reach(loads(text or "{}"), field.keys, field.gaps_are_null))
+
+        in_python = f"apply({bind(apsw.pyobject(reach_in))}, {context})"
+        if any(dumps(key) != f'"{key}"' for key in field.keys):
+            return in_python
+        # SQLite follows a path through objects. Python takes over for lists and dotted keys.
+        steps = [f'."{key}"' for key in field.keys]
+        *prefixes, whole = (bind("$" + "".join(steps[:n])) for n in range(1, len(steps) + 1))
+        crosses_list = " OR ".join(f"json_type({context}, {p}) = 'array'" for p in prefixes)
+        signs = map(bind, signs_of_dotted_keys(field.keys))
+        is_dotted = " OR ".join(f"instr({context}, {sign})" for sign in signs)
+        return f"""iif({is_dotted or "FALSE"}, {in_python},
+            coalesce('[' || ({context} -> {whole}) || ']',
+                iif({crosses_list or "FALSE"}, {in_python}, '{field.if_missing}')))"""
+
+    def passes(self, test: Test, bind: Parameters) -> str:
+        """SQLite extracts the values and `test` judges them, so its meaning exists once."""
+        return f"apply({bind(apsw.pyobject(_judge(test)))}, {self.reached(test.field, bind)})"
+
+    def faded(self, confidence: str, factor: float, days: str, bind: Parameters) -> str:
+        return f"{confidence} * power({bind(factor)}, {days})"
+
+    def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
+        size, starts = len(vector), list(range(1, MOST_VECTORS * len(vector), len(vector)))
+        cosine = f"coalesce(1 - vec_distance_cosine(vec_int8({{}}), vec_int8({bind(vector)})), 0.0)"
+        return f"""CASE WHEN {column} IS NULL THEN 0.0
+            WHEN length({column}) <= {size} THEN {cosine.format(column)}
+            ELSE (SELECT max({cosine.format(f"substr({column}, start.value, {size})")})
+                FROM json_each('{starts}') AS start WHERE start.value <= length({column})) END"""
+
+    def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
+        any_term = " OR ".join(f'"{term}"' for term in terms)
+        # CROSS JOIN keeps the planner from running the keyword search once for each memory.
+        matches = f"keywords MATCH {bind(any_term)} AND m.id = keywords.rowid"
+        return "keywords CROSS JOIN memories m", matches, "-bm25(keywords)"
+
+    def corpus(self, terms: Sequence[str]) -> Corpus:
+        size, length = self.rows("SELECT total(active), total(length) FROM totals")[0]
+        sql = "SELECT count(*) FROM keywords WHERE keywords MATCH ?"
+        frequency = np.array([self.rows(sql, (f'"{term}"',))[0][0] for term in terms], float)
+        return Corpus(int(size), length / size if length else 1.0, frequency)
+
+    def terms_from(self, start: str) -> list[str]:
+        sql = "SELECT term FROM keyword_counts WHERE term >= ? AND term < ?"
+        return [row[0] for row in self.rows(sql, (start, start + "\U0010ffff"))]
+
+    def active_count(self, collection: str) -> int:
+        sql = "SELECT total(active) FROM totals WHERE collection = ?"
+        return int(self.rows(sql, (collection,))[0][0])
+
+    def size_bytes(self) -> int:
+        return int(self._db.pragma("page_count") * self._db.pragma("page_size"))
+
+    def free_bytes(self) -> int:
+        return int(self._db.pragma("freelist_count") * self._db.pragma("page_size"))
+
+    def problems(self) -> list[str]:
+        return _problems(self._db)
+
+    def rebuild(self) -> None:
+        _rebuild(self._db)
+
+
+def _judge(test: Test) -> Callable[[str], bool]:
+    return lru_cache(maxsize=1024)(lambda reached: test.holds(loads(reached)))
+
+
+def name_timeline(db: apsw.Connection, first_revision: int) -> None:
+    """Gives a connection's first change a random name, which tells a file's past from a copy's.
+
+    A copy has the same UUID and revisions. But copies can part only where one is opened anew, so
+    two that agree on the last name up to a revision agree on all up to there.
+    """
+    db.execute(_SIGN, (first_revision,)).fetchall()
+
+
+def _problems(db: apsw.Connection) -> list[str]:
+    found = [f"schema: the {kind} {name} is missing" for name, kind, _ in _missing(db)]
+    for part, check in {
+        "file": _page_problems,
+        "references": _reference_problems,
+        "keywords": _keyword_problems,
+        "totals": _total_problems,
+    }.items():
+        try:
+            found += [f"{part}: {problem}" for problem in check(db)]
+        except (apsw.CorruptError, apsw.SQLError) as error:
+            found.append(f"{part}: {error}")
+    return found
+
+
+def _rebuild(db: apsw.Connection) -> None:
+    for _, kind, sql in _missing(db):
+        if kind in ("index", "trigger"):
+            db.execute(sql)
+    _rebuild_keywords(db)
+    db.execute(f"DELETE FROM totals; INSERT INTO totals {TOTALS}; REINDEX")
+    for table in _DERIVED_TABLES:
+        db.execute(f"DELETE FROM {table} WHERE memory_id NOT IN (SELECT id FROM memories)")
+
+
+def drop_traces_of_words(db: apsw.Connection) -> None:
+    """FTS5 labels each page with the start of its first word, and keeps that when the word goes."""
+    stale_labels = """
+        SELECT 1 FROM (SELECT substr(term, 2) AS label FROM keywords_idx WHERE length(term) > 1)
+        WHERE label IS NOT (
+            SELECT substr(CAST(term AS BLOB), 1, length(label)) FROM keyword_instances
+            WHERE term >= CAST(label AS TEXT) LIMIT 1
+        ) LIMIT 1"""
+    if db.execute(stale_labels).fetchall():
+        db.execute("BEGIN IMMEDIATE")
+        _rebuild_keywords(db)
+        db.execute("COMMIT")
+
+
+def _rebuild_keywords(db: apsw.Connection) -> None:
+    db.execute(
+        f"""DROP TABLE IF EXISTS keywords;
+        {format_1.KEYWORD_TABLES}
+        INSERT INTO keywords (rowid, text_terms, context_terms)
+        SELECT id, text_terms, context_terms FROM memories WHERE status = 'active';
+        INSERT INTO keywords (keywords) VALUES ('optimize');"""
+    )
+
+
+def _page_problems(db: apsw.Connection) -> list[str]:
+    # FTS5's check trusts what this connection last saw of the index. A search makes it look again.
+    with suppress(apsw.CorruptError, apsw.SQLError):
+        db.execute("SELECT 1 FROM keywords WHERE keywords MATCH 'robot' LIMIT 1").fetchall()
+    rows = db.execute("PRAGMA integrity_check(10)").fetchall()
+    return [str(row[0]) for row in rows if row[0] != "ok"]
+
+
+def _missing(db: apsw.Connection) -> list[Any]:
+    """The tables, indexes and triggers that a new store has and this one lacks."""
+    with closing(apsw.Connection(":memory:")) as new:
+        new.execute(format_1.SQLITE).fetchall()
+        upgrade(SqliteConnection(new))
+        expected = new.execute(_SCHEMA).fetchall()
+    present = {row[0] for row in db.execute(_SCHEMA).fetchall()}
+    return [row for row in expected if row[0] not in present]
+
+
+def _reference_problems(db: apsw.Connection) -> list[str]:
+    tables = db.execute('SELECT DISTINCT "table" FROM pragma_foreign_key_check').fetchall()
+    return [f"some rows of {row[0]} refer to a record that is gone" for row in tables]
+
+
+def _keyword_problems(db: apsw.Connection) -> Iterator[str]:
+    # Sums of hashes compare the two in constant memory.
+    with closing(db.execute("SELECT term, doc FROM keyword_instances")) as instances:
+        indexed = sum(map(hash, instances))
+    sql = "SELECT id, text_terms || ' ' || context_terms FROM memories WHERE status = 'active'"
+    rows: Any
+    with closing(db.execute(sql)) as rows:
+        stored = sum(hash((term, memory_id)) for memory_id, terms in rows for term in terms.split())
+    if indexed != stored:
+        yield "the index does not agree with the memories"
+
+
+def _total_problems(db: apsw.Connection) -> Iterator[str]:
+    kept = db.execute("SELECT * FROM totals WHERE active <> 0").fetchall()
+    if set(kept) != set(db.execute(TOTALS).fetchall()):
+        yield "the counts do not agree with the memories"

@@ -1,0 +1,258 @@
+"""Memories that are merged into another, their keeper: when they join it, and when they part.
+
+A memory is merged in two ways. Consolidation lets a keeper stand for it while the keeper covers
+it. A twin is the same lesson, or the same key, learned in another store: the two become one
+memory, as they would have in one store, and the twin shares its keeper's fate for good.
+"""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from robotmem.calls.runtime import only_memory
+from robotmem.core.clocks import latest_believed, seniority
+from robotmem.core.derived import derive, stands_for
+from robotmem.core.duplicates import find_duplicate
+from robotmem.core.history import applied, creation, dates, next_event, replayed, restatements
+from robotmem.core.labels import with_those_of_a_twin
+from robotmem.core.records import Event, Memory, Sighting, Version
+from robotmem.store.sql.writer import Writer
+
+
+def unify(writer: Writer, memory: Memory, now: int) -> None:
+    """Merges an active fact and its twins into the earliest, which every store picks alike."""
+    found = writer.locked_rivals(derive(memory))
+    others = [(rival, vector) for rival, vector in found if rival.id != memory.id]
+    own_vector = writer.vector(memory.id) if others else None
+    twins = [
+        rival
+        for rival, vector in others
+        if memory.key
+        or (
+            find_duplicate(memory, own_vector, [(rival, vector)])
+            and _were_learned_apart(writer, *sorted([memory, rival], key=_age))
+        )
+    ]
+    keeper, *later = sorted([memory, *twins], key=_age)
+    for twin in later:
+        event = next_event(twin, "twin", None, merged_into=keeper.uuid)
+        own = keeper.version
+        keeper = hand_over(writer, writer.change(twin, event), now)
+        version = with_those_of_a_twin(
+            keeper.version, twin.version if keeper.version == own else own
+        )
+        if version != keeper.version:
+            keeper = writer.change(keeper, next_event(keeper, "updated", None, version=version))
+
+
+def hand_over(writer: Writer, twin: Memory, now: int) -> Memory:
+    """Each time that a twin was learned is a sighting of its keeper, which this returns."""
+    keeper = _standing_for(writer, twin)
+    if keeper.id == twin.id:
+        return keeper
+    claim = Claim.stored(writer, keeper) if twin.key else None
+    first = Sighting(twin.uuid, twin.session_id, twin.position, twin.created_at, twin.first_value)
+    added = [
+        writer.add_sighting(keeper.id, each)
+        for each in (first, *writer.histories.sightings(twin.id))
+    ]
+    for at in (*writer.earlier_accesses(twin.id), twin.accessed_at):
+        writer.touch({keeper.id: at})
+    if claim:
+        keeper = _note_values(writer, keeper, twin)
+        if any(added):
+            keeper = decide(writer, keeper, claim, Claim.stored(writer, twin), now)
+    return keeper
+
+
+def _age(memory: Memory) -> tuple[object, ...]:
+    return seniority(memory.created_at), memory.uuid
+
+
+def _were_learned_apart(writer: Writer, earlier: Memory, later: Memory) -> bool:
+    """Whether both have said the same ever since `later` was learned.
+
+    In one store `learn` would have noticed. A pair that an update or a restore brought about may
+    well be in one store, where it stays a pair.
+    """
+    states = [
+        *_states(writer, earlier, later.created_at),
+        *_states(writer, later, later.created_at),
+    ]
+    return all(
+        state.status in ("active", "twin") and stands_for(state, later) and stands_for(later, state)
+        for state in states
+    )
+
+
+def _states(writer: Writer, memory: Memory, start: int) -> list[Memory]:
+    """The memory as it was just before `start`, and after each event since."""
+    states = list(accumulate(writer.histories.events(memory.id), applied, initial=memory))[1:] or [
+        memory
+    ]
+    before = sum(state.updated_at < start for state in states)
+    return states[max(before - 1, 0) :]
+
+
+class Claim(NamedTuple):
+    """One side's current value, and each time that it saw or corrected that."""
+
+    version: Version
+    vector: bytes | None
+    times: list[int]
+
+    @classmethod
+    def of(
+        cls,
+        memory: Memory,
+        sightings: Iterable[Sighting],
+        events: Sequence[Event],
+        vector: bytes | None,
+    ) -> "Claim":
+        seen = [(memory.first_value, memory.created_at), *((s.value, s.at) for s in sightings)]
+        restated = set(restatements(events, None))
+        seen += [(e.version.value, e.dated) for e in events if e.dated in restated and e.dated]
+        times = [at for value, at in seen if value == memory.version.value]
+        return cls(memory.version, vector, times or [memory.created_at])
+
+    @classmethod
+    def stored(cls, writer: Writer, memory: Memory) -> "Claim":
+        return cls.of(
+            memory,
+            writer.histories.sightings(memory.id),
+            writer.histories.events(memory.id),
+            writer.vector(memory.id),
+        )
+
+    @classmethod
+    def against(cls, rival: "Claim", writer: Writer, memory: Memory, now: int) -> "Claim":
+        """As good as `stored` for meeting `rival`. Unless a clock is wrong, it reads no history."""
+        latest = cls(memory.version, writer.vector(memory.id), [memory.last_seen])
+        is_believed = memory.last_seen <= _limit(latest, rival, now)
+        if is_believed and writer.histories.was_last_seen_as_it_is(memory):
+            return latest
+        return cls.stored(writer, memory)
+
+
+def _limit(ours: Claim, theirs: Claim, now: int) -> int:
+    return latest_believed(now, min(max(ours.times), max(theirs.times)))
+
+
+def decide(writer: Writer, memory: Memory, ours: Claim, theirs: Claim, now: int) -> Memory:
+    """A key that two stores gave values apart takes the one that was seen last."""
+    limit = _limit(ours, theirs, now)
+
+    def standing(claim: Claim) -> tuple[bool, int, str]:
+        believed = [at for at in claim.times if at <= limit]
+        return bool(believed), max(believed or claim.times), claim.version.value
+
+    winner = max(ours, theirs, key=standing)
+    if winner.version.value == memory.version.value or memory.status != "active":
+        return memory
+    event = next_event(memory, "updated", None, version=winner.version, dated=standing(winner)[1])
+    memory = writer.change(memory, event)
+    writer.set_vector(memory.id, winner.vector)
+    return memory
+
+
+def _note_values(writer: Writer, keeper: Memory, twin: Memory) -> Memory:
+    """Gives `keeper` every version of `twin`, for its history and for replays."""
+    theirs = writer.histories.events(twin.id) or [creation(twin)]
+    ours = {event.uuid: event for event in writer.histories.events(keeper.id) or [creation(keeper)]}
+    noted = {}
+    for event, dated in zip(theirs, dates(theirs), strict=True):
+        name = str(uuid.uuid5(uuid.UUID(keeper.uuid), event.uuid))
+        if event.action in ("created", "updated", "noted") and name not in ours:
+            at = max(event.at, keeper.created_at + 1)
+            noted[name] = Event(name, "noted", at, event.version, dated=dated)
+    if noted:
+        events = list((ours | noted).values())
+        writer.add_events(keeper.id, events)
+        writer.save_memory(keeper := replayed(keeper, events))
+    return keeper
+
+
+def _standing_for(writer: Writer, memory: Memory) -> Memory:
+    """The memory that a twin has become, locked. Any other memory stands for itself."""
+    seen = {memory.uuid}
+    while (
+        memory.status == "twin" and (keeper := _keeper(writer, memory)) and keeper.uuid not in seen
+    ):
+        seen.add(keeper.uuid)
+        memory = keeper
+    return memory
+
+
+def release(writer: Writer, keeper_uuid: str) -> None:
+    """Brings back what was consolidated into a keeper, or into one of its twins."""
+    for memory in _merged_into(writer, keeper_uuid):
+        if memory.status == "twin":
+            release(writer, memory.uuid)
+        else:
+            _unmerge(writer, memory)
+
+
+def settle(writer: Writer, memory: Memory) -> None:
+    """After news of a memory from another store: undoes the merges that no longer hold."""
+    seen: set[int] = set()
+    waiting = [memory]
+    while waiting:
+        seen.add((memory := waiting.pop()).id)
+        # Settling another may have changed it.
+        if memory.merged_into:
+            for current in writer.memories([memory.id]):
+                _settle_link(writer, current)
+        waiting += [m for m in _merged_into(writer, memory.uuid) if m.id not in seen]
+
+
+def _settle_link(writer: Writer, memory: Memory) -> None:
+    keeper = _keeper(writer, memory)
+    if keeper is None:  # It is yet to arrive, or it was purged and this is to follow.
+        return
+    if _leads_back(writer, memory, keeper):
+        _unmerge(writer, memory)
+    elif memory.status != "twin":
+        keeper = _standing_for(writer, keeper)
+        if keeper.status == "forgotten" or _have_parted(writer, keeper, memory):
+            _unmerge(writer, memory)
+
+
+def _have_parted(writer: Writer, keeper: Memory, memory: Memory) -> bool:
+    """Only an edit parts them. Whoever merged them may have had other rules of sameness."""
+    return not stands_for(keeper, memory) and any(
+        (event.version.content, event.version.context)
+        != (each.version.content, each.version.context)
+        for each in (keeper, memory)
+        for event in writer.histories.events(each.id)
+    )
+
+
+def _leads_back(writer: Writer, memory: Memory, keeper: Memory | None) -> bool:
+    """Two stores may each have merged one memory into the other."""
+    seen: set[str] = set()
+    while keeper and keeper.uuid not in seen:
+        seen.add(keeper.uuid)
+        keeper = _keeper(writer, keeper)
+    return memory.uuid in seen
+
+
+def _keeper(writer: Writer, memory: Memory) -> Memory | None:
+    if memory.merged_into is None:
+        return None
+    writer.lock(memory.merged_into)
+    return writer.memory_by_uuid(memory.merged_into)
+
+
+def _merged_into(writer: Writer, keeper_uuid: str) -> list[Memory]:
+    ids = [memory.id for memory in writer.merged_into(keeper_uuid)]
+    locked = writer.locked_memories(ids) if ids else []
+    return [memory for memory in locked if memory.merged_into == keeper_uuid]
+
+
+def _unmerge(writer: Writer, memory: Memory) -> None:
+    writer.change(memory, next_event(memory, "unmerged", None))
+
+
+def locked_for_editing(writer: Writer, memory_id: int) -> Memory:
+    return _standing_for(writer, only_memory(writer.locked_memories([memory_id]), memory_id))

@@ -1,0 +1,379 @@
+"""`sync` and `copy_to`, between any two stores, and what the fleet is known to have.
+
+A transfer ends by giving both stores one new token, the sender with its cursor. Whoever holds a
+token has had all that any other holder had at its cursor. That stays true of a file's copy and of a
+restored backup, which a store's name or UUID would not tell from the original. Two stores with no
+token in common compare everything.
+
+A store flags the tokens that it shares with its fleet, and `prune` goes by those alone.
+"""
+
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import cycle, islice
+from typing import TypeAlias, cast
+
+from robotmem.calls.runtime import Runtime
+from robotmem.core import inputs, results
+from robotmem.core.decay import Rate
+from robotmem.core.errors import StorageError, ValidationError
+from robotmem.core.progress import Progress
+from robotmem.core.records import Dossier, Item, Purged
+from robotmem.store import IN_MEMORY, name_of, open_store
+from robotmem.store.contract import Access, Store
+from robotmem.store.sql.connection import Cursor
+from robotmem.store.sql.pruner import Delivered, Fleet
+from robotmem.store.sql.reader import Reader
+from robotmem.store.sql.writer import Writer
+from robotmem.sync.intake import Intake
+
+# The oldest first.
+_Tokens: TypeAlias = Mapping[str, Cursor | None]
+# Marks the target of a copy until that is whole, so that it may be run again.
+_UNFINISHED = "unfinished copy of "
+_LIGHT = "without payloads "
+# Taking news in makes news, such as two lessons becoming one, and that goes back in turn. A busy
+# fleet always has more, which is for the next sync.
+_MOST_TURNS = 7
+# The store has synced, or tried to, and cannot tell with which other.
+_UNKNOWN = Fleet("")
+
+
+def sync(runtime: Runtime, db: str, asked: inputs.Syncing, progress: Progress) -> results.Synced:
+    _require_writable(runtime.store)
+    if asked.fleet and name_of(db) == runtime.store.name:
+        itself = runtime.store.read(partial(_as_fleet, runtime.store))
+        runtime.store.write(lambda writer: writer.pruner.set_fleet(itself))
+        return {"sent": Intake(runtime).finish(), "received": Intake(runtime).finish()}
+    _note_attempt(runtime.store, db, asked.fleet)
+    with closing(_open_other(runtime, db, may_create=asked.direction != "pull")) as other:
+        _require_writable(other.store)
+        here, there = _Side(runtime), _Side(other)
+        there.sends_payloads = asked.payloads
+        here.meet(there, is_caller=True, is_named=asked.fleet)
+        there.meet(here)
+        ways = {
+            "both": [(here, there), (there, here)],
+            "push": [(here, there)],
+            "pull": [(there, here)],
+        }[asked.direction]
+        for source, target in ways:
+            source.sent_until = _sent_until(source.tokens, target.tokens, source.sends_payloads)
+        meter = _Meter(progress, sum(source.count_news() for source, _ in ways))
+        for turn, (source, target) in enumerate(
+            islice(cycle(ways), _MOST_TURNS if ways[1:] else 1)
+        ):
+            if not source.send(target, meter) and turn:
+                break
+        _renew_tokens(ways)
+        synced: results.Synced = {"sent": there.intake.finish(), "received": here.intake.finish()}
+    meter.finish()
+    return synced
+
+
+def copy_to(runtime: Runtime, db: str, progress: Progress) -> results.Imported:
+    with closing(_open_other(runtime, db)) as other:
+        here, there = _Side(runtime), _Side(other)
+        unfinished = _UNFINISHED + runtime.store.identity
+
+        def begin(writer: Writer) -> None:
+            if not (unfinished in writer.syncs() or writer.is_only_from(())):
+                raise ValidationError(
+                    f"db: expected a new or empty store, found records in {other.store.name}. "
+                    "It was not changed. To join two stores, use sync."
+                )
+            writer.add_sync(unfinished, "")
+            # The copy may take the robot's place, and then owes the fleet what the robot does.
+            if here.fleet and here.fleet.name not in ("", there.as_fleet.name):
+                writer.pruner.set_fleet(here.fleet)
+
+        other.store.write(begin)
+        meter = _Meter(progress, here.count_news())
+        here.send(there, meter, as_they_are=True)
+        other.store.write(lambda writer: writer.drop_syncs([unfinished]))
+        # If nobody else has written to the copy, the first sync of the two has nothing to compare.
+        there.sent_until = other.store.read(
+            lambda reader: reader.cursor() if reader.is_only_from(there.intake.revisions) else None
+        )
+        if there.sent_until is not None and runtime.store.writable:
+            token = str(uuid.uuid4())
+            for side in (there, here):
+                side.store.write(partial(side.take_token, token, side.sent_until))
+        copied = there.intake.finish()
+    meter.finish()
+    return copied
+
+
+def delivered(store: Store, reader: Reader) -> Delivered | None:
+    """What the fleet has of this store. None if it owes nothing to any other."""
+    fleet = reader.pruner.fleet()
+    if fleet is None and not reader.pruner.has_synced():
+        return None
+    if fleet and fleet.identity is None:
+        return Delivered(None, has_pulled=False)
+    if fleet and _is_same(fleet, _as_fleet(store, reader)):
+        return None
+    tokens = reader.pruner.fleet_tokens()
+    return Delivered(_sent_until(reader.syncs(), dict.fromkeys(tokens)), has_pulled=True)
+
+
+class _Meter:
+    def __init__(self, progress: Progress, total: int) -> None:
+        self._progress = progress
+        self._total = total
+        self._done = 0
+
+    def counted(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            yield item
+            self._done = min(self._done + 1, self._total)
+            self._progress(self._done, self._total)
+
+    def finish(self) -> None:
+        self._progress(self._total, self._total)
+
+
+class _Side:
+    """One of the two stores of a transfer."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        runtime.drain()
+        runtime.save_accesses()
+        self.store = runtime.store
+        self._restores, self.tokens, self.fleet, self.as_fleet = self.store.read(
+            lambda r: (r.survey.restores(), r.syncs(), r.pruner.fleet(), _as_fleet(self.store, r))
+        )
+        self.intake = Intake(runtime)
+        self.sends_payloads = True
+        # The other side has all that this one had at this cursor.
+        self.sent_until: Cursor | None = None
+        self._is_with_fleet = False
+
+    def meet(self, other: "_Side", is_caller: bool = False, is_named: bool = False) -> None:
+        """Works out whether `other` is this store's fleet, and if so, what it still has."""
+        shared = self.tokens.keys() & other.tokens.keys()
+
+        def meet(writer: Writer) -> tuple[Fleet | None, bool]:
+            writer.note_sync()
+            fleet, flagged = writer.pruner.fleet(), writer.pruner.fleet_tokens()
+            if fleet is None:  # It only ever was called. Its first caller stands in for a fleet.
+                return None, not flagged or bool(flagged & shared)
+            if fleet == _UNKNOWN:
+                is_fleet = is_caller and bool(flagged & shared)
+            else:
+                is_fleet = _is_same(fleet, other.as_fleet)
+            if not (is_fleet or is_named):
+                return fleet, False
+            # A fleet that lacks a token has gone back to a backup, or is another store.
+            if flagged - shared or not (flagged or (is_fleet and fleet.identity)):
+                writer.pruner.clear_pulled()
+            writer.pruner.flag_tokens(shared)
+            if fleet != other.as_fleet:
+                writer.pruner.set_fleet(other.as_fleet)
+            return other.as_fleet, True
+
+        self.fleet, self._is_with_fleet = self.store.write(meet)
+        self.intake.source = "fleet" if self._is_with_fleet or not self.fleet else "peer"
+
+    def count_news(self) -> int:
+        return self.store.read(lambda reader: reader.count_items(self.sent_until))
+
+    def send(self, target: "_Side", meter: _Meter, as_they_are: bool = False) -> bool:
+        """Whether `target` learned anything."""
+        before = target.intake.news
+
+        def stream(reader: Reader) -> Cursor:
+            items = reader.items(
+                self.sent_until, self.intake.revisions, payloads=self.sends_payloads
+            )
+            items = _fitted_to(target.store, reader, meter.counted(items))
+            if target.store.read(lambda theirs: theirs.pruner.has_pruned()):
+                items = _with_keepers(reader, items, target.store)
+            target.intake.take(items, as_they_are)
+            return reader.cursor()
+
+        self.sent_until = self.store.read(stream)
+        rates, known = self.store.read(Reader.rates), target.store.read(Reader.rates)
+        newer = {name for name in rates if rates[name].set_at > known.get(name, Rate()).set_at}
+        # A rate must not bring back the name of a collection that was purged.
+        for name in newer and newer & set(target.store.read(lambda r: r.survey.collection_names())):
+            target.store.write(partial(Writer.set_rate, collection=name, rate=rates[name]))
+        return target.intake.news > before
+
+    def take_token(self, token: str, cursor: Cursor | None, writer: Writer) -> None:
+        if writer.survey.restores() != self._restores:
+            raise StorageError(f"{self.store.name} went back to a backup meanwhile. Sync again.")
+        writer.add_sync(token, cursor)
+        if self._is_with_fleet and writer.pruner.fleet() == self.fleet:
+            writer.pruner.flag_tokens(writer.pruner.fleet_tokens() | {token})
+
+    def drop_tokens(self, tokens: set[str], writer: Writer) -> None:
+        """A copy of either store holds the fleet's tokens too, and cannot replace them."""
+        writer.drop_syncs(tokens if self._is_with_fleet else tokens - writer.pruner.fleet_tokens())
+
+
+def _open_other(runtime: Runtime, db: str, may_create: bool = True) -> Runtime:
+    """Without a model: it takes the vectors that fit it, and its own clients fill in the rest."""
+    if db == IN_MEMORY:
+        raise ValidationError(f'db: expected a path or a URL, found "{db}", which would be lost.')
+    settings = runtime.settings.model_copy(update={"index": False, "read_only": False})
+    if not may_create:
+        open_store(db, Access(read_only=True)).close()
+    store = open_store(db, Access(False, settings.durable, settings.timeout))
+    if store.address == runtime.store.address:
+        store.close()
+        raise ValidationError(f"db: expected another store, found this one, {store.name}.")
+    return Runtime(store, None, settings, runtime.clock)
+
+
+def _require_writable(store: Store) -> None:
+    if not store.writable:
+        raise StorageError(
+            f"A sync writes to both stores, and {store.name} is read-only. "
+            "Open it for writing, or use copy_to."
+        )
+
+
+def _note_attempt(store: Store, db: str, is_named: bool) -> None:
+    """Before the other store is opened, so that a first sync that fails counts too."""
+    name = name_of(db)
+    tried = _UNKNOWN if name in ("", store.name) else Fleet(name)
+
+    def note(writer: Writer) -> None:
+        known = writer.pruner.fleet()
+        if known is None:  # What it has received so far came from any caller.
+            writer.pruner.clear_pulled()
+        if known is None or (is_named and tried.name not in ("", known.name)):
+            writer.pruner.set_fleet(tried)
+
+    if is_named or store.read(lambda reader: reader.pruner.fleet()) is None:
+        store.write(note)
+
+
+def _as_fleet(store: Store, reader: Reader) -> Fleet:
+    """Its place is the same under any address, and another in a copy, which has the same UUID."""
+    place = reader.state().lineage
+    if store.file:
+        with suppress(OSError):
+            status = store.file.stat()
+            place = f"{status.st_dev} {status.st_ino}"
+    return Fleet(store.name, store.identity, place)
+
+
+def _is_same(fleet: Fleet, found: Fleet) -> bool:
+    """A fleet that was never reached is whatever store turns up under its name."""
+    if fleet.identity is None:
+        return fleet.name == found.name
+    is_there = fleet.name == found.name or fleet.place == found.place
+    return fleet.identity == found.identity and is_there
+
+
+def _renew_tokens(ways: list[tuple[_Side, _Side]]) -> None:
+    spent: dict[_Side, set[str]] = {}
+    for source, target in ways:
+        token = _LIGHT * (not source.sends_payloads) + str(uuid.uuid4())
+        for side, cursor in ((target, None), (source, source.sent_until)):
+            side.store.write(partial(side.take_token, token, cursor))
+        # Those that say no more of the source than the new one does.
+        usable = _usable(source.tokens, target.tokens, payloads=False)
+        spent[source] = {old for old in usable if source.sends_payloads or old.startswith(_LIGHT)}
+    # The old tokens go last, so that an interruption leaves the two with one in common.
+    dropped = [
+        token
+        for token in set().union(*spent.values())
+        if all(side.tokens[token] is None or token in spent.get(side, ()) for side in ways[0])
+    ]
+    for side in ways[0] if dropped else ():
+        side.store.write(partial(side.drop_tokens, set(dropped)))
+
+
+def _sent_until(sender: _Tokens, receiver: _Tokens, payloads: bool = True) -> Cursor | None:
+    """How much of `sender` the receiver has had."""
+    usable = _usable(sender, receiver, payloads)
+    return sender[usable[-1]] if usable else None
+
+
+def _usable(sender: _Tokens, receiver: _Tokens, payloads: bool) -> list[str]:
+    unfit = (_UNFINISHED, _LIGHT) if payloads else _UNFINISHED
+    shared = [token for token in sender if token in receiver and not token.startswith(unfit)]
+    return [token for token in shared if sender[token] is not None]
+
+
+def _fitted_to(target: Store, source: Reader, items: Iterable[Item]) -> Iterator[Item]:
+    """A memory travels without what was sent before. What the target holds can change that."""
+    for item in items:
+        if isinstance(item, Dossier) and _depends_on_target(item):
+            item = target.read(partial(_fitted, item, source))
+        yield item
+
+
+def _depends_on_target(dossier: Dossier) -> bool:
+    if dossier.memory.key:
+        return bool(dossier.sightings) and not dossier.is_whole
+    return bool(dossier.events) and dossier.payload is not None
+
+
+def _fitted(dossier: Dossier, source: Reader, target: Reader) -> Dossier:
+    theirs = target.memory_by_uuid(dossier.memory.uuid)
+    if theirs is None:
+        return dossier
+    if theirs.key:
+        # They must be able to tell whether the news was written in knowledge of their value.
+        tips = target.histories.tips(theirs) - {seen.uuid for seen in dossier.sightings}
+        shared = source.histories.sightings_among(dossier.memory.id, list(tips))
+        return replace(dossier, sightings=(*shared, *dossier.sightings))
+    # An imported episode's metadata names its cameras or topics.
+    if theirs.metadata == dossier.memory.metadata and target.payloads.exists(theirs.id):
+        return replace(dossier, payload=None, is_whole=False)
+    return dossier
+
+
+def _with_keepers(source: Reader, items: Iterable[Item], target: Store) -> Iterator[Item]:
+    """A pruned lesson that is learned again comes back, whole, since its twin needs it."""
+    for item in items:
+        if isinstance(item, Dossier) and item.events and target.read(partial(_needs_rest, item)):
+            (whole,) = source.items(only={"memories": [item.memory.id]})
+            item = replace(cast(Dossier, whole), payload=item.payload)
+        if isinstance(item, Dossier) and (keeper := item.memory.merged_into):
+            is_needed = target.read(partial(_needs_keeper, item))
+            if is_needed and (found := source.memory_by_uuid(keeper)):
+                ids, keys = source.survey.with_what_they_need({found.id})
+                needed = list(source.items(only={"memories": list(ids), "sessions": list(keys)}))
+                names = [
+                    n.memory.uuid if isinstance(n, Dossier) else n.id
+                    for n in needed
+                    if not isinstance(n, Purged)
+                ]
+                target.write(partial(_unmark, names))
+                yield from needed
+        yield item
+
+
+def _needs_rest(dossier: Dossier, reader: Reader) -> bool:
+    """One that was edited comes back if nothing here says that it was pruned.
+
+    If it is back already, it may lack the events that were sent while it was away.
+    """
+    name, first = dossier.memory.uuid, dossier.events[0]
+    if dossier.is_whole:
+        return False
+    if local := reader.memory_by_uuid(name):
+        return first.action == "updated" and reader.histories.tail(local.id, first) is None
+    return not reader.pruner.were_pruned([name])
+
+
+def _needs_keeper(dossier: Dossier, reader: Reader) -> bool:
+    memory = dossier.memory
+    if reader.memory_by_uuid(memory.merged_into or ""):
+        return False
+    is_new = dossier.is_whole and not reader.pruner.were_pruned(
+        filter(None, (memory.uuid, memory.session_id))
+    )
+    return is_new or reader.memory_by_uuid(memory.uuid) is not None
+
+
+def _unmark(names: list[str], writer: Writer) -> None:
+    writer.pruner.unmark(names)

@@ -1,0 +1,377 @@
+"""The lines of an export file. docs/upkeep.md describes them."""
+
+import base64
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+import pydantic
+from pydantic import AfterValidator, PlainValidator, PositiveInt, ValidationInfo
+
+from robotmem.core import inputs, kinds
+from robotmem.core.documents import Document, dumps, parse_json, refusal
+from robotmem.core.errors import ValidationError
+from robotmem.core.history import replayed
+from robotmem.core.payloads import LazyPayload, Payload, chunks, verify_payload
+from robotmem.core.records import (
+    Action,
+    Dossier,
+    Ending,
+    Event,
+    Item,
+    Memory,
+    Model,
+    Noted,
+    PerceptionType,
+    Purged,
+    Session,
+    Sighting,
+    Status,
+    Version,
+    as_stored,
+    shown,
+)
+from robotmem.core.renewal import was_embedded_otherwise
+from robotmem.core.times import iso
+from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS
+from robotmem.sync import imported
+
+FORMAT = 3
+HEADER = dumps({"kind": "robotmem-export", "format": FORMAT})
+FOOTER = dumps({"kind": "end"})
+
+
+def line_of(item: Item) -> Iterator[bytes]:
+    """In parts, so that a large payload is never held whole."""
+    if isinstance(item, Purged):
+        yield _one_line({"kind": "purged", "uuid": item.uuid})
+    elif isinstance(item, Session):
+        yield _one_line(_session_fields(item))
+    elif not item.payload:
+        yield _one_line(_memory_fields(item) | {"data": None})
+    else:
+        yield _one_line(_memory_fields(item) | {"data": ""}).removesuffix(b'"}\n')
+        yield from map(base64.b64encode, chunks(item.payload))
+        yield b'"}\n'
+
+
+def _one_line(fields: Document) -> bytes:
+    """JSON allows these line breaks in a string, but editors and `splitlines` break at them."""
+    text = dumps(fields)
+    for character in "\x85\u2028\u2029":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return f"{text}\n".encode()
+
+
+def item_of(line: bytes, data: LazyPayload | None = None) -> Item | Literal["start", "end"]:
+    """`data` takes the place of the line's own."""
+    try:
+        fields = parse_json(line.decode().strip(), "record")
+    except UnicodeDecodeError:
+        raise ValidationError("expected UTF-8, found another encoding. Save it as UTF-8.") from None
+    if not isinstance(fields, dict):
+        raise refusal(("record",), "a JSON object", fields)
+    kind = fields.pop("kind", None)
+    match kind:
+        case "robotmem-export":
+            if fields.get("format") not in range(1, FORMAT + 1):
+                expected = f"1 to {FORMAT} (a later one needs a later robotmem)"
+                raise refusal(("format",), expected, fields.get("format"))
+            return "start"
+        case "end":
+            return "end"
+        case "purged":
+            return Purged(_PurgedLine.parse(**fields).uuid)
+        case "session":
+            return _SessionLine.parse(**fields).session()
+        case "memory":
+            return _MemoryLine.parse(**fields | ({"data": data} if data else {})).dossier()
+    raise refusal(("kind",), "robotmem-export, session, purged, memory or end", kind)
+
+
+def _session_fields(session: Session) -> Document:
+    ending = session.ending
+    return {
+        "kind": "session",
+        "id": session.id,
+        "collection": session.collection,
+        "context": session.context,
+        "started_at": iso(session.started_at),
+        "stamps": [session.context_stamp, session.score_stamp],
+        "ending": ending
+        and {
+            "at": iso(ending.at),
+            "outcome_score": ending.outcome_score,
+            "decay_rate": ending.decay_rate,
+            "rate_set_at": iso(ending.rate_set_at),
+            "result": ending.result,
+        },
+    }
+
+
+def _version_fields(version: Version) -> Document:
+    return {name: getattr(version, name) for name in _VersionFields.model_fields}
+
+
+def _memory_fields(dossier: Dossier) -> Document:
+    memory = dossier.memory
+    status, reason = shown(memory.status, memory.reason)
+    embedding = None
+    if dossier.model and dossier.vector:
+        embedding = {
+            "model": dossier.model.name,
+            "dimension": dossier.model.dimension,
+            "content_crc32": _checksum(memory.version.content),
+            "vector": base64.b64encode(dossier.vector).decode(),
+        }
+    return {
+        "kind": "memory",
+        "uuid": memory.uuid,
+        "collection": memory.collection,
+        "perception_type": memory.perception_type,
+        **_version_fields(memory.version),
+        "key": memory.key,
+        "metadata": memory.metadata,
+        "status": status,
+        "reason": reason,
+        "merged_into": memory.merged_into,
+        "session_id": memory.session_id,
+        "position": memory.position,
+        "created_at": iso(memory.created_at),
+        "accessed_at": iso(memory.accessed_at),
+        "earlier_accesses": list(map(iso, dossier.earlier_accesses)),
+        "history": [
+            {"uuid": e.uuid, "action": action, "at": iso(e.at), **_version_fields(e.version)}
+            | {"reason": why, "merged_into": e.merged_into}
+            | {"dated": None if e.dated is None else iso(e.dated)}
+            for e in dossier.events
+            for action, why in [shown(e.action, e.reason)]
+        ],
+        "sightings": [
+            {"uuid": s.uuid, "session_id": s.session_id, "position": s.position, "at": iso(s.at)}
+            | {"value": s.value}
+            for s in dossier.sightings
+        ],
+        "embedding": embedding,
+    }
+
+
+def _checksum(content: str) -> int:
+    return zlib.crc32(content.encode())
+
+
+def _converter(convert: Callable[[Any], object], expected: str) -> Callable[..., Any]:
+    def validate(value: object, info: ValidationInfo) -> object:
+        with suppress(ValueError):
+            if isinstance(value, str) and value:
+                return convert(value)
+        raise refusal((info.field_name or "value",), expected, value)
+
+    return validate
+
+
+_from_base64 = _converter(partial(base64.b64decode, validate=True), "base64 text")
+
+
+def _readable(value: object, info: ValidationInfo) -> Payload:
+    payload: Payload = value if isinstance(value, LazyPayload) else _from_base64(value, info)
+    verify_payload(payload)
+    return payload
+
+
+def _tombstone(text: str) -> str:
+    return text if imported.TOMBSTONE.fullmatch(text) else str(UUID(text))
+
+
+_Moment = Annotated[kinds.Moment, AfterValidator(kinds.printable)]
+_Uuid = Annotated[str, PlainValidator(_converter(lambda text: str(UUID(text)), "a UUID"))]
+_Base64 = Annotated[bytes, PlainValidator(_from_base64)]
+_Value = Annotated[str, pydantic.Field(pattern="^([1-7]?[0-9a-f]{0,15})$")]
+_Stamp = tuple[kinds.Offset, kinds.Integer]
+_Position = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**62)]
+
+
+class _PurgedLine(inputs.Input):
+    uuid: Annotated[str, PlainValidator(_converter(_tombstone, "a UUID"))]
+
+
+class _Summary(inputs.Input):
+    memory_count: int
+    by_type: dict[kinds.Name, int]
+    by_category: dict[kinds.Name, int]
+
+
+class _Consolidated(inputs.Input):
+    merged_groups: int
+    superseded_count: int
+    compression_ratio: kinds.Fraction
+
+
+class _Related(inputs.Input):
+    uuid: _Uuid
+    confidence: kinds.Fraction
+    times_seen: int
+    score: kinds.Number = pydantic.Field(alias="_rrf_score")
+    similarity: kinds.Number | None = pydantic.Field(alias="_similarity")
+
+
+class _Result(inputs.Input):
+    summary: _Summary
+    consolidated: _Consolidated
+    decayed_count: int
+    related: list[_Related]
+
+
+class _EndingFields(inputs.Input):
+    at: _Moment
+    outcome_score: kinds.Fraction | None
+    decay_rate: kinds.Fraction
+    result: _Result
+    rate_set_at: _Moment | None = None
+
+
+class _SessionLine(inputs.Input):
+    id: kinds.Name
+    collection: kinds.Name
+    context: kinds.Json
+    started_at: _Moment
+    ending: _EndingFields | None
+    stamps: tuple[_Stamp, _Stamp] = (0, 0), (0, 0)
+
+    def session(self) -> Session:
+        ending = None
+        if end := self.ending:
+            result = end.result.model_dump(by_alias=True)
+            set_at = end.at if end.rate_set_at is None else end.rate_set_at
+            ending = Ending(end.at, end.outcome_score, end.decay_rate, result, set_at)
+        return Session(
+            self.id, self.collection, self.context, self.started_at, ending, 0, *self.stamps
+        )
+
+
+class _VersionFields(inputs.Input):
+    content: kinds.Text
+    context: kinds.Json
+    category: kinds.Category | None
+    tags: tuple[kinds.Name, ...]
+    confidence: kinds.Fraction
+    chosen: tuple[kinds.Text, ...] | None = None
+    value: _Value = ""
+
+    def version(self) -> Version:
+        return Version(
+            self.content,
+            self.context,
+            self.category,
+            self.tags,
+            self.confidence,
+            self.chosen,
+            self.value,
+        )
+
+
+class _EventFields(_VersionFields):
+    uuid: _Uuid
+    action: Action | Noted
+    at: _Moment
+    reason: kinds.Text | None
+    merged_into: _Uuid | None
+    dated: _Moment | None = None
+
+    def event(self) -> Event:
+        if self.action == "forgotten" and self.reason is None:
+            raise ValidationError('history: expected a reason on "forgotten", found none.')
+        if self.action == "merged" and self.merged_into is None:
+            raise ValidationError('history: expected merged_into on "merged", found none.')
+        dated = self.dated if "dated" in self.model_fields_set else self.at
+        action, reason = as_stored(self.action, self.reason)
+        return Event(self.uuid, action, self.at, self.version(), reason, self.merged_into, dated)
+
+
+class _SightingFields(inputs.Input):
+    uuid: _Uuid
+    session_id: kinds.Name | None
+    position: _Position
+    at: _Moment
+    value: _Value = ""
+
+
+class _EmbeddingFields(inputs.Input):
+    model: kinds.Text
+    # Format 1 has none, and one vector for each text.
+    dimension: PositiveInt | None = None
+    content_crc32: int
+    vector: _Base64
+
+    def usable(self, text: str) -> tuple[bytes | None, Model | None]:
+        """A text that was edited in the file is embedded again, as is one of an earlier way."""
+        is_stale = self.dimension is None and was_embedded_otherwise(text, self.model)
+        if is_stale or self.content_crc32 != _checksum(text):
+            return None, None
+        size = len(self.vector)
+        if self.dimension not in (None, size):
+            count, rest = divmod(size, self.dimension or 1)
+            if rest or not 0 < count <= MOST_VECTORS or size > MOST_NUMBERS:
+                expected = f"up to {MOST_VECTORS} vectors of {self.dimension} bytes"
+                raise ValidationError(f"embedding.vector: expected {expected}, found {size} bytes.")
+        return self.vector, Model(self.model, self.dimension or size)
+
+
+class _MemoryLine(_VersionFields):
+    uuid: _Uuid
+    collection: kinds.Name
+    perception_type: PerceptionType | None
+    key: kinds.Name | None = None
+    metadata: kinds.Json
+    status: Status
+    reason: kinds.Text | None
+    merged_into: _Uuid | None
+    session_id: kinds.Name | None
+    position: _Position
+    created_at: _Moment
+    accessed_at: _Moment
+    earlier_accesses: tuple[_Moment, ...] = ()
+    history: list[_EventFields]
+    sightings: list[_SightingFields]
+    embedding: _EmbeddingFields | None
+    data: Annotated[Any, PlainValidator(_readable)] | None
+
+    def dossier(self) -> Dossier:
+        events = tuple(fields.event() for fields in self.history)
+        first = Memory(
+            self.uuid,
+            self.collection,
+            self.perception_type,
+            self.version(),
+            self.metadata,
+            self.session_id,
+            self.position,
+            self.created_at,
+            self.created_at,
+            self.accessed_at,
+            key=self.key,
+            first_value=events[0].version.value if events else self.value,
+        )
+        memory = replayed(first, events)
+        stated = first.version, *as_stored(self.status, self.reason), self.merged_into
+        if (memory.version, memory.status, memory.reason, memory.merged_into) != stated:
+            raise ValidationError(
+                "history: expected it to lead to the memory's content, context, labels and "
+                "status, found that it does not. Import the line as it was, then update the memory."
+            )
+        if events and (events[0].action != "created" or memory.updated_at <= self.created_at):
+            raise ValidationError('history: expected "created" and then later events.')
+        if len({event.uuid for event in events}) < len(events):
+            raise ValidationError("history: expected a UUID for each event, found one twice.")
+        if bool(self.key) != bool(self.value) or (self.key and self.perception_type):
+            raise ValidationError("key: expected one on just those facts that have a value.")
+        if self.data and not self.perception_type:
+            raise ValidationError("data: expected none on a fact, found some.")
+        sightings = tuple(
+            Sighting(s.uuid, s.session_id, s.position, s.at, s.value) for s in self.sightings
+        )
+        vector, model = self.embedding.usable(self.content) if self.embedding else (None, None)
+        return Dossier(memory, events, sightings, self.data, vector, model, self.earlier_accesses)
