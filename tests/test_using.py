@@ -15,7 +15,7 @@ from robotmem.api import functions
 @pytest.fixture
 def stores(tmp_path, monkeypatch):
     """The default store, and two others."""
-    monkeypatch.setattr(functions, "_program", api._Program())
+    monkeypatch.setattr(functions, "_program", functions._Program())
     with (
         robotmem.configure(tmp_path / "usual.db", embedder=None) as usual,
         RobotMemory(tmp_path / "a.db", embedder=None) as a,
