@@ -11,8 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.store.contract import Access
-from robotmem.store.migrations import format_1
-from robotmem.store.sql.tables import FORMAT, RECORD_TABLES
+from robotmem.store.sql.tables import FORMAT, RECORD_TABLES, statements_of
 
 DEFAULT_SCHEMA = "robotmem"
 
@@ -166,7 +165,7 @@ def _create(db: _Db, address: Address, access: Access) -> None:
     if not _one(db, "SELECT count(*) FROM pg_namespace WHERE nspname = %s", address.schema)[0]:
         db.execute(f'CREATE SCHEMA "{address.schema}"'.encode())
     _enter(db, address)
-    db.execute(format_1.POSTGRES.encode())
+    db.execute(statements_of(1, "postgres").encode())
 
 
 def _install_pgvector(db: _Db, address: Address) -> None:

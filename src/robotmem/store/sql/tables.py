@@ -6,6 +6,7 @@ docs/architecture.md tells how to add a format.
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from importlib.resources import files
 from typing import Any
 
 from robotmem.core.derived import RULES
@@ -38,6 +39,12 @@ SESSION_COLUMNS = """
 """
 _PAGE = 500
 _REPORT_SECONDS = 2.0
+
+
+def statements_of(released_format: int, dialect: str) -> str:
+    """The SQL that leads to it from the format before, or for format 1 from nothing."""
+    name = f"format_{released_format}.{dialect}.sql"
+    return files("robotmem.store.migrations").joinpath(name).read_text("utf-8")
 
 
 def version_row(version: Version) -> tuple[Any, ...]:

@@ -13,9 +13,10 @@ from robotmem.core.filters import Field, Test
 from robotmem.core.values import reach, signs_of_dotted_keys
 from robotmem.core.vectors import MOST_VECTORS
 from robotmem.search.ranking import Corpus
-from robotmem.store.migrations import format_1, upgrade
+from robotmem.store.migrations import upgrade
 from robotmem.store.sql.conditions import TOTALS
 from robotmem.store.sql.connection import Cursor, Parameters
+from robotmem.store.sql.tables import statements_of
 
 _RECORD_VALUES = {
     "type": "iif(m.perception_type IS NULL, '\"fact\"', '\"perception\"')",
@@ -39,6 +40,12 @@ WHERE number < last_insert_rowid() - 1000 - (SELECT coalesce(max(id), 0) / 20 FR
 _LAST = """
 SELECT hex(name) FROM signatures WHERE first_revision <= ?1 AND ?1 <= (SELECT revision FROM store)
 ORDER BY number DESC LIMIT 1
+"""
+_KEYWORD_TABLE = """
+CREATE VIRTUAL TABLE keywords USING fts5(
+    text_terms, context_terms, content = '', tokenize = "ascii tokenchars '.+#'"
+);
+INSERT INTO keywords (keywords, rank) VALUES ('secure-delete', 1);
 """
 _SCHEMA = "SELECT name, type, sql FROM sqlite_schema"
 _DERIVED_TABLES = ("vectors", "staged_vectors")
@@ -235,7 +242,7 @@ def drop_traces_of_words(db: apsw.Connection) -> None:
 def _rebuild_keywords(db: apsw.Connection) -> None:
     db.execute(
         f"""DROP TABLE IF EXISTS keywords;
-        {format_1.KEYWORD_TABLES}
+        {_KEYWORD_TABLE}
         INSERT INTO keywords (rowid, text_terms, context_terms)
         SELECT id, text_terms, context_terms FROM memories WHERE status = 'active';
         INSERT INTO keywords (keywords) VALUES ('optimize');"""
@@ -253,7 +260,7 @@ def _page_problems(db: apsw.Connection) -> list[str]:
 def _missing(db: apsw.Connection) -> list[Any]:
     """The tables, indexes and triggers that a new store has and this one lacks."""
     with closing(apsw.Connection(":memory:")) as new:
-        new.execute(format_1.SQLITE).fetchall()
+        new.execute(statements_of(1, "sqlite")).fetchall()
         upgrade(SqliteConnection(new))
         expected = new.execute(_SCHEMA).fetchall()
     present = {row[0] for row in db.execute(_SCHEMA).fetchall()}

@@ -12,12 +12,12 @@ import sqlite_vec
 from robotmem.core.errors import StorageError
 from robotmem.files import make_folder
 from robotmem.store.contract import Access, jitter
-from robotmem.store.migrations import format_1
-from robotmem.store.sql.tables import FORMAT
+from robotmem.store.sql.tables import FORMAT, statements_of
 from robotmem.store.sqlite.connection import register_functions
 
 WITHOUT_LOCKS = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
 LOG_BYTES = 16 << 20
+_APPLICATION_ID = 0x524D454D  # "RMEM"
 # Closing any descriptor of a file drops this process's locks on it, so no other thread may
 # connect between our creating the file and closing it.
 _creating = threading.Lock()
@@ -104,7 +104,7 @@ def prepare(path: Path, may_create: bool) -> None:
         )
     # A store that is being created, or was when the power went, shows only under a lock.
     with suppress(apsw.NotADBError, apsw.CorruptError), closing(glance(path)) as db:
-        if db.pragma("page_count") and db.pragma("application_id") != format_1.APPLICATION_ID:
+        if db.pragma("page_count") and db.pragma("application_id") != _APPLICATION_ID:
             raise _not_a_store(path, "another program's database")
 
 
@@ -146,7 +146,7 @@ def _refuse_inherited(path: Path) -> None:
 
 def _format_of(db: Database) -> int:
     """0 for an empty file."""
-    if db.pragma("application_id") != format_1.APPLICATION_ID:
+    if db.pragma("application_id") != _APPLICATION_ID:
         if db.pragma("page_count") or (db.path and db.path.stat().st_size):
             raise _not_a_store(db.path, "another program's file")
         return 0
@@ -180,7 +180,7 @@ def _create(db: Database, access: Access) -> None:
         raise _not_a_store(db.path, "an empty file")
     db.execute("BEGIN IMMEDIATE")
     if not db.pragma("user_version"):  # Another process may have been first.
-        db.execute(format_1.SQLITE).fetchall()
+        db.execute(statements_of(1, "sqlite")).fetchall()
     db.execute("COMMIT")
 
 
