@@ -82,7 +82,7 @@ def users(open_memory):
     return memory
 
 
-@pytest.mark.parametrize(("options", "answer"), [(["--all", "--yes"], ""), ([], "y\n")])
+@pytest.mark.parametrize(("options", "answer"), [(["--yes"], ""), ([], "y\n")])
 def test_purge_erases_a_collection(cli, users, options, answer):
     assert "Purged 2 memories." in cli("purge", "--collection", "alice", *options, stdin=answer).out
     assert users.collections() == [{"collection": "default", "memories": 2, "sessions": 0}]
@@ -97,7 +97,7 @@ def test_purge_erases_what_passes_a_filter_in_one_collection(result, users):
     assert (users.count(collection="alice"), users.get(2)["status"]) == (0, "forgotten")
 
 
-@pytest.mark.parametrize("options", [[], ["--all"], ["--filter", '{"user": "alice"}']])
+@pytest.mark.parametrize("options", [[], ["--filter", '{"user": "alice"}']])
 def test_purge_shows_a_user_and_keeps_them_untouched_without_a_yes(cli, users, options):
     before = users.get(1)
     ran = cli("purge", "--collection", "alice", *options)
@@ -110,17 +110,14 @@ def test_purge_shows_a_user_and_keeps_them_untouched_without_a_yes(cli, users, o
 def test_purge_erases_no_collection_by_a_slip(cli, users):
     for line in (
         [],
-        ["--all"],
-        ["--collection", "alice"],
-        ["--collection", "", "--all"],
-        ["--collection", "alice", "--all", 3],
-        ["--collection", "alice", "--all", "--filter", '{"user": "bob"}'],
+        ["--collection", ""],
         ["--collection", "alice", "--filter", ""],
         ["--collection", "alice", "--filter", "{}"],
         ["--filter", '{"user": "bob"}', 3],
     ):
         assert cli("purge", "--yes", *line).error
-    assert "--all" in cli("--collection", "alice", "purge", "--yes").error
+    assert "after purge" in cli("--collection", "alice", "purge", "--yes").error
+    assert "after purge" in cli("--collection", "alice", "purge", stdin="y\n").error
     assert users.stats()["purged"] == 0
     assert cli("--collection", "alice", "purge", 3, "--yes").out == "Purged 1 memory.\n"
     assert users.count(collection="alice") == 1

@@ -5,7 +5,6 @@ All text passes through `visible` or JSON's escapes, and none is read as markup.
 
 import base64
 import json
-import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -123,11 +122,7 @@ def _padded(block: Rows) -> Iterator[str]:
 def _plain(cell: Cell) -> str:
     if isinstance(cell, str):
         return visible(cell)
-    return visible(cell.text + _beside(cell.note) * bool(cell.note))
-
-
-def _beside(note: str) -> str:
-    return f"  ({note})"
+    return visible(f"{cell.text}  ({cell.note})" if cell.note else cell.text)
 
 
 def _drawn(block: Block, width: int) -> "RenderableType":
@@ -172,7 +167,7 @@ def _text(cell: Cell, note_below: bool = False) -> "Text":
     text = Text.assemble((visible(words.text), words.style))
     if words.note:
         note = visible(words.note)
-        text.append(f"\n{note}" if note_below else _beside(note), "dim")
+        text.append(f"\n{note}" if note_below else f"  ({note})", "dim")
     return text
 
 
@@ -225,7 +220,9 @@ def _summary(value: Any) -> str:
 def to_json(result: object) -> str:
     """Strict JSON, also when a payload holds what JSON lacks."""
     is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
-    text = json.dumps(_for_json(result), ensure_ascii=not is_utf8, indent=2, allow_nan=False)
+    # Read back, NaN and infinity become text.
+    plain = json.loads(json.dumps(result, default=_for_json), parse_constant=str)
+    text = json.dumps(plain, ensure_ascii=not is_utf8, indent=2)
     return _UNSAFE_IN_JSON.sub(lambda found: _escaped(found[0]), text)
 
 
@@ -234,28 +231,16 @@ def _escaped(character: str) -> str:
 
 
 def _for_json(value: Any) -> Any:
-    if isinstance(value, float):
-        return value if math.isfinite(value) else json.dumps(value)
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, dict):
-        return {key: _for_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_for_json(item) for item in value]
-    if isinstance(value, bytes):
-        return {"base64": base64.b64encode(value).decode()}
     from robotmem.core.video import Video  # It brings numpy, which `--help` must not wait for.
 
+    if isinstance(value, bytes):
+        return {"base64": base64.b64encode(value).decode()}
     if isinstance(value, Video):
-        return _for_json({"mp4": value.data, "shape": value.shape, "fps": value.fps})
+        return {"mp4": value.data, "shape": value.shape, "fps": value.fps}
     if isinstance(value, complex):
-        return _for_json([value.real, value.imag])
+        return [value.real, value.imag]
     if isinstance(value, date):
         return value.isoformat()
-    return _for_json(_from_numpy(value))
-
-
-def _from_numpy(value: Any) -> Any:
     if value.dtype.names:
         return {name: value[name] for name in value.dtype.names}
     # `tolist` would make bare integers of times, and leave long doubles as they are.

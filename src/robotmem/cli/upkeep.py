@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from robotmem.core import results
 
 _SHOWN_BEFORE_A_PURGE = 10
+_yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 
 class _File(click.Path):
@@ -56,7 +57,7 @@ def backup(run: Invocation, path: str) -> None:
 
 @command("restore-backup")
 @click.argument("path", metavar="FILE", type=_File(exists=True, readable=False))
-@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@_yes
 def restore_backup(run: Invocation, path: str, yes: bool) -> None:
     """Go back to a backup, and lose all that came later.
 
@@ -69,7 +70,8 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
     db = default_db() if run.db is None else address(run.db)
     if not yes:
         held = "all that the store holds"
-        if stats := _stats_if_readable(run):
+        with suppress(RobotMemError), run.open("read") as memory:
+            stats = memory.stats()
             held = f"the {counted(stats['memories'], 'memory')} of {stats['db']}"
         show([f"This replaces {held} with the contents of {path}."], to_errors=True)
         if not _is_confirmed("Lose all that came after the backup?"):
@@ -166,30 +168,25 @@ def sync(run: Invocation, other: str, direction: Any, no_payloads: bool, fleet: 
 
 @command("purge", CallCommand)
 @click.argument("memory_ids", metavar="[ID]...", type=int, nargs=-1)
-@click.option("--all", "is_all", is_flag=True, help="Erase all of the --collection.")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@_yes
 def purge(
-    run: Invocation,
-    memory_ids: tuple[int, ...],
-    context_filter: str | None,
-    is_all: bool,
-    yes: bool,
+    run: Invocation, memory_ids: tuple[int, ...], context_filter: str | None, yes: bool
 ) -> None:
     """Delete memories for good, with their history and data.
 
     Name them by their ids, by a --filter, or as a whole --collection.
     """
-    ways = bool(memory_ids) + (context_filter is not None) + is_all
-    # Every command takes --collection, so a script whose list of ids is empty may have it too.
-    is_whole = run.collection is not None and (is_all or not (ways or yes))
-    if ways > 1 or not (memory_ids or context_filter is not None or is_whole):
-        raise click.UsageError("Expected either IDs, or --filter, or --collection NAME with --all.")
+    # One before the command's name may be a script's for every command, with its list of ids empty.
+    source = click.get_current_context().get_parameter_source("collection")
+    is_named = source is click.core.ParameterSource.COMMANDLINE
+    ways = bool(memory_ids) + (context_filter is not None)
+    if ways > 1 or not (ways or is_named):
+        raise click.UsageError("Expected after purge either IDs, --filter or --collection NAME.")
     chosen: dict[str, Any] = {"collection": run.collection, "context_filter": context_filter}
     if memory_ids:
         chosen = {"memory_ids": memory_ids}
     if not (yes or _is_confirmed(_show_what_goes(run, chosen))):
-        unasked = "--all --yes" if is_whole else "--yes"
-        raise click.ClickException(f"Nothing was purged. Answer y, or pass {unasked}.")
+        raise click.ClickException("Nothing was purged. Answer y, or pass --yes.")
     with run.open("change") as memory, progress_bar("Purging"):
         purged = memory.purge(**chosen)
     run.answer(purged, lambda p: [f"Purged {counted(p['count'], 'memory')}."])
@@ -256,12 +253,6 @@ def _refuse_collection(run: Invocation) -> None:
     """To ignore it would hand over collections that the user meant to keep back."""
     if run.collection is not None:
         raise click.UsageError("This command moves every collection. Leave out --collection.")
-
-
-def _stats_if_readable(run: Invocation) -> results.Stats | None:
-    with suppress(RobotMemError), run.open("read") as memory:
-        return memory.stats()
-    return None
 
 
 def _can_be_opened(run: Invocation) -> bool:

@@ -28,16 +28,10 @@ _LONGEST_WHOLE = 75_000
 # JSON spends about this many characters on what the text says in one.
 _ROOM_FOR_JSON = 3
 _CONTEXT_CHARACTERS = 1000
-_ALWAYS = (
-    *("id", "content", "type", "category", "confidence", "tags", "context", "session_id"),
-    *("_rrf_score", "_similarity"),
+_MAIN_KEYS = (
+    *("id", "type", "perception_type", "category", "confidence", "tags", "key", "session_id"),
+    *("times_seen", "_rrf_score", "_similarity", "_spatial_distance", "_newer_id", "_relevant"),
 )
-# These are kept unless they have this value.
-_UNUSUAL = {
-    **dict.fromkeys(["perception_type", "key", "_spatial_distance", "_newer_id"]),
-    "times_seen": 1,
-    "_relevant": True,
-}
 
 
 def create_server(
@@ -114,32 +108,18 @@ def _listed(tool: Tool) -> types.Tool:
 
 def _structured(result: dict[str, Any], max_chars: int) -> dict[str, Any]:
     """`result` in its own shape, with less of each memory and within a bounded length."""
-    for name in ("memories", "related_memories"):
-        if name in result:
-            return _with_brief_memories(result, name, max_chars)
-    brief = abridged(essentials(result), max_chars)
-    return brief if isinstance(brief, dict) else {"…": brief}
-
-
-def _with_brief_memories(result: dict[str, Any], name: str, max_chars: int) -> dict[str, Any]:
+    name = "memories" if "memories" in result else "related_memories"
+    if name not in result:
+        whole = abridged(essentials(result), max_chars)
+        return whole if isinstance(whole, dict) else {"…": whole}
     memories, room = result[name], _ROOM_FOR_JSON * max_chars
     longest = max(max_chars // max(len(memories), 1), _CONTEXT_CHARACTERS)
     kept: list[dict[str, Any]] = []
     for memory in memories:
-        brief = _brief(memory, longest)
+        brief = {key: memory[key] for key in _MAIN_KEYS if memory.get(key) is not None}
+        brief["content"] = shortened(memory["content"], longest)
+        brief["context"] = abridged(memory["context"], _CONTEXT_CHARACTERS)
         if (room := room - len(one_line(brief).encode())) < 0:
             return result | {name: kept, "left_out": len(memories) - len(kept)}
         kept.append(brief)
     return result | {name: kept}
-
-
-def _brief(memory: dict[str, Any], longest: int) -> dict[str, Any]:
-    brief = {
-        name: round(value, 3) if isinstance(value, float) and name != "_spatial_distance" else value
-        for name, value in memory.items()
-        if name in _ALWAYS or _UNUSUAL.get(name, value) != value
-    }
-    return brief | {
-        "content": shortened(memory["content"], longest),
-        "context": abridged(memory["context"], _CONTEXT_CHARACTERS),
-    }
