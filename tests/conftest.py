@@ -1,3 +1,5 @@
+import compileall
+import gc
 import itertools
 import os
 import signal
@@ -6,6 +8,7 @@ from contextlib import suppress
 import pytest
 from hypothesis import HealthCheck, settings
 
+import robotmem
 from robotmem import EmbeddingError, OnnxEmbedder, RobotMemory
 from tests.doubles import Clock, WordEmbedder
 from tests.postgres.server import new_stores
@@ -24,6 +27,43 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 BACKENDS = ["sqlite", "postgres"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would compile the package."""
+    compileall.compile_dir(robotmem.__path__[0], quiet=2)
+
+
+def pytest_collection_modifyitems(config, items):
+    items[:] = [item for item in items if not _is_a_needless_repeat(item)]
+    if not config.getoption("slow"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def _is_a_needless_repeat(item):
+    chosen = item.callspec.params if hasattr(item, "callspec") else {}
+    backend, finder = chosen.get("new_db"), chosen.get("finder")
+    if any(mark.args[0] == "new_db" for mark in item.iter_markers("parametrize")):
+        return False
+    if item.get_closest_marker("any_store"):
+        return backend == "postgres" or finder == "sql"
+    # The index is the same on each backend, and the tests without `finder` fill it from both.
+    return (backend, finder) == ("postgres", "index")
+
+
+def pytest_collection_finish():
+    """The collector need not go through the tests and their imports again and again."""
+    gc.freeze()
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not config.getoption("slow"):
+        terminalreporter.line("The tests that are marked slow were left out. Add --slow to run them.")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -58,6 +98,12 @@ def new_db(request, tmp_path):
 @pytest.fixture
 def db(new_db):
     return new_db()
+
+
+@pytest.fixture(params=["index", "sql"])
+def finder(request):
+    """The option of a store that is searched through the index, and of one that is not."""
+    return {"index": request.param == "index"}
 
 
 @pytest.fixture
