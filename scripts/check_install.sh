@@ -9,7 +9,7 @@ cd "$work"
 python3 -m venv env
 env/bin/pip wheel -q --no-deps "$checkout"
 for source in "$work"/robotmem-*.whl "git+file://$checkout"; do
-    env/bin/pip install -q "$source"
+    env/bin/pip install -q --no-compile "$source"
     rm -f store.db*
     env/bin/robotmem --db store.db learn "grasp the cup by its handle" >/dev/null
     env/bin/robotmem --db store.db recall "hold a mug" --json | grep -q '"mode": "hybrid"'

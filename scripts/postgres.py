@@ -60,11 +60,12 @@ class Server:
         self._url = self._private / "url"
         self._log = self._private / "log"
 
-    def start(self) -> str:
+    def start(self, fsync: bool) -> str:
         if not self._url.exists():
             self._create()
         if not self._is_running():
-            self._must("pg_ctl", "start", "-D", self._data, "-l", self._log)
+            options = () if fsync else ("-o", "-c fsync=off -c full_page_writes=off")
+            self._must("pg_ctl", "start", "-D", self._data, "-l", self._log, *options)
         return self._url.read_text()
 
     def stop(self, mode: str) -> None:
@@ -123,11 +124,14 @@ def main() -> None:
     parser.add_argument(
         "--dir", type=Path, default=HOME, help="where the data is kept (default: %(default)s)"
     )
+    parser.add_argument(
+        "--no-fsync", action="store_true", help="faster, for data that a power cut may ruin"
+    )
     asked = parser.parse_args()
     os.umask(0o022)
     server = Server(asked.dir.absolute())
     if asked.action == "start":
-        print(server.start())
+        print(server.start(fsync=not asked.no_fsync))
     else:
         server.stop("fast" if asked.action == "stop" else "immediate")
 

@@ -63,7 +63,9 @@ def pytest_collection_finish():
 
 def pytest_terminal_summary(terminalreporter, config):
     if not config.getoption("slow"):
-        terminalreporter.line("The tests that are marked slow were left out. Add --slow to run them.")
+        terminalreporter.line(
+            "The tests that are marked slow were left out. Add --slow to run them."
+        )
 
 
 @pytest.fixture(scope="session", autouse=True)

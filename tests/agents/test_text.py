@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from robotmem import ValidationError, as_text
 
+pytestmark = pytest.mark.any_store
+
 CONTEXT = {
     "robot": {"id": "arm-01"},
     "spatial": {"object_position": [1.3, 0.7, 0.42]},

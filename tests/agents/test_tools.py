@@ -8,6 +8,8 @@ import pytest
 
 from robotmem import ValidationError, Video, tools
 
+pytestmark = pytest.mark.any_store
+
 
 @pytest.fixture
 def store(open_memory):

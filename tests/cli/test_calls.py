@@ -4,6 +4,8 @@ import pytest
 
 from tests.doubles import WordEmbedder
 
+pytestmark = pytest.mark.any_store
+
 CUP = "12.5N holds the red cup"
 
 

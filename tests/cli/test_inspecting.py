@@ -3,6 +3,8 @@ from datetime import date
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.any_store
+
 
 @pytest.fixture
 def filled(open_memory):

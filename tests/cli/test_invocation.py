@@ -3,6 +3,8 @@ import pytest
 from robotmem.cli.invocation import Invocation
 from tests.doubles import WordEmbedder
 
+pytestmark = pytest.mark.any_store
+
 WITHOUT_A_MODEL = [
     "recall",
     "get 1",

@@ -12,6 +12,8 @@ import pytest
 from robotmem.cli import robotmem
 from tests.cli import processes
 
+pytestmark = pytest.mark.any_store
+
 
 def test_help_lists_every_command_and_loads_nothing_heavy():
     ran = processes.run("--help", PYTHONPROFILEIMPORTTIME="1")

@@ -5,6 +5,8 @@ import pytest
 
 from tests.cli import processes
 
+pytestmark = pytest.mark.any_store
+
 ODD = "[red]a[/b] :smile: \x1b]0;title\x07\x1b[2J\x9b1m\u202eb\u2066\r\nc\U000e0041"
 SHOWN = r"[red]a[/b] :smile: \x1b]0;title\x07\x1b[2J\x9b1m\u202eb\u2066\r\nc\U000e0041"
 OBEYED = re.compile("[\x1b\x07\x9b\u202e\u2066\r\U000e0041]")

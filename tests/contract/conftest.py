@@ -1,7 +1,7 @@
 import pytest
 
 
-@pytest.fixture(params=[True, False], ids=["index", "sql"])
-def store(request, open_memory):
+@pytest.fixture
+def store(open_memory, finder):
     """A new store with the stand-in model, searched through the index and without it."""
-    return open_memory(index=request.param)
+    return open_memory(**finder)

@@ -47,6 +47,7 @@ def test_one_value_has_no_interval_and_huge_ones_do_not_overflow(store):
     json.dumps(found, allow_nan=False)
 
 
+@pytest.mark.any_store
 def test_the_interval_of_a_mean_holds_the_truth_95_times_in_100(store):
     values = np.random.default_rng(0).normal(7, 2, (300, 4))
     store.learn_many(
@@ -80,6 +81,7 @@ def test_a_clock_that_is_ahead_does_not_outweigh_the_rest(store, clock, days):
     assert store.summarize("ok", half_life=timedelta(days=4))["groups"][0]["mean"] > 0.999
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize("bad", [4, 0.5, "4", "4 months", "-1d", timedelta(0), timedelta(-1), True])
 def test_a_bad_half_life_is_refused(store, bad):
     with pytest.raises(ValidationError, match="half_life: expected a timedelta above zero"):

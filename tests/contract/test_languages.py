@@ -43,9 +43,9 @@ ROUND = [
 PUPPY = "A puppy was found chewing through a cable."
 
 
-@pytest.fixture(params=[True, False], ids=["index", "sql"])
-def memory(request, open_memory):
-    return open_memory(embedder="default", index=request.param)
+@pytest.fixture
+def memory(open_memory, finder):
+    return open_memory(embedder="default", **finder)
 
 
 def learn(memory, texts):

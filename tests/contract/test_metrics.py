@@ -30,6 +30,7 @@ def test_nearest_and_a_spatial_sort_equal_a_brute_force_search(store, name):
         assert [memory["_spatial_distance"] for memory in recalled] == pytest.approx(far[:5])
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize(
     ("metric", "cause"),
     [

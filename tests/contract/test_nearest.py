@@ -8,9 +8,9 @@ from robotmem import RobotMemWarning, ValidationError
 pytestmark = pytest.mark.filterwarnings("error::robotmem.RobotMemWarning")
 
 
-@pytest.fixture(params=[True, False], ids=["index", "sql"])
-def memory(open_memory, request):
-    return open_memory(embedder=None, index=request.param)
+@pytest.fixture
+def memory(open_memory, finder):
+    return open_memory(embedder=None, **finder)
 
 
 def learn_contexts(memory, contexts):
@@ -160,6 +160,7 @@ def test_a_path_that_only_other_memories_have_is_known(memory):
         assert found["unknown_paths"] == []
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize(
     "typo", ["spatial.postion", "Spatial.Position", "spatial_position", "position"]
 )
@@ -203,6 +204,7 @@ def test_no_text_is_embedded(open_memory):
     assert open_memory(embedder=Untouchable()).nearest("at", [[1]])["ids"].tolist() == [ids]
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

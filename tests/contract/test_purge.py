@@ -10,7 +10,6 @@ import pytest
 
 from robotmem import NotFoundError, RobotMemory, RobotMemWarning, ValidationError
 from robotmem.index import follower
-from robotmem.store.postgres.opening import TABLES
 from tests.contract.syncing import everything, texts
 
 SHORT = "The left drawer of the desk sticks"
@@ -33,13 +32,19 @@ def address(memory):
     return memory._runtime.store.address
 
 
+def postgres_tables():
+    from robotmem.store.postgres.opening import TABLES  # It needs the [postgres] extra.
+
+    return TABLES
+
+
 def held(memory):
     """The bytes of every file of the store, or the rows of every table on PostgreSQL."""
     store = memory._runtime.store
     if store.file:
         return b"".join(f.read_bytes() for f in store.file.parent.glob(f"{store.file.name}*"))
     with store.snapshot() as reader:
-        rows = [reader._db.rows(f"SELECT t::text FROM {table} t") for table in TABLES]
+        rows = [reader._db.rows(f"SELECT t::text FROM {table} t") for table in postgres_tables()]
     return repr(rows).encode()
 
 
@@ -291,7 +296,7 @@ def test_on_postgres_an_erasure_rewrites_the_tables_or_says_that_it_did_not(stor
     def files():
         with store._runtime.store.snapshot() as reader:
             sql = "SELECT pg_relation_filenode(?)"
-            return {reader._db.rows(sql, (table,))[0][0] for table in TABLES}
+            return {reader._db.rows(sql, (table,))[0][0] for table in postgres_tables()}
 
     fill(store)
     before = files()

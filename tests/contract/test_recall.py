@@ -7,9 +7,9 @@ from robotmem import EmbeddingError, NotFoundError, ValidationError
 from tests.doubles import ids
 
 
-@pytest.fixture(params=[True, False], ids=["index", "sql"])
-def memory(request, open_memory):
-    return open_memory(embedder="default", index=request.param)
+@pytest.fixture
+def memory(open_memory, finder):
+    return open_memory(embedder="default", **finder)
 
 
 def crowd(memory, **scope):

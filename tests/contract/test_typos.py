@@ -8,14 +8,14 @@ REMEDY = "Wipe the charger's contacts and approach more slowly"
 QUESTION = "what to do when docking at the charger fails"
 
 
-@pytest.fixture(params=[True, False], ids=["index", "sql"])
-def memory(request, open_memory):
-    return open_memory(embedder="default", index=request.param)
+@pytest.fixture
+def memory(open_memory, finder):
+    return open_memory(embedder="default", **finder)
 
 
 @pytest.fixture(params=[("default", True), (None, True), (None, False)], ids=str)
 def either(request, open_memory):
-    return open_memory(embedder=request.param[0], index=request.param[1])
+    return open_memory(embedder=request.param[0], **finder[1])
 
 
 def failures(count):

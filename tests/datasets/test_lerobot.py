@@ -27,6 +27,8 @@ from tests.datasets.sources import (
     trajectories,
 )
 
+pytestmark = pytest.mark.any_store
+
 both_versions = pytest.mark.parametrize("version", ["v2.1", "v3.0"])
 
 

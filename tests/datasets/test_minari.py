@@ -17,6 +17,8 @@ from tests.datasets.sources import (
 minari = pytest.importorskip("minari", reason="needs the [test-formats] extra")
 gym = pytest.importorskip("gymnasium")
 
+pytestmark = pytest.mark.any_store
+
 STORAGES = ["hdf5", "arrow", "parquet"]
 FIELDS = ("observations", "actions", "rewards", "terminations", "truncations")
 

@@ -8,6 +8,8 @@ from tests.datasets.sources import assert_same, frames_of, is_nothing, trajector
 
 h5py = pytest.importorskip("h5py", reason="needs the [formats] extra")
 
+pytestmark = pytest.mark.any_store
+
 
 def demo(number):
     random = np.random.default_rng(number)

@@ -14,6 +14,8 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from ruamel.yaml import YAML
 
+pytestmark = pytest.mark.any_store
+
 START, TICK, COUNT = 1_750_000_000_000_000_007, 100_000_000, 6
 JOINTS = ["shoulder", "elbow"]
 GRIP = "float32 force\nbool[2] pads\nint64 stamps\nstring from\ngeometry_msgs/Point[] contacts"

@@ -11,6 +11,8 @@ import pytest
 from robotmem import ValidationError, tools
 from robotmem.mcp.tools import Toolbox
 
+pytestmark = pytest.mark.any_store
+
 MISSING = {"memory_id": 987654, "session_id": "no-such-session"}
 # Each tool that takes an id, with the other arguments that it needs.
 BY_ID = [

@@ -81,5 +81,5 @@ class OwnServer:
         self._folder.cleanup()
 
     def do(self, action):
-        command = [sys.executable, SCRIPT, action, "--dir", self._folder.name]
+        command = [sys.executable, SCRIPT, action, "--dir", self._folder.name, "--no-fsync"]
         return subprocess.check_output(command, text=True).strip()

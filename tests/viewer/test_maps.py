@@ -5,6 +5,8 @@ import pytest
 
 from robotmem import RobotMemWarning
 
+pytestmark = pytest.mark.any_store
+
 
 def tallies(dots):
     return np.frombuffer(base64.b64decode(dots["tallies"]), "<u4").reshape(-1, 3)
