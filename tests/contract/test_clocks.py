@@ -77,7 +77,7 @@ def test_a_lesson_from_a_wrong_clock_ages_from_when_the_clock_is_right(store, cl
 
 
 @pytest.mark.parametrize("unset", UNSET)
-def test_an_unset_clock_undoes_no_decay_and_can_still_restore(store, robot, db, clock, unset):
+def test_an_unset_clock_changes_no_decay_for_the_others(store, robot, db, clock, unset):
     learn(store)
     learn(store, "the lid is loose")
     clock.advance(days=365)
@@ -88,8 +88,8 @@ def test_an_unset_clock_undoes_no_decay_and_can_still_restore(store, robot, db, 
     right, clock.now = clock.now, unset
     store.recall("lid", 1)
     assert end_one(store) == 0
-    for clock.now in (unset, right):
-        assert (confidence(store), confidence(store, "the lid is loose")) == (faded(365), 0.8)
+    clock.now = right
+    assert confidence(store) == confidence(store, "the lid is loose") == faded(365)
 
 
 def test_a_simulation_that_starts_in_1970_decays(store, clock):
@@ -131,39 +131,44 @@ def test_a_twin_from_an_unset_clock_does_not_redate_a_lesson(store, robot, db, c
 
 @pytest.mark.parametrize("error", [*AHEAD, timedelta(days=-20_000)])
 @pytest.mark.parametrize("order", [1, -1])
-def test_after_a_misdated_edit_the_later_edit_still_wins(store, robot, db, clock, error, order):
+def test_an_edit_that_saw_a_misdated_one_wins_and_edits_made_apart_are_all_kept(
+    store, robot, db, clock, error, order
+):
     memory_id = learn(store)
     right = clock.now
     clock.now += error
     store.update(memory_id, "misdated")
     clock.now = right + timedelta(days=120)
-    robots = [robot(name, right + timedelta(days)) for name, days in (("april", 30), ("june", 90))]
-    for other, _ in robots:
+    robots = [robot(name, right + timedelta(days))[0] for name, days in (("a", 30), ("b", 90))]
+    for other, text in zip(robots, ("april", "june"), strict=True):
         other.sync(db)
-    (april, _), (june, june_clock) = robots
-    for text in ("april", "april again"):
-        april.update(1, text)
-    june.update(1, "june")
-    for other, _ in 2 * robots[::order]:
+        other.update(1, text)
+    for other in 2 * robots[::order]:
         other.sync(db)
-    assert texts(store) == texts(april) == texts(june) == ["june"]
-    assert june.get(1)["updated_at"] == june_clock.now.isoformat(timespec="microseconds")
-    assert {"april", "april again"} < {entry["content"] for entry in store.history(memory_id)}
+    assert everything(store) == everything(robots[0]) == everything(robots[1])
+    assert texts(store) in (["april"], ["june"])
+    told = sorted(entry["content"] for entry in store.history(memory_id))
+    assert told == ["april", "june", "misdated", "the door sticks"]
     assert store.check()["ok"]
 
 
 @pytest.mark.parametrize("who_syncs", ["ahead", "right"])
-def test_an_edit_from_the_future_does_not_outvote_one_made_apart(
-    store, robot, db, clock, who_syncs
-):
+def test_an_edit_from_the_future_counts_only_until_the_next(store, robot, db, clock, who_syncs):
+    session_id = store.start_session()["session_id"]
     memory_id = learn(store)
     ahead, _ = robot(now=clock.now + AHEAD[1])
     ahead.sync(db)
     ahead.update(1, "misdated")
-    clock.advance(days=90)
-    store.update(memory_id, "june")
-    ahead.sync(db) if who_syncs == "ahead" else store.sync(ahead.stats()["db"])
-    assert texts(store) == texts(ahead) == ["june"]
+    ahead.update_session(session_id, context={"by": "ahead"})
+    for text in ("apart", "after"):
+        clock.advance(days=45)
+        store.update(memory_id, text)
+        store.update_session(session_id, context={"by": text})
+        ahead.sync(db) if who_syncs == "ahead" else store.sync(ahead.stats()["db"])
+        assert texts(store) == texts(ahead)
+    assert texts(store) == ["after"]
+    assert ahead.update_session(session_id, context={})["old_context"] == {"by": "after"}
+    assert {"misdated", "apart"} < {entry["content"] for entry in store.history(memory_id)}
 
 
 @pytest.mark.parametrize("ends", [False, True])

@@ -82,16 +82,16 @@ def test_of_two_endings_after_a_long_pause_one_counts_what_aged(
     memory.forget(1, "wrong")
     memory.wait_until_ready()
     clock.advance(days=3)
-    ageing = ending.Ageing
+    ageing = ending._Ageing
 
     def with_another_ending_meanwhile(*arguments):
-        monkeypatch.setattr(ending, "Ageing", ageing)
+        monkeypatch.setattr(ending, "_Ageing", ageing)
         counted = ageing(*arguments)
         if other_ends_too:
             assert end_one(other) == 1200
         return counted
 
-    monkeypatch.setattr(ending, "Ageing", with_another_ending_meanwhile)
+    monkeypatch.setattr(ending, "_Ageing", with_another_ending_meanwhile)
     assert end_one(memory) == expected
 
 

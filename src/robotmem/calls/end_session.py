@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import Any
 
-from robotmem.calls.ageing import Ageing
 from robotmem.calls.queries import fitted, prepare_query
 from robotmem.calls.recall import fetched, scores_of, without_guesses
 from robotmem.calls.runtime import Runtime, find_session
@@ -11,12 +10,13 @@ from robotmem.calls.series import similar_episodes
 from robotmem.calls.views import MemoryViews
 from robotmem.core import inputs, results
 from robotmem.core.clocks import LATEST
-from robotmem.core.decay import Decay
+from robotmem.core.decay import Decay, Rate
 from robotmem.core.documents import Document
 from robotmem.core.duplicates import consolidation
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.records import Ending, Session
+from robotmem.core.times import DAY
 from robotmem.search.finder import Selection
 from robotmem.search.retrieval import by_relevance
 from robotmem.store.contract import repeatable
@@ -26,6 +26,9 @@ from robotmem.store.sql.writer import Writer
 RELATED_COUNT = 5
 _LATEST_ENTRIES = 3
 _CHARACTERS_OF_EACH = 300
+# The database counts memories one by one. In this time 2% of them age by a day.
+_SHORT_PAUSE = DAY // 50
+_MOST_ADOPTED = 10_000
 
 
 def end_session(
@@ -39,7 +42,7 @@ def end_session(
         _require_same_score(closing, ended)
         return runtime.store.read(lambda reader: _report(runtime, reader, session, ended))
     related = _related(runtime, session, now)
-    ageing = Ageing(runtime, session.collection, at, now)
+    ageing = _Ageing(runtime, session.collection, at, now)
 
     def end(writer: Writer) -> results.SessionEnded:
         writer.lock(session.id)
@@ -62,6 +65,47 @@ def end_session(
         return _report(runtime, writer, session, ending)
 
     return runtime.write(end)
+
+
+class _Ageing:
+    """What an ending does to decay. Make it before the write, which is spared the long part."""
+
+    @repeatable
+    def __init__(self, runtime: Runtime, collection: str, at: int, now: int) -> None:
+        self._runtime, self._collection, self._at, self._now = runtime, collection, at, now
+        with runtime.store.snapshot() as reader:
+            before = reader.decay(collection, now)
+            after = self._after(before, reader.rate(collection).changed(self._chosen, now))
+            self._adopted = reader.never_accessed(collection, after, _MOST_ADOPTED)
+        self._counts: dict[tuple[Decay, Decay], int] = {}
+        if before.rate != after.rate or after.as_of - before.as_of >= _SHORT_PAUSE:
+            runtime.save_accesses()
+            with runtime.snapshot() as (_, finder_of):
+                finder = finder_of(Selection(collection, decay=before))
+                self._counts[before, after] = finder.count_lowered(after)
+
+    def apply(self, writer: Writer) -> tuple[Decay, Rate, int]:
+        """The decay and the rate from now on, and how many memories that lowers."""
+        collection = self._collection
+        writer.lock(f"decay {collection}")
+        before = writer.decay(collection, self._now)
+        rate = writer.keep_rate(collection, self._chosen, self._now)
+        after = self._after(before, rate)
+        lowered = self._counts.get((before, after))
+        if lowered is None:
+            writer.save_accesses(self._runtime.accesses.unsaved())
+            lowered = writer.finder(Selection(collection, decay=before)).count_lowered(after)
+        # What only wrong clocks have seen begins to age now.
+        writer.save_accesses(dict.fromkeys(self._adopted, after.now))
+        return after, rate, lowered
+
+    @property
+    def _chosen(self) -> float | None:
+        return self._runtime.settings.decay_rate
+
+    def _after(self, before: Decay, rate: Rate) -> Decay:
+        is_latest = before.as_of <= self._at <= before.now
+        return Decay(self._at, rate.value, before.now) if is_latest else before
 
 
 def _require_same_score(closing: inputs.Closing, ending: Ending) -> None:

@@ -208,7 +208,7 @@ def _learn_value(
 def _sight(writer: Writer, memory: Memory, again: Memory, value: str) -> bool:
     """False if that sighting was there already."""
     at = again.created_at
-    writer.touch({memory.id: writer.time_in(memory.collection, at)})
+    writer.touch({memory.id: at})
     return writer.add_sighting(
         memory.id, Sighting(again.uuid, again.session_id, again.position, at, value)
     )

@@ -47,5 +47,5 @@ def locked_for_update(writer: Writer, memory_id: int) -> Memory:
 
 def rewrite(writer: Writer, memory: Memory, version: Version, now: int) -> None:
     writer.change(memory, next_event(memory, "updated", now, version=version))
-    writer.touch({memory.id: writer.time_in(memory.collection, now)})
+    writer.touch({memory.id: now})
     release(writer, memory.uuid)

@@ -22,18 +22,15 @@ ACCESS_PERIOD = 30 * DAY
 # 1970, or the day on which a system was built. Among themselves they compare, as a simulation's do.
 SET_FROM = instant(datetime(2024, 1, 1, tzinfo=timezone.utc))
 _OUR_TIME = instant(datetime(2026, 1, 1, tzinfo=timezone.utc))
-# Two robots do not work this long on one memory without a sync.
-_LONGEST_APART = 5 * YEAR
 
 
 def earliest_believed(beside: int) -> int:
     return SET_FROM if beside >= _OUR_TIME else EARLIEST
 
 
-def latest_believed(now: int, other: int = LATEST) -> int:
-    """For deciding what is newest. `other` is when a rival was last active, if there is one."""
-    limits = (now + YEAR, now), (other + _LONGEST_APART, other)
-    return min([LATEST, *(limit for limit, at in limits if at >= SET_FROM)])
+def latest_believed(now: int, margin: int = YEAR) -> int:
+    """A clock that is not set cannot tell that another is ahead."""
+    return now + margin if now >= SET_FROM else LATEST
 
 
 def seniority(at: int) -> tuple[bool, int]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robotmem.core.clocks import ACCESS_PERIOD, earliest_believed
+from robotmem.core.clocks import ACCESS_PERIOD, earliest_believed, latest_believed
 from robotmem.core.frozen import frozen
 from robotmem.core.records import Version
 from robotmem.core.times import DAY
@@ -38,7 +38,7 @@ class Decay:
     @property
     def believed(self) -> tuple[int, int]:
         """The first and last instant at which an access counts. Without one, nothing decays."""
-        return earliest_believed(self.as_of), self.now + ACCESS_PERIOD
+        return earliest_believed(self.as_of), latest_believed(self.now, ACCESS_PERIOD)
 
     def apply(self, confidence: Any, accessed_at: Any, protected: Any) -> Any:
         """For one memory or arrays of them. Pass the original confidence, so it never compounds."""

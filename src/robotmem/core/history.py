@@ -1,6 +1,7 @@
 """A memory's state follows from its events, in order of time and then UUID.
 
-So two stores that have the same events agree, in whatever order they received them.
+So two stores that have the same events agree, in whatever order they received them. An
+event's `at` is a logical time: its clock's, or just after the event before it if that is later.
 """
 
 import uuid
@@ -9,7 +10,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
 from functools import reduce
 
-from robotmem.core.clocks import EARLIEST, latest_believed
 from robotmem.core.documents import canonical
 from robotmem.core.records import Action, Event, Memory, Noted, Status, Twin, Version
 
@@ -85,17 +85,15 @@ def state_of(memory: Memory) -> tuple[object, ...]:
     return memory.version, memory.status, memory.reason, memory.merged_into
 
 
-def events_toward(memory: Memory, goal: Memory, dated: int | None = None) -> list[Event]:
+def events_toward(memory: Memory, goal: Memory) -> list[Event]:
     """The consequences that give `memory` the state of `goal`."""
     events = []
     if memory.version != goal.version:
-        events.append(next_event(memory, "updated", None, version=goal.version, dated=dated))
+        events.append(next_event(memory, "updated", None, version=goal.version))
         memory = applied(memory, events[-1])
     if state_of(memory) != state_of(goal):
         action, keeper = _LEADS_TO[goal.status], goal.merged_into
-        events.append(
-            next_event(memory, action, None, reason=goal.reason, merged_into=keeper, dated=dated)
-        )
+        events.append(next_event(memory, action, None, reason=goal.reason, merged_into=keeper))
     return events
 
 
@@ -132,38 +130,9 @@ def as_told(events: Sequence[Event]) -> list[tuple[Event, int]]:
     return told
 
 
-def joined(memory: Memory, ours: Sequence[Event], theirs: Sequence[Event], now: int) -> list[Event]:
-    """Two histories as one. Of changes made apart, the later by a believable clock counts.
-
-    One edit from the future makes `at` useless for all that follow it, so the order by the clocks
-    is put on record in further events.
-    """
-    events = sorted({event.uuid: event for event in (*theirs, *ours)}.values(), key=_order)
-    common = {event.uuid for event in ours} & {event.uuid for event in theirs}
-    apart = [
-        {
-            e.uuid: e.dated
-            for e in side
-            if e.uuid not in common and e.dated is not None and e.action != "noted"
-        }
-        for side in (ours, theirs)
-    ]
-    if not all(apart):
-        return events
-    limit = latest_believed(now, min(max(side.values()) for side in apart))
-    believed = {}
-    for side in apart:
-        latest = EARLIEST
-        for name, dated in side.items():
-            latest = believed[name] = max(latest, dated) if dated <= limit else latest
-    by_clock = iter(
-        sorted((e for e in events if e.uuid in believed), key=lambda e: believed[e.uuid])
-    )
-    goal = reduce(applied, (next(by_clock) if e.uuid in believed else e for e in events), memory)
-    dated = max(believed.values())
-    if dated == EARLIEST:
-        return events
-    return events + events_toward(replayed(memory, events), goal, dated)
+def joined(ours: Sequence[Event], theirs: Sequence[Event]) -> list[Event]:
+    """Two histories as one."""
+    return sorted({event.uuid: event for event in (*theirs, *ours)}.values(), key=_order)
 
 
 def _order(event: Event) -> tuple[int, str]:

@@ -126,22 +126,17 @@ class Claim(NamedTuple):
         )
 
     @classmethod
-    def against(cls, rival: "Claim", writer: Writer, memory: Memory, now: int) -> "Claim":
-        """As good as `stored` for meeting `rival`. Unless a clock is wrong, it reads no history."""
-        latest = cls(memory.version, writer.vector(memory.id), [memory.last_seen])
-        is_believed = memory.last_seen <= _limit(latest, rival, now)
+    def latest(cls, writer: Writer, memory: Memory, now: int) -> "Claim":
+        """As good as `stored` for meeting a rival. Unless a clock is wrong, it reads no history."""
+        is_believed = memory.last_seen <= latest_believed(now)
         if is_believed and writer.histories.was_last_seen_as_it_is(memory):
-            return latest
+            return cls(memory.version, writer.vector(memory.id), [memory.last_seen])
         return cls.stored(writer, memory)
-
-
-def _limit(ours: Claim, theirs: Claim, now: int) -> int:
-    return latest_believed(now, min(max(ours.times), max(theirs.times)))
 
 
 def decide(writer: Writer, memory: Memory, ours: Claim, theirs: Claim, now: int) -> Memory:
     """A key that two stores gave values apart takes the one that was seen last."""
-    limit = _limit(ours, theirs, now)
+    limit = latest_believed(now)
 
     def standing(claim: Claim) -> tuple[bool, int, str]:
         believed = [at for at in claim.times if at <= limit]

@@ -236,7 +236,7 @@ class Merger:
         theirs = Claim.of(
             incoming.memory, incoming.sightings, incoming.events, self._vector(incoming)
         )
-        return Claim.against(theirs, self._writer, local, self._now), theirs
+        return Claim.latest(self._writer, local, self._now), theirs
 
     def _add(self, incoming: Dossier, derived: Derived, free_id: int) -> Memory:
         writer, memory = self._writer, replace(incoming.memory, id=free_id)
@@ -262,7 +262,7 @@ class Merger:
             return local
         tail = writer.histories.tail(local.id, incoming.events[0])
         known = tail or writer.histories.events(local.id) or [creation(local)]
-        events = joined(local, known, incoming.events, self._now)
+        events = joined(known, incoming.events)
         if len(events) == len(known):
             return local
         writer.add_events(local.id, events)

@@ -12,6 +12,8 @@ ALTER TABLE store ADD COLUMN fleet_place TEXT;
 ALTER TABLE syncs ADD COLUMN with_fleet {integer} NOT NULL DEFAULT 0;
 UPDATE store SET fleet = '' WHERE has_synced = 1;
 UPDATE syncs SET with_fleet = 1 WHERE (SELECT has_synced FROM store) = 1;
+
+ALTER TABLE decays DROP COLUMN as_of;
 """
 _WORDS = {"sqlite": {"integer": "INTEGER"}, "postgres": {"integer": "bigint"}}
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from robotmem.core.clocks import SET_FROM, earliest_believed
 from robotmem.core.decay import Decay, Rate
 from robotmem.core.derived import Derived
 from robotmem.core.documents import loads
@@ -89,7 +88,6 @@ class Reader:
 
     def decay(self, collection: str, now: int) -> Decay:
         """Sessions that ended after `now` were ended under a clock that ran ahead."""
-        now = self.time_in(collection, now)
         rows = self._db.rows(
             """SELECT s.ended_at, CASE WHEN d.rate_set_at BETWEEN 1 AND s.ended_at - 1
                 THEN d.rate ELSE s.decay_rate END
@@ -100,18 +98,6 @@ class Reader:
         )
         as_of, rate = rows[0] if rows else (0, 0.0)
         return Decay(as_of, rate, now)
-
-    def time_in(self, collection: str, now: int) -> int:
-        """`now`, or for a clock that is not set, the last time that this store knew."""
-        if now >= SET_FROM:
-            return now
-        known = self._db.rows(
-            f"""SELECT coalesce(
-                (SELECT as_of FROM decays WHERE collection = ?1 AND as_of >= {SET_FROM}),
-                (SELECT max(ended_at) FROM sessions WHERE collection = ?1), ?2)""",
-            (collection, now),
-        )[0][0]
-        return int(known) if now < earliest_believed(known) else now
 
     def rate(self, collection: str) -> Rate:
         sql = "SELECT rate, rate_set_at FROM decays WHERE collection = ? AND rate_set_at > 0"

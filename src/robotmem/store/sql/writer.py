@@ -124,7 +124,7 @@ class Writer(Reader):
     def set_rate(self, collection: str, rate: Rate) -> None:
         """Unless one that was set later is known."""
         self._db.rows(
-            """INSERT INTO decays (collection, as_of, rate, rate_set_at) VALUES (?, 0, ?, ?)
+            """INSERT INTO decays (collection, rate, rate_set_at) VALUES (?, ?, ?)
             ON CONFLICT (collection) DO UPDATE
             SET rate = excluded.rate, rate_set_at = excluded.rate_set_at
             WHERE (decays.rate_set_at, decays.rate) < (excluded.rate_set_at, excluded.rate)""",
@@ -137,14 +137,6 @@ class Writer(Reader):
         if (rate := known.changed(chosen, now)) != known:
             self.set_rate(collection, rate)
         return rate
-
-    def note_time(self, collection: str, now: int) -> None:
-        """For `time_in`. It stays in this store."""
-        self._db.rows(
-            """INSERT INTO decays (collection, as_of, rate) VALUES (?, ?, 0)
-            ON CONFLICT (collection) DO UPDATE SET as_of = excluded.as_of""",
-            (collection, now),
-        )
 
     def next_position(self, session: Session) -> int:
         """A batch reserves ever more at a time: PostgreSQL slows with each rewrite of one row."""
