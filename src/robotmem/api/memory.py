@@ -23,6 +23,7 @@ from robotmem.calls import (
     purge,
     recall,
     reembed,
+    sync,
     transfer,
     update,
     update_session,
@@ -39,7 +40,6 @@ from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.process import wait_for_survivors
 from robotmem.store import IN_MEMORY, open_store
 from robotmem.store.contract import Access
-from robotmem.sync import exchange
 
 if TYPE_CHECKING:
     from robotmem.api.aio import Awaiting
@@ -632,7 +632,7 @@ class RobotMemory(Recording):
         :param progress: Called now and then with how much is done and how much there is.
         """
         self._runtime.drain()
-        return exchange.copy_to(self._runtime, address(db), progress or silent)
+        return sync.copy_to(self._runtime, address(db), progress or silent)
 
     def sync(
         self,
@@ -654,7 +654,7 @@ class RobotMemory(Recording):
         """
         asked = inputs.Syncing.of(locals(), but=("db", "progress"))
         self._runtime.drain()
-        return exchange.sync(self._runtime, address(db), asked, progress or silent)
+        return sync.sync(self._runtime, address(db), asked, progress or silent)
 
     def prune(
         self,

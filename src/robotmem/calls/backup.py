@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from robotmem.calls.check import examine
+from robotmem.calls.paths import file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.core import results
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.progress import Progress
@@ -27,7 +28,6 @@ from robotmem.store.sqlite.backup import (
 from robotmem.store.sqlite.connection import SqliteConnection, name_timeline
 from robotmem.store.sqlite.opening import Damaged
 from robotmem.store.sqlite.store import SqliteStore
-from robotmem.sync.paths import file_errors, in_the_way, is_idle_file, is_taken
 
 
 class _Draft(NamedTuple):

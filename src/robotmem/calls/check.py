@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from robotmem.calls.runtime import Runtime
@@ -10,7 +11,7 @@ from robotmem.core import results
 from robotmem.core.derived import Derived, derive
 from robotmem.core.history import creation, events_toward, next_event, replayed, state_of
 from robotmem.core.payloads import verify_payload
-from robotmem.core.progress import Progress
+from robotmem.core.progress import Progress, passed_through
 from robotmem.core.records import Memory, Session
 from robotmem.index.saved import remove_index
 from robotmem.store.contract import Store
@@ -73,14 +74,15 @@ def examine(store: Store, progress: Progress) -> tuple[list[str], Faults]:
     problems: list[str] = []
     faults: Faults = defaultdict(list)
 
-    def look(reader: Reader) -> None:
+    def look(report: Progress, reader: Reader) -> None:
         faults.clear()
         problems[:] = reader.survey.backend_problems()
         problems.extend(_session_problems(reader))
-        _examine_memories(reader, faults, progress)
+        _examine_memories(reader, faults, report)
 
     try:
-        store.read(look)
+        with passed_through(progress) as report:
+            store.read(partial(look, report))
     except Damaged as error:
         problems.append(str(error))
     for fault, ids in faults.items():

@@ -1,7 +1,7 @@
 """Importing and exporting data sets, between a store and the readers and writers of `formats`.
 
 An import makes records of a data set's episodes, which go in as those of another store would. It
-adds, and never deletes. `replication.imported` says when two episodes are the same.
+adds, and never deletes. `sync.imported` says when two episodes are the same.
 """
 
 import shutil
@@ -15,6 +15,7 @@ from tempfile import mkdtemp
 from typing import Any
 
 from robotmem import formats
+from robotmem.calls.paths import file_errors, in_the_way
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.clocks import earliest_believed
@@ -32,7 +33,6 @@ from robotmem.store.sql.reader import Reader
 from robotmem.sync import imported
 from robotmem.sync.imported import SHORT, WHOLE, Contents, Videos, derived_uuid
 from robotmem.sync.intake import Intake
-from robotmem.sync.paths import file_errors, in_the_way
 
 _MOST_SHOWN = 3
 

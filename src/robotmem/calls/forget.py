@@ -2,17 +2,22 @@
 
 from collections.abc import Callable
 
-from robotmem.calls.runtime import Runtime
+from robotmem.calls.runtime import Runtime, only_memory
 from robotmem.core import inputs, results
 from robotmem.core.derived import derive
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.records import Memory
 from robotmem.store.sql.writer import Writer
-from robotmem.sync.deduplication import locked_for_editing, release
+from robotmem.sync.deduplication import release, standing_for
 
 # It sees the memory under the lock, just before a change, and may raise.
 Check = Callable[[Memory], object]
+
+
+def locked_for_editing(writer: Writer, memory_id: int) -> Memory:
+    """An edit of a twin is one of the memory that it has become."""
+    return standing_for(writer, only_memory(writer.locked_memories([memory_id]), memory_id))
 
 
 def forget(

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from robotmem.calls.forget import locked_for_editing
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import RobotMemWarning, ValidationError
@@ -18,7 +19,6 @@ from robotmem.store.sql.purger import Occurrence
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 from robotmem.sync import purging
-from robotmem.sync.deduplication import locked_for_editing
 from robotmem.sync.merger import Merger
 
 # Other writers get their turn between two batches.
@@ -141,7 +141,7 @@ def _erase_memories(runtime: Runtime, writer: Writer, kept: dict[int, set[Text]]
     """And the sessions that are left with nothing. Returns how many memories that was."""
     sessions = writer.purger.sessions_of(list(kept))
     count, successors = purging.purge(writer, list(kept), kept)
-    Merger(runtime, writer, unifies=True).add_successors(successors)
+    Merger(writer, runtime.now(), runtime.model_name(), unifies=True).add_successors(successors)
     writer.purger.delete_sessions(writer.purger.empty_sessions(sessions))
     return count
 

@@ -1,17 +1,29 @@
-"""`import_` and `export`: the choice between our own format and a data set's."""
+"""`import_` and `export`, of our own format or a data set's. Both stream."""
 
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 
 from robotmem.calls.datasets import export_data, import_data
+from robotmem.calls.paths import beginning, file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
-from robotmem.core.errors import ValidationError
-from robotmem.core.progress import Progress
+from robotmem.core.errors import StorageError, ValidationError
+from robotmem.core.progress import Progress, passed_through
+from robotmem.core.records import Dossier, Item, Purged, Session
+from robotmem.core.tombstones import SUCCESSOR
+from robotmem.files import replacing
 from robotmem.formats import format_of_file, format_of_folder
-from robotmem.sync import export as own_export
-from robotmem.sync import import_ as own_import
-from robotmem.sync.paths import beginning, file_errors, is_idle_file
+from robotmem.search.finder import Selection
+from robotmem.store.sql.reader import Reader
+from robotmem.store.sqlite.opening import is_in_use
+from robotmem.sync import lines
+from robotmem.sync.intake import Intake
+
+_HEADING = b'"robotmem-export"'
 
 
 def format_of(path: Path) -> str | None:
@@ -19,7 +31,7 @@ def format_of(path: Path) -> str | None:
     with file_errors(path):
         if path.is_dir():
             return format_of_folder(path)
-        if not is_idle_file(path) or b'"robotmem-export"' in (start := beginning(path)):
+        if not is_idle_file(path) or _HEADING in (start := beginning(path)):
             return None
     return format_of_file(path, start)
 
@@ -30,9 +42,10 @@ def import_(
     name = format_of(path)
     if asked.topics and name != "rosbag":
         raise ValidationError(f"topics: expected a ROS bag to choose from, found none at {path}.")
-    if name is None:
-        return cast(results.ImportedData, own_import.import_(runtime, path, progress))
-    return import_data(runtime, name, path, asked.topics, progress)
+    with passed_through(progress) as report:
+        if name is None:
+            return cast(results.ImportedData, _import_records(runtime, path, report))
+        return import_data(runtime, name, path, asked.topics, report)
 
 
 def export(
@@ -40,5 +53,94 @@ def export(
 ) -> results.Exported:
     if asked.fps and asked.format != "lerobot":
         raise ValidationError(f'fps: expected format="lerobot" with it, found "{asked.format}".')
-    write = own_export.export if asked.format == "robotmem" else export_data
-    return write(runtime, path, asked, progress)
+    write = _export_records if asked.format == "robotmem" else export_data
+    with passed_through(progress) as report:
+        return write(runtime, path, asked, report)
+
+
+def _import_records(runtime: Runtime, path: Path, progress: Progress) -> results.Imported:
+    with file_errors(path), _opened_export(path) as file:
+        size = os.fstat(file.fileno()).st_size
+
+        def items(passes_done: int) -> Iterator[Item]:
+            file.seek(0)
+            for item in lines.read(file, path):
+                yield item
+                progress(passes_done * size + file.tell(), 2 * size)
+
+        try:
+            for _ in items(0):
+                pass  # The whole file is known to be good before the first write.
+        except ValidationError as error:
+            raise ValidationError(f"{error} Nothing was imported.") from None
+        try:
+            intake = Intake(runtime)
+            intake.take(items(1))
+            imported = intake.finish()
+        except (StorageError, ValidationError) as error:
+            raise type(error)(
+                f"The import stopped: {error} Whole records from earlier lines may have been "
+                "added. Importing the file again adds the rest."
+            ) from error
+    progress(2 * size, 2 * size)
+    return imported
+
+
+def _opened_export(path: Path) -> BinaryIO:
+    if path.exists() and not path.is_file():
+        raise ValidationError(f"Expected an export file at {path}, found a folder, pipe or device.")
+    if is_in_use(path) or beginning(path).startswith(b"SQLite format"):
+        raise ValidationError(f"Expected an export file at {path}, found a store. Export it first.")
+    return path.open("rb")
+
+
+def _export_records(
+    runtime: Runtime, path: Path, choice: inputs.Narrowing, progress: Progress
+) -> results.Exported:
+    def write_to(draft: Path, reader: Reader) -> Counter[type]:
+        counts = reader.survey.counts()
+        total = sum(counts[key] for key in ("sessions", "purged", "active", "merged", "forgotten"))
+        items = reader.items()
+        if choice.context_filter or choice.collection:
+            total, items = _chosen(reader, runtime.selection(reader, choice))
+        written: Counter[type] = Counter()
+        with file_errors(path), draft.open("wb") as file:
+            file.write(f"{lines.HEADER}\n".encode())
+            for done, item in enumerate(items, 1):
+                file.writelines(lines.line_of(item))
+                written[type(item)] += not isinstance(item, Purged) or item.uuid >= SUCCESSOR
+                progress(min(done, total), total)
+            file.write(f"{lines.FOOTER}\n".encode())
+        return written
+
+    runtime.save_accesses()
+    with file_errors(path):
+        if is_taken(path) and not (is_idle_file(path) and _HEADING in beginning(path)):
+            raise in_the_way(path, "an earlier export")
+        with replacing(path) as draft:
+            written = runtime.store.rescue(lambda reader: write_to(draft, reader))
+    return {
+        "path": str(path),
+        "sessions": written[Session],
+        "memories": written[Dossier],
+        "purged": written[Purged],
+    }
+
+
+def _chosen(reader: Reader, selection: Selection) -> tuple[int, Iterator[Item]]:
+    """How many, and the items. Nothing forgotten or purged, which an import would act on."""
+    seen = reader.finder(replace(selection, with_merged=True)).sightings()
+    if not len(seen.ids):  # An empty export would take the place of an earlier one.
+        raise ValidationError(
+            f"Expected memories to export, found none in {selection.collection!r} that passes. "
+            "Nothing was written. Is the collection or a path misspelt?"
+        )
+    ids, keys = reader.survey.with_what_they_need(set(seen.ids.tolist()))
+    keys = (keys | set(seen.sessions.tolist())) - {0}
+    sessions = {None, *reader.feed.session_ids(list(keys)).values()}
+    return len(ids) + len(keys), (
+        replace(item, sightings=tuple(s for s in item.sightings if s.session_id in sessions))
+        if isinstance(item, Dossier)
+        else item
+        for item in reader.items(only={"memories": list(ids), "sessions": list(keys)})
+    )

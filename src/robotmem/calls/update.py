@@ -1,5 +1,6 @@
 """`update`."""
 
+from robotmem.calls.forget import locked_for_editing
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.views import inferred
 from robotmem.core import inputs, results
@@ -8,7 +9,7 @@ from robotmem.core.history import next_event
 from robotmem.core.labels import revised
 from robotmem.core.records import Memory, Version
 from robotmem.store.sql.writer import Writer
-from robotmem.sync.deduplication import locked_for_editing, release
+from robotmem.sync.deduplication import release
 
 
 def update(runtime: Runtime, asked: inputs.Rewrite) -> results.Updated:

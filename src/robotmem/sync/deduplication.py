@@ -10,7 +10,6 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from robotmem.calls.runtime import only_memory
 from robotmem.core.clocks import latest_believed, seniority
 from robotmem.core.derived import derive, stands_for
 from robotmem.core.duplicates import find_duplicate
@@ -48,7 +47,7 @@ def unify(writer: Writer, memory: Memory, now: int) -> None:
 
 def hand_over(writer: Writer, twin: Memory, now: int) -> Memory:
     """Each time that a twin was learned is a sighting of its keeper, which this returns."""
-    keeper = _standing_for(writer, twin)
+    keeper = standing_for(writer, twin)
     if keeper.id == twin.id:
         return keeper
     claim = Claim.stored(writer, keeper) if twin.key else None
@@ -168,7 +167,7 @@ def _note_values(writer: Writer, keeper: Memory, twin: Memory) -> Memory:
     return keeper
 
 
-def _standing_for(writer: Writer, memory: Memory) -> Memory:
+def standing_for(writer: Writer, memory: Memory) -> Memory:
     """The memory that a twin has become, locked. Any other memory stands for itself."""
     seen = {memory.uuid}
     while (
@@ -208,7 +207,7 @@ def _settle_link(writer: Writer, memory: Memory) -> None:
     if _leads_back(writer, memory, keeper):
         _unmerge(writer, memory)
     elif memory.status != "twin":
-        keeper = _standing_for(writer, keeper)
+        keeper = standing_for(writer, keeper)
         if keeper.status == "forgotten" or _have_parted(writer, keeper, memory):
             _unmerge(writer, memory)
 
@@ -247,7 +246,3 @@ def _merged_into(writer: Writer, keeper_uuid: str) -> list[Memory]:
 
 def _unmerge(writer: Writer, memory: Memory) -> None:
     writer.change(memory, next_event(memory, "unmerged", None))
-
-
-def locked_for_editing(writer: Writer, memory_id: int) -> Memory:
-    return _standing_for(writer, only_memory(writer.locked_memories([memory_id]), memory_id))

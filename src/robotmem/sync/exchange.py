@@ -1,4 +1,4 @@
-"""`sync` and `copy_to`, between any two stores, and what the fleet is known to have.
+"""How two stores exchange their news, and what the fleet is known to have.
 
 A transfer ends by giving both stores one new token, the sender with its cursor. Whoever holds a
 token has had all that any other holder had at its cursor. That stays true of a file's copy and of a
@@ -10,25 +10,23 @@ A store flags the tokens that it shares with its fleet, and `prune` goes by thos
 
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from typing import TypeAlias, cast
 
-from robotmem.calls.runtime import Runtime
-from robotmem.core import inputs, results
 from robotmem.core.decay import Rate
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.progress import Progress
 from robotmem.core.records import Dossier, Item, Purged
-from robotmem.store import IN_MEMORY, name_of, open_store
-from robotmem.store.contract import Access, Store
+from robotmem.store import name_of
+from robotmem.store.contract import Store
 from robotmem.store.sql.connection import Cursor
 from robotmem.store.sql.pruner import Delivered, Fleet
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
-from robotmem.sync.intake import Intake
+from robotmem.sync.intake import Host, Intake
 
 # The oldest first.
 _Tokens: TypeAlias = Mapping[str, Cursor | None]
@@ -42,69 +40,47 @@ _MOST_TURNS = 7
 _UNKNOWN = Fleet("")
 
 
-def sync(runtime: Runtime, db: str, asked: inputs.Syncing, progress: Progress) -> results.Synced:
-    _require_writable(runtime.store)
-    if asked.fleet and name_of(db) == runtime.store.name:
-        itself = runtime.store.read(partial(_as_fleet, runtime.store))
-        runtime.store.write(lambda writer: writer.pruner.set_fleet(itself))
-        return {"sent": Intake(runtime).finish(), "received": Intake(runtime).finish()}
-    _note_attempt(runtime.store, db, asked.fleet)
-    with closing(_open_other(runtime, db, may_create=asked.direction != "pull")) as other:
-        _require_writable(other.store)
-        here, there = _Side(runtime), _Side(other)
-        there.sends_payloads = asked.payloads
-        here.meet(there, is_caller=True, is_named=asked.fleet)
-        there.meet(here)
-        ways = {
-            "both": [(here, there), (there, here)],
-            "push": [(here, there)],
-            "pull": [(there, here)],
-        }[asked.direction]
-        for source, target in ways:
-            source.sent_until = _sent_until(source.tokens, target.tokens, source.sends_payloads)
-        meter = _Meter(progress, sum(source.count_news() for source, _ in ways))
-        for turn, (source, target) in enumerate(
-            islice(cycle(ways), _MOST_TURNS if ways[1:] else 1)
-        ):
-            if not source.send(target, meter) and turn:
-                break
-        _renew_tokens(ways)
-        synced: results.Synced = {"sent": there.intake.finish(), "received": here.intake.finish()}
+def exchange(here: "Side", there: "Side", direction: str, progress: Progress) -> None:
+    """Between two sides that have met."""
+    both = [(here, there), (there, here)]
+    ways = {"both": both, "push": both[:1], "pull": both[1:]}[direction]
+    for source, target in ways:
+        source.sent_until = _sent_until(source.tokens, target.tokens, source.sends_payloads)
+    meter = _Meter(progress, sum(source.count_news() for source, _ in ways))
+    for turn, (source, target) in enumerate(islice(cycle(ways), _MOST_TURNS if ways[1:] else 1)):
+        if not source.send(target, meter) and turn:
+            break
+    _renew_tokens(ways)
     meter.finish()
-    return synced
 
 
-def copy_to(runtime: Runtime, db: str, progress: Progress) -> results.Imported:
-    with closing(_open_other(runtime, db)) as other:
-        here, there = _Side(runtime), _Side(other)
-        unfinished = _UNFINISHED + runtime.store.identity
+def copy(here: "Side", there: "Side", progress: Progress) -> None:
+    unfinished = _UNFINISHED + here.store.identity
 
-        def begin(writer: Writer) -> None:
-            if not (unfinished in writer.syncs() or writer.is_only_from(())):
-                raise ValidationError(
-                    f"db: expected a new or empty store, found records in {other.store.name}. "
-                    "It was not changed. To join two stores, use sync."
-                )
-            writer.add_sync(unfinished, "")
-            # The copy may take the robot's place, and then owes the fleet what the robot does.
-            if here.fleet and here.fleet.name not in ("", there.as_fleet.name):
-                writer.pruner.set_fleet(here.fleet)
+    def begin(writer: Writer) -> None:
+        if not (unfinished in writer.syncs() or writer.is_only_from(())):
+            raise ValidationError(
+                f"db: expected a new or empty store, found records in {there.store.name}. "
+                "It was not changed. To join two stores, use sync."
+            )
+        writer.add_sync(unfinished, "")
+        # The copy may take the robot's place, and then owes the fleet what the robot does.
+        if here.fleet and here.fleet.name not in ("", there.as_fleet.name):
+            writer.pruner.set_fleet(here.fleet)
 
-        other.store.write(begin)
-        meter = _Meter(progress, here.count_news())
-        here.send(there, meter, as_they_are=True)
-        other.store.write(lambda writer: writer.drop_syncs([unfinished]))
-        # If nobody else has written to the copy, the first sync of the two has nothing to compare.
-        there.sent_until = other.store.read(
-            lambda reader: reader.cursor() if reader.is_only_from(there.intake.revisions) else None
-        )
-        if there.sent_until is not None and runtime.store.writable:
-            token = str(uuid.uuid4())
-            for side in (there, here):
-                side.store.write(partial(side.take_token, token, side.sent_until))
-        copied = there.intake.finish()
+    there.store.write(begin)
+    meter = _Meter(progress, here.count_news())
+    here.send(there, meter, as_they_are=True)
+    there.store.write(lambda writer: writer.drop_syncs([unfinished]))
+    # If nobody else has written to the copy, the first sync of the two has nothing to compare.
+    there.sent_until = there.store.read(
+        lambda reader: reader.cursor() if reader.is_only_from(there.intake.revisions) else None
+    )
+    if there.sent_until is not None and here.store.writable:
+        token = str(uuid.uuid4())
+        for side in (there, here):
+            side.store.write(partial(side.take_token, token, side.sent_until))
     meter.finish()
-    return copied
 
 
 def delivered(store: Store, reader: Reader) -> Delivered | None:
@@ -114,7 +90,7 @@ def delivered(store: Store, reader: Reader) -> Delivered | None:
         return None
     if fleet and fleet.identity is None:
         return Delivered(None, has_pulled=False)
-    if fleet and _is_same(fleet, _as_fleet(store, reader)):
+    if fleet and _is_same(fleet, as_fleet(store, reader)):
         return None
     tokens = reader.pruner.fleet_tokens()
     return Delivered(_sent_until(reader.syncs(), dict.fromkeys(tokens)), has_pulled=True)
@@ -136,23 +112,21 @@ class _Meter:
         self._progress(self._total, self._total)
 
 
-class _Side:
+class Side:
     """One of the two stores of a transfer."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        runtime.drain()
-        runtime.save_accesses()
-        self.store = runtime.store
+    def __init__(self, host: Host) -> None:
+        self.store = host.store
         self._restores, self.tokens, self.fleet, self.as_fleet = self.store.read(
-            lambda r: (r.survey.restores(), r.syncs(), r.pruner.fleet(), _as_fleet(self.store, r))
+            lambda r: (r.survey.restores(), r.syncs(), r.pruner.fleet(), as_fleet(self.store, r))
         )
-        self.intake = Intake(runtime)
+        self.intake = Intake(host)
         self.sends_payloads = True
         # The other side has all that this one had at this cursor.
         self.sent_until: Cursor | None = None
         self._is_with_fleet = False
 
-    def meet(self, other: "_Side", is_caller: bool = False, is_named: bool = False) -> None:
+    def meet(self, other: "Side", is_caller: bool = False, is_named: bool = False) -> None:
         """Works out whether `other` is this store's fleet, and if so, what it still has."""
         shared = self.tokens.keys() & other.tokens.keys()
 
@@ -181,7 +155,7 @@ class _Side:
     def count_news(self) -> int:
         return self.store.read(lambda reader: reader.count_items(self.sent_until))
 
-    def send(self, target: "_Side", meter: _Meter, as_they_are: bool = False) -> bool:
+    def send(self, target: "Side", meter: _Meter, as_they_are: bool = False) -> bool:
         """Whether `target` learned anything."""
         before = target.intake.news
 
@@ -215,29 +189,7 @@ class _Side:
         writer.drop_syncs(tokens if self._is_with_fleet else tokens - writer.pruner.fleet_tokens())
 
 
-def _open_other(runtime: Runtime, db: str, may_create: bool = True) -> Runtime:
-    """Without a model: it takes the vectors that fit it, and its own clients fill in the rest."""
-    if db == IN_MEMORY:
-        raise ValidationError(f'db: expected a path or a URL, found "{db}", which would be lost.')
-    settings = runtime.settings.model_copy(update={"index": False, "read_only": False})
-    if not may_create:
-        open_store(db, Access(read_only=True)).close()
-    store = open_store(db, Access(False, settings.durable, settings.timeout))
-    if store.address == runtime.store.address:
-        store.close()
-        raise ValidationError(f"db: expected another store, found this one, {store.name}.")
-    return Runtime(store, None, settings, runtime.clock)
-
-
-def _require_writable(store: Store) -> None:
-    if not store.writable:
-        raise StorageError(
-            f"A sync writes to both stores, and {store.name} is read-only. "
-            "Open it for writing, or use copy_to."
-        )
-
-
-def _note_attempt(store: Store, db: str, is_named: bool) -> None:
+def note_attempt(store: Store, db: str, is_named: bool) -> None:
     """Before the other store is opened, so that a first sync that fails counts too."""
     name = name_of(db)
     tried = _UNKNOWN if name in ("", store.name) else Fleet(name)
@@ -253,7 +205,7 @@ def _note_attempt(store: Store, db: str, is_named: bool) -> None:
         store.write(note)
 
 
-def _as_fleet(store: Store, reader: Reader) -> Fleet:
+def as_fleet(store: Store, reader: Reader) -> Fleet:
     """Its place is the same under any address, and another in a copy, which has the same UUID."""
     place = reader.state().lineage
     if store.file:
@@ -271,8 +223,8 @@ def _is_same(fleet: Fleet, found: Fleet) -> bool:
     return fleet.identity == found.identity and is_there
 
 
-def _renew_tokens(ways: list[tuple[_Side, _Side]]) -> None:
-    spent: dict[_Side, set[str]] = {}
+def _renew_tokens(ways: list[tuple[Side, Side]]) -> None:
+    spent: dict[Side, set[str]] = {}
     for source, target in ways:
         token = _LIGHT * (not source.sends_payloads) + str(uuid.uuid4())
         for side, cursor in ((target, None), (source, source.sent_until)):

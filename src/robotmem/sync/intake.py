@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-from robotmem.calls.runtime import Runtime
 from robotmem.core import results
 from robotmem.core.payloads import LazyPayload, loaded, refusing_damage
 from robotmem.core.records import Dossier, Item, Session
 from robotmem.core.tombstones import ERASURE
+from robotmem.store.contract import Store
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 from robotmem.sync.merger import Merger, Pending
@@ -19,24 +19,32 @@ _BATCH_ITEMS = 500
 _BATCH_BYTES = 16 << 20
 
 
-def merge(runtime: Runtime, items: Iterable[Item]) -> results.Imported:
-    intake = Intake(runtime)
-    intake.take(items)
-    return intake.finish()
+class Host(Protocol):
+    """An open store, with its clock, its model and its saved index."""
+
+    store: Store
+
+    def now(self) -> int: ...
+
+    def model_name(self) -> str | None: ...
+
+    def fill_vectors(self) -> int: ...
+
+    def scrub(self, rewrite: bool = False) -> None: ...
 
 
 class Intake:
     """What one store takes in, in short transactions, so that other writers get their turn."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
+    def __init__(self, host: Host) -> None:
+        self._host = host
         # Only an import brings back what was pruned. What the fleet sent may be pruned at once.
         self.source: Literal["import", "peer", "fleet"] = "import"
         self.revisions: list[int] = []
         self._tally: Counter[str] = Counter()
         self._has_erased = False
         # A keeper that comes back may take the last mark with it, while its news still waits.
-        self._had_pruned = runtime.store.read(lambda reader: reader.pruner.has_pruned())
+        self._had_pruned = host.store.read(lambda reader: reader.pruner.has_pruned())
 
     @property
     def news(self) -> int:
@@ -49,14 +57,14 @@ class Intake:
 
     def take(self, items: Iterable[Item], as_they_are: bool = False) -> None:
         """An empty store can hold no twins of `items`, so it always takes them as they are."""
-        unifies = not (as_they_are or self.runtime.store.read(lambda r: r.is_only_from(())))
+        unifies = not (as_they_are or self._host.store.read(lambda r: r.is_only_from(())))
         # A memory waits for its keeper, so that an interruption leaves none hidden behind nothing.
         early: list[Item] = []
         pending = Pending(set(), set())
         purged = self._purged
 
         def finish_purges(writer: Writer) -> Counter[str]:
-            return Merger(self.runtime, writer, unifies).finish_purges(pending).tally
+            return self._merger(writer, unifies).finish_purges(pending).tally
 
         try:
             for batch in _batches(items):
@@ -64,18 +72,21 @@ class Intake:
             for batch in _batches(early):
                 self._write(batch, unifies, None, pending)
             if any(pending):
-                self._tally += self.runtime.store.write(finish_purges)
+                self._tally += self._host.store.write(finish_purges)
         finally:
             if self._purged > purged:  # A second attempt would find nothing left to purge.
                 self._has_erased |= ERASURE in pending.kinds
-                self.runtime.scrub()
+                self._host.scrub()
 
     def finish(self) -> results.Imported:
         if self._has_erased:  # Not before now, as the sender's snapshot could hold deleted rows.
-            self.runtime.scrub(rewrite=True)
-        self.runtime.fill_vectors()
+            self._host.scrub(rewrite=True)
+        self._host.fill_vectors()
         imported: Any = {key: self._tally[key] for key in results.Imported.__annotations__}
         return imported  # type: ignore[no-any-return]
+
+    def _merger(self, writer: Writer, unifies: bool) -> Merger:
+        return Merger(writer, self._host.now(), self._host.model_name(), unifies)
 
     def _write(
         self, batch: list[Item], unifies: bool, early: list[Item] | None, pending: Pending
@@ -84,12 +95,12 @@ class Intake:
             writer.is_pulling = self.source == "fleet"
             if self.source != "import" and (self._had_pruned or writer.pruner.has_pruned()):
                 items = _without_pruned(writer, items, is_last_chance=early is None)
-            return Merger(self.runtime, writer, unifies).take(items, early is not None)
+            return self._merger(writer, unifies).take(items, early is not None)
 
         # Ahead of the transaction, so that other writers do not wait for a slow source.
         batch = list(map(_with_payload, batch))
         while batch:
-            merger = self.runtime.store.write(partial(write, batch))
+            merger = self._host.store.write(partial(write, batch))
             self._tally += merger.tally
             self.revisions.append(merger.revision)
             for known, more in zip(pending, merger.pending, strict=True):

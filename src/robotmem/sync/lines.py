@@ -5,13 +5,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, BinaryIO, Literal
 from uuid import UUID
 
 import pydantic
 from pydantic import AfterValidator, PlainValidator, PositiveInt, ValidationInfo
 
-from robotmem.core import inputs, kinds
+from robotmem.core import inputs, kinds, limits
 from robotmem.core.documents import Document, dumps, parse_json, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import replayed
@@ -42,6 +42,8 @@ from robotmem.sync import imported
 FORMAT = 3
 HEADER = dumps({"kind": "robotmem-export", "format": FORMAT})
 FOOTER = dumps({"kind": "end"})
+_AFTER_DATA = b'"}\n'
+_CHUNK_BYTES = 1 << 20
 
 
 def line_of(item: Item) -> Iterator[bytes]:
@@ -53,9 +55,9 @@ def line_of(item: Item) -> Iterator[bytes]:
     elif not item.payload:
         yield _one_line(_memory_fields(item) | {"data": None})
     else:
-        yield _one_line(_memory_fields(item) | {"data": ""}).removesuffix(b'"}\n')
+        yield _one_line(_memory_fields(item) | {"data": ""}).removesuffix(_AFTER_DATA)
         yield from map(base64.b64encode, chunks(item.payload))
-        yield b'"}\n'
+        yield _AFTER_DATA
 
 
 def _one_line(fields: Document) -> bytes:
@@ -66,7 +68,91 @@ def _one_line(fields: Document) -> bytes:
     return f"{text}\n".encode()
 
 
-def item_of(line: bytes, data: LazyPayload | None = None) -> Item | Literal["start", "end"]:
+def read(file: BinaryIO, name: object) -> Iterator[Item]:
+    """The records of a file, each checked. A large payload stays in the file."""
+    sessions: set[int] = set()
+    is_open = was_opened = False
+    number = 0
+    for number, (line, data) in enumerate(_read_lines(file), 1):
+        if not line.removeprefix(b"\xef\xbb\xbf").strip():
+            continue
+        try:
+            if len(line) == limits.EXPORT_LINE_BYTES:
+                raise ValidationError(f"expected under {len(line) >> 20} MiB, found more.")
+            item = _item_of(line, data)
+            if is_open == (item == "start"):
+                expected = FOOTER if is_open else HEADER
+                raise ValidationError(f"expected the line {expected} before this one.")
+            _require_known_sessions(item, sessions)
+        except ValidationError as error:
+            raise ValidationError(f"{name}, line {number}: {error}") from None
+        if isinstance(item, str):
+            is_open, was_opened = item == "start", True
+        else:
+            yield item
+    if not was_opened:
+        raise ValidationError(f"{name}, line 1: expected {HEADER}, found no text.")
+    if is_open:
+        raise ValidationError(
+            f"{name}, line {number + 1}: expected the line {FOOTER}, found the end of "
+            "the file. It was cut short."
+        )
+
+
+def _require_known_sessions(item: Item | str, sessions: set[int]) -> None:
+    if isinstance(item, Session):
+        sessions.add(hash((item.id, item.collection)))
+    elif isinstance(item, Dossier):
+        for session_id in (item.memory.session_id, *(s.session_id for s in item.sightings)):
+            if session_id and hash((session_id, item.memory.collection)) not in sessions:
+                raise ValidationError(
+                    "session_id: expected a session of the same collection from an earlier line, "
+                    f"found {session_id!r}."
+                )
+
+
+def _read_lines(file: BinaryIO) -> Iterator[tuple[bytes, LazyPayload | None]]:
+    """Each line, and its `data` if that was left out. A line ends at the limit, at the latest."""
+    while line := file.readline(_CHUNK_BYTES):
+        if len(line) < _CHUNK_BYTES or line.endswith(b"\n"):
+            yield line, None
+            continue
+        start, (head, mark, chunk) = file.tell() - len(line), line.rpartition(b',"data":"')
+        first, escapes_and_quotes = file.tell() - len(chunk), 0
+        while chunk and file.tell() - start < limits.EXPORT_LINE_BYTES:
+            escapes_and_quotes += chunk.count(b'"') + chunk.count(b"\\")
+            chunk = b"" if chunk.endswith(b"\n") else file.readline(_CHUNK_BYTES)
+        last = file.tell() - len(_AFTER_DATA)
+        is_last_field = _between(file, last, file.tell()) == _AFTER_DATA and not chunk
+        if mark and is_last_field and escapes_and_quotes == 1 and (last - first) % 4 == 0:
+            yield head + b',"data":null}', _decoded(file, first, last)
+        else:  # It is not laid out as `line_of` does it.
+            file.seek(start)
+            yield file.readline(limits.EXPORT_LINE_BYTES), None
+
+
+def _decoded(file: BinaryIO, first: int, last: int) -> LazyPayload:
+    def span(start: int, stop: int) -> memoryview:
+        text = _between(file, first + start // 3 * 4, first + (stop + 2) // 3 * 4)
+        found = memoryview(base64.b64decode(text, validate=True))[start % 3 :][: stop - start]
+        if len(found) != stop - start:
+            raise ValueError("base64 that ends too early")
+        return found
+
+    padding = _between(file, last - 2, last).count(b"=")
+    return LazyPayload((last - first) // 4 * 3 - padding, span)
+
+
+def _between(file: BinaryIO, start: int, stop: int) -> bytes:
+    """It leaves the file where it stood."""
+    position = file.tell()
+    file.seek(start)
+    data = file.read(stop - start)
+    file.seek(position)
+    return data
+
+
+def _item_of(line: bytes, data: LazyPayload | None) -> Item | Literal["start", "end"]:
     """`data` takes the place of the line's own."""
     try:
         fields = parse_json(line.decode().strip(), "record")

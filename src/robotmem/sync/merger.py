@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from robotmem.calls.runtime import Runtime
-from robotmem.calls.runtime.encoder import settle_model
 from robotmem.core.clocks import seniority
 from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
@@ -39,10 +37,9 @@ class Pending(NamedTuple):
 class Merger:
     """It takes the first `done` of a batch, but for the `early` ones, whose keeper is missing."""
 
-    def __init__(self, runtime: Runtime, writer: Writer, unifies: bool) -> None:
-        self._writer = writer
-        self._model_name = runtime.encoder.embedder.name if runtime.encoder else None
-        self._unifies, self._now = unifies, runtime.now()
+    def __init__(self, writer: Writer, now: int, model_name: str | None, unifies: bool) -> None:
+        self._writer, self._model_name = writer, model_name
+        self._unifies, self._now = unifies, now
         self._rates: dict[str, Rate] = {}
         self.revision = writer.revision()
         self.tally: Counter[str] = Counter()
@@ -284,7 +281,7 @@ class Merger:
         model = incoming.model
         if model is None or self._model_name not in (None, model.name):
             return None
-        return incoming.vector if settle_model(self._writer, model) == model else None
+        return incoming.vector if self._writer.settle_model(model) == model else None
 
 
 def _joined_session(ours: Session, theirs: Session) -> Session:

@@ -72,6 +72,9 @@ class Runtime:
             self.backfill.stop()
         self.encoder, self.backfill = encoder, Backfill(self.store, encoder)
 
+    def model_name(self) -> str | None:
+        return self.encoder.embedder.name if self.encoder else None
+
     def now(self) -> int:
         moment = self.clock()
         if not isinstance(moment, datetime) or moment.utcoffset() is None:

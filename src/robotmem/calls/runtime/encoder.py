@@ -73,7 +73,7 @@ class Encoder(CheckedModel):
 
     def claim(self, writer: Writer) -> None:
         """Call it before writing a vector. The first one settles the store's model."""
-        self.require_fit(settle_model(writer, self.model))
+        self.require_fit(writer.settle_model(self.model))
 
     def _packed(self, vectors: NDArray[np.float32]) -> NDArray[np.int8]:
         return quantize(vectors)
@@ -86,17 +86,6 @@ def encoder_for(embedder: Embedder, reader: Reader) -> Encoder:
     encoder = Encoder(embedder)
     encoder.require_fit(reader.state().model)
     return encoder
-
-
-def settle_model(writer: Writer, model: Model) -> Model:
-    """The store's model, which becomes `model` if it had none."""
-    if stored := writer.state().model:
-        return stored
-    writer.lock("model")
-    if stored := writer.state().model:
-        return stored
-    writer.set_model(model)
-    return model
 
 
 class Backfill:

@@ -363,6 +363,15 @@ class Writer(Reader):
         self._db.rows(sql, (model.name, model.dimension))
         self._state = None
 
+    def settle_model(self, model: Model) -> Model:
+        """The store's model, which becomes `model` if it had none."""
+        if not self.state().model:
+            self.lock("model")
+        if stored := self.state().model:
+            return stored
+        self.set_model(model)
+        return model
+
     def stage_model(self, model: Model) -> None:
         """Keeps what an interrupted change to the same model staged, and nothing else."""
         # Else a writer could save a vector of the old model, or change a text as it is staged.
