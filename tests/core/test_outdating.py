@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robotmem.core.outdating import claim_of, filed, names_only, outdates
-from robotmem.core.outdating.words import chinese, english
+from robotmem.core.outdating import _LISTS, claim_of, filed, names_only, outdates
 
 LINES = Path(__file__).with_name("outdating.txt").read_text("utf-8").splitlines()
 PAIRS = {sign: [line[2:].split(" | ") for line in LINES if line[:1] == sign] for sign in "+-"}
@@ -34,8 +33,15 @@ def test_no_text_outdates_itself():
 def test_rivals_find_each_other_by_their_keys():
     for pair in PAIRS["+"]:
         a, b = (filed(claim_of(text), "default", {}) for text in pair)
-        assert {a.frame_key(), a.topic_key()} & {*b.rival_keys}, pair
-        assert {b.frame_key(), b.topic_key()} & {*a.rival_keys}, pair
+        is_announced = any(claim_of(text).announces for text in pair)
+        assert a[0] == b[0] or (is_announced and a[1] == b[1]), pair
+
+
+@pytest.mark.parametrize("speaker", ["User: ", "用户："])
+def test_a_speaker_makes_no_difference(speaker):
+    pairs = [pair for pair in PAIRS["+"] + PAIRS["-"] if not any("User" in text for text in pair)]
+    spoken = [pair for pair in pairs if is_outdated(*(speaker + text for text in pair))]
+    assert spoken == [pair for pair in pairs if pair in PAIRS["+"]]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +64,18 @@ def test_a_query_names_the_earlier_only_by_its_value(old, new, query, named):
     assert names_only(query, claim_of(old), claim_of(new)) == named
 
 
-_LISTED = [*english.mapping("ROLES"), *chinese.mapping("ROLES")]
+_LISTED = [
+    "is",
+    "the",
+    "to",
+    ":",
+    "在",
+    *_LISTS.MOVED,
+    *_LISTS.CHANGED,
+    *_LISTS.DENIALS,
+    *_LISTS.AT,
+]
+_LISTED.sort()
 _OTHERS = [
     "dock",
     "Ann",

@@ -44,16 +44,14 @@ def test_a_file_is_read_as_the_loader_describes(tmp_path, monkeypatch, newline):
         _ = lists.COLOURS
 
 
-@pytest.mark.parametrize("package", ["core/sameness", "core/outdating"])
-def test_every_list_that_the_code_names_is_there(package):
+def test_every_list_that_the_code_names_is_there():
     """A type checker cannot tell, and a rule that seldom applies would fail late."""
     named = {
         found
-        for file in (SOURCE / package).glob("*.py")
-        for found in re.findall(r"(tokens\.)?\b_?(\w+)\.([A-Z][A-Z_]+)\b", file.read_text("utf-8"))
+        for file in (SOURCE / "core/sameness").glob("*.py")
+        for found in re.findall(r"\b_?(\w+)\.([A-Z][A-Z_]+)\b", file.read_text("utf-8"))
     }
     assert len(named) > 40
-    for of_sameness, file, name in named:
-        owner = "core.sameness" if of_sameness else package.replace("/", ".")
+    for file, name in named:
         if file != "re":
-            assert name in WordLists(f"robotmem.{owner}", f"{file.lower()}.txt").sections
+            assert name in WordLists("robotmem.core.sameness", f"{file.lower()}.txt").sections

@@ -47,7 +47,7 @@ def stored_beside(content, context):
 def listed_words():
     """No corpus meets every entry. Comments, line breaks and the places of lists do not count."""
     core = Path(derived.__file__).parent
-    files = [core / "text.txt", *core.glob("sameness/*.txt"), *core.glob("outdating/*.txt")]
+    files = [core / "text.txt", *core.glob("sameness/*.txt"), core / "outdating.txt"]
     return sorted(
         " ".join(lines).replace("|", " ").split()
         for file in files

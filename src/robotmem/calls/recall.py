@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
-from robotmem.calls.outdating import Fact, newer_than
+from robotmem.calls.outdating import newer_than
 from robotmem.calls.queries import corrected_query, fitted
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.runtime.encoder import Encoder
@@ -22,6 +22,7 @@ from robotmem.search.finder import Finder, Selection
 from robotmem.search.ranking import Query
 from robotmem.search.retrieval import Hit, by_distance, by_relevance, explained
 from robotmem.store.contract import repeatable
+from robotmem.store.sql.claims import Stated
 from robotmem.store.sql.reader import Reader
 
 _DEFAULT_COUNT = 5
@@ -176,7 +177,7 @@ def _newer_first(
         return _with_newer_ids(found, chains), {hit.id for hit in hits if hit.relevant}
 
     by_id = {hit.id: hit for hit in hits}
-    missing = {fact.stated.id for chain in as_asked.values() for fact in chain} - by_id.keys()
+    missing = {fact.id for chain in as_asked.values() for fact in chain} - by_id.keys()
     allowed = sorted(reader.claims.selected(list(missing), selection)) if missing else []
     floor = -1.0 if asked.min_similarity is None else asked.min_similarity
     by_id |= {hit.id: hit for hit in explained(finder, query, allowed) if hit.cosine >= floor}
@@ -187,21 +188,21 @@ def _newer_first(
     }
     ordered = _in_order(hits, leaders, by_id, memories)[:n]
     found = fetched(reader, scores_of(reader, query, ordered))
-    newest = {chain[0].stated.id for chain in chains.values()}
+    newest = {chain[0].id for chain in chains.values()}
     if added := [memory for memory, _ in found if memory.id in missing - newest]:
         chains = chains | newer_than(reader, added, horizon)
     return _with_newer_ids(found, chains), {hit.id for hit in ordered if hit.relevant}
 
 
 def _leader(
-    memory: Memory, chain: Sequence[Fact], usable: dict[int, Hit], query: str
+    memory: Memory, chain: Sequence[Stated], usable: dict[int, Hit], query: str
 ) -> int | None:
     """The newest that the recall may return, unless the query asks for this very memory."""
-    claim = claim_of(memory.version.content)
-    newest = next((fact for fact in chain if fact.stated.id in usable), None)
-    if claim is None or newest is None or names_only(query, claim, newest.filed.claim):
+    newest = next((fact for fact in chain if fact.id in usable), None)
+    if newest is None:
         return None
-    return newest.stated.id
+    old, new = claim_of(memory.version.content), claim_of(newest.content)
+    return None if old and new and names_only(query, old, new) else newest.id
 
 
 def _in_order(
@@ -224,11 +225,11 @@ def _in_order(
     return ordered
 
 
-def _with_newer_ids(found: Found, chains: dict[int, list[Fact]]) -> Found:
+def _with_newer_ids(found: Found, chains: dict[int, list[Stated]]) -> Found:
     return [
         (
             memory,
-            {**how, "_newer_id": chains[memory.id][0].stated.id} if memory.id in chains else how,
+            {**how, "_newer_id": chains[memory.id][0].id} if memory.id in chains else how,
         )
         for memory, how in found
     ]

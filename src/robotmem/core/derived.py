@@ -1,7 +1,6 @@
 """What is stored beside a memory to find it by. All of it can be worked out again."""
 
 import hashlib
-import struct
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from robotmem.core.text import context_terms, terms
 
 # A digest of the word lists and of what `derive` gives for fixed texts, which
 # tests/formats/test_rules.py computes. A store that notes another is derived again when opened.
-RULES = "6cf78ca8cb0a"
+RULES = "e2da37a27e6f"
 
 
 class Derived(NamedTuple):
@@ -25,11 +24,10 @@ class Derived(NamedTuple):
     # Perceptions have none.
     claim_key: int | None
     cause_key: int
-    # By these the facts that may outdate it find it. A text that claims nothing has none.
+    # By these the facts that may outdate it find it: see `filed`. The topic of one that announces
+    # a change is negative. A text that claims nothing has neither.
     frame_key: int | None = None
     topic_key: int | None = None
-    # The keys under which it finds them, packed. Reading its claim again would slow every recall.
-    rival_keys: bytes | None = None
 
 
 class Wording(NamedTuple):
@@ -52,16 +50,16 @@ def derive(memory: Memory, worded: Wording | None = None) -> Derived:
     words = " ".join(in_text), " ".join(in_context), len(in_text) + len(in_context)
     if said is None:
         return Derived(*words, None, 0)
-    filing = filed(claim, memory.collection, memory.version.context) if claim else None
-    rivalry = (
-        (filing.frame_key(), filing.topic_key(), _packed(filing.rival_keys))
-        if filing
-        else (None, None, None)
-    )
+    rivalry = _rivalry(claim, memory) if claim else (None, None)
     if memory.key is not None:
         return Derived(*words, digest(canonical([memory.collection, memory.key])), 0, *rivalry)
     claim_key = digest(canonical([memory.collection, memory.version.context, said.claim]))
     return Derived(*words, claim_key, digest(said.cause) if said.cause else 0, *rivalry)
+
+
+def _rivalry(claim: Claim, memory: Memory) -> tuple[int, int | None]:
+    frame, topic = filed(claim, memory.collection, memory.version.context)
+    return digest(frame), digest(topic) * (-1 if claim.announces else 1) if topic else None
 
 
 def valued(version: Version) -> Version:
@@ -87,11 +85,3 @@ _statement = lru_cache(maxsize=64)(statement)
 
 def digest(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big") >> 1
-
-
-def _packed(keys: list[int]) -> bytes:
-    return struct.pack(f"<{len(keys)}q", *keys)
-
-
-def unpacked(keys: bytes) -> tuple[int, ...]:
-    return struct.unpack(f"<{len(keys) // 8}q", keys)

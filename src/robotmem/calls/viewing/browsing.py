@@ -198,7 +198,7 @@ def story(runtime: Runtime, memory_id: int) -> Story:
                 Sighting(at, session_id, score, value == memory.version.value)
                 for at, session_id, score, value in reader.survey.sightings_of(memory.id)
             ],
-            [views.memory(later) for later in reader.memories([f.stated.id for f in chain])],
+            [views.memory(later) for later in reader.memories([f.id for f in chain])],
         )
 
     return runtime.store.read(read)

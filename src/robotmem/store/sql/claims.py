@@ -1,20 +1,38 @@
 """Facts by the keys of their claims. No statement reads more than a few rows of any key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from robotmem.core.clocks import EARLIEST
-from robotmem.core.derived import unpacked
 from robotmem.search.finder import Selection
 from robotmem.store.sql import conditions
 from robotmem.store.sql.connection import Connection, Parameters
 
-_NEWEST_FIRST = "ORDER BY last_seen DESC, turn DESC, id DESC"
+# How many of the latest facts with one key are compared, so that common words cost no more.
+_WINDOW = 16
+# How the keys of a rival relate to those of the fact `own`. See `Derived`.
+_RIVALRIES = (
+    "frame_key = {frame}",
+    "topic_key = -abs({topic})",
+    "topic_key = CASE WHEN {topic} < 0 THEN -{topic} END",
+)
 # The fact, and when it was last seen by the instant ?1.
 _ROW = f"""
     SELECT {conditions.seen_by("?1", EARLIEST)} AS seen_at, turn, id, fact_key, content
     FROM memories m
 """
+_HAS_RIVAL = " OR ".join(
+    f"""EXISTS (SELECT 1 FROM memories WHERE status = 'active' AND id <> own.id
+        AND {each.format(frame="own.frame_key", topic="own.topic_key")})"""
+    for each in _RIVALRIES
+)
+_OWN = {key: f"(SELECT {key}_key FROM memories WHERE id = ?2)" for key in ("frame", "topic")}
+_WITH_RIVALS = f"{_ROW} WHERE id = ?2" + "".join(
+    f""" UNION SELECT * FROM ({_ROW} WHERE status = 'active' AND {each.format_map(_OWN)}
+    AND last_seen {side} ?1 ORDER BY last_seen DESC, turn DESC, id DESC LIMIT {_WINDOW}) AS few"""
+    for each in _RIVALRIES
+    for side in ("<=", ">")
+)
 
 
 class Stated(NamedTuple):
@@ -31,34 +49,16 @@ class Claims:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    def rival_keys(self, ids: Sequence[int]) -> dict[int, tuple[int, ...]]:
-        """Of those that claim something."""
+    def contested(self, ids: Sequence[int]) -> list[int]:
+        """Those that share a key with another fact."""
         bind = Parameters()
-        sql = f"SELECT id, rival_keys FROM memories WHERE {self._db.among('id', ids, bind)}"
-        return {i: unpacked(keys) for i, keys in self._db.rows(sql, bind) if keys}
+        among = self._db.among("own.id", ids, bind)
+        sql = f"SELECT own.id FROM memories own WHERE {among} AND ({_HAS_RIVAL})"
+        return [row[0] for row in self._db.rows(sql, bind)]
 
-    def last_seen(self, keys: Mapping[int, int]) -> dict[int, int]:
-        """For each key in use, when a fact with it was last seen, other than the id beside it."""
-        bind = Parameters()
-        newest = (
-            f"""(SELECT last_seen FROM memories WHERE status = 'active' AND {column} = pair.key
-            AND id <> pair.value {_NEWEST_FIRST} LIMIT 1)"""
-            for column in ("frame_key", "topic_key")
-        )
-        sql = f"SELECT pair.key, coalesce({', '.join(newest)}) FROM {self._db.pairs(keys, bind)}"
-        return {key: at for key, at in self._db.rows(sql, bind) if at is not None}
-
-    def newest(self, key: int, is_frame: bool, by: int, n: int) -> list[Stated]:
-        """The `n` with this key that were last seen by an instant, and `n` seen after it too."""
-        ours = f"{_ROW} WHERE status = 'active' AND {'frame' if is_frame else 'topic'}_key = ?2"
-        sql = f"""SELECT * FROM ({ours} AND last_seen <= ?1 {_NEWEST_FIRST} LIMIT ?3) AS before
-            UNION ALL SELECT * FROM ({ours} AND last_seen > ?1 {_NEWEST_FIRST} LIMIT ?3) AS after"""
-        return list(map(Stated._make, self._db.rows(sql, (by, key, n))))
-
-    def stated(self, ids: Sequence[int], by: int) -> list[Stated]:
-        bind = Parameters([by])
-        sql = f"{_ROW} WHERE {self._db.among('m.id', ids, bind)}"
-        return list(map(Stated._make, self._db.rows(sql, bind)))
+    def with_rivals(self, memory_id: int, by: int) -> dict[int, Stated]:
+        """A fact and the latest that share a key with it, as they were seen by an instant."""
+        return {row[2]: Stated._make(row) for row in self._db.rows(_WITH_RIVALS, (by, memory_id))}
 
     def selected(self, ids: Sequence[int], selection: Selection) -> set[int]:
         bind = Parameters()
