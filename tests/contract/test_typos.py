@@ -15,7 +15,7 @@ def memory(open_memory, finder):
 
 @pytest.fixture(params=[("default", True), (None, True), (None, False)], ids=str)
 def either(request, open_memory):
-    return open_memory(embedder=request.param[0], **finder[1])
+    return open_memory(embedder=request.param[0], index=request.param[1])
 
 
 def failures(count):

@@ -97,7 +97,7 @@ def test_power_cuts_while_a_store_is_created_leave_a_usable_path():
 class Interrupter:
     """Raises KeyboardInterrupt where Python would: as a function begins, or C code returns."""
 
-    _FILES = re.compile("storage|contextlib|follower")
+    _FILES = re.compile(r"robotmem.store|contextlib|follower")
 
     def __init__(self, skipped):
         self._left = skipped
