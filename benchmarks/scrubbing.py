@@ -94,11 +94,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", type=Path)
     parser.add_argument("--seeks", type=int, default=30)
-    parser.add_argument("--wait", type=float, default=5, help="seconds before the later seeks")
     arguments = parser.parse_args()
     random, seeks = np.random.default_rng(0), arguments.seeks
-    later = f"Random, {arguments.wait:g} s later"
-    table = Table("Median / 95%, in ms", "Frames", "Random, at once", later, "The next frame")
+    table = Table("Median / 95%, in ms", "Frames", "A random frame", "The next frame")
     with TemporaryDirectory() as folder, sync_playwright() as playwright:
         db, stored = f"{folder}/store.db", {}
         with RobotMemory(db, embedder=None) as memory:
@@ -114,12 +112,10 @@ def main():
             with viewer(db) as address:
                 page.goto(f"{address}#session?play={memory_id}")
                 page.wait_for_selector("main[aria-busy=false] .screen")
-                steps = 1 + random.choice(count - seeks - 1, 2 * seeks, replace=False)
-                at_once = milliseconds(page, steps[:seeks])
-                page.wait_for_timeout(1000 * arguments.wait)
-                settled = milliseconds(page, steps[seeks:])
+                steps = 1 + random.choice(count - seeks - 1, seeks, replace=False)
+                scattered = milliseconds(page, steps)
                 onward = milliseconds(page, steps[-1] + 1 + np.arange(seeks))
-                table.add_row(name, f"{count:,}", at_once, settled, onward)
+                table.add_row(name, f"{count:,}", scattered, onward)
     Console().print(table)
 
 

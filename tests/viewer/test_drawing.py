@@ -129,16 +129,13 @@ def test_colours_are_the_same_in_bytes_in_fractions_and_with_channels_first():
         assert (pixels(drawn(np.array(form))["images"])[..., :3] == photo).all()
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("far_rows", [3, 12, 45])
-def test_a_far_band_does_not_flatten_the_scene(far_rows, sign):
-    depth = np.tile(np.linspace(1, 2.5, 160), (100, 1))
-    depth[:far_rows] = np.random.default_rng(0).uniform(40, 60, (far_rows, 160))
-    images = drawn(sign * depth)["images"]
-    assert (images["scale"], images["beyond"]) == (sorted([sign, sign * 2.5]), far_rows * 160)
-    assert drawn(sign * depth, is_full=True)["images"]["scale"] == images["range"]
-
-
 def test_a_hill_on_a_plain_keeps_its_top():
     hill = np.exp(-((np.indices((64, 64)) - 32) ** 2).sum(0) / 100)
     assert drawn(hill)["images"]["scale"][1] == 1
+
+
+def test_a_small_subject_stays_on_the_scale_beside_a_stray_pixel():
+    depth = np.random.default_rng(0).normal(0.8, 0.002, (100, 100))
+    depth[:5, :5], depth[50, :3], depth[99, 99] = 0.55, 0.12, 50
+    images = drawn(depth)["images"]
+    assert (images["scale"], images["beyond"]) == ([0.12, np.sort(depth, None)[-2]], 1)

@@ -83,37 +83,11 @@ def test_every_write_is_a_change_and_a_recall_is_none(memory, open_memory, clock
         assert read("changed", since=mark) is True
 
 
-@pytest.mark.parametrize(
-    ("mine", "theirs", "both"),
-    [
-        ({"a": {"x": 2}, "b": 1}, {"a": {"x": 1, "y": 5}}, {"a": {"x": 2, "y": 5}}),
-        ({"a": {}}, {"a": {"x": 1, "y": 5}, "b": 1}, {"a": {"y": 5}}),
-        ({"b": 2, "c": {"x": 1}}, {"b": 2, "c": {"y": 1}}, {"b": 2, "c": {"x": 1, "y": 1}}),
-        ({"a": {"x": 1}, "b": 1, "a.x": 7}, {"a": {"x": 3}}, {"a": {"x": 3}, "a.x": 7}),
-    ],
-)
-def test_edits_of_different_paths_of_a_context_both_stay(memory, read, post, mine, theirs, both):
-    memory.learn("mugs slip", {"a": {"x": 1}, "b": 1})
+@pytest.mark.parametrize("theirs", [{"a": True}, {}, {"a": 1, "b": 5}])
+def test_two_edits_of_a_context_are_a_conflict(memory, read, post, theirs):
+    memory.learn("mugs slip", {"a": 1})
     seen = read("memory", memory_id=1)["version"]
     memory.update(1, "mugs slip", theirs)
-    answer = post("update", context=mine, seen=seen).json()
-    assert answer == {"saved": ["context"], "kept": ["context"]}
-    assert memory.get(1)["context"] == both
-
-
-@pytest.mark.parametrize(
-    ("mine", "theirs", "path"),
-    [
-        ({"a": {"x": 2}}, {"a": {"x": True}}, "a.x"),
-        ({"a": {"x": 2}}, {}, "a"),
-        ({"a": {"x": 1, "y": 2}}, {"a": 5}, "a"),
-        ({}, {"a": {"x": 1, "y": 5}}, "a"),
-    ],
-)
-def test_edits_of_one_path_are_a_conflict_that_names_it(memory, read, post, mine, theirs, path):
-    memory.learn("mugs slip", {"a": {"x": 1}})
-    seen = read("memory", memory_id=1)["version"]
-    memory.update(1, "mugs slip", theirs)
-    answer = post("update", context=mine, seen=seen)
-    assert (answer.status_code, answer.json()["paths"]) == (409, [path])
+    answer = post("update", context={"a": 2}, seen=seen)
+    assert (answer.status_code, list(answer.json()["conflicts"])) == (409, ["context"])
     assert memory.get(1)["context"] == theirs

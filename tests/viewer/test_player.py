@@ -10,6 +10,7 @@ from hypothesis import given
 from robotmem import Video
 from robotmem.viewer import recordings
 from robotmem.viewer.parts import Part, parts_of
+from robotmem.viewer.perceptions import _rank
 from robotmem.viewer.recordings import is_camera, tracks_of
 from tests.viewer.test_payloads import DATA
 
@@ -37,11 +38,11 @@ def shade(frame):
     )
 
 
-def test_what_is_not_in_step_is_named_and_what_only_counts_is_not_shown_at_first(memory, read):
+def test_what_is_not_in_step_is_named_and_tables_come_before_single_columns(memory, read):
     data = {"index": np.arange(20), "action": np.c_[RAMP, RAMP], "state": np.c_[RAMP, -RAMP]}
     save(memory, data | {"goal": [1, 2], "map": np.ones((30, 40)), "eye": np.ones((7, 9, 9))})
     outline = read("player", memory_id=1)
-    assert outline["shown"] == ["eye", "state", "action"]
+    assert outline["shown"] == ["eye", "action", "state", "index"]
     assert paths(outline)["index"] == "curves"
     assert (outline["unplayed"], outline["uneven"], outline["end"]) == (
         ["goal", "map"],
@@ -98,22 +99,13 @@ def test_all_frames_of_a_heat_map_share_a_scale_that_has_the_peak(memory, read):
     assert read("frame", memory_id=1, path="touch", at=5)["images"]["scale"] == [0, 900]
 
 
-def test_a_video_gives_each_frame_in_any_order_also_when_decoded_ahead(monkeypatch):
+def test_a_video_gives_each_frame_in_any_order():
     from tests.datasets.sources import frames_of, mp4_of
 
-    class Later(list):
-        submit = list.append
-
-    monkeypatch.setattr(recordings, "_LONGEST_QUICK_RUN", 7)
-    frames, later, order = frames_of(0, 30), Later(), [29, 3, 4, 4, 17, 0, 15]
-    camera = recordings.Camera(
-        Part((), Video(mp4_of(frames), frames.shape, 10)), later, lambda _: None
-    )
-    direct = [camera.frame(row, False) for row in order]
-    assert [shade(frame) for frame in direct] == pytest.approx([5 * row for row in order], abs=2.4)
-    later.pop()()
-    monkeypatch.delattr(recordings, "as_jpeg")
-    assert [camera.frame(row, False) for row in order] == direct
+    frames, order = frames_of(0, 30), [29, 3, 4, 4, 17, 0, 15]
+    camera = recordings.Camera(Part((), Video(mp4_of(frames), frames.shape, 10)))
+    shades = [shade(camera.frame(row, False)) for row in order]
+    assert shades == pytest.approx([5 * row for row in order], abs=2.4)
 
 
 def test_a_damaged_video_is_an_error_each_time_and_the_rest_plays(memory, client, read):
@@ -169,5 +161,4 @@ def test_a_wrong_address_is_told_what_is_wrong(memory, client, call, status, tex
 def test_any_data_has_tracks_that_can_be_ranked(data):
     for track in tracks_of(parts_of(data, {}, {"trajectory": {}})).values():
         assert track.row_at(track.at[-1]) == len(track.part.value) - 1
-        assert track.dullness
-        assert track.placelessness is None or not is_camera(track.part)
+        assert len(_rank(track)) == 2 if track.kind != "camera" else is_camera(track.part)

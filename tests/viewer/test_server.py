@@ -1,3 +1,4 @@
+import mimetypes
 import queue
 import re
 import signal
@@ -86,3 +87,11 @@ def test_browsing_leaves_the_file_as_it_was(db):
         assert httpx.get(f"{address}api/search?query=mugs", trust_env=False).json()["total"] == 1
     assert Path(db).read_bytes() == before
     assert not Path(f"{db}-wal").exists()
+
+
+def test_scripts_have_their_type_whatever_the_host_has_registered(start, monkeypatch):
+    mimetypes.guess_type("main.js")  # The first use replaces the table.
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    answer = httpx.get(f"{start()}main.js", trust_env=False)
+    assert answer.headers["Content-Type"].startswith("text/javascript")
+    assert mimetypes.guess_type("main.js")[0] == "text/plain"

@@ -17,7 +17,7 @@ from robotmem.core import limits
 from robotmem.core.documents import Document, parse_json, refusal
 from robotmem.core.errors import RobotMemError, ValidationError
 from robotmem.core.progress import Progress
-from robotmem.core.series import leaves, mapped
+from robotmem.core.series import mapped
 from robotmem.core.video import Video
 from robotmem.formats.videos import cut
 
@@ -169,7 +169,7 @@ def motion_of(episode: Episode, data: Document, cameras: Iterable[str]) -> str:
 
 def part_steps(data: Document, steps: int, stored: int) -> int | None:
     """How many steps go in one part. None if parts of the `stored` length would be too large."""
-    fitting = max(1, steps * PART_BYTES // max(sum(map(_size, leaves(data))), 1))
+    fitting = max(1, steps * PART_BYTES // max(size_of(data), 1))
     return None if stored > fitting * 2 else stored or fitting
 
 
@@ -190,11 +190,12 @@ def in_parts(data: Document, steps: int, part_steps: int, names: Document) -> It
         yield Part(first, mapped(share, data), 0, names)
 
 
-def _size(value: Any) -> int:
+def size_of(value: Any) -> int:
+    """About how many bytes it takes."""
     if isinstance(value, Video):
         return len(value.data)
-    if isinstance(value, list):
-        return sum(map(_size, value))
+    if isinstance(value, Mapping | list | tuple):
+        return sum(map(size_of, value.values() if isinstance(value, Mapping) else value))
     return len(value) if isinstance(value, str | bytes) else int(getattr(value, "nbytes", 8))
 
 

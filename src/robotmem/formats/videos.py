@@ -135,13 +135,6 @@ def as_jpeg(frame: NDArray[np.uint8]) -> bytes:
     return bytes(packet)
 
 
-def longest_run(video: Video) -> int:
-    """The most frames from one key frame to the next, all of which the last of them needs."""
-    with video_stream(InMemory(video.data)) as stream:
-        keys = [packet.is_keyframe for packet in packets_of(stream)]
-    return int(np.diff(np.flatnonzero([True, *keys, True])).max())
-
-
 def encoding_of(video: Video) -> tuple[str, str]:
     """FFmpeg's names for the codec and the pixel format, such as "av1" and "yuv420p"."""
     with video_stream(InMemory(video.data)) as stream:

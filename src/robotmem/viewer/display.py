@@ -20,7 +20,8 @@ from robotmem.core.values import leaves
 _BRIEF_FIELDS = 12
 _BRIEF_CHARACTERS = 120
 _BRIEF_CONTENT = 600
-_PARTS_OF_CONTEXT = ("params", "spatial", "robot", "task")
+# A context's sections, which a record repeats, and what only a memory's own page shows.
+_LEFT_OUT = ("params", "spatial", "robot", "task", "data", "metadata")
 _MOST_CHANGES = 100
 _GLANCED_ITEMS = 4
 _ABSENT = object()
@@ -40,7 +41,7 @@ def shortened(text: str, longest: int) -> str:
 
 def in_full(record: Mapping[str, Any]) -> dict[str, Any]:
     """A memory, a version or a session, with rows in place of its context."""
-    kept = {key: value for key, value in record.items() if key not in _PARTS_OF_CONTEXT}
+    kept = {key: value for key, value in record.items() if key not in _LEFT_OUT}
     return kept | {"context": rows(record["context"])}
 
 

@@ -32,7 +32,6 @@ _NO_PLACE = re.compile(
     r"|(?<![a-z])(rot|vel|angle|size)|姿态|朝向",
     re.IGNORECASE,
 )
-_AIM = re.compile("goal|target|desired|目标", re.IGNORECASE)
 
 
 class Choice(NamedTuple):
@@ -183,12 +182,8 @@ def _is_photo(colours: NDArray[Any]) -> bool:
 
 
 def unlikeliness(path: str) -> int:
-    """0 for a name of where something is, 1 of where it should be, 2 for any, 3 for no place."""
-    if _NO_PLACE.search(path):
-        return 3
-    if "achieved" not in path and _AIM.search(path):
-        return 1
-    return 0 if _PLACE.search(path) else 2
+    """0 for the name of a place, 1 for any name, and 2 for that of something else."""
+    return 2 if _NO_PLACE.search(path) else 0 if _PLACE.search(path) else 1
 
 
 def are_poses(array: NDArray[Any]) -> bool:

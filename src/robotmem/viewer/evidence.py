@@ -1,6 +1,7 @@
 """How often something worked: for each value of a parameter, and on the map for each place."""
 
 import base64
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import pydantic
 from numpy.typing import NDArray
 
 from robotmem.calls.viewing.browsing import last_page_by
-from robotmem.calls.viewing.outcomes import Places, Placing, Range, contrast, views
+from robotmem.calls.viewing.outcomes import Places, Placing, Range, contrast, places
 from robotmem.core import inputs, results
+from robotmem.core.errors import NotFoundError
 from robotmem.search.space import nearest_to_each
 from robotmem.viewer import display, fields
 from robotmem.viewer.drawing import widest_axes
@@ -47,12 +49,8 @@ def evidence(
         "numbers": len(numeric),
         "charted": [_shown(*pair) for pair in numeric] if len(numeric) <= _MOST_CHARTED else [],
         "trials": sum(ever["count"] for ever, _ in found.pairs),
-        "is_ranged": found.is_ranged,
-        "is_share": found.is_share,
-        "episodes": found.episodes,
+        **{name: value for name, value in found._asdict().items() if name != "pairs"},
         "half_life": found.half_life or half_life,
-        "left_out": found.left_out,
-        "unknown_paths": found.unknown_paths,
     }
 
 
@@ -117,17 +115,18 @@ def nearest(
     target = found.points[np.hypot(plane[:, 0] - x, plane[:, 1] - y).argmin()].copy()
     target[up], target[across] = y, x
     (ids,), (distances,) = nearest_to_each(found.ids, found.points.T, target[None], _NEAREST, None)
-    away, shown = dict(zip(ids.tolist(), distances.tolist(), strict=True)), []
-    for view in views(store.reader.runtime, list(away)):
-        row = found.ids.searchsorted(view["id"])
-        at, tally = plane[row].tolist(), found.tallies[row].tolist()
-        shown.append(display.in_brief(view) | {"at": at, "away": away[view["id"]], "tally": tally})
+    shown = []
+    for memory_id, away in zip(ids.tolist(), distances.tolist(), strict=True):
+        row = found.ids.searchsorted(memory_id)
+        place = {"at": plane[row].tolist(), "away": away, "tally": found.tallies[row].tolist()}
+        with suppress(NotFoundError):  # It may have been purged this moment.
+            shown.append(display.in_brief(store.reader.get(memory_id, keys=())) | place)
     return {"target": target.tolist(), "memories": shown}
 
 
 def _places(store: Handles, placing: dict[str, Any]) -> Places:
     is_outcome = fields.is_outcome(placing.get("success", ""))
-    return store.places.of(Placing.parse(**placing | {"is_outcome": is_outcome}))
+    return places(store.reader.runtime, Placing.parse(**placing | {"is_outcome": is_outcome}))
 
 
 def _plane(points: NDArray[np.float64], across: int, up: int) -> NDArray[np.float64]:

@@ -5,7 +5,6 @@ from collections import deque
 
 from robotmem.api.memory import PathLike, RobotMemory
 from robotmem.calls.runtime import Runtime
-from robotmem.calls.viewing.outcomes import LastPlaces
 from robotmem.core.errors import EmbeddingError, MissingExtraError, RobotMemWarning, StorageError
 from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.viewer.recordings import Recordings
@@ -39,7 +38,6 @@ class Handles:
             model, self.has_other_model = None, True
             self.reader = Handle(db, collection=collection, embedder=None, read_only=True)
         self.read_only = read_only
-        self.places = LastPlaces(self.reader.runtime)
         # The tickets of edits that the page has called off.
         self.cancelled: deque[str] = deque(maxlen=_MOST_CANCELLED)
         self._editor = None if read_only else Handle(db, embedder=model, index=False)
@@ -51,7 +49,6 @@ class Handles:
         return self._editor
 
     def close(self) -> None:
-        self.recordings.close()
         self.reader.close()
         # The last to close folds the log into the file, which a read-only connection cannot.
         if self._editor:

@@ -109,11 +109,8 @@ def _text_of(value: object, longest: int = _LONGEST_VALUE) -> str:
         return str(value).lower() if value.dtype == bool else str(value)
     text = display.as_text(value)
     longest = max(longest, 80)
-    return (
-        text
-        if len(text) <= longest
-        else f"{text[:longest]}… and {len(text) - longest:,} more characters"
-    )
+    rest = len(text) - longest
+    return text if rest <= 0 else f"{text[:longest]}… and {rest:,} more characters"
 
 
 def _is_drawn(part: Part) -> bool:
@@ -142,24 +139,21 @@ def _drawn(part: Part) -> dict[str, Any] | None:
 def outline(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
     """`moments` are the times of all stamped rows. `unplayed` parts are not on the clock."""
     record, recording = _opened(store, memory_id)
-    tracks, metadata = recording.tracks, recording.metadata
-    ranked = sorted(tracks, key=lambda path: tracks[path].dullness)
-    cameras = [path for path in ranked if tracks[path].kind == "camera"]
-    others = [path for path in ranked if path not in cameras]
-    lively = [path for path in others if not tracks[path].dullness[0]] or others[: not cameras]
-    # Each topic, or each space of an environment, shows one series before any shows a second.
-    leading = {tracks[path].part.keys[:1]: path for path in reversed(lively)}.values()
-    lively.sort(key=lambda path: path not in leading)
-    places = [path for path in ranked if tracks[path].placelessness is not None]
-    places.sort(key=lambda path: (tracks[path].dullness[0], tracks[path].placelessness))
+    tracks, metadata, cameras = recording.tracks, recording.metadata, list(recording.cameras)
+    others = sorted(
+        (path for path in tracks if path not in cameras), key=lambda p: _rank(tracks[p])
+    )
+    curves = [path for path in others if tracks[path].kind == "curves"]
+    places = [path for path in curves if drawing.points_in(tracks[path].part.value) is not None]
+    places.sort(key=lambda path: (_rank(tracks[path]), drawing.unlikeliness(path)))
     # The fields of a topic share their stamps.
     clocks = {id(each.part.stamps): each.at for each in tracks.values() if each.is_stamped}
     missing = metadata.get("missing")
     return {
         "memory": display.in_brief(record),
         "tracks": [_told(path, tracks[path]) for path in (*cameras, *others)],
-        "shown": cameras[:_SHOWN_AT_FIRST] + lively[:_SHOWN_AT_FIRST],
-        "places": [[path, tracks[path].placelessness in (0, 1)] for path in places],
+        "shown": cameras[:_SHOWN_AT_FIRST] + others[:_SHOWN_AT_FIRST],
+        "places": [[path, not drawing.unlikeliness(path)] for path in places],
         "end": max((track.at[-1].item() for track in tracks.values()), default=0),
         "moments": np.unique(np.concatenate([*clocks.values()])).tolist() if clocks else None,
         "uneven": [path for path in cameras if not clocks and _is_uneven(tracks[path], tracks)],
@@ -199,7 +193,7 @@ def frame(
 ) -> dict[str, Any]:
     recording = store.recordings.of(store.reader, memory_id)
     row = recording.track(path, "camera").row_at(at)
-    return {"row": row} | ({} if row is None else recording.camera(path).frame(row, is_full))
+    return {"row": row} | ({} if row is None else recording.cameras[path].frame(row, is_full))
 
 
 def similar(
@@ -270,7 +264,7 @@ def _stretch(
         "end": at[-1].item(),
         "is_stamped": found.is_stamped,
         "names": part.names,
-        "cameras": [name for name, each in recording.tracks.items() if each.kind == "camera"],
+        "cameras": list(recording.cameras),
         "curves": drawing.curves(part.value, found.at, part.names, first, rows)
         if found.kind == "curves"
         else None,
@@ -278,9 +272,7 @@ def _stretch(
 
 
 def _opened(store: Handles, memory_id: int) -> tuple[Mapping[str, Any], Recording]:
-    record = store.reader.get(memory_id, keys=[])
-    recording = store.recordings.of(store.reader, memory_id)
-    return {**record, "data": None, "metadata": None}, recording
+    return store.reader.get(memory_id, keys=()), store.recordings.of(store.reader, memory_id)
 
 
 def _told(path: str, track: Track) -> dict[str, Any]:
@@ -296,6 +288,12 @@ def _can_match(track: Track) -> bool:
     if track.kind == "curves":
         return bool(track.part.value.dtype.kind != "c")
     return track.kind == "camera" and is_stack(track.part)
+
+
+def _rank(track: Track) -> tuple[bool, ...]:
+    """Numbers that change come first, and among them tables before single columns."""
+    value, is_text = track.part.value, track.kind == "text"
+    return is_text or bool((value == value[0]).all()), is_text or value[0].size == 1
 
 
 def _is_uneven(camera: Track, tracks: Mapping[str, Track]) -> bool:

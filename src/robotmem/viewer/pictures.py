@@ -13,7 +13,8 @@ from robotmem.viewer.display import listed, reals
 _SIDE = 640
 _SIDE_IN_A_SHEET = 200
 _MOST_FRAMES = 12
-_SAMPLED_VALUES = 50_000
+# A mark lies this many times the span of all other values away from them.
+_FAR = 4
 # A heat map has the levels 1 to 255.
 _NO_VALUE = 0
 # Rendering and augmenting overshoot white and black by up to this share.
@@ -37,10 +38,8 @@ class Scale:
         values = values[~np.isnan(values)]
         if not len(values):
             return cls(0, 1)
-        ends = np.array([values.min(), values.max()]) if is_full else _usual(values, is_colour)
-        low, high = listed(ends)
-        assert low is not None
-        assert high is not None
+        values = values if is_full else _usual(values)
+        low, high = (float(str(end)) for end in (values.min(), values.max()))  # As `listed` does.
         if is_colour and not is_full:
             for white, least in (1, 0), (255, 32):
                 if low >= -_OVERSHOOT * white and least <= high <= (1 + _OVERSHOOT) * white:
@@ -120,32 +119,17 @@ def as_address(file: Any) -> str:
     return f"data:image/{kind_of_file(file)};base64,{base64.b64encode(bytes(file)).decode()}"
 
 
-def _usual(values: NDArray[Any], is_colour: bool) -> NDArray[Any]:
-    """The lowest and highest value, but for those so far off that the rest would look flat.
-
-    A sensor marks what it could not measure with its highest or lowest value, however often.
-    """
-    bulk = values[:: len(values) // _SAMPLED_VALUES | 1].astype(np.float64)
-    for mark in values.max(), values.min():
-        rest = bulk[bulk != mark]
-        bulk = rest if len(rest) and rest.min() < rest.max() else bulk
-    low, high = map(float, np.percentile(bulk, (1, 99), method="nearest"))
-    if not is_colour:  # A gap between colours is only a tint.
-        bulk = np.sort(bulk[(bulk >= low) & (bulk <= high)])
-        bulk = _before_a_gulf(_before_a_gulf(bulk)[::-1])
-        low, high = float(bulk[-1]), float(bulk[0])
-    if low < high:
-        wide = values.astype(np.float64)
-        values = values[(wide >= low - (high - low)) & (wide <= high + (high - low))]
-    return np.array([values.min(), values.max()])
-
-
-def _before_a_gulf(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Without the lesser part, such as a sky, if the gap before it is twice as wide as the rest."""
-    reach = np.abs(ordered / 2 - ordered[0] / 2)
-    is_last = (np.diff(reach) / 2 > reach[:-1]) & (reach[:-1] > 0)
-    is_last[: len(ordered) // 2] = False
-    return ordered[: is_last.argmax() + 1] if is_last.any() else ordered
+def _usual(values: NDArray[Any]) -> NDArray[Any]:
+    """Without a sensor's mark for no reading: a least or greatest value far from all the others."""
+    least, greatest = values.min(), values.max()
+    rest = values[(values > least) & (values < greatest)]
+    if not len(rest) or (low := float(rest.min())) == (high := float(rest.max())):
+        return values
+    reach = _FAR * (high - low)
+    return values[
+        ((values > least) | (low - float(least) <= reach))
+        & ((values < greatest) | (float(greatest) - high <= reach))
+    ]
 
 
 def _unusualness(frames: NDArray[Any]) -> NDArray[np.float64]:

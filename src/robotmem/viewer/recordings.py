@@ -3,11 +3,9 @@
 The data that was looked at last is kept, so that scrubbing need not read it again.
 """
 
-import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -19,17 +17,12 @@ from robotmem.api.memory import RobotMemory
 from robotmem.core.errors import NotFoundError
 from robotmem.core.series import is_image
 from robotmem.core.video import Video, decoded_frames
-from robotmem.formats.videos import as_jpeg, longest_run
+from robotmem.formats.episodes import size_of
+from robotmem.formats.videos import as_jpeg
 from robotmem.viewer import drawing, pictures
 from robotmem.viewer.parts import Part, parts_of
 
 _FEWEST_STEPS = 8
-_BOOKKEEPING = re.compile(r"(^|[._])(stamps?|timestamps?|index|seq|covariance|line)($|\.)")
-_COMMAND = re.compile("action|cmd|command", re.IGNORECASE)
-_MOTION = re.compile("obs|state|joint|pos", re.IGNORECASE)
-# To decode so many frames, or bytes, on the way to one takes some 30 ms.
-_LONGEST_QUICK_RUN, _MOST_QUICK_BYTES = 20, 500_000
-_MOST_BYTES_AHEAD = 256 << 20
 _MOST_BYTES = 1 << 30
 _MOST_KEPT = 64
 
@@ -57,41 +50,6 @@ class Track:
         """Both bounds count."""
         first, stop = np.searchsorted(self.at, start), np.searchsorted(self.at, end, "right")
         return slice(int(first), int(max(first, stop)))
-
-    @cached_property
-    def dullness(self) -> tuple[bool, ...]:
-        """Sorts the state first, then the actions, and last what only counts or never changes."""
-        part, value = self.part, self.part.value
-        is_dull = bool(_BOOKKEEPING.search(part.path))
-        if self.kind == "curves":
-            is_dull = is_dull or bool((value == value[0]).all())
-        elif self.kind == "text":
-            is_dull = (
-                is_dull or not all(isinstance(row, str) for row in value) or len(set(value)) < 2
-            )
-        else:  # Colour before depth.
-            return is_dull, part.is_numbers and value.ndim == 3
-        is_single = not part.is_numbers or value[0].size == 1
-        return (
-            is_dull,
-            self.kind == "text",
-            is_single,
-            not _MOTION.search(part.path),
-            not _COMMAND.search(part.path),
-        )
-
-    @cached_property
-    def placelessness(self) -> int | None:
-        """As `drawing.unlikeliness`, and None if it cannot be a route."""
-        if self.kind != "curves" or (points := drawing.points_in(self.part.value)) is None:
-            return None
-        by_name = drawing.unlikeliness(self.part.path)
-        if drawing.are_poses(self.part.value) or (
-            by_name < 3 and self.part.names[:2] == ("x", "y")
-        ):
-            return min(by_name, 1)
-        has_joints = bool(self.part.names) or points.shape[2] not in (2, 3, 6, 7)
-        return max(by_name, 2) if has_joints else by_name
 
 
 def tracks_of(parts: Mapping[str, Part]) -> dict[str, Track]:
@@ -153,35 +111,25 @@ def _is_picture(row: Any) -> bool:
 
 
 class Camera:
-    """A video that is slow to seek in is decoded once in the background, and kept as JPEG files."""
+    """Any frame of a series of pictures."""
 
-    def __init__(self, part: Part, background: Executor, on_growth: Callable[[int], None]) -> None:
-        self._part, self._on_growth = part, on_growth
-        self._ahead: list[bytes] = []
+    def __init__(self, part: Part) -> None:
+        self._part = part
         self._lock = threading.Lock()
         self._wanted = 0
         self._decoder: Iterator[NDArray[np.uint8]] | None = None
-        self._is_closed = threading.Event()
-        if isinstance(part.value, Video) and _is_slow_to_seek(part.value):
-            background.submit(self._decode_ahead)
 
     def frame(self, row: int, is_full: bool) -> dict[str, Any]:
         """`images` as for a memory's page, or a `file`."""
         value = self._part.value
         if isinstance(value, Video):
-            file = self._ahead[row] if row < len(self._ahead) else as_jpeg(self._decoded(row))
-            return {"file": pictures.as_address(file)}
+            return {"file": pictures.as_address(as_jpeg(self._decoded(row)))}
         if pictures.kind_of_file(value[row]):
             return {"file": pictures.as_address(value[row])}
         if not isinstance(value[row], np.ndarray) or value[row].ndim < 2:
             return {}
         frames = self._upright(value[row])[None]
         return {"images": pictures.sheet(frames, [row], 1, self._scales[is_full])}
-
-    def close(self) -> None:
-        self._is_closed.set()
-        with self._lock:
-            self._decoder = None
 
     @cached_property
     def _scales(self) -> list[pictures.Scale]:
@@ -217,53 +165,22 @@ class Camera:
             self._decoder = decoder  # One that met a damaged frame has ended.
             return frame
 
-    def _decode_ahead(self) -> None:
-        """A damaged frame ends it, and is reported when it is asked for."""
-        size = 0
-        for frame in self._part.value:
-            if self._is_closed.is_set() or size > _MOST_BYTES_AHEAD:
-                return
-            self._ahead.append(file := as_jpeg(frame))
-            size += len(file)
-            self._on_growth(len(file))
-
-
-def _is_slow_to_seek(video: Video) -> bool:
-    run = longest_run(video)
-    return run > _LONGEST_QUICK_RUN or run * len(video.data) > _MOST_QUICK_BYTES * len(video)
-
 
 class Recording:
-    def __init__(self, memory: Mapping[str, Any], background: Executor) -> None:
+    def __init__(self, memory: Mapping[str, Any]) -> None:
         self.id, self.uuid, self.collection = memory["id"], memory["uuid"], memory["collection"]
-        self.metadata = memory["metadata"]
+        self.metadata, self.size = memory["metadata"], size_of(memory["data"])
         self.parts = parts_of(memory["data"], self.metadata, memory["context"])
         self.tracks = tracks_of(self.parts)
-        self.size = sum(_size(part.value) for part in self.parts.values())
-        self._background = background
-        self._cameras: dict[str, Camera] = {}
-        self._lock = threading.Lock()
+        self.cameras = {
+            path: Camera(each.part) for path, each in self.tracks.items() if each.kind == "camera"
+        }
 
     def track(self, path: str, *kinds: str) -> Track:
         if path not in self.tracks or (kinds and self.tracks[path].kind not in kinds):
             expected = " or ".join(kinds) or "a series"
             raise NotFoundError(f"path: expected {expected} of memory {self.id}, found {path!r}.")
         return self.tracks[path]
-
-    def camera(self, path: str) -> Camera:
-        with self._lock:
-            if path not in self._cameras:
-                part = self.track(path, "camera").part
-                self._cameras[path] = Camera(part, self._background, self._grow)
-            return self._cameras[path]
-
-    def close(self) -> None:
-        with self._lock:
-            for camera in self._cameras.values():
-                camera.close()
-
-    def _grow(self, size: int) -> None:
-        self.size += size
 
 
 class Recordings:
@@ -272,7 +189,6 @@ class Recordings:
     def __init__(self) -> None:
         self._kept: dict[int, Recording] = {}
         self._lock = threading.Lock()
-        self._background = ThreadPoolExecutor(1, "robotmem-frames")
 
     def of(self, reader: RobotMemory, memory_id: int) -> Recording:
         """After a restored backup, the id may even have gone to another memory."""
@@ -283,26 +199,12 @@ class Recordings:
             # A sync may bring data that it had left behind.
             is_whole = recording and recording.parts and recording.metadata == found["metadata"]
             if not (recording and is_whole and recording.uuid == found["uuid"]):
-                recording = Recording(reader.get(memory_id), self._background)
+                recording = Recording(reader.get(memory_id))
             kept = self._kept
             while kept and (
                 len(kept) >= _MOST_KEPT
                 or recording.size + sum(each.size for each in kept.values()) > _MOST_BYTES
             ):
-                kept.pop(next(iter(kept))).close()
+                del kept[next(iter(kept))]
             kept[memory_id] = recording
             return recording
-
-    def close(self) -> None:
-        with self._lock:
-            while self._kept:
-                self._kept.popitem()[1].close()
-        self._background.shutdown(wait=False, cancel_futures=True)
-
-
-def _size(value: Any) -> int:
-    if isinstance(value, list | tuple):
-        return sum(map(_size, value))
-    if isinstance(value, Video):
-        return len(value.data)
-    return len(value) if isinstance(value, str | bytes) else int(getattr(value, "nbytes", 32))

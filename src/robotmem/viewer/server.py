@@ -1,7 +1,6 @@
 """The web server: how it starts and stops, the call behind each address, and who may ask."""
 
 import json
-import mimetypes
 import os
 import re
 import secrets
@@ -39,6 +38,7 @@ _LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 3
 _Call = Callable[..., Any]
 _EDIT = pydantic.TypeAdapter(dict[str, Any])
+_STATUSES = {ValidationError: 400, NotFoundError: 404}
 # What the page must judge as the server does.
 _RULES = f"export const PASS_MARK = {PASS_MARK};\n"
 _READS: dict[str, _Call] = {
@@ -165,16 +165,24 @@ def _listener(port: int) -> socket.socket:
 
 def _create_app(store: Handles) -> Starlette:
     """The page's files, and a JSON call for each thing that it shows or does."""
-    # Windows may have registered it as plain text, which browsers refuse to run.
-    mimetypes.add_type("text/javascript", ".js")
     return Starlette(
         routes=[
             *(_route(store, "GET", name, call) for name, call in _READS.items()),
             *(_route(store, "POST", name, call) for name, call in _EDITS.items()),
             Route("/rules.js", lambda _: Response(_RULES, media_type="text/javascript")),
-            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+            Mount("/", _Files(directory=Path(__file__).with_name("static"), html=True)),
         ]
     )
+
+
+class _Files(StaticFiles):
+    """Windows may have registered scripts as plain text, which browsers refuse to run."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        if path.endswith(".js"):
+            response.headers["Content-Type"] = "text/javascript; charset=utf-8"
+        return response
 
 
 def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
@@ -195,17 +203,12 @@ def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
             return _json({"error": str(explained(error)).removeprefix(": ")}, 400)
         except ConflictError as error:
             theirs = memories.for_editing(error.theirs)
-            return _json({"error": str(error), "conflicts": theirs, "paths": error.paths}, 409)
+            return _json({"error": str(error), "conflicts": theirs}, 409)
         except RobotMemError as error:
-            return _json({"error": str(error)}, _status(error))
+            status = next((n for kind, n in _STATUSES.items() if isinstance(error, kind)), 503)
+            return _json({"error": str(error)}, status)
 
     return Route(f"/api/{name}", endpoint, methods=[method])
-
-
-def _status(error: RobotMemError) -> int:
-    if isinstance(error, ValidationError):
-        return 400
-    return 404 if isinstance(error, NotFoundError) else 503
 
 
 def _json(value: object, status: int = 200) -> Response:

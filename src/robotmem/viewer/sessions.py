@@ -19,25 +19,11 @@ _STEPS_A_PAGE = 200
 
 
 def sessions(
-    store: Handles,
-    /,
-    *,
-    status: str | None = None,
-    context_filter: str | None = None,
-    order_by: str | None = None,
-    offset: int = 0,
-    span: PositiveInt = 1000,
-    collection: str | None = None,
+    store: Handles, /, *, offset: int = 0, span: PositiveInt = 1000, **choice: str
 ) -> dict[str, Any]:
     """A page of those that pass, and the outcomes of their latest `span`, the oldest first."""
-    asked = inputs.SessionPage.parse(
-        n=_PAGE,
-        offset=offset,
-        status=status,
-        context_filter=context_filter,
-        order_by=order_by,
-        collection=collection,
-    )
+    unset = dict.fromkeys(["status", "context_filter", "order_by", "collection"])
+    asked = inputs.SessionPage.parse(**unset | choice | {"n": _PAGE, "offset": offset})
     found = listing(store.reader.runtime, asked)
     charted = found.outcomes[:span][::-1]
     items = list(map(display.in_brief, found.sessions))

@@ -132,17 +132,18 @@ def test_reloading_calls_off_a_save_that_waits(memory, db, visit, monkeypatch):
     assert actions(memory) == ["created"]
 
 
-def test_saving_anyway_overrules_only_the_path_that_both_changed(memory, visit):
+def test_saving_anyway_leaves_their_context_in_the_history(memory, visit):
     memory.learn("mugs slip", {"p": 1, "old": 1})
     page = visit("memory?id=1")
     press(page, "Update")
     page.get_by_label("Context (JSON)").fill('{"p": 2, "old": 1}')
     memory.update(1, "mugs slip", {"p": 3, "new": 5})
     press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("You both changed p.")
+    expect(page.get_by_role("alert")).to_contain_text('"new": 5')
     press(page, "Save anyway")
     expect(page.locator("#toast")).to_contain_text("Updated the context")
-    assert memory.get(1)["context"] == {"p": 2, "new": 5}
+    assert memory.get(1)["context"] == {"p": 2, "old": 1}
+    assert memory.history(1)[-2]["context"] == {"p": 3, "new": 5}
 
 
 def test_back_closes_a_dialog_and_a_save_without_a_change_writes_nothing(memory, visit):

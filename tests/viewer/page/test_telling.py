@@ -1,9 +1,7 @@
 """A view says what is the case: its digits, its colours, its counts and what it leaves out."""
 
-import json
 import re
 from itertools import pairwise
-from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
@@ -216,22 +214,15 @@ def test_long_labels_of_the_map_stay_apart(memory, visit, width):
     assert all(b - a > (wide + next_) / 2 + 4 for (a, wide), (b, next_) in pairwise(labels))
 
 
-def test_a_time_in_a_filter_is_the_readers_unless_it_names_a_zone(memory, clock, visit):
+def test_the_days_of_sessions_are_the_readers(memory, clock, visit):
     for _ in range(3):  # At 18:30, 21:30 and 00:30 in Shanghai.
         record(memory, 1)
         clock.advance(hours=3)
-    for operator, time, count in [
-        ("$gt", "2026-03-09 19:00", 2),
-        ("$gte", "2026-03-10", 1),
-        ("$lte", "2026-03-09", 2),
-        ("$lt", "2026-03-09T11:00Z", 1),
-        ("$lt", "2026-03-09T15:00+01:00", 2),
-    ]:
-        page = visit(
-            "sessions?" + urlencode({"filter": json.dumps({"started_at": {operator: time}})})
-        )
-        expect(page.locator(".condition")).to_contain_text(time)
-        expect(page.locator(".sessions > li")).to_have_count(count)
+    page = visit("sessions?until=2026-03-09")
+    expect(page.locator(".sessions > li")).to_have_count(2)
+    page.get_by_label("To", exact=True).fill("")
+    enter(page, "From", "2026-03-10")
+    expect(page.locator(".sessions > li")).to_have_count(1)
 
 
 def test_a_bound_that_is_almost_a_number_is_not_compared_as_text(memory, visit):

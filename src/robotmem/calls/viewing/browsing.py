@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,27 +15,15 @@ from robotmem.calls.views import MemoryViews, session_view
 from robotmem.core import inputs, results
 from robotmem.core.clocks import latest_believed
 from robotmem.core.documents import dumps
-from robotmem.core.filters import (
-    RECORD_FIELDS,
-    AllOf,
-    AnyOf,
-    Exists,
-    Field,
-    Filter,
-    Not,
-    tests_in,
-    with_fields,
-)
+from robotmem.core.filters import RECORD_FIELDS, Exists, Field, tests_in, with_fields
 from robotmem.core.records import Memory, Session
-from robotmem.core.times import iso
-from robotmem.index.follower import Snapshot
 from robotmem.search.categorical import Categorical
-from robotmem.search.finder import Selection
+from robotmem.search.finder import Finder, Selection, window
 from robotmem.store.contract import repeatable
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.survey import SessionRow
 
-# What every session has beside its context and score. A duration is in seconds.
+# What every session can be sorted by, beside its context and score.
 _OWN = ("started_at", "ended_at", "duration", "memory_count")
 _SAMPLED_NEWEST = 100
 _SAMPLED_SESSIONS = 16
@@ -56,113 +45,75 @@ class Listing(NamedTuple):
 
 @repeatable
 def listing(runtime: Runtime, page: inputs.SessionPage) -> Listing:
-    """Episodes, filtered and sorted by their own values or by those of their memories.
+    """As `sessions`, but a path that no session has is read in its memories.
 
-    A path that no session has is read in its memories. One of them must then pass the conditions on
-    that path. The latest with a value gives the order.
+    One of them must then pass the filter, and the latest with a value gives the order.
     """
     collection = page.collection or runtime.settings.collection
     with runtime.snapshot() as snapshot:
-        survey, episodes = snapshot.reader.survey, _Episodes(snapshot, collection)
-        rows = survey.session_times(collection, page.status)
-        for condition in _by_path(page.context_filter):
-            rows = episodes.passing(rows, condition)
+        survey, everything = snapshot.reader.survey, Selection(collection, with_merged=True)
+
+        @cache
+        def is_sessions(field: Field) -> bool:
+            if field.column in RECORD_FIELDS:
+                return False
+            own = replace(of_session(field), gaps_are_null=False)
+            return not own.keys or bool(survey.session_times(collection, None, Exists(own), 1))
+
+        wanted = page.context_filter
+        wanted = wanted and with_fields(wanted, lambda f: of_session(f) if is_sessions(f) else f)
+        is_plain = all(test.field.in_session for test in tests_in(wanted))
+        started = window(page.since, page.until)
+        rows = survey.session_times(
+            collection, page.status, wanted if is_plain else None, None, started
+        )
+        if not is_plain:
+            seen = snapshot.finder(replace(everything, filter=wanted)).sightings()
+            passing = set(seen.sessions.tolist())
+            rows = [row for row in rows if row[0] in passing]
         doubtful = doubtful_fields(page.context_filter, has_passed=bool(rows))
 
         offset = last_page_by(page.offset, page.n, len(rows))
-        shown, values = np.arange(len(rows))[offset : offset + page.n], []
+        keys, values = [row[0] for row in rows], []
+        shown = np.arange(len(rows))[offset : offset + page.n]
         if page.order_by and rows:
             field, is_down = page.order_by[0]
-            cells = episodes.cells(rows, field)
+            if is_sessions(field):
+                cells = Categorical.of(snapshot.reader.feed.values(of_session(field), keys))
+            elif field.name in _OWN:
+                cells = Categorical.of([dumps([v]) for v in _own(snapshot.reader, rows, field)])
+            else:
+                cells = _latest(snapshot.finder(everything), field, keys)
+                doubtful += [field] * (not cells.codes.any())
             shown = np.argsort(cells.ranks(is_down), kind="stable")[offset : offset + page.n]
             values = cells.values(shown)
-            doubtful += [field] * (not cells.codes.any())
-        doubtful = [f for f in doubtful if not (f.name in _OWN or episodes.have(f))]
-        keys = [rows[i][0] for i in shown]
+        keys = [keys[i] for i in shown]
         return Listing(
             [session_view(*pair) for pair in survey.sessions(keys)],
             values,
             list(map(survey.opening_lines(keys).get, keys)),
             offset,
             [(name, start, score) for _, start, _, name, score in rows],
-            unknown_paths(runtime, snapshot, collection, doubtful, {}),
+            unknown_paths(runtime, snapshot, collection, filterfalse(is_sessions, doubtful), {}),
         )
 
 
-class _Episodes:
-    def __init__(self, snapshot: Snapshot, collection: str) -> None:
-        self._reader, self._finder = snapshot.reader, snapshot.finder
-        self._all = Selection(collection, with_merged=True)
-        self.have = cache(self._have)
-
-    def passing(self, rows: list[SessionRow], condition: Filter) -> list[SessionRow]:
-        fields = {test.field for test in tests_in(condition)}
-        if any(map(self._is_own, fields)):
-            values = {f: self.cells(rows, f).values(np.arange(len(rows))) for f in fields}
-            return [row for i, row in enumerate(rows) if _holds(condition, values, i)]
-        placed = with_fields(condition, lambda f: of_session(f) if self.have(f) else f)
-        if all(map(self.have, fields)):  # Also those that have no memory.
-            found = self._reader.survey.session_times(self._all.collection, None, placed)
-            keys = {row[0] for row in found}
-        else:
-            keys = set(
-                self._finder(replace(self._all, filter=placed)).sightings().sessions.tolist()
-            )
-        return [row for row in rows if row[0] in keys]
-
-    def cells(self, rows: list[SessionRow], field: Field) -> Categorical:
-        keys = [row[0] for row in rows]
-        if self._is_own(field):
-            return Categorical.of([dumps([value]) for value in self._own(rows, field.name)])
-        if self.have(field):
-            return Categorical.of(self._reader.feed.values(of_session(field), keys))
-        finder = self._finder(self._all)
-        seen = finder.sightings()
-        codes, dictionary = finder.column(field, seen)
-        order = np.lexsort((seen.ids, seen.at))
-        order = order[codes.take(order) > 0]
-        latest = dict(zip(seen.sessions[order].tolist(), codes[order].tolist(), strict=True))
-        return Categorical(np.array([latest.get(key, 0) for key in keys], np.intp), dictionary)
-
-    def _have(self, field: Field) -> bool:
-        if field.column in RECORD_FIELDS:
-            return False
-        own, survey = replace(of_session(field), gaps_are_null=False), self._reader.survey
-        return not own.keys or bool(
-            survey.session_times(self._all.collection, None, Exists(own), 1)
-        )
-
-    def _is_own(self, field: Field) -> bool:
-        return field.name in _OWN and not self.have(field)
-
-    def _own(self, rows: list[SessionRow], name: str) -> list[Any]:
-        if name == "memory_count":
-            return [count for _, count in self._reader.survey.sessions([row[0] for row in rows])]
-        if name == "duration":
-            return [None if end is None else (end - start) / 1e6 for _, start, end, *_ in rows]
-        times = (start if name == "started_at" else end for _, start, end, *_ in rows)
-        return [None if at is None else iso(at) for at in times]
+def _own(reader: Reader, rows: list[SessionRow], field: Field) -> list[int | None]:
+    if field.name == "memory_count":
+        return [count for _, count in reader.survey.sessions([row[0] for row in rows])]
+    if field.name == "duration":
+        return [None if end is None else end - start for _, start, end, *_ in rows]
+    return [start if field.name == "started_at" else end for _, start, end, *_ in rows]
 
 
-def _by_path(node: Filter | None) -> list[Filter]:
-    """The conditions that must all hold. Those on the same paths, such as two bounds, are one."""
-    groups: dict[frozenset[str], list[Filter]] = {}
-    waiting = [node] if node else []
-    for part in waiting:
-        if isinstance(part, AllOf):
-            waiting += part.parts
-        else:
-            groups.setdefault(frozenset(t.field.name for t in tests_in(part)), []).append(part)
-    return [AllOf(tuple(parts)) for parts in groups.values()]
-
-
-def _holds(node: Filter, values: dict[Field, list[Any]], row: int) -> bool:
-    if isinstance(node, Not):
-        return not _holds(node.part, values, row)
-    if isinstance(node, AllOf | AnyOf):
-        return (all if isinstance(node, AllOf) else any)(_holds(p, values, row) for p in node.parts)
-    value = values[node.field][row]
-    return node.holds([value] * (value is not None or node.field.gaps_are_null))
+def _latest(finder: Finder, field: Field, keys: list[int]) -> Categorical:
+    """For each of these sessions, the last value that it saw at `field`."""
+    seen = finder.sightings()
+    codes, dictionary = finder.column(field, seen)
+    order = np.lexsort((seen.ids, seen.at))
+    order = order[codes.take(order) > 0]
+    latest = dict(zip(seen.sessions[order].tolist(), codes[order].tolist(), strict=True))
+    return Categorical(np.array([latest.get(key, 0) for key in keys], np.intp), dictionary)
 
 
 def last_page_by(offset: int, size: int, total: int) -> int:

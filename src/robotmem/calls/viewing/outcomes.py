@@ -1,7 +1,6 @@
 """How things went: against a parameter, and by place. As in `summarize`, each sighting counts."""
 
 from collections import Counter
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +9,12 @@ from pydantic import PositiveInt
 
 from robotmem.calls.numbers import GroupedTrials, groups_of, trials_of
 from robotmem.calls.runtime import Runtime
-from robotmem.calls.selected import doubtful_fields, unknown_paths
-from robotmem.calls.viewing import browsing
-from robotmem.calls.views import MemoryViews
+from robotmem.calls.selected import selecting
 from robotmem.core import inputs, results
 from robotmem.core.kinds import AnyField, ContextField
 from robotmem.core.times import DAY
 from robotmem.search import Floats, Ids
 from robotmem.store.contract import repeatable
-from robotmem.store.sql.reader import Reader
 
 # A parameter with more numbers than this is continuous, and each would have a trial or two.
 _MOST_NUMBERS = 40
@@ -144,42 +140,19 @@ class Places(NamedTuple):
     unknown_paths: list[str]
 
 
-class LastPlaces:
-    """A click asks for what its map was drawn from, which is slow to read without an index."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._last: tuple[tuple[Placing, Placing], str, Places] | None = None
-
-    def of(self, asked: Placing) -> Places:
-        if self._last:
-            questions, since, found = self._last
-            if asked in questions and not browsing.has_changed(self._runtime, since):
-                return found
-        since, found = browsing.mark(self._runtime), _places(self._runtime, asked)
-        precise = asked.model_copy(update={"dimension": found.points.shape[1]})
-        self._last = (asked, precise), since, found
-        return found
-
-
 @repeatable
-def _places(runtime: Runtime, asked: Placing) -> Places:
-    with runtime.snapshot() as snapshot:
-        selection = replace(runtime.selection(snapshot.reader, asked), with_merged=True)
-        finder = snapshot.finder(selection)
-        seen = finder.sightings()
+def places(runtime: Runtime, asked: Placing) -> Places:
+    with selecting(runtime, asked, with_merged=True) as selected:
+        seen = selected.sightings()
         ids, first, owners = np.unique(seen.ids, return_index=True, return_inverse=True)
-        cells = {asked.field: (located := finder.column(asked.field, seen.take(first)))}
+        located = selected.column(asked.field)
         values = np.full(len(owners), np.nan)
         if asked.success:
-            cells[asked.success] = finder.column(asked.success, seen)
-            values = cells[asked.success].numbers()
+            values = selected.column(asked.success).numbers()
         kinds, rows, tables = located.dictionary.arrays
-        empty = [field for field, found in cells.items() if not found.codes.any()]
-        doubtful = doubtful_fields(selection.filter, has_passed=bool(len(ids)))
-        unknown = unknown_paths(runtime, snapshot, selection.collection, empty + doubtful, {})
+        unknown = selected.unknown_paths(has_passed=bool(len(ids)))
 
-    kinds, rows = kinds.take(located.codes), rows.take(located.codes)
+    kinds, rows = kinds.take(located.codes[first]), rows.take(located.codes[first])
     # A number is a point too, and a matrix is none. The last is for the kind -1.
     sizes = np.array([table[0].size * (table.ndim <= 2) for table in tables] + [0]).take(kinds)
     lengths = Counter(
@@ -203,15 +176,3 @@ def _places(runtime: Runtime, asked: Placing) -> Places:
     tallies = np.bincount(3 * owners + verdicts, minlength=3 * len(ids)).reshape(-1, 3)
     drawn = ids[is_drawn], points[is_drawn], tallies[is_drawn]
     return Places(*drawn, mark, extent, are_flags, dict(lengths), unknown)
-
-
-def views(runtime: Runtime, ids: list[int]) -> list[results.MemoryView]:
-    """Those of one collection's memories that still exist, without their data."""
-
-    def read(reader: Reader) -> list[results.MemoryView]:
-        if not (memories := reader.memories(ids)):
-            return []
-        decay = reader.decay(memories[0].collection, runtime.now())
-        return list(map(MemoryViews(reader, runtime.accesses, decay).memory, memories))
-
-    return runtime.store.read(read)

@@ -21,14 +21,13 @@ const tagsIn = (text) =>
   (text.match(/\s*"(?:[^"\\]|\\.)*"|[^,，]+/g) ?? []).map((tag) => tag.trim()).filter(Boolean)
     .map((tag) => (tag.startsWith('"') ? parsed(tag) ?? tag : tag));
 
-function conflict({ conflicts: theirs, paths }, action) {
+function conflict({ conflicts: theirs }, action) {
   const parts = Object.keys(theirs);
   const shown = (part) => `${(part === "tags" ? tagText(theirs.tags) : theirs[part]) ?? ""}` || "none";
   return h("div.problem", { role: "alert" },
     h("p", `Conflict: another writer has changed ${named(parts)} since this page was drawn. Nothing was saved.`),
-    paths.length > 0 && h("p", "You both changed ", h("code", paths.join(", ")), ". The rest of their context stays."),
     h("dl.table.data", parts.map((part) => [h("dt", `${PARTS[part]} now`), h("dd", shown(part))])),
-    h("p", `Choose ${action} to go ahead.`));
+    h("p", `Choose ${action} to go ahead. Their version then stays in the history.`));
 }
 
 /**
@@ -133,7 +132,7 @@ function update(memory) {
         .filter(([part, { value }]) => value !== untouched[part])
         .map(([part, { value }]) => [part, (readers[part] ?? String)(value)]);
       const { saved, kept } = edits.length
-        ? await edit("update", { ...request, original: version.context, ...Object.fromEntries(edits) })
+        ? await edit("update", { ...request, ...Object.fromEntries(edits) })
         : { saved: [], kept: [] };
       const done = saved.length ? `Updated ${named(saved)} of #${memory.id}.` : "Nothing was changed.";
       return kept.length ? `${done} Another writer had changed ${named(kept)}, and that change is kept.` : done;

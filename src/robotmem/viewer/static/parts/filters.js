@@ -13,16 +13,11 @@ export function contextFilter(params) {
   return conditions.length > 1 ? `{"$and": [${conditions.join(", ")}]}` : conditions[0];
 }
 
-const OF_A_TIME = /("(?:started|ended)_at"\s*:)(\s*\{[^{}]*\}|\s*"[^"]*")/g;
-const TIME = /("\$lte"\s*:\s*)?"(\d{4}-\d\d(?:-\d\d)?)(?:[T ](\d\d(?::\d\d){0,2})(?:\.(\d+))? ?(Z|[-+]\d\d:?\d\d)?)?"/g;
-
-/** A session's times are compared as text in UTC. One that names no zone is the reader's, as the list's are. */
-export const withTimesInUtc = (filter) => filter?.replace(OF_A_TIME, (_, path, test) =>
-  path + test.replace(TIME, (typed, upTo = "", day, time, fraction = "", zone = "") => {
-    if (!time) [time, fraction] = upTo ? ["23:59:59", "999999"] : ["00", ""];
-    const utc = new Date(`${day}T${time.padEnd(8, ":00")}${zone}`).toJSON();
-    return utc ? `${upTo}"${utc.slice(0, 19)}.${fraction.padEnd(6, "0").slice(0, 6)}+00:00"` : typed;
-  }));
+/** The days are the reader's, and the server may be in another time zone. */
+export function chosenDays(params) {
+  const day = (name, time) => params.get(name) && new Date(`${params.get(name)}T${time}`).toJSON();
+  return { since: day("since", "00:00"), until: day("until", "23:59:59.999") };
+}
 
 /** `json` is the value as JSON text. */
 export const condition = (path, operator, json) =>

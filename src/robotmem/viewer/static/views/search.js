@@ -6,7 +6,7 @@ import { counted, fixed, significant, whole } from "../format.js";
 import { card } from "../parts/card.js";
 import { roundingAmong } from "../parts/context.js";
 import { controls } from "../parts/controls.js";
-import { contextFilter } from "../parts/filters.js";
+import { chosenDays, contextFilter } from "../parts/filters.js";
 import { legend } from "../parts/outcome.js";
 import { empty, emptyCollection, mistyped, notice, problem, unknownPaths } from "../parts/states.js";
 import { changed, go } from "../route.js";
@@ -20,15 +20,12 @@ const PARTS = {
 
 export default async function searchView({ params, collection, store }) {
   const n = Number(params.get("n")) || FIRST_RESULTS;
-  const day = (name, time) => params.get(name) && new Date(`${params.get(name)}T${time}`).toJSON();
   const asked = read("search", {
     query: params.get("query"),
     n,
     context_filter: contextFilter(params),
     min_confidence: params.get("min_confidence"),
-    // The days are the reader's, and the server may be in another time zone.
-    since: day("since", "00:00"),
-    until: day("until", "23:59:59.999"),
+    ...chosenDays(params),
     collection,
   });
   const [overview, found] = await Promise.all([store, asked.catch((error) => ({ error }))]);

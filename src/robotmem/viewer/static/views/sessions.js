@@ -7,7 +7,7 @@ import { counted, duration, fixed, memoryCount, moment, whole } from "../format.
 import { languageOf, sessionLink } from "../parts/card.js";
 import { chips, roundingAmong } from "../parts/context.js";
 import { choice, controls, pathInput } from "../parts/controls.js";
-import { contextFilter, withTimesInUtc } from "../parts/filters.js";
+import { chosenDays, contextFilter } from "../parts/filters.js";
 import { countsOf } from "../parts/header.js";
 import { outcome } from "../parts/outcome.js";
 import { pager } from "../parts/pager.js";
@@ -27,7 +27,8 @@ export default async function sessionsView({ params, collection, store }) {
   const [sort, isUp] = [params.get("sort"), params.get("direction") === "up"];
   const asked = read("sessions", {
     status, span, collection,
-    context_filter: withTimesInUtc(contextFilter(params)),
+    context_filter: contextFilter(params),
+    ...chosenDays(params),
     order_by: (sort || isUp) ? `${isUp ? "" : "-"}${sort ?? OWN[0]}` : null,
     offset: params.get("offset"),
   });
@@ -39,9 +40,9 @@ export default async function sessionsView({ params, collection, store }) {
       ?? empty("No sessions yet", "What is recorded between ", h("code", "start_session"),
         " and ", h("code", "end_session"), " shows here as an episode.")];
   }
-  // Its own values are not among those of any context.
+  // Its score is not among those of any context.
   const offered = read("fields", { collection })
-    .then((fields) => ({ ...fields, paths: { ...Object.fromEntries(OWN.map((path) => [path, []])), ...fields.paths } }));
+    .then((fields) => ({ ...fields, paths: { outcome_score: [], ...fields.paths } }));
   const sortable = offered.then((fields) => [...OWN, ...fields.parameters.filter((path) => path !== "$session.outcome_score")]);
   const order = sort ? `by ${sort}, the ${isUp ? "lowest" : "highest"}` : `the ${isUp ? "oldest" : "newest"}`;
   return [
@@ -50,9 +51,11 @@ export default async function sessionsView({ params, collection, store }) {
       pathInput("sort", "Sort by", sort, sortable, { placeholder: OWN[0] }),
       h("label", "Order", choice("direction", "Order", isUp ? "up" : "", DIRECTIONS)),
       h("label", "Status", choice("status", "Status", status, STATUSES)),
+      ...[["since", "From"], ["until", "To"]].map(([name, label]) =>
+        h("label", label, h("input", { id: name, name, type: "date", value: params.get(name) }))),
     ]),
     page.error ? problem(page.error)
-      : !page.total ? empty(`No ${status} sessions${params.has("filter") ? " pass the filters" : ""}`,
+      : !page.total ? empty(`No ${status} sessions${["filter", "since", "until"].some((name) => params.has(name)) ? " pass the filters" : ""}`,
         unknownPaths(page.unknown_paths), `This collection has ${counted(total, "session")} in all.`)
       : [
         mistyped(page.unknown_paths),
