@@ -15,7 +15,7 @@ gym = pytest.importorskip("gymnasium", reason="needs the [gymnasium] extra")
 
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
-from robotmem.integrations import tracks
+from robotmem.integrations import _arrays
 from robotmem.integrations.gymnasium import MemoryWrapper, VectorMemoryWrapper
 from tests.integrations.environments import (
     Counter,
@@ -212,7 +212,7 @@ def test_one_long_episode_does_not_hold_the_steps_of_the_short_ones(memory):
         env.step(torch.zeros(16, 1))
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert steps * width * 4 < held < 2 * steps * width * 4 + tracks._BLOCK_BYTES
+    assert steps * width * 4 < held < 2 * steps * width * 4 + _arrays._BLOCK_BYTES
 
 
 @settings(max_examples=25)
@@ -223,7 +223,7 @@ def test_one_long_episode_does_not_hold_the_steps_of_the_short_ones(memory):
 )
 def test_episodes_are_whole_wherever_their_steps_are_kept(lengths, block_steps, dtypes):
     with pytest.MonkeyPatch.context() as patch, RobotMemory(":memory:", embedder=None) as memory:
-        patch.setattr(tracks, "_BLOCK_STEPS", block_steps)
+        patch.setattr(_arrays, "_BLOCK_STEPS", block_steps)
         inner = ManiSkillVector(ManiSkillTask(lengths))
         envs = VectorMemoryWrapper(inner, memory, remember=remember, recall=lambda *_: None)
         envs.reset()

@@ -1,1 +1,1 @@
-"""robotmem inside other libraries. Each module needs the library that it is named after."""
+"""robotmem inside other libraries. Each public module needs the library of its name."""

@@ -17,6 +17,8 @@ from robotmem.core.errors import ValidationError
 if TYPE_CHECKING:
     from robotmem.api.memory import RobotMemory
 
+__all__ = ["robot_clock", "robot_memory"]
+
 
 class RobotClock:
     """Stands still at `now`, which starts as the real time and may be set to any aware datetime."""
