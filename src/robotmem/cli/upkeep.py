@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from robotmem.calls.addresses import default_db
 from robotmem.cli import pages
 from robotmem.cli.invocation import CallCommand, Invocation, command
 from robotmem.cli.output import Page, Words, counted, progress_bar, show, size
@@ -63,7 +62,7 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
 
     Others may keep the store open. It may also be missing, or too damaged to open.
     """
-    from robotmem.calls.addresses import address, file
+    from robotmem.calls.addresses import address, default_db, file
     from robotmem.calls.backup import restore_backup_at
 
     _refuse_collection(run)
