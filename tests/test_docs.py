@@ -47,6 +47,7 @@ def scripts():
     return [pytest.param(script, id=name) for script, name in names.items() if script] + skips
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", scripts())
 def test_the_examples_of_a_page_run(script, tmp_path):
     run(script, tmp_path)

@@ -3,6 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_recent_evidence_recovers_from_wear_and_the_top_hit_does_not():
     example = Path(__file__).parents[1] / "examples" / "grip_drift.py"

@@ -25,6 +25,7 @@ def test_every_command_is_documented_with_its_options(name):
             assert any(f"`{spelling}`" in place for spelling in option.opts), option.opts
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("sh"), reason="needs the program sh")
 @pytest.mark.parametrize("page", ["cli.md", "mcp.md"])
 def test_the_shell_examples_run(page, tmp_path):

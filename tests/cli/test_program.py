@@ -97,6 +97,7 @@ def test_no_output_has_the_password_of_a_real_server(cli, db):
     assert "authentication failed" in runs[4].error
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_the_command_quietly(db, memory):
     memory.learn("Mugs slip")
     reading, writing = os.pipe()
@@ -121,6 +122,7 @@ def test_ctrl_c_is_one_word_and_status_130(cli, memory, monkeypatch):
     assert (ran.status, ran.err.strip()) == (130, "Interrupted.")
 
 
+@pytest.mark.slow
 def test_view_serves_a_store_of_any_model_until_ctrl_c(db, open_memory):
     open_memory().learn("Mugs slip")
     command = [*processes.COMMAND, "view", "--db", db, "--no-browser"]
@@ -155,6 +157,7 @@ sys.exit(main())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "package"), [("mcp", "mcp"), ("view", "viewer")])
 def test_a_server_does_not_pile_up_garbage(command, package, tmp_path):
     pytest.importorskip({"mcp": "mcp", "view": "starlette"}[command])

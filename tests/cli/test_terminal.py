@@ -62,6 +62,7 @@ def test_a_real_terminal_gets_colours_and_no_other_code(db, odd):
     assert not OBEYED.search(COLOURS.sub("", sent).replace("\r\n", ""))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", [30, 80])
 def test_a_narrow_terminal_wraps_and_drops_nothing(db, open_memory, columns):
     open_memory().learn("杯" * 90)
@@ -70,12 +71,14 @@ def test_a_narrow_terminal_wraps_and_drops_nothing(db, open_memory, columns):
     assert max(len(line) + line.count("杯") for line in sent.splitlines()) <= columns
 
 
+@pytest.mark.slow
 def test_long_work_shows_a_bar_on_a_terminal(db, odd, tmp_path):
     sent = processes.on_a_terminal("export", tmp_path / "all.jsonl", "--db", db)
     assert "Exporting" in sent
     assert "100%" in sent
 
 
+@pytest.mark.slow
 def test_a_terminal_without_utf8_gets_escapes(db, open_memory):
     open_memory().learn("café 杯")
     table = processes.run("recall", "--db", db, PYTHONIOENCODING="latin-1")

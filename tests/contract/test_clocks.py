@@ -191,6 +191,8 @@ def test_a_rate_stays_until_another_is_set(open_memory, robot, db, clock, ends):
     assert confidence(plain) == faded(366)
 
 
+@pytest.mark.any_store
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_right_clocks_see_the_decay_of_a_fleet_without_wrong_ones(seed, store, robot, db, clock):
     """What a wrong clock reads or ends cannot be dated, so it counts for nothing."""

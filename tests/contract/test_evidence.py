@@ -172,6 +172,7 @@ def summary_by_hand(rows, path, by, half_life):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_both_equal_a_count_by_hand_also_after_sync_and_import(
     seed, store, db, open_memory, clock, tmp_path

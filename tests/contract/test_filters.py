@@ -44,6 +44,7 @@ def filters(paths):
     )
 
 
+@pytest.mark.slow
 @ignores_typos
 def test_filters_equal_a_brute_force_oracle(open_memory):
     indexed, plain = open_memory(durable=False), open_memory(index=False)
@@ -71,6 +72,7 @@ def test_filters_equal_a_brute_force_oracle(open_memory):
     check()
 
 
+@pytest.mark.slow
 @ignores_typos
 def test_session_filters_equal_a_brute_force_oracle(open_memory):
     indexed, plain = open_memory(durable=False), open_memory(index=False)
@@ -99,6 +101,7 @@ def test_session_filters_equal_a_brute_force_oracle(open_memory):
     check()
 
 
+@pytest.mark.slow
 @ignores_typos
 def test_spatial_sorts_equal_a_brute_force_oracle(open_memory):
     memories = open_memory(embedder=None, durable=False), open_memory(embedder=None, index=False)

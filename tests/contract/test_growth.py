@@ -131,6 +131,7 @@ CALLS = {
 }
 
 
+@pytest.mark.slow
 def test_no_call_costs_more_for_a_longer_history(open_memory, new_db, clock, work):
     fleet, costs = Fleet(open_memory, new_db, clock), []
     for turns in (SHORT, LONG):

@@ -165,6 +165,7 @@ def test_an_export_of_format_1_brings_no_vector_that_is_now_made_otherwise(
     assert [copy.get(i)["has_embedding"] for i in (1, 2, 3)] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_a_process_that_sees_no_chinese_never_loads_the_dictionary():
     program = """import sys, robotmem
 with robotmem.RobotMemory(":memory:") as memory:

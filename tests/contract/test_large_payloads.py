@@ -71,6 +71,7 @@ def peak_of(call, *arguments):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_no_more_than_one_payload_is_held_at_a_time(open_memory, new_db, tmp_path):
     memory = open_memory()
     scans = np.random.default_rng(0).random((2, 4, 1 << 20))
@@ -103,6 +104,7 @@ def exported(memory, tmp_path):
     return export
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize("how", REWRITTEN)
 def test_a_long_line_may_be_any_json(exported, open_memory, new_db, how):
     data = np.random.default_rng(0).bytes(2_000_000 + list(REWRITTEN).index(how))
@@ -113,6 +115,7 @@ def test_a_long_line_may_be_any_json(exported, open_memory, new_db, how):
     assert target.get(1)["data"] == data
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize("middle", ["", "AAA!", "AA==", "AAAAAAAA", "AAA"])
 def test_damage_deep_in_a_long_line_is_refused_first(exported, open_memory, new_db, middle):
     path = exported(bytes(5_000_000))

@@ -21,6 +21,8 @@ from tests.contract.model import TEXTS, Entry, Episode, Model
 from tests.contract.oracle import distance, matches
 from tests.doubles import Clock, WordEmbedder, ids
 
+pytestmark = pytest.mark.slow
+
 COLLECTIONS = ["default", "厨房"]
 texts = st.sampled_from(list(TEXTS))
 contexts = st.sampled_from([{}, {}, {"force": 3, "at": [0, 1]}, {"force": 12.5, "at": [2, 2]}])

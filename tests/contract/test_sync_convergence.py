@@ -10,6 +10,8 @@ from robotmem import NotFoundError, ValidationError
 from tests.contract.syncing import NOTHING, everything
 from tests.doubles import Clock
 
+pytestmark = pytest.mark.slow
+
 # Few, so that stores often learn the same. Some are rewordings, and some add a cause.
 LESSONS = [
     "the red mug slips at 12 N",

@@ -99,6 +99,7 @@ def test_terms_hold_nothing_that_a_backend_would_split_or_read_as_syntax(text):
         assert re.fullmatch(r"(?:[a-z0-9.+#]|[^\x00-\x7f\s]){1,64}", term)
 
 
+@pytest.mark.slow
 def test_every_character_gives_terms_that_a_backend_keeps_whole():
     characters = [chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000]
     assert not re.search(r"[^a-z0-9.+#\x80-\U0010ffff]|\s", "".join(terms(" ".join(characters))))

@@ -5,6 +5,8 @@ import pytest
 
 from robotmem import RobotMemory
 
+pytestmark = pytest.mark.slow
+
 WITHOUT = """
 import sys
 sys.modules.update(dict.fromkeys(["av", "h5py", "pyarrow", "rosbags"]))

@@ -3,6 +3,8 @@ import pytest
 
 from robotmem import RobotMemory
 
+pytestmark = pytest.mark.slow
+
 
 def test_dinov2_finds_a_frame_in_other_light_and_from_further_right():
     pytest.importorskip("transformers")

@@ -15,6 +15,8 @@ from robotmem import SentenceTransformerEmbedder
 from robotmem.embedding.onnx import REPOSITORY, REVISION, TOKENIZER, WEIGHTS
 from tests.machines.processes import PATIENCE_SECONDS
 
+pytestmark = pytest.mark.slow
+
 needs_the_extra = pytest.mark.skipif(
     importlib.util.find_spec("sentence_transformers") is None,
     reason="needs the extra [sentence-transformers]",

@@ -8,7 +8,7 @@ import pytest
 from robotmem import EmbeddingError, OnnxEmbedder, SentenceTransformerEmbedder
 from robotmem.embedding import choose_embedder
 
-pytestmark = pytest.mark.skipif(
+pytestmark = [pytest.mark.skipif(, pytest.mark.slow]
     importlib.util.find_spec("sentence_transformers") is None,
     reason="needs the extra [sentence-transformers]",
 )

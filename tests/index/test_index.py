@@ -114,6 +114,7 @@ def test_the_search_widens_for_a_query_that_is_near_nothing():
     assert share_of_nearest_found(vectors[50:], vectors[:50], np.ones(40_000, bool), 25) >= 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [1, 0.1, 0.005])
 def test_passing_over_common_terms_loses_none_of_the_best_by_keywords(share):
     rng = random.Random(4)

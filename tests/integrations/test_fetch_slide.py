@@ -10,6 +10,8 @@ from robotmem import RobotMemory
 
 pytest.importorskip("gymnasium_robotics", reason="needs the [sim] extra")
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "fetch_slide.py"
 
 

@@ -7,6 +7,8 @@ import pytest
 
 pytest.importorskip("metaworld", reason="needs the [sim] extra, and Python 3.11")
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "meta_world.py"
 
 

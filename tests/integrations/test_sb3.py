@@ -48,6 +48,7 @@ def assert_sixteen_steps_of_each(memory):
         assert_partial(episode, 1)
 
 
+@pytest.mark.slow
 def test_training_with_subprocess_workers_records_every_episode(memory):
     envs = vec_env.SubprocVecEnv(COUNTERS)
     ppo(envs).learn(32, callback=MemoryCallback(memory, remember=remember))

@@ -17,6 +17,7 @@ from tests.machines.processes import PATIENCE_SECONDS, context
 from tests.machines.workload import audit, open_store, read_ledger, work_until_killed
 
 
+@pytest.mark.slow
 def test_kills_during_writes_lose_nothing_that_was_acknowledged(path, start):
     chance, ledgers = random.Random(0), {}
     for turn in range(10):
@@ -60,6 +61,7 @@ def die_halfway(path, call, argument):
     getattr(open_store(path), call)(argument, progress=die)
 
 
+@pytest.mark.slow
 def test_long_calls_that_are_killed_leave_a_sound_store_and_can_be_run_again(path, start):
     export, other = path.with_suffix(".jsonl"), WordEmbedder("other", 16)
     with open_store(":memory:") as source:
@@ -78,12 +80,14 @@ def test_long_calls_that_are_killed_leave_a_sound_store_and_can_be_run_again(pat
         assert 0 < memory.reembed(other)["embedded"] < 900
 
 
+@pytest.mark.slow
 def test_power_cuts_lose_nothing_that_was_acknowledged():
     audits = cut_power(110, 0.2, durable=True)
     assert len(audits) > 30
     assert [faults for faults in audits if faults] == []
 
 
+@pytest.mark.slow
 def test_power_cuts_lose_the_last_writes_of_a_store_that_is_not_durable_and_damage_nothing():
     audits = cut_power(60, 0.2, durable=False)
     assert {kind for faults in audits for kind, _ in faults} == {"lost"}
@@ -111,6 +115,7 @@ class Interrupter:
                 raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_memory", [False, True])
 def test_ctrl_c_anywhere_in_a_write_leaves_all_or_nothing_and_no_lock(path, in_memory):
     memory = open_store(":memory:" if in_memory else path, timeout=0, durable=False)
@@ -149,6 +154,7 @@ def test_ctrl_c_stops_a_write_that_waits_for_the_lock(path, start):
     assert start(interrupt_a_waiting_write, path).result() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.xfail(
     sys.version_info >= (3, 14), reason="Python 3.14 can be interrupted as `with lock` acquires"
 )

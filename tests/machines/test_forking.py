@@ -113,6 +113,7 @@ def fork_among_busy_threads(path, options):
         thread.result()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"embedder": "default"}], ids=["stand-in", "real model"])
 def test_forking_while_other_threads_write_recall_and_embed(path, start, options):
     start(fork_among_busy_threads, path, options).result()
@@ -142,6 +143,7 @@ def fork_during_background_work(path):
     return at_work
 
 
+@pytest.mark.slow
 def test_forking_while_the_index_loads_and_vectors_are_filled_in(path, start):
     assert start(fork_during_background_work, path).result() >= {"robotmem-index", "robotmem-fill"}
     with open_store(path) as memory:

@@ -13,6 +13,8 @@ from robotmem.api.recorder import backlog
 from robotmem.process import no_fork
 from tests.doubles import WordEmbedder
 
+pytestmark = pytest.mark.slow
+
 LONG = 600
 
 

@@ -111,6 +111,7 @@ def test_a_new_store_shares_nothing_with_a_deleted_one_that_is_open(path, start,
     assert texts_in(path) == EARLY
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("later", [[], LATE], ids=["empty log", "full log"])
 def test_a_file_copied_over_an_open_store_stops_it_and_stays_sound(path, other, later):
     with open_store(path) as memory:
@@ -222,6 +223,7 @@ def record_after_a_move(path, other):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # It reports the entry again as it exits.
 
 
+@pytest.mark.slow
 def test_a_recorder_writes_into_no_file_that_took_its_stores_place(path, other, start):
     start(record_after_a_move, path, other).result()
     assert texts_in(path) == EARLY

@@ -29,6 +29,7 @@ def restore_in_turn(db, backups, began):
                 began.set()
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_one_backup_or_the_other_and_readers_see_no_mix(db, tmp_path, start):
     backups, chance = [tmp_path / "shelves.db", tmp_path / "both.db"], random.Random(0)
     with open_store(db) as memory:
@@ -73,6 +74,7 @@ def learn_until(db, began, done):
     return given
 
 
+@pytest.mark.slow
 def test_a_writer_goes_on_through_restores_and_gets_no_id_twice(db, tmp_path, start):
     began, done = context.Event(), context.Event()
     with open_store(db, timeout=PATIENCE_SECONDS) as memory:
@@ -113,6 +115,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_the_command_restores_a_damaged_store(path, backup, kind):
     DAMAGE[kind](path)

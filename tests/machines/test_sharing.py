@@ -32,6 +32,7 @@ def test_eight_threads_on_one_object_keep_every_write_once(path, in_memory):
         assert audit(memory, ledgers) == []
 
 
+@pytest.mark.slow
 def test_eight_processes_on_one_new_file_keep_every_write_once(path, start):
     barrier = context.Barrier(8)
     children = [start(open_and_work, path, f"process {n}", 40, barrier) for n in range(8)]
@@ -62,6 +63,7 @@ def learn_the_hundred(path, barrier):
         return [memory.learn(f"bolt {n} needs {n + 5} Nm")["memory_id"] for n in range(100)]
 
 
+@pytest.mark.slow
 def test_four_processes_that_learn_the_same_hundred_texts_leave_a_hundred(path, start):
     barrier = context.Barrier(4)
     children = [start(learn_the_hundred, path, barrier) for _ in range(4)]

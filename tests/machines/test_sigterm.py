@@ -15,6 +15,8 @@ from robotmem import RobotMemory
 from tests.doubles import WordEmbedder
 from tests.machines.processes import PATIENCE_SECONDS
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 import asyncio, ctypes, faulthandler, itertools, multiprocessing
 import os, signal, sys, threading, time, warnings

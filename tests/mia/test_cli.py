@@ -90,6 +90,7 @@ def test_a_torn_line_is_a_warning_on_standard_error(capsys, tmp_path):
     assert "line 2" in json.loads(err)["warnings"][0]
 
 
+@pytest.mark.slow
 def test_ten_commands_at_once_lose_nothing(tmp_path):
     records = [trajectory(f"task{number}") for number in range(4)]
     records += [trajectory(YAO, searches=number) for number in range(4)]
@@ -110,6 +111,7 @@ def test_ten_commands_at_once_lose_nothing(tmp_path):
     assert len(read(tmp_path / "feedback" / "feedback.jsonl")) == 2
 
 
+@pytest.mark.slow
 def test_the_skill_has_front_matter_and_its_commands_run(server, tmp_path):
     skill = (ROOT / "skills" / "mia" / "SKILL.md").read_text(encoding="utf-8")
     assert re.match(r"---\nname: mia\ndescription: [^:\n]+\n", skill)

@@ -199,6 +199,7 @@ for number in itertools.count():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::robotmem.core.errors.RobotMemWarning")
 def test_kills_lose_nothing_that_was_acknowledged(tmp_path):
     acknowledged, chance = set(), random.Random(0)

@@ -13,6 +13,8 @@ from tests.contract.syncing import everything, texts
 from tests.doubles import WordEmbedder
 from tests.postgres.server import administer, schema_of, server_url, with_option
 
+pytestmark = pytest.mark.slow
+
 CLIENTS = 16
 
 

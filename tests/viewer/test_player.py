@@ -14,6 +14,8 @@ from robotmem.viewer.perceptions import _rank
 from robotmem.viewer.recordings import is_camera, tracks_of
 from tests.viewer.test_payloads import DATA
 
+pytestmark = pytest.mark.any_store
+
 RAMP = np.arange(20.0)
 
 

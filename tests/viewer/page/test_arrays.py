@@ -1,7 +1,10 @@
 """A perception's arrays, drawn so that they mislead about nothing."""
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
+
+pytestmark = pytest.mark.slow
 
 PIXELS = """(canvas, places) => places.map(([row, column]) =>
   [...canvas.getContext('2d').getImageData(column, row, 1, 1).data])"""

@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 from robotmem.viewer import server
 from tests.viewer.page.acts import contents, press
 
+pytestmark = pytest.mark.slow
+
 
 def actions(memory, memory_id=1):
     return [entry["action"] for entry in memory.history(memory_id)]

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from tests.doubles import WordEmbedder
 from tests.viewer.page.acts import add_filter, contents, dot
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def kitchen(memory, clock):

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 
 from tests.viewer.page.test_arrays import figure
 
+pytestmark = pytest.mark.slow
+
 RED = """(picture) => {
   const pen = new OffscreenCanvas(1, 1).getContext("2d");
   pen.drawImage(picture, 0, 0);

@@ -4,10 +4,13 @@ import base64
 from urllib.parse import quote
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from robotmem.viewer import serving
 from tests.viewer.page.acts import press
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script>"
 CODES = "\x1b[2J\x07\x9b\u202e"

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.viewer.page.acts import add_filter, contents, dot, enter, press
 
-pytestmark = pytest.mark.filterwarnings("ignore:No memory has the path")
+pytestmark = [pytest.mark.filterwarnings("ignore:No memory has the path"), pytest.mark.slow]
 
 
 def record(memory, score, context=None, lesson=None, **options):
