@@ -8,10 +8,13 @@ import pytest
 from robotmem import EmbeddingError, OnnxEmbedder, SentenceTransformerEmbedder
 from robotmem.embedding import choose_embedder
 
-pytestmark = [pytest.mark.skipif(, pytest.mark.slow]
-    importlib.util.find_spec("sentence_transformers") is None,
-    reason="needs the extra [sentence-transformers]",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        importlib.util.find_spec("sentence_transformers") is None,
+        reason="needs the extra [sentence-transformers]",
+    ),
+]
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "paraphrase-multilingual-MiniLM-L12-v2"
