@@ -147,6 +147,12 @@ class History:
         context, collection = self.owner()
         whole = {"collection": collection} if collection == "guest" else {}
         self.purge_by(who, **whole or {"context_filter": context})
+        # The fleet repeats it on what this store has pruned, or has never had.
+        for record in Contents(self.stores[0]).records if who else ():
+            versions = [record, *record["history"]]
+            is_theirs = whole or any(each["context"] == context for each in versions)
+            if is_theirs and record["collection"] == collection:
+                self.purged_at[subject_of(record)] = self.step
 
     def purge_by(self, who, *ids, **scope):
         before = Contents(self.stores[who])
@@ -268,7 +274,6 @@ def failing(write, tick):
     return write_unless_interrupted
 
 
-@pytest.mark.filterwarnings("ignore::robotmem.RobotMemWarning")  # of a purge after a prune
 @pytest.mark.parametrize("seed", SEEDS)
 def test_nothing_is_lost_and_nothing_purged_returns(
     seed, db, open_memory, clock, tmp_path, data_sets, monkeypatch

@@ -281,14 +281,133 @@ def test_an_erased_user_is_in_no_file_of_any_store(
     assert store.purge(**how)["count"] == 0
 
 
-def test_an_erasure_warns_of_what_was_pruned_here(robots, clock):
-    robot, fleet, _ = robots
-    robot.learn("zqsecret", ALICE)
-    robot.sync(address(fleet))
+WAYS = [{"collection": "zqalice"}, {"context_filter": ALICE}]
+
+
+def pruned_after_a_sync(robot, db, clock):
+    robot.sync(db, direction="push")
     clock.advance(days=9)
-    assert robot.prune(older_than="1d")["memories"] == 1
-    with pytest.warns(RobotMemWarning, match="robot-1.db"):
-        robot.purge(context_filter=ALICE)
+    assert robot.prune(older_than="1d")["memories"]
+
+
+@pytest.mark.parametrize("how", WAYS)
+@pytest.mark.parametrize("way", ["both", "push", "pull", "called", "copied"])
+def test_an_erasure_reaches_what_was_pruned_or_never_pulled(
+    store, robots, db, clock, open_memory, tmp_path, how, way
+):
+    where = {k: v for k, v in how.items() if k == "collection"}
+    robot, other, _ = robots
+    fill(robot, **where)
+    robot.learn("Bob likes tea", BOB)
+    other.learn("zqnever pulled", ALICE, **where)
+    other.sync(db)
+    pruned_after_a_sync(robot, db, clock)
+    other.sync(db)
+    robot.purge(**how)
+    assert b"zqalice" not in held(robot)
+    if way == "copied":
+        robot.copy_to(tmp_path / "copy.db")
+        robot, way = open_memory(str(tmp_path / "copy.db")), "both"
+    if way == "called":
+        assert store.sync(address(robot))["received"]["memories_purged"]
+    else:
+        assert robot.sync(db, direction=way)["sent"]["memories_purged"]
+    for each in (robot, other):
+        each.sync(db)
+    assert traces(store) == traces(robot) == traces(other) == set()
+    assert texts(store) == ["Bob likes tea"]
+    assert store.check()["ok"]
+
+
+@pytest.mark.parametrize("how", WAYS)
+def test_what_is_learned_after_an_erasure_stays_whatever_the_clocks(store, robots, db, clock, how):
+    where = {k: v for k, v in how.items() if k == "collection"}
+    robot, other, _ = robots
+    other.learn("zqold is the locker", ALICE, key="locker", **where)
+    other.sync(db)
+    robot.learn("zqsecret", ALICE, **where)
+    pruned_after_a_sync(robot, db, clock)
+    robot.purge(**how)
+    clock.advance(days=-5)
+    visit = other.start_session(ALICE, **where)["session_id"]
+    other.learn("Nine is the locker", ALICE, key="locker", **where)
+    other.learn("She has come back", ALICE, **where)
+    other.sync(db)
+    robot.learn("She likes tea", ALICE, **where)
+    for each in (robot, other, robot):
+        each.sync(db)
+    for each in (store, robot, other):
+        found = {m["content"] for m in each.recall("*", **where)["memories"]}
+        assert found == {"Nine is the locker", "She has come back", "She likes tea"}
+        assert not re.search("zqold|zqsecret", "".join(everything(each)))
+        assert each.get_session(visit)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "gone"),
+    [
+        ({"who.zqid": 2**60 + 1}, "a"),
+        ({"who": {"zqid": 2**60}}, "b"),
+        ({"$tags": "zqalice"}, "a"),
+        ({"with": {"$in": ['zq"é', "zqnobody"]}}, "a"),
+        ({"with.1": "zqcarol"}, "b"),
+        ({"at": "2020-01-01T01:00:00+01:00"}, "a"),
+        ({"age": {"$gt": 30}, "with": {"$ne": "zqcarol"}}, "a"),
+        ({"$or": [{"zqflag": {"$exists": True}}, {"age": 50.0}]}, "ab"),
+        ({"$session.user": "zqalice", "$type": "fact"}, "c"),
+        ({"zqnowhere": "zqalice"}, ""),
+    ],
+)
+def test_the_fleet_repeats_any_filter_and_the_robot_keeps_no_word(store, robots, db, wanted, gone):
+    first = {"who": {"zqid": 2**60 + 1}, "with": ['zq"é'], "at": "2020-01-01T00:00:00Z", "age": 40}
+    store.learn("a", first | {"zqflag": False}, tags=["zqalice"])
+    store.learn("b", {"who": {"zqid": 2**60}, "with": ["bob", "zqcarol"], "age": 50})
+    store.learn("c", session_id=store.start_session(ALICE)["session_id"])
+    robots[0].sync(db, direction="push")
+    robots[0].purge(context_filter=wanted)
+    assert not re.search(rb"zq(id|alice|nobody|carol|flag|nowhere)", held(robots[0]))
+    robots[0].sync(db, direction="push")
+    assert set(texts(store)) == set("abc") - set(gone)
+
+
+def test_the_fleet_spares_what_the_erasing_store_knows_to_be_anothers(store, robots, db):
+    robot = robots[0]
+    visit = robot.start_session(ALICE)["session_id"]
+    robot.learn("Likes tea", session_id=visit)
+    robot.sync(db)
+    robot.update_session(visit, context=BOB)
+    robot.purge(context_filter=ALICE)
+    robot.sync(db)
+    assert texts(store) == texts(robot) == ["Likes tea"]
+    assert store.get_session(visit)["context"] == BOB
+
+
+def test_an_erasure_that_cannot_be_repeated_says_so(store, robots, db, clock):
+    robot, stranger, _ = robots
+    robot.learn("zqsecret", ALICE)
+    pruned_after_a_sync(robot, db, clock)
+    with pytest.warns(RobotMemWarning, match="compares with a text"):
+        robot.purge(context_filter={"user": {"$gte": "zq"}})
+    robot.purge(context_filter=ALICE)
+    stranger.learn("She has come back", ALICE)
+    with pytest.warns(RobotMemWarning, match="at the last sync is not known"):
+        robot.sync(address(stranger), fleet=True)
+    assert texts(stranger) == ["She has come back"]
+
+
+@pytest.mark.parametrize("direction", ["both", "push"])
+def test_data_outlives_the_erasure_of_a_version_in_a_store_without_it(store, robots, db, direction):
+    robot = robots[0]
+    store.save_perception("zqscan", data=[1, 2], context=ALICE)
+    robot.sync(db, payloads=False)
+    robot.update(1, "A scan", context=BOB)
+    robot.purge(context_filter=ALICE)
+    robot.sync(db, direction=direction, payloads=False)
+    (found,) = store.recall("*")["memories"]
+    assert (found["content"], store.get(found["id"])["data"]) == ("A scan", [1, 2])
+    robot.sync(db)
+    assert robot.get(1)["data"] == [1, 2]
+    assert "zqscan" not in "".join(everything(store))
 
 
 @pytest.mark.parametrize("new_db", ["postgres"], indirect=True)

@@ -1,5 +1,7 @@
 """`sync` between a robot's file and a fleet's store on each backend."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -259,3 +261,22 @@ def test_a_store_does_not_sync_with_itself_or_read_only(robot, fleet, db, open_m
         fleet.sync(db)
     with pytest.raises(StorageError, match="read-only"):
         open_memory(read_only=True).sync(tmp_path / "robot.db")
+
+
+def test_an_error_of_a_progress_callback_comes_out_as_it_is(robot, fleet, db, tmp_path):
+    def report(done, total):
+        raise BrokenPipeError("the terminal has gone")
+
+    robot.learn("The lift is slow")
+    path = robot.export(tmp_path / "all.jsonl")["path"]
+    calls = [(robot.sync, db), (robot.copy_to, tmp_path / "copy.db"), (robot.check,)]
+    for call, *arguments in [*calls, (robot.export, path), (fleet.import_, path)]:
+        with pytest.raises(BrokenPipeError, match="the terminal has gone"):
+            call(*arguments, progress=report)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such paths")
+def test_a_store_needs_a_path_in_utf_8(robot, tmp_path):
+    for call in (type(robot), robot.sync, robot.copy_to, robot.backup, robot.restore_backup):
+        with pytest.raises(ValidationError, match="a path in UTF-8"):
+            call(tmp_path / os.fsdecode(b"caf\xe9.db"))

@@ -15,9 +15,19 @@ def address(path: object, name: str = "db") -> str:
         raise refusal((name,), "a path", type(path) if "://" in str(path) else path)
     try:
         os.fsencode(text)
+        if name == "db":
+            require_utf8(text, name)
     except UnicodeEncodeError as error:
         raise refusal((name,), "a path that this system can spell", text[error.start]) from None
     return text
+
+
+def require_utf8(store: str, name: str) -> None:
+    """SQLite and PostgreSQL take no other name for a store."""
+    try:
+        (store if is_url(store) else os.path.realpath(store)).encode()
+    except UnicodeEncodeError as error:
+        raise refusal((name,), "a path in UTF-8", error.object[error.start]) from None
 
 
 def file(path: object) -> Path:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from robotmem.calls.addresses import require_utf8
 from robotmem.calls.check import examine
 from robotmem.calls.paths import file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.core import results
@@ -37,6 +38,7 @@ class _Draft(NamedTuple):
 
 
 def backup(store: Store, path: Path) -> results.BackedUp:
+    require_utf8(str(path), "path")
     with file_errors(path):
         uuid = store.identity
         if is_taken(path) and not (is_idle_file(path) and is_backup_of(path, uuid)):
@@ -74,6 +76,7 @@ def _restore(store: Store, draft: _Draft) -> results.BackupRestored:
 
 @contextmanager
 def _draft_of(path: Path, db: str, progress: Progress) -> Iterator[_Draft]:
+    require_utf8(str(path), "path")
     own = None if is_url(db) or db == IN_MEMORY else Path(db).expanduser().resolve()
     # The temporary folder may be small, or in memory.
     beside = own.parent if own and own.parent.is_dir() else None

@@ -2,7 +2,7 @@
 
 import uuid
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,13 +13,15 @@ from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import RobotMemWarning, ValidationError
 from robotmem.core.filters import AllOf, AnyOf, Exists, Field, Filter, Not, tests_in
-from robotmem.core.tombstones import ERASURE, Text, name_of
+from robotmem.core.tombstones import ERASURE, VERSION, Text, name_of, version_names
 from robotmem.index.saved import remove_index
-from robotmem.store.sql.purger import Occurrence
+from robotmem.store.contract import Store
+from robotmem.store.sql.purger import Horizon, Occurrence
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
-from robotmem.sync import purging
-from robotmem.sync.merger import Merger
+from robotmem.sync import erasures, purging
+from robotmem.sync.exchange import delivered
+from robotmem.sync.merger import Merger, Pending
 
 # Other writers get their turn between two batches.
 _BATCH = 1000
@@ -28,22 +30,97 @@ _NEVER = AnyOf(())
 
 def purge(runtime: Runtime, asked: inputs.Purging) -> results.PurgedMemories:
     if asked.memory_ids is None:
-        count = _erase(
-            runtime, asked.collection or runtime.settings.collection, asked.context_filter
-        )
+        collection = asked.collection or runtime.settings.collection
+        count = _erase(runtime, collection, asked.context_filter)["memories_purged"]
+        _leave_request(runtime, collection, asked.context_filter)
     else:
         count = len(asked.memory_ids)
         runtime.write(partial(_purge_ids, asked.memory_ids))
     runtime.scrub(rewrite=asked.memory_ids is None)
-    fleet = runtime.store.read(lambda r: r.pruner.fleet() if r.pruner.has_pruned() else None)
-    if fleet and asked.memory_ids is None:
-        warnings.warn(
-            "This store has pruned records, and its purge cannot reach those. To erase them too, "
-            f"make the same call on {fleet.name or 'the fleet'}.",
-            RobotMemWarning,
-            stacklevel=3,
-        )
     return {"status": "purged", "count": count}
+
+
+def _leave_request(runtime: Runtime, collection: str, wanted: Filter | None) -> None:
+    """For the records that only the fleet has."""
+    store = runtime.store
+
+    def is_owed(reader: Reader) -> bool:
+        has_fleet = reader.pruner.fleet() and reader.purger.horizon()
+        return bool((has_fleet or reader.pruner.has_pruned()) and delivered(store, reader))
+
+    if store.read(is_owed):
+        try:
+            line = erasures.request(collection, wanted)
+        except ValidationError as error:
+            return _warn_of_the_fleet(store, error)
+        runtime.write(lambda writer: writer.purger.add_request(line))
+    return None
+
+
+def repeat_erasures(store: Store, fleet: Runtime) -> Counter[str]:
+    """Those of `store` since its last sync, on what the fleet had by then. It counts what went."""
+    horizon, requests = store.read(lambda r: (r.purger.horizon(), r.purger.requests()))
+
+    def holds_good(horizon: Horizon, reader: Reader) -> bool:
+        is_comparable = type(horizon.cursor) is type(reader.cursor())
+        return is_comparable and horizon.token in reader.syncs()
+
+    def drop(line: str, writer: Writer) -> None:
+        writer.purger.drop_request(line)
+
+    counts: Counter[str] = Counter()
+    refusals = []
+    for line in requests:
+        try:
+            collection, wanted = fleet.store.read(partial(erasures.understood, line))
+            if collection:
+                if not (horizon and fleet.store.read(partial(holds_good, horizon))):
+                    raise ValidationError("what the fleet had at the last sync is not known")
+                counts += _erase(fleet, collection, wanted, _Reach(horizon, store))
+        except ValidationError as error:
+            refusals.append(error)
+        store.write(partial(drop, line))
+    if counts:
+        fleet.scrub(rewrite=True)
+    for cause in refusals:
+        _warn_of_the_fleet(store, cause)
+    return counts
+
+
+def _warn_of_the_fleet(store: Store, cause: Exception) -> None:
+    warnings.warn(
+        f"An erasure in {store.name} cannot reach the records that only its fleet has "
+        f"({cause}). To erase those too, make the same call of purge on the fleet.",
+        RobotMemWarning,
+        stacklevel=5,
+    )
+
+
+class _Reach(NamedTuple):
+    """What an erasure covers when the fleet repeats it for `sender`.
+
+    The sender has judged its own copies, which may be newer, and sends tombstones for them.
+    """
+
+    horizon: Horizon
+    sender: Store
+
+    def memories(self, reader: Reader, kept: dict[int, set[Text]]) -> dict[int, set[Text]]:
+        earlier = reader.memories([each for each in kept if each <= self.horizon.last_id])
+        judged = self.sender.read(lambda theirs: theirs.mentioned([m.uuid for m in earlier]))
+        covered = {m.id: kept[m.id] for m in earlier if not m.key and m.uuid not in judged}
+        for key in (memory for memory in earlier if memory.key):
+            whole = purging.whole(reader, key)
+            later = set(reader.histories.sightings(key.id, self.horizon.cursor))
+            values = {key.first_value, *(s.value for s in whole.sightings if s not in later)}
+            texts = {text for _, text in version_names(whole)}
+            if (staying := kept[key.id] | {t for t in texts if t.value not in values}) != texts:
+                covered[key.id] = staying
+        return covered
+
+    def sessions(self, reader: Reader, ids: list[str]) -> list[str]:
+        judged = self.sender.read(lambda theirs: theirs.pruner.present("sessions", "id", ids))
+        return reader.purger.unchanged_sessions(list(set(ids) - judged), self.horizon.cursor)
 
 
 def _purge_ids(memory_ids: Sequence[int], writer: Writer) -> None:
@@ -94,29 +171,46 @@ def _of_session(field: Field) -> Field | None:
     return replace(field, in_session=True) if is_path else None
 
 
-def _erase(runtime: Runtime, collection: str, wanted: Filter | None) -> int:
+def _erase(
+    runtime: Runtime, collection: str, wanted: Filter | None, reach: _Reach | None = None
+) -> Counter[str]:
     """If it is interrupted, the same call finishes it: the sessions that pass go last."""
     tests = _Tests.of(wanted) if wanted else None
 
-    def erase(ids: list[int], writer: Writer) -> int:
+    def merger(writer: Writer) -> Merger:
+        return Merger(writer, runtime.now(), runtime.model_name(), unifies=True)
+
+    def erase(ids: list[int], writer: Writer) -> Counter[str]:
         found = [memory.id for memory in writer.locked_memories(ids)]
         kept = _kept(writer, found, tests) if tests else {each: set() for each in found}
-        return _erase_memories(runtime, writer, kept)
+        kept = reach.memories(writer, kept) if reach else kept
+        sessions = writer.purger.sessions_of(list(kept))
+        count, successors = purging.purge(writer, list(kept), kept)
+        merger(writer).add_successors(successors)
+        writer.purger.delete_sessions(emptied := writer.purger.empty_sessions(sessions))
+        return Counter(memories_purged=count, sessions_purged=len(emptied))
 
-    def finish(writer: Writer) -> None:
-        sessions = writer.survey.session_times(collection, None, tests and tests.session_passes)
-        writer.purger.delete_sessions([row[3] for row in sessions])
+    def finish(writer: Writer) -> Counter[str]:
+        found = writer.survey.session_times(collection, None, tests and tests.session_passes)
+        sessions = [row[3] for row in found]
+        if reach:
+            sessions = reach.sessions(writer, sessions)
+            # A key that came later may have taken over the values of one that has gone.
+            merger(writer).finish_purges(Pending({VERSION}, set(), set()))
+        writer.purger.delete_sessions(sessions)
         writer.purger.delete_unused_names()
-        if ids or sessions:
+        if counts or sessions:
             writer.purger.add([name_of(ERASURE, str(uuid.uuid4()))])
+        return Counter(sessions_purged=len(sessions))
 
     runtime.store.require_writable()
     ids = runtime.store.read(partial(_candidates, collection, tests))
-    batches = (ids[start : start + _BATCH] for start in range(0, len(ids), _BATCH))
-    count = sum(runtime.write(partial(erase, batch)) for batch in batches)
-    runtime.write(finish)
+    counts: Counter[str] = Counter()
+    for start in range(0, len(ids), _BATCH):
+        counts += runtime.write(partial(erase, ids[start : start + _BATCH]))
+    counts += runtime.write(finish)
     runtime.fill_vectors()  # A key may have been left with an earlier value.
-    return count
+    return counts
 
 
 def _candidates(collection: str, tests: _Tests | None, reader: Reader) -> list[int]:
@@ -135,15 +229,6 @@ def _negated(node: Filter) -> list[Field]:
     if isinstance(node, AllOf | AnyOf):
         return [field for part in node.parts for field in _negated(part)]
     return [test.field for test in tests_in(node) if isinstance(node, Not)]
-
-
-def _erase_memories(runtime: Runtime, writer: Writer, kept: dict[int, set[Text]]) -> int:
-    """And the sessions that are left with nothing. Returns how many memories that was."""
-    sessions = writer.purger.sessions_of(list(kept))
-    count, successors = purging.purge(writer, list(kept), kept)
-    Merger(writer, runtime.now(), runtime.model_name(), unifies=True).add_successors(successors)
-    writer.purger.delete_sessions(writer.purger.empty_sessions(sessions))
-    return count
 
 
 def _kept(reader: Reader, ids: Sequence[int], tests: _Tests) -> dict[int, set[Text]]:

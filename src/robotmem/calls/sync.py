@@ -3,6 +3,7 @@
 from contextlib import closing
 from functools import partial
 
+from robotmem.calls.purge import repeat_erasures
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import StorageError, ValidationError
@@ -27,6 +28,10 @@ def sync(runtime: Runtime, db: str, asked: inputs.Syncing, progress: Progress) -
         there.sends_payloads = asked.payloads
         here.meet(there, is_caller=True, is_named=asked.fleet)
         there.meet(here)
+        # In any direction, or a pull would bring the erased user's records here.
+        for side, fleet, owner in ((here, there, other), (there, here, runtime)):
+            if side.is_with_fleet:
+                fleet.intake.tally.update(repeat_erasures(side.store, owner))
         with passed_through(progress) as report:
             exchange(here, there, asked.direction, report)
         return {"sent": there.intake.finish(), "received": here.intake.finish()}

@@ -24,6 +24,7 @@ from robotmem.store import name_of
 from robotmem.store.contract import Store
 from robotmem.store.sql.connection import Cursor
 from robotmem.store.sql.pruner import Delivered, Fleet
+from robotmem.store.sql.purger import Horizon
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 from robotmem.sync.intake import Host, Intake
@@ -44,6 +45,8 @@ def exchange(here: "Side", there: "Side", direction: str, progress: Progress) ->
     """Between two sides that have met."""
     both = [(here, there), (there, here)]
     ways = {"both": both, "push": both[:1], "pull": both[1:]}[direction]
+    shared = [token for token in here.tokens if token in there.tokens]
+    _note_horizons(here, there, shared[-1] if shared else None)
     for source, target in ways:
         source.sent_until = _sent_until(source.tokens, target.tokens, source.sends_payloads)
     meter = _Meter(progress, sum(source.count_news() for source, _ in ways))
@@ -56,6 +59,7 @@ def exchange(here: "Side", there: "Side", direction: str, progress: Progress) ->
 
 def copy(here: "Side", there: "Side", progress: Progress) -> None:
     unfinished = _UNFINISHED + here.store.identity
+    horizon, requests = here.store.read(lambda r: (r.purger.horizon(), r.purger.requests()))
 
     def begin(writer: Writer) -> None:
         if not (unfinished in writer.syncs() or writer.is_only_from(())):
@@ -67,6 +71,10 @@ def copy(here: "Side", there: "Side", progress: Progress) -> None:
         # The copy may take the robot's place, and then owes the fleet what the robot does.
         if here.fleet and here.fleet.name not in ("", there.as_fleet.name):
             writer.pruner.set_fleet(here.fleet)
+            if horizon:
+                writer.purger.set_horizon(horizon)
+            for line in requests:
+                writer.purger.add_request(line)
 
     there.store.write(begin)
     meter = _Meter(progress, here.count_news())
@@ -124,7 +132,7 @@ class Side:
         self.sends_payloads = True
         # The other side has all that this one had at this cursor.
         self.sent_until: Cursor | None = None
-        self._is_with_fleet = False
+        self.is_with_fleet = False
 
     def meet(self, other: "Side", is_caller: bool = False, is_named: bool = False) -> None:
         """Works out whether `other` is this store's fleet, and if so, what it still has."""
@@ -149,8 +157,8 @@ class Side:
                 writer.pruner.set_fleet(other.as_fleet)
             return other.as_fleet, True
 
-        self.fleet, self._is_with_fleet = self.store.write(meet)
-        self.intake.source = "fleet" if self._is_with_fleet or not self.fleet else "peer"
+        self.fleet, self.is_with_fleet = self.store.write(meet)
+        self.intake.source = "fleet" if self.is_with_fleet or not self.fleet else "peer"
 
     def count_news(self) -> int:
         return self.store.read(lambda reader: reader.count_items(self.sent_until))
@@ -181,12 +189,12 @@ class Side:
         if writer.survey.restores() != self._restores:
             raise StorageError(f"{self.store.name} went back to a backup meanwhile. Sync again.")
         writer.add_sync(token, cursor)
-        if self._is_with_fleet and writer.pruner.fleet() == self.fleet:
+        if self.is_with_fleet and writer.pruner.fleet() == self.fleet:
             writer.pruner.flag_tokens(writer.pruner.fleet_tokens() | {token})
 
     def drop_tokens(self, tokens: set[str], writer: Writer) -> None:
         """A copy of either store holds the fleet's tokens too, and cannot replace them."""
-        writer.drop_syncs(tokens if self._is_with_fleet else tokens - writer.pruner.fleet_tokens())
+        writer.drop_syncs(tokens if self.is_with_fleet else tokens - writer.pruner.fleet_tokens())
 
 
 def note_attempt(store: Store, db: str, is_named: bool) -> None:
@@ -223,6 +231,18 @@ def _is_same(fleet: Fleet, found: Fleet) -> bool:
     return fleet.identity == found.identity and is_there
 
 
+def _note_horizons(one: Side, other: Side, token: str | None) -> None:
+    """A later erasure covers all that the fleet has now, since that was learned before it."""
+
+    def note(horizon: Horizon, writer: Writer) -> None:
+        writer.purger.set_horizon(horizon)
+
+    for side, fleet in ((one, other), (other, one)):
+        if side.is_with_fleet:
+            horizon = fleet.store.read(lambda r: Horizon(token, r.feed.last_id(), r.cursor()))
+            side.store.write(partial(note, horizon))
+
+
 def _renew_tokens(ways: list[tuple[Side, Side]]) -> None:
     spent: dict[Side, set[str]] = {}
     for source, target in ways:
@@ -232,6 +252,7 @@ def _renew_tokens(ways: list[tuple[Side, Side]]) -> None:
         # Those that say no more of the source than the new one does.
         usable = _usable(source.tokens, target.tokens, payloads=False)
         spent[source] = {old for old in usable if source.sends_payloads or old.startswith(_LIGHT)}
+    _note_horizons(*ways[0], token)
     # The old tokens go last, so that an interruption leaves the two with one in common.
     dropped = [
         token

@@ -41,7 +41,7 @@ class Intake:
         # Only an import brings back what was pruned. What the fleet sent may be pruned at once.
         self.source: Literal["import", "peer", "fleet"] = "import"
         self.revisions: list[int] = []
-        self._tally: Counter[str] = Counter()
+        self.tally: Counter[str] = Counter()
         self._has_erased = False
         # A keeper that comes back may take the last mark with it, while its news still waits.
         self._had_pruned = host.store.read(lambda reader: reader.pruner.has_pruned())
@@ -49,18 +49,18 @@ class Intake:
     @property
     def news(self) -> int:
         """How many records it has added, changed or purged so far."""
-        return self._tally.total()
+        return self.tally.total()
 
     @property
     def _purged(self) -> int:
-        return self._tally["memories_purged"] + self._tally["sessions_purged"]
+        return self.tally["memories_purged"] + self.tally["sessions_purged"]
 
     def take(self, items: Iterable[Item], as_they_are: bool = False) -> None:
         """An empty store can hold no twins of `items`, so it always takes them as they are."""
         unifies = not (as_they_are or self._host.store.read(lambda r: r.is_only_from(())))
         # A memory waits for its keeper, so that an interruption leaves none hidden behind nothing.
         early: list[Item] = []
-        pending = Pending(set(), set())
+        pending = Pending(set(), set(), set())
         purged = self._purged
 
         def finish_purges(writer: Writer) -> Counter[str]:
@@ -72,7 +72,7 @@ class Intake:
             for batch in _batches(early):
                 self._write(batch, unifies, None, pending)
             if any(pending):
-                self._tally += self._host.store.write(finish_purges)
+                self.tally += self._host.store.write(finish_purges)
         finally:
             if self._purged > purged:  # A second attempt would find nothing left to purge.
                 self._has_erased |= ERASURE in pending.kinds
@@ -82,7 +82,7 @@ class Intake:
         if self._has_erased:  # Not before now, as the sender's snapshot could hold deleted rows.
             self._host.scrub(rewrite=True)
         self._host.fill_vectors()
-        imported: Any = {key: self._tally[key] for key in results.Imported.__annotations__}
+        imported: Any = {key: self.tally[key] for key in results.Imported.__annotations__}
         return imported  # type: ignore[no-any-return]
 
     def _merger(self, writer: Writer, unifies: bool) -> Merger:
@@ -101,7 +101,7 @@ class Intake:
         batch = list(map(_with_payload, batch))
         while batch:
             merger = self._host.store.write(partial(write, batch))
-            self._tally += merger.tally
+            self.tally += merger.tally
             self.revisions.append(merger.revision)
             for known, more in zip(pending, merger.pending, strict=True):
                 known |= more

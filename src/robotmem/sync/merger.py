@@ -32,6 +32,8 @@ class Pending(NamedTuple):
     kinds: set[str]
     # The UUIDs of purged memories that others are still merged into.
     keepers: set[str]
+    # The UUIDs of purged perceptions that wait to leave their data to a successor.
+    perceptions: set[str]
 
 
 class Merger:
@@ -53,7 +55,7 @@ class Merger:
         self._purged_sessions: set[str] = set()
         # They wait for the last tombstone, or they could become twins of what is about to go.
         self._successors: list[Dossier] = []
-        self.pending = Pending(set(), set())
+        self.pending = Pending(set(), set(), set())
 
     def take(self, items: Sequence[Item | None], may_put_off: bool) -> "Merger":
         self._look_ahead(items)
@@ -93,12 +95,14 @@ class Merger:
 
     def finish_purges(self, pending: Pending) -> "Merger":
         writer, purger = self._writer, self._writer.purger
+        for uuid in sorted(pending.perceptions):
+            purging.leave_data(writer, uuid)
         if SESSION in pending.kinds and (sessions := purger.purged_sessions()):
             purger.delete_sessions(sessions)
             self.tally["sessions_purged"] += len(sessions)
         holders = purger.with_copies() if VERSION in pending.kinds else []
         count, successors = purging.follow_copies(writer, holders)
-        merged, more = purging.follow_keepers(writer, pending.keepers)
+        merged, more = purging.follow_keepers(writer, pending.keepers | pending.perceptions)
         self.tally["memories_purged"] += count + merged
         self.add_successors(successors + more)
         purger.delete_unused_names()
@@ -169,7 +173,10 @@ class Merger:
             return
         if memory := writer.memory_by_uuid(uuid):
             self.tally["memories_purged"] += 1
-            self._successors += purging.follow(writer, memory)
+            if purging.has_data_to_leave(writer, memory):
+                self.pending.perceptions.add(uuid)
+            else:
+                self._successors += purging.follow(writer, memory)
         else:
             covered = imported.covered_by(writer, uuid)
             self.tally["memories_purged"] += len(covered)

@@ -4,10 +4,10 @@ Each function returns the successors that are to be added. One with an id takes 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import cast
 
-from robotmem.core.history import next_event
+from robotmem.core.history import creation, next_event
 from robotmem.core.payloads import loaded
 from robotmem.core.records import Action, Dossier, Memory, Twin
 from robotmem.core.tombstones import (
@@ -40,10 +40,10 @@ def purge(
         names += imported.tombstones(writer, [m for m in memories if not kept.get(m.id)])
         for memory in memories:
             if memory.key or memory.updated_at != memory.created_at:
-                whole, spared = _whole(writer, memory), kept.get(memory.id, set())
-                names += [name for name, text in version_names(whole) if text not in spared]
+                dossier, spared = whole(writer, memory), kept.get(memory.id, set())
+                names += [name for name, text in version_names(dossier) if text not in spared]
                 if spared:
-                    successors += _replace(writer, whole, spared, hides_earlier=True)
+                    successors += _replace(writer, dossier, spared, hides_earlier=True)
                 elif memory.key:  # It may have values elsewhere that nobody here has seen.
                     names.append(name_of(PARTIAL, memory.uuid))
         writer.purger.add(names)
@@ -58,8 +58,23 @@ def follow(writer: Writer, memory: Memory) -> list[Dossier]:
     if not _is_partial(writer, memory.uuid):
         writer.purger.add([memory.uuid])
         return []
-    whole = _whole(writer, memory)
-    return _replace(writer, whole, _unpurged(writer, whole))
+    return _succeed(writer, whole(writer, memory))
+
+
+def has_data_to_leave(reader: Reader, memory: Memory) -> bool:
+    """Whether it lives on in a version that this store lacks, perhaps in one without its data."""
+    is_perception = bool(memory.perception_type) and _is_partial(reader, memory.uuid)
+    return is_perception and not _unpurged(reader, whole(reader, memory))
+
+
+def leave_data(writer: Writer, uuid: str) -> None:
+    """Purges such a memory, once its successor has come."""
+    if (memory := writer.memory_by_uuid(uuid)) and (payload := writer.payloads.whole(memory.id)):
+        for heir in writer.locked_memories(writer.purger.successors_at(memory.created_at)):
+            first = (writer.histories.events(heir.id) or [creation(heir)])[0].version
+            if heir.uuid == name_of(SUCCESSOR, uuid, memory.created_at, astuple(first)):
+                writer.add_missing_payload(heir.id, payload)
+    writer.purger.add([uuid])
 
 
 def news_of_purged(reader: Reader, incoming: Dossier) -> list[Dossier]:
@@ -79,9 +94,9 @@ def follow_copies(writer: Writer, ids: Sequence[int]) -> tuple[int, list[Dossier
     uuids, successors = [], []
     for memory_id in ids:
         for memory in writer.locked_memories([memory_id]):
-            if has_purged_copy(writer, whole := _whole(writer, memory)):
+            if has_purged_copy(writer, dossier := whole(writer, memory)):
                 uuids.append(memory.uuid)
-                successors += _replace(writer, whole, _unpurged(writer, whole))
+                successors += _succeed(writer, dossier)
     merged, more = follow_keepers(writer, uuids)
     return len(uuids) + merged, successors + more
 
@@ -92,16 +107,19 @@ def follow_keepers(writer: Writer, keepers: Iterable[str]) -> tuple[int, list[Do
     while merged := writer.locked_memories(writer.purger.merged_into(keepers)):
         count, keepers = count + len(merged), [memory.uuid for memory in merged]
         for twin in (memory for memory in merged if memory.key):
-            whole = _whole(writer, twin)
-            successors += _replace(writer, whole, _unpurged(writer, whole))
+            successors += _succeed(writer, whole(writer, twin))
         writer.purger.add(keepers)
     return count, successors
 
 
+def _succeed(writer: Writer, dossier: Dossier) -> list[Dossier]:
+    return _replace(writer, dossier, _unpurged(writer, dossier))
+
+
 def _replace(
-    writer: Writer, whole: Dossier, kept: set[Text], hides_earlier: bool = False
+    writer: Writer, dossier: Dossier, kept: set[Text], hides_earlier: bool = False
 ) -> list[Dossier]:
-    memory, found = whole.memory, successor(whole, kept, hides_earlier)
+    memory, found = dossier.memory, successor(dossier, kept, hides_earlier)
     if found and found.payload:
         found = replace(found, payload=loaded(found.payload))
     writer.purger.add([memory.uuid, name_of(PARTIAL, memory.uuid)], is_succeeded=bool(found))
@@ -135,5 +153,5 @@ def _unpurged(reader: Reader, dossier: Dossier) -> set[Text]:
     return unpurged(dossier, reader.purger.among(name for name, _ in version_names(dossier)))
 
 
-def _whole(reader: Reader, memory: Memory) -> Dossier:
+def whole(reader: Reader, memory: Memory) -> Dossier:
     return cast(Dossier, next(reader.items(only={"memories": [memory.id]})))

@@ -9,6 +9,9 @@ _BOTH = """
 ALTER TABLE store ADD COLUMN fleet TEXT;
 ALTER TABLE store ADD COLUMN fleet_uuid TEXT;
 ALTER TABLE store ADD COLUMN fleet_place TEXT;
+-- How far the fleet had come at the last sync, and the erasures that it is yet to repeat.
+ALTER TABLE store ADD COLUMN fleet_horizon TEXT;
+ALTER TABLE store ADD COLUMN fleet_erasures TEXT NOT NULL DEFAULT '';
 ALTER TABLE syncs ADD COLUMN with_fleet {integer} NOT NULL DEFAULT 0;
 UPDATE store SET fleet = '' WHERE has_synced = 1;
 UPDATE syncs SET with_fleet = 1 WHERE (SELECT has_synced FROM store) = 1;

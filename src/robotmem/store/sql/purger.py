@@ -1,13 +1,13 @@
 """Finding what a purge covers, and deleting it behind a tombstone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from robotmem.core.documents import canonical, loads
+from robotmem.core.documents import canonical, dumps, loads
 from robotmem.core.filters import Filter
 from robotmem.core.tombstones import SESSION, SUCCESSOR, Text, name_of
 from robotmem.store.sql.conditions import passes
-from robotmem.store.sql.connection import Connection, Parameters
+from robotmem.store.sql.connection import Connection, Cursor, Parameters
 
 _UNUSED = """NOT EXISTS (SELECT 1 FROM sessions WHERE collection = t.collection)
     AND NOT EXISTS (SELECT 1 FROM memories WHERE collection = t.collection AND status = 'active')
@@ -25,9 +25,56 @@ class Occurrence(NamedTuple):
     verdicts: tuple[bool, ...]
 
 
+class Horizon(NamedTuple):
+    """All that the fleet had at a sync. It holds good in a store that has that sync's token."""
+
+    token: str | None
+    last_id: int
+    cursor: Cursor
+
+
 class Purger:
     def __init__(self, db: Connection) -> None:
         self._db = db
+
+    def horizon(self) -> Horizon | None:
+        text = self._db.rows("SELECT fleet_horizon FROM store")[0][0]
+        return None if text is None else Horizon(*loads(text))
+
+    def set_horizon(self, horizon: Horizon) -> None:
+        self._db.rows("UPDATE store SET fleet_horizon = ?", (dumps(list(horizon)),))
+
+    def requests(self) -> list[str]:
+        """The erasures that the fleet is yet to repeat."""
+        return str(self._db.rows("SELECT fleet_erasures FROM store")[0][0]).splitlines()
+
+    def add_request(self, line: str) -> None:
+        self._db.rows("UPDATE store SET fleet_erasures = fleet_erasures || ?", (f"{line}\n",))
+
+    def drop_request(self, line: str) -> None:
+        sql = "UPDATE store SET fleet_erasures = replace(fleet_erasures, ?, '')"
+        self._db.rows(sql, (f"{line}\n",))
+
+    def labels(self, collection: str) -> Iterator[Any]:
+        """Each context, list of tags and category that a filter could meet in a collection."""
+        sql = """SELECT CAST(context AS TEXT) FROM memories WHERE collection = ?1
+            UNION SELECT CAST(tags AS TEXT) FROM memories WHERE collection = ?1
+            UNION SELECT CAST(context AS TEXT) FROM sessions WHERE collection = ?1
+            UNION SELECT CAST(e.context AS TEXT) FROM memories m CROSS JOIN events e
+            WHERE m.collection = ?1 AND e.memory_id = m.id"""
+        yield from (loads(row[0]) for row in self._db.rows(sql, (collection,)))
+        sql = "SELECT DISTINCT category FROM memories WHERE collection = ?"
+        yield from (row[0] for row in self._db.rows(sql, (collection,)))
+
+    def unchanged_sessions(self, ids: Sequence[str], since: Cursor) -> list[str]:
+        bind = Parameters()
+        sql = f"""SELECT id FROM sessions WHERE {self._db.among_names("id", ids, bind)}
+            AND NOT {self._db.after("revision", since, bind)}"""
+        return [row[0] for row in self._db.rows(sql, bind)]
+
+    def successors_at(self, created_at: int) -> list[int]:
+        sql = "SELECT id FROM memories WHERE uuid BETWEEN ? AND ? AND created_at = ?"
+        return [row[0] for row in self._db.rows(sql, (SUCCESSOR, f"{SUCCESSOR}~", created_at))]
 
     def among(self, names: Iterable[str]) -> set[str]:
         """Those that are tombstones."""
