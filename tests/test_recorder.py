@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from robotmem import NotFoundError, RobotMemory, RobotMemWarning, StorageError, ValidationError
-from robotmem.api.recorder import backlog, writer
+from robotmem.api.recorder import backlog, spool, writer
 from tests.doubles import WordEmbedder
 
 
@@ -372,6 +372,51 @@ def test_a_program_that_never_closes_loses_nothing(path, ending):
     assert "robotmem" not in run(script, path).stderr
     with RobotMemory(path, embedder=None) as memory:
         assert steps_in(memory) == list(range(500))
+
+
+KILLED_WITH_ITS_WRITER = """
+    import numpy
+    recorder = robotmem.RobotMemory(sys.argv[1], embedder=None, collection="arm").recorder()
+    writer = recorder._backlog._writer._process._process.pid
+    os.kill(writer, 19)
+    session_id = recorder.start_session()
+    for step in range(300):
+        recorder.save_perception("zanzibar", data=numpy.ones(3), context={"step": step})
+    recorder.end_session(session_id, 1)
+    os.kill(writer, 9)
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_the_next_user_stores_what_a_program_and_its_writer_left(db, open_memory):
+    run(KILLED_WITH_ITS_WRITER, db)
+    memory = open_memory(embedder=None, collection="arm")
+    assert steps_in(memory) == list(range(300))
+    assert [session["outcome_score"] for session in memory.sessions()] == [1]
+
+
+def test_a_purge_leaves_no_words_in_a_spool(path):
+    run(KILLED_WITH_ITS_WRITER, path)
+    with RobotMemory(path, embedder=None) as memory, memory.recorder() as recorder:
+        recorder.learn("zanzibar again", collection="arm")
+        memory.purge(collection="arm")
+        assert memory.count(collection="arm") == 0
+        files = [file for file in path.parent.rglob("*") if file.is_file()]
+        assert not [file for file in files if b"zanzibar" in file.read_bytes()]
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_spool_that_is_cut_short_or_holds_code_harms_nothing(path, capsys):
+    run(KILLED_WITH_ITS_WRITER, path)
+    code = b"cbuiltins\nprint\n(Vran\ntR."
+    for file in path.parent.glob("*-rmspool-*/*"):
+        with file.open("ab") as opened:
+            opened.write(spool._RECORD.pack(999, 1, 0, len(code)) + code)
+            opened.write(spool._RECORD.pack(1000, 1, 0, 50) + b"half")
+    damaged = pytest.warns(RobotMemWarning, match=r"an earlier entry: .*damaged")
+    with RobotMemory(path, embedder=None, collection="arm") as memory, damaged:
+        assert steps_in(memory) == list(range(300))
+    assert not capsys.readouterr().out
 
 
 def test_a_refusal_that_nobody_saw_is_printed_at_exit(path):

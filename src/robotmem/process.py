@@ -2,6 +2,8 @@
 
 Importing this installs nothing. Each hook is installed when it is first needed, and
 docs/process.md lists them for users. A library must not do what the last section does.
+
+Private: any release may change it.
 """
 
 import atexit
@@ -12,13 +14,11 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, lru_cache
+from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import import_module
-from pathlib import Path
 from threading import RLock, get_ident
 from typing import Any, Protocol, TypeAlias
-from urllib.parse import quote
 
 # Long enough for short calls to drain. A fork that waits for a long one must not stall recalls.
 _MAKE_WAY_SECONDS = 0.05
@@ -212,27 +212,22 @@ def is_exiting() -> bool:
 
 # Children that outlive the program
 
-# It imports nothing until it is asked for something, or the program is gone.
-_SURVIVOR = f"""import os, sys; sys.path[:] = sys.argv[2:]; os.read(0, 1)
-from {__name__} import _survive; _survive(int(sys.argv[1]))  # robotmem's writer"""
-# Those that are this process's own, or that it has waited for.
-_known_survivors: set[str] = set()
+# It imports nothing of ours until it is asked for something, or the program is gone.
+_SURVIVOR = """import sys; sys.path[:] = sys.argv[1:]  # robotmem's writer
+import pickle; from multiprocessing.connection import Connection
+program = Connection(0); work = program.recv_bytes(); program.poll(None)
+pickle.loads(work)(program)"""
 
 
 class Survivor:
-    """A child that runs `work(connection)`, and can finish it when the program is gone.
-
-    So that others can wait for that, there are two empty files in a folder named for `subject`.
-    The program locks one and the child the other, and each lock ends with its process.
-    """
+    """A child that runs `work(connection)`, and can finish it when the program is gone."""
 
     @staticmethod
     def is_possible() -> bool:
-        return os.name == "posix" and bool(sys.executable) and not getattr(sys, "frozen", False)
+        return bool(sys.executable) and not getattr(sys, "frozen", False)
 
-    def __init__(self, subject: str, work: Callable[[Any], None], files: list[int]) -> None:
-        """Call it from a thread of ours, whose signals it blocks. The child also gets `files`."""
-        import pickle
+    def __init__(self, work: Callable[[Any], None], file: int) -> None:
+        """Call it under `no_fork`, from a thread of ours. The child holds `file` open."""
         import subprocess
         from multiprocessing.connection import Pipe
 
@@ -240,33 +235,19 @@ class Survivor:
         # so it is deaf from its first instruction.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP, signal.SIGINT, signal.SIGTERM})
         self.is_awake = False
-        self._path = _folder_of(subject) / os.urandom(8).hex()
-        _known_survivors.add(self._path.name)
-        # A fork that kept these open would hide the program's end.
-        with no_fork, ExitStack() as theirs, ExitStack() as ours:
-            self._connection, other_end = Pipe()
-            ours.enter_context(self._connection)
-            theirs.enter_context(other_end)
-            with suppress(OSError):  # Then nobody can wait for the child, but it still works.
-                ours.callback(os.close, _locked(self._path.with_suffix(".program")))
-                files = [*files, _locked(self._path)]
-                theirs.callback(os.close, files[-1])
-            orders = theirs.enter_context(os.fdopen(unnamed_file(), "wb"))
-            pickle.dump((work, self._path), orders)
-            orders.flush()
+        self._connection, other_end = Pipe()
+        with other_end:
+            self._connection.send(work)
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _SURVIVOR, str(orders.fileno()), *map(str, sys.path)],
+                [sys.executable, "-c", _SURVIVOR, *map(str, sys.path)],
                 stdin=other_end.fileno(),
                 stdout=subprocess.DEVNULL,
-                pass_fds=[orders.fileno(), *files],
+                pass_fds=[file],
                 start_new_session=True,  # The terminal's signals are for the program.
             )
-            self._ours = ours.pop_all()
 
     def ask(self, request: object) -> Any:
-        if not self.is_awake:
-            self.is_awake = True
-            os.write(self._connection.fileno(), b"!")
+        self.is_awake = True
         self._connection.send(request)
         return self._connection.recv()
 
@@ -281,92 +262,13 @@ class Survivor:
         else:
             self._process.kill()
         self._process.wait()
-        _remove_locks(self._path)
         with no_fork:
             self.disown()
 
     def disown(self) -> None:
-        """Closes this process's ends. A fork of the program must, and leave the child alone."""
-        self._ours.close()
+        """Closes this process's end. A fork of the program must, and leave the child alone."""
+        self._connection.close()
         self._process.returncode = self._process.returncode or 0
-        _known_survivors.discard(self._path.name)
-
-
-def _survive(orders: int) -> None:
-    import pickle
-    from multiprocessing.connection import Connection
-
-    work, path = pickle.loads(os.pread(orders, os.fstat(orders).st_size, 0))
-    try:
-        work(Connection(0))
-    finally:
-        _remove_locks(path)
-
-
-def wait_for_survivors(subject: str, seconds: float) -> None:
-    """Waits for each child that is finishing the work of a program that is gone, but only once."""
-    if os.name != "posix" or not os.access(folder := _folder_of(subject), os.R_OK):
-        return
-    with suppress(OSError):  # The last of them removes the folder.
-        for name in os.listdir(folder):  # noqa: PTH208 - Every call of a store pays for this.
-            if "." in name or name in _known_survivors or _is_locked(folder / f"{name}.program"):
-                continue
-            deadline = time.monotonic() + seconds
-            while _is_locked(folder / name):
-                if time.monotonic() > deadline:
-                    _known_survivors.add(name)
-                    break
-                time.sleep(10 * _POLL_SECONDS)
-            else:
-                _remove_locks(folder / name)
-
-
-def unnamed_file() -> int:
-    """One to append to. On Linux it is in memory, so that no write waits for a disk."""
-    import fcntl
-    import tempfile
-
-    if hasattr(os, "memfd_create"):
-        file = os.memfd_create("robotmem")
-    else:
-        file, name = tempfile.mkstemp()
-        Path(name).unlink()
-    fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
-    return file
-
-
-@lru_cache
-def _folder_of(subject: str) -> Path:
-    return Path(os.environ.get("TMPDIR") or "/tmp", f"robotmem-{os.getuid()}-{quote(subject, '')}")
-
-
-def _locked(path: Path) -> int:
-    import fcntl
-
-    while True:
-        path.parent.mkdir(0o700, exist_ok=True)
-        with suppress(FileNotFoundError):  # Another process found the folder empty, and removed it.
-            file = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
-            fcntl.flock(file, fcntl.LOCK_EX)
-            return file
-
-
-def _is_locked(path: Path) -> bool:
-    import fcntl
-
-    try:
-        with path.open("rb", buffering=0) as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
-
-
-def _remove_locks(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink(missing_ok=True)
-        path.with_suffix(".program").unlink(missing_ok=True)
-        path.parent.rmdir()
 
 
 # The environment

@@ -74,6 +74,7 @@ def original(tmp_path_factory):
     with opened(path, index=False) as memory:
         memory.learn(f"the code is {SECRET}", {"tool": SECRET})
         fill(memory, random.Random(0), WORTH_SAVING + 400)
+    use(path)  # This saves the rows, and the next the path.
     use(path)
     return path
 
@@ -81,8 +82,7 @@ def original(tmp_path_factory):
 @pytest.fixture
 def path(original, tmp_path, monkeypatch):
     """A large store with its index."""
-    monkeypatch.setattr(packing, "SHARED_FROM", 0 if sys.platform == "linux" else np.inf)
-    monkeypatch.setattr(saved, "SHARED_FROM", packing.SHARED_FROM)
+    monkeypatch.setattr(packing, "_SHARED_FROM", 0 if sys.platform == "linux" else np.inf)
     return shutil.copytree(original.parent, tmp_path / "robot") / original.name
 
 
@@ -190,7 +190,7 @@ def test_damage_under_a_running_process_does_it_no_harm(path, damage):
 
 
 def _recall_while_it_is_overwritten(path, script, shared_from):
-    packing.SHARED_FROM = shared_from
+    packing._SHARED_FROM = shared_from
     with opened(path, read_only=True) as memory:
         expected = ids(memory.recall("gripa pushb", context_filter=TOOL))
         loop = f"for round in $(seq 20); do {script}; done"
@@ -212,7 +212,7 @@ def _recall_while_it_is_overwritten(path, script, shared_from):
 )
 def test_its_files_may_be_overwritten_while_a_process_recalls(path, script):
     shutil.copytree(path.parent, path.parent.with_name("copy"))
-    child = Child(_recall_while_it_is_overwritten, path, script, packing.SHARED_FROM)
+    child = Child(_recall_while_it_is_overwritten, path, script, packing._SHARED_FROM)
     assert child.result() == 0
 
 
@@ -222,7 +222,7 @@ def _copies_in_memory():
 
 
 def _copies_of_a_worker(path, barrier):
-    packing.SHARED_FROM = saved.SHARED_FROM = 0
+    packing._SHARED_FROM = 0
     before = _copies_in_memory()
     with opened(path, read_only=True) as memory:
         barrier.wait()

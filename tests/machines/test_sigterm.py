@@ -11,7 +11,7 @@ from contextlib import closing
 import apsw
 import pytest
 
-from robotmem import RobotMemory
+from robotmem import RobotMemory, RobotMemWarning
 from tests.doubles import WordEmbedder
 from tests.machines.processes import PATIENCE_SECONDS
 
@@ -237,7 +237,8 @@ def test_a_locked_store_keeps_neither_the_program_alive_nor_its_entries_out(laun
         wait_for_calls(program)
         program.terminate()
         assert program.wait(PATIENCE_SECONDS) == -15
-        with RobotMemory(path, embedder=None, timeout=0.1) as impatient:
+        late = pytest.warns(RobotMemWarning, match="not stored yet")
+        with RobotMemory(path, embedder=None, timeout=0.1) as impatient, late:
             assert impatient.count() == 0
     rest, errors = program.communicate(timeout=PATIENCE_SECONDS)  # The writer holds a pipe.
     with RobotMemory(path, embedder=None) as memory:
@@ -254,9 +255,7 @@ def test_the_writer_says_what_is_lost_and_ends_if_the_store_is_gone(launch, path
 
 def test_a_recorder_sets_no_handler_and_leaves_no_file_thread_or_child(launch, path):
     script = """
-        os.environ["TMPDIR"] = folder = sys.argv[1] + "-temporary"
-        os.mkdir(folder)
-        robotmem.process._folder_of.cache_clear()
+        folder = f"{sys.argv[1]}-rmspool-{os.geteuid()}"
         ctypes.pythonapi.PyOS_getsig.restype = ctypes.c_void_p
         def handlers():
             blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [])
@@ -265,7 +264,7 @@ def test_a_recorder_sets_no_handler_and_leaves_no_file_thread_or_child(launch, p
         with memory.recorder() as recorder:
             loop(recorder, 1)
             assert handlers() == before and os.listdir(folder)
-        assert not os.listdir(folder)
+        assert not os.path.exists(folder)
         while threading.active_count() > 1:
             time.sleep(0.01)
         try:

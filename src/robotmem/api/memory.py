@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 from numpy.typing import ArrayLike
 
 from robotmem.api.recorder import Recorder
+from robotmem.api.recorder.writer import take_in
 from robotmem.api.recording import Moment, Recording
 from robotmem.calls import (
     backup,
@@ -37,7 +38,6 @@ from robotmem.core.errors import StorageError
 from robotmem.core.progress import Progress, silent
 from robotmem.core.times import system_clock
 from robotmem.embedding import EmbedderChoice, choose_embedder
-from robotmem.process import wait_for_survivors
 from robotmem.store import IN_MEMORY, open_store
 from robotmem.store.contract import Access
 
@@ -45,8 +45,6 @@ if TYPE_CHECKING:
     from robotmem.api.aio import Awaiting
 
 PathLike: TypeAlias = str | os.PathLike[str]
-
-_MANY_RESULTS = 1000
 
 
 class RobotMemory(Recording):
@@ -99,9 +97,8 @@ class RobotMemory(Recording):
     @property
     def _runtime(self) -> Runtime:
         """A call sees all that was recorded by a program that has just been killed."""
-        runtime = self._opened
-        wait_for_survivors(runtime.store.identity, runtime.settings.timeout)
-        return runtime
+        take_in(self._opened)
+        return self._opened
 
     def __repr__(self) -> str:
         return f"RobotMemory({self._opened.store.name!r}, collection={self.collection!r})"
@@ -193,10 +190,7 @@ class RobotMemory(Recording):
         :param relevant_only: Leave out memories that are not about the query, which may be all.
         :param collection: A separate set of memories. Leave it out to use the usual one.
         """
-        asked = inputs.Recall.of(locals())
-        if (asked.n or 0) < _MANY_RESULTS:
-            return recall.recall(self._runtime, asked)
-        return recall.recall(self._runtime, asked)
+        return recall.recall(self._runtime, inputs.Recall.of(locals()))
 
     def forget(self, memory_id: int, reason: str) -> results.Forgotten:
         """Hides a memory from every recall, and keeps it with `reason`.
@@ -697,6 +691,7 @@ class RobotMemory(Recording):
             the handle's, with its history and the sessions that nothing else needs.
         """
         asked = inputs.Purging.of(locals())
+        take_in(self._opened, insists=True)  # Or what is erased could come back from a spool.
         self._runtime.drain()
         return purge.purge(self._runtime, asked)
 

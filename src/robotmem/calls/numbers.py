@@ -2,7 +2,6 @@
 `match`. Each selects its memories, reads columns of them, and computes its result.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,9 @@ from robotmem.calls.selected import Selected, selecting
 from robotmem.calls.series import selecting_steps, step_trials
 from robotmem.core import inputs, limits, results
 from robotmem.core.clocks import EARLIEST
-from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
 from robotmem.core.times import isos
+from robotmem.core.values import leaves
 from robotmem.search import Floats, Ids, Places
 from robotmem.search.categorical import Categorical
 from robotmem.search.distances import measurable
@@ -77,20 +76,12 @@ def _all_values(reader: Reader, ids: list[int]) -> dict[str, list[Any]]:
         page = ids[start : start + _PAGE]
         contexts = {m.id: m.version.context for m in reader.memories(list(set(page)))}
         for row, memory_id in enumerate(page, start):
-            for path, value in _leaves(contexts[memory_id], ""):
+            for path, value in leaves(contexts[memory_id]):
                 if path not in columns:
                     _require_cells(len(ids), len(columns) + 1)
                     columns[path] = [None] * len(ids)
                 columns[path][row] = value
     return columns
-
-
-def _leaves(document: Document, prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in document.items():
-        if isinstance(value, dict) and value:
-            yield from _leaves(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
 
 
 def _require_cells(rows: int, columns: int) -> None:

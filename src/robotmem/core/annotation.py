@@ -29,7 +29,7 @@ _MOST_TAGS = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Annotation:
+class _Annotation:
     """What `learn` infers about a lesson."""
 
     category: str
@@ -37,7 +37,7 @@ class Annotation:
     tags: tuple[str, ...]
 
 
-def annotate(text: str, context: Mapping[str, Any]) -> Annotation:
+def annotate(text: str, context: Mapping[str, Any]) -> _Annotation:
     """Infer the category, a confidence from 0.80 to 0.95, and the tags in order of appearance."""
     claim, cause, punctuated = read(text)
     tokens = (*claim, ".", *cause)
@@ -45,7 +45,7 @@ def annotate(text: str, context: Mapping[str, Any]) -> Annotation:
     # The parted cause is counted on top, so that a text always outscores the claim that it covers.
     causes = min(2, found.count("cause")) + bool(cause)
     tags = dict.fromkeys(tag for _, _, tag in _phrases("TRIGGERS").find(tokens) if tag)
-    return Annotation(
+    return _Annotation(
         _category(text, set(found), explained=causes > 0),
         (80 + _points_for_numbers(tokens) + (0, 3, 4, 5)[causes] + _points_for(context)) / 100,
         tuple(tags)[:_MOST_TAGS],

@@ -18,17 +18,17 @@ _KANA = re.compile("[\u3041-\u3096\u30a1-\u30fa]")
 _FILE = "cedict_1_0_ts_utf-8_mdbg.txt.gz"
 
 
-def has_han(text: str) -> bool:
+def _has_han(text: str) -> bool:
     return not text.isascii() and _HAN.search(text) is not None
 
 
 def is_chinese(text: str) -> bool:
     """Whether any of it is. Japanese has the characters too, with other meanings."""
-    return has_han(text) and not _KANA.search(text)
+    return _has_han(text) and not _KANA.search(text)
 
 
 def simplified(text: str) -> str:
-    return text.translate(_simplifications()) if has_han(text) else text
+    return text.translate(_simplifications()) if _has_han(text) else text
 
 
 def readings(word: str) -> str | None:

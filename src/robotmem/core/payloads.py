@@ -207,14 +207,14 @@ def filled(value: Any, read: Read) -> Any:
     return value
 
 
-class Piece(NamedTuple):
+class _Piece(NamedTuple):
     start: int
     stop: int
     # Of the images that it holds, or 0.
     pixel_bytes: int
 
 
-def pieces(payload: bytes | bytearray) -> list[Piece]:
+def pieces(payload: bytes | bytearray) -> list[_Piece]:
     """How to cut all after the header, so that reading one buffer reads little of the others.
 
     Small buffers share a piece, and a large one has its own. A small payload is not cut.
@@ -230,7 +230,7 @@ def pieces(payload: bytes | bytearray) -> list[Piece]:
     cuts = [cut for a, b in pairwise(sorted(edges)) for cut in range(a, b, PIECE_BYTES)]
     starts = [buffer.start for buffer in buffers]
     return [
-        Piece(a, b, buffers[bisect_right(starts, (a + b) // 2) - 1].pixel_bytes)
+        _Piece(a, b, buffers[bisect_right(starts, (a + b) // 2) - 1].pixel_bytes)
         for a, b in pairwise([*cuts, len(payload)])
     ]
 

@@ -1,4 +1,7 @@
-"""Models that turn text into vectors, and how a user chooses one."""
+"""Models that turn text into vectors, and how a user chooses one.
+
+Private: import the models from `robotmem` itself.
+"""
 
 import os
 from contextlib import suppress

@@ -8,11 +8,11 @@ or more, and can be told otherwise only for the whole process.
 import hashlib
 import math
 import os
+import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Generic, NamedTuple, TypeVar
@@ -130,7 +130,7 @@ class Download:
     ) -> None:
         self._repository, self._files, self._cache = repository, files, cache
         self._thread: threading.Thread | None = None
-        self._starting, self._drawing = threading.RLock(), threading.Lock()
+        self._starting = threading.RLock()
         self._attempts, self._retry_at = 0, 0.0
         self._was_awaited = False
         self._restarted: set[HubFile] = set()
@@ -167,49 +167,23 @@ class Download:
             self._problem = self._failure(str(error))
 
     def _wait(self) -> None:
-        with self._progress_bar() as draw:
+        from huggingface_hub import constants
+
+        is_terminal = getattr(sys.stderr, "isatty", bool)()
+        draws = is_terminal and not constants.HF_HUB_DISABLE_PROGRESS_BARS
+        try:
             while self.is_running():
                 # A second later than the thread gives up, unless it is stuck looking for the host.
                 if time.monotonic() - self._heard_at > SILENCE_SECONDS + 1:
                     self._problem = self._silence()
                     return
-                draw()
+                if draws:
+                    _draw(f"Fetching {self._repository} {_bar(*self._progress)}")
                 # Not `join`: one that Ctrl-C interrupts can mark the thread as ended.
                 time.sleep(_POLL_SECONDS)
-
-    @contextmanager
-    def _progress_bar(self) -> Iterator[Callable[[], None]]:
-        """A function that draws it, on a terminal only, and for one of the threads that wait."""
-        from huggingface_hub import constants
-
-        is_terminal = getattr(sys.stderr, "isatty", bool)()
-        is_wanted = is_terminal and not constants.HF_HUB_DISABLE_PROGRESS_BARS
-        if not (is_wanted and self._drawing.acquire(blocking=False)):
-            yield lambda: None
-            return
-        try:
-            with no_fork:
-                from rich import console, progress
-
-            with progress.Progress(
-                progress.TextColumn("Fetching {task.description}", markup=False),
-                progress.BarColumn(),
-                progress.DownloadColumn(),
-                console=console.Console(stderr=True),
-                auto_refresh=False,
-                transient=True,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            ) as bar:
-                task = bar.add_task(self._repository, total=None)
-
-                def draw() -> None:
-                    done, size = self._progress
-                    bar.update(task, completed=done, total=size, refresh=True)
-
-                yield draw
         finally:
-            self._drawing.release()
+            if draws:
+                _draw("")
 
     def _run(self) -> None:
         pause = RETRY_SECONDS[min(self._attempts, len(RETRY_SECONDS) - 1)]
@@ -362,3 +336,15 @@ class Download:
             f"Fetching {self._repository} failed ({reason}). Connect once, or set ROBOTMEM_MODEL "
             "to a folder that holds the model."
         )
+
+
+def _bar(done: int, size: int | None) -> str:
+    if not size:
+        return f"{done / 1e6:.1f} MB"
+    return f"{done / 1e6:.1f}/{size / 1e6:.1f} MB [{'#' * (20 * done // size):20}]"
+
+
+def _draw(line: str) -> None:
+    """Over the last one. It is cut to the terminal's width, or it would scroll."""
+    width = shutil.get_terminal_size().columns - 1
+    print(f"\r{line:{width}.{width}}\r", end="", file=sys.stderr, flush=True)

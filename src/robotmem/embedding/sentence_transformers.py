@@ -79,13 +79,13 @@ class SentenceTransformerEmbedder:
         return self._scale().unrelated
 
     def covers(self, text: str) -> bool:
-        return _covers(self._source, self._device, text)
+        return self._model.get().covers(text)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return _encode(self._source, self._device, self._prompts().document, texts)
+        return self._model.get().encode(self._prompts().document, texts)
 
     def embed_queries(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return _encode(self._source, self._device, self._prompts().query, texts)
+        return self._model.get().encode(self._prompts().query, texts)
 
     def in_keeping_with(self, text: str, vector: bytes) -> "SentenceTransformerEmbedder":
         """This model for a store that holds `vector` for `text`, with or without a prompt.
@@ -106,72 +106,63 @@ class SentenceTransformerEmbedder:
         return _shared_model(self._source, self._device)
 
     def _prompts(self) -> Prompts:
-        return (
-            _prompts(self._source, self._device, self._stored) if self._has_prompts else Prompts()
-        )
+        return _prompts(self._model.get(), self._stored) if self._has_prompts else Prompts()
 
     def _scale(self) -> Scale:
-        return _calibrated(self._source, self._device, self._prompts())
+        return _calibrated(self._model.get(), self._prompts())
 
 
-class _Loaded(NamedTuple):
-    encode: Callable[..., Any]
-    tokenizer: Any
-    prompts: Prompts
+class _Loaded:
+    def __init__(self, source: str, folder: Path, device: str) -> None:
+        def load() -> Any:
+            from sentence_transformers import SentenceTransformer
 
+            model = SentenceTransformer(str(folder), device=device, local_files_only=True)
+            return model, frozenset(model.tokenizer.get_vocab())
 
-def _encode(
-    source: str, device: str, prompt: str | None, texts: Sequence[str]
-) -> NDArray[np.float32]:
-    encode = _shared_model(source, device).get().encode
-    vectors = _on_torch_thread(
-        partial(
-            encode, list(texts), prompt=prompt, normalize_embeddings=True, show_progress_bar=False
+        try:
+            model, self._tokens = _on_torch_thread(load)
+        except Exception as error:  # The hub, torch and safetensors each raise their own.
+            raise EmbeddingError(f"The model {source} cannot be loaded: {error}") from error
+        # A folder's prompts follow from what it holds, as its name in a store does.
+        self.prompts = prompts_of("" if folder == Path(source) else source, folder, model.prompts)
+        self._encode = partial(
+            _safe_after_a_fork(model), normalize_embeddings=True, show_progress_bar=False
         )
-    )
-    return np.asarray(vectors, dtype=np.float32)
 
+    def encode(self, prompt: str | None, texts: Sequence[str]) -> NDArray[np.float32]:
+        vectors = _on_torch_thread(partial(self._encode, list(texts), prompt=prompt))
+        return np.asarray(vectors, dtype=np.float32)
 
-def _covers(source: str, device: str, text: str) -> bool:
-    vocabulary = _vocabulary(source, device)
-    return vocabulary_covers(text, len(vocabulary), vocabulary.__contains__)
-
-
-@cache
-def _vocabulary(source: str, device: str) -> frozenset[str]:
-    tokenizer = _shared_model(source, device).get().tokenizer
-    return frozenset(_on_torch_thread(tokenizer.get_vocab))
+    def covers(self, text: str) -> bool:
+        return vocabulary_covers(text, len(self._tokens), self._tokens.__contains__)
 
 
 @lru_cache(maxsize=256)
-def _prompts(source: str, device: str, stored: tuple[str, bytes] | None) -> Prompts:
-    prompts = _shared_model(source, device).get().prompts
-    if stored is None or prompts.document is None:
-        return prompts
+def _prompts(model: _Loaded, stored: tuple[str, bytes] | None) -> Prompts:
+    if stored is None or model.prompts.document is None:
+        return model.prompts
     text, vector = stored
-    prompted, plain = (_encode(source, device, p, [text])[0] for p in (prompts.document, None))
+    prompted, plain = (model.encode(p, [text])[0] for p in (model.prompts.document, None))
     is_plain = (plain - prompted) @ np.frombuffer(vector, np.int8, len(plain)) > 0
-    return prompts._replace(document=None) if is_plain else prompts
+    return model.prompts._replace(document=None) if is_plain else model.prompts
 
 
 @cache
-def _calibrated(source: str, device: str, prompts: Prompts) -> Scale:
-    return calibrate(
-        partial(_encode, source, device, prompts.query),
-        partial(_encode, source, device, prompts.document),
-        partial(_covers, source, device),
-    )
+def _calibrated(model: _Loaded, prompts: Prompts) -> Scale:
+    as_queries, as_notes = (partial(model.encode, prompt) for prompt in prompts)
+    return calibrate(as_queries, as_notes, model.covers)
 
 
 @cache
 def _shared_model(source: str, device: str) -> LazyModel[_Loaded]:
     if Path(source).is_dir():
-        return LazyModel(partial(_load, source, Path(source), device))
+        return LazyModel(partial(_Loaded, source, Path(source), device))
     hub_cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
     # A model once fetched is opened as a folder. Given a name, the hub's client goes to the
     # network even when it is told to use local files only.
     return LazyModel(
-        lambda: _load(source, _cached(source, hub_cache), device),
+        lambda: _Loaded(source, _cached(source, hub_cache), device),
         Download(source, _needed_files, hub_cache),
     )
 
@@ -192,21 +183,6 @@ def _needed_files(listed: list[HubFile]) -> list[HubFile]:
     safe = {dirname(file.name) for file in files if file.name.endswith(_SAFE)}
     needed = (f for f in files if not (f.name.endswith(_PICKLED) and dirname(f.name) in safe))
     return sorted(needed, key=lambda file: file.name.endswith((_SAFE, _PICKLED)))
-
-
-def _load(source: str, folder: Path, device: str) -> _Loaded:
-    def load() -> Any:
-        from sentence_transformers import SentenceTransformer
-
-        return SentenceTransformer(str(folder), device=device, local_files_only=True)
-
-    try:
-        model = _on_torch_thread(load)
-    except Exception as error:  # The hub, torch and safetensors each raise their own.
-        raise EmbeddingError(f"The model {source} cannot be loaded: {error}") from error
-    # A folder's prompts follow from what it holds, as its name in a store does.
-    prompts = prompts_of("" if folder == Path(source) else source, folder, model.prompts)
-    return _Loaded(_safe_after_a_fork(model), model.tokenizer, prompts)
 
 
 def _safe_after_a_fork(model: Any) -> Any:

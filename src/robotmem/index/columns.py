@@ -5,7 +5,7 @@ A column holds the values at one path for every row, in a form that numpy can te
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress, repeat
 from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
@@ -30,7 +30,6 @@ Key: TypeAlias = tuple[Any, ...]
 
 # No call uses more, so none can push out its own.
 _MOST_COLUMNS = 2 * (limits.FILTER_TESTS + limits.PATHS)
-_REFRESHED_COLUMNS = 4
 _PAGE = 10_000
 
 
@@ -264,10 +263,6 @@ class Table:
         """Its columns, the one that was used last at the end."""
         return list(self._columns)
 
-    def refresh(self, source: Source) -> None:
-        for key in self.used()[-_REFRESHED_COLUMNS:]:
-            self.column(source, *key)
-
     def column(self, source: Source, field: Field, kind: type[Kind], *arguments: int) -> Kind:
         """Read when a path is first used, and from then on only for new rows."""
         key = (field, kind, *arguments)
@@ -275,9 +270,7 @@ class Table:
         column: Kind | None = self._columns.pop(key, None)
         if column is None:
             column = self._started(source, field, kind, arguments)
-        if len(column) < len(self):
-            for ids in self._pages(len(column), len(self)):
-                column.extend(source(field, ids))
+        self._read(source, field, column, len(self))
         self._columns[key] = column
         if len(self._columns) > _MOST_COLUMNS:
             del self._columns[next(iter(self._columns))]
@@ -292,11 +285,10 @@ class Table:
             (checkpoint, rows), name = self.origin, ascii((field, kind.__name__, arguments))
             checkpoint.fill(column, name)
             if rows - len(column) >= WORTH_SAVING:
-                for ids in self._pages(len(column), rows):
-                    column.extend(source(field, ids))
+                self._read(source, field, column, rows)
                 checkpoint.add(column, name)
         return column
 
-    def _pages(self, first: int, stop: int) -> Iterator[list[int]]:
-        for start in range(first, stop, _PAGE):
-            yield self.ids.view[start : min(start + _PAGE, stop)].tolist()
+    def _read(self, source: Source, field: Field, column: Column, stop: int) -> None:
+        for start in range(len(column), stop, _PAGE):
+            column.extend(source(field, self.ids.view[start : min(start + _PAGE, stop)].tolist()))

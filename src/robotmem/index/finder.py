@@ -25,7 +25,7 @@ from robotmem.core.filters import (
     tests_in,
 )
 from robotmem.core.vectors import Vectors
-from robotmem.index.columns import Coded, Key, Mask, Points, Presence, Values
+from robotmem.index.columns import Coded, Mask, Points, Presence, Values
 from robotmem.index.contents import Contents
 from robotmem.search import Floats, Ids
 from robotmem.search.categorical import Categorical
@@ -199,11 +199,6 @@ def _selected(contents: Contents, feed: Feed, selection: Selection) -> Mask:
         doubtful = np.flatnonzero(mask & is_doubtful)
         mask[doubtful] = _confidence(contents, feed, selection, doubtful) >= minimum
     return mask
-
-
-def columns_for(selection: Selection) -> list[Key]:
-    tests = tests_in(selection.filter)
-    return [(test.field, Presence if isinstance(test, Exists) else Values) for test in tests]
 
 
 def _sightings(contents: Contents, feed: Feed, selection: Selection, mask: Mask) -> Sightings:

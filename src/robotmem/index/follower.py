@@ -7,8 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from typing import Any, NamedTuple
 from robotmem.core.errors import StorageError
 from robotmem.index.columns import Key
 from robotmem.index.contents import Contents
-from robotmem.index.finder import IndexFinder, columns_for
+from robotmem.index.finder import IndexFinder
 from robotmem.index.saved import WORTH_SAVING, Checkpoint, IndexFiles, lineage_after
 from robotmem.process import no_fork
 from robotmem.search.finder import Finder, Selection
@@ -55,59 +54,44 @@ class Index:
         self._contents: Contents | None = None
         # What the loader leaves for the next call to take.
         self._loaded: Contents | None = None
-        self._wanted: dict[Key, None] = {}
         self._lock = threading.Lock()
         self._loader: threading.Thread | None = None
         self._loader_pid = 0
         self._stop = _Stop.NEVER
         self._failure: Exception | None = None
-        self._was_asked = False
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
         """One snapshot of the store, with whichever finder can answer for it now."""
-        self._was_asked = True
         if no_fork.is_in_a_call():  # From a signal handler, whose thread may hold the lock.
             with unindexed(self._store) as snapshot:
                 yield snapshot
             return
         with no_fork:
             with self._lock:
-                self._take_loaded()
+                if self._loaded:  # Before the snapshot, which is then no older than they are.
+                    self._contents, self._loaded = self._loaded, None
                 if self._contents or not self._is_loading():
                     with self._store.snapshot() as reader:
                         if contents := self._level_with(reader):
                             yield Snapshot(reader, partial(IndexFinder, contents, reader.feed))
                             if self._files and contents.unsaved >= contents.most_unsaved:
                                 contents.unsaved = 0
-                                self._start_loader(None)
+                                self._start_loader(contents, is_behind=False)
                             return
-            with self._store.snapshot() as reader:
-                yield Snapshot(reader, _Noting(reader, self._wanted))
+            with unindexed(self._store) as snapshot:
+                yield snapshot
             # Only now, so that a process that asks once does not share its time with a loader.
             with self._lock:
                 if self._contents and not self._loaded:
-                    self._start_loader(self._contents)
-
-    def expect_search(self) -> None:
-        if self._files and self._contents is None and self._loader is None:
-            self._files.read_ahead()
-
-    def follow_own_write(self) -> None:
-        """Spares the next recall the work, where recalls and writes take turns."""
-        was_asked, self._was_asked = self._was_asked, False
-        if was_asked and self._contents and not no_fork.is_in_a_call():
-            # The write is done, so nothing here may fail it. The next recall meets the same fault.
-            with no_fork, self._lock, suppress(StorageError):
-                if self._contents:
-                    self._store.read(self._refresh)
+                    self._start_loader(self._contents, is_behind=True)
 
     @repeatable
     def wait_until_ready(self) -> None:
         is_ready = no_fork.is_in_a_call()
         while not is_ready:
-            with self.snapshot() as (_, finder):
-                is_ready = not isinstance(finder, _Noting)
+            with self.snapshot() as (reader, finder):
+                is_ready = finder != reader.finder
             self.wait_for_loader()
             failure, self._failure = self._failure, None
             if failure:
@@ -132,15 +116,6 @@ class Index:
         self.wait_for_loader(_CLOSING_SECONDS)
         self._contents = self._loaded = None
 
-    def _take_loaded(self) -> None:
-        """Before a snapshot is opened, which is then no older than they are."""
-        if self._loaded:
-            self._contents, self._loaded = self._loaded, None
-
-    def _refresh(self, reader: Reader) -> None:
-        if contents := self._level_with(reader):
-            contents.memories.refresh(reader.feed.values)
-
     def _level_with(self, reader: Reader) -> Contents | None:
         """None if they are too far behind."""
         contents, cursor = self._usable_contents(reader), reader.cursor()
@@ -157,7 +132,6 @@ class Index:
         contents, state = self._contents, reader.state()
         if contents and contents.serves(state):
             return contents
-        self._note_used_columns()
         may_be_saved = contents is None or contents.state != state
         contents = _opened(self._files, state) if self._files and may_be_saved else None
         # Another process may have saved it after this snapshot began.
@@ -166,36 +140,23 @@ class Index:
         self._contents = contents
         return contents
 
-    def _note_used_columns(self) -> None:
-        if contents := self._contents:
-            used = [*contents.sessions.used(), *contents.memories.used()]
-            self._wanted.update(dict.fromkeys(used))
-
     def _is_loading(self) -> bool:
         return self._loader is not None and self._loader_pid == os.getpid()
 
-    def _start_loader(self, behind: Contents | None) -> None:
-        """Under the lock. The loader takes contents that are `behind` for its own."""
+    def _start_loader(self, contents: Contents, is_behind: bool) -> None:
+        """Under the lock. The loader takes contents that are behind for its own."""
         if not self._is_loading() and not self._stop:
-            self._note_used_columns()
-            if behind:
-                self._contents = None
+            used = [*contents.sessions.used(), *contents.memories.used()][-_WARMED_COLUMNS:]
+            self._contents, behind = (None, contents) if is_behind else (contents, None)
             self._loader_pid = os.getpid()
             self._loader = threading.Thread(
-                target=self._load, args=(behind,), name="robotmem-index", daemon=True
+                target=self._load, args=(behind, used), name="robotmem-index", daemon=True
             )
             self._loader.start()
 
-    def _load(self, behind: Contents | None) -> None:
-        def wanted() -> Iterator[Key]:
-            """As late as can be, since calls go on asking for paths."""
-            keys = list(self._wanted)[-_WARMED_COLUMNS:]
-            self._wanted.clear()
-            yield from keys
-
+    def _load(self, behind: Contents | None, columns: list[Key]) -> None:
         try:
-            load = _Load(self._store, self._files, lambda: self._stop)
-            self._loaded = load.run(behind, wanted())
+            self._loaded = _Load(self._store, self._files, lambda: self._stop).run(behind, columns)
         except StorageError:
             return  # The next call starts again, or meets the same failure and raises it.
         except Exception as failure:  # Such as a lack of memory.
@@ -203,18 +164,6 @@ class Index:
             raise
         finally:
             self._loader = None
-
-
-@dataclass(frozen=True, slots=True)
-class _Noting:
-    """The database's finder, with a note of the paths that the index will be asked for."""
-
-    reader: Reader
-    wanted: dict[Key, None]
-
-    def __call__(self, selection: Selection) -> Finder:
-        self.wanted.update(dict.fromkeys(columns_for(selection)))
-        return self.reader.finder(selection)
 
 
 def _opened(files: IndexFiles, state: State) -> Contents | None:

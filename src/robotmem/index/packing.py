@@ -38,7 +38,7 @@ _BLOCK = 4096
 _ALIGNMENT = 64
 _PIECE = 1 << 20
 # Each process reads a smaller file for itself, as sharing holds two descriptors.
-SHARED_FROM = 4 << 20 if sys.platform == "linux" else math.inf
+_SHARED_FROM = 4 << 20 if sys.platform == "linux" else math.inf
 _LONGEST_COPY_SECONDS = 10.0
 # Linux's `struct flock`, and its commands for locks that belong to an open file.
 _LOCK, _FIND_LOCK, _SET_LOCK = struct.Struct("hhqqi4x"), 36, 37
@@ -95,7 +95,7 @@ class Packed:
         self._bytes: mmap.mmap | bytearray
         with path.open("rb") as file:
             self.size = os.fstat(file.fileno()).st_size
-            if self.size >= SHARED_FROM and (shared := _shared_copy(file.fileno())):
+            if self.size >= _SHARED_FROM and (shared := _shared_copy(file.fileno())):
                 self._bytes = shared
             else:
                 self._bytes = bytearray(self.size)

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import stat
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from uuid import uuid4
 
 from robotmem.core.errors import RobotMemWarning
 from robotmem.files import try_lock, when_free
-from robotmem.index.packing import SHARED_FROM, Packed, Part, bytes_of, pack
+from robotmem.index.packing import Packed, Part, bytes_of, pack
 from robotmem.store.contract import Store
 from robotmem.store.sql.connection import Cursor
 from robotmem.store.sql.reader import Reader
@@ -43,8 +42,6 @@ class IndexFiles:
     def __init__(self, store: Store, path: Path) -> None:
         self._store, self._path = store, path
         self._main = path.with_name(f"{path.name}-rmindex")
-        self._reader: threading.Thread | None = None
-        self._read_ahead: Packed | None = None
         # Each with the process that writes it.
         self._drafts: dict[Path, int] = {}
         self._is_closed = False
@@ -53,28 +50,8 @@ class IndexFiles:
     def of(cls, store: Store) -> "IndexFiles | None":
         return cls(store, store.file) if store.file else None
 
-    def read_ahead(self) -> None:
-        """Has a thread read a large main file for the next `open`, while the model is loaded."""
-
-        def read() -> None:
-            with suppress(OSError, ValueError):
-                self._read_ahead = self._read("")
-            if self._is_closed:
-                self._read_ahead = None
-
-        with suppress(OSError, RuntimeError):  # No thread can start while Python exits.
-            if self._reader is None and self._main.stat().st_size >= SHARED_FROM:
-                reader = threading.Thread(target=read, name="robotmem-index", daemon=True)
-                reader.start()
-                self._reader = reader
-
     def open(self, name: str = "") -> Packed | None:
         """A file of this store's past. One that is not, such as a deleted store's, is removed."""
-        if self._reader and not name:
-            self._reader.join()
-            packed, self._read_ahead = self._read_ahead, None
-            if packed and all(self._store.read(partial(_judge, packed.label, name))):
-                return packed
         packed, may_stay = None, False
         with suppress(OSError):
             with suppress(ValueError):
@@ -87,7 +64,7 @@ class IndexFiles:
 
     def close(self) -> None:
         """Gives up what is being written. A thread that is still at work leaves nothing behind."""
-        self._is_closed, self._read_ahead = True, None
+        self._is_closed = True
         for path, writer in list(self._drafts.items()):
             if writer == os.getpid():
                 with suppress(OSError):

@@ -6,10 +6,10 @@ Each call names the memories that it searches, and those that are new here are r
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +20,11 @@ from robotmem.core.series import Series, Shape, is_image, value_at
 from robotmem.index.arrays import DynamicArray
 from robotmem.process import no_fork
 from robotmem.search import Floats, Ids, Places
-from robotmem.search.steps import BLOCK, Steps, error_of, singles, squares_of
+from robotmem.search.steps import BLOCK, Steps, singles, squares_of
 from robotmem.store.sql.connection import Cursor
 from robotmem.store.sql.reader import Reader, State
+
+_Held = TypeVar("_Held")
 
 _MOST_KEPT = 32
 _BATCH_NUMBERS = 1 << 17
@@ -41,8 +43,7 @@ class _StepColumn:
     """
 
     def __init__(self, width: int) -> None:
-        self.width = width
-        self.size_when_swept = 0
+        self.size_when_checked = 0
         self._has = DynamicArray(bool)
         self._rows, self._squares = DynamicArray(np.float32, (0, width)), DynamicArray(np.float32)
         self._largest = np.zeros(width, np.float32)
@@ -50,11 +51,7 @@ class _StepColumn:
             DynamicArray(np.int64) for _ in range(4)
         )
         self._is_exact, self._centres = DynamicArray(bool), DynamicArray(np.float32, (0, width))
-        self._centre_squares, self._axes = (
-            DynamicArray(np.float32),
-            DynamicArray(np.float32, (0, width)),
-        )
-        self._extents = DynamicArray(np.float32, (3, 0))
+        self._centre_squares, self._radii = DynamicArray(np.float32), DynamicArray(np.float32)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -69,8 +66,7 @@ class _StepColumn:
     def make_room(self, steps: int) -> None:
         self._rows.make_room(steps)
         self._squares.make_room(steps)
-        for by_block in (self._centres, self._axes):
-            by_block.make_room(steps // BLOCK * 9 // 8)
+        self._centres.make_room(steps // BLOCK * 9 // 8)
 
     def add(self, pieces: list[tuple[int, int, NDArray[Any]]]) -> None:
         """For each piece its memory, first step and rows."""
@@ -83,31 +79,13 @@ class _StepColumn:
         if not (is_finite := np.isfinite(points)).all():
             kept = is_finite.all(1)
             ids, at, points = ids[kept], at[kept], points[kept]
-        rows = singles(points)
-        self._add(ids, at, rows, np.array_equal(rows, points))
-
-    def swept(self, alive: Ids) -> "_StepColumn":
-        """Without the other memories, if they take much room."""
-        self.size_when_swept = len(self)
-        steps = self.of(alive)
-        size = int(steps.sizes.take(steps.blocks).sum())
-        if size >= 0.8 * len(self):
-            return self
-        fresh = _StepColumn(self.width)
-        fresh.make_room(size)
-        fresh.missing(alive)
-        fresh._has.view[alive], fresh.size_when_swept = True, size
-        for first, last in pairwise([*range(0, len(steps.blocks), 1024), len(steps.blocks)]):
-            blocks = steps.blocks[first:last]
-            ids, at, _ = steps.located(places := steps.places_in(blocks))
-            fresh._add(ids, at, steps.rows[places], bool(steps.is_exact[blocks].all()))
-        return fresh
+        if len(rows := singles(points)):
+            self._add(ids, at, rows, np.array_equal(rows, points))
 
     def of(self, ids: Ids) -> Steps:
         self.missing(ids)
         is_chosen = np.zeros(len(self._has), bool)
         is_chosen[ids] = True
-        radii, half_lengths, girths = self._extents.view
         return Steps(
             self._rows.view,
             self._squares.view,
@@ -119,16 +97,11 @@ class _StepColumn:
             self._is_exact.view,
             self._centres.view,
             self._centre_squares.view,
-            radii,
-            self._axes.view,
-            half_lengths,
-            girths,
+            self._radii.view,
             is_chosen.take(self._ids.view).nonzero()[0],
         )
 
     def _add(self, ids: Ids, at: Ids, rows: NDArray[np.float32], is_exact: bool) -> None:
-        if not len(rows):
-            return
         # Blocks end at multiples of `BLOCK`, so that a run is cut alike however it arrives.
         begins = at % BLOCK == 0
         begins[0] = True
@@ -136,14 +109,8 @@ class _StepColumn:
         firsts = begins.nonzero()[0]
         sizes = np.diff(firsts, append=len(rows))
         centres = np.add.reduceat(rows, firsts) / sizes[:, None].astype(np.float32)
-        offsets = rows - centres.repeat(sizes, 0)
-        axes = rows[firsts + sizes - 1].astype(np.float64) - rows[firsts]
-        axes /= np.maximum(np.linalg.norm(axes, axis=1, keepdims=True), 1e-300)
-        along = np.einsum("ij,ij->i", offsets, axes.astype(np.float32).repeat(sizes, 0))
-        squares, margin = squares_of(offsets), 1 + 8 * error_of(rows)
-        extents = np.stack([squares, np.square(along), squares * margin - np.square(along)])
-        self._extents.extend(np.sqrt(np.maximum.reduceat(extents, firsts, axis=1).clip(0)))
-        self._axes.extend(axes)
+        squares = squares_of(rows - centres.repeat(sizes, 0))
+        self._radii.extend(np.sqrt(np.maximum.reduceat(squares, firsts)))
         self._largest = np.maximum(self._largest, np.abs(rows).max(0))
         self._centres.extend(centres)
         self._centre_squares.extend(squares_of(centres))
@@ -220,7 +187,7 @@ class Shelf:
                 self._state = state
 
     def survey(self, reader: Reader, field: Field, ids: Ids) -> Survey:
-        with self._changing((field,), _Catalogue) as (held,):
+        with self._changing((field,), _Catalogue) as held:
             held.follow(reader)
             for column in (held.codes, held.lengths):
                 column.grow_to(int(ids.max(initial=0)) + 1)
@@ -233,31 +200,32 @@ class Shelf:
             return Survey(ids[has], codes[has], held.kinds, held.lengths.view)
 
     def steps(self, reader: Reader, field: Field, width: int, survey: Survey) -> Steps:
-        ids = survey.with_rows_of(width)
-        with self._changing((field, width), _StepColumn, width) as held:
-            if len(new := np.sort(held[0].missing(ids))):
-                column = held[0] = _swept(reader, held[0])
+        ids, key = survey.with_rows_of(width), (field, width)
+        self._drop_if_stale(reader, key)
+        with self._changing(key, _StepColumn, width) as column:
+            if len(new := np.sort(column.missing(ids))):
                 column.make_room(int(survey.lengths.take(new).sum()))
                 for batch in _batches(reader, field, new, width):
                     column.add(batch)
-            steps: Steps = held[0].of(ids)
-            return steps
+            return column.of(ids)
 
     def without_frames(self, field: Field, width: int, ids: Ids) -> Ids:
-        with self._changing((field, width, "frames"), _StepColumn, width) as (column,):
+        with self._changing((field, width, "frames"), _StepColumn, width) as column:
             return np.sort(column.missing(ids))
 
     def add_frames(self, field: Field, memory_id: int, vectors: NDArray[np.float32]) -> None:
         width = vectors.shape[1]
-        with self._changing((field, width, "frames"), _StepColumn, width) as (column,):
+        with self._changing((field, width, "frames"), _StepColumn, width) as column:
             if len(column.missing(np.array([memory_id]))):
                 column.add([(memory_id, 0, vectors)])
 
     def frames(self, reader: Reader, field: Field, width: int, ids: Ids) -> Steps | None:
         """None unless all of them have been added."""
-        with self._changing((field, width, "frames"), _StepColumn, width) as held:
-            column = held[0] = _swept(reader, held[0])
-            return None if len(column.missing(ids)) else column.of(ids)
+        key = field, width, "frames"
+        with self._changing(key, _StepColumn, width) as column:
+            steps = None if len(column.missing(ids)) else column.of(ids)
+        self._drop_if_stale(reader, key)
+        return steps
 
     def series(self, reader: Reader, field: Field, memory_id: int) -> Series | None:
         key = memory_id, field
@@ -286,13 +254,23 @@ class Shelf:
                     points[own] = series.points(read, steps.take(own), width)
         return points
 
+    def _drop_if_stale(self, reader: Reader, key: tuple[Any, ...]) -> None:
+        """A column is read anew once half of its memories are forgotten or purged."""
+        with no_fork, self._lock:
+            if (column := self._kept.get(key)) and len(column) > 1.25 * column.size_when_checked:
+                column.size_when_checked, held = len(column), column.held().tolist()
+                if 2 * len(reader.payloads.active(held)) <= len(held):
+                    del self._kept[key]
+
     @contextmanager
-    def _changing(self, key: tuple[Any, ...], kind: Any, *arguments: int) -> Iterator[list[Any]]:
+    def _changing(
+        self, key: tuple[Any, ...], kind: Callable[..., _Held], *arguments: int
+    ) -> Iterator[_Held]:
         """Off the shelf meanwhile, so that an interrupt cannot leave half a change there."""
         with no_fork, self._lock:
-            held = [self._kept.pop(key) if key in self._kept else kind(*arguments)]
+            held = self._kept.pop(key) if key in self._kept else kind(*arguments)
             yield held
-            self._kept[key] = held[0]
+            self._kept[key] = held
             if len(self._kept) > _MOST_KEPT:
                 del self._kept[next(iter(self._kept))]
 
@@ -334,10 +312,3 @@ def _batches(
                 batch, count = [], 0
     if batch:
         yield batch
-
-
-def _swept(reader: Reader, column: _StepColumn) -> _StepColumn:
-    """Memories that are forgotten or purged leave as others come."""
-    if len(column) <= 1.25 * column.size_when_swept:
-        return column
-    return column.swept(np.array(reader.payloads.active(column.held().tolist()), np.int64))

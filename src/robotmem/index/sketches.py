@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,10 +12,8 @@ from numpy.typing import NDArray
 from robotmem.core.errors import ValidationError
 from robotmem.core.payloads import PIECE_BYTES, Read, outline, refusing_damage
 from robotmem.core.series import Series, is_image, paths_of, value_at
-from robotmem.index.arrays import DynamicArray
-from robotmem.search.space import smallest
 from robotmem.search.steps import Singles, singles, squares_of
-from robotmem.store.sql.reader import Reader, State
+from robotmem.store.sql.reader import Reader
 
 # These three bound the work of an ending. docs/series.md states them.
 _PERCEPTIONS = 2000
@@ -28,13 +27,13 @@ _ACTION = re.compile("action", re.IGNORECASE)
 _NO_MOTION = re.compile("goal|reward|time|stamp|index|done|terminat|truncat", re.IGNORECASE)
 
 
-class Sketch(NamedTuple):
+class _Sketch(NamedTuple):
     keys: tuple[str, ...]
     # The rows at evenly spaced steps, one after the other.
     numbers: Singles
 
 
-def sketch_of(reader: Reader, memory_id: int, is_motion: bool) -> Sketch | None:
+def sketch_of(reader: Reader, memory_id: int, is_motion: bool) -> _Sketch | None:
     """Of the series that tells most of how the robot moved: states, else actions, the widest.
 
     Unless the memory `is_motion` by its type, only a name can tell a trajectory from a point cloud.
@@ -50,77 +49,48 @@ def sketch_of(reader: Reader, memory_id: int, is_motion: bool) -> Sketch | None:
         if found:
             _, width, keys, series = max(found, key=lambda each: each[:3])
             numbers = _sampled(series, reader.payloads.reading(memory_id, head), width)
-            return None if numbers is None else Sketch(keys, numbers)
+            return None if numbers is None else _Sketch(keys, numbers)
     return None
-
-
-class _Table:
-    def __init__(self, state: State, origin: Singles) -> None:
-        self.state, self.origin = state, origin
-        self.seen: set[int] = set()
-        self.ids, self.squares = DynamicArray(np.int64), DynamicArray(np.float32)
-        # Less `origin`, so that a product keeps the digits in which they differ.
-        self.rows = DynamicArray(np.float32, (0, len(origin)))
-
-    def add(self, memory_id: int, numbers: Singles) -> None:
-        row = (numbers - self.origin)[None]
-        self.ids.extend([memory_id])
-        self.squares.extend(squares_of(row))
-        self.rows.extend(row)
 
 
 class Sketches:
     """It takes no lock, as a signal handler may wait for a recorder that ends a session."""
 
     def __init__(self) -> None:
-        self._tables: dict[tuple[Any, ...], _Table] = {}
+        # By memory id, its sketch's numbers, or None if it has no such series.
+        self._tables: dict[tuple[Any, ...], dict[int, Singles | None]] = {}
 
     def nearest(
-        self, reader: Reader, collection: str, sketch: Sketch, own: set[int], n: int
+        self, reader: Reader, collection: str, sketch: _Sketch, own: set[int], n: int
     ) -> dict[int, float]:
         """Recent memories other than `own`, the nearest first, with their mean distance a step."""
-        key = collection, sketch.keys, len(sketch.numbers)
-        # Out while it grows, so that neither a thread nor an interrupt can leave half a change.
-        table = self._tables.pop(key, None)
-        if table is None or table.state != reader.state():
-            table = _Table(reader.state(), sketch.numbers)
+        key = reader.state(), collection, sketch.keys, len(sketch.numbers)
+        known = self._tables.pop(key, {})
         recent = reader.payloads.perceptions(collection, _PERCEPTIONS)
-        if len(table.seen) > 2 * _PERCEPTIONS:
-            table = _only(table, recent)
-        _read(reader, table, sketch.keys, [i for i in recent if i not in table.seen])
-        ids, rows, target = table.ids.view, table.rows.view, sketch.numbers - table.origin
-        squares = table.squares.view - 2 * (rows @ target)
-        squares[~np.isin(ids, np.array([i for i in recent if i not in own], np.int64))] = np.nan
+        table = {i: known[i] for i in recent if i in known}
+        table.update(_read(reader, sketch, [i for i in recent if i not in known]))
         self._tables[key] = table
         for stale in list(self._tables)[:-_MOST_TABLES]:
             self._tables.pop(stale, None)
-        near = smallest(squares, n, np.inf)
-        distances = np.sqrt(squares_of(rows[near] - target).astype(np.float64) / _STEPS)
-        order = np.lexsort((-ids[near], distances))[:n]
-        return dict(zip(ids[near[order]].tolist(), distances[order].tolist(), strict=True))
+        others = {i: row for i, row in table.items() if row is not None and i not in own}
+        rows = np.array(list(others.values()), np.float32).reshape(-1, len(sketch.numbers))
+        rows -= sketch.numbers
+        ids, distances = np.array(list(others)), np.sqrt(squares_of(rows).astype(float) / _STEPS)
+        order = np.lexsort((-ids, distances))[:n]
+        return dict(zip(ids[order].tolist(), distances[order].tolist(), strict=True))
 
 
-def _only(table: _Table, ids: list[int]) -> _Table:
-    fresh, kept = _Table(table.state, table.origin), np.isin(table.ids.view, ids)
-    fresh.seen = table.seen.intersection(ids)
-    for name in ("ids", "squares", "rows"):
-        getattr(fresh, name).extend(getattr(table, name).view[kept])
-    return fresh
-
-
-def _read(reader: Reader, table: _Table, keys: tuple[str, ...], ids: list[int]) -> None:
+def _read(reader: Reader, like: _Sketch, ids: list[int]) -> Iterator[tuple[int, Singles | None]]:
     """What does not fit into this call is left to the next."""
-    width, spent = len(table.origin) // _STEPS, 0
+    width, spent = len(like.numbers) // _STEPS, 0
     for memory_id, head in reader.payloads.heads(ids):
-        table.seen.add(memory_id)
-        spent += len(head)
+        numbers, spent = None, spent + len(head)
         # Another memory's damage is for `check` to report.
         with suppress(ValidationError), refusing_damage():
-            if _width(series := Series(value_at(outline(head), keys))) == width:
+            if _width(series := Series(value_at(outline(head), like.keys))) == width:
                 spent += min(series.unread_bytes, _STEPS * PIECE_BYTES)
                 numbers = _sampled(series, reader.payloads.reading(memory_id, head), width)
-                if numbers is not None:
-                    table.add(memory_id, numbers)
+        yield memory_id, numbers
         if spent > _BYTES_AT_ONCE:
             return
 

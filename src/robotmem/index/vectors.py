@@ -24,7 +24,7 @@ _FEW_ROWS = 3000
 # Pieces of these sizes stay in the processor's cache.
 _BLOCK_WORDS = 90_000
 _BLOCK_ROWS = 1024
-Bitmaps: TypeAlias = NDArray[np.uint64]
+_Bitmaps: TypeAlias = NDArray[np.uint64]
 
 
 class RowVectors:
@@ -87,7 +87,7 @@ class VectorIndex:
         self._centre = DynamicArray(np.float32)
         self._centre.grow_to(dimension)
         self._centred_at = _FEW_ROWS // 4
-        self._last_votes: tuple[object, Bitmaps] = None, self._planes.view
+        self._last_votes: tuple[object, _Bitmaps] = None, self._planes.view
 
     def extend(self, vectors: Vectors) -> None:
         first = len(self._vectors)
@@ -140,7 +140,7 @@ class VectorIndex:
         kept = smallest(-found, n, np.inf)
         return rows.take(kept), found.take(kept)
 
-    def _votes(self, query: Vectors) -> Bitmaps:
+    def _votes(self, query: Vectors) -> _Bitmaps:
         """For each row, on how many of the query's strongest dimensions it leans the same way."""
         lean = query * np.float32(inverse_norm(query)) - self._centre.view
         strongest = np.abs(lean).argpartition(-_VOTERS)[-_VOTERS:]
@@ -162,7 +162,7 @@ class VectorIndex:
         return unit
 
 
-def _bitmap_of(flags: NDArray[np.bool_]) -> Bitmaps:
+def _bitmap_of(flags: NDArray[np.bool_]) -> _Bitmaps:
     """Along the last axis, padded with zeros to a whole word."""
     packed = np.packbits(flags, -1, "little")
     words = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // 64)), np.uint64)
@@ -170,11 +170,11 @@ def _bitmap_of(flags: NDArray[np.bool_]) -> Bitmaps:
     return words
 
 
-def _rows_of(bitmap: Bitmaps) -> NDArray[np.intp]:
+def _rows_of(bitmap: _Bitmaps) -> NDArray[np.intp]:
     return np.unpackbits(bitmap.view(np.uint8), bitorder="little").view(bool).nonzero()[0]
 
 
-def _add_up(planes: Bitmaps, digits: Bitmaps) -> None:
+def _add_up(planes: _Bitmaps, digits: _Bitmaps) -> None:
     """Writes how many of `planes` have each row's bit, in binary with the lowest digit first.
 
     There must be `2 ** len(digits) - 1` planes. They are used up.
@@ -195,13 +195,13 @@ def _add_up(planes: Bitmaps, digits: Bitmaps) -> None:
         planes = planes[:done]
 
 
-def _votes_of(digits: Bitmaps, rows: NDArray[np.intp]) -> NDArray[Any]:
+def _votes_of(digits: _Bitmaps, rows: NDArray[np.intp]) -> NDArray[Any]:
     bits = digits.view(np.uint8).take(rows >> 3, 1) >> (rows & 7) & 1
     found: NDArray[Any] = (1 << np.arange(len(digits))) @ bits
     return found
 
 
-def _highest(digits: Bitmaps, among: Bitmaps, count: int) -> tuple[Bitmaps, int]:
+def _highest(digits: _Bitmaps, among: _Bitmaps, count: int) -> tuple[_Bitmaps, int]:
     """At least `count` rows of `among` with the highest numbers, and the lowest of those numbers.
 
     Rows are counted by the bytes that have one, since numpy 1 cannot count bits.

@@ -1,4 +1,7 @@
-"""From a query to ranked memories, and from numbers to neighbours and estimates. No I/O."""
+"""From a query to ranked memories, and from numbers to neighbours and estimates. No I/O.
+
+Private: any release may change it.
+"""
 
 from typing import TypeAlias
 

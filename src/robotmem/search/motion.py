@@ -4,7 +4,7 @@ Each step of the motion is paired with one step of the stretch. The next is pair
 there, or the one after it, or, though not twice in a row, the same. So no cell depends on its own
 row, and numpy does a row at once.
 
-The matches that end in a block are bounded from below, roughly by the blocks' shapes, and where
+The matches that end in a block are bounded from below, roughly by the blocks' balls, and where
 that is not enough by warping in float32. Tiles of blocks are then measured exactly, the most
 promising first, until a match is better than every bound.
 """
@@ -35,7 +35,7 @@ _LIKELIEST = 0.02
 _FAR = np.float32(1e33)
 
 
-class Stretch(NamedTuple):
+class _Stretch(NamedTuple):
     id: int
     start: int
     stop: int
@@ -44,7 +44,7 @@ class Stretch(NamedTuple):
 
 def best_stretches(
     steps: Steps, saved: Saved, motion: Floats, n: int, max_distance: float | None, metric: Metric
-) -> list[Stretch]:
+) -> list[_Stretch]:
     """Each is the best that overlaps none before it. Of two as good, the newer comes first."""
     blocks, leads = _long_enough(steps, (len(motion) + 1) // 2)
     if not len(blocks):
@@ -80,17 +80,15 @@ class _Tiles:
     ) -> None:
         self._steps, self._saved, self._motion, self._metric = steps, saved, motion, metric
         size = max(_TILE_BLOCKS, len(motion) // BLOCK)
-        self._blocks, self._starts = (
-            blocks,
-            np.flatnonzero((np.arange(len(blocks)) - leads) % size == 0),
-        )
+        self._blocks = blocks
+        self._starts = np.flatnonzero((np.arange(len(blocks)) - leads) % size == 0)
         self._stops = np.append(self._starts[1:], len(blocks))
         self._leads = np.maximum(leads.take(self._starts), self._starts - _lead_in(motion))
         heads = blocks.take(self._starts)
         self._ids, self._firsts = steps.ids.take(heads), steps.steps.take(heads)
-        self._known: dict[tuple[Any, ...], Stretch | None] = {}
+        self._known: dict[tuple[Any, ...], _Stretch | None] = {}
 
-    def best(self, block_bounds: Floats, n: int, reach: float) -> list[Stretch]:
+    def best(self, block_bounds: Floats, n: int, reach: float) -> list[_Stretch]:
         """Of the tiles with a finite bound."""
         bounds = np.minimum.reduceat(block_bounds, self._starts)
         open_ = np.flatnonzero((bounds <= reach) & (bounds < np.inf))
@@ -100,8 +98,8 @@ class _Tiles:
         heap: list[tuple[Any, ...]] = list(
             zip(*(key[order].tolist() for key in (*keys, open_)), repeat(None))
         )
-        taken: dict[int, list[Stretch]] = {}
-        stretches: list[Stretch] = []
+        taken: dict[int, list[_Stretch]] = {}
+        stretches: list[_Stretch] = []
         while heap:
             *_, tile, found = heapq.heappop(heap)
             others = taken.setdefault(int(self._ids[tile]), [])
@@ -114,7 +112,7 @@ class _Tiles:
                 heapq.heappush(heap, (found.distance, -found.id, found.stop - 1, tile, found))
         return stretches
 
-    def _measure(self, tile: int, taken: list[Stretch]) -> Stretch | None:
+    def _measure(self, tile: int, taken: list[_Stretch]) -> _Stretch | None:
         steps, window = self._steps, self._blocks[self._leads[tile] : self._stops[tile]]
         offset, places = int(steps.steps[window[0]]), steps.places_in(window)
         taken = _within(taken, offset, offset + len(places))
@@ -123,13 +121,13 @@ class _Tiles:
             for other in taken:
                 points[max(other.start - offset, 0) : other.stop - offset] = np.nan
             best = _best_in(points, int(self._firsts[tile]) - offset, self._motion, self._metric)
-            self._known[key] = best and Stretch(
+            self._known[key] = best and _Stretch(
                 int(self._ids[tile]), best[0] + offset, best[1] + offset, best[2]
             )
         return self._known[key]
 
 
-def _within(stretches: list[Stretch], start: int, stop: int) -> list[Stretch]:
+def _within(stretches: list[_Stretch], start: int, stop: int) -> list[_Stretch]:
     return [each for each in stretches if each.start < stop and start < each.stop]
 
 
@@ -143,7 +141,7 @@ def _least_before(values: NDArray[Any], count: int) -> NDArray[Any]:
 
 
 def _rough_bounds(steps: Steps, blocks: Places, motion: Floats, metric: Metric) -> Floats:
-    """As `_bounds`, from the blocks' cylinders: each step takes the nearest that it can reach."""
+    """As `_bounds`, from the blocks' balls: each step takes the nearest that it can reach."""
     if metric != EUCLIDEAN or len(blocks) < _MANY_BLOCKS:
         return np.zeros(len(blocks))
     backwards, lead, sums = singles(motion[::-1]), _lead_in(motion), []

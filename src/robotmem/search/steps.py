@@ -1,8 +1,8 @@
 """The steps of many series, and the exact nearest of them.
 
 Steps are held as float32, and give only lower bounds of distances. The few that a bound cannot rule
-out are measured as they were saved. A robot moves little from step to step, and mostly straight
-on, so a cylinder round some consecutive steps is thin, and most cylinders are ruled out whole.
+out are measured as they were saved. A robot moves little from step to step, so a ball round some
+consecutive steps is small, and most balls are ruled out whole.
 """
 
 from collections.abc import Callable, Iterator
@@ -60,13 +60,10 @@ class Steps:
     sizes: Ids
     # Whether float32 has lost nothing of it.
     is_exact: NDArray[np.bool_]
-    # The ball round it, and with the same centre the cylinder.
+    # The ball round it.
     centres: Singles
     centre_squares: Singles
     radii: Singles
-    axes: Singles
-    half_lengths: Singles
-    girths: Singles
     # The blocks that are searched, in order.
     blocks: Places
 
@@ -97,24 +94,12 @@ class Steps:
         """For each point and block, a squared Euclidean distance that none of its rows is below."""
         middle, error = points.mean(0), error_of(points)
         points, centres = points - middle, self.centres.take(blocks, 0) - middle
-        axes, theirs, ours = self.axes.take(blocks, 0), squares_of(centres), squares_of(points)
-        doubt = 8 * error * (theirs + ours.max())
-        margin = np.sqrt(error * doubt) + error * self.radii.take(blocks)
-        along = points @ axes.T
-        along -= np.einsum("ij,ij->i", centres, axes)
-        np.abs(along, out=along)
-        across: Singles = (-2 * points) @ centres.T
-        across += theirs - doubt
-        across += ours[:, None]
-        across -= np.square(along)
-        zeros = np.zeros(len(blocks), np.float32)  # Quicker than a scalar, which has no SIMD loop.
-        np.sqrt(np.maximum(across, zeros, out=across), out=across)
-        across -= self.girths.take(blocks)
-        along -= self.half_lengths.take(blocks) + margin
-        for gap in (across, along):
-            np.square(np.maximum(gap, zeros, out=gap), out=gap)
-        across += along
-        return across
+        theirs, ours = squares_of(centres), squares_of(points)
+        squares = (-2 * points) @ centres.T + ours[:, None]
+        squares += theirs - 8 * error * (theirs + ours.max())
+        gaps = np.sqrt(squares.clip(0)) - self.radii.take(blocks) * (1 + 4 * error)
+        lowest: Singles = np.square(gaps.clip(0))
+        return lowest
 
     def slack(self, flat: Singles, metric: Metric) -> float:
         """How far rounding may have moved a row that is near one of the points `flat`."""
@@ -174,8 +159,6 @@ class _Search:
             reach = self._narrowed(reach, *self._scan(nearest))[0]
             radii = steps.radii.take(blocks) * max(metric.weights, default=1)
             blocks = blocks[squares <= np.square(self._flat(reach) + radii * (1 + 4 * self._error))]
-            if metric == EUCLIDEAN and len(blocks) < len(steps.ids) // 2:
-                blocks = blocks[steps.gaps(blocks, self._origin[None])[0] <= self._flat(reach) ** 2]
         places, squares = self._scan(blocks, self._flat(reach) ** 2)
         reach, measured, far = self._narrowed(reach, places, squares)
         squares[measured] = np.nan

@@ -1,26 +1,22 @@
 """Recording from a control loop, which cannot wait for a disk or a model.
 
-A call is turned into bytes, so that the loop may go on changing its arrays and dicts. They are a
-pickle that only this library reads, and never reach the store. `backlog` queues them, and `writer`
-commits them.
+A call is turned into bytes, so that the loop may go on changing its arrays and dicts. `backlog`
+queues them, `spool` keeps a copy that outlasts the program, and `writer` commits them.
+
+Private: get a recorder from `RobotMemory.recorder`.
 """
 
-import io
 import pickle
 import weakref
 from collections.abc import Callable, Mapping
 from operator import methodcaller
 from typing import Any
 
-import numpy as np
-
 from robotmem.api.recorder.backlog import Backlog
+from robotmem.api.recorder.spool import frozen
 from robotmem.api.recording import Recording, Searchable
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
-
-# Beyond this, copying costs more than checking does.
-_SMALL_BYTES = 1 << 20
 
 
 class Recorder(Recording[str, None, None, None]):
@@ -88,44 +84,9 @@ class Recorder(Recording[str, None, None, None]):
         return opening.session_id
 
     def _record(self, kind: type[inputs.Entry], scope: Mapping[str, object]) -> None:
-        self._backlog.put(kind, self._now(), _frozen(kind, inputs.given(scope)))
+        self._backlog.put(kind, self._now(), frozen(kind, inputs.given(scope)))
         self._backlog.raise_refusals()
 
     def _end(self, closing: inputs.Closing) -> None:
         self._backlog.put(inputs.Closing, self._now(), pickle.dumps(closing))
         self._backlog.raise_refusals()
-
-
-def _frozen(kind: type[inputs.Input], arguments: dict[str, object]) -> bytes:
-    """Leaves the check of small, plain arguments to the writer: it costs three times the copy."""
-    file = io.BytesIO()
-    try:
-        _PlainPickler(file).dump(arguments)
-    except (_NotPlain, RecursionError):
-        pass
-    else:
-        if file.tell() <= _SMALL_BYTES:
-            return file.getvalue()
-    return pickle.dumps(kind.parse(**arguments))
-
-
-class _NotPlain(Exception):
-    pass
-
-
-class _PlainPickler(pickle.Pickler):
-    """Takes built-in values and numpy's numbers. The writer may not have a user's classes."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if value is _numbers:
-            return NotImplemented
-        is_array = type(value) is np.ndarray
-        is_numeric = (is_array or isinstance(value, np.generic)) and value.dtype.kind in "biufc"
-        if not is_numeric or value.nbytes > _SMALL_BYTES:
-            raise _NotPlain
-        return _numbers, (value.tobytes(), value.dtype.str, value.shape if is_array else None)
-
-
-def _numbers(buffer: bytes, dtype: str, shape: tuple[int, ...] | None) -> Any:
-    numbers = np.frombuffer(buffer, dtype)
-    return numbers[0] if shape is None else numbers.reshape(shape)

@@ -16,7 +16,8 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TypeAlias
 
-from robotmem.api.recorder.writer import RETRY_SECONDS, Batches, Destination, Queued, Writer
+from robotmem.api.recorder.spool import Queued
+from robotmem.api.recorder.writer import RETRY_SECONDS, Batches, Destination, Writer
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
 from robotmem.core.errors import EmbeddingError, RobotMemError, StorageError
@@ -77,7 +78,8 @@ class Backlog:
             self._wait(partial(self._has_room, size), "The queue is full, so this one is not.")
         self._bytes_in += size
         self._queue.append(entry := Queued(next(self._numbers), self._bytes_in, kind, at, frozen))
-        self._writer.spool(entry)
+        if spooling := self._writer.spooling:
+            spooling.add(entry)
         if self._closed:  # It was closed during this call, and the thread may have missed this.
             self._wait(partial(self._has_left, entry), "Close again when the store is back.")
             if not self._has_left(entry):
@@ -113,7 +115,7 @@ class Backlog:
 
     def _settle(self) -> None:
         self.drain()
-        self._wait(lambda: not self._writer.has_process, "The writer goes on trying.")
+        self._wait(lambda: not self._writer.spooling, "The writer goes on trying.")
         self.raise_refusals()
 
     def _has_left(self, entry: Queued) -> bool:

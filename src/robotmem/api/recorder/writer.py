@@ -1,23 +1,22 @@
 """Committing a recorder's entries, from a process that outlives the program.
 
-A writing thread would share the interpreter lock with the loop, which would wake late. It would
-also die with the program. So each entry is copied to a spool, an unnamed file that the writing
-process holds too. When the program is gone, however it ended, the process commits what is left.
+A writing thread would share the interpreter lock with the loop, which would wake late. When the
+program is gone, however it ended, the process commits what is left in the spool. If it is killed
+too, as in a container, the next call on the store does.
 """
 
 import os
-import pickle
 import sys
 import time
 import uuid
 import warnings
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
+from robotmem.api.recorder.spool import Queued, Spool, Spooling
 from robotmem.calls.end_session import end_session
 from robotmem.calls.learn import record
 from robotmem.calls.runtime import Runtime
@@ -32,7 +31,7 @@ from robotmem.core.errors import (
 )
 from robotmem.core.times import system_clock
 from robotmem.embedding.onnx import TOKENIZER, WEIGHTS, OnnxEmbedder, cached
-from robotmem.process import Survivor, unnamed_file
+from robotmem.process import Survivor, no_fork
 from robotmem.store import IN_MEMORY, open_store
 from robotmem.store.contract import Access
 
@@ -44,14 +43,8 @@ _FIRST_BATCH, _LARGEST_BATCH = 32, 256
 # Other writers wait for a transaction, so one that takes longer makes the next smaller.
 _LONG_TRANSACTION_SECONDS = 1.0
 
-
-class Queued(NamedTuple):
-    number: int
-    # All that had entered the queue with this entry. A count of the bytes held could drift.
-    bytes_in: int
-    kind: type[inputs.Input]
-    at: int
-    frozen: bytes
+# For each spool that could not be taken in, when calls try again.
+_put_off: dict[Spool, float] = {}
 
 
 class Batches:
@@ -108,7 +101,7 @@ class Batches:
 
 def _commit(runtime: Runtime, origin: uuid.UUID, batch: Sequence[Queued]) -> None:
     """One transaction: the end of a session by itself, or any number of other entries."""
-    thawed, times = list(map(_thawed, batch)), [queued.at for queued in batch]
+    thawed, times = [queued.thawed() for queued in batch], [queued.at for queued in batch]
     if batch[0].kind is inputs.Closing:
         end_session(runtime, thawed[0], times[0])
         return
@@ -116,9 +109,41 @@ def _commit(runtime: Runtime, origin: uuid.UUID, batch: Sequence[Queued]) -> Non
     record(runtime, thawed, times, [str(uuid.uuid5(origin, str(each.number))) for each in batch])
 
 
-def _thawed(queued: Queued) -> Any:
-    entry = pickle.loads(queued.frozen)
-    return queued.kind.parse(**entry) if isinstance(entry, dict) else entry
+def _unindexed(runtime: Runtime, settings: inputs.Settings) -> Runtime:
+    """A signal handler may be waiting for the commit while its thread has the index."""
+    runtime = copy(runtime)
+    runtime.index, runtime.settings = None, settings
+    return runtime
+
+
+def _warn(message: str) -> None:
+    with suppress(RobotMemWarning):  # If warnings are errors, nobody could catch this one.
+        warnings.warn(message, RobotMemWarning, stacklevel=1)
+
+
+def take_in(runtime: Runtime, insists: bool = False) -> None:
+    """Waits for the writers of programs that are gone, and commits what they have left."""
+    for spool in Spool.abandoned(runtime.store):
+        if no_fork.is_held() or (not insists and time.monotonic() < _put_off.get(spool, 0)):
+            continue
+        try:
+            with spool.claim(runtime.settings.timeout):
+                if runtime.store.writable:
+                    settings, entries = spool.read()
+                    batches, own = Batches(entries), _unindexed(runtime, settings)
+                    while batches.queue:
+                        batches.write_next(partial(_commit, own, spool.origin))
+                    spool.remove()
+                    if refusal := batches.take_refusals():
+                        _warn(str(refusal))
+        except FileNotFoundError:  # Another process has committed it.
+            spool.remove()
+        except (OSError, ValueError, RobotMemError) as error:
+            _put_off[spool] = time.monotonic() + _PATIENCE_SECONDS
+            message = f"A killed program's entries in {spool.folder} are not stored yet. {error}"
+            if insists:
+                raise StorageError(message) from error
+            _warn(message)
 
 
 class Destination(NamedTuple):
@@ -173,7 +198,7 @@ def _inode(address: str) -> int | None:
 
 
 class Writer:
-    """The program's side. All but `spool` is called by the recorder's thread.
+    """The program's side. All but `spooling.add` is called by the recorder's thread.
 
     That thread commits by itself if there is no process, or if only the program has the model.
     """
@@ -181,63 +206,51 @@ class Writer:
     def __init__(self, runtime: Runtime, destination: Destination, batches: Batches) -> None:
         self._runtime, self._destination, self._batches = runtime, destination, batches
         self._origin = uuid.uuid4()
+        self._spool: Spool | None = None
         self._process: Survivor | None = None
-        # Callers append to the first. The other is emptied once its entries have left the queue.
-        self._spools: list[int] = []
-        self._entered_at_turn = 0
-
-    @property
-    def has_process(self) -> bool:
-        return self._process is not None
+        self.spooling: Spooling | None = None
 
     def start(self) -> None:
-        if self._destination.address == IN_MEMORY or not Survivor.is_possible():
+        if self._destination.address == IN_MEMORY or os.name != "posix":
             return
         try:
-            for _ in range(2):
-                self._spools.append(unnamed_file())
-                # Only then can no caller be writing to it.
-                weakref.finalize(self, os.close, self._spools[-1]).atexit = False
-            work = partial(_serve, self._destination, self._origin, self._spools)
-            self._process = Survivor(self._destination.identity, work, self._spools)
+            self._spool = spool = Spool.of(self._runtime.store, self._origin)
+            self.spooling = Spooling(spool, self._runtime.settings)
+            if Survivor.is_possible():
+                with spool.claim(RETRY_SECONDS) as claim:
+                    work = partial(_serve, self._destination, spool)
+                    self._process = Survivor(work, claim.fileno())
         except Exception as error:  # noqa: BLE001 - Callers are waiting for this thread.
             self._give_up(f"could not be started ({error})")
 
-    def spool(self, entry: Queued) -> None:
-        """Call it after `entry` has joined the queue, or the spool could be emptied too soon."""
-        self._append((*entry[:-1], len(entry.frozen)), entry.frozen)
-
     def write_next(self, caller_waits: bool) -> Exception | None:
-        batches = self._batches
+        batches, left = self._batches, []
         try:
             if self._process and self._process.has_ended():
                 self._give_up("was killed")
             if batches.queue:
                 left = batches.write_next(partial(self._write, caller_waits))
-                self._append({entry.number for entry in left})
+            if self.spooling:
+                self.spooling.drop(left, batches.done, batches.entered)
         except Exception as error:  # noqa: BLE001 - It is raised to whoever waits.
             return error
-        for _ in self._spools:
-            if batches.done >= self._entered_at_turn:
-                os.ftruncate(self._spools[1], 0)
-                self._spools = self._spools[::-1]
-                self._entered_at_turn = batches.entered()
         return None
 
     def close(self) -> None:
+        """Call it when the queue is empty."""
         if self._process:
             self._process.stop()
-            self._process = None
+        if self._spool:
+            self._spool.remove()
+        self.disown()
 
     def disown(self) -> None:
+        """A fork of the program must, or it would hide the program's end."""
         if self._process:
             self._process.disown()
-
-    def _append(self, header: object, body: bytes = b"") -> None:
-        """One system call, which neither a thread nor a signal handler can split."""
-        if self._process:
-            with suppress(OSError):  # The queue still has the entry.
-                os.writev(self._spools[0], [pickle.dumps(header), body])
+        if self.spooling:
+            self.spooling.lock.close()
+        self._process = self.spooling = None
 
     def _write(self, caller_waits: bool, batch: list[Queued]) -> None:
         runtime, process = self._runtime, self._process
@@ -256,33 +269,27 @@ class Writer:
                 if error:
                     raise error
                 return
-        # As in the process: a signal handler may be waiting for us while its thread has the index.
-        unindexed = copy(runtime)
-        unindexed.index = None
-        _commit(unindexed, self._origin, batch)
+        _commit(_unindexed(runtime, runtime.settings), self._origin, batch)
 
     def _give_up(self, what_happened: str) -> None:
-        self.close()
-        with suppress(RobotMemWarning):  # If warnings are errors, nobody could catch this one.
-            warnings.warn(
-                f"The recorder's writing process {what_happened}. A thread writes from now on, "
-                "so entries that are pending when the program is killed are lost.",
-                RobotMemWarning,
-                stacklevel=1,
-            )
+        if self._process:
+            self._process.stop()
+            self._process = None
+        risk = "" if self.spooling else " Pending entries are lost if the program is killed."
+        _warn(f"The recorder's writing process {what_happened}. A thread writes from now on.{risk}")
 
 
 # The process
 
 
-def _serve(destination: Destination, origin: uuid.UUID, spools: list[int], program: Any) -> None:
+def _serve(destination: Destination, spool: Spool, program: Any) -> None:
     """Answers each batch with None or an error, until it is told to stop or the program is gone."""
     runtime: Runtime | None = None
 
     def write(batch: list[Queued]) -> None:
         nonlocal runtime
         runtime = runtime or destination.open()
-        _commit(runtime, origin, batch)
+        _commit(runtime, spool.origin, batch)
 
     try:
         with suppress(EOFError, OSError):
@@ -296,35 +303,26 @@ def _serve(destination: Destination, origin: uuid.UUID, spools: list[int], progr
             return
         if destination.needs_download():
             destination = destination._replace(embedder=None)
-        batches, last_commit = Batches(_left_in(spools)), time.monotonic()
+        batches, last_commit = Batches([]), time.monotonic()
+        with suppress(FileNotFoundError):  # It was deleted with its store.
+            batches.queue = spool.read()[1]
         while batches.queue:
             try:
                 batches.write_next(write)
                 last_commit = time.monotonic()
             except RobotMemError as error:
-                if destination.is_gone() or time.monotonic() > last_commit + _PATIENCE_SECONDS:
-                    sys.exit(f"robotmem: {len(batches.queue):,} recorded entries are lost. {error}")
+                entries = f"robotmem: {len(batches.queue):,} recorded entries"
+                if destination.is_gone():
+                    spool.remove()
+                    sys.exit(f"{entries} are lost. {error}")
+                if time.monotonic() > last_commit + _PATIENCE_SECONDS:
+                    sys.exit(f"{entries} wait in {spool.folder} for the store's next use. {error}")
                 if isinstance(error, EmbeddingError):  # The store has another model by now.
                     destination, runtime = destination._replace(embedder=None), None
                 time.sleep(RETRY_SECONDS)
+        spool.remove()
         if refusal := batches.take_refusals():
             sys.exit(f"robotmem: {refusal}")
     finally:
         if runtime:
             runtime.close()
-
-
-def _left_in(spools: list[int]) -> list[Queued]:
-    """A spool has entries, and sets of the numbers of those that have left the queue."""
-    entries, done = [], set()
-    for spool in spools:
-        # The program may have died in the middle of its last call.
-        with os.fdopen(spool, "rb") as file, suppress(EOFError, pickle.UnpicklingError):
-            file.seek(0)
-            while True:
-                header = pickle.load(file)
-                if isinstance(header, set):
-                    done |= header
-                elif len(frozen := file.read(header[-1])) == header[-1]:
-                    entries.append(Queued._make((*header[:-1], frozen)))
-    return sorted(entry for entry in entries if entry.number not in done)

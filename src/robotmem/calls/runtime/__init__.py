@@ -1,4 +1,7 @@
-"""An open store, with the model, clock and index that its operations share."""
+"""An open store, with the model, clock and index that its operations share.
+
+Private: any release may change it.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
@@ -26,7 +29,7 @@ from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 
 
-class Encoded(NamedTuple):
+class _Encoded(NamedTuple):
     """Without a model, `encoder` and each of `vectors` is None."""
 
     encoder: Encoder | None
@@ -81,16 +84,14 @@ class Runtime:
             raise refusal(("clock",), "a function that returns a datetime with a time zone", moment)
         return instant(moment)
 
-    def encode(self, texts: Sequence[str], as_queries: bool = False) -> Encoded:
+    def encode(self, texts: Sequence[str], as_queries: bool = False) -> _Encoded:
         encoder, backfill = self.encoder, self.backfill
         if encoder and backfill and texts:
-            if as_queries and self.index:
-                self.index.expect_search()
             if vectors := encoder.encode_if_possible(texts, as_queries):
                 backfill.model_worked()
-                return Encoded(encoder, vectors)
+                return _Encoded(encoder, vectors)
             backfill.model_failed()
-        return Encoded(None, [None] * len(texts))
+        return _Encoded(None, [None] * len(texts))
 
     def wait_for_model(self) -> None:
         if self.encoder:
@@ -112,8 +113,6 @@ class Runtime:
         unsaved = self.accesses.unsaved()
         result, saved = self.store.write(lambda w: (work(w), w.save_accesses(unsaved)), timeout)
         self.accesses.mark_saved(saved)
-        if self.index:
-            self.index.follow_own_write()
         return result
 
     def save_accesses(self) -> None:
