@@ -59,9 +59,9 @@ def test_a_robot_that_falls_silent_in_mid_write_does_not_hold_up_the_fleet(
     assert [found["times_seen"] for found in robot.recall()["memories"]] == [1]
 
 
-def test_slow_work_between_statements_is_not_taken_for_silence(open_memory, monkeypatch):
+def test_slow_work_between_statements_is_given_more_time_and_stored_once(open_memory, monkeypatch):
     monkeypatch.setattr("robotmem.store.postgres.link.SILENCE_SECONDS", 2)
-    robot, add, attempts = open_memory(), Writer.add_memory, []
+    robot, add, attempts = open_memory(timeout=0), Writer.add_memory, []
 
     def slowly(*arguments):
         attempts.append(until := time.monotonic() + 3)
@@ -71,7 +71,8 @@ def test_slow_work_between_statements_is_not_taken_for_silence(open_memory, monk
 
     monkeypatch.setattr(Writer, "add_memory", slowly)
     assert robot.learn(LESSON)["status"] == "created"
-    assert len(attempts) == 1
+    assert len(attempts) == 2
+    assert [found["times_seen"] for found in robot.recall()["memories"]] == [1]
 
 
 def stop_in_mid_write(db, stopping):

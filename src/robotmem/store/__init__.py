@@ -5,17 +5,15 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from robotmem.core.errors import MissingExtraError, StorageError, ValidationError
-from robotmem.store.contract import Access, Fit, Result, Store
+from robotmem.store.contract import Access, Store
 from robotmem.store.migrations import is_outdated, upgrade
-from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.reader import Reader
-from robotmem.store.sql.writer import Writer
 from robotmem.store.sqlite.store import IN_MEMORY, SqliteStore
 
 __all__ = ["IN_MEMORY", "is_url", "name_of", "open_store"]
@@ -104,26 +102,13 @@ class _OutdatedStore(Store):
             copy = self._copy = mark, self._upgraded_copy()
         return copy[1].snapshot()
 
-    def require_writable(self) -> None:
-        self._store.require_writable()
+    def _refuse(self, *arguments: Any, **options: Any) -> Any:
+        self.require_writable()
 
-    def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
-        return self._store.write(work, timeout)
-
-    def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
-        self._store.reshape(work, timeout)
+    write = reshape = restore = _scrub = compact = _refuse
 
     def backup(self, path: Path) -> None:
         self._store.backup(path)
-
-    def restore(self, draft: Path, fit: Fit) -> None:
-        self._store.restore(draft, fit)
-
-    def scrub(self, rewrite: bool) -> None:
-        self._store.scrub(rewrite)
-
-    def compact(self) -> None:
-        self._store.compact()
 
     def close(self) -> None:
         self._copy = None

@@ -6,6 +6,7 @@ A backend supplies a `Store` and a `Connection`. The `Reader` and `Writer` over 
 import contextlib
 import random
 import time
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from pathlib import Path
 from traceback import walk_tb
 from typing import ParamSpec, TypeAlias, TypeVar
 
-from robotmem.core.errors import StorageError
+from robotmem.core.errors import RobotMemWarning, StorageError
 from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
@@ -115,9 +116,13 @@ class Store(ABC):
         """A read that goes on, if it can, after another store has taken this one's place."""
         return self.read(work)
 
-    @abstractmethod
     def require_writable(self) -> None:
         """Raises what a write would, without waiting for other writers."""
+        if not self.writable:
+            raise StorageError(
+                f"The store {self.name} is read-only. To write, open it without read_only=True, as "
+                "a user who may write to its file and folder, or to its tables on the primary."
+            )
 
     @abstractmethod
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
@@ -138,12 +143,23 @@ class Store(ABC):
         Once other writers are kept out, `fit` reads this store and may change the draft.
         """
 
-    @abstractmethod
-    def scrub(self, rewrite: bool) -> None:
-        """Removes the copies of deleted rows that files still hold, as far as the backend can.
+    def scrub(self, rewrite: bool = False) -> None:
+        """Removes the copies of deleted rows that files still hold, and warns if it cannot.
 
-        With `rewrite` it may write the store anew for that. It warns of what it cannot do.
+        With `rewrite` it may write the store anew for that.
         """
+        try:
+            self._scrub(rewrite)
+        except StorageError as error:
+            warnings.warn(
+                f"The change is made, but the files of {self.name} may still hold deleted bytes: "
+                f"{str(error.__cause__ or error).rstrip('.')}. Run compact() as their owner.",
+                RobotMemWarning,
+                stacklevel=5,
+            )
+
+    @abstractmethod
+    def _scrub(self, rewrite: bool) -> None: ...
 
     def is_quick_to_rewrite(self) -> bool:
         """Others wait for a rewrite, and up to this size that takes seconds."""

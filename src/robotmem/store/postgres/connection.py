@@ -7,20 +7,16 @@ commits late is not missed.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Final
-
-import numpy as np
+from typing import Any
 
 from robotmem.core.derived import digest
 from robotmem.core.documents import canonical, dumps
 from robotmem.core.filters import COMPARISONS, Among, Compare, Exists, Field, Test
 from robotmem.core.values import TIME_MARK, signs_of_dotted_keys
 from robotmem.search import ranking
-from robotmem.search.ranking import Corpus
-from robotmem.store.postgres.link import Link
+from robotmem.store.postgres.link import Link, as_array
 from robotmem.store.postgres.opening import TABLES
-from robotmem.store.sql.conditions import TOTALS
-from robotmem.store.sql.connection import Cursor, Parameters
+from robotmem.store.sql.connection import Connection, Cursor, Parameters
 
 _TERMS = "terms(m.text_terms, m.context_terms)"
 # The natural logarithm of the smallest float, rounded up.
@@ -40,10 +36,10 @@ _OPERATORS = {"$lt": "<", "$lte": "<=", "$gt": ">", "$gte": ">="}
 _ITEMS = "jsonb_path_query_array(found, 'lax $[*][*]')"
 
 
-class PostgresConnection:
+class PostgresConnection(Connection):
     """It reads one `snapshot`, or writes as one `transaction`."""
 
-    dialect: Final = "postgres"
+    dialect = "postgres"
 
     def __init__(self, link: Link, snapshot: str | None = None, transaction: int = 0) -> None:
         self._link = link
@@ -52,14 +48,14 @@ class PostgresConnection:
         self._stamp = transaction + self._offset
         self._locks: set[int] = set()
         self._frequencies: dict[str, int] = {}
-        self._totals: tuple[int, int] | None = None
+        self.lineage = link.server.lineage
 
     def commit(self) -> None:
-        release = f"DELETE FROM locks WHERE key = ANY ('{_array(self._locks)}');"
+        release = f"DELETE FROM locks WHERE key = ANY ('{as_array(self._locks)}');"
         self._link.run(f"{release if self._locks else ''} COMMIT")
 
     def format(self) -> int:
-        return int(self.rows("SELECT version FROM robotmem_format")[0][0])
+        return int(self.value("SELECT version FROM robotmem_format"))
 
     def advance_format(self, statements: str) -> None:
         self._link.run(f"{statements}; UPDATE robotmem_format SET version = version + 1")
@@ -67,69 +63,69 @@ class PostgresConnection:
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return self._link.rows(sql, parameters)
 
-    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
-        for values in parameters:
-            self.rows(sql, values)
-
     def lock(self, names: Iterable[str]) -> None:
         # In one order for all, so that two batches cannot each hold what the other waits for.
         if keys := sorted(set(map(digest, names)) - self._locks):
-            self.rows("INSERT INTO locks SELECT unnest(?::bigint[])", (_array(keys),))
+            self.rows("INSERT INTO locks SELECT unnest(?::bigint[])", (keys,))
             self._locks.update(keys)
 
     def lock_store(self) -> None:
         self.rows("SELECT pg_advisory_xact_lock(?)", (self._link.server.lock_key,))
 
     def held_by_others(self, memory_ids: Sequence[int]) -> set[int]:
-        rows = self.rows(
-            """SELECT id FROM memories WHERE id = ANY (?1::bigint[]) EXCEPT (
-                SELECT id FROM (SELECT id FROM memories WHERE id = ANY (?1::bigint[])
-                    FOR NO KEY UPDATE SKIP LOCKED) AS free)""",
-            (_array(memory_ids),),
-        )
-        return {row[0] for row in rows}
+        ours = "SELECT id FROM memories WHERE id IN ?1"
+        sql = f"{ours} EXCEPT SELECT id FROM ({ours} FOR NO KEY UPDATE SKIP LOCKED) AS free"
+        return set(self.column(sql, (memory_ids,)))
 
     def revision(self) -> int:
         return self._stamp
 
     def cursor(self) -> Cursor:
-        snapshot = self._snapshot or self.rows("SELECT pg_current_snapshot()::text")[0][0]
+        snapshot = self._snapshot or self.value("SELECT pg_current_snapshot()::text")
         _, unknown, running = snapshot.split(":")
         ids = [unknown, *filter(None, running.split(","))]
         return ",".join(str(int(i) + self._offset) for i in ids)
 
-    def lineage(self) -> str:
-        return self._link.server.lineage
-
-    def timeline(self, cursor: Cursor) -> None:
-        """Only a saved index needs one, and a purge could not reach that on every client."""
-
-    def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
+    def after(self, column: str, cursor: Cursor | None, bind: Parameters) -> str:
+        if cursor is None:
+            return "TRUE"
         unknown, *running = map(int, str(cursor).split(","))
         return f"({column} >= {bind(unknown)} OR {self.among(column, running, bind)})"
 
-    def among(self, column: str, ids: Sequence[int], bind: Parameters) -> str:
-        return f"{column} = ANY ({bind(_array(ids))}::bigint[])"
-
-    def among_names(self, column: str, names: Sequence[str], bind: Parameters) -> str:
-        return f"{column} = ANY ({bind(list(names))}::text[])"
-
     def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
-        keys, values = (f"{bind(_array(side))}::bigint[]" for side in (pairs, pairs.values()))
+        keys, values = (f"{bind(list(side))}::bigint[]" for side in (pairs, pairs.values()))
         return f"unnest({keys}, {values}) AS pair (key, value)"
 
     def reached(self, field: Field, bind: Parameters) -> str:
-        return _reached(field, bind)
+        missing = f"'{field.if_missing}'"
+        if field.column != "context":
+            return f"coalesce('[' || {_RECORD_VALUES[field.column]} || ']', {missing})"
+        context = "s.context" if field.in_session else "m.context"
+        keys = [f"{bind(key)}::text" for key in field.keys]
+        *prefixes, whole = (" -> ".join([context, *keys[:n]]) for n in range(1, len(keys) + 1))
+        # The arrows follow a path through objects. A function takes over for lists and dotted keys.
+        crosses_list = " OR ".join(f"json_typeof({prefix}) = 'array'" for prefix in prefixes)
+        signs = map(bind, signs_of_dotted_keys(field.keys))
+        is_dotted = " OR ".join(f"strpos({context}::text, {sign}::text) > 0" for sign in signs)
+        walk = f"reach({context}, ARRAY[{', '.join(keys)}], '{{0}}', {field.gaps_are_null})"
+        walked = f"coalesce(array_to_json({walk})::text, {missing})"
+        return f"""CASE WHEN {is_dotted or "FALSE"} THEN {walked}
+            ELSE coalesce('[' || ({whole})::text || ']',
+                CASE WHEN {crosses_list or "FALSE"} THEN {walked} ELSE {missing} END) END"""
 
     def passes(self, test: Test, bind: Parameters) -> str:
-        return _passes(test, bind)
+        values = self.reached(test.field, bind)
+        if isinstance(test, Exists):
+            return f"({values} <> '[]')"
+        holds = _among(test, bind) if isinstance(test, Among) else _beyond(test, bind)
+        return f"(SELECT {holds} FROM with_exact_floats(({values})::json) AS found)"
 
     def faded(self, confidence: str, factor: float, days: str, bind: Parameters) -> str:
         """Here a result that is too small for a float is an error."""
         slope = bind(math.log(factor) if factor else float(_UNDERFLOW))
         return f"""CASE WHEN {confidence} = 0 THEN 0
             WHEN ln({confidence}) + {slope} * {days} <= {_UNDERFLOW} THEN 0
-            ELSE {confidence} * power({bind(factor)}, {days}) END"""
+            ELSE {super().faded(confidence, factor, days, bind)} END"""
 
     def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
         size, half = len(vector), f"{column}_half"
@@ -154,82 +150,24 @@ class PostgresConnection:
         score = f"(SELECT {parts} FROM (SELECT {_TERMS} AS own, {norm} AS norm OFFSET 0) AS split)"
         return "memories m", f"{_TERMS} && ARRAY[{', '.join(marks)}]", score
 
-    def corpus(self, terms: Sequence[str]) -> Corpus:
-        if self._totals is None or self._snapshot is None:
-            self._frequencies = {}
-            self._totals = self.rows(
-                """SELECT coalesce(sum(active), 0)::bigint, coalesce(sum(length), 0)::bigint
-                FROM totals"""
-            )[0]
-        if new := [term for term in terms if term not in self._frequencies]:
-            self._frequencies.update(
-                self.rows(
-                    f"""SELECT term, (SELECT count(*) FROM memories m
-                        WHERE m.status = 'active' AND {_TERMS} @> ARRAY[term])
-                    FROM unnest(?::text[]) AS term""",
-                    (new,),
-                )
-            )
-        size, length = self._totals
-        frequency = np.array([self._frequencies[term] for term in terms], float)
-        return Corpus(size, length / size if length else 1.0, frequency)
+    def frequencies(self, terms: Sequence[str]) -> list[int]:
+        known = self._frequencies if self._snapshot else {}
+        if new := [term for term in terms if term not in known]:
+            sql = f"""SELECT term, (SELECT count(*) FROM memories m
+                    WHERE m.status = 'active' AND {_TERMS} @> ARRAY[term])
+                FROM unnest(?::text[]) AS term"""
+            known.update(self.rows(sql, (new,)))
+        return [known[term] for term in terms]
 
     def terms_from(self, start: str) -> list[str]:
         sql = f"""SELECT DISTINCT term FROM memories m, unnest({_TERMS}) AS term
             WHERE m.status = 'active' AND starts_with(term, ?1)
             AND (strpos(m.text_terms, ?1) > 0 OR strpos(m.context_terms, ?1) > 0)"""
-        return [row[0] for row in self.rows(sql, (start,))]
-
-    def active_count(self, collection: str) -> int:
-        sql = "SELECT coalesce(sum(active), 0)::bigint FROM totals WHERE collection = ?"
-        return int(self.rows(sql, (collection,))[0][0])
+        return self.column(sql, (start,))
 
     def size_bytes(self) -> int:
         sql = "SELECT sum(pg_total_relation_size(name))::bigint FROM unnest(?::regclass[]) AS name"
-        return int(self.rows(sql, (list(TABLES),))[0][0])
-
-    def free_bytes(self) -> int:
-        return 0
-
-    def problems(self) -> list[str]:
-        """The server guards its own pages, indexes and references."""
-        kept = "SELECT collection, sum(active), sum(length) FROM totals GROUP BY 1"
-        if set(self.rows(TOTALS)) != {row for row in self.rows(kept) if any(row[1:])}:
-            return ["totals: the counts do not agree with the memories"]
-        return []
-
-    def rebuild(self) -> None:
-        self._link.run(f"DELETE FROM totals; INSERT INTO totals {TOTALS}")
-
-
-def _array(numbers: Iterable[int]) -> str:
-    return f"{{{','.join(map(str, numbers))}}}"
-
-
-def _reached(field: Field, bind: Parameters) -> str:
-    missing = f"'{field.if_missing}'"
-    if field.column != "context":
-        return f"coalesce('[' || {_RECORD_VALUES[field.column]} || ']', {missing})"
-    context = "s.context" if field.in_session else "m.context"
-    keys = [f"{bind(key)}::text" for key in field.keys]
-    *prefixes, whole = (" -> ".join([context, *keys[:n]]) for n in range(1, len(keys) + 1))
-    # The arrows follow a path through objects. A function takes over for lists and dotted keys.
-    crosses_list = " OR ".join(f"json_typeof({prefix}) = 'array'" for prefix in prefixes)
-    signs = map(bind, signs_of_dotted_keys(field.keys))
-    is_dotted = " OR ".join(f"strpos({context}::text, {sign}::text) > 0" for sign in signs)
-    walk = f"reach({context}, ARRAY[{', '.join(keys)}], '{{0}}', {field.gaps_are_null})"
-    walked = f"coalesce(array_to_json({walk})::text, {missing})"
-    return f"""CASE WHEN {is_dotted or "FALSE"} THEN {walked}
-        ELSE coalesce('[' || ({whole})::text || ']',
-            CASE WHEN {crosses_list or "FALSE"} THEN {walked} ELSE {missing} END) END"""
-
-
-def _passes(test: Test, bind: Parameters) -> str:
-    values = _reached(test.field, bind)
-    if isinstance(test, Exists):
-        return f"({values} <> '[]')"
-    holds = _among(test, bind) if isinstance(test, Among) else _beyond(test, bind)
-    return f"(SELECT {holds} FROM with_exact_floats(({values})::json) AS found)"
+        return int(self.value(sql, (list(TABLES),)))
 
 
 def _among(test: Among, bind: Parameters) -> str:

@@ -1,11 +1,9 @@
-"""One connection to the server, and how its transactions begin, stay alive and end."""
+"""One connection to the server, and how its transactions begin and end."""
 
 import re
-import threading
+import time
 import uuid
-import weakref
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -80,11 +78,9 @@ class Link:
             SET LOCAL enable_seqscan = off; SET LOCAL jit = off; SET LOCAL extra_float_digits = 3"""
         self._commit_mode = self.server.durable_commit if access.durable else "off"
         self._is_reading = False
-        self._heartbeat = _Heartbeat(self.db, SILENCE_SECONDS / 4)
-
-    def close(self) -> None:
-        self._heartbeat.stop()
-        self.db.close()
+        # For how many seconds the latest write may go without a statement, and has gone.
+        self.silence, self.longest_pause = 0, 0.0
+        self._answered_at = 0.0
 
     def new_receipt(self) -> Receipt:
         return next(self._receipts)
@@ -97,20 +93,22 @@ class Link:
         )
 
     def begin_writing(
-        self, receipt: Receipt, timeout: float, alone: bool
+        self, receipt: Receipt, timeout: float, alone: bool, pause: float
     ) -> tuple[int | None, State]:
         """Returns the transaction's id, or None if an earlier attempt committed, and the state.
 
         If that attempt is still open on the server, its row makes this one wait for its end.
         `pg_xact_status` could not tell: after a crash, its id may be given to another.
+        `pause` is how long the write is known to work between two statements.
         """
         self._is_reading = False
-        self._heartbeat.start()
+        self.silence = SILENCE_SECONDS + int(4 * pause)
+        self.longest_pause, self._answered_at = 0.0, time.monotonic()
         transaction, state = self._begin(
             "READ COMMITTED",
             timeout,
             f"""SET LOCAL synchronous_commit = {self._commit_mode};
-            SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_SECONDS}s';
+            SET LOCAL idle_in_transaction_session_timeout = '{self.silence}s';
             SELECT pg_advisory_xact_lock{"" if alone else "_shared"}({self.server.lock_key});
             WITH fresh AS (
                 INSERT INTO receipts VALUES ('{receipt.writer}', {receipt.serial})
@@ -122,8 +120,6 @@ class Link:
 
     def end(self) -> None:
         """Ends an open transaction without keeping anything."""
-        with self._heartbeat.turn:
-            self._heartbeat.is_wanted = False
         status = self.db.pgconn.transaction_status
         if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
             # After a ROLLBACK, psycopg prepares all its statements again.
@@ -160,18 +156,20 @@ class Link:
         size = sum(len(value) for value in parameters if isinstance(value, bytes | str))
         if size > _SLOWEST_BYTES_A_SECOND:
             # The server counts the time that a payload takes to arrive as silence.
-            seconds = SILENCE_SECONDS + size // _SLOWEST_BYTES_A_SECOND
+            seconds = self.silence + size // _SLOWEST_BYTES_A_SECOND
             self.run(f"SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'")
-        with self._heartbeat.turn:
-            self._heartbeat.raise_failure()
-            cursor = self._cursor.execute(_with_dollars(sql), parameters, binary=True)
-        return cursor.fetchall() if cursor.rownumber is not None else []
+        values = [_listed(p) if isinstance(p, list | tuple) else p for p in parameters]
+        self._execute(_with_dollars(sql), values, binary=True)
+        return self._cursor.fetchall() if self._cursor.rownumber is not None else []
 
     def run(self, statements: str) -> None:
         """Any number, without parameters, in one round trip."""
-        with self._heartbeat.turn:
-            self._heartbeat.raise_failure()
-            self._cursor.execute(statements.encode(), prepare=False)
+        self._execute(statements.encode(), None, prepare=False)
+
+    def _execute(self, sql: bytes, parameters: Sequence[Any] | None, **options: bool) -> None:
+        self.longest_pause = max(self.longest_pause, time.monotonic() - self._answered_at)
+        self._cursor.execute(sql, parameters, **options)
+        self._answered_at = time.monotonic()
 
     def _begin(self, kind: str, timeout: float, ending_in_select: str) -> tuple[Any, State]:
         self.run(
@@ -192,62 +190,16 @@ def _milliseconds(seconds: float) -> int:
     return max(1, int(min(seconds, 2e6) * 1000))
 
 
+def _listed(values: Sequence[Any]) -> object:
+    """psycopg is slow to write a long list of numbers."""
+    return list(values) if values and isinstance(values[0], str) else as_array(values)
+
+
+def as_array(numbers: Iterable[int]) -> str:
+    return f"{{{','.join(map(str, numbers))}}}"
+
+
 @lru_cache(maxsize=512)
 def _with_dollars(sql: str) -> bytes:
-    numbers = count(1)
+    sql, numbers = re.sub(r" IN (\?\d*)", r" = ANY (\1)", sql), count(1)
     return re.sub(r"\?(\d*)", lambda mark: f"${mark[1] or next(numbers)}", sql).encode()
-
-
-class _Heartbeat:
-    """Tells the server that a writer is still there, however long its own work takes.
-
-    A robot that is switched off or out of range stops doing so, and the server frees its locks.
-    """
-
-    def __init__(self, db: psycopg.Connection[Any], seconds: float) -> None:
-        self._db, self._seconds = db, seconds
-        # Held for each statement, and by each beat.
-        self.turn = threading.RLock()
-        self.is_wanted = False
-        self._failure: psycopg.Error | None = None
-        self._stopped = threading.Event()
-        self._thread: threading.Thread | None = None
-
-    def start(self) -> None:
-        self.is_wanted = True
-        if self._thread is None:
-            arguments = weakref.ref(self), self._stopped, self._seconds
-            thread = threading.Thread(None, _keep_beating, "robotmem-beat", arguments, daemon=True)
-            with suppress(RuntimeError):  # No thread can start while Python exits.
-                thread.start()
-                self._thread = thread
-
-    def stop(self) -> None:
-        self._stopped.set()
-        if self._thread and self._thread is not threading.current_thread():
-            self._thread.join()
-
-    def raise_failure(self) -> None:
-        """A beat that failed has ended the transaction, whose COMMIT must not seem to succeed."""
-        failure, self._failure = self._failure, None
-        if failure:
-            raise failure
-
-    def beat(self) -> None:
-        if self.turn.acquire(blocking=False):
-            try:
-                if self.is_wanted and self._db.info.transaction_status == TransactionStatus.INTRANS:
-                    self._db.execute(b"SELECT", prepare=False)
-            except psycopg.Error as error:
-                self._failure = error
-            finally:
-                self.turn.release()
-
-
-def _keep_beating(
-    owner: "weakref.ref[_Heartbeat]", stopped: threading.Event, seconds: float
-) -> None:
-    """It ends too if Ctrl-C made a call drop its connection, which must not keep its locks."""
-    while not stopped.wait(seconds) and (heartbeat := owner()):
-        heartbeat.beat()
-        del heartbeat

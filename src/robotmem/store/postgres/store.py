@@ -3,7 +3,6 @@
 A backup goes to a SQLite file and back row for row: the two backends have the same columns.
 """
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,7 +15,7 @@ import psycopg
 from psycopg import errors
 from psycopg.pq import TransactionStatus
 
-from robotmem.core.errors import RobotMemWarning, StorageError
+from robotmem.core.errors import StorageError
 from robotmem.process import no_fork
 from robotmem.store.contract import Access, Fit, Result, Store, TryAgain, repeatable
 from robotmem.store.migrations import migrate
@@ -70,20 +69,12 @@ class PostgresStore(Store):
     def restore(self, draft: Path, fit: Fit) -> None:
         self.reshape(partial(_read_backup, draft, fit), self._access.timeout)
 
-    def scrub(self, rewrite: bool) -> None:
+    def _scrub(self, rewrite: bool) -> None:
         """Only a rewrite takes deleted rows off the disk. Its logs are the server's affair."""
-        try:
-            if rewrite and not self.is_quick_to_rewrite():
-                raise StorageError("To rewrite so large a store would hold up its other clients.")
-            if rewrite:
-                self.shrink()
-        except StorageError as error:
-            warnings.warn(
-                f"The records are deleted, but the files of {self.name} hold their bytes until "
-                f"the owner of its tables runs compact(). {error}",
-                RobotMemWarning,
-                stacklevel=5,
-            )
+        if rewrite and not self.is_quick_to_rewrite():
+            raise StorageError("to rewrite so large a store would hold up its other clients")
+        if rewrite:
+            self.shrink()
 
     def compact(self) -> None:
         self.require_writable()
@@ -121,20 +112,15 @@ class PostgresStore(Store):
     def disconnect(self) -> None:
         with suppress(IndexError):
             while True:
-                self._idle.pop().close()
-
-    def require_writable(self) -> None:
-        if not self.writable:
-            raise StorageError(
-                f"The store {self.name} is read-only. To write, open it without read_only=True, "
-                "on the primary server and as a role that may write to its tables."
-            )
+                self._idle.pop().db.close()
 
     def _commit(self, write: "_Write[Result]") -> Result:
         self.require_writable()
         no_fork.make_way(write.timeout)
         try:
-            return self._run(write.attempt, write.timeout)
+            while True:
+                with suppress(_WasBusy):
+                    return self._run(write.attempt, write.timeout)
         except StorageError as error:
             if write.is_in_doubt:
                 raise StorageError(
@@ -161,14 +147,16 @@ class PostgresStore(Store):
                 raise StorageError(f"The store {self.name} is closed. Open it again.")
             link = None
             try:
-                link = self._idle_link() or Link(self._address, self._access)
+                with suppress(IndexError):
+                    link = self._idle.pop()
+                link = link or Link(self._address, self._access)
                 yield link
                 return
             except psycopg.Error as error:
                 is_lost = link is None or link.db.broken or isinstance(error, Replaced)
                 failure = self._explained(error, is_lost, patience)
                 if link and is_lost:
-                    link.close()
+                    link.db.close()
                     self.disconnect()  # Whatever ended one has most likely ended the others.
             finally:
                 if link:
@@ -176,19 +164,13 @@ class PostgresStore(Store):
         # Raised out here, so that psycopg's error is not chained: it holds the password.
         raise failure
 
-    def _idle_link(self) -> Link | None:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
-
     def _give_back(self, link: Link) -> None:
         with suppress(psycopg.Error):
             link.end()
         if link.db.pgconn.transaction_status == TransactionStatus.IDLE and not self._closed:
             self._idle.append(link)
         else:
-            link.close()
+            link.db.close()
 
     def _explained(self, error: psycopg.Error, is_lost: bool, patience: float) -> Exception:
         cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
@@ -209,6 +191,10 @@ class PostgresStore(Store):
         return StorageError(f"{store} cannot be used: {cause}.")
 
 
+class _WasBusy(Exception):
+    """The server took a writer's own work for silence. The next attempt is allowed more time."""
+
+
 class _Write(Generic[Result]):
     """One write, which takes effect once however many attempts it needs."""
 
@@ -219,13 +205,14 @@ class _Write(Generic[Result]):
         self._receipt: Receipt | None = None
         self._result: Result
         self._was_deadlocked = False
+        self._pause = 0.0
         self.is_in_doubt = False
 
     def attempt(self, link: Link) -> Result:
         # Only a write whose fate is unknown keeps its receipt, whose connection is then gone.
         receipt = self._receipt if self._receipt and self.is_in_doubt else link.new_receipt()
         self._receipt = receipt
-        transaction, state = link.begin_writing(receipt, self.timeout, self._alone)
+        transaction, state = link.begin_writing(receipt, self.timeout, self._alone, self._pause)
         self.is_in_doubt = False
         if transaction is None:
             return self._result
@@ -241,6 +228,9 @@ class _Write(Generic[Result]):
         except psycopg.Error as error:
             self.is_in_doubt &= link.db.broken
             self._was_deadlocked |= isinstance(error, errors.DeadlockDetected)
+            if link.db.broken and link.longest_pause >= link.silence:
+                self._pause = link.longest_pause
+                raise _WasBusy from None
             raise
         return self._result
 
@@ -255,7 +245,7 @@ def _write_backup(link: Link, format_version: int, path: Path) -> None:
         for table in ("store", *RECORD_TABLES):
             _copy_table(link, file, table)
         # The id of a purged memory is not given out again.
-        give_no_id_up_to(file, file.rows("SELECT coalesce(max(memory_id), 0) FROM purged")[0][0])
+        give_no_id_up_to(file, file.value("SELECT coalesce(max(memory_id), 0) FROM purged"))
 
 
 def _read_backup(draft: Path, fit: Fit, db: Connection) -> None:
@@ -275,7 +265,7 @@ def _read_backup(draft: Path, fit: Fit, db: Connection) -> None:
                 db.rows(f"INSERT INTO {table} ({names}) VALUES {values}", list(chain(*page)))
         for column in set(columns_of(file, "store")) - {"revision"}:
             db.rows(f"UPDATE store SET {column} = ?", file.rows(f"SELECT {column} FROM store")[0])
-        last_key = file.rows("SELECT coalesce(max(key), 0) FROM sessions")[0][0]
+        last_key = file.value("SELECT coalesce(max(key), 0) FROM sessions")
         for counter in [("memories", "id", last_id_given(file)), ("sessions", "key", last_key)]:
             # Only ever forward, as a rollback does not undo this.
             db.rows(

@@ -10,9 +10,6 @@ from robotmem.store.sql.connection import Connection, Parameters
 PROTECTED = f"coalesce(m.category IN {PROTECTED_CATEGORIES}, FALSE)"
 # A twin's keeper takes its place in every session.
 REPLAYED = "m.status IN ('active', 'merged')"
-TOTALS = """
-    SELECT collection, count(*), sum(length) FROM memories WHERE status = 'active' GROUP BY 1
-"""
 TIMES_SEEN = """
     CASE WHEN m.value = '' THEN 1 + (SELECT count(*) FROM sightings WHERE memory_id = m.id)
     ELSE CAST(m.first_value = m.value AS INTEGER) + (SELECT count(*) FROM sightings g

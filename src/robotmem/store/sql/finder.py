@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ class SqlFinder:
     def count(self, most: int = sys.maxsize) -> int:
         bind = Parameters()
         selected = f"SELECT 1 FROM memories m WHERE {self._selected(bind)} LIMIT {bind(most)}"
-        return int(self._db.rows(f"SELECT count(*) FROM ({selected}) AS counted", bind)[0][0])
+        return int(self._db.value(f"SELECT count(*) FROM ({selected}) AS counted", bind))
 
     def count_lowered(self, later: Decay) -> int:
         before, spans = self._selection.decay, [(0, DAY - 1)]
@@ -92,7 +92,7 @@ class SqlFinder:
 
     def corpus(self, terms: Sequence[str]) -> Corpus:
         whole = self._db.corpus(terms)
-        size, length = self._totals
+        size, length = self._db.totals(self._selection.collection)
         if size == whole.size:
             return whole
         counts = zip(terms, whole.frequency, strict=True)
@@ -209,19 +209,12 @@ class SqlFinder:
             return True
         return bool(newest and len(having.points(field, dimension)[0]))
 
-    @cached_property
-    def _totals(self) -> tuple[int, int]:
-        """The collection's active memories, and their terms."""
-        sql = "SELECT sum(active), sum(length) FROM totals WHERE collection = ?"
-        size, length = self._db.rows(sql, (self._selection.collection,))[0]
-        return int(size or 0), int(length or 0)
-
     def _frequency(self, term: str) -> int:
         bind = Parameters()
         tables, matches, score = self._db.keyword_match([term], bind)
         sql = f"""SELECT count(*) FROM (SELECT {score} FROM {tables} WHERE {matches}
             AND m.status = 'active' AND m.collection = {bind(self._selection.collection)}) AS own"""
-        return int(self._db.rows(sql, bind)[0][0])
+        return int(self._db.value(sql, bind))
 
     def _best(self, tables: str, condition: str, score: str, n: int, bind: Parameters) -> Ids:
         confidence = conditions.confidence(self._db, self._selection, bind)
@@ -241,7 +234,7 @@ class SqlFinder:
         return f"{selected} AND {_CROWD} NOT IN ({crowds})"
 
     def _ids(self, sql: str, bind: Parameters) -> Ids:
-        return np.array([row[0] for row in self._db.rows(sql, bind)], np.int64)
+        return np.array(self._db.column(sql, bind), np.int64)
 
 
 def _counts(texts: Sequence[str], terms: Sequence[str]) -> NDArray[Any]:

@@ -53,12 +53,11 @@ class Histories:
 
     def sightings(self, memory_id: int, since: Cursor | None = None) -> list[Sighting]:
         bind = Parameters([memory_id])
-        is_new = "TRUE" if since is None else self._db.after("g.revision", since, bind)
+        is_new = self._db.after("g.revision", since, bind)
         return self._sightings(is_new, bind)
 
     def sightings_among(self, memory_id: int, uuids: Sequence[str]) -> list[Sighting]:
-        bind = Parameters([memory_id])
-        return self._sightings(self._db.among_names("g.uuid", uuids, bind), bind) if uuids else []
+        return self._sightings("g.uuid IN ?2", (memory_id, uuids)) if uuids else []
 
     def tips(self, key: Memory) -> set[str]:
         """The sightings that a key's value rests on: its latest, and the last that was stored."""
@@ -89,17 +88,13 @@ class Histories:
 
     def recount(self, ids: Sequence[int]) -> None:
         """Sets `times_seen`, and the tallies that it is kept level by, from the sightings."""
-        bind = Parameters()
-        ours = self._db.among("memory_id", ids, bind)
-        self._db.rows(f"DELETE FROM tallies WHERE {ours}", bind)
-        self._db.rows(
-            f"""INSERT INTO tallies SELECT memory_id, value, count(*) FROM sightings
-            WHERE {ours} AND value <> '' GROUP BY 1, 2""",
-            bind,
-        )
-        bind = Parameters()
-        ours = self._db.among("m.id", ids, bind)
-        self._db.rows(f"UPDATE memories AS m SET times_seen = {TIMES_SEEN} WHERE {ours}", bind)
+        for sql in (
+            "DELETE FROM tallies WHERE memory_id IN ?",
+            """INSERT INTO tallies SELECT memory_id, value, count(*) FROM sightings
+            WHERE memory_id IN ? AND value <> '' GROUP BY 1, 2""",
+            f"UPDATE memories AS m SET times_seen = {TIMES_SEEN} WHERE m.id IN ?",
+        ):
+            self._db.rows(sql, (list(ids),))
 
     def _from_last(
         self, memory_id: int, condition: str, values: Sequence[object] = ()
@@ -108,12 +103,12 @@ class Histories:
         sql = f"SELECT at, uuid FROM events WHERE memory_id = ? AND {condition} {_LAST}"
         return self.events(memory_id, *self._db.rows(sql, (memory_id, *values)))
 
-    def _sightings(self, condition: str, bind: Parameters) -> list[Sighting]:
+    def _sightings(self, condition: str, values: Sequence[object]) -> list[Sighting]:
         rows = self._db.rows(
             f"""SELECT g.uuid, s.id, g.position, g.at, g.value
             FROM sightings g LEFT JOIN sessions s ON s.key = g.session_key
             WHERE g.memory_id = ?1 AND {condition}""",
-            bind,
+            values,
         )
         # Asked for in order of time, the database would go through them all by that index.
         return sorted((Sighting(*row) for row in rows), key=lambda seen: (seen.at, seen.uuid))

@@ -91,13 +91,13 @@ class Payloads:
     def heads(self, ids: Sequence[int]) -> Iterator[tuple[int, bytes]]:
         """Each of these memories that has a payload, in order, with its first piece."""
         for first in range(0, len(ids), _PAGE):
-            bind, page = Parameters(), ids[first : first + _PAGE]
+            page = list(ids[first : first + _PAGE])
             sql = f"""SELECT memory_id, CASE WHEN length(data) <= {_BATCHED_BYTES} THEN data END
-                FROM payloads WHERE {self._db.among("memory_id", page, bind)}"""
-            found = dict(self._db.rows(sql, bind))
+                FROM payloads WHERE memory_id IN ?"""
+            found = dict(self._db.rows(sql, (page,)))
             alone = "SELECT data FROM payloads WHERE memory_id = ?"
             for i in filter(found.__contains__, page):
-                yield i, found[i] or self._db.rows(alone, (i,))[0][0]
+                yield i, found[i] or self._db.value(alone, (i,))
 
     def reading(self, memory_id: int, head: bytes = b"") -> Read:
         """Reads only the pieces that it needs, and keeps the last for what follows in it."""
@@ -131,14 +131,14 @@ class Payloads:
         """The active ones that were stored last, the latest first."""
         sql = """SELECT id FROM memories WHERE collection = ?
             AND status = 'active' AND perception_type IS NOT NULL ORDER BY id DESC LIMIT ?"""
-        return [row[0] for row in self._db.rows(sql, (collection, n))]
+        return self._db.column(sql, (collection, n))
 
     def edited_after(self, cursor: Cursor) -> list[int]:
         """Perceptions that may have got their payload since, as a sync can leave it behind."""
         bind = Parameters()
         sql = f"""SELECT id FROM memories WHERE {self._db.after("revision", cursor, bind)}
             AND {self._db.after("edited", cursor, bind)} AND perception_type IS NOT NULL"""
-        return [row[0] for row in self._db.rows(sql, bind)]
+        return self._db.column(sql, bind)
 
     def types_in(self, session_key: int) -> dict[int, str | None]:
         """The perception type of each of a session's active memories, in order."""
@@ -148,11 +148,8 @@ class Payloads:
         return dict(self._db.rows(sql, (session_key,)))
 
     def active(self, ids: Sequence[int]) -> list[int]:
-        bind = Parameters()
-        sql = (
-            f"SELECT id FROM memories WHERE {self._db.among('id', ids, bind)} AND status = 'active'"
-        )
-        return [row[0] for row in self._db.rows(sql, bind)]
+        sql = "SELECT id FROM memories WHERE id IN ? AND status = 'active'"
+        return self._db.column(sql, (list(ids),))
 
     def next_in_session(self, memory_id: int) -> int | None:
         """The memory that was stored directly after this one, if it is active."""

@@ -12,7 +12,7 @@ from robotmem.search.finder import Selection
 from robotmem.store.sql import conditions
 from robotmem.store.sql.claims import Claims
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
-from robotmem.store.sql.feed import Feed, Outbox
+from robotmem.store.sql.feed import Feed, in_pages
 from robotmem.store.sql.finder import SqlFinder
 from robotmem.store.sql.histories import Histories
 from robotmem.store.sql.payloads import Payloads
@@ -30,7 +30,7 @@ from robotmem.store.sql.tables import (
 
 # Memories with one claim and one cause are all but always duplicates, so there are very few.
 _MOST_RIVALS = 16
-_PAGE = 500
+_DERIVED = ", ".join(f"m.{column}" for column in Derived._fields)
 STATE_COLUMNS = "uuid, model, dimension, generation, version"
 
 
@@ -64,7 +64,7 @@ class Reader:
     def state(self) -> State:
         if self._state is None:
             row = self._db.rows(f"SELECT {STATE_COLUMNS} FROM store")[0]
-            self._state = state_from(row, self._db.lineage())
+            self._state = state_from(row, self._db.lineage)
         return self._state
 
     def format(self) -> int:
@@ -80,11 +80,11 @@ class Reader:
         return SqlFinder(self._db, selection)
 
     def active_count(self, collection: str) -> int:
-        return self._db.active_count(collection)
+        return self._db.totals(collection)[0]
 
     def corpus_size(self) -> int:
         """How many memories are active in all collections."""
-        return self._db.corpus(()).size
+        return self._db.totals()[0]
 
     def decay(self, collection: str, now: int) -> Decay:
         """Sessions that ended after `now` were ended under a clock that ran ahead."""
@@ -109,18 +109,10 @@ class Reader:
 
     def never_accessed(self, collection: str, decay: Decay, limit: int) -> list[int]:
         """Active memories that only wrong clocks have seen."""
-        bind = Parameters()
-        first, last = map(bind, decay.believed)
-        ours = (
-            f"SELECT id FROM memories m WHERE status = 'active' AND collection = {bind(collection)}"
-        )
-        unseen = f"{conditions.accessed_by(last)} NOT BETWEEN {first} AND {last}"
-        rows = self._db.rows(
-            f"""{ours} AND created_at < {first} AND {unseen}
-            UNION ALL {ours} AND created_at > {last} AND {unseen} LIMIT {bind(limit)}""",
-            bind,
-        )
-        return [row[0] for row in rows]
+        ours = f"""SELECT id FROM memories m WHERE status = 'active' AND collection = ?1
+            AND {conditions.accessed_by("?3")} NOT BETWEEN ?2 AND ?3"""
+        sql = f"{ours} AND created_at < ?2 UNION ALL {ours} AND created_at > ?3 LIMIT ?4"
+        return self._db.column(sql, (collection, *decay.believed, limit))
 
     def earlier_accesses(self, memory_id: int) -> tuple[int, ...]:
         sql = "SELECT at FROM accesses WHERE memory_id = ? ORDER BY period"
@@ -132,8 +124,7 @@ class Reader:
 
     def memories(self, ids: Sequence[int]) -> list[Memory]:
         """Those that exist, in the order of `ids`."""
-        bind = Parameters()
-        found = {m.id: m for m in self._memories(self._db.among("m.id", ids, bind), bind)}
+        found = {m.id: m for m in self._memories("m.id IN ?", (list(ids),))}
         return [found[i] for i in ids if i in found]
 
     def readable_memories(self, ids: Sequence[int]) -> list[Memory]:
@@ -159,43 +150,35 @@ class Reader:
         """Those of any status that begin a session."""
         sql = """SELECT id FROM memories
             WHERE collection = ? AND perception_type = 'procedural' AND position = 1"""
-        ids = [row[0] for row in self._db.rows(sql, (collection,))]
-        for first in range(0, len(ids), _PAGE):
-            yield from self.memories(ids[first : first + _PAGE])
+        for ids in in_pages(self._db.column(sql, (collection,))):
+            yield from self.memories(ids)
 
     def purged_under(self, prefix: str) -> list[str]:
         sql = "SELECT uuid FROM purged WHERE uuid BETWEEN ? AND ?"
-        return [row[0] for row in self._db.rows(sql, (prefix, f"{prefix}~"))]
+        return self._db.column(sql, (prefix, f"{prefix}~"))
 
     def is_purged(self, uuid: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM purged WHERE uuid = ?", (uuid,)))
 
     def mentioned(self, uuids: Sequence[str]) -> set[str]:
         """Those of `uuids` that a memory has or is merged into, or that were purged."""
-        bind = Parameters()
-        sources = [("uuid", "memories"), ("merged_into", "memories"), ("uuid", "purged")]
-        sql = " UNION ".join(
-            f"SELECT {column} FROM {table} WHERE {self._db.among_names(column, uuids, bind)}"
-            for column, table in sources
-        )
-        return {row[0] for row in self._db.rows(sql, bind)}
+        sql = """SELECT uuid FROM memories WHERE uuid IN ?1
+            UNION SELECT merged_into FROM memories WHERE merged_into IN ?1
+            UNION SELECT uuid FROM purged WHERE uuid IN ?1"""
+        return set(self._db.column(sql, (uuids,)))
 
     def claimed(self, claim_keys: Sequence[int]) -> set[int]:
         """Those of `claim_keys` that an active fact has."""
-        bind = Parameters()
-        sql = f"""SELECT DISTINCT claim_key FROM memories
-            WHERE status = 'active' AND {self._db.among("claim_key", claim_keys, bind)}"""
-        return {row[0] for row in self._db.rows(sql, bind)}
+        sql = "SELECT DISTINCT claim_key FROM memories WHERE status = 'active' AND claim_key IN ?"
+        return set(self._db.column(sql, (claim_keys,)))
 
     def vector(self, memory_id: int) -> bytes | None:
-        rows = self._db.rows("SELECT vector FROM vectors WHERE memory_id = ?", (memory_id,))
-        return rows[0][0] if rows else None
+        sql = "SELECT vector FROM vectors WHERE memory_id = ?"
+        return next(iter(self._db.column(sql, (memory_id,))), None)
 
     def embedded(self, ids: Sequence[int]) -> set[int]:
-        bind = Parameters()
-        sql = f"""SELECT memory_id FROM vectors
-            WHERE {self._db.among("memory_id", ids, bind)} AND vector IS NOT NULL"""
-        return {row[0] for row in self._db.rows(sql, bind)}
+        sql = "SELECT memory_id FROM vectors WHERE memory_id IN ? AND vector IS NOT NULL"
+        return set(self._db.column(sql, (ids,)))
 
     def rivals(self, claim_key: int, cause_key: int) -> list[tuple[Memory, bytes | None]]:
         """Active facts that may cover one with these keys, each with its vector."""
@@ -266,12 +249,36 @@ class Reader:
         payloads: bool = True,
         only: Mapping[str, Sequence[int]] | None = None,
     ) -> Iterator[Item]:
-        """What `Outbox` lists, a page at a time, sessions before their memories."""
-        outbox = Outbox(self._db, since, echoes, only)
-        yield from map(session_from, outbox.sessions())
-        yield from map(Purged, outbox.purged())
+        """What another store lacks, sessions first: all that changed after `since`, or else all.
+
+        `echoes` are the revisions that took in the other store's own news. The memories that they
+        only added are left out. With `only`, it has just the rows that this lists for each table.
+        """
+
+        def pages(table: str, key: str) -> Iterator[list[Any]]:
+            return in_pages(only.get(table, ())) if only else self.feed.pages(table, key, since)
+
+        sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.key IN ? ORDER BY s.key"
+        for keys in pages("sessions", "key"):
+            yield from map(session_from, self._db.rows(sql, (keys,)))
+        for uuids in pages("purged", "uuid"):
+            yield from map(Purged, uuids)
+        for ids in pages("memories", "id"):
+            yield from self._dossiers(ids, since, echoes, payloads)
+
+    def _dossiers(
+        self, ids: Sequence[int], since: Cursor | None, echoes: Sequence[int], payloads: bool
+    ) -> Iterator[Dossier]:
+        bind = Parameters([ids, list(echoes)])
+        sql = f"""SELECT {MEMORY_COLUMNS}, {_DERIVED}, v.vector,
+                {self._db.after("m.edited", since, bind)},
+                EXISTS (SELECT 1 FROM accesses WHERE memory_id = m.id)
+            FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
+            WHERE m.id IN ?1 AND NOT (m.updated_at = m.created_at AND m.times_seen = 1
+                AND m.edited IN ?2 AND m.revision IN ?2)
+            ORDER BY m.id"""
         model, is_current = self.state().model, self.state().version == VERSION
-        for *row, vector, is_edited, was_accessed_earlier in outbox.memories():
+        for *row, vector, is_edited, was_accessed_earlier in self._db.rows(sql, bind):
             memory = memory_from(row)
             has_changed = memory.updated_at != memory.created_at
             was_seen = memory.times_seen > 1 or memory.key
@@ -280,17 +287,13 @@ class Reader:
                 and (has_changed or was_seen)
                 and self.histories.began_before(memory.id, since)
             )
+            has_events = is_edited and has_changed
+            has_payload = payloads and is_edited and memory.perception_type
             yield Dossier(
                 memory,
-                tuple(
-                    self.histories.events_since(memory.id, since)
-                    if is_edited and has_changed
-                    else ()
-                ),
+                tuple(self.histories.events_since(memory.id, since) if has_events else ()),
                 tuple(self.histories.sightings(memory.id, since) if was_seen else ()),
-                self.payloads.lazy(memory.id)
-                if payloads and is_edited and memory.perception_type
-                else None,
+                self.payloads.lazy(memory.id) if has_payload else None,
                 vector,
                 model if vector else None,
                 self.earlier_accesses(memory.id) if was_accessed_earlier else (),
@@ -299,14 +302,14 @@ class Reader:
             )
 
     def count_items(self, since: Cursor | None = None) -> int:
-        return Outbox(self._db, since, ()).count()
+        changed = self._db.after("revision", since, bind := Parameters())
+        counts = " + ".join(f"(SELECT count(*) FROM {t} WHERE {changed})" for t in ITEM_TABLES)
+        return int(self._db.value(f"SELECT {counts}", bind))
 
     def is_only_from(self, revisions: Sequence[int]) -> bool:
         """Whether no other transaction has left a record here. With none: whether it is empty."""
-        bind = Parameters()
-        others = f"WHERE NOT ({self._db.among('revision', revisions, bind)})"
-        found = " OR ".join(f"EXISTS (SELECT 1 FROM {table} {others})" for table in ITEM_TABLES)
-        return not self._db.rows(f"SELECT {found}", bind)[0][0]
+        others = (f"EXISTS (SELECT 1 FROM {t} WHERE NOT (revision IN ?1))" for t in ITEM_TABLES)
+        return not self._db.value(f"SELECT {' OR '.join(others)}", (list(revisions),))
 
     def syncs(self) -> dict[str, Cursor | None]:
         """By token, the oldest first: how much of this store the token's other holders have.

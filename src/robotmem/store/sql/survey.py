@@ -42,10 +42,10 @@ class Survey:
         sources = [f"{table} WHERE {changed}" for table in ("sessions", "sightings", "purged")]
         sources.append(f"memories WHERE {changed} AND {edited}")
         found = " OR ".join(f"EXISTS (SELECT 1 FROM {source})" for source in sources)
-        return bool(self._db.rows(f"SELECT {found}", bind)[0][0])
+        return bool(self._db.value(f"SELECT {found}", bind))
 
     def restores(self) -> int:
-        return int(self._db.rows("SELECT restores FROM store")[0][0])
+        return int(self._db.value("SELECT restores FROM store"))
 
     def counts(self) -> dict[str, int]:
         sources = {
@@ -59,34 +59,20 @@ class Survey:
         }
         counts = ", ".join(f"(SELECT count(*) FROM {source})" for source in sources.values())
         found = dict(zip(sources, self._db.rows(f"SELECT {counts}")[0], strict=True))
-        return found | {"active": self._db.corpus(()).size}
+        return found | {"active": self._db.totals()[0]}
 
     def collection_names(self) -> list[str]:
-        """Each step leaps along an index to the next name."""
-        sources = (
-            "memories WHERE status = 'active' AND",
-            "memories WHERE status = 'forgotten' AND",
-            "sessions WHERE",
-        )
-        return sorted(
-            {
-                row[0]
-                for source in sources
-                for row in self._db.rows(
-                    f"""WITH RECURSIVE names (name) AS (
-                        SELECT min(collection) FROM {source} TRUE UNION ALL
-                        SELECT (SELECT min(collection) FROM {source} collection > name)
-                        FROM names WHERE name IS NOT NULL
-                    ) SELECT name FROM names WHERE name IS NOT NULL"""
-                )
-            }
+        return self._db.column(
+            """SELECT collection FROM totals GROUP BY 1 HAVING sum(active) > 0
+            UNION SELECT DISTINCT collection FROM memories WHERE status = 'forgotten'
+            UNION SELECT DISTINCT collection FROM sessions ORDER BY 1"""
         )
 
     def collections(self) -> list[tuple[str, int, int]]:
         """Each name, with its counts of active memories and of sessions."""
         sql = "SELECT count(*) FROM sessions WHERE collection = ?"
         return [
-            (name, self._db.active_count(name), self._db.rows(sql, (name,))[0][0])
+            (name, self._db.totals(name)[0], self._db.value(sql, (name,)))
             for name in self.collection_names()
         ]
 
@@ -112,35 +98,24 @@ class Survey:
 
     def sessions(self, keys: Sequence[int]) -> list[tuple[Session, int]]:
         """In that order, each with the number of memories in its replay."""
-        bind = Parameters()
-        rows = self._db.rows(
-            f"""SELECT {SESSION_COLUMNS}, (SELECT count(*) FROM {_shown_in("s.key")})
-            FROM sessions s WHERE {self._db.among("s.key", keys, bind)}""",
-            bind,
-        )
+        sql = f"""SELECT {SESSION_COLUMNS}, (SELECT count(*) FROM {_shown_in("s.key")})
+            FROM sessions s WHERE s.key IN ?"""
+        rows = self._db.rows(sql, (keys,))
         found = {(session := session_from(row)).key: (session, row[-1]) for row in rows}
         return [found[key] for key in keys]
 
     def opening_lines(self, keys: Sequence[int]) -> dict[int, str | None]:
         """By a session's key, the text that its replay begins with."""
-        bind = Parameters()
-        return dict(
-            self._db.rows(
-                f"""SELECT s.key, (SELECT m.content FROM ({entries("s.key")}) AS e
-                    CROSS JOIN memories m WHERE m.id = e.id AND e.value = m.value AND {REPLAYED}
-                    ORDER BY e.position, e.at LIMIT 1)
-                FROM sessions s WHERE {self._db.among("s.key", keys, bind)}""",
-                bind,
-            )
-        )
+        sql = f"""SELECT s.key, (SELECT m.content FROM ({entries("s.key")}) AS e
+                CROSS JOIN memories m WHERE m.id = e.id AND e.value = m.value AND {REPLAYED}
+                ORDER BY e.position, e.at LIMIT 1)
+            FROM sessions s WHERE s.key IN ?"""
+        return dict(self._db.rows(sql, (keys,)))
 
     def forgotten(self, collection: str, n: int, offset: int) -> list[int]:
-        rows = self._db.rows(
-            """SELECT id FROM memories WHERE status = 'forgotten' AND collection = ?
-            ORDER BY updated_at DESC, id DESC LIMIT ? OFFSET ?""",
-            (collection, n, offset),
-        )
-        return [row[0] for row in rows]
+        sql = """SELECT id FROM memories WHERE status = 'forgotten' AND collection = ?
+            ORDER BY updated_at DESC, id DESC LIMIT ? OFFSET ?"""
+        return self._db.column(sql, (collection, n, offset))
 
     def forgotten_counts(self) -> dict[str, int]:
         sql = "SELECT collection, count(*) FROM memories WHERE status = 'forgotten' GROUP BY 1"
@@ -167,15 +142,12 @@ class Survey:
 
     def with_what_they_need(self, ids: set[int]) -> tuple[set[int], set[int]]:
         """These memories with their keepers, and the keys of the sessions that first saw them."""
+        sql = """SELECT m.session_key, (SELECT id FROM memories WHERE uuid = m.merged_into)
+            FROM memories m WHERE m.id IN ?"""
         found, keys, new = set(), set(), ids
         while new:
             found |= new
-            bind = Parameters()
-            rows = self._db.rows(
-                f"""SELECT m.session_key, (SELECT id FROM memories WHERE uuid = m.merged_into)
-                FROM memories m WHERE {self._db.among("m.id", list(new), bind)}""",
-                bind,
-            )
+            rows = self._db.rows(sql, (list(new),))
             keys |= {key for key, _ in rows if key}
             new = {keeper for _, keeper in rows if keeper} - found
         return found, keys
@@ -219,4 +191,4 @@ class Survey:
         )
 
     def _ids(self, rest: str, parameters: Sequence[Any] = ()) -> list[int]:
-        return [row[0] for row in self._db.rows(f"SELECT m.id FROM memories m {rest}", parameters)]
+        return self._db.column(f"SELECT m.id FROM memories m {rest}", parameters)

@@ -81,10 +81,10 @@ def session_from(row: Sequence[Any]) -> Session:
 
 def memory_pages(db: Connection, subject: str) -> Iterator[list[int]]:
     """Ids in order, for a migration. It logs progress as warnings, which need no set-up."""
-    total, done, last = db.rows("SELECT count(*) FROM memories")[0][0], 0, 0
+    total, done, last = db.value("SELECT count(*) FROM memories"), 0, 0
     reported = time.monotonic()
     sql = f"SELECT id FROM memories WHERE id > ? ORDER BY id LIMIT {_PAGE}"
-    while ids := [row[0] for row in db.rows(sql, (last,))]:
+    while ids := db.column(sql, (last,)):
         yield ids
         done, last = done + len(ids), ids[-1]
         if time.monotonic() - reported >= _REPORT_SECONDS:

@@ -1,4 +1,4 @@
-"""Changing records. The rules for when to are in `operations`."""
+"""Changing records. The rules for when to are in `calls`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
@@ -34,10 +34,6 @@ class Writer(Reader):
         self.has_own_news = False
         # By session key: the positions that are reserved and not used yet, and how many were.
         self._positions: dict[int, tuple[Iterator[int], int]] = {}
-
-    @property
-    def _still_pulled(self) -> str:
-        return f"pulled = pulled * {self.is_pulling:d}"
 
     def revision(self) -> int:
         return self._db.revision()
@@ -82,44 +78,31 @@ class Writer(Reader):
             yield from super().claim_groups(session)
 
     def add_session(self, session: Session) -> Session:
-        rows = self._db.rows(
-            f"""INSERT INTO sessions (id, collection, context, started_at, revision, pulled)
-            VALUES (?, ?, ?, ?, ?, {self.is_pulling:d}) RETURNING key""",
-            (
-                session.id,
-                session.collection,
-                dumps(session.context),
-                session.started_at,
-                self._db.revision(),
-            ),
-        )
-        return Session(
-            session.id, session.collection, session.context, session.started_at, None, rows[0][0]
-        )
+        """Without its ending and its later labels."""
+        start = session.id, session.collection, session.context, session.started_at
+        sql = f"""INSERT INTO sessions (id, collection, context, started_at, revision, pulled)
+            VALUES (?, ?, ?, ?, ?, {self.is_pulling:d}) RETURNING key"""
+        row = (*start[:2], dumps(session.context), session.started_at, self.revision())
+        return Session(*start, key=self._db.value(sql, row))
 
     def end_session(self, session: Session, ending: Ending) -> None:
-        self._db.rows(
-            f"""UPDATE sessions SET ended_at = ?, outcome_score = ?, decay_rate = ?, result = ?,
-            rate_set_at = ?, revision = ?, {self._still_pulled} WHERE key = ?""",
-            (
-                ending.at,
-                ending.outcome_score,
-                ending.decay_rate,
-                dumps(ending.result),
-                ending.rate_set_at,
-                self._db.revision(),
-                session.key,
-            ),
-        )
+        values = {"ended_at": ending.at, "outcome_score": ending.outcome_score}
+        rate = {"decay_rate": ending.decay_rate, "rate_set_at": ending.rate_set_at}
+        self._update("sessions", "key", session.key, **values, **rate, result=dumps(ending.result))
 
     def relabel_session(self, session: Session) -> None:
         score = session.ending.outcome_score if session.ending else None
         stamps = dumps([session.context_stamp, session.score_stamp])
-        self._db.rows(
-            f"""UPDATE sessions SET context = ?, outcome_score = ?, stamps = ?, revision = ?,
-            {self._still_pulled} WHERE key = ?""",
-            (dumps(session.context), score, stamps, self._db.revision(), session.key),
-        )
+        labels = {"context": dumps(session.context), "outcome_score": score, "stamps": stamps}
+        self._update("sessions", "key", session.key, **labels)
+
+    def _update(self, table: str, column: str, key: int, /, **values: object) -> None:
+        """Changes a row, which then no longer counts as pulled unless this is a pull too."""
+        values["revision"] = self.revision()
+        assignments = ", ".join(f"{name} = ?" for name in values)
+        pulled = f"pulled = pulled * {self.is_pulling:d}"
+        sql = f"UPDATE {table} SET {assignments}, {pulled} WHERE {column} = ?"
+        self._db.rows(sql, (*values.values(), key))
 
     def set_rate(self, collection: str, rate: Rate) -> None:
         """Unless one that was set later is known."""
@@ -145,7 +128,7 @@ class Writer(Reader):
             return position
         count += count // 4 + 1
         sql = "UPDATE sessions SET entries = entries + ? WHERE key = ? RETURNING entries"
-        last = int(self._db.rows(sql, (count, session.key))[0][0])
+        last = int(self._db.value(sql, (count, session.key)))
         self._positions[session.key] = iter(range(last - count + 2, last + 1)), count
         return last - count + 1
 
@@ -186,10 +169,7 @@ class Writer(Reader):
         return replace(memory, id=memory_id, times_seen=times_seen, last_seen=memory.created_at)
 
     def save_memory(self, memory: Memory) -> None:
-        values = self._changeable(memory, derive(memory))
-        assignments = ", ".join(f"{column} = ?" for column in values)
-        sql = f"UPDATE memories SET {assignments}, {self._still_pulled} WHERE id = ?"
-        self._db.rows(sql, (*values.values(), memory.id))
+        self._update("memories", "id", memory.id, **self._changeable(memory, derive(memory)))
         if memory.key:
             self._db.rows(
                 """UPDATE memories AS m SET times_seen = CAST(first_value = value AS INTEGER)
@@ -264,16 +244,10 @@ class Writer(Reader):
         columns = f"memory_id, uuid, action, at, reason, merged_into, dated, {VERSION_COLUMNS}"
         columns += ", revision"
         marks = ", ".join("?" for _ in columns.split(","))
-        steps = (
-            (e.uuid, e.action, e.at, e.reason, e.merged_into, e.dated, e.version) for e in events
-        )
-        self._db.run_many(
-            f"INSERT INTO events ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING",
-            (
-                (memory_id, *step, *version_row(version), self._db.revision())
-                for *step, version in steps
-            ),
-        )
+        for e in events:
+            step = e.uuid, e.action, e.at, e.reason, e.merged_into, e.dated, *version_row(e.version)
+            sql = f"INSERT INTO events ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
+            self._db.rows(sql, (memory_id, *step, self.revision()))
         if updates := restatements(events, before):
             self._db.rows(
                 f"UPDATE memories SET {_SEEN_AT} WHERE id = ?2", (max(updates), memory_id)
@@ -377,7 +351,7 @@ class Writer(Reader):
         # Else a writer could save a vector of the old model, or change a text as it is staged.
         self._db.lock_store()
         name = f"{model.dimension} {model.name}"
-        if self._db.rows("SELECT staged_model FROM store")[0][0] != name:
+        if self._db.value("SELECT staged_model FROM store") != name:
             self._db.rows("DELETE FROM staged_vectors")
             self._db.rows("UPDATE store SET staged_model = ?", (name,))
 

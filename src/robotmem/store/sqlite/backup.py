@@ -16,7 +16,7 @@ from robotmem.core.errors import ValidationError
 from robotmem.files import replacing
 from robotmem.process import no_fork
 from robotmem.store.contract import Access
-from robotmem.store.sql.connection import Connection, Parameters
+from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.pruner import Pruner
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.tables import RECORD_TABLES
@@ -54,7 +54,7 @@ def is_backup_of(path: Path, store_uuid: str) -> bool:
 
 
 def columns_of(file: Connection, table: str) -> list[str]:
-    return [row[0] for row in file.rows("SELECT name FROM pragma_table_info(?)", (table,))]
+    return file.column("SELECT name FROM pragma_table_info(?)", (table,))
 
 
 def last_id_given(db: Connection) -> int:
@@ -63,7 +63,7 @@ def last_id_given(db: Connection) -> int:
         "postgres": """SELECT pg_sequence_last_value(
             pg_get_serial_sequence('memories', 'id')::regclass)""",
     }
-    return int(db.rows(sql[db.dialect])[0][0] or 0)
+    return int(db.value(sql[db.dialect]) or 0)
 
 
 def give_no_id_up_to(draft: Connection, last: int) -> None:
@@ -93,7 +93,7 @@ def fit_draft(store: Connection, draft: Connection, is_backup: bool) -> None:
     """The store stays who it is, and a new generation makes every index load again."""
     own = "SELECT uuid, origin, generation + 1, restores + 1 FROM store"
     uuid, origin, generation, restores = store.rows(own)[0]
-    source = draft.rows("SELECT uuid FROM store")[0][0]
+    source = draft.value("SELECT uuid FROM store")
     if source not in (uuid, origin):
         if not Reader(store).is_only_from(()):
             raise ValidationError(
@@ -110,7 +110,7 @@ def fit_draft(store: Connection, draft: Connection, is_backup: bool) -> None:
         "UPDATE store SET (uuid, origin, generation, restores) = (?, ?, ?, ?)",
         (uuid, origin, generation, restores),
     )
-    if store.rows("SELECT has_synced FROM store")[0][0]:
+    if store.value("SELECT has_synced FROM store"):
         draft.rows("UPDATE store SET has_synced = 1")
     if (fleet := Pruner(store).fleet()) and fleet != Pruner(draft).fleet():
         Pruner(draft).set_fleet(fleet)
@@ -130,9 +130,7 @@ def _ids_of_others(store: Connection, draft: Connection) -> Iterator[int]:
     given = dict(store.rows("SELECT memory_id, uuid FROM purged WHERE memory_id IS NOT NULL"))
     sql, last = f"SELECT id, uuid FROM memories WHERE id > ? ORDER BY id LIMIT {_PAGE}", 0
     while theirs := dict(draft.rows(sql, (last,))):
-        bind = Parameters()
-        among = store.among("id", list(theirs), bind)
-        ours = dict(store.rows(f"SELECT id, uuid FROM memories WHERE {among}", bind))
+        ours = dict(store.rows("SELECT id, uuid FROM memories WHERE id IN ?", (list(theirs),)))
         yield from (i for i, uuid in theirs.items() if ours.get(i, given.get(i, uuid)) != uuid)
         last = max(theirs)
 

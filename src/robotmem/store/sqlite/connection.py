@@ -1,21 +1,19 @@
 """SQLite's side of `Connection`: its SQL, and the checks and repairs of its pages and indexes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from functools import lru_cache
-from typing import Any, Final
+from functools import lru_cache, partial
+from typing import Any
 
 import apsw
-import numpy as np
 
 from robotmem.core.documents import dumps, loads
 from robotmem.core.filters import Field, Test
 from robotmem.core.values import reach, signs_of_dotted_keys
 from robotmem.core.vectors import MOST_VECTORS
-from robotmem.search.ranking import Corpus
 from robotmem.store.migrations import upgrade
-from robotmem.store.sql.conditions import TOTALS
-from robotmem.store.sql.connection import Cursor, Parameters
+from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.tables import statements_of
 
 _RECORD_VALUES = {
@@ -41,14 +39,21 @@ _LAST = """
 SELECT hex(name) FROM signatures WHERE first_revision <= ?1 AND ?1 <= (SELECT revision FROM store)
 ORDER BY number DESC LIMIT 1
 """
-_KEYWORD_TABLE = """
+_REBUILD_KEYWORDS = """
+DROP TABLE IF EXISTS keywords;
 CREATE VIRTUAL TABLE keywords USING fts5(
     text_terms, context_terms, content = '', tokenize = "ascii tokenchars '.+#'"
 );
 INSERT INTO keywords (keywords, rank) VALUES ('secure-delete', 1);
+INSERT INTO keywords (rowid, text_terms, context_terms)
+SELECT id, text_terms, context_terms FROM memories WHERE status = 'active';
+INSERT INTO keywords (keywords) VALUES ('optimize')
 """
 _SCHEMA = "SELECT name, type, sql FROM sqlite_schema"
-_DERIVED_TABLES = ("vectors", "staged_vectors")
+_PAGE_PROBLEMS = """SELECT 'file: ' || integrity_check FROM pragma_integrity_check(10)
+    WHERE integrity_check <> 'ok'"""
+_REFERENCE_PROBLEMS = """SELECT DISTINCT 'references: some rows of ' || "table"
+    || ' refer to a record that is gone' FROM pragma_foreign_key_check"""
 
 
 def register_functions(db: apsw.Connection) -> None:
@@ -60,8 +65,8 @@ def register_functions(db: apsw.Connection) -> None:
         db.create_scalar_function(name, function)
 
 
-class SqliteConnection:
-    dialect: Final = "sqlite"
+class SqliteConnection(Connection):
+    dialect = "sqlite"
 
     def __init__(self, db: apsw.Connection) -> None:
         self._db = db
@@ -74,45 +79,29 @@ class SqliteConnection:
         self.rows(f"{statements}; PRAGMA user_version = {self.format() + 1}")
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        if " IN ?" in sql:
+            sql = _with_lists(sql)
+            parameters = [dumps(p) if isinstance(p, list | tuple) else p for p in parameters]
         return self._db.execute(sql, parameters).fetchall()
 
     def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
         self._db.executemany(sql, parameters)
 
-    def lock(self, names: Iterable[str]) -> None:
-        """A writer holds the whole file already."""
-
-    def lock_store(self) -> None:
-        """A writer holds the whole file already."""
-
-    def held_by_others(self, memory_ids: Sequence[int]) -> set[int]:
-        return set()
-
     def revision(self) -> int:
         if self._revision is None:
             sql = "UPDATE store SET revision = revision + 1 RETURNING revision"
-            self._revision = int(self.rows(sql)[0][0])
+            self._revision = int(self.value(sql))
         return self._revision
 
     def cursor(self) -> Cursor:
-        return int(self.rows("SELECT revision FROM store")[0][0])
-
-    def lineage(self) -> str:
-        """An open file never goes back."""
-        return ""
+        return int(self.value("SELECT revision FROM store"))
 
     def timeline(self, cursor: Cursor) -> str | None:
         has_timeline = self.rows("SELECT 1 FROM sqlite_schema WHERE name = 'signatures'")
         return self._db.execute(_LAST, (int(cursor),)).get if has_timeline else None
 
-    def after(self, column: str, cursor: Cursor, bind: Parameters) -> str:
-        return f"{column} > {bind(cursor)}"
-
-    def among(self, column: str, ids: Sequence[int | str], bind: Parameters) -> str:
-        return f"{column} IN (SELECT value FROM json_each({bind(dumps(ids))}))"
-
-    def among_names(self, column: str, names: Sequence[str], bind: Parameters) -> str:
-        return self.among(column, names, bind)
+    def after(self, column: str, cursor: Cursor | None, bind: Parameters) -> str:
+        return "TRUE" if cursor is None else f"{column} > {bind(cursor)}"
 
     def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
         listed = f"json_each({bind(dumps(pairs))})"
@@ -141,10 +130,8 @@ class SqliteConnection:
 
     def passes(self, test: Test, bind: Parameters) -> str:
         """SQLite extracts the values and `test` judges them, so its meaning exists once."""
-        return f"apply({bind(apsw.pyobject(_judge(test)))}, {self.reached(test.field, bind)})"
-
-    def faded(self, confidence: str, factor: float, days: str, bind: Parameters) -> str:
-        return f"{confidence} * power({bind(factor)}, {days})"
+        judge = lru_cache(maxsize=1024)(lambda reached: test.holds(loads(reached)))
+        return f"apply({bind(apsw.pyobject(judge))}, {self.reached(test.field, bind)})"
 
     def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
         size, starts = len(vector), list(range(1, MOST_VECTORS * len(vector), len(vector)))
@@ -160,19 +147,13 @@ class SqliteConnection:
         matches = f"keywords MATCH {bind(any_term)} AND m.id = keywords.rowid"
         return "keywords CROSS JOIN memories m", matches, "-bm25(keywords)"
 
-    def corpus(self, terms: Sequence[str]) -> Corpus:
-        size, length = self.rows("SELECT total(active), total(length) FROM totals")[0]
+    def frequencies(self, terms: Sequence[str]) -> list[int]:
         sql = "SELECT count(*) FROM keywords WHERE keywords MATCH ?"
-        frequency = np.array([self.rows(sql, (f'"{term}"',))[0][0] for term in terms], float)
-        return Corpus(int(size), length / size if length else 1.0, frequency)
+        return [self.value(sql, (f'"{term}"',)) for term in terms]
 
     def terms_from(self, start: str) -> list[str]:
         sql = "SELECT term FROM keyword_counts WHERE term >= ? AND term < ?"
-        return [row[0] for row in self.rows(sql, (start, start + "\U0010ffff"))]
-
-    def active_count(self, collection: str) -> int:
-        sql = "SELECT total(active) FROM totals WHERE collection = ?"
-        return int(self.rows(sql, (collection,))[0][0])
+        return self.column(sql, (start, start + "\U0010ffff"))
 
     def size_bytes(self) -> int:
         return int(self._db.pragma("page_count") * self._db.pragma("page_size"))
@@ -181,14 +162,55 @@ class SqliteConnection:
         return int(self._db.pragma("freelist_count") * self._db.pragma("page_size"))
 
     def problems(self) -> list[str]:
-        return _problems(self._db)
+        found = [f"schema: the {kind} {name} is missing" for name, kind, _ in self._missing()]
+        # FTS5's check trusts what this connection last saw of the index. A search renews that.
+        with suppress(apsw.CorruptError, apsw.SQLError):
+            self.rows("SELECT 1 FROM keywords WHERE keywords MATCH 'robot' LIMIT 1")
+        checks: dict[str, Callable[[], list[str]]] = {
+            "file": partial(self.column, _PAGE_PROBLEMS),
+            "references": partial(self.column, _REFERENCE_PROBLEMS),
+            "keywords": self._keyword_problems,
+            "totals": super().problems,
+        }
+        for part, check in checks.items():
+            try:
+                found += check()
+            except (apsw.CorruptError, apsw.SQLError) as error:
+                found.append(f"{part}: {error}")
+        return found
 
     def rebuild(self) -> None:
-        _rebuild(self._db)
+        for _, kind, sql in self._missing():
+            if kind in ("index", "trigger"):
+                self.rows(sql)
+        super().rebuild()
+        self.rows(f"{_REBUILD_KEYWORDS}; REINDEX")
+        for table in ("vectors", "staged_vectors"):
+            self.rows(f"DELETE FROM {table} WHERE memory_id NOT IN (SELECT id FROM memories)")
+
+    def _missing(self) -> list[Any]:
+        """The tables, indexes and triggers that a new store has and this one lacks."""
+        with closing(apsw.Connection(":memory:")) as new:
+            new.execute(statements_of(1, "sqlite")).fetchall()
+            upgrade(SqliteConnection(new))
+            expected = new.execute(_SCHEMA).fetchall()
+        present = set(self.column(_SCHEMA))
+        return [row for row in expected if row[0] not in present]
+
+    def _keyword_problems(self) -> list[str]:
+        # Sums of hashes compare the two in constant memory.
+        with closing(self._db.execute("SELECT term, doc FROM keyword_instances")) as instances:
+            indexed = sum(map(hash, instances))
+        sql = "SELECT id, text_terms || ' ' || context_terms FROM memories WHERE status = 'active'"
+        rows: Any
+        with closing(self._db.execute(sql)) as rows:
+            stored = sum(hash((term, i)) for i, terms in rows for term in terms.split())
+        return [] if indexed == stored else ["keywords: the index does not agree with the memories"]
 
 
-def _judge(test: Test) -> Callable[[str], bool]:
-    return lru_cache(maxsize=1024)(lambda reached: test.holds(loads(reached)))
+@lru_cache(maxsize=512)
+def _with_lists(sql: str) -> str:
+    return re.sub(r" IN (\?\d*)", r" IN (SELECT value FROM json_each(\1))", sql)
 
 
 def name_timeline(db: apsw.Connection, first_revision: int) -> None:
@@ -200,31 +222,6 @@ def name_timeline(db: apsw.Connection, first_revision: int) -> None:
     db.execute(_SIGN, (first_revision,)).fetchall()
 
 
-def _problems(db: apsw.Connection) -> list[str]:
-    found = [f"schema: the {kind} {name} is missing" for name, kind, _ in _missing(db)]
-    for part, check in {
-        "file": _page_problems,
-        "references": _reference_problems,
-        "keywords": _keyword_problems,
-        "totals": _total_problems,
-    }.items():
-        try:
-            found += [f"{part}: {problem}" for problem in check(db)]
-        except (apsw.CorruptError, apsw.SQLError) as error:
-            found.append(f"{part}: {error}")
-    return found
-
-
-def _rebuild(db: apsw.Connection) -> None:
-    for _, kind, sql in _missing(db):
-        if kind in ("index", "trigger"):
-            db.execute(sql)
-    _rebuild_keywords(db)
-    db.execute(f"DELETE FROM totals; INSERT INTO totals {TOTALS}; REINDEX")
-    for table in _DERIVED_TABLES:
-        db.execute(f"DELETE FROM {table} WHERE memory_id NOT IN (SELECT id FROM memories)")
-
-
 def drop_traces_of_words(db: apsw.Connection) -> None:
     """FTS5 labels each page with the start of its first word, and keeps that when the word goes."""
     stale_labels = """
@@ -234,57 +231,4 @@ def drop_traces_of_words(db: apsw.Connection) -> None:
             WHERE term >= CAST(label AS TEXT) LIMIT 1
         ) LIMIT 1"""
     if db.execute(stale_labels).fetchall():
-        db.execute("BEGIN IMMEDIATE")
-        _rebuild_keywords(db)
-        db.execute("COMMIT")
-
-
-def _rebuild_keywords(db: apsw.Connection) -> None:
-    db.execute(
-        f"""DROP TABLE IF EXISTS keywords;
-        {_KEYWORD_TABLE}
-        INSERT INTO keywords (rowid, text_terms, context_terms)
-        SELECT id, text_terms, context_terms FROM memories WHERE status = 'active';
-        INSERT INTO keywords (keywords) VALUES ('optimize');"""
-    )
-
-
-def _page_problems(db: apsw.Connection) -> list[str]:
-    # FTS5's check trusts what this connection last saw of the index. A search makes it look again.
-    with suppress(apsw.CorruptError, apsw.SQLError):
-        db.execute("SELECT 1 FROM keywords WHERE keywords MATCH 'robot' LIMIT 1").fetchall()
-    rows = db.execute("PRAGMA integrity_check(10)").fetchall()
-    return [str(row[0]) for row in rows if row[0] != "ok"]
-
-
-def _missing(db: apsw.Connection) -> list[Any]:
-    """The tables, indexes and triggers that a new store has and this one lacks."""
-    with closing(apsw.Connection(":memory:")) as new:
-        new.execute(statements_of(1, "sqlite")).fetchall()
-        upgrade(SqliteConnection(new))
-        expected = new.execute(_SCHEMA).fetchall()
-    present = {row[0] for row in db.execute(_SCHEMA).fetchall()}
-    return [row for row in expected if row[0] not in present]
-
-
-def _reference_problems(db: apsw.Connection) -> list[str]:
-    tables = db.execute('SELECT DISTINCT "table" FROM pragma_foreign_key_check').fetchall()
-    return [f"some rows of {row[0]} refer to a record that is gone" for row in tables]
-
-
-def _keyword_problems(db: apsw.Connection) -> Iterator[str]:
-    # Sums of hashes compare the two in constant memory.
-    with closing(db.execute("SELECT term, doc FROM keyword_instances")) as instances:
-        indexed = sum(map(hash, instances))
-    sql = "SELECT id, text_terms || ' ' || context_terms FROM memories WHERE status = 'active'"
-    rows: Any
-    with closing(db.execute(sql)) as rows:
-        stored = sum(hash((term, memory_id)) for memory_id, terms in rows for term in terms.split())
-    if indexed != stored:
-        yield "the index does not agree with the memories"
-
-
-def _total_problems(db: apsw.Connection) -> Iterator[str]:
-    kept = db.execute("SELECT * FROM totals WHERE active <> 0").fetchall()
-    if set(kept) != set(db.execute(TOTALS).fetchall()):
-        yield "the counts do not agree with the memories"
+        db.execute(f"BEGIN IMMEDIATE; {_REBUILD_KEYWORDS}; COMMIT")

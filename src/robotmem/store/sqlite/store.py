@@ -3,7 +3,6 @@
 import math
 import os
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +13,7 @@ from typing import Literal, TypeAlias
 
 import apsw
 
-from robotmem.core.errors import RobotMemWarning, StorageError
+from robotmem.core.errors import StorageError
 from robotmem.process import at_fork, no_fork
 from robotmem.store.contract import Access, Fit, Result, Store, TryAgain, repeatable
 from robotmem.store.sql.connection import Connection
@@ -125,26 +124,20 @@ class SqliteStore(Store):
                 store.execute("BEGIN")
                 fit(SqliteConnection(store), SqliteConnection(db))
 
-        self._change(partial(copy_pages, draft, look), None)
+        self._change(partial(copy_pages, draft, look))
 
-    def scrub(self, rewrite: bool = False) -> None:
-        try:
-            self._change(drop_traces_of_words, None)
-            # A page that SQLite has rearranged may keep old copies of rows between those in use.
-            if rewrite and self.is_quick_to_rewrite():
-                self._change(lambda db: db.execute("VACUUM").fetchall(), None)
-            self._change(self._empty_the_log, None)
-        except StorageError as error:
-            warnings.warn(
-                f"The change is made, but {self.name} or its log may still hold deleted bytes: "
-                f"{error.__cause__ or error}. Run compact() to remove them.",
-                RobotMemWarning,
-                stacklevel=4,
-            )
+    def _scrub(self, rewrite: bool) -> None:
+        self._change(drop_traces_of_words)
+        # A page that SQLite has rearranged may keep old copies of rows between those in use.
+        if rewrite and self.is_quick_to_rewrite():
+            self._change(lambda db: db.execute("VACUUM").fetchall())
+        seconds = min(self._timeout, _LONGEST_WAIT_TO_SCRUB)
+        if not self._change(lambda db: empty_the_log(db, seconds)):
+            raise StorageError("another call is still using the log")
 
     def compact(self) -> None:
         sql = "INSERT INTO keywords (keywords) VALUES ('optimize'); VACUUM"
-        self._change(lambda db: db.execute(sql).fetchall(), None)
+        self._change(lambda db: db.execute(sql).fetchall())
         self.scrub()
 
     def shrink(self) -> None:
@@ -156,25 +149,17 @@ class SqliteStore(Store):
                 db.execute("PRAGMA incremental_vacuum(1000)").fetchall()
             empty_the_log(db, min(self._timeout, 1.0))
 
-        self._change(give_back, None)
+        self._change(give_back)
 
     def require_writable(self) -> None:
-        self._change(lambda db: None, None)
+        self._change(lambda db: None)
 
     def close(self) -> None:
         with no_fork:
             self._pool.close()
 
-    def _empty_the_log(self, db: Database) -> None:
-        if not empty_the_log(db, min(self._timeout, _LONGEST_WAIT_TO_SCRUB)):
-            raise StorageError("another call is still using the log")
-
-    def _change(self, work: Callable[[Database], Result], timeout: float | None) -> Result:
-        if not self.writable:
-            raise StorageError(
-                f"The store {self.name} is read-only. To write, open it without read_only=True, "
-                "in a folder and a file that you may write to."
-            )
+    def _change(self, work: Callable[[Database], Result], timeout: float | None = None) -> Result:
+        super().require_writable()
         timeout = self._timeout if timeout is None else timeout
         no_fork.make_way(timeout)
         return self._run(work, timeout, "write")
