@@ -14,7 +14,6 @@ gym = pytest.importorskip("gymnasium", reason="needs the [gymnasium] extra")
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
-from robotmem.integrations import _episodes
 from robotmem.integrations.gymnasium import MemoryWrapper, VectorMemoryWrapper
 from tests.integrations.environments import (
     Counter,
@@ -171,7 +170,7 @@ def test_observations_of_every_kind_of_space_are_kept(memory):
 
 
 def test_a_trajectory_too_large_for_one_payload_is_saved_in_parts(memory, monkeypatch):
-    monkeypatch.setattr(_episodes, "PART_BYTES", 110)
+    monkeypatch.setattr("robotmem.formats.episodes.PART_BYTES", 110)
     play(MemoryWrapper(Counter(10), memory))
     parts = memory.recall("*", session_id=memory.sessions()[0]["session_id"])["memories"]
     assert [part["context"]["trajectory"]["first_step"] for part in parts] == [0, 4, 8]

@@ -32,20 +32,8 @@ _TASKS_AS_INDEX = {
     "index_columns": ["task"],
     "column_indexes": [],
     "columns": [
-        {
-            "name": "task_index",
-            "field_name": "task_index",
-            "pandas_type": "int64",
-            "numpy_type": "int64",
-            "metadata": None,
-        },
-        {
-            "name": "task",
-            "field_name": "task",
-            "pandas_type": "unicode",
-            "numpy_type": "object",
-            "metadata": None,
-        },
+        {"name": name, "field_name": name, "pandas_type": own, "numpy_type": kind, "metadata": None}
+        for name, own, kind in [("task_index", "int64", "int64"), ("task", "unicode", "object")]
     ],
 }
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}

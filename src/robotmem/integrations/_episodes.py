@@ -19,7 +19,7 @@ from robotmem.core.documents import Document, DocumentLike, parse_document, refu
 from robotmem.core.errors import StorageError
 from robotmem.core.series import mapped
 from robotmem.core.tensors import from_tensor
-from robotmem.formats.episodes import PART_BYTES, size_of
+from robotmem.formats.episodes import in_parts, part_steps
 from robotmem.integrations._arrays import Rows, Track, as_row, differing, joined, picked
 
 
@@ -145,24 +145,19 @@ class Archive:
             "has_final_observation": trajectory.has_final_observation,
         }
         name = "Trajectory" if is_whole else "Partial trajectory"
-        size = size_of((trajectory.observations, trajectory.actions, trajectory.rewards))
-        part_steps = max(1, steps * PART_BYTES // size)
-
-        def save(first: int) -> None:
-            last = first + part_steps
-            self._writer.save_perception(
+        data = {key: getattr(trajectory, key) for key in ("observations", "actions", "rewards")}
+        # An episode of camera images can outgrow one payload.
+        return [
+            partial(
+                self._writer.save_perception,
                 f"{name} in {self._env_id}" if self._env_id else name,
                 "procedural",
-                {
-                    "observations": picked(trajectory.observations, slice(first, last + 1)),
-                    "actions": picked(trajectory.actions, slice(first, last)),
-                    "rewards": trajectory.rewards[first:last],
-                },
-                context={"trajectory": facts | {"first_step": first}},
+                part.data,
+                context={"trajectory": facts | {"first_step": part.first_step}},
                 session_id=trajectory.session_id,
             )
-
-        return [partial(save, first) for first in range(0, steps, part_steps)]
+            for part in in_parts(data, steps, part_steps(data, steps, 0) or steps, {})
+        ]
 
     def _learn_from(self, trajectory: Trajectory) -> None:
         said = self._remember(trajectory) if self._remember else None

@@ -125,11 +125,11 @@ def _usual(values: NDArray[Any]) -> NDArray[Any]:
     rest = values[(values > least) & (values < greatest)]
     if not len(rest) or (low := float(rest.min())) == (high := float(rest.max())):
         return values
-    reach = _FAR * (high - low)
-    return values[
-        ((values > least) | (low - float(least) <= reach))
-        & ((values < greatest) | (float(greatest) - high <= reach))
-    ]
+    reach, is_kept = _FAR * (high - low), np.ones(len(values), bool)
+    for end, gap in (least, low - float(least)), (greatest, float(greatest) - high):
+        if gap > reach:
+            is_kept &= values != end
+    return values[is_kept]
 
 
 def _unusualness(frames: NDArray[Any]) -> NDArray[np.float64]:

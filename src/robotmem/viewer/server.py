@@ -82,25 +82,9 @@ _HEADERS = {
 }
 
 
-def serve(
-    db: PathLike | None = None,
-    *,
-    collection: str = "default",
-    embedder: EmbedderChoice = "default",
-    port: int = 0,
-    open_browser: bool = True,
-    read_only: bool = False,
-) -> None:
-    """Prints the page's address, and serves it until Ctrl-C. Port 0 is any free one."""
-    viewer = serving(
-        db,
-        collection=collection,
-        embedder=embedder,
-        port=port,
-        open_browser=open_browser,
-        read_only=read_only,
-    )
-    with suppress(KeyboardInterrupt), viewer as address:
+def serve(db: PathLike | None = None, *, open_browser: bool = True, **options: Any) -> None:
+    """Prints the page's address, and serves it until Ctrl-C. The options are those of `serving`."""
+    with suppress(KeyboardInterrupt), serving(db, open_browser=open_browser, **options) as address:
         print(f"Viewing at {address} (Ctrl-C stops it)", flush=True)
         while True:
             time.sleep(3600)
@@ -116,7 +100,10 @@ def serving(
     open_browser: bool = False,
     read_only: bool = False,
 ) -> Iterator[str]:
-    """Serves the page from a thread while the `with` block runs. Gives the page's address."""
+    """Serves the page from a thread while the `with` block runs. Gives the page's address.
+
+    Port 0 is any free one.
+    """
     with (
         _listener(port) as listener,
         closing(Handles(db, collection, embedder, read_only)) as store,
