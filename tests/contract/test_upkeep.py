@@ -320,7 +320,7 @@ def test_stats_count_every_kind_of_record(filled, open_memory):
     assert stats.pop("size_bytes") > 0
     assert stats.pop("db") in repr(filled)
     assert stats == {
-        "format_version": 2,
+        "format_version": 3,
         "model": "words",
         "dimension": 128,
         "memories": 8,

@@ -229,6 +229,17 @@ def test_a_recorder_writes_into_no_file_that_took_its_stores_place(path, other, 
     assert texts_in(path) == EARLY
 
 
+def test_copying_its_folder_drops_its_locks_but_loses_no_write(path, start, tmp_path_factory):
+    kept = [*LATE, "the lid is loose"]
+    with open_store(path) as memory:
+        learn(memory, LATE)
+        shutil.copytree(path.parent, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+        start(learn_in, path, kept[-1]).result()
+        with pytest.raises(StorageError, match="lost its -wal or -shm"):
+            memory.learn("the giraffe is tall")
+    assert texts_in(path) == sorted(kept)
+
+
 def test_a_pickled_copy_opens_no_other_store_and_creates_none(path):
     with open_store(path) as memory:
         pickled = pickle.dumps(memory)
