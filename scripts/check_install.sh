@@ -2,6 +2,7 @@
 # Installs the committed project outside the checkout, from a wheel and from a git URL, and uses it.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
+unset PYTHONDONTWRITEBYTECODE  # With --no-compile, each command would compile its imports again.
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"

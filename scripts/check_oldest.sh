@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# Runs the tests on Python 3.10 with the lowest version of each dependency that pyproject.toml allows.
+# Runs the quick tests on Python 3.10 with the lowest version of each dependency that pyproject.toml
+# allows, and those slow ones that lean most on the versions of SQLite and Python.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+unset PYTHONDONTWRITEBYTECODE  # uv compiles nothing, so each process would do it again.
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -28,6 +30,8 @@ uv=$work/tools/bin/uv
 "$uv" pip install -q -p "$work/lowest" --resolution lowest-direct -e ".[test,formats,gymnasium,postgres]"
 "$work/lowest/bin/python" -c 'import numpy; assert numpy.__version__.startswith("1.26.")'
 "$work/lowest/bin/pytest" -n auto
+"$work/lowest/bin/pytest" -n auto --slow -m slow \
+    tests/contract/test_{filters,nearest,recall}.py tests/machines/test_{forking,sigterm}.py
 
 # What a user of ROS 2 Humble gets: its pytest and numpy 1, and the newest of the rest.
 "$uv" venv -q -p "$python" "$work/humble"

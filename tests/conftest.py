@@ -102,7 +102,7 @@ def db(new_db):
     return new_db()
 
 
-@pytest.fixture(params=["index", "sql"])
+@pytest.fixture(params=["index", pytest.param("sql", marks=pytest.mark.slow)])
 def finder(request):
     """The option of a store that is searched through the index, and of one that is not."""
     return {"index": request.param == "index"}

@@ -19,6 +19,8 @@ import pytest
 from tests.contract.syncing import everything
 from tests.datasets.sources import CAMERAS, lerobot, trajectories
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("ROBOTMEM_TEST_SEEDS", "2")))
 STEPS = 70
 EDITIONS = [(), CAMERAS[:1], CAMERAS[1:], CAMERAS]

@@ -10,6 +10,8 @@ NOTE = "a side grasp at 9N works well for tall cans"
 WITH_CAUSE = NOTE + " because they are rigid"
 
 
+@pytest.mark.slow
+@pytest.mark.any_store
 def test_one_text_with_different_parameters_stays_many_memories(open_memory):
     memory = open_memory(durable=False)
     for trial in range(500):
@@ -50,6 +52,8 @@ def test_a_duplicate_names_the_check_that_found_it(open_memory, first, second, m
     assert memory.learn(second)["method"] == method
 
 
+@pytest.mark.slow
+@pytest.mark.any_store
 def test_no_two_lessons_are_merged_and_most_rewordings_are(open_memory):
     memory = open_memory(embedder="default", durable=False)
     lines = (Path(__file__).parents[1] / "core" / "pairs.jsonl").read_text("utf-8").splitlines()

@@ -67,6 +67,7 @@ def test_every_limit_is_tested():
     assert {name for name in vars(limits) if name.isupper()} - TOO_LARGE_TO_REACH == set(USES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", USES)
 def test_a_limit_is_exact_and_what_it_lets_in_can_be_exported(
     store, open_memory, new_db, tmp_path, name

@@ -164,6 +164,7 @@ def test_a_clock_far_ahead_does_not_outvote(open_memory, clock):
     assert texts(memory.recall("lab door")) == [OPEN, CLOSED]
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize(
     ("old", "new", "outdates"),
     [
@@ -192,6 +193,7 @@ def test_contexts_part_facts_only_by_subject_or_trial(store, old, new, outdates)
     assert len(marks(store.recall("grip force"))) == outdates
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize(
     ("old", "before", "new", "after"),
     [
@@ -211,6 +213,7 @@ def test_a_context_may_repeat_a_place_or_a_state(store, old, before, new, after)
     assert store.learn(new, context=after)["may_replace"] == [earlier]
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize(
     ("old", "new", "outdates"),
     [

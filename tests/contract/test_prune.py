@@ -308,6 +308,7 @@ def test_an_export_takes_a_choice_of_episodes(store, fleet, clock, tmp_path):
     assert (runs(fleet), fleet.check()["problems"]) == ([1, 3], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_robots_that_prune_and_sync_any_way_leave_the_fleet_with_everything(
     seed, store, db, open_memory, clock, tmp_path

@@ -7,6 +7,8 @@ import pytest
 
 from robotmem.search.ranking import SMALL_STORE
 
+pytestmark = pytest.mark.any_store
+
 WORKDAYS = json.loads(Path(__file__).with_name("workdays.json").read_text(encoding="utf-8"))
 LONG_REPORT = " ".join(f"The arm moved to shelf {i} and checked the parcel." for i in range(105))
 

@@ -195,6 +195,7 @@ def test_a_forgotten_key_is_free_and_cannot_be_restored_beside_its_successor(sto
         store.restore(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_after_any_syncs_each_key_has_one_memory_with_the_latest_value(
     seed, db, open_memory, tmp_path

@@ -181,6 +181,7 @@ def test_a_pair_that_a_restore_made_stays_a_pair(robot, fleet, db, clock):
     assert texts(fleet).count(LESSON) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop_at", range(1, 9))
 def test_an_interrupted_sync_leaves_sound_stores_and_is_finished_by_the_next(
     robot, fleet, db, stop_at, monkeypatch

@@ -85,6 +85,7 @@ def test_a_long_identifier_is_found_by_its_start_and_a_short_one_only_whole(eith
     assert matched(either, "7c41e9b") == set()
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize("count", [12, 120])
 @pytest.mark.parametrize("n", [2, 5, 13])
 def test_a_crowd_leaves_a_place_for_the_remedy(memory, count, n):
@@ -116,6 +117,7 @@ def test_a_crowd_never_gives_way_to_an_irrelevant_memory(memory):
     assert set(texts(memory, QUESTION)) < set(failures(12))
 
 
+@pytest.mark.any_store
 @pytest.mark.parametrize(
     ("query", "wanted"),
     [

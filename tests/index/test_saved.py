@@ -201,6 +201,7 @@ def _recall_while_it_is_overwritten(path, script, shared_from):
     return copying.returncode
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs a shell")
 @pytest.mark.parametrize(
     "script",
@@ -427,6 +428,7 @@ def _build_until(path, step, ending):
     return loader.join()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "ending"),
     [

@@ -23,10 +23,10 @@ def start(db, memory):
 
 @pytest.fixture
 def connect(start):
-    """Starts a viewer, and gives a client for its address."""
+    """Starts a viewer, and gives a client for its address, which needs no certificates."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(
-            httpx.Client(base_url=start(**options), trust_env=False, timeout=60)
+            httpx.Client(base_url=start(**options), trust_env=False, verify=False, timeout=60)
         )
 
 

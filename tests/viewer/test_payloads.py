@@ -62,7 +62,7 @@ def test_paths_that_read_alike_are_both_shown():
 
 
 def test_data_with_too_many_parts_says_so():
-    shown = previews([{f"key{i}": i} for i in range(5000)])
+    shown = previews([{f"key{i}": i} for i in range(500)])
     assert shown["has_more"]
     assert len(shown["values"]) + len(shown["arrays"]) == 200
 
@@ -78,6 +78,7 @@ DATA = st.recursive(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @given(DATA)
 def test_whatever_can_be_stored_can_be_shown(data):

@@ -158,6 +158,7 @@ def test_a_wrong_address_is_told_what_is_wrong(memory, client, call, status, tex
     assert (answer.status_code, text in answer.json()["error"]) == (status, True)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @given(DATA)
 def test_any_data_has_tracks_that_can_be_ranked(data):
