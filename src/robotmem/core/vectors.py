@@ -6,7 +6,6 @@ vectors are exact integers, so every backend and the index agree on them.
 What is stored for a long text is the vector of the whole, and then those of its passages.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -65,25 +64,14 @@ def inverse_norms(vectors: Vectors) -> NDArray[np.float64]:
     return inverses
 
 
-def inverse_norm(vector: Vectors) -> float:
-    return _inverse_length(_widened(vector))
-
-
-def _inverse_length(wide: NDArray[np.floating[Any]]) -> float:
-    square = wide.dot(wide)
-    return 1 / math.sqrt(square) if square else 0.0
-
-
 def cosines(
     vectors: Vectors, query: Vectors, scales: NDArray[np.float64] | None = None
 ) -> NDArray[np.float64]:
     """`scales` is `inverse_norms(vectors)`, for a caller that keeps it."""
-    if not len(vectors):
-        return np.zeros(0)
     # Not `@`, with which BLAS would take every core.
-    products = np.einsum("ij,j->i", vectors, wide := _widened(query))
+    products = np.einsum("ij,j->i", vectors, _widened(query))
     found: NDArray[np.float64] = products * (inverse_norms(vectors) if scales is None else scales)
-    found *= _inverse_length(wide)
+    found *= inverse_norms(query)
     return found
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from robotmem.core import dictionary
+from robotmem.core.wordlists import WordLists
 from robotmem.process import no_fork
 
 _RUN = re.compile(f"[{dictionary.HAN}]+")
@@ -24,23 +25,10 @@ _PROPER_NAME = ("nr", "ns", "nrt", "nrfg")
 _LONGEST_WORD = 6
 _LETTERS_PER_PLACE = 4
 
-_UNSAID = "的地得了着过吗呢吧啊呀嘛之所把将被个只件些就都也还又而则其以于对请们"
-# A dictionary lists the oldest sense first. These are the usual ones of grammar, and of machines.
-_USUAL = """是=is 在=in 有=has 和=and 与=and 及=and 为=as 会=will 能=can 要=need 从=from 到=to
-向=toward 给=give 由=by 用=use 让=let 后=after 前=before 时=when 里=inside 中=in 上=on 下=under
-不=not 没=not 没有=no 未=not 别=don't 不要=don't 太=too 很=very 快=fast 长=long 年=year 月=month
-日=day 号=number 次=times 米=meters 度=degrees 点=point 他=he 她=she 它=it 我=I 该=this 这=this
-那=that 多少=how_many 哪=which 哪里=where 哪儿=where
-怎么=how 为什么=why 什么时候=when 怎么办=what_to_do 掉=drop 坏=broken
-关=close 开=open 门=door 灯=light 放=put 拿=take 抓=grasp 滑=slippery 倒=fall 撞=hit 卡=stuck
-电=electricity 力=force 抓取=grasp 夹爪=gripper 夹具=gripper 机械臂=robot_arm 充电桩=charging_dock
-充电座=charging_dock 电量=battery_level 没电=out_of_power 电机=motor 关节=joint 打滑=slip 滑落=slip
-卡住=stuck 标定=calibration 里程计=odometry 底盘=chassis 力矩=torque 货架=shelf 托盘=tray 地面=floor
-故障=fault 避障=obstacle_avoidance 建图=mapping 位姿=pose 工件=workpiece 相机=camera 镜头=lens
-岁=years_old 分=points 秒=seconds 楼=floor 层=level 称=called 丢=lose 换=replace"""
-_CHOSEN = dict.fromkeys(_UNSAID, "") | {
-    word: gloss.replace("_", " ") for word, gloss in (pair.split("=") for pair in _USUAL.split())
-}
+_LISTS = WordLists(__name__, "glossing.txt")
+_CHOSEN = dict.fromkeys(_LISTS.UNSAID, "") | dict(
+    pair.replace("_", " ").split("=") for pair in _LISTS.entries("USUAL")
+)
 
 
 def glossed(text: str) -> str:

@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -57,7 +56,8 @@ class Index:
         self._lock = threading.Lock()
         self._loader: threading.Thread | None = None
         self._loader_pid = 0
-        self._stop = _Stop.NEVER
+        # While it is closing, a load ends at once, unless it spares later processes the work.
+        self.is_closing = self.is_closed = False
         self._failure: Exception | None = None
 
     @contextmanager
@@ -105,12 +105,12 @@ class Index:
     def close(self) -> None:
         """A build is abandoned. Its thread ends at its next step, and writes nothing more."""
         cause = sys.exc_info()[1] or getattr(sys, "last_value", None)
+        self.is_closing = True
         try:
             if self.saves_on_close and not isinstance(cause, KeyboardInterrupt):
-                self._stop = _Stop.AFTER_SAVING
                 self.wait_for_loader()
         finally:
-            self._stop = _Stop.NOW
+            self.is_closed = True
             if self._files:
                 self._files.close()
         self.wait_for_loader(_CLOSING_SECONDS)
@@ -145,7 +145,7 @@ class Index:
 
     def _start_loader(self, contents: Contents, is_behind: bool) -> None:
         """Under the lock. The loader takes contents that are behind for its own."""
-        if not self._is_loading() and not self._stop:
+        if not self._is_loading() and not self.is_closing:
             used = [*contents.sessions.used(), *contents.memories.used()][-_WARMED_COLUMNS:]
             self._contents, behind = (None, contents) if is_behind else (contents, None)
             self._loader_pid = os.getpid()
@@ -156,7 +156,7 @@ class Index:
 
     def _load(self, behind: Contents | None, columns: list[Key]) -> None:
         try:
-            self._loaded = _Load(self._store, self._files, lambda: self._stop).run(behind, columns)
+            self._loaded = _Load(self, self._store, self._files).run(behind, columns)
         except StorageError:
             return  # The next call starts again, or meets the same failure and raises it.
         except Exception as failure:  # Such as a lack of memory.
@@ -198,20 +198,11 @@ def _catch_up(contents: Contents, read: Callable[..., Any]) -> None:
     contents.finish(changes, cursor)
 
 
-class _Stop(IntEnum):
-    """When a load is to end."""
-
-    NEVER = 0
-    # At once, unless it will spare later processes the work.
-    AFTER_SAVING = 1
-    NOW = 2
-
-
 class _Load:
     """A thread's work. It shares nothing with the contents that answer calls meanwhile."""
 
-    def __init__(self, store: Store, files: IndexFiles | None, stop: Callable[[], _Stop]):
-        self._store, self._files, self._stop = store, files, stop
+    def __init__(self, index: Index, store: Store, files: IndexFiles | None) -> None:
+        self._index, self._store, self._files = index, store, files
         self._state, self._size, has_timeline = store.read(
             lambda reader: (reader.state(), reader.corpus_size(), reader.timeline(reader.cursor()))
         )
@@ -225,7 +216,7 @@ class _Load:
         with ExitStack() as stack:
             if files := self._saving:
                 seconds = _WAIT_SECONDS + _WAIT_SECONDS_A_ROW * self._size
-                if not stack.enter_context(files.turn(seconds, lambda: bool(self._stop()))):
+                if not stack.enter_context(files.turn(seconds, lambda: self._index.is_closing)):
                     self._saving = None
             if not (behind or self._saving):
                 return None
@@ -238,7 +229,7 @@ class _Load:
             for field, *kind in columns:
                 table = contents.sessions if field.in_session else contents.memories
                 table.column(self._values, field, *kind)
-        return None if self._stop() else contents
+        return None if self._index.is_closing else contents
 
     def _found(self) -> Contents | None:
         found = _opened(self._files, self._state) if self._files else None
@@ -271,8 +262,8 @@ class _Load:
 
     def _read(self, step: Callable[[Reader], Result]) -> Result:
         def checked(reader: Reader) -> Result:
-            bearable = _Stop.AFTER_SAVING if self._saving else _Stop.NEVER
-            if reader.state() != self._state or self._stop() > bearable:
+            is_stopped = self._index.is_closed if self._saving else self._index.is_closing
+            if reader.state() != self._state or is_stopped:
                 raise StorageError("What was being loaded is no longer wanted.")
             return step(reader)
 

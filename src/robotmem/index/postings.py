@@ -17,7 +17,6 @@ from robotmem.search.finder import SHORTEST_START, is_identifier
 from robotmem.search.ranking import saturation
 from robotmem.search.space import smallest
 
-_NO_WORTH = np.zeros(0, np.float32)
 _LOW_HALF = 0xFFFFFFFF
 _WEAK_SHARE = 0.08
 _TINY = 1e-30
@@ -43,7 +42,6 @@ class Postings:
         self._kinds.grow_to(1)
         self._dead = DynamicArray(np.int64)
         self._totals = DynamicArray(np.float32)
-        self._last_worth: tuple[object, tuple[NDArray[np.float32], float]] = None, (_NO_WORTH, 0)
         # By term: how many of the dead rows were looked for, and how many had the term.
         self._dead_counts: dict[str, tuple[int, int]] = {}
 
@@ -113,13 +111,14 @@ class Postings:
         n: int,
     ) -> tuple[NDArray[np.intp], Floats]:
         """Rows of `mask` that include its `n` best by BM25, with their scores."""
-        worth, most_worth = self._worth(mean_length)
+        in_text, in_context, length = self._kinds.view
+        worth = saturation(in_text + in_context, length, mean_length).astype(np.float32)
         weighted = sorted(zip(weights, terms, strict=True))
         # The commonest terms have the longest lists and can add little to a score, so they are
         # only looked up for the rows that they could lift to the top.
         sums = [0.0, *accumulate([weight for weight, _ in weighted])]
         split = bisect(sums, _WEAK_SHARE * sums[-1]) - 1
-        weak, most_lift = weighted[:split], sums[split] * most_worth
+        weak, most_lift = weighted[:split], sums[split] * float(worth.max())
         self._totals.grow_to(len(mask))
         self._totals.view.fill(0)
         self._penalise(weighted[split:], worth)
@@ -132,14 +131,6 @@ class Postings:
         for (weight, _), kinds in zip(weak, self._lookup([t for _, t in weak], rows), strict=True):
             scores += worth.take(kinds) * weight
         return rows, scores
-
-    def _worth(self, mean_length: float) -> tuple[NDArray[np.float32], float]:
-        """Of each kind, and the greatest."""
-        if self._last_worth[0] != (asked := (mean_length, len(self._kinds))):
-            in_text, in_context, length = self._kinds.view
-            worth = saturation(in_text + in_context, length, mean_length).astype(np.float32)
-            self._last_worth = asked, (worth, float(worth.max()))
-        return self._last_worth[1]
 
     def _penalise(self, weighted: list[tuple[float, str]], worth: NDArray[np.float32]) -> None:
         """Takes each term's score off the totals."""
@@ -159,10 +150,7 @@ class Postings:
             rows = mask.nonzero()[0]
             rows = rows.take(smallest(total.take(rows), n, -_TINY, slack))
         else:
-            if len(mask) - selected < len(mask) // _FEW:
-                total[(~mask).nonzero()] = 0
-            else:
-                total *= mask
+            total *= mask
             rows = smallest(total, n, -_TINY, slack)
         # In single precision, a term that most rows have would not even break a tie.
         return rows, np.negative(total.take(rows), dtype=float)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.vectors import Vectors, cosines, inverse_norm, inverse_norms, of_passages, stack
+from robotmem.core.vectors import Vectors, cosines, inverse_norms, of_passages, stack
 from robotmem.index.arrays import DynamicArray
 from robotmem.search import Floats
 from robotmem.search.space import smallest
@@ -142,7 +142,7 @@ class VectorIndex:
 
     def _votes(self, query: Vectors) -> _Bitmaps:
         """For each row, on how many of the query's strongest dimensions it leans the same way."""
-        lean = query * np.float32(inverse_norm(query)) - self._centre.view
+        lean = query * np.float32(inverse_norms(query)) - self._centre.view
         strongest = np.abs(lean).argpartition(-_VOTERS)[-_VOTERS:]
         leans = lean.take(strongest)
         voters, below = strongest.take(leans.argsort()), np.count_nonzero(leans < 0)

@@ -82,7 +82,7 @@ def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | N
         if not (looks_left and 2 * np.count_nonzero(repeats) >= depth and repeats[places].any()):
             break
         rest = rest.without_crowds(ids[order[repeats]])
-        known, ids = len(ids), _joined(ids, _candidates(rest, query, corpus, n, depth))
+        known, ids = len(ids), np.union1d(ids, _candidates(rest, query, corpus, n, depth))
         if len(ids) == known:
             break
     return _hits(query, ranked._replace(order=order[places]))
@@ -104,7 +104,8 @@ def _candidates(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int
     # Without a model, a memory that has none of the words is no result.
     if query.vector is None:
         return ids
-    return _with_neighbours(finder, _joined(ids, finder.by_vector(query.vector, depth)))
+    ids = np.union1d(ids, finder.by_vector(query.vector, depth))
+    return np.union1d(ids, finder.neighbours(ids))
 
 
 def _focused(finder: Finder, query: Query) -> tuple[Query, Corpus]:
@@ -125,22 +126,13 @@ def _by_keywords(finder: Finder, query: Query, corpus: Corpus, n: int, depth: in
     ids = _by_rarest(finder, counted[: query.keyword_count], depth)
     # One Chinese character is a weak match: better than no result, or than the guesses of a model.
     if not len(ids) or (len(ids) < n and query.vector is not None):
-        return _joined(ids, _by_rarest(finder, counted[query.keyword_count :], depth))
+        return np.union1d(ids, _by_rarest(finder, counted[query.keyword_count :], depth))
     return ids
 
 
 def _by_rarest(finder: Finder, counted: list[tuple[float, str]], depth: int) -> Ids:
     terms = [term for frequency, term in sorted(counted) if frequency][:_MOST_SEARCHED_TERMS]
     return finder.by_keywords(terms, depth) if terms else np.zeros(0, np.int64)
-
-
-def _with_neighbours(finder: Finder, ids: Ids) -> Ids:
-    return _joined(ids, finder.neighbours(ids))
-
-
-def _joined(some: Ids, others: Ids) -> Ids:
-    """As `np.union1d`, which takes longer to get going than this takes for a shortlist."""
-    return np.array(sorted({*some.tolist(), *others.tolist()}), np.int64)
 
 
 def _ranked(

@@ -1,5 +1,6 @@
 """A vector for each frame of a series of images, made once, and the default `frame_encoder`."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -15,7 +16,7 @@ from robotmem.core.payloads import Read, refusing_damage
 from robotmem.core.series import Series, channels_last, is_image
 from robotmem.core.tensors import from_tensor
 from robotmem.index.series import series_in
-from robotmem.store.contract import Store
+from robotmem.store.contract import Store, TryAgain
 from robotmem.store.sql.reader import Reader, State
 from robotmem.store.sql.writer import Writer
 
@@ -61,10 +62,6 @@ def _shrinking(size: int) -> NDArray[np.float32]:
     return (np.diff(covered, axis=0) * _SIDE / size).astype(np.float32)
 
 
-class _Rewritten(Exception):
-    """The store has a new generation, in which a payload's frames may lie elsewhere."""
-
-
 class Frames:
     """It holds no snapshot and no lock while the encoder works."""
 
@@ -87,12 +84,7 @@ class Frames:
         return np.concatenate(found)
 
     def vectors(self, field: Field, memory_id: int, width: int) -> Vectors | None:
-        """Of a memory's series, unless that has been purged."""
-        while True:
-            with suppress(_Rewritten):
-                return self._vectors(field, memory_id, width)
-
-    def _vectors(self, field: Field, memory_id: int, width: int) -> Vectors | None:
+        """Of a memory's series, unless that has been purged. Use it under `repeatable`."""
         name = getattr(self.encoder, "name", None)
         key = (memory_id, f"{width} {name}", field.name) if isinstance(name, str) else None
 
@@ -124,14 +116,11 @@ class Frames:
         """The only place where frames come out of a payload. It ends early after a purge."""
 
         def read(work: Callable[[Read], Any]) -> Any:
-            def unless_purged(reader: Reader) -> Any:
+            with self._store.snapshot() as reader, refusing_damage(f"memory {memory_id}"):
                 if reader.state() != state:
-                    raise _Rewritten
-                with refusing_damage(f"memory {memory_id}"):
-                    payloads = reader.payloads
-                    return work(payloads.reading(memory_id)) if payloads.exists(memory_id) else None
-
-            return self._store.read(unless_purged)
+                    raise TryAgain("The store was rewritten, and its frames have moved.", math.inf)
+                payloads = reader.payloads
+                return work(payloads.reading(memory_id)) if payloads.exists(memory_id) else None
 
         video = read(series.whole) if series.is_video else None
         for start in range(first, last, _BATCH):
