@@ -406,6 +406,15 @@ def test_a_purge_leaves_no_words_in_a_spool(path):
     assert list(path.parent.iterdir()) == [path]
 
 
+def test_a_spool_that_a_power_cut_left_blank_is_removed(path):
+    run(KILLED_WITH_ITS_WRITER, path)
+    for size, file in zip((0, 4096), path.parent.glob("*-rmspool-*/*"), strict=True):
+        file.write_bytes(bytes(size))
+    with RobotMemory(path, embedder=None) as memory:
+        memory.purge(collection="arm")
+    assert list(path.parent.iterdir()) == [path]
+
+
 def test_a_spool_that_is_cut_short_or_holds_code_harms_nothing(path, capsys):
     run(KILLED_WITH_ITS_WRITER, path)
     code = b"cbuiltins\nprint\n(Vran\ntR."

@@ -48,9 +48,10 @@ class Queued(NamedTuple):
     def thawed(self) -> Any:
         try:
             entry = _PlainUnpickler(io.BytesIO(self.frozen)).load()
+            arguments = None if isinstance(entry, self.kind) else dict(**entry)
         except Exception as error:  # noqa: BLE001 - A damaged pickle may fail in any way.
             raise ValidationError(f"Its copy on the disk is damaged ({error}).") from None
-        return self.kind.parse(**entry) if isinstance(entry, dict) else entry
+        return entry if arguments is None else self.kind.parse(**arguments)
 
 
 def frozen(kind: type[inputs.Input], arguments: dict[str, object]) -> bytes:
@@ -128,19 +129,19 @@ class Spool(NamedTuple):
                 raise TimeoutError("Another process is still storing them.")
             time.sleep(0.01)
 
-    def read(self) -> tuple[inputs.Settings, list[Queued]]:
-        """The entries that had not left the queue. The last may be cut short, and is left out."""
-        entries, left = {}, set()
+    def read(self) -> tuple[inputs.Settings | None, list[Queued]]:
+        """The entries that had not left the queue. A power cut may have left only some, or none."""
+        settings, entries, left = None, {}, set()
         for half in (1, 0):
             with self.path(half).open("rb") as file:
-                settings = file.readline()
+                head = file.readline()
                 for number, kind, at, body in _records(file):
+                    settings = settings or inputs.Settings.model_validate_json(head)
                     if kind == _LEFT:
                         left.add(number)
                     else:
                         entries[number] = Queued(number, 0, _KINDS[kind], at, body)
-        kept = [entries[number] for number in sorted(entries.keys() - left)]
-        return inputs.Settings.model_validate_json(settings), kept
+        return settings, [entries[number] for number in sorted(entries.keys() - left)]
 
     def remove(self) -> None:
         with suppress(OSError):

@@ -109,10 +109,10 @@ def _commit(runtime: Runtime, origin: uuid.UUID, batch: Sequence[Queued]) -> Non
     record(runtime, thawed, times, [str(uuid.uuid5(origin, str(each.number))) for each in batch])
 
 
-def _unindexed(runtime: Runtime, settings: inputs.Settings) -> Runtime:
+def _unindexed(runtime: Runtime, settings: inputs.Settings | None = None) -> Runtime:
     """A signal handler may be waiting for the commit while its thread has the index."""
     runtime = copy(runtime)
-    runtime.index, runtime.settings = None, settings
+    runtime.index, runtime.settings = None, settings or runtime.settings
     return runtime
 
 
@@ -269,7 +269,7 @@ class Writer:
                 if error:
                     raise error
                 return
-        _commit(_unindexed(runtime, runtime.settings), self._origin, batch)
+        _commit(_unindexed(runtime), self._origin, batch)
 
     def _give_up(self, what_happened: str) -> None:
         if self._process:
