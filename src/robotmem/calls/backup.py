@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from robotmem.calls.addresses import require_utf8
+from robotmem.calls.addresses import file_errors, in_the_way, is_idle_file, is_taken, require_utf8
 from robotmem.calls.check import examine
-from robotmem.calls.paths import file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.core import results
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.progress import Progress

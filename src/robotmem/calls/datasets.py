@@ -15,7 +15,7 @@ from tempfile import mkdtemp
 from typing import Any
 
 from robotmem import formats
-from robotmem.calls.paths import file_errors, in_the_way
+from robotmem.calls.addresses import file_errors, in_the_way
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.clocks import earliest_believed

@@ -21,7 +21,7 @@ from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 from robotmem.sync import erasures, purging
 from robotmem.sync.exchange import delivered
-from robotmem.sync.merger import Merger, Pending
+from robotmem.sync.merger import Merger, Transfer
 
 # Other writers get their turn between two batches.
 _BATCH = 1000
@@ -119,7 +119,7 @@ class _Reach(NamedTuple):
         return covered
 
     def sessions(self, reader: Reader, ids: list[str]) -> list[str]:
-        judged = self.sender.read(lambda theirs: theirs.pruner.present("sessions", "id", ids))
+        judged = self.sender.read(lambda theirs: theirs.purger.present("sessions", "id", ids))
         return reader.purger.unchanged_sessions(list(set(ids) - judged), self.horizon.cursor)
 
 
@@ -176,9 +176,7 @@ def _erase(
 ) -> Counter[str]:
     """If it is interrupted, the same call finishes it: the sessions that pass go last."""
     tests = _Tests.of(wanted) if wanted else None
-
-    def merger(writer: Writer) -> Merger:
-        return Merger(writer, runtime.now(), runtime.model_name(), unifies=True)
+    transfer = Transfer(runtime.now(), runtime.model_name(), kinds={VERSION})
 
     def erase(ids: list[int], writer: Writer) -> Counter[str]:
         found = [memory.id for memory in writer.locked_memories(ids)]
@@ -186,7 +184,7 @@ def _erase(
         kept = reach.memories(writer, kept) if reach else kept
         sessions = writer.purger.sessions_of(list(kept))
         count, successors = purging.purge(writer, list(kept), kept)
-        merger(writer).add_successors(successors)
+        Merger(writer, transfer).add_successors(successors)
         writer.purger.delete_sessions(emptied := writer.purger.empty_sessions(sessions))
         return Counter(memories_purged=count, sessions_purged=len(emptied))
 
@@ -196,7 +194,7 @@ def _erase(
         if reach:
             sessions = reach.sessions(writer, sessions)
             # A key that came later may have taken over the values of one that has gone.
-            merger(writer).finish_purges(Pending({VERSION}, set(), set()))
+            Merger(writer, transfer).finish_purges()
         writer.purger.delete_sessions(sessions)
         writer.purger.delete_unused_names()
         if counts or sessions:

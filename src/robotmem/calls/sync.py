@@ -6,23 +6,23 @@ from functools import partial
 from robotmem.calls.purge import repeat_erasures
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
-from robotmem.core.errors import StorageError, ValidationError
+from robotmem.core.errors import ValidationError
 from robotmem.core.progress import Progress, passed_through
 from robotmem.store import IN_MEMORY, name_of, open_store
-from robotmem.store.contract import Access, Store
+from robotmem.store.contract import Access
 from robotmem.sync.exchange import Side, as_fleet, copy, exchange, note_attempt
 from robotmem.sync.intake import Intake
 
 
 def sync(runtime: Runtime, db: str, asked: inputs.Syncing, progress: Progress) -> results.Synced:
-    _require_writable(runtime.store)
+    runtime.store.require_writable()
     if asked.fleet and name_of(db) == runtime.store.name:
         itself = runtime.store.read(partial(as_fleet, runtime.store))
         runtime.store.write(lambda writer: writer.pruner.set_fleet(itself))
         return {"sent": Intake(runtime).finish(), "received": Intake(runtime).finish()}
     note_attempt(runtime.store, db, asked.fleet)
     with closing(_open_other(runtime, db, may_create=asked.direction != "pull")) as other:
-        _require_writable(other.store)
+        other.store.require_writable()
         runtime.save_accesses()
         here, there = Side(runtime), Side(other)
         there.sends_payloads = asked.payloads
@@ -56,11 +56,3 @@ def _open_other(runtime: Runtime, db: str, may_create: bool = True) -> Runtime:
         store.close()
         raise ValidationError(f"db: expected another store, found this one, {store.name}.")
     return Runtime(store, None, settings, runtime.clock)
-
-
-def _require_writable(store: Store) -> None:
-    if not store.writable:
-        raise StorageError(
-            f"A sync writes to both stores, and {store.name} is read-only. "
-            "Open it for writing, or use copy_to."
-        )

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from robotmem.calls.addresses import beginning, file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.calls.datasets import export_data, import_data
-from robotmem.calls.paths import beginning, file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import StorageError, ValidationError

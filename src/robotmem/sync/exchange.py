@@ -14,12 +14,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from robotmem.core.decay import Rate
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.progress import Progress
-from robotmem.core.records import Dossier, Item, Purged
+from robotmem.core.records import Dossier, Item
 from robotmem.store import name_of
 from robotmem.store.contract import Store
 from robotmem.store.sql.connection import Cursor
@@ -28,6 +28,7 @@ from robotmem.store.sql.purger import Horizon
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 from robotmem.sync.intake import Host, Intake
+from robotmem.sync.purging import whole
 
 # The oldest first.
 _Tokens: TypeAlias = Mapping[str, Cursor | None]
@@ -171,10 +172,7 @@ class Side:
             items = reader.items(
                 self.sent_until, self.intake.revisions, payloads=self.sends_payloads
             )
-            items = _fitted_to(target.store, reader, meter.counted(items))
-            if target.store.read(lambda theirs: theirs.pruner.has_pruned()):
-                items = _with_keepers(reader, items, target.store)
-            target.intake.take(items, as_they_are)
+            target.intake.take(_fitted_to(target.store, reader, meter.counted(items)), as_they_are)
             return reader.cursor()
 
         self.sent_until = self.store.read(stream)
@@ -277,65 +275,37 @@ def _usable(sender: _Tokens, receiver: _Tokens, payloads: bool) -> list[str]:
 
 def _fitted_to(target: Store, source: Reader, items: Iterable[Item]) -> Iterator[Item]:
     """A memory travels without what was sent before. What the target holds can change that."""
+    has_pruned = target.read(lambda theirs: theirs.pruner.has_pruned())
     for item in items:
-        if isinstance(item, Dossier) and _depends_on_target(item):
-            item = target.read(partial(_fitted, item, source))
+        if isinstance(item, Dossier):
+            has_new_value = item.memory.key and item.sightings and not item.is_whole
+            if has_new_value or (item.events and (item.payload or has_pruned)):
+                item = target.read(partial(_fitted, item, source, has_pruned))
+            if has_pruned and item.memory.merged_into and target.read(partial(_needs_keeper, item)):
+                yield from _keeper(source, item.memory.merged_into, target)
         yield item
 
 
-def _depends_on_target(dossier: Dossier) -> bool:
-    if dossier.memory.key:
-        return bool(dossier.sightings) and not dossier.is_whole
-    return bool(dossier.events) and dossier.payload is not None
-
-
-def _fitted(dossier: Dossier, source: Reader, target: Reader) -> Dossier:
-    theirs = target.memory_by_uuid(dossier.memory.uuid)
-    if theirs is None:
-        return dossier
-    if theirs.key:
+def _fitted(dossier: Dossier, source: Reader, has_pruned: bool, target: Reader) -> Dossier:
+    memory, theirs = dossier.memory, target.memory_by_uuid(dossier.memory.uuid)
+    if theirs and theirs.key:
         # They must be able to tell whether the news was written in knowledge of their value.
         tips = target.histories.tips(theirs) - {seen.uuid for seen in dossier.sightings}
-        shared = source.histories.sightings_among(dossier.memory.id, list(tips))
-        return replace(dossier, sightings=(*shared, *dossier.sightings))
+        shared = source.histories.sightings_among(memory.id, list(tips))
+        dossier = replace(dossier, sightings=(*shared, *dossier.sightings))
     # An imported episode's metadata names its cameras or topics.
-    if theirs.metadata == dossier.memory.metadata and target.payloads.exists(theirs.id):
-        return replace(dossier, payload=None, is_whole=False)
-    return dossier
-
-
-def _with_keepers(source: Reader, items: Iterable[Item], target: Store) -> Iterator[Item]:
-    """A pruned lesson that is learned again comes back, whole, since its twin needs it."""
-    for item in items:
-        if isinstance(item, Dossier) and item.events and target.read(partial(_needs_rest, item)):
-            (whole,) = source.items(only={"memories": [item.memory.id]})
-            item = replace(cast(Dossier, whole), payload=item.payload)
-        if isinstance(item, Dossier) and (keeper := item.memory.merged_into):
-            is_needed = target.read(partial(_needs_keeper, item))
-            if is_needed and (found := source.memory_by_uuid(keeper)):
-                ids, keys = source.survey.with_what_they_need({found.id})
-                needed = list(source.items(only={"memories": list(ids), "sessions": list(keys)}))
-                names = [
-                    n.memory.uuid if isinstance(n, Dossier) else n.id
-                    for n in needed
-                    if not isinstance(n, Purged)
-                ]
-                target.write(partial(_unmark, names))
-                yield from needed
-        yield item
-
-
-def _needs_rest(dossier: Dossier, reader: Reader) -> bool:
-    """One that was edited comes back if nothing here says that it was pruned.
-
-    If it is back already, it may lack the events that were sent while it was away.
-    """
-    name, first = dossier.memory.uuid, dossier.events[0]
-    if dossier.is_whole:
-        return False
-    if local := reader.memory_by_uuid(name):
-        return first.action == "updated" and reader.histories.tail(local.id, first) is None
-    return not reader.pruner.were_pruned([name])
+    elif theirs and theirs.metadata == memory.metadata and target.payloads.exists(theirs.id):
+        dossier = replace(dossier, payload=None, is_whole=False)
+    if not (has_pruned and dossier.events) or dossier.is_whole:
+        return dossier
+    # One that was edited comes back if nothing there says that it was pruned. If it is back
+    # already, it may lack the events that were sent while it was away.
+    if theirs:
+        first = dossier.events[0]
+        lacks_some = first.action == "updated" and not target.histories.tail(theirs.id, first)
+    else:
+        lacks_some = not target.pruner.were_pruned([memory.uuid])
+    return replace(whole(source, memory), payload=dossier.payload) if lacks_some else dossier
 
 
 def _needs_keeper(dossier: Dossier, reader: Reader) -> bool:
@@ -348,5 +318,12 @@ def _needs_keeper(dossier: Dossier, reader: Reader) -> bool:
     return is_new or reader.memory_by_uuid(memory.uuid) is not None
 
 
-def _unmark(names: list[str], writer: Writer) -> None:
-    writer.pruner.unmark(names)
+def _keeper(source: Reader, name: str, target: Store) -> list[Item]:
+    """A pruned lesson that is learned again comes back, whole, since its twin needs it."""
+    if not (found := source.memory_by_uuid(name)):
+        return []
+    ids, keys = source.survey.with_what_they_need({found.id})
+    names = [each.uuid for each in source.memories(list(ids))]
+    names += source.feed.session_ids(list(keys)).values()
+    target.write(lambda writer: writer.pruner.unmark(names))
+    return list(source.items(only={"memories": list(ids), "sessions": list(keys)}))

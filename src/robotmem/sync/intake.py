@@ -13,7 +13,7 @@ from robotmem.core.tombstones import ERASURE
 from robotmem.store.contract import Store
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
-from robotmem.sync.merger import Merger, Pending
+from robotmem.sync.merger import Merger, Transfer
 
 _BATCH_ITEMS = 500
 _BATCH_BYTES = 16 << 20
@@ -58,24 +58,20 @@ class Intake:
     def take(self, items: Iterable[Item], as_they_are: bool = False) -> None:
         """An empty store can hold no twins of `items`, so it always takes them as they are."""
         unifies = not (as_they_are or self._host.store.read(lambda r: r.is_only_from(())))
+        purged = self._purged
+        transfer = Transfer(self._host.now(), self._host.model_name(), unifies)
         # A memory waits for its keeper, so that an interruption leaves none hidden behind nothing.
         early: list[Item] = []
-        pending = Pending(set(), set(), set())
-        purged = self._purged
-
-        def finish_purges(writer: Writer) -> Counter[str]:
-            return self._merger(writer, unifies).finish_purges(pending).tally
-
         try:
             for batch in _batches(items):
-                self._write(batch, unifies, early, pending)
+                self._write(batch, transfer, early)
             for batch in _batches(early):
-                self._write(batch, unifies, None, pending)
-            if any(pending):
-                self.tally += self._host.store.write(finish_purges)
+                self._write(batch, transfer, None)
+            if transfer.kinds or transfer.keepers:
+                self.tally += self._host.store.write(lambda w: Merger(w, transfer).finish_purges())
         finally:
             if self._purged > purged:  # A second attempt would find nothing left to purge.
-                self._has_erased |= ERASURE in pending.kinds
+                self._has_erased |= ERASURE in transfer.kinds
                 self._host.scrub()
 
     def finish(self) -> results.Imported:
@@ -85,17 +81,12 @@ class Intake:
         imported: Any = {key: self.tally[key] for key in results.Imported.__annotations__}
         return imported  # type: ignore[no-any-return]
 
-    def _merger(self, writer: Writer, unifies: bool) -> Merger:
-        return Merger(writer, self._host.now(), self._host.model_name(), unifies)
-
-    def _write(
-        self, batch: list[Item], unifies: bool, early: list[Item] | None, pending: Pending
-    ) -> None:
+    def _write(self, batch: list[Item], transfer: Transfer, early: list[Item] | None) -> None:
         def write(items: Sequence[Item | None], writer: Writer) -> Merger:
             writer.is_pulling = self.source == "fleet"
             if self.source != "import" and (self._had_pruned or writer.pruner.has_pruned()):
                 items = _without_pruned(writer, items, is_last_chance=early is None)
-            return self._merger(writer, unifies).take(items, early is not None)
+            return Merger(writer, transfer).take(items, early is not None)
 
         # Ahead of the transaction, so that other writers do not wait for a slow source.
         batch = list(map(_with_payload, batch))
@@ -103,8 +94,6 @@ class Intake:
             merger = self._host.store.write(partial(write, batch))
             self.tally += merger.tally
             self.revisions.append(merger.revision)
-            for known, more in zip(pending, merger.pending, strict=True):
-                known |= more
             if early is not None:
                 early += merger.early
             batch = batch[merger.done :]
@@ -134,7 +123,7 @@ def _without_pruned(
     reader: Reader, items: Sequence[Item | None], is_last_chance: bool
 ) -> list[Item | None]:
     """With None in the place of what was pruned. After `is_last_chance`, no keeper is to come."""
-    pruner = reader.pruner
+    purger = reader.purger
     sessions = {item.id for item in items if isinstance(item, Session)}
     dossiers = [item for item in items if isinstance(item, Dossier)]
     uuids = {dossier.memory.uuid for dossier in dossiers}
@@ -142,11 +131,10 @@ def _without_pruned(
     named = {d.memory.session_id for d in dossiers if d.memory.session_id}
     named |= {s.session_id for d in dossiers for s in d.sightings if s.session_id}
     seen = {s.uuid for dossier in dossiers for s in dossier.sightings}
-    pruned = pruner.were_pruned(sessions | uuids | keepers | seen)
-    known = pruner.present("memories", "uuid", uuids | keepers)
-    known |= pruner.present("purged", "uuid", keepers)
-    episodes = {None, *(sessions - pruned), *pruner.present("sessions", "id", sessions | named)}
-    episodes.update(reader.purger.purged_sessions(named))
+    pruned = reader.pruner.were_pruned(sessions | uuids | keepers | seen)
+    known = purger.present("memories", "uuid", uuids | keepers) | purger.among(keepers)
+    episodes = {None, *(sessions - pruned), *purger.present("sessions", "id", sessions | named)}
+    episodes.update(purger.purged_sessions(named))
 
     # One that comes in part was sent whole before. So it was pruned, even if its mark has gone.
     out = uuids - {

@@ -3,8 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from robotmem.core.clocks import seniority
 from robotmem.core.decay import Rate
@@ -22,27 +21,30 @@ _BATCH_SECONDS = 1.0
 _NO_REVISION = -1
 
 
-class Pending(NamedTuple):
-    """What purges leave for the end of a transfer, when all that the sender knew is here.
+@dataclass
+class Transfer:
+    """What the transactions of one transfer share. Much waits for its end, when all is here.
 
     Until then, a memory that is merged into a purged one may yet turn out to have been restored.
     """
 
+    now: int
+    model_name: str | None
+    # Whether to look for lessons that both stores have learned.
+    unifies: bool = True
     # The kinds of tombstone that came.
-    kinds: set[str]
+    kinds: set[str] = field(default_factory=set)
     # The UUIDs of purged memories that others are still merged into.
-    keepers: set[str]
+    keepers: set[str] = field(default_factory=set)
     # The UUIDs of purged perceptions that wait to leave their data to a successor.
-    perceptions: set[str]
+    perceptions: set[str] = field(default_factory=set)
 
 
 class Merger:
     """It takes the first `done` of a batch, but for the `early` ones, whose keeper is missing."""
 
-    def __init__(self, writer: Writer, now: int, model_name: str | None, unifies: bool) -> None:
-        self._writer, self._model_name = writer, model_name
-        self._unifies, self._now = unifies, now
-        self._rates: dict[str, Rate] = {}
+    def __init__(self, writer: Writer, transfer: Transfer) -> None:
+        self._writer, self._transfer, self._now = writer, transfer, transfer.now
         self.revision = writer.revision()
         self.tally: Counter[str] = Counter()
         self.done = 0
@@ -55,7 +57,6 @@ class Merger:
         self._purged_sessions: set[str] = set()
         # They wait for the last tombstone, or they could become twins of what is about to go.
         self._successors: list[Dossier] = []
-        self.pending = Pending(set(), set(), set())
 
     def take(self, items: Sequence[Item | None], may_put_off: bool) -> "Merger":
         self._look_ahead(items)
@@ -65,36 +66,32 @@ class Merger:
         for place, item in enumerate(items):
             if isinstance(item, Dossier):
                 self.add_successors()
-            if item is None:
-                pass
+                keeper = item.memory.merged_into or ""
+                last_keeper = max(last_keeper, places.get(keeper, 0))
+                is_elsewhere = may_put_off and keeper and keeper not in places
+                if is_elsewhere and not self._writer.memory_by_uuid(keeper):
+                    self.early.append(item)
+                else:
+                    self._dossier(item)
             elif isinstance(item, Session):
                 self._session(item)
-            elif not isinstance(item, Dossier):
+            elif item:
                 self._purge(item.uuid)
-            elif (keeper := item.memory.merged_into) in places or not (may_put_off and keeper):
-                last_keeper = max(last_keeper, places.get(keeper or "", 0))
-                self._dossier(item)
-            elif self._writer.memory_by_uuid(keeper):
-                self._dossier(item)
-            else:
-                self.early.append(item)
             self.done += 1
             if place >= last_keeper and time.monotonic() > deadline:
                 break
         self.add_successors()
         named = {item.uuid for item in items if isinstance(item, Purged)}
         named |= {i.memory.merged_into or "" for i in items if isinstance(i, Dossier)}
-        self.pending.keepers.update(self._writer.purger.purged_keepers(named - {""}))
+        self._transfer.keepers.update(self._writer.purger.purged_keepers(named - {""}))
         if self._writer.has_own_news:
             self.revision = _NO_REVISION
         for session_id, position in self._positions.items():
             self._writer.reserve_position(session_id, position)
-        for collection, rate in sorted(self._rates.items()):
-            self._writer.set_rate(collection, rate)
         return self
 
-    def finish_purges(self, pending: Pending) -> "Merger":
-        writer, purger = self._writer, self._writer.purger
+    def finish_purges(self) -> Counter[str]:
+        writer, purger, pending = self._writer, self._writer.purger, self._transfer
         for uuid in sorted(pending.perceptions):
             purging.leave_data(writer, uuid)
         if SESSION in pending.kinds and (sessions := purger.purged_sessions()):
@@ -106,7 +103,7 @@ class Merger:
         self.tally["memories_purged"] += count + merged
         self.add_successors(successors + more)
         purger.delete_unused_names()
-        return self
+        return self.tally
 
     def add_successors(self, more: Sequence[Dossier] = ()) -> None:
         """They are this store's own news, even to the store whose purge they follow from."""
@@ -140,7 +137,7 @@ class Merger:
             for d in dossiers
             if d.memory.uuid not in mentioned
         }
-        if self._unifies:
+        if self._transfer.unifies:
             keys = Counter(d.claim_key for d in self._strangers.values() if d.claim_key is not None)
             writer.lock_claims(keys)
             self._unclaimed = {key for key in keys if keys[key] == 1} - writer.claimed(list(keys))
@@ -160,21 +157,18 @@ class Merger:
                 writer.relabel_session(session)
             self.tally["sessions_changed"] += known is not None
         if ending and ending.rate_set_at:
-            rate = Rate(ending.decay_rate, ending.rate_set_at)
-            self._rates[local.collection] = max(
-                rate, self._rates.get(local.collection, rate), key=lambda r: r[::-1]
-            )
+            writer.set_rate(local.collection, Rate(ending.decay_rate, ending.rate_set_at))
 
     def _purge(self, uuid: str) -> None:
         writer = self._writer
-        self.pending.kinds.add(min(uuid[: len(SUCCESSOR)], SUCCESSOR))
+        self._transfer.kinds.add(min(uuid[: len(SUCCESSOR)], SUCCESSOR))
         writer.lock(uuid)
         if writer.is_purged(uuid):
             return
         if memory := writer.memory_by_uuid(uuid):
             self.tally["memories_purged"] += 1
             if purging.has_data_to_leave(writer, memory):
-                self.pending.perceptions.add(uuid)
+                self._transfer.perceptions.add(uuid)
             else:
                 self._successors += purging.follow(writer, memory)
         else:
@@ -225,7 +219,7 @@ class Merger:
             hand_over(writer, memory, self._now)
         if memory is local:
             return
-        if memory.status == "active" and self._unifies:
+        if memory.status == "active" and self._transfer.unifies:
             if not stranger:
                 self._unclaimed.discard(derive(memory).claim_key or 0)
             if not (stranger and stranger.claim_key in self._unclaimed):
@@ -286,7 +280,7 @@ class Merger:
 
     def _vector(self, incoming: Dossier) -> bytes | None:
         model = incoming.model
-        if model is None or self._model_name not in (None, model.name):
+        if model is None or self._transfer.model_name not in (None, model.name):
             return None
         return incoming.vector if self._writer.settle_model(model) == model else None
 

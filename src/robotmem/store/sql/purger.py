@@ -78,15 +78,17 @@ class Purger:
 
     def among(self, names: Iterable[str]) -> set[str]:
         """Those that are tombstones."""
-        return set(self._found("SELECT uuid FROM purged WHERE {}", "uuid", names))
+        return self.present("purged", "uuid", names)
+
+    def present(self, table: str, column: str, names: Iterable[str]) -> set[str]:
+        return set(self._found(f"SELECT {column} FROM {table} WHERE {{}}", column, names))
 
     def merged_into(self, keepers: Iterable[str]) -> list[int]:
         return self._found("SELECT id FROM memories WHERE {}", "merged_into", keepers)
 
     def purged_keepers(self, uuids: Iterable[str]) -> set[str]:
         """Those that were purged, while a memory is still merged into them."""
-        sql = "SELECT DISTINCT merged_into FROM memories WHERE {}"
-        return self.among(self._found(sql, "merged_into", uuids))
+        return self.among(self.present("memories", "merged_into", uuids))
 
     def with_copies(self) -> list[int]:
         """The memories that may have versions from another: successors, and keepers of keys."""
