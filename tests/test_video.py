@@ -1,5 +1,6 @@
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -41,7 +42,9 @@ def played(path):
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_any_stretch_of_a_file_has_exactly_its_frames(tmp_path, codec):
-    path = write(tmp_path / "all.mp4", *CODECS[codec])
+    # For root, SVT-AV1 makes the calling thread real-time, which would starve all later tests.
+    with ThreadPoolExecutor(1) as thread:
+        path = thread.submit(write, tmp_path / "all.mp4", *CODECS[codec]).result()
     whole = played(path)
     assert np.array_equal(read_video(path), whole)
     for start in range(40):
