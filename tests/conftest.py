@@ -1,5 +1,4 @@
 import compileall
-import gc
 import itertools
 import os
 import signal
@@ -54,11 +53,6 @@ def _is_a_needless_repeat(item):
         return backend == "postgres" or finder == "sql"
     # The index is the same on each backend, and the tests without `finder` fill it from both.
     return (backend, finder) == ("postgres", "index")
-
-
-def pytest_collection_finish():
-    """The collector need not go through the tests and their imports again and again."""
-    gc.freeze()
 
 
 def pytest_terminal_summary(terminalreporter, config):

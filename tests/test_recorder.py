@@ -357,6 +357,7 @@ def test_a_thread_writes_if_no_process_can_be_started(path, monkeypatch):
         assert steps_in(memory) == [0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ending",
     ["", "raise KeyboardInterrupt", "recorder.flush(); os.kill(os.getpid(), 9)"],
@@ -428,10 +429,12 @@ def test_a_spool_that_is_cut_short_or_holds_code_harms_nothing(path, capsys):
     assert not capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_refusal_that_nobody_saw_is_printed_at_exit(path):
     assert "refused an earlier entry: insight" in run("memory.recorder().learn('')", path).stderr
 
 
+@pytest.mark.slow
 def test_a_signal_handler_may_close_the_recorder(path):
     script = """
         import itertools, signal
