@@ -182,10 +182,11 @@ class Spooling:
             os.writev(self._files[0], parts)
 
     def _created(self, path: Path) -> int:
-        path.parent.mkdir(0o700, exist_ok=True)
-        if path.parent.exists() and not _is_ours(path.parent):
-            raise PermissionError(f"{path.parent} is another user's")
+        with suppress(FileExistsError):
+            path.parent.mkdir(0o700)
         try:
+            if path.parent.lstat().st_uid != os.geteuid():
+                raise PermissionError(f"{path.parent} is another user's")
             file = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY | os.O_APPEND, 0o600)
         except FileNotFoundError:  # Another process found the folder empty, and removed it.
             return self._created(path)
