@@ -78,6 +78,7 @@ def test_the_bounds_that_fronts_are_told_are_those_that_the_store_keeps(memory):
             memory.recall(**{"query": "cup", name: edge + step})
 
 
+@pytest.mark.slow
 def test_arguments_are_described_when_python_drops_docstrings():
     script = """
 from robotmem import RobotMemory

@@ -90,6 +90,7 @@ def test_what_does_not_fit_is_counted():
     assert len(lines) > 25
 
 
+@pytest.mark.slow
 @given(st.lists(st.text(min_size=1).map(lambda text: text * 30), max_size=8), st.integers(1, 2000))
 def test_the_text_is_never_longer_than_asked(texts, max_chars):
     memories = recalled(*({"content": text, "context": {text: texts}} for text in texts))

@@ -47,6 +47,7 @@ def test_one_value_has_no_interval_and_huge_ones_do_not_overflow(store):
     json.dumps(found, allow_nan=False)
 
 
+@pytest.mark.slow
 @pytest.mark.any_store
 def test_the_interval_of_a_mean_holds_the_truth_95_times_in_100(store):
     values = np.random.default_rng(0).normal(7, 2, (300, 4))

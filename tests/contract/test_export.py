@@ -125,6 +125,7 @@ SAVED_AGAIN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", SAVED_AGAIN)
 def test_a_file_that_was_saved_again_imports_the_same(source, export, target, way):
     export.write_bytes(SAVED_AGAIN[way](export.read_bytes()))

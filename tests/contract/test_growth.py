@@ -158,6 +158,7 @@ def test_a_reworded_perception_is_synced_without_reading_its_data(open_memory, n
     assert everything(robot) == everything(open_memory(hub_db))
 
 
+@pytest.mark.slow
 def test_a_command_costs_no_more_in_a_larger_store(open_memory, db, work, monkeypatch):
     monkeypatch.setenv("ROBOTMEM_MODEL", "none")
     memory, costs = open_memory(embedder=None), []

@@ -73,6 +73,7 @@ def test_the_last_word_of_a_long_text_beats_short_look_alikes(store):
     assert texts(store, "zirconium flange")[0] == report
 
 
+@pytest.mark.slow
 def test_words_find_a_part_that_even_a_passage_leaves_unread(memory):
     report = f"{LONG_REPORT * 18} The flange is zirconium"
     record(memory, "Zircon sample", "Zirconia flange", report, "Titanium flange", "Zinc plate")

@@ -89,6 +89,7 @@ def test_the_files_shrink_when_most_is_purged_and_compacted(path, memory):
     assert path.with_name(f"{path.name}-wal").stat().st_size == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sql", "problem"),
     [

@@ -93,6 +93,7 @@ def test_power_cuts_lose_the_last_writes_of_a_store_that_is_not_durable_and_dama
     assert {kind for faults in audits for kind, _ in faults} == {"lost"}
 
 
+@pytest.mark.slow
 def test_power_cuts_while_a_store_is_created_leave_a_usable_path():
     for seed in range(4):
         assert not any(cut_power(1, 1, durable=True, seed=seed))

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import apsw
+import pytest
 
 from robotmem.store.sqlite import wal
 from tests.machines.processes import PATIENCE_SECONDS, Child, context
@@ -39,6 +40,7 @@ def write_among_readers(path, writes, readers=3):
                 child.kill()
 
 
+@pytest.mark.slow
 def test_readers_that_overlap_without_a_gap_do_not_let_the_log_grow(path):
     largest, recalls = write_among_readers(path, 2500)
     assert largest < 64e6

@@ -91,6 +91,7 @@ PIECES = "what is the of Oslo and than , ( ) 's \" how many 2008"
 PIECES += " 的 是 谁 比 和 吗 是不是 哪 姚明 《 请问"
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=400, deadline=None)
 @given(st.lists(st.sampled_from([*PIECES.split(), " "]) | st.text(max_size=3), max_size=9))
 def test_any_text_has_a_template(pieces):

@@ -60,6 +60,7 @@ def targets_for(random, kind, count):
     return rows
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @cases
 def test_the_nearest_steps_are_those_of_a_scan(seed, kind, metric):
@@ -113,6 +114,7 @@ def every_stretch(rows, motion, metric):
     }
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @cases
 def test_each_match_is_the_best_that_overlaps_none_before_it(seed, kind, metric):
