@@ -1,4 +1,4 @@
-"""The lines of an export file. docs/upkeep.md describes them."""
+"""The lines of an export file. Its models name the fields, and docs/upkeep.md describes them."""
 
 import base64
 import zlib
@@ -44,6 +44,7 @@ HEADER = dumps({"kind": "robotmem-export", "format": FORMAT})
 FOOTER = dumps({"kind": "end"})
 _AFTER_DATA = b'"}\n'
 _CHUNK_BYTES = 1 << 20
+_TIMES = {"at", "dated", "created_at", "accessed_at", "started_at", "rate_set_at"}
 
 
 def line_of(item: Item) -> Iterator[bytes]:
@@ -53,9 +54,9 @@ def line_of(item: Item) -> Iterator[bytes]:
     elif isinstance(item, Session):
         yield _one_line(_session_fields(item))
     elif not item.payload:
-        yield _one_line(_memory_fields(item) | {"data": None})
+        yield _one_line(_memory_fields(item, None))
     else:
-        yield _one_line(_memory_fields(item) | {"data": ""}).removesuffix(_AFTER_DATA)
+        yield _one_line(_memory_fields(item, "")).removesuffix(_AFTER_DATA)
         yield from map(base64.b64encode, chunks(item.payload))
         yield _AFTER_DATA
 
@@ -178,31 +179,28 @@ def _item_of(line: bytes, data: LazyPayload | None) -> Item | Literal["start", "
     raise refusal(("kind",), "robotmem-export, session, purged, memory or end", kind)
 
 
+def _fields(line: type[inputs.Input], record: object, **given: object) -> Document:
+    """The fields of `line`, each from `given` or else from the record's attribute of that name."""
+    fields: Document = {}
+    for name in line.model_fields:
+        value: Any = given[name] if name in given else getattr(record, name)
+        fields[name] = iso(value) if name in _TIMES and value is not None else value
+    return fields
+
+
 def _session_fields(session: Session) -> Document:
-    ending = session.ending
-    return {
-        "kind": "session",
-        "id": session.id,
-        "collection": session.collection,
-        "context": session.context,
-        "started_at": iso(session.started_at),
-        "stamps": [session.context_stamp, session.score_stamp],
-        "ending": ending
-        and {
-            "at": iso(ending.at),
-            "outcome_score": ending.outcome_score,
-            "decay_rate": ending.decay_rate,
-            "rate_set_at": iso(ending.rate_set_at),
-            "result": ending.result,
-        },
-    }
+    ending = session.ending and _fields(_EndingFields, session.ending)
+    stamps = [session.context_stamp, session.score_stamp]
+    return {"kind": "session"} | _fields(_SessionLine, session, ending=ending, stamps=stamps)
 
 
-def _version_fields(version: Version) -> Document:
-    return {name: getattr(version, name) for name in _VersionFields.model_fields}
+def _event_fields(event: Event) -> Document:
+    action, reason = shown(event.action, event.reason)
+    version = _fields(_VersionFields, event.version)
+    return _fields(_EventFields, event, **version, action=action, reason=reason)
 
 
-def _memory_fields(dossier: Dossier) -> Document:
+def _memory_fields(dossier: Dossier, data: str | None) -> Document:
     memory = dossier.memory
     status, reason = shown(memory.status, memory.reason)
     embedding = None
@@ -213,36 +211,18 @@ def _memory_fields(dossier: Dossier) -> Document:
             "content_crc32": _checksum(memory.version.content),
             "vector": base64.b64encode(dossier.vector).decode(),
         }
-    return {
-        "kind": "memory",
-        "uuid": memory.uuid,
-        "collection": memory.collection,
-        "perception_type": memory.perception_type,
-        **_version_fields(memory.version),
-        "key": memory.key,
-        "metadata": memory.metadata,
-        "status": status,
-        "reason": reason,
-        "merged_into": memory.merged_into,
-        "session_id": memory.session_id,
-        "position": memory.position,
-        "created_at": iso(memory.created_at),
-        "accessed_at": iso(memory.accessed_at),
-        "earlier_accesses": list(map(iso, dossier.earlier_accesses)),
-        "history": [
-            {"uuid": e.uuid, "action": action, "at": iso(e.at), **_version_fields(e.version)}
-            | {"reason": why, "merged_into": e.merged_into}
-            | {"dated": None if e.dated is None else iso(e.dated)}
-            for e in dossier.events
-            for action, why in [shown(e.action, e.reason)]
-        ],
-        "sightings": [
-            {"uuid": s.uuid, "session_id": s.session_id, "position": s.position, "at": iso(s.at)}
-            | {"value": s.value}
-            for s in dossier.sightings
-        ],
-        "embedding": embedding,
-    }
+    return {"kind": "memory"} | _fields(
+        _MemoryLine,
+        memory,
+        **_fields(_VersionFields, memory.version),
+        status=status,
+        reason=reason,
+        earlier_accesses=list(map(iso, dossier.earlier_accesses)),
+        history=list(map(_event_fields, dossier.events)),
+        sightings=[_fields(_SightingFields, each) for each in dossier.sightings],
+        embedding=embedding,
+        data=data,
+    )
 
 
 def _checksum(content: str) -> int:
@@ -348,15 +328,7 @@ class _VersionFields(inputs.Input):
     value: _Value = ""
 
     def version(self) -> Version:
-        return Version(
-            self.content,
-            self.context,
-            self.category,
-            self.tags,
-            self.confidence,
-            self.chosen,
-            self.value,
-        )
+        return Version(**{name: getattr(self, name) for name in _VersionFields.model_fields})
 
 
 class _EventFields(_VersionFields):
@@ -456,8 +428,6 @@ class _MemoryLine(_VersionFields):
             raise ValidationError("key: expected one on just those facts that have a value.")
         if self.data and not self.perception_type:
             raise ValidationError("data: expected none on a fact, found some.")
-        sightings = tuple(
-            Sighting(s.uuid, s.session_id, s.position, s.at, s.value) for s in self.sightings
-        )
+        sightings = tuple(Sighting(**vars(each)) for each in self.sightings)
         vector, model = self.embedding.usable(self.content) if self.embedding else (None, None)
         return Dossier(memory, events, sightings, self.data, vector, model, self.earlier_accesses)
