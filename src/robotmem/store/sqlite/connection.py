@@ -50,8 +50,8 @@ SELECT id, text_terms, context_terms FROM memories WHERE status = 'active';
 INSERT INTO keywords (keywords) VALUES ('optimize')
 """
 _SCHEMA = "SELECT name, type, sql FROM sqlite_schema"
-_PAGE_PROBLEMS = """SELECT 'file: ' || integrity_check FROM pragma_integrity_check(10)
-    WHERE integrity_check <> 'ok'"""
+_PAGE_PROBLEMS = """SELECT 'file: ' || integrity_check FROM pragma_integrity_check
+    WHERE integrity_check <> 'ok' LIMIT 10"""
 _REFERENCE_PROBLEMS = """SELECT DISTINCT 'references: some rows of ' || "table"
     || ' refer to a record that is gone' FROM pragma_foreign_key_check"""
 
