@@ -50,6 +50,7 @@ def test_each_collection_decays_at_its_own_end_session(store, clock):
     assert store.get(memory_id)["confidence"] == 0.8
 
 
+@pytest.mark.slow
 def test_decayed_count_and_min_confidence_agree_with_each_memory(open_memory, clock):
     rng = random.Random(0)
     memory, plain = open_memory(decay_rate=0.2, durable=False), open_memory(index=False)
@@ -72,6 +73,7 @@ def test_decayed_count_and_min_confidence_agree_with_each_memory(open_memory, cl
             }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("other_ends_too", "expected"), [(False, 1200), (True, 0)])
 def test_of_two_endings_after_a_long_pause_one_counts_what_aged(
     open_memory, clock, monkeypatch, other_ends_too, expected

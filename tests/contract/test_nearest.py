@@ -25,6 +25,7 @@ def brute_force(places, target, n, max_distance):
     return found + [(-1, math.inf)] * (n - len(found))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on_a_grid", [False, True], ids=["scattered", "tied"])
 @pytest.mark.parametrize("dimension", [1, 3, 20])
 def test_every_answer_equals_a_brute_force_search(memory, dimension, on_a_grid):

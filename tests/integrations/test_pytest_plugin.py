@@ -26,6 +26,7 @@ def run_pytest(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_every_way_to_the_default_store_leads_to_a_fresh_one_under_xdist(run_pytest):
     source = """
         import subprocess, sys, pytest, robotmem
@@ -62,6 +63,7 @@ def test_a_test_that_undoes_its_patches_still_has_the_fresh_store(run_pytest):
     assert not Path(os.environ["ROBOTMEM_DB"]).exists()
 
 
+@pytest.mark.slow
 def test_the_model_loads_once_and_the_former_default_comes_back(run_pytest):
     source = """
         import onnxruntime, pytest, robotmem
@@ -124,6 +126,7 @@ def test_loading_the_plugin_imports_nothing_heavy(run_pytest):
     assert "1 passed" in run_pytest(source)
 
 
+@pytest.mark.slow
 def test_the_tests_in_the_manual_pass(run_pytest):
     page = (Path(__file__).parents[2] / "docs" / "pytest.md").read_text("utf-8")
     source = "\n".join(re.findall(r"^```python\n(.*?)^```", page, re.S | re.M))

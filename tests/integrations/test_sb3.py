@@ -103,6 +103,7 @@ def test_a_dict_with_an_image_is_recorded_as_the_environment_gave_it(memory, nor
     assert camera[:, 0, 0, 0].tolist() == [0, 50, 100, 150]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("queued", [False, True])
 def test_episodes_that_span_calls_of_learn_are_those_that_monitor_reports(open_memory, queued):
     memory, env = open_memory(), Monitor(gym.make("Pendulum-v1"))
