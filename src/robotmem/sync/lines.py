@@ -211,7 +211,7 @@ def _memory_fields(dossier: Dossier, data: str | None) -> Document:
             "content_crc32": _checksum(memory.version.content),
             "vector": base64.b64encode(dossier.vector).decode(),
         }
-    return {"kind": "memory"} | _fields(
+    return {"kind": "memory", "uuid": memory.uuid} | _fields(
         _MemoryLine,
         memory,
         **_fields(_VersionFields, memory.version),
