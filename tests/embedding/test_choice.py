@@ -4,8 +4,9 @@ import pytest
 
 from robotmem import EmbeddingError, OnnxEmbedder, ValidationError
 from robotmem.core.errors import MissingExtraError
-from robotmem.embedding import choose_embedder, relevance_threshold, understands
+from robotmem.embedding import choose_embedder
 from robotmem.embedding.onnx import REPOSITORY
+from robotmem.embedding.protocol import relevance_threshold, understands
 from tests.doubles import WordEmbedder
 
 

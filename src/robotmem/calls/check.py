@@ -20,12 +20,12 @@ from robotmem.store.sql.writer import Writer
 from robotmem.store.sqlite.opening import Damaged
 
 
-class Fault(NamedTuple):
+class _Fault(NamedTuple):
     description: str
     mend: Callable[[Writer, Memory], object] | None
 
 
-Faults: TypeAlias = defaultdict[Fault, list[int]]
+_Faults: TypeAlias = defaultdict[_Fault, list[int]]
 
 
 def _complete_history(writer: Writer, memory: Memory) -> None:
@@ -36,14 +36,14 @@ def _complete_history(writer: Writer, memory: Memory) -> None:
         last = writer.change(last, event)
 
 
-_TERMS = Fault("keywords do not match the text", lambda w, m: w.save_memory(m))
-_VECTOR = Fault("the vector is lost or of the wrong size", lambda w, m: w.set_vector(m.id, None))
-_SEEN = Fault("times_seen does not match the sightings", lambda w, m: w.histories.recount([m.id]))
-_HISTORY = Fault("the history does not lead to the record", _complete_history)
-_KEEPER = Fault(
+_TERMS = _Fault("keywords do not match the text", lambda w, m: w.save_memory(m))
+_VECTOR = _Fault("the vector is lost or of the wrong size", lambda w, m: w.set_vector(m.id, None))
+_SEEN = _Fault("times_seen does not match the sightings", lambda w, m: w.histories.recount([m.id]))
+_HISTORY = _Fault("the history does not lead to the record", _complete_history)
+_KEEPER = _Fault(
     "merged into a memory that is gone", lambda w, m: w.change(m, next_event(m, "unmerged", None))
 )
-UNREADABLE = Fault("the record, its history or its payload cannot be read", None)
+_UNREADABLE = _Fault("the record, its history or its payload cannot be read", None)
 
 
 def check(runtime: Runtime, repair: bool, progress: Progress) -> results.Checked:
@@ -53,7 +53,7 @@ def check(runtime: Runtime, repair: bool, progress: Progress) -> results.Checked
     if not (repair and problems):
         return {"ok": not problems, "problems": problems, "repaired": []}
 
-    unreadable = set(faults[UNREADABLE])
+    unreadable = set(faults[_UNREADABLE])
 
     def mend(writer: Writer) -> None:
         writer.rebuild_backend_indexes()
@@ -69,10 +69,10 @@ def check(runtime: Runtime, repair: bool, progress: Progress) -> results.Checked
     return {"ok": not left, "problems": left, "repaired": [p for p in problems if p not in left]}
 
 
-def examine(store: Store, progress: Progress) -> tuple[list[str], Faults]:
+def examine(store: Store, progress: Progress) -> tuple[list[str], _Faults]:
     """All problems in words, and the memories that have each fault."""
     problems: list[str] = []
-    faults: Faults = defaultdict(list)
+    faults: _Faults = defaultdict(list)
 
     def look(report: Progress, reader: Reader) -> None:
         faults.clear()
@@ -101,7 +101,7 @@ def _session_problems(reader: Reader) -> Iterator[str]:
         yield f"sessions: one cannot be read: {error}"
 
 
-def _examine_memories(reader: Reader, faults: Faults, progress: Progress) -> None:
+def _examine_memories(reader: Reader, faults: _Faults, progress: Progress) -> None:
     survey, model = reader.survey, reader.state().model
     done, last_id = 0, reader.feed.last_id()
     while stored := survey.derived_after(done, 1000):
@@ -110,14 +110,14 @@ def _examine_memories(reader: Reader, faults: Faults, progress: Progress) -> Non
                 for fault in _faults_of(reader, reader.memories([done])[0], derived):
                     faults[fault].append(done)
             except (ValueError, TypeError, AttributeError):
-                faults[UNREADABLE].append(done)
+                faults[_UNREADABLE].append(done)
         progress(done, last_id)
     faults[_VECTOR] = survey.with_unsound_vector(model.dimension if model else 0)
     faults[_SEEN] = survey.with_wrong_times_seen()
     faults[_KEEPER] = survey.with_lost_keeper()
 
 
-def _faults_of(reader: Reader, memory: Memory, derived: Derived) -> Iterator[Fault]:
+def _faults_of(reader: Reader, memory: Memory, derived: Derived) -> Iterator[_Fault]:
     if derive(memory) != derived:
         yield _TERMS
     if memory.type == "perception" and (payload := reader.payloads.lazy(memory.id)) is not None:

@@ -5,7 +5,6 @@ adds, and never deletes. `sync.imported` says when two episodes are the same.
 """
 
 import shutil
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,7 +19,7 @@ from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.clocks import earliest_believed
 from robotmem.core.documents import Document, parse_document
-from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
+from robotmem.core.errors import StorageError, ValidationError, warn
 from robotmem.core.labels import Given, labelled
 from robotmem.core.payloads import decode_payload
 from robotmem.core.progress import Progress
@@ -64,7 +63,7 @@ def export_data(
         choice, count = runtime.store.rescue(export)
         sync_folder(path.parent)
     if choice.left_out:
-        warnings.warn(choice.omissions("Left out: ") + ".", RobotMemWarning, stacklevel=4)
+        warn(choice.omissions("Left out: ") + ".")
     return {"path": str(path), "sessions": count, "memories": count, "purged": 0}
 
 
@@ -85,17 +84,15 @@ def import_data(
     # To end a session that it has just opened is no change.
     counts["sessions_changed"] = max(0, counts["sessions_changed"] - counts["sessions_added"])
     if missing := list(job.missing):
-        text = (
+        warn(
             f"Missing from {path}: {_some(missing, ', ')}. The rest is imported. "
             'The result (--json) has all under "missing". A later import adds them.'
         )
-        warnings.warn(text, RobotMemWarning, stacklevel=4)
     if records.not_applied:
-        text = (
+        warn(
             f"Not applied from {path}: {_some(records.not_applied, '; ')}. An import does not "
             'change what is stored. The result (--json) has all under "not_applied".'
         )
-        warnings.warn(text, RobotMemWarning, stacklevel=4)
     return {**counts, "missing": missing, "not_applied": records.not_applied}
 
 

@@ -23,7 +23,7 @@ from robotmem.store.contract import repeatable
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 
-RELATED_COUNT = 5
+_RELATED_COUNT = 5
 _LATEST_ENTRIES = 3
 _CHARACTERS_OF_EACH = 300
 # The database counts memories one by one. In this time 2% of them age by a day.
@@ -118,14 +118,14 @@ def _require_same_score(closing: inputs.Closing, ending: Ending) -> None:
 
 
 def _related(runtime: Runtime, session: Session, now: int) -> dict[int, dict[str, Any]]:
-    related = runtime.store.read(lambda r: similar_episodes(runtime, r, session, RELATED_COUNT))
-    if 0 < len(related) < RELATED_COUNT:
+    related = runtime.store.read(lambda r: similar_episodes(runtime, r, session, _RELATED_COUNT))
+    if 0 < len(related) < _RELATED_COUNT:
         by_words = _by_words(runtime, session, now)
         # A description that the trajectories share says nothing more.
         memories = runtime.store.read(lambda reader: reader.memories([*related, *by_words]))
         told: set[str] = set()
         for memory in memories:
-            if memory.version.content not in told and len(related) < RELATED_COUNT:
+            if memory.version.content not in told and len(related) < _RELATED_COUNT:
                 related.setdefault(memory.id, by_words.get(memory.id, {}))
             told.add(memory.version.content)
     return related or _by_words(runtime, session, now)
@@ -147,7 +147,7 @@ def _by_words(runtime: Runtime, session: Session, now: int) -> dict[int, dict[st
             seen_outside=session.key,
         )
         usable = fitted(reader, query, encoder)
-        hits = by_relevance(finder_of(selection), usable, RELATED_COUNT, None)
+        hits = by_relevance(finder_of(selection), usable, _RELATED_COUNT, None)
         scores = scores_of(reader, usable, hits)
         if encoder is None:
             return scores

@@ -1,7 +1,6 @@
 """`purge`, by id or of all that belongs to a collection or passes a filter, and `compact`."""
 
 import uuid
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from robotmem.calls.forget import locked_for_editing
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
-from robotmem.core.errors import RobotMemWarning, ValidationError
+from robotmem.core.errors import ValidationError, warn
 from robotmem.core.filters import AllOf, AnyOf, Exists, Field, Filter, Not, tests_in
 from robotmem.core.tombstones import ERASURE, VERSION, Text, name_of, version_names
 from robotmem.index.saved import remove_index
@@ -88,11 +87,9 @@ def repeat_erasures(store: Store, fleet: Runtime) -> Counter[str]:
 
 
 def _warn_of_the_fleet(store: Store, cause: Exception) -> None:
-    warnings.warn(
+    warn(
         f"An erasure in {store.name} cannot reach the records that only its fleet has "
-        f"({cause}). To erase those too, make the same call of purge on the fleet.",
-        RobotMemWarning,
-        stacklevel=5,
+        f"({cause}). To erase those too, make the same call of purge on the fleet."
     )
 
 

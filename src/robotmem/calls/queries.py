@@ -14,7 +14,7 @@ from robotmem.calls.runtime.encoder import Encoder
 from robotmem.core import inputs
 from robotmem.core.documents import dumps
 from robotmem.core.text import split_terms, stems
-from robotmem.embedding import relevance_threshold, understands, unrelated_similarity
+from robotmem.embedding.protocol import relevance_threshold, understands, unrelated_similarity
 from robotmem.search.finder import SHORTEST_START, Finder, Selection, is_identifier
 from robotmem.search.ranking import Query
 from robotmem.store.sql.reader import Reader

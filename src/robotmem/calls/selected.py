@@ -3,8 +3,6 @@
 An unknown path is no error, since a robot's first episode must run on an empty store.
 """
 
-import sys
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,7 +14,7 @@ from numpy.typing import NDArray
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
 from robotmem.core.documents import abridged, loads_each
-from robotmem.core.errors import RobotMemWarning, ValidationError
+from robotmem.core.errors import ValidationError, warn
 from robotmem.core.filters import RECORD_FIELDS, AllOf, Exists, Field, Filter, parse_field, tests_in
 from robotmem.core.points import point_in
 from robotmem.index.follower import Snapshot
@@ -202,16 +200,8 @@ def _held_at(snapshot: Snapshot, collection: str, field: Field) -> str:
 
 def warn_of_spellings(field: Field, near: list[str]) -> None:
     meant = " or ".join(f'"{path}"' for path in near[:_SUGGESTIONS])
-    _warn(f'No memory has the path "{field.name}".' + (f" Did you mean {meant}?" if near else ""))
+    warn(f'No memory has the path "{field.name}".' + (f" Did you mean {meant}?" if near else ""))
 
 
 def warn_of_rows(field: Field, expected: str, found: str) -> None:
-    _warn(f'"{field.name}": expected {expected}, found {found}.')
-
-
-def _warn(message: str) -> None:
-    """At the caller's own line, for which Python shows a message once."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("robotmem."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, RobotMemWarning, level)
+    warn(f'"{field.name}": expected {expected}, found {found}.')

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,26 +51,22 @@ _SPARE = 4
 _LOOKED_AT = 4
 
 
-class SelectedSteps:
+@dataclass
+class _SelectedSteps:
     """The steps that a call may find, and its targets as rows like theirs."""
 
-    def __init__(
-        self,
-        selected: Selected,
-        shelf: Shelf,
-        field: Field,
-        targets: Floats,
-        steps: Steps,
-        is_visual: bool,
-    ) -> None:
-        self.selected, self.shelf, self.targets, self.steps = selected, shelf, targets, steps
-        self._field, self._is_visual = field, is_visual
-        # The `$data.` paths of values that were looked for in vain.
-        self.empty: list[Field] = []
+    selected: Selected
+    shelf: Shelf
+    field: Field
+    targets: Floats
+    steps: Steps
+    is_visual: bool
+    # The `$data.` paths of values that were looked for in vain.
+    empty: tuple[Field, ...] = ()
 
     def saved(self, ids: Ids, steps: Places) -> Floats:
         width = self.targets.shape[1]
-        return self.shelf.saved(self.selected.reader, self._field, width, ids, steps)
+        return self.shelf.saved(self.selected.reader, self.field, width, ids, steps)
 
     def arrays(
         self, fields: Sequence[Field], ids: Ids, steps: Ids, horizon: int | None
@@ -79,7 +76,7 @@ class SelectedSteps:
         for field in (field for field in fields if field.in_data):
             array = _step_values(self.shelf, self.selected.reader, field, ids, steps, horizon)
             if array is None:
-                self.empty.append(field)
+                self.empty += (field,)
                 array = np.full((*ids.shape, horizon) if horizon else ids.shape, np.nan)
             arrays[field.name] = array
         return {field.name: arrays[field.name] for field in fields}
@@ -87,23 +84,23 @@ class SelectedSteps:
     def unknown_paths(self) -> list[str]:
         """As `Selected.unknown_paths`, with the paths in the data first."""
         has_steps = bool(len(self.steps.blocks))
-        unknown = [] if has_steps or self._has_such_rows() else [self._field.name]
+        unknown = [] if has_steps or self._has_such_rows() else [self.field.name]
         unknown += [field.name for field in self.empty if not len(self._everywhere(field).ids)]
         return list(dict.fromkeys(unknown + self.selected.unknown_paths(has_steps)))
 
     def _has_such_rows(self) -> bool:
-        survey, width = self._everywhere(self._field), self.targets.shape[1]
-        if len(survey.with_rows_of(None if self._is_visual else width)):
+        survey, width = self._everywhere(self.field), self.targets.shape[1]
+        if len(survey.with_rows_of(None if self.is_visual else width)):
             return True
         if (lengths := survey.lengths.take(survey.ids)).any():
-            expected = "images" if self._is_visual else f"rows of length {width}"
+            expected = "images" if self.is_visual else f"rows of length {width}"
             told = {
                 "images" if is_image(shape) else f"rows of length {math.prod(shape)}"
                 for shape in survey.shapes
             }
             found = " and ".join(sorted(told)[:_EXAMPLES])
             is_series = found and lengths.min() < ENDLESS
-            warn_of_rows(self._field, expected, found if is_series else "no rows of numbers")
+            warn_of_rows(self.field, expected, found if is_series else "no rows of numbers")
         return False
 
     def _everywhere(self, field: Field) -> Survey:
@@ -123,7 +120,7 @@ class SelectedSteps:
 @contextmanager
 def selecting_steps(
     runtime: Runtime, asked: inputs.Searching, given: NDArray[Any], is_motion: bool = False
-) -> Iterator[SelectedSteps]:
+) -> Iterator[_SelectedSteps]:
     """As `selecting`, for the series at `asked.field`. `given` is the targets or the motion."""
     shelf, field = runtime.shelf(), asked.field
     with selecting(runtime, asked) as selected:
@@ -135,7 +132,7 @@ def selecting_steps(
             targets = _as_rows(given, shapes, is_motion).astype(np.float64)
             asked.metric.check(targets)
             steps = shelf.steps(selected.reader, field, targets.shape[1], survey)
-            yield SelectedSteps(selected, shelf, field, targets, steps, is_visual=False)
+            yield _SelectedSteps(selected, shelf, field, targets, steps, is_visual=False)
             return
 
     # A model may need minutes, so this is between two snapshots.
@@ -151,7 +148,7 @@ def selecting_steps(
         ids = np.intersect1d(selected.finder.with_data(), ready)
         if (frames := shelf.frames(selected.reader, field, width, ids)) is None:
             raise TryAgain("Another thread cleared the frames' vectors.", math.inf)
-        yield SelectedSteps(selected, shelf, field, targets, frames, is_visual=True)
+        yield _SelectedSteps(selected, shelf, field, targets, frames, is_visual=True)
 
 
 def _survey_of_collection(selected: Selected, shelf: Shelf, field: Field) -> Survey:
@@ -273,7 +270,7 @@ class _Source(NamedTuple):
 
 
 def step_trials(
-    series: SelectedSteps, asked: inputs.Estimating
+    series: _SelectedSteps, asked: inputs.Estimating
 ) -> tuple[dict[str, Trials], dict[str, int]]:
     """For `estimate`: by path, the steps round the targets, and how many memories give none."""
     steps, seen = series.steps, series.selected.sightings()
@@ -308,7 +305,7 @@ def step_trials(
 
 
 def _round_targets(
-    series: SelectedSteps, steps: Steps, source: _Source, asked: inputs.Estimating
+    series: _SelectedSteps, steps: Steps, source: _Source, asked: inputs.Estimating
 ) -> tuple[Places, Floats]:
     """Rows that hold each target's nearest places, and their values, which are finite."""
 
@@ -343,13 +340,13 @@ def _in_context(table: Floats, ids: Ids, rows: Places, size: int) -> _Source:
 
 
 def _in_data(
-    series: SelectedSteps, field: Field, is_searched: NDArray[np.bool_], horizon: int | None
+    series: _SelectedSteps, field: Field, is_searched: NDArray[np.bool_], horizon: int | None
 ) -> _Source:
     """The rows of the shape that most of the memories have."""
     reader = series.selected.reader
     survey = series.shelf.survey(reader, field, np.flatnonzero(is_searched))
     if not len(survey.ids):
-        series.empty.append(field)
+        series.empty += (field,)
     votes: Counter[Shape] = Counter()
     for kind, count in zip(survey.kinds, np.bincount(survey.codes).tolist(), strict=False):
         votes.update(dict.fromkeys(kind, count))

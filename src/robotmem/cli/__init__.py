@@ -1,6 +1,8 @@
 """The `robotmem` command: its commands put together, and how a run ends.
 
 `--help` loads every module here, so they import numpy, rich and the store only inside functions.
+
+Private: any release may change it.
 """
 
 import io

@@ -13,7 +13,7 @@ from robotmem.core.times import DAY, instant
 Stamp: TypeAlias = tuple[int, int]
 
 _MINUTE = 60_000_000
-YEAR = 365 * DAY
+_YEAR = 365 * DAY
 EARLIEST, LATEST = -(2**62), 2**62
 # A memory keeps its latest access of each period, so one from the future cannot hide the others.
 ACCESS_PERIOD = 30 * DAY
@@ -28,7 +28,7 @@ def earliest_believed(beside: int) -> int:
     return SET_FROM if beside >= _OUR_TIME else EARLIEST
 
 
-def latest_believed(now: int, margin: int = YEAR) -> int:
+def latest_believed(now: int, margin: int = _YEAR) -> int:
     """A clock that is not set cannot tell that another is ahead."""
     return now + margin if now >= SET_FROM else LATEST
 

@@ -11,14 +11,14 @@ from robotmem.core.frozen import frozen
 from robotmem.core.records import Version
 from robotmem.core.times import DAY
 
-DEFAULT_RATE = 0.01
+_DEFAULT_RATE = 0.01
 PROTECTED_FLOOR = 0.5
 
 
 class Rate(NamedTuple):
     """A collection's `decay_rate`, and when it was set: 0 if it never was."""
 
-    value: float = DEFAULT_RATE
+    value: float = _DEFAULT_RATE
     set_at: int = 0
 
     def changed(self, value: float | None, now: int) -> "Rate":

@@ -11,8 +11,8 @@ from robotmem.core.records import Memory
 from robotmem.core.sameness import jaccard, statement
 from robotmem.core.vectors import cosines, stack
 
-JACCARD_THRESHOLD = 0.5
-COSINE_THRESHOLD = 0.8
+_JACCARD_THRESHOLD = 0.5
+_COSINE_THRESHOLD = 0.8
 
 
 class Duplicate(NamedTuple):
@@ -31,12 +31,12 @@ def find_duplicate(
         if memory.version.content == text:
             return Duplicate(memory, "exact", 1.0)
     for memory, _ in covering:
-        if (overlap := jaccard(memory.version.content, text)) > JACCARD_THRESHOLD:
+        if (overlap := jaccard(memory.version.content, text)) > _JACCARD_THRESHOLD:
             return Duplicate(memory, "jaccard", overlap)
     if vector and covering:
         known_vectors = stack([known for _, known in covering], len(vector))
         scores = cosines(known_vectors, np.frombuffer(vector, np.int8))
-        if scores.max() >= COSINE_THRESHOLD:
+        if scores.max() >= _COSINE_THRESHOLD:
             return Duplicate(covering[scores.argmax()][0], "cosine", min(float(scores.max()), 1.0))
     return None
 
@@ -63,4 +63,4 @@ def consolidation(facts: Sequence[Memory], may_merge: set[int]) -> list[tuple[Me
 
 def _supersedes(keeper: Memory, fact: Memory) -> bool:
     overlap = jaccard(keeper.version.content, fact.version.content)
-    return overlap > JACCARD_THRESHOLD and stands_for(keeper, fact)
+    return overlap > _JACCARD_THRESHOLD and stands_for(keeper, fact)

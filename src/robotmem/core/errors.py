@@ -1,4 +1,7 @@
-"""What robotmem raises."""
+"""What robotmem raises, and how it warns."""
+
+import sys
+import warnings
 
 
 class RobotMemError(Exception):
@@ -34,3 +37,11 @@ class MissingExtraError(RobotMemError, ImportError):
 
 class RobotMemWarning(UserWarning):
     """Something works in a reduced way, such as recall without the model."""
+
+
+def warn(message: str) -> None:
+    """At the caller's own line, for which Python shows a message once."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("robotmem."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RobotMemWarning, level)

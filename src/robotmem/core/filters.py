@@ -2,7 +2,7 @@
 
 An operator is a row of `_OPERATORS`. One that combines the tests below needs nothing else. A new
 kind of test is a class in `Test`, whose `holds` is false where the path is missing. SQLite runs
-that. `store/postgres/filters.py` says the same in SQL, and `index/columns.py` in numpy.
+that. `store/postgres/connection.py` says the same in SQL, and `index/columns.py` in numpy.
 """
 
 import operator

@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from io import BytesIO
 from itertools import chain
 from typing import Any
 
@@ -91,25 +92,6 @@ def pyav() -> Any:
     return av
 
 
-class InMemory:
-    """What PyAV needs of a file."""
-
-    def __init__(self, data: bytes) -> None:
-        self._data, self._at = data, 0
-
-    def read(self, size: int) -> bytes:
-        chunk = self._data[self._at : self._at + size]
-        self._at += len(chunk)
-        return chunk
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = max(offset + (0, self._at, len(self._data))[whence], 0)
-        return self._at
-
-    def tell(self) -> int:
-        return self._at
-
-
 @contextmanager
 def video_stream(file: object, name: str = "Video") -> Iterator[Any]:
     av = pyav()
@@ -147,7 +129,7 @@ def decoded_frames(
     data: bytes, shape: Sequence[int], steps: Iterable[int]
 ) -> Iterator[NDArray[np.uint8]]:
     """A step is taken only when its frame is asked for. Rising ones need the least decoding."""
-    with video_stream(InMemory(data)) as stream:
+    with video_stream(BytesIO(data)) as stream:
         found = sorted((p.pts, p.is_keyframe, p.is_discard) for p in packets_of(stream))
         times = [time for time, _, is_hidden in found if not is_hidden]
         keys = [time for time, is_key, _ in found if is_key]
@@ -176,7 +158,7 @@ def decoded_frames(
 def frames_digest(video: Video, count: int) -> str:
     """Of its first frames as they were compressed, whichever file they were cut from."""
     digest = hashlib.sha256()
-    with video_stream(InMemory(video.data)) as stream:
+    with video_stream(BytesIO(video.data)) as stream:
         shown = sorted((p for p in packets_of(stream) if not p.is_discard), key=lambda p: p.pts)
         for packet in shown[: min(count, len(video))]:
             digest.update(packet)

@@ -20,7 +20,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-Value = TypeVar("Value")
+_Value = TypeVar("_Value")
 Tokens = Sequence[str]
 
 _END = ""  # no token is empty
@@ -77,10 +77,10 @@ class WordLists:
                 yield text
 
 
-class Phrases(Generic[Value]):
+class Phrases(Generic[_Value]):
     """A trie from phrases to values."""
 
-    def __init__(self, entries: Iterable[tuple[Tokens, Value]]) -> None:
+    def __init__(self, entries: Iterable[tuple[Tokens, _Value]]) -> None:
         self._root: dict[str, Any] = {}
         for phrase, value in entries:
             node = self._root
@@ -88,7 +88,7 @@ class Phrases(Generic[Value]):
                 node = node.setdefault(token, {})
             node[_END] = value
 
-    def at(self, tokens: Tokens, start: int) -> tuple[int, Value] | None:
+    def at(self, tokens: Tokens, start: int) -> tuple[int, _Value] | None:
         """The end and the value of the longest phrase that begins at `start`."""
         node, found = self._root, None
         for index in range(start, len(tokens)):
@@ -99,7 +99,7 @@ class Phrases(Generic[Value]):
                 found = index + 1, node[_END]
         return found
 
-    def find(self, tokens: Tokens) -> Iterator[tuple[int, int, Value]]:
+    def find(self, tokens: Tokens) -> Iterator[tuple[int, int, _Value]]:
         """The start, end and value of each phrase, from left to right and without overlap."""
         end, root = 0, self._root
         for start, token in enumerate(tokens):

@@ -10,13 +10,7 @@ from typing import TypeAlias
 
 from robotmem.core.errors import EmbeddingError, ValidationError
 from robotmem.embedding.onnx import REPOSITORY, WEIGHTS, OnnxEmbedder
-from robotmem.embedding.protocol import (
-    Embedder,
-    embed_queries,
-    relevance_threshold,
-    understands,
-    unrelated_similarity,
-)
+from robotmem.embedding.protocol import Embedder, understands
 from robotmem.embedding.sentence_transformers import SentenceTransformerEmbedder
 
 __all__ = [
@@ -25,10 +19,7 @@ __all__ = [
     "OnnxEmbedder",
     "SentenceTransformerEmbedder",
     "choose_embedder",
-    "embed_queries",
-    "relevance_threshold",
     "understands",
-    "unrelated_similarity",
     "wait_for_download",
 ]
 

@@ -1,6 +1,5 @@
 """A model as the store and MIA use it: cached, checked, and allowed to be away."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.errors import EmbeddingError, RobotMemWarning
+from robotmem.core.errors import EmbeddingError, warn
 from robotmem.embedding.download import WrongFiles
 from robotmem.embedding.protocol import Embedder, embed_queries
 
@@ -46,8 +45,7 @@ class CheckedModel(ABC):
         # That a download was refused is news to one who was told that the hub is silent.
         if (refused := isinstance(error.__cause__, WrongFiles)) not in self._warned:
             self._warned.add(refused)
-            message = f"{error} Until the model is back, {meanwhile}."
-            warnings.warn(message, RobotMemWarning, stacklevel=3)
+            warn(f"{error} Until the model is back, {meanwhile}.")
 
     @abstractmethod
     def _packed(self, vectors: NDArray[np.float32]) -> NDArray[Any]:

@@ -93,8 +93,8 @@ def facts(
     return {
         "steps": steps,
         "total_reward": np.squeeze(total).tolist() if np.isfinite(total).all() else None,
-        "terminated": last_flag(terminated),
-        "truncated": last_flag(truncated),
+        "terminated": _last_flag(terminated),
+        "truncated": _last_flag(truncated),
         "success": success,
         "partial": False,
         "has_final_observation": has_final_observation,
@@ -105,7 +105,7 @@ def is_numbers(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim > 0 and value.dtype.kind in "biuf"
 
 
-def last_flag(flags: Any) -> bool | None:
+def _last_flag(flags: Any) -> bool | None:
     """Of a flag, or of a series of them. A series of anything else has none."""
     values: Any = (
         np.ravel(flags) if isinstance(flags, np.ndarray | np.generic | int | float) else ()
@@ -116,7 +116,7 @@ def last_flag(flags: Any) -> bool | None:
 
 
 def success_in(*sources: Mapping[str, Any]) -> bool | None:
-    flags = (last_flag(source.get(name)) for source in sources for name in _SUCCESS)
+    flags = (_last_flag(source.get(name)) for source in sources for name in _SUCCESS)
     return next((flag for flag in flags if flag is not None), None)
 
 

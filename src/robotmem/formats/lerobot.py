@@ -162,7 +162,7 @@ class _DataSet:
     def _episode(self, row: Document, table: Any, known_tasks: dict[int, str]) -> Episode:
         info, steps = self._info, len(table)
         data = {key: series_of(table[key]) for key in table.column_names}
-        pictured = [key for key in data if key in info.features and _is_image(info.features[key])]
+        pictured = [k for k in data if k in info.features and info.features[k].dtype == "image"]
         data |= {key: self._image_files(data[key]) for key in pictured}
         tasks = _tasks_of(row, data.get("task_index"), known_tasks)
         task = "; ".join(dict.fromkeys(tasks.values())) or "Trajectory"
@@ -257,10 +257,6 @@ def _plain(column: Any) -> Any:
 def _moves(column: Any) -> bool:
     is_measured = is_numbers(column) and column.dtype.kind == "f"
     return bool(is_measured and ((column > column[:1]) | (column < column[:1])).any())
-
-
-def _is_image(feature: _Feature) -> bool:
-    return feature.dtype == "image"
 
 
 def _tasks_of(row: Document, indices: Any, known: dict[int, str]) -> dict[int, str]:

@@ -5,7 +5,6 @@ It is read twice: to know it by its content, and then in parts.
 
 import hashlib
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -26,7 +25,7 @@ from rosbags.typesys.base import normalize_fieldname
 
 from robotmem.core import limits
 from robotmem.core.documents import Document
-from robotmem.core.errors import RobotMemWarning, ValidationError
+from robotmem.core.errors import ValidationError, warn
 from robotmem.core.series import mapped
 from robotmem.formats.episodes import (
     Episode,
@@ -225,8 +224,7 @@ class _Bag:
             elif self._job.topics:
                 raise ValidationError(f"{self._path}: {topic} cannot be read: {fault}.")
             else:
-                text = f"{self._path}: {topic} is left out: {fault}."
-                warnings.warn(text, RobotMemWarning, stacklevel=2)
+                warn(f"{self._path}: {topic} is left out: {fault}.")
         if not decoders:
             raise ValidationError(f"{self._path}: expected a topic with messages, found none.")
         return decoders

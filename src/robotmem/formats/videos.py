@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robotmem.core.errors import ValidationError
-from robotmem.core.video import InMemory, Video, packets_for, packets_of, pyav, video_stream
+from robotmem.core.video import Video, packets_for, packets_of, pyav, video_stream
 
 # To reach one frame, at most this many are decoded.
 _KEY_FRAME_EVERY = 10
@@ -137,7 +137,7 @@ def as_jpeg(frame: NDArray[np.uint8]) -> bytes:
 
 def encoding_of(video: Video) -> tuple[str, str]:
     """FFmpeg's names for the codec and the pixel format, such as "av1" and "yuv420p"."""
-    with video_stream(InMemory(video.data)) as stream:
+    with video_stream(io.BytesIO(video.data)) as stream:
         return stream.codec_context.codec.canonical_name, stream.codec_context.pix_fmt
 
 
@@ -192,7 +192,7 @@ def rejoined(parts: Sequence[Video], steps: Sequence[int], fps: float | None = N
     starts, stretch = [0, *accumulate(steps)][: len(parts)], own / (fps or own)
     with pyav().open(file, "w", format="mp4") as container:
         for part, start in zip(parts, starts, strict=True):
-            with video_stream(InMemory(part.data)) as stream:
+            with video_stream(io.BytesIO(part.data)) as stream:
                 if not start:
                     whole = container.add_stream_from_template(stream, opaque=True)
                 frame = 1 / own / float(stream.time_base)

@@ -24,7 +24,7 @@ from robotmem.search.categorical import Dictionary
 Mask = NDArray[np.bool_]
 Kind = TypeVar("Kind", bound="Column")
 # `Feed.values`.
-Source: TypeAlias = Callable[[Field, Sequence[int]], list[str]]
+_Source: TypeAlias = Callable[[Field, Sequence[int]], list[str]]
 # A field, a kind of column, and the arguments of that.
 Key: TypeAlias = tuple[Any, ...]
 
@@ -263,7 +263,7 @@ class Table:
         """Its columns, the one that was used last at the end."""
         return list(self._columns)
 
-    def column(self, source: Source, field: Field, kind: type[Kind], *arguments: int) -> Kind:
+    def column(self, source: _Source, field: Field, kind: type[Kind], *arguments: int) -> Kind:
         """Read when a path is first used, and from then on only for new rows."""
         key = (field, kind, *arguments)
         # Out of the cache while it grows, so that an interrupt cannot leave half of it there.
@@ -277,7 +277,7 @@ class Table:
         return column
 
     def _started(
-        self, source: Source, field: Field, kind: type[Kind], arguments: tuple[int, ...]
+        self, source: _Source, field: Field, kind: type[Kind], arguments: tuple[int, ...]
     ) -> Kind:
         """With the rows of the saved index, which are the same in every process."""
         column = kind(*arguments)
@@ -289,6 +289,6 @@ class Table:
                 checkpoint.add(column, name)
         return column
 
-    def _read(self, source: Source, field: Field, column: Column, stop: int) -> None:
+    def _read(self, source: _Source, field: Field, column: Column, stop: int) -> None:
         for start in range(len(column), stop, _PAGE):
             column.extend(source(field, self.ids.view[start : min(start + _PAGE, stop)].tolist()))

@@ -5,7 +5,6 @@ import re
 import shutil
 import stat
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 from uuid import uuid4
 
-from robotmem.core.errors import RobotMemWarning
+from robotmem.core.errors import warn
 from robotmem.files import try_lock, when_free
 from robotmem.index.packing import Packed, Part, bytes_of, pack
 from robotmem.store.contract import Store
@@ -217,7 +216,7 @@ def remove_index(store: Store) -> None:
             files.remove()
     except OSError as error:
         message = f"The change is made, but the index of {store.name} may still hold deleted bytes"
-        warnings.warn(f"{message}: {error}. Delete that file.", RobotMemWarning, stacklevel=4)
+        warn(f"{message}: {error}. Delete that file.")
 
 
 def _stamp(reader: Reader, cursor: Cursor, name: str) -> dict[str, Any] | None:

@@ -25,14 +25,9 @@ def squared_distances(
     total = np.empty(points.shape[1])
     origin = np.array(target, np.float64)[:, None]
     step = max(1, _BLOCK // len(origin))
-    is_plain = metric == EUCLIDEAN
     for start in range(0, len(total), step):
-        block, out = points[:, start : start + step], total[start : start + step]
-        if is_plain:
-            offsets = block - origin
-            np.einsum("ij,ij->j", offsets, offsets, out=out)
-        else:
-            out[:] = squared_between(block.astype(np.float64, copy=False), origin, metric)
+        block = points[:, start : start + step].astype(np.float64, copy=False)
+        total[start : start + step] = squared_between(block, origin, metric)
     return total
 
 

@@ -222,11 +222,7 @@ class _KdTree:
         for start in range(0, len(leaves), step):
             part = slice(start, start + step)
             held = self.points.take(leaves[part], 1)
-            if self._metric == EUCLIDEAN:
-                held -= targets[:, part, None]
-                np.einsum("ijk,ijk->jk", held, held, out=found[part])
-            else:
-                found[part] = squared_between(held, targets[:, part, None], self._metric)
+            found[part] = squared_between(held, targets[:, part, None], self._metric)
         return found
 
 

@@ -18,7 +18,7 @@ _LEAST_WEIGHT = 1e-12
 _LEAP = 30 * DAY
 
 
-class Means(NamedTuple):
+class _Means(NamedTuple):
     """By group. The interval is NaN where one value says nothing of the spread."""
 
     size: NDArray[np.intp]
@@ -28,7 +28,7 @@ class Means(NamedTuple):
     high: Floats
 
 
-def means(values: Floats, groups: NDArray[np.intp], half_lives: Floats) -> Means:
+def means(values: Floats, groups: NDArray[np.intp], half_lives: Floats) -> _Means:
     """`groups` are numbered from 0, and none is empty."""
     size = np.bincount(groups)
     # Weights are relative to each group's newest, so that an old group's do not all round to 0.
@@ -42,7 +42,7 @@ def means(values: Floats, groups: NDArray[np.intp], half_lives: Floats) -> Means
     mean = np.bincount(groups, shares * scaled) / total
     evidence = np.maximum(weight, _LEAST_WEIGHT)
     if ((values == 0) | (values == 1)).all():
-        return Means(size, weight, mean * scale, *_wilson(mean * scale, evidence))
+        return _Means(size, weight, mean * scale, *_wilson(mean * scale, evidence))
     effective = total**2 / np.bincount(groups, shares**2)
     freedom = np.maximum(effective - 1, _LEAST_WEIGHT)
     squares = np.bincount(groups, shares * (scaled - mean.take(groups)) ** 2) / total
@@ -51,7 +51,7 @@ def means(values: Floats, groups: NDArray[np.intp], half_lives: Floats) -> Means
         freedom > _LEAST_WEIGHT, t * np.sqrt(squares * effective / freedom / evidence), np.nan
     )
     with np.errstate(over="ignore"):
-        return Means(size, weight, mean * scale, (mean - margin) * scale, (mean + margin) * scale)
+        return _Means(size, weight, mean * scale, (mean - margin) * scale, (mean + margin) * scale)
 
 
 def _wilson(rate: Floats, trials: Floats) -> tuple[Floats, Floats]:

@@ -1,4 +1,7 @@
-"""Where memories are kept, and opening a store in today's format. All SQL is in this package."""
+"""Where memories are kept, and opening a store in today's format. All SQL is in this package.
+
+Private: any release may change it.
+"""
 
 import os
 import re

@@ -6,7 +6,6 @@ A backend supplies a `Store` and a `Connection`. The `Reader` and `Writer` over 
 import contextlib
 import random
 import time
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from pathlib import Path
 from traceback import walk_tb
 from typing import ParamSpec, TypeAlias, TypeVar
 
-from robotmem.core.errors import RobotMemWarning, StorageError
+from robotmem.core.errors import StorageError, warn
 from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
@@ -151,11 +150,9 @@ class Store(ABC):
         try:
             self._scrub(rewrite)
         except StorageError as error:
-            warnings.warn(
+            warn(
                 f"The change is made, but the files of {self.name} may still hold deleted bytes: "
-                f"{str(error.__cause__ or error).rstrip('.')}. Run compact() as their owner.",
-                RobotMemWarning,
-                stacklevel=5,
+                f"{str(error.__cause__ or error).rstrip('.')}. Run compact() as their owner."
             )
 
     @abstractmethod

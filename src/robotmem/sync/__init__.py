@@ -1,1 +1,4 @@
-"""Records between stores: export, import, sync, and the rules by which they merge."""
+"""Records between stores: export, import, sync, and the rules by which they merge.
+
+Private: any release may change it.
+"""

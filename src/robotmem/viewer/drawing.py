@@ -65,7 +65,7 @@ def ways_of(part: Part) -> list[Way]:
     }
     likeliest: Way
     has_rows = part.is_in_trajectory and array.ndim == 2 and width <= MOST_CURVES
-    if has_rows or part.names or are_poses(array):
+    if has_rows or part.names or _are_poses(array):
         likeliest = "curves"
     elif colours is not None and _is_photo(colours):
         likeliest = "colour"
@@ -168,7 +168,7 @@ def _places(array: NDArray[Any]) -> list[str]:
     if array[0].size == 1:
         return [""]
     names = np.array([str(list(place)) for place in np.ndindex(array.shape[1:])], object)
-    if are_poses(array):
+    if _are_poses(array):
         names.reshape(-1, 4, 4)[:, :3, 3] += np.array([" x", " y", " z"], object)
     return list(names)
 
@@ -186,7 +186,7 @@ def unlikeliness(path: str) -> int:
     return 2 if _NO_PLACE.search(path) else 0 if _PLACE.search(path) else 1
 
 
-def are_poses(array: NDArray[Any]) -> bool:
+def _are_poses(array: NDArray[Any]) -> bool:
     """Homogeneous matrices, one or more for each step."""
     if array.ndim < 3 or array.shape[-2:] != (4, 4):
         return False
@@ -196,7 +196,7 @@ def are_poses(array: NDArray[Any]) -> bool:
 
 def points_in(array: NDArray[Any]) -> NDArray[Any] | None:
     """By step, line and coordinate. A table is one line, and each of its columns a coordinate."""
-    points = array[..., :3, 3] if are_poses(array) else array
+    points = array[..., :3, 3] if _are_poses(array) else array
     if points.ndim < 2 or points.shape[-1] < 2 or math.prod(points.shape[1:-1]) > MOST_CURVES:
         return None
     return points.reshape(len(points), -1, points.shape[-1])

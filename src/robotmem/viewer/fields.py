@@ -21,7 +21,7 @@ _PARAMETER_WORDS = re.compile("param|config|setting|参数", re.IGNORECASE)
 _LONGEST_VECTOR = 16
 
 
-class Offered(TypedDict):
+class _Offered(TypedDict):
     """`paths` has example values as JSON text. The likeliest field comes first in the lists."""
 
     paths: dict[str, list[str]]
@@ -36,7 +36,7 @@ class Offered(TypedDict):
     shapes: list[list[str]]
 
 
-def offered(store: Handles, /, *, collection: str | None = None) -> Offered:
+def offered(store: Handles, /, *, collection: str | None = None) -> _Offered:
     seen: defaultdict[str, list[Any]] = defaultdict(list)
     sessions, memories = sample(store.reader.runtime, collection)
     for path, value in _values(sessions, memories):

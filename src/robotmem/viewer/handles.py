@@ -1,18 +1,17 @@
 """The viewer's two connections to a store."""
 
-import warnings
 from collections import deque
 
 from robotmem.api.memory import PathLike, RobotMemory
 from robotmem.calls.runtime import Runtime
-from robotmem.core.errors import EmbeddingError, MissingExtraError, RobotMemWarning, StorageError
+from robotmem.core.errors import EmbeddingError, MissingExtraError, StorageError, warn
 from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.viewer.recordings import Recordings
 
 _MOST_CANCELLED = 1000
 
 
-class Handle(RobotMemory):
+class _Handle(RobotMemory):
     @property
     def runtime(self) -> Runtime:
         """For the operations that only the viewer has."""
@@ -28,22 +27,22 @@ class Handles:
         try:
             model = choose_embedder(embedder)
         except MissingExtraError as error:
-            warnings.warn(f"{error} Until then, search is by keywords.", RobotMemWarning, 2)
+            warn(f"{error} Until then, search is by keywords.")
             model = None
         self.recordings = Recordings()
         self.has_other_model = False
         try:
-            self.reader = Handle(db, collection=collection, embedder=model, read_only=True)
+            self.reader = _Handle(db, collection=collection, embedder=model, read_only=True)
         except EmbeddingError:
             model, self.has_other_model = None, True
-            self.reader = Handle(db, collection=collection, embedder=None, read_only=True)
+            self.reader = _Handle(db, collection=collection, embedder=None, read_only=True)
         self.read_only = read_only
         # The tickets of edits that the page has called off.
         self.cancelled: deque[str] = deque(maxlen=_MOST_CANCELLED)
-        self._editor = None if read_only else Handle(db, embedder=model, index=False)
+        self._editor = None if read_only else _Handle(db, embedder=model, index=False)
 
     @property
-    def editor(self) -> Handle:
+    def editor(self) -> _Handle:
         if self._editor is None:
             raise StorageError("This viewer is read-only. To edit, start it without --read-only.")
         return self._editor

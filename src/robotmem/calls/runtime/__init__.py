@@ -17,7 +17,8 @@ from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, StorageError, ValidationError
 from robotmem.core.records import Memory, Session
 from robotmem.core.times import instant
-from robotmem.embedding import Embedder, relevance_threshold, wait_for_download
+from robotmem.embedding import Embedder, wait_for_download
+from robotmem.embedding.protocol import relevance_threshold
 from robotmem.index.follower import Index, Snapshot, unindexed
 from robotmem.index.saved import IndexFiles, remove_index
 from robotmem.index.series import Shelf

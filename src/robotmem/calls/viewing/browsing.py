@@ -129,22 +129,22 @@ class Sighting(NamedTuple):
     is_current: bool
 
 
-class Story(NamedTuple):
+class _Story(NamedTuple):
     """The oldest sighting comes first, and the newest of what outdates it."""
 
     sightings: list[Sighting]
     newer: list[results.MemoryView]
 
 
-def story(runtime: Runtime, memory_id: int) -> Story:
+def story(runtime: Runtime, memory_id: int) -> _Story:
     """When one memory was seen, and what has outdated it."""
     now = runtime.now()
 
-    def read(reader: Reader) -> Story:
+    def read(reader: Reader) -> _Story:
         memory = only_memory(reader.memories([memory_id]), memory_id)
         chain = newer_than(reader, [memory], latest_believed(now)).get(memory.id, [])
         views = MemoryViews(reader, runtime.accesses, reader.decay(memory.collection, now))
-        return Story(
+        return _Story(
             [
                 Sighting(at, session_id, score, value == memory.version.value)
                 for at, session_id, score, value in reader.survey.sightings_of(memory.id)

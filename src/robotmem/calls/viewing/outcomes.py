@@ -24,7 +24,7 @@ _UNITS = {"d": DAY, "h": 3600 * _SECOND, "min": 60 * _SECOND, "s": _SECOND}
 PASS_MARK = 0.5
 
 
-class Contrast(NamedTuple):
+class _Contrast(NamedTuple):
     """Pairs of one group over all time and of late, the best of late first."""
 
     pairs: list[tuple[results.Group, results.Group]]
@@ -48,7 +48,7 @@ class Range(NamedTuple):
 
 def contrast(
     runtime: Runtime, asked: inputs.Summarizing, ranges: int | None, by_episode: bool
-) -> Contrast:
+) -> _Contrast:
     """A value's mean against a parameter, over all time and of late.
 
     `by` is one path or none. With `ranges` of 0, each of its numbers is a group.
@@ -56,7 +56,7 @@ def contrast(
     """
     found = trials = trials_of(runtime, asked)
     if not len(trials.values):
-        return Contrast([], False, None, False, None, trials.left_out, trials.unknown_paths)
+        return _Contrast([], False, None, False, None, trials.left_out, trials.unknown_paths)
     if asked.by and ranges != 0:
         trials = _in_ranges(trials, ranges)
     is_ranged = trials is not found
@@ -69,7 +69,7 @@ def contrast(
     pairs = sorted(
         zip(*both, strict=True), key=lambda pair: (-round(pair[1]["mean"], 12), -pair[1]["weight"])
     )
-    return Contrast(
+    return _Contrast(
         pairs, is_ranged, chosen, is_share, episodes, trials.left_out, trials.unknown_paths
     )
 

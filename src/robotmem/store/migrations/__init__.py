@@ -2,6 +2,8 @@
 
 A released migration never changes. It leaves revisions alone, as every copy of a store migrates
 by itself, and none has news for another.
+
+Private: any release may change it.
 """
 
 from collections.abc import Callable

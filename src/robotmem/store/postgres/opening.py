@@ -13,7 +13,7 @@ from robotmem.core.errors import StorageError, ValidationError
 from robotmem.store.contract import Access
 from robotmem.store.sql.tables import FORMAT, RECORD_TABLES, statements_of
 
-DEFAULT_SCHEMA = "robotmem"
+_DEFAULT_SCHEMA = "robotmem"
 
 _URL = re.compile(
     r"postgres(?:ql)?://(?P<login>[^@/]*@)?(?P<place>[^@?]*)(?:\?(?P<query>.*))?", re.I | re.S
@@ -54,14 +54,14 @@ def parse_url(url: str) -> Address:
     public = [value for key, value in parameters.items() if not key.endswith("password")]
     if ":" in parameters.get("user", "") or re.search(r"password\s*=", " ".join(public), re.I):
         raise _malformed()
-    schema = schemas[-1].lower() if schemas else DEFAULT_SCHEMA
+    schema = schemas[-1].lower() if schemas else _DEFAULT_SCHEMA
     if not _SCHEMA.fullmatch(schema):
         raise ValidationError(
             "db: expected schema= to be up to 63 letters, digits and underscores that begin with "
             "neither a digit nor pg_, found something else."
         )
     shown = {key: parameters[key] for key in ("host", "dbname") if re.search(f"(^|&){key}=", rest)}
-    shown |= {} if schema == DEFAULT_SCHEMA else {"schema": schema}
+    shown |= {} if schema == _DEFAULT_SCHEMA else {"schema": schema}
     user = f"{parameters['user']}@" if "user" in parameters else ""
     name = f"postgresql://{user}{parts['place']}?{urlencode(shown, safe='/')}".removesuffix("?")
     return Address(name, schema, parameters)

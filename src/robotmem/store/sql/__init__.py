@@ -1,1 +1,4 @@
-"""The statements that every backend shares."""
+"""The statements that every backend shares.
+
+Private: any release may change it.
+"""

@@ -116,13 +116,11 @@ class SqlFinder:
         return self._best(_WITH_VECTORS, "TRUE", score, n, bind)
 
     def neighbours(self, ids: Ids) -> Ids:
-        bind = Parameters()
+        bind = Parameters([ids.tolist()])
         return self._ids(
             f"""SELECT m.id FROM (
-                SELECT previous_id AS id FROM memories
-                WHERE {self._db.among("id", ids.tolist(), bind)}
-                UNION SELECT id FROM memories
-                WHERE {self._db.among("previous_id", ids.tolist(), bind)}
+                SELECT previous_id AS id FROM memories WHERE id IN ?1
+                UNION SELECT id FROM memories WHERE previous_id IN ?1
             ) AS near CROSS JOIN memories m WHERE m.id = near.id AND {self._selected(bind)}""",
             bind,
         )
@@ -134,7 +132,7 @@ class SqlFinder:
                 {conditions.accessed_by(bind(self._selection.decay.believed[1]))},
                 {conditions.PROTECTED},
                 coalesce(m.session_key, 0), coalesce(m.previous_id, 0)
-            FROM {_WITH_VECTORS} WHERE {self._db.among("m.id", ids.tolist(), bind)}""",
+            FROM {_WITH_VECTORS} WHERE m.id IN {bind(ids.tolist())}""",
             bind,
         )
         by_id = {row[0]: row[1:] for row in rows}
@@ -228,9 +226,7 @@ class SqlFinder:
         selected = conditions.selected(self._db, self._selection, bind)
         if not self._unlike:
             return selected
-        crowds = (
-            f"SELECT {_CROWD} FROM memories m WHERE {self._db.among('m.id', self._unlike, bind)}"
-        )
+        crowds = f"SELECT {_CROWD} FROM memories m WHERE m.id IN {bind(self._unlike)}"
         return f"{selected} AND {_CROWD} NOT IN ({crowds})"
 
     def _ids(self, sql: str, bind: Parameters) -> Ids:

@@ -38,7 +38,7 @@ class Purger:
         self._db = db
 
     def horizon(self) -> Horizon | None:
-        text = self._db.rows("SELECT fleet_horizon FROM store")[0][0]
+        text = self._db.value("SELECT fleet_horizon FROM store")
         return None if text is None else Horizon(*loads(text))
 
     def set_horizon(self, horizon: Horizon) -> None:
@@ -46,7 +46,7 @@ class Purger:
 
     def requests(self) -> list[str]:
         """The erasures that the fleet is yet to repeat."""
-        return str(self._db.rows("SELECT fleet_erasures FROM store")[0][0]).splitlines()
+        return str(self._db.value("SELECT fleet_erasures FROM store")).splitlines()
 
     def add_request(self, line: str) -> None:
         self._db.rows("UPDATE store SET fleet_erasures = fleet_erasures || ?", (f"{line}\n",))
@@ -62,29 +62,27 @@ class Purger:
             UNION SELECT CAST(context AS TEXT) FROM sessions WHERE collection = ?1
             UNION SELECT CAST(e.context AS TEXT) FROM memories m CROSS JOIN events e
             WHERE m.collection = ?1 AND e.memory_id = m.id"""
-        yield from (loads(row[0]) for row in self._db.rows(sql, (collection,)))
+        yield from map(loads, self._db.column(sql, (collection,)))
         sql = "SELECT DISTINCT category FROM memories WHERE collection = ?"
-        yield from (row[0] for row in self._db.rows(sql, (collection,)))
+        yield from self._db.column(sql, (collection,))
 
     def unchanged_sessions(self, ids: Sequence[str], since: Cursor) -> list[str]:
-        bind = Parameters()
-        sql = f"""SELECT id FROM sessions WHERE {self._db.among_names("id", ids, bind)}
-            AND NOT {self._db.after("revision", since, bind)}"""
-        return [row[0] for row in self._db.rows(sql, bind)]
+        changed = self._db.after("revision", since, bind := Parameters([list(ids)]))
+        return self._db.column(f"SELECT id FROM sessions WHERE id IN ?1 AND NOT {changed}", bind)
 
     def successors_at(self, created_at: int) -> list[int]:
         sql = "SELECT id FROM memories WHERE uuid BETWEEN ? AND ? AND created_at = ?"
-        return [row[0] for row in self._db.rows(sql, (SUCCESSOR, f"{SUCCESSOR}~", created_at))]
+        return self._db.column(sql, (SUCCESSOR, f"{SUCCESSOR}~", created_at))
 
     def among(self, names: Iterable[str]) -> set[str]:
         """Those that are tombstones."""
         return self.present("purged", "uuid", names)
 
     def present(self, table: str, column: str, names: Iterable[str]) -> set[str]:
-        return set(self._found(f"SELECT {column} FROM {table} WHERE {{}}", column, names))
+        return set(self._found(f"SELECT {column} FROM {table} WHERE {column} IN ?", names))
 
     def merged_into(self, keepers: Iterable[str]) -> list[int]:
-        return self._found("SELECT id FROM memories WHERE {}", "merged_into", keepers)
+        return self._found("SELECT id FROM memories WHERE merged_into IN ?", keepers)
 
     def purged_keepers(self, uuids: Iterable[str]) -> set[str]:
         """Those that were purged, while a memory is still merged into them."""
@@ -94,28 +92,26 @@ class Purger:
         """The memories that may have versions from another: successors, and keepers of keys."""
         sql = """SELECT id FROM memories WHERE uuid BETWEEN ? AND ?
             UNION SELECT memory_id FROM events WHERE value <> '' AND action = 'noted'"""
-        return sorted(row[0] for row in self._db.rows(sql, (SUCCESSOR, f"{SUCCESSOR}~")))
+        return sorted(self._db.column(sql, (SUCCESSOR, f"{SUCCESSOR}~")))
 
     def purged_sessions(self, ids: Iterable[str] | None = None) -> list[str]:
         """Those that have a tombstone, of these session ids or else of all in this store."""
         if ids is None:
-            ids = [row[0] for row in self._db.rows("SELECT id FROM sessions")]
+            ids = self._db.column("SELECT id FROM sessions")
         names = {name_of(SESSION, session_id): session_id for session_id in ids}
         return [names[name] for name in self.among(names)]
 
     def sessions_of(self, ids: Sequence[int]) -> list[int]:
-        bind = Parameters()
-        sql = f"""SELECT session_key FROM memories WHERE {self._db.among("id", ids, bind)} UNION
-            SELECT session_key FROM sightings WHERE {self._db.among("memory_id", ids, bind)}"""
-        return [key for (key,) in self._db.rows(sql, bind) if key]
+        sql = """SELECT session_key FROM memories WHERE id IN ?1
+            UNION SELECT session_key FROM sightings WHERE memory_id IN ?1"""
+        return list(filter(None, self._db.column(sql, (list(ids),))))
 
     def empty_sessions(self, keys: Sequence[int]) -> list[str]:
         """The ids of those that have seen nothing that is still here."""
-        bind = Parameters()
-        sql = f"""SELECT id FROM sessions s WHERE {self._db.among("s.key", keys, bind)}
+        sql = """SELECT id FROM sessions s WHERE s.key IN ?
             AND NOT EXISTS (SELECT 1 FROM memories WHERE session_key = s.key)
             AND NOT EXISTS (SELECT 1 FROM sightings WHERE session_key = s.key)"""
-        return [row[0] for row in self._db.rows(sql, bind)]
+        return self._db.column(sql, (list(keys),))
 
     def ever_passed(self, collection: str, wanted: Filter | None) -> list[int]:
         """The memories, of any status, of which some version passes in some session."""
@@ -124,14 +120,14 @@ class Purger:
         if wanted:
             sql = f"""SELECT DISTINCT m.id FROM {self._occurrences("m.collection = ?1")}
                 WHERE {passes(self._db, wanted, bind)}"""
-        return sorted(row[0] for row in self._db.rows(sql, bind))
+        return sorted(self._db.column(sql, bind))
 
     def occurrences(self, ids: Sequence[int], filters: Sequence[Filter]) -> list[Occurrence]:
-        bind = Parameters()
+        bind = Parameters([list(ids)])
         rows = self._db.rows(
             f"""SELECT DISTINCT m.id, m.value, m.content, CAST(m.context AS TEXT), m.is_current,
                 {", ".join(passes(self._db, each, bind) for each in filters)}
-            FROM {self._occurrences(self._db.among("m.id", ids, bind))}""",
+            FROM {self._occurrences("m.id IN ?1")}""",
             bind,
         )
         return [
@@ -147,9 +143,7 @@ class Purger:
         A memory that `is_succeeded` leaves its id to its successor.
         """
         names, db = sorted(set(names)), self._db
-        bind = Parameters()
-        sql = f"DELETE FROM memories WHERE {db.among_names('uuid', names, bind)} RETURNING uuid, id"
-        deleted = dict(db.rows(sql, bind))
+        deleted = dict(db.rows("DELETE FROM memories WHERE uuid IN ? RETURNING uuid, id", (names,)))
         db.run_many(
             """INSERT INTO purged (uuid, memory_id, revision) VALUES (?, ?, ?)
             ON CONFLICT DO NOTHING""",
@@ -164,8 +158,7 @@ class Purger:
             return
         db = self._db
         db.lock_store()
-        bind = Parameters()
-        theirs = f"(SELECT key FROM sessions WHERE {db.among_names('id', ids, bind)})"
+        theirs, bind = "(SELECT key FROM sessions WHERE id IN ?)", (list(ids),)
         db.rows(f"UPDATE sightings SET session_key = NULL WHERE session_key IN {theirs}", bind)
         detached = "session_key = NULL, previous_id = NULL"
         db.rows(f"UPDATE memories SET {detached} WHERE session_key IN {theirs}", bind)
@@ -184,10 +177,8 @@ class Purger:
         """They have no way to drop a session or a sighting."""
         self._db.rows("UPDATE store SET generation = generation + 1")
 
-    def _found(self, sql: str, column: str, names: Iterable[str]) -> list[Any]:
-        bind, names = Parameters(), list(names)
-        among = self._db.among_names(column, names, bind)
-        return [row[0] for row in self._db.rows(sql.format(among), bind)] if names else []
+    def _found(self, sql: str, names: Iterable[str]) -> list[Any]:
+        return self._db.column(sql, (listed,)) if (listed := list(names)) else []
 
     def _occurrences(self, chosen: str) -> str:
         """SQL: each version `m`, with today's labels, and each session `s` that saw its value."""

@@ -1,1 +1,4 @@
-"""One SQLite file, with FTS5 and sqlite-vec."""
+"""One SQLite file, with FTS5 and sqlite-vec.
+
+Private: any release may change it.
+"""
