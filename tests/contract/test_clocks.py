@@ -129,6 +129,7 @@ def test_a_twin_from_an_unset_clock_does_not_redate_a_lesson(store, robot, db, c
     assert (found["created_at"], found["times_seen"]) == (created_at, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [*AHEAD, timedelta(days=-20_000)])
 @pytest.mark.parametrize("order", [1, -1])
 def test_an_edit_that_saw_a_misdated_one_wins_and_edits_made_apart_are_all_kept(

@@ -255,7 +255,8 @@ def test_an_erased_user_is_in_no_file_of_any_store(
         robot.sync(db)
     others = [open_memory(address(each)) for each in (store, near)]
     for other in others:
-        other._runtime.index._start_loader(None)
+        other.wait_until_ready()
+        other._runtime.index._start_loader(other._runtime.index._contents, is_behind=False)
         other._runtime.index.wait_for_loader()
         assert other.recall("zqfinal", **where)["memories"]
     assert Path(f"{address(near)}-rmindex").exists()

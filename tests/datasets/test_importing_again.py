@@ -160,6 +160,7 @@ def pair(open_memory, db, new_db, tmp_path):
     return robot, fleet, lambda order="both": synced(robot, fleet, (db, address), order, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("order", "theirs"),
     [*((order, {"top": 1, "wrist": 3}) for order in ORDERS), ("both", {"wrist": 3})],
@@ -183,6 +184,7 @@ def test_a_sync_keeps_the_changes_of_one_store_and_the_cameras_of_both(pair, cup
     assert fleet.count() == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("order", "shared_first"), [*zip(ORDERS, itertools.cycle([False, True])), ("both", True)]
 )
@@ -203,6 +205,7 @@ def test_a_sync_keeps_the_different_videos_of_two_stores(pair, cups, order, shar
         assert [shades(m) for m in trajectories(store) if "day" in m["content"]] == [{TOP: 1}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["both", "pull push"])
 @pytest.mark.parametrize("by_id", [True, False])
 def test_a_purge_spares_other_videos_under_equal_tables(pair, cups, order, by_id):
@@ -227,6 +230,7 @@ def test_a_purged_episode_stays_out_with_any_cameras(memory, cups):
     assert memory.stats()["purged"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "messages"), [(None, 1000), ("/joints", 1000), (["/rosout", "/pose"], 7)]
 )
