@@ -215,3 +215,17 @@ def test_a_sync_that_breaks_off_confirms_nothing(robot, fleet_db, left):
     with pytest.raises(KeyboardInterrupt):
         robot.sync(fleet_db, progress=interrupt)
     assert left(robot) == [UNSENT]
+
+
+def test_data_that_the_fleet_lacks_is_owed_to_it(open_memory, new_db, tmp_path, clock):
+    source, fleet = open_memory(str(tmp_path / "source.db")), open_memory(address := new_db())
+    source.save_perception("a scan", data=[1, 2])
+    fleet.sync(tmp_path / "source.db", payloads=False)
+    robot = open_memory()
+    robot.sync(address)
+    robot.import_(source.export(tmp_path / "all.jsonl")["path"])
+    clock.advance(days=9)
+    assert robot.prune(older_than="1d")["memories"] == 0
+    robot.sync(address)
+    assert robot.prune(older_than="1d")["memories"] == 1
+    assert fleet.get(1)["data"] == [1, 2]

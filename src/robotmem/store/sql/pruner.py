@@ -244,10 +244,3 @@ class Pruner:
         digests, bind = {digest(name): name for name in names}, Parameters()
         sql = f"SELECT name FROM pruned WHERE {self._db.among('name', list(digests), bind)}"
         return {digests[row[0]] for row in self._db.rows(sql, bind)}
-
-    def present(self, table: str, column: str, names: Iterable[str]) -> set[str]:
-        bind = Parameters()
-        sql = (
-            f"SELECT {column} FROM {table} WHERE {self._db.among_names(column, list(names), bind)}"
-        )
-        return {row[0] for row in self._db.rows(sql, bind)}

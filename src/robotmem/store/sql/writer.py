@@ -205,8 +205,7 @@ class Writer(Reader):
         if self.payloads.exists(memory_id):
             return False
         self.payloads.add(memory_id, payload)
-        sql = "UPDATE memories SET revision = ?1, edited = ?1 WHERE id = ?2"
-        self._db.rows(sql, (self._db.revision(), memory_id))
+        self._update("memories", "id", memory_id, edited=self.revision())
         return True
 
     def rewrite_imported(self, memory: Memory, payload: Payload | None = None) -> None:
