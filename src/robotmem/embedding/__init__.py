@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from robotmem.core.errors import EmbeddingError, ValidationError
 from robotmem.embedding.onnx import REPOSITORY, WEIGHTS, OnnxEmbedder
-from robotmem.embedding.protocol import Embedder, understands
+from robotmem.embedding.protocol import Embedder, relevance_threshold, understands
 from robotmem.embedding.sentence_transformers import SentenceTransformerEmbedder
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "OnnxEmbedder",
     "SentenceTransformerEmbedder",
     "choose_embedder",
+    "relevance_threshold",
     "understands",
     "wait_for_download",
 ]
