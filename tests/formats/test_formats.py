@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import signal
 import tempfile
 from contextlib import closing
@@ -41,8 +42,10 @@ def told(memory, kept):
 
 
 def expected(kept):
-    """Versions of numpy differ in how they print a bool, and in the last digit of a power."""
+    """Versions of numpy differ in how they print a bool or a shape, and in a power's last digit."""
     text = kept.with_suffix(".json").read_text("utf-8").replace("np.True_", repr(np.True_))
+    if "shape=" not in repr(np.zeros(2000)):
+        text = re.sub(r",(\\n)? +shape=\([\d, ]+\)", "", text)
     return json.loads(text, parse_float=lambda digits: pytest.approx(float(digits), rel=1e-14))
 
 
