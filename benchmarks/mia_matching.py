@@ -1,10 +1,10 @@
-"""How well MIA matches questions and tasks by structure.
+"""How well MIA matches questions and tasks by structure and by meaning.
 
     python benchmarks/mia_matching.py DATA_FOLDER
 
-DATA_FOLDER has the folders lcquad, tasks and break. Each holds stored.jsonl.gz and asked.jsonl.gz,
-with a `question` and a `shape` on each line. docs/mia.md names their sources. The sets in mia_data
-are model-labelled.
+DATA_FOLDER has the folders requests, lcquad, tasks and break. Each holds stored.jsonl.gz and
+asked.jsonl.gz, with a `question` and a `shape` on each line. docs/mia.md names their sources. The
+sets in mia_data are model-labelled.
 """
 
 import gzip
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import click
 
+from robotmem.embedding import OnnxEmbedder
 from robotmem.mia import FeedbackLog, TrajectoryMemory
 
 OWN = Path(__file__).parent / "mia_data"
@@ -32,6 +33,14 @@ def search(stored, asked, **options):
         records = ({"question": text, "plan": "-", "shape": shape} for text, shape in stored)
         memory.path.write_text("".join(json.dumps(record) + "\n" for record in records))
         return [(memory.search(question), shape) for question, shape in asked]
+
+
+def by_cosine(stored, asked):
+    """The same with the embedding alone, found from a cosine of 0.6."""
+    ours, theirs = (OnnxEmbedder().embed([text for text, _ in rows]) for rows in (asked, stored))
+    for cosines, (_, shape) in zip(ours @ theirs.T, asked, strict=True):
+        record = {"shape": stored[cosines.argmax()][1]}
+        yield {"found": cosines.max() > 0.6, "record": record, "nearest": record}, shape
 
 
 def report(name, results):
@@ -93,7 +102,7 @@ def rows_of(folder, name):
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 def main(data):
     print(f"{'':30} {'asked':>6} {'nearest':>7} {'found':>7} {'right':>7}")
-    for name in ("lcquad", "tasks", "break"):
+    for name in ("requests", "lcquad", "tasks", "break"):
         stored, asked = rows_of(data / name, "stored"), rows_of(data / name, "asked")
         lower = [(text.lower(), shape) for text, shape in asked]
         results = search(stored, asked + lower)
@@ -101,6 +110,7 @@ def main(data):
         report("  held-out half", results[1 : len(asked) : 2])
         report("  asked in lower case", results[len(asked) :])
         report("  no model", search(stored, asked, embedder=None))
+        report("  the embedding alone", [*by_cosine(stored, asked)])
     for part in ("tuning", "held_out"):
         report(f"Chinese, {part}", search(*chinese(part)))
     families()

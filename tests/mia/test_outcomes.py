@@ -49,10 +49,52 @@ def test_old_failures_do_not_count_against_a_plan_that_mostly_works(memory):
 def test_solve_stops_reusing_a_plan_that_fails_and_tells_the_planner(assistant, server):
     assistant.memory.store(trajectory(OSLO))
     used = [assistant.solve(LYON, lambda plan: {"success": False}) for _ in range(5)]
-    assert [run["plan"]["reference_used"] for run in used] == [True] * 3 + [False] * 2
-    assert not assistant.memory.search(OSLO)["found"]
-    assert f"failed in 3 of its last 3 reuses.)\n1. Search: {OSLO}" in prompt(server)
-    assert assistant.solve(LYON, lambda plan: WORKS)["store"]["action"] == "replaced"
+    assert [run["plan"]["reference_used"] for run in used] == [True] + [False] * 4
+    assert offered(assistant.memory, OSLO) == [OSLO]
+    assert "(Its run failed.)" in prompt(server)
+
+
+def test_a_failure_counts_against_the_plan_for_that_request_alone(memory):
+    own, *others = (f"Put the {thing} on the shelf" for thing in ("mug", "egg", "pan", "vase"))
+    name = memory.store(trajectory(own, verified=True))["id"]
+    assert not any(memory.report(name, False, other)["offered"] for other in others)
+    assert offered(memory, own) == offered(memory, "Put the book on the shelf") == [own]
+    result = memory.search("Please place the egg on the shelf.")
+    assert (result["found"], result["failures"][0]["fault"]) == (
+        False,
+        "It failed for this request.",
+    )
+    assert [memory.report(name, False, own)["offered"] for _ in range(3)] == [True, True, False]
+
+
+def test_a_failure_also_counts_for_a_paraphrase(memory):
+    name = memory.store(trajectory("Cancel my Netflix subscription"))["id"]
+    memory.report(name, False, "Cancel my Spotify subscription")
+    assert offered(memory, "Cancel my Hulu subscription")
+    assert not offered(memory, "How do I cancel my Spotify subscription?")
+
+
+def test_a_request_keeps_its_plan_until_a_better_one_has_worked_for_it(memory):
+    memory.store(trajectory(OSLO, searches=5))
+    cheap = memory.store(trajectory(LYON, searches=1))
+    assert (cheap["action"], offered(memory), offered(memory, OSLO)) == ("replaced", [LYON], [OSLO])
+    memory.report(cheap["id"], True, OSLO)
+    assert offered(memory, OSLO) == [LYON]
+
+
+def test_a_failed_run_is_never_the_record(memory):
+    memory.store(trajectory(OSLO, success=False))
+    result = memory.search(OSLO)
+    assert (result["found"], result["record"], len(result["failures"])) == (False, None, 1)
+
+
+def test_the_caller_may_veto_a_match(assistant):
+    memory = assistant.memory
+    write(memory.path, trajectory(OSLO, 1), trajectory(LYON, 2))
+    assert memory.search(ROME, accept=lambda r: r["question"] != OSLO)["record"]["question"] == LYON
+    assert not assistant.solve(ROME, str, accept=lambda record: False)["plan"]["reference_used"]
+    with pytest.raises(ValidationError, match="accept"):
+        memory.search(ROME, accept=asyncio.sleep)
 
 
 def test_only_a_verified_run_evicts_a_plan_that_was_called_good(assistant):
@@ -101,7 +143,7 @@ def test_later_complaints_about_reuses_count_against_the_reference(assistant):
     for question in (LYON, ROME, "Is Graz bigger than Linz?"):
         assert assistant.solve(question, lambda plan: WORKS)["plan"]["reference_used"]
         assistant.feedback.store(question, "yes", "wrong")
-    assert offered(assistant.memory) == []
+    assert (offered(assistant.memory), offered(assistant.memory, OSLO)) == ([], [OSLO])
 
 
 def test_after_a_complaint_the_planner_is_told_and_the_user_is_asked(assistant, server):
@@ -269,11 +311,24 @@ LANGCHAIN = {"type": "ai", "content": [ANTHROPIC], "tool_calls": [{"name": "sear
         ([LANGCHAIN, {"type": "tool", "name": "search", "tool_call_id": "a", "content": ""}], 1),
         ([{"type": "ai", "data": LANGCHAIN}, {"lc": 1, "kwargs": LANGCHAIN}], 2),
         ([[{"tool": "search", "tool_input": "Oslo"}, "search results"]], 1),
+        ([{"tools": [{"type": "web_search"}], "output": [{"type": "web_search_call"}] * 2}], 2),
+        ([{"tools": [{"type": "web_search"}], "output": [{"type": "message", "content": []}]}], 0),
+        ([{"role": "user", "content": [{"type": "search_result", "content": []}] * 3}], 0),
+        ([{"role": "model", "parts": [{"function_call": {"name": "search"}}]}], None),
+        ([{"name": "agent", "children": [{"name": "search"}]}], None),
         (["ｓｅａｒｃｈ", {"action": "ＳＥＡＲＣＨ"}], 2),
     ],
 )
 def test_searches_are_counted_in_the_traces_of_real_agents(execution, searches):
     assert efficiency_of({"execution": execution}).search_count == searches
+
+
+@pytest.mark.parametrize("step", [{"spans": [{"op": "find"}]}, {"x": 1}, 7])
+def test_a_trace_that_cannot_be_read_never_wins(memory, step):
+    memory.store(trajectory(OSLO, searches=20, steps=30))
+    assert (
+        memory.store({"question": LYON, "plan": "?", "execution": [step]})["action"] == "discarded"
+    )
 
 
 def test_an_sdks_message_is_stored_as_its_data(memory):

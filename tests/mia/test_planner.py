@@ -7,7 +7,8 @@ from email.utils import format_datetime
 import pytest
 
 from robotmem.core.errors import ValidationError
-from robotmem.mia import Planner, PlannerError, chat
+from robotmem.mia import Planner, PlannerError
+from robotmem.mia.planner import MAX_REPLY_BYTES
 from tests.mia.samples import OSLO, YAO, completion
 
 KEY = "sk-test/0123456789abcdef"
@@ -114,7 +115,7 @@ def test_the_model_is_addressed_in_the_questions_language(planner, server):
         (completion("1. Sea", finish="length"), "cut the plan off"),
         ((200, b"<html>Sign in</html>", {}), "no chat completion.*Sign in"),
         ((200, {"choices": []}, {}), "no chat completion"),
-        ((200, b" " * (chat.MAX_REPLY_BYTES + 1), {}), "more than"),
+        ((200, b" " * (MAX_REPLY_BYTES + 1), {}), "more than"),
     ],
     ids=range(8),
 )

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from robotmem.core.errors import EmbeddingError, RobotMemWarning, ValidationError
+from robotmem.embedding import OnnxEmbedder
 from robotmem.mia import FEATURES, TrajectoryMemory
 from tests.mia.samples import LIU, LYON, OSLO, YAO, trajectory, write
 
@@ -133,18 +134,33 @@ def test_a_one_off_search_embeds_only_what_can_win_and_only_once(tmp_path):
         TrajectoryMemory("m.jsonl", embedder=model, preload=False).search(
             "How many lakes has Rome?"
         )
-    assert all(text.startswith("how many") for text in first.texts)
-    assert second.texts == ["how many lakes has X"]
+    assert all(text.startswith("how many") for text in first.texts if "X" in text)
+    assert "how many rivers has X" in first.texts
+    assert not {*second.texts} & {*many_questions(), "how many rivers has X"}
 
 
-def test_after_preloading_a_search_embeds_its_question_alone(tmp_path):
+def test_after_preloading_a_search_embeds_nothing_that_is_stored(tmp_path):
     write(tmp_path / "m.jsonl", *map(trajectory, many_questions()))
     model = Letters()
     memory = TrajectoryMemory("m.jsonl", embedder=model)
     memory.search("How many lakes has Rome?")
     model.texts.clear()
     memory.search("What is the flag of Rome?")
-    assert model.texts == ["what is the flag of X"]
+    texts = {text for text in model.texts if " " in text}
+    assert texts == {"what is the flag of X", "What is the flag of Rome?"}
+
+
+def test_a_model_whose_cosines_are_all_high_makes_no_false_paraphrase():
+    class Crowded:
+        name = "crowded"
+
+        def embed(self, texts):
+            return np.pad(OnnxEmbedder().embed(texts), ((0, 0), (0, 1)), constant_values=2)
+
+    memory = TrajectoryMemory("m.jsonl", embedder=Crowded())
+    memory.store(trajectory("Reset my password"))
+    assert memory.search("I forgot my password and need a new one")["found"]
+    assert not memory.search("Order some flowers for my mother")["found"]
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_a_cue_inside_a_name_or_across_words_is_no_feature(question):
         ("How big is Mercury (planet)?", "how big is X"),
         ("What is the capital of 中国?", "what is the capital of X"),
         ("What is the Tesla stock price?", "what is X stock price"),
-        ("How do I open the door?", "how do i open the door"),
+        ("How do I open the door?", "open X"),
         ("2010年世博会举办那年，刘翔多少岁？", "X 举办 那年 X 多少 岁"),
         ("请问谁是《活着》的作者", "X 的 作者 是 谁"),
         ("iPhone 15比小米14贵吗", "X 比 X 贵 吗"),

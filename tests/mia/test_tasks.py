@@ -13,52 +13,39 @@ def pairs(text):
 RIVALS = pairs("""
     put a clean mug in the coffee machine | put a clean plate in the cabinet
     Put a chilled lemon in the bowl | Place a cold can on the tray.
-    Book a table for two | Reserve a room for two
     Switch the printer off | turn off the radio
     Pick up the hammer | Grab the yellow screwdriver
     Water the plants in the hall | Water the flowers in the garden
-    Fold three shirts | fold 3 towels
     Move the arm 5 cm forward | Move the gripper 12 cm forward
     Go to room 12 | Navigate to dock 3
-    Restart nginx | reboot redis
-    Don't touch the stove | Do not touch the blade
     Stack the red cube on the green cube | stack the small box on the crate
     Send an email to Alice | Send an email to Bob
     Who was president of France before Chirac? | Who was president of Peru before Garcia?
-    订一间会议室 | 预订一间客房
     把脏衣服放进洗衣机 | 把脏碗放到水槽里
     拿起锤子 | 把螺丝刀抓起来
-    给花浇水 | 给草坪浇水
     向前移动5厘米 | 往前移动20厘米
     向左转90度 | 向左转45度
     向前走3米 | 向前走5米
     去厨房 | 前往充电桩
     擦桌子 | 擦一下玻璃
-    删除这个文件 | 把日志删掉
     把三个零件装到箱子里 | 把3个电池装到盒子里
-    重启服务器 | 请重启路由器
     Pour the milk into the jug | pour some juice into a glass
     Wipe the counter | Clean the whiteboard
     Hand me the wrench | Pass me the pliers
     Cut the carrot | Slice a cucumber
     Deliver the parcel to the lobby | deliver a coffee to the office
-    Charge the robot | Charge my phone
     Press the red button | Press the start button
     Hang the coat on the hook | hang a towel on the rail
     Set an alarm for 7 am | Set an alarm for 9 am
     Find the red cup and bring it to me | Find my glasses and bring them to me
-    给王经理发一封邮件 | 给李四发送一封邮件
     把水倒进杯子 | 把牛奶倒入碗里
     把衣服挂到衣架上 | 将毛巾挂在钩子上
     把垃圾扔掉 | 丢掉纸盒
-    给手机充电 | 给机器人充电
-    帮我买一杯咖啡 | 购买一本书
     把红色积木叠在蓝色积木上 | 把小盒子叠到大箱子上
     把土豆切片 | 把黄瓜切片
     按下红色按钮 | 按一下开关
     把包裹送到前台 | 把文件送到会议室
     把洗好的碗放进橱柜 | 先清洗叉子，然后放到托盘上
-    把毛巾叠好 | 把衬衫叠好
 """)
 REFERENCES = pairs("""
     Put a cooked egg on the plate | Warm up the soup, then set it on the tray
@@ -66,7 +53,27 @@ REFERENCES = pairs("""
     Examine the vase under the lamp | look at the watch by the window
     Which river flows through Oslo? | Which river runs through Lyon?
 """)
+PARAPHRASES = pairs("""
+    Reset my password | I forgot my password and need a new one
+    Cancel my subscription | Please cancel my membership
+    Delete my account | I'd like my account removed
+    Book a flight to Paris | I need a plane ticket to Paris
+    Who wrote Dune? | Who is the author of Dune?
+    取消我的订单 | 我想把订单取消掉
+    修改我的密码 | 更改密码
+""")
 APART = pairs("""
+    Cancel my subscription | Cancel my order
+    Cancel the subscription | Cancel the order
+    Delete the messages on my phone | Delete the account on my phone
+    Book a flight to Paris | Book a hotel in Paris
+    Set an alarm | Set a timer
+    What is my credit score? | What is my credit limit?
+    Cancel my order | Is my order cancelled?
+    Cancel my order | Why was my order cancelled?
+    How do I turn off the light? | Turn on the light
+    删除我的消息 | 删除我的账号
+    取消订单 | 取消订阅
     move the box from left to right | move the box from right to left
     turn on the lamp and turn off the fan | turn off the lamp and turn on the fan
     open the door and then close it | close the door and then open it
@@ -111,6 +118,18 @@ APART = pairs("""
     黄河和长江哪个更长 | 黄河和长江哪个更短
 """)
 NO_RIVALS = pairs("""
+    Book a table for two | Reserve a room for two
+    Fold three shirts | fold 3 towels
+    Restart nginx | reboot redis
+    Don't touch the stove | Do not touch the blade
+    订一间会议室 | 预订一间客房
+    给花浇水 | 给草坪浇水
+    删除这个文件 | 把日志删掉
+    重启服务器 | 请重启路由器
+    Charge the robot | Charge my phone
+    给手机充电 | 给机器人充电
+    帮我买一杯咖啡 | 购买一本书
+    把毛巾叠好 | 把衬衫叠好
     Where was Einstein born? | Where was Newton buried?
     姚明和刘翔谁更高？ | 马云和雷军谁更有钱？
     List the users added to Slack | List the users removed from Zoom
@@ -174,3 +193,25 @@ def test_a_new_request_prefers_its_own_family_to_a_cheaper_neighbour(memory):
     born, buried = "Where was Einstein born?", "Where was Newton buried?"
     write(memory.path, trajectory(born, searches=9), trajectory(buried, searches=1))
     assert memory.search("Where was Curie born?")["record"]["question"] == born
+
+
+@pytest.mark.parametrize(("first", "second"), PARAPHRASES)
+def test_a_paraphrase_finds_the_plan(tmp_path, first, second):
+    memory = TrajectoryMemory(tmp_path / "memory.jsonl")
+    write(memory.path, trajectory(first))
+    assert memory.search(second)["found"]
+
+
+@pytest.mark.parametrize(
+    "pair", [("Reset my password", "How do I reset my password?"), ("重置密码", "怎么重置密码？")]
+)
+def test_an_order_and_how_do_i_are_one_request(memory, pair):
+    for stored, asked in (pair, pair[::-1]):
+        write(memory.path, trajectory(stored))
+        assert memory.search(asked)["found"]
+
+
+def test_a_plan_that_an_earlier_release_lost_to_another_request_is_offered_again(memory):
+    write(memory.path, trajectory("Cancel my order", searches=1))
+    write(memory.archive_path, trajectory("Cancel my subscription"))
+    assert memory.search("cancel my subscription")["record"]["question"] == "Cancel my subscription"

@@ -10,9 +10,8 @@ from robotmem.core.lazy_imports import on_first_use
 
 if TYPE_CHECKING:
     from robotmem.mia.assistant import Assistant
-    from robotmem.mia.chat import PlannerError
     from robotmem.mia.feedback import FeedbackLog
-    from robotmem.mia.planner import Planner
+    from robotmem.mia.planner import Planner, PlannerError
     from robotmem.mia.structure import FEATURES
     from robotmem.mia.trajectories import TrajectoryMemory
 
@@ -23,7 +22,7 @@ _HOMES = {
     "Assistant": "assistant",
     "FeedbackLog": "feedback",
     "Planner": "planner",
-    "PlannerError": "chat",
+    "PlannerError": "planner",
     "TrajectoryMemory": "trajectories",
 }
 

@@ -12,7 +12,7 @@ from robotmem.mia.lines import Record
 from robotmem.mia.planner import Plan, Planner
 from robotmem.mia.records import answer_in, answer_text, efficiency_of
 from robotmem.mia.structure import spelling_of
-from robotmem.mia.trajectories import SearchResult, StoreResult, TrajectoryMemory
+from robotmem.mia.trajectories import Accept, SearchResult, StoreResult, TrajectoryMemory
 
 
 class Solution(TypedDict):
@@ -60,15 +60,17 @@ class Assistant:
         question: str,
         execute: Callable[[Plan], object],
         ask_feedback: Callable[[str, Any], str | None] | None = None,
+        *,
+        accept: Accept | None = None,
     ) -> Solution:
         """Plan `question` from experience, have `execute(plan)` do the work, and learn from it.
 
         `execute` returns the answer, or a dict with `answer` and any of `execution`, `success`,
         `verified` and `efficiency`. If there was no plan to reuse, or the last answer to this
         question was called bad, `ask_feedback(question, answer)` returns a label, or `None` to give
-        none. If the planner or `execute` raises, nothing is written.
+        none. `accept` is that of `search`. If the planner or `execute` raises, nothing is written.
         """
-        search, plan = self._plan(question)
+        search, plan = self._plan(question, accept)
         run, said = self._run(question, search, plan, execute(plan)), None
         try:
             if run.wants_feedback and ask_feedback is not None:
@@ -83,12 +85,14 @@ class Assistant:
         question: str,
         execute: Callable[[Plan], object],
         ask_feedback: Callable[[str, Any], object] | None = None,
+        *,
+        accept: Accept | None = None,
     ) -> Solution:
         """`solve`, where `execute` and `ask_feedback` may be async. The rest runs in threads."""
         # Slow to import, and the commands have no use for it.
         from asyncio import to_thread
 
-        search, plan = await to_thread(self._plan, question)
+        search, plan = await to_thread(self._plan, question, accept)
         returned = await _awaited(execute(plan))
         run, said = await to_thread(self._run, question, search, plan, returned), None
         try:
@@ -98,8 +102,8 @@ class Assistant:
             solution = await to_thread(self._learn, run, said)
         return solution
 
-    def _plan(self, question: str) -> tuple[SearchResult, Plan]:
-        search = self.memory.search(question)
+    def _plan(self, question: str, accept: Accept | None) -> tuple[SearchResult, Plan]:
+        search = self.memory.search(question, accept=accept)
         reference = next((record["plan"] for record in search["references"]), None)
         told = {}
         if search["failures"] and "failures" in inspect.signature(self.planner.plan).parameters:
@@ -156,10 +160,8 @@ def _label(said: object) -> str | None:
     return None if said is None or not str(said).strip() else label_of(said)
 
 
-_OUTCOME_KEYS = frozenset({"answer", "result", "execution", "success", "efficiency"})
-
-
 def _outcome_of(returned: object) -> Mapping[str, Any]:
-    if isinstance(returned, Mapping) and not _OUTCOME_KEYS.isdisjoint(returned):
+    keys = {"answer", "result", "execution", "success", "efficiency"}
+    if isinstance(returned, Mapping) and not keys.isdisjoint(returned):
         return returned
     return {"answer": returned}

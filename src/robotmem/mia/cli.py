@@ -98,12 +98,12 @@ def store_memory(record: str, **options: Any) -> object:
 @memory.command("report")
 @click.argument("id")
 @click.argument("outcome", type=click.Choice(["success", "failure"], case_sensitive=False))
-@click.option("--question", help="What it was reused for, so that feedback on that counts too.")
+@click.option("--question", help="What it was reused for. Without it, a failure counts for all.")
 @_file
 @_feedback
 def report_memory(id: str, outcome: str, question: str | None, **options: Any) -> object:
     """Record how a reuse of the trajectory ID went."""
-    return _memory(embedder=None, **options).report(id, outcome == "success", question)
+    return _memory(**options).report(id, outcome == "success", question)
 
 
 @memory.command("forget")

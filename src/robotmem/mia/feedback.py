@@ -2,19 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime, timezone
 from fractions import Fraction
 from typing import NamedTuple, TypedDict
 
-from robotmem.mia import inputs, lines
+from robotmem.core.documents import refusal
+from robotmem.mia import lines
 from robotmem.mia.lines import Contents, LinesFile, Record
-from robotmem.mia.questions import places_of
-from robotmem.mia.records import Shelf, Trajectory, answer_text
+from robotmem.mia.records import Question, Shelf, Trajectory, answer_text, places_of
 from robotmem.mia.structure import spelling_of
 
 # A plan keeps failing when this many of its latest reuses did.
 _FAILURES, _LATEST = 3, 5
+_COMPARED = 16
 # An agent may record the verdict on a run before the run itself, by this many seconds.
 _EARLY_SECONDS = 3600
 
@@ -66,8 +67,8 @@ class Verdict(NamedTuple):
     @classmethod
     def parse(cls, line: str) -> "Verdict":
         record = lines.loads(line)
-        spelling = spelling_of(inputs.question(record.get("question")))
-        label, answer = inputs.text("label", record.get("label")), answer_text(record.get("result"))
+        spelling = spelling_of(lines.question(record.get("question")))
+        label, answer = lines.text("label", record.get("label")), answer_text(record.get("result"))
         return cls(spelling, answer, label, verdict_of(label), record.get("timestamp"))
 
 
@@ -77,8 +78,8 @@ class FeedbackLog:
     `path` is the file, else `$MIA_FEEDBACK_FILE`, else ./feedback/feedback.jsonl.
     """
 
-    def __init__(self, path: inputs.PathArgument = None) -> None:
-        self.path = inputs.file_path(path, "MIA_FEEDBACK_FILE", "./feedback/feedback.jsonl")
+    def __init__(self, path: lines.PathArgument = None) -> None:
+        self.path = lines.file_path(path, "MIA_FEEDBACK_FILE", "./feedback/feedback.jsonl")
         self._file = LinesFile(self.path, Verdict.parse)
 
     def __repr__(self) -> str:
@@ -99,7 +100,7 @@ class FeedbackLog:
 
     def list(self, n: int = 10) -> Feedbacks:
         """The last `n` entries, oldest first."""
-        n = inputs.count("n", n)
+        n = lines.count("n", n)
         contents = self.verdicts()
         places = [*contents.parsed]
         last = [lines.loads(contents.lines[place]) for place in places[max(len(places) - n, 0) :]]
@@ -111,7 +112,7 @@ class FeedbackLog:
 
 def label_of(value: object) -> str:
     """Any text is a label. `good` and `bad` have one spelling."""
-    label = inputs.text("label", value).strip()
+    label = lines.text("label", value).strip()
     return label.lower() if label.lower() in ("good", "bad") else label
 
 
@@ -128,6 +129,7 @@ def verdict_of(label: str) -> bool | None:
 class Report(NamedTuple):
     id: str
     success: bool
+    question: str | None
     spelling: str | None
     timestamp: object
     # No reuse, but a mark that the verdict with this question and timestamp has lost its run.
@@ -137,78 +139,101 @@ class Report(NamedTuple):
     def parse(cls, line: str) -> "Report":
         record = lines.loads(line)
         asked = record.get("question")
-        spelling = None if asked is None else spelling_of(inputs.question(asked))
+        spelling = None if asked is None else spelling_of(lines.question(asked))
         if record.get("forgotten"):
-            return cls("", False, spelling, record.get("timestamp"), forgotten=True)
-        name, success = (
-            inputs.text("id", record.get("id")),
-            inputs.flag("success", record.get("success")),
-        )
-        return cls(name, success, spelling, record.get("timestamp"))
+            return cls("", False, asked, spelling, record.get("timestamp"), forgotten=True)
+        name, success = lines.text("id", record.get("id")), record.get("success")
+        if not isinstance(success, bool):
+            raise refusal(("success",), "true or false", success)
+        return cls(name, success, asked, spelling, record.get("timestamp"))
 
 
 class Standing(NamedTuple):
     """Higher is better."""
 
     usable: bool
+    travels: bool  # It does not keep failing for other requests.
     verified: bool
     efficiency: tuple[bool, Fraction]
+    live: bool
 
 
 class Outcomes:
     """Judges by one state of the four files, and remembers what it has worked out."""
 
-    def __init__(
-        self, live: Shelf, archive: Shelf, reports: Contents[Report], verdicts: Contents[Verdict]
-    ) -> None:
-        self.sources = live, archive, reports, verdicts
-        self.live, self.archive = live, archive
+    def __init__(self, shelf: Shelf, reports: Contents[Report], verdicts: Contents[Verdict]):
+        self.sources, self.shelf = (shelf, reports, verdicts), shelf
         self._reports = [report for report in reports.parsed.values() if not report.forgotten]
-        self._orphans = {
-            (mark.spelling, str(mark.timestamp))
-            for mark in reports.parsed.values()
-            if mark.forgotten
-        }
+        marks = (report for report in reports.parsed.values() if report.forgotten)
+        self._orphans = {(mark.spelling, str(mark.timestamp)) for mark in marks}
         self._verdicts = [said for said in verdicts.parsed.values() if said.good is not None]
         self._reuses = places_of(report.id for report in self._reports)
         self._reports_on = places_of(report.spelling for report in self._reports)
         self._verdicts_on = places_of(verdict.spelling for verdict in self._verdicts)
         self._judged: dict[str, dict[Hashable, Verdict]] = {}
-        self._reserves: dict[Hashable, list[tuple[Standing, Trajectory]]] = {}
+        self._families: dict[Hashable, list[tuple[Standing, Trajectory]]] = {}
 
     def fault(self, trajectory: Trajectory) -> str | None:
-        """Why it is no model for another plan, if it is none."""
+        """Why it is no model for any other plan, if it is none."""
         if (verdict := self._verdict(trajectory)) and not verdict.good:
             return f"The user said: {verdict.label}"
         if not trajectory.efficiency.success:
             return "Its run failed."
-        latest = [*map(self._went_well, self._reuses.get(trajectory.id, [])[-_LATEST:])]
-        if latest.count(False) >= _FAILURES:
-            return f"It failed in {latest.count(False)} of its last {len(latest)} reuses."
-        return None
+        reuses = self._reuses.get(trajectory.id, ())
+        return self._keeps_failing([at for at in reuses if self._reports[at].question is None])
+
+    def fault_for(
+        self, trajectory: Trajectory, asked: Question, is_same: Callable[[str], bool]
+    ) -> str | None:
+        """Why it is no model for `asked`, if it is none. `is_same` tells a paraphrase of that."""
+        reuses = self._reuses.get(trajectory.id, [])
+        if (fault := self.fault(trajectory)) or all(map(self._went_well, reuses)):
+            return fault
+        asks = {at: self._reports[at] for at in reuses}
+        named = {at for at, report in asks.items() if report.spelling == asked.spelling}
+        # Only the latest are compared by meaning, which takes the model.
+        named |= {at for at in reuses[-_COMPARED:] if (q := asks[at].question) and is_same(q)}
+        if named and not any(map(self._went_well, named)) and not is_same(trajectory.question):
+            return "It failed for this request."
+        return self._keeps_failing([at for at in reuses if at in named or not asks[at].question])
 
     def standing(self, trajectory: Trajectory) -> Standing:
         usable = self.fault(trajectory) is None
+        travels = usable and not self._keeps_failing(self._reuses.get(trajectory.id, []))
         verified = usable and (trajectory.verified or self._verdict(trajectory) is not None)
-        return Standing(usable, verified, trajectory.efficiency.standing)
+        live = trajectory.id in self.shelf.live
+        return Standing(usable, travels, verified, trajectory.efficiency.standing, live)
 
-    def champion(self, holder: Trajectory | None, family: Hashable) -> Trajectory | None:
-        """`holder`, unless what has come of it or of an archived rival puts that one first."""
-        for standing, rival in self.reserves(family)[:1]:
-            held = holder and self.standing(holder)
-            due = not held or (standing > held and (standing.verified or not held.usable))
-            if standing.usable and due:
-                return rival
-        return holder
+    def tried_on(self, asked: Question) -> list[int]:
+        """The places of the runs of this request, and of plans that worked for it, best first."""
+        shelf, reports = self.shelf, self._reports_on.get(asked.spelling, ())
+        reused = {shelf.by_id.get(self._reports[at].id) for at in reports if self._went_well(at)}
+        exact = {*shelf.spellings.get(asked.spelling, ()), *(at for at in reused if at is not None)}
+        return sorted(
+            exact.union(shelf.requests.get(asked.request, ())),
+            key=lambda at: (at in exact, *self.standing(shelf.trajectories[at])[2:], at),
+            reverse=True,
+        )
 
-    def reserves(self, family: Hashable) -> list[tuple[Standing, Trajectory]]:
-        """The archived trajectories of `family`, best first."""
-        if family not in self._reserves:
-            # One that has returned still has its copy in the archive.
-            rivals = [t for t in self.archive.of_family(family) if t.id not in self.live.by_id]
-            ranked = [(self.standing(rival), rival) for rival in reversed(rivals)]
-            self._reserves[family] = sorted(ranked, key=lambda pair: pair[0], reverse=True)
-        return self._reserves[family]
+    def family(self, family: Hashable) -> list[tuple[Standing, Trajectory]]:
+        """Its trajectories, archived or not, best first."""
+        if family not in self._families:
+            members = (self.shelf.trajectories[at] for at in self.shelf.families.get(family, ()))
+            ranked = sorted(((self.standing(t), t) for t in members), key=lambda pair: pair[0])
+            self._families[family] = ranked[::-1]
+        return self._families[family]
+
+    def heir(self, family: Hashable, to: Trajectory | None) -> Trajectory | None:
+        """The best usable one in the archive, if it outranks `to`."""
+        heirs = (pair for pair in self.family(family) if pair[0].usable and not pair[0].live)
+        standing, heir = next(heirs, (None, None))
+        return heir if standing and (to is None or standing > self.standing(to)) else None
+
+    def _keeps_failing(self, reuses: list[int]) -> str | None:
+        latest = [*map(self._went_well, reuses[-_LATEST:])]
+        if (failures := latest.count(False)) >= _FAILURES:
+            return f"It failed in {failures} of its last {len(latest)} reuses."
+        return None
 
     def marks_of_forgetting(self, trajectory: Trajectory) -> list[str]:
         """Lines for the reports, so that what was said of it does not pass to another run."""
@@ -222,7 +247,7 @@ class Outcomes:
 
     def _runs_judged(self, verdict: Verdict) -> list[str]:
         spelling = verdict.spelling
-        runs = [*self.archive.of_spelling(spelling), *self.live.of_spelling(spelling)]
+        runs = [self.shelf.trajectories[at] for at in self.shelf.spellings.get(spelling, ())]
         if (spelling, str(verdict.timestamp)) in self._orphans:
             runs = [run for run in runs if run.answer == verdict.answer]
         return _runs_meant(verdict, runs)

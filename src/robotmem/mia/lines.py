@@ -1,4 +1,4 @@
-"""A JSON Lines file that several processes write and that people edit."""
+"""JSON Lines files that processes share and people edit, and checks of what goes into them."""
 
 import json
 import math
@@ -17,18 +17,61 @@ from typing import Any, Generic, NoReturn, TypeVar
 from robotmem.core.documents import refusal
 from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
 from robotmem.files import make_folder, replacing, sync, sync_folder, when_free
-from robotmem.mia import inputs
 
 Record = dict[str, Any]
 Parsed = TypeVar("Parsed")
 Stamp = tuple[int, ...]
+PathArgument = str | os.PathLike[str] | None
 
+MAX_QUESTION = 10_000
+MAX_TEXT = 1_000_000
 MAX_LINE = 16_000_000
 MAX_DEPTH = 100
 LOCK_SECONDS = 60.0
 # The coarsest clock of a common file system. Within it, two writes can get one time.
 _CLOCK_NS = 2_000_000_000
 _REPORTED_LINES = 10
+
+
+def text(name: str, value: object, limit: int = MAX_TEXT) -> str:
+    """`value`, if it is text that says something and that UTF-8 can hold."""
+    if not isinstance(value, str) or not value.strip():
+        raise refusal((name,), "text that is not blank", value)
+    if len(value) > limit:
+        raise ValidationError(
+            f"{name}: expected at most {limit:,} characters, found {len(value):,}. Shorten it."
+        )
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise refusal((name,), "valid Unicode (is the text in UTF-8?)", value) from None
+    return value
+
+
+def question(value: object) -> str:
+    return text("question", value, MAX_QUESTION)
+
+
+def count(name: str, value: object) -> int:
+    """A whole number from 0 up. JSON does not tell 3 from 3.0."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int) or value < 0:
+        raise refusal((name,), "a whole number, 0 or more", value)
+    return value
+
+
+def variable(name: str) -> str | None:
+    """A blank variable is an unset one, as `export NAME=` means it to be."""
+    return os.environ.get(name, "").strip() or None
+
+
+def file_path(argument: PathArgument, name: str, default: str) -> Path:
+    """The real path, so that a later `chdir` or a symbolic link does not split the file in two."""
+    chosen = (variable(name) or default) if argument is None else argument
+    if not isinstance(chosen, str | os.PathLike) or not str(chosen).strip() or "\0" in str(chosen):
+        raise refusal(("path",), "the path of a file", chosen)
+    return Path(os.path.realpath(os.path.expanduser(chosen)))  # noqa: PTH111
 
 
 def now() -> str:
@@ -63,7 +106,7 @@ def dumps(record: Mapping[str, Any]) -> str:
         raise
     except ValueError as error:
         raise ValidationError(f"record: expected what JSON can hold. {error}.") from None
-    return inputs.text("record", line, MAX_LINE)
+    return text("record", line, MAX_LINE)
 
 
 def _plain(value: object, path: str, depth: int) -> object:

@@ -1,20 +1,188 @@
-"""Asking a language model for a plan, and reading its steps as models write them."""
+"""Asking an OpenAI-style server for a plan, with retries, and reading its steps."""
 
+import json
 import math
+import random
 import re
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from datetime import datetime, timezone
+from email.utils import parsedate_to_datetime
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 from urllib.parse import urlsplit
 
+import httpx
+
 from robotmem.core.documents import refusal
-from robotmem.core.errors import ValidationError
-from robotmem.mia import inputs, lines
+from robotmem.core.errors import RobotMemError, ValidationError
+from robotmem.mia import lines
 from robotmem.mia.structure import is_chinese
 
-if TYPE_CHECKING:
-    from robotmem.mia.chat import Chat
+MAX_REPLY_BYTES = 8_000_000
+MAX_WAIT_SECONDS = 60.0
+CONNECT_SECONDS = 10.0
+
+# Qwen3 thinks unless told not to, and each server has its own way to be told.
+_NO_THINKING: dict[str, object] = {
+    "enable_thinking": False,  # DashScope, which refuses a request without it
+    "chat_template_kwargs": {"enable_thinking": False},  # vLLM, llama.cpp
+    "reasoning_effort": "none",  # Ollama
+}
+# What people give as the key to a server that checks none.
+_PLACEHOLDER = re.compile(r"[A-Za-z0-9]{1,7}")
+
+
+class PlannerError(RobotMemError):
+    """The planner's server cannot be reached, refused the request, or gave no whole plan."""
+
+
+class _Failure(Exception):
+    def __init__(self, message: str, *, status: int = 0, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status  # 0 when no reply came
+        self.wait = wait
+
+    @property
+    def passing(self) -> bool:
+        retried = self.status in (0, 408, 409, 429) or self.status >= 500
+        return retried and (self.wait or 0) <= MAX_WAIT_SECONDS
+
+
+class _Chat:
+    """Holds the key, which so stays out of `vars(planner)`, as debuggers print that."""
+
+    def __init__(self, url: str, model: str, key: str | None, timeout: float, retries: int) -> None:
+        self._url, self._model, self._key = url, model, key
+        self._timeout, self._retries = timeout, retries
+        self._switches = dict(_NO_THINKING) if "qwen3" in model.lower() else {}
+
+    def complete(self, messages: list[dict[str, str]], server: str) -> str:
+        """The model's answer without its thinking. Errors call the URL `server`."""
+        try:
+            answer = _answer_in(self._persist(messages))
+            # A placeholder such as "test" or "1" is also a word of many plans.
+            return answer if _PLACEHOLDER.fullmatch(self._key or "") else self._hidden(answer)
+        except _Failure as failure:
+            message = self._hidden(str(failure))
+        # Raised out here, so that no chained exception holds the request and its key.
+        raise PlannerError(f"The planner at {server} {message[:700]}")
+
+    def _persist(self, messages: list[dict[str, str]]) -> bytes:
+        for attempt in range(self._retries):
+            try:
+                return self._negotiate(messages)
+            except _Failure as failure:
+                if not failure.passing:
+                    raise
+                backoff = 0.5 * 2 ** min(attempt, 4) + random.uniform(0, 0.25)
+                wait = backoff if failure.wait is None else failure.wait
+            time.sleep(wait)
+        return self._negotiate(messages)
+
+    def _negotiate(self, messages: list[dict[str, str]]) -> bytes:
+        """Post, leaving out from now on any thinking switch that the server refuses by name."""
+        while True:
+            switches = self._switches
+            try:
+                return self._post({"model": self._model, "messages": messages, **switches})
+            except _Failure as failure:
+                kept = {name: on for name, on in switches.items() if name not in str(failure)}
+                if failure.status not in (400, 422) or kept == switches:
+                    raise
+                self._switches = kept
+
+    def _post(self, body: dict[str, object]) -> bytes:
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        timeout = httpx.Timeout(self._timeout, connect=min(self._timeout, CONNECT_SECONDS))
+        deadline = time.monotonic() + self._timeout
+        data = bytearray()
+        try:
+            # A proxy would take "localhost" to mean itself.
+            local = re.fullmatch(r"localhost|127(\.\d+){3}|::1", httpx.URL(self._url).host)
+            with httpx.stream(
+                "POST", self._url, json=body, headers=headers, timeout=timeout, trust_env=not local
+            ) as response:
+                for chunk in response.iter_bytes():
+                    data += chunk
+                    if len(data) > MAX_REPLY_BYTES:
+                        raise _Failure(f"sent more than {MAX_REPLY_BYTES:,} bytes.", status=200)
+                    # httpx times each read, so a server that drips would never time out.
+                    if time.monotonic() > deadline:
+                        raise httpx.ReadTimeout("")
+        except httpx.TimeoutException:
+            raise _Failure(f"timed out after {self._timeout:g} s. Raise the timeout.") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise _Failure(
+                f"cannot be reached ({error}). Start the server, or set MIA_PLANNER_URL."
+            ) from None
+        except (ImportError, OSError, OverflowError, ValueError) as error:
+            # httpx wraps none of these. Its message for a proxy quotes the proxy's login.
+            reason = re.sub(r"//\S*@", "//", str(error))
+            raise _Failure(
+                f"cannot be asked ({reason}). Check its URL, the timeout, and the variables "
+                "ALL_PROXY, HTTPS_PROXY and SSL_CERT_FILE.",
+                wait=math.inf,
+            ) from None
+        if not response.is_success:
+            raise _refusal(response, data.decode(errors="replace"))
+        return bytes(data)
+
+    def _hidden(self, text: str) -> str:
+        """Servers quote the key that they refuse."""
+        if not self._key:
+            return text
+        for spelling in (self._key, json.dumps(self._key)[1:-1].replace("/", r"\/")):
+            edge = r"\b" if _PLACEHOLDER.fullmatch(spelling) else ""
+            text = re.sub(edge + re.escape(spelling) + edge, "[key]", text)
+        return text
+
+
+def _refusal(response: httpx.Response, body: str) -> _Failure:
+    status, wait = response.status_code, _asked_wait(response.headers)
+    advice = f" It asks to be tried again in {wait:.0f} s." if wait else ""
+    if status in (401, 403):
+        advice = " Check MIA_PLANNER_API_KEY."
+    elif status == 404 or response.is_redirect:
+        advice = " Check MIA_PLANNER_URL and MIA_PLANNER_MODEL."
+    # Servers refuse a model with 400, 403, 404 or 503, and have only the word in common.
+    if status not in (401, 404, 429) and re.search("model|模型", body, re.IGNORECASE):
+        advice += " Check MIA_PLANNER_MODEL."
+    said = " ".join(body.split())
+    return _Failure(f"answered HTTP {status}.{advice} It said: {said}", status=status, wait=wait)
+
+
+def _asked_wait(headers: httpx.Headers) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        if re.fullmatch(r"[0-9]+(\.[0-9]*)?", headers.get(name, "")):
+            return float(headers[name]) * unit
+    try:
+        moment = parsedate_to_datetime(headers.get("retry-after", ""))
+    except ValueError:
+        return None
+    moment = moment.replace(tzinfo=moment.tzinfo or timezone.utc)
+    return max((moment - datetime.now(timezone.utc)).total_seconds(), 0.0)
+
+
+def _answer_in(data: bytes) -> str:
+    try:
+        choice = json.loads(data)["choices"][0]
+        message, finish = choice["message"], choice.get("finish_reason")
+        content: Any = message.get("content")
+        if isinstance(content, list):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise _Failure(
+            f"sent no chat completion. It said: {data.decode(errors='replace')}"
+        ) from None
+    if finish in ("length", "content_filter"):
+        raise _Failure(f'cut the plan off (finish_reason "{finish}"). Check the server\'s limits.')
+    # Thinking may have no opening tag, because the server's chat template wrote that.
+    answer = content.rpartition("</think>")[2].strip() if isinstance(content, str) else ""
+    if not answer or answer.startswith("<think>"):
+        raise _Failure(f"sent no plan: {message.get('refusal') or 'the content is empty'}.")
+    return answer.encode(errors="replace").decode()
+
 
 _DEFAULTS = {
     "local": ("http://localhost:8000/v1/chat/completions", "Qwen3-8B"),
@@ -71,13 +239,6 @@ _Marks = dict[int, re.Match[str]]
 Plans = str | Sequence[str | Mapping[str, Any]]
 
 
-@dataclass(frozen=True, repr=False)
-class _Secret:
-    """Keeps the key out of `vars(planner)`, which debuggers and crash reporters print."""
-
-    value: str | None
-
-
 class Plan(TypedDict):
     question: str
     plan: str
@@ -115,11 +276,11 @@ class Planner:
         if urlsplit(self.url).hostname == _OPENAI_HOST:
             default_model = _OPENAI_MODEL
         self.model = _setting("model", model) or default_model
-        self._key = _Secret(_key(api_key, required=self.mode == "api"))
+        key = _key(api_key, required=self.mode == "api")
         if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
             raise refusal(("timeout",), "a number of seconds above 0", timeout)
-        self.timeout, self.retries = timeout, inputs.count("retries", retries)
-        self._chat: Chat | None = None
+        self.timeout, self.retries = timeout, lines.count("retries", retries)
+        self._chat = _Chat(self.url, self.model, key, timeout, self.retries)
 
     def __repr__(self) -> str:
         return f"Planner(mode={self.mode!r}, url={_public(self.url)!r}, model={self.model!r})"
@@ -131,7 +292,7 @@ class Planner:
 
         Each is a plan's text, or a list of texts or of the records that a search returns.
         """
-        prompt = _CHINESE if is_chinese(inputs.question(question)) else _ENGLISH
+        prompt = _CHINESE if is_chinese(lines.question(question)) else _ENGLISH
         references = _texts("reference", reference)
         request = "".join(
             [
@@ -143,11 +304,6 @@ class Planner:
                 prompt["question"].format(question),
             ]
         )
-        if self._chat is None:
-            # httpx is slow to import, and most commands do not plan.
-            from robotmem.mia.chat import Chat
-
-            self._chat = Chat(self.url, self.model, self._key.value, self.timeout, self.retries)
         plan = self._chat.complete(
             [{"role": "system", "content": prompt["system"]}, {"role": "user", "content": request}],
             server=_public(self.url),
@@ -168,20 +324,20 @@ def _texts(name: str, plans: Plans | None) -> list[str]:
     for plan in plans if isinstance(plans, list | tuple) else [plans]:
         if isinstance(plan, Mapping):
             fault = f"({plan['fault']})\n" if plan.get("fault") else ""
-            texts.append(fault + inputs.text(f"{name}.plan", plan.get("plan")))
+            texts.append(fault + lines.text(f"{name}.plan", plan.get("plan")))
         elif plan is not None and str(plan).strip():
-            texts.append(inputs.text(name, plan))
+            texts.append(lines.text(name, plan))
     return texts
 
 
 def _setting(name: str, argument: str | None) -> str | None:
     if argument is None:
-        return inputs.variable(f"MIA_PLANNER_{name.upper()}")
-    return inputs.text(name, argument).strip()
+        return lines.variable(f"MIA_PLANNER_{name.upper()}")
+    return lines.text(name, argument).strip()
 
 
 def _key(argument: str | None, required: bool) -> str | None:
-    key = inputs.variable("MIA_PLANNER_API_KEY") if argument is None else argument
+    key = lines.variable("MIA_PLANNER_API_KEY") if argument is None else argument
     if key is not None and not (isinstance(key, str) and re.fullmatch(r"[!-~]*", key.strip())):
         raise ValidationError(
             "api_key (MIA_PLANNER_API_KEY): expected ASCII text without spaces, found something "

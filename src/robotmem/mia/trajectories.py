@@ -1,25 +1,41 @@
 """The best trajectory for each thing that is asked."""
 
+import inspect
 import uuid
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cache, partial
 from itertools import chain, takewhile
 from typing import Any, Literal, TypedDict
 
 from robotmem.core.documents import refusal
 from robotmem.core.errors import ValidationError
 from robotmem.embedding import EmbedderChoice, choose_embedder
-from robotmem.mia import inputs, lines
-from robotmem.mia.feedback import FeedbackLog, Outcomes, Report, Standing
+from robotmem.mia import lines
+from robotmem.mia.feedback import FeedbackLog, Outcomes, Report
 from robotmem.mia.lines import LinesFile, Record
-from robotmem.mia.questions import Cache, QuestionReader
-from robotmem.mia.records import Shelf, Trajectory
-from robotmem.mia.similarity import NO_MATCH, Candidate, Candidates, Vectors
+from robotmem.mia.records import Cache, Question, QuestionReader, Shelf, Trajectory
+from robotmem.mia.similarity import (
+    DEFAULT_THRESHOLD,
+    Index,
+    Match,
+    Vectors,
+    is_same_request,
+    with_model,
+)
 
 DEFAULT_FILE = "./memory/memory.jsonl"
-DEFAULT_THRESHOLD = 0.90
 MAX_FAILURES = 3
 
 Action = Literal["stored", "replaced", "discarded"]
+Accept = Callable[[Record], object]
+
+_NO_MATCH = Match(0, 0.0, [0.0, 0.0, 0.0], same_request=False)
+# One for each of the first parts of a `Standing`.
+_REASONS = (
+    "A success outranks a failure.",
+    "A plan that keeps failing for other requests gives way.",
+    "A run that was called good or verified outranks one that was not.",
+)
 
 
 class SearchResult(TypedDict):
@@ -68,7 +84,7 @@ class TrajectoryMemory:
 
     def __init__(
         self,
-        path: inputs.PathArgument = None,
+        path: lines.PathArgument = None,
         *,
         threshold: float | None = None,
         features: Mapping[str, str] | None = None,
@@ -76,7 +92,7 @@ class TrajectoryMemory:
         preload: bool = True,
         feedback: FeedbackLog | None = None,
     ) -> None:
-        self.path = inputs.file_path(path, "MIA_MEMORY_FILE", DEFAULT_FILE)
+        self.path = lines.file_path(path, "MIA_MEMORY_FILE", DEFAULT_FILE)
         self.archive_path, reports = (
             self.path.parent / f"{self.path.stem}.{part}{self.path.suffix}"
             for part in ("archive", "reports")
@@ -88,60 +104,58 @@ class TrajectoryMemory:
         self._file = LinesFile(self.path, Trajectory.parse)
         self._archive = LinesFile(self.archive_path, Trajectory.parse, like=self.path)
         self._reports = LinesFile(reports, Report.parse, like=self.path)
-        cache, model = Cache(self.path), choose_embedder(embedder)
-        self._reader, self._archive_reader = (
-            QuestionReader({} if features is None else features, cache) for _ in range(2)
-        )
-        self._vectors = None if model is None else Vectors(model, cache)
+        self._cache, model = Cache(self.path), choose_embedder(embedder)
+        self._reader = QuestionReader({} if features is None else features, self._cache)
+        self._vectors = None if model is None else Vectors(model, self._cache)
         self._preload = preload
-        self._candidates: Candidates | None = None
         self._outcomes: Outcomes | None = None
+        self._index: tuple[Shelf, Index] | None = None
 
     def __repr__(self) -> str:
         return f"TrajectoryMemory({str(self.path)!r}, threshold={self.threshold})"
 
-    def search(self, question: str, k: int = 1) -> SearchResult:
+    def search(self, question: str, k: int = 1, *, accept: Accept | None = None) -> SearchResult:
         """Up to `k` `references` for `question`, best first, and the `failures` to learn from.
 
         `record` is the first reference. `nearest` is the most similar trajectory, `found` or not.
+        `accept(record)` is asked about each match in turn, and vetoes it by returning false.
         """
-        if not inputs.count("k", k):
+        if not lines.count("k", k):
             raise refusal(("k",), "a whole number, 1 or more", k)
-        nearest, matches = self._matches(inputs.question(question))
-        references: dict[str, tuple[Candidate, Trajectory]] = {}
-        failures: dict[str, tuple[Trajectory, str]] = {}
-        outcomes = None
-        for candidate in matches:
-            outcomes = outcomes or self._judged()
-            holder, family = candidate.trajectory, candidate.question.family
-            champion = outcomes.champion(holder, family) or holder
-            if outcomes.fault(champion) is None:
-                references.setdefault(champion.id, (candidate, champion))
-            rivals = (rival for standing, rival in outcomes.reserves(family) if not standing.usable)
-            for rival in chain([holder], rivals) if len(failures) < MAX_FAILURES else ():
-                if len(failures) < MAX_FAILURES and (fault := outcomes.fault(rival)):
-                    failures[rival.id] = rival, fault
+        if accept is not None and (not callable(accept) or inspect.iscoroutinefunction(accept)):
+            raise refusal(("accept",), "a function of a record that is not async", accept)
+        asked, outcomes = self._reader.asked(lines.question(question)), self._judged()
+        is_same = cache(partial(self._is_same, asked))
+        nearest, matches = self._matches(asked, outcomes)
+        references: list[tuple[Match, Trajectory]] = []
+        failures: list[Record] = []
+        for match, trajectory in _in_turn(matches, outcomes):
+            fault = outcomes.fault_for(trajectory, asked, is_same)
+            if (fault and len(failures) == MAX_FAILURES) or (
+                accept and not accept({**trajectory.record, "similarity": match.similarity})
+            ):
+                continue
+            if fault:
+                failures.append({**trajectory.record, "fault": fault})
+            else:
+                references.append((match, trajectory))
             if len(references) == k:
                 break
-        best, record = next(iter(references.values()), (nearest, None))
-        match = best.match if best else NO_MATCH
-        # A run that was stored as a failure says so itself, so its structure counts as known.
-        if best and not record and failures and not best.trajectory.efficiency.success:
-            record = best.trajectory
-        shown = record or (best and best.trajectory)
+        best, shown = references[0] if references else (nearest or _NO_MATCH, None)
+        if nearest and shown is None:
+            shown = outcomes.shelf.trajectories[best.place]
+            if shown.id not in outcomes.shelf.live:
+                shown = outcomes.family(self._family(shown))[0][1]
         return {
-            "found": record is not None,
-            "similarity": match.similarity,
-            "structure_similarity": match.structure,
-            "template_similarity": match.template,
-            "semantic_similarity": match.meaning,
-            "record": record.record if record else None,
+            "found": bool(references),
+            "similarity": best.similarity,
+            "structure_similarity": best.parts[0],
+            "template_similarity": best.parts[1],
+            "semantic_similarity": best.parts[2],
+            "record": references[0][1].record if references else None,
             "nearest": shown.record if shown else None,
-            "references": [
-                {**reference.record, "similarity": candidate.match.similarity}
-                for candidate, reference in references.values()
-            ],
-            "failures": [{**failed.record, "fault": fault} for failed, fault in failures.values()],
+            "references": [{**t.record, "similarity": match.similarity} for match, t in references],
+            "failures": failures,
         }
 
     def store(self, record: Mapping[str, Any] | str) -> StoreResult:
@@ -154,33 +168,46 @@ class TrajectoryMemory:
         new = _trajectory_of(record)
         asked = self._reader.asked(new.question)
         # Loading the model and filling the cache are slow, so they happen before others must wait.
-        if self._vectors is not None:
-            self._vectors.prepare([asked.template.text])
-        self._matches(new.question)
-        self._judged().reserves(asked.family)
+        texts = [asked.text, asked.template.text]
+        with_model(self._vectors, asked, lambda _, model: model and model.stored(texts))
+        self._matches(asked, self._judged())
         with self._file.locked():
             outcomes = self._judged()
-            if new.id in outcomes.live.by_id or new.id in outcomes.archive.by_id:
+            shelf = outcomes.shelf
+            if new.id in shelf.by_id:
                 new = _trajectory_of({**new.record, "id": None})
-            nearest, matches = self._matches(new.question)
-            rival = None
-            if outcomes.live.of_family(asked.family) or outcomes.live.of_spelling(asked.spelling):
-                rival = next((match for match in matches if match.question.rivals(asked)), None)
+            nearest, matches = self._matches(asked, outcomes)
+            rivals = shelf.families.get(asked.family, []) + shelf.spellings.get(asked.spelling, [])
+            seated = {at for at in rivals if shelf.trajectories[at].id in shelf.live}
+            rival = next((match for match in matches if match.place in seated), None)
+            result: StoreResult = {
+                "id": new.id,
+                "action": "stored",
+                "reason": "No stored question asks the same.",
+                "similarity": (rival or nearest or _NO_MATCH).similarity,
+                "old_score": None,
+                "new_score": new.efficiency.score,
+            }
             if rival is None:
-                self._file.replace([*outcomes.live.contents.lines, new.line])
-                return _outcome(new, nearest, None, None)
-            old = outcomes.champion(rival.trajectory, rival.question.family) or rival.trajectory
-            standings = outcomes.standing(new), outcomes.standing(old)
-            if standings[0] <= standings[1]:
+                self._file.replace([*self._file.contents().lines, new.line])
+                return result
+            holder = shelf.trajectories[rival.place]
+            old = outcomes.heir(shelf.questions[rival.place].family, holder) or holder
+            ours, theirs = outcomes.standing(new), outcomes.standing(old)
+            if not (wins := ours > theirs):
                 self._archive.append(new.line)
-            self._seat(new if standings[0] > standings[1] else old, rival.trajectory)
-            return _outcome(new, rival, old, standings)
+            self._seat(new if wins else old, holder)
+        cost = f"It is {'' if wins else 'no '}more efficient than the one stored for its structure."
+        reasons = (why for why, a, b in zip(_REASONS, ours, theirs, strict=False) if a != b)
+        result["action"] = "replaced" if wins else "discarded"
+        result["reason"], result["old_score"] = next(reasons, cost), old.efficiency.score
+        return result
 
     def report(self, id: str, success: bool, question: str | None = None) -> Change:
         """Record how a reuse of the trajectory `id` went.
 
-        One that keeps failing is no longer `offered`, and the best archived rival is `restored`.
-        Give the `question` that it was reused for, and later feedback on that counts too.
+        A failure counts against it for the `question` that it was reused for, or for all if none
+        is given. `offered` tells whether it still is, and `restored` which rival took its place.
         """
         report = {"timestamp": lines.now(), "id": str(id), "success": success, "question": question}
         line = lines.dumps(report)
@@ -189,13 +216,15 @@ class TrajectoryMemory:
         with self._file.locked():
             trajectory = self._known(id)
             self._reports.append(line)
-            outcomes, restored = self._judged(), None
-            if trajectory.id in outcomes.live.by_id:
-                champion = outcomes.champion(trajectory, self._family(trajectory)) or trajectory
-                self._seat(champion, trajectory)
-                restored = None if champion is trajectory else champion.id
-            offered = outcomes.fault(trajectory) is None
-            return {"id": trajectory.id, "offered": offered, "restored": restored}
+            outcomes, heir = self._judged(), None
+            if trajectory.id in outcomes.shelf.live:
+                heir = outcomes.heir(self._family(trajectory), trajectory)
+                self._seat(heir or trajectory, trajectory)
+        fault = outcomes.fault(trajectory)
+        if question is not None:
+            asked = self._reader.asked(question)
+            fault = outcomes.fault_for(trajectory, asked, partial(self._is_same, asked))
+        return {"id": trajectory.id, "offered": not fault, "restored": heir.id if heir else None}
 
     def forget(self, id: str) -> Change:
         """Remove the trajectory `id`, also from the archive. Its best rival there is `restored`."""
@@ -203,8 +232,8 @@ class TrajectoryMemory:
         with self._file.locked():
             trajectory, outcomes = self._known(id), self._judged()
             family = self._family(trajectory)
-            alone = {t.id for t in outcomes.live.of_family(family)} == {trajectory.id}
-            heir = outcomes.champion(None, family) if alone else None
+            seated = {t.id for standing, t in outcomes.family(family) if standing.live}
+            heir = outcomes.heir(family, None) if seated == {trajectory.id} else None
             for mark in outcomes.marks_of_forgetting(trajectory):
                 self._reports.append(mark)
             # The memory comes last: after a kill in between, the id is still there to forget.
@@ -212,22 +241,31 @@ class TrajectoryMemory:
                 kept = file.without(lambda parsed: parsed.id == trajectory.id)
                 if kept != file.contents().lines:
                     file.replace([*kept, heir.line] if heir and file is self._file else kept)
-            self._reader.forget(trajectory.question)
+            self._cache.remove(trajectory.question)
             return {"id": trajectory.id, "offered": False, "restored": heir.id if heir else None}
 
     def list(self, n: int = 10) -> Listing:
         """The last `n` trajectories stored, oldest first."""
-        n, trajectories = inputs.count("n", n), self._live().shelf.trajectories
+        n, trajectories = lines.count("n", n), [*self._file.contents().parsed.values()]
         last = trajectories[max(len(trajectories) - n, 0) :]
         memories = [{**t.record, "efficiency_score": t.efficiency.score} for t in last]
         return {"memories": memories, "count": len(memories), "total": len(trajectories)}
 
-    def _matches(self, question: str) -> tuple[Candidate | None, Iterator[Candidate]]:
+    def _matches(self, asked: Question, outcomes: Outcomes) -> tuple[Match | None, Iterator[Match]]:
         """The nearest trajectory, and those that reach the threshold, best first."""
-        ranked = self._live().ranked(self._reader.asked(question), self.threshold)
-        nearest = next(ranked, None)
-        candidates = chain([nearest] if nearest else [], ranked)
-        return nearest, takewhile(lambda c: c.match.similarity >= self.threshold, candidates)
+        shelf, index = outcomes.shelf, self._index
+        if not shelf.live:
+            return None, iter(())
+        if index is None or index[0] is not shelf:
+            index = self._index = shelf, Index(shelf.questions, self._vectors, self._preload)
+        ranked = index[1].ranked(asked, self.threshold, outcomes.tried_on(asked))
+        nearest = next(ranked)
+        return nearest, chain([nearest], ranked) if nearest.similarity >= self.threshold else iter(
+            ()
+        )
+
+    def _is_same(self, asked: Question, text: str) -> bool:
+        return is_same_request(asked, self._reader.asked(text), self._vectors)
 
     def _seat(self, winner: Trajectory, holder: Trajectory) -> None:
         if winner is holder:
@@ -238,9 +276,8 @@ class TrajectoryMemory:
         self._file.replace([*self._file.without(lambda t: t.line == holder.line), winner.line])
 
     def _known(self, id: str) -> Trajectory:
-        outcomes = self._judged()
-        if trajectory := outcomes.live.by_id.get(str(id)) or outcomes.archive.by_id.get(str(id)):
-            return trajectory
+        if str(id) in (shelf := self._judged().shelf).by_id:
+            return shelf.trajectories[shelf.by_id[str(id)]]
         raise ValidationError(
             f"id: no trajectory in {self.path} or its archive has the id {id!r:.80}. "
             "Take it from a result of search, store or list."
@@ -249,26 +286,38 @@ class TrajectoryMemory:
     def _family(self, trajectory: Trajectory) -> Hashable:
         return self._reader.asked(trajectory.question).family
 
-    def _live(self) -> Candidates:
-        candidates, contents = self._candidates, self._file.contents()
-        if candidates is None or candidates.shelf.contents is not contents:
-            shelf = Shelf(contents, self._reader)
-            candidates = self._candidates = Candidates(shelf, self._vectors, self._preload)
-        return candidates
-
     def _judged(self) -> Outcomes:
-        outcomes, live, archived = self._outcomes, self._live().shelf, self._archive.contents()
-        same = outcomes is not None and outcomes.archive.contents is archived
-        archive = outcomes.archive if outcomes and same else Shelf(archived, self._archive_reader)
-        sources = live, archive, self._reports.contents(), self.feedback.verdicts()
+        outcomes, files = self._outcomes, (self._file.contents(), self._archive.contents())
+        same = outcomes is not None and outcomes.shelf.sources == files
+        shelf = outcomes.shelf if outcomes and same else Shelf(*files, self._reader)
+        sources = shelf, self._reports.contents(), self.feedback.verdicts()
         if outcomes is None or outcomes.sources != sources:
             outcomes = self._outcomes = Outcomes(*sources)
         return outcomes
 
 
+def _in_turn(matches: Iterator[Match], outcomes: Outcomes) -> Iterator[tuple[Match, Trajectory]]:
+    """Each match once, after the failures among its rivals, and after those that outrank it.
+
+    No rival outranks a plan for the request that this plan was made for.
+    """
+    seen = set()
+    for match in matches:
+        trajectory = outcomes.shelf.trajectories[match.place]
+        family = outcomes.family(outcomes.shelf.questions[match.place].family)
+        ours = outcomes.standing(trajectory)
+        failed = [*takewhile(lambda pair: not pair[0].usable, reversed(family))][::-1]
+        better = [*takewhile(lambda pair: pair[0] > ours, () if match.same_request else family)]  # noqa: B023
+        own = [] if ours.usable else [trajectory]
+        for each in [*own, *(rival for _, rival in failed + better), trajectory]:
+            if each.line not in seen:
+                seen.add(each.line)
+                yield match, each
+
+
 def _trajectory_of(record: Mapping[str, Any] | str) -> Trajectory:
     if isinstance(record, str):
-        record = lines.loads(inputs.text("record", record, lines.MAX_LINE))
+        record = lines.loads(lines.text("record", record, lines.MAX_LINE))
     if not isinstance(record, Mapping):
         raise refusal(("record",), "a dict with a question and a plan", record)
     name = uuid.uuid4().hex[:12] if record.get("id") is None else record["id"]
@@ -276,37 +325,9 @@ def _trajectory_of(record: Mapping[str, Any] | str) -> Trajectory:
     return Trajectory.parse(lines.dumps({**record, **added}))
 
 
-def _outcome(
-    new: Trajectory,
-    compared: Candidate | None,
-    old: Trajectory | None,
-    standings: Sequence[Standing] | None,
-) -> StoreResult:
-    action: Action = "stored"
-    reason = "No stored question asks the same."
-    if standings is not None:
-        ours, theirs = standings
-        action = "replaced" if ours > theirs else "discarded"
-        if ours.usable != theirs.usable:
-            reason = "A success outranks a failure."
-        elif ours.verified != theirs.verified:
-            reason = "A run that was called good or verified outranks one that was not."
-        else:
-            more = "more" if action == "replaced" else "no more"
-            reason = f"It is {more} efficient than the trajectory stored for this structure."
-    return {
-        "id": new.id,
-        "action": action,
-        "reason": reason,
-        "similarity": compared.match.similarity if compared else 0.0,
-        "old_score": None if old is None else old.efficiency.score,
-        "new_score": new.efficiency.score,
-    }
-
-
 def _threshold(argument: float | None) -> float:
     name = "MIA_SIMILARITY_THRESHOLD" if argument is None else "threshold"
-    value = (inputs.variable(name) or DEFAULT_THRESHOLD) if argument is None else argument
+    value = (lines.variable(name) or DEFAULT_THRESHOLD) if argument is None else argument
     try:
         if 0 <= float(value) <= 1:
             return float(value)

@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Mapping
 from types import MappingProxyType
 
+from robotmem.core import dictionary
 from robotmem.mia.structure import english
-from robotmem.mia.structure.template import OPEN_ENDED, Template
+from robotmem.mia.structure.template import ENTITY, OPEN_ENDED, Template, meaning_of
 
 # Each pattern is searched for in a template: words in lower case with spaces between them, X for an
 # entity and N for a number. 是不是 and 是否 have become 吗 by then.
@@ -33,8 +34,6 @@ FEATURES: Mapping[str, str] = MappingProxyType(
 _PATTERNS = [re.compile(pattern) for pattern in FEATURES.values()]
 
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--", "\u200b\u200e\u200f\u2060\ufeff")
-_HAN = re.compile("[\u3400-\u9fff]")
-_KANA = re.compile("[\u3040-\u30ff]")
 _ENGLISH_OPENING = re.compile(
     r"\s*(?:who|whose|what|which|where|when|why|how|is|are|was|were|do|does|did|can|list|name)"
     r"(?:['’]s)? ",
@@ -58,11 +57,12 @@ def template_of(question: str) -> Template:
         template = chinese.read(text)
     else:
         template = english.read(text)
-    if template.terms or template.asks not in OPEN_ENDED:
-        return template
-    # Nothing but names: masking them would make all such questions one.
     spelling = spelling_of(text)
-    return Template(text.lower(), spelling, spelling, spelling, template.asks)
+    if not template.terms and template.asks in OPEN_ENDED:
+        # Nothing but names: masking them would make all such questions one.
+        return Template(text.lower(), spelling, spelling, spelling, template.asks, request=spelling)
+    meanings = (meaning_of(word.removeprefix(ENTITY)) for word in template.words.split())
+    return template._replace(request=" ".join(meanings) or spelling)
 
 
 def features_of(template: str) -> int:
@@ -77,6 +77,6 @@ def _plain(question: str) -> str:
 
 def is_chinese(text: str) -> bool:
     """Either language may hold names in the other's script."""
-    if not _HAN.search(text) or _KANA.search(text):
+    if not dictionary.is_chinese(text):
         return False
     return not _ENGLISH_OPENING.match(text) or bool(_CHINESE_ENDING.search(text[-20:]))

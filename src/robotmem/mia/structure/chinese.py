@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 
 import rjieba
 
+from robotmem.core.dictionary import simplified
 from robotmem.core.wordlists import WordLists
 from robotmem.mia.structure.template import (
     CONTENT,
@@ -19,22 +20,18 @@ from robotmem.mia.structure.template import (
     Template,
     Word,
     instruction,
+    is_personal,
     name,
     neighbours,
     question,
     section_of,
+    wording,
 )
 
 _LISTS = WordLists(__name__, "chinese.txt")
 _KIND, _SAME = _LISTS.mapping("GRAMMAR"), _LISTS.mapping("SAME")
 _GRAMMAR = frozenset({*_KIND.values(), "mark"})
 
-# The segmenter's dictionary is in simplified characters. Names are masked whatever their script,
-# so the characters that questions are built from are enough.
-_SIMPLIFIED = str.maketrans(
-    "誰麼嗎個幾時裡裏兒為與還會沒長遠歲錢關係聯舉辦當軍們這請問樣於從對國數積紀齡貴產發導",
-    "谁么吗个几时里里儿为与还会没长远岁钱关系联举办当军们这请问样于从对国数积纪龄贵产发导",
-)
 _REWORDINGS = [
     (r"^(?:(?:[你您]好|请问?|麻烦你?|帮[我忙]|你知道|我想知道|告诉我|机器人,)[, ]*)+", ""),
     (r"^查(?:一下|[查询])|[呢啊呀吧]?[?!。. ]{0,9}$|一下|到底|究竟", ""),
@@ -56,7 +53,6 @@ _REWORDINGS = [
 ]
 
 _NUMERAL = "[0-9零一二两三四五六七八九十百千万亿]"
-_MEASURES = "个位座条家部本支名种所只颗首辆款项届次场张件艘架间"
 # What the segmenter joins and a template needs apart, such as 多少岁, 哪座 and 更甜.
 _JOINED = re.compile(
     rf"(为什么|什么时候|什么样|什么|多少|哪里|哪些|哪|谁|第(?:{_NUMERAL}+|几)|^[更最]|^几(?!乎)|吗$"
@@ -93,9 +89,12 @@ def read(request: str) -> Template:
     words = _words_of(request)
     text = f" {' '.join(word.text for word in words if not word.quoted)} "
     asks: Ask = next((asks for asks, pattern in _ASKS if re.search(pattern, text)), "unknown")
-    if asks == "unknown" and (work := _mark_work(words)):
-        return instruction(work)
-    masked = _mask([replace(word) for word in words], looks_up=asks not in OPEN_ENDED)
+    if asks in ("unknown", "method") and (work := _mark_work(words[words[0].text == "如何" :])):
+        return instruction(work, "task" if asks == "unknown" else asks)
+    said, personal = wording(words), is_personal(words)
+    masked = _mask(
+        [replace(word) for word in words], looks_up=asks not in OPEN_ENDED and not personal
+    )
     # In 价格是多少 the topic is all that is asked, so only what is surely a name is masked.
     if not any(word.kind in (*CONTENT, "then", "degree") for word in masked):
         masked = _mask(words, looks_up=False)
@@ -103,7 +102,7 @@ def read(request: str) -> Template:
     if words[2:] and words[0].text in ("谁", "什么", "哪里") and words[1].kind == "be":
         words = [*words[2:], words[1], words[0]]  # 谁是X的作者 is X的作者是谁.
     phrases = _phrases(words)
-    return question(words, asks, phrases, _route(phrases))
+    return question(words, asks, phrases, _route(phrases))._replace(words=said, personal=personal)
 
 
 def _phrases(words: list[Word]) -> list[str]:
@@ -126,30 +125,23 @@ def _route(phrases: list[str]) -> Route:
 
 
 def _words_of(question: str) -> list[Word]:
-    text = question.translate(_SIMPLIFIED)
+    text = simplified(question)  # as the segmenter's dictionary is
     for pattern, replacement in _REWORDINGS:
         text = re.sub(pattern, replacement, text) or text
     words: list[Word] = []
     for piece, tag in _tagged(text):
-        piece = _SAME.get(piece, piece)
-        counted = words and (words[-1].text in ("哪", "几", "多少") or words[-1].text[0] == "第")
-        if not (counted and piece in _MEASURES):
-            kind, quoted = _kind_of(piece, tag), tag == "quoted"
-            words.append(Word(piece.lower(), kind, kind == "name" and tag == "eng", quoted))
+        kind = _kind_of(piece := _SAME.get(piece, piece), tag)
+        words.append(Word(piece.lower(), kind, kind == "name" and tag == "eng", tag == "quoted"))
     return words
 
 
 def _tagged(text: str) -> Iterator[tuple[str, str]]:
-    endings = "的有是过了" + ("高大小多贵快长重" if "比" in text else "")
     for place, part in enumerate(_WHOLE.split(text)):
         if place % 2:
             yield part, "quoted" if part[0] in '《「"' else "eng"
             continue
         for word, tag in rjieba.tag(part):
             pieces = [word] if tag.startswith(_NAME_TAGS) else _JOINED.split(word)
-            # A guess at an unknown name may swallow the next word: 塔有, and 罗高 in 比C罗高.
-            if word[1:] and word[-1] in endings and not rjieba.has_word(word):
-                pieces = [*_JOINED.split(word[:-1]), word[-1]]
             for piece in filter(str.strip, pieces):
                 yield piece, tag if piece == word else rjieba.tag(piece)[0][1]
 
@@ -206,8 +198,6 @@ def _placed(before: Word, run: list[Word], after: Word, asks_who: bool) -> list[
         return run[:-1] or (run if after.kind in ("degree", "wh") else [])
     if after.kind in ("than", "conjunction") and (opens or before.kind == "conjunction"):
         return run
-    if before.kind == "conjunction" and after.kind != "of":
-        return run[: next((at for at, w in enumerate(run) if at and _says_something(w)), None)]
     if has_name:
         return []
     # 从学校到……, 谁发明了电话, and the topic: all of 流浪地球的, and 咖啡 of 咖啡价格.
@@ -235,6 +225,8 @@ def _mark_work(words: list[Word]) -> list[Word] | None:
         describes = after.kind == "of"
         if before.text in ("向", "往", "朝") and word.text in ("上", "下", "后"):
             word.text = {"上": "up", "下": "down"}.get(word.text, word.text)
+        elif word.text == "我" and describes:
+            word.text, word.kind = "我的", "determiner"
         elif word.text in ("把", "将", "给", *_LISTS.MARKERS):
             word.text, word.kind = "", "object" if word.text in "把将给" else "filler"
         elif word.text == "去" and before.kind in ("name", "noun"):
@@ -243,7 +235,7 @@ def _mark_work(words: list[Word]) -> list[Word] | None:
             word.kind = "state" if describes or before.kind == "object" else "act"
         elif section == "relations":
             word.kind = "preposition"
-        elif section or word.kind in _GRAMMAR:
+        elif section not in (None, "others") or word.kind in _GRAMMAR:
             continue
         elif word.kind == "adjective" or (word.kind == "verb" and describes):
             word.kind = "noun" if section_of(word.text[0]) == "looks" else "quality"

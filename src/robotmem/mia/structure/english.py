@@ -3,6 +3,7 @@
 import gzip
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from itertools import groupby, pairwise, takewhile
 from pathlib import Path
@@ -19,11 +20,13 @@ from robotmem.mia.structure.template import (
     Template,
     Word,
     instruction,
+    is_personal,
     meaning_of,
     name,
     neighbours,
     question,
     section_of,
+    wording,
 )
 
 _LISTS = WordLists(__name__, "english.txt")
@@ -91,12 +94,20 @@ def read(request: str) -> Template:
     if asks in ("task", "unknown"):
         asks = "thing" if {"what", "which", "who"} & {word.text for word in words} else "unknown"
         if not (asks == "thing" and request.endswith("?")) and (work := _mark_work(words)):
-            return instruction(work)
-    masked = _mask(words, looks_up=asks not in OPEN_ENDED)
+            # "Let me know why" is worded as an order, and may ask for anything.
+            asking = any(word.kind == "wh" and word.text != "that" for word in words[:5])
+            return instruction(work, "unknown" if asking else "task")
+    # "How do I reset it" is read as "reset it" is.
+    asks_how = asks == "method" and [word.kind for word in words[:3]] == ["wh", "do", "pronoun"]
+    if asks_how and (work := _mark_work(words[3:])):
+        return instruction(work, asks)
+    said, personal = wording(words), is_personal(words)
+    masked = _mask(words, looks_up=asks not in OPEN_ENDED and not personal)
     light = ["?", ".", "!", ",", *([] if asks in OPEN_ENDED else _LISTS.LIGHT)]
     words = [word for word in masked if word.text not in light]
     phrases = _phrases(words)
     template = question(words, asks, phrases, _route(asks, words, phrases))
+    template = template._replace(words=said, personal=personal)
     # Usually "who" may stand for "what". Here it is all that is asked.
     who_is = not template.terms and template.text.startswith("who ")
     return template._replace(asks="person") if who_is else template
@@ -239,7 +250,6 @@ def _mask(words: list[Word], *, looks_up: bool) -> list[Word]:
         ):
             word.kind = "name"
     if looks_up:
-        _mark_main_verb(words)
         _mark_options(words)
         _mark_phrases(words, cased)
     return _joined(words)
@@ -251,14 +261,6 @@ def _is_asked_for(before: Word, word: Word, after: Word) -> bool:
         return word.text.isalpha() and after.kind not in ("noun", "name", "unknown")
     described = before.kind == "article" and after.text in ("of", "whose", "who", "which")
     return described or before.text in ("i", "we", "you")
-
-
-def _mark_main_verb(words: list[Word]) -> None:
-    """After "did" a verb must come, even if the lexicon knows it better as a noun."""
-    rest = words[next((at for at, word in enumerate(words) if word.kind == "do"), len(words)) + 2 :]
-    if not any(word.kind in ("verb", "have", "be") for word in rest):
-        for word in [w for w in rest if w.kind in CONTENT and _can_be_verb(w.text)][-1:]:
-            word.kind = "verb"
 
 
 def _mark_options(words: list[Word]) -> None:
@@ -285,10 +287,7 @@ def _mark_phrases(words: list[Word], cased: bool) -> None:
             name(right)
         elif joint is before and joint.kind == "conjunction" and _has_name([left[-1], right[0]]):
             name([left[-1], *(_subject(right) if after.kind != "of" else [])])
-    # What a yes-or-no question opens with, or else the last thing that it speaks of, is its topic.
-    for before, phrase, after in phrases[:1]:
-        if before is words[0] and before.kind in ("be", "do") and after.kind != "of":
-            name([] if _has_name(phrase) else _subject(phrase))
+    # Without a name, the last thing that a question speaks of is its topic.
     said = sum(word.kind in CONTENT for word in words)
     for before, phrase, _ in reversed(phrases):
         is_topic = (
@@ -345,7 +344,14 @@ def _joined(words: list[Word]) -> list[Word]:
 
 def _mark_work(words: list[Word]) -> list[Word] | None:
     """`words` with the kinds "act", "state" and "quality". `None` if they give no instruction."""
-    words = [Word(word.text, word.kind, word.capital and word.kind != "noun") for word in words]
+    # In "Cancel my Order" and "Cancel Order", the capital makes no name.
+    titled = all(word.capital for word in words[1:] if word.kind != "mark")
+    words = [
+        replace(word, capital=False)
+        if word.kind == "noun" and (titled or before.kind in ("article", "determiner"))
+        else replace(word)
+        for before, word, _ in neighbours(words)
+    ]
     verb = EDGE
     for before, word, after in neighbours(words):
         ends_clause = after.kind in ("edge", "mark", "conjunction")
@@ -358,8 +364,6 @@ def _mark_work(words: list[Word]) -> list[Word] | None:
             word.kind = "state"
         elif word.text in ("containing", "holding") and before.kind == "noun":
             word.text, word.kind = "with", "preposition"
-        elif word.text == "can" and before is not EDGE:
-            word.kind = "noun"
         elif word.capital or word.kind in _GRAMMAR or word.kind in ("mark", "number"):
             continue
         elif before.text in _OPENS_A_CLAUSE and _acts(before, word, after):

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import Literal, NamedTuple
 
@@ -28,11 +28,13 @@ Route = Literal["direct", "chain", "join", "choice", "tally", "difference"]
 
 # These turn a question round, so they count as terms although they are grammar.
 _TELLING = "all before after above below over under up down off out since until without except"
+TELLING = frozenset(_TELLING.split())
 # "Who beat X", "who did X beat" and "who was beaten by X" have the same terms, in other roles.
 _ROLES = "X N by from to or 被 从 还是"
 # Whoever puts a cup away has gone to it, found it and taken it, whether that is said or not.
 _IMPLIED = ("go", "find", "take")
 _LIGHT = ("take", "make", "do", "get", "check", "run", "play", "做", "打")
+_SPEAKERS = ("i", "me", "my", "we", "our", "you", "your", "我", "我的", "你")
 _SEVERAL = f"{ENTITY} {ENTITY}"  # a plural
 _THINGS = ("name", "noun", "unknown", "verb", "adjective")
 _UNDOING = ("un", "dis", "de", "non", "不")
@@ -50,11 +52,26 @@ class Template(NamedTuple):
     entities: int = 0
     route: Route = "direct"
     negated: bool = False
+    words: str = ""  # "wrote Xdune": those that say something, with X before a name or a number
+    states: str = ""  # of a task: the part of its work that is no verb
+    actions: str = ""  # of a task: its verbs that handle things
+    personal: bool = False
+    request: str = ""  # the meanings of `words`, names included
+
+    @property
+    def is_look_up(self) -> bool:
+        """Whether it asks for a fact of the world, so that its plan follows from its structure."""
+        return self.kind not in ("task", "unknown") and not self.personal
+
+    @property
+    def kind(self) -> Ask:
+        """An order and "how do I" want the same plan."""
+        return "task" if self.asks == "method" else self.asks
 
     @property
     def frame(self) -> tuple[Ask, int, Route, bool]:
-        """What two requests must agree on to be a match."""
-        return self.asks, self.entities, self.route, self.negated
+        """What two requests must agree on to have the same structure."""
+        return self.kind, self.entities, self.route, self.negated
 
 
 @dataclass
@@ -85,7 +102,7 @@ def question(words: list[Word], asks: Ask, phrases: list[str], route: Route) -> 
         telling |= {"preposition", "conjunction", "negation"}
     terms, gist = [], []
     for word in words:
-        if word.kind in telling or word.text in _TELLING.split():
+        if word.kind in telling or word.text in TELLING:
             terms.append(meaning_of(word.text))
             gist.append(terms[-1])
         elif word.text in _ROLES.split():
@@ -97,8 +114,23 @@ def question(words: list[Word], asks: Ask, phrases: list[str], route: Route) -> 
     return Template(*parts, asks, phrases.count("name"), route, negated)
 
 
-def instruction(words: list[Word]) -> Template:
-    """Its objects and places are entities. Its verbs, states, counts and directions are the work.
+def is_personal(words: list[Word]) -> bool:
+    """Whether a request is about who asks or who is asked. The "me" of "tell me" is a filler."""
+    return any(w.text in _SPEAKERS and w.kind != "filler" and not w.capital for w in words)
+
+
+def wording(words: list[Word]) -> str:
+    """`Template.words`, from words that are not yet masked."""
+    telling = (*_THINGS, "act", "state", "quality", "adverb", "number", "then", "degree")
+    return " ".join(
+        ENTITY * (word.capital or word.kind in ("name", "number")) + word.text.replace(" ", "_")
+        for word in words
+        if word.kind in telling or word.text in TELLING
+    )
+
+
+def instruction(words: list[Word], asks: Ask) -> Template:
+    """Its verbs, states, counts and directions are the work, and so are nouns that are no entities.
 
     In `words`, the language's reader has marked each "act", "state" and "quality".
     """
@@ -106,10 +138,8 @@ def instruction(words: list[Word]) -> Template:
     work = {verb for verb in verbs if verb not in _IMPLIED} or {verbs[-1]}
     if work == {"take"} and any(word.text in ("to", "到") for word in words[1:]):
         work = {"put"}
-    work |= {"again"} if verbs.count("put") > 1 else set()
-    # In "get the weather in Rome" and "make the bed", a common noun says what to do.
-    is_light = words[0].kind == "act" and words[0].text in _LIGHT and "put" not in work
-    nouns_tell = is_light or any(word.capital for word in words)
+    states = {verb for verb in work if section_of(verb) == "states"}
+    nouns_tell = not _handles_things(words, work)
     said: list[str] = []
     of_place = False  # Past a preposition, words describe a place and not the object.
     for before, word, after in neighbours(words):
@@ -136,21 +166,46 @@ def instruction(words: list[Word]) -> Template:
         elif word.text in ("and", "和") and {before.kind, after.kind} <= {*_THINGS, "article"}:
             is_work = not of_place
         elif word.kind in _THINGS and section not in ("quantities", "ends"):
-            # So it does in "check the age of the pump".
-            is_owned = after.text == "of" or (before.text == "的" and said[-1:] == [ENTITY])
-            if word.kind != "noun" or not (nouns_tell or is_owned):
+            # Without a capital, a name is a guess, and only a place makes it a good one.
+            is_name = word.capital or (word.kind == "name" and of_place)
+            if nouns_tell and not is_name and section not in ("units", "looks"):
+                work.add(meaning)
+            else:
                 several = not of_place and re.search("[^su]s$", word.text) and not word.capital
                 meaning = _SEVERAL if several else ENTITY
         elif word.kind != "adverb" and section not in ("quantities", "ends"):
             continue
         said += [meaning] if meaning else []
-        work.update([meaning] if is_work and meaning else [])
+        if is_work and meaning:
+            (work if word.kind == "quality" and section != "states" else states).add(meaning)
     text = " ".join(meaning for meaning, _ in groupby(said))
     gist = " ".join(meaning for meaning in said if meaning not in (ENTITY, _SEVERAL))
-    # Of opposites the order matters: "from left to right", "open it, then close it".
-    turns = [m for m in dict.fromkeys(said) if m in work and opposites_of(m) & work]
-    skeleton = " ".join([*sorted(work.difference(turns)), *turns])
-    return Template(text, skeleton, text, gist, "task")
+    acts = {verb for verb in work if verb in verbs and section_of(verb) == "actions"}
+    skeleton, state, act = (" ".join(sorted(part)) for part in (work | states, states, acts))
+    template = Template(text, skeleton, text, gist, asks, negated="not" in said)
+    return template._replace(words=wording(words), states=state, actions=act)
+
+
+def _handles_things(words: list[Word], work: set[str]) -> bool:
+    """Whether the work is the same for any object, as it is when that is moved or washed.
+
+    In "cancel my order", "set an alarm" and "make the bed", the noun says what to do.
+    """
+    place, owned, sections = False, False, {section_of(verb) for verb in work}
+    for _, word, after in neighbours(words):
+        section = section_of(word.text)
+        leads = section == "relations" and word.text != "with" and after.kind != "number"
+        # Other verbs than the listed ones need a clear place: "pour it into the jug".
+        clear = None not in sections or after.kind == "article" or not word.text.isascii()
+        if section == "directions" or (leads and clear):
+            place, owned = True, False  # "My keys" are a thing, if they go on the table.
+        owned |= word.text in _SPEAKERS and word.kind == "determiner"
+    acts = [word.text for word in words if word.kind == "act"]
+    if "bring" in work:
+        return True
+    if owned or "others" in sections or (acts[0] in _LIGHT and not acts[1:] and "put" not in work):
+        return False
+    return place or (None not in sections and work != {"put"})
 
 
 def meaning_of(word: str) -> str:
@@ -167,6 +222,7 @@ def opposites_of(meaning: str) -> set[str]:
     return {*_tables()[2].get(meaning, ()), *undone, *(prefix + meaning for prefix in _UNDOING)}
 
 
+@lru_cache(65536)
 def _entry(word: str) -> tuple[str, str | None]:
     words, stems, _ = _tables()
     # A stem alone would make the refrigerator cold.
