@@ -39,7 +39,10 @@ def test_a_released_memory_finds_what_it_found(folder, told):
     memory = TrajectoryMemory(folder / "memory.jsonl")
     for question, nearest in told["nearest"].items():
         result = memory.search(question)
-        assert [result["found"], result["nearest"]["question"]] == nearest
+        # 0.1.0 also counted a failed run as found. That is now among the failures.
+        matched = result["found"] or result["nearest"].get("success") is False
+        assert [matched, result["nearest"]["question"]] == nearest
+        assert bool(result["references"] or result["failures"]) == matched
 
 
 def test_released_files_take_more_and_keep_every_line(kept, folder):

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from robotmem.core.documents import refusal
-from robotmem.core.errors import ValidationError
 from robotmem.mia import lines
 from robotmem.mia.lines import Contents, Record, opener_like
 from robotmem.mia.structure import FEATURES, features_of, is_chinese, spelling_of, template_of
@@ -151,9 +150,7 @@ def _compiled(name: str, pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(lines.text(f"features[{name!r}]", pattern), re.IGNORECASE)
     except re.error as error:
-        raise ValidationError(
-            f"features[{name!r}]: expected a regular expression, found {pattern!r} ({error})."
-        ) from None
+        raise refusal(("features", name), f"a regular expression ({error})", pattern) from None
 
 
 def places_of(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:

@@ -157,11 +157,12 @@ class Index:
         """The three parts, the closeness of the requests as typed, and the paraphrase score."""
         template, language = asked.template, self._chinese == asked.chinese
         structure = self._features.map(partial(_jaccard, asked.features))
-        meaning = terms = self._terms.likeness(template.terms)
+        terms = self._terms.likeness(template.terms)
         form = self._form(template, terms) * np.where(language, 1, _OTHER_LANGUAGE)
         known = _WEIGHTS[0] * structure + _WEIGHTS[1] * form
         if vectors is None:
             closeness = self._keywords.likeness(_keywords(template)) ** 2
+            meaning = form if template.kind == "task" else terms
         else:
             hopeful = self._preload | (known + _WEIGHTS[2] >= min(threshold, known.max()))
             closeness, meaning = self._cosines(vectors, asked, hopeful)
@@ -171,8 +172,8 @@ class Index:
         cosines = closeness * np.where(language, 1, _NO_PARAPHRASE)
         same = np.interp(cosines, [0, _PARAPHRASE, 1], [0, DEFAULT_THRESHOLD, 1])
         trust = np.where(same < DEFAULT_THRESHOLD, 1, _NO_PARAPHRASE)
-        # Among look-ups, closeness mostly shows a shared topic, and says nothing of the plan.
-        trust[self._look_ups & template.is_look_up] = 0
+        # Among look-ups, closeness mostly shows a shared name, and says nothing of the plan.
+        trust[self._look_ups & bool(template.is_look_up and _names(template))] = 0
         bar = np.maximum(known + _WEIGHTS[2] * meaning, min(threshold, DEFAULT_THRESHOLD))
         for at in np.argsort(-same, kind="stable")[:_SHORTLIST]:
             if same[at] > bar[at] and _agree(asked, self._questions[at], closeness[at], vectors):
@@ -194,10 +195,10 @@ class Index:
         """The template score."""
         skeleton = self._skeletons.likeness(template.skeleton)
         agreement = self._frames.map(partial(_agreement, template.frame))
-        if template.kind == "cause" or not template.is_look_up:
-            # The words name the work to be done, so another word means another plan.
-            agreement[(skeleton if template.kind == "task" else terms) < 1] = 0
-        elif template.terms:
+        # Except among look-ups, the words name the work, so another word means another plan.
+        look_ups = self._look_ups & (template.is_look_up and template.kind != "cause")
+        agreement[~look_ups & ((skeleton if template.kind == "task" else terms) < 1)] = 0
+        if template.is_look_up and template.terms:
             skeleton[terms == 1] = 1  # The same words in another wording.
         mine = template.terms.split()
         if opposites := _opposites(mine) & self._terms.spelled[0].keys():

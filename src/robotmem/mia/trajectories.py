@@ -3,7 +3,7 @@
 import inspect
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import cache, partial
+from functools import cache
 from itertools import chain, takewhile
 from typing import Any, Literal, TypedDict
 
@@ -125,7 +125,7 @@ class TrajectoryMemory:
         if accept is not None and (not callable(accept) or inspect.iscoroutinefunction(accept)):
             raise refusal(("accept",), "a function of a record that is not async", accept)
         asked, outcomes = self._reader.asked(lines.question(question)), self._judged()
-        is_same = cache(partial(self._is_same, asked))
+        is_same = self._same_as(asked)
         nearest, matches = self._matches(asked, outcomes)
         references: list[tuple[Match, Trajectory]] = []
         failures: list[Record] = []
@@ -223,7 +223,7 @@ class TrajectoryMemory:
         fault = outcomes.fault(trajectory)
         if question is not None:
             asked = self._reader.asked(question)
-            fault = outcomes.fault_for(trajectory, asked, partial(self._is_same, asked))
+            fault = outcomes.fault_for(trajectory, asked, self._same_as(asked))
         return {"id": trajectory.id, "offered": not fault, "restored": heir.id if heir else None}
 
     def forget(self, id: str) -> Change:
@@ -264,8 +264,8 @@ class TrajectoryMemory:
             ()
         )
 
-    def _is_same(self, asked: Question, text: str) -> bool:
-        return is_same_request(asked, self._reader.asked(text), self._vectors)
+    def _same_as(self, asked: Question) -> Callable[[str], bool]:
+        return cache(lambda text: is_same_request(asked, self._reader.asked(text), self._vectors))
 
     def _seat(self, winner: Trajectory, holder: Trajectory) -> None:
         if winner is holder:
@@ -308,8 +308,8 @@ def _in_turn(matches: Iterator[Match], outcomes: Outcomes) -> Iterator[tuple[Mat
         ours = outcomes.standing(trajectory)
         failed = [*takewhile(lambda pair: not pair[0].usable, reversed(family))][::-1]
         better = [*takewhile(lambda pair: pair[0] > ours, () if match.same_request else family)]  # noqa: B023
-        own = [] if ours.usable else [trajectory]
-        for each in [*own, *(rival for _, rival in failed + better), trajectory]:
+        rivals = [rival for _, rival in failed + better]
+        for each in [*rivals, trajectory] if ours.usable else [trajectory, *rivals]:
             if each.line not in seen:
                 seen.add(each.line)
                 yield match, each

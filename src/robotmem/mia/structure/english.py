@@ -287,7 +287,10 @@ def _mark_phrases(words: list[Word], cased: bool) -> None:
             name(right)
         elif joint is before and joint.kind == "conjunction" and _has_name([left[-1], right[0]]):
             name([left[-1], *(_subject(right) if after.kind != "of" else [])])
-    # Without a name, the last thing that a question speaks of is its topic.
+    # What a yes-or-no question opens with, or else the last thing that it speaks of, is its topic.
+    for before, phrase, after in phrases[:1]:
+        if before is words[0] and before.kind in ("be", "do") and after.kind != "of":
+            name([] if _has_name(phrase) else _subject(phrase))
     said = sum(word.kind in CONTENT for word in words)
     for before, phrase, _ in reversed(phrases):
         is_topic = (
@@ -300,15 +303,12 @@ def _mark_phrases(words: list[Word], cased: bool) -> None:
 def _runs(words: list[Word], inside: Callable[[Word], bool]) -> list[_Phrase]:
     """Each run of words that are `inside`."""
     runs = [[EDGE], *([*run] for _, run in groupby(words, inside)), [EDGE]]
+    lasts = (next((w for w in reversed(run) if w.kind != "article"), EDGE) for run in runs)
     return [
-        (_last_of(before), run, EDGE if after[0].text in "?.!" else after[0])
-        for before, run, after in zip(runs, runs[1:], runs[2:], strict=False)
+        (before, run, EDGE if after[0].text in "?.!" else after[0])
+        for before, run, after in zip(lasts, runs[1:], runs[2:], strict=False)
         if inside(run[0])
     ]
-
-
-def _last_of(words: list[Word]) -> Word:
-    return next((word for word in reversed(words) if word.kind != "article"), EDGE)
 
 
 def _has_name(words: list[Word]) -> bool:
