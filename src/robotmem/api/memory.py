@@ -209,6 +209,7 @@ class RobotMemory(Recording):
         category: str | None = None,
         tags: Sequence[str] | None = None,
         confidence: float | None = None,
+        replaces: Sequence[int] | None = None,
     ) -> results.Updated:
         """Replaces the text, and the context if one is given. `history` keeps the old version.
 
@@ -219,6 +220,7 @@ class RobotMemory(Recording):
             inferred again.
         :param tags: Short labels to filter by. If left out, chosen ones stay.
         :param confidence: How sure you are. Leave it out to keep the old one.
+        :param replaces: The ids of all the memories that it replaces. [] undoes that.
         """
         return update.update(self._runtime, inputs.Rewrite.of(locals()))
 

@@ -52,9 +52,12 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
         tags: Sequence[str] | None = None,
         confidence: float | None = None,
         key: str | None = None,
+        replaces: Sequence[int] | None = None,
         at: Moment = None,
     ) -> Learned:
         """Records a lesson. One that is known already counts as a further sighting of it.
+
+        `similar` lists earlier memories about the same subject.
 
         :param insight: One statement that stands alone, with its objects, numbers, units and
             cause, such as "The red cup slips below 10N because it is wet".
@@ -69,6 +72,7 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
         :param confidence: How sure you are. Inferred if left out.
         :param key: A name for one thing whose value changes, such as "dock.location". Learning
             with it again replaces the value, and keeps the old one in the history.
+        :param replaces: The ids of memories that no longer hold because of this one.
         :param at: When it happened, if that was earlier, such as 2026-03-09T10:30Z.
         """
         return cast(Learned, self._record(inputs.Lesson, locals()))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from robotmem.calls.outdating import may_replace
+from robotmem.calls.outdating import links_to, may_replace, reinstate, replacing
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.runtime.encoder import Encoder
 from robotmem.calls.views import learned
@@ -19,7 +19,7 @@ from robotmem.core.derived import Derived, Wording, derive, stands_for, valued, 
 from robotmem.core.duplicates import Duplicate, find_duplicate
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
-from robotmem.core.labels import Given, labelled, next_value, with_labels
+from robotmem.core.labels import Given, labelled, next_value, with_labels, with_links
 from robotmem.core.records import Memory, Session, Sighting, Version
 from robotmem.store.sql.writer import Writer
 
@@ -145,11 +145,12 @@ def _placed(runtime: Runtime, writer: Writer, draft: _Draft) -> Memory:
             "Start another."
         )
     at = draft.now if entry.at is None else entry.at
+    replaced = entry.replaces or () if isinstance(entry, inputs.Lesson) else ()
     return Memory(
         uuid=draft.uuid,
         collection=collection,
         perception_type=entry.perception_type if isinstance(entry, inputs.Perception) else None,
-        version=draft.version,
+        version=with_links(draft.version, links_to(writer, replaced, collection)),
         metadata=entry.metadata if isinstance(entry, inputs.Perception) else {},
         session_id=entry.session_id,
         position=writer.next_position(session) if session else 0,
@@ -167,7 +168,9 @@ def _learn_again(
 ) -> results.Learned:
     memory = duplicate.existing
     _sight(writer, memory, again, memory.version.value)
-    version = with_labels(memory.version, given)
+    if replacing(writer, memory, again.version.replaces):  # What was replaced has come back.
+        reinstate(writer, memory, again.created_at)
+    version = with_links(with_labels(memory.version, given), again.version.replaces)
     if version != memory.version:
         event = next_event(memory, "updated", again.created_at, version=version)
         memory = writer.change(memory, event)
@@ -189,7 +192,10 @@ def _learn_value(
 ) -> results.Learned:
     memory, at = rival[0], new.created_at
     version = valued(next_value(memory.version, lesson.insight, lesson.context, lesson))
-    new = replace(new, version=version)
+    # A key's new value replaces its former one anyway.
+    links = tuple(each for each in new.version.replaces if each != memory.uuid)
+    new = replace(new, version=replace(version, replaces=links))
+    version = with_links(version, links)
     if stands_for(memory, new):
         duplicate = find_duplicate(new, vector, [rival]) or Duplicate(memory, "exact", 1.0)
         return _learn_again(writer, duplicate, new, lesson)
@@ -200,6 +206,7 @@ def _learn_value(
     if lesson.at is not None and at < last_seen <= latest_believed(now):
         writer.change(memory, next_event(memory, "noted", at, version=version))
         return learned("outdated", memory, rival[1])
+    reinstate(writer, memory, now)  # What was replaced was the former value.
     changed = writer.change(memory, next_event(memory, "updated", at, version=version))
     writer.set_vector(memory.id, vector)
     return {**learned("updated", changed, vector), "old_content": memory.version.content}

@@ -42,6 +42,12 @@ def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
             "original_confidence": memory.version.confidence,
             "updated_at": iso(as_told(_events(reader.histories.last_dated_events, memory))[-1][1]),
             "accessed_at": iso(max(memory.accessed_at, unsaved)),
+            "seen_at": [
+                iso(at)
+                for at, _, _, value in reader.survey.sightings_of(memory_id)
+                if value == memory.version.value
+            ],
+            "replaces": [i for each in memory.version.replaces if (i := local_id(reader, each))],
         }
         if asked.keys is None:
             del whole["unknown_paths"]

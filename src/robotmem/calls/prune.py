@@ -283,7 +283,7 @@ def _schedule(
 
     `ranks` order `_every_sighting`, and say which of them have a value.
     """
-    memories, further, sessions = held
+    memories, further, sessions, links = held
     count, seen = len(memories.id), _every_sighting(held)
     owner = memories.id.searchsorted(seen.ids)
     # Units, turns and sizes have a place for each sighting, then each session, then for none.
@@ -313,8 +313,9 @@ def _schedule(
     turns[is_open] = _NEVER
     # A memory's place is that of its first sighting.
     np.maximum.at(turns, owner[count:], turns[count : len(owner)].copy())
-    merged = np.flatnonzero(memories.keeper)
-    keepers = memories.id.searchsorted(memories.keeper[merged])
+    # A keeper outlasts what was merged into it, and a replacement what it replaces.
+    pairs = np.stack((memories.id, memories.keeper))[:, memories.keeper > 0]
+    merged, keepers = memories.id.searchsorted(np.hstack((pairs, links)))
     while (turns[merged] > turns[keepers]).any():
         np.maximum.at(turns, keepers, turns[merged])
     # A memory needs its first session, and the sighting that last saw what it says now.
@@ -337,7 +338,7 @@ def _schedule(
 
 def _batches(held: Holdings, found: _Schedule, turns: int) -> list[Batch]:
     """All that goes in the first `turns`, in order: what is merged, its keeper, the session."""
-    memories, further, sessions = held
+    memories, further, sessions, _ = held
     count, seen = len(memories.id), _every_sighting(held)
     going = np.flatnonzero(found.turns < turns)
     is_merged = np.isin(going, np.flatnonzero(memories.keeper))

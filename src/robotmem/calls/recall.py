@@ -202,7 +202,8 @@ def _leader(
     if newest is None:
         return None
     old, new = claim_of(memory.version.content), claim_of(newest.content)
-    return None if old and new and names_only(query, old, new) else newest.id
+    is_guess = not any(fact.is_told for fact in chain)
+    return None if is_guess and old and new and names_only(query, old, new) else newest.id
 
 
 def _in_order(
@@ -211,8 +212,9 @@ def _in_order(
     """A leader and those that it outdates all take the place and the score of their best."""
     groups: dict[int, list[Hit]] = {}
     for hit in hits:
-        leader = hit.id
-        while leader in leaders:
+        leader, passed = hit.id, set()
+        while leader in leaders and leader not in passed:
+            passed.add(leader)
             leader = leaders[leader]
         groups.setdefault(leader, []).append(hit)
     seen = {memory.id: (memory.last_seen, memory.id) for memory in memories}

@@ -1,6 +1,9 @@
 """`update`."""
 
+from dataclasses import replace
+
 from robotmem.calls.forget import locked_for_editing
+from robotmem.calls.outdating import links_to, replacing
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.views import inferred
 from robotmem.core import inputs, results
@@ -20,6 +23,13 @@ def update(runtime: Runtime, asked: inputs.Rewrite) -> results.Updated:
         memory = locked_for_update(writer, asked.memory_id)
         old = memory.version
         version = revised(old, asked.new_content, asked.context, asked, memory.type == "fact")
+        if asked.replaces is not None:
+            version = replace(version, replaces=links_to(writer, asked.replaces, memory.collection))
+            for later in replacing(writer, memory, version.replaces):
+                raise ValidationError(
+                    f"replaces: expected no memory that replaces this one, found {later}, which "
+                    "does. Undo that first, by an update with replaces=[]."
+                )
         if encoder:
             encoder.claim(writer)
         rewrite(writer, memory, version, now)

@@ -86,6 +86,7 @@ def learned(status: Any, memory: Memory, vector: bytes | None) -> results.Learne
         "auto_inferred": inferred(memory.version),
         "has_embedding": vector is not None,
         "may_replace": [],
+        "similar": [],
     }
 
 

@@ -44,7 +44,9 @@ def next_event(
     at = max(now or 0, memory.updated_at + 1)
     version = version or memory.version
     if now is None:
-        held = canonical([action, at, reason, merged_into, dated, astuple(version)])
+        # Without links it has the name that a store of format 2 gave it.
+        fields = (*astuple(version)[:-1], *version.replaces)
+        held = canonical([action, at, reason, merged_into, dated, fields])
         # Leading zeros make it sort before, and so lose to, a user's event of the same instant.
         name = uuid.UUID(int=uuid.uuid5(uuid.UUID(memory.uuid), held).int >> 32)
     else:

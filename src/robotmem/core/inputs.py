@@ -124,10 +124,17 @@ class Scope(Input):
     collection: Name | None = None
 
 
+_Id: TypeAlias = Annotated[Integer, WithJsonSchema({"type": "integer"})]
+
+
 class Labels(Input):
     category: Category | None = None
     tags: Tags | None = None
     confidence: Fraction | None = None
+
+
+class Links(Input):
+    replaces: Annotated[tuple[_Id, ...], pydantic.Field(max_length=limits.REPLACED)] | None = None
 
 
 class Timed(Input):
@@ -154,7 +161,7 @@ class Relabelling(Closing):
     context: Annotated[Json | None, BeforeValidator(blank_as_none)]
 
 
-class Lesson(Scope, Labels, Timed):
+class Lesson(Scope, Labels, Links, Timed):
     insight: Text
     context: Annotated[Json | None, BeforeValidator(blank_as_none)] = None
     key: Name | None = None
@@ -177,7 +184,7 @@ Entry: TypeAlias = Lesson | Perception
 
 
 class Reference(Input):
-    memory_id: Annotated[Integer, WithJsonSchema({"type": "integer"})]
+    memory_id: _Id
 
 
 class Fetch(Reference):
@@ -188,7 +195,7 @@ class Forgetting(Reference):
     reason: Text
 
 
-class Rewrite(Reference, Labels):
+class Rewrite(Reference, Labels, Links):
     new_content: Text
     context: Annotated[Json | None, BeforeValidator(blank_as_none)]
 

@@ -57,7 +57,7 @@ def revised(
     )
     new = labelled(content, old.context if context is None else context, kept, is_fact)
     added = _added_tags(old) if kept.tags is None else ()
-    new = replace(with_labels(new, Given(tags=added)), value=old.value)
+    new = replace(with_labels(new, Given(tags=added)), value=old.value, replaces=old.replaces)
     return _inheriting(new, _OLD_CONTEXT in chosen, _OLD_TAGS in chosen, context, given)
 
 
@@ -109,6 +109,11 @@ def with_labels(version: Version, given: Labels) -> Version:
     )
 
 
+def with_links(version: Version, replaces: Sequence[str]) -> Version:
+    """Replacing these memories too."""
+    return replace(version, replaces=tuple(dict.fromkeys([*version.replaces, *replaces])))
+
+
 def with_those_of_a_twin(kept: Version, twin: Version) -> Version:
     """What a caller said about a twin is not dropped, nor is its protection."""
     chosen = _chosen(twin)
@@ -119,7 +124,7 @@ def with_those_of_a_twin(kept: Version, twin: Version) -> Version:
         twin.tags if _ALL_TAGS in chosen else _added_tags(twin),
         None if is_inferred else twin.confidence,
     )
-    joined = with_labels(kept, given)
+    joined = with_links(with_labels(kept, given), twin.replaces)
     if joined.tags == kept.tags or twin.value == kept.value:
         return joined
     return _inheriting(joined, False, True, None, Given())

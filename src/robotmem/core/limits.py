@@ -16,5 +16,6 @@ ESTIMATE_TARGETS = 20_000
 ESTIMATE_HORIZON = 1_000
 MOTION_STEPS = 5_000
 TAGS = 100
+REPLACED = 100
 # Base64 makes the largest payload a third longer.
 EXPORT_LINE_BYTES = 768 << 20

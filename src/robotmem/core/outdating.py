@@ -7,6 +7,7 @@ few forms are read. For the rest, a recall shows what came later, and the caller
 
 import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -195,6 +196,18 @@ def _same_subject(a: Claim, b: Claim) -> bool:
     describes = short.kind == "place" and short.announces and cut == 1
     is_plain = cut == 0 or (describes and full.subject[0].isascii() and full.subject[0].isalpha())
     return is_plain and full.subject[cut:] == short.subject
+
+
+def restates(new: str, old: str) -> bool:
+    """Whether an edit says something else, and does not only mend a typo."""
+    a, b = claim_of(new), claim_of(old)
+    if not (a and b and a.kind == b.kind):
+        return SequenceMatcher(None, new, old).quick_ratio() < 0.9
+    # In a place's name a letter may be a slip, but not in its label, an amount or a state.
+    slips = {w for w in a.value + b.value if a.kind == "place" and w.isalpha() and len(w) > 3}
+    pairs = (map(" ".join, pair) for pair in ((a.subject, b.subject), (a.value, b.value)))
+    is_alike = all(SequenceMatcher(None, *pair).ratio() >= 0.8 for pair in pairs)
+    return not (is_alike and a.denied == b.denied and {*a.value} ^ {*b.value} <= slips)
 
 
 def names_only(query: str, earlier: Claim, later: Claim) -> bool:

@@ -36,6 +36,7 @@ class Version:
     """The part of a memory that `update` replaces. `confidence` is before decay.
 
     `chosen` is for `core.labels`. `value` tells the values of a key apart, and is else empty.
+    `replaces` has the UUIDs of the memories that a caller said this one replaces.
     """
 
     content: str
@@ -45,6 +46,7 @@ class Version:
     confidence: float
     chosen: tuple[str, ...] | None = None
     value: str = ""
+    replaces: tuple[str, ...] = ()
 
     @property
     def protected(self) -> bool:

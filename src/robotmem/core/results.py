@@ -20,12 +20,19 @@ class Inferred(TypedDict):
     tags: list[str]
 
 
+class Similar(TypedDict):
+    id: int
+    content: str
+    last_seen: str
+
+
 class _Learned(TypedDict):
     status: Literal["created", "duplicate", "updated", "outdated"]
     memory_id: int
     auto_inferred: Inferred
     has_embedding: bool
     may_replace: list[int]
+    similar: list[Similar]
 
 
 class Learned(_Learned, total=False):
@@ -88,6 +95,7 @@ class RecalledMemory(_RecalledMemory, total=False):
     _spatial_distance: float
     _seen_at: str
     _newer_id: int
+    _later_than: int
 
 
 class _Recalled(TypedDict):
@@ -108,6 +116,8 @@ class _WholeMemory(MemoryView):
     original_confidence: float
     updated_at: str
     accessed_at: str
+    seen_at: list[str]
+    replaces: list[int]
 
 
 class WholeMemory(_WholeMemory, total=False):

@@ -17,6 +17,17 @@ UPDATE store SET fleet = '' WHERE has_synced = 1;
 UPDATE syncs SET with_fleet = 1 WHERE (SELECT has_synced FROM store) = 1;
 
 ALTER TABLE decays DROP COLUMN as_of;
+
+-- The UUIDs that a version replaces, with spaces between them, and a table to find them by.
+ALTER TABLE memories ADD COLUMN replaces TEXT NOT NULL DEFAULT '';
+ALTER TABLE events ADD COLUMN replaces TEXT NOT NULL DEFAULT '';
+CREATE TABLE replacements (
+    memory_id {integer} NOT NULL REFERENCES memories ON DELETE CASCADE,
+    replaced TEXT NOT NULL,
+    PRIMARY KEY (memory_id, replaced)
+);
+CREATE INDEX replacements_by_replaced ON replacements (replaced);
+ALTER TABLE memories DROP COLUMN rival_keys;
 """
 _WORDS = {"sqlite": {"integer": "INTEGER"}, "postgres": {"integer": "bigint"}}
 

@@ -1,4 +1,4 @@
-"""Facts by the keys of their claims. No statement reads more than a few rows of any key."""
+"""What may outdate a memory: those that replace it, and the latest with a key of its claim."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +18,8 @@ _RIVALRIES = (
 )
 # The fact, and when it was last seen by the instant ?1.
 _ROW = f"""
-    SELECT {conditions.seen_by("?1", EARLIEST)} AS seen_at, turn, id, fact_key, content
+    SELECT {conditions.seen_by("?1", EARLIEST)} AS seen_at, turn, id, fact_key, content,
+        CAST(updated_at <> created_at AS INTEGER) AS is_edited
     FROM memories m
 """
 _HAS_RIVAL = " OR ".join(
@@ -26,6 +27,9 @@ _HAS_RIVAL = " OR ".join(
         AND {each.format(frame="own.frame_key", topic="own.topic_key")})"""
     for each in _RIVALRIES
 )
+_HAS_LINK = """EXISTS (SELECT 1 FROM replacements WHERE replaced = own.uuid)
+    OR EXISTS (SELECT 1 FROM memories same CROSS JOIN replacements
+        WHERE same.merged_into = own.uuid AND replaced = same.uuid)"""
 _OWN = {key: f"(SELECT {key}_key FROM memories WHERE id = ?2)" for key in ("frame", "topic")}
 _WITH_RIVALS = f"{_ROW} WHERE id = ?2" + "".join(
     f""" UNION SELECT * FROM ({_ROW} WHERE status = 'active' AND {each.format_map(_OWN)}
@@ -43,6 +47,9 @@ class Stated(NamedTuple):
     id: int
     key: str | None
     content: str
+    is_edited: bool
+    # Whether a caller said that it replaces another, and no rule guessed so.
+    is_told: bool = False
 
 
 class Claims:
@@ -50,15 +57,39 @@ class Claims:
         self._db = db
 
     def contested(self, ids: Sequence[int]) -> list[int]:
-        """Those that share a key with another fact."""
+        """Those that share a key with another fact, or that may have been replaced."""
         bind = Parameters()
         among = self._db.among("own.id", ids, bind)
-        sql = f"SELECT own.id FROM memories own WHERE {among} AND ({_HAS_RIVAL})"
+        sql = f"SELECT own.id FROM memories own WHERE {among} AND ({_HAS_RIVAL} OR {_HAS_LINK})"
         return [row[0] for row in self._db.rows(sql, bind)]
 
     def with_rivals(self, memory_id: int, by: int) -> dict[int, Stated]:
         """A fact and the latest that share a key with it, as they were seen by an instant."""
-        return {row[2]: Stated._make(row) for row in self._db.rows(_WITH_RIVALS, (by, memory_id))}
+        return {row[2]: Stated(*row) for row in self._db.rows(_WITH_RIVALS, (by, memory_id))}
+
+    def last_sighting(self, memory_id: int, by: int) -> int:
+        """Without its updates."""
+        sql = f"""SELECT coalesce(max(at), {EARLIEST}) FROM (
+            SELECT created_at AS at FROM memories WHERE id = ?1
+            UNION ALL SELECT max(at) FROM sightings WHERE memory_id = ?1 AND at <= ?2
+        ) AS times WHERE at <= ?2"""
+        return int(self._db.rows(sql, (memory_id, by))[0][0])
+
+    def replacers(self, ids: Sequence[int]) -> list[tuple[int, int]]:
+        """Pairs of one of `ids` and a memory that replaces it. A keeper stands for the merged."""
+        bind = Parameters()
+        own = f"FROM memories own WHERE {self._db.among('own.id', ids, bind)}"
+        return self._db.rows(
+            f"""SELECT old.id, coalesce((SELECT id FROM memories WHERE uuid = m.merged_into), m.id)
+            FROM (SELECT id, uuid, collection {own} UNION ALL
+                SELECT own.id, same.uuid, own.collection FROM (SELECT * {own}) AS own
+                CROSS JOIN memories same
+                WHERE same.merged_into = own.uuid AND same.value = own.value
+            ) AS old CROSS JOIN replacements link CROSS JOIN memories m
+            WHERE link.replaced = old.uuid AND m.id = link.memory_id
+            AND m.collection = old.collection AND m.status <> 'twin' """,
+            bind,
+        )
 
     def selected(self, ids: Sequence[int], selection: Selection) -> set[int]:
         bind = Parameters()

@@ -21,7 +21,7 @@ class Histories:
             WHERE memory_id = ? {"AND (at, uuid) >= (?, ?)" if first else ""} ORDER BY at, uuid""",
             (memory_id, *(first or ())),
         )
-        return [Event(row[7], row[8], row[9], version_from(row), *row[10:]) for row in rows]
+        return [Event(row[8], row[9], row[10], version_from(row), *row[11:]) for row in rows]
 
     def tail(self, memory_id: int, first: Event) -> list[Event] | None:
         """From `first` on, if that is an update which this store has."""

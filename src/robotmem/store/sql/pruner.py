@@ -72,6 +72,8 @@ class Holdings(NamedTuple):
     memories: Memories
     sightings: FurtherSightings
     sessions: Sessions
+    # A row of ids of memories, and one of those that replace them.
+    links: Column
 
 
 class Batch(NamedTuple):
@@ -173,10 +175,13 @@ class Pruner:
                 ORDER BY ended_at DESC, rate_set_at DESC, decay_rate DESC LIMIT 1), 0) AS INTEGER),
             {unsent}, length(CAST(s.context AS TEXT)) + coalesce(length(s.result), 0)
             FROM sessions s ORDER BY s.key"""
+        links = """SELECT m.id, link.memory_id FROM replacements link CROSS JOIN memories m
+            WHERE m.uuid = link.replaced AND {unsent} >= 0"""
         return Holdings(
             Memories(*read(memories, "m.edited", len(Memories._fields))),
             FurtherSightings(*read(sightings, "g.revision", len(FurtherSightings._fields))),
             Sessions(*read(sessions, "s.revision", len(Sessions._fields))),
+            read(links, "m.edited", 2),
         )
 
     def delete(self, batch: Batch, planned: Cursor) -> tuple[int, int]:

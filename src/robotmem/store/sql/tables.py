@@ -21,13 +21,13 @@ VERSION = f"{FORMAT} {RULES}"
 RECORD_TABLES = (
     *("decays", "sessions", "memories", "vectors", "staged_vectors", "payloads"),
     *("payload_pieces", "frame_vectors", "sightings", "events", "accesses", "purged", "pruned"),
-    "tallies",
+    *("tallies", "replacements"),
 )
 # Those whose rows travel between stores as items of their own.
 ITEM_TABLES = ("sessions", "purged", "memories")
-VERSION_COLUMNS = "content, context, category, tags, confidence, chosen, value"
+VERSION_COLUMNS = "content, context, category, tags, confidence, chosen, value, replaces"
 MEMORY_COLUMNS = """
-    m.content, m.context, m.category, m.tags, m.confidence, m.chosen, m.value,
+    m.content, m.context, m.category, m.tags, m.confidence, m.chosen, m.value, m.replaces,
     m.uuid, m.collection, m.perception_type, m.metadata,
     (SELECT id FROM sessions WHERE key = m.session_key), m.position,
     m.created_at, m.updated_at, m.accessed_at, m.status, m.reason, m.merged_into, m.times_seen,
@@ -58,17 +58,19 @@ def version_row(version: Version) -> tuple[Any, ...]:
         version.confidence,
         chosen,
         version.value,
+        " ".join(version.replaces),
     )
 
 
 def version_from(row: Sequence[Any]) -> Version:
-    content, context, category, tags, confidence, chosen, value = row[:7]
+    content, context, category, tags, confidence, chosen, value, replaces = row[:8]
     chosen = chosen and tuple(loads(chosen))
-    return Version(content, loads(context), category, tuple(loads(tags)), confidence, chosen, value)
+    labels = category, tuple(loads(tags)), confidence, chosen
+    return Version(content, loads(context), *labels, value, tuple(replaces.split()))
 
 
 def memory_from(row: Sequence[Any]) -> Memory:
-    uuid, collection, perception_type, metadata, *rest = row[7:24]
+    uuid, collection, perception_type, metadata, *rest = row[8:25]
     return Memory(uuid, collection, perception_type, version_from(row), loads(metadata), *rest)
 
 

@@ -164,12 +164,15 @@ class Writer(Reader):
             (*values.values(), memory.session_id, memory.session_id),
         )[0][0]
         self._db.rows("INSERT INTO vectors (memory_id, vector) VALUES (?, ?)", (memory_id, vector))
+        self._link(memory_id, memory.version)
         if payload is not None:
             self.payloads.add(memory_id, payload)
         return replace(memory, id=memory_id, times_seen=times_seen, last_seen=memory.created_at)
 
     def save_memory(self, memory: Memory) -> None:
         self._update("memories", "id", memory.id, **self._changeable(memory, derive(memory)))
+        self._db.rows("DELETE FROM replacements WHERE memory_id = ?", (memory.id,))
+        self._link(memory.id, memory.version)
         if memory.key:
             self._db.rows(
                 """UPDATE memories AS m SET times_seen = CAST(first_value = value AS INTEGER)
@@ -178,6 +181,10 @@ class Writer(Reader):
                 WHERE id = ?""",
                 (memory.id,),
             )
+
+    def _link(self, memory_id: int, version: Version) -> None:
+        for replaced in set(version.replaces):
+            self._db.rows("INSERT INTO replacements VALUES (?, ?)", (memory_id, replaced))
 
     def _changeable(self, memory: Memory, derived: Derived) -> dict[str, object]:
         return {
