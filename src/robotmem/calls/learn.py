@@ -5,11 +5,13 @@ A lesson may meet a memory: as the same lesson again, or as another value of its
 
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from robotmem.calls.outdating import links_to, may_replace, reinstate, replacing
+from robotmem.calls.related import add_similar
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.runtime.encoder import Encoder
 from robotmem.calls.views import learned
@@ -17,7 +19,7 @@ from robotmem.core import inputs, results
 from robotmem.core.clocks import earliest_believed, latest_believed
 from robotmem.core.derived import Derived, Wording, derive, stands_for, valued, wording
 from robotmem.core.duplicates import Duplicate, find_duplicate
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.labels import Given, labelled, next_value, with_labels, with_links
 from robotmem.core.records import Memory, Session, Sighting, Version
@@ -57,7 +59,13 @@ def record(
             )
     encoder, vectors = runtime.encode([call[3].content for call in calls])
     drafts = [_Draft(*call, vector) for call, vector in zip(calls, vectors, strict=True)]
-    return runtime.write(partial(_write, runtime, openings, drafts, encoder, uuids))
+    written = runtime.write(partial(_write, runtime, openings, drafts, encoder, uuids))
+    if not uuids:  # Nobody reads a recorder's results.
+        pairs = zip(written[len(openings) :], vectors, strict=True)
+        if lessons := [(result, vector) for result, vector in pairs if "similar" in result]:
+            with suppress(StorageError):  # The write is done, so nothing may fail it.
+                add_similar(runtime, encoder, lessons)
+    return written
 
 
 def _write(

@@ -41,7 +41,7 @@ def replacing(reader: Reader, memory: Memory, links: Sequence[str]) -> list[int]
             f"replaces: expected other memories than this one, found {memory.id}, which has this "
             "text. A memory cannot replace itself."
         )
-    later = _replacers(reader, [memory.id]).get(memory.id, []) if links else []
+    later = replacers_of(reader, [memory.id]).get(memory.id, []) if links else []
     return [each.id for each in later if each.uuid in links]
 
 
@@ -87,7 +87,7 @@ def _chain(reader: Reader, memory_id: int, horizon: int) -> list[Stated]:
         first = first or last
         guessed = [other for other in rivals if other > last and other.at > EARLIEST]
         guessed = [other for other in guessed if _outdates(other, last) and _may_meet(other, first)]
-        told = _replacers(reader, [last.id, *(other.id for other in guessed)])
+        told = replacers_of(reader, [last.id, *(other.id for other in guessed)])
         later = [
             Stated(m.last_seen, 0, m.id, m.key, m.version.content, is_edited=False, is_told=True)
             for m in told[last.id]
@@ -102,7 +102,7 @@ def _chain(reader: Reader, memory_id: int, horizon: int) -> list[Stated]:
     return chain
 
 
-def _replacers(reader: Reader, ids: list[int]) -> dict[int, list[Memory]]:
+def replacers_of(reader: Reader, ids: list[int]) -> dict[int, list[Memory]]:
     """For each of `ids`, those that replace it or one another, the last first."""
     direct: dict[int, set[int]] = defaultdict(set)
     waiting = set(ids)
@@ -111,7 +111,9 @@ def _replacers(reader: Reader, ids: list[int]) -> dict[int, list[Memory]]:
         for old, new in pairs:
             direct[old].add(new)
         waiting = {new for _, new in pairs} - direct.keys()
-    memories = {m.id: m for m in reader.memories(list(set(ids).union(*direct.values())))} if direct else {}
+    memories = (
+        {m.id: m for m in reader.memories(list(set(ids).union(*direct.values())))} if direct else {}
+    )
     age = {i: (memory.created_at, memory.uuid) for i, memory in memories.items()}
     found = {}
     for memory_id in ids:

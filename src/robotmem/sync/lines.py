@@ -326,6 +326,7 @@ class _VersionFields(inputs.Input):
     confidence: kinds.Fraction
     chosen: tuple[kinds.Text, ...] | None = None
     value: _Value = ""
+    replaces: tuple[_Uuid, ...] = ()
 
     def version(self) -> Version:
         return Version(**{name: getattr(self, name) for name in _VersionFields.model_fields})

@@ -91,6 +91,13 @@ class Claims:
             bind,
         )
 
+    def vectors(self, ids: Sequence[int]) -> list[bytes | None]:
+        bind = Parameters()
+        sql = (
+            f"SELECT memory_id, vector FROM vectors WHERE {self._db.among('memory_id', ids, bind)}"
+        )
+        return list(map(dict(self._db.rows(sql, bind)).get, ids))
+
     def selected(self, ids: Sequence[int], selection: Selection) -> set[int]:
         bind = Parameters()
         sql = f"""SELECT m.id FROM {self._db.pairs(dict.fromkeys(ids, 0), bind)}

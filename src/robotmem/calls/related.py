@@ -1,0 +1,173 @@
+"""Memories about one subject, by meaning: the later for a recall, and the earlier for a learn.
+
+Nothing here says that one outdates another. The caller sees both with their dates, and decides.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from robotmem.calls.outdating import replacers_of
+from robotmem.calls.runtime import Runtime
+from robotmem.calls.runtime.encoder import Encoder
+from robotmem.core import results
+from robotmem.core.records import Memory
+from robotmem.core.text import split_terms
+from robotmem.core.times import iso
+from robotmem.core.vectors import cosines, stack
+from robotmem.embedding import relevance_threshold, understands
+from robotmem.index.follower import Snapshot
+from robotmem.search.finder import Finder, Selection
+from robotmem.search.ranking import Query
+from robotmem.search.retrieval import Hit, explained
+from robotmem.store.contract import repeatable
+from robotmem.store.sql.finder import SqlFinder
+from robotmem.store.sql.reader import Reader
+
+# Of one memory: how many neighbours are looked at, and how many of them are shown.
+_NEAREST, _SHOWN = 12, 3
+# A neighbour is left out if another is nearer by so much.
+_MARGIN = 0.15
+# Without a term in common, a cosine must get this share of the way from the threshold to 1.
+_WITHOUT_WORDS = 0.13
+# A later memory has a share of the earlier one's score, which grows with their cosine.
+_LEAST_SHARE, _MOST_SHARE = 0.3, 0.7
+# Without the index a learn compares only the latest memories, so that it never scans the store.
+_LATEST = 500
+_MOST_KEYWORDS = 16
+
+
+def with_later(
+    snapshot: Snapshot,
+    selection: Selection,
+    encoder: Encoder,
+    query: Query,
+    hits: list[Hit],
+    n: int,
+    floor: float | None,
+) -> tuple[list[Hit], dict[int, int]]:
+    """At most `n` hits, with what came later about the best. Also for each such, whose it is.
+
+    A later one takes a free place, or that of a hit with a lower score than its own.
+    """
+    kept, earlier = {hit.id: hit for hit in hits}, {}
+    worth = {hit.id: hit.score for hit in hits}
+    for hit in [hit for hit in hits if hit.relevant][:_SHOWN]:
+        is_settled = len(kept) == n and all(
+            each.relevant and each.score >= hit.score * _MOST_SHARE for each in kept.values()
+        )
+        if hit.id not in kept or is_settled:
+            continue
+        worth[hit.id] = 1.0
+        for later, cosine in _later(snapshot, selection, encoder, hit.id, list(kept)):
+            score = hit.score * (_LEAST_SHARE + (_MOST_SHARE - _LEAST_SHARE) * cosine)
+            if later not in kept:
+                weakest = min(reversed(kept), key=worth.__getitem__)
+                if len(kept) == n and worth[weakest] >= score:
+                    continue
+                (added,) = explained(snapshot.finder(selection), query, [later])
+                if floor is not None and added.cosine < floor:
+                    continue
+                if len(kept) == n:
+                    del kept[weakest]
+                kept[later] = replace(added, score=score, relevant=False)
+            worth[later] = max(worth.get(later, 0.0), score)
+            if not kept[later].relevant:
+                kept[later], earlier[later] = replace(kept[later], relevant=True), hit.id
+    return sorted(kept.values(), key=lambda hit: -hit.score), earlier
+
+
+def _later(
+    snapshot: Snapshot,
+    selection: Selection,
+    encoder: Encoder,
+    memory_id: int,
+    shown: list[int],
+) -> list[tuple[int, float]]:
+    """The nearest that were said after a memory, with their cosines."""
+    reader = snapshot.reader
+    (memory,), stored = reader.memories([memory_id]), reader.vector(memory_id)
+    if (subject := _subject(memory, stored, encoder)).vector is None:
+        return []
+    since = max(_said(memory)[0], selection.since or _said(memory)[0])
+    finder = snapshot.finder(replace(selection, since=since))
+    ids = finder.by_vector(subject.vector, _NEAREST).tolist()
+    evidence = finder.evidence(np.array([*ids, *shown], np.int64), subject)
+    bar = subject.threshold + _WITHOUT_WORDS * (1 - subject.threshold) * ~evidence.held.any(axis=1)
+    # One more of a crowd would undo the diversity of the results.
+    crowds, near = set(evidence.crowd[len(ids) :].tolist()), {}
+    for place in np.flatnonzero((evidence.cosine >= bar)[: len(ids)]).tolist():
+        if ids[place] in shown or evidence.crowd[place] not in crowds:
+            near[ids[place]] = min(evidence.cosine.item(place), 1.0)
+            crowds.add(evidence.crowd[place])
+    near.pop(memory_id, None)
+    others = reader.memories(list(near)) if near else []
+    later = [(each.id, near[each.id]) for each in others if _said(each) > _said(memory)]
+    return [pair for pair in later[:_SHOWN] if pair[1] >= later[0][1] - _MARGIN]
+
+
+def _said(memory: Memory) -> tuple[int, int]:
+    """To edit a memory is not to say it again."""
+    return memory.last_seen if memory.times_seen > 1 or memory.key else memory.created_at, memory.id
+
+
+def _subject(memory: Memory, stored: bytes | None, encoder: Encoder | None) -> Query:
+    """A memory as a query. It has no vector if the model cannot read it."""
+    text = memory.version.content
+    keywords, characters = (list(dict.fromkeys(t))[:_MOST_KEYWORDS] for t in split_terms(text))
+    query = Query(tuple(dict.fromkeys(keywords + characters)), len(keywords))
+    if not (stored and encoder and understands(encoder.embedder, text)):
+        return query
+    vector = np.frombuffer(stored, np.int8)[: encoder.model.dimension]
+    return replace(query, vector=vector, threshold=relevance_threshold(encoder.embedder))
+
+
+@repeatable
+def add_similar(
+    runtime: Runtime, encoder: Encoder | None, lessons: list[tuple[results.Learned, bytes | None]]
+) -> None:
+    """Gives each result the nearest earlier memories that nothing replaces yet."""
+    vectors = {result["memory_id"]: vector for result, vector in lessons}
+    with runtime.snapshot() as (reader, finder_of):
+        memories = {memory.id: memory for memory in reader.memories(list(vectors))}
+        searches = {
+            name: _search(reader, finder_of(Selection(name)))
+            for name in {memory.collection for memory in memories.values()}
+        }
+        near = {
+            i: searches[memory.collection](_subject(memory, vectors[i], encoder))
+            for i, memory in memories.items()
+        }
+        if others := [i for ids in near.values() for i in ids if i not in memories]:
+            memories |= {memory.id: memory for memory in reader.memories(list(set(others)))}
+        replacers = replacers_of(reader, list(memories)) if len(memories) > 1 else {}
+    for result, _ in lessons:
+        result["similar"] = [
+            {"id": each.id, "content": each.version.content, "last_seen": iso(each.last_seen)}
+            for each in map(memories.__getitem__, near.get(result["memory_id"], ()))
+            if _said(each) < _said(memories[result["memory_id"]])
+            if not any(replacer.status == "active" for replacer in replacers[each.id])
+        ][:_SHOWN]
+
+
+def _search(reader: Reader, finder: Finder) -> Callable[[Query], list[int]]:
+    """A function for the nearest memories of a collection, by meaning or else by keywords."""
+    latest = finder.newest(_LATEST) if isinstance(finder, SqlFinder) else None
+    stored = [] if latest is None else reader.claims.vectors(latest.tolist())
+
+    def search(subject: Query) -> list[int]:
+        if subject.vector is None:
+            keywords = subject.terms[: subject.keyword_count]
+            is_quick = bool(keywords) and len(stored) < _LATEST
+            return list(finder.by_keywords(keywords, _NEAREST).tolist()) if is_quick else []
+        if latest is None:
+            ids = finder.by_vector(subject.vector, _NEAREST)
+            found = finder.evidence(ids, Query((), 0, subject.vector)).cosine
+        else:
+            ids, found = latest, cosines(stack(stored, len(subject.vector)), subject.vector)
+        best = np.argsort(-found, kind="stable")[:_NEAREST]
+        bar = subject.threshold + _WITHOUT_WORDS * (1 - subject.threshold)
+        return list(ids[best[found[best] >= bar]].tolist())
+
+    return search
