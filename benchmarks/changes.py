@@ -1,72 +1,69 @@
-"""Whether the newer of two facts comes first, and whether compatible ones are left alone.
+"""Whether a recall shows a correction, and whether compatible facts are left alone.
 
-    python benchmarks/changes.py [dev | heldout]
+    python benchmarks/changes.py [FILE ...]
 
-Each set in changes_data has pairs of an old text, a new one and a question, written and labelled
-by a model. All go into one store: the old texts, and a month later the new ones. The rules were
-tuned on `dev`. Only totals are printed, so that `heldout` stays unseen: keep it so.
+A file has a line of JSON for each pair: an `old` text, a `new` one and a `question`. The pair is
+compatible if its `kind` or the file's name says so. By default the files are those of
+changes_data/dev. They were written and labelled by a model, and the rules were tuned on them.
+Only totals are printed, so that changes_data/heldout stays unseen: keep it so.
 """
 
 import argparse
 import json
+import random
+import tempfile
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
+from retrieval import KeptVectors
+
 from robotmem import RobotMemory
+from robotmem.embedding import choose_embedder
 
-DATA = Path(__file__).with_name("changes_data")
-
-
-def rows(folder, name):
-    lines = (DATA / folder / f"{name}.jsonl").read_text("utf-8").splitlines()
-    return [json.loads(line) for line in lines]
+DEV = sorted(Path(__file__).with_name("changes_data").glob("dev/*.jsonl"))
+OTHERS = 60
 
 
-def learn(memory, pairs, side, at):
-    for pair in pairs:
-        result = memory.learn(pair[side], at=at)
-        pair[f"{side}_id"], pair["may_replace"] = result["memory_id"], result["may_replace"]
+def read(path):
+    for line in path.read_text("utf-8").splitlines():
+        pair = json.loads(line)
+        yield pair | {"is_compatible": "compatible" in (pair["kind"], path.stem)}
 
 
-def judge(memory, pair):
-    old, new = pair["old_id"], pair["new_id"]
-    found = [each["id"] for each in memory.recall(pair["question"])["memories"]]
-    by_text = memory.recall(pair["old"])["memories"]
-    is_marked = any(each["id"] == old and "_newer_id" in each for each in by_text)
+def judge(model, pair, others):
+    """The pair is learned at random places among `others`, a day apart."""
+    texts = list(others)
+    first, second = sorted(random.Random(pair["old"]).sample(range(len(texts) + 2), 2))
+    texts.insert(first, pair["old"])
+    texts.insert(second, pair["new"])
+    start = datetime.now(timezone.utc) - timedelta(days=len(texts))
+    items = [{"insight": text, "at": start + timedelta(days=i)} for i, text in enumerate(texts)]
+    with RobotMemory(":memory:", embedder=model) as memory:
+        learned = memory.learn_many(items)
+        found = memory.recall(pair["question"], n=5, relevant_only=True)["memories"]
+    old, new = learned[first]["memory_id"], learned[second]
     return {
-        "marked": old in pair["may_replace"] or is_marked,
-        "newer first of all": found[:1] == [new],
-        "newer before older": new in found and old not in found[: found.index(new)],
-        "older first of all": found[:1] == [old],
-        "older first for its own text": by_text[0]["id"] == old,
+        "the earlier is marked": old in new["may_replace"],
+        "the earlier is in `similar`": old in [each["id"] for each in new["similar"]],
+        "the later is recalled": new["memory_id"] in [each["id"] for each in found],
     }
 
 
-def report(title, pairs, measures):
-    print(f"\n{title:<30}{'pairs':>6}", *(f"  {measure}" for measure in measures))
-    groups = {"all": pairs}
-    for field in ("lang", "kind"):
-        for pair in pairs:
-            groups.setdefault(pair[field], []).append(pair)
-    for name, group in groups.items():
-        shares = (f"{sum(p[m] for p in group) / len(group):>{len(m) + 2}.1%}" for m in measures)
-        print(f"{name:<30}{len(group):>6}", *shares)
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", nargs="?", default="dev", choices=["dev", "heldout"])
-    folder = parser.parse_args().set
-    changes, compatible = rows(folder, "changes"), rows(folder, "compatible")
-    pairs, now = changes + compatible, datetime.now(timezone.utc)
-    with RobotMemory(":memory:") as memory:
-        learn(memory, pairs, "old", now - timedelta(days=30))
-        learn(memory, pairs, "new", now)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("files", nargs="*", type=Path, default=DEV)
+    pairs = [pair for path in parser.parse_args().files for pair in read(path)]
+    judged = {"changes": [], "compatible": []}
+    with tempfile.TemporaryDirectory() as work:
+        model = KeptVectors(choose_embedder("default"), Path(work))
         for pair in pairs:
-            pair |= judge(memory, pair)
-    first = ["newer first of all", "newer before older", "older first for its own text"]
-    report("Changes", changes, ["marked", *first])
-    report("Compatible", compatible, ["marked", "older first of all"])
+            pool = [each[side] for each in pairs if each is not pair for side in ("old", "new")]
+            count = 0 if pair["is_compatible"] else min(OTHERS, len(pool))
+            scores = judge(model, pair, random.Random(pair["new"]).sample(pool, count))
+            judged["compatible" if pair["is_compatible"] else "changes"].append(scores)
+    for sort, rows in judged.items():
+        for measure in list(rows[0])[: 3 if sort == "changes" else 1] if rows else ():
+            print(f"{sort}: {measure} in {sum(row[measure] for row in rows)} of {len(rows)}")
 
 
 if __name__ == "__main__":

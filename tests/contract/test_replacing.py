@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from robotmem import NotFoundError, ValidationError, aio
+from robotmem import NotFoundError, ValidationError
 
 STRIPE, FIGMA = "I work at Stripe.", "I quit Stripe and joined Figma."
 
@@ -151,15 +151,14 @@ def test_two_stores_that_link_both_ways_agree(plain, open_memory, new_db, clock)
     assert ids(plain.recall("work at Stripe")) == [new, old]
 
 
-def test_the_recorder_and_aio_take_replaces(plain, db):
+def test_the_recorder_and_aio_take_replaces(plain):
     old = plain.learn(STRIPE)["memory_id"]
     with plain.recorder() as recorder:
         recorder.learn(FIGMA, replaces=[old])
     assert texts_marked(plain) == {STRIPE: FIGMA}
 
     async def retire():
-        async with aio.RobotMemory(db, embedder=None) as memory:
-            await memory.learn("I retired.", replaces=[marks(plain)[old]])
+        await plain.aio.learn("I retired.", replaces=[marks(plain)[old]])
 
     asyncio.run(retire())
     assert set(texts_marked(plain).values()) == {"I retired."}
@@ -214,10 +213,10 @@ def test_a_recall_shows_what_came_later_within_its_filters(open_memory, finder, 
         assert ids(ask(**narrowing)) == [old]
 
 
-def test_a_fact_comes_with_the_one_that_completes_it(memory):
-    sister = memory.learn("My sister is called Maya.")["memory_id"]
-    memory.learn("The gripper needs new pads.")
-    kiwi = memory.learn("Maya is allergic to kiwi.")["memory_id"]
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_fact_comes_with_the_one_that_completes_it(memory, order):
+    texts = ["My sister is called Maya.", "The gripper needs pads.", "Maya is allergic to kiwi."]
+    sister, _, kiwi = [memory.learn(text)["memory_id"] for text in texts[::order]][::order]
     assert {*ids(memory.recall("What can't my sister eat?", relevant_only=True))} == {sister, kiwi}
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from robotmem.calls.outdating import newer_than
 from robotmem.calls.queries import corrected_query, fitted
-from robotmem.calls.related import with_later
+from robotmem.calls.related import with_related
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.runtime.encoder import Encoder
 from robotmem.calls.selected import doubtful_fields, unknown_paths
@@ -64,7 +64,7 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
             hits = by_relevance(finder, query, n, floor)
             earlier: dict[int, int] = {}
             if encoder and query.vector is not None:
-                hits, earlier = with_later(snapshot, selection, encoder, query, hits, n, floor)
+                hits, earlier = with_related(snapshot, selection, encoder, query, hits, n, floor)
             found, sought = _newer_first(reader, finder, selection, asked, query, hits, n)
             shown_ids = {memory.id for memory, _ in found}
             for memory, how in found:

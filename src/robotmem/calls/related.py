@@ -25,8 +25,10 @@ from robotmem.store.contract import repeatable
 from robotmem.store.sql.finder import SqlFinder
 from robotmem.store.sql.reader import Reader
 
-# Of one memory: how many neighbours are looked at, and how many of them are shown.
-_NEAREST, _SHOWN = 12, 3
+# How many of a recall's best hits are followed up.
+_FOLLOWED = 3
+# Of one memory: how many neighbours are looked at, and how many a recall and a learn show.
+_NEAREST, _MOST_LATER, _MOST_SIMILAR = 12, 4, 3
 # A neighbour is left out if another is nearer by so much.
 _MARGIN = 0.15
 # Without a term in common, a cosine must get this share of the way from the threshold to 1.
@@ -38,7 +40,7 @@ _LATEST = 500
 _MOST_KEYWORDS = 16
 
 
-def with_later(
+def with_related(
     snapshot: Snapshot,
     selection: Selection,
     encoder: Encoder,
@@ -47,64 +49,77 @@ def with_later(
     n: int,
     floor: float | None,
 ) -> tuple[list[Hit], dict[int, int]]:
-    """At most `n` hits, with what came later about the best. Also for each such, whose it is.
+    """At most `n` hits, with what goes with the best. Also, by each later one, the earlier's id.
 
-    A later one takes a free place, or that of a hit with a lower score than its own.
+    An added one takes a free place, or that of a hit with a lower score than its own.
     """
     kept, earlier = {hit.id: hit for hit in hits}, {}
     worth = {hit.id: hit.score for hit in hits}
-    for hit in [hit for hit in hits if hit.relevant][:_SHOWN]:
-        is_settled = len(kept) == n and all(
-            each.relevant and each.score >= hit.score * _MOST_SHARE for each in kept.values()
-        )
-        if hit.id not in kept or is_settled:
+    for hit in [hit for hit in hits if hit.relevant][:_FOLLOWED]:
+        has_room = len(kept) < n or not all(each.relevant for each in kept.values())
+        if hit.id not in kept or not (has_room or min(worth.values()) < hit.score * _MOST_SHARE):
             continue
         worth[hit.id] = 1.0
-        for later, cosine in _later(snapshot, selection, encoder, hit.id, list(kept)):
+        (memory,) = snapshot.reader.memories([hit.id])
+        subject = _subject(memory, snapshot.reader.vector(hit.id), encoder)
+        later = _later(snapshot, selection, memory, subject, list(kept))
+        named = _named(snapshot, selection, query, subject) if has_room and hit is hits[0] else []
+        for other, cosine in (later | {i: 0.0 for i in named if i not in later}).items():
             score = hit.score * (_LEAST_SHARE + (_MOST_SHARE - _LEAST_SHARE) * cosine)
-            if later not in kept:
+            if other not in kept:
                 weakest = min(reversed(kept), key=worth.__getitem__)
                 if len(kept) == n and worth[weakest] >= score:
                     continue
-                (added,) = explained(snapshot.finder(selection), query, [later])
+                (added,) = explained(snapshot.finder(selection), query, [other])
                 if floor is not None and added.cosine < floor:
                     continue
                 if len(kept) == n:
-                    del kept[weakest]
-                kept[later] = replace(added, score=score, relevant=False)
-            worth[later] = max(worth.get(later, 0.0), score)
-            if not kept[later].relevant:
-                kept[later], earlier[later] = replace(kept[later], relevant=True), hit.id
+                    del kept[weakest], worth[weakest]
+                kept[other] = replace(added, score=score, relevant=False)
+            if other in later and not kept[other].relevant:
+                earlier[other] = hit.id
+            kept[other] = replace(kept[other], relevant=True)
+            worth[other] = max(worth.get(other, 0.0), score)
     return sorted(kept.values(), key=lambda hit: -hit.score), earlier
 
 
 def _later(
-    snapshot: Snapshot,
-    selection: Selection,
-    encoder: Encoder,
-    memory_id: int,
-    shown: list[int],
-) -> list[tuple[int, float]]:
-    """The nearest that were said after a memory, with their cosines."""
-    reader = snapshot.reader
-    (memory,), stored = reader.memories([memory_id]), reader.vector(memory_id)
-    if (subject := _subject(memory, stored, encoder)).vector is None:
-        return []
+    snapshot: Snapshot, selection: Selection, memory: Memory, subject: Query, shown: list[int]
+) -> dict[int, float]:
+    """The nearest that were said after `memory`, with their cosines."""
+    if subject.vector is None:
+        return {}
     since = max(_said(memory)[0], selection.since or _said(memory)[0])
     finder = snapshot.finder(replace(selection, since=since))
     ids = finder.by_vector(subject.vector, _NEAREST).tolist()
     evidence = finder.evidence(np.array([*ids, *shown], np.int64), subject)
-    bar = subject.threshold + _WITHOUT_WORDS * (1 - subject.threshold) * ~evidence.held.any(axis=1)
+    bar = np.where(evidence.held.any(axis=1), subject.threshold, _bar(subject))
     # One more of a crowd would undo the diversity of the results.
     crowds, near = set(evidence.crowd[len(ids) :].tolist()), {}
     for place in np.flatnonzero((evidence.cosine >= bar)[: len(ids)]).tolist():
         if ids[place] in shown or evidence.crowd[place] not in crowds:
             near[ids[place]] = min(evidence.cosine.item(place), 1.0)
             crowds.add(evidence.crowd[place])
-    near.pop(memory_id, None)
-    others = reader.memories(list(near)) if near else []
-    later = [(each.id, near[each.id]) for each in others if _said(each) > _said(memory)]
-    return [pair for pair in later[:_SHOWN] if pair[1] >= later[0][1] - _MARGIN]
+    near.pop(memory.id, None)
+    others = snapshot.reader.memories(list(near)) if near else []
+    later = [each.id for each in others if _said(each) > _said(memory)][:_MOST_LATER]
+    return {i: near[i] for i in later if near[i] >= near[later[0]] - _MARGIN}
+
+
+def _named(snapshot: Snapshot, selection: Selection, query: Query, subject: Query) -> list[int]:
+    """The one other memory with a word that the best hit adds to the query, such as a name."""
+    finder = snapshot.finder(selection)
+    added = [term for term in subject.terms[: subject.keyword_count] if term not in query.terms]
+    counts = finder.corpus(added).frequency if added and subject.vector is not None else ()
+    names = [term for term, count in zip(added, counts, strict=False) if count == 2]
+    if not (names and len(ids := finder.by_keywords(names, 2))):
+        return []
+    return list(ids[finder.evidence(ids, subject).cosine >= _bar(subject)].tolist())
+
+
+def _bar(subject: Query) -> float:
+    """The cosine from which another memory has the same subject, whatever its words."""
+    return subject.threshold + _WITHOUT_WORDS * (1 - subject.threshold)
 
 
 def _said(memory: Memory) -> tuple[int, int]:
@@ -148,7 +163,7 @@ def add_similar(
             for each in map(memories.__getitem__, near.get(result["memory_id"], ()))
             if _said(each) < _said(memories[result["memory_id"]])
             if not any(replacer.status == "active" for replacer in replacers[each.id])
-        ][:_SHOWN]
+        ][:_MOST_SIMILAR]
 
 
 def _search(reader: Reader, finder: Finder) -> Callable[[Query], list[int]]:
@@ -167,7 +182,6 @@ def _search(reader: Reader, finder: Finder) -> Callable[[Query], list[int]]:
         else:
             ids, found = latest, cosines(stack(stored, len(subject.vector)), subject.vector)
         best = np.argsort(-found, kind="stable")[:_NEAREST]
-        bar = subject.threshold + _WITHOUT_WORDS * (1 - subject.threshold)
-        return list(ids[best[found[best] >= bar]].tolist())
+        return list(ids[best[found[best] >= _bar(subject)]].tolist())
 
     return search
