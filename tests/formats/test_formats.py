@@ -32,6 +32,8 @@ def released_format(kept):
 def told(memory, kept):
     """What the release could tell. Format 1 had no keys, and its replays had each memory once."""
     whole = sample.told(memory)
+    for record in whole["memories"].values():
+        assert (len(record.pop("seen_at")), record.pop("replaces")) == (record["times_seen"], [])
     if released_format(kept) == 1:
         for record in whole["memories"].values():
             assert record.pop("last_seen") >= record["created_at"]
