@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         using,
     )
     from robotmem.api.memory import RobotMemory
+    from robotmem.api.policy import Policy
     from robotmem.api.recorder import Recorder
     from robotmem.api.recording import Episode
     from robotmem.core.video import Video
@@ -42,6 +43,7 @@ __all__ = [
     "MissingExtraError",
     "NotFoundError",
     "OnnxEmbedder",
+    "Policy",
     "Recorder",
     "RobotMemError",
     "RobotMemWarning",
@@ -71,6 +73,7 @@ _HOMES = {
     "OnnxEmbedder": "embedding",
     "SentenceTransformerEmbedder": "embedding",
     "Episode": "api.recording",
+    "Policy": "api.policy",
     "Recorder": "api.recorder",
     "RobotMemory": "api.memory",
     "as_text": "mcp.text",

@@ -6,6 +6,7 @@ import pytest
 from robotmem import RobotMemory
 from robotmem.search.estimation import Trials, estimated
 from tests.contract.test_frames import film
+from tests.contract.test_policy import round_an_obstacle
 from tests.contract.test_series import line, save
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -86,3 +87,10 @@ def test_a_target_may_be_an_image(store):
     save(store, {"camera": film(), "actions": np.arange(12)})
     found = store.estimate("$data.camera", film()[7], ACTIONS)
     assert found["values"][ACTIONS] == pytest.approx([7], abs=0.5)
+
+
+def test_a_horizon_follows_one_of_two_ways(store):
+    for states, actions in round_an_obstacle():
+        save(store, {"observations": states, "actions": actions})
+    plan = store.estimate(STATE, [0, -1], ACTIONS, horizon=16)["values"][ACTIONS][0]
+    assert abs(plan[:, 0].sum()) > 0.3

@@ -23,7 +23,7 @@ def test_memory_reaches_new_goals_that_a_replay_misses(tmp_path):
     assert ran.returncode == 0, ran.stderr
     results = json.loads((tmp_path / "results" / "out.json").read_text("utf-8"))
     success = results["success"]
-    assert list(success) == ["memory", "network", "nearest", "replay", "script"]
+    assert list(success) == ["memory", "estimate", "network", "nearest", "replay", "script"]
     assert success["memory"] >= 0.8 > success["replay"]
     assert list(results["by_demonstrations"]["memory"]) == ["2", "5", "10"]
     assert "Seed 7, reach-v3: memory" in ran.stderr

@@ -136,3 +136,36 @@ def test_evidence_reaches_across_the_seam_of_an_angle_and_the_sign_of_a_quaterni
     target = [0, 0, 3 * np.sin(0.5), -3 * np.cos(0.5)]
     found = estimate(turns, angles, [target], metric={"quaternions": [[0, 1, 2, 3]]})
     assert found.values == pytest.approx([-1], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("extra", "tolerance"),
+    [
+        (lambda points: np.full((len(points), 1), 7.0), 1e-9),
+        (lambda points: np.zeros((len(points), 30)), 1e-9),
+        (lambda points: 1.7e9 + np.zeros((len(points), 1)), 1e-9),
+        (lambda points: 3 + 1e-9 * np.sin(99 * points[:, :1]), 1e-6),
+        (lambda points: 0.1 * points[:, :1], 0.02),
+    ],
+    ids=["constant", "many", "large", "jittering", "repeated"],
+)
+def test_a_coordinate_that_says_nothing_changes_nothing(extra, tolerance):
+    random = np.random.default_rng(0)
+    points, targets = random.random((40, 4)), random.random((100, 4))
+    bowl = np.square(points - 0.5).sum(axis=1)
+    wider = estimate(np.c_[points, extra(points)], bowl, np.c_[targets, extra(targets)])
+    assert np.abs(wider.values - estimate(points, bowl, targets).values).mean() < tolerance
+
+
+@pytest.mark.parametrize("count", [30, 200, 2000])
+@pytest.mark.parametrize(
+    "glitches", [[[1e9, 1e9]], [[0.5, -1e9]], [[999, 0], [0, 1e30], [-1e4, 1]]]
+)
+def test_glitches_far_from_all_other_points_change_nothing(count, glitches):
+    random = np.random.default_rng(0)
+    points, targets = random.random((count, 2)), random.random((50, 2))
+    values, truth = (np.square(each).sum(axis=1) for each in (points, targets))
+    clean = estimate(points, values, targets)
+    found = estimate(np.r_[points, glitches], np.r_[values, [1e9] * len(glitches)], targets)
+    assert np.abs(found.values - truth).mean() < 1.2 * np.abs(clean.values - truth).mean()
+    assert found.spread.mean() < 1.2 * clean.spread.mean()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
+from robotmem.api.policy import Policy
 from robotmem.api.recorder import Recorder
 from robotmem.api.recorder.writer import take_in
 from robotmem.api.recording import Moment, Recording
@@ -321,6 +322,48 @@ class RobotMemory(Recording):
         :param collection: The collection to read, if not the usual one.
         """
         return numbers.estimate(self._runtime, inputs.Estimating.of(locals()))
+
+    def policy(
+        self,
+        observations: str | Sequence[str],
+        actions: str,
+        *,
+        context_filter: DocumentLike = None,
+        since: Moment = None,
+        until: Moment = None,
+        min_confidence: float = 0.0,
+        session_id: str | None = None,
+        collection: str | None = None,
+        metric: Literal["plain", "scaled", "whitened", "learned"] | None = None,
+        movement: float | None = None,
+        neighbours: int | None = None,
+        damping: float | None = None,
+        horizon: int | None = None,
+        chunk: int | None = None,
+    ) -> Policy:
+        """A policy that acts as the stored episodes do: `action = policy(observation)`.
+
+        Call its `reset` before each episode. Settings that are left out, from `metric` on, are
+        chosen by predicting episodes from the others, and `policy.settings` shows them.
+
+        :param observations: A series, such as "$data.observations". With a list of paths, an
+            observation is a list in that order.
+        :param actions: The series of what was done at each step, such as "$data.actions".
+        :param context_filter: Conditions as for recall, such as {"trajectory.success": true}.
+        :param since: Only what was recorded or updated since then.
+        :param until: Only what was recorded or updated by then.
+        :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Read only this session. Leave it out to draw on all of them.
+        :param collection: The collection to read, if not the usual one.
+        :param metric: How observations are compared: "plain", "scaled", "whitened" or "learned".
+        :param movement: The weight of the change since the previous observation, or 0 for none.
+        :param neighbours: How many stored steps an action is fitted to.
+        :param damping: How much the fit's slopes are damped. 0 is the adaptive fit of `estimate`.
+        :param horizon: Over how many steps the neighbours' actions must agree.
+        :param chunk: How many actions are played before the next fit.
+        """
+        asked = inputs.Imitating.of(locals())
+        return Policy(partial(getattr, self, "_runtime"), asked)
 
     def match(
         self,

@@ -245,7 +245,11 @@ def estimate(runtime: Runtime, asked: inputs.Estimating) -> results.Estimates:
             _require_few(targets := series.targets)
             trials, left_out = step_trials(series, asked)
             unknown = series.unknown_paths()
-        found = {name: estimated(each, targets, asked.metric) for name, each in trials.items()}
+        plans = {field.name for field in asked.values if field.in_data and (asked.horizon or 1) > 1}
+        found = {
+            name: estimated(each, targets, asked.metric, are_plans=name in plans)
+            for name, each in trials.items()
+        }
     else:
         _require_few(targets := asked.targets)
         with selecting(runtime, asked, with_merged=True) as selected:

@@ -320,6 +320,30 @@ class Match(Narrowing):
     metric: FittingMetric
 
 
+def series_fields(value: object, info: pydantic.ValidationInfo) -> Field | list[Field]:
+    """One path, or a list of them."""
+    if isinstance(value, list | tuple) and 0 < len(value) <= limits.PATHS:
+        return [series_field(each, info) for each in value]
+    return series_field(value, info)
+
+
+class Imitating(Narrowing):
+    observations: Annotated[Field | list[Field], PlainValidator(series_fields)]
+    actions: Annotated[Field, PlainValidator(series_field)]
+    metric: Literal["plain", "scaled", "whitened", "learned"] | None
+    movement: Annotated[Number, pydantic.Field(ge=0, le=100)] | None
+    neighbours: Annotated[Integer, pydantic.Field(ge=1, le=1000)] | None
+    damping: Fraction | None
+    horizon: Annotated[Integer, pydantic.Field(ge=1, le=limits.ESTIMATE_HORIZON)] | None
+    chunk: Annotated[Integer, pydantic.Field(ge=1, le=limits.ESTIMATE_HORIZON)] | None
+
+    @pydantic.model_validator(mode="after")
+    def _plays_what_it_plans(self) -> "Imitating":
+        if self.chunk and self.horizon and self.chunk > self.horizon:
+            raise refusal(("chunk",), f"at most the horizon, {self.horizon}", self.chunk)
+        return self
+
+
 Searching: TypeAlias = Nearest | Estimating | Match
 
 

@@ -1,4 +1,4 @@
-"""From trials to an estimate at each target, by locally weighted regression.
+"""Locally weighted regression, for `estimate` and for a policy.
 
 Surfaces are fitted over ever wider neighbourhoods. A wider one averages more noise away, and is
 trusted for as long as it agrees with the narrower ones to within that noise (Lepski's method).
@@ -47,6 +47,12 @@ _FLOOR = 0.3
 _AGREEMENT, _AGREEMENT_IN_MANY = 2.0, 1.5
 # Noise is judged in the narrowest neighbourhood that leaves this many degrees of freedom.
 _FREEDOM = 6
+# A place that is so many times further off than the middle one is no neighbour, but a glitch.
+_STRAY = 20
+# A direction with less than this part of the greatest deviation is no dimension.
+_FLAT = 1e-4
+# Two plans are different ways if their squared difference is so many times that of similar plans.
+_OTHER_WAY = 8
 _TINY = 1e-150
 
 _Indices = NDArray[np.integer[Any]]
@@ -119,8 +125,13 @@ class _Fits(NamedTuple):
     freedom: Floats
 
 
-def estimated(trials: Trials, targets: Floats, metric: Metric = EUCLIDEAN) -> Estimated:
-    """`targets` are rows. A value may have any shape, and each of its numbers is fitted apart."""
+def estimated(
+    trials: Trials, targets: Floats, metric: Metric = EUCLIDEAN, are_plans: bool = False
+) -> Estimated:
+    """`targets` are rows. A value may have any shape, and each of its numbers is fitted apart.
+
+    :param are_plans: The values are runs of steps, so that the mean of two may be neither.
+    """
     shape = (len(targets), *trials.values.shape[1:])
     values, spread = np.full(shape, np.nan), np.full(shape, np.inf)
     if not len(trials.rows) or not len(targets):
@@ -142,10 +153,60 @@ def estimated(trials: Trials, targets: Floats, metric: Metric = EUCLIDEAN) -> Es
     for start in range(0, len(targets), step):
         batch = slice(start, start + step)
         with np.errstate(over="ignore", invalid="ignore"):
-            found = _fitted(_nearby(places, chosen[batch], flat_targets[batch]), is_flag)
+            near = _nearby(places, chosen[batch], flat_targets[batch])
+            found = (_fitted_to_one_way if are_plans else _fitted)(near, is_flag)
             values[batch], spread[batch] = ((a * scale).reshape(-1, *shape[1:]) for a in found)
     spread[np.isnan(spread)] = np.inf
     return Estimated(values, spread, distances)
+
+
+def fitted_value(offsets: Floats, values: Floats, weights: Floats) -> Floats:
+    """As `estimated` at one target, from trials at these offsets from it, the nearest first."""
+    distances = np.sqrt(np.einsum("pf,pf->p", offsets, offsets))
+    near = offsets, distances, weights, np.ones(len(weights)), values, np.zeros(values.shape)
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = _fitted(_Nearby(*(each[None] for each in near)), np.zeros(values.shape[1], bool))
+    value: Floats = found[0][0]
+    return value
+
+
+def plane(
+    offsets: Floats, values: Floats, weights: Floats, damping: float
+) -> tuple[Floats, Floats]:
+    """The value at the offset 0 and the slopes of one weighted plane, or of a stack of them.
+
+    Slopes are damped in directions that have less than the part `damping` of the variance.
+    """
+    parts = (weights / weights.sum(axis=-1, keepdims=True))[..., None, :]
+    centre = parts @ offsets
+    weighted = parts * (offsets - centre).swapaxes(-1, -2)
+    inverse = _damped_inverse(product(weighted, offsets - centre), damping)
+    slopes = inverse @ product(weighted, values)
+    return (parts @ values - centre @ slopes)[..., 0, :], slopes
+
+
+def one_way(plans: Floats, weights: Floats, sources: _Indices) -> tuple[Floats, Floats]:
+    """For each plan, whether it goes the way of the best supported one, and how like that it is.
+
+    Both are from 0 to 1. Plans with the same source are alike anyway, and show nothing.
+    """
+    plans = plans - plans[weights.argmax()]
+    likely = np.argsort(-weights, kind="stable")[:BLOCK]
+    sizes = np.einsum("pv,pv->p", plans, plans)
+    gaps = (sizes[likely, None] + sizes - 2 * product(plans[likely], plans.T)).clip(0)
+    usual = np.median(gaps[::4]) + 1e-3 * gaps.mean() + _TINY
+    likeness = np.exp(-gaps / usual)
+    best = (weights[likely] * (likeness @ weights)).argmax()
+    order = gaps[best].argsort()
+    others = np.where(sources == sources[likely[best]], 0, weights)[order].cumsum()
+    similar = gaps[best, order[others.searchsorted(others[-1] / 4)]] + 0.01 * usual
+    return 1 / (1 + np.minimum(gaps[best] / (_OTHER_WAY * similar), 1e3) ** 3), likeness[best]
+
+
+def closeness(squares: Floats) -> Floats:
+    """Weights for these squared distances. The nearest has 1, and the middle one about 0.2."""
+    weights: Floats = np.exp(-2 * (squares - squares.min()) / (np.median(squares) + _TINY))
+    return weights
 
 
 def _by_age(trials: Trials, targets: Floats, metric: Metric) -> Iterator[Trials]:
@@ -232,11 +293,15 @@ def _nearby(places: _Places, chosen: _Indices, targets: Floats) -> _Nearby:
     offsets = places.points[chosen] - targets[:, None]
     distances = np.sqrt(np.einsum("tpf,tpf->tp", offsets, offsets))
     order = np.arange(len(chosen))[:, None], distances.argsort(axis=1, kind="stable")
+    # A stray would set the scale of all others. The last true neighbour stands in, with no weight.
+    is_near = distances[order] <= _STRAY * distances[order][:, distances.shape[1] // 2, None]
+    lasts = np.minimum(np.arange(chosen.shape[1]), is_near.sum(axis=1, keepdims=True) - 1)
+    order = order[0], order[1][order[0], lasts]
     chosen, distances = chosen[order], distances[order]
     vicinity = np.maximum(2 * distances[:, :1], _VICINITY * distances[:, -1:])
     ages = places.ages[chosen]
     newest = np.where(distances <= vicinity, ages, np.inf).min(axis=1, keepdims=True)
-    fading = np.exp2((newest - ages).clip(-100, 0))
+    fading = np.exp2((newest - ages).clip(-100, 0)) * is_near
     return _Nearby(
         offsets[order],
         distances,
@@ -247,21 +312,63 @@ def _nearby(places: _Places, chosen: _Indices, targets: Floats) -> _Nearby:
     )
 
 
+def _fitted_to_one_way(near: _Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """Where the plans go two ways, only one counts. The value stays within their range."""
+    kept = np.ones(near.weights.shape)
+    for target, own in enumerate(map(_Nearby._make, zip(*near, strict=True))):
+        if not is_flag.all():
+            weights = own.weights * closeness(np.square(own.distances)) ** 2
+            kept[target] = one_way(own.means, weights, np.arange(len(weights)))[0]
+    near = near._replace(weights=near.weights * kept, scatter=near.scatter * kept[..., None])
+    value, spread = _fitted(near, is_flag)
+    return value.clip(near.means.min(axis=1), near.means.max(axis=1)), spread
+
+
 def _fitted(near: _Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     """The value at each target, and the standard deviation of a new trial round that.
 
     `is_flag` marks the numbers of a value that are only ever 0 or 1.
     """
+    remoteness, found = _remoteness(near)[:, None], np.empty((2, *near.means[:, 0].shape))
+    for own, offsets in _by_dimensions(_scaled(near.offsets)):
+        alike = _Nearby(offsets, *(each[own] for each in near[1:]))
+        found[:, own] = _fitted_alike(alike, remoteness[own], is_flag)
+    return found[0], found[1]
+
+
+def _by_dimensions(offsets: Floats) -> Iterator[tuple[_Indices, Floats]]:
+    """Targets whose places vary in equally many directions, and their offsets along those.
+
+    A number that never changes, or that repeats another, is no dimension.
+    """
+    shifts = offsets - offsets[:, :1]
+    sizes = np.einsum("tpf,tpf->tf", shifts, shifts)
+    varies = sizes > _FLAT**2 * sizes.max(axis=1, keepdims=True)
+    counts = np.maximum(varies.sum(axis=1), 1)
+    for count in np.unique(counts).tolist():
+        own = np.flatnonzero(counts == count)
+        columns = np.argsort(~varies[own], axis=1, kind="stable")[:, :count]
+        kept = np.stack([offsets[t].take(at, axis=1) for t, at in zip(own, columns, strict=True)])
+        if not _FEW_DIMENSIONS < count <= min(2 * _FEW_DIMENSIONS, offsets.shape[1] // 2):
+            yield own, kept
+            continue
+        moved = kept - kept[:, :1]
+        squares, axes = np.linalg.eigh(moved.swapaxes(1, 2) @ moved)
+        is_flat = squares[:, -1 - _FEW_DIMENSIONS] < _FLAT**2 * squares[:, -1]
+        for which, along in ((is_flat, kept @ axes[..., -_FEW_DIMENSIONS:]), (~is_flat, kept)):
+            if which.any():
+                yield own[which], along[which]
+
+
+def _fitted_alike(
+    near: _Nearby, remoteness: Floats, is_flag: NDArray[np.bool_]
+) -> tuple[Floats, Floats]:
     base = near.means[:, 0]
     near = near._replace(means=near.means - base[:, None])
-    variety, remoteness = _variety(near), _remoteness(near)[:, None]
-    near = near._replace(offsets=_scaled(near.offsets))
-    agreement, dimensions = _AGREEMENT, near.offsets.shape[2]
-    if dimensions > _FEW_DIMENSIONS:
-        # A state has many numbers that never change. They would add nothing but time.
-        near = near._replace(offsets=near.offsets.compress(near.offsets.any(axis=(0, 1)), axis=2))
+    variety, agreement = _variety(near), _AGREEMENT
+    if near.offsets.shape[2] > _FEW_DIMENSIONS:
         near, agreement = _stretched(near, variety), _AGREEMENT_IN_MANY
-    fits = _fits(near, dimensions)
+    fits = _fits(near)
     values = fits.shares @ near.means
     covariance = (fits.shares * near.variances[:, None]) @ fits.shares.swapaxes(1, 2)
 
@@ -291,8 +398,8 @@ def _fitted(near: _Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     return value, np.sqrt(noise * (1 + doubt) + discord + variety * np.square(remoteness))
 
 
-def _fits(near: _Nearby, slopes: int) -> _Fits:
-    offsets = near.offsets
+def _fits(near: _Nearby) -> _Fits:
+    offsets, slopes = near.offsets, near.offsets.shape[2]
     bends = slopes * (slopes + 1) // 2
     bends *= slopes <= _FEW_DIMENSIONS and offsets.shape[1] > slopes + bends + 1
     edges = _edges(near, min(slopes + bends + _SPARE_PLACES, _MOST_PLACES))[..., None]
@@ -313,12 +420,12 @@ def _fits(near: _Nearby, slopes: int) -> _Fits:
     deviations = near.means[:, None] - level[:, :, None]
     residuals = deviations - product(levers, product(weighted, deviations))
     leverage = parts * (1 + np.einsum("tnpf,tnpf->tnp", levers, terms))
-    closeness = 1 / (1 + misfit)
-    freedom = pull * variances * (1 - leverage) + closeness * weights * (1 - variances)
+    nearness = 1 / (1 + misfit)
+    freedom = pull * variances * (1 - leverage) + nearness * weights * (1 - variances)
     return _Fits(
         parts * (1 + np.einsum("tnpf,tnf->tnp", levers, target)),
         level,
-        np.einsum("tnp,tnpv->tnv", pull, np.square(residuals)) + closeness @ near.scatter,
+        np.einsum("tnp,tnpv->tnv", pull, np.square(residuals)) + nearness @ near.scatter,
         np.maximum(freedom.sum(axis=2), 0),
     )
 
@@ -340,12 +447,8 @@ def _stretched(near: _Nearby, variety: Floats) -> _Nearby:
 
     Whether a gripper is 2 cm or 8 cm above its object matters more than where on the table it is.
     """
-    parts = np.minimum(near.weights, 1)[:, None]
-    parts /= parts.sum(axis=2, keepdims=True)
-    terms = near.offsets - np.einsum("tnp,tpf->tnf", parts, near.offsets)
-    weighted = parts * terms.swapaxes(1, 2)
-    pulls = product(weighted, near.means / np.sqrt(variety + _TINY)[:, None])
-    slopes = _damped_inverse(product(weighted, terms), _ROUGH_RIDGE) @ pulls
+    values = near.means / np.sqrt(variety + _TINY)[:, None]
+    slopes = plane(near.offsets, values, np.minimum(near.weights, 1), _ROUGH_RIDGE)[1]
     changes = np.square(product(near.offsets, slopes)).sum(axis=2)
     halves = (changes, np.square(near.distances))
     distances = np.sqrt(sum(h / (h.mean(axis=1, keepdims=True) + _TINY) for h in halves))

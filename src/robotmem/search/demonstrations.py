@@ -1,0 +1,185 @@
+"""Demonstrations as one table of steps, and the metrics in which its steps can be compared."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotmem.core.errors import ValidationError
+from robotmem.search import Floats
+from robotmem.search.scaling import Scaling
+
+MetricName: TypeAlias = Literal["plain", "scaled", "whitened", "learned"]
+
+# Of a wider observation, so many principal components are kept.
+_MOST_COLUMNS = 64
+# In deviations. A number further out says no more, and would outweigh all others.
+_FARTHEST = 30
+# A column of actions with at most so many values is a choice between them: of floats, of integers.
+_FEW_FLOATS, _FEW_INTEGERS = 3, 32
+# Learning a metric: how often it compares so many steps with so many others, and at what rate.
+_ROUNDS, _ASKED, _COMPARED, _RATE = 80, 128, 1024, 0.3
+# The cost of a feature's weight, which leaves most features with none.
+_SPARSITY = 1e-3
+
+
+class ActionCoding:
+    """Actions as numbers free of units. A choice has a number for each of its values."""
+
+    def __init__(self, actions: NDArray[Any]) -> None:
+        self._dtype, self._low, self._high = actions.dtype, actions.min(0), actions.max(0)
+        most = _FEW_FLOATS if actions.dtype.kind == "f" else _FEW_INTEGERS
+        values = dict(enumerate(map(np.unique, actions.T)))
+        self._choices = {place: own for place, own in values.items() if len(own) <= most}
+        self._plain = [place for place in values if place not in self._choices]
+        plain = actions[:, self._plain].astype(np.float64)
+        self._centre, self._unit = plain.mean(axis=0), plain.std(axis=0) + 1e-300
+
+    def encoded(self, actions: NDArray[Any]) -> Floats:
+        chosen = [np.sqrt(2) * (actions[:, [at]] == own) for at, own in self._choices.items()]
+        return np.hstack([(actions[:, self._plain] - self._centre) / self._unit, *chosen])
+
+    def decoded(self, codes: Floats) -> NDArray[Any]:
+        """Actions of the stored type, within the stored range."""
+        actions, first = np.empty((len(codes), len(self._low)), self._dtype), len(self._plain)
+        plain = codes[:, :first] * self._unit + self._centre
+        plain = plain.clip(self._low[self._plain], self._high[self._plain])
+        actions[:, self._plain] = plain if self._dtype.kind == "f" else plain.round()
+        for place, own in self._choices.items():
+            actions[:, place] = own[codes[:, first : first + len(own)].argmax(axis=1)]
+            first += len(own)
+        return actions
+
+
+class Demonstrations:
+    """All steps but the pauses, episode after episode.
+
+    A step has its `states`, its `moves` since the step before, its coded `actions`, the number of
+    its episode in `sources`, and in `lasts` the place of that episode's last step.
+    """
+
+    def __init__(self, observations: Sequence[Floats], actions: Sequence[NDArray[Any]]) -> None:
+        self._scaling, self._components = Scaling.of(observations), None
+        self._units = self._scaling.unit
+        if not len(self._units):
+            raise ValidationError("Expected observations that vary, found the same at every step.")
+        rows, acted = np.concatenate(observations), np.concatenate(actions)
+        if len(self._units) > _MOST_COLUMNS:
+            variances, axes = np.linalg.eigh(np.cov(self.scaled(rows).T))
+            variances = variances[-_MOST_COLUMNS:].clip(1e-6 * variances[-1])
+            self._units = np.sqrt(variances)
+            self._components = axes[:, -_MOST_COLUMNS:] / self._units
+        states = self.scaled(rows)
+        sources = np.repeat(np.arange(len(actions)), list(map(len, actions)))
+        kept = ~_pauses(states, acted.astype(np.float64), sources)
+        self.states, self.sources = states[kept], sources[kept]
+        self.moves = _changes(self.states, self.sources)
+        self.lasts = self.sources.searchsorted(self.sources, "right") - 1
+        self.coding = ActionCoding(acted)
+        self.actions = self.coding.encoded(acted[kept])
+        self._metrics: dict[MetricName, Floats] = {}
+
+    def scaled(self, rows: Floats) -> Floats:
+        """Observations as `states`."""
+        states = self._scaling(rows).clip(-_FARTHEST, _FARTHEST)
+        return states if self._components is None else states @ self._components
+
+    def plans(self, steps: NDArray[np.intp], horizon: int) -> Floats:
+        """A row for each step, of so many actions from it on. An episode's last is repeated."""
+        later = np.minimum(steps[:, None] + np.arange(horizon), self.lasts[steps, None])
+        return self.actions.take(later, axis=0).reshape(len(steps), -1)
+
+    def metric(self, name: MetricName) -> Floats:
+        """The matrix that turns states into points, which have a total variance of 1."""
+        if name not in self._metrics:
+            covariance = np.atleast_2d(np.cov(self.states.T))
+            if name == "learned":
+                matrix = self._learned(covariance)
+            elif name == "whitened":
+                variances, axes = np.linalg.eigh(covariance)
+                matrix = axes / np.sqrt(variances + 1e-3)
+            elif name == "plain":
+                matrix = np.diag(self._units / self._units.max())
+            else:
+                matrix = np.eye(len(covariance))
+            size = np.sqrt(np.trace(matrix.T @ covariance @ matrix))
+            self._metrics[name] = matrix / (size or 1)
+        return self._metrics[name]
+
+    def _learned(self, covariance: Floats) -> Floats:
+        """Weighs features so that the nearest steps of other episodes predict a step's actions.
+
+        The loss is that of metric learning for kernel regression (Weinberger and Tesauro, 2007).
+        Only a weight for each feature is learned, by Adam, so that a few episodes are enough.
+        """
+        features, width = _features(covariance, self._units), len(covariance)
+        pairs = len(features) - width
+        logs = np.log(np.r_[np.full(width, 2 / width), np.full(pairs, 2 / max(pairs, 1))])
+        states, plans = self.states.astype(np.float32), self.plans(np.arange(len(self.states)), 2)
+        plans = (plans / np.sqrt(plans.var(axis=0).sum() + 1e-12)).astype(np.float32)
+        random, (mean, square) = np.random.default_rng(0), np.zeros((2, len(features)))
+        for done in range(_ROUNDS):
+            asked = random.integers(len(states), size=_ASKED)
+            compared = random.choice(len(states), min(_COMPARED, len(states)), replace=False)
+            ours, theirs, weights = states[asked], states[compared], np.exp(logs)
+            stretched = theirs @ ((features.T * weights) @ features).astype(np.float32)
+            nearness = 2 * ours @ stretched.T - (stretched * theirs).sum(axis=1)
+            nearness[self.sources[asked, None] == self.sources[compared]] = -1e9
+            shares = np.exp((nearness - nearness.max(axis=1, keepdims=True)).clip(-30))
+            shares /= shares.sum(axis=1, keepdims=True)
+            guesses = shares @ plans[compared]
+            misses = guesses - plans[asked]
+            misses /= _ASKED * np.sqrt(np.square(misses).sum(axis=1, keepdims=True) + 0.01)
+            # How the loss changes with each squared distance, and so with each feature's weight.
+            pulls = shares * ((misses * guesses).sum(axis=1)[:, None] - misses @ plans[compared].T)
+            moments = (theirs.T * pulls.sum(axis=0) - 2 * ours.T @ pulls) @ theirs
+            slope = ((features @ moments) * features).sum(axis=1) * weights
+            slope += _SPARSITY * np.sqrt(weights)
+            mean, square = 0.8 * mean + 0.2 * slope, 0.95 * square + 0.05 * slope**2
+            size = np.sqrt(square / (1 - 0.95 ** (done + 1)))
+            logs -= _RATE * min(1, 2 - 2 * done / _ROUNDS) * mean / (size + 0.3 * size.mean())
+        squares, axes = np.linalg.eigh((features.T * np.exp(logs)) @ features)
+        matrix: Floats = axes * np.sqrt(squares.clip(0))
+        return matrix
+
+
+def _features(covariance: Floats, units: Floats) -> Floats:
+    """A row for each column, and one for the difference of each two that are of a similar size.
+
+    What a robot should do seldom depends on where its hand is, and often on where that is from
+    something else.
+    """
+    columns, (one, other) = np.eye(len(units)), np.triu_indices(len(units), 1)
+    is_similar = (units[one] < 8 * units[other]) & (units[other] < 8 * units[one])
+    one, other = one[is_similar], other[is_similar]
+    differences = columns[one] - columns[other] * (units[other] / units[one])[:, None]
+    variances = ((differences @ covariance) * differences).sum(axis=1)
+    varies = variances > 1e-6
+    return np.vstack([columns, differences[varies] / np.sqrt(variances[varies, None])])
+
+
+def _changes(rows: Floats, sources: NDArray[np.intp]) -> Floats:
+    """Since the step before. An episode's first step has none."""
+    changes: Floats = np.diff(rows, axis=0, prepend=rows[:1])
+    changes[np.diff(sources, prepend=-1) != 0] = 0
+    return changes
+
+
+def _pauses(states: Floats, actions: Floats, sources: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Steps that hold the action while nothing moves, or that command nothing while little does.
+
+    An episode's last step is no pause, so that a policy learns to rest at the goal.
+    """
+    changes = _changes(states, sources)
+    # A column that is mostly noise or speed says little of whether anything got anywhere.
+    smoothness = (1 - 2 * changes.var(axis=0)).clip(0.05)
+    moved = np.linalg.norm(np.roll(changes, -1, axis=0) * smoothness, axis=1)
+    turns, slight = np.abs(_changes(actions, sources)), 0.03 * actions.std(axis=0)
+    is_held = turns <= slight
+    # Such as a gripper's command, which stays on through a pause.
+    is_switch = (turns == 0).mean(axis=0) > 0.8
+    is_idle = np.where(is_switch, is_held, np.abs(actions) <= slight).all(axis=1)
+    pauses: NDArray[np.bool_] = is_held.all(axis=1) & (moved < 0.05 * moved.mean())
+    pauses |= is_idle & (moved < 1.5 * moved.mean()) & ~is_switch.all()
+    return pauses & (np.diff(sources, append=-1) == 0)
