@@ -31,13 +31,14 @@ class ActionCoding:
         self._dtype, self._low, self._high = actions.dtype, actions.min(0), actions.max(0)
         most = _FEW_FLOATS if actions.dtype.kind == "f" else _FEW_INTEGERS
         values = dict(enumerate(map(np.unique, actions.T)))
-        self._choices = {place: own for place, own in values.items() if len(own) <= most}
-        self._plain = [place for place in values if place not in self._choices]
+        self.choices = {place: own for place, own in values.items() if len(own) <= most}
+        self._plain = [place for place in values if place not in self.choices]
+        self.is_all_choices = not self._plain
         plain = actions[:, self._plain].astype(np.float64)
         self._centre, self._unit = plain.mean(axis=0), plain.std(axis=0) + 1e-300
 
     def encoded(self, actions: NDArray[Any]) -> Floats:
-        chosen = [np.sqrt(2) * (actions[:, [at]] == own) for at, own in self._choices.items()]
+        chosen = [np.sqrt(2) * (actions[:, [at]] == own) for at, own in self.choices.items()]
         return np.hstack([(actions[:, self._plain] - self._centre) / self._unit, *chosen])
 
     def decoded(self, codes: Floats) -> NDArray[Any]:
@@ -46,7 +47,7 @@ class ActionCoding:
         plain = codes[:, :first] * self._unit + self._centre
         plain = plain.clip(self._low[self._plain], self._high[self._plain])
         actions[:, self._plain] = plain if self._dtype.kind == "f" else plain.round()
-        for place, own in self._choices.items():
+        for place, own in self.choices.items():
             actions[:, place] = own[codes[:, first : first + len(own)].argmax(axis=1)]
             first += len(own)
         return actions
@@ -72,11 +73,11 @@ class Demonstrations:
             self._components = axes[:, -_MOST_COLUMNS:] / self._units
         states = self.scaled(rows)
         sources = np.repeat(np.arange(len(actions)), list(map(len, actions)))
-        kept = ~_pauses(states, acted.astype(np.float64), sources)
+        self.coding = ActionCoding(acted)
+        kept = ~_pauses(states, acted.astype(np.float64), sources, list(self.coding.choices))
         self.states, self.sources = states[kept], sources[kept]
         self.moves = _changes(self.states, self.sources)
         self.lasts = self.sources.searchsorted(self.sources, "right") - 1
-        self.coding = ActionCoding(acted)
         self.actions = self.coding.encoded(acted[kept])
         self._metrics: dict[MetricName, Floats] = {}
 
@@ -166,7 +167,9 @@ def _changes(rows: Floats, sources: NDArray[np.intp]) -> Floats:
     return changes
 
 
-def _pauses(states: Floats, actions: Floats, sources: NDArray[np.intp]) -> NDArray[np.bool_]:
+def _pauses(
+    states: Floats, actions: Floats, sources: NDArray[np.intp], choices: list[int]
+) -> NDArray[np.bool_]:
     """Steps that hold the action while nothing moves, or that command nothing while little does.
 
     An episode's last step is no pause, so that a policy learns to rest at the goal.
@@ -179,6 +182,7 @@ def _pauses(states: Floats, actions: Floats, sources: NDArray[np.intp]) -> NDArr
     is_held = turns <= slight
     # Such as a gripper's command, which stays on through a pause.
     is_switch = (turns == 0).mean(axis=0) > 0.8
+    is_switch[choices] = True
     is_idle = np.where(is_switch, is_held, np.abs(actions) <= slight).all(axis=1)
     pauses: NDArray[np.bool_] = is_held.all(axis=1) & (moved < 0.05 * moved.mean())
     pauses |= is_idle & (moved < 1.5 * moved.mean()) & ~is_switch.all()

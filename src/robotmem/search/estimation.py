@@ -185,21 +185,26 @@ def plane(
     return (parts @ values - centre @ slopes)[..., 0, :], slopes
 
 
-def one_way(plans: Floats, weights: Floats, sources: _Indices) -> tuple[Floats, Floats]:
+def one_way(
+    plans: Floats, expected: Floats, weights: Floats, sources: _Indices
+) -> tuple[Floats, Floats]:
     """For each plan, whether it goes the way of the best supported one, and how like that it is.
 
-    Both are from 0 to 1. Plans with the same source are alike anyway, and show nothing.
+    Both are from 0 to 1. What is `expected` of a plan from its place alone is no difference. Plans
+    with the same source are alike anyway, and do not show how much similar plans differ.
     """
-    plans = plans - plans[weights.argmax()]
+    slight = 0.01 * plans.var(axis=0).sum() + _TINY
+    plans = plans - expected
+    plans -= plans[weights.argmax()].copy()
     likely = np.argsort(-weights, kind="stable")[:BLOCK]
     sizes = np.einsum("pv,pv->p", plans, plans)
     gaps = (sizes[likely, None] + sizes - 2 * product(plans[likely], plans.T)).clip(0)
-    usual = np.median(gaps[::4]) + 1e-3 * gaps.mean() + _TINY
+    usual = np.median(gaps[::4]) + slight
     likeness = np.exp(-gaps / usual)
     best = (weights[likely] * (likeness @ weights)).argmax()
     order = gaps[best].argsort()
     others = np.where(sources == sources[likely[best]], 0, weights)[order].cumsum()
-    similar = gaps[best, order[others.searchsorted(others[-1] / 4)]] + 0.01 * usual
+    similar = gaps[best, order[others.searchsorted(others[-1] / 4)]] + slight
     return 1 / (1 + np.minimum(gaps[best] / (_OTHER_WAY * similar), 1e3) ** 3), likeness[best]
 
 
@@ -316,9 +321,12 @@ def _fitted_to_one_way(near: _Nearby, is_flag: NDArray[np.bool_]) -> tuple[Float
     """Where the plans go two ways, only one counts. The value stays within their range."""
     kept = np.ones(near.weights.shape)
     for target, own in enumerate(map(_Nearby._make, zip(*near, strict=True))):
-        if not is_flag.all():
-            weights = own.weights * closeness(np.square(own.distances)) ** 2
-            kept[target] = one_way(own.means, weights, np.arange(len(weights)))[0]
+        weights = own.weights * closeness(np.square(own.distances)) ** 2 + _TINY
+        offsets = _scaled(own.offsets[None])[0]
+        expected = offsets @ plane(offsets, own.means, weights, 0.1)[1]
+        same_way = one_way(own.means, expected, weights, np.arange(len(weights)))[0]
+        if weights @ same_way < 0.9 * weights.sum() and not is_flag.all():
+            kept[target] = same_way
     near = near._replace(weights=near.weights * kept, scatter=near.scatter * kept[..., None])
     value, spread = _fitted(near, is_flag)
     return value.clip(near.means.min(axis=1), near.means.max(axis=1)), spread

@@ -29,8 +29,8 @@ _CANDIDATES = {
     Settings("whitened", 0.3, 64, 0.005): 1.0,
     Settings("learned", 0.0, 128, 0.015): 1.0,
     Settings("learned", 0.3, 128, 0.015): 1.3,
-    Settings("plain", 0.0, NEIGHBOURS, 0.0): 0.9,
-    Settings("scaled", 0.0, NEIGHBOURS, 0.0): 1.0,
+    Settings("plain", 0.0, NEIGHBOURS, 0.0): 1.1,
+    Settings("scaled", 0.0, NEIGHBOURS, 0.0): 1.2,
 }
 _HELD_OUT_STEPS = 160
 
@@ -72,9 +72,9 @@ class Imitator:
             self._actions.extend(self.shown.coding.decoded(plan))
             # A step that is followed again after its plan should have ended has led nowhere.
             self._lately.append((steps, weights))
-            if len(self._lately) * self.settings.chunk >= self.settings.horizon * DELAY:
+            if len(self._lately) * self.settings.chunk >= self.settings.horizon:
                 steps, weights = self._lately.popleft()
-                self._followed[steps] += weights * TABU
+                self._followed[steps] += weights
         return self._actions.popleft()
 
     def held_out_errors(self, steps: Places) -> Floats:
@@ -101,21 +101,18 @@ class Imitator:
         steps, offsets, squares = steps[order], offsets[order], squares[order]
 
         plans, width = shown.plans(steps, settings.horizon), count * shown.actions.shape[1]
-        carried, followed = plans - offsets @ self._trend, self._followed[steps]
+        expected, followed = offsets @ self._trend, self._followed[steps]
         fresh = np.exp((followed.min() - followed).clip(-12))
         weights = closeness(squares) * fresh
-        same_way, likeness = one_way(carried, weights, shown.sources[steps])
+        same_way, likeness = one_way(plans, expected, weights, shown.sources[steps])
         if settings.damping:
             weights *= same_way * likeness
-            plan = plane(offsets, carried[:, :width], weights, settings.damping)[0]
+            plan = plane(offsets, (plans - expected)[:, :width], weights, settings.damping)[0]
         else:
             weights *= same_way
             counts = fresh * same_way
             plan = fitted_value(offsets, plans[:, :width], counts / counts.max())
         return plan.reshape(count, -1), steps, weights / weights.max()
-
-
-DELAY, TABU = 1, 1
 
 
 def chosen_settings(shown: Demonstrations, given: dict[str, Any]) -> Settings:
@@ -125,10 +122,20 @@ def chosen_settings(shown: Demonstrations, given: dict[str, Any]) -> Settings:
     longest = {"horizon": max(min(16, length // 2), given.get("chunk", 1))}
     handicaps = {each._replace(**longest | given): cost for each, cost in _CANDIDATES.items()}
     errors = {each: Imitator(shown, each).held_out_errors(steps) for each in handicaps}
-    best = min(errors, key=lambda each: handicaps[each] * errors[each][:, :4].mean())
-    # Plans are compared over half as many steps if their ends cannot be predicted.
     blind = np.linalg.norm(shown.actions - shown.actions.mean(axis=0), axis=1).mean()
+
+    def cost(candidate: Settings) -> float:
+        error = errors[candidate][:, :4].mean()
+        # The fit without damping is the best where demonstrations are precise, and only there.
+        is_precise = not candidate.damping and error < 0.35 * blind
+        return float(error * handicaps[candidate] * (0.75 if is_precise else 1))
+
+    best = min(errors, key=cost)
+    # Plans are compared over half as many steps if their ends cannot be predicted.
     horizon = best.horizon // (2 if errors[best][:, -1].mean() > 0.45 * blind else 1)
     horizon = given.get("horizon", max(horizon, given.get("chunk", 1)))
-    chunk = given.get("chunk", max(horizon // 4, 1) if best.damping else 1)
+    # Actions are not played blind if they are precise, or hard to foresee even by one step.
+    by_step = errors[best].mean(axis=0)
+    is_fickle = by_step[:2].max() > 2 * by_step[0] + 0.05 * blind or shown.coding.is_all_choices
+    chunk = given.get("chunk", max(horizon // 4, 1) if best.damping and not is_fickle else 1)
     return best._replace(horizon=horizon, chunk=chunk)
