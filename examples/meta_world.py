@@ -204,7 +204,8 @@ def timed(act, durations):
     def timed_act(observation, step):
         began = time.process_time()
         action = act(observation, step)
-        durations.append(time.process_time() - began)
+        if step:  # The first also resets the policy.
+            durations.append(time.process_time() - began)
         return action
 
     return timed_act
