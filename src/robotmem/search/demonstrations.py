@@ -35,7 +35,9 @@ class ActionCoding:
         self._plain = [place for place in values if place not in self.choices]
         self.is_all_choices = not self._plain
         plain = actions[:, self._plain].astype(np.float64)
-        self._centre, self._unit = plain.mean(axis=0), plain.std(axis=0) + 1e-300
+        self._centre, deviations = plain.mean(axis=0), plain.std(axis=0)
+        # What varies only by rounding must not be blown up to the size of the rest.
+        self._unit = deviations + 1e-5 * np.abs(self._centre) + 1e-9 * deviations.max(initial=0)
 
     def encoded(self, actions: NDArray[Any]) -> Floats:
         chosen = [np.sqrt(2) * (actions[:, [at]] == own) for at, own in self.choices.items()]
