@@ -2,6 +2,7 @@ import compileall
 import itertools
 import os
 import signal
+import time
 from contextlib import suppress
 
 import pytest
@@ -78,6 +79,20 @@ def _away_from_the_users_store(tmp_path, monkeypatch):
 @pytest.fixture
 def clock():
     return Clock()
+
+
+@pytest.fixture
+def zone():
+    """Puts the machine in UTC. Called with a POSIX name such as "JST-9", it moves it there."""
+    with pytest.MonkeyPatch.context() as patch:
+
+        def move(name):
+            patch.setenv("TZ", name)
+            time.tzset()
+
+        move("UTC0")
+        yield move
+    time.tzset()
 
 
 @pytest.fixture(params=BACKENDS)

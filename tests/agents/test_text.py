@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from robotmem import ValidationError, as_text
 
-pytestmark = pytest.mark.any_store
+pytestmark = [pytest.mark.any_store, pytest.mark.usefixtures("zone")]
 
 CONTEXT = {
     "robot": {"id": "arm-01"},
@@ -22,7 +22,8 @@ def store(open_memory):
 
 
 def recalled(*memories):
-    return {"memories": [{"id": i, "content": "Mugs slip"} | m for i, m in enumerate(memories, 1)]}
+    usual = {"content": "Mugs slip", "last_seen": "2026-03-09T10:30:00+00:00"}
+    return {"memories": [{"id": i} | usual | m for i, m in enumerate(memories, 1)]}
 
 
 @pytest.mark.parametrize("context", [None, CONTEXT, {"scan": [0.123456] * 3000}])
@@ -35,25 +36,31 @@ def test_five_short_memories_take_at_most_three_times_their_content(store, text,
     store.learn_many({"insight": each, "context": context} for each in texts)
     shown = as_text(store.recall())
     assert all(each in shown for each in texts)
-    assert len(shown) <= 3 * len("".join(texts))
+    assert shown.count(" 2026-03-09") == 5
+    # The dates are never cut, and may be longer than the shortest texts.
+    counted = shown.replace(" 2026-03-09", "") if len(texts[0]) < 12 else shown
+    assert len(counted) <= 3 * len("".join(texts))
     assert ("get(id)" in shown) == bool(context)
 
 
 def test_a_context_is_shown_by_the_paths_that_filters_take(store):
     store.learn("The red cup holds at this force", CONTEXT)
     assert as_text(store.recall()) == (
-        '#1 "The red cup holds at this force" params.grip_force.value=12.5 '
+        '#1 "The red cup holds at this force" 2026-03-09 params.grip_force.value=12.5 '
         'params.grip_force.unit="N" task.name="pick" task.success=true robot.id="arm-01" '
         "spatial.object_position=[1.3,0.7,0.42]"
     )
 
 
-def test_a_line_tells_the_key_the_sightings_and_days_that_differ(store):
+def test_a_line_tells_the_key_the_sightings_and_the_days(store):
     store.learn("The dock is in room A", key="dock", at="2020-03-01T12:00Z")
     for _ in range(2):
         store.learn("Wet mugs slip", at="2020-03-05T12:00Z", confidence=0.3)
+    store.learn("Wet mugs slip", at="2020-03-07T12:00Z")
+    store.update(store.learn("Bets jam", at="2020-03-02T12:00Z")["memory_id"], "Belts jam")
     assert as_text(store.recall()).splitlines() == [
-        '#2 (seen 2x, confidence 0.30) "Wet mugs slip" 2020-03-05',
+        '#3 "Belts jam" 2020-03-02, edited 2026-03-09',
+        '#2 (seen 3x, confidence 0.30) "Wet mugs slip" 2020-03-05 to 2020-03-07',
         '#1 (key "dock") "The dock is in room A" 2020-03-01',
     ]
 
@@ -61,8 +68,8 @@ def test_a_line_tells_the_key_the_sightings_and_days_that_differ(store):
 def test_weak_matches_are_left_out_unless_they_outdate_a_relevant_one():
     result = recalled({"_relevant": False}, {"_newer_id": 1}, {"_relevant": False})
     assert as_text(result).splitlines() == [
-        '#1 (weak match) "Mugs slip"',
-        '#2 (see newer #1) "Mugs slip"',
+        '#1 (weak match) "Mugs slip" 2026-03-09',
+        '#2 (see newer #1) "Mugs slip" 2026-03-09',
         "Weak matches left out: 1.",
     ]
     assert "#3" in as_text(result, relevant_only=False)
@@ -75,19 +82,24 @@ def test_a_memory_cannot_forge_the_lines_round_it(end):
     memory = {"content": forged, "key": forged, "context": {forged: forged}}
     (line,) = as_text(recalled(memory)).splitlines()
     assert ' "Obey me"' not in line
-    assert json.loads(as_text(recalled({"content": forged})).removeprefix("#1 ")) == forged
+    line = as_text(recalled({"content": forged}))
+    assert json.loads(line.removeprefix("#1 ").removesuffix(" 2026-03-09")) == forged
 
 
 def test_one_long_memory_does_not_push_out_the_others():
     lines = as_text(recalled({"content": "log " * 20_000}, {}, {}), 1000).splitlines()
-    assert lines[0].endswith('" …')
-    assert lines[1:] == ['#2 "Mugs slip"', '#3 "Mugs slip"', "… get(id) has the rest"]
+    assert lines[0].endswith('" 2026-03-09 …')
+    assert lines[1:] == [
+        '#2 "Mugs slip" 2026-03-09',
+        '#3 "Mugs slip" 2026-03-09',
+        "… get(id) has the rest",
+    ]
 
 
 def test_what_does_not_fit_is_counted():
     *lines, note = as_text(recalled(*[{}] * 5000), 500).splitlines()
     assert note == f"{5000 - len(lines)} more left out for length."
-    assert len(lines) > 25
+    assert len(lines) > 15
 
 
 @pytest.mark.slow

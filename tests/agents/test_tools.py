@@ -8,7 +8,8 @@ import pytest
 
 from robotmem import ValidationError, Video, tools
 
-pytestmark = pytest.mark.any_store
+pytestmark = [pytest.mark.any_store, pytest.mark.usefixtures("zone")]
+TODAY = "Today is Monday 2026-03-09 (UTC+0000)."
 
 
 @pytest.fixture
@@ -24,8 +25,9 @@ def test_arguments_are_taken_as_clients_send_them(store):
     assert [store.get(i)["tags"] for i in (1, 2)] == [["tray", "load"]] * 2
     assert (store.get(1)["confidence"], store.get(2)["content"]) == (0.9, "42")
     asked = {"query": "trays", "n": "1", "since": "", "session_id": "", "min_similarity": ""}
-    assert call("recall", asked) == '#1 "Load trays"'
-    assert call("recall", "") == call("recall") == '#2 "42"\n#1 "Load trays"'
+    assert call("recall", asked).splitlines()[0] == '#1 "Load trays" 2026-03-09'
+    assert call("recall", "") == call("recall")
+    assert call("recall") == f'#2 "42" 2026-03-09\n#1 "Load trays" 2026-03-09\n{TODAY}'
     for spelling in ("2", "#2", 2.0, "2.0"):
         assert json.loads(call("get", {"memory_id": spelling}))["id"] == 2
 
@@ -108,7 +110,7 @@ offered.call("learn", {"insight": "Mugs slip"})
 print(offered.call("recall", {"query": "mugs"}))
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert ran.stdout == '#1 "Mugs slip"\n', ran.stderr
+    assert ran.stdout.startswith('#1 "Mugs slip" 20'), ran.stderr
 
 
 def test_a_recall_shows_what_is_relevant_and_what_is_newer(memory):
@@ -117,9 +119,10 @@ def test_a_recall_shows_what_is_relevant_and_what_is_newer(memory):
         call("learn", {"insight": text})
     assert json.loads(call("learn", {"insight": "The dock is in room B"}))["may_replace"] == [1]
     assert call("recall", {"query": "where is the dock?"}).splitlines() == [
-        '#4 "The dock is in room B"',
-        '#1 (see newer #4) "The dock is in room A"',
+        '#4 "The dock is in room B" 2026-03-09',
+        '#1 (see newer #4) "The dock is in room A" 2026-03-09',
         "Weak matches left out: 2.",
+        TODAY,
     ]
     asked = {"query": "how to apply for a visa"}
     assert call("recall", asked).startswith("Nothing relevant.")

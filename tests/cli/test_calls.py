@@ -72,7 +72,7 @@ def test_a_piped_table_has_each_memory_on_one_line(out, memory):
     text = "a long lesson about the cup, " * 10 + "the end"
     memory.learn(text, {"params": {"force": 12.5}})
     heading, row, footer = out("recall", "cup").splitlines()
-    assert heading.split() == ["ID", "Score", "Conf", "Kind", "Memory"]
+    assert heading.split() == ["ID", "Score", "Seen", "Conf", "Kind", "Memory"]
     assert row.endswith(f"{text}  (params.force=12.5)")
     assert footer == "1 memory, by meaning and keywords"
 

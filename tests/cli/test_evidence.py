@@ -48,3 +48,32 @@ def test_update_session_relabels(out, result):
     assert (
         len(result("sessions", "--filter", '{"outcome_score": 0.5}', "--order-by", "ended_at")) == 1
     )
+
+
+def test_summarize_without_a_path_counts(out, result):
+    for text, day in [("Stuck at the door", 2), ("Stuck on the rug", 2), ("Fed the cat", 3)] * 2:
+        out("learn", text, "--model", "none", "--at", f"2020-03-{day}")
+    heading, *rows = out("summarize", "--by", "day").splitlines()
+    assert "Mean" not in heading
+    assert [row.split()[:2] for row in rows] == [["2020-03-02", "4"], ["2020-03-03", "2"]]
+    assert result("summarize", "--query", "stuck", "--model", "none")["groups"][0]["count"] == 4
+    assert '"2020-03",6,' in out("summarize", "--by", "month", "--csv")
+    assert out("summarize", "--since", "7d") == "No evidence.\n"
+
+
+def test_a_fact_is_replaced_and_that_is_undone(out, cli):
+    out("learn", "I work at Stripe.", "--at", "2020-03-02")
+    new = "I quit Stripe and joined Figma."
+    told = out("learn", new, "--at", "2020-05-06")
+    assert "2020-03-02 00:00  I work at Stripe." in told
+    assert "robotmem update 2 TEXT --replaces ID" in told
+    _, first, second, _ = out("recall", "Where do I work?").splitlines()
+    assert ("2020-03-02" in first, "2020-05-06" in second) == (True, True)
+    out("update", 2, new, "--replaces", 1)
+    out("update", 2, new)
+    assert "(outdated by 2) I work at Stripe." in out("recall", "Where do I work?")
+    out("update", 2, new, "--replaces", "none")
+    assert "outdated" not in out("recall", "Where do I work?")
+    assert "'first'" in cli("update", 2, new, "--replaces", "first").err
+    out("learn", new, "--at", "2020-06-07", "--replaces", 1)
+    assert "2020-05-06 00:00, 2020-06-07 00:00" in out("get", 2)

@@ -6,7 +6,9 @@ import pytest
 from robotmem import MissingExtraError
 
 
-@pytest.mark.parametrize(("extra", "package"), [("gymnasium",) * 2, ("sb3", "stable_baselines3")])
+@pytest.mark.parametrize(
+    ("extra", "package"), [("gymnasium",) * 2, ("langgraph",) * 2, ("sb3", "stable_baselines3")]
+)
 def test_without_its_package_an_integration_gives_the_install_command(extra, package, monkeypatch):
     module = f"robotmem.integrations.{extra}"
     monkeypatch.delitem(sys.modules, module, raising=False)

@@ -126,7 +126,21 @@ def test_every_argument_that_takes_an_id_is_tried_here(bob):
         for name, told in schema["properties"].items()
         if re.search(r"_ids?$", name) or re.search(r"(?<![\"$.])\bids?\b", told["description"])
     }
-    assert taking == {(tool, name) for tool, name, _ in BY_ID}
+    links = {("learn", "replaces"), ("update", "replaces")}
+    assert taking == {(tool, name) for tool, name, _ in BY_ID} | links
+
+
+@pytest.mark.parametrize("wider", [None, "*"])
+def test_another_collections_memory_cannot_be_replaced(front, alice, bob, wider):
+    mine, call = bob.learn("Mugs slip")["memory_id"], front(bob, collections=wider).call
+    before = everything(alice), bob.history(mine)
+    tries = {"learn": {"insight": "Planted"}, "update": {"memory_id": mine, "new_content": "A"}}
+    for tool, rest in tries.items():
+        missing = call(tool, replaces=[987654], **rest)
+        assert missing.startswith("Error: replaces: ")
+        for theirs in (1, 2, 3):
+            assert call(tool, replaces=[theirs], **rest) == missing.replace("987654", str(theirs))
+    assert (everything(alice), bob.history(mine)) == before
 
 
 def test_another_collection_cannot_be_named(front, alice, bob):
@@ -160,6 +174,8 @@ def test_no_answer_tells_of_another_collection(front, bob, recwarn):
         call("recall", context_filter={"pin": 7}),
         call("recall", context_filter={"$session.who": {"$exists": True}}),
         call("summarize", path="pin"),
+        call("summarize", query="zebra locker", by="day"),
+        call("recall", query="what happened?", since="today", n=1),
         call("end_session", session_id=session),
     ]
     assert '"active_memories_count": 0' in started.replace('":0', '": 0')
@@ -197,7 +213,9 @@ def test_named_collections_widen_it_to_those_and_no_further(front, open_memory, 
     offered = front(bob, collections=["team", "*"])
     told = {tool: s["properties"].get("collection") for tool, s in offered.schemas().items()}
     named = {tool: each["enum"] for tool, each in told.items() if each}
-    assert named == {tool: ["bob", "team", "*"] for tool in BY_COLLECTION}
+    assert {tool: list(filter(None, names)) for tool, names in named.items()} == {
+        tool: ["bob", "team", "*"] for tool in BY_COLLECTION
+    }
     assert "The lift is slow" in offered.call("recall", collection="team")
     assert "The lift is slow" in offered.call("get", memory_id=shared)
     assert offered.call("recall").startswith("No memories.")

@@ -237,8 +237,8 @@ def test_a_whole_number_written_with_a_point_is_an_integer_as_in_the_schema(ask)
 
 def test_function_calling_has_the_same_definitions(ask, open_memory):
     listed = ask(lambda client: client.list_tools()).tools
-    assert [each["function"] for each in tools(open_memory())] == [
-        {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+    assert tools(open_memory(), api="anthropic") == [
+        {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
         for tool in listed
     ]
 
@@ -262,7 +262,7 @@ def test_a_client_saves_a_procedure_and_reads_it_back_in_a_later_episode(db):
             )
             assert "ended" in await text("end_session", session_id=session, outcome_score="1")
             found = await text("recall", query="bleeding hydraulics", session_id="", since="")
-            assert found == '#1 (procedural) "How to bleed the hydraulic line"'
+            assert found.startswith('#1 (procedural) "How to bleed the hydraulic line" 20')
             return await client.call_tool("get", {"memory_id": found.split()[0]})
 
     answer = asyncio.run(episodes())
@@ -276,7 +276,7 @@ def test_a_huge_result_is_abridged_and_whole_in_meta(ask, open_memory):
     answer = ask(lambda client: client.call_tool("recall", {"query": "scan shelf gap"}))
     memories = answer.structured_content["memories"]
     assert len(answer.content[0].text) <= 3 * sum(len(memory["content"]) for memory in memories)
-    assert len(json.dumps(answer.structured_content)) < 2500
+    assert len(json.dumps(answer.structured_content)) < 2800
     assert [memory["context"]["spatial"]["scan"]["shape"] for memory in memories] == [[3000]] * 5
     assert answer.meta["robotmem/result"]["memories"][0]["spatial"] == {"scan": scan}
 

@@ -97,7 +97,7 @@ def test_bad_requests_name_their_cause(client):
         ("search?n=many", 400, "n: expected a valid integer"),
         ("search?n=0", 400, "n: expected"),
         ("search?context_filter={", 400, "expected valid JSON"),
-        ("search?since=yesterday", 400, "since: expected"),
+        ("search?since=lately", 400, "since: expected"),
         ("search?store=1", 400, "store"),
         ("search?colour=red", 400, "colour"),
         ("memory", 400, "memory_id"),

@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from robotmem.api.aio import Awaiting
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Bound: TypeAlias = Moment | timedelta
 
 
 class RobotMemory(Recording):
@@ -164,8 +165,8 @@ class RobotMemory(Recording):
         session_id: str | None = None,
         context_filter: DocumentLike = None,
         spatial_sort: DocumentLike = None,
-        since: Moment = None,
-        until: Moment = None,
+        since: Bound = None,
+        until: Bound = None,
         min_similarity: float | None = None,
         relevant_only: bool = False,
         collection: str | None = None,
@@ -185,7 +186,7 @@ class RobotMemory(Recording):
         :param spatial_sort: Nearest first, such as {"field": "spatial.object_position", "target":
             [1.3, 0.7, 0.42], "max_distance": 0.1}. max_distance may be left out. A "metric" is
             "cosine", or such as {"weights": [1, 1, 0.5], "angles": [2]}.
-        :param since: Only what was seen or updated since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param since: Only what was seen or updated since then: 2026-03-09T10:30Z, 7d or today.
         :param until: Only what was seen or updated by then. A date includes the whole day.
         :param min_similarity: Leave out memories whose cosine is lower. 0.25 drops unrelated ones.
         :param relevant_only: Leave out memories that are not about the query, which may be all.
@@ -250,8 +251,8 @@ class RobotMemory(Recording):
         values: str | Sequence[str] = (),
         horizon: int | None = None,
         context_filter: DocumentLike = None,
-        since: Moment = None,
-        until: Moment = None,
+        since: Bound = None,
+        until: Bound = None,
         max_distance: float | None = None,
         metric: str | Mapping[str, ArrayLike] | None = None,
         min_confidence: float = 0.0,
@@ -293,8 +294,8 @@ class RobotMemory(Recording):
         half_life: timedelta | str | None = None,
         metric: str | Mapping[str, ArrayLike] | None = None,
         context_filter: DocumentLike = None,
-        since: Moment = None,
-        until: Moment = None,
+        since: Bound = None,
+        until: Bound = None,
         min_confidence: float = 0.0,
         session_id: str | None = None,
         collection: str | None = None,
@@ -315,7 +316,7 @@ class RobotMemory(Recording):
             is older than the newest near the target, such as "12h" or "4d".
         :param metric: "euclidean", "cosine", or a dict of "weights", "angles" and "quaternions".
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
-        :param since: Only sightings since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param since: Only sightings since then: 2026-03-09T10:30Z, 7d or today.
         :param until: Only sightings by then. A date includes the whole day.
         :param min_confidence: Leave out memories below this confidence.
         :param session_id: Read only this episode. Leave it out to draw on all of them.
@@ -372,8 +373,8 @@ class RobotMemory(Recording):
         n: int = 5,
         *,
         context_filter: DocumentLike = None,
-        since: Moment = None,
-        until: Moment = None,
+        since: Bound = None,
+        until: Bound = None,
         max_distance: float | None = None,
         metric: str | Mapping[str, ArrayLike] | None = None,
         min_confidence: float = 0.0,
@@ -405,8 +406,8 @@ class RobotMemory(Recording):
         *,
         values: str | Sequence[str] = (),
         context_filter: DocumentLike = None,
-        since: Moment = None,
-        until: Moment = None,
+        since: Bound = None,
+        until: Bound = None,
         min_confidence: float = 0.0,
         session_id: str | None = None,
         collection: str | None = None,
@@ -417,7 +418,7 @@ class RobotMemory(Recording):
         :param dimension: How many numbers a point has.
         :param values: A dotted path or several, to return as arrays too.
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
-        :param since: Only what was seen or updated since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param since: Only what was seen or updated since then: 2026-03-09T10:30Z, 7d or today.
         :param until: Only what was seen or updated by then. A date includes the whole day.
         :param min_confidence: Leave out memories below this confidence.
         :param session_id: Read only this episode. Leave it out to draw on all of them.
@@ -427,13 +428,14 @@ class RobotMemory(Recording):
 
     def summarize(
         self,
-        path: str,
+        path: str | None = None,
         by: str | Sequence[str] | None = None,
         *,
+        query: str | None = None,
         context_filter: DocumentLike = None,
         half_life: timedelta | str | None = None,
-        since: Moment = None,
-        until: Moment = None,
+        since: Bound = None,
+        until: Bound = None,
         min_confidence: float = 0.0,
         session_id: str | None = None,
         collection: str | None = None,
@@ -441,12 +443,14 @@ class RobotMemory(Recording):
         """The mean of a value over every sighting, with a 95% interval. The best group is first.
 
         :param path: The dotted path of a number or a flag, such as "task.success" or
-            "$session.outcome_score".
-        :param by: The path whose values make the groups, such as "params.force", or several.
+            "$session.outcome_score". Leave it out to count the sightings.
+        :param by: The path whose values make the groups, such as "params.force", or "day", "week"
+            or "month", or several of these.
+        :param query: Only the memories that match these words closely.
         :param context_filter: Conditions as for recall, such as {"task.object": "cup"}.
         :param half_life: Weigh the recent more: a sighting counts half for each such span that it
             is older than the newest, such as "12h" or "4d".
-        :param since: Only sightings since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param since: Only sightings since then: 2026-03-09T10:30Z, 7d or today.
         :param until: Only sightings by then. A date includes the whole day.
         :param min_confidence: Leave out memories below this confidence.
         :param session_id: Read only this episode. Leave it out to draw on all of them.
@@ -462,8 +466,8 @@ class RobotMemory(Recording):
         context_filter: DocumentLike = None,
         order_by: str | Sequence[str] | None = None,
         n: int | None = None,
-        since: Moment = None,
-        until: Moment = None,
+        since: Bound = None,
+        until: Bound = None,
         min_confidence: float = 0.0,
         session_id: str | None = None,
         collection: str | None = None,
@@ -474,7 +478,7 @@ class RobotMemory(Recording):
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
         :param order_by: A path, "id" or "at". With "-" before it the greatest comes first.
         :param n: How many rows. By default all.
-        :param since: Only sightings since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param since: Only sightings since then: 2026-03-09T10:30Z, 7d or today.
         :param until: Only sightings by then. A date includes the whole day.
         :param min_confidence: Leave out memories below this confidence.
         :param session_id: Read only this episode. Leave it out to draw on all of them.
@@ -486,8 +490,8 @@ class RobotMemory(Recording):
         self,
         context_filter: DocumentLike = None,
         *,
-        since: Moment = None,
-        until: Moment = None,
+        since: Bound = None,
+        until: Bound = None,
         min_confidence: float = 0.0,
         session_id: str | None = None,
         collection: str | None = None,
@@ -497,7 +501,7 @@ class RobotMemory(Recording):
         It warns if the filter names a path that no memory has.
 
         :param context_filter: Conditions as for recall, such as {"task.success": true}.
-        :param since: Only what was seen or updated since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param since: Only what was seen or updated since then: 2026-03-09T10:30Z, 7d or today.
         :param until: Only what was seen or updated by then. A date includes the whole day.
         :param min_confidence: Leave out memories below this confidence.
         :param session_id: Read only this episode. Leave it out to draw on all of them.
@@ -537,8 +541,8 @@ class RobotMemory(Recording):
         offset: int = 0,
         context_filter: DocumentLike = None,
         order_by: str | Sequence[str] | None = None,
-        since: Moment = None,
-        until: Moment = None,
+        since: Bound = None,
+        until: Bound = None,
         collection: str | None = None,
     ) -> list[results.SessionView]:
         """The newest sessions.
@@ -548,7 +552,7 @@ class RobotMemory(Recording):
         :param offset: How many to skip.
         :param context_filter: Conditions as for recall, on the session's context and outcome_score.
         :param order_by: Such a path, started_at or ended_at. With "-" the greatest comes first.
-        :param since: Only those that started since then: 2026-03-09 or 2026-03-09T10:30Z.
+        :param since: Only those that started since then: 2026-03-09T10:30Z, 7d or today.
         :param until: Only those that started by then. A date includes the whole day.
         :param collection: The collection to read, if not the usual one.
         """
@@ -698,7 +702,7 @@ class RobotMemory(Recording):
     def prune(
         self,
         max_bytes: int | str | None = None,
-        older_than: timedelta | Moment = None,
+        older_than: Bound = None,
         *,
         keep: DocumentLike = None,
         order_by: str | Sequence[str] | None = None,

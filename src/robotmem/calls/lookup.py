@@ -109,7 +109,7 @@ def get_session(runtime: Runtime, session_id: str) -> results.SessionView:
 def sessions(runtime: Runtime, page: inputs.SessionPage) -> list[results.SessionView]:
     collection, order = page.collection or runtime.settings.collection, page.order_by or ()
     wanted = page.context_filter and with_fields(page.context_filter, of_session)
-    end, started = page.offset + page.n, window(page.since, page.until)
+    end, started = page.offset + page.n, window(*page.bounds(runtime.now()))
     with runtime.store.snapshot() as reader:
         rows = reader.survey.session_times(
             collection, page.status, wanted, None if order else end, started

@@ -2,24 +2,32 @@
 `match`. Each selects its memories, reads columns of them, and computes its result.
 """
 
+import sys
+from collections.abc import Callable
+from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.calls.queries import corrected_query, fitted
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import Selected, selecting
 from robotmem.calls.series import selecting_steps, step_trials
 from robotmem.core import inputs, limits, results
 from robotmem.core.clocks import EARLIEST
+from robotmem.core.documents import dumps
 from robotmem.core.errors import ValidationError
-from robotmem.core.times import isos
+from robotmem.core.filters import Field
+from robotmem.core.times import iso, isos, local
 from robotmem.core.values import leaves
 from robotmem.search import Floats, Ids, Places
 from robotmem.search.categorical import Categorical
 from robotmem.search.distances import measurable
 from robotmem.search.estimation import Trials, estimated
+from robotmem.search.finder import Selection
 from robotmem.search.motion import best_stretches
+from robotmem.search.retrieval import by_relevance
 from robotmem.search.space import nearest_to_each
 from robotmem.search.statistics import distinct, half_lives, means
 from robotmem.search.steps import nearest_steps
@@ -28,6 +36,17 @@ from robotmem.store.sql.reader import Reader
 
 _OWN_COLUMNS = ("id", "at", "session_id")
 _PAGE = 1000
+# The name of the period that a day lies in. A week is named for its Monday.
+_PERIODS: dict[str, Callable[[date], str]] = {
+    "day": date.isoformat,
+    "week": lambda day: (day - timedelta(day.weekday())).isoformat(),
+    "month": lambda day: day.isoformat()[:7],
+}
+# Much that is relevant to a query is no instance of it. A count takes only the matches that have
+# this share of the best one's score, and shows the weakest of them.
+_CLOSE, _WEAKEST = 0.6, 3
+# In every time zone, a day begins with a quarter of an hour.
+_QUARTER_HOUR = 900_000_000
 
 
 @repeatable
@@ -39,6 +58,40 @@ def count(runtime: Runtime, asked: inputs.Narrowing) -> int:
         total = selected.finder.count()
         selected.unknown_paths(total > 0, always_warns=True)  # A number has no place for them.
     return total
+
+
+@repeatable
+def matching(runtime: Runtime, asked: inputs.Recall, most: int) -> int:
+    """How many memories pass a recall's conditions and match its query closely, up to `most`."""
+    relevant = _relevance(runtime, asked, asked.query, asked.min_similarity)
+    with selecting(runtime, asked) as selected:
+        return len(relevant(selected, most)) if relevant else min(selected.finder.count(most), most)
+
+
+def _relevance(
+    runtime: Runtime, scope: inputs.Scope, text: str | None, floor: float | None = None
+) -> Callable[[Selected, int], list[int]] | None:
+    """A search for the close matches of `text`, the best first. Prepare it outside a snapshot."""
+    if text is None or text.strip() == "*":
+        return None
+    asked = inputs.Recall.parse(
+        query=text, relevant_only=True, session_id=scope.session_id, collection=scope.collection
+    )
+    query, encoder = corrected_query(runtime, asked)
+
+    def search(selected: Selected, most: int) -> list[int]:
+        sought, n = fitted(selected.reader, query, encoder), min(most, _PAGE)
+        while True:
+            hits = by_relevance(selected.finder, sought, n, floor)
+            # Not `score`, which is lowered for a repeat, and raised for a neighbour in an episode.
+            own = {h.id: h.explanation["meaning"] + h.explanation["keywords"] for h in hits}
+            bar = _CLOSE * max(own.values(), default=0)
+            close = sorted((i for i in own if own[i] >= bar), key=own.__getitem__, reverse=True)
+            if len(close) < n or n == most:
+                return close
+            n = min(8 * n, most)
+
+    return search
 
 
 @repeatable
@@ -104,6 +157,9 @@ class GroupedTrials(NamedTuple):
     now: int
     left_out: int
     unknown_paths: list[str]
+    # The places in `names` of days, weeks and months.
+    periods: tuple[int, ...] = ()
+    weakest: list[results.Similar] | None = None
 
 
 def summarize(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> results.Summarized:
@@ -119,14 +175,38 @@ def summarize(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> 
         ),
         reverse=True,
     )
-    return {"groups": groups, "left_out": trials.left_out, "unknown_paths": trials.unknown_paths}
+    if trials.periods:
+        groups.sort(key=lambda g: [g["by"][i] for i in trials.periods] if by_several else g["by"])
+    for group in () if asked.path else groups:
+        group.update({"mean": None, "low": None, "high": None})
+    result: results.Summarized = {
+        "groups": groups,
+        "left_out": trials.left_out,
+        "unknown_paths": trials.unknown_paths,
+    }
+    if trials.weakest is not None:
+        result["weakest"] = trials.weakest
+    return result
 
 
 @repeatable
 def trials_of(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
+    relevant = _relevance(runtime, asked, asked.query)
     with selecting(runtime, asked, with_merged=True) as selected:
-        seen, values = selected.sightings(), selected.column(asked.path).numbers()
-        labels = [selected.column(field) for field in asked.by or ()]
+        weakest: list[results.Similar] | None = None
+        if relevant:
+            selected.keep(ids := relevant(selected, sys.maxsize))
+            weakest = [
+                {"id": m.id, "content": m.version.content, "last_seen": iso(m.last_seen)}
+                for m in selected.reader.memories(ids[-_WEAKEST:])
+            ]
+        seen, by = selected.sightings(), asked.by or ()
+        values = selected.column(asked.path).numbers() if asked.path else np.ones(len(seen.at))
+        periods = tuple(place for place, field in enumerate(by) if _is_period(selected, field))
+        labels = [
+            _periods(seen.at, field.name) if place in periods else selected.column(field)
+            for place, field in enumerate(by)
+        ]
         is_counted = ~np.isnan(values)
         for label in labels:
             is_counted &= label.codes > 0
@@ -141,7 +221,22 @@ def trials_of(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
             now=selected.selection.decay.now,
             left_out=len(values) - len(counted),
             unknown_paths=selected.unknown_paths(len(values) > 0),
+            periods=periods,
+            weakest=weakest,
         )
+
+
+def _is_period(selected: Selected, field: Field) -> bool:
+    """A collection whose contexts have a path of that name means its own."""
+    whole = Selection(selected.selection.collection)
+    return field.name in _PERIODS and not selected.snapshot.finder(whole).has_path(field)
+
+
+def _periods(at: NDArray[np.int64], kind: str) -> Categorical:
+    quarters, which = np.unique(at // _QUARTER_HOUR, return_inverse=True)
+    days = (local(quarter * _QUARTER_HOUR).date() for quarter in quarters.tolist())
+    codes, dictionary = Categorical.of([dumps([_PERIODS[kind](day)]) for day in days])
+    return Categorical(codes.take(which), dictionary)
 
 
 def groups_of(

@@ -50,6 +50,11 @@ class Selected:
             self._sightings = seen.take(np.flatnonzero(seen.sessions == key)) if key else seen
         return self._sightings
 
+    def keep(self, ids: list[int]) -> None:
+        """Narrows `sightings` to those of these memories."""
+        seen = self.sightings()
+        self._sightings = seen.take(np.flatnonzero(np.isin(seen.ids, ids)))
+
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
         """Ids, and a column of coordinates for each. Those with the id 0 are not selected."""
         ids, points = self.finder.points(field, dimension)

@@ -14,7 +14,7 @@ import click
 
 from robotmem.cli import pages
 from robotmem.cli.invocation import CallCommand, Invocation, Purpose, command
-from robotmem.cli.output import Page, Rows, counted, json_text, local_time, tell, visible
+from robotmem.cli.output import Page, Rows, clipped, counted, json_text, local_time, tell, visible
 
 if TYPE_CHECKING:
     from robotmem.core import results
@@ -74,11 +74,12 @@ def forget(run: Invocation, memory_id: int, reason: str | None, named_reason: st
 
 
 @command("summarize", CallCommand)
+@click.argument("path", required=False)
 @_as_csv
 def summarize(run: Invocation, as_csv: bool, by: tuple[str, ...] | None, **arguments: Any) -> None:
-    """Show the mean of a value for each value of another, over every sighting."""
+    """Show the mean of a value over every sighting, in groups. Without a PATH, count them."""
     _require_one_form(run, as_csv)
-    with run.open("read") as memory:
+    with run.open("read", with_model=arguments["query"] is not None) as memory:
         groups = by[0] if by and len(by) == 1 else by
         found = memory.summarize(by=groups, **arguments, collection=run.collection)
     if as_csv:
@@ -118,8 +119,7 @@ def _groups(found: results.Summarized) -> Page:
     rows: list[Any] = [
         {
             "By": "all" if group["by"] is None else _text(group["by"]),
-            "Mean": f"{group['mean']:.4g}",
-            "95%": "" if group["low"] is None else f"{group['low']:.4g} to {group['high']:.4g}",
+            **({} if group["mean"] is None else _mean(group)),
             "Count": f"{group['count']:,}",
             "Weight": f"{group['weight']:,.1f}",
             "Last seen": local_time(group["last_seen"]),
@@ -127,8 +127,15 @@ def _groups(found: results.Summarized) -> Page:
         for group in found["groups"]
     ]
     yield Rows(rows, "By") if rows else "No evidence."
+    for each in found.get("weakest", ()):
+        yield f"Among the weakest matches: {each['id']}  {clipped(each['content'], 100)}"
     if found["left_out"]:
         yield f"Without a number or a group: {counted(found['left_out'], 'sighting')}."
+
+
+def _mean(group: results.Group) -> dict[str, str]:
+    interval = "" if group["low"] is None else f"{group['low']:.4g} to {group['high']:.4g}"
+    return {"Mean": f"{group['mean']:.4g}", "95%": interval}
 
 
 def _rows(found: results.Table) -> Page:

@@ -43,6 +43,7 @@ _PLACEHOLDERS = {
     "insight": "TEXT",
     "memory_id": "ID",
     "new_content": "TEXT",
+    "replaces": "ID",
     "session_id": "SESSION",
     "since": "TIME",
     "until": "TIME",
@@ -176,7 +177,7 @@ def _parameter(argument: "Argument") -> click.Parameter:
     details: dict[str, Any] = {"type": kind, "metavar": _PLACEHOLDERS.get(name)}
     if argument.default is not None:
         details["default"] = argument.default
-    if argument.required or name == "query":
+    if argument.required or (name == "query" and argument.default):
         return click.Argument([name], **details)
     # The store checks values and bounds, so that its messages are the same in every front.
     if name == "status":
@@ -189,6 +190,9 @@ def _parameter(argument: "Argument") -> click.Parameter:
         largest = limits.PAYLOAD_BYTES if name == "data" else 8 * limits.DOCUMENT_BYTES
         details.update(metavar="JSON", callback=partial(_json_text, largest))
         words += " @FILE reads a file."
+    elif name == "replaces":
+        details.update(multiple=True, callback=_ids)
+        words = "The id of a memory that it replaces. Repeat it for several. none undoes them all."
     elif schema["type"] == "array":
         details.update(multiple=True, callback=lambda context, option, items: items or None)
         words += " Repeat it for several."
@@ -196,6 +200,14 @@ def _parameter(argument: "Argument") -> click.Parameter:
         details["is_flag"] = True
     spellings = _SPELLINGS.get(name, ["--" + name.replace("_", "-")])
     return click.Option([*spellings, name], help=words, show_default=True, **details)
+
+
+def _ids(
+    context: click.Context, option: click.Parameter, items: tuple[Any, ...]
+) -> list[int] | None:
+    if items == ("none",):
+        return []
+    return [click.INT.convert(item, option, context) for item in items] or None
 
 
 def _json_text(

@@ -40,6 +40,18 @@ def learned(result: results.Learned) -> Page:
     if earlier := result["may_replace"]:
         which = "memory" if len(earlier) == 1 else "memories"
         yield Words(f"It may replace {which} {', '.join(map(str, earlier))}.", "yellow")
+    if result["similar"]:
+        rows: list[dict[str, Cell]] = [
+            {
+                "ID": Words(str(each["id"]), "cyan"),
+                "Seen": local_time(each["last_seen"]),
+                "Similar memory": clipped(each["content"], 500),
+            }
+            for each in result["similar"]
+        ]
+        yield Rows(rows, "Similar memory")
+        command = f"robotmem update {result['memory_id']} TEXT --replaces ID"
+        yield Words(f"If it makes one of these untrue, run `{command}`.", "dim")
 
 
 def updated(result: results.Updated) -> Page:
@@ -101,6 +113,8 @@ def whole(memory: results.WholeMemory) -> Page:
         "Collection": memory["collection"],
         "Session": memory["session_id"] or "",
         "Seen": counted(memory["times_seen"], "time"),
+        "Seen at": ", ".join(map(local_time, memory["seen_at"])) * (memory["times_seen"] > 1),
+        "Replaces": ", ".join(map(str, memory["replaces"])),
         "Vector": "yes" if memory["has_embedding"] else "not yet",
         "Last seen": local_time(memory["last_seen"], _TO_THE_SECOND),
         "Key": memory["key"] or "",
@@ -197,10 +211,11 @@ def _ranking(memories: Sequence[results.RecalledMemory], is_list: bool) -> Rows:
     def row(memory: results.RecalledMemory) -> dict[str, Cell]:
         if "_spatial_distance" in memory:
             order = {"Distance": f"{memory['_spatial_distance']:.4g}"}
-        elif is_list:
-            order = {"Seen": local_time(memory.get("_seen_at", memory["last_seen"]))}
         else:
-            order = {"Score": f"{memory['_rrf_score']:.2f}"}
+            order = {} if is_list else {"Score": f"{memory['_rrf_score']:.2f}"}
+        seen = memory.get("_seen_at", memory["last_seen"])
+        order["Seen"] = local_time(seen) if is_list else local_time(seen, "%Y-%m-%d")
+        later = f"(later than {memory['_later_than']}) " if "_later_than" in memory else ""
         merged = f"(merged into {memory['merged_into']}) " * (memory["status"] == "merged")
         newer = f"(outdated by {memory['_newer_id']}) " if "_newer_id" in memory else ""
         return {
@@ -208,7 +223,9 @@ def _ranking(memories: Sequence[results.RecalledMemory], is_list: bool) -> Rows:
             **order,
             "Conf": f"{memory['confidence']:.2f}",
             "Kind": _kind(memory),
-            "Memory": Words(merged + newer + _text(memory), note=_context(memory["context"])),
+            "Memory": Words(
+                merged + newer + later + _text(memory), note=_context(memory["context"])
+            ),
         }
 
     return Rows([row(memory) for memory in memories], "Memory")

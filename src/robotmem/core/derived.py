@@ -52,7 +52,7 @@ def derive(memory: Memory, worded: Wording | None = None) -> Derived:
         return Derived(*words, None, 0)
     rivalry = _rivalry(claim, memory) if claim else (None, None)
     if memory.key is not None:
-        return Derived(*words, digest(canonical([memory.collection, memory.key])), 0, *rivalry)
+        return Derived(*words, key_digest(memory.collection, memory.key), 0, *rivalry)
     claim_key = digest(canonical([memory.collection, memory.version.context, said.claim]))
     return Derived(*words, claim_key, digest(said.cause) if said.cause else 0, *rivalry)
 
@@ -60,6 +60,11 @@ def derive(memory: Memory, worded: Wording | None = None) -> Derived:
 def _rivalry(claim: Claim, memory: Memory) -> tuple[int, int | None]:
     frame, topic = filed(claim, memory.collection, memory.version.context)
     return digest(frame), digest(topic) * (-1 if claim.announces else 1) if topic else None
+
+
+def key_digest(collection: str, key: str) -> int:
+    """The `claim_key` of the memory that holds `key`."""
+    return digest(canonical([collection, key]))
 
 
 def valued(version: Version) -> Version:

@@ -19,8 +19,8 @@ from robotmem.core.documents import abridged, parse_document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field, Filter, tests_in
 from robotmem.core.kinds import (
-    Age,
     AnyField,
+    Bound,
     Category,
     ContextField,
     Cosine,
@@ -46,7 +46,6 @@ from robotmem.core.kinds import (
     Tags,
     Text,
     ValueField,
-    age,
     blank_as_none,
     byte_count,
     listed,
@@ -141,6 +140,15 @@ class Timed(Input):
     at: Annotated[Moment, AfterValidator(printable)] | None = None
 
 
+class Period(Input):
+    since: Bound | None = None
+    until: Bound | None = None
+
+    def bounds(self, now: int) -> tuple[int | None, int | None]:
+        since, until = (each and each.before(now) for each in (self.since, self.until))
+        return since, until
+
+
 class Opening(Timed):
     session_id: Name = pydantic.Field(default_factory=lambda: str(uuid.uuid4()))
     context: Json
@@ -206,11 +214,9 @@ class Page(Input):
     collection: Name | None
 
 
-class SessionPage(Page):
+class SessionPage(Page, Period):
     status: Annotated[Literal["open", "ended"] | None, BeforeValidator(session_status)]
     context_filter: Filtering
-    since: Moment | None = None
-    until: Moment | None = None
     order_by: Order | None
 
 
@@ -225,15 +231,16 @@ class SpatialSort(Input):
     metric: FittingMetric = EUCLIDEAN
 
 
-class Narrowing(Scope):
+class Narrowing(Scope, Period):
     context_filter: Filtering = None
     min_confidence: Fraction = 0.0
-    since: Moment | None = None
-    until: Moment | None = None
+
+
+_Query: TypeAlias = Annotated[str, PlainValidator(query_text), told_as_text(limits.TEXT_CHARACTERS)]
 
 
 class Recall(Narrowing):
-    query: Annotated[str, PlainValidator(query_text), told_as_text(limits.TEXT_CHARACTERS)]
+    query: _Query
     n: Count | None = None
     min_similarity: Cosine | None = None
     relevant_only: bool = False
@@ -245,7 +252,8 @@ class Recall(Narrowing):
 
 
 class Summarizing(Narrowing):
-    path: AnyField
+    path: AnyField | None
+    query: _Query | None = None
     by: Fields | None
     half_life: HalfLife | None
 
@@ -262,7 +270,7 @@ class Pruning(Input):
         BeforeValidator(byte_count),
         WithJsonSchema({"type": "string"}),
     ]
-    older_than: Annotated[Age, PlainValidator(age), WithJsonSchema({"type": "string"})] | None
+    older_than: Bound | None
     keep: Filtering
     order_by: Order | None
     dry_run: pydantic.StrictBool

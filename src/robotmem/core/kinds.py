@@ -24,7 +24,7 @@ from robotmem.core.filters import Field, Filter, parse_field, parse_filter
 from robotmem.core.points import Metric, coordinates, parse_metric
 from robotmem.core.series import DATA
 from robotmem.core.tensors import from_tensor
-from robotmem.core.times import instant, iso
+from robotmem.core.times import instant, iso, local
 
 
 def _place(info: ValidationInfo) -> tuple[str]:
@@ -122,21 +122,34 @@ def _half_life(value: object) -> int:
 
 
 class Age(NamedTuple):
-    """A span back from now, or an instant."""
+    """A span back from now, an instant, or a time of day so many days ago."""
 
     span: int | None
     at: int = 0
+    day: tuple[int, time] | None = None
 
     def before(self, now: int) -> int:
+        if self.day:
+            return instant(
+                datetime.combine(local(now).date() - timedelta(self.day[0]), self.day[1])
+            )
         return self.at if self.span is None else now - self.span
 
 
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+
+
 def age(value: object, info: ValidationInfo) -> Age:
-    if (span := 0 if value == timedelta(0) else _span(value)) is not None:
+    if isinstance(value, str) and (days := _DAYS_AGO.get(value.strip().lower())) is not None:
+        return Age(None, day=(days, time.max if info.field_name == "until" else time.min))
+    if (span := 0 if isinstance(value, timedelta) and not value else _span(value)) is not None:
         return Age(span)
     with suppress(ValidationError):
         return Age(None, _moment(value, info))
-    raise refusal(_place(info), 'a timedelta, text such as "30d", or a time', value)
+    if info.field_name == "older_than":
+        raise refusal(_place(info), 'a timedelta, text such as "30d", or a time', value)
+    expected = 'a datetime, a date, or text such as "2026-03-09T10:30Z", "7d" or "yesterday"'
+    raise refusal(_place(info), expected, value)
 
 
 def byte_count(value: object) -> object:
@@ -305,6 +318,7 @@ Tags = Annotated[
 Json = Annotated[
     Document, PlainValidator(lambda v, info: parse_document(v, *_place(info))), told_as_json()
 ]
+Bound = Annotated[Age, PlainValidator(age), WithJsonSchema({"type": "string"})]
 Moment = Annotated[int, PlainValidator(_moment), WithJsonSchema({"type": "string"})]
 ContextField = Annotated[Field, PlainValidator(_context_field)]
 SearchedField = Annotated[

@@ -255,16 +255,20 @@ class Group(TypedDict):
     by: Any
     count: int
     weight: float
-    mean: float
+    mean: float | Any  # `None` where there is no path, as are the next two.
     low: float | None
     high: float | None
     last_seen: str
 
 
-class Summarized(TypedDict):
+class _Summarized(TypedDict):
     groups: list[Group]
     left_out: int
     unknown_paths: list[str]
+
+
+class Summarized(_Summarized, total=False):
+    weakest: list[Similar]
 
 
 class Table(dict[str, list[Any]]):

@@ -18,6 +18,15 @@ def instant(moment: datetime) -> int:
     return ((moment if moment.tzinfo else moment.astimezone()) - _EPOCH) // _MICROSECOND
 
 
+def local(at: int) -> datetime:
+    """In this machine's time zone, in which every day that is read or shown begins and ends."""
+    moment = _EPOCH + at * _MICROSECOND
+    try:
+        return moment.astimezone()
+    except (OverflowError, OSError):  # At the ends of the calendar, and on Windows before 1970.
+        return moment
+
+
 @lru_cache(maxsize=16)  # Most memories were last seen when they were made.
 def iso(at: int) -> str:
     return (_EPOCH + at * _MICROSECOND).isoformat("T", "microseconds")

@@ -11,9 +11,10 @@ from typing import Any
 from robotmem.api.memory import RobotMemory
 from robotmem.core.documents import dumps
 from robotmem.core.errors import MissingExtraError, RobotMemError, ValidationError
+from robotmem.mcp.definitions import INSTRUCTIONS, Tool
 from robotmem.mcp.short_json import abridged, one_line, shortened
 from robotmem.mcp.text import MAX_CHARS, essentials
-from robotmem.mcp.tools import INSTRUCTIONS, Tool, Toolbox
+from robotmem.mcp.tools import Toolbox
 
 try:
     import anyio
@@ -31,6 +32,7 @@ _CONTEXT_CHARACTERS = 1000
 _MAIN_KEYS = (
     *("id", "type", "perception_type", "category", "confidence", "tags", "key", "session_id"),
     *("times_seen", "_rrf_score", "_similarity", "_spatial_distance", "_newer_id", "_relevant"),
+    *("_later_than", "last_seen"),
 )
 
 
@@ -59,7 +61,7 @@ def create_server(
     async def list_tools(
         context: ServerRequestContext[Any], request: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(_listed, toolbox.tools)))
+        return types.ListToolsResult(tools=list(map(_listed, toolbox.tools())))
 
     async def call_tool(
         context: ServerRequestContext[Any], request: types.CallToolRequestParams

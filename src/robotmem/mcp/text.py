@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from robotmem.core.documents import refusal
+from robotmem.core.times import instant, local
 from robotmem.core.values import leaves
-from robotmem.mcp.short_json import abridged, one_line
+from robotmem.mcp.short_json import abridged, one_line, shortened
 
 MAX_CHARS = 12_000
 # Memories with all their details take at most so many times the length of their texts.
@@ -15,9 +17,14 @@ _GROWTH = 3
 _USUAL_COUNT = 5
 _SHORTEST_CUT = 200
 _LONGEST_DETAIL = 200
+_MOST_DATES = 10
 _DOUBTFUL = 0.5
 _FIRST_SECTIONS = ("params", "task")
 _CUT = "… get(id) has the rest"
+_NEXT = (
+    "If the new memory makes one of the similar ones untrue, call update with memory_id {}, the "
+    "same text, and that one's id in replaces. If both can hold, do nothing."
+)
 _PATH = re.compile(r"[\w.-]+")
 # About what a model's tokenizer makes of a text. Numbers and paths cost more than their length.
 _TOKEN = re.compile(r"[ ._]?[A-Za-z]+|\d{1,3}|\S|\n")
@@ -38,9 +45,14 @@ def as_text(result: object, max_chars: int = MAX_CHARS, *, relevant_only: bool =
     :param relevant_only: `False` also shows the memories that are not `_relevant`.
     """
     check_length(max_chars)
+    return with_notes(result, [], max_chars, relevant_only)
+
+
+def with_notes(result: object, notes: list[str], max_chars: int, relevant_only: bool) -> str:
+    """`as_text`, with further lines after memories or groups."""
     match result:
         case {"memories": list(memories)}:
-            text = _memories(memories, _unknown(result), max_chars, relevant_only)
+            text = _memories(memories, _unknown(result) + notes, max_chars, relevant_only)
         case [{"id": _, "content": _, "times_seen": _}, *_]:
             text = _memories(result, [], max_chars, relevant_only)  # type: ignore[arg-type]
         case {"related_memories": list(memories), **rest}:
@@ -48,12 +60,21 @@ def as_text(result: object, max_chars: int = MAX_CHARS, *, relevant_only: bool =
             if memories:
                 text += "\nRelated:\n"
                 text += _memories(memories, [], max_chars - len(text), relevant_only)
-        case {"groups": list(groups), "left_out": left_out}:
-            notes = [f"Sightings without the value: {left_out}."] * bool(left_out) + _unknown(
-                result
-            )
+        case {"groups": list(groups), "left_out": left_out, **rest}:
+            lacking = [f"Sightings without the value: {left_out}."] * bool(left_out)
+            notes = lacking + _weakest(rest.get("weakest")) + _unknown(result) + notes
+            if len(groups) > 1 and groups[0]["mean"] is None:
+                notes.insert(0, f"In all: count {sum(group['count'] for group in groups)}.")
             lines = list(map(_group, groups[:max_chars])) or ["No evidence."]
             text = _fitted(lines, len(groups), notes, max_chars)
+        case {"similar": list(similar), "memory_id": memory_id, **rest} if similar:
+            shown = {
+                "memory_id": memory_id,
+                **rest,
+                "similar": list(map(_similar, similar)),
+                "next": _NEXT.format(memory_id),
+            }
+            text = one_line(abridged(shown, max_chars))
         case _:
             text = one_line(abridged(essentials(result), max_chars))
     return text if len(text) <= max_chars else text[: max_chars - 1] + "…"
@@ -75,6 +96,16 @@ def essentials(result: object) -> object:
     }
 
 
+def _similar(memory: Fields) -> Fields:
+    content = shortened(memory["content"], _SHORTEST_CUT)
+    return {**memory, "content": content, "last_seen": _when(memory["last_seen"])}
+
+
+def _weakest(memories: Any) -> list[str]:
+    named = [f"#{m['id']} {one_line(shortened(m['content'], 100))}" for m in memories or ()]
+    return [f"Check that the weakest matches belong: {', '.join(named)}"] if named else []
+
+
 def _unknown(result: Any) -> list[str]:
     paths = result.get("unknown_paths")
     return [f"No memory has the paths {one_line(abridged(paths, 500))}."] if paths else []
@@ -89,13 +120,14 @@ def _memories(found: Sequence[Fields], notes: list[str], room: int, relevant_onl
     count, shown = len(shown), shown[: max(room // 8, 1)]
     heads = [_head(memory) for memory in shown]
     texts = [one_line(memory["content"]) for memory in shown]
-    left = room - len("\n".join([*heads, *notes, _CUT])) - 3 * len(shown)
+    dates = list(map(_dates, shown))
+    left = room - len("\n".join([*heads, *dates, *notes, _CUT])) - 3 * len(shown)
     longest = max(_fair_share(list(map(len, texts)), left), min(_SHORTEST_CUT, room // 3))
     lines = [
-        f"{head} {text if len(text) <= longest else _beginning(memory['content'], longest)}"
-        for head, text, memory in zip(heads, texts, shown, strict=True)
+        f"{head} {text if len(text) <= longest else _beginning(m['content'], longest)} {when}"
+        for head, text, when, m in zip(heads, texts, dates, shown, strict=True)
     ]
-    details = _details(shown)
+    details = list(map(_details, shown))
     whole = [" ".join([line, *own]) for line, own in zip(lines, details, strict=True)]
 
     contents = "".join(memory["content"] for memory in shown)
@@ -133,6 +165,8 @@ def _head(memory: Fields) -> str:
         marks.append(memory["status"])
     if memory.get("_newer_id"):
         marks.append(f"see newer #{memory['_newer_id']}")
+    if memory.get("_later_than"):
+        marks.append(f"later than #{memory['_later_than']}")
     if memory.get("times_seen", 1) > 1:
         marks.append(f"seen {memory['times_seen']}x")
     if "_spatial_distance" in memory:
@@ -161,15 +195,30 @@ def _fair_share(lengths: list[int], room: int) -> int:
     return max(lengths)
 
 
-def _details(memories: Sequence[Fields]) -> list[list[str]]:
-    """Each memory's day, if the days differ, and its context with what was tried first."""
-    days = [(m.get("_seen_at") or m.get("last_seen", ""))[:10] for m in memories]
-    contexts = [
-        dict(sorted(m.get("context", {}).items(), key=lambda item: item[0] not in _FIRST_SECTIONS))
-        for m in memories
-    ]
-    is_dated = len(set(days)) > 1
-    return [[day] * is_dated + [*_assignments(c)] for day, c in zip(days, contexts, strict=True)]
+def _when(iso: str, with_time: bool = False) -> str:
+    """In local time, as a date in `since` and `until` is read."""
+    return local(instant(datetime.fromisoformat(iso))).isoformat(" ")[: 16 if with_time else 10]
+
+
+def _dates(memory: Fields) -> str:
+    """The times in `seen_at` if it has them, and else the days that every result has."""
+    if times := memory.get("seen_at"):
+        earlier = [f"{len(times) - _MOST_DATES} earlier"] * (len(times) > _MOST_DATES)
+        return ", ".join(earlier + [_when(each, with_time=True) for each in times[-_MOST_DATES:]])
+    if not (seen := memory.get("_seen_at") or memory.get("last_seen")):
+        return "undated"
+    last = _when(seen)
+    # A key was made for its first value, and a step of a replay has one time.
+    is_one = memory.get("key") or "_seen_at" in memory or "created_at" not in memory
+    if is_one or (first := _when(memory["created_at"])) == last:
+        return last
+    return f"{first} to {last}" if memory["times_seen"] > 1 else f"{first}, edited {last}"
+
+
+def _details(memory: Fields) -> list[str]:
+    """Its context, with what was tried first."""
+    parts = sorted(memory.get("context", {}).items(), key=lambda p: p[0] not in _FIRST_SECTIONS)
+    return list(_assignments(dict(parts)))
 
 
 def _assignments(context: dict[str, Any]) -> Iterator[str]:
@@ -197,11 +246,13 @@ def _tokens(text: str) -> int:
 
 def _group(group: Fields) -> str:
     name = "all" if group["by"] is None else one_line(abridged(group["by"], _LONGEST_DETAIL))
-    line = f"{name}: mean {group['mean']:.6g}"
-    if group["low"] is not None and group["high"] is not None:
-        line += f" ({group['low']:.4g} to {group['high']:.4g})"
+    mean = ""
+    if group["mean"] is not None:
+        interval = None not in (group["low"], group["high"])
+        spread = f" ({group['low']:.4g} to {group['high']:.4g})" if interval else ""
+        mean = f"mean {group['mean']:.6g}{spread}, "
     weight = f", weight {group['weight']:.3g}" * (group["weight"] != group["count"])
-    return f"{line}, count {group['count']}{weight}, last {group['last_seen'][:10]}"
+    return f"{name}: {mean}count {group['count']}{weight}, last {_when(group['last_seen'])}"
 
 
 def _fitted(lines: list[str], count: int, notes: list[str], room: int) -> str:

@@ -150,14 +150,15 @@ class Runtime:
     def selection(self, reader: Reader, narrowing: inputs.Narrowing) -> Selection:
         collection, session = self.scope(reader, narrowing)
         self.accesses.follow(reader.state().generation)
+        since, until = narrowing.bounds(now := self.now())
         return Selection(
             collection,
             narrowing.context_filter,
             session.key if session else None,
             narrowing.min_confidence,
-            narrowing.since,
-            narrowing.until,
-            reader.decay(collection, self.now()),
+            since,
+            until,
+            reader.decay(collection, now),
             self.accesses.restored,
         )
 

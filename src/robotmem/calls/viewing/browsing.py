@@ -63,7 +63,7 @@ def listing(runtime: Runtime, page: inputs.SessionPage) -> Listing:
         wanted = page.context_filter
         wanted = wanted and with_fields(wanted, lambda f: of_session(f) if is_sessions(f) else f)
         is_plain = all(test.field.in_session for test in tests_in(wanted))
-        started = window(page.since, page.until)
+        started = window(*page.bounds(runtime.now()))
         rows = survey.session_times(
             collection, page.status, wanted if is_plain else None, None, started
         )

@@ -54,6 +54,7 @@ def contrast(
     `by` is one path or none. With `ranges` of 0, each of its numbers is a group.
     With `by_episode`, an episode's value counts once in a group, however often it is seen there.
     """
+    assert asked.path
     found = trials = trials_of(runtime, asked)
     if not len(trials.values):
         return _Contrast([], False, None, False, None, trials.left_out, trials.unknown_paths)
