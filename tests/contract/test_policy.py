@@ -50,6 +50,7 @@ def rolled_out(policy, start, steps):
 
 
 @pytest.mark.parametrize(("scatter", "noise"), [(0, 0), (0.02, 0.003), (0.05, 0.015)])
+@pytest.mark.slow
 def test_it_goes_one_way_round_an_obstacle(memory, scatter, noise):
     for episode in round_an_obstacle(scatter, noise):
         save(memory, *episode)
@@ -58,6 +59,18 @@ def test_it_goes_one_way_round_an_obstacle(memory, scatter, noise):
         path = rolled_out(policy, [x, -1], 60)
         assert np.linalg.norm(path, axis=1).min() > 0.3
         assert np.linalg.norm(path - [0, 1], axis=1).min() < 0.1
+
+
+@pytest.mark.parametrize("damping", [0, 0.01])
+@pytest.mark.parametrize("widths", [(-0.6, 0.5), (-0.6, -0.5, 0.55), (-0.6, -0.5, 0.5, 0.55, 0.6)])
+def test_a_few_demonstrations_are_enough_to_see_a_fork(memory, widths, damping):
+    along = np.linspace(-1, 1, 41)
+    for width in widths:
+        path = np.c_[width * (1 - along**2), along]
+        save(memory, path, np.diff(path, axis=0))
+    settings = {"metric": "plain", "movement": 0, "neighbours": 128, "damping": damping}
+    path = rolled_out(memory.policy(STATE, ACTIONS, **settings), [0, -1], 20)
+    assert abs(path[-1, 0]) > 0.45
 
 
 @pytest.mark.parametrize("is_absolute", [False, True])
@@ -71,6 +84,7 @@ def test_pauses_do_not_freeze_it(memory, is_absolute):
     assert np.linalg.norm(place) < 0.15
 
 
+@pytest.mark.slow
 def test_it_finds_the_difference_that_matters_among_noisy_columns(memory):
     random = np.random.default_rng(0)
     for _ in range(20):
@@ -89,6 +103,7 @@ def test_it_finds_the_difference_that_matters_among_noisy_columns(memory):
     assert np.linalg.norm(hand - goal) < 0.1
 
 
+@pytest.mark.slow
 def test_it_uses_the_previous_observation_where_one_does_not_say_enough(memory):
     for phase in np.linspace(0, 6, 8):
         swing = np.sin(phase + 0.3 * np.arange(50))
@@ -150,6 +165,7 @@ def test_awkward_columns_give_no_nan(memory, metric, damping):
     assert np.isfinite([policy(np.full(85, far)) for far in (0, 1e300, -1e300)]).all()
 
 
+@pytest.mark.slow
 def test_the_settings_make_the_same_policy_and_each_can_be_given(memory):
     for episode in round_an_obstacle():
         save(memory, *episode)
@@ -225,6 +241,7 @@ def test_the_parts_of_an_episode_are_joined_and_its_last_observation_is_not_need
     assert (paths[0] == paths[1]).all()
 
 
+@pytest.mark.slow
 def test_it_drives_an_environment_from_the_episodes_of_the_gymnasium_wrapper(memory):
     gym = pytest.importorskip("gymnasium")
     from robotmem.integrations.gymnasium import MemoryWrapper

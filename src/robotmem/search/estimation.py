@@ -186,31 +186,52 @@ def plane(
 
 
 def one_way(
-    plans: Floats, expected: Floats, weights: Floats, sources: _Indices
+    offsets: Floats, plans: Floats, expected: Floats, weights: Floats, sources: _Indices
 ) -> tuple[Floats, Floats]:
     """For each plan, whether it goes the way of the best supported one, and how like that it is.
 
-    Both are from 0 to 1. What is `expected` of a plan from its place alone is no difference. Plans
-    with the same source are alike anyway, and do not show how much similar plans differ.
+    Both are from 0 to 1. The nearest plan comes first. What is `expected` of a plan from its place
+    alone is no difference. Plans with the same source do not show how much similar plans differ.
     """
     slight = 0.01 * plans.var(axis=0).sum() + _TINY
-    plans = plans - expected
-    plans -= plans[weights.argmax()].copy()
+    own = plans - expected
+    own -= own[weights.argmax()].copy()
     likely = np.argsort(-weights, kind="stable")[:BLOCK]
-    sizes = np.einsum("pv,pv->p", plans, plans)
-    gaps = (sizes[likely, None] + sizes - 2 * product(plans[likely], plans.T)).clip(0)
-    usual = np.median(gaps[::4]) + slight
-    likeness = np.exp(-gaps / usual)
+    sizes = np.einsum("pv,pv->p", own, own)
+    gaps = (sizes[likely, None] + sizes - 2 * product(own[likely], own.T)).clip(0)
+    likeness = np.exp(gaps / -(_part_way(gaps[::4], 0.5) + slight))
     best = (weights[likely] * (likeness @ weights)).argmax()
     order = gaps[best].argsort()
     others = np.where(sources == sources[likely[best]], 0, weights)[order].cumsum()
     similar = gaps[best, order[others.searchsorted(others[-1] / 4)]] + slight
-    return 1 / (1 + np.minimum(gaps[best] / (_OTHER_WAY * similar), 1e3) ** 3), likeness[best]
+    excess = np.maximum(gaps[best] / similar, _forking(offsets, plans, sources, likely[best]))
+    return 1 / (1 + np.minimum(excess / _OTHER_WAY, 1e3) ** 3), likeness[best]
 
 
-def closeness(squares: Floats) -> Floats:
-    """Weights for these squared distances. The nearest has 1, and the middle one about 0.2."""
-    weights: Floats = np.exp(-2 * (squares - squares.min()) / (np.median(squares) + _TINY))
+def _forking(offsets: Floats, plans: Floats, sources: _Indices, leader: int) -> Floats:
+    """For each plan, how many times more its source differs from the leader's than it should.
+
+    Sources are compared at their nearest plans, which should differ by noise and by distance only.
+    This finds a fork also among so few sources that most neighbours are far from it.
+    """
+    _, firsts, source_of = np.unique(sources, return_index=True, return_inverse=True)
+    first = firsts[source_of[leader]]
+    gaps, squares = (np.square(each - each[first]).sum(axis=1) for each in (plans, offsets))
+    noise = _part_way(gaps[np.sort(firsts)[:16]], 0.25) + 1e-3 * gaps.mean() + _TINY
+    steepness = _part_way(gaps / (squares + 1e-9 * squares.max() + _TINY), 0.25)
+    excess: Floats = (gaps / (noise + steepness * squares))[firsts][source_of]
+    return excess
+
+
+def _part_way(values: Floats, part: float) -> float:
+    """A quantile, several times quicker than numpy's for few values."""
+    rank = int(part * values.size)
+    return float(np.partition(values, rank, axis=None)[rank])
+
+
+def closeness(squares: Floats, part: float = 0.5) -> Floats:
+    """Weights for these squared distances. The nearest has 1, and the one at `part` about 0.2."""
+    weights: Floats = np.exp(-2 * (squares - squares.min()) / (_part_way(squares, part) + _TINY))
     return weights
 
 
@@ -324,7 +345,7 @@ def _fitted_to_one_way(near: _Nearby, is_flag: NDArray[np.bool_]) -> tuple[Float
         weights = own.weights * closeness(np.square(own.distances)) ** 2 + _TINY
         offsets = _scaled(own.offsets[None])[0]
         expected = offsets @ plane(offsets, own.means, weights, 0.1)[1]
-        same_way = one_way(own.means, expected, weights, np.arange(len(weights)))[0]
+        same_way = one_way(own.offsets, own.means, expected, weights, np.arange(len(weights)))[0]
         if weights @ same_way < 0.9 * weights.sum() and not is_flag.all():
             kept[target] = same_way
     near = near._replace(weights=near.weights * kept, scatter=near.scatter * kept[..., None])

@@ -103,8 +103,9 @@ class Imitator:
         plans, width = shown.plans(steps, settings.horizon), count * shown.actions.shape[1]
         expected, followed = offsets @ self._trend, self._followed[steps]
         fresh = np.exp((followed.min() - followed).clip(-12))
-        weights = closeness(squares) * fresh
-        same_way, likeness = one_way(plans, expected, weights, shown.sources[steps])
+        # Among few demonstrations, most of the neighbours are not near.
+        weights = fresh * closeness(squares, min(0.5, (4 + len(rough) / 16) / len(steps)))
+        same_way, likeness = one_way(offsets, plans, expected, weights, shown.sources[steps])
         if settings.damping:
             weights *= same_way * likeness
             plan = plane(offsets, (plans - expected)[:, :width], weights, settings.damping)[0]
