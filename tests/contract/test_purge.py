@@ -411,6 +411,22 @@ def test_data_outlives_the_erasure_of_a_version_in_a_store_without_it(store, rob
     assert "zqscan" not in "".join(everything(store))
 
 
+@pytest.mark.parametrize("edits_sent", range(3))
+def test_data_outlives_two_erasures_in_a_store_without_it(store, robots, db, edits_sent):
+    robot = robots[0]
+    store.save_perception("zqscan", data=[1, 2], context=ALICE)
+    for edits, user in enumerate([BOB, {"user": "carol"}, None]):
+        if edits <= edits_sent:
+            robot.sync(db, payloads=False)
+        if user:
+            robot.update(1, f"A scan of {user['user']}", context=user)
+    robot.purge(context_filter=ALICE)
+    robot.purge(context_filter=BOB)
+    robot.sync(db, payloads=False)
+    (found,) = store.recall("*")["memories"]
+    assert (found["content"], store.get(found["id"])["data"]) == ("A scan of carol", [1, 2])
+
+
 @pytest.mark.parametrize("new_db", ["postgres"], indirect=True)
 def test_on_postgres_an_erasure_rewrites_the_tables_or_says_that_it_did_not(store, monkeypatch):
     def files():

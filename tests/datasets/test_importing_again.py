@@ -17,6 +17,8 @@ import numpy as np
 import pytest
 
 from robotmem import RobotMemory, RobotMemWarning
+from robotmem.core import limits
+from robotmem.core.payloads import encode_payload
 from tests.datasets.sources import (
     CAMERAS,
     LENGTHS,
@@ -97,6 +99,25 @@ def test_equal_tables_with_other_videos_are_both_kept(memory, cups, second):
     night = zip(CAMERAS, second.values(), strict=False)
     assert filmed(memory) == each_episode("day", (TOP, 1)) + each_episode("night", *night)
     assert all(is_nothing(memory.import_(root)) for root in sets)
+
+
+@pytest.mark.parametrize("by_sync", [False, True])
+def test_cameras_that_are_too_large_together_are_both_kept(
+    memory, cups, tmp_path, monkeypatch, by_sync
+):
+    memory.import_(cups(top=1))
+    with RobotMemory(tmp_path / "other.db", embedder=None) as other:
+        other.import_(wrist := cups(wrist=3))
+        sizes = [len(encode_payload(e["data"])) for m in (memory, other) for e in trajectories(m)]
+        monkeypatch.setattr(limits, "PAYLOAD_BYTES", max(sizes))
+        if not by_sync:
+            memory.import_(wrist)
+            assert is_nothing(memory.import_(wrist))
+        memory.sync(tmp_path / "other.db")
+        assert state(memory) == state(other)
+        longest = [each for each in filmed(other) if each[1] == 1]
+        assert longest == [("cups", 1, (TOP, 1)), ("cups", 1, (WRIST, 3))]
+        assert all(map(is_nothing, memory.sync(tmp_path / "other.db").values()))
 
 
 def test_a_further_camera_joins_the_episode_for_every_reader(open_memory, db, cups, tmp_path):

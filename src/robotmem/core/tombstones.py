@@ -26,11 +26,22 @@ VERSION, PARTIAL = "00000000", "00000001"
 SESSION, ERASURE = "00000002", "00000003"
 # How the UUID of a successor begins. All that sorts from here on names a memory.
 SUCCESSOR = "00000004"
+_LINEAGE = 24
 _SUPERSEDED = "a later value was purged"
 
 
 def name_of(kind: str, *parts: object) -> str:
     return str(uuid.UUID(kind + blake2b(canonical(parts).encode(), digest_size=12).hexdigest()))
+
+
+def lineage(memory_uuid: str) -> str:
+    """How the UUIDs of all its successors begin, however many purges lie between."""
+    first = memory_uuid if memory_uuid.startswith(SUCCESSOR) else name_of(SUCCESSOR, memory_uuid)
+    return first[:_LINEAGE]
+
+
+def successor_name(memory_uuid: str, *parts: object) -> str:
+    return lineage(memory_uuid) + name_of(SUCCESSOR, *parts)[_LINEAGE:]
 
 
 class Text(NamedTuple):
@@ -106,7 +117,7 @@ def successor(dossier: Dossier, kept: set[Text], hides_earlier: bool = False) ->
     version = without_inherited(root.version, gone)
     first = replace(
         memory,
-        uuid=name_of(SUCCESSOR, seen and seen.uuid, at, astuple(version)),
+        uuid=successor_name(seen.uuid if seen else "", at, astuple(version)),
         version=version,
         first_value=version.value,
         session_id=seen.session_id if seen else None,

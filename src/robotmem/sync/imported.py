@@ -13,7 +13,6 @@ import hashlib
 import re
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
@@ -192,14 +191,16 @@ def receive(writer: Writer, incoming: Dossier) -> tuple[Dossier | None, bool]:
     if not same:
         return _admitted(writer, incoming, theirs, parts), False
     local, ours = min(same, key=lambda p: (p[0].uuid != memory.uuid, p[0].uuid))
-    joined = _joined(writer, local, ours, incoming, theirs)
-    return _under(writer, incoming, joined), joined is not local
+    if joined := _joined(writer, local, ours, incoming, theirs):
+        return _under(writer, incoming, joined), joined is not local
+    apart = _admitted(writer, incoming, theirs, parts)
+    return apart and replace(apart, memory=_in_own_session(writer, apart.memory, theirs)), False
 
 
 def _joined(
     writer: Writer, local: Memory, ours: Contents, incoming: Dossier, theirs: Contents
-) -> Memory:
-    """`local` itself, if it is left as it is."""
+) -> Memory | None:
+    """`local` itself, if it is left as it is. None if the two are too large for one memory."""
     memory, payload = local, None
     gained = theirs.holds - ours.holds
     gained |= {c for c, each in theirs.videos.items() if each[-1] not in ours.videos.get(c, each)}
@@ -209,15 +210,17 @@ def _joined(
     elif incoming.payload and gained:
         data = decode_payload(writer.payloads.whole(local.id) or b"")
         brought = decode_payload(loaded(incoming.payload))
-        with suppress(ValidationError):  # Together they may be too large for one memory.
+        try:
             payload = encode_payload(data | {k: brought[k] for k in brought if k in gained})
-            videos = {
-                c: list(dict.fromkeys(ours.videos.get(c, []) + each))
-                for c, each in theirs.videos.items()
-                if c in gained
-            }
-            ours = ours._replace(holds=ours.holds | gained, videos=ours.videos | videos)
-            memory = replace(local, metadata=_metadata(local, incoming.memory, ours))
+        except ValidationError:
+            return None
+        videos = {
+            c: list(dict.fromkeys(ours.videos.get(c, []) + each))
+            for c, each in theirs.videos.items()
+            if c in gained
+        }
+        ours = ours._replace(holds=ours.holds | gained, videos=ours.videos | videos)
+        memory = replace(local, metadata=_metadata(local, incoming.memory, ours))
     name = min(local.uuid, incoming.memory.uuid, key=lambda each: (each != ours.uuid, each))
     if name != local.uuid and not (writer.is_purged(name) or writer.memory_by_uuid(name)):
         memory = replace(memory, uuid=name)

@@ -4,19 +4,20 @@ Each function returns the successors that are to be added. One with an id takes 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import cast
 
-from robotmem.core.history import creation, next_event
+from robotmem.core.history import next_event
 from robotmem.core.payloads import loaded
 from robotmem.core.records import Action, Dossier, Memory, Twin
 from robotmem.core.tombstones import (
     PARTIAL,
-    SUCCESSOR,
     Text,
     copy_names,
+    lineage,
     name_of,
     successor,
+    successor_name,
     unpurged,
     version_names,
 )
@@ -71,8 +72,7 @@ def leave_data(writer: Writer, uuid: str) -> None:
     """Purges such a memory, once its successor has come."""
     if (memory := writer.memory_by_uuid(uuid)) and (payload := writer.payloads.whole(memory.id)):
         for heir in writer.locked_memories(writer.purger.successors_at(memory.created_at)):
-            first = (writer.histories.events(heir.id) or [creation(heir)])[0].version
-            if heir.uuid == name_of(SUCCESSOR, uuid, memory.created_at, astuple(first)):
+            if heir.uuid.startswith(lineage(uuid)):
                 writer.add_missing_payload(heir.id, payload)
     writer.purger.add([uuid])
 
@@ -140,7 +140,7 @@ def _named(reader: Reader, found: Dossier | None) -> list[Dossier]:
     while reader.is_purged(uuid):
         if not _is_partial(reader, uuid):
             return []
-        uuid = name_of(SUCCESSOR, uuid)
+        uuid = successor_name(uuid, uuid)
     events = [replace(e, uuid=uuid) if e.action == "created" else e for e in found.events]
     return [replace(found, memory=replace(found.memory, uuid=uuid), events=tuple(events))]
 
