@@ -398,7 +398,8 @@ def test_the_next_user_stores_what_a_program_and_its_writer_left(db, open_memory
 
 def test_a_purge_leaves_no_words_in_a_spool(path):
     run(KILLED_WITH_ITS_WRITER, path)
-    with RobotMemory(path, embedder=None) as memory, memory.recorder() as recorder:
+    memory = RobotMemory(path, embedder=None, collection="zanzibar")
+    with memory, memory.recorder() as recorder:
         recorder.learn("zanzibar again", collection="arm")
         memory.purge(collection="arm")
         assert memory.count(collection="arm") == 0
@@ -418,7 +419,9 @@ def test_a_spool_that_a_power_cut_left_blank_is_removed(path):
 
 def test_a_spool_that_is_cut_short_or_holds_code_harms_nothing(path, capsys):
     run(KILLED_WITH_ITS_WRITER, path)
-    code = b"cbuiltins\nprint\n(Vran\ntR."
+    with RobotMemory(":memory:", embedder=None, collection="arm") as other:
+        settings = other._runtime.settings.model_dump_json().encode()
+    code = settings + b"\ncbuiltins\nprint\n(Vran\ntR."
     for file in path.parent.glob("*-rmspool-*/*"):
         with file.open("ab") as opened:
             opened.write(spool._RECORD.pack(999, 1, 0, len(code)) + code)

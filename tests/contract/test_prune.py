@@ -258,6 +258,9 @@ def test_a_slip_prunes_nothing(robot, clock):
         ({"grips": [1]}, r"found \[a number\]"),
         ({"$session.site": "3"}, "expected a number"),
         ({"$session.outcome_score": True}, "expected a number"),
+        ({"$type": "facts"}, 'expected one of .*"fact".* found "facts"'),
+        ({"$category": "gotchas"}, 'found "gotchas"'),
+        ({"$perception_type": {"$in": ["tactile", "Visual"]}}, 'found "Visual"'),
     ):
         for dry_run in (True, False):
             with pytest.raises(ValidationError, match=message):

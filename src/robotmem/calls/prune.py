@@ -9,18 +9,20 @@ from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
+from robotmem.core.annotation import CATEGORIES
 from robotmem.core.clocks import earliest_believed
 from robotmem.core.documents import dumps, loads_each
 from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
 from robotmem.core.filters import RECORD_FIELDS, Among, Compare, Field, leaves, tests_in
 from robotmem.core.progress import Progress
+from robotmem.core.records import PerceptionType
 from robotmem.core.values import paths_in
 from robotmem.index.saved import Footprint, IndexFiles, remove_index
 from robotmem.search.finder import Selection, Sightings
@@ -44,6 +46,11 @@ _MEMORY_BYTES, _SESSION_BYTES, _SIGHTING_BYTES = 900, 220, 110
 _BATCH_BYTES, _BATCH_RECORDS = 4 << 20, 500
 _NEVER = np.iinfo(np.int64).max
 _BUILT_IN = ["$session.outcome_score", *(f"${name}" for name in RECORD_FIELDS)]
+_NAMES: dict[str, list[Any]] = {
+    "type": ["fact", "perception"],
+    "perception_type": [*get_args(PerceptionType), None],
+    "category": [*CATEGORIES, None],
+}
 
 
 class _Plan(NamedTuple):
@@ -151,6 +158,11 @@ def _check_paths(asked: inputs.Pruning, may_delete: bool, reader: Reader) -> lis
     named += [("order_by", field, []) for field, _ in asked.order_by or () if field.name != "at"]
     unknown: dict[str, None] = {}
     for argument, field, values in named:
+        if (names := _NAMES.get(field.column)) and (odd := [v for v in values if v not in names]):
+            raise ValidationError(
+                f'keep["{field.name}"]: expected one of {dumps(names)}, found {dumps(odd[0])}. '
+                "Nothing was pruned."
+            )
         wanted = _types(values)
         stored = _stored_types(reader, field, wanted)
         if stored is None:

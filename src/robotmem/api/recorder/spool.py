@@ -1,8 +1,10 @@
 """A copy of a recorder's queue in files, from which others can commit it if the program dies.
 
-A spool is two files, each a line of settings and then records. They are never synced, so no call
-waits for a disk. The program locks the first. Whoever may commit what it leaves locks the second:
-at first its writing process, and if that dies too, the next to use the store.
+A spool is two files of records. They are never synced, so no call waits for a disk. The program
+locks the first. Whoever may commit what it leaves locks the second: at first its writing process,
+and if that dies too, the next to use the store.
+
+Each entry begins with a line of settings, so that an emptied spool names no collection.
 """
 
 import io
@@ -134,13 +136,13 @@ class Spool(NamedTuple):
         settings, entries, left = None, {}, set()
         for half in (1, 0):
             with self.path(half).open("rb") as file:
-                head = file.readline()
                 for number, kind, at, body in _records(file):
-                    settings = settings or inputs.Settings.model_validate_json(head)
                     if kind == _LEFT:
                         left.add(number)
                     else:
-                        entries[number] = Queued(number, 0, _KINDS[kind], at, body)
+                        head, _, entry = body.partition(b"\n")
+                        settings = settings or inputs.Settings.model_validate_json(head)
+                        entries[number] = Queued(number, 0, _KINDS[kind], at, entry)
         return settings, [entries[number] for number in sorted(entries.keys() - left)]
 
     def remove(self) -> None:
@@ -163,16 +165,16 @@ class Spooling:
 
     def add(self, entry: Queued) -> None:
         """Call it after `entry` has joined the queue, or its file could be emptied too soon."""
-        kind = _KINDS.index(entry.kind)
-        self._append(_RECORD.pack(entry.number, kind, entry.at, len(entry.frozen)), entry.frozen)
+        kind, length = _KINDS.index(entry.kind), len(self._head) + len(entry.frozen)
+        self._append(_RECORD.pack(entry.number, kind, entry.at, length), self._head, entry.frozen)
 
     def drop(self, left: list[Queued], done: int, entered: Callable[[], int]) -> None:
         """Notes entries that have left the queue, and empties each file that has no others."""
         self._append(b"".join(_RECORD.pack(entry.number, _LEFT, 0, 0) for entry in left))
         for _ in range(2):
             if done >= self._entered_at_turn:
-                if os.fstat(self._files[1]).st_size > len(self._head):  # Else spare the disk.
-                    os.ftruncate(self._files[1], len(self._head))
+                if os.fstat(self._files[1]).st_size:  # Else spare the disk.
+                    os.ftruncate(self._files[1], 0)
                 self._files = self._files[::-1]
                 self._entered_at_turn = entered()
 
@@ -191,7 +193,6 @@ class Spooling:
         except FileNotFoundError:  # Another process found the folder empty, and removed it.
             return self._created(path)
         weakref.finalize(self, os.close, file).atexit = False  # Only then is no caller writing.
-        os.write(file, self._head)
         return file
 
 
