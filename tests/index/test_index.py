@@ -46,14 +46,15 @@ def test_the_index_follows_another_writer_without_a_rebuild(open_memory, clock, 
 
 def test_the_database_answers_until_the_index_is_ready(open_memory, searches):
     rng = random.Random(2)
+    fill(open_memory(durable=False, index=False), rng, 2500)
     memory = open_memory(durable=False)
-    fill(memory, rng, 2500)
     first = memory.recall("gripa pushb")
     assert not searches
     for _ in range(20):
         memory.learn(**lesson(rng))
     late = memory.learn("a zeppelin passed")["memory_id"]
     memory.wait_until_ready()
+    searches.clear()  # A learn searches too, for similar memories.
     assert (first["total"], ids(memory.recall("zeppelin", 1))) == (5, [late])
     assert memory.count({"tool": {"$exists": True}}) == 2520
     assert len(searches) == 3  # The recall first looked up whether its word is a typo.

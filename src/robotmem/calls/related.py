@@ -159,7 +159,7 @@ def add_similar(
         replacers = replacers_of(reader, list(memories)) if len(memories) > 1 else {}
     for result, _ in lessons:
         result["similar"] = [
-            {"id": each.id, "content": each.version.content, "last_seen": iso(each.last_seen)}
+            results.Similar(id=each.id, content=each.version.content, last_seen=iso(each.last_seen))
             for each in map(memories.__getitem__, near.get(result["memory_id"], ()))
             if _said(each) < _said(memories[result["memory_id"]])
             if not any(replacer.status == "active" for replacer in replacers[each.id])

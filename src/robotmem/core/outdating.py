@@ -205,8 +205,8 @@ def restates(new: str, old: str) -> bool:
         return SequenceMatcher(None, new, old).quick_ratio() < 0.9
     # In a place's name a letter may be a slip, but not in its label, an amount or a state.
     slips = {w for w in a.value + b.value if a.kind == "place" and w.isalpha() and len(w) > 3}
-    pairs = (map(" ".join, pair) for pair in ((a.subject, b.subject), (a.value, b.value)))
-    is_alike = all(SequenceMatcher(None, *pair).ratio() >= 0.8 for pair in pairs)
+    pairs = (a.subject, b.subject), (a.value, b.value)
+    is_alike = all(SequenceMatcher(None, " ".join(x), " ".join(y)).ratio() >= 0.8 for x, y in pairs)
     return not (is_alike and a.denied == b.denied and {*a.value} ^ {*b.value} <= slips)
 
 
