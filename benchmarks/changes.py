@@ -27,7 +27,7 @@ OTHERS = 60
 def read(path):
     for line in path.read_text("utf-8").splitlines():
         pair = json.loads(line)
-        yield pair | {"is_compatible": "compatible" in (pair["kind"], path.stem)}
+        yield pair | {"is_compatible": "compatible" in (pair.get("kind"), path.stem)}
 
 
 def judge(model, pair, others):
