@@ -82,7 +82,8 @@ class Vectors(CheckedModel):
     def cosines(self, text: str, rows: _Rows) -> _Scores:
         """On one scale for every model: 0 for unrelated texts, and 1 for the same."""
         cosines = (rows @ self.asked([text])[0]).astype(np.float64)
-        return ((cosines - self._unrelated) / max(1 - self._unrelated, 1e-6)).clip(0, 1)
+        scaled: _Scores = (cosines - self._unrelated) / max(1 - self._unrelated, 1e-6)
+        return scaled.clip(0, 1)
 
     @cached_property
     def _unrelated(self) -> float:

@@ -57,8 +57,12 @@ _REFERENCE_PROBLEMS = """SELECT DISTINCT 'references: some rows of ' || "table"
 
 
 def register_functions(db: apsw.Connection) -> None:
-    db.create_scalar_function("apply", lambda function, text: function(text))
-    db.create_scalar_function("float_text", lambda number: None if number is None else repr(number))
+    functions: dict[str, Callable[..., Any]] = {
+        "apply": lambda function, text: function(text),
+        "float_text": lambda number: None if number is None else repr(number),
+    }
+    for name, function in functions.items():
+        db.create_scalar_function(name, function)
 
 
 class SqliteConnection(Connection):
