@@ -91,7 +91,8 @@ class Demonstrations:
     def plans(self, steps: NDArray[np.intp], horizon: int) -> Floats:
         """A row for each step, of so many actions from it on. An episode's last is repeated."""
         later = np.minimum(steps[:, None] + np.arange(horizon), self.lasts[steps, None])
-        return self.actions.take(later, axis=0).reshape(len(steps), -1)
+        plans: Floats = self.actions.take(later, axis=0).reshape(len(steps), -1)
+        return plans
 
     def metric(self, name: MetricName) -> Floats:
         """The matrix that turns states into points, which have a total variance of 1."""
@@ -188,4 +189,5 @@ def _pauses(
     is_idle = np.where(is_switch, is_held, np.abs(actions) <= slight).all(axis=1)
     pauses: NDArray[np.bool_] = is_held.all(axis=1) & (moved < 0.05 * moved.mean())
     pauses |= is_idle & (moved < 1.5 * moved.mean()) & ~is_switch.all()
-    return pauses & (np.diff(sources, append=-1) == 0)
+    pauses &= np.diff(sources, append=-1) == 0
+    return pauses
