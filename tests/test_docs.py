@@ -16,7 +16,7 @@ RELEASES = {
     "0.1.0": "55c6aeca959346936196f23f47e55980d3030d41",
     "0.2.0": "01bc6f5e1e8f8ae942ccfa2f92acc8ca88c57339",
 }
-OPTIONAL = "agents|gymnasium|h5py|langgraph|mcp|minari|psycopg|stable_baselines3"
+OPTIONAL = "agents|gymnasium|h5py|langgraph|mcp|minari|optuna|psycopg|stable_baselines3"
 MISSING_EXTRA = re.compile(f"MissingExtraError: .*|No module named '({OPTIONAL})'")
 
 

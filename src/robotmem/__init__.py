@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         using,
     )
     from robotmem.api.memory import RobotMemory
+    from robotmem.api.monitor import Monitor
     from robotmem.api.policy import Policy
     from robotmem.api.recorder import Recorder
     from robotmem.api.recording import Episode
@@ -41,6 +42,7 @@ __all__ = [
     "EmbeddingError",
     "Episode",
     "MissingExtraError",
+    "Monitor",
     "NotFoundError",
     "OnnxEmbedder",
     "Policy",
@@ -73,6 +75,7 @@ _HOMES = {
     "OnnxEmbedder": "embedding",
     "SentenceTransformerEmbedder": "embedding",
     "Episode": "api.recording",
+    "Monitor": "api.monitor",
     "Policy": "api.policy",
     "Recorder": "api.recorder",
     "RobotMemory": "api.memory",

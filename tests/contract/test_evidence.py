@@ -75,6 +75,19 @@ def test_stale_evidence_keeps_its_mean_and_loses_its_certainty(store, clock):
     assert old["low"] < 0.01
 
 
+@pytest.mark.parametrize(("good", "bad"), [(True, False), (0.9, 0.2), (-3, -40), (1e308, -1e308)])
+def test_with_a_half_life_the_best_supported_group_is_first(store, clock, good, bad):
+    trials = [(11, good)] * 5 + [(15, bad if i % 10 == 9 else good) for i in range(100)]
+    store.learn_many(
+        {"insight": "a grasp", "context": {"force": force, "ok": ok}, "at": clock.now - hours}
+        for i, (force, ok) in enumerate([*trials, (20, bad)])
+        for hours in [timedelta(hours=106 - i)]
+    )
+    recent = store.summarize("ok", by="force", half_life="12h")["groups"]
+    assert [group["by"] for group in recent] == [15, 11, 20]
+    assert [group["by"] for group in store.summarize("ok", by="force")["groups"]] == [11, 15, 20]
+
+
 @pytest.mark.parametrize("days", [200, 3650])
 def test_a_clock_that_is_ahead_does_not_outweigh_the_rest(store, clock, days):
     store.learn("a grasp", {"ok": True})
@@ -220,7 +233,7 @@ def test_both_equal_a_count_by_hand_also_after_sync_and_import(
             }
             assert (found["left_out"], groups) == summary_by_hand(rows, path, by, half_life)
             means = [round(group["mean"], 9) for group in found["groups"]]
-            assert means == sorted(means, reverse=True)
+            assert half_life or means == sorted(means, reverse=True)
 
             table = memory.table(
                 [path, by],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
+from robotmem.api.monitor import Monitor
 from robotmem.api.policy import Policy
 from robotmem.api.recorder import Recorder
 from robotmem.api.recorder.writer import take_in
@@ -366,6 +367,36 @@ class RobotMemory(Recording):
         asked = inputs.Imitating.of(locals())
         return Policy(partial(getattr, self, "_runtime"), asked)
 
+    def monitor(
+        self,
+        observations: str | Sequence[str],
+        *,
+        false_alarms: float = 0.05,
+        context_filter: DocumentLike = None,
+        since: Moment = None,
+        until: Moment = None,
+        min_confidence: float = 0.0,
+        session_id: str | None = None,
+        collection: str | None = None,
+    ) -> Monitor:
+        """A monitor that says when an episode goes unlike the stored ones: `monitor(observation)`.
+
+        Select only good episodes, and call its `reset` before each new one.
+
+        :param observations: A series, such as "$data.observations". With a list of paths, an
+            observation is a list in that order.
+        :param false_alarms: The share of good episodes in which it will ever raise an alarm.
+            0.05 needs 19 stored episodes, and 0.01 needs 99.
+        :param context_filter: Conditions as for recall, such as {"trajectory.success": true}.
+        :param since: Only what was recorded or updated since then.
+        :param until: Only what was recorded or updated by then.
+        :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Read only this session. Leave it out to draw on all of them.
+        :param collection: The collection to read, if not the usual one.
+        """
+        asked = inputs.Monitoring.of(locals())
+        return Monitor(partial(getattr, self, "_runtime"), asked)
+
     def match(
         self,
         field: str,
@@ -449,7 +480,7 @@ class RobotMemory(Recording):
         :param query: Only the memories that match these words closely.
         :param context_filter: Conditions as for recall, such as {"task.object": "cup"}.
         :param half_life: Weigh the recent more: a sighting counts half for each such span that it
-            is older than the newest, such as "12h" or "4d".
+            is older than the newest, such as "12h" or "4d". The best supported group is then first.
         :param since: Only sightings since then: 2026-03-09T10:30Z, 7d or today.
         :param until: Only sightings by then. A date includes the whole day.
         :param min_confidence: Leave out memories below this confidence.

@@ -29,7 +29,7 @@ from robotmem.search.finder import Selection
 from robotmem.search.motion import best_stretches
 from robotmem.search.retrieval import by_relevance
 from robotmem.search.space import nearest_to_each
-from robotmem.search.statistics import distinct, half_lives, means
+from robotmem.search.statistics import distinct, half_lives, means, support
 from robotmem.search.steps import nearest_steps
 from robotmem.store.contract import repeatable
 from robotmem.store.sql.reader import Reader
@@ -165,9 +165,12 @@ class GroupedTrials(NamedTuple):
 def summarize(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> results.Summarized:
     trials = trials_of(runtime, asked)
     groups = groups_of(trials, asked.half_life, by_several) if len(trials.values) else []
+    # A mean outlives its evidence, so with a half-life the groups go by what still supports them.
+    span = (trials.values.min(), trials.values.max()) if groups and asked.half_life else None
     # Rounded, as the last bits of a sum must not decide between equals.
     groups.sort(
         key=lambda g: (
+            round(support(g["mean"], g["weight"], *span), 9) if span else 0,
             float(f"{g['mean']:.12g}"),
             round(g["weight"], 9),
             g["last_seen"],

@@ -352,6 +352,11 @@ class Imitating(Narrowing):
         return self
 
 
+class Monitoring(Narrowing):
+    observations: Annotated[Field | list[Field], PlainValidator(series_fields)]
+    false_alarms: Annotated[Number, pydantic.Field(ge=1e-6, lt=1)]
+
+
 Searching: TypeAlias = Nearest | Estimating | Match
 
 

@@ -237,6 +237,15 @@ class Matched(TypedDict):
     unknown_paths: list[str]
 
 
+class Monitored(TypedDict):
+    """`alarm` is whether `score` is above 0, and only then is there a `reason`."""
+
+    alarm: bool
+    score: float
+    progress: float
+    reason: str | None
+
+
 class Estimates(TypedDict):
     """The arrays have a row for each target."""
 

@@ -54,6 +54,15 @@ def means(values: Floats, groups: NDArray[np.intp], half_lives: Floats) -> _Mean
         return _Means(size, weight, mean * scale, (mean - margin) * scale, (mean + margin) * scale)
 
 
+def support(mean: float, weight: float, worst: float, best: float) -> float:
+    """The low end of Wilson's interval, for a mean as a rate between the worst and best value.
+
+    Unlike Student's, it falls with the weight also where a group's values are all the same.
+    """
+    rate = (mean / 2 - worst / 2) / (best / 2 - worst / 2 or 1)  # Halved, so as not to overflow.
+    return float(_wilson(np.clip(rate, 0, 1), np.maximum(weight, _LEAST_WEIGHT))[0])
+
+
 def _wilson(rate: Floats, trials: Floats) -> tuple[Floats, Floats]:
     centre = (trials * rate + _Z**2 / 2) / (trials + _Z**2)
     margin = _Z * np.sqrt(trials * rate * (1 - rate) + _Z**2 / 4) / (trials + _Z**2)

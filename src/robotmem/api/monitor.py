@@ -1,0 +1,82 @@
+"""`Monitor`: an alarm for an episode that goes unlike the stored good ones."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from robotmem.calls.episodes import Episode, Episodes
+from robotmem.calls.runtime import Runtime
+from robotmem.core import inputs, results
+from robotmem.core.errors import ValidationError
+from robotmem.core.series import DATA, value_at
+from robotmem.search.monitoring import Judge, Run, episodes_needed
+
+if TYPE_CHECKING:
+    from robotmem.api.aio import Awaiting
+
+
+class Monitor:
+    """Call it with each observation of an episode in turn. `RobotMemory.monitor` makes one.
+
+    It follows one episode at a time, so each environment or thread needs its own.
+    """
+
+    def __init__(self, runtime: Callable[[], Runtime], asked: inputs.Monitoring) -> None:
+        self._runtime, self._false_alarms = runtime, asked.false_alarms
+        self._episodes = Episodes(asked, asked.observations)
+        self._fitted_to: list[Episode] = []
+        self.reset()
+
+    @property
+    def aio(self) -> "Awaiting":
+        """For asyncio: `await monitor.aio.reset()` reads the store in a worker thread."""
+        from robotmem.api.aio import Awaiting  # asyncio is slow to import.
+
+        return Awaiting(self)
+
+    def reset(self) -> None:
+        """Begins an episode, and takes in what was stored or forgotten since the last one."""
+        self._episodes.refresh(self._runtime())
+        if self._episodes.all is not self._fitted_to:
+            usable = self._usable()
+            self._judge, self._names = Judge(usable, self._false_alarms), self._stored_names()
+            self._fitted_to = self._episodes.all
+        self._run = Run(self._judge.good)
+
+    def __call__(self, observation: Any) -> results.Monitored:
+        """How the episode stands after this observation. It never reads the store."""
+        if self._episodes.all is not self._fitted_to:
+            self._usable()  # The last `reset` failed, and this may say why.
+            raise ValidationError(
+                "Expected a reset that succeeded, found that the last one failed."
+            )
+        self._run.step(self._judge.good.scaled(self._episodes.row(observation)))
+        score, reason = float(self._judge.scores(self._run).max()), None
+        if score > 0:
+            what, columns = self._judge.explained(self._run)
+            reason = f"{what}: {', '.join(self._names[column] for column in columns)}"
+        progress = min(self._run.progress, 1.0)
+        return {"alarm": score > 0, "score": score, "progress": progress, "reason": reason}
+
+    def _usable(self) -> list[Any]:
+        usable = [each.observations for each in self._episodes.all if len(each.observations)]
+        if len(usable) < (needed := episodes_needed(self._false_alarms)):
+            advice = ", or allow more false alarms" if len(usable) >= episodes_needed(0.5) else ""
+            raise ValidationError(
+                f"Expected at least {needed:,} good episodes for false_alarms="
+                f"{self._false_alarms:g}, found {len(usable):,}. Store more{advice}."
+            )
+        return usable
+
+    def _stored_names(self) -> list[str]:
+        """Such as "$data.joints[3] (elbow)", where the newest episode's metadata has `names`."""
+        newest = self._episodes.all[-1].id
+        found = self._runtime().store.read(lambda reader: reader.memories([newest]))
+        stored: list[Any] = []
+        for column in self._episodes.columns:
+            keys = ("names", column.name.removeprefix(f"{DATA}."))
+            own = value_at(found[0].metadata, keys) if found else None
+            size = math.prod(column.shape)
+            stored += own if isinstance(own, list) and len(own) == size else [None] * size
+        pairs = zip(self._episodes.names(), stored, strict=True)
+        return [f"{place} ({name})" if name else place for place, name in pairs]
