@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the quick tests on Python 3.10 with the lowest version of each dependency that pyproject.toml
-# allows, and those slow ones that lean most on the versions of SQLite and Python.
+# Runs the tests that lean most on the versions of Python, numpy and SQLite, on Python 3.10 with the
+# lowest version of each dependency that pyproject.toml allows.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 unset PYTHONDONTWRITEBYTECODE  # uv compiles nothing, so each process would do it again.
@@ -29,9 +29,9 @@ uv=$work/tools/bin/uv
 "$uv" venv -q -p "$python" "$work/lowest"
 "$uv" pip install -q -p "$work/lowest" --resolution lowest-direct -e ".[test,formats,gymnasium,postgres]"
 "$work/lowest/bin/python" -c 'import numpy; assert numpy.__version__.startswith("1.26.")'
-"$work/lowest/bin/pytest" -n auto
-"$work/lowest/bin/pytest" -n auto --slow -m slow \
-    tests/contract/test_{filters,nearest,recall}.py tests/machines/test_{forking,sigterm}.py
+"$work/lowest/bin/pytest" -n auto tests/{agents,contract,datasets,formats,index,search} \
+    tests/{cli/test_calls,embedding/test_onnx,mia/test_similarity,viewer/test_server}.py \
+    tests/{integrations/test_gymnasium,machines/test_forking,test_recorder,test_signatures}.py
 
 # What a user of ROS 2 Humble gets: its pytest and numpy 1, and the newest of the rest.
 "$uv" venv -q -p "$python" "$work/humble"

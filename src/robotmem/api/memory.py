@@ -663,7 +663,7 @@ class RobotMemory(Recording):
         self,
         path: PathLike,
         *,
-        format: Literal["robotmem", "lerobot", "minari"] = "robotmem",
+        format: inputs.ExportFormat = "robotmem",
         context_filter: DocumentLike = None,
         collection: str | None = None,
         fps: float | None = None,

@@ -84,7 +84,8 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
 @click.argument("path", metavar="PATH", type=_File(exists=False, readable=False))
 @click.option(
     "--format",
-    type=click.Choice(["robotmem", "lerobot", "minari"], case_sensitive=False),
+    type=str.lower,
+    metavar="NAME",
     default="robotmem",
     help="lerobot or minari writes one collection's trajectories into a new folder.",
 )

@@ -276,8 +276,11 @@ class Pruning(Input):
     dry_run: pydantic.StrictBool
 
 
+ExportFormat: TypeAlias = Literal["robotmem", "lerobot", "minari"]
+
+
 class Exporting(Narrowing):
-    format: Annotated[Literal["robotmem", "lerobot", "minari"], BeforeValidator(lower_case)]
+    format: Annotated[ExportFormat, BeforeValidator(lower_case)]
     fps: Annotated[Number, pydantic.Field(ge=1e-3, le=1e4)] | None
 
 

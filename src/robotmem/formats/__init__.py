@@ -2,7 +2,7 @@
 
 To add one, write a module with `read(job)`, which yields the `Episode`s of `episodes.py`, and list
 it in `_FORMATS`. To export it too, write `write(choice, folder)` with the help of `exporting.py`,
-and add its name to `Exporting.format` in `core/inputs.py`. Only such modules need [formats].
+and add its name to `ExportFormat` in `core/inputs.py`. Only such modules need [formats].
 
 Private: import `as_video` and `read_video` from `robotmem` itself.
 """

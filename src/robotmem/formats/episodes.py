@@ -53,7 +53,8 @@ class Episode:
 
     `data` is a dict of series with a row for each step, whose columns may have `names`. A source
     without common steps gives its parts and notes instead. A source without dates begins at 0, so
-    that every robot dates it alike.
+    that every robot dates it alike. `labels` become the session's context, and their "episode" is
+    its name or number in the source.
     """
 
     fingerprint: str
@@ -164,7 +165,7 @@ def motion_of(episode: Episode, data: Document, cameras: Iterable[str]) -> str:
         kept = (key for key in series if key not in (*_SUCCESS, "next.success", *left_out))
         return {k: rest(series[k]) if isinstance(series[k], dict) else series[k] for k in kept}
 
-    return fingerprint("motion", episode.labels["episode"], episode.task, rest(data, *cameras))
+    return fingerprint("motion", episode.labels.get("episode"), episode.task, rest(data, *cameras))
 
 
 def part_steps(data: Document, steps: int, stored: int) -> int | None:
