@@ -193,6 +193,33 @@ def test_a_correction_counts_from_the_next_reset_until_it_is_forgotten(store):
     assert (policy([3, 3]) == before).all()
 
 
+@pytest.mark.parametrize(
+    ("stored", "corrected", "expected"),
+    [("int64", 1.0, "int64"), ("float32", 0.1, "float32"), ("int64", 0.5, "float64")],
+)
+def test_a_correction_changes_the_type_of_actions_only_if_it_must(
+    memory, stored, corrected, expected
+):
+    for seed in range(4):
+        states = homing(seed)[0]
+        save(memory, states, np.digitize(states[:, 0], [-0.3, -0.1, 0.1, 0.3]).astype(stored))
+    save(memory, np.linspace([2, 2], [3, 3], 5), [corrected] * 5)
+    assert memory.policy(STATE, ACTIONS, **QUICK)([0.2, 0.2]).dtype == expected
+
+
+def test_the_largest_float_gives_no_nan(memory):
+    largest = np.finfo(np.float64).max
+    for seed in range(4):
+        save(memory, *homing(seed))
+    save(memory, np.full((9, 2), largest), np.zeros((9, 2)))
+    policy, monitor = memory.policy(STATE, ACTIONS), memory.monitor(STATE, false_alarms=0.3)
+    for observation in ([0.5, 0.5], [largest, 0]):
+        assert np.isfinite([*policy(observation), monitor(observation)["score"]]).all()
+    spoiled = save(memory, np.ones((4, 2)), np.full((4, 2), -largest))
+    with pytest.raises(ValidationError, match=f"at most 1e.100, found .* in memory {spoiled}"):
+        policy.reset()
+
+
 def test_it_takes_the_narrowing_arguments(store, clock):
     for collection, gain in (("default", 1), ("other", 3), ("default", 2)):
         clock.advance(days=2)

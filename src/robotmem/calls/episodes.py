@@ -22,6 +22,8 @@ from robotmem.store.contract import repeatable
 from robotmem.store.sql.reader import State
 
 _EXAMPLES = 10
+# Squares of this can still be summed. Some sensors say "no reading" with the largest float.
+_LARGEST = 1e100
 
 
 class Column(NamedTuple):
@@ -120,7 +122,7 @@ class Episodes:
                 f"observation: expected finite numbers, found {row[place]} "
                 f"for {self.names()[place]}."
             )
-        return row
+        return row.clip(-_LARGEST, _LARGEST)
 
     def _read(self, selected: Selected, ids: list[int]) -> dict[int, _Part]:
         reader, parts = selected.reader, {}
@@ -234,7 +236,13 @@ def _episode(chain: list[int], parts: dict[int, _Part], seen: int) -> Episode:
                 f"{is_finite.argmin()} of memory {memory_id}. Forget it, or filter it out."
             )
     observations = np.hstack([rows[:steps] for rows in series[:seen]], dtype=np.float64)
-    return Episode(memory_id, observations, series[-1][:steps] if seen < len(series) else None)
+    actions = series[-1][:steps] if seen < len(series) else None
+    if actions is not None and (size := float(np.abs(actions).max(initial=0))) > _LARGEST:
+        raise ValidationError(
+            f"{columns[-1].name}: expected numbers of at most {_LARGEST:g}, found {size:g} in "
+            f"memory {memory_id}. Forget it, or filter it out."
+        )
+    return Episode(memory_id, observations.clip(-_LARGEST, _LARGEST), actions)
 
 
 def _numbers(given: Any, column: Column) -> Floats:

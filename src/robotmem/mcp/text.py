@@ -23,7 +23,8 @@ _FIRST_SECTIONS = ("params", "task")
 _CUT = "… get(id) has the rest"
 _NEXT = (
     "If the new memory makes one of the similar ones untrue, call update with memory_id {}, the "
-    "same text, and that one's id in replaces. If both can hold, do nothing."
+    "same text, and that one's id in replaces, with any that it replaces already. If both can "
+    "hold, do nothing."
 )
 _PATH = re.compile(r"[\w.-]+")
 # About what a model's tokenizer makes of a text. Numbers and paths cost more than their length.

@@ -67,7 +67,7 @@ class Demonstrations:
         self._units = self._scaling.unit
         if not len(self._units):
             raise ValidationError("Expected observations that vary, found the same at every step.")
-        rows, acted = np.concatenate(observations), np.concatenate(actions)
+        rows, acted = np.concatenate(observations), _joined(actions)
         if len(self._units) > _MOST_COLUMNS:
             variances, axes = np.linalg.eigh(np.cov(self.scaled(rows).T))
             variances = variances[-_MOST_COLUMNS:].clip(1e-6 * variances[-1])
@@ -146,6 +146,15 @@ class Demonstrations:
         squares, axes = np.linalg.eigh((features.T * np.exp(logs)) @ features)
         matrix: Floats = axes * np.sqrt(squares.clip(0))
         return matrix
+
+
+def _joined(actions: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """In the oldest episode's type if that holds them all, as a correction often has another."""
+    joined: NDArray[Any] = np.concatenate(actions)
+    with np.errstate(all="ignore"):
+        alike: NDArray[Any] = joined.astype(actions[0].dtype)
+        is_held = np.allclose(alike, joined, rtol=1e-7 * (alike.dtype.kind == "f"), atol=1e-37)
+    return alike if is_held else joined
 
 
 def _features(covariance: Floats, units: Floats) -> Floats:
