@@ -17,8 +17,10 @@ def trials(out):
 
 def test_summarize_shows_the_best_group_first(out, result):
     trials(out)
-    _, best, worst = out("summarize", "ok", "--by", "force", "--half-life", "4d").splitlines()
+    _, best, worst = out("summarize", "ok", "--by", "force").splitlines()
     assert (best.split()[:2], worst.split()[:2]) == (["15", "1"], ["10", "0.6667"])
+    _, *recent = out("summarize", "ok", "--by", "force", "--half-life", "4d").splitlines()
+    assert [row.split()[0] for row in recent] == ["10", "15"]  # One success is little support.
     assert result("summarize", "ok")["groups"][0]["mean"] == 0.75
     rows = list(csv.DictReader(io.StringIO(out("summarize", "ok", "--by", "force", "--csv"))))
     assert [(row["by"], row["count"]) for row in rows] == [("15", "1"), ("10", "3")]

@@ -10,6 +10,7 @@ import apsw
 import numpy as np
 import pytest
 
+from robotmem.calls import related
 from robotmem.cli import main
 from robotmem.store.sqlite.connection import SqliteConnection
 from tests.contract.syncing import everything
@@ -142,6 +143,7 @@ def test_no_call_costs_more_for_a_longer_history(open_memory, new_db, clock, wor
         for (name, before), after in zip(costs[0].items(), costs[1].values(), strict=True)
         for kind in ("statements", "rows", "steps")
         if after[kind] > before[kind] + (LONG if kind == "steps" else 10)
+        if name != "get" or kind == "statements"  # It returns the time of every sighting.
     }
     assert grown == {}
     fleet.sync()
@@ -161,6 +163,7 @@ def test_a_reworded_perception_is_synced_without_reading_its_data(open_memory, n
 @pytest.mark.slow
 def test_a_command_costs_no_more_in_a_larger_store(open_memory, db, work, monkeypatch):
     monkeypatch.setenv("ROBOTMEM_MODEL", "none")
+    monkeypatch.setattr(related, "_LATEST", SHORT)  # So that both stores are past this bound.
     memory, costs = open_memory(embedder=None), []
     for count in (SHORT, 10 * LONG):
         memory.learn_many({"insight": f"bin {count} holds part {n}"} for n in range(count))

@@ -17,7 +17,7 @@ from robotmem.core.text import split_terms
 from robotmem.core.times import iso
 from robotmem.core.vectors import cosines, stack
 from robotmem.embedding import relevance_threshold, understands
-from robotmem.index.follower import Snapshot
+from robotmem.index.follower import Snapshot, unindexed
 from robotmem.search.finder import Finder, Selection
 from robotmem.search.ranking import Query
 from robotmem.search.retrieval import Hit, explained
@@ -144,7 +144,9 @@ def add_similar(
 ) -> None:
     """Gives each result the nearest earlier memories that nothing replaces yet."""
     vectors = {result["memory_id"]: vector for result, vector in lessons}
-    with runtime.snapshot() as (reader, finder_of):
+    # A command ends after this call, and would wait for an index that it has no other use for.
+    is_command = runtime.index is not None and runtime.index.saves_on_close
+    with unindexed(runtime.store) if is_command else runtime.snapshot() as (reader, finder_of):
         memories = {memory.id: memory for memory in reader.memories(list(vectors))}
         searches = {
             name: _search(reader, finder_of(Selection(name)))
