@@ -164,7 +164,7 @@ def test_a_reworded_perception_is_synced_without_reading_its_data(open_memory, n
 def test_a_command_costs_no_more_in_a_larger_store(open_memory, db, work, monkeypatch):
     monkeypatch.setenv("ROBOTMEM_MODEL", "none")
     monkeypatch.setattr(related, "_LATEST", SHORT)  # So that both stores are past this bound.
-    memory, costs = open_memory(embedder=None), []
+    memory, costs = open_memory(embedder=None, index=False), []
     for count in (SHORT, 10 * LONG):
         memory.learn_many({"insight": f"bin {count} holds part {n}"} for n in range(count))
         costs.append(work(main, ["--db", db, "learn", f"mind step {count}"]))
