@@ -58,6 +58,7 @@ USES = {
     "ESTIMATE_HORIZON": [lambda m, n: m.estimate("$data.at", [0], ["$data.force"], horizon=n)],
     "MOTION_STEPS": [lambda m, n: m.match("$data.at", np.zeros((n, 2)))],
     "TAGS": [lambda m, n: m.learn("x", tags=[f"t{i}" for i in range(n)])],
+    "REPLACED": [lambda m, n: m.learn("the drawer is mended", replaces=[1] * n)],
 }
 # Reaching these takes seconds or gigabytes, so only passing them is tested.
 TOO_LARGE_TO_REACH = {"PAYLOAD_BYTES", "PAYLOAD_CONTAINERS", "EXPORT_LINE_BYTES", "TABLE_CELLS"}
