@@ -175,7 +175,8 @@ if not (child := os.fork()):
 os.waitpid(child, 0)
 print(robotmem.RobotMemory().recall("cup")["total"])
 """
-    assert run_python(program(code, silence=0.3, retry=0)).endswith("\n1\n1")
+    printed = run_python(program(code, silence=0.3, retry=0)).splitlines()
+    assert [line for line in printed if "is not cached" not in line] == ["1", "1"]
 
 
 @pytest.mark.parametrize("call", ["wait_until_ready()", "reembed('default')"])
