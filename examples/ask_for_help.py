@@ -1,6 +1,6 @@
 """A robot asks for help when its monitor says so, and learns from each correction.
 
-    python examples/ask_for_help.py [--seeds 10] [--json]
+    python examples/ask_for_help.py [--seeds 5] [--json]
 
 It has been shown the way along a corridor. At work, it is sometimes pushed into one of the bays
 beside the corridor. A script then stands in for the person who drives it to the goal. The control
@@ -123,7 +123,7 @@ def run(seed, counts=None, rounds=ROUNDS):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=ROUNDS)
     parser.add_argument("--json", action="store_true")

@@ -27,7 +27,7 @@ HALF_LIFE = timedelta(hours=12)
 
 
 def by_evidence(memory, thing, chance, half_life):
-    """The force with the best mean, or while none is good, the one that was least tried."""
+    """The force of the best group, or while none is good, the one that was least tried."""
     wanted = {"task.object": thing}
     found = memory.summarize(
         "task.success", by="params.force", context_filter=wanted, half_life=half_life
