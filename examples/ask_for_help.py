@@ -31,7 +31,7 @@ CELLS = {(x, y): mark for y, row in enumerate(MAP) for x, mark in enumerate(row)
 START, GOAL = (next(cell for cell in CELLS if CELLS[cell] == mark) for mark in "SG")
 BAYS = [cell for cell in CELLS if abs(cell[1] - START[1]) > 1]
 SPEED, STEPS, PUSHED = 0.5, 60, 0.6
-SHOWN, ROUNDS, SHIFT, TESTS = 10, 5, 6, 30
+SHOWN, ROUNDS, SHIFT, TESTS = 10, 4, 3, 30
 PATHS = "$data.observations", "$data.actions"
 
 
@@ -78,9 +78,10 @@ def drive(act, random, place=None, may_be_pushed=False):
 
 
 def show(memory, random, place=None):
+    context = {"correction": place is not None}
     places, actions, _ = drive(script, random, place)
     data = {"observations": places, "actions": actions}
-    memory.save_perception("Driven to the goal", "procedural", data)
+    memory.save_perception("Driven to the goal", "procedural", data, context=context)
 
 
 def work(policy, random):
@@ -103,7 +104,10 @@ def run(seed, counts=None, rounds=ROUNDS):
     with RobotMemory(":memory:", embedder=None) as memory:
         for _ in range(SHOWN):
             show(memory, random)
-        policy, monitor = memory.policy(*PATHS), memory.monitor(PATHS[0], false_alarms=0.1)
+        # The script is exact, and a place is all that it goes by.
+        policy = memory.policy(*PATHS, metric="plain", movement=0, damping=0)
+        # Corrections are not usual episodes. Among them, being in a bay would count as normal.
+        monitor = memory.monitor(PATHS[0], context_filter={"correction": False}, false_alarms=0.1)
         for done in range(rounds + 1):
             tests = (np.random.default_rng([seed, test]) for test in range(1, TESTS + 1))
             success.append(np.mean([work(policy, each)[2] for each in tests]))

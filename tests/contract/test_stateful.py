@@ -364,8 +364,9 @@ class Machine(RuleBasedStateMachine):
 
 def test_any_sequence_of_calls_agrees_with_the_model_and_passes_check(new_db, tmp_path):
     numbers, reached = count(), Counter()
+    examples = 8 if "://" in new_db() else 20  # Each needs new schemas, which are slow to make.
     run_state_machine_as_test(
         lambda: Machine(new_db, lambda: tmp_path / f"copy-{next(numbers)}", reached),
-        settings=settings(max_examples=20, stateful_step_count=40),
+        settings=settings(max_examples=examples, stateful_step_count=40),
     )
     assert reached.keys() == {"duplicate", "merge"}
