@@ -6,7 +6,7 @@ docs/architecture.md tells how to add a format.
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from robotmem.core.derived import RULES
@@ -39,12 +39,16 @@ SESSION_COLUMNS = """
 """
 _PAGE = 500
 _REPORT_SECONDS = 2.0
+# Read now, as the code is: a program that gives up root may be unable to read them later.
+_STATEMENTS = {
+    file.stem: file.read_text("utf-8")
+    for file in Path(__file__).parents[1].glob("migrations/*.sql")
+}
 
 
 def statements_of(released_format: int, dialect: str) -> str:
     """The SQL that leads to it from the format before, or for format 1 from nothing."""
-    name = f"format_{released_format}.{dialect}.sql"
-    return files("robotmem.store.migrations").joinpath(name).read_text("utf-8")
+    return _STATEMENTS[f"format_{released_format}.{dialect}"]
 
 
 def version_row(version: Version) -> tuple[Any, ...]:
