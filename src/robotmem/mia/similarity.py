@@ -112,7 +112,8 @@ class _Column:
         """The share of both texts' words that is in their longest common subsequence."""
         letters, spelled = self.spelled
         asked = "".join(letters.get(word, "\0") for word in text.split())
-        scores: _Scores = cdist([asked], spelled, scorer=Indel.normalized_similarity, dtype="f8")[0]
+        scorer = Indel.normalized_similarity
+        scores: _Scores = cdist([asked], spelled, scorer=scorer, dtype=np.float64)[0]
         return scores[self.of]
 
     @cached_property
