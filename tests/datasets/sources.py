@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import cache
 
 import numpy as np
 import pytest
@@ -56,7 +57,13 @@ def frames_of(first, count):
 
 
 def mp4_of(frames, fps=FPS):
-    file = io.BytesIO()
+    """Equal frames get equal bytes, as copies of one recording have. x264 alone may vary them."""
+    return _encoded(frames.tobytes(), frames.shape, fps)
+
+
+@cache
+def _encoded(pixels, shape, fps):
+    file, frames = io.BytesIO(), np.frombuffer(pixels, np.uint8).reshape(shape).copy()
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", fps, {"g": "8", "bf": "2", "sc_threshold": "0"})
         stream.height, stream.width = frames.shape[1:3]
