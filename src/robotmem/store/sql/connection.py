@@ -88,8 +88,6 @@ class Connection(ABC):
     def among(self, column: str, values: Sequence[int | str], bind: Parameters) -> str:
         return f"{column} IN {bind(list(values))}"
 
-    among_names = among
-
     @abstractmethod
     def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
         """SQL: a table `pair` of `key` and `value`."""

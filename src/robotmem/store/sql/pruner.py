@@ -103,7 +103,7 @@ class Pruner:
     def flag_tokens(self, tokens: Collection[str]) -> None:
         """Makes these the `fleet_tokens`."""
         bind = Parameters()
-        flag = f"CAST({self._db.among_names('token', list(tokens), bind)} AS INTEGER)"
+        flag = f"CAST({self._db.among('token', list(tokens), bind)} AS INTEGER)"
         self._db.rows(f"UPDATE syncs SET with_fleet = {flag} WHERE with_fleet <> {flag}", bind)
 
     def clear_pulled(self) -> None:
