@@ -34,6 +34,11 @@ from robotmem.sync.imported import SHORT, WHOLE, Contents, Videos, derived_uuid
 from robotmem.sync.intake import Intake
 
 _MOST_SHOWN = 3
+_WARNINGS = {
+    "missing": ("Missing from", "The rest is imported. A later import adds them."),
+    "left_out": ("Left out of", "The rest is imported."),
+    "not_applied": ("Not applied from", "An import does not change what is stored."),
+}
 
 
 def export_data(
@@ -83,22 +88,14 @@ def import_data(
     counts = intake.finish()
     # To end a session that it has just opened is no change.
     counts["sessions_changed"] = max(0, counts["sessions_changed"] - counts["sessions_added"])
-    if missing := list(job.missing):
-        warn(
-            f"Missing from {path}: {_some(missing, ', ')}. The rest is imported. "
-            'The result (--json) has all under "missing". A later import adds them.'
-        )
-    if records.not_applied:
-        warn(
-            f"Not applied from {path}: {_some(records.not_applied, '; ')}. An import does not "
-            'change what is stored. The result (--json) has all under "not_applied".'
-        )
-    return {**counts, "missing": missing, "not_applied": records.not_applied}
-
-
-def _some(texts: list[str], separator: str) -> str:
-    more = [f"and {len(texts) - _MOST_SHOWN:,} more"] * (len(texts) > _MOST_SHOWN)
-    return separator.join(texts[:_MOST_SHOWN] + more)
+    told: Any = {"missing": list(job.missing), "left_out": list(job.left_out)}
+    told["not_applied"] = records.not_applied
+    for key, (heading, advice) in _WARNINGS.items():
+        if texts := told[key]:
+            more = [f"and {len(texts) - _MOST_SHOWN:,} more"] * (len(texts) > _MOST_SHOWN)
+            shown = "; ".join(texts[:_MOST_SHOWN] + more)
+            warn(f'{heading} {path}: {shown}. {advice} The result (--json) has all under "{key}".')
+    return {**counts, **told}  # type: ignore[typeddict-item]
 
 
 class _Records:

@@ -340,6 +340,8 @@ class Imported(TypedDict):
 class ImportedData(Imported, total=False):
     # Of a data set: the files that it lists and lacks.
     missing: list[str]
+    # What else of it was not imported, each with the reason.
+    left_out: list[str]
     # And what it says otherwise than the store does, which the import left as it was.
     not_applied: list[str]
 

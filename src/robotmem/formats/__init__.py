@@ -1,4 +1,4 @@
-"""Other people's formats: LeRobot, ROS bags, Minari and robomimic.
+"""Other people's formats: which one a path has, and the modules that read and write it.
 
 To add one, write a module with `read(job)`, which yields the `Episode`s of `episodes.py`, and list
 it in `_FORMATS`. To export it too, write `write(choice, folder)` with the help of `exporting.py`,
@@ -7,71 +7,112 @@ and add its name to `ExportFormat` in `core/inputs.py`. Only such modules need [
 Private: import `as_video` and `read_video` from `robotmem` itself.
 """
 
+import re
+import zipfile
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from robotmem.core.errors import MissingExtraError, ValidationError
 
+ZARR_ENDS = "meta/episode_ends"
+_ZIPPED_ENDS = re.compile(rf"(|.*/){ZARR_ENDS}/(\.zarray|zarr\.json)")
+
 
 class _Format(NamedTuple):
     title: str
     # A folder is of this format if it has a file that fits one of these patterns.
     files: tuple[str, ...] = ()
-    suffixes: tuple[str, ...] = ()
-    first_bytes: tuple[bytes, ...] = ()
     # The module with `write`, if that is not the one with `read`.
     writer: str | None = None
 
 
 _FORMATS = {
     "lerobot": _Format("A LeRobot data set", ("meta/info.json",), writer="lerobot_export"),
+    "zarr": _Format("A zarr replay buffer", (ZARR_ENDS,)),
     "minari": _Format(
         "A Minari data set",
         ("data/metadata.json", "data/main_data.hdf5", "main_data.hdf5", "metadata.json"),
     ),
-    "robomimic": _Format("A robomimic file", (), (".hdf5", ".h5"), (b"\x89HDF",)),
-    "rosbag": _Format("A ROS bag", ("metadata.yaml", "*.bag"), (".bag", ".mcap", ".db3")),
+    "robomimic": _Format("A robomimic file"),
+    "rosbag": _Format("A ROS bag", ("metadata.yaml", "*.bag")),
+}
+# What people mistake for one of those, by a file in the folder or by the file's first bytes.
+_OTHER_FOLDERS = {
+    "a zarr store without meta/episode_ends, so no replay buffer": (".z[ga]*", "zarr.json"),
+    "a LeRobot data set without its meta/info.json": ("meta/episodes*", "data/chunk-*"),
+    "a ROS 2 bag without its metadata.yaml. Run `ros2 bag reindex`, or name one file": (
+        "*.mcap",
+        "*.db3",
+    ),
+    "an RLDS or TensorFlow data set": ("*.tfrecord*", "*/*.tfrecord*"),
+    "a folder of HDF5 files. Name one of them": ("*.hdf5", "*.h5"),
+    "a folder of data sets. Name one of them": ("*/meta", "*/metadata.yaml", "*/data", "*/*.hdf5"),
+}
+_OTHER_FILES = {
+    "a Parquet file. For a LeRobot or Minari data set, name its folder": rb"PAR1",
+    "an Arrow file. For a Minari data set, name its folder": rb"ARROW1",
+    "a NumPy array": rb"\x93NUMPY",
+    "a pickle, which could run any code": rb"\x80[\x02-\x05]",
+    "a compressed file or an archive. Unpack it first": rb"\x1f\x8b|BZh|\xfd7zXZ|\(\xb5/\xfd",
+    "a video. See `read_video`": rb"....ftyp",
+    "a pointer of Git LFS. Run `git lfs pull`": rb"version https://git-lfs",
 }
 
 
 def reader(name: str) -> Any:
-    return _module(name, name).read
+    return _module(name, _FORMATS[name].title).read
 
 
 def writer(name: str) -> Any:
-    return _module(name, _FORMATS[name].writer or name).write
+    return _module(_FORMATS[name].writer or name, _FORMATS[name].title).write
 
 
 def format_of_file(path: Path, start: bytes) -> str | None:
-    for name, each in _FORMATS.items():
-        if start.startswith(each.first_bytes) or path.suffix in each.suffixes:
-            return name
-    return None
+    """None if it can only be an export of our own."""
+    for found, pattern in _OTHER_FILES.items():
+        if re.match(pattern, start, re.DOTALL):
+            raise _refusal(path, found)
+    if start.startswith(b"PK"):
+        if len(buffers := list(zarr_buffers_in(path))) == 1:
+            return "zarr"
+        kind = "NumPy arrays" if path.suffix == ".npz" else f"{len(buffers)} replay buffers"
+        raise _refusal(path, f"a zip file of {kind}. Unpack it, and name a data set in it")
+    if start.startswith(b"\x89HDF") or path.suffix in (".hdf5", ".h5"):
+        return "robomimic"
+    return "rosbag" if path.suffix in (".bag", ".mcap", ".db3") else None
 
 
 def format_of_folder(folder: Path) -> str:
-    def has(*patterns: str) -> bool:
+    def has(patterns: tuple[str, ...]) -> bool:
         return any(any(folder.glob(pattern)) for pattern in patterns)
 
     for name, each in _FORMATS.items():
-        if has(*each.files):
+        if has(each.files):
             return name
-    found = "a folder that is none of these"
-    if has("meta", "data/chunk-*"):
-        found = "a LeRobot data set without its meta/info.json"
-    elif has("*.mcap", "*.db3"):
-        found = "a ROS 2 bag without its metadata.yaml. Run `ros2 bag reindex`, or name one file"
-    elif has("*.hdf5", "*.h5"):
-        found = "a folder of HDF5 files. Name one of them"
-    raise ValidationError(
-        f"Expected at {folder} an export file, a LeRobot data set (with meta/info.json), "
-        f"a ROS bag, a Minari data set or a robomimic file, found {found}."
+    others = (found for found, patterns in _OTHER_FOLDERS.items() if has(patterns))
+    raise _refusal(folder, next(others, "a folder that is none of these"))
+
+
+def zarr_buffers_in(path: Path) -> dict[str, bool]:
+    """The folder of each replay buffer in a zip file, and whether it is in zarr's format 3."""
+    try:
+        with zipfile.ZipFile(path) as file:
+            found = filter(None, map(_ZIPPED_ENDS.fullmatch, file.namelist()))
+            return {each[1].rstrip("/"): each[2] == "zarr.json" for each in found}
+    except zipfile.BadZipFile:
+        raise _refusal(path, "a zip file that is damaged or cut short") from None
+
+
+def _refusal(path: Path, found: str) -> ValidationError:
+    return ValidationError(
+        f"Expected at {path} an export file, a ROS bag, or a data set of LeRobot, Minari, "
+        f"robomimic, ALOHA, ManiSkill or Diffusion Policy, found {found}."
     )
 
 
-def _module(name: str, module: str) -> Any:
+def _module(name: str, title: str) -> Any:
     try:
-        return import_module(f"{__name__}.{module}")
+        return import_module(f"{__name__}.{name}")
     except ModuleNotFoundError as error:
-        raise MissingExtraError.of(_FORMATS[name].title, "formats") from error
+        raise MissingExtraError.of(title, "formats") from error

@@ -22,6 +22,8 @@ from robotmem.core.video import Video
 from robotmem.formats.videos import cut
 
 PART_BYTES = limits.PAYLOAD_BYTES // 2
+# An array that was never written takes no room in its file, whatever its shape.
+LARGEST_READ = 8 << 30
 _LONGEST_LABEL = 1000
 _MOST_LABELS = 64
 _SUCCESS = "is_success", "success"
@@ -78,7 +80,9 @@ class Job:
     progress: Progress
     # By fingerprint: the sets of topics that the store has, and whether each is sure to be whole.
     held: Callable[[str], dict[frozenset[str], bool]]
+    # The files that it lists and lacks, and all else that stays out, each with its reason.
     missing: dict[str, None] = field(default_factory=dict)
+    left_out: dict[str, None] = field(default_factory=dict)
 
 
 def facts(

@@ -10,9 +10,8 @@ import numpy as np
 from robotmem.core import limits
 from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
+from robotmem.formats.episodes import LARGEST_READ
 
-# An array that was never written takes no room in the file, whatever its shape.
-_LARGEST_ARRAY = 8 << 30
 _CACHE_BYTES = 2 << 20
 
 
@@ -55,8 +54,8 @@ def contents(node: Any, above: tuple[Any, ...] = ()) -> Any:
     storage = node.id.get_create_plist()
     if storage.get_external_count() or storage.get_layout() == h5py.h5d.VIRTUAL:
         raise _refusal(node, "", "an array that is kept in another file")
-    if node.shape is not None and node.nbytes > _LARGEST_ARRAY:
-        raise _refusal(node, "", f"an array of over {_LARGEST_ARRAY >> 30} GiB")
+    if node.shape is not None and node.nbytes > LARGEST_READ:
+        raise _refusal(node, "", f"an array of over {LARGEST_READ >> 30} GiB")
     return _plain(node[()])
 
 
