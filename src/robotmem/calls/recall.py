@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from robotmem.calls.outdating import newer_than
+from robotmem.calls.past import narrowed
 from robotmem.calls.queries import corrected_query, fitted
 from robotmem.calls.related import with_related
 from robotmem.calls.runtime import Runtime
@@ -40,9 +41,9 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
     is_list = asked.query.strip() == _EVERYTHING
     query, encoder = (None, None) if is_list else corrected_query(runtime, asked)
 
-    with runtime.snapshot() as snapshot:
+    with runtime.snapshot() as present:
+        snapshot, selection = narrowed(runtime, present, asked)
         reader, finder_of = snapshot
-        selection = runtime.selection(reader, asked)
         query = query and fitted(reader, query, encoder)
         if floor is not None:
             _require_meaning(query)

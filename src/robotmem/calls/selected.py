@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.calls.past import narrowed
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
 from robotmem.core.documents import abridged, loads_each
@@ -35,8 +36,8 @@ class Selected:
     def __init__(
         self, runtime: Runtime, snapshot: Snapshot, asked: inputs.Narrowing, with_merged: bool
     ) -> None:
+        snapshot, selection = narrowed(runtime, snapshot, asked)
         self.runtime, self.snapshot, self.reader = runtime, snapshot, snapshot.reader
-        selection = runtime.selection(self.reader, asked)
         self.selection = replace(selection, with_merged=True) if with_merged else selection
         self.finder = snapshot.finder(self.selection)
         self._sightings: Sightings | None = None

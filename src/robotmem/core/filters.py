@@ -6,7 +6,7 @@ that. `store/postgres/connection.py` says the same in SQL, and `index/columns.py
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -18,7 +18,7 @@ from robotmem.core.frozen import frozen
 from robotmem.core.values import key_of, moment_of, ranked, respellings, rounded, spellings
 
 COMPARISONS = {"$lt": operator.lt, "$lte": operator.le, "$gt": operator.gt, "$gte": operator.ge}
-RECORD_FIELDS = ("category", "type", "perception_type", "tags")
+RECORD_FIELDS = ("id", "category", "type", "perception_type", "tags")
 
 
 @frozen
@@ -28,7 +28,7 @@ class Field:
     name: str
     in_session: bool
     column: Literal[
-        "context", "outcome_score", "category", "type", "perception_type", "tags", "data"
+        "context", "outcome_score", "id", "category", "type", "perception_type", "tags", "data"
     ]
     keys: tuple[str, ...] = ()
     # For a test of equality with null, which as in MongoDB also stands for a missing value.
@@ -143,6 +143,10 @@ def with_fields(node: Filter, change: Callable[[Field], Field]) -> Filter:
     if isinstance(node, AllOf | AnyOf):
         return type(node)(tuple(with_fields(part, change) for part in node.parts))
     return replace(node, field=change(node.field))
+
+
+def with_ids(ids: Iterable[int]) -> Filter:
+    return _among(Field("$id", False, "id"), list(ids), ())
 
 
 def reads_session(node: Filter | None) -> bool:

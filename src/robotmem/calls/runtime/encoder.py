@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
@@ -24,6 +25,7 @@ from robotmem.store.sql.writer import Writer
 _LOOK_EVERY_SECONDS = 2.0
 # `close` waits for the thread, so the thread does not wait long for other writers.
 _QUIET_TIMEOUT = 1.0
+_MOST_CACHED = 4096
 
 
 class Encoder(CheckedModel):
@@ -58,6 +60,19 @@ class Encoder(CheckedModel):
             self.is_not_downloaded = isinstance(error.__cause__, DownloadError)
             self.warn_once(error, "writes are kept without vectors and recall uses keywords only")
             return None
+
+    def cached(self, text: str) -> bytes | None:
+        """For a text whose vector is not stored, and that may well be asked for again."""
+        known = self._cache
+        if (vector := known.get(text)) is None and (new := self.encode_if_possible([text])):
+            known[text] = vector = new[0]
+            if len(known) > _MOST_CACHED:
+                known.clear()
+        return vector
+
+    @cached_property
+    def _cache(self) -> dict[str, bytes]:
+        return {}
 
     def require_fit(self, stored: Model | None) -> None:
         """Vectors of two models cannot be compared, even if they have one dimension."""

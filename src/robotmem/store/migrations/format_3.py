@@ -28,6 +28,8 @@ CREATE TABLE replacements (
 );
 CREATE INDEX replacements_by_replaced ON replacements (replaced);
 ALTER TABLE memories DROP COLUMN rival_keys;
+
+CREATE INDEX keys_by_last_seen ON memories (collection, last_seen) WHERE fact_key IS NOT NULL;
 """
 _WORDS = {"sqlite": {"integer": "INTEGER"}, "postgres": {"integer": "bigint"}}
 

@@ -22,6 +22,7 @@ _TERMS = "terms(m.text_terms, m.context_terms)"
 # The natural logarithm of the smallest float, rounded up.
 _UNDERFLOW = -744
 _RECORD_VALUES = {
+    "id": "m.id::text",
     "type": "CASE WHEN m.perception_type IS NULL THEN '\"fact\"' ELSE '\"perception\"' END",
     "perception_type": "to_json(m.perception_type)::text",
     "category": "to_json(m.category)::text",

@@ -1,7 +1,7 @@
 """Searching in the database itself. It serves until the index is ready, and is its oracle."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -163,20 +163,26 @@ class SqlFinder:
         places, points = points_of(loads_each([row[1] for row in rows]), dimension)
         return np.array([row[0] for row in rows], np.int64).take(places), points
 
-    def sightings(self) -> Sightings:
+    def sightings(self, values: Mapping[int, str] | None = None) -> Sightings:
+        """With `values`, those of just these keys, at which they had these values."""
         bind, selection = Parameters(), self._selection
         memories = replace(selection, filter=None, since=None, until=None)
         passing = conditions.selected(self._db, memories, bind)
         if selection.filter:
             passing += f" AND {conditions.passes(self._db, selection.filter, bind)}"
         window = "BETWEEN {} AND {}".format(*map(bind, selection.window))
+        counts = "{} = m.value"
+        if values:
+            pairs = bind([f"{i} {value}" for i, value in values.items()])
+            counts = f"m.id IN {bind(list(values))} AND m.id || ' ' || {{}} IN {pairs}"
         rows = self._db.rows(
             f"""SELECT m.id, coalesce(s.key, 0), m.created_at
             FROM memories m LEFT JOIN sessions s ON s.key = m.session_key
-            WHERE m.first_value = m.value AND m.created_at {window} AND {passing}
+            WHERE {counts.format("m.first_value")} AND m.created_at {window} AND {passing}
             UNION ALL SELECT m.id, coalesce(s.key, 0), g.at
             FROM sightings g CROSS JOIN memories m LEFT JOIN sessions s ON s.key = g.session_key
-            WHERE m.id = g.memory_id AND g.value = m.value AND g.at {window} AND {passing}""",
+            WHERE m.id = g.memory_id AND {counts.format("g.value")}
+            AND g.at {window} AND {passing}""",
             bind,
         )
         return Sightings(*np.array(rows, np.int64).reshape(-1, 3).T)

@@ -1,13 +1,27 @@
 """A memory's events and sightings. Most calls need only their end, and read no more."""
 
+import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from robotmem.core.records import Event, Memory, Sighting, Version
-from robotmem.store.sql.conditions import TIMES_SEEN
+from robotmem.store.sql.conditions import TIMES_SEEN, seen_by
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
-from robotmem.store.sql.tables import VERSION_COLUMNS, version_from
+from robotmem.store.sql.tables import MEMORY_COLUMNS, VERSION_COLUMNS, memory_from, version_from
 
 _LAST = "ORDER BY at DESC, uuid DESC LIMIT 1"
+_SEEN_BY = "FROM sightings WHERE memory_id = m.id AND at <= ?2"
+# The value that the key `m` was last seen with, or given, by the instant ?2.
+_VALUE_THEN = f"""SELECT value FROM (
+    SELECT m.created_at AS at, 0 AS turn, m.first_value AS value
+    UNION ALL SELECT * FROM (
+        SELECT at, 1, value {_SEEN_BY} ORDER BY at DESC, revision DESC LIMIT 1) AS seen
+    UNION ALL SELECT * FROM (SELECT dated, 2, value FROM events WHERE memory_id = m.id
+        AND action = 'updated' AND dated <= ?2 ORDER BY dated DESC, at DESC LIMIT 1) AS given
+) AS known WHERE at <= ?2 ORDER BY at DESC, turn DESC LIMIT 1"""
+_WITH_VALUE = (
+    "SELECT uuid FROM events WHERE memory_id = m.id AND value = past.value AND value <> ''"
+)
 
 
 class Histories:
@@ -50,6 +64,29 @@ class Histories:
         sql = f"""SELECT {VERSION_COLUMNS} FROM events
             WHERE memory_id = ? AND value = ? AND value <> '' {_LAST}"""
         return next(map(version_from, self._db.rows(sql, (memory_id, value))), None)
+
+    def past_values(self, collection: str, until: int) -> dict[int, Memory]:
+        """The keys that had another version at `until`, as they were when last seen by then."""
+        rows = self._db.rows(
+            f"""SELECT {MEMORY_COLUMNS}, {", ".join(f"e.{c}" for c in VERSION_COLUMNS.split(", "))},
+                {seen_by("?2")}, CAST(m.first_value = e.value AND m.created_at <= ?2 AS INTEGER)
+                + (SELECT count(*) {_SEEN_BY} AND value = e.value AND value <> '')
+            FROM (
+                SELECT id, ({_VALUE_THEN}) AS value FROM memories m
+                WHERE collection = ?1 AND fact_key IS NOT NULL AND last_seen > ?2
+                AND updated_at <> created_at LIMIT {sys.maxsize}
+            ) AS past CROSS JOIN memories m CROSS JOIN events e
+            WHERE m.id = past.id AND e.memory_id = past.id AND e.uuid = coalesce(
+                ({_WITH_VALUE} AND coalesce(dated, at) <= ?2 {_LAST}),
+                ({_WITH_VALUE} ORDER BY at, uuid LIMIT 1))
+            AND (e.content <> m.content OR CAST(e.context AS TEXT) <> CAST(m.context AS TEXT))""",
+            (collection, until),
+        )
+        return {
+            memory.id: replace(memory, version=version_from(row[-10:]), last_seen=at, times_seen=n)
+            for row in rows
+            for memory, at, n in [(memory_from(row), *row[-2:])]
+        }
 
     def sightings(self, memory_id: int, since: Cursor | None = None) -> list[Sighting]:
         bind = Parameters([memory_id])

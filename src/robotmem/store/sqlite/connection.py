@@ -17,6 +17,7 @@ from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.tables import statements_of
 
 _RECORD_VALUES = {
+    "id": "m.id",
     "type": "iif(m.perception_type IS NULL, '\"fact\"', '\"perception\"')",
     "perception_type": "nullif(json_quote(m.perception_type), 'null')",
     "category": "nullif(json_quote(m.category), 'null')",
