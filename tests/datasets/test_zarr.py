@@ -95,7 +95,7 @@ def linked(root):
 
 
 FAULTS = {
-    "found pickled ones": lambda root: described(root, "data/img", compressor={"id": "pickle"}),
+    "pickle": lambda root: described(root, "data/img", compressor={"id": "pickle"}),
     "rising whole numbers": lambda root: put(root, "meta/episode_ends", [5, 3, 16]),
     "at most 8 GiB": enormous,
     "leads outside": linked,
