@@ -183,7 +183,7 @@ class RobotMemory(Recording):
         :param context_filter: Conditions on dotted paths of the context, such as {"task.success":
             true, "params.grip_force.value": {"$lt": 15}}. Operators: $eq $ne $lt $lte $gt $gte $in
             $nin $exists $and $or. The paths $category, $type and $tags read the memory itself;
-            $session.outcome_score and $session.PATH read its episode.
+            $session.id, $session.outcome_score and $session.PATH read its episode.
         :param spatial_sort: Nearest first, such as {"field": "spatial.object_position", "target":
             [1.3, 0.7, 0.42], "max_distance": 0.1}. max_distance may be left out. A "metric" is
             "cosine", or such as {"weights": [1, 1, 0.5], "angles": [2]}.
@@ -597,13 +597,21 @@ class RobotMemory(Recording):
         return lookup.get_session(self._runtime, inputs.Closing.of(locals()).session_id)
 
     def update_session(
-        self, session_id: str, outcome_score: float | None = None, context: DocumentLike = None
+        self,
+        session_id: str,
+        outcome_score: float | None = None,
+        context: DocumentLike = None,
+        *,
+        labels: DocumentLike = None,
     ) -> results.SessionUpdated:
         """Relabels an episode, and returns its old and new labels.
+
+        The success flags of its memories, such as trajectory.success, follow a new score.
 
         :param session_id: The id that start_session returned.
         :param outcome_score: The new score, from 0 to 1. Leave it out to keep the old one.
         :param context: Replaces the whole context. Leave it out to keep the old one.
+        :param labels: Merged into the context, such as {"quality": "bad"}. A null removes its key.
         """
         asked = inputs.Relabelling.of(locals())
         self._runtime.drain()

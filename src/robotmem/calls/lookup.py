@@ -131,7 +131,7 @@ def of_session(field: Field) -> Field:
     """Here a path is the session's, with or without "$session."."""
     if field.name == "outcome_score":
         return replace(field, in_session=True, column="outcome_score", keys=())
-    if field.column not in ("context", "outcome_score"):
+    if field.column not in ("context", "outcome_score", "session_id"):
         raise refusal(
             ("context_filter",), "a path of a session's context, or outcome_score", field.name
         )

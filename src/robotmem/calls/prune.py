@@ -45,7 +45,7 @@ _MEMORY_BYTES, _SESSION_BYTES, _SIGHTING_BYTES = 900, 220, 110
 # Deleting writes to the log, on a disk that may be nearly full, and others wait meanwhile.
 _BATCH_BYTES, _BATCH_RECORDS = 4 << 20, 500
 _NEVER = np.iinfo(np.int64).max
-_BUILT_IN = ["$session.outcome_score", *(f"${name}" for name in RECORD_FIELDS)]
+_BUILT_IN = ["$session.outcome_score", "$session.id", *(f"${name}" for name in RECORD_FIELDS)]
 _NAMES: dict[str, list[Any]] = {
     "type": ["fact", "perception"],
     "perception_type": [*get_args(PerceptionType), None],
@@ -191,9 +191,8 @@ def _compared_by(test: object) -> list[Any]:
 def _stored_types(reader: Reader, field: Field, wanted: set[str]) -> set[str] | None:
     """It stops once it has met all of `wanted`. None if nothing has the path."""
     if field.column != "context":
-        return {"outcome_score": {"a number"}, "tags": {"text", "[text]"}}.get(
-            field.column, {"text"}
-        )
+        types = {"id": {"a number"}, "outcome_score": {"a number"}, "tags": {"text", "[text]"}}
+        return types.get(field.column, {"text"})
     found: set[str] | None = None
     for values in filter(None, reader.pruner.values(replace(field, gaps_are_null=False))):
         found = (found or set()) | _types(leaves(values))

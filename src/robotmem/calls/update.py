@@ -6,11 +6,12 @@ from robotmem.calls.forget import locked_for_editing
 from robotmem.calls.outdating import links_to, replacing
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.views import inferred
-from robotmem.core import inputs, results
+from robotmem.core import inputs, results, sessions
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.labels import revised
 from robotmem.core.records import Memory, Version
+from robotmem.store.sql.outcomes import follow_score
 from robotmem.store.sql.writer import Writer
 from robotmem.sync.deduplication import release
 
@@ -58,5 +59,21 @@ def locked_for_update(writer: Writer, memory_id: int) -> Memory:
 
 def rewrite(writer: Writer, memory: Memory, version: Version, now: int) -> None:
     writer.change(memory, next_event(memory, "updated", now, version=version))
+    _rescore(writer, memory, version, now)
     writer.touch({memory.id: now})
     release(writer, memory.uuid)
+
+
+def _rescore(writer: Writer, memory: Memory, version: Version, now: int) -> None:
+    """To edit a trajectory's success is to relabel its episode."""
+    old, new = (
+        sessions.flags_in(each.context).get(sessions.EPISODE_FLAG)
+        for each in (memory.version, version)
+    )
+    if memory.session_id and new is not None and new != old:
+        writer.lock(memory.session_id)
+        session = writer.session(memory.session_id)
+        if session and session.ending and sessions.has_succeeded(session) != new:
+            rescored = sessions.with_score(session, session.ending, float(new), now)
+            writer.relabel_session(rescored)
+            follow_score(writer, rescored, session)

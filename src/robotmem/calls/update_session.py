@@ -1,33 +1,32 @@
 """`update_session`."""
 
-from dataclasses import replace
-
 from robotmem.calls.runtime import Runtime, find_session
-from robotmem.core import inputs, results
-from robotmem.core.clocks import restamped
+from robotmem.core import inputs, results, sessions
 from robotmem.core.errors import ValidationError
+from robotmem.core.records import Session
+from robotmem.store.sql.outcomes import follow_score
 from robotmem.store.sql.writer import Writer
 
 
-def update_session(runtime: Runtime, asked: inputs.Relabelling) -> results.SessionUpdated:
-    now = runtime.now()
-    if asked.outcome_score is None and asked.context is None:
-        raise ValidationError("Expected an outcome_score or a context, found neither.")
+def update_session(
+    runtime: Runtime, asked: inputs.Relabelling, clears_score: bool = False
+) -> results.SessionUpdated:
+    """`clears_score` is for undoing a first score."""
+    now, labels = runtime.now(), asked.labels
+    if asked.outcome_score is None and asked.context is None and not (labels or clears_score):
+        raise ValidationError("Expected an outcome_score, labels or a context, found neither.")
 
     def write(writer: Writer) -> results.SessionUpdated:
         writer.lock(asked.session_id)
         old = new = find_session(writer, asked.session_id)
         if asked.context is not None:
-            stamp = restamped(old.context_stamp, now)
-            new = replace(new, context=asked.context, context_stamp=stamp)
-        if asked.outcome_score is not None:
-            if old.ending is None:
-                raise ValidationError(
-                    f"outcome_score: expected a session that has ended, found {old.id}, which is "
-                    "open. Give the score to end_session."
-                )
-            ending = replace(old.ending, outcome_score=asked.outcome_score)
-            new = replace(new, ending=ending, score_stamp=restamped(old.score_stamp, now))
+            new = sessions.with_context(new, asked.context, now)
+        if labels:
+            new = sessions.with_labels(new, labels, now)
+        score = _score(asked, old)
+        if old.ending and (score is not None or clears_score):
+            new = sessions.with_score(new, old.ending, score, now)
+            follow_score(writer, new, old)
         writer.relabel_session(new)
         return {
             "status": "updated",
@@ -39,3 +38,17 @@ def update_session(runtime: Runtime, asked: inputs.Relabelling) -> results.Sessi
         }
 
     return runtime.write(write)
+
+
+def _score(asked: inputs.Relabelling, session: Session) -> float | None:
+    """A label such as {"success": False} gives one too."""
+    score, said = asked.outcome_score, set(sessions.flags_in(asked.labels or {}).values()) - {None}
+    if score is not None and session.ending is None:
+        raise ValidationError(
+            f"outcome_score: expected a session that has ended, found {session.id}, which is "
+            "open. Give the score to end_session."
+        )
+    if len(said if score is None else said | {score >= sessions.PASS_MARK}) > 1:
+        raise ValidationError("Expected one outcome, found both a success and a failure.")
+    is_news = score is None and said - {sessions.has_succeeded(session)}
+    return float(True in said) if is_news else score

@@ -194,7 +194,7 @@ RECORDING = [
         model=True,
     ),
     _call(
-        "update-session", pages.relabelled, "Change the score or context of an episode.", "change"
+        "update-session", pages.relabelled, "Change the score or labels of an episode.", "change"
     ),
     forget,
     _call("restore", pages.restored, "Bring back a memory that was forgotten or merged.", "change"),

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from robotmem.core import limits
 from robotmem.core.documents import Document, Narrow, Path, dumps, loads, parse_document, refusal
@@ -27,9 +27,8 @@ class Field:
 
     name: str
     in_session: bool
-    column: Literal[
-        "context", "outcome_score", "id", "category", "type", "perception_type", "tags", "data"
-    ]
+    # "context", "data", "outcome_score", "session_id", or one of `RECORD_FIELDS`.
+    column: str
     keys: tuple[str, ...] = ()
     # For a test of equality with null, which as in MongoDB also stands for a missing value.
     gaps_are_null: bool = False
@@ -169,8 +168,10 @@ def parse_filter(value: object) -> Filter | None:
 def parse_field(name: str, path: Path) -> Field:
     if name == "$session.outcome_score":
         return Field(name, True, "outcome_score")
+    if name == "$session.id":
+        return Field(name, True, "session_id")
     if name.startswith("$") and name[1:] in RECORD_FIELDS:
-        return Field(name, False, name[1:])  # type: ignore[arg-type]
+        return Field(name, False, name[1:])
     in_session = name.startswith("$session.")
     if name.startswith("$") and not in_session:
         known = ", ".join(f"${field}" for field in RECORD_FIELDS)

@@ -166,7 +166,8 @@ class Closing(Timed):
 
 
 class Relabelling(Closing):
-    context: Annotated[Json | None, BeforeValidator(blank_as_none)]
+    context: Annotated[Json | None, BeforeValidator(blank_as_none)] = None
+    labels: Annotated[Json | None, BeforeValidator(blank_as_none)] = None
 
 
 class Lesson(Scope, Labels, Links, Timed):

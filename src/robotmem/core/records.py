@@ -137,6 +137,8 @@ class Session:
     # When `update_session` last set each of the two.
     context_stamp: Stamp = (0, 0)
     score_stamp: Stamp = (0, 0)
+    # And when it last set each key of the context as a label, if that was later. In order of key.
+    label_stamps: tuple[tuple[str, Stamp], ...] = ()
 
 
 @frozen

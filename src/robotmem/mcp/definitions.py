@@ -66,7 +66,7 @@ _DESCRIPTIONS = {
     "context": 'Details to filter by, such as {"topic": "travel", "cost": 40}.',
     "context_filter": (
         'Conditions on dotted paths of the context, such as {"cost": {"$lt": 50}}. Operators: $eq '
-        "$ne $lt $lte $gt $gte $in $nin $exists $and $or. Other paths: $tags $category $type "
+        "$ne $lt $lte $gt $gte $in $nin $exists $and $or. Other paths: $id $tags $category $type "
         "$session.outcome_score $session.PATH."
     ),
     "data": "The readings or steps.",

@@ -59,6 +59,8 @@ def _hidden(node: Filter, digest: Callable[[object], str]) -> Document:
         return {"$and" if isinstance(node, AllOf) else "$or": parts}
     (test,), is_negated = tests_in(node), isinstance(node, Not)
     field = test.field
+    if field.column == "id":
+        raise ValidationError("it has $id, and each store numbers its memories by itself")
     keys = ".".join(key if _INDEX.fullmatch(key) else f"#{digest(key)}" for key in field.keys)
     path = "$session." * field.in_session + keys if keys else field.name
     if isinstance(test, Exists):

@@ -17,6 +17,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
+from robotmem.core import sessions
 from robotmem.core.documents import Document, canonical
 from robotmem.core.errors import MissingExtraError, ValidationError
 from robotmem.core.history import creation, events_toward, replayed
@@ -318,7 +319,7 @@ def _label(writer: Writer, session_id: str, memory: Memory) -> None:
     """Gives a session the labels of this part's source, unless a user has given it others."""
     session, labels = writer.session(session_id), memory.metadata["source"].get("labels")
     if session and isinstance(labels, dict) and not any(session.context_stamp):
-        writer.relabel_session(replace(session, context=labels))
+        writer.relabel_session(sessions.joined(replace(session, context=labels), session))
 
 
 def _changed_like(reader: Reader, incoming: Dossier, earlier: list[Memory]) -> Dossier:

@@ -306,6 +306,7 @@ class _SessionLine(inputs.Input):
     started_at: _Moment
     ending: _EndingFields | None
     stamps: tuple[_Stamp, _Stamp] = (0, 0), (0, 0)
+    label_stamps: tuple[tuple[str, _Stamp], ...] = ()
 
     def session(self) -> Session:
         ending = None
@@ -313,9 +314,8 @@ class _SessionLine(inputs.Input):
             result = end.result.model_dump(by_alias=True)
             set_at = end.at if end.rate_set_at is None else end.rate_set_at
             ending = Ending(end.at, end.outcome_score, end.decay_rate, result, set_at)
-        return Session(
-            self.id, self.collection, self.context, self.started_at, ending, 0, *self.stamps
-        )
+        stamps = *self.stamps, self.label_stamps
+        return Session(self.id, self.collection, self.context, self.started_at, ending, 0, *stamps)
 
 
 class _VersionFields(inputs.Input):

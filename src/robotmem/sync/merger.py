@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from robotmem.core.clocks import seniority
+from robotmem.core import sessions
 from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
-from robotmem.core.documents import canonical, dumps
 from robotmem.core.history import creation, joined, replayed
-from robotmem.core.records import Dossier, Ending, Item, Memory, Purged, Session, Sighting
+from robotmem.core.records import Dossier, Item, Memory, Purged, Session, Sighting
 from robotmem.core.tombstones import SESSION, SUCCESSOR, VERSION
+from robotmem.store.sql.outcomes import follow_score
 from robotmem.store.sql.writer import Writer
 from robotmem.sync import imported, purging
 from robotmem.sync.deduplication import Claim, decide, hand_over, settle, unify
@@ -57,6 +57,8 @@ class Merger:
         self._purged_sessions: set[str] = set()
         # They wait for the last tombstone, or they could become twins of what is about to go.
         self._successors: list[Dossier] = []
+        # Sessions whose flags may differ from their score, and each as it was if that changed.
+        self._outcomes: dict[str, Session | None] = {}
 
     def take(self, items: Sequence[Item | None], may_put_off: bool) -> "Merger":
         self._look_ahead(items)
@@ -81,6 +83,7 @@ class Merger:
             if place >= last_keeper and time.monotonic() > deadline:
                 break
         self.add_successors()
+        self._follow_scores()
         named = {item.uuid for item in items if isinstance(item, Purged)}
         named |= {i.memory.merged_into or "" for i in items if isinstance(i, Dossier)}
         self._transfer.keepers.update(self._writer.purger.purged_keepers(named - {""}))
@@ -94,9 +97,9 @@ class Merger:
         writer, purger, pending = self._writer, self._writer.purger, self._transfer
         for uuid in sorted(pending.perceptions):
             purging.leave_data(writer, uuid)
-        if SESSION in pending.kinds and (sessions := purger.purged_sessions()):
-            purger.delete_sessions(sessions)
-            self.tally["sessions_purged"] += len(sessions)
+        if SESSION in pending.kinds and (purged := purger.purged_sessions()):
+            purger.delete_sessions(purged)
+            self.tally["sessions_purged"] += len(purged)
         holders = purger.with_copies() if VERSION in pending.kinds else []
         count, successors = purging.follow_copies(writer, holders)
         merged, more = purging.follow_keepers(writer, pending.keepers | pending.perceptions)
@@ -114,6 +117,15 @@ class Merger:
             was_pulling, self._writer.is_pulling = self._writer.is_pulling, False
             self._dossier(successor, successor.memory.id)
             self._writer.is_pulling = was_pulling
+
+    def _follow_scores(self) -> None:
+        """The store that relabelled a session may have lacked some of its memories or changes."""
+        writer = self._writer
+        was_pulling, writer.is_pulling = writer.is_pulling, False
+        for session_id, before in self._outcomes.items():
+            if (session := writer.session(session_id)) and any(session.score_stamp):
+                writer.has_own_news |= follow_score(writer, session, before)
+        writer.is_pulling = was_pulling
 
     def _look_ahead(self, items: Sequence[Item | None]) -> None:
         """A few statements for the whole batch spare each new memory several of its own."""
@@ -149,12 +161,14 @@ class Merger:
         known = writer.session(incoming.id)
         local = known or writer.add_session(incoming)
         self.tally["sessions_added"] += known is None
-        session, ending = _joined_session(local, incoming), incoming.ending
+        session, ending = sessions.joined(local, incoming), incoming.ending
         if session != local:
             if session.ending and session.ending != local.ending:
                 writer.end_session(local, session.ending)
-            if any(session.context_stamp + session.score_stamp):
+            if any(session.context_stamp + session.score_stamp + session.label_stamps):
                 writer.relabel_session(session)
+            if known and session.score_stamp != local.score_stamp:
+                self._outcomes[session.id] = local
             self.tally["sessions_changed"] += known is not None
         if ending and ending.rate_set_at:
             writer.set_rate(local.collection, Rate(ending.decay_rate, ending.rate_set_at))
@@ -219,6 +233,8 @@ class Merger:
             hand_over(writer, memory, self._now)
         if memory is local:
             return
+        if memory.session_id and sessions.flags_in(memory.version.context):
+            self._outcomes.setdefault(memory.session_id, None)
         if memory.status == "active" and self._transfer.unifies:
             if not stranger:
                 self._unclaimed.discard(derive(memory).claim_key or 0)
@@ -283,24 +299,3 @@ class Merger:
         if model is None or self._transfer.model_name not in (None, model.name):
             return None
         return incoming.vector if self._writer.settle_model(model) == model else None
-
-
-def _joined_session(ours: Session, theirs: Session) -> Session:
-    """The first ending counts, and the last relabelling of each of the context and the score."""
-    sides = ours, theirs
-    labelled = max(
-        sides, key=lambda s: (s.context_stamp, any(s.context_stamp) and dumps(s.context))
-    )
-    joined = replace(ours, context=labelled.context, context_stamp=labelled.context_stamp)
-    endings = [(side.score_stamp, side.ending) for side in sides if side.ending]
-    if not endings:
-        return joined
-    first = min((ending for _, ending in endings), key=_rank)
-    stamp, scored = max(endings, key=lambda pair: (pair[0], pair[1].outcome_score or 0))
-    score = (scored if any(stamp) else first).outcome_score
-    return replace(joined, ending=replace(first, outcome_score=score), score_stamp=stamp)
-
-
-def _rank(ending: Ending) -> tuple[object, ...]:
-    held = [ending.decay_rate, ending.rate_set_at, ending.result]
-    return seniority(ending.at), canonical(held), canonical(ending.outcome_score)

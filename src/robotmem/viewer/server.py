@@ -26,10 +26,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from robotmem.api.memory import PathLike
 from robotmem.calls.viewing.editing import ConflictError
-from robotmem.calls.viewing.outcomes import PASS_MARK
 from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.inputs import explained
+from robotmem.core.sessions import PASS_MARK
 from robotmem.embedding import EmbedderChoice
 from robotmem.viewer import evidence, fields, memories, perceptions, sessions
 from robotmem.viewer.handles import Handles

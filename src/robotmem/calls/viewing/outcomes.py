@@ -12,6 +12,7 @@ from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import selecting
 from robotmem.core import inputs, results
 from robotmem.core.kinds import AnyField, ContextField
+from robotmem.core.sessions import PASS_MARK
 from robotmem.core.times import DAY
 from robotmem.search import Floats, Ids
 from robotmem.store.contract import repeatable
@@ -21,7 +22,6 @@ _MOST_NUMBERS = 40
 _FEWEST_RANGES, _MOST_RANGES = 4, 20
 _SECOND = 1_000_000
 _UNITS = {"d": DAY, "h": 3600 * _SECOND, "min": 60 * _SECOND, "s": _SECOND}
-PASS_MARK = 0.5
 
 
 class _Contrast(NamedTuple):

@@ -11,8 +11,10 @@ from collections.abc import Callable
 from robotmem.core.derived import Derived, derive
 from robotmem.store.migrations import format_2, format_3
 from robotmem.store.sql.connection import Connection
+from robotmem.store.sql.outcomes import follow_score
 from robotmem.store.sql.reader import Reader
-from robotmem.store.sql.tables import FORMAT, VERSION, memory_pages
+from robotmem.store.sql.tables import FORMAT, SESSION_COLUMNS, VERSION, memory_pages, session_from
+from robotmem.store.sql.writer import Writer
 
 # By the format that each leads to.
 MIGRATIONS: dict[int, Callable[[Connection], None]] = {2: format_2.migrate, 3: format_3.migrate}
@@ -29,9 +31,20 @@ def migrate(db: Connection, goal: int) -> None:
 
 def upgrade(db: Connection) -> None:
     if is_outdated(Reader(db)):  # Another process may have been first.
+        was = db.format()
         migrate(db, FORMAT)
         _derive_again(db)
         db.rows("UPDATE store SET version = ?", (VERSION,))
+        if was == 2:
+            _follow_scores(db)
+
+
+def _follow_scores(db: Connection) -> None:
+    """In format 2, a relabelled score left the success flags of its memories as they were."""
+    sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.stamps NOT LIKE ?"
+    for session in map(session_from, db.rows(sql, ("%[0,0]]",))):
+        if any(session.score_stamp):
+            follow_score(Writer(db), session)
 
 
 def _derive_again(db: Connection) -> None:

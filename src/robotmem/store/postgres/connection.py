@@ -27,6 +27,7 @@ _RECORD_VALUES = {
     "perception_type": "to_json(m.perception_type)::text",
     "category": "to_json(m.category)::text",
     "tags": "m.tags",
+    "session_id": "to_json(s.id)::text",
     # The server writes 1.0 as 1, which would be read as an integer.
     "outcome_score": "regexp_replace(s.outcome_score::text, '^(-*[01])$', '\\1.0')",
 }

@@ -207,6 +207,12 @@ class Reader:
             if len(shared) > 1:
                 yield list(shared), {i for i, is_shared in shared.items() if not is_shared}
 
+    def seen_only_in(self, session: Session) -> list[int]:
+        """The active or forgotten memories without a key that no other session has seen."""
+        sql = f"""SELECT id FROM memories m WHERE session_key = ?1 AND fact_key IS NULL
+            AND status IN ('active', 'forgotten') AND NOT {conditions.seen_outside("?1")}"""
+        return self._db.column(sql, (session.key,))
+
     def latest_texts(self, session: Session, n: int) -> list[str]:
         """Of the session's last lessons, or if it has too few, of its last perceptions too."""
         rows = self._db.rows(

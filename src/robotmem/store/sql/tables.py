@@ -81,7 +81,8 @@ def memory_from(row: Sequence[Any]) -> Memory:
 def session_from(row: Sequence[Any]) -> Session:
     session_id, collection, context, started_at, key, ended_at, score, rate, result = row[:9]
     ending = None if ended_at is None else Ending(ended_at, score, rate, loads(result), row[9])
-    stamps: Any = map(tuple, loads(row[10]))
+    context_stamp, score_stamp, *labels = map(tuple, loads(row[10]))
+    stamps: Any = context_stamp, score_stamp, tuple((name, tuple(at)) for name, at in labels)
     return Session(session_id, collection, loads(context), started_at, ending, key, *stamps)
 
 

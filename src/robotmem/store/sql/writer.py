@@ -92,7 +92,7 @@ class Writer(Reader):
 
     def relabel_session(self, session: Session) -> None:
         score = session.ending.outcome_score if session.ending else None
-        stamps = dumps([session.context_stamp, session.score_stamp])
+        stamps = dumps([session.context_stamp, session.score_stamp, *session.label_stamps])
         labels = {"context": dumps(session.context), "outcome_score": score, "stamps": stamps}
         self._update("sessions", "key", session.key, **labels)
 

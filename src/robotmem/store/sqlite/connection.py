@@ -22,6 +22,7 @@ _RECORD_VALUES = {
     "perception_type": "nullif(json_quote(m.perception_type), 'null')",
     "category": "nullif(json_quote(m.category), 'null')",
     "tags": "m.tags",
+    "session_id": "nullif(json_quote(s.id), 'null')",
     # SQLite's own text for a float may lose its last digits.
     "outcome_score": "float_text(s.outcome_score)",
 }
