@@ -9,7 +9,7 @@ from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import DATA, value_at
-from robotmem.search.monitoring import Judge, Run, episodes_needed
+from robotmem.search.monitoring import Judge, Runs, episodes_needed
 
 if TYPE_CHECKING:
     from robotmem.api.aio import Awaiting
@@ -41,7 +41,7 @@ class Monitor:
             usable = self._usable()
             self._judge, self._names = Judge(usable, self._false_alarms), self._stored_names()
             self._fitted_to = self._episodes.all
-        self._run = Run(self._judge.good)
+        self._run = Runs(self._judge.good)
 
     def __call__(self, observation: Any) -> results.Monitored:
         """How the episode stands after this observation. It never reads the store."""
@@ -50,12 +50,12 @@ class Monitor:
             raise ValidationError(
                 "Expected a reset that succeeded, found that the last one failed."
             )
-        self._run.step(self._judge.good.scaled(self._episodes.row(observation)))
-        score, reason = float(self._judge.scores(self._run).max()), None
+        now = self._run.step(self._judge.good.scaled(self._episodes.row(observation)[None]))
+        score, reason = float(self._judge.scores(now).max()), None
         if score > 0:
-            what, columns = self._judge.explained(self._run)
+            what, columns = self._judge.explained(self._run, now)
             reason = f"{what}: {', '.join(self._names[column] for column in columns)}"
-        progress = min(self._run.progress, 1.0)
+        progress = min(float(now.progress[0]), 1.0)
         return {"alarm": score > 0, "score": score, "progress": progress, "reason": reason}
 
     def _usable(self) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robotmem.search import Floats
+from robotmem.search import Floats, Places
 from robotmem.search.scaling import Scaling
 
 # Long episodes are thinned to about so many steps in all, which bounds the cost of a call.
@@ -26,6 +26,7 @@ _DONE = 0.95
 _LEAST_SURPRISE, _LEAST_SIGNS = 0.1, np.array([0.05, 1, 0.05])
 # So many episodes are left out in turn, unless the rate of false alarms needs more.
 _MOST_HELD_OUT = 200
+_AT_ONCE = 16
 
 
 class _GoodSteps:
@@ -35,7 +36,7 @@ class _GoodSteps:
     `rates` of progress and the `speeds` of movement.
     """
 
-    def __init__(self, episodes: Sequence[Floats]) -> None:
+    def __init__(self, episodes: Sequence[Floats], most_steps: int) -> None:
         self._scaling = Scaling.of(episodes)
         # A column that never varied is watched too, to a thousandth of its value.
         self._fixed = np.setdiff1d(np.arange(episodes[0].shape[1]), self._scaling.columns)
@@ -53,7 +54,7 @@ class _GoodSteps:
         moves = [np.linalg.norm(each * self.smoothness, axis=1) for each in changes]
 
         lengths, usual_move = list(map(len, episodes)), np.concatenate(moves).mean()
-        size = min(max(lengths), max(_MOST_STEPS // len(episodes), 16))
+        size = min(max(lengths), max(most_steps // len(episodes), 16))
         span, tables = max(int(np.median(lengths)) // 8, 2), []
         for state, change, move in zip(states, changes, moves, strict=True):
             # A pause makes no progress, and a leap no more than a usual step.
@@ -66,8 +67,11 @@ class _GoodSteps:
         self.features, progress, self.rates, self.speeds = map(np.array, zip(*tables, strict=True))
         self.progress = progress.astype(np.float32)
         points = self.features[..., : len(self.columns)].reshape(progress.size, -1)
-        self._points = np.ascontiguousarray(points.T, np.float32)
-        self._squares = np.square(self._points).sum(axis=0)
+        terms = np.c_[-2 * points, np.square(points).sum(axis=1), np.ones(len(points))]
+        self._terms = np.ascontiguousarray(terms.T, np.float32)
+        self._ahead, self._behind = 1 + _AHEAD * self.progress, 1 - _BEHIND * self.progress
+        # Where all columns are noise, there is no movement or progress to miss.
+        self.trust = self.smoothness.max() ** 2
 
     def scaled(self, rows: Floats) -> Floats:
         """Observations as states. `columns` says where each of their numbers comes from."""
@@ -75,78 +79,96 @@ class _GoodSteps:
             fixed = (rows[..., self._fixed] - self._values) / self._tolerances
         return np.concatenate([self._scaling(rows), fixed.clip(-1e6, 1e6)], axis=-1)
 
-    def squares_to(self, state: Floats) -> Floats:
-        """The squared distance to each step of each episode."""
-        point = state.astype(np.float32)
-        squares: Floats = self._squares - (2 * point) @ self._points + point @ point
-        return np.maximum(squares, 1e-4).reshape(self.progress.shape)
-
-
-class Run:
-    """One episode so far, beside all the good ones or all but one."""
-
-    def __init__(self, good: _GoodSteps, without: int | None = None) -> None:
-        self._good, self._without = good, without
-        self._has_begun = False
-        # The state now and at the furthest progress, and what the last change lacked of the usual.
-        self.state = self.furthest_state = self.missed = np.zeros(len(good.columns))
-        # For each feature, how badly the nearest steps have lately explained it.
-        self.surprises = np.zeros(good.features.shape[2])
-        # Two cumulative sums: of steps with too little movement, and of missing progress.
-        self.stillness = self.lag = 0.0
-        self.progress = self.furthest = 0.0
-        # The squared distance to the nearest step, and how its like went on.
-        self.square = self._rate = self._speed = 0.0
-
-    def step(self, state: Floats) -> None:
-        """Takes in the next state, as `scaled` gives it."""
-        good = self._good
-        change = state - (self.state if self._has_begun else state)
-        squares = good.squares_to(state)
-        if self._without is not None:
-            squares[self._without] = np.inf
+    def nearest(self, states: Floats, progress: Floats) -> tuple[Places, Floats, Floats]:
+        """For each state and each episode: the matching step, its cost and its squared distance."""
+        terms = np.ones((len(states), len(self._terms)), np.float32)
+        terms[:, :-2], terms[:, -1] = states, np.square(states).sum(axis=1)
+        squares = (terms @ self._terms).reshape(-1, *self.progress.shape)
+        np.maximum(squares, 1e-4, out=squares)
         # Where an episode passes one place twice, the match stays with the present passage.
-        ahead = good.progress - np.float32(self.progress)
-        costs = squares * (1 + np.maximum(_AHEAD * ahead, -_BEHIND * ahead))
-        steps = costs.argmin(axis=1)
-        costs = costs[np.arange(len(steps)), steps].astype(np.float64)
-        episodes = costs.argsort()[: min(_NEIGHBOURS, len(costs) - 1)]
-        near, costs = (episodes, steps[episodes]), costs[episodes]
-        weights = np.exp(-costs / costs[: _CLOSEST + 1][-1])
-        weights /= weights.sum()
+        now = progress.astype(np.float32)[:, None, None]
+        costs = self._ahead - _AHEAD * now
+        np.maximum(costs, self._behind + _BEHIND * now, out=costs)
+        costs *= squares
+        steps = costs.argmin(axis=2)
+        cells = steps + np.arange(0, costs.size, costs.shape[2]).reshape(steps.shape)
+        return steps, costs.take(cells).astype(np.float64), squares.take(cells)
 
-        features = np.concatenate([state, change / good.change_units])
-        neighbours = good.features[near]
-        residuals = _unexplained(features, neighbours, weights)
-        self.missed = weights @ neighbours[:, len(state) :] * good.change_units - change
+
+class Runs:
+    """Episodes so far, which advance together. Each array has a row for each of them.
+
+    :param without: For each, the good episode that it is not compared with, or -1.
+    """
+
+    def __init__(self, good: _GoodSteps, without: Sequence[int] = (-1,)) -> None:
+        self._good, self._has_begun, count = good, False, len(without)
+        self._is_own = np.array(without)[:, None] == np.arange(len(good.progress))
+        # The state now and at the furthest progress, and what the last change lacked of the usual.
+        self.state = self.furthest_state = self.missed = np.zeros((count, len(good.columns)))
+        # For each feature, how badly the nearest steps have lately explained it.
+        self.surprises = np.zeros((count, good.features.shape[2]))
+        # Two cumulative sums: of steps with too little movement, and of missing progress.
+        self.stillness = self.lag = self.progress = self.furthest = np.zeros(count)
+        # How the nearest steps went on.
+        self._rate = self._speed = np.zeros(count)
+
+    def step(self, state: Floats) -> "Trace":
+        """Takes in the next state of each, as `scaled` gives it."""
+        good, each = self._good, np.arange(len(state))[:, None]
+        change = state - (self.state if self._has_begun else state)
+        steps, costs, squares = good.nearest(state, self.progress)
+        costs[self._is_own] = np.inf
+        episodes = costs.argsort(axis=1)[:, : min(_NEIGHBOURS, costs.shape[1] - 1)]
+        near, costs = (episodes, steps[each, episodes]), costs[each, episodes]
+        weights = np.exp(-costs / costs[:, : _CLOSEST + 1][:, -1:])
+        weights /= weights.sum(axis=1, keepdims=True)
+
+        features = np.concatenate([state, change / good.change_units], axis=1)
+        centre, residuals = _unexplained(features, good.features[near], weights)
+        self.missed = centre[:, state.shape[1] :] * good.change_units - change
         # The logarithm keeps a moment's jolt in a good episode from setting the limit.
         self.surprises = _KEPT * self.surprises + (1 - _KEPT) * np.log1p(10 * residuals**2)
-        progress = float(weights @ good.progress[near])
+        progress = (weights * good.progress[near]).sum(axis=1)
         if self._has_begun:
-            moved = math.sqrt(np.square(change * good.smoothness).sum())
-            slowness = 1 - moved / (_SLOW * self._speed) if self._speed else -math.inf
-            self.stillness = max(self.stillness + max(slowness, -3), 0)
-            self.lag = max(self.lag + _LATE * self._rate - (progress - self.progress), 0)
-        if progress >= self.furthest:
-            self.furthest, self.furthest_state = progress, state
-        is_under_way = progress < _DONE
-        self._rate = is_under_way * float(weights @ good.rates[near])
-        self._speed = is_under_way * float(weights @ good.speeds[near])
-        self.state, self.progress, self.square = state, progress, float(squares[near].min())
-        self._has_begun = True
+            moved = np.sqrt(np.square(change * good.smoothness).sum(axis=1))
+            pace = np.full(len(state), np.inf)
+            np.divide(moved, _SLOW * self._speed, out=pace, where=self._speed > 0)
+            self.stillness = np.maximum(self.stillness + np.maximum(1 - pace, -3), 0)
+            self.lag = np.maximum(self.lag + _LATE * self._rate - (progress - self.progress), 0)
+        is_further = progress >= self.furthest
+        self.furthest = np.maximum(progress, self.furthest)
+        self.furthest_state = np.where(is_further[:, None], state, self.furthest_state)
+        weights *= progress[:, None] < _DONE
+        self._rate = (weights * good.rates[near]).sum(axis=1)
+        self._speed = (weights * good.speeds[near]).sum(axis=1)
+        self.state, self.progress, self._has_begun = state, progress, True
+        stalls = good.trust * np.stack([self.stillness, self.lag], axis=1)
+        return Trace(self.surprises, stalls, squares[each, episodes].min(axis=1), progress)
 
 
-def _unexplained(features: Floats, neighbours: Floats, weights: Floats) -> Floats:
-    """What is left of `features` after a ridge regression on the neighbours' own differences.
+class Trace(NamedTuple):
+    """A row for each step of one episode, or for each of `Runs` at one step."""
+
+    surprises: Floats
+    # Stillness and lag.
+    stalls: Floats
+    # The squared distance to the nearest step.
+    squares: Floats
+    progress: Floats
+
+
+def _unexplained(features: Floats, neighbours: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The neighbours' mean, and what a ridge regression on their differences leaves of `features`.
 
     So a new place for an object is familiar, but not a hand that is away from it when it should
     be holding it. The fit has one unknown for each neighbour, however wide the features are.
     """
-    centre = weights @ neighbours
-    spread, offset = (neighbours - centre) * np.sqrt(weights)[:, None], features - centre
-    mix = np.linalg.solve(spread @ spread.T + _RIDGE * np.eye(len(weights)), spread @ offset)
-    residuals: Floats = offset - mix @ spread
-    return residuals
+    centre = (weights[:, None] @ neighbours)[:, 0]
+    spread, offset = (neighbours - centre[:, None]) * np.sqrt(weights)[..., None], features - centre
+    gram = spread @ spread.swapaxes(1, 2) + _RIDGE * np.eye(weights.shape[1])
+    mix = np.linalg.solve(gram, spread @ offset[..., None])
+    return centre, offset - (mix.swapaxes(1, 2) @ spread)[:, 0]
 
 
 class _Norm(NamedTuple):
@@ -176,64 +198,71 @@ class Judge:
     others' norms, and the limit is a quantile of their highest scores.
     """
 
-    def __init__(self, episodes: Sequence[Floats], false_alarms: float) -> None:
-        self.good = _GoodSteps(episodes)
-        # Where all columns are noise, there is no movement or progress to miss.
-        self._trust = self.good.smoothness.max() ** 2
+    def __init__(
+        self, episodes: Sequence[Floats], false_alarms: float, most_steps: int = _MOST_STEPS
+    ) -> None:
+        self.good = _GoodSteps(episodes, most_steps)
         count = min(len(episodes), max(_MOST_HELD_OUT, 4 * episodes_needed(false_alarms)))
-        held_out = np.linspace(0, len(episodes) - 1, count).round().astype(np.intp)
-        traces = [self._trace(episodes[i], i) for i in held_out]
-        highest = np.array([trace.max(axis=0) for trace in traces])
-        surprises, stalls, squares = np.split(highest, [-3, -1], axis=1)
-        strangeness = [
-            _strangeness(_Norm.of(surprises, _LEAST_SURPRISE, i)(trace[:, :-3])).max()
-            for i, trace in enumerate(traces)
+        held_out = np.linspace(0, len(episodes) - 1, count).round().astype(np.intp).tolist()
+        # Of the episodes that were left out in turn, which are all unless there are hundreds.
+        self.traces = self.traced([episodes[i] for i in held_out], held_out)
+        self._peaks = np.array([trace.surprises.max(axis=0) for trace in self.traces])
+        self._surprises = _Norm.of(self._peaks, _LEAST_SURPRISE)
+        self._highest = np.array([self._signs(t, i).max(axis=0) for i, t in enumerate(self.traces)])
+        self._norm = _Norm.of(self._highest, _LEAST_SIGNS)
+        self._farthest = max(trace.squares.max() for trace in self.traces)
+        scores = [
+            _Norm.of(self._highest, _LEAST_SIGNS, i)(own).max()
+            for i, own in enumerate(self._highest)
         ]
-        signs, self._farthest = np.c_[strangeness, stalls], squares.max()
-        self._surprises = _Norm.of(surprises, _LEAST_SURPRISE)
-        self._signs = _Norm.of(signs, _LEAST_SIGNS)
-        scores = [_Norm.of(signs, _LEAST_SIGNS, i)(own).max() for i, own in enumerate(signs)]
         rank = math.ceil((count + 1) * (1 - false_alarms) - 1e-9)
         # A little more, so that rounding raises no alarm where episodes are all alike.
         self._limit = sorted(scores)[min(max(rank, 1), count) - 1] + 0.01
 
-    def scores(self, run: Run) -> Floats:
-        """For an unfamiliar state, stillness and lag: by how many deviations each is too high."""
-        strangeness = _strangeness(self._surprises(run.surprises))
-        signs = np.array([strangeness, self._trust * run.stillness, self._trust * run.lag])
-        scores: Floats = self._signs(signs) - self._limit
+    def traced(self, episodes: Sequence[Floats], without: Sequence[int] = ()) -> list[Trace]:
+        """Whole episodes are run several at a time, which spreads the cost of numpy's calls."""
+        traces, order = {}, sorted(range(len(episodes)), key=lambda i: len(episodes[i]))
+        for first in range(0, len(order), _AT_ONCE):
+            some = order[first : first + _AT_ONCE]
+            runs = Runs(self.good, [without[i] if without else -1 for i in some])
+            steps = np.arange(len(episodes[some[-1]]))
+            rows = np.stack([episodes[i].take(steps, axis=0, mode="clip") for i in some], axis=1)
+            parts = list(map(np.array, zip(*map(runs.step, self.good.scaled(rows)), strict=True)))
+            for place, i in enumerate(some):
+                traces[i] = Trace(*(part[: len(episodes[i]), place] for part in parts))
+        return [traces[i] for i in range(len(episodes))]
+
+    def scores(self, trace: Trace, without: int | None = None) -> Floats:
+        """For an unfamiliar state, stillness and lag: by how many deviations each is too high.
+
+        :param without: The place of `trace` in `traces`, which then has no say in the norms.
+        """
+        norm = self._norm if without is None else _Norm.of(self._highest, _LEAST_SIGNS, without)
+        scores: Floats = norm(self._signs(trace, without)) - self._limit
         return scores
 
-    def explained(self, run: Run) -> tuple[str, list[int]]:
-        """What is wrong with a run that has raised the alarm, and the columns that show it most."""
-        is_far = run.square > 2 * self._farthest
+    def explained(self, run: Runs, now: Trace) -> tuple[str, list[int]]:
+        """What is wrong with one run that has raised the alarm, and the columns that show it."""
+        is_far = now.squares[0] > 2 * self._farthest
         # A sign that good episodes seldom reach is named, though another may have raised the alarm.
-        _, much_stillness, much_lag = self._signs.centre + self._signs.unit
-        is_still = self._trust * run.stillness >= much_stillness
-        sizes = self._surprises(run.surprises).reshape(2, -1).max(axis=0)
+        _, much_stillness, much_lag = self._norm.centre + self._norm.unit
+        is_still = now.stalls[0, 0] >= much_stillness
+        sizes = self._surprises(now.surprises).reshape(2, -1).max(axis=0)
         if is_far:
             what = "Stalled in an unfamiliar state" if is_still else "Unfamiliar state"
-        elif self._trust * (run.furthest - run.progress) > much_lag:
-            what, sizes = "Fell back", np.abs(run.furthest_state - run.state)
-        elif is_still or self.scores(run).argmax() > 0:
-            what, sizes = "Stalled", np.abs(run.missed)
+        elif self.good.trust * (run.furthest - run.progress)[0] > much_lag:
+            what, sizes = "Fell back", np.abs(run.furthest_state - run.state)[0]
+        elif is_still or self.scores(now).argmax() > 0:
+            what, sizes = "Stalled", np.abs(run.missed[0])
         else:
             what = "Unfamiliar state"
         order = np.argsort(-sizes, kind="stable")
         chosen = order[sizes[order] >= min(sizes.max(), sizes.max() / 2)]
         return what, list(dict.fromkeys(self.good.columns[chosen].tolist()))[:3]
 
-    def _trace(self, episode: Floats, place: int) -> Floats:
-        """For each step: its surprises, stillness, lag, and squared distance to the nearest."""
-        run, rows = Run(self.good, place), []
-        for state in self.good.scaled(episode):
-            run.step(state)
-            signs = self._trust * run.stillness, self._trust * run.lag, run.square
-            rows.append(np.concatenate([run.surprises, signs]))
-        return np.array(rows)
-
-
-def _strangeness(surprises: Floats) -> Floats:
-    """High if one column is far off, or if all are somewhat off."""
-    strangeness: Floats = surprises.max(axis=-1) + surprises.mean(axis=-1)
-    return strangeness
+    def _signs(self, trace: Trace, without: int | None) -> Floats:
+        """Strangeness is high if one column is far off, or if all are somewhat off."""
+        is_new = without is None
+        norm = self._surprises if is_new else _Norm.of(self._peaks, _LEAST_SURPRISE, without)
+        surprises = norm(trace.surprises)
+        return np.column_stack([surprises.max(axis=1) + surprises.mean(axis=1), trace.stalls])
