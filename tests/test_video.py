@@ -1,14 +1,17 @@
+import io
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
 from robotmem import MissingExtraError, RobotMemory, ValidationError, Video, as_video, read_video
 from robotmem.cli.output import to_json
-from robotmem.formats.videos import encoding_of
+from robotmem.formats.videos import cut, encoding_of, from_files
 from robotmem.viewer.perceptions import previews
+from tests.datasets.sources import files_of, turned
 
 av = pytest.importorskip("av", reason="needs the [formats] extra")
 
@@ -74,7 +77,7 @@ def test_frames_of_any_size_are_encoded_without_loss():
     video = as_video(frames, 29.97)
     assert np.array_equal(list(video), frames)
     assert np.array_equal(as_video(frames[..., 0], 10)[..., 2], frames[..., 0])
-    assert encoding_of(video) == ("h264", "gbrp")
+    assert encoding_of(io.BytesIO(video.data)) == ("h264", "gbrp")
     with pytest.raises(IndexError):
         video[3]
     with pytest.raises(ValidationError, match="found float64"):
@@ -148,3 +151,48 @@ def test_a_stored_video_is_searched_by_its_frames(memory):
     seen = memory.nearest("$data.actions", [42], values=["$data.camera"], horizon=2)
     assert np.array_equal(seen["values"]["$data.camera"][0, 0], frames[42:44])
     assert memory.get(saved, keys=["camera"])["data"] == {"camera": data["camera"]}
+
+
+def test_a_stretch_of_a_video_with_a_varying_rate_has_exactly_its_frames(tmp_path):
+    gaps = np.random.default_rng(0).choice([5, 17, 120], 40)
+    times = np.cumsum(gaps) - gaps[0]
+    with av.open(str(path := tmp_path / "phone.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 30, CODECS["h264 with B-frames"][1])
+        stream.height, stream.width = 64, 80
+        stream.codec_context.time_base = Fraction(1, 1000)
+        for image, time in zip(moving(), times.tolist(), strict=True):
+            frame = av.VideoFrame.from_ndarray(image, format="rgb24")
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    whole = played(path)
+    for first in range(0, 30, 3):
+        by_time = read_video(path, times[first] / 1000, times[first + 9] / 1000)
+        for video in (by_time, cut(read_video(path), first, first + 9)):
+            assert np.array_equal(video, whole[first : first + 9])
+
+
+@pytest.mark.parametrize("quarters", [1, 2, 3])
+def test_frames_are_turned_as_a_player_turns_them(tmp_path, quarters):
+    upright = np.rot90(played(path := write(tmp_path / "phone.mp4")), -quarters, (1, 2))
+    path.write_bytes(turned(path.read_bytes(), quarters))
+    video = read_video(path, 5 / 30)
+    assert np.array_equal(video, upright[5:])
+    assert np.array_equal(cut(video, 10, 20), upright[15:25])
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "shape"),
+    [
+        ("PNG", "u2", ()),
+        ("PNG", "u1", ()),
+        ("PNG", "u1", (4,)),
+        ("TIFF", "u2", ()),
+        ("TIFF", "f4", ()),
+    ],
+)
+def test_image_files_give_the_values_that_they_hold(kind, dtype, shape):
+    images = (
+        np.random.default_rng(0).uniform(0, 3000, (3, 9, 11, *shape)).astype("i8").astype(dtype)
+    )
+    np.testing.assert_array_equal(from_files(files_of(images, kind)), images, strict=True)

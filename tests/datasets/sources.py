@@ -2,6 +2,7 @@
 
 import io
 import json
+import struct
 from functools import cache
 
 import numpy as np
@@ -71,6 +72,21 @@ def _encoded(pixels, shape, fps):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
     return file.getvalue()
+
+
+def turned(mp4, quarters):
+    """With the matrix by which a phone tells players to turn its frames clockwise."""
+    cos, sin = (65536 * each for each in [(1, 0), (0, 1), (-1, 0), (0, -1)][quarters])
+    at = mp4.rindex(b"tkhd") + 44
+    return mp4[:at] + struct.pack(">5i", cos, sin, 0, -sin, cos) + mp4[at + 20 :]
+
+
+def files_of(images, kind="PNG"):
+    library = pytest.importorskip("PIL.Image", reason="needs the [formats] extra")
+    files = [io.BytesIO() for _ in images]
+    for image, file in zip(images, files, strict=True):
+        library.fromarray(image).save(file, kind)
+    return [file.getvalue() for file in files]
 
 
 def decoded(path):

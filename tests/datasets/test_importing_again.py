@@ -369,7 +369,7 @@ def test_a_repaired_video_takes_the_place_of_the_short_one(pair, cups):
     put(video_in(short, TOP, 1), mp4_of(frames_of(1, 10)))
     robot.import_(short), sync()
     assert robot.import_(whole)["memories_changed"] == 1
-    assert is_nothing(robot.import_(short))
+    assert is_nothing(robot.import_(short) | {"missing": []})
     sync()
     for store in (robot, fleet):
         assert tuple(len(each["data"][TOP]) for each in trajectories(store)) == LENGTHS

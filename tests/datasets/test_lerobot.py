@@ -1,4 +1,3 @@
-import io
 import json
 import shutil
 import subprocess
@@ -16,9 +15,11 @@ from tests.datasets.sources import (
     assert_same,
     change_info,
     decoded,
+    files_of,
     frames_of,
     is_nothing,
     lerobot,
+    mp4_of,
     pa,
     pq,
     put,
@@ -153,20 +154,18 @@ def test_a_sync_keeps_the_copy_that_has_the_videos(open_memory, db, new_db, tmp_
 
 
 def test_columns_of_any_name_and_kind_are_kept(memory, tmp_path):
-    image = pytest.importorskip("PIL.Image", reason="needs the [test-formats] extra")
     frames = np.random.default_rng(0).integers(0, 256, (12, 9, 11, 3), "u1")
-    files = [io.BytesIO() for _ in frames]
-    for frame, file in zip(frames, files, strict=True):
-        image.fromarray(frame).save(file, "PNG")
+    depths = np.arange(1000, 2200, 100, "u2")[:, None, None] + np.zeros((9, 11), "u2")
     odd = {
         "contacts": [[1.5] * (step % 3) for step in range(12)],
         "label": [None, 4] * 6,
         "pose": [{"x": 1.0, "frame": "map"}] * 12,
-        "眼": [{"bytes": file.getvalue(), "path": None} for file in files],
+        "眼": [{"bytes": file, "path": None} for file in files_of(frames)],
+        "depth": [{"bytes": file, "path": None} for file in files_of(depths)],
     }
     root = lerobot(tmp_path / "cups", "v2.0")
     put(root / "data/chunk-000/episode_000000.parquet", table_of(odd))
-    change_info(root, features={"眼": {"dtype": "image"}})
+    change_info(root, features={"眼": {"dtype": "image"}, "depth": {"dtype": "Image"}})
     memory.import_(root)
     found = trajectories(memory)[0]
     assert (found["content"], found["context"]["trajectory"]["success"]) == (TASKS[0], None)
@@ -174,6 +173,66 @@ def test_columns_of_any_name_and_kind_are_kept(memory, tmp_path):
     assert found["data"]["label"] == odd["label"]
     assert_same(found["data"]["pose"], {"x": np.ones(12), "frame": ["map"] * 12})
     assert_same(found["data"]["眼"][:], frames)
+    assert_same(found["data"]["depth"], depths)
+
+
+def change_episodes(root, changes):
+    path = root / "meta/episodes/chunk-000/file-000.parquet"
+    put(path, pa.table(pq.read_table(path).to_pydict() | changes))
+
+
+@pytest.mark.parametrize("ends", [None, [1.2, 2.6, 3.3], [1.2, 3.7, 3.3]])
+def test_an_episode_with_too_few_frames_takes_none_of_the_next(memory, tmp_path, ends):
+    root = lerobot(tmp_path / "cups", "v3.0", ["wrist"])
+    put(path := first(root, "videos/**/*.mp4"), mp4_of(frames_of(0, 12 + 14 + 7)))
+    change_episodes(root, {"videos/wrist/from_timestamp": [0, 1.2, 2.6]})
+    change_episodes(root, {"videos/wrist/to_timestamp": ends} if ends else {})
+    with pytest.warns(RobotMemWarning, match="wrist for the last 11 of the 25 steps of episode 1"):
+        memory.import_(root)
+    videos = [each["data"]["wrist"] for each in trajectories(memory)]
+    assert [len(each) for each in videos] == [12, 14, 7]
+    assert_same(np.concatenate(videos), decoded(path))
+
+
+def test_rows_that_are_stamped_by_a_wall_clock_keep_the_frame_of_their_row(memory, tmp_path):
+    root = lerobot(tmp_path / "cups", "v2.1", ["wrist"])
+    for number, times in enumerate([np.arange(12) * 0.13, 1.7e9 + np.arange(25) / 10]):
+        table = table_of(steps_of(number) | {"timestamp": times})
+        put(root / f"data/chunk-000/episode_00000{number}.parquet", table)
+    memory.import_(root)
+    for found, path in zip(trajectories(memory), sorted(root.glob("**/*.mp4")), strict=True):
+        assert_same(found["data"]["wrist"][:], decoded(path))
+
+
+def test_data_sets_that_bend_the_format_come_in_whole(open_memory, tmp_path):
+    old, new = (lerobot(tmp_path / version, version, ["wrist"]) for version in ("v2.1", "v3.0"))
+    info = old / "meta/info.json"
+    info.write_text(
+        info.read_text().replace("episode_chunk", "chunk_index").replace('"video"', '"VIDEO"')
+    )
+    change_episodes(new, {"data/file_index": [1, 7, 0]})
+    for root in (old, new):
+        (memory := open_memory(collection=root.name)).import_(root)
+        found = [each["data"] for each in trajectories(memory)]
+        assert tuple(len(data.pop("wrist")) for data in found) == LENGTHS
+        assert_same(found, [steps_of(number) for number in range(3)])
+
+
+def test_an_import_names_what_it_leaves_out(memory, tmp_path):
+    root = lerobot(tmp_path / "cups", "v3.0", ["wrist"])
+    put(root / "meta/modality.json", {})
+    (root / "data/chunk-000/file-001.parquet").unlink()
+    change_episodes(root, {"data/file_index": [0, 0, 0], "subtask_names": [["reach", "lift"]] * 3})
+    wrist = {"dtype": "video", "info": {"has_audio": True}}
+    change_info(root, features={"wrist": wrist, "ear": {"dtype": "audio"}})
+    with pytest.warns(RobotMemWarning):
+        imported = memory.import_(root)
+    assert imported["missing"][0] == "episode 2, which no data file has"
+    named = ["meta/modality.json", "the sound of wrist", "ear"]
+    assert [each.split(",")[0] for each in imported["left_out"]] == named
+    assert trajectories(memory)[0]["metadata"]["annotations"] == {
+        "subtask_names": ["reach", "lift"]
+    }
 
 
 def halve(path):

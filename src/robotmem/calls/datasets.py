@@ -1,20 +1,17 @@
-"""Importing and exporting data sets, between a store and the readers and writers of `formats`.
+"""Importing data sets into a store, from the readers of `formats`.
 
 An import makes records of a data set's episodes, which go in as those of another store would. It
 adds, and never deletes. `sync.imported` says when two episodes are the same.
 """
 
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 from robotmem import formats
-from robotmem.calls.addresses import file_errors, in_the_way
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.clocks import earliest_believed
@@ -24,9 +21,7 @@ from robotmem.core.labels import Given, labelled
 from robotmem.core.payloads import decode_payload
 from robotmem.core.progress import Progress
 from robotmem.core.records import Dossier, Ending, Item, Memory, Session, Sighting, Version
-from robotmem.files import make_folder, sync_folder, sync_tree
 from robotmem.formats.episodes import Episode, Job, Note, Part, in_parts, motion_of, part_steps
-from robotmem.formats.exporting import Choice, by_episode
 from robotmem.formats.videos import begin_alike
 from robotmem.store.sql.reader import Reader
 from robotmem.sync import imported
@@ -39,37 +34,6 @@ _WARNINGS = {
     "left_out": ("Left out of", "The rest is imported."),
     "not_applied": ("Not applied from", "An import does not change what is stored."),
 }
-
-
-def export_data(
-    runtime: Runtime, path: Path, asked: inputs.Exporting, progress: Progress
-) -> results.Exported:
-    write = formats.writer(asked.format)
-
-    def export(reader: Reader) -> tuple[Choice, int]:
-        seen = reader.finder(runtime.selection(reader, asked)).sightings()
-        parts = by_episode(reader, sorted(set(seen.ids.tolist())))
-        choice = Choice(reader, parts, asked, progress, path.name, Counter())
-        draft = Path(mkdtemp(".part", f".{path.name[:50]}.", path.parent))
-        try:
-            count = write(choice, draft)
-            sync_tree(draft)
-            if path.exists():
-                path.rmdir()
-            draft.rename(path)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-        return choice, count
-
-    with file_errors(path):
-        if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-            raise in_the_way(path, "an empty folder")
-        make_folder(path.parent)
-        choice, count = runtime.store.rescue(export)
-        sync_folder(path.parent)
-    if choice.left_out:
-        warn(choice.omissions("Left out: ") + ".")
-    return {"path": str(path), "sessions": count, "memories": count, "purged": 0}
 
 
 def import_data(
@@ -318,6 +282,7 @@ class _Records:
             "related": [],
         }
         score = None if (success := episode.facts["success"]) is None else float(success)
+        score = score if episode.score is None else episode.score
         return Ending(episode.end, score, self._rate, result)
 
 

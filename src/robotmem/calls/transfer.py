@@ -1,22 +1,25 @@
 """`import_` and `export`, of our own format or a data set's. Both stream."""
 
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import BinaryIO, cast
 
 from robotmem.calls.addresses import beginning, file_errors, in_the_way, is_idle_file, is_taken
-from robotmem.calls.datasets import export_data, import_data
+from robotmem.calls.datasets import import_data
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
-from robotmem.core.errors import StorageError, ValidationError
+from robotmem.core.errors import StorageError, ValidationError, warn
 from robotmem.core.progress import Progress, passed_through
 from robotmem.core.records import Dossier, Item, Purged, Session
 from robotmem.core.tombstones import SUCCESSOR
-from robotmem.files import replacing
-from robotmem.formats import format_of_file, format_of_folder
+from robotmem.files import make_folder, replacing, sync_folder, sync_tree
+from robotmem.formats import format_of_file, format_of_folder, writer
+from robotmem.formats.exporting import Choice, by_episode
 from robotmem.search.finder import Selection
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sqlite.opening import is_in_use
@@ -53,7 +56,7 @@ def export(
 ) -> results.Exported:
     if asked.fps and asked.format != "lerobot":
         raise ValidationError(f'fps: expected format="lerobot" with it, found "{asked.format}".')
-    write = _export_records if asked.format == "robotmem" else export_data
+    write = _export_records if asked.format == "robotmem" else _export_data
     with passed_through(progress) as report:
         return write(runtime, path, asked, report)
 
@@ -92,6 +95,37 @@ def _opened_export(path: Path) -> BinaryIO:
     if is_in_use(path) or beginning(path).startswith(b"SQLite format"):
         raise ValidationError(f"Expected an export file at {path}, found a store. Export it first.")
     return path.open("rb")
+
+
+def _export_data(
+    runtime: Runtime, path: Path, asked: inputs.Exporting, progress: Progress
+) -> results.Exported:
+    write = writer(asked.format)
+
+    def export(reader: Reader) -> tuple[Choice, int]:
+        seen = reader.finder(runtime.selection(reader, asked)).sightings()
+        parts = by_episode(reader, sorted(set(seen.ids.tolist())))
+        choice = Choice(reader, parts, asked, progress, path.name, Counter())
+        draft = Path(mkdtemp(".part", f".{path.name[:50]}.", path.parent))
+        try:
+            count = write(choice, draft)
+            sync_tree(draft)
+            if path.exists():
+                path.rmdir()
+            draft.rename(path)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return choice, count
+
+    with file_errors(path):
+        if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+            raise in_the_way(path, "an empty folder")
+        make_folder(path.parent)
+        choice, count = runtime.store.rescue(export)
+        sync_folder(path.parent)
+    if choice.left_out:
+        warn(choice.omissions("Left out: ") + ".")
+    return {"path": str(path), "sessions": count, "memories": count, "purged": 0}
 
 
 def _export_records(

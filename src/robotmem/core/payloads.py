@@ -24,7 +24,7 @@ from robotmem.core import limits
 from robotmem.core.documents import Path, parse_json, refusal, too_deep
 from robotmem.core.errors import ValidationError
 from robotmem.core.tensors import from_tensor, is_tensor
-from robotmem.core.video import Video
+from robotmem.core.video import Video, dtype_of_frames
 
 # Gives a payload's bytes from one offset to another.
 Read: TypeAlias = Callable[[int, int], bytes | memoryview]
@@ -118,8 +118,9 @@ class Buffer:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        descr = _as_descr(self.part.get("dtype", "|u1" if self.is_video else "|O"))
-        return np.dtype(npy.descr_to_dtype(descr))
+        if self.is_video:
+            return dtype_of_frames(self.shape)
+        return np.dtype(npy.descr_to_dtype(_as_descr(self.part.get("dtype", "|O"))))
 
     @property
     def is_video(self) -> bool:

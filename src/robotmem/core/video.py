@@ -1,19 +1,21 @@
 """Compressed video as a value in a perception's data, and its frames, which PyAV decodes.
 
-Nothing here reaches beyond the bytes of the mp4.
+Nothing here reaches beyond the bytes of the mp4. What an mp4 cannot say of itself is in a `Legend`,
+which is kept as its comment.
 """
 
 import hashlib
 import math
-from bisect import bisect_right
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BytesIO
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pydantic
 from numpy.typing import DTypeLike, NDArray
 
 from robotmem.core.errors import MissingExtraError, ValidationError
@@ -21,6 +23,43 @@ from robotmem.core.errors import MissingExtraError, ValidationError
 # Left to guess the format, FFmpeg would take a playlist, and fetch the files and URLs in it.
 _FORMAT = "mp4"
 _OPTIONS = {"enable_drefs": "0", "protocol_whitelist": "none"}
+_LEGEND = "robotmem "
+
+
+class DepthScale(pydantic.BaseModel):
+    """How LeRobot packs a depth into 12 bits, with its names and defaults. Lengths are metres."""
+
+    depth_min: float = 0.01
+    depth_max: float = 10.0
+    shift: float = 3.5
+    use_log: bool = True
+    depth_unit: Literal["m", "mm"] = "mm"
+
+    def depths(self, codes: NDArray[Any]) -> NDArray[Any]:
+        """In `depth_unit`. Millimetres are whole."""
+        shift, spaced = (self.shift, np.geomspace) if self.use_log else (0, np.linspace)
+        metres = spaced(self.depth_min + shift, self.depth_max + shift, 1 << 12) - shift
+        levels = metres if self.depth_unit == "m" else np.rint(1000 * metres)
+        return np.asarray(levels.astype(np.float32).take(codes, mode="clip"))
+
+
+class Legend(pydantic.BaseModel):
+    # For each step, the number of its frame in the file. None if every frame is a step.
+    frames: list[pydantic.NonNegativeInt] | None = None
+    depth: DepthScale | None = None
+
+    @classmethod
+    def of(cls, stream: Any) -> "Legend":
+        comment = stream.container.metadata.get("comment", "")
+        return (
+            cls.model_validate_json(comment[len(_LEGEND) :])
+            if comment.startswith(_LEGEND)
+            else cls()
+        )
+
+    def attach(self, container: Any) -> None:
+        if self.frames or self.depth:
+            container.metadata["comment"] = _LEGEND + self.model_dump_json()
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +67,7 @@ class Video:
     """An mp4 that reads like an array of RGB frames, and decodes only those that are asked for.
 
     :param data: The bytes of the mp4.
-    :param shape: Frames, height, width and 3.
+    :param shape: Frames, height, width and 3. A depth video has 1 for the 3, and frames of float32.
     :param fps: Frames a second.
     """
 
@@ -40,9 +79,10 @@ class Video:
         if not isinstance(self.data, bytes):
             raise ValidationError(f"Video: expected bytes, found {type(self.data).__name__}.")
         shape = tuple(self.shape)
-        if shape[3:] != (3,) or not all(isinstance(n, int | np.integer) and n > 0 for n in shape):
+        is_counts = all(isinstance(n, int | np.integer) and n > 0 for n in shape)
+        if shape[3:] not in ((1,), (3,)) or not is_counts:
             raise ValidationError(
-                f"Video: expected a shape of (frames, height, width, 3), found {shape}."
+                f"Video: expected a shape of (frames, height, width, 3 or 1), found {shape}."
             )
         if shape[0] > len(self.data):
             raise ValidationError(f"Video: {len(self.data)} bytes cannot hold {shape[0]} frames.")
@@ -52,8 +92,8 @@ class Video:
         object.__setattr__(self, "fps", float(self.fps))
 
     @property
-    def dtype(self) -> np.dtype[np.uint8]:
-        return np.dtype(np.uint8)
+    def dtype(self) -> np.dtype[Any]:
+        return dtype_of_frames(self.shape)
 
     @property
     def ndim(self) -> int:
@@ -62,7 +102,7 @@ class Video:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[NDArray[np.uint8]]:
+    def __iter__(self) -> Iterator[NDArray[Any]]:
         return decoded_frames(self.data, self.shape, range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
@@ -71,7 +111,7 @@ class Video:
             return self[:][key]
         asked = np.arange(len(self))[first]
         steps, places = np.unique(asked, return_inverse=True)
-        frames = np.empty((len(steps), *self.shape[1:]), np.uint8)
+        frames = np.empty((len(steps), *self.shape[1:]), self.dtype)
         for place, frame in enumerate(decoded_frames(self.data, self.shape, steps.tolist())):
             frames[place] = frame
         if isinstance(first, slice):
@@ -82,6 +122,10 @@ class Video:
         if copy is False:
             raise ValueError("A Video becomes an array only by decoding, which copies.")
         return np.asarray(self[:], dtype)
+
+
+def dtype_of_frames(shape: Sequence[int]) -> np.dtype[Any]:
+    return np.dtype(np.float32 if shape[-1] == 1 else np.uint8)
 
 
 def pyav() -> Any:
@@ -104,6 +148,8 @@ def video_stream(file: object, name: str = "Video") -> Iterator[Any]:
             yield container.streams.video[0]
     except av.FFmpegError as error:
         raise ValidationError(f"{name}: expected a whole mp4, found: {error.strerror}.") from None
+    except pydantic.ValidationError:
+        raise ValidationError(f"{name}: the comment that lists its frames is damaged.") from None
 
 
 def packets_of(stream: Any) -> Iterator[Any]:
@@ -125,43 +171,62 @@ def packets_for(stream: Any, time: int) -> Iterator[Any]:
         target = first.dts - 1
 
 
+def step_times(stream: Any, packets: Iterable[Any]) -> list[int]:
+    """When each step's frame is shown, in the stream's units, given all of a `Video`'s packets."""
+    times = sorted(packet.pts for packet in packets if not packet.is_discard)
+    frames = Legend.of(stream).frames or range(len(times))
+    return [times[number] for number in frames if number < len(times)]
+
+
 def decoded_frames(
-    data: bytes, shape: Sequence[int], steps: Iterable[int]
-) -> Iterator[NDArray[np.uint8]]:
-    """A step is taken only when its frame is asked for. Rising ones need the least decoding."""
+    data: bytes, shape: Sequence[int], steps: Iterable[int], scaled: bool = True
+) -> Iterator[NDArray[Any]]:
+    """A step is taken only when its frame is asked for. Rising ones need the least decoding.
+
+    :param scaled: False gives the codes of a depth video, and not its depths.
+    """
     with video_stream(BytesIO(data)) as stream:
-        found = sorted((p.pts, p.is_keyframe, p.is_discard) for p in packets_of(stream))
-        times = [time for time, _, is_hidden in found if not is_hidden]
-        keys = [time for time, is_key, _ in found if is_key]
-        if len(times) < shape[0]:
+        packets, scale = list(packets_of(stream)), Legend.of(stream).depth
+        keys = sorted(packet.pts for packet in packets if packet.is_keyframe)
+        if len(times := step_times(stream, packets)) < shape[0]:
             raise ValidationError(f"Video: expected {shape[0]} frames, found {len(times)}.")
+        del packets
         # A pool of threads costs more than it gains for a few frames, and does not survive a fork.
         stream.codec_context.thread_count = 1
         decoded: Iterator[Any] = iter(())
-        last = None
+        frame: Any = None
         for step in steps:
             time = times[step]
-            if (
-                last is None
-                or step <= last
-                or bisect_right(keys, time) > bisect_right(keys, times[last + 1])
-            ):
-                decoded = _decoded(stream, time)
-            frame, last = next((f for f in decoded if f.pts >= time), None), step
+            # It seeks unless the frame at hand is before this one, with no key frame between.
+            if frame is None or frame.pts > time or bisect(keys, frame.pts) < bisect(keys, time):
+                decoded, frame = _decoded(stream, time), None
+            if frame is None or frame.pts < time:
+                frame = next((each for each in decoded if each.pts >= time), None)
             if frame is None or frame.pts != time:
                 raise ValidationError(f"Video: frame {step} is damaged.")
-            if (size := (frame.height, frame.width)) != tuple(shape[1:3]):
-                raise ValidationError(f"Video: expected frames of {shape[1:3]}, found {size}.")
-            yield frame.to_ndarray(format="rgb24")
+            if shape[3] == 3:
+                yield _upright(frame, frame.to_ndarray(format="rgb24"), shape)
+                continue
+            pixels = "gray12le" if scale else f"gray{frame.format.components[0].bits}le"
+            codes = _upright(frame, frame.to_ndarray(format=pixels)[..., None], shape)
+            yield (scale.depths(codes) if scale else codes.astype(np.float32)) if scaled else codes
+
+
+def _upright(frame: Any, image: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:
+    """As a player shows it. Format 2 stored the shape of a turned video as it was filmed."""
+    for each in (np.rot90(image, round(frame.rotation / 90)), image):
+        if each.shape == tuple(shape[1:]):
+            return np.ascontiguousarray(each)
+    raise ValidationError(f"Video: expected frames of {shape[1:3]}, found {image.shape[:2]}.")
 
 
 def frames_digest(video: Video, count: int) -> str:
     """Of its first frames as they were compressed, whichever file they were cut from."""
     digest = hashlib.sha256()
     with video_stream(BytesIO(video.data)) as stream:
-        shown = sorted((p for p in packets_of(stream) if not p.is_discard), key=lambda p: p.pts)
-        for packet in shown[: min(count, len(video))]:
-            digest.update(packet)
+        packets = {packet.pts: packet for packet in packets_of(stream)}
+        for time in step_times(stream, packets.values())[: min(count, len(video))]:
+            digest.update(packets[time])
     return digest.hexdigest()[:16]
 
 

@@ -69,6 +69,8 @@ class Episode:
     holds: frozenset[str] = frozenset()
     start: int = 0
     end: int = 0
+    # The session's score, where the source says more than whether it was a success.
+    score: float | None = None
     # By camera, the frames that 0.2.0 took for this episode, where they were others than today's.
     former_videos: dict[str, Video] = field(default_factory=dict)
 

@@ -16,7 +16,7 @@ from robotmem.core.records import Memory
 from robotmem.core.series import mapped
 from robotmem.core.video import Video
 from robotmem.formats.episodes import is_numbers
-from robotmem.formats.videos import rejoined
+from robotmem.formats.videos import _rejoined
 from robotmem.store.sql.reader import Reader
 
 _PAGE = 500
@@ -132,7 +132,7 @@ def _joined(parts: list[Any], sizes: list[int]) -> Any:
         return tuple(_joined(list(each), sizes) for each in zip(*parts, strict=True))
     if isinstance(first, Video):
         videos = [part for part in parts if part is not None]
-        return rejoined(videos, sizes)
+        return _rejoined(videos, np.cumsum([0, *sizes])[: len(videos)].tolist())
     if not (isinstance(first, list) or np.ndim(first)) or len(first) - sizes[0] not in (0, 1):
         return first
     rows = [part[:size] for part, size in zip(parts[:-1], sizes, strict=False)] + parts[-1:]

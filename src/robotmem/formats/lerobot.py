@@ -3,10 +3,14 @@
 Version 2 has files for each episode. In version 3 episodes share them.
 """
 
+import json
+import math
 import re
-from collections import Counter
+from bisect import bisect
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,6 +22,7 @@ import pydantic
 
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
+from robotmem.core.video import DepthScale, Video
 from robotmem.formats.arrow import series_of
 from robotmem.formats.episodes import (
     Episode,
@@ -32,14 +37,18 @@ from robotmem.formats.episodes import (
     success_in,
     understood,
 )
-from robotmem.formats.videos import from_files, read_video
+from robotmem.formats.videos import from_files, read_steps, read_video
 
 # The columns that every data set has, whatever its robot.
 BOOKKEEPING = frozenset({"timestamp", "frame_index", "episode_index", "index", "task_index"})
+# A column of our own in meta/episodes, with a `Record` as JSON.
+RECORD = "robotmem/session"
 _VERSION = re.compile(r"v?([23])\.\d+(\.\d+)?")
 # `str.format` would also let a template read attributes, or ask for any width.
 _BLANK = re.compile(r"\{(\w+)(?::(\d{0,2}d))?\}")
 _OF_THE_FORMAT = re.compile(r"episode_index|length|dataset_(from|to)_index|.*/.*")
+_KNOWN_META = re.compile(r"\..*|(info|stats|(sub)?tasks|episodes(_stats)?)(\.\w+)?")
+_LONGEST_ANNOTATION = 50_000
 _BATCH_ROWS = 1024
 _BUFFER_BYTES = 1 << 20
 
@@ -48,6 +57,31 @@ class _Feature(pydantic.BaseModel):
     dtype: str
     names: Any = None
     info: Document | None = None
+    video_info: Document | None = None
+
+    @property
+    def told(self) -> Document:
+        return (self.video_info or {}) | (self.info or {})
+
+    @property
+    def depth(self) -> DepthScale | None:
+        told = {
+            key.removeprefix("video."): each for key, each in self.told.items() if each is not None
+        }
+        is_depth = self.told.get("is_depth_map") or self.told.get("video.is_depth_map")
+        return DepthScale.model_validate(told) if is_depth else None
+
+
+class Record(pydantic.BaseModel):
+    """What an export says of an episode beyond LeRobot's own columns.
+
+    `flagged` is the success that its table showed, so that a later change of the table is noticed.
+    """
+
+    labels: Document = {}
+    outcome_score: Annotated[float, pydantic.Field(ge=0, le=1)] | None = None
+    success: bool | None = None
+    flagged: bool | None = None
 
 
 class _Info(pydantic.BaseModel):
@@ -79,12 +113,15 @@ class _DataSet:
             raise ValidationError(f"{path}: {place}: {fault['msg']}.") from None
         self._shares_files = version[1] == "3"
         features = self._info.features
-        self._cameras = [key for key, each in features.items() if each.dtype == "video"]
+        self._cameras = [key for key, each in features.items() if each.dtype.lower() == "video"]
         self._met: Counter[str] = Counter()
 
     def episodes(self) -> Iterator[Episode]:
         done = found = 0
-        total, tasks = self._info.total_episodes, self._tasks()
+        total, tasks = self._info.total_episodes, self._texts("task")
+        for name in sorted(file.name for file in inside(self._root, "meta").iterdir()):
+            if not _KNOWN_META.fullmatch(name):
+                self._job.left_out[f"meta/{name}, which is no part of LeRobot's format"] = None
         for name, listed in groupby(self._listed(), self._data_file):
             rows = {row["episode_index"]: row for row in listed}
             if not (path := inside(self._root, name)).exists():
@@ -117,25 +154,56 @@ class _DataSet:
                 for batch in file.iter_batches(_BATCH_ROWS, columns=wanted):
                     yield from _with_numbers(batch.to_pylist(), "episode_index", path)
 
-    def _tasks(self) -> dict[int, Any]:
-        path = inside(self._root, f"meta/tasks.{'parquet' if self._shares_files else 'jsonl'}")
-        if not path.exists():
-            return {}  # Each episode lists its own.
-        rows: Iterable[Document] = json_lines(path)
-        if self._shares_files:
+    def _texts(self, kind: str) -> dict[int, Any]:
+        """Those of all tasks or subtasks, by number. Each episode also lists its own tasks."""
+        rows: Iterable[Document] = ()
+        if (path := inside(self._root, f"meta/{kind}s.parquet")).exists():
             with _parquet(path) as file:
                 rows = file.read().to_pylist()
+        elif (path := inside(self._root, f"meta/{kind}s.jsonl")).exists():
+            rows = json_lines(path)
         # pandas wrote the text as an index, at first without a name.
-        rows = _with_numbers(rows, "task_index", path)
-        return {row["task_index"]: row.get("task", row.get("__index_level_0__")) for row in rows}
+        rows = _with_numbers(rows, number := f"{kind}_index", path)
+        return {row[number]: row.get(kind, row.get("__index_level_0__")) for row in rows}
+
+    @cached_property
+    def _subtasks(self) -> dict[int, Any]:
+        return self._texts("subtask")
 
     def _data_file(self, row: Document) -> str:
-        return self._file("data_path", row, "data")
+        """LeRobot loads all files of version 3 as one table, so nobody notices a wrong name."""
+        inside(self._root, named := self._file("data_path", row, "data"))
+        holders = self._holders.get(row["episode_index"], [named])
+        return named if named in holders else holders[0]
+
+    @cached_property
+    def _holders(self) -> dict[int, list[str]]:
+        """The files that have rows of each episode. A damaged one is reported in its turn."""
+        holders = defaultdict(list)
+        for path in sorted(self._root.glob("data/*/*.parquet")) if self._shares_files else ():
+            name = path.relative_to(self._root).as_posix()
+            with suppress(ValidationError), _parquet(inside(self._root, name)) as file:
+                for number in dict.fromkeys(run[0] for run in _runs(file, ["episode_index"])):
+                    holders[number].append(name)
+        return holders
+
+    @cached_property
+    def _video_starts(self) -> dict[str, list[float]]:
+        """By file, the times at which episodes begin in it."""
+        starts = defaultdict(list)
+        for row in self._listed():
+            for camera in self._cameras:
+                starts[self._video_file(row, camera)].append(row[f"videos/{camera}/from_timestamp"])
+        return {name: sorted(each) for name, each in starts.items()}
+
+    def _video_file(self, row: Document, camera: str) -> str:
+        return self._file("video_path", row, f"videos/{camera}", video_key=camera)
 
     def _file(self, template: str, row: Document, prefix: str, **more: str) -> str:
-        number = row["episode_index"]
-        values = {"episode_index": number, "episode_chunk": number // self._info.chunks_size}
-        values |= {key: row.get(f"{prefix}/{key}") for key in ("chunk_index", "file_index")} | more
+        chunk = (number := row["episode_index"]) // self._info.chunks_size
+        values = {"episode_index": number, "episode_chunk": chunk} | more
+        for key, usual in (("chunk_index", chunk), ("file_index", number)):
+            values[key] = row.get(f"{prefix}/{key}") if self._shares_files else usual
 
         def filled(blank: re.Match[str]) -> str:
             if values.get(blank[1]) is None:
@@ -153,52 +221,97 @@ class _DataSet:
             for number, runs in groupby(_runs(file), lambda run: run[0]):
                 if row := rows.pop(number, None):
                     table = pa.Table.from_batches([batch for _, batch in runs])
-                    if len(table) != row.get("length", len(table)):
-                        raise _short(path, row, len(table))
+                    self._require_end(path, row, table)
                     yield row, table
-        for row in rows.values():
-            raise _short(path, row, 0)
+        for number in rows:
+            self._job.missing[f"episode {number}, which no data file has"] = None
+
+    def _require_end(self, path: Path, row: Document, table: Any) -> None:
+        """Rows before its last may have been taken out on purpose."""
+        last = series_of(table["frame_index"][-1:]) if "frame_index" in table.column_names else -1
+        if (listed := row.get("length", len(table))) not in (len(table), np.max(last) + 1):
+            raise ValidationError(
+                f"{path}: expected the {listed} steps that meta/episodes lists for episode "
+                f"{row['episode_index']}, one after another, found {len(table)}."
+            )
 
     def _episode(self, row: Document, table: Any, known_tasks: dict[int, str]) -> Episode:
         info, steps = self._info, len(table)
         data = {key: series_of(table[key]) for key in table.column_names}
-        pictured = [k for k in data if k in info.features and info.features[k].dtype == "image"]
-        data |= {key: self._image_files(data[key]) for key in pictured}
+        kinds = {key: each.dtype for key, each in info.features.items()}
+        pictures = {
+            k: self._image_files(data[k]) for k in data if kinds.get(k, "").lower() == "image"
+        }
         tasks = _tasks_of(row, data.get("task_index"), known_tasks)
         task = "; ".join(dict.fromkeys(tasks.values())) or "Trajectory"
-        columns = {key: each for key, each in data.items() if key not in self._cameras}
-        videos = {key: each for key in self._cameras if (each := self._video(row, key, steps))}
-        name = self._fingerprint(row["episode_index"], task, columns, videos)
-        data |= {key: from_files(data[key], info.fps) for key in pictured} | videos
+        videos, former = self._videos(row, data, steps)
+        # Stores know an episode by this, for which only "image" and "video" in lower case count.
+        columns = {
+            k: pictures[k] if kinds.get(k) == "image" else data[k]
+            for k in data
+            if kinds.get(k) != "video"
+        }
+        filmed = [each for key, each in (videos | former).items() if kinds[key] == "video"]
+        name = self._fingerprint(row["episode_index"], task, columns, filmed)
+        data |= {key: from_files(files, info.fps) for key, files in pictures.items()} | videos
+        if (
+            is_numbers(numbers := data.get("subtask_index"))
+            and numbers.size == steps
+            and self._subtasks
+        ):
+            data.setdefault(
+                "subtask", [str(self._subtasks.get(n) or "") for n in numbers.ravel().tolist()]
+            )
+        for key, kind in kinds.items():
+            if kind.lower() in ("image", "audio") and key not in data:
+                self._job.left_out[f"{key}, which the tables do not hold"] = None
+            elif key in videos and info.features[key].told.get("has_audio"):
+                self._job.left_out[f"the sound of {key}, as a Video has none"] = None
 
         names = {key: flat for key, each in info.features.items() if (flat := _names(each.names))}
         own = {key: value for key, value in row.items() if not _OF_THE_FORMAT.fullmatch(key)}
-        labels = {"robot": info.robot_type, "dataset": self._root.name}
-        success = success_in({"success": _ever(data.get("next.success"))}, own, data)
+        record = Record.model_validate_json(row.get(RECORD) or "{}")
+        success = success_in({"success": ever(data.get("next.success"))}, own, data)
+        if RECORD not in row or success != record.flagged:
+            record = Record(labels=record.labels, success=success)
+        labels = labels_of(own | {"robot": info.robot_type}) | record.labels
         ends = data.get("next.done"), data.get("next.truncated")
         return Episode(
             name,
             task,
-            labels_of(own | labels) | {"episode": row["episode_index"]},
-            facts(steps, data.get("next.reward"), *ends, success),
+            labels | {"dataset": self._root.name, "episode": row["episode_index"]},
+            facts(steps, data.get("next.reward"), *ends, record.success),
             data,
             {
                 "fps": info.fps,
                 "tasks": {str(index): text for index, text in tasks.items()},
                 "missing": [key for key in self._cameras if key not in videos],
-                "videos": {key: info.features[key].info or {} for key in videos},
-            },
+                "videos": {key: info.features[key].told for key in videos},
+            }
+            | self._annotations({k: v for k, v in own.items() if k not in (*labels, "tasks")}),
             {key: each for key, each in names.items() if is_numbers(data.get(key))},
             frozenset(videos),
             end=round(1e6 * steps / info.fps),
+            former_videos=former,
+            score=record.outcome_score,
         )
 
-    def _fingerprint(self, number: int, task: str, columns: Document, videos: Document) -> str:
+    def _annotations(self, told: Document) -> Document:
+        """What meta/episodes says of an episode that is no label, such as lists of subtasks."""
+        kept = {}
+        for key, value in told.items():
+            if len(text := json.dumps(value, default=str)) > _LONGEST_ANNOTATION:
+                self._job.left_out[f"{key} in meta/episodes, which is too long"] = None
+            elif value is not None:
+                kept[key] = json.loads(text, parse_constant=lambda _: None)
+        return {"annotations": kept} if kept else {}
+
+    def _fingerprint(self, number: int, task: str, columns: Document, videos: list[Video]) -> str:
         """Without what an export renumbers, if the rest can tell this episode from others."""
         own = {key: _plain(each) for key, each in columns.items() if key not in BOOKKEEPING}
         if not any(map(_moves, own.values())):
             # Where videos are all that it has, nothing else tells it from another data set's.
-            filmed = [] if own else [each.data for each in videos.values()]
+            filmed = [] if own else [each.data for each in videos]
             return fingerprint(number, task, columns, filmed)
         content = fingerprint(task, self._info.fps, own)
         # Equal episodes of one data set are all kept, as the first, the second and so on.
@@ -210,15 +323,36 @@ class _DataSet:
         files = zip(column["bytes"], column["path"], strict=True)
         return [file or inside(self._root, name).read_bytes() for file, name in files]
 
-    def _video(self, row: Document, camera: str, steps: int) -> Any:
-        name = self._file("video_path", row, f"videos/{camera}", video_key=camera)
-        if not (path := inside(self._root, name)).exists():
-            self._job.missing[name] = None
-            return None
-        if not self._shares_files:
-            return read_video(path)
-        start = row[f"videos/{camera}/from_timestamp"]
-        return read_video(path, start, start + steps / self._info.fps)
+    def _videos(self, row: Document, data: Document, steps: int) -> tuple[Document, Document]:
+        """Each with a frame for each step. Also the frames in its span, where those are others."""
+        fps, videos, former = self._info.fps, {}, {}
+        times = data.get("timestamp")
+        is_timed = is_numbers(times) and times.size == steps and np.isfinite(times).all()
+        times = times.ravel().astype(float) if is_timed else np.arange(steps) / fps
+        for camera in self._cameras:
+            if not (path := inside(self._root, name := self._video_file(row, camera))).exists():
+                self._job.missing[name] = None
+                continue
+            start, stop = self._span(row, camera, steps) if self._shares_files else (0, math.inf)
+            depth = self._info.features[camera].depth
+            video, is_plain = read_steps(path, start, stop, times, fps, depth)
+            if lacking := steps - len(video or ()):
+                of = f"of {camera} for the last {lacking:,} of the {steps:,} steps"
+                self._job.missing[f"the frames {of} of episode {row['episode_index']}"] = None
+            if video:
+                videos[camera] = video
+            if video and not is_plain:
+                end = start + steps / fps if self._shares_files else None
+                former[camera] = read_video(path, start, end)
+        return videos, former
+
+    def _span(self, row: Document, camera: str, steps: int) -> tuple[float, float]:
+        """In a file that episodes share. A `to_timestamp` may only repeat the number of rows."""
+        start, stop = (row.get(f"videos/{camera}/{end}_timestamp") for end in ("from", "to"))
+        starts = self._video_starts[self._video_file(row, camera)]
+        following = starts[place] if (place := bisect(starts, start)) < len(starts) else math.inf
+        is_measured = stop is not None and round((stop - start) * self._info.fps) != steps
+        return start, min(stop, following) if is_measured and stop >= start else following
 
 
 @contextmanager
@@ -227,9 +361,9 @@ def _parquet(path: Path) -> Iterator[Any]:
         yield pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
 
 
-def _runs(file: Any) -> Iterator[tuple[int, Any]]:
+def _runs(file: Any, columns: list[str] | None = None) -> Iterator[tuple[int, Any]]:
     """Rows of one episode at a time, with its number."""
-    for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+    for batch in file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
         numbers = np.ravel(series_of(batch["episode_index"]))
         for first, last in pairwise([0, *np.flatnonzero(np.diff(numbers)) + 1, len(batch)]):
             yield int(numbers[first]), batch.slice(first, last - first)
@@ -240,13 +374,6 @@ def _with_numbers(rows: Iterable[Document], key: str, path: Path) -> Iterator[Do
         if not isinstance(number := row.get(key), int | float) or number % 1:
             raise refusal((str(path), key), "a whole number in each row", number)
         yield row | {key: int(number)}
-
-
-def _short(path: Path, row: Document, found: int) -> ValidationError:
-    return ValidationError(
-        f"{path}: expected the {row.get('length')} steps that meta/episodes lists for episode "
-        f"{row['episode_index']}, one after another, found {found}."
-    )
 
 
 def _plain(column: Any) -> Any:
@@ -269,7 +396,7 @@ def _tasks_of(row: Document, indices: Any, known: dict[int, str]) -> dict[int, s
     return {index: text for index, text in texts.items() if isinstance(text, str) and text.strip()}
 
 
-def _ever(flags: Any) -> Any:
+def ever(flags: Any) -> Any:
     """LeRobot counts an episode as a success if any of its steps is."""
     return np.nan_to_num(flags).any() if is_numbers(flags) else None
 

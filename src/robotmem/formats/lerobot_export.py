@@ -3,6 +3,7 @@
 Each episode's video is a file of its own, copied as it is.
 """
 
+import io
 import json
 import re
 from collections import defaultdict
@@ -22,7 +23,7 @@ from robotmem.core.video import Video
 from robotmem.formats.arrow import column_of
 from robotmem.formats.exporting import Choice, Shared, Stored, as_columns, is_camera
 from robotmem.formats.lerobot import BOOKKEEPING
-from robotmem.formats.videos import USUAL_FPS, at_rate, encoding_of
+from robotmem.formats.videos import USUAL_FPS, as_video, encoding_of, write_steps
 
 _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 _DATA_PATH, _VIDEO_PATH = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.mp4"
@@ -152,8 +153,9 @@ class _Writer:
         return _place("data/", self._data_files)
 
     def _add_video(self, name: str, frames: Any, steps: int, episode: Stored) -> Document:
-        video, place = at_rate(frames, self._fps), _place("", self._episodes)
-        self._new(_VIDEO_PATH.format(video_key=name, **place)).write_bytes(video.data)
+        video, place = as_video(frames, self._fps), _place("", self._episodes)
+        with self._new(_VIDEO_PATH.format(video_key=name, **place)).open("wb") as file:
+            write_steps(file, [video], [0], np.arange(steps), self._fps)
         if name not in self._features:
             told = episode.memory.metadata.get("videos", {}).get(name, {})
             self._features[name] = _camera(video, self._fps, told)
@@ -208,7 +210,7 @@ def _feature(name: str, series: Any, episode: Stored) -> Document:
 
 def _camera(video: Video, fps: float, told: Document) -> Document:
     """`told` is what its source said, such as how its depths are scaled."""
-    codec, pixels = encoding_of(video)
+    codec, pixels = encoding_of(io.BytesIO(video.data))
     _, height, width, channels = video.shape
     found = {"height": height, "width": width, "codec": codec, "pix_fmt": pixels, "fps": fps}
     info = {"video.is_depth_map": False, "video.channels": channels} | told | {"has_audio": False}

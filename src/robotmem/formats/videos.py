@@ -1,71 +1,151 @@
 """Making a `Video` from an mp4 file, from frames or from image files, and cutting and joining one.
 
-What a source compressed stays as it was compressed.
+What a source compressed stays as it was compressed wherever it can, and is else kept without loss.
 """
 
 import io
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
-from itertools import accumulate, takewhile
+from itertools import chain, takewhile
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robotmem.core.errors import ValidationError
-from robotmem.core.video import Video, packets_for, packets_of, pyav, video_stream
+from robotmem.core.video import (
+    DepthScale,
+    Legend,
+    Video,
+    decoded_frames,
+    packets_for,
+    packets_of,
+    pyav,
+    step_times,
+    video_stream,
+)
 
-# To reach one frame, at most this many are decoded.
-_KEY_FRAME_EVERY = 10
-_CODECS = {b"\x89PN": "png", b"\xff\xd8\xff": "mjpeg"}
-_COLOURED = ("rgb24", "yuvj420p", "yuvj422p", "yuvj440p", "yuvj444p")
-_GREY = ("gray", "gray16be")
+# By the type of a frame: its pixel format, and a lossless encoder with a key frame in every ten.
+_ENCODERS = {
+    "uint8": ("rgb24", "libx264rgb", {"qp": "0", "preset": "veryfast", "g": "10"}),
+    "uint16": ("gray12le", "libx265", {"x265-params": "lossless=1:keyint=10:log-level=none"}),
+}
+_CODECS = {"PNG": "png", "JPEG": "mjpeg"}
 # For pictures whose source has no clock.
 USUAL_FPS = 30
 # The mean difference of two encodings of a frame is less than this, in levels of 255.
 _ENCODING_NOISE = 4
 _FRAMES_COMPARED = 5
+# A step is at a frame's time if they are less than so many seconds apart.
+_SAME_TIME = 1e-3
 
 
 def read_video(path: str | PathLike[str], start: float = 0.0, stop: float | None = None) -> Video:
     """The frames of an mp4 from `start` up to `stop`, in seconds, as they were encoded.
 
-    Each bound goes to the nearest frame. Sound is left out.
+    Each bound goes to the nearest frame. Frames are turned upright, and sound is left out.
 
     :param path: An mp4 file.
     :param start: The time of the first frame.
     :param stop: The time after the last frame. By default the end.
     """
-    try:
-        file = Path(path).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise ValidationError(f"{path}: cannot be read: {error.strerror}.") from None
-    with file, video_stream(file, str(path)) as stream:
-        if not (rate := stream.average_rate or stream.guessed_rate):
-            raise ValidationError(f"{path}: expected a video with a frame rate, found none.")
-
-        def units(seconds: float) -> float:
-            return float((stream.start_time or 0) + (seconds - 0.5 / rate) / stream.time_base)
-
-        low, high = units(start), math.inf if stop is None else units(stop)
-        source = packets_for(stream, max(math.floor(low), stream.start_time or 0))
-        packets = list(takewhile(lambda packet: packet.dts < high, source))
-        shown = [i for i, p in enumerate(packets) if low <= p.pts < high and not p.is_discard]
-        if _is_cut_short(file):
-            raise ValidationError(f"{path}: expected a whole mp4, found one that is cut short.")
-        if not shown:
+    stop = math.inf if stop is None else stop
+    with _Stretch.of(path, start, stop) as stretch:
+        first, last = _nearest(np.append(stretch.seconds, stretch.end), np.array([start, stop]))
+        if first >= last:
             raise ValidationError(f"{path}: expected frames from {start:g} s on, found none.")
-        zero = min(packets[i].pts for i in shown)
-        first = max(
-            (i for i, p in enumerate(packets) if p.is_keyframe and p.pts <= zero), default=0
-        )
-        data = _copied(stream, packets[first : shown[-1] + 1], zero)
-        return Video(data, (len(shown), stream.height, stream.width, 3), float(rate))
+        return stretch.video(np.arange(first, last), stretch.rate, None)
+
+
+def read_steps(
+    path: Path, start: float, stop: float, times: NDArray[Any], fps: float, depth: DepthScale | None
+) -> tuple[Video | None, bool]:
+    """The frame that is nearest to each of `times`, which count from `start`.
+
+    The frames from `stop` on are another episode's. If the others end early, so does the video.
+    The second value says whether its frames are simply all those from `start` on, at this rate.
+    """
+    latest = min(stop, start + max(times.max(initial=0), len(times) / fps))
+    with _Stretch.of(path, start, latest) as stretch:
+        bounds = np.array([start, stop])
+        first, last = _nearest(np.append(stretch.seconds, stretch.end), bounds)
+        if not len(own := stretch.seconds[first:last] - start):
+            return None, False
+        is_filmed = times < own[-1] + 1 / stretch.rate - 0.25 / max(fps, stretch.rate)
+        frames = _nearest(own, times := times[np.logical_and.accumulate(is_filmed)])
+        fits = len(times) and np.abs(own[frames] - times).max() < _SAME_TIME
+        # Some recorders stamp their rows by the wall clock, and encode a frame for each.
+        is_even = len(own) == len(is_filmed) and math.isclose(stretch.rate, fps, rel_tol=0.01)
+        if is_even and not fits:
+            frames = np.arange(len(own))
+        is_plain = is_even and stretch.rate == fps and frames.tolist() == list(range(len(own)))
+        return stretch.video(first + frames, fps, depth) if len(frames) else None, is_plain
+
+
+class _Stretch:
+    """The packets that a file has between two times, and a second more.
+
+    `seconds` are the times of their frames, and `end` is when the last is over.
+    """
+
+    def __init__(self, stream: Any, start: float, stop: float) -> None:
+        self._stream, self.rate = stream, float(stream.average_rate or stream.guessed_rate)
+        origin, unit = stream.start_time or 0, float(stream.time_base)
+        source = packets_for(stream, origin + max(0, math.floor(start / unit)))
+        self._packets = list(takewhile(lambda p: (p.dts - origin) * unit < stop + 1, source))
+        self._times = np.sort([packet.pts for packet in self._packets if not packet.is_discard])
+        self.seconds = (self._times - origin) * unit
+        self.end = self.seconds.max(initial=-math.inf) + 1 / self.rate
+
+    @classmethod
+    @contextmanager
+    def of(cls, path: str | PathLike[str], start: float, stop: float) -> Iterator["_Stretch"]:
+        try:
+            file = Path(path).open("rb")  # noqa: SIM115
+        except OSError as error:
+            raise ValidationError(f"{path}: cannot be read: {error.strerror}.") from None
+        with file:
+            if _is_cut_short(file):
+                raise ValidationError(f"{path}: expected a whole mp4, found one that is cut short.")
+            file.seek(0)
+            with video_stream(file, str(path)) as stream:
+                if not (stream.average_rate or stream.guessed_rate):
+                    raise ValidationError(
+                        f"{path}: expected a frame rate, found none."
+                    )
+                yield cls(stream, start, stop)
+
+    def video(self, frames: NDArray[Any], fps: float, depth: DepthScale | None) -> Video:
+        stream, file, times = self._stream, io.BytesIO(), self._times[frames]
+        bits = [part.bits for part in stream.format.components] if stream.format else [8]
+        depth = (depth if bits[0] > 8 else None) or Legend.of(stream).depth
+        size = stream.width, stream.height
+        size = size if _turns(stream, self._packets) % 2 else size[::-1]
+        _copy(file, stream, self._packets, times, Legend(frames=_listed(frames), depth=depth))
+        is_depth = depth or (len(bits) == 1 and bits[0] > 8)
+        return Video(file.getvalue(), (len(frames), *size, 1 if is_depth else 3), fps)
+
+
+def _nearest(times: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.intp]:
+    return np.searchsorted((times[:-1] + times[1:]) / 2, wanted)
+
+
+def _listed(frames: NDArray[Any]) -> Any:
+    """For the `Legend` of a file that is cut down to these frames."""
+    return (frames - frames.min()).tolist() if (np.diff(frames) != 1).any() else None
+
+
+def _turns(stream: Any, packets: list[Any]) -> int:
+    """By how many quarters a player turns its frames."""
+    decoder = stream.codec_context
+    decoder.thread_count = 1
+    frames = (frame for packet in (*packets, None) for frame in decoder.decode(packet))
+    return next((round(frame.rotation / 90) for frame in frames), 0)
 
 
 def _is_cut_short(file: BinaryIO) -> bool:
@@ -80,15 +160,89 @@ def _is_cut_short(file: BinaryIO) -> bool:
     return at > end
 
 
-def _copied(stream: Any, packets: Iterable[Any], zero: int) -> bytes:
-    """Frames before `zero` are there for later ones to build on. An edit list hides them."""
-    file = io.BytesIO()
+def _copy(
+    file: BinaryIO, stream: Any, packets: list[Any], times: NDArray[Any], legend: Legend
+) -> None:
+    """What the frames at these times need. Those before the first are hidden by an edit list."""
+    zero, end = int(times.min()), int(times.max())
+    first = max((i for i, p in enumerate(packets) if p.is_keyframe and p.pts <= zero), default=0)
+    last = max(i for i, p in enumerate(packets) if zero <= p.pts <= end)
     with pyav().open(file, "w", format="mp4") as container:
+        legend.attach(container)
         copy = container.add_stream_from_template(stream, opaque=True)
-        for packet in packets:
+        copy.time_base = packets[first].time_base
+        for packet in packets[first : last + 1]:
             packet.pts, packet.dts, packet.stream = packet.pts - zero, packet.dts - zero, copy
             container.mux(packet)
-    return file.getvalue()
+
+
+def cut(video: Video, first: int, last: int) -> Video | None:
+    if not len(steps := np.arange(first, min(last, len(video)))):
+        return None
+    file = io.BytesIO()
+    _copy_steps(file, video, steps, video.fps, is_for_others=False)
+    return Video(file.getvalue(), (len(steps), *video.shape[1:]), video.fps)
+
+
+def _copy_steps(
+    file: BinaryIO, video: Video, steps: NDArray[Any], fps: float, is_for_others: bool
+) -> bool:
+    """With its frames at one rate, whatever theirs was.
+
+    Other programs read no `Legend`, and may not turn a frame. For them it writes only an upright
+    video whose steps are evenly many frames apart, and tells whether it did.
+    """
+    with video_stream(io.BytesIO(video.data)) as stream:
+        packets, legend = list(packets_of(stream)), Legend.of(stream)
+        order = np.sort([packet.pts for packet in packets])
+        numbers = np.searchsorted(order, [packet.pts for packet in packets])
+        frames = np.searchsorted(order, step_times(stream, packets))[steps]
+        stride = max(1, round(np.ptp(frames) / max(len(frames) - 1, 1)))
+        if is_for_others and ((np.diff(frames) != stride).any() or _turns(stream, packets)):
+            return False
+        unit, delay = 1 / (_rate(fps) * stride), (np.arange(len(packets)) - numbers).max()
+        for place, packet in enumerate(packets):
+            packet.pts, packet.dts = int(numbers[place]), int(place - delay)
+            packet.duration, packet.time_base = 1, unit
+        # A part says so too if frames are skipped only between it and the next.
+        listed = (frames - frames.min()).tolist() if legend.frames and not is_for_others else None
+        _copy(file, stream, packets, frames, Legend(frames=listed, depth=legend.depth))
+    return True
+
+
+def write_steps(
+    file: BinaryIO, parts: Sequence[Video], starts: Sequence[int], steps: NDArray[Any], fps: float
+) -> None:
+    """An mp4 that shows the frame of `steps[i]` at `i / fps`, from parts that `cut` has made."""
+    whole = parts[0] if len(parts) == 1 else _rejoined(parts, starts)
+    if whole and _copy_steps(file, whole, steps - starts[0], fps, is_for_others=True):
+        return
+    places = np.searchsorted(starts, steps, "right") - 1
+    frames = chain.from_iterable(
+        decoded_frames(part.data, part.shape, steps[places == place] - starts[place], scaled=False)
+        for place, part in enumerate(parts)
+    )
+    write_frames(file, frames, fps)
+
+
+def _rejoined(parts: Sequence[Video], starts: Sequence[int]) -> Video | None:
+    """Each part also has some of its neighbours' frames. None if not every frame is a step."""
+    file, latest, fps = io.BytesIO(), -math.inf, parts[0].fps
+    with pyav().open(file, "w", format="mp4") as container:
+        for part, start in zip(parts, np.subtract(starts, starts[0]).tolist(), strict=True):
+            with video_stream(io.BytesIO(part.data)) as stream:
+                if (legend := Legend.of(stream)).frames:
+                    return None
+                if not start:
+                    legend.attach(container)
+                    whole = container.add_stream_from_template(stream, opaque=True)
+                frame = 1 / fps / float(stream.time_base)
+                for packet in packets_of(stream):
+                    if (due := packet.dts + start * frame) > latest + frame / 2:
+                        packet.pts = round(packet.pts + start * frame)
+                        packet.dts, packet.stream, latest = round(due), whole, due
+                        container.mux(packet)
+    return Video(file.getvalue(), (start + len(part), *part.shape[1:]), fps)
 
 
 def as_video(frames: Video | ArrayLike, fps: float) -> Video:
@@ -112,17 +266,22 @@ def as_video(frames: Video | ArrayLike, fps: float) -> Video:
         raise ValidationError(f"fps: expected a positive number, found {fps!r}.")
     count, height, width = array.shape[:3]
     array = np.broadcast_to(array.reshape(count, height, width, -1), (count, height, width, 3))
-    av, file = pyav(), io.BytesIO()
+    write_frames(file := io.BytesIO(), array, fps)
+    return Video(file.getvalue(), array.shape, fps)
+
+
+def write_frames(file: BinaryIO, frames: Iterable[NDArray[Any]], fps: float) -> None:
+    """RGB frames, or the 12-bit codes of depths, as an mp4 without loss."""
+    av, stream = pyav(), None
     with av.open(file, "w", format="mp4") as container:
-        options = {"qp": "0", "preset": "veryfast", "g": str(_KEY_FRAME_EVERY)}
-        rate = Fraction(float(fps)).limit_denominator(1001)
-        stream = container.add_stream("libx264rgb", rate, options)
-        stream.height, stream.width, stream.pix_fmt = height, width, "rgb24"
-        for image in array:
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-    return Video(file.getvalue(), (count, height, width, 3), fps)
+        for image in frames:
+            pixels, codec, options = _ENCODERS[image.dtype.name]
+            if not stream:
+                stream = container.add_stream(codec, _rate(fps), options)
+                stream.height, stream.width, stream.pix_fmt = *image.shape[:2], pixels
+            plain = np.ascontiguousarray(image if image.shape[2] == 3 else image[..., 0])
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(plain, format=pixels)))
+        container.mux(stream.encode() if stream else [])
 
 
 def as_jpeg(frame: NDArray[np.uint8]) -> bytes:
@@ -135,40 +294,10 @@ def as_jpeg(frame: NDArray[np.uint8]) -> bytes:
     return bytes(packet)
 
 
-def encoding_of(video: Video) -> tuple[str, str]:
+def encoding_of(file: BinaryIO) -> tuple[str, str]:
     """FFmpeg's names for the codec and the pixel format, such as "av1" and "yuv420p"."""
-    with video_stream(io.BytesIO(video.data)) as stream:
+    with video_stream(file) as stream:
         return stream.codec_context.codec.canonical_name, stream.codec_context.pix_fmt
-
-
-def from_files(files: list[bytes], fps: float = USUAL_FPS) -> Any:
-    """PNG or JPEG files in colour as a `Video` that holds each of them, and grey ones as an array.
-
-    Any others, and those of several sizes, stay as they are.
-    """
-    codecs = {_CODECS.get(file[:3]) for file in files}
-    if len(codecs) != 1 or not (codec := codecs.pop()):
-        return files
-    decoder = pyav().CodecContext.create(codec, "r")
-    decoder.thread_count = 1
-
-    def decoded(file: bytes) -> Any:
-        return decoder.decode(pyav().Packet(file))[0]
-
-    first, last = decoded(files[0]), decoded(files[-1])
-    if (first.height, first.width) != (last.height, last.width):
-        return files
-    if first.format.name in _GREY:
-        return np.stack([decoded(file).to_ndarray() for file in files])
-    return _bound(files, codec, first, fps) if first.format.name in _COLOURED else files
-
-
-def cut(video: Video, first: int, last: int) -> Video | None:
-    if first >= len(video):
-        return None
-    with TemporaryDirectory() as folder:
-        (path := Path(folder, "whole.mp4")).write_bytes(video.data)
-        return read_video(path, first / video.fps, last / video.fps)
 
 
 def begin_alike(one: Video, other: Video) -> bool:
@@ -180,36 +309,49 @@ def begin_alike(one: Video, other: Video) -> bool:
     return bool(gaps.max() < _ENCODING_NOISE)
 
 
-def at_rate(frames: Any, fps: float) -> Video:
-    """A video that shows a frame for each step."""
-    video = as_video(frames, fps)
-    return video if math.isclose(video.fps, fps) else rejoined([video], [], fps)
+def from_files(files: list[bytes], fps: float = USUAL_FPS) -> Any:
+    """PNG or JPEG files in colour as a `Video` that holds each of them, and others as an array.
+
+    Files that are no images, or of several sizes, stay as they are.
+    """
+    kinds = set(map(kind_of_image, files))
+    if None in kinds or len({kind[1] for kind in kinds if kind}) != 1:
+        return files
+    if len(kinds) == 1 and (kind := kinds.pop()) and kind[0]:
+        write_files(file := io.BytesIO(), files, fps, kind)
+        return Video(file.getvalue(), (len(files), *kind[1][::-1], 3), fps)
+    arrays = list(map(pixels_of, files))
+    return np.stack(arrays) if len({each.shape for each in arrays}) == 1 else files
 
 
-def rejoined(parts: Sequence[Video], steps: Sequence[int], fps: float | None = None) -> Video:
-    """Undoes `cut` into parts of so many steps. Each also has some of its neighbours' frames."""
-    file, latest, own = io.BytesIO(), -math.inf, parts[0].fps
-    starts, stretch = [0, *accumulate(steps)][: len(parts)], own / (fps or own)
-    with pyav().open(file, "w", format="mp4") as container:
-        for part, start in zip(parts, starts, strict=True):
-            with video_stream(io.BytesIO(part.data)) as stream:
-                if not start:
-                    whole = container.add_stream_from_template(stream, opaque=True)
-                frame = 1 / own / float(stream.time_base)
-                for packet in packets_of(stream):
-                    if (due := packet.dts + start * frame) > latest + frame / 2:
-                        packet.pts = round((packet.pts + start * frame) * stretch)
-                        packet.dts, packet.stream, latest = round(due * stretch), whole, due
-                        packet.duration = round(frame * stretch)
-                        container.mux(packet)
-    return Video(file.getvalue(), (starts[-1] + len(parts[-1]), *parts[0].shape[1:]), fps or own)
+def kind_of_image(file: bytes) -> tuple[str | None, tuple[int, int]] | None:
+    """The codec under which an mp4 can hold it, if any, and its width and height."""
+    try:
+        image = _opened(file)
+    except OSError:
+        return None
+    return _CODECS.get(image.format) if image.mode == "RGB" else None, image.size
 
 
-def _bound(files: list[bytes], codec: str, frame: Any, fps: float) -> Video:
-    av, file, rate = pyav(), io.BytesIO(), Fraction(fps).limit_denominator(1001)
+def pixels_of(file: bytes) -> NDArray[Any]:
+    """The values of an image file, such as depths. A palette gives its colours."""
+    image = _opened(file)
+    array = np.asarray(image.convert("RGB") if image.mode in ("P", "CMYK") else image)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _opened(file: bytes) -> Any:
+    from PIL import Image  # This module is imported without the [formats] extra too.
+
+    return Image.open(io.BytesIO(file), formats=["PNG", "JPEG", "TIFF", "BMP", "WEBP"])
+
+
+def write_files(file: BinaryIO, files: Iterable[bytes], fps: float, kind: Any) -> None:
+    """Image files of one `kind_of_image`, as the frames of an mp4."""
+    av, rate, (codec, size) = pyav(), _rate(fps), kind
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width = frame.height, frame.width
+        stream.width, stream.height = size
         stream.pix_fmt = "rgb24" if codec == "png" else "yuvj420p"
         for number, data in enumerate(files):
             packet = av.Packet(data)
@@ -217,4 +359,7 @@ def _bound(files: list[bytes], codec: str, frame: Any, fps: float) -> Video:
             packet.duration, packet.time_base, packet.is_keyframe = 1, 1 / rate, True
             packet.stream = stream
             container.mux(packet)
-    return Video(file.getvalue(), (len(files), frame.height, frame.width, 3), fps)
+
+
+def _rate(fps: float) -> Fraction:
+    return Fraction(float(fps)).limit_denominator(1001)
