@@ -64,10 +64,11 @@ class Scaling(NamedTuple):
 def _turns(rows: Floats, changes: Floats) -> Floats:
     """By column, the size of a full turn if it wraps round, else 0.
 
-    Such a column spans at most a turn, jumps by nearly one, and otherwise moves little.
+    The bulk of such a column spans at most a turn. It jumps by about one, and else moves little.
     """
     turns, sizes = np.zeros(rows.shape[1]), np.abs(changes)
+    spans = np.ptp(np.quantile(rows, [0.1, 0.9], axis=0), axis=0)
     for turn in _TURNS:
-        jumps, leaps = (sizes > 0.85 * turn).sum(axis=0), (sizes > 0.3 * turn).sum(axis=0)
-        turns[(np.ptp(rows, axis=0) <= 1.001 * turn) & (2 * jumps > leaps)] = turn
+        jumps = (np.abs(sizes - turn) < 0.15 * turn).sum(axis=0)
+        turns[(spans <= 1.001 * turn) & (2 * jumps > (sizes > 0.3 * turn).sum(axis=0))] = turn
     return turns
