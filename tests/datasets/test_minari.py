@@ -157,6 +157,36 @@ def test_minari_loads_what_the_wrapper_recorded(memory, root, make):
         assert episode.terminations.tolist() == [False] * (len(episode) - 1) + [True]
 
 
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "Blackjack-v1", "Pendulum-v1", "Sorter"])
+@pytest.mark.parametrize("vector", [False, True])
+def test_an_export_has_the_spaces_of_the_recorded_environment(memory, root, name, vector):
+    from robotmem.integrations.gymnasium import MemoryWrapper, VectorMemoryWrapper
+
+    make = Sorter if name == "Sorter" else lambda: gym.make(name)
+    if vector:
+        env = VectorMemoryWrapper(gym.vector.SyncVectorEnv([make] * 2), memory)
+    else:
+        env = MemoryWrapper(make(), memory)
+    env.reset(seed=0), env.action_space.seed(0)
+    env.step(env.action_space.sample())
+    env.close()
+    memory.export(root / "one-step-v0", format="minari")
+    loaded, plain = minari.load_dataset("one-step-v0"), make()
+    assert loaded.observation_space == plain.observation_space
+    assert loaded.action_space == plain.action_space
+    assert repr(loaded.action_space) == repr(plain.action_space)
+
+
+def test_a_space_that_the_data_do_not_fit_gives_way(memory, root):
+    from robotmem.integrations.gymnasium import MemoryWrapper
+
+    env = gym.wrappers.TransformObservation(gym.make("FrozenLake-v1"), np.eye(16).__getitem__, None)
+    run(MemoryWrapper(env, memory), [0])
+    memory.export(root / "one-hot-v0", format="minari")
+    loaded = minari.load_dataset("one-hot-v0")
+    assert (loaded.observation_space.shape, loaded.action_space.n) == ((16,), 4)
+
+
 def test_minari_loads_lerobots_episodes(memory, root, tmp_path):
     memory.import_(lerobot(tmp_path / "cups", "v3.0", ["observation.images.top"]))
     memory.export(root / "cups-v0", format="minari")

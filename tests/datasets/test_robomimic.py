@@ -56,6 +56,31 @@ def test_each_demonstration_keeps_its_values_task_and_masks(memory, path):
     assert is_nothing(memory.import_(path.rename(path.with_name("no suffix"))))
 
 
+LIBERO = {"env_kwargs": {"control_freq": 20}}
+ISAAC_LAB = {"env_name": "Isaac-Stack-v0", "sim_args": {"dt": 0.01, "decimation": 5}}
+
+
+@pytest.mark.parametrize(
+    "shared", [{"env_args": LIBERO}, {"env_args": ISAAC_LAB}, {"env_info": {"control_freq": 20}}]
+)
+def test_what_a_replay_needs_is_kept(memory, tmp_path, shared):
+    shared = {name: json.dumps(value) for name, value in shared.items()}
+    scenes, start = ["<mujoco>\n" * 9000, "<mujoco>\n" * 200_000], np.array([0.1, 1 / 3])
+    for number, scene in enumerate(scenes):
+        with h5py.File(tmp_path / f"task_{number}.hdf5", "w") as file:
+            fill(file, {"data": {"demo_0": demo(number)}})
+            file["data"].attrs.update(shared)
+            file["data/demo_0"].attrs.update(model_file=scene, init_state=start)
+    (folder := tmp_path / "suite").mkdir()
+    for each in tmp_path.glob("*.hdf5"):
+        each.rename(folder / each.name)
+    memory.import_(folder)
+    usual, large = trajectories(memory)
+    kept = {"model_file": scenes[0], "init_state": start.tolist()}
+    assert usual["metadata"]["attributes"] == shared | kept
+    assert (usual["metadata"]["fps"], large["data"]["model_file"]) == (20, scenes[1])
+
+
 def test_an_export_ends_with_the_last_next_observation(memory, path, tmp_path):
     memory.import_(path)
     memory.export(tmp_path / "out", format="minari")
@@ -109,6 +134,6 @@ def test_a_cut_or_foreign_file_is_named(memory, path):
         memory.import_(path)
     with h5py.File(path, "w") as file:
         file["weights"] = np.ones(3)
-    with pytest.raises(ValidationError, match=r"group \"data\", found \['weights'\]"):
+    with pytest.raises(ValidationError, match=r"ALOHA or ManiSkill, found \['weights'\]"):
         memory.import_(path)
     assert memory.check()["ok"]

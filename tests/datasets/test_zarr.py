@@ -48,6 +48,7 @@ def root(tmp_path):
 def test_each_episode_has_its_own_rows(memory, tmp_path, version, zipped):
     path = folder = buffer(tmp_path / "sets/push.zarr", version)
     put(folder, "meta/success", [True, False, True])
+    put(folder, "meta/bounds", np.eye(2))
     if zipped:
         path = shutil.make_archive(tmp_path / "push.zarr", "zip", tmp_path / "sets" / zipped)
     told = []
@@ -59,6 +60,7 @@ def test_each_episode_has_its_own_rows(memory, tmp_path, version, zipped):
     session = memory.get_session(found[1]["session_id"])
     assert session["context"].items() >= {"format": "zarr", "dataset": "push", "episode": 1}.items()
     assert session["outcome_score"] == 0
+    assert found[1]["metadata"]["attributes"] == {"success": False, "bounds": [[1, 0], [0, 1]]}
     assert told == [(1, 3), (2, 3), (3, 3)]
     assert is_nothing(memory.import_(folder))
 
@@ -66,14 +68,12 @@ def test_each_episode_has_its_own_rows(memory, tmp_path, version, zipped):
 def test_what_is_left_out_is_named(memory, root):
     put(root, "data/force", np.ones(15))
     put(root, "data/late", np.ones(18))
-    put(root, "meta/bounds", np.ones((2, 2)))
     put(root, "meta/episode_ends", [5, 5, 16])
     with pytest.warns(RobotMemWarning, match="Left out .* data/force, which has 15 rows"):
         imported = memory.import_(root)
     assert imported["left_out"] == [
         "data/force, which has 15 rows for 16 steps",
         "2 rows of data/late after the last episode",
-        "meta/bounds, which has not one value for each episode",
         "episode 1, which has no steps",
     ]
     assert [len(each["data"]["late"]) for each in trajectories(memory)] == [5, 11]

@@ -63,6 +63,12 @@ def test_values_are_recorded_as_they_were_before_normalising(memory, algorithm):
     assert_sixteen_steps_of_each(memory)
 
 
+def test_a_trajectory_keeps_the_spaces_of_its_environment(memory):
+    ppo(make_vec_env("FrozenLake-v1")).learn(8, MemoryCallback(memory))
+    spaces = memory.get(1)["metadata"]["minari"]
+    assert (spaces["observation_space"]["n"], spaces["action_space"]["n"]) == (16, 4)
+
+
 def test_an_on_policy_algorithm_that_clips_no_actions_is_recorded(memory):
     """As sb3-contrib's MaskablePPO, whose actions are discrete."""
     envs = vec_env.DummyVecEnv(COUNTERS)

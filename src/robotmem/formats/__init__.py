@@ -23,19 +23,21 @@ class _Format(NamedTuple):
     title: str
     # A folder is of this format if it has a file that fits one of these patterns.
     files: tuple[str, ...] = ()
-    # The module with `write`, if that is not the one with `read`.
+    # The modules with `read` and `write`, if they have not the format's name.
+    reader: str | None = None
     writer: str | None = None
 
 
+_HDF5 = _Format("An HDF5 file", ("[!.]*.hdf5", "[!.]*.h5"), "demonstrations")
 _FORMATS = {
     "lerobot": _Format("A LeRobot data set", ("meta/info.json",), writer="lerobot_export"),
     "zarr": _Format("A zarr replay buffer", (ZARR_ENDS,)),
     "minari": _Format(
         "A Minari data set",
-        ("data/metadata.json", "data/main_data.hdf5", "main_data.hdf5", "metadata.json"),
+        ("data/metadata.json", "data/main_data.hdf5", "main_data.hdf5", "0/metadata.json"),
     ),
-    "robomimic": _Format("A robomimic file"),
     "rosbag": _Format("A ROS bag", ("metadata.yaml", "*.bag")),
+    **dict.fromkeys(("robomimic", "aloha", "maniskill"), _HDF5),
 }
 # What people mistake for one of those, by a file in the folder or by the file's first bytes.
 _OTHER_FOLDERS = {
@@ -46,8 +48,7 @@ _OTHER_FOLDERS = {
         "*.db3",
     ),
     "an RLDS or TensorFlow data set": ("*.tfrecord*", "*/*.tfrecord*"),
-    "a folder of HDF5 files. Name one of them": ("*.hdf5", "*.h5"),
-    "a folder of data sets. Name one of them": ("*/meta", "*/metadata.yaml", "*/data", "*/*.hdf5"),
+    "a folder of data sets. Name one of them": ("*/meta", "*/metadata.yaml", "*/data", "*/*.h*5"),
 }
 _OTHER_FILES = {
     "a Parquet file. For a LeRobot or Minari data set, name its folder": rb"PAR1",
@@ -61,7 +62,7 @@ _OTHER_FILES = {
 
 
 def reader(name: str) -> Any:
-    return _module(name, _FORMATS[name].title).read
+    return _module(_FORMATS[name].reader or name, _FORMATS[name].title).read
 
 
 def writer(name: str) -> Any:
@@ -79,7 +80,7 @@ def format_of_file(path: Path, start: bytes) -> str | None:
         kind = "NumPy arrays" if path.suffix == ".npz" else f"{len(buffers)} replay buffers"
         raise _refusal(path, f"a zip file of {kind}. Unpack it, and name a data set in it")
     if start.startswith(b"\x89HDF") or path.suffix in (".hdf5", ".h5"):
-        return "robomimic"
+        return _layout_of(path)
     return "rosbag" if path.suffix in (".bag", ".mcap", ".db3") else None
 
 
@@ -89,7 +90,7 @@ def format_of_folder(folder: Path) -> str:
 
     for name, each in _FORMATS.items():
         if has(each.files):
-            return name
+            return _layout_of(folder) if each is _HDF5 else name
     others = (found for found, patterns in _OTHER_FOLDERS.items() if has(patterns))
     raise _refusal(folder, next(others, "a folder that is none of these"))
 
@@ -102,6 +103,10 @@ def zarr_buffers_in(path: Path) -> dict[str, bool]:
             return {each[1].rstrip("/"): each[2] == "zarr.json" for each in found}
     except zipfile.BadZipFile:
         raise _refusal(path, "a zip file that is damaged or cut short") from None
+
+
+def _layout_of(path: Path) -> str:
+    return str(_module(str(_HDF5.reader), _HDF5.title).layout_of(path))
 
 
 def _refusal(path: Path, found: str) -> ValidationError:

@@ -24,9 +24,9 @@ def opened(path: Path) -> Any:
     return file
 
 
-def numbered(group: Any) -> list[str]:
-    """The names in a group, with demo_2 before demo_10."""
-    return sorted(group, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
+def numbered(names: Any) -> list[str]:
+    """With demo_2 before demo_10."""
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
 
 
 def child(group: Any, name: str, depth: int = 0) -> Any:

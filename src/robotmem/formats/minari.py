@@ -1,13 +1,11 @@
 """Minari data sets: read from HDF5, Arrow or Parquet, and written as HDF5 without loss.
 
-Minari itself is not used, because it runs what a file names as its environment. Gymnasium's spaces
-are handled in the JSON that Minari keeps them in.
+Minari itself is not used, because it runs what a file names as its environment.
 """
 
 import json
 import math
 import re
-import string
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +18,7 @@ import pyarrow.parquet as pq
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import mapped
-from robotmem.formats import hdf5
+from robotmem.formats import hdf5, spaces
 from robotmem.formats.arrow import series_of
 from robotmem.formats.episodes import (
     Episode,
@@ -41,8 +39,6 @@ _SPACES = {"observations": "observation_space", "actions": "action_space"}
 _Read = Iterator[tuple[Document, Document]]
 # The first version whose layout this is. Each Minari loads only the versions that it knows.
 _VERSION = "0.5.0"
-_LEAST_IMAGE_SIDE = 32
-_BYTES = "uint8", "0", "255"
 
 
 def read(job: Job) -> Iterator[Episode]:
@@ -55,7 +51,7 @@ def read(job: Job) -> Iterator[Episode]:
         raise refusal((str(path), "data_format"), "hdf5, arrow or parquet", storage)
     with understood(path, "Minari's metadata"):
         total = int(info["total_episodes"])
-        known = {k: _compact(json.loads(info[k])) for k in _SPACES.values() if info.get(k)}
+        known = {k: spaces.compact(json.loads(info[k])) for k in _SPACES.values() if info.get(k)}
         env = json.loads(info["env_spec"])["id"] if info.get("env_spec") else None
         labels = labels_of({"dataset": info.get("dataset_id", job.path.name), "env": env})
     stored = _hdf5(folder, total) if storage == "hdf5" else _tables(folder, total, storage)
@@ -130,16 +126,12 @@ def _shaped(series: Any, space: Any) -> Any:
         case {"type": "Tuple", "subspaces": inner}:
             places = {int(key.removeprefix("_index_")): each for key, each in series.items()}
             return tuple(_shaped(places[place], each) for place, each in enumerate(inner))
-        case {"type": "Box", "shape": shape}:
-            is_raw = isinstance(series, np.ndarray) and series[:1].size in (0, math.prod(shape))
-            if _is_image(space) and not is_raw:
-                return from_files([bytes(row) for row in series])
-            return series.reshape(len(series), *shape)
-        case {"type": "MultiDiscrete", "nvec": sizes}:
-            return series.reshape(len(series), *np.shape(sizes))
-        case {"type": "MultiBinary", "n": size}:
-            return series.reshape(len(series), *np.atleast_1d(size))
-    return series
+    if not space or (shape := spaces.shape_of(space)) is None:
+        return series
+    is_raw = isinstance(series, np.ndarray) and series[:1].size in (0, math.prod(shape))
+    if spaces.is_image(space) and not is_raw:
+        return from_files([bytes(row) for row in series])
+    return series.reshape(len(series), *shape)
 
 
 def write(choice: Choice, folder: Path) -> int:
@@ -147,12 +139,14 @@ def write(choice: Choice, folder: Path) -> int:
     for episode in choice.episodes(0):
         series = {key: value for key, value in as_transitions(episode).items() if key in _SPACES}
         shared.add(episode.memory.id, dict(flattened(series)), episode.facts["steps"])
-        origins.add(json.dumps(episode.memory.metadata.get("minari"), sort_keys=True))
+        if told := episode.memory.metadata.get("minari"):
+            origins.add(json.dumps(told))
     choice.require_some(shared.episodes)
     names = set(shared.names(choice.left_out))
 
     (folder / "data").mkdir()
-    covering: Document = {}
+    origin: Any = json.loads(origins.pop()) if len(origins) == 1 else {}
+    covering = {space: origin.get(space) for space in _SPACES.values()}
     steps = 0
     with h5py.File(folder / "data/main_data.hdf5", "w", track_order=True) as file:
         for number, episode in enumerate(choice.episodes(1)):
@@ -163,11 +157,10 @@ def write(choice: Choice, folder: Path) -> int:
                         f"Expected {key} that every episode has, found none. Choose episodes of "
                         "one robot with context_filter. Nothing was written."
                     )
-                series[key], covering[space] = kept, _covering(kept, covering.get(space))
+                series[key], covering[space] = kept, spaces.covering(kept, covering[space])
             _write_episode(file, number, episode, series)
             steps += episode.facts["steps"]
 
-    origin: Any = (json.loads(origins.pop()) if len(origins) == 1 else None) or {}
     name = re.sub(r"[^-\w]", "_", choice.name)
     metadata = {
         "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
@@ -177,7 +170,7 @@ def write(choice: Choice, folder: Path) -> int:
         "total_episodes": shared.episodes,
         "total_steps": steps,
         "dataset_size": round((folder / "data/main_data.hdf5").stat().st_size / 1e6, 1),
-        **{key: json.dumps(_spelled_out(origin.get(key, covering[key]))) for key in covering},
+        **{key: json.dumps(spaces.spelled_out(space)) for key, space in covering.items()},
         **({"env_spec": origin["env_spec"]} if origin.get("env_spec") else {}),
     }
     (folder / "data/metadata.json").write_text(json.dumps(metadata), "utf-8")
@@ -233,72 +226,3 @@ def _write_series(group: Any, name: str, value: Any, rows: int | None) -> None:
         group.create_dataset(
             name, data=[*value, *value[-1:]][: rows or -1], dtype=h5py.string_dtype()
         )
-
-
-def _compact(space: Document) -> Document:
-    """A bound that is the same throughout is given once, and as text, since JSON lacks infinity."""
-    if space["type"] == "Box":
-        bounds = {side: np.ravel(space[side]).astype(str) for side in ("low", "high")}
-        return space | {
-            side: (each[:1] if (each == each[:1]).all() else each).tolist()
-            for side, each in bounds.items()
-        }
-    return _with_subspaces(space, _compact)
-
-
-def _spelled_out(space: Document) -> Document:
-    if space["type"] == "Box":
-        kind = float if np.dtype(space["dtype"]).kind == "f" else _whole
-        return space | {
-            side: np.resize(np.array(list(map(kind, space[side]))), space["shape"]).tolist()
-            for side in ("low", "high")
-        }
-    return _with_subspaces(space, _spelled_out)
-
-
-def _is_image(space: Document) -> bool:
-    """Minari's rule for what it keeps as JPEG, of a `compact` space."""
-    if space["type"] != "Box" or (space["dtype"], *space["low"], *space["high"]) != _BYTES:
-        return False
-    return len(shape := space["shape"]) in (2, 3) and min(shape[:2]) >= _LEAST_IMAGE_SIDE
-
-
-def _covering(series: Any, known: Document | None = None) -> Document:
-    """A `compact` space that has every step of `series`, and of the `known` one."""
-    inner = (known or {}).get("subspaces")
-    if isinstance(series, dict):
-        spaces = {key: _covering(each, inner and inner[key]) for key, each in series.items()}
-        return {"type": "Dict", "subspaces": spaces}
-    if isinstance(series, tuple):
-        listed = [_covering(each, inner and inner[n]) for n, each in enumerate(series)]
-        return {"type": "Tuple", "subspaces": listed}
-    if isinstance(series, list):
-        before = known or {"max_length": 1, "charset": string.ascii_letters}
-        longest = max(before["max_length"], *map(len, series))
-        characters = "".join(sorted(set(before["charset"]).union(*series)))
-        return {"type": "Text", "max_length": longest, "min_length": 0, "charset": characters}
-    dtype, shape = np.dtype(series.dtype), list(series.shape[1:])
-    if dtype == np.int64 and not shape:
-        seen = [known["start"], known["start"] + known["n"] - 1] if known else [0]
-        least, most = min(int(series.min()), *seen), max(int(series.max()), *seen)
-        return {"type": "Discrete", "dtype": "int64", "start": least, "n": most - least + 1}
-    low, high = {"f": ("-inf", "inf"), "b": (0, 1)}.get(dtype.kind) or _range_of(dtype)
-    bounds = {"low": [str(low)], "high": [str(high)]}
-    return {"type": "Box", "dtype": dtype.name, "shape": shape, **bounds}
-
-
-def _range_of(dtype: Any) -> tuple[int, int]:
-    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-
-
-def _whole(text: str) -> int:
-    return int({"True": "1", "False": "0"}.get(text, text))
-
-
-def _with_subspaces(space: Document, change: Any) -> Document:
-    match space.get("subspaces"):
-        case dict(named):
-            return space | {"subspaces": {key: change(each) for key, each in named.items()}}
-        case list(listed):
-            return space | {"subspaces": list(map(change, listed))}
-    return space

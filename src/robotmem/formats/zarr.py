@@ -13,24 +13,14 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import zarr
 
 from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import leaves, mapped
 from robotmem.formats import ZARR_ENDS, zarr_buffers_in
-from robotmem.formats.episodes import (
-    LARGEST_READ,
-    Episode,
-    Job,
-    facts,
-    fingerprint,
-    inside,
-    labels_of,
-    success_in,
-    understood,
-)
+from robotmem.formats.arrays import episode_of
+from robotmem.formats.episodes import LARGEST_READ, Episode, Job, inside, labels_of, understood
 
 # numcodecs would run whatever a chunk of this codec says.
 _PICKLE = re.compile(r'"(numcodecs\.)?pickle"')
@@ -53,29 +43,22 @@ def read(job: Job) -> Iterator[Episode]:
                 f"{job.path}: expected arrays in data with {ends[-1]:,} steps, and at most "
                 f"{LARGEST_READ >> 30} GiB for an episode, found {size:,} bytes."
             )
-        shared, own = _labels(job, root, len(ends))
+        shared = dict(root.attrs) | dict(root["meta"].attrs)
+        meta = {each.basename: each[...] for each in leaves(_arrays(job, root["meta"]))}
+        del meta["episode_ends"]
+        name = job.path.name.removesuffix(".zip").removesuffix(".zarr")
         for number, (start, stop) in enumerate(spans):
+            # An array in `meta` has a row for each episode, or is about all of them.
+            own = shared | {
+                k: v[number] if v.shape[:1] == (len(ends),) else v for k, v in meta.items()
+            }
             if start == stop:
                 job.left_out[f"episode {number}, which has no steps"] = None
             else:
                 data = mapped(itemgetter(slice(start, stop)), arrays)
-                labels = shared | labels_of({name: each[number] for name, each in own.items()})
-                yield _episode(data, stop - start, labels | {"episode": number})
+                labels = labels_of(own) | {"dataset": name, "episode": number}
+                yield episode_of(data, labels, own, labels.get("task"))
             job.progress(number + 1, len(ends))
-
-
-def _episode(data: Document, steps: int, labels: Document) -> Episode:
-    rewards, ends = data.get("reward", data.get("rewards")), data.get("done", data.get("dones"))
-    fps = rate if isinstance(rate := labels.get("fps"), int | float) and rate >= 1 else None
-    return Episode(
-        fingerprint(labels["episode"], data),
-        str(labels.get("task", "")).strip() or f"Trajectory in {labels['dataset']}",
-        labels,
-        facts(steps, rewards, ends, None, success_in(labels, data)),
-        data,
-        {"fps": fps},
-        end=round(1e6 * steps / fps) if fps else 0,
-    )
 
 
 def _opened(path: Path, stack: ExitStack) -> Any:
@@ -122,17 +105,3 @@ def _of_steps(job: Job, arrays: Document, steps: int) -> Document:
             if rows > steps:
                 job.left_out[f"{rows - steps:,} rows of {array.path} after the last episode"] = None
     return kept
-
-
-def _labels(job: Job, root: Any, episodes: int) -> tuple[Document, Document]:
-    """Those of the whole buffer, and the arrays in `meta` that have one for each episode."""
-    shared, own = dict(root.attrs) | dict(root["meta"].attrs), {}
-    for array in leaves(_arrays(job, root["meta"])):
-        if not array.shape:
-            shared[array.basename] = np.asarray(array[...])
-        elif array.shape != (episodes,):
-            job.left_out[f"{array.path}, which has not one value for each episode"] = None
-        elif array.basename != "episode_ends":
-            own[array.basename] = array[:]
-    name = job.path.name.removesuffix(".zip").removesuffix(".zarr")
-    return labels_of(shared) | {"dataset": name}, own

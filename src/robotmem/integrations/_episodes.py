@@ -90,6 +90,8 @@ class Archive:
         self.saves_trajectories = save_trajectory
         # From a session with a piece of an episode to the later one that has all of it.
         self.superseded: dict[str, str] = {}
+        # Of each trajectory. Whoever follows the environment puts its spaces here.
+        self.metadata: Document = {}
         self._env_id = env_id
         self._remember = remember
         self._outcome = outcome or (lambda trajectory: trajectory.success)
@@ -153,6 +155,7 @@ class Archive:
                 f"{name} in {self._env_id}" if self._env_id else name,
                 "procedural",
                 part.data,
+                metadata=self.metadata,
                 context={"trajectory": facts | {"first_step": part.first_step}},
                 session_id=trajectory.session_id,
             )

@@ -17,6 +17,7 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.results import RecalledMemory
 from robotmem.core.series import leaves, mapped
 from robotmem.core.tensors import from_tensor, is_tensor
+from robotmem.formats.spaces import as_metadata
 from robotmem.integrations._arrays import Rows, as_objects, as_rows, copied, picked
 from robotmem.integrations._episodes import Archive, Ending, EpisodeLog
 
@@ -30,6 +31,9 @@ class SingleFollower:
     def __init__(self, env: gym.Env[Any, Any], archive: Archive, recall: Recall | None) -> None:
         self.log = EpisodeLog(archive, 1)
         self._archive, self._recall = archive, recall
+        archive.metadata = as_metadata(
+            attribute(env, "observation_space"), attribute(env, "action_space")
+        )
         # Under `Autoreset`, the step after an episode's end is the reset.
         self._resets_itself = any(isinstance(e, gym.wrappers.Autoreset) for e in _layers(env))
         self._has_seen_any = False
@@ -70,6 +74,7 @@ class VectorFollower:
         self._mode, self._was_told = mode or _evident_mode(env), mode is not None
         self._observation_space = attribute(env, "single_observation_space")
         self._action_space = attribute(env, "single_action_space")
+        archive.metadata = as_metadata(self._observation_space, self._action_space)
         # Those that have shown nothing yet, and those that the next step resets.
         self._unseen, self._due = np.ones(self._size, bool), np.zeros(self._size, bool)
 

@@ -17,6 +17,7 @@ try:
 except ImportError as error:
     raise MissingExtraError.of("The Stable-Baselines3 callback", "sb3") from error
 
+from robotmem.formats.spaces import as_metadata
 from robotmem.integrations._arrays import Rows, as_rows
 from robotmem.integrations._episodes import (
     Archive,
@@ -97,6 +98,7 @@ class MemoryCallback(BaseCallback):
         self._log.begin(np.flatnonzero(tap.at_start).tolist(), shown, lambda i: seeds.get(i, {}))
         self._log.begin(np.flatnonzero(~tap.at_start).tolist(), shown, saw_reset=False)
         earlier.cut_off()
+        self._archive.metadata = as_metadata(tap.venv.observation_space, tap.venv.action_space)
 
     def _shown(self) -> Rows:
         venv = self._tap.venv
