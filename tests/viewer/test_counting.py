@@ -68,3 +68,30 @@ def test_sessions_are_found_by_their_own_path_before_their_memories(memory, cloc
 def test_a_flag_is_not_taken_for_success_unless_it_is_named_so(memory, read):
     memory.learn("a trial", {"unsuccessful": True, "collided": True, "task": {"ok": False}})
     assert read("fields")["outcomes"] == ["task.ok"]
+
+
+@pytest.mark.parametrize("half_life", [{}, {"half_life": "2d"}])
+def test_what_once_worked_does_not_come_before_what_works(memory, clock, read, half_life):
+    for force, ok in [(11, True)] * 5 + [(15, i % 10 > 0) for i in range(50)]:
+        memory.learn("a grasp", {"force": force, "ok": ok})
+        clock.advance(hours=5)
+    found = read("evidence", path="ok", by="force", **half_life)
+    assert [group["from"] for group in found["items"]] == ["15", "11"]
+
+
+def test_each_episode_counts_once_with_or_without_memories(memory, read):
+    for policy, score, steps in ("a", 1, 9), ("a", 0, 0), ("b", 0, 0), ("b", None, 1):
+        with memory.session({"policy": policy}) as episode:
+            for step in range(steps):
+                episode.learn("a step", {"arm": "left", "step": step})
+            episode.outcome_score = score
+
+    def counted(**asked):
+        found = read("evidence", path="$session.outcome_score", **asked)
+        assert found["unknown_paths"] == []
+        groups = {g["from"]: (g["ever"]["count"], g["ever"]["mean"]) for g in found["items"]}
+        return groups, found["left_out"]
+
+    assert counted(by="$session.policy") == ({'"a"': (2, 0.5), '"b"': (1, 0)}, 1)
+    assert counted(context_filter='{"$session.policy": "a"}') == ({"null": (2, 0.5)}, 0)
+    assert counted(by="arm") == ({'"left"': (1, 1)}, 3)

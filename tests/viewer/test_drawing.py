@@ -61,6 +61,11 @@ def test_a_table_has_a_curve_for_each_channel(shape):
         ((50, 6, 7), "curves"),
         ((48, 64), "heat"),
         ((50, 8, 8), "heat"),
+        ((4, 4), "numbers"),
+        ((3, 3), "numbers"),
+        ((3, 4), "numbers"),
+        ((6, 6), "numbers"),
+        ((2, 4, 4), "numbers"),
         ((32, 32, 3), "colour"),
         ((48, 64, 3), "colour"),
         ((3, 48, 64), "colour"),
@@ -94,9 +99,8 @@ def test_what_a_sensor_could_not_measure_does_not_flatten_the_scene(marked, mark
     depth = np.tile(np.arange(5000, 5100, dtype=np.uint16), (60, 1))
     depth[marked] = mark
     images = drawn(depth)["images"]
-    assert (images["scale"], images["beyond"]) == ([5000, 5099], depth[marked].size)
-    assert mark in images["range"]
-    assert mark in drawn(depth, is_full=True)["images"]["scale"]
+    assert np.ptp(pixels(images)[depth != mark]) > 100
+    assert mark in images["scale"]
 
 
 def test_a_shrunk_image_that_is_mostly_gaps_keeps_its_few_values():
@@ -131,11 +135,35 @@ def test_colours_are_the_same_in_bytes_in_fractions_and_with_channels_first():
 
 def test_a_hill_on_a_plain_keeps_its_top():
     hill = np.exp(-((np.indices((64, 64)) - 32) ** 2).sum(0) / 100)
-    assert drawn(hill)["images"]["scale"][1] == 1
+    assert drawn(hill)["images"]["scale"][-1] == 1
 
 
-def test_a_small_subject_stays_on_the_scale_beside_a_stray_pixel():
-    depth = np.random.default_rng(0).normal(0.8, 0.002, (100, 100))
-    depth[:5, :5], depth[50, :3], depth[99, 99] = 0.55, 0.12, 50
-    images = drawn(depth)["images"]
-    assert (images["scale"], images["beyond"]) == ([0.12, np.sort(depth, None)[-2]], 1)
+@pytest.mark.parametrize("noise", [0, 0.002, 0.02])
+@pytest.mark.parametrize("strays", [[50], [0, 65535], [3.4e38], np.linspace(3, 90, 12)], ids=len)
+def test_a_small_subject_stands_out_beside_stray_pixels(noise, strays):
+    depth = np.random.default_rng(0).normal(0.8, noise, (100, 100))
+    depth[:5, :5], depth[50, :3], depth[99, : len(strays)] = 0.55, 0.12, strays
+    levels = pixels(drawn(depth)["images"]).astype(int)
+    fingers, mug, table = levels[50, 0], levels[0, 0], np.median(levels)
+    assert mug - fingers > 15
+    assert table - mug > 15
+    assert levels[99, len(strays) - 1] == 255
+
+
+def test_one_contact_stands_out_from_the_noise_of_a_pad_and_each_label_of_a_mask():
+    pad = np.random.default_rng(0).normal(0, 0.01, (16, 16))
+    pad[3, 4] = 5
+    *rest, contact = np.sort(pixels(drawn(pad)["images"]), None)
+    assert contact - rest[-1] > 80
+    mask = np.zeros((90, 90), np.uint8)
+    mask[0, :3] = 1, 2, 255
+    assert np.diff(np.unique(pixels(drawn(mask)["images"]))).min() > 15
+
+
+def test_the_reader_can_set_the_ends_of_a_linear_scale():
+    images = drawn(np.arange(100.0).reshape(10, 10), is_linear=True, high=10)["images"]
+    assert (images["scale"], pixels(images)[0, 5], pixels(images)[1:].min()) == (
+        [0, 5, 10],
+        128,
+        255,
+    )

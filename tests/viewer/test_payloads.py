@@ -7,17 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from robotmem.viewer.parts import parts_of
 from robotmem.viewer.perceptions import previews
 
 
 def test_lists_are_drawn_and_small_values_are_written():
     shown = previews(
-        {"actions": [[0.1, 0.2], [0.3, None], None], "goal": [1.5, 2], "on": date(2026, 3, 9)}
+        {"actions": [[0.1, 0.2], [0.3, None], None] * 3, "goal": [1.5, 2], "on": date(2026, 3, 9)}
     )
     (actions,) = shown["arrays"]
     assert [series["low"] for series in actions["curves"]["series"]] == [
-        [0.1, 0.3, None],
-        [0.2, None, None],
+        [0.1, 0.3, None] * 3,
+        [0.2, None, None] * 3,
     ]
     assert shown["values"] == [("goal", "[1.5, 2]"), ("on", "2026-03-09")]
 
@@ -65,6 +66,11 @@ def test_data_with_too_many_parts_says_so():
     shown = previews([{f"key{i}": i} for i in range(500)])
     assert shown["has_more"]
     assert len(shown["values"]) + len(shown["arrays"]) == 200
+
+
+def test_dicts_with_keys_of_their_own_are_not_padded_into_a_table():
+    parts = parts_of([{f"key{i}": i} for i in range(3000)], {}, {})
+    assert [part.value for part in parts.values()] == list(range(3000))
 
 
 ARRAYS = arrays.arrays(

@@ -9,6 +9,7 @@ from hypothesis import given
 
 from robotmem import Video
 from robotmem.viewer import recordings
+from robotmem.viewer.drawing import Choice
 from robotmem.viewer.parts import Part, parts_of
 from robotmem.viewer.perceptions import _rank
 from robotmem.viewer.recordings import is_camera, tracks_of
@@ -98,7 +99,7 @@ def test_all_frames_of_a_heat_map_share_a_scale_that_has_the_peak(memory, read):
     touch = np.zeros((100, 8, 8))
     touch[37, 2, 2] = 900
     save(memory, {"touch": touch})
-    assert read("frame", memory_id=1, path="touch", at=5)["images"]["scale"] == [0, 900]
+    assert read("frame", memory_id=1, path="touch", at=5)["images"]["scale"][-1] == 900
 
 
 def test_a_video_gives_each_frame_in_any_order():
@@ -106,7 +107,7 @@ def test_a_video_gives_each_frame_in_any_order():
 
     frames, order = frames_of(0, 30), [29, 3, 4, 4, 17, 0, 15]
     camera = recordings.Camera(Part((), Video(mp4_of(frames), frames.shape, 10)))
-    shades = [shade(camera.frame(row, False)) for row in order]
+    shades = [shade(camera.frame(row, Choice())) for row in order]
     assert shades == pytest.approx([5 * row for row in order], abs=2.4)
 
 

@@ -25,7 +25,7 @@ from robotmem.search import Floats, Ids, Places
 from robotmem.search.categorical import Categorical
 from robotmem.search.distances import measurable
 from robotmem.search.estimation import Trials, estimated
-from robotmem.search.finder import Selection
+from robotmem.search.finder import Selection, Sightings
 from robotmem.search.motion import best_stretches
 from robotmem.search.retrieval import by_relevance
 from robotmem.search.space import nearest_to_each
@@ -165,19 +165,8 @@ class GroupedTrials(NamedTuple):
 def summarize(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> results.Summarized:
     trials = trials_of(runtime, asked)
     groups = groups_of(trials, asked.half_life, by_several) if len(trials.values) else []
-    # A mean outlives its evidence, so with a half-life the groups go by what still supports them.
-    span = (trials.values.min(), trials.values.max()) if groups and asked.half_life else None
-    # Rounded, as the last bits of a sum must not decide between equals.
-    groups.sort(
-        key=lambda g: (
-            round(support(g["mean"], g["weight"], *span), 9) if span else 0,
-            float(f"{g['mean']:.12g}"),
-            round(g["weight"], 9),
-            g["last_seen"],
-            str(g["by"]),
-        ),
-        reverse=True,
-    )
+    if groups:
+        groups.sort(key=ranking(trials, bool(asked.half_life)), reverse=True)
     if trials.periods:
         groups.sort(key=lambda g: [g["by"][i] for i in trials.periods] if by_several else g["by"])
     for group in () if asked.path else groups:
@@ -190,6 +179,22 @@ def summarize(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> 
     if trials.weakest is not None:
         result["weakest"] = trials.weakest
     return result
+
+
+def ranking(trials: GroupedTrials, has_half_life: bool) -> Callable[[results.Group], Any]:
+    """A key that is highest for the best group.
+
+    A mean outlives its evidence, so with a half-life the groups go by what still supports them.
+    """
+    span = trials.values.min(), trials.values.max()
+    # Rounded, as the last bits of a sum must not decide between equals.
+    return lambda g: (
+        round(support(g["mean"], g["weight"], *span), 9) if has_half_life else 0,
+        float(f"{g['mean']:.12g}"),
+        round(g["weight"], 9),
+        g["last_seen"],
+        str(g["by"]),
+    )
 
 
 @repeatable
@@ -210,23 +215,9 @@ def trials_of(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
             _periods(seen.at, field.name) if place in periods else selected.column(field)
             for place, field in enumerate(by)
         ]
-        is_counted = ~np.isnan(values)
-        for label in labels:
-            is_counted &= label.codes > 0
-        counted = np.flatnonzero(is_counted)
-        groups, examples = _grouped(labels, counted) if len(counted) else (counted, counted)
-        return GroupedTrials(
-            values.take(counted),
-            seen.at.take(counted),
-            seen.sessions.take(counted),
-            groups,
-            names=[label.values(examples) for label in labels],
-            now=selected.selection.decay.now,
-            left_out=len(values) - len(counted),
-            unknown_paths=selected.unknown_paths(len(values) > 0),
-            periods=periods,
-            weakest=weakest,
-        )
+        now, unknown = selected.selection.decay.now, selected.unknown_paths(len(values) > 0)
+        trials = grouped(values, seen, labels, now, unknown)
+        return trials._replace(periods=periods, weakest=weakest)
 
 
 def _is_period(selected: Selected, field: Field) -> bool:
@@ -264,17 +255,20 @@ def groups_of(
     ]
 
 
-def _grouped(
-    labels: list[Categorical], counted: NDArray[np.intp]
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The number of each counted sighting's group, and one sighting of each group."""
+def grouped(
+    values: Floats, seen: Sightings, labels: list[Categorical], now: int, unknown: list[str]
+) -> GroupedTrials:
+    """The sightings that have a value and every label, in a group for each set of labels."""
+    counted = np.flatnonzero(np.all([~np.isnan(values), *(one.codes for one in labels)], axis=0))
     groups = np.zeros(len(counted), np.intp)
-    for codes, dictionary in labels:
+    for codes, dictionary in labels if len(counted) else ():
         keys = groups * len(dictionary.values) + dictionary.groups.take(codes.take(counted))
         groups = distinct(keys)[1]
-    examples = np.zeros(groups.max() + 1, np.intp)
+    examples = np.zeros(groups.max(initial=-1) + 1, np.intp)
     examples[groups] = counted
-    return groups, examples
+    names, (_, sessions, at) = [label.values(examples) for label in labels], seen.take(counted)
+    left_out = len(values) - len(counted)
+    return GroupedTrials(values.take(counted), at, sessions, groups, names, now, left_out, unknown)
 
 
 @repeatable

@@ -4,6 +4,7 @@ A context's values go as JSON text: JavaScript would round a timestamp in nanose
 into 1.
 """
 
+import base64
 import json
 import math
 from collections.abc import Iterator, Mapping
@@ -105,6 +106,10 @@ def listed(values: NDArray[np.floating[Any]]) -> list[float | None]:
     """With None for NaN. The float32 0.1 stays 0.1, where a cast would add nine more digits."""
     exact = map(float, map(str, values)) if values.dtype == np.float32 else values.tolist()
     return [None if math.isnan(value) else value for value in exact]
+
+
+def encoded(values: bytes | NDArray[Any]) -> str:
+    return base64.b64encode(bytes(values)).decode()
 
 
 def page(items: list[Any], offset: int, size: int, total: int) -> dict[str, Any]:

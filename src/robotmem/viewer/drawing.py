@@ -3,23 +3,28 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import FiniteFloat, NonNegativeInt
 
 from robotmem.core.documents import refusal
+from robotmem.core.inputs import Input
 from robotmem.core.series import is_image
 from robotmem.viewer import pictures
 from robotmem.viewer.display import listed, reals
 from robotmem.viewer.parts import Part
 
-Way: TypeAlias = Literal["curves", "rows", "route", "colour", "heat"]
+Way: TypeAlias = Literal["curves", "rows", "route", "colour", "heat", "numbers"]
 
 MOST_CURVES = 64
 _ALL = slice(None)
 _CURVE_POINTS = 800
 _MOST_COLUMNS = 4096
+_MOST_WRITTEN = 1024
+# Anything shorter, such as a position or a pose, reads better as numbers.
+SHORTEST_CURVE = 8
 # A float has whole numbers exactly up to here.
 _EXACT = 2**53
 # Trackers give a hand 21 points, and a body up to 33.
@@ -34,14 +39,19 @@ _NO_PLACE = re.compile(
 )
 
 
-class Choice(NamedTuple):
-    """`first` is the first of the curves, and `is_full` gives colours to far values too."""
+class Choice(Input):
+    """How the reader wants an array drawn. It comes as text, in an address."""
 
     way: Way | None = None
-    first: int = 0
-    across: int | None = None
-    up: int | None = None
-    is_full: bool = False
+    # The first of the curves, and the axes of a route.
+    first: NonNegativeInt = 0
+    across: NonNegativeInt | None = None
+    up: NonNegativeInt | None = None
+    # The scale of an image, and whether its values come too.
+    is_linear: bool = False
+    low: FiniteFloat | None = None
+    high: FiniteFloat | None = None
+    with_values: bool = False
 
 
 def summary_of(array: NDArray[Any]) -> str:
@@ -59,13 +69,17 @@ def ways_of(part: Part) -> list[Way]:
     possible: dict[Way, bool] = {
         "curves": width <= _MOST_COLUMNS,
         "rows": array.ndim == 2 and len(array) <= _MOST_COLUMNS,
-        "route": width <= _MOST_COLUMNS and points_in(array) is not None,
+        "route": points_in(array) is not None,
         "colour": colours is not None,
         "heat": True,
+        "numbers": array.size <= _MOST_WRITTEN,
     }
     likeliest: Way
     has_rows = part.is_in_trajectory and array.ndim == 2 and width <= MOST_CURVES
-    if has_rows or part.names or _are_poses(array):
+    is_small = max(array.shape) < SHORTEST_CURVE and array.size <= SHORTEST_CURVE**2
+    if is_small and not part.names and (colours is None or array.dtype != np.uint8):
+        likeliest = "numbers"
+    elif has_rows or part.names or _are_poses(array):
         likeliest = "curves"
     elif colours is not None and _is_photo(colours):
         likeliest = "colour"
@@ -87,17 +101,20 @@ def drawn(part: Part, choice: Choice = Choice()) -> dict[str, Any]:  # noqa: B00
     if way not in ways:
         raise refusal(("way",), f"one of {', '.join(ways)}", way)
     shown: dict[str, Any] = {"summary": summary_of(part.value), "ways": ways, "way": way}
+    if way == "numbers":
+        tables = array.reshape(-1, *array.shape[-2:])
+        return shown | {"numbers": [[list(map(str, row)) for row in table] for table in tables]}
     if way in ("colour", "heat"):
         is_colour = way == "colour"
         if is_colour and (colours := pictures.channels_last(array)) is not None:
             array = pictures.as_rgb(colours, part.is_bgr)
         numbers, frames = pictures.sampled(array, is_colour)
-        scale = pictures.Scale.of(frames, is_colour, choice.is_full)
-        return shown | {
-            "images": pictures.sheet(frames, numbers, array.size // frames[0].size, scale)
-        }
+        scale = pictures.Scale.of(frames, is_colour, choice.is_linear)
+        scale, count = scale.between(choice.low, choice.high), array.size // frames[0].size
+        return shown | {"images": pictures.sheet(frames, numbers, count, scale, choice.with_values)}
     array, names = (array.T, ()) if way == "rows" else (array, part.names)
-    return shown | over_time(array, np.arange(len(array)), names, choice._replace(way=way))
+    choice = choice.model_copy(update={"way": way})
+    return shown | over_time(array, np.arange(len(array)), names, choice)
 
 
 def over_time(
@@ -124,15 +141,14 @@ def curves(
         raise refusal(("first",), f"one of {width} columns", first)
     whole = table[:, first : first + MOST_CURVES]
     table, at = whole[rows], at[rows]
-    if len(names) != width:
-        names = _places(array)
+    names = names[first:] if len(names) == width else _places(array, first)
     stride = math.ceil(len(table) / _CURVE_POINTS)
     starts = np.arange(0, len(table), stride)
     low, high = (int(table.min()), int(table.max())) if table.dtype.kind in "iu" else (0, 0)
     base = low if high > _EXACT and low >= 0 else 0
     lasts = np.minimum(starts + stride, len(table)) - 1
     series = []
-    for name, column, all_of_it in zip(names[first:], table.T, whole.T, strict=False):
+    for name, column, all_of_it in zip(names, table.T, whole.T, strict=False):
         values = reals(column - column.dtype.type(base) if base else column)
         gaps = np.flatnonzero(np.logical_or.reduceat(np.isnan(values), starts))
         is_stepped = _is_stepped(all_of_it)
@@ -164,13 +180,14 @@ def _is_stepped(column: NDArray[Any]) -> bool:
     return all((np.sign(some) == some).all() for some in (column[:_CURVE_POINTS], column))
 
 
-def _places(array: NDArray[Any]) -> list[str]:
-    if array[0].size == 1:
+def _places(array: NDArray[Any], first: int) -> list[str]:
+    """Names for a chart of the columns from `first` on."""
+    if (width := array[0].size) == 1:
         return [""]
-    names = np.array([str(list(place)) for place in np.ndindex(array.shape[1:])], object)
-    if _are_poses(array):
-        names.reshape(-1, 4, 4)[:, :3, 3] += np.array([" x", " y", " z"], object)
-    return list(names)
+    columns = np.arange(first, min(first + MOST_CURVES, width))
+    places = np.transpose(np.unravel_index(columns, array.shape[1:])).tolist()
+    axes = {(0, 3): " x", (1, 3): " y", (2, 3): " z"} if _are_poses(array) else {}
+    return [f"{place}{axes.get(tuple(place[-2:]), '')}" for place in places]
 
 
 def _is_photo(colours: NDArray[Any]) -> bool:
@@ -197,7 +214,8 @@ def _are_poses(array: NDArray[Any]) -> bool:
 def points_in(array: NDArray[Any]) -> NDArray[Any] | None:
     """By step, line and coordinate. A table is one line, and each of its columns a coordinate."""
     points = array[..., :3, 3] if _are_poses(array) else array
-    if points.ndim < 2 or points.shape[-1] < 2 or math.prod(points.shape[1:-1]) > MOST_CURVES:
+    lines = math.prod(points.shape[1:-1])
+    if points.ndim < 2 or not 2 <= points.shape[-1] <= _MOST_COLUMNS or lines > MOST_CURVES:
         return None
     return points.reshape(len(points), -1, points.shape[-1])
 

@@ -1,6 +1,5 @@
 """How often something worked: for each value of a parameter, and on the map for each place."""
 
-import base64
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pydantic
 from numpy.typing import NDArray
 
-from robotmem.calls.viewing.browsing import last_page_by
+from robotmem.calls.viewing.browsing import last_page_by, outdated
 from robotmem.calls.viewing.outcomes import Places, Placing, Range, contrast, places
 from robotmem.core import inputs, results
 from robotmem.core.errors import NotFoundError
@@ -22,6 +21,8 @@ _MOST_CHARTED = 1000
 _MEASURES = ("count", "weight", "mean", "low", "high")
 _Axis = pydantic.NonNegativeInt
 _NEAREST = 8
+# Each takes a few queries, so a larger map marks only the memories nearest to a click.
+_MOST_MARKED = 1000
 
 
 def evidence(
@@ -32,7 +33,6 @@ def evidence(
     by: str | None = None,
     half_life: str | None = None,
     ranges: Annotated[int, pydantic.Field(ge=0, le=_MOST_CHARTED)] | None = None,
-    by_episode: bool = False,
     context_filter: str | None = None,
     offset: pydantic.NonNegativeInt = 0,
     collection: str | None = None,
@@ -41,7 +41,7 @@ def evidence(
     asked = inputs.Summarizing.parse(
         path=path, by=by, half_life=half_life, context_filter=context_filter, collection=collection
     )
-    found = contrast(store.reader.runtime, asked, ranges, by_episode)
+    found = contrast(store.reader.runtime, asked, ranges)
     offset = last_page_by(offset, _PAGE, len(found.pairs))
     numeric = [pair for pair in found.pairs if type(pair[0]["by"]) in (int, float, Range)]
     items = [_shown(*pair) for pair in found.pairs[offset : offset + _PAGE]]
@@ -83,13 +83,16 @@ def dots(
     dimension = found.points.shape[1]
     if across is None or up is None or max(across, up) >= dimension:
         across, up = widest_axes(found.points)
+    is_few = len(found.ids) <= _MOST_MARKED
+    old = list(outdated(store.reader.runtime, found.ids.tolist())) if is_few else []
     return {
         "count": len(found.ids),
+        "outdated": found.ids.searchsorted(old).tolist(),
         "dimension": dimension,
         "lengths": found.lengths,
         "axes": [across, up],
-        "plane": _encoded(_plane(found.points, across, up).astype("<f8")),
-        "tallies": _encoded(found.tallies.astype("<u4")),
+        "plane": display.encoded(_plane(found.points, across, up).astype("<f8")),
+        "tallies": display.encoded(found.tallies.astype("<u4")),
         "mark": found.mark,
         "extent": found.extent,
         "are_flags": found.are_flags,
@@ -115,10 +118,11 @@ def nearest(
     target = found.points[np.hypot(plane[:, 0] - x, plane[:, 1] - y).argmin()].copy()
     target[up], target[across] = y, x
     (ids,), (distances,) = nearest_to_each(found.ids, found.points.T, target[None], _NEAREST, None)
-    shown = []
+    shown, newer = [], outdated(store.reader.runtime, ids.tolist())
     for memory_id, away in zip(ids.tolist(), distances.tolist(), strict=True):
         row = found.ids.searchsorted(memory_id)
         place = {"at": plane[row].tolist(), "away": away, "tally": found.tallies[row].tolist()}
+        place["_newer_id"] = newer.get(memory_id)
         with suppress(NotFoundError):  # It may have been purged this moment.
             shown.append(display.in_brief(store.reader.get(memory_id, keys=())) | place)
     return {"target": target.tolist(), "memories": shown}
@@ -132,7 +136,3 @@ def _places(store: Handles, placing: dict[str, Any]) -> Places:
 def _plane(points: NDArray[np.float64], across: int, up: int) -> NDArray[np.float64]:
     """Single numbers lie on a line."""
     return points[:, [across, up]] * [1, across != up]
-
-
-def _encoded(array: NDArray[Any]) -> str:
-    return base64.b64encode(array.tobytes()).decode()

@@ -93,6 +93,7 @@ def whole(
         "history": [display.in_full(entry) for entry in history[-versions - 1 :]],
         "earlier_versions": max(len(history) - versions, 0),
         "newer": list(map(display.in_brief, told.newer)),
+        "older": list(map(display.in_brief, told.older)),
         "sightings": [(seen.at // 1000, *seen[1:]) for seen in told.sightings],
     }
 

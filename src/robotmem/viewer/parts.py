@@ -14,6 +14,8 @@ from robotmem.core.video import Video
 
 # More items of unlike shapes than this are steps, and no longer things of their own.
 _MOST_ITEMS = 7
+# Dicts that have on average less than one of this many of all their keys are no table.
+_SPARSEST = 50
 # As a bag's topics have them.
 _STAMPS = "_stamps", "stamps"
 
@@ -107,9 +109,10 @@ def _parts_of_dict(part: Part) -> Iterator[Part]:
 def _parts_of_list(part: Part) -> Iterator[Part]:
     items = part.value
     is_space = isinstance(items, tuple) and all(isinstance(i, np.ndarray | dict) for i in items)
-    if not is_space and all(isinstance(item, dict) for item in items) and any(items):
+    are_dicts = not is_space and all(isinstance(item, dict) for item in items)
+    keys = dict.fromkeys(key for item in items for key in item) if are_dicts else {}
+    if keys and len(keys) * len(items) <= _SPARSEST * sum(map(len, items)):
         # A record for each step: each key is a signal over time.
-        keys = dict.fromkeys(key for item in items for key in item)
         yield from _parts(replace(part, value={k: [item.get(k) for item in items] for k in keys}))
     elif not is_space and (array := _numbers(items)) is not None:
         yield replace(part, value=array, saved=items)

@@ -26,7 +26,6 @@ from robotmem.viewer.recordings import Recording, Track, is_camera, is_stack, tr
 _MOST_PARTS = 200
 _MOST_DRAWINGS = 24
 _LONGEST_VALUE = 20_000
-_SHORTEST_CURVE = 8
 _SHOWN_AT_FIRST = 4
 _LONGEST_ROW = 2000
 _MOST_MATCHES = 50
@@ -59,18 +58,14 @@ def array(
     *,
     memory_id: int,
     path: str,
-    way: drawing.Way | None = None,
-    first: NonNegativeInt = 0,
-    across: NonNegativeInt | None = None,
-    up: NonNegativeInt | None = None,
-    is_full: bool = False,
     is_played: bool = False,
     start: float = 0,
     end: float = math.inf,
+    **chosen: str,
 ) -> dict[str, Any]:
     """One that `is_played` has its rows along the player's clock, from `start` to `end`."""
     recording = store.recordings.of(store.reader, memory_id)
-    choice = drawing.Choice(way, first, across, up, is_full)
+    choice = drawing.Choice.parse(**chosen)
     if is_played:
         track = recording.track(path, "curves")
         within = track.rows_within(start, end)
@@ -114,8 +109,8 @@ def _text_of(value: object, longest: int = _LONGEST_VALUE) -> str:
 
 
 def _is_drawn(part: Part) -> bool:
-    """A short vector, such as a position, reads better as numbers."""
-    return part.is_numbers and (part.value.squeeze().ndim > 1 or part.value.size >= _SHORTEST_CURVE)
+    value = part.value
+    return part.is_numbers and (value.squeeze().ndim > 1 or value.size >= drawing.SHORTEST_CURVE)
 
 
 def _drawn(part: Part) -> dict[str, Any] | None:
@@ -131,7 +126,7 @@ def _drawn(part: Part) -> dict[str, Any] | None:
     if isinstance(value, Video):
         with suppress(RobotMemError):  # Without PyAV, or if it is damaged, it is described.
             numbers = pictures.evenly(len(value))
-            images = pictures.sheet(value[numbers], numbers, len(value), pictures.Scale(0, 255))
+            images = pictures.sheet(value[numbers], numbers, len(value), pictures.BYTES)
             return {"summary": _text_of(value), "images": images}
     return None
 
@@ -189,11 +184,12 @@ def rows(
 
 
 def frame(
-    store: Handles, /, *, memory_id: int, path: str, at: FiniteFloat, is_full: bool = False
+    store: Handles, /, *, memory_id: int, path: str, at: FiniteFloat, **chosen: str
 ) -> dict[str, Any]:
     recording = store.recordings.of(store.reader, memory_id)
     row = recording.track(path, "camera").row_at(at)
-    return {"row": row} | ({} if row is None else recording.cameras[path].frame(row, is_full))
+    choice = drawing.Choice.parse(**chosen)
+    return {"row": row} | ({} if row is None else recording.cameras[path].frame(row, choice))
 
 
 def similar(

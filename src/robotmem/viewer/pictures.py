@@ -1,20 +1,22 @@
 """Arrays as colour images and heat maps, small enough to send, without losing a peak or a gap."""
 
-import base64
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.viewer.display import listed, reals
+from robotmem.viewer.display import encoded, listed, reals
 
 _SIDE = 640
 _SIDE_IN_A_SHEET = 200
 _MOST_FRAMES = 12
-# A mark lies this many times the span of all other values away from them.
-_FAR = 4
+# So few different values, as of a mask, get colours that are evenly apart.
+_MOST_LABELS = 16
+_MOST_RANKED = 1 << 20
+# On the scale of asinh, where the middle half of the values takes about 1.8.
+_WIDEST_GAP, _KNOTS_A_UNIT = 3, 4
 # A heat map has the levels 1 to 255.
 _NO_VALUE = 0
 # Rendering and augmenting overshoot white and black by up to this share.
@@ -23,33 +25,65 @@ _LARGEST_FILE = 16 << 20
 _FILES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg"}
 
 
-@dataclass(frozen=True, slots=True)
-class Scale:
-    """The values of the darkest and the lightest level."""
+class Scale(NamedTuple):
+    """Rising values, and where each lies from the darkest colour, 0, to the lightest, 1.
 
-    low: float
-    high: float
+    The values are halved, which keeps the span of the largest floats finite.
+    """
+
+    halves: Sequence[float]
+    levels: Sequence[float] = (0, 1)
 
     @classmethod
-    def of(cls, frames: NDArray[Any], is_colour: bool, is_full: bool = False) -> "Scale":
+    def of(cls, frames: NDArray[Any], is_colour: bool, is_linear: bool = False) -> "Scale":
+        """It holds every value, except that a photo may overshoot black and white."""
         if is_colour and frames.dtype == np.uint8:
-            return cls(0, 255)
+            return BYTES
         values = reals(frames[..., :3] if is_colour else frames).ravel()
         values = values[~np.isnan(values)]
-        if not len(values):
-            return cls(0, 1)
-        values = values if is_full else _usual(values)
-        low, high = (float(str(end)) for end in (values.min(), values.max()))  # As `listed` does.
-        if is_colour and not is_full:
-            for white, least in (1, 0), (255, 32):
-                if low >= -_OVERSHOOT * white and least <= high <= (1 + _OVERSHOOT) * white:
-                    return cls(0, white)
-        return cls(low, high)
+        low, high = listed(np.array([values.min(), values.max()])) if len(values) else (0, 1)
+        assert low is not None and high is not None  # noqa: PT018
+        for white, least in ((1, 0), (255, 32)) if is_colour and not is_linear else ():
+            if low >= -_OVERSHOOT * white and least <= high <= (1 + _OVERSHOOT) * white:
+                return cls((0, white / 2))
+        if is_colour or is_linear or low == high or not len(values):
+            return cls((low / 2, high / 2))
+        some = values[:: len(values) // _MOST_RANKED + 1].astype(np.float64).clip(low, high)
+        return cls._stretched(np.append(some, (low, high)) / 2)
+
+    @classmethod
+    def _stretched(cls, halves: NDArray[np.float64]) -> "Scale":
+        """Linear near the median and logarithmic far from it, with empty ranges cut short.
+
+        A far value may be a stray pixel or the very subject. So it keeps a colour of its own, and
+        leaves most colours to the others.
+        """
+        halves, counts = np.unique(halves, return_counts=True)
+        if len(halves) <= _MOST_LABELS:
+            return cls(halves.tolist(), np.linspace(0, 1, len(halves)).tolist())
+        # A value that fills half the image, such as "no reading", must not become its middle.
+        votes = np.repeat(halves, np.sqrt(counts).astype(int))
+        offsets = votes - (middle := votes[len(votes) // 2])
+        with np.errstate(over="ignore"):
+            spread = np.median(np.abs(offsets[offsets != 0]))
+            bent = np.arcsinh(np.nan_to_num((halves - middle) / spread))
+        edges = np.flatnonzero(np.diff((_KNOTS_A_UNIT * bent).round()))
+        knots = np.unique(np.r_[0, edges, edges + 1, len(halves) - 1])
+        levels = np.r_[0, np.diff(bent[knots]).clip(max=_WIDEST_GAP).cumsum()]
+        return cls(halves[knots].tolist(), (levels / (levels[-1] or 1)).tolist())
+
+    def between(self, low: float | None, high: float | None) -> "Scale":
+        """A linear one, if the reader has set an end."""
+        if low is None and high is None:
+            return self
+        least = self.halves[0] if low is None else low / 2
+        return Scale(sorted([least, self.halves[-1] if high is None else high / 2]))
 
     def shares(self, values: NDArray[Any]) -> NDArray[Any]:
-        # Halving keeps the span of the largest floats finite.
-        within = values.astype(np.float64).clip(self.low, self.high)
-        return (within / 2 - self.low / 2) / (self.high / 2 - self.low / 2 or 1)  # type: ignore[no-any-return]
+        return np.interp(values.astype(np.float64) / 2, self.halves, self.levels)
+
+
+BYTES = Scale((0, 255 / 2))
 
 
 def channels_last(array: NDArray[Any]) -> NDArray[Any] | None:
@@ -77,31 +111,36 @@ def evenly(count: int) -> list[int]:
     return sorted({count * run // _MOST_FRAMES for run in range(_MOST_FRAMES)})
 
 
-def sheet(frames: NDArray[Any], numbers: list[int], count: int, scale: Scale) -> dict[str, Any]:
-    """These frames of `count`, on one scale, and what that scale leaves out."""
+def sheet(
+    frames: NDArray[Any], numbers: list[int], count: int, scale: Scale, with_values: bool = False
+) -> dict[str, Any]:
+    """These frames of `count` on one scale, which is told by its ends and its middle."""
     is_colour = frames.ndim == 4
     side = _SIDE if count == 1 else _SIDE_IN_A_SHEET
-    height, width = frames.shape[1:3]
-    pixels = [(_colours if is_colour else _levels)(frame, scale, side) for frame in frames]
+    drawn: list[dict[str, Any]] = []
+    for number, frame in zip(numbers, frames, strict=True):
+        if is_colour:
+            pixels = _colours(frame, scale, side)
+        else:
+            shares = scale.shares(cells := _shrunk(reals(frame), side))
+            pixels = np.where(np.isnan(cells), _NO_VALUE, 1 + 254 * shares).round().astype(np.uint8)
+        drawn.append({"number": number, "pixels": encoded(pixels)})
+        if with_values and not is_colour:
+            drawn[-1]["values"] = encoded(cells.astype("<f8"))
     shown = {
         "count": count,
         "is_colour": is_colour,
-        "width": pixels[0].shape[1],
-        "height": pixels[0].shape[0],
-        "size": [width, height],
-        "frames": [
-            {"number": number, "pixels": base64.b64encode(frame.tobytes()).decode()}
-            for number, frame in zip(numbers, pixels, strict=True)
-        ],
+        "width": pixels.shape[1],
+        "height": pixels.shape[0],
+        "size": [frames.shape[2], frames.shape[1]],
+        "frames": drawn,
     }
     if is_colour and frames.dtype == np.uint8:
         return shown
     values = reals(frames[..., :3] if is_colour else frames)
-    low, high = values.dtype.type(scale.low), values.dtype.type(scale.high)
     return shown | {
-        "scale": [scale.low, scale.high],
+        "scale": (2 * np.interp([0, 0.5, 1], scale.levels, scale.halves)).tolist(),
         "range": listed(np.array([np.fmin.reduce(values, None), np.fmax.reduce(values, None)])),
-        "beyond": int(np.count_nonzero((values < low) | (values > high))),
         "missing": int(np.count_nonzero(np.isnan(values))),
     }
 
@@ -116,20 +155,7 @@ def kind_of_file(value: object) -> str | None:
 
 
 def as_address(file: Any) -> str:
-    return f"data:image/{kind_of_file(file)};base64,{base64.b64encode(bytes(file)).decode()}"
-
-
-def _usual(values: NDArray[Any]) -> NDArray[Any]:
-    """Without a sensor's mark for no reading: a least or greatest value far from all the others."""
-    least, greatest = values.min(), values.max()
-    rest = values[(values > least) & (values < greatest)]
-    if not len(rest) or (low := float(rest.min())) == (high := float(rest.max())):
-        return values
-    reach, is_kept = _FAR * (high - low), np.ones(len(values), bool)
-    for end, gap in (least, low - float(least)), (greatest, float(greatest) - high):
-        if gap > reach:
-            is_kept &= values != end
-    return values[is_kept]
+    return f"data:image/{kind_of_file(file)};base64,{encoded(file)}"
 
 
 def _unusualness(frames: NDArray[Any]) -> NDArray[np.float64]:
@@ -155,17 +181,15 @@ def _colours(frame: NDArray[Any], scale: Scale, side: int) -> NDArray[np.uint8]:
     return pixels
 
 
-def _levels(frame: NDArray[Any], scale: Scale, side: int) -> NDArray[np.uint8]:
+def _shrunk(frame: NDArray[Any], side: int) -> NDArray[Any]:
+    """Each block keeps its most unusual value, where a mean would wash a hot cell out."""
     down, across = (math.ceil(size / side) for size in frame.shape)
-    shares = scale.shares(reals(frame))
-    gaps = _gaps(np.isnan(shares), down, across)
-    if down * across > 1 and not np.isnan(shares).all():
-        low, high = (_blocks(extreme, shares, down, across) for extreme in (np.fmin, np.fmax))
-        # Each block keeps its most unusual value, where a mean would wash a hot cell out.
-        shares = np.where(high + low >= np.nanmedian(low) + np.nanmedian(high), high, low)
-    else:
-        shares = shares[::down, ::across]
-    return np.where(gaps, _NO_VALUE, 1 + 254 * shares).round().astype(np.uint8)
+    if down * across == 1 or np.isnan(frame).all():
+        return frame[::down, ::across]
+    low, high = (_blocks(extreme, frame, down, across) for extreme in (np.fmin, np.fmax))
+    middles = low / 4 + high / 4
+    cells = np.where(middles >= np.nanmedian(middles), high, low)
+    return np.where(_gaps(np.isnan(frame), down, across), np.nan, cells)
 
 
 def _gaps(missing: NDArray[Any], down: int, across: int) -> NDArray[Any]:

@@ -119,7 +119,7 @@ class Camera:
         self._wanted = 0
         self._decoder: Iterator[NDArray[np.uint8]] | None = None
 
-    def frame(self, row: int, is_full: bool) -> dict[str, Any]:
+    def frame(self, row: int, choice: drawing.Choice) -> dict[str, Any]:
         """`images` as for a memory's page, or a `file`."""
         value = self._part.value
         if isinstance(value, Video):
@@ -129,7 +129,8 @@ class Camera:
         if not isinstance(value[row], np.ndarray) or value[row].ndim < 2:
             return {}
         frames = self._upright(value[row])[None]
-        return {"images": pictures.sheet(frames, [row], 1, self._scales[is_full])}
+        scale = self._scales[choice.is_linear].between(choice.low, choice.high)
+        return {"images": pictures.sheet(frames, [row], 1, scale, choice.with_values)}
 
     @cached_property
     def _scales(self) -> list[pictures.Scale]:
@@ -143,7 +144,7 @@ class Camera:
             frames = np.concatenate([(r[..., :3] if r.ndim == 3 else r).ravel() for r in rows])[
                 :, None
             ]
-        return [pictures.Scale.of(frames, is_colour, is_full) for is_full in (False, True)]
+        return [pictures.Scale.of(frames, is_colour, is_linear) for is_linear in (False, True)]
 
     def _upright(self, row: NDArray[Any]) -> NDArray[Any]:
         """Height, width and any colours. Several images of one step stand side by side."""

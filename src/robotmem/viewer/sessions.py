@@ -19,12 +19,18 @@ _STEPS_A_PAGE = 200
 
 
 def sessions(
-    store: Handles, /, *, offset: int = 0, span: PositiveInt = 1000, **choice: str
+    store: Handles,
+    /,
+    *,
+    offset: int = 0,
+    span: PositiveInt = 1000,
+    chart: str | None = None,
+    **choice: str,
 ) -> dict[str, Any]:
     """A page of those that pass, and the outcomes of their latest `span`, the oldest first."""
     unset = dict.fromkeys(["status", "context_filter", "order_by", "collection"])
     asked = inputs.SessionPage.parse(**unset | choice | {"n": _PAGE, "offset": offset})
-    found = listing(store.reader.runtime, asked)
+    found = listing(store.reader.runtime, asked, chart)
     charted = found.outcomes[:span][::-1]
     items = list(map(display.in_brief, found.sessions))
     return display.page(items, found.offset, _PAGE, len(found.outcomes)) | {
@@ -34,7 +40,8 @@ def sessions(
         "outcomes": {
             "ids": [session_id for session_id, _, _ in charted],
             "started": [start // 1000 for _, start, _ in charted],
-            "scores": [score for _, _, score in charted],
+            "scores": display.listed(np.array([value for _, _, value in charted])),
+            "path": found.charted,
         },
     }
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.viewer.page.acts import enter
+
 pytestmark = pytest.mark.slow
 
 PIXELS = """(canvas, places) => places.map(([row, column]) =>
@@ -31,17 +33,43 @@ def test_an_image_shows_its_scene_its_range_and_its_gaps(memory, visit):
     page = visit("memory?id=1")
 
     dark, light = [38, 20, 84, 255], [252, 232, 60, 255]
-    assert pixels(page, "depth", (0, 0), (0, 63)) == [dark, light]
-    expect(figure(page, "depth")).to_contain_text("from 500 to 65535, with 1 beyond the scale")
+    nearest, farthest, stray = pixels(page, "depth", (0, 0), (0, 63), (9, 9))
+    assert (nearest, stray) == (dark, light)
+    assert farthest[1] > dark[1] + 100
+    box = page.get_by_label("Image of depth").bounding_box()
+    for row, column, value in (9, 9, 65535), (40, 3, 503):
+        place = {"x": (column + 0.5) * box["width"] / 64, "y": (row + 0.5) * box["height"] / 48}
+        page.get_by_label("Image of depth").hover(position=place)
+        expect(figure(page, "depth")).to_contain_text(f"{value} at row {row}, column {column}")
     assert pixels(page, "photo", (0, 0)) == [[204, 102, 51, 255]]
     expect(figure(page, "photo")).to_contain_text("from 0.2 to 1.045")
     for path in "wide", "tinted":
         assert [alpha for *_, alpha in pixels(page, path, (5, 149), (5, 150))] == [255, 0]
     expect(figure(page, "wide")).to_contain_text("400 values are missing")
 
-    figure(page, "depth").get_by_label("Scale").select_option(label="All values")
-    expect(figure(page, "depth").locator(".ramp")).to_have_text("50065535")
-    assert pixels(page, "depth", (0, 63), (9, 9)) == [dark, light]
+    figure(page, "depth").get_by_label("Scale", exact=True).select_option(label="Linear scale")
+    enter(page, "Highest of the scale", "563")
+    expect(figure(page, "depth").locator(".ramp span")).to_have_text(["500", "531.5", "563"])
+    assert pixels(page, "depth", (0, 0), (0, 63)) == [dark, light]
+
+
+def test_small_matrices_are_written_out_and_very_wide_rows_draw(memory, visit):
+    pose = np.eye(4)
+    pose[:2] = [[6.1e-17, -0.999999998, 0, 0.25], [1, 0, 0, 1250.5]]
+    scan = np.random.default_rng(0).integers(0, 255, (9, 600_000), np.uint8)
+    camera = [[615.2, 0, 320], [0, 615.2, 240], [0, 0, 1]]
+    data = {"pose": pose, "camera": camera, "scan": scan, "q": np.arange(9)}
+    memory.save_perception("a scan", data=data, context={"trajectory": {}})
+    page = visit("memory?id=1")
+    expect(figure(page, "pose").locator("tr").first.locator("td")).to_have_text(
+        ["0", "-1", "0", "0.25"]
+    )
+    expect(figure(page, "camera").locator("td").first).to_have_text("615.2")
+    expect(page.get_by_label("Curves of scan")).to_be_visible()
+    visit("session?play=1")
+    enter(page, "Columns", "599999")
+    expect(page.get_by_title("[599999]")).to_have_text(f"[599999]{scan[0, -1]}")
+    assert page.locator("option").count() < 100
 
 
 def test_poses_and_positions_are_curves_with_a_choice_that_the_address_keeps(memory, visit):

@@ -58,6 +58,8 @@ def test_an_old_page_says_so_and_undoes_no_other_writers_change(memory, visit):
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text(re.compile("Conflict.*grip with 14 N"))
     assert memory.get(1)["content"] == "grip with 14 N"
+    page.set_viewport_size({"width": 1280, "height": 600})
+    expect(page.get_by_role("button", name="Save anyway")).to_be_in_viewport(ratio=1)
     press(page, "Save anyway")
     expect(page.locator(".statement")).to_have_text("grip with 11 N")
 

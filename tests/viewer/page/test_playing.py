@@ -117,6 +117,9 @@ def test_playing_runs_to_the_end_of_a_selection_and_can_be_paused(memory, visit)
     page.get_by_role("button", name="Play").click()
     page.get_by_role("button", name="Pause").click()
     expect(readout(page)).to_have_text("5")
+    page.get_by_role("button", name="Zoom", exact=True).click()
+    page.keyboard.press("Space")
+    expect(page.get_by_role("button", name="Pause")).to_be_visible()
 
 
 def test_a_lerobot_episode_plays_its_video_and_names_its_joints(memory, visit, tmp_path):

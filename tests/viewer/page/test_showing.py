@@ -144,7 +144,7 @@ def test_a_refused_update_keeps_what_was_typed(memory, visit):
     page.get_by_label("Text", exact=True).fill("湿的杯子很滑")
     page.get_by_label("Context (JSON)").fill("{force: 2}")
     press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("context: expected valid JSON")
+    expect(page.get_by_role("alert")).to_contain_text("Context: expected valid JSON")
     assert memory.get(1)["content"] == "mugs slip"
     page.get_by_label("Context (JSON)").fill("")
     press(page, "Save")

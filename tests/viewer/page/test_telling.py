@@ -182,16 +182,74 @@ def test_evidence_sets_the_recent_against_all_time(memory, visit):
     expect(page.locator(".empty")).to_contain_text("No memory has arn")
 
 
-def test_evidence_says_when_long_episodes_outweigh_short_ones(memory, visit):
-    for score, steps in (0, 9), (1, 1):
-        with memory.session({"policy": "v1"}) as episode:
-            for _ in range(steps):
-                episode.learn("a step")
-            episode.outcome_score = score
-    page = visit("evidence?path=$session.outcome_score&by=$session.policy")
-    expect(page.locator("td").nth(1)).to_contain_text(re.compile("^0.10.*10 sightings"))
-    page.get_by_role("link", name="Count each episode once").click()
-    expect(page.locator("td").nth(1)).to_contain_text(re.compile("^0.50.*2 episodes"))
+def test_evidence_counts_episodes_and_puts_the_best_supported_first(memory, clock, visit):
+    for policy, score in [("old", 1)] * 2 + [("new", 0), ("new", 1), ("new", 1)] * 4:
+        record(memory, score, {"policy": policy}, {"held": True} if score else None)
+        clock.advance(days=30 if policy == "old" else 1)
+    page = visit("evidence?path=$session.outcome_score&by=$session.policy&half_life=4d")
+    expect(page.get_by_role("rowheader")).to_have_text(["new", "old"])
+    expect(page.locator("td").nth(1)).to_contain_text(re.compile("^0.67.*12 episodes"))
+    page.get_by_role("link", name="new", exact=True).click()
+    expect(page.locator(".sessions > li")).to_have_count(12)
+    page.go_back()
+    enter(page, "Half-life", "soon")
+    expect(page.get_by_role("alert")).to_have_text(re.compile("^Half-life: expected .*'soon'.$"))
+
+
+def test_an_outdated_fact_is_marked_on_the_map_and_its_successor_links_to_it(memory, clock, visit):
+    memory.learn("the dock is by the door", {"at": [0, 0], "floor": 1})
+    clock.advance(days=1)
+    memory.learn("we moved it under the stairs", {"at": [90, 5], "floor": 2}, replaces=[1])
+    page = visit("map")
+    expect(page.locator(".legend li")).to_have_text(["outdated 1"])
+    page.locator("canvas").click(position=dot(page, "outdated"))
+    expect(page.locator(".nearest .rows > li").first).to_contain_text("outdated by #2")
+
+    page.locator("canvas").hover(position={"x": 60, "y": 60})
+    page.mouse.wheel(0, -900)
+    expect(page).to_have_url(re.compile("zoom="))
+    add_filter(page, "floor", "=", "2")
+    assert "zoom=" not in page.url
+    contents(page).get_by_role("link").click()
+    page.get_by_role("link", name="the dock is by the door").click()
+    expect(page.locator(".notice")).to_contain_text("Outdated by #2")
+
+
+def test_episodes_without_a_score_chart_their_reward_without_its_noise(memory, clock, visit):
+    for reward in 0.999999998, 1, 7.0000000001:
+        record(memory, None, lesson={"trajectory": {"total_reward": reward}})
+        clock.advance(minutes=1)
+    page = visit("sessions?sort=trajectory.total_reward")
+    expect(page.get_by_text("mean 3 over 3 sessions")).to_be_visible()
+    expect(page.locator(".outcomes")).to_be_visible()
+    expect(page.locator(".chips li")).to_have_text([f"trajectory.total_reward {n}" for n in "711"])
+    page.get_by_label("Chart").select_option("outcome_score")
+    expect(page.get_by_text("None has a score")).to_be_visible()
+
+
+def test_a_time_in_a_filter_gives_the_right_rows_or_a_message(memory, visit):
+    for at in "2026-03-04T23:00:00", "2026-03-05T08:30:00", "2026-03-09T18:30:00":
+        record(memory, 1, {"shift": at})
+    page = visit("sessions")
+    expect(page.locator('#paths [value="$session.shift"]')).to_be_attached()
+    for path, operator, text, advice in [
+        ("shift", ">", "2026-03-09 6:30 PM", "Type a day or a time"),
+        ("shift", "≠", "8:30", "Type a day or a time"),
+        ("shift", "<", "2026", "Type a day or a time"),
+        ("shift", "=", "2026-02-30", "Type a day or a time"),
+        ("rare", "≥", "Mar 9, 2026", "a time such as 2026-03-09 18:30"),
+        ("started_at", "=", "2026-03-05", "Use From and To"),
+    ]:
+        page.get_by_label("Filter path").fill(path)
+        page.get_by_label("Filter operator").select_option(label=operator)
+        enter(page, "Filter value", text)
+        expect(page.locator(".advice")).to_contain_text(advice)
+    rows = page.locator(".sessions > li")
+    add_filter(page, "shift", "≤", "2026-03-05")
+    expect(rows).to_have_count(2)
+    page.get_by_label("Filter path").fill("shift")
+    enter(page, "Filter value", "2026-03-05")
+    expect(rows).to_have_text([re.compile("03-05T08:30")])
 
 
 @pytest.mark.parametrize("width", [1200, 390])

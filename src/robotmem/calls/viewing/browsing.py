@@ -1,5 +1,6 @@
 """Reads for looking through a store: its episodes, one memory's story, a sample, and its news."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import filterfalse
@@ -15,8 +16,9 @@ from robotmem.calls.views import MemoryViews, session_view
 from robotmem.core import inputs, results
 from robotmem.core.clocks import latest_believed
 from robotmem.core.documents import dumps
-from robotmem.core.filters import RECORD_FIELDS, Exists, Field, tests_in, with_fields
+from robotmem.core.filters import Exists, Field, Filter, parse_field, tests_in, with_fields
 from robotmem.core.records import Memory, Session
+from robotmem.index.follower import Snapshot
 from robotmem.search.categorical import Categorical
 from robotmem.search.finder import Finder, Selection, window
 from robotmem.store.contract import repeatable
@@ -25,6 +27,9 @@ from robotmem.store.sql.survey import SessionRow
 
 # What every session can be sorted by, beside its context and score.
 _OWN = ("started_at", "ended_at", "duration", "memory_count")
+# The chart is of the first of these that has a value.
+_CHARTED = ("outcome_score", "total_reward", "trajectory.total_reward")
+_EVER = window(None, None)
 _SAMPLED_NEWEST = 100
 _SAMPLED_SESSIONS = 16
 _SAMPLED_STEPS = 12
@@ -38,63 +43,97 @@ class Listing(NamedTuple):
     openings: list[str | None]
     # That of the last page, if the one asked for is past it.
     offset: int
-    # Of all that pass, the newest first: the id, the start and the score.
-    outcomes: list[tuple[str, int, float | None]]
+    # The ids of all that pass, in their order.
+    order: list[str]
+    # For the same, the newest first: the id, the start, and the number at the path `charted`.
+    outcomes: list[tuple[str, int, float]]
+    charted: str
     unknown_paths: list[str]
 
 
-@repeatable
-def listing(runtime: Runtime, page: inputs.SessionPage) -> Listing:
-    """As `sessions`, but a path that no session has is read in its memories.
+class SessionPaths:
+    """Reads a path in a collection's sessions, or if none of them has it, in their memories."""
 
-    One of them must then pass the filter, and the latest with a value gives the order.
-    """
+    def __init__(self, snapshot: Snapshot, collection: str) -> None:
+        self._snapshot, self._all = snapshot, Selection(collection, with_merged=True)
+        self.is_own = cache(self._is_own)
+
+    def _is_own(self, field: Field) -> bool:
+        if field.in_session or field.column not in ("context", "outcome_score"):
+            return field.in_session
+        own, survey = replace(of_session(field), gaps_are_null=False), self._snapshot.reader.survey
+        return not own.keys or bool(
+            survey.session_times(self._all.collection, None, Exists(own), 1)
+        )
+
+    def resolved(self, wanted: Filter | None) -> Filter | None:
+        return wanted and with_fields(wanted, lambda f: of_session(f) if self.is_own(f) else f)
+
+    def passing(
+        self, wanted: Filter | None, status: str | None = None, started: tuple[int, int] = _EVER
+    ) -> list[SessionRow]:
+        """The newest first. One memory of each must pass all the tests that are of memories."""
+        is_plain = all(test.field.in_session for test in tests_in(wanted))
+        rows = self._snapshot.reader.survey.session_times(
+            self._all.collection, status, wanted if is_plain else None, None, started
+        )
+        if is_plain:
+            return rows
+        seen = self._snapshot.finder(replace(self._all, filter=wanted)).sightings()
+        passing = set(seen.sessions.tolist())
+        return [row for row in rows if row[0] in passing]
+
+    def cells(self, field: Field, rows: list[SessionRow]) -> Categorical:
+        """Of a session's memories, the latest with a value gives it."""
+        reader, keys = self._snapshot.reader, [row[0] for row in rows]
+        if self.is_own(field):
+            return Categorical.of(reader.feed.values(of_session(field), keys))
+        if field.name in _OWN:
+            return Categorical.of([dumps([value]) for value in _own(reader, rows, field)])
+        return _latest(self._snapshot.finder(self._all), field, keys)
+
+
+@repeatable
+def listing(
+    runtime: Runtime,
+    page: inputs.SessionPage,
+    charted: str | None = None,
+    severities: Mapping[str | None, float] | None = None,
+) -> Listing:
+    """As `sessions`, with `SessionPaths`. Unless the page has an order, `severities` give it."""
     collection = page.collection or runtime.settings.collection
     with runtime.snapshot() as snapshot:
-        survey, everything = snapshot.reader.survey, Selection(collection, with_merged=True)
-
-        @cache
-        def is_sessions(field: Field) -> bool:
-            if field.column in RECORD_FIELDS:
-                return False
-            own = replace(of_session(field), gaps_are_null=False)
-            return not own.keys or bool(survey.session_times(collection, None, Exists(own), 1))
-
-        wanted = page.context_filter
-        wanted = wanted and with_fields(wanted, lambda f: of_session(f) if is_sessions(f) else f)
-        is_plain = all(test.field.in_session for test in tests_in(wanted))
+        survey, paths = snapshot.reader.survey, SessionPaths(snapshot, collection)
         started = window(*page.bounds(runtime.now()))
-        rows = survey.session_times(
-            collection, page.status, wanted if is_plain else None, None, started
-        )
-        if not is_plain:
-            seen = snapshot.finder(replace(everything, filter=wanted)).sightings()
-            passing = set(seen.sessions.tolist())
-            rows = [row for row in rows if row[0] in passing]
+        rows = paths.passing(paths.resolved(page.context_filter), page.status, started)
         doubtful = doubtful_fields(page.context_filter, has_passed=bool(rows))
+        numbers = np.full(len(rows), np.nan)
+        for name in [charted] if charted else _CHARTED:
+            numbers = paths.cells(parse_field(name, ("charted",)), rows).numbers()
+            if not np.isnan(numbers).all():
+                charted = name
+                break
 
-        offset = last_page_by(page.offset, page.n, len(rows))
-        keys, values = [row[0] for row in rows], []
-        shown = np.arange(len(rows))[offset : offset + page.n]
+        order, cells = np.arange(len(rows)), None
         if page.order_by and rows:
             field, is_down = page.order_by[0]
-            if is_sessions(field):
-                cells = Categorical.of(snapshot.reader.feed.values(of_session(field), keys))
-            elif field.name in _OWN:
-                cells = Categorical.of([dumps([v]) for v in _own(snapshot.reader, rows, field)])
-            else:
-                cells = _latest(snapshot.finder(everything), field, keys)
-                doubtful += [field] * (not cells.codes.any())
-            shown = np.argsort(cells.ranks(is_down), kind="stable")[offset : offset + page.n]
-            values = cells.values(shown)
-        keys = [keys[i] for i in shown]
+            cells = paths.cells(field, rows)
+            doubtful += [field] * (field.name not in _OWN and not cells.codes.any())
+            order = np.argsort(cells.ranks(is_down), kind="stable")
+        elif severities:
+            order = np.argsort([-severities.get(row[3], -np.inf) for row in rows], kind="stable")
+        offset = last_page_by(page.offset, page.n, len(rows))
+        shown = order[offset : offset + page.n]
+        keys = [rows[i][0] for i in shown]
         return Listing(
             [session_view(*pair) for pair in survey.sessions(keys)],
-            values,
+            cells.values(shown) if cells else [],
             list(map(survey.opening_lines(keys).get, keys)),
             offset,
-            [(name, start, score) for _, start, _, name, score in rows],
-            unknown_paths(runtime, snapshot, collection, filterfalse(is_sessions, doubtful), {}),
+            [rows[i][3] for i in order],
+            [(row[3], row[1], value) for row, value in zip(rows, numbers.tolist(), strict=True)],
+            charted or _CHARTED[0],
+            unknown_paths(runtime, snapshot, collection, filterfalse(paths.is_own, doubtful), {}),
         )
 
 
@@ -134,25 +173,39 @@ class _Story(NamedTuple):
 
     sightings: list[Sighting]
     newer: list[results.MemoryView]
+    older: list[results.MemoryView]
 
 
 def story(runtime: Runtime, memory_id: int) -> _Story:
-    """When one memory was seen, and what has outdated it."""
+    """When one memory was seen, what has outdated it, and what it has."""
     now = runtime.now()
 
     def read(reader: Reader) -> _Story:
         memory = only_memory(reader.memories([memory_id]), memory_id)
-        chain = newer_than(reader, [memory], latest_believed(now)).get(memory.id, [])
+        horizon, told = latest_believed(now), map(reader.memory_by_uuid, memory.version.replaces)
+        rivals = reader.memories(list(reader.claims.with_rivals(memory_id, horizon)))
+        others = {each.id: each for each in (memory, *filter(None, told), *rivals)}
+        chains = newer_than(reader, list(others.values()), horizon)
+        older = [others[i] for i, chain in chains.items() if memory_id in (f.id for f in chain)]
+        newer = [later.id for later in chains.get(memory_id, [])]
         views = MemoryViews(reader, runtime.accesses, reader.decay(memory.collection, now))
         return _Story(
             [
                 Sighting(at, session_id, score, value == memory.version.value)
                 for at, session_id, score, value in reader.survey.sightings_of(memory.id)
             ],
-            [views.memory(later) for later in reader.memories([f.id for f in chain])],
+            [views.memory(later) for later in reader.memories(newer)],
+            list(map(views.memory, older)),
         )
 
     return runtime.store.read(read)
+
+
+def outdated(runtime: Runtime, ids: list[int]) -> dict[int, int]:
+    """For each of these memories that is outdated, the newest that outdates it."""
+    horizon = latest_believed(runtime.now())
+    chains = runtime.store.read(lambda reader: newer_than(reader, reader.memories(ids), horizon))
+    return {memory_id: chain[0].id for memory_id, chain in chains.items()}
 
 
 def sample(runtime: Runtime, collection: str | None) -> tuple[list[Session], list[Memory]]:

@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveInt
 
-from robotmem.calls.numbers import GroupedTrials, groups_of, trials_of
+from robotmem.calls.numbers import GroupedTrials, grouped, groups_of, ranking, trials_of
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import selecting
+from robotmem.calls.viewing.browsing import SessionPaths
 from robotmem.core import inputs, results
 from robotmem.core.kinds import AnyField, ContextField
 from robotmem.core.sessions import PASS_MARK
 from robotmem.core.times import DAY
 from robotmem.search import Floats, Ids
+from robotmem.search.finder import Sightings
 from robotmem.store.contract import repeatable
 
 # A parameter with more numbers than this is continuous, and each would have a trial or two.
@@ -25,7 +27,7 @@ _UNITS = {"d": DAY, "h": 3600 * _SECOND, "min": 60 * _SECOND, "s": _SECOND}
 
 
 class _Contrast(NamedTuple):
-    """Pairs of one group over all time and of late, the best of late first."""
+    """Pairs of one group over all time and of late, the best supported of late first."""
 
     pairs: list[tuple[results.Group, results.Group]]
     # Whether numbers are in ranges. The `by` of one is a `Range`.
@@ -34,8 +36,6 @@ class _Contrast(NamedTuple):
     half_life: str | None
     # Whether the values are flags or scores, which lie from 0 to 1.
     is_share: bool
-    # If the value is an episode's, how many episodes there are.
-    episodes: int | None
     left_out: int
     unknown_paths: list[str]
 
@@ -46,33 +46,42 @@ class Range(NamedTuple):
     greatest: float
 
 
-def contrast(
-    runtime: Runtime, asked: inputs.Summarizing, ranges: int | None, by_episode: bool
-) -> _Contrast:
+def contrast(runtime: Runtime, asked: inputs.Summarizing, ranges: int | None) -> _Contrast:
     """A value's mean against a parameter, over all time and of late.
 
     `by` is one path or none. With `ranges` of 0, each of its numbers is a group.
-    With `by_episode`, an episode's value counts once in a group, however often it is seen there.
     """
     assert asked.path
-    found = trials = trials_of(runtime, asked)
+    found = trials = (_episodes if asked.path.in_session else trials_of)(runtime, asked)
     if not len(trials.values):
-        return _Contrast([], False, None, False, None, trials.left_out, trials.unknown_paths)
+        return _Contrast([], False, None, False, trials.left_out, trials.unknown_paths)
     if asked.by and ranges != 0:
         trials = _in_ranges(trials, ranges)
     is_ranged = trials is not found
-    episodes = len(np.unique(trials.sessions)) if asked.path.in_session else None
-    if by_episode and episodes:
+    if asked.path.in_session:
         trials = _once_each(trials)
     is_share = asked.path.column == "outcome_score" or bool(np.isin(trials.values, (0, 1)).all())
     chosen, half_life = (None, asked.half_life) if asked.half_life else _half_life(trials.at)
     both = (groups_of(trials, span, by_several=False) for span in (None, half_life))
-    pairs = sorted(
-        zip(*both, strict=True), key=lambda pair: (-round(pair[1]["mean"], 12), -pair[1]["weight"])
-    )
-    return _Contrast(
-        pairs, is_ranged, chosen, is_share, episodes, trials.left_out, trials.unknown_paths
-    )
+    rank = ranking(trials, has_half_life=True)
+    pairs = sorted(zip(*both, strict=True), key=lambda pair: rank(pair[1]), reverse=True)
+    return _Contrast(pairs, is_ranged, chosen, is_share, trials.left_out, trials.unknown_paths)
+
+
+@repeatable
+def _episodes(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
+    """The trials of a session's value. A session counts with or without memories."""
+    assert asked.path
+    trials, by = trials_of(runtime, asked), asked.by or ()
+    with runtime.snapshot() as snapshot:
+        paths = SessionPaths(snapshot, asked.collection or runtime.settings.collection)
+        rows = paths.passing(asked.context_filter)
+        if not all(field.in_session for field in by):
+            return trials._replace(left_out=len(rows) - len(np.unique(trials.sessions)))
+        values, labels = paths.cells(asked.path, rows).numbers(), [paths.cells(f, rows) for f in by]
+        unknown = [p for p in trials.unknown_paths if not (rows and p.startswith("$session."))]
+    keys, at = np.array([row[:2] for row in rows], np.int64).reshape(-1, 2).T
+    return grouped(values, Sightings(keys, keys, at), labels, trials.now, unknown)
 
 
 def _in_ranges(trials: GroupedTrials, count: int | None) -> GroupedTrials:

@@ -1,9 +1,29 @@
 // Calls to the server. Addresses are relative, so they carry the page's token.
 
-async function request(address, options) {
+// The page's names for the server's arguments. `path` is a figure's, except in Evidence.
+const LABELS = {
+  by: "Against", category: "Category", charted: "Chart", collection: "Collection", confidence: "Confidence", content: "Text",
+  context: "Context", context_filter: "Filter", field: "Place", half_life: "Half-life", insight: "Text", labels: "Labels",
+  memory_id: "Memory", min_confidence: "Confidence", motion: "Selection", order_by: "Sort by", outcome_score: "Outcome",
+  query: "Query", reason: "Reason", session_id: "Episode", since: "From", success: "Colour", tags: "Tags", until: "To",
+  audit: "Audit", n: "Number of results", offset: "Page", path: "Series", evidence: { path: "Mean of" },
+};
+
+/** A refusal begins with an argument and the keys within it, as in `context_filter["a"]["$gt"]: expected …`. */
+function inOwnWords(message, call) {
+  const [place, name, keys] = /^(\w+)((?:\[[^\]]*\]|\.\w+)*): /.exec(message) ?? [];
+  const label = LABELS[call]?.[name] ?? LABELS[name];
+  const named = [...(keys ?? "").matchAll(/\["([^$][^\]]*|\$session\.[^\]]*)"\]/g)].map(([, key]) => key).join(".");
+  return (typeof label === "string" ? `${label}${named && ` (${named})`}: ${message.slice(place.length)}` : message)
+    .replace(/ \((?:str|int|float|list|dict|bool|NoneType)\)(?=\.)/, "")
+    .replace(/\bcontext_filter\b/g, "a filter")
+    .replace(/\bsince\b(?=.*\buntil\b)|\buntil\b(?=.*found)/g, (word) => LABELS[word]);
+}
+
+async function request(call, query, options) {
   let response;
   try {
-    response = await fetch(address, options);
+    response = await fetch(`api/${call}${query}`, options);
   } catch {
     throw new Error("The viewer does not answer. Start robotmem view again, and open its address.");
   }
@@ -11,7 +31,7 @@ async function request(address, options) {
     throw new Error(`${await response.text()} (${response.status})`);
   }
   const answer = await response.json();
-  if (!response.ok) throw Object.assign(new Error(answer.error), { conflicts: answer.conflicts, paths: answer.paths });
+  if (!response.ok) throw Object.assign(new Error(inOwnWords(answer.error, call)), { conflicts: answer.conflicts });
   return answer;
 }
 
@@ -23,13 +43,13 @@ export const abandonReads = () => void turn++;
 export function read(name, parameters = {}) {
   const asked = turn;
   const given = Object.entries(parameters).filter(([, value]) => (value ?? "") !== "");
-  return request(`api/${name}?${new URLSearchParams(given)}`).finally(() => asked !== turn && new Promise(() => {}));
+  return request(name, `?${new URLSearchParams(given)}`).finally(() => asked !== turn && new Promise(() => {}));
 }
 
 /** With `keepalive`, it outlasts the page. */
 export function edit(name, body, { keepalive = false } = {}) {
   const headers = { "Content-Type": "application/json" };
-  return request(`api/${name}`, { method: "POST", headers, keepalive, body: JSON.stringify(body) });
+  return request(name, "", { method: "POST", headers, keepalive, body: JSON.stringify(body) });
 }
 
 export function bytesOf(base64) {

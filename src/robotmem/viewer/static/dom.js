@@ -35,3 +35,21 @@ export function h(name, ...rest) {
   }
   return fill(element, rest);
 }
+
+// A control that was clicked keeps the focus, but the keys that follow are meant for the page.
+let isByPointer = false;
+addEventListener("pointerdown", () => (isByPointer = true), { capture: true });
+addEventListener("keydown", ({ key }) => key === "Tab" && (isByPointer = false), { capture: true });
+
+/** `keys` has a function for each key. They work anywhere in the page until `signal` aborts, except where one types. */
+export function onKeys(keys, signal) {
+  addEventListener("keydown", (event) => {
+    const { key, target, altKey, ctrlKey, metaKey } = event;
+    const controls = isByPointer ? "" : key === " " ? ", select, button, summary" : ", select";
+    // AltGr gives brackets on many keyboards.
+    const isChord = (altKey || ctrlKey || metaKey) && !(altKey && "[]".includes(key));
+    if (!Object.hasOwn(keys, key) || isChord || target.closest(`dialog, textarea, input:not([type=range])${controls}`)) return;
+    event.preventDefault();
+    keys[key](event);
+  }, { signal });
+}

@@ -5,8 +5,11 @@ import { PASS_MARK } from "./rules.js";
 const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const FEWEST_DIGITS = 4;
 const MOST_DIGITS = 17;
-// What sums and products of floats are off by.
-const NOISE = 1e-9;
+// What sums and products of floats are off by, in single precision too.
+const NOISE = 2e-7;
+const ROUND_DIGITS = 6;
+// A score that is closer than this to 0 or 1 is written as that.
+const FINEST_SCORE = 5e-4;
 
 export const whole = (value) => value.toLocaleString("en");
 
@@ -19,12 +22,14 @@ export const memoryCount = (count) => counted(count, "memory", "memories");
 export function fixed(value) {
   const text = value.toFixed(2).replace("-0.00", "0.00");
   const mark = Number(text);
-  if (![0, PASS_MARK, 1].includes(mark) || Math.abs(value - mark) < NOISE) return text;
+  if (![0, PASS_MARK, 1].includes(mark) || Math.abs(value - mark) < (mark === PASS_MARK ? NOISE : FINEST_SCORE)) return text;
   return mark ? within(value, Math.abs(value - mark)) : `${Number(value.toPrecision(1))}`;
 }
 
-/** So many significant digits, and never fewer than it has before its point and one after. */
-export function significant(value, digits) {
+/** So many significant digits, and never fewer than it has before its point and one after. 0.999999998 is 1. */
+export function significant(exact, digits) {
+  const round = Number(exact.toPrecision(ROUND_DIGITS));
+  const value = Math.abs(exact - round) < NOISE * Math.min(1, Math.abs(exact)) ? round : exact;
   const size = Math.abs(value);
   if (!size || !Number.isFinite(size)) return `${value}`;
   const before = size < 1e21 ? Math.floor(Math.log10(size)) + 1 : 0;

@@ -27,6 +27,14 @@ export function typeable(json) {
   return value && value === value.trim() && parsed(read(value)) === value ? value : json;
 }
 
-/** Such as 0,9 or 12 N. As a bound it would be compared by the alphabet, which only suits a date. */
-export const isAlmostNumber = (typed) =>
-  /^[-+−]?[.,]?\d/.test(typed) && !/^\d{4}-\d\d/.test(typed) && read(typed, true).startsWith('"');
+const TIME = /^(\d{4}-\d\d-\d\d)(?:[T ](?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?$/;
+
+export const dayAfter = (day, days = 1) => new Date(Date.parse(day) + days * 86400e3).toJSON()?.slice(0, 10);
+
+/** "number", "day", "time" or "text" for the JSON of one of those, and otherwise null. */
+export function kindOfValue(json) {
+  const value = parsed(json);
+  if (typeof value !== "string") return typeof value === "number" ? "number" : null;
+  const [, day] = TIME.exec(value) ?? [];
+  return !day || dayAfter(day, 0) !== day ? "text" : day === value ? "day" : "time";
+}

@@ -2,11 +2,11 @@
 
 import { read } from "../api.js";
 import { fill, h } from "../dom.js";
-import { whole } from "../format.js";
+import { significant, whole } from "../format.js";
 import { choicesOf, pick, redrawing, refill } from "../parts/choices.js";
 import { followCursor } from "./cursor.js";
-import { curveChart, curveLegend, curveNotes, curvePages, hiddenIn, spanText } from "./curves.js";
-import { imageSheet, SCALES } from "./images.js";
+import { columnPick, curveChart, curveLegend, curveNotes, hiddenIn, spanText } from "./curves.js";
+import { imageSheet, SCALE, scalePicks } from "./images.js";
 import { axisPicks, routeChart, routeNotes } from "./route.js";
 
 const WAYS = {
@@ -15,8 +15,20 @@ const WAYS = {
   route: "Route",
   colour: "Colour image",
   heat: "Heat map",
+  numbers: "Numbers",
 };
-const ASKED = ["way", "first", "across", "up", "is_full"];
+const ASKED = ["way", "first", "across", "up", ...SCALE];
+const WRITTEN_DIGITS = 6;
+// Beside the largest number of a matrix, what is less than this share of it is a rounding error.
+const ALMOST_NOTHING = 1e-12;
+
+/** Each number comes as text with every digit, which the pointer shows. */
+function matrix(rows) {
+  const largest = Math.max(...rows.flat().map((text) => Math.abs(text)).filter(Number.isFinite));
+  const brief = (text) => (!/[.e]/.test(text) || !Number.isFinite(+text) ? text
+    : Math.abs(text) < ALMOST_NOTHING * largest ? "0" : significant(+text, WRITTEN_DIGITS));
+  return h("table.matrix", rows.map((row) => h("tr", row.map((text) => h("td", { title: text }, brief(text))))));
+}
 
 function curveSheet(curves, path, choices) {
   const { starts, ends, stride, series } = curves;
@@ -39,23 +51,23 @@ function curveSheet(curves, path, choices) {
 export function arrayFigure(memory_id, { path, summary, ...drawn }) {
   const choices = choicesOf(path);
   const [body, actions] = [h("div"), h("div.actions.small")];
-  const load = redrawing(body, async () =>
-    show(await read("array", { memory_id, path, ...Object.fromEntries(ASKED.map((key) => [key, choices.get(key)])) })));
+  const ask = (more) => read("array", { memory_id, path, ...choices.all(ASKED), ...more });
+  const load = redrawing(body, async () => show(await ask()));
   function choose(changes) {
     choices.set(changes);
     load();
   }
-  function show({ ways = [], way, curves, route, images, file }) {
+  function show({ ways = [], way, curves, route, images, numbers, file }) {
     const afresh = { first: null, across: null, up: null, hide: null };
     refill(actions,
-      curves && pick("Columns", curvePages(curves), curves.first, (first) => choose({ first })),
+      curves && columnPick(curves, (first) => choose({ first })),
       route && axisPicks(route, choose),
-      way && images && (images.beyond > 0 || choices.get("is_full")) &&
-        pick("Scale", SCALES, choices.get("is_full") ?? "", (is_full) => choose({ is_full })),
+      way && images?.scale && scalePicks(images, choices, choose),
       pick("Draw as", ways.map((one) => [one, WAYS[one]]), way, (one) => choose({ ...afresh, way: one })));
     fill(body,
       file && h("img.picture", { src: file, alt: path }),
-      images && imageSheet(images, path),
+      images && imageSheet(images, path, async () => (await ask({ with_values: true })).images),
+      numbers && h("div.matrices", numbers.map(matrix)),
       curves && curveSheet(curves, path, choices),
       route && [routeChart(route, `Route of ${path}`, { firstNumber: 0 }).element, h("p.hint", routeNotes(route))]);
   }

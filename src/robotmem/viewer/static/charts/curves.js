@@ -2,6 +2,7 @@
 
 import { fill, h } from "../dom.js";
 import { number, whole, within } from "../format.js";
+import { pickNumber } from "../parts/choices.js";
 import { extent } from "./axes.js";
 import { colour } from "./canvas.js";
 import { ink, padded, plot, stepped } from "./plot.js";
@@ -153,6 +154,6 @@ export const curveNotes = ({ stride, series, base, first, width }) => [
   series.some((one) => one.gaps.length) && "Shaded where values are missing.",
 ];
 
-/** The options for `pick` among curves that are too many for one chart. */
-export const curvePages = ({ width, most }) => Array.from({ length: Math.ceil(width / most) }, (_, page) =>
-  [page * most, `Columns ${whole(page * most)} to ${whole(Math.min(width, (page + 1) * most) - 1)}`]);
+/** Chooses among curves that are too many for one chart. `onchoose` gets the first column. */
+export const columnPick = ({ width, most, first }, onchoose) => pickNumber("Columns", width, first,
+  (from) => `Columns ${whole(from)} to ${whole(Math.min(width, from + most) - 1)}`, onchoose, most);

@@ -1,8 +1,9 @@
 // An image, a heat map, or frames from a sequence of either.
 
 import { bytesOf } from "../api.js";
-import { h } from "../dom.js";
-import { apart, counted, whole } from "../format.js";
+import { fill, h } from "../dom.js";
+import { apart, counted, significant, whole } from "../format.js";
+import { pick } from "../parts/choices.js";
 
 // Dark to light, so that it also reads without colour.
 const RAMP = [[38, 20, 84], [52, 88, 146], [30, 150, 140], [110, 204, 90], [252, 232, 60]];
@@ -17,6 +18,7 @@ const HEAT = new Uint32Array(Uint8ClampedArray.from(Array.from({ length: 256 }, 
 
 // A larger image is smoothed, or a line of one pixel could fall between those of the screen.
 const LARGEST_BLOCKY = 256;
+const PROBED_DIGITS = 6;
 
 export function picture({ width, height, size, is_colour }, pixels, label, tall = 340) {
   const bytes = bytesOf(pixels);
@@ -38,34 +40,82 @@ export function picture({ width, height, size, is_colour }, pixels, label, tall 
   return canvas;
 }
 
+/**
+ * Writes into `readout` the value of a heat map under the pointer.
+ * `valuesOf` asks for the frame's values, which are sent only when someone points.
+ */
+export function probe(canvas, { width, height, size }, valuesOf, readout) {
+  let [values, place] = [null, null];
+  async function tell(x, y) {
+    const own = (place = [Math.max(0, Math.min(width - 1, Math.floor(x))), Math.max(0, Math.min(height - 1, Math.floor(y)))]);
+    values ??= valuesOf().then((text) => new Float64Array(bytesOf(text).buffer));
+    const value = await values.then((all) => all[own[1] * width + own[0]], () => void (values = null));
+    if (place !== own || value === undefined) return;
+    const [column, row] = [width, height].map((shown, axis) => {
+      const step = Math.ceil(size[axis] / shown);
+      return step > 1 ? `near ${whole(own[axis] * step)}` : whole(own[axis]);
+    });
+    const text = Number.isNaN(value) ? "no value" : Number.isInteger(value) ? `${value}` : significant(value, PROBED_DIGITS);
+    fill(readout, h("b", text), ` at row ${row}, column ${column}`);
+  }
+  for (const type of ["pointermove", "pointerdown"]) {
+    canvas.addEventListener(type, ({ offsetX, offsetY }) =>
+      tell((offsetX / canvas.clientWidth) * width, (offsetY / canvas.clientHeight) * height));
+  }
+  canvas.addEventListener("pointerleave", ({ pointerType }) => {
+    if (pointerType !== "mouse") return;
+    place = null;
+    fill(readout);
+  });
+  canvas.classList.add("probed");
+}
+
 /** The scale of the colours, and what it or the thinning leaves out. */
-export function imageNotes({ is_colour, scale, range, beyond, missing, size, width, height, count, frames }) {
+export function imageNotes({ is_colour, scale, range, missing, size, width, height, count, frames }) {
   const background = is_colour ? "linear-gradient(to right, black, white)"
     : `linear-gradient(to right, ${RAMP.map((stop) => `rgb(${stop})`).join()})`;
   const hasValues = range && range[0] !== null;
   const write = hasValues && apart([...scale, ...range]);
   return [
-    hasValues && h("span.ramp", write(scale[0]), h("i", { style: { background } }), write(scale[1])),
+    hasValues && h("span.ramp", h("i", { style: { background } }), scale.map((value) => h("span", write(value)))),
     h("span.hint",
       range && !hasValues && "Every value is missing. ",
-      hasValues && (beyond > 0 || is_colour) && `Values run from ${write(range[0])} to ${write(range[1])}`,
-      hasValues && (beyond > 0 ? `, with ${whole(beyond)} beyond the scale. ` : is_colour && ". "),
+      hasValues && (range[0] !== scale[0] || range[1] !== scale.at(-1)) && `Values run from ${write(range[0])} to ${write(range[1])}. `,
       hasValues && missing > 0 && `${counted(missing, "value is", "values are")} missing, and left clear. `,
       frames.length < count && `${frames.length} of ${whole(count)} frames. `,
       count === 1 && (width < size[0] || height < size[1]) && `Shrunk to ${width} × ${height}.`),
   ];
 }
 
-/** The options for `pick` between the usual scale and one for all values. */
-export const SCALES = [["", "Usual values"], ["true", "All values"]];
+/** What the address says of an image's scale. */
+export const SCALE = ["is_linear", "low", "high"];
 
-export function imageSheet(images, path) {
-  const { count, frames } = images;
+/** The controls of a scale. `choose` gets those of `SCALE` that change. */
+export function scalePicks({ is_colour }, choices, choose) {
+  const isLinear = choices.get("is_linear");
+  const end = (name, label) => h("input.end", {
+    type: "number", step: "any", value: choices.get(name), placeholder: label.toLowerCase(), "aria-label": `${label} of the scale`,
+    onchange: ({ target }) => choose({ [name]: target.value }),
+  });
   return [
-    count === 1
-      ? picture(images, frames[0].pixels, `Image of ${path}`)
-      : h("ol.frames", frames.map((frame) =>
-        h("li", picture(images, frame.pixels, `Frame ${frame.number} of ${path}`), whole(frame.number)))),
-    h("footer", imageNotes(images)),
+    isLinear && [end("low", "Lowest"), end("high", "Highest")],
+    pick("Scale", [["", is_colour ? "As a photo" : "Stretched scale"], ["true", "Linear scale"]], isLinear ?? "",
+      (is_linear) => choose({ is_linear, low: null, high: null })),
+  ];
+}
+
+/** `again` asks for the same images with their values. */
+export function imageSheet(images, path, again) {
+  const { count, frames } = images;
+  const readout = h("span.hint.probe");
+  let asked;
+  const canvases = frames.map(({ pixels, number }, i) => {
+    const canvas = picture(images, pixels, count === 1 ? `Image of ${path}` : `Frame ${number} of ${path}`);
+    if (!images.is_colour) probe(canvas, images, async () => (await (asked ??= again())).frames[i].values, readout);
+    return canvas;
+  });
+  return [
+    count === 1 ? canvases : h("ol.frames", canvases.map((canvas, i) => h("li", canvas, whole(frames[i].number)))),
+    h("footer", imageNotes(images), readout),
   ];
 }

@@ -1,11 +1,11 @@
-// Each session's score in the order they began, with a moving mean.
+// Each session's score, or another of its numbers, in the order they began, with a moving mean.
 
 import { fill, h } from "../dom.js";
-import { fixed, moment, timeLabel } from "../format.js";
+import { fixed, moment, number, timeLabel } from "../format.js";
 import { kindOf, legend } from "../parts/outcome.js";
 import { PASS_MARK } from "../rules.js";
-import { go, link } from "../route.js";
-import { ink, plot, wholeSteps } from "./plot.js";
+import { go } from "../route.js";
+import { ink, padded, plot, wholeSteps } from "./plot.js";
 
 const ADVICE = "Click a session to replay it.";
 
@@ -17,7 +17,10 @@ function movingMeans(scores, width) {
   });
 }
 
-export function outcomeChart(outcomes) {
+/** `linkTo` gives the address of a session. */
+export function outcomeChart(outcomes, linkTo) {
+  const isScore = outcomes.path === "outcome_score";
+  const write = isScore ? fixed : number;
   const scored = [...outcomes.scores.keys()].filter((i) => outcomes.scores[i] !== null);
   const [ids, started, scores] = ["ids", "started", "scores"].map((key) => scored.map((i) => outcomes[key][i]));
   const count = scores.length;
@@ -40,12 +43,12 @@ export function outcomeChart(outcomes) {
   function choose(to) {
     place = to;
     ring.hidden = to === null;
-    fill(readout, to === null ? ADVICE : `${moment(started[to])}: ${fixed(scores[to])}, mean ${fixed(means[to])}`);
+    fill(readout, to === null ? ADVICE : `${moment(started[to])}: ${write(scores[to])}, mean ${write(means[to])}`);
     if (to !== null) ring.style.translate = pixels(to).map((pixel) => `${pixel}px`).join(" ");
   }
 
   function onkeydown(event) {
-    if (event.key === "Enter" && place !== null) return go(link("session", { id: ids[place] }));
+    if (event.key === "Enter" && place !== null) return go(linkTo(ids[place]));
     const step = event.shiftKey ? Math.ceil(count / 20) : 1;
     const to = { ArrowLeft: (place ?? count) - step, ArrowRight: (place ?? -1) + step, Home: 0, End: count - 1 }[event.key];
     if (to === undefined || event.altKey) return;
@@ -59,17 +62,17 @@ export function outcomeChart(outcomes) {
     alpha: count > 200 ? 0.7 : 1,
     points: { show: true, size, width: 0, fill: ink(kind), stroke: ink(kind) },
   });
-  const only = (kind) => scores.map((score) => (kindOf(score) === kind ? score : null));
+  const only = (kind) => scores.map((score) => ((isScore ? kindOf(score) : "success") === kind ? score : null));
   const { element, chart } = plot("outcomes", {
     tabindex: 0,
     "aria-label": "Outcome of each session. Arrow keys choose one, and Enter replays it.",
     onpointermove: (event) => choose(nearest(event)),
     onpointerleave: () => choose(null),
     onblur: () => choose(null),
-    onclick: (event) => go(link("session", { id: ids[nearest(event)] })),
+    onclick: (event) => go(linkTo(ids[nearest(event)])),
     onkeydown,
   }, {
-    scales: { x: { range: [-0.5, count - 0.5] }, y: { range: [-0.05, 1.05] } },
+    scales: { x: { range: [-0.5, count - 0.5] }, y: { range: isScore ? [-0.05, 1.05] : (_, low, high) => padded(low, high) } },
     cursor: { show: false },
     padding: [8, 44, 0, 16],
     axes: [{ space: 150, incrs: wholeSteps, values: (_, marks) => marks.map((i) => (i in started ? label(started[i]) : "")) }],
@@ -82,6 +85,6 @@ export function outcomeChart(outcomes) {
     means.map((mean, i) => (i < Math.floor(width / 3) ? null : mean)),
   ]);
   chart.over.append(ring);
-  const key = [["success", `${PASS_MARK} or more`], ["failure", "less"], ["trend", `mean of the last ${width}`]];
+  const key = [...(isScore ? [["success", `${PASS_MARK} or more`], ["failure", "less"]] : []), ["trend", `mean of the last ${width}`]];
   return [element, h("footer", legend(key), readout)];
 }

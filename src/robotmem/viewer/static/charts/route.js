@@ -1,7 +1,7 @@
 // Positions in order, as lines in a plane.
 
 import { axisName, counted, whole } from "../format.js";
-import { pick } from "../parts/choices.js";
+import { pickNumber } from "../parts/choices.js";
 import { extent, fitted, planeGrid } from "./axes.js";
 import { colour, disc, line, surface } from "./canvas.js";
 import { inkOf } from "./curves.js";
@@ -17,10 +17,10 @@ const nameOf = ({ names, dimension }, axis) => names?.[axis] ?? axisName(axis, d
 export function axisPicks(route, onchoose) {
   if (route.dimension < 3) return [];
   const [across, up] = route.axes;
-  const options = (arrow) => Array.from({ length: route.dimension }, (_, axis) => [axis, `${arrow} ${nameOf(route, axis)}`]);
+  const named = (arrow) => (axis) => `${arrow} ${nameOf(route, axis)}`;
   return [
-    pick("Across", options("→"), across, (axis) => onchoose({ across: axis, up })),
-    pick("Up", options("↑"), up, (axis) => onchoose({ across, up: axis })),
+    pickNumber("Across", route.dimension, across, named("→"), (axis) => onchoose({ across: axis, up })),
+    pickNumber("Up", route.dimension, up, named("↑"), (axis) => onchoose({ across, up: axis })),
   ];
 }
 

@@ -11,10 +11,10 @@ const CLICK_SLACK = 4;
 const REST_MS = 200;
 
 /**
- * `start` is a view to begin with. `onmove` gets the view once it rests, or null when it is fitted
+ * The dots numbered in `outdated` are crossed out. `start` is a view to begin with. `onmove` gets the view once it rests, or null when it is fitted
  * again. `onpick` gets a place, and the size of a pixel.
  */
-export function scatter({ plane, tallies, names, start, onmove, onpick }) {
+export function scatter({ plane, tallies, outdated, names, start, onmove, onpick }) {
   const bounds = [extent(plane, 0, 2), extent(plane, 1, 2)];
   // Until the reader moves the map, it is fitted to whatever size it has.
   let moved = start;
@@ -35,6 +35,10 @@ export function scatter({ plane, tallies, names, start, onmove, onpick }) {
         line(pen, [[a, b - reach], [a, b + reach]], ink, thick);
       }
     };
+    for (const dot of outdated) {
+      const [a, b] = [x(plane[2 * dot]), y(plane[2 * dot + 1])];
+      for (const lean of [-6, 6]) line(pen, [[a - 6, b - lean], [a + 6, b + lean]], colour("bad"), 1.75);
+    }
     if (target) {
       pen.globalAlpha = 0.12;
       disc(pen, x(target[0]), y(target[1]), 30, text);

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { fixed, moment, whole } from "../format.js";
 import { link } from "../route.js";
-import { chips } from "./context.js";
+import { chips, roundingAmong } from "./context.js";
 
 export const memoryLink = (id, ...text) =>
   h("a", { href: link("memory", { id }) }, text.length ? text : `#${id}`);
@@ -30,7 +30,7 @@ export function badges(memory) {
  * `fields` are the rows of the context to show, and `rounding` is from `roundingAmong`. `lead` comes
  * first in the line of facts.
  */
-export function card(memory, { fields = memory.context, lead = null, dated = true, rounding } = {}) {
+export function card(memory, { fields = memory.context, lead = null, dated = true, rounding = roundingAmong([memory]) } = {}) {
   return h("div.memory",
     h("p.content", { lang: languageOf(memory.content), dir: "auto" },
       memoryLink(memory.id, memory.content)),

@@ -10,15 +10,17 @@ const submit = ({ target }) => target.form.requestSubmit();
 
 /**
  * Each of `inputs` that has a name is a parameter. `resets` lists, for a parameter, the others that
- * lose their meaning when it changes. `offered` is the promise of the paths to suggest.
+ * lose their meaning when it changes. `offered` is the promise of the paths to suggest, and
+ * `refused` has advice for each path that cannot be filtered by.
  */
-export function controls(params, offered, inputs, { resets = {}, ...attributes } = {}) {
-  const filters = filterBar(params, offered);
+export function controls(params, offered, inputs, { resets = {}, refused, ...attributes } = {}) {
+  const filters = filterBar(params, offered, refused);
   function onsubmit(event) {
     event.preventDefault();
     const filter = filters.conditions(event.submitter);
     if (!filter) return;
     const changes = { filter, n: null, offset: null };
+    if (`${filter}` !== `${params.getAll("filter")}`) for (const other of resets.filter ?? []) changes[other] = null;
     for (const { name, value, dataset } of form.elements) {
       if (name) delete dataset.unsent;
       if (!name || value === dataset.shown) continue;

@@ -54,7 +54,7 @@ function ask(memory, { title, advice, fields, action, save }) {
       dialog.close();
       reload();
     } catch (error) {
-      if (!isLeft) fill(report, explained(error));
+      if (!isLeft) fill(report, explained(error)).firstChild.scrollIntoView({ block: "nearest" });
       ticket = null;
       submit.disabled = false;
     }

@@ -1,12 +1,20 @@
 // Building a context filter. Each condition is JSON text in the address, with every digit that was typed.
 
 import { fill, h } from "../dom.js";
-import { isAlmostNumber, parsed, read, typeable } from "../values.js";
+import { dayAfter, kindOfValue, parsed, read, typeable } from "../values.js";
 
 const OPERATORS = {
   $eq: "=", $ne: "≠", $lt: "<", $lte: "≤", $gt: ">", $gte: "≥", $exists: "exists",
 };
 const CONDITION = /^\{("(?:[^"\\]|\\.)*"): (?:\{"(\$\w+)": ([^{}]*)\}|([^{}]*))\}$/;
+
+// As tests of its first moment, or of that of the next day.
+const WHOLE_DAY = { $eq: [["$gte", 0], ["$lt", 1]], $lt: [["$lt", 0]], $lte: [["$lt", 1]], $gt: [["$gte", 1]], $gte: [["$gte", 0]] };
+const ADVICE = {
+  number: "Type a number such as 0.9, or put a text in quotes.",
+  time: "Type a day or a time such as 2026-03-09 or 2026-03-09 18:30, or put a text in quotes.",
+  any: "Type a number such as 0.9, a time such as 2026-03-09 18:30, or a text in quotes.",
+};
 
 export function contextFilter(params) {
   const conditions = params.getAll("filter");
@@ -32,8 +40,27 @@ function label(text) {
   return `${parsed(path)} ${OPERATORS[operator]}${operator === "$exists" ? "" : ` ${shown}`}`;
 }
 
+/**
+ * The conditions for what was typed, or advice where they would give wrong rows without a word: text
+ * compares by the alphabet, and equals no number or time. `examples` are some of the path's values.
+ */
+function conditionsFor(path, operator, typed, examples) {
+  const isBound = !["$eq", "$ne"].includes(operator);
+  const json = read(typed, isBound);
+  const kind = kindOfValue(json);
+  const held = new Set(examples.map(kindOfValue).filter(Boolean));
+  const family = (one) => (one === "day" ? "time" : one);
+  const [expected, ...others] = new Set([...held].map(family));
+  if (!kind || typed.startsWith('"')) return [condition(path, operator, json)];
+  if (expected in ADVICE && !others.length && family(kind) !== expected) return ADVICE[expected];
+  if (isBound && kind === "text") return ADVICE.any;
+  if (kind !== "day" || (held.size && !held.has("time"))) return [condition(path, operator, json)];
+  return WHOLE_DAY[operator]?.map(([test, days]) => condition(path, test, `"${dayAfter(typed, days)}"`))
+    ?? "These values are times. To leave a day out, look before it with < and after it with >.";
+}
+
 /** For `controls`. `conditions(button)` gives them all, with the one being typed, or null if it is refused. */
-export function filterBar(params, offered) {
+export function filterBar(params, offered, refused = {}) {
   const suggest = (list, values) => fill(list, values.map((value) => h("option", { value })));
   const paths = h("datalist", { id: "paths" });
   const examples = h("datalist", { id: "examples" });
@@ -48,8 +75,9 @@ export function filterBar(params, offered) {
     placeholder: "value", "aria-label": "Filter value",
   });
   const add = h("button", { id: "filter-add" }, "Add filter");
-  const hint = h("span.hint", { role: "status" });
+  const hint = h("span.advice", { role: "status" });
   let known = new Map();
+  const examplesOf = (name) => known.get(name) ?? known.get(`$session.${name}`) ?? [];
   // Without suggestions, any path can still be typed.
   offered.then((fields) => {
     known = new Map(Object.entries(fields.paths));
@@ -59,17 +87,18 @@ export function filterBar(params, offered) {
   function oninput() {
     operator.disabled = path.value.trim().startsWith("{");
     value.disabled = operator.disabled || operator.value === "$exists";
-    suggest(examples, (known.get(path.value) ?? []).map(typeable));
+    suggest(examples, examplesOf(path.value).map(typeable));
     fill(hint);
   }
 
-  const isBound = () => !value.disabled && !["$eq", "$ne"].includes(operator.value);
-
+  /** A list of conditions, advice, or null if something is still to be typed. */
   function typed() {
     const [name, text] = [path.value.trim(), value.value.trim()];
-    if (name.startsWith("{")) return name;
+    if (name.startsWith("{")) return [name];
     if (!name || !(text || value.disabled)) return null;
-    return condition(name, operator.value, value.disabled ? "true" : read(text, isBound()));
+    if (Object.hasOwn(refused, name) && !known.has(name) && !known.has(`$session.${name}`)) return refused[name];
+    if (value.disabled) return [condition(name, operator.value, "true")];
+    return conditionsFor(name, operator.value, text, examplesOf(name));
   }
 
   function conditions(button) {
@@ -80,15 +109,15 @@ export function filterBar(params, offered) {
       (path.value.trim() ? value : path).focus();
       return null;
     }
-    if (added && isBound() && isAlmostNumber(value.value.trim())) {
-      fill(hint, "Type a number such as 0.9, or put a text in quotes.");
+    if (typeof added === "string") {
+      fill(hint, added);
       value.focus();
       return null;
     }
     if (added) for (const input of [path, operator, value]) delete input.dataset.unsent;
     if (isAsked) path.focus();
     const others = params.getAll("filter").filter((text) => text !== button?.value);
-    return [...new Set(added ? [...others, added] : others)];
+    return [...new Set(added ? [...others, ...added] : others)];
   }
 
   const element = h("div.filters", { oninput },

@@ -1,8 +1,8 @@
 // A camera, curves, texts or a route, which follow the clock until their `signal` aborts.
 
 import { read } from "../api.js";
-import { curveChart, curveLegend, curveNotes, curvePages, hiddenIn, spanText } from "../charts/curves.js";
-import { imageNotes, picture, SCALES } from "../charts/images.js";
+import { columnPick, curveChart, curveLegend, curveNotes, hiddenIn, spanText } from "../charts/curves.js";
+import { imageNotes, picture, probe, SCALE, scalePicks } from "../charts/images.js";
 import { axisPicks, routeChart, routeNotes } from "../charts/route.js";
 import { fill, h } from "../dom.js";
 import { whole } from "../format.js";
@@ -19,7 +19,8 @@ const nothingAt = (clock) => (clock.isStamped ? "no message yet" : "none at this
 export function screen(memory_id, path, timeOf, onframe = () => {}) {
   const element = h("div.screen");
   const load = redrawing(element, async () => {
-    const frame = await read("frame", { memory_id, path, at: timeOf(), is_full: choicesOf(path).get("is_full") });
+    const asked = { memory_id, path, at: timeOf(), ...choicesOf(path).all(SCALE) };
+    const frame = await read("frame", asked);
     const { row, file, images } = frame;
     const label = `Frame ${row} of ${path}`;
     const shown = file ? h("img.picture", { src: file, alt: label }) : images && picture(images, images.frames[0].pixels, label, 480);
@@ -28,7 +29,7 @@ export function screen(memory_id, path, timeOf, onframe = () => {}) {
     element.classList.toggle("blank", !shown);
     if (shown) element.style.setProperty("--shape", shown.style.aspectRatio || shown.naturalWidth / shown.naturalHeight);
     fill(element, shown ?? h("span.hint", "No frame at this time."));
-    onframe(frame);
+    onframe(frame, shown, async () => (await read("frame", { ...asked, with_values: true })).images.frames[0].values);
   });
   return { element, load };
 }
@@ -36,15 +37,18 @@ export function screen(memory_id, path, timeOf, onframe = () => {}) {
 export async function cameraFigure({ memory_id, clock, signal }, { path, summary }) {
   const choices = choicesOf(path);
   const [notes, number, actions] = [h("footer"), h("p.hint.summary", summary), h("div.actions.small")];
-  const { element, load } = screen(memory_id, path, () => clock.at, ({ row, images }) => {
+  const { element, load } = screen(memory_id, path, () => clock.at, ({ row, images }, shown, valuesOf) => {
     fill(number, row !== null && clock.isStamped && `Frame ${whole(row)} · `, summary);
     if (!images?.scale) return;
-    fill(notes, imageNotes(images));
-    if (actions.childElementCount || !(images.beyond || choices.get("is_full"))) return;
-    fill(actions, pick("Scale", SCALES, choices.get("is_full") ?? "", (is_full) => {
-      choices.set({ is_full });
+    const readout = h("span.hint.probe");
+    if (!images.is_colour) probe(shown, images, valuesOf, readout);
+    fill(notes, imageNotes(images), readout);
+    const offer = () => refill(actions, scalePicks(images, choices, (changes) => {
+      choices.set(changes);
+      if ("is_linear" in changes) offer();
       load();
     }));
+    if (!actions.childElementCount) offer();
   });
   await clock.on("move", load, signal);
   return figure(path, null, actions, element, number, notes);
@@ -92,7 +96,7 @@ export async function curvesFigure({ memory_id, clock, signal, readers, onhide, 
     const notes = curveNotes(curves);
     steer(clock, drawn, () => ondrag(path));
     follow();
-    refill(actions, pick("Columns", curvePages(curves), curves.first, (first) => {
+    refill(actions, columnPick(curves, (first) => {
       choices.set({ first });
       load();
       onhide();

@@ -1,6 +1,6 @@
 // The scrubber, its buttons and its keys.
 
-import { fill, h } from "../dom.js";
+import { fill, h, onKeys } from "../dom.js";
 import { pick } from "../parts/choices.js";
 import { stretchText, timeText } from "./clock.js";
 
@@ -70,14 +70,7 @@ export function transport(clock, actions, signal) {
     fill(selection, clock.stretch && stretchText(clock.stretch, isStamped));
   });
 
-  addEventListener("keydown", (event) => {
-    // Space presses a button, and AltGr gives brackets on many keyboards.
-    const owners = event.key === " " ? "button, summary, select, textarea, dialog" : "select, textarea, dialog";
-    const isChord = (event.altKey || event.ctrlKey || event.metaKey) && !(event.altKey && "[]".includes(event.key));
-    if (!Object.hasOwn(keys, event.key) || isChord || event.target.closest(`${owners}, input:not([type=range])`)) return;
-    event.preventDefault();
-    keys[event.key](event);
-  }, { signal });
+  onKeys(keys, signal);
 
   return h("div.panel.transport",
     h("div.scrubbing", toggle, h("div.scrubber", h("div", band), scrubber), readout,

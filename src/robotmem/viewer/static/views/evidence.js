@@ -9,11 +9,10 @@ import { condition, contextFilter } from "../parts/filters.js";
 import { legend } from "../parts/outcome.js";
 import { pager } from "../parts/pager.js";
 import { empty, emptyCollection, mistyped, notice, problem, unknownPaths } from "../parts/states.js";
-import { changed, link, remember } from "../route.js";
+import { link, remember } from "../route.js";
 import { typeable } from "../values.js";
 
 const RANGES = [["", "as suits"], [0, "each alone"], ...[5, 10, 20, 40].map((n) => [n, `in ${n} ranges`])];
-const COUNTS = [["", "each sighting"], ["1", "each episode once"]];
 // With less weight, a recent mean only tells how the last trials went, long ago.
 const LEAST_WEIGHT = 0.25;
 const LONGEST_NAME = 200;
@@ -24,7 +23,7 @@ export default async function evidenceView({ params, collection, store }) {
   const fits = (one, other) => one !== other && goTogether(fields, one, other);
   const by = pathIn(params, "by", fields.parameters.find((each) => fits(each, params.get("path") ?? "") && each !== fields.measures[0]));
   const path = params.get("path") ?? fields.measures.find((each) => fits(each, by)) ?? fields.measures[0];
-  const given = Object.fromEntries(["half_life", "ranges", "by_episode", "offset"].map((name) => [name, params.get(name)]));
+  const given = Object.fromEntries(["half_life", "ranges", "offset"].map((name) => [name, params.get(name)]));
   const asked = { path, by, ...given, context_filter: contextFilter(params), collection };
   const found = path ? await read("evidence", asked).catch((error) => ({ error })) : {};
   // What was chosen for the reader could be another path tomorrow.
@@ -41,10 +40,9 @@ export default async function evidenceView({ params, collection, store }) {
       pathInput("by", "Against", by, fields.parameters, { isOptional: true }),
       h("label", "Half-life", halfLife),
       (found.numbers > 1 || given.ranges) && h("label", "Values", choice("ranges", "Values", given.ranges ?? "", RANGES)),
-      found.episodes && h("label", "Count", choice("by_episode", "Count", given.by_episode ?? "", COUNTS)),
     ], { resets: { by: ["ranges"] } }),
     found.error ? problem(found.error)
-      : found.total ? drawn(found, { path, by, trial: found.episodes && given.by_episode ? "episode" : "sighting" }, params.getAll("filter"))
+      : found.total ? drawn(found, { path, by, trial: path.startsWith("$session.") ? "episode" : "sighting" }, params.getAll("filter"))
       : emptyCollection(overview, collection) ?? nothing(found, path, by),
   ];
 }
@@ -53,7 +51,7 @@ function nothing({ unknown_paths, left_out }, path, by) {
   const example = h("code", '{"params": {"force": 12}, "task": {"success": true}}');
   return empty("Nothing to count",
     unknownPaths(unknown_paths) || (left_out
-      ? [`None of ${counted(left_out, "sighting")} has a number or a flag at `, h("code", path),
+      ? [`None of ${counted(left_out, path.startsWith("$session.") ? "episode" : "sighting")} has a number or a flag at `, h("code", path),
         by && [" and a value at ", h("code", by)], ". "]
       : path && "No memory passes the filters. "),
     "Evidence is a number or a flag in memories' contexts, as in ", example, ".");
@@ -84,7 +82,7 @@ function drawn(found, { path, by, trial }, filters) {
     const figure = found.is_share ? (value) => fixed(Math.max(0, Math.min(1, value))) : apart([...means, mean, low, high]);
     return [h("b", figure(mean)), low !== null && h("span.hint", ` ${figure(low)} to ${figure(high)}`)];
   };
-  const search = ({ from, to }) => link("search", {
+  const search = ({ from, to }) => link(trial === "episode" ? "sessions" : "search", {
     filter: [...filters, ...(!by ? []
       : from === to ? [condition(by, "$eq", from)] : [condition(by, "$gte", from), condition(by, "$lte", to)])],
   });
@@ -102,9 +100,6 @@ function drawn(found, { path, by, trial }, filters) {
   const others = found.total - found.numbers;
   return [
     mistyped(found.unknown_paths),
-    trial === "sighting" && found.episodes && found.trials > found.episodes && notice(
-      `These ${counted(found.trials, "sighting")} come from ${counted(found.episodes, "episode")}, so long episodes weigh `,
-      "more and the intervals are too narrow. ", h("a", { href: changed({ by_episode: 1 }) }, "Count each episode once"), "."),
     found.numbers > found.charted.length &&
       notice(`${whole(found.numbers)} values are too many to chart. Choose ranges under Values.`),
     found.charted.length > 1 && h("section.panel",
@@ -115,20 +110,20 @@ function drawn(found, { path, by, trial }, filters) {
     h("div.caption",
       h("span", { role: "status" },
         counted(found.trials, trial),
-        by && ` in ${counted(found.total, found.is_ranged ? "range" : "value")}, the highest recent mean first`,
-        found.left_out > 0 && `. Left out for lack of a value: ${counted(found.left_out, "sighting")}`),
+        by && ` in ${counted(found.total, found.is_ranged ? "range" : "value")}, the best supported by recent ${trial}s first`,
+        found.left_out > 0 && `. Left out for lack of a value: ${counted(found.left_out, trial)}`),
       found.charted.length < 2 && key),
     h("table.panel.evidence",
       h("thead", h("tr", h("th", by ?? ""), h("th", "Recent"), h("th", "All time"),
         h("th.scale", h("div", range.map((value) => h("span", apart(range)(value))))), h("th", "Last seen"))),
       h("tbody", found.items.map((group) => h("tr",
-        h("th", { scope: "row", class: group.at !== null && "numeric" }, h("a", { href: search(group), title: "Find these memories" }, name(group))),
+        h("th", { scope: "row", class: group.at !== null && "numeric" }, h("a", { href: search(group), title: `Find these ${trial}s` }, name(group))),
         h("td", { class: group.lately.isOld && "old" }, measure(group.lately),
           h("small", group.lately.isOld ? "not tried of late" : `weight ${significant(group.lately.weight, 2)}`)),
         h("td", measure(group.ever), h("small", counted(group.ever.count, trial))),
         h("td.scale", whisker(group.lately, "lately", range), whisker(group.ever, "ever", range)),
         h("td.hint", moment(group.last_seen)))))),
-    pager(found, ["Higher", "Lower"]),
+    pager(found, ["Better", "Worse"]),
   ];
 }
 

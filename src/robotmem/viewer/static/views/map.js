@@ -3,8 +3,9 @@
 import { bytesOf, read } from "../api.js";
 import { scatter } from "../charts/scatter.js";
 import { fill, h } from "../dom.js";
-import { apart, axisName, counted, memoryCount, number, whole, within } from "../format.js";
+import { apart, axisName, counted, memoryCount, number, significant, whole, within } from "../format.js";
 import { card } from "../parts/card.js";
+import { MOST_OPTIONS } from "../parts/choices.js";
 import { roundingAmong } from "../parts/context.js";
 import { NONE, choice, controls, goTogether, pathIn, pathInput } from "../parts/controls.js";
 import { contextFilter } from "../parts/filters.js";
@@ -14,8 +15,9 @@ import { remember } from "../route.js";
 
 const OF_THE_PLANE = ["x", "y", "zoom"];
 const OF_THE_POINTS = ["across", "up", ...OF_THE_PLANE];
-const RESETS = { field: ["dimension", ...OF_THE_POINTS], dimension: OF_THE_POINTS, across: OF_THE_PLANE, up: OF_THE_PLANE };
+const RESETS = { field: ["dimension", ...OF_THE_POINTS], dimension: OF_THE_POINTS, across: OF_THE_PLANE, up: OF_THE_PLANE, filter: ["zoom"] };
 const MOST_COORDINATES = 7;
+const ALL_DIGITS = 15;
 
 export default async function mapView({ params, collection, store }) {
   const offered = read("fields", { collection });
@@ -45,7 +47,8 @@ export default async function mapView({ params, collection, store }) {
 
 /** The address has both axes or neither. To choose the other's axis swaps them. */
 function axisChoices({ axes, dimension }) {
-  const entries = Array.from({ length: dimension }, (_, axis) => [axis, axisName(axis, dimension)]);
+  const entries = [...new Set([...Array(Math.min(dimension, MOST_OPTIONS)).keys(), ...axes])]
+    .map((axis) => [axis, axisName(axis, dimension)]);
   const selects = [["across", "Across"], ["up", "Up"]].map(([name, label], i) =>
     choice(name, label, axes[i], entries, ({ target }) => {
       if (selects[1 - i].value === target.value) selects[1 - i].value = axes[i];
@@ -109,6 +112,7 @@ async function drawn(dots, scope, isOutcome, params) {
   const chart = scatter({
     plane: new Float64Array(bytesOf(dots.plane).buffer),
     tallies,
+    outdated: dots.outdated,
     names: dots.dimension > 1 ? dots.axes.map((axis) => axisName(axis, dots.dimension)) : [scope.field, ""],
     start: unit > 0 ? { centre: [middleX, middleY], unit } : null,
     onmove: (view) => remember({
@@ -125,6 +129,7 @@ async function drawn(dots, scope, isOutcome, params) {
   if (clicked.length) await pick(...clicked);
   const key = words ? described(counts, words) : [];
   if (counts[1] && counts[2]) key.push(["mixed", "both at one place"]);
+  if (dots.outdated.length) key.push(["outdated", `outdated ${whole(dots.outdated.length)}`]);
   const sightings = counts[0] + counts[1] + counts[2];
   const isGrey = words && counts[0] === sightings && !dots.unknown_paths.includes(scope.success);
   return [
@@ -134,7 +139,7 @@ async function drawn(dots, scope, isOutcome, params) {
       h("section.panel",
         h("header", h("h2", memoryCount(dots.count)),
           sightings > dots.count && h("span.hint", counted(sightings, "sighting")),
-          words && legend(key),
+          key.length > 0 && legend(key),
           chart.buttons),
         chart.element,
         leftOut(dots)),
@@ -145,7 +150,7 @@ async function drawn(dots, scope, isOutcome, params) {
 function nearestList({ target, memories }, field, words) {
   if (!memories.length) return empty("Nothing is here now", "The store has changed. Reload the page.");
   const rest = target.length - MOST_COORDINATES;
-  const place = target.slice(0, MOST_COORDINATES).join(", ") + (rest > 0 ? `, and ${rest} more` : "");
+  const place = target.slice(0, MOST_COORDINATES).map((value) => significant(value, ALL_DIGITS)).join(", ") + (rest > 0 ? `, and ${rest} more` : "");
   const away = apart(memories.map((memory) => Number(memory.away.toPrecision(12))), 2);
   const rounding = roundingAmong(memories);
   return [

@@ -31,6 +31,7 @@ export default async function memoryView({ params, collection, store }) {
           h("p.statement", { lang: languageOf(memory.content), dir: "auto" }, memory.content),
           memory.tags.length > 0 && h("p.meta", memory.tags.map(tagLink))),
         memory.newer.length > 0 && section("What outdates it", h("ol.newer", memory.newer.map((later) => h("li", card(later))))),
+        memory.older.length > 0 && section("What it replaces", h("ol.newer", memory.older.map((earlier) => h("li", card(earlier))))),
         section("Context", memory.context.length ? table(memory.context, "") : h("p.hint", "None.")),
         memory.sightings.length > 1 && sightingsPanel(memory.sightings, params),
         memory.data.can_play &&

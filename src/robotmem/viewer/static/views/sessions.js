@@ -2,8 +2,8 @@
 
 import { read } from "../api.js";
 import { outcomeChart } from "../charts/outcomes.js";
-import { h } from "../dom.js";
-import { counted, duration, fixed, memoryCount, moment, whole } from "../format.js";
+import { fill, h } from "../dom.js";
+import { counted, duration, fixed, memoryCount, moment, number, whole } from "../format.js";
 import { languageOf, sessionLink } from "../parts/card.js";
 import { chips, roundingAmong } from "../parts/context.js";
 import { choice, controls, pathInput } from "../parts/controls.js";
@@ -12,7 +12,7 @@ import { countsOf } from "../parts/header.js";
 import { outcome } from "../parts/outcome.js";
 import { pager } from "../parts/pager.js";
 import { elsewhere, empty, mistyped, problem, unknownPaths } from "../parts/states.js";
-import { changed, go } from "../route.js";
+import { changed, go, link } from "../route.js";
 
 const SPANS = [100, 1000, 10000, 100000];
 const FIRST_SPAN = 1000;
@@ -20,6 +20,10 @@ const STATUSES = [["", "All"], ["open", "Open"], ["ended", "Ended"]];
 const DIRECTIONS = [["", "highest first"], ["up", "lowest first"]];
 // What every row shows anyway.
 const OWN = ["started_at", "outcome_score", "duration", "memory_count", "ended_at"];
+const UNFILTERED = {
+  started_at: "Use From and To to choose the days on which sessions began.",
+  ...Object.fromEntries(["ended_at", "duration", "memory_count"].map((path) => [path, `Sessions can be sorted by ${path}, but not filtered.`])),
+};
 
 export default async function sessionsView({ params, collection, store }) {
   const span = Number(params.get("span")) || FIRST_SPAN;
@@ -27,6 +31,7 @@ export default async function sessionsView({ params, collection, store }) {
   const [sort, isUp] = [params.get("sort"), params.get("direction") === "up"];
   const asked = read("sessions", {
     status, span, collection,
+    chart: params.get("chart"),
     context_filter: contextFilter(params),
     ...chosenDays(params),
     order_by: (sort || isUp) ? `${isUp ? "" : "-"}${sort ?? OWN[0]}` : null,
@@ -53,13 +58,13 @@ export default async function sessionsView({ params, collection, store }) {
       h("label", "Status", choice("status", "Status", status, STATUSES)),
       ...[["since", "From"], ["until", "To"]].map(([name, label]) =>
         h("label", label, h("input", { id: name, name, type: "date", value: params.get(name) }))),
-    ]),
+    ], { refused: UNFILTERED }),
     page.error ? problem(page.error)
       : !page.total ? empty(`No ${status} sessions${["filter", "since", "until"].some((name) => params.has(name)) ? " pass the filters" : ""}`,
         unknownPaths(page.unknown_paths), `This collection has ${counted(total, "session")} in all.`)
       : [
         mistyped(page.unknown_paths),
-        status !== "open" && trend(page.outcomes, span, page.total),
+        status !== "open" && trend(page.outcomes, span, page.total, offered),
         h("div.caption", h("span", { role: "status" },
           counted(page.total, `${status} session`.trim()), page.total < total && ` of ${whole(total)}`, `, ${order} first`)),
         h("ol.panel.rows.sessions", rows(page, sort)),
@@ -68,7 +73,8 @@ export default async function sessionsView({ params, collection, store }) {
   ];
 }
 
-function trend(outcomes, span, total) {
+function trend(outcomes, span, total, offered) {
+  const isScore = outcomes.path === "outcome_score";
   const scores = outcomes.scores.filter((score) => score !== null);
   const unscored = outcomes.scores.length - scores.length;
   const mean = scores.reduce((sum, score) => sum + score, 0) / scores.length;
@@ -76,16 +82,24 @@ function trend(outcomes, span, total) {
   const labelled = spans.map((n) => [n, n < total ? `Latest ${whole(n)}` : `All ${whole(total)}`]);
   // "All" must stay all when a filter is removed.
   const onchange = ({ target: { value } }) => go(changed({ span: SPANS.find((n) => n >= value) ?? value }));
+  const charts = h("div.actions");
+  offered.then(({ measures }) => {
+    const paths = new Set(["outcome_score", outcomes.path, "duration", ...measures.map((path) => path.replace(/^\$session\./, ""))]);
+    fill(charts, choice("chart", "Chart", outcomes.path, [...paths].map((path) => [path, path]),
+      ({ target }) => go(changed({ chart: target.value }))));
+  }, () => {});
   return h("section.panel",
     h("header",
-      h("h2", "Outcome over time"),
-      scores.length > 0 && h("span.hint", `mean ${fixed(mean)} over ${counted(scores.length, "scored session")}`,
-        unscored > 0 && `, and ${whole(unscored)} without a score`),
+      h("h2", `${isScore ? "Outcome" : outcomes.path} over time`),
+      scores.length > 0 && h("span.hint", isScore ? `mean ${fixed(mean)} over ${counted(scores.length, "scored session")}`
+        : `mean ${number(mean)} over ${counted(scores.length, "session")}`,
+      unscored > 0 && `, and ${whole(unscored)} without ${isScore ? "a score" : "a number there"}`),
+      charts,
       spans.length > 1 && choice("span", "Sessions to chart", Math.min(span, total), labelled, onchange)),
     scores.length
-      ? outcomeChart(outcomes)
-      : h("p.hint", span < total ? `None of the latest ${whole(span)} has a score. ` : "None has a score. ",
-        h("code", "end_session"), " and ", h("code", "update_session"), " take an ", h("code", "outcome_score"), "."));
+      ? outcomeChart(outcomes, (id) => link("session", { id }))
+      : h("p.hint", span < total ? `None of the latest ${whole(span)} has ` : "None has ",
+        isScore ? "a score. Open an episode to mark it." : "a number there."));
 }
 
 /** The value that a session was sorted by comes first, as it may be far down its context, or a memory's. */
