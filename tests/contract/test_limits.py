@@ -61,7 +61,13 @@ USES = {
     "REPLACED": [lambda m, n: m.learn("the drawer is mended", replaces=[1] * n)],
 }
 # Reaching these takes seconds or gigabytes, so only passing them is tested.
-TOO_LARGE_TO_REACH = {"PAYLOAD_BYTES", "PAYLOAD_CONTAINERS", "EXPORT_LINE_BYTES", "TABLE_CELLS"}
+TOO_LARGE_TO_REACH = {
+    "PAYLOAD_BYTES",
+    "PAYLOAD_CONTAINERS",
+    "EXPORT_LINE_BYTES",
+    "TABLE_CELLS",
+    "GET_BYTES",
+}
 
 
 def test_every_limit_is_tested():

@@ -170,8 +170,7 @@ def test_a_long_bag_comes_in_parts(memory, tmp_path, monkeypatch):
     parts = trajectories(memory)
     firsts = [each["context"]["trajectory"]["first_step"] for each in parts]
     assert firsts == [0, 7, 0, 7, 14]  # The further topics have parts of their own.
-    angles = [each["data"]["/joints"]["position"] for each in parts if "/joints" in each["data"]]
-    assert np.concatenate(angles)[:, 0].tolist() == list(range(COUNT))
+    assert parts[0]["data"]["/joints"]["position"][:, 0].tolist() == list(range(COUNT))
     assert len(memory.table(context_filter={"$type": "fact"})["id"]) == 3
 
 

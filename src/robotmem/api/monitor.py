@@ -1,6 +1,5 @@
 """`Monitor`: an alarm for an episode that goes unlike the stored good ones."""
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,6 @@ from robotmem.calls.episodes import Episode, Episodes
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
-from robotmem.core.series import DATA, value_at
 from robotmem.search.monitoring import Judge, Runs, episodes_needed
 
 if TYPE_CHECKING:
@@ -39,7 +37,7 @@ class Monitor:
         self._episodes.refresh(self._runtime())
         if self._episodes.all is not self._fitted_to:
             usable = self._usable()
-            self._judge, self._names = Judge(usable, self._false_alarms), self._stored_names()
+            self._judge, self._names = Judge(usable, self._false_alarms), self._episodes.names()
             self._fitted_to = self._episodes.all
         self._run = Runs(self._judge.good)
 
@@ -67,16 +65,3 @@ class Monitor:
                 f"{self._false_alarms:g}, found {len(usable):,}. Store more{advice}."
             )
         return usable
-
-    def _stored_names(self) -> list[str]:
-        """Such as "$data.joints[3] (elbow)", where the newest episode's metadata has `names`."""
-        newest = self._episodes.all[-1].id
-        found = self._runtime().store.read(lambda reader: reader.memories([newest]))
-        stored: list[Any] = []
-        for column in self._episodes.columns:
-            keys = ("names", column.name.removeprefix(f"{DATA}."))
-            own = value_at(found[0].metadata, keys) if found else None
-            size = math.prod(column.shape)
-            stored += own if isinstance(own, list) and len(own) == size else [None] * size
-        pairs = zip(self._episodes.names(), stored, strict=True)
-        return [f"{place} ({name})" if name else place for place, name in pairs]

@@ -1,7 +1,10 @@
-"""Whole episodes as arrays, for what is fitted to them: a policy or a monitor."""
+"""Whole episodes as arrays: for `get`, and for a policy or a monitor to be fitted to."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +12,20 @@ from numpy.typing import NDArray
 
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import Selected, selecting
-from robotmem.core import inputs
-from robotmem.core.documents import refusal
+from robotmem.core import inputs, limits
+from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field
-from robotmem.core.payloads import Read, outline, refusing_damage
+from robotmem.core.payloads import decode_payload, filled, outline, refusing_damage
 from robotmem.core.points import coordinates
-from robotmem.core.series import DATA, Series, Shape, is_image, paths_of, value_at
+from robotmem.core.series import DATA, Series, Shape, is_image, only, paths_of, value_at
 from robotmem.core.tensors import from_tensor
+from robotmem.core.video import Video
+from robotmem.formats.videos import write_steps
 from robotmem.search import Floats
 from robotmem.store.contract import repeatable
-from robotmem.store.sql.reader import State
+from robotmem.store.episodes import StoredEpisode, Track, column_order, episodes_of
+from robotmem.store.sql.reader import Reader, State
 
 _EXAMPLES = 10
 # Squares of this can still be summed. Some sensors say "no reading" with the largest float.
@@ -45,13 +51,12 @@ class Episode(NamedTuple):
     actions: NDArray[Any] | None
 
 
-class _Part(NamedTuple):
-    """What one memory holds of an episode. The actions come last among `columns` and `series`."""
+class _Read(NamedTuple):
+    """The actions come last among `columns`. `names` has one for each number of those, or None."""
 
-    session_id: str | None
-    first_step: int
+    episode: Episode
     columns: tuple[Column, ...]
-    series: list[NDArray[Any]]
+    names: list[str | None]
 
 
 class Episodes:
@@ -68,7 +73,7 @@ class Episodes:
         self._observed = [observed] if isinstance(observed, Field) else list(observed)
         self._fields = [*self._observed, *([acted] if acted else [])]
         self._state: State | None = None
-        self._parts: dict[int, _Part] = {}
+        self._known: dict[tuple[int, int], _Read] = {}
         self.all: list[Episode] = []
         self.columns: tuple[Column, ...] = ()
         self.action_shape: Shape = ()
@@ -87,26 +92,31 @@ class Episodes:
                 having = shelf.survey(reader, field, having).ids
             if not len(having):
                 raise self._none_found(selected, ids.tolist())
-            state, wanted = reader.state(), sorted(having.tolist())
-            known = self._parts if state == self._state else {}
+            episodes = sorted(episodes_of(reader, having.tolist()), key=lambda each: each.id)
+            state, wanted = reader.state(), [(each.id, each.digest) for each in episodes]
+            known = self._known if state == self._state else {}
             if wanted == list(known):
                 return False
-            known = known | self._read(selected, [i for i in wanted if i not in known])
-        parts = {i: known[i] for i in wanted}
-        columns = _shared_columns(parts)
-        seen = len(columns) - bool(self._acted)
-        self.all = [_episode(chain, parts, seen) for chain in _chains(parts)]
-        self.columns, self.action_shape = columns[:seen], columns[-1].shape
-        self._parts, self._state = parts, state
+            order = cache(partial(column_order, reader, selected.selection.collection))
+            known = {
+                key: known.get(key) or self._read(reader, episode, order)
+                for key, episode in zip(wanted, episodes, strict=True)
+            }
+        columns = _shared_columns(known.values())
+        self.all = [each.episode for each in known.values()]
+        self.columns = columns[: len(columns) - bool(self._acted)]
+        self.action_shape, self._known, self._state = columns[-1].shape, known, state
         return True
 
     def names(self) -> list[str]:
-        """Of each number in a row of observations, such as "$data.joints[3]"."""
-        return [
+        """Of each number in a row of observations, such as "$data.joints[3] (elbow)"."""
+        places = [
             f"{column.name}[{place}]" if column.shape else column.name
             for column in self.columns
             for place in range(math.prod(column.shape))
         ]
+        pairs = zip(places, next(reversed(self._known.values())).names, strict=False)
+        return [f"{place} ({name})" if name else place for place, name in pairs]
 
     def row(self, observation: Any) -> Floats:
         """A live observation as a row like those of `Episode.observations`."""
@@ -124,25 +134,22 @@ class Episodes:
             )
         return row.clip(-_LARGEST, _LARGEST)
 
-    def _read(self, selected: Selected, ids: list[int]) -> dict[int, _Part]:
-        reader, parts = selected.reader, {}
-        memories = {memory.id: memory for memory in reader.memories(ids)}
-        for memory_id, head in reader.payloads.heads(ids):
-            with refusing_damage(f"memory {memory_id}"):
-                data, read = outline(head), reader.payloads.reading(memory_id, head)
-                found = [
-                    _column(place, field, keys, data, read, memory_id)
-                    for place, field in enumerate(self._fields)
-                    for keys in (_leaves(data, field) if place < len(self._observed) else [()])
-                ]
-            first = value_at(memories[memory_id].version.context, ("trajectory", "first_step"))
-            parts[memory_id] = _Part(
-                memories[memory_id].session_id,
-                first if type(first) is int else 0,
-                tuple(column for column, _ in found),
-                [rows for _, rows in found],
-            )
-        return parts
+    def _read(self, reader: Reader, stored: StoredEpisode, order: Callable[..., Any]) -> _Read:
+        with refusing_damage(f"memory {stored.id}"):
+            data = outline(next(reader.payloads.heads([stored.id]))[1])
+            paths = [
+                (place, keys, ".".join((*field.keys, *keys)))
+                for place, field in enumerate(self._fields)
+                for keys in (_leaves(data, field) if place < len(self._observed) else [()])
+            ]
+        found, columns, tracks = stored.tracks(reader, [path for *_, path in paths]), [], []
+        for place, keys, path in paths:
+            name, track = ".".join((self._fields[place].name, *keys)), found[path]
+            columns.append(Column(place, keys, name, _shape(name, track, stored.id)))
+            tracks.append(track.ordered(order(path, track.names)) if track.names else track)
+        episode = _episode(reader, stored.id, columns, tracks, len(tracks) - bool(self._acted))
+        names = [n for t in tracks for n in t.names or [None] * math.prod(*t.shapes)]
+        return _Read(episode, tuple(columns), names)
 
     def _none_found(self, selected: Selected, ids: list[int]) -> ValidationError:
         with refusing_damage():
@@ -157,30 +164,83 @@ class Episodes:
         return ValidationError(f"Expected stored episodes with {wanted}, found none.{hint}")
 
 
+def stored_data(
+    reader: Reader, memory_id: int, keys: Sequence[str] | None
+) -> tuple[Any, list[str], Document]:
+    """The data, or what `keys` name of it, those of them that name nothing, and joined `names`."""
+    (episode,) = episodes_of(reader, [memory_id])
+    ids = [part.id for part in episode.parts]
+    if keys is None and len(ids) == 1:
+        payload = reader.payloads.whole(memory_id)
+        return None if payload is None else decode_payload(payload), [], {}
+    paths = {key: key.removeprefix(f"{DATA}.") for key in keys or ()}
+    data, unknown = None, list(paths)
+    with refusing_damage():
+        for _, head in reader.payloads.heads(ids if keys is None or keys else ids[:1]):
+            own = outline(head)
+            unknown = [key for key in unknown if not only(own, {paths[key]})]
+            own = own if keys is None else only(own, set(paths.values()))
+            if len(ids) == 1:
+                return filled(own, reader.payloads.reading(memory_id, head)), unknown, {}
+            data = _united(data, own)
+        if keys is None and sum(len(reader.payloads.lazy(i) or "") for i in ids) > limits.GET_BYTES:
+            raise ValidationError(
+                f"Expected an episode of at most {limits.GET_BYTES >> 30} GiB, found more in "
+                f"memory {memory_id}. Name the series to read with keys, or pass keys=[] for none."
+            )
+    wanted: list[str] = []
+    _at_each(wanted.append, data)
+    tracks = episode.tracks(reader, wanted, with_times=False) if wanted else {}
+    names = {path: list(track.names) for path, track in tracks.items() if track.names}
+    return _at_each(lambda path: _joined(reader, tracks[path]), data), unknown, names
+
+
+def _united(first: Any, later: Any) -> Any:
+    if isinstance(first, dict) and isinstance(later, dict):
+        return {key: _united(first.get(key), later.get(key)) for key in first | later}
+    return later if first is None else first
+
+
+def _at_each(make: Callable[[str], Any], data: Any, *keys: str) -> Any:
+    """An outline with what `make` gives for the path of each series and value."""
+    if isinstance(data, dict):
+        return {key: _at_each(make, each, *keys, key) for key, each in data.items()}
+    if isinstance(data, tuple):
+        return tuple(_at_each(make, each, *keys, str(place)) for place, each in enumerate(data))
+    return None if data is None else make(".".join(keys))
+
+
+def _joined(reader: Reader, track: Track) -> Any:
+    if len(track.pieces) == 1 or not track.has_steps:
+        return track.stored(reader, track.pieces[0])
+    if track.is_video:
+        videos = [track.stored(reader, piece) for piece in track.pieces]
+        starts, fps = [piece.first for piece in track.pieces], videos[0].fps
+        write_steps(file := BytesIO(), videos, starts, np.arange(track.length), fps)
+        return Video(file.getvalue(), (track.length, *videos[0].shape[1:]), fps)
+    rows = replace(track, is_bgr=False).take(reader, np.arange(track.length))
+    return list(rows) if rows.dtype == object else rows
+
+
 def _leaves(data: Any, field: Field) -> list[tuple[str, ...]]:
     """The keys of each series under a path. A series itself has none."""
     value = value_at(data, field.keys)
     return [()] if Series(value).shapes else sorted(paths_of(value)) or [()]
 
 
-def _column(
-    place: int, field: Field, keys: tuple[str, ...], data: Any, read: Read, memory_id: int
-) -> tuple[Column, NDArray[Any]]:
-    name, series = ".".join((field.name, *keys)), Series(value_at(data, (*field.keys, *keys)))
-    if len(series.shapes) != 1 or any(map(is_image, series.shapes)):
-        shapes = " and ".join(map(str, sorted(series.shapes)[:_EXAMPLES]))
-        kind = "images" if any(map(is_image, series.shapes)) else "rows"
+def _shape(name: str, track: Track, memory_id: int) -> Shape:
+    if len(track.shapes) != 1 or any(map(is_image, track.shapes)) or not track.has_steps:
+        shapes = " and ".join(map(str, sorted(track.shapes)[: _EXAMPLES * track.has_steps]))
+        kind = "images" if any(map(is_image, track.shapes)) else "rows"
         found = f"{kind} of shape {shapes}" if shapes else "no rows of numbers"
         raise ValidationError(
             f"{name}: expected rows of numbers of one shape, found {found} in memory {memory_id}."
         )
-    (shape,) = series.shapes
-    rows = series.points(read, np.arange(series.length), math.prod(shape))
-    return Column(place, keys, name, shape), rows
+    return next(iter(track.shapes))
 
 
-def _shared_columns(parts: dict[int, _Part]) -> tuple[Column, ...]:
-    examples = {part.columns: memory_id for memory_id, part in parts.items()}
+def _shared_columns(episodes: Iterable[_Read]) -> tuple[Column, ...]:
+    examples = {each.columns: each.episode.id for each in episodes}
     if len(examples) > 1:
         common = set.intersection(*map(set, examples))
         told = [
@@ -195,48 +255,36 @@ def _shared_columns(parts: dict[int, _Part]) -> tuple[Column, ...]:
     return next(iter(examples))
 
 
-def _chains(parts: dict[int, _Part]) -> list[list[int]]:
-    """The ids of each episode's parts. A part goes on where the one before it ends."""
-    chains: list[list[int]] = []
-    latest: dict[str | None, list[int]] = {}
-    for memory_id, part in sorted(parts.items(), key=lambda item: item[1].first_step):
-        chain = latest.get(part.session_id) if part.session_id else None
-        shift = part.first_step - parts[chain[-1]].first_step if chain else 0
-        # A part's last observation may also be the first of the next.
-        if not (chain and shift and len(parts[chain[-1]].series[0]) - shift in (0, 1)):
-            chains.append(chain := [])
-        chain.append(memory_id)
-        latest[part.session_id] = chain
-    return sorted(chains)
-
-
-def _episode(chain: list[int], parts: dict[int, _Part], seen: int) -> Episode:
-    """The first `seen` columns are observations."""
-    own, memory_id = [parts[i] for i in chain], chain[0]
-    sizes = [*np.diff([part.first_step for part in own]).tolist(), None]
-    columns = own[0].columns
-    series = [
-        np.concatenate([part.series[place][:size] for part, size in zip(own, sizes, strict=True)])
-        for place in range(len(columns))
-    ]
-    lengths = [len(rows) for rows in series]
+def _episode(
+    reader: Reader, memory_id: int, columns: list[Column], tracks: list[Track], seen: int
+) -> Episode:
+    """The first `seen` columns are observations, and the steps are those of the first."""
+    lengths = {
+        c.name: t.length for c, t in zip(columns, tracks, strict=True) if t.shares_steps(tracks[0])
+    }
     # The Gymnasium wrapper stores one more observation than actions, which is NaN if unknown.
-    steps = min(lengths)
-    if max(lengths) > steps + 1:
-        found = ", ".join(f"{n} of {c.name}" for c, n in zip(columns, lengths, strict=True))
+    if max(lengths.values()) > min(lengths.values()) + 1:
+        found = ", ".join(f"{n} of {name}" for name, n in lengths.items())
         raise ValidationError(
             f"Expected series with a row for each step, found {found} in memory {memory_id}."
         )
-    if seen == len(columns) and any(np.isnan(rows[steps - 1]).all() for rows in series):
-        steps -= 1
-    for column, rows in zip(columns, series, strict=True):
-        if not (is_finite := np.isfinite(rows[:steps]).all(axis=1)).all():
+    rows = np.array([track.rows_for(tracks[0], np.arange(tracks[0].length)) for track in tracks])
+    at = np.flatnonzero((rows >= 0).all(0))
+    series = [
+        t.points(reader, own[at], math.prod(*t.shapes)) for t, own in zip(tracks, rows, strict=True)
+    ]
+    is_finite = np.array([np.isfinite(each).all(1) for each in series])
+    # A joint has no value until its publisher's first message.
+    first = int(is_finite.all(0).argmax()) if tracks[0].names and tracks[0].clock and len(at) else 0
+    steps = len(at) - (seen == len(columns) and any(np.isnan(each[-1:]).all() for each in series))
+    for column, own in zip(columns, is_finite[:, first:steps], strict=True):
+        if not own.all():
             raise ValidationError(
                 f"{column.name}: expected finite numbers, found NaN or infinity at step "
-                f"{is_finite.argmin()} of memory {memory_id}. Forget it, or filter it out."
+                f"{at[first + own.argmin()]} of memory {memory_id}. Forget it, or filter it out."
             )
-    observations = np.hstack([rows[:steps] for rows in series[:seen]], dtype=np.float64)
-    actions = series[-1][:steps] if seen < len(series) else None
+    observations = np.hstack([each[first:steps] for each in series[:seen]], dtype=np.float64)
+    actions = series[-1][first:steps] if seen < len(series) else None
     if actions is not None and (size := float(np.abs(actions).max(initial=0))) > _LARGEST:
         raise ValidationError(
             f"{columns[-1].name}: expected numbers of at most {_LARGEST:g}, found {size:g} in "

@@ -1,20 +1,18 @@
 """The calls that look records up or list them. They do not count as using a memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from robotmem.calls.episodes import stored_data
 from robotmem.calls.runtime import Runtime, find_session, only_memory
 from robotmem.calls.views import MemoryViews, local_id, session_view
 from robotmem.core import inputs, results
 from robotmem.core.documents import dumps, refusal
 from robotmem.core.filters import Field, with_fields
 from robotmem.core.history import as_told, creation
-from robotmem.core.payloads import decode_payload, filled, outline, refusing_damage
 from robotmem.core.records import Event, Memory, shown
-from robotmem.core.series import DATA, only
 from robotmem.core.times import iso
 from robotmem.search.categorical import Categorical
 from robotmem.search.finder import window
@@ -28,7 +26,7 @@ def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
 
     def read(reader: Reader) -> results.WholeMemory:
         memory = only_memory(reader.memories([memory_id]), memory_id)
-        data, unknown = _data(reader, memory_id, asked.keys)
+        data, unknown, names = stored_data(reader, memory_id, asked.keys)
         unsaved = runtime.accesses.unsaved_for(memory_id, memory.accessed_at)
         views = MemoryViews(
             reader, runtime.accesses, reader.decay(memory.collection, runtime.now())
@@ -37,7 +35,7 @@ def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
             "unknown_paths": unknown,
             **views.memory(memory),
             "data": data,
-            "metadata": memory.metadata,
+            "metadata": memory.metadata | ({"names": names} if names else {}),
             "has_embedding": reader.vector(memory_id) is not None,
             "original_confidence": memory.version.confidence,
             "updated_at": iso(as_told(_events(reader.histories.last_dated_events, memory))[-1][1]),
@@ -54,20 +52,6 @@ def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
         return whole
 
     return runtime.store.read(read)
-
-
-def _data(reader: Reader, memory_id: int, keys: Sequence[str] | None) -> tuple[Any, list[str]]:
-    """The data, or what `keys` name of it, and those of them that name nothing."""
-    if keys is None:
-        payload = reader.payloads.whole(memory_id)
-        return None if payload is None else decode_payload(payload), []
-    for _, head in reader.payloads.heads([memory_id]):
-        with refusing_damage():
-            data, paths = outline(head), {key: key.removeprefix(f"{DATA}.") for key in keys}
-            unknown = [key for key, path in paths.items() if not only(data, {path})]
-            read = reader.payloads.reading(memory_id, head)
-            return filled(only(data, set(paths.values())), read), unknown
-    return None, list(dict.fromkeys(keys))
 
 
 def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:

@@ -20,9 +20,8 @@ from robotmem.calls.selected import (
     warn_of_spellings,
 )
 from robotmem.core import inputs
-from robotmem.core.documents import loads_each
 from robotmem.core.errors import ValidationError
-from robotmem.core.filters import Field, parse_field
+from robotmem.core.filters import Field
 from robotmem.core.payloads import outline, refusing_damage
 from robotmem.core.records import Session
 from robotmem.core.series import DATA, Shape, as_numbers, is_image, paths_of
@@ -38,9 +37,6 @@ from robotmem.store.contract import TryAgain
 from robotmem.store.sql.reader import Reader
 
 _EXAMPLES = 10
-
-# Where the Gymnasium wrapper notes the step at which a part of a long episode begins.
-_FIRST_STEP = parse_field("trajectory.first_step", ("context",))
 
 # Steps that repeat one point are one place, and a robot may rest there for hours.
 _MOST_STEPS = 64 * NEIGHBOURS
@@ -74,7 +70,7 @@ class _SelectedSteps:
         """As `Selected.arrays`, at these steps. Only what is in the data has a horizon."""
         arrays = self.selected.arrays([field for field in fields if not field.in_data], ids)
         for field in (field for field in fields if field.in_data):
-            array = _step_values(self.shelf, self.selected.reader, field, ids, steps, horizon)
+            array = _step_values(self, field, ids, steps, horizon)
             if array is None:
                 self.empty += (field,)
                 array = np.full((*ids.shape, horizon) if horizon else ids.shape, np.nan)
@@ -145,7 +141,7 @@ def selecting_steps(
         else:
             shelf.add_frames(field, memory_id, vectors)
     with selecting(runtime, asked) as selected:
-        ids = np.intersect1d(selected.finder.with_data(), ready)
+        ids = np.intersect1d(shelf.episode_ids(selected.finder.with_data()), ready)
         if (frames := shelf.frames(selected.reader, field, width, ids)) is None:
             raise TryAgain("Another thread cleared the frames' vectors.", math.inf)
         yield _SelectedSteps(selected, shelf, field, targets, frames, is_visual=True)
@@ -185,59 +181,42 @@ def _encoded(runtime: Runtime, images: NDArray[Any]) -> Floats:
 
 
 def _step_values(
-    shelf: Shelf,
-    reader: Reader,
+    series: _SelectedSteps,
     field: Field,
     ids: Ids,
     steps: Ids,
     horizon: int | None,
     repeats_last: bool = False,
 ) -> NDArray[Any] | None:
-    """As `as_array`, with the shape of `ids` first. None if none of these has the path."""
+    """As `as_array`, with the shape of `ids` first. None if none of these has the path.
+
+    `steps` and the horizon are those of the searched series, whatever the clock of `field`.
+    """
+    shelf, reader = series.shelf, series.selected.reader
     wanted = steps.reshape(-1, 1) + np.arange(horizon or 1)
     cells = np.arange(wanted.size).reshape(wanted.shape)
     found: list[tuple[Ids, NDArray[Any]]] = []
-    for memory_id, own in grouped(ids.ravel()):
-        at, places = wanted[own].ravel(), cells[own].ravel()
-        with refusing_damage(f"memory {memory_id}"):
-            for has, rows in _rows(shelf, reader, field, memory_id, at, repeats_last):
-                found.append((places[has], rows))
+    for episode_id, own in grouped(ids.ravel()):
+        if not (track := shelf.track(reader, field, episode_id)):
+            continue
+        if not track.has_steps:
+            value = as_array([track.stored(reader, track.pieces[0])])
+            found.append((cells[own].ravel(), value.repeat(cells[own].size)))
+            continue
+        searched = shelf.track(reader, series.field, episode_id) if track.clock else None
+        if searched and not track.shares_steps(searched):
+            track, searched = (
+                shelf.track(reader, each, episode_id, with_times=True) or track
+                for each in (field, series.field)
+            )
+        rows = track.rows_for(searched or track, wanted[own])
+        if repeats_last:
+            rows = np.where(rows[:, :1] < 0, -1, np.maximum.accumulate(rows, 1))
+        found.append((cells[own][rows >= 0], track.take(reader, rows[rows >= 0])))
     if not found:
         return None
     array = _assembled(found, wanted.size)
     return array.reshape(*ids.shape, *([horizon] if horizon else []), *array.shape[1:])
-
-
-def _rows(
-    shelf: Shelf, reader: Reader, field: Field, memory_id: int, at: Ids, repeats_last: bool
-) -> Iterator[tuple[Ids, NDArray[Any]]]:
-    """Places in `at` and their rows, from this memory and then from the episode's later parts."""
-    series, places = shelf.series(reader, field, memory_id), np.arange(len(at))
-    if series and not series.has_steps:
-        value = series.whole(reader.payloads.reading(memory_id))
-        yield places, as_array([value]).repeat(len(at))
-        return
-    while series:
-        has = at < series.length
-        later = None if has.all() else _next_part(reader, memory_id, series.length)
-        following = shelf.series(reader, field, later[0]) if later else None
-        if repeats_last and series.length and not following:
-            at, has = np.minimum(at, series.length - 1), np.ones(len(at), bool)
-        yield places[has], series.take(reader.payloads.reading(memory_id), at[has])
-        if not later:
-            return
-        series, memory_id, places, at = following, later[0], places[~has], at[~has] - later[1]
-
-
-def _next_part(reader: Reader, memory_id: int, length: int) -> tuple[int, int] | None:
-    """The part that goes on from this one's last step, and how many steps later it begins."""
-    if later := reader.payloads.next_in_session(memory_id):
-        own, theirs = loads_each(reader.feed.values(_FIRST_STEP, [memory_id, later]))
-        if list(map(type, own + theirs)) == [int, int] and len(own) == 1:
-            # A part's last observation is also the first of the next.
-            shift = theirs[0] - own[0]
-            return (later, shift) if shift > 0 and shift in (length - 1, length) else None
-    return None
 
 
 def _assembled(found: list[tuple[Ids, NDArray[Any]]], size: int) -> NDArray[Any]:
@@ -274,7 +253,8 @@ def step_trials(
 ) -> tuple[dict[str, Trials], dict[str, int]]:
     """For `estimate`: by path, the steps round the targets, and how many memories give none."""
     steps, seen = series.steps, series.selected.sightings()
-    size = max(seen.ids.max(initial=0), steps.ids.max(initial=0)) + 1
+    owners = series.shelf.episode_ids(seen.ids)
+    size = max(owners.max(initial=0), steps.ids.max(initial=0)) + 1
     is_searched = np.zeros(size, bool)
     is_searched[steps.ids.take(steps.blocks)] = True
     trials, left_out = {}, {}
@@ -282,12 +262,12 @@ def step_trials(
         if field.in_data:
             source = _in_data(series, field, is_searched, asked.horizon)
         else:
-            table, rows = series.selected.column(field).arrays(is_searched.take(seen.ids))
-            source = _in_context(table, seen.ids, rows, size)
-        counts = (is_searched & (source.lengths > 0)).take(seen.ids)
+            table, rows = series.selected.column(field).arrays(is_searched.take(owners))
+            source = _in_context(table, owners, rows, size)
+        counts = (is_searched & (source.lengths > 0)).take(owners)
         ages = np.full(size, np.nan)
         now = series.selected.selection.decay.now
-        ages[seen.ids[counts]] = half_lives(seen.at[counts], asked.half_life, now)
+        ages[owners[counts]] = half_lives(seen.at[counts], asked.half_life, now)
         # As `estimated` does: the old must not crowd out the recent.
         groups = [group for group in (ages <= RECENT, ages > RECENT) if group.any()]
         found = [
@@ -300,7 +280,7 @@ def step_trials(
         trials[field.name] = Trials.of(points, values, own_ages).only(
             measurable(points, asked.metric)
         )
-        left_out[field.name] = int((~counts).sum())
+        left_out[field.name] = int((~counts & (owners == seen.ids)).sum())
     return trials, left_out
 
 
@@ -353,11 +333,12 @@ def _in_data(
     row = max(+votes, key=lambda shape: (votes[shape], shape), default=())
     ids = survey.ids.compress(np.take([row in kind for kind in survey.kinds], survey.codes))
     lengths = np.zeros(len(is_searched), np.int64)
-    lengths[ids] = survey.lengths.take(ids)
+    # With a clock of its own, a few rows may cover all steps.
+    lengths[ids] = np.where(survey.has_clock.take(ids), ENDLESS, survey.lengths.take(ids))
     shape = (horizon, *row) if horizon else row
 
     def read(ids: Ids, steps: Ids) -> Floats:
-        found = _step_values(series.shelf, reader, field, ids, steps, horizon, repeats_last=True)
+        found = _step_values(series, field, ids, steps, horizon, repeats_last=True)
         if found is not None and found.dtype != object and found.shape[1:] == shape:
             return found
         values = np.full((len(ids), *shape), np.nan)

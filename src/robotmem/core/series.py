@@ -79,7 +79,7 @@ def channels_last(images: NDArray[Any]) -> NDArray[Any]:
 class Series:
     """The value at a path of an outline. Its buffers stay in the store until rows are asked for.
 
-    `shapes` are those of its rows of numbers. A value that is no array or list has no steps.
+    `shapes` are those of its rows of numbers, or of one number, which like text has no steps.
     ROS's points are rows too, as a list of dicts or as a dict with a series for each axis.
     """
 
@@ -101,9 +101,12 @@ class Series:
             self.length = value.shape[0]
             if self.length and _is_numeric(value):
                 self.shapes = frozenset({value.shape[1:]})
-        self.is_number = not self.has_steps and (
-            _is_numeric(value) or isinstance(value, int | float)
+        if not self.has_steps and (_is_numeric(value) or isinstance(value, int | float)):
+            self.shapes = frozenset({()})
+        self.dtype: np.dtype[Any] = (
+            self._axes[0].dtype if self._axes else getattr(value, "dtype", np.dtype("O"))
         )
+        self.fps = value.part.get("fps") if isinstance(value, Buffer) else None
         self._value = value
 
     @property
@@ -157,14 +160,17 @@ class Series:
 
     def points(self, read: Read, steps: NDArray[np.intp], width: int) -> NDArray[Any]:
         """Those rows, each flat. One that is not `width` numbers is all NaN."""
-        rows = self.take(read, steps)
-        if rows.dtype != object:
-            return rows.reshape(len(steps), width)
-        points = np.full((len(steps), width), np.nan)
-        for point, row in zip(points, rows, strict=True):
-            if _is_numeric(row) and math.prod(row.shape) == width:
-                point[:] = row.ravel()
-        return points
+        return as_points(self.take(read, steps), width)
+
+
+def as_points(rows: NDArray[Any], width: int) -> NDArray[Any]:
+    if rows.dtype != object and math.prod(rows.shape[1:]) == width:
+        return rows.reshape(len(rows), width)
+    points = np.full((len(rows), width), np.nan)
+    for point, row in zip(points, rows, strict=True):
+        if _is_numeric(row) and math.prod(row.shape) == width:
+            point[:] = row.ravel()
+    return points
 
 
 def _axes_of(value: Any) -> list[Series]:

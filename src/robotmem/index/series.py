@@ -1,6 +1,6 @@
 """What has been read of the series in payloads.
 
-A payload changes only with a new generation of the store, so what was read stays true until then.
+Payloads and the parts of an episode rarely change, and all is read anew when they do.
 Each call names the memories that it searches, and those that are new here are read then.
 """
 
@@ -8,6 +8,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,12 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.filters import Field
-from robotmem.core.payloads import Read, outline, refusing_damage
-from robotmem.core.series import Series, Shape, is_image, value_at
+from robotmem.core.series import Shape, is_image
 from robotmem.index.arrays import DynamicArray
 from robotmem.process import no_fork
 from robotmem.search import Floats, Ids, Places
 from robotmem.search.steps import BLOCK, Steps, singles, squares_of
+from robotmem.store.episodes import StoredEpisode, Track, column_order, episodes_of, tracks_at
 from robotmem.store.sql.connection import Cursor
 from robotmem.store.sql.reader import Reader, State
 
@@ -30,10 +31,9 @@ _MOST_KEPT = 32
 _BATCH_NUMBERS = 1 << 17
 # Series that were lately asked for rows stay, so that a control loop reads nothing.
 _RECENT_BYTES = 16 << 20
-_SMALL_BYTES = 1 << 20
+_FEWEST_RECENT = 4
 _UNREAD, _ABSENT = 0, 1
 ENDLESS = 1 << 62
-_NUMBER: frozenset[Shape] = frozenset({()})
 
 
 class _StepColumn:
@@ -125,7 +125,7 @@ class _StepColumn:
 
 
 class Survey(NamedTuple):
-    """Those of some memories that have a value at a path."""
+    """Those of some episodes that have a value at a path."""
 
     ids: Ids
     # For each of `ids`, the place in `kinds` of the shapes of its rows.
@@ -133,6 +133,7 @@ class Survey(NamedTuple):
     kinds: list[frozenset[Shape]]
     # By id. A value without steps is `ENDLESS`, as it holds for each.
     lengths: Ids
+    has_clock: NDArray[np.bool_]
 
     @property
     def shapes(self) -> set[Shape]:
@@ -151,53 +152,77 @@ class Survey(NamedTuple):
 class _Catalogue:
     def __init__(self) -> None:
         self.codes, self.lengths = DynamicArray(np.int32), DynamicArray(np.int64)
+        self.has_clock = DynamicArray(bool)
         self.kinds: list[frozenset[Shape]] = [frozenset(), frozenset()]
         self._code_of: dict[frozenset[Shape], int] = {}
-        self._cursor: Cursor | None = None
 
-    def follow(self, reader: Reader) -> None:
-        if (cursor := reader.cursor()) != self._cursor and self._cursor is not None:
-            ids = np.array(reader.payloads.edited_after(self._cursor), np.int64)
-            self.codes.view[ids[ids < len(self.codes)]] = _UNREAD
-        self._cursor = cursor
+    def grow_to(self, size: int) -> None:
+        for column in (self.codes, self.lengths, self.has_clock):
+            column.grow_to(size)
 
-    def note(self, memory_id: int, series: Series) -> None:
-        kind = _NUMBER if series.is_number else series.shapes
-        if kind not in self._code_of:
-            self._code_of[kind] = len(self.kinds)
-            self.kinds.append(kind)
-        self.codes.view[memory_id] = self._code_of[kind]
-        self.lengths.view[memory_id] = series.length if series.has_steps else ENDLESS
+    def note(self, episode_id: int, track: Track) -> None:
+        if track.shapes not in self._code_of:
+            self._code_of[track.shapes] = len(self.kinds)
+            self.kinds.append(track.shapes)
+        self.grow_to(episode_id + 1)
+        self.codes.view[episode_id] = self._code_of[track.shapes]
+        self.lengths.view[episode_id] = track.length if track.has_steps else ENDLESS
+        self.has_clock.view[episode_id] = track.clock is not None
 
 
 class Shelf:
+    """An episode is known by the id of its first part, and its steps count from there."""
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._state: State | None = None
+        self._cursor: Cursor | None = None
+        # Rises whenever anything that was read may no longer be true.
+        self.generation = 0
+        self._clear()
+
+    def _clear(self) -> None:
+        self.generation += 1
         self._kept: dict[tuple[Any, ...], Any] = {}
-        self._recent: dict[tuple[int, Field], tuple[Series | None, int]] = {}
+        self._recent: dict[tuple[int, Field, bool], Track | None] = {}
         self._recent_bytes = 0
+        self._orders: dict[tuple[Any, ...], list[str]] = {}
+        # By memory id, the `digest` of its episode as that was read, or 0.
+        self._digests = DynamicArray(np.int64)
+        # For each part of an episode that has several, the id of that.
+        self._episode_of: dict[int, int] = {}
 
     def follow(self, reader: Reader) -> None:
         """A store that went back in time may have given an id to another memory."""
-        state = reader.state()
+        state, cursor = reader.state(), reader.cursor()
         with self._lock:
-            if self._state != state:
-                self._kept, self._recent, self._recent_bytes = {}, {}, 0
-                self._state = state
+            if self._state != state or (self._cursor != cursor and self._is_stale(reader)):
+                self._clear()
+            self._state, self._cursor = state, cursor
+
+    def episode_ids(self, ids: Ids) -> Ids:
+        """For each of these memories, which were surveyed."""
+        if not self._episode_of:
+            return ids
+        ids, later = ids.copy(), np.isin(ids, list(self._episode_of))
+        ids[later] = [self._episode_of[i] for i in ids[later].tolist()]
+        return ids
 
     def survey(self, reader: Reader, field: Field, ids: Ids) -> Survey:
         with self._changing((field,), _Catalogue) as held:
-            held.follow(reader)
-            for column in (held.codes, held.lengths):
-                column.grow_to(int(ids.max(initial=0)) + 1)
+            held.grow_to(int(ids.max(initial=0)) + 1)
             if len(new := ids[held.codes.view.take(ids) == _UNREAD]):
                 held.codes.view[new] = _ABSENT
-                for memory_id, series, _ in series_in(reader, field, new):
-                    held.note(memory_id, series)
+                for episode, track in tracks_at(reader, new.tolist(), ".".join(field.keys)):
+                    self._note(episode)
+                    if track:
+                        held.note(episode.id, track)
+            if self._episode_of:
+                held.grow_to(len(self._digests))
+                ids = np.unique(self.episode_ids(ids))
             codes = held.codes.view.take(ids)
-            has = codes != _ABSENT
-            return Survey(ids[has], codes[has], held.kinds, held.lengths.view)
+            has = codes > _ABSENT
+            return Survey(ids[has], codes[has], held.kinds, held.lengths.view, held.has_clock.view)
 
     def steps(self, reader: Reader, field: Field, width: int, survey: Survey) -> Steps:
         ids, key = survey.with_rows_of(width), (field, width)
@@ -205,7 +230,7 @@ class Shelf:
         with self._changing(key, _StepColumn, width) as column:
             if len(new := np.sort(column.missing(ids))):
                 column.make_room(int(survey.lengths.take(new).sum()))
-                for batch in _batches(reader, field, new, width):
+                for batch in _batches(reader, self.tracks(reader, field, new.tolist()), width):
                     column.add(batch)
             return column.of(ids)
 
@@ -227,32 +252,66 @@ class Shelf:
         self._drop_if_stale(reader, key)
         return steps
 
-    def series(self, reader: Reader, field: Field, memory_id: int) -> Series | None:
-        key = memory_id, field
+    def tracks(
+        self, reader: Reader, field: Field, ids: list[int], with_times: bool = False
+    ) -> Iterator[tuple[int, Track]]:
+        """Of those episodes that have one, with the columns in their collection's order."""
+        for episode, track in tracks_at(reader, ids, ".".join(field.keys), with_times):
+            self._note(episode)
+            if track and track.names:
+                key = episode.parts[0].collection, track.path, tuple(sorted(track.names))
+                if not (order := self._orders.get(key)):
+                    order = self._orders[key] = column_order(reader, *key[:2], track.names)
+                track = track.ordered(order)
+            if track:
+                yield episode.id, track
+
+    def track(
+        self, reader: Reader, field: Field, episode_id: int, with_times: bool = False
+    ) -> Track | None:
+        key = episode_id, field, with_times
         with self._lock:
-            if (entry := self._recent.pop(key, None)) is None:
-                entry = None, 0
-                for _, series, read in series_in(reader, field, np.array([memory_id])):
-                    with refusing_damage(f"memory {memory_id}"):
-                        small = (
-                            series.loaded(read) if series.unread_bytes <= _SMALL_BYTES else series
-                        )
-                    entry = small, small.held_bytes
-                self._recent_bytes += entry[1] + 1000
-            while self._recent and self._recent_bytes > _RECENT_BYTES:
-                self._recent_bytes -= self._recent.pop(next(iter(self._recent)))[1] + 1000
-            self._recent[key] = entry
-        return entry[0]
+            if key not in self._recent:
+                found = dict(self.tracks(reader, field, [episode_id], with_times))
+                self._recent[key] = found.get(episode_id)
+                self._recent_bytes += _bytes_of(self._recent[key])
+            track = self._recent[key] = self._recent.pop(key)
+            while self._recent_bytes > _RECENT_BYTES and len(self._recent) > _FEWEST_RECENT:
+                self._recent_bytes -= _bytes_of(self._recent.pop(next(iter(self._recent))))
+        # Only the copy keeps the mp4.
+        return replace(track) if track and track.is_video else track
 
     def saved(self, reader: Reader, field: Field, width: int, ids: Ids, steps: Places) -> Floats:
         """Rows as they were saved. Those of a memory that has been purged are NaN."""
         points = np.full((len(ids), width), np.nan)
-        for memory_id, own in grouped(ids):
-            if series := self.series(reader, field, memory_id):
-                with refusing_damage(f"memory {memory_id}"):
-                    read = reader.payloads.reading(memory_id)
-                    points[own] = series.points(read, steps.take(own), width)
+        for episode_id, own in grouped(ids):
+            if track := self.track(reader, field, episode_id):
+                points[own] = track.points(reader, steps.take(own), width)
         return points
+
+    def _note(self, episode: StoredEpisode) -> None:
+        ids = [part.id for part in episode.parts]
+        with self._lock:
+            self._digests.grow_to(max(ids) + 1)
+            if not self._digests.view[ids].any():  # Any change is for `follow` to find.
+                self._digests.view[ids] = episode.digest
+            self._episode_of |= dict.fromkeys(ids if ids[1:] else (), episode.id)
+
+    def _is_stale(self, reader: Reader) -> bool:
+        """Whether an episode that was read has gained or lost a part, or has other data."""
+        if self._cursor is None:
+            return True
+        edited, known = reader.payloads.edited_after(self._cursor), self._digests.view
+        # A sync may have brought a payload that it had left behind.
+        for held in (each for each in self._kept.values() if isinstance(each, _Catalogue)):
+            held.codes.view[[i for i in edited if i < len(held.codes)]] = _UNREAD
+        if (parts := list(self._episode_of)) and len(reader.payloads.active(parts)) < len(parts):
+            return True
+        return any(
+            part.id < len(known) and known[part.id] not in (0, episode.digest)
+            for episode in episodes_of(reader, edited)
+            for part in episode.parts
+        )
 
     def _drop_if_stale(self, reader: Reader, key: tuple[Any, ...]) -> None:
         """A column is read anew once half of its memories are forgotten or purged."""
@@ -285,28 +344,19 @@ def grouped(ids: Ids) -> Iterator[tuple[int, Places]]:
             yield int(ranked[first]), order[first:last]
 
 
-def series_in(reader: Reader, field: Field, ids: Ids) -> Iterator[tuple[int, Series, Read]]:
-    """Of each of these memories that has a value at `field`. None of its buffers is read yet."""
-    for memory_id, head in reader.payloads.heads(ids.tolist()):
-        with refusing_damage(f"memory {memory_id}"):
-            value = value_at(outline(head), field.keys)
-            series = None if value is None else Series(value)
-        if series:
-            yield memory_id, series, reader.payloads.reading(memory_id, head)
+def _bytes_of(track: Track | None) -> int:
+    return 2000 + (track.most_bytes if track else 0)
 
 
 def _batches(
-    reader: Reader, field: Field, ids: Ids, width: int
+    reader: Reader, tracks: Iterator[tuple[int, Track]], width: int
 ) -> Iterator[list[tuple[int, int, NDArray[Any]]]]:
     batch: list[tuple[int, int, NDArray[Any]]] = []
     size, count = BLOCK * max(1, _BATCH_NUMBERS // width // BLOCK), 0
-    for memory_id, series, read in series_in(reader, field, ids):
-        for first in range(0, series.length, size):
-            with refusing_damage(f"memory {memory_id}"):
-                points = series.points(
-                    read, np.arange(first, min(first + size, series.length)), width
-                )
-            batch.append((memory_id, first, points))
+    for episode_id, track in tracks:
+        for first in range(0, track.length, size):
+            points = track.points(reader, np.arange(first, min(first + size, track.length)), width)
+            batch.append((episode_id, first, points))
             if (count := count + len(points)) >= size:
                 yield batch
                 batch, count = [], 0

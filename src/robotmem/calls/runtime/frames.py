@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import groupby
 from typing import Any, TypeAlias
 
@@ -12,12 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from robotmem.core.errors import EmbeddingError, StorageError
 from robotmem.core.filters import Field
-from robotmem.core.payloads import Read, refusing_damage
-from robotmem.core.series import Series, channels_last, is_image
+from robotmem.core.series import channels_last, is_image
 from robotmem.core.tensors import from_tensor
-from robotmem.index.series import series_in
 from robotmem.store.contract import Store, TryAgain
-from robotmem.store.sql.reader import Reader, State
+from robotmem.store.episodes import Rows, Track, tracks_at
+from robotmem.store.sql.reader import State
 from robotmem.store.sql.writer import Writer
 
 Vectors = NDArray[np.float32]
@@ -83,51 +81,44 @@ class Frames:
             found.append(vectors)
         return np.concatenate(found)
 
-    def vectors(self, field: Field, memory_id: int, width: int) -> Vectors | None:
-        """Of a memory's series, unless that has been purged. Use it under `repeatable`."""
-        name = getattr(self.encoder, "name", None)
-        key = (memory_id, f"{width} {name}", field.name) if isinstance(name, str) else None
-
-        def read(reader: Reader) -> tuple[State, Series | None, dict[int, bytes]]:
-            found = [series for _, series, _ in series_in(reader, field, np.array([memory_id]))]
-            saved = reader.payloads.frame_vectors(*key) if key else {}
-            return reader.state(), found[0] if found else None, saved
-
-        state, series, saved = self._store.read(read)
-        if series is None:
+    def vectors(self, field: Field, episode_id: int, width: int) -> Vectors | None:
+        """Of an episode's series, unless that has been purged. Use it under `repeatable`."""
+        state, found = self._store.read(
+            lambda r: (r.state(), list(tracks_at(r, [episode_id], ".".join(field.keys))))
+        )
+        if not (track := found[0][1] if found else None):
             return None
-        runs = []
-        for first in range(0, series.length, _RUN):
-            last = min(first + _RUN, series.length)
-            if len(data := saved.get(first, b"")) != 4 * width * (last - first):
-                batches = self._images(state, memory_id, series, first, last)
-                made = [self._encode_any(images, width) for images in batches]
-                if sum(map(len, made)) < last - first:
-                    return None
-                data = np.concatenate(made).astype("<f4").tobytes()
-                if key and self._store.writable:
-                    self._save(state, key, first, data)
-            runs.append(data)
-        return np.frombuffer(b"".join(runs), "<f4").reshape(-1, width)
+        name = getattr(self.encoder, "name", None)
+        vectors = np.full((track.length, width), np.nan, np.float32)
+        for memory_id, start, size, *_ in track.pieces:
+            # Vectors that were saved without the mark are of the colours in the wrong order.
+            key = memory_id, f"{width} {name}{' bgr' * track.is_bgr}", field.name
+            saved = self._saved(key) if isinstance(name, str) else {}
+            for first in range(0, size, _RUN):
+                steps = np.arange(start + first, start + min(first + _RUN, size))
+                if len(data := saved.get(first, b"")) != 4 * width * len(steps):
+                    batches = self._images(state, memory_id, track, steps)
+                    made = [self._encode_any(images, width) for images in batches]
+                    if sum(map(len, made)) < len(steps):
+                        return None
+                    data = np.concatenate(made).astype("<f4").tobytes()
+                    if isinstance(name, str) and self._store.writable:
+                        self._save(state, key, first, data)
+                vectors[steps] = np.frombuffer(data, "<f4").reshape(-1, width)
+        return vectors
 
-    def _images(
-        self, state: State, memory_id: int, series: Series, first: int, last: int
-    ) -> Iterator[Any]:
+    def _saved(self, key: tuple[int, str, str]) -> dict[int, bytes]:
+        return self._store.read(lambda reader: reader.payloads.frame_vectors(*key))
+
+    def _images(self, state: State, memory_id: int, track: Track, steps: Rows) -> Iterator[Any]:
         """The only place where frames come out of a payload. It ends early after a purge."""
-
-        def read(work: Callable[[Read], Any]) -> Any:
-            with self._store.snapshot() as reader, refusing_damage(f"memory {memory_id}"):
+        for start in range(0, len(steps), _BATCH):
+            with self._store.snapshot() as reader:
                 if reader.state() != state:
                     raise TryAgain("The store was rewritten, and its frames have moved.", math.inf)
-                payloads = reader.payloads
-                return work(payloads.reading(memory_id)) if payloads.exists(memory_id) else None
-
-        video = read(series.whole) if series.is_video else None
-        for start in range(first, last, _BATCH):
-            steps = np.arange(start, min(start + _BATCH, last))
-            images = read(partial(series.take, steps=steps)) if video is None else video[steps]
-            if images is None:
-                return
+                if not reader.payloads.exists(memory_id):
+                    return
+                images = track.take(reader, steps[start : start + _BATCH])
             yield images
 
     def _encode_any(self, rows: NDArray[Any], width: int) -> Vectors:

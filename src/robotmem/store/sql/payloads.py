@@ -10,9 +10,11 @@ and Zstandard compresses those. A stride of 0 is a piece as it was given.
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from robotmem.core.documents import loads
 from robotmem.core.payloads import (
     PIECE_BYTES,
     LazyPayload,
@@ -151,10 +153,25 @@ class Payloads:
         sql = "SELECT id FROM memories WHERE id IN ? AND status = 'active'"
         return self._db.column(sql, (list(ids),))
 
-    def next_in_session(self, memory_id: int) -> int | None:
-        """The memory that was stored directly after this one, if it is active."""
-        sql = "SELECT id FROM memories WHERE previous_id = ? AND status = 'active'"
-        return next((row[0] for row in self._db.rows(sql, (memory_id,))), None)
+    def having(self, ids: Sequence[int]) -> list[int]:
+        return self._db.column("SELECT memory_id FROM payloads WHERE memory_id IN ?", (list(ids),))
+
+    def in_sessions_with(self, ids: Sequence[int]) -> list[int]:
+        """The active perceptions of those of these memories' sessions that have several."""
+        sql = """SELECT id FROM (SELECT id, position, count(*) OVER (PARTITION BY session_key) AS n
+            FROM memories WHERE session_key IN (SELECT session_key FROM memories WHERE id IN ?)
+            AND status || '' = 'active' AND perception_type IS NOT NULL) AS m
+            WHERE n > 1 ORDER BY position, id"""
+        return self._db.column(sql, (list(ids),))
+
+    def with_names(self, collection: str) -> Iterator[Any]:
+        """The metadata that may name columns, of memories of any status, the oldest first."""
+        sql = """SELECT id, metadata FROM memories WHERE id > ? AND collection || '' = ?
+            AND metadata LIKE ? ORDER BY id LIMIT ?"""
+        rows, size = [(0, "")], 1
+        while rows := self._db.rows(sql, (rows[-1][0], collection, '%"names":{"%', size)):
+            yield from (loads(metadata) for _, metadata in rows)
+            size = _PAGE
 
     def frame_vectors(self, memory_id: int, encoder: str, path: str) -> dict[int, bytes]:
         """Runs of them, by their first step."""
