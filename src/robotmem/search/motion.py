@@ -120,7 +120,7 @@ class _Tiles:
             points = steps.exact(places, self._saved)
             for other in taken:
                 points[max(other.start - offset, 0) : other.stop - offset] = np.nan
-            best = _best_in(points, int(self._firsts[tile]) - offset, self._motion, self._metric)
+            best = best_in(points, int(self._firsts[tile]) - offset, self._motion, self._metric)
             self._known[key] = best and _Stretch(
                 int(self._ids[tile]), best[0] + offset, best[1] + offset, best[2]
             )
@@ -242,7 +242,7 @@ def _products(weights: Singles, terms: Singles, metric: Metric) -> Iterator[Sing
         yield from np.square(costs / 2) if metric.is_cosine else costs
 
 
-def _best_in(
+def best_in(
     points: Floats, first_end: int, motion: Floats, metric: Metric
 ) -> tuple[int, int, float] | None:
     """The start, stop and distance of the best match whose last step is `first_end` or later."""
