@@ -18,6 +18,7 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field
 from robotmem.core.payloads import decode_payload, filled, outline, refusing_damage
 from robotmem.core.points import coordinates
+from robotmem.core.records import Memory
 from robotmem.core.series import DATA, Series, Shape, is_image, only, paths_of, value_at
 from robotmem.core.tensors import from_tensor
 from robotmem.core.video import Video
@@ -49,13 +50,16 @@ class Episode(NamedTuple):
     observations: Floats
     # None unless they were asked for. Otherwise there are as many as observations.
     actions: NDArray[Any] | None
+    memory: Memory
+    columns: tuple[Column, ...]
+    # The stored row of the first column at which its steps begin.
+    first: int
 
 
 class _Read(NamedTuple):
-    """The actions come last among `columns`. `names` has one for each number of those, or None."""
+    """The actions come last among the columns. `names` has one for each number, or None."""
 
     episode: Episode
-    columns: tuple[Column, ...]
     names: list[str | None]
 
 
@@ -63,12 +67,17 @@ class Episodes:
     """The episodes that pass the narrowing arguments and have all the paths, oldest first.
 
     :param observed: One path, or several. An observation is then a list in their order.
+    :param is_strict: If not, episodes may have NaN, and their columns may differ.
     """
 
     def __init__(
-        self, asked: inputs.Narrowing, observed: Field | Sequence[Field], acted: Field | None = None
+        self,
+        asked: inputs.Narrowing,
+        observed: Field | Sequence[Field],
+        acted: Field | None = None,
+        is_strict: bool = True,
     ) -> None:
-        self._asked, self._acted = asked, acted
+        self._asked, self._acted, self._is_strict = asked, acted, is_strict
         self._is_listed = not isinstance(observed, Field)
         self._observed = [observed] if isinstance(observed, Field) else list(observed)
         self._fields = [*self._observed, *([acted] if acted else [])]
@@ -102,8 +111,9 @@ class Episodes:
                 key: known.get(key) or self._read(reader, episode, order)
                 for key, episode in zip(wanted, episodes, strict=True)
             }
-        columns = _shared_columns(known.values())
-        self.all = [each.episode for each in known.values()]
+        everything = [each.episode for each in known.values()]
+        columns = _shared_columns(everything if self._is_strict else everything[:1])
+        self.all = everything
         self.columns = columns[: len(columns) - bool(self._acted)]
         self.action_shape, self._known, self._state = columns[-1].shape, known, state
         return True
@@ -147,9 +157,10 @@ class Episodes:
             name, track = ".".join((self._fields[place].name, *keys)), found[path]
             columns.append(Column(place, keys, name, _shape(name, track, stored.id)))
             tracks.append(track.ordered(order(path, track.names)) if track.names else track)
-        episode = _episode(reader, stored.id, columns, tracks, len(tracks) - bool(self._acted))
+        seen = len(tracks) - bool(self._acted)
+        episode = _episode(reader, stored.parts[0], columns, tracks, seen, self._is_strict)
         names = [n for t in tracks for n in t.names or [None] * math.prod(*t.shapes)]
-        return _Read(episode, tuple(columns), names)
+        return _Read(episode, names)
 
     def _none_found(self, selected: Selected, ids: list[int]) -> ValidationError:
         with refusing_damage():
@@ -239,8 +250,8 @@ def _shape(name: str, track: Track, memory_id: int) -> Shape:
     return next(iter(track.shapes))
 
 
-def _shared_columns(episodes: Iterable[_Read]) -> tuple[Column, ...]:
-    examples = {each.columns: each.episode.id for each in episodes}
+def _shared_columns(episodes: Iterable[Episode]) -> tuple[Column, ...]:
+    examples = {each.columns: each.id for each in episodes}
     if len(examples) > 1:
         common = set.intersection(*map(set, examples))
         told = [
@@ -256,7 +267,12 @@ def _shared_columns(episodes: Iterable[_Read]) -> tuple[Column, ...]:
 
 
 def _episode(
-    reader: Reader, memory_id: int, columns: list[Column], tracks: list[Track], seen: int
+    reader: Reader,
+    memory: Memory,
+    columns: list[Column],
+    tracks: list[Track],
+    seen: int,
+    is_strict: bool,
 ) -> Episode:
     """The first `seen` columns are observations, and the steps are those of the first."""
     lengths = {
@@ -266,7 +282,7 @@ def _episode(
     if max(lengths.values()) > min(lengths.values()) + 1:
         found = ", ".join(f"{n} of {name}" for name, n in lengths.items())
         raise ValidationError(
-            f"Expected series with a row for each step, found {found} in memory {memory_id}."
+            f"Expected series with a row for each step, found {found} in memory {memory.id}."
         )
     rows = np.array([track.rows_for(tracks[0], np.arange(tracks[0].length)) for track in tracks])
     at = np.flatnonzero((rows >= 0).all(0))
@@ -278,19 +294,20 @@ def _episode(
     first = int(is_finite.all(0).argmax()) if tracks[0].names and tracks[0].clock and len(at) else 0
     steps = len(at) - (seen == len(columns) and any(np.isnan(each[-1:]).all() for each in series))
     for column, own in zip(columns, is_finite[:, first:steps], strict=True):
-        if not own.all():
+        if is_strict and not own.all():
             raise ValidationError(
                 f"{column.name}: expected finite numbers, found NaN or infinity at step "
-                f"{at[first + own.argmin()]} of memory {memory_id}. Forget it, or filter it out."
+                f"{at[first + own.argmin()]} of memory {memory.id}. Forget it, or filter it out."
             )
     observations = np.hstack([each[first:steps] for each in series[:seen]], dtype=np.float64)
     actions = series[-1][first:steps] if seen < len(series) else None
     if actions is not None and (size := float(np.abs(actions).max(initial=0))) > _LARGEST:
         raise ValidationError(
             f"{columns[-1].name}: expected numbers of at most {_LARGEST:g}, found {size:g} in "
-            f"memory {memory_id}. Forget it, or filter it out."
+            f"memory {memory.id}. Forget it, or filter it out."
         )
-    return Episode(memory_id, observations.clip(-_LARGEST, _LARGEST), actions)
+    clipped, begin = observations.clip(-_LARGEST, _LARGEST), int(at[first]) if len(at) else 0
+    return Episode(memory.id, clipped, actions, memory, tuple(columns), begin)
 
 
 def _numbers(given: Any, column: Column) -> Floats:
