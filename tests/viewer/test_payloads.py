@@ -53,9 +53,9 @@ def test_a_table_that_is_nearly_square_is_curves_in_a_trajectory():
     assert previews(data, context={"trajectory": {}})["arrays"][0]["way"] == "curves"
 
 
-def test_a_list_of_pictures_shows_the_first_and_can_be_played():
+def test_a_list_of_pictures_shows_the_first():
     shown = previews({"eye": [b"\xff\xd8\xff" + bytes(size) for size in range(9)]})
-    assert (shown["arrays"][0]["summary"], shown["can_play"]) == ("the first of 9 pictures", True)
+    assert shown["arrays"][0]["summary"] == "the first of 9 pictures"
 
 
 def test_paths_that_read_alike_are_both_shown():

@@ -5,14 +5,9 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, reject, settings
 
-from robotmem import Video
-from robotmem.viewer import recordings
-from robotmem.viewer.drawing import Choice
-from robotmem.viewer.parts import Part, parts_of
-from robotmem.viewer.perceptions import _rank
-from robotmem.viewer.recordings import is_camera, tracks_of
+from robotmem import ValidationError, Video
 from tests.viewer.test_payloads import DATA
 
 pytestmark = pytest.mark.any_store
@@ -66,6 +61,16 @@ def test_the_arrays_of_a_tuple_space_are_a_series_each(memory, read):
     }
 
 
+def test_a_video_at_another_rate_than_the_steps_is_joined_by_time(memory, read):
+    from tests.datasets.sources import frames_of, mp4_of
+
+    frames = frames_of(0, 30)
+    data = {"q": RAMP[:10], "eye": Video(mp4_of(frames), frames.shape, 30)}
+    save(memory, data, metadata={"fps": 10})
+    assert read("player", memory_id=1)["end"] == 9
+    assert read("frame", memory_id=1, path="eye", at=4)["row"] == 12
+
+
 def test_a_stamped_row_holds_from_its_stamp_to_the_next(memory, read):
     start = 1_750_000_000_000_000_007
     fast = {"stamps": start + np.arange(5) * 10**8, "n": np.arange(5)}
@@ -102,12 +107,12 @@ def test_all_frames_of_a_heat_map_share_a_scale_that_has_the_peak(memory, read):
     assert read("frame", memory_id=1, path="touch", at=5)["images"]["scale"][-1] == 900
 
 
-def test_a_video_gives_each_frame_in_any_order():
+def test_a_video_gives_each_frame_in_any_order(memory, read):
     from tests.datasets.sources import frames_of, mp4_of
 
     frames, order = frames_of(0, 30), [29, 3, 4, 4, 17, 0, 15]
-    camera = recordings.Camera(Part((), Video(mp4_of(frames), frames.shape, 10)))
-    shades = [shade(camera.frame(row, Choice())) for row in order]
+    save(memory, {"eye": Video(mp4_of(frames), frames.shape, 10)})
+    shades = [shade(read("frame", memory_id=1, path="eye", at=row)) for row in order]
     assert shades == pytest.approx([5 * row for row in order], abs=2.4)
 
 
@@ -121,9 +126,9 @@ def test_a_damaged_video_is_an_error_each_time_and_the_rest_plays(memory, client
 
 def test_purged_data_is_not_served_from_what_was_kept(memory, client):
     save(memory, {"q": RAMP})
-    assert client.get("api/array?is_played=true&memory_id=1&path=q").status_code == 200
+    assert client.get("api/curves?memory_id=1&path=q").status_code == 200
     memory.purge(1)
-    assert client.get("api/array?is_played=true&memory_id=1&path=q").status_code == 404
+    assert client.get("api/curves?memory_id=1&path=q").status_code == 404
 
 
 def test_similar_stretches_are_those_of_match_in_the_own_collection(memory, read):
@@ -144,10 +149,10 @@ def test_similar_stretches_are_those_of_match_in_the_own_collection(memory, read
 @pytest.mark.parametrize(
     ("call", "status", "text"),
     [
-        ("array?is_played=true&path=nope", 404, "'nope'"),
+        ("curves?path=nope", 404, "'nope'"),
         ("frame?path=q&at=0", 404, "expected camera"),
-        ("array?is_played=true&path=q&first=1", 400, "one of 1 columns"),
-        ("array?is_played=true&path=q&way=route", 400, "rows of coordinates"),
+        ("curves?path=q&first=1", 400, "one of 1 columns"),
+        ("curves?path=q&way=route", 400, "rows of coordinates"),
         ("array?path=q&way=colour", 400, "one of curves"),
         ("rows?at=nan&firsts={}", 400, "finite"),
         ("similar?path=q&start=9&end=3", 400, "expected 2 to 5,000 rows"),
@@ -161,8 +166,17 @@ def test_a_wrong_address_is_told_what_is_wrong(memory, client, call, status, tex
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
-@given(DATA)
-def test_any_data_has_tracks_that_can_be_ranked(data):
-    for track in tracks_of(parts_of(data, {}, {"trajectory": {}})).values():
-        assert track.row_at(track.at[-1]) == len(track.part.value) - 1
-        assert len(_rank(track)) == 2 if track.kind != "camera" else is_camera(track.part)
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(data=DATA)
+def test_any_data_that_can_be_stored_can_be_played(memory, read, data):
+    try:
+        memory_id = save(memory, data, context={"trajectory": {}})
+    except ValidationError:
+        reject()
+    outline = read("player", memory_id=memory_id)
+    for path, kind in paths(outline).items():
+        asked = {"memory_id": memory_id, "at": outline["end"]}
+        if kind == "camera":
+            assert "row" in read("frame", path=path, **asked)
+        else:
+            assert path in read("rows", firsts=json.dumps({path: 0}), **asked)

@@ -60,6 +60,10 @@ def summary_of(array: NDArray[Any]) -> str:
     )
 
 
+def is_signal(length: int, row: tuple[int, ...]) -> bool:
+    return length >= SHORTEST_CURVE and math.prod(row) <= MOST_CURVES
+
+
 def ways_of(part: Part) -> list[Way]:
     """Those that suit an array of numbers, the likeliest first."""
     array = np.atleast_1d(part.value.squeeze())
@@ -107,7 +111,7 @@ def drawn(part: Part, choice: Choice = Choice()) -> dict[str, Any]:  # noqa: B00
     if way in ("colour", "heat"):
         is_colour = way == "colour"
         if is_colour and (colours := pictures.channels_last(array)) is not None:
-            array = pictures.as_rgb(colours, part.is_bgr)
+            array = colours[..., 2::-1] if part.is_bgr else colours
         numbers, frames = pictures.sampled(array, is_colour)
         scale = pictures.Scale.of(frames, is_colour, choice.is_linear)
         scale, count = scale.between(choice.low, choice.high), array.size // frames[0].size

@@ -1,14 +1,17 @@
 """The viewer's two connections to a store."""
 
 from collections import deque
+from functools import lru_cache
 
 from robotmem.api.memory import PathLike, RobotMemory
 from robotmem.calls.runtime import Runtime
+from robotmem.calls.viewing.browsing import version_of
 from robotmem.core.errors import EmbeddingError, MissingExtraError, StorageError, warn
 from robotmem.embedding import EmbedderChoice, choose_embedder
-from robotmem.viewer.recordings import Recordings
+from robotmem.viewer.recordings import Recording
 
 _MOST_CANCELLED = 1000
+_MOST_KEPT = 16
 
 
 class _Handle(RobotMemory):
@@ -29,7 +32,7 @@ class Handles:
         except MissingExtraError as error:
             warn(f"{error} Until then, search is by keywords.")
             model = None
-        self.recordings = Recordings()
+        self._kept = lru_cache(_MOST_KEPT)(self._recording)
         self.has_other_model = False
         try:
             self.reader = _Handle(db, collection=collection, embedder=model, read_only=True)
@@ -46,6 +49,15 @@ class Handles:
         if self._editor is None:
             raise StorageError("This viewer is read-only. To edit, start it without --read-only.")
         return self._editor
+
+    def recording(self, memory_id: int) -> Recording:
+        """Those played last are kept, so that scrubbing need not read them again."""
+        runtime = self.reader.runtime
+        return self._kept(memory_id, runtime.store.read(lambda r: version_of(r, memory_id)))
+
+    def _recording(self, memory_id: int, _version: object) -> Recording:
+        store = self.reader.runtime.store
+        return store.read(lambda reader: Recording(store, reader, memory_id))
 
     def close(self) -> None:
         self.reader.close()

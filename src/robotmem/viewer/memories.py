@@ -81,14 +81,16 @@ def search(
 def whole(
     store: Handles, /, *, memory_id: int, versions: PositiveInt = _VERSIONS
 ) -> dict[str, Any]:
-    memory = store.reader.get(memory_id)
+    memory = store.reader.get(memory_id, keys=())
     parts: dict[str, Any] = {name: value for name, value in memory.items() if name in _EDITED}
     history, told = store.reader.history(memory_id), browsing.story(store.reader.runtime, memory_id)
+    data = browsing.own_data(store.reader.runtime, memory_id)
     return display.in_full(memory) | {
         "version": for_editing(parts | {"confidence": memory["original_confidence"]}),
         "categories": list(CATEGORIES),
         "metadata": display.rows(memory["metadata"]),
-        "data": previews(memory["data"], memory["metadata"], memory["context"]),
+        "data": previews(data, memory["metadata"], memory["context"]),
+        "can_play": data is not None and bool(store.recording(memory_id).series),
         # With the one before, against which the first shows its changes.
         "history": [display.in_full(entry) for entry in history[-versions - 1 :]],
         "earlier_versions": max(len(history) - versions, 0),

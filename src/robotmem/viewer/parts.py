@@ -9,25 +9,21 @@ from numpy.typing import NDArray
 
 from robotmem.core.documents import Document
 from robotmem.core.points import coordinates
-from robotmem.core.series import DATA
 from robotmem.core.video import Video
 
 # More items of unlike shapes than this are steps, and no longer things of their own.
 _MOST_ITEMS = 7
 # Dicts that have on average less than one of this many of all their keys are no table.
 _SPARSEST = 50
-# As a bag's topics have them.
-_STAMPS = "_stamps", "stamps"
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """`names` are those of its columns, and `stamps` the nanoseconds of its rows."""
+    """`names` are those of its columns."""
 
     keys: tuple[str, ...]
     value: Any
     names: tuple[str, ...] = ()
-    stamps: NDArray[Any] | None = None
     is_bgr: bool = False
     is_in_trajectory: bool = False
     # The list that `value` was made from, in which a large whole number is still exact.
@@ -38,22 +34,12 @@ class Part:
         return ".".join(self.keys) if self.keys else "data"
 
     @property
-    def field(self) -> str:
-        """Its name in a search."""
-        return ".".join((DATA, *self.keys))
-
-    @property
     def is_numbers(self) -> bool:
         value = self.value
         return isinstance(value, np.ndarray) and value.dtype.kind in "biufc" and value.size > 0
 
     def inner(self, key: object, value: Any) -> "Part":
-        return Part(
-            (*self.keys, str(key)),
-            value,
-            stamps=self.stamps,
-            is_in_trajectory=self.is_in_trajectory,
-        )
+        return Part((*self.keys, str(key)), value, is_in_trajectory=self.is_in_trajectory)
 
 
 def parts_of(data: object, metadata: Document, context: Document) -> dict[str, Part]:
@@ -63,11 +49,7 @@ def parts_of(data: object, metadata: Document, context: Document) -> dict[str, P
     whole = Part((), data, is_in_trajectory="trajectory" in context)
     for part in _parts(whole) if data is not None else ():
         own = names.get(part.path) if isinstance(names, dict) else None
-        if (
-            part.is_numbers
-            and isinstance(own, list)
-            and len(own) * len(part.value) == part.value.size
-        ):
+        if part.is_numbers and isinstance(own, list) and len(own) == np.prod(part.value.shape[1:]):
             part = replace(part, names=tuple(map(str, own)))
         path = part.path
         while path in found:  # {"a.b": 1, "a": {"b": 2}}
@@ -96,9 +78,6 @@ def _parts_of_dict(part: Part) -> Iterator[Part]:
         if points is not None and points.ndim == 2:
             yield replace(part, value=points.T, names=tuple("xyzw"[: len(axes)]))
             return
-    stamps = next((fields[key] for key in _STAMPS if key in fields), None)
-    if part.stamps is None and _are_stamps(stamps):
-        part = replace(part, stamps=stamps)
     encoding = fields.get("encoding")
     first = encoding[0] if isinstance(encoding, list) and encoding else encoding
     is_bgr = isinstance(first, str) and first.startswith("bgr")
@@ -116,17 +95,11 @@ def _parts_of_list(part: Part) -> Iterator[Part]:
         yield from _parts(replace(part, value={k: [item.get(k) for item in items] for k in keys}))
     elif not is_space and (array := _numbers(items)) is not None:
         yield replace(part, value=array, saved=items)
-    elif is_space or (part.stamps is None and _are_things(items)):
+    elif is_space or _are_things(items):
         for place, item in enumerate(items):
             yield from _parts(part.inner(place, item))
     else:
         yield part
-
-
-def _are_stamps(value: object) -> bool:
-    if not isinstance(value, np.ndarray) or value.ndim != 1 or value.dtype != np.int64:
-        return False
-    return len(value) > 0 and bool((value[1:] >= value[:-1]).all())
 
 
 def _are_things(items: list[Any] | tuple[Any, ...]) -> bool:

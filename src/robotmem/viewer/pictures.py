@@ -93,8 +93,12 @@ def channels_last(array: NDArray[Any]) -> NDArray[Any] | None:
     return np.moveaxis(array, -3, -1) if array.ndim >= 3 and array.shape[-3] == 3 else None
 
 
-def as_rgb(colours: NDArray[Any], is_bgr: bool) -> NDArray[Any]:
-    return colours[..., 2::-1] if is_bgr else colours
+def upright(row: NDArray[Any]) -> NDArray[Any]:
+    """Height, width and any colours. Several images of one step stand side by side."""
+    row = row[..., 0] if row.shape[-1] == 1 else row
+    image = row if (colours := channels_last(row)) is None else colours
+    shape = image.shape[-2 if colours is None else -3 :]
+    return image if image.shape == shape else np.hstack(list(image.reshape(-1, *shape)))
 
 
 def sampled(array: NDArray[Any], is_colour: bool) -> tuple[list[int], NDArray[Any]]:

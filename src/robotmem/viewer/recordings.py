@@ -1,211 +1,182 @@
-"""A perception's data made ready to play: its series on one clock, and any frame of its cameras.
+"""A stored episode made ready to play: its series on one clock, and any frame of its cameras.
 
-The data that was looked at last is kept, so that scrubbing need not read it again.
+A time is a step. For an episode with stamps and no rate, it is the seconds since the first stamp.
 """
 
+import math
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from robotmem.api.memory import RobotMemory
 from robotmem.core.errors import NotFoundError
-from robotmem.core.series import is_image
-from robotmem.core.video import Video, decoded_frames
-from robotmem.formats.episodes import size_of
+from robotmem.core.series import as_points, is_image
+from robotmem.core.video import decoded_frames
 from robotmem.formats.videos import as_jpeg
+from robotmem.store.contract import Store
+from robotmem.store.episodes import Track, column_order, episodes_of
+from robotmem.store.sql.reader import Reader
 from robotmem.viewer import drawing, pictures
-from robotmem.viewer.parts import Part, parts_of
+from robotmem.viewer.pictures import kind_of_file
 
-_FEWEST_STEPS = 8
-_MOST_BYTES = 1 << 30
-_MOST_KEPT = 64
+# A series with more numbers is read row by row, and gets no curves.
+_MOST_NUMBERS = 1 << 25
 
 
-@dataclass(frozen=True)
-class Track:
-    """`at` has the step of each row, or its seconds since the first stamp of any track."""
+class Played:
+    """One series. `at` is the time of each of its rows, which are read when they are shown."""
 
-    part: Part
-    at: NDArray[Any]
-    is_stamped: bool
+    def __init__(self, store: Store, track: Track) -> None:
+        self._store, self.track = store, track
+        self.at: NDArray[Any] = np.arange(track.length)
+        self.shape = max(track.shapes, default=())
+        self.is_small = track.length * math.prod(self.shape) <= _MOST_NUMBERS
+        self._lock, self._wanted = threading.Lock(), 0
+        self._decoders: dict[int, Iterator[NDArray[Any]]] = {}
+
+    def take(self, rows: ArrayLike) -> NDArray[Any]:
+        taken = self._store.read(lambda reader: self.track.take(reader, np.asarray(rows)))
+        if taken.dtype == object and len(self.track.shapes) == 1:  # Some rows are missing.
+            return as_points(taken, math.prod(self.shape)).reshape(-1, *self.shape)
+        return taken
+
+    @cached_property
+    def values(self) -> NDArray[Any]:
+        return self.take(np.arange(len(self.at)))
+
+    @cached_property
+    def sample(self) -> NDArray[Any]:
+        return self.take(pictures.evenly(len(self.at)))
 
     @cached_property
     def kind(self) -> Literal["camera", "curves", "text"]:
-        if is_camera(self.part):
+        shapes = self.track.shapes
+        are_images = shapes and all(is_image(each[-2:]) or is_image(each[-3:]) for each in shapes)
+        may_be_files = self.track.dtype in (np.uint8, object)
+        if self.track.is_video or are_images or (may_be_files and kind_of_file(self.take([0])[0])):
             return "camera"
-        return "curves" if self.part.is_numbers else "text"
-
-    def row_at(self, at: float) -> int | None:
-        """A message holds until the next. A step has its own row or none."""
-        row = int(np.searchsorted(self.at, at, "right")) - 1
-        return row if row >= 0 and (self.is_stamped or at < len(self.at)) else None
+        return "curves" if len(shapes) == 1 and self.is_small and all(self.shape) else "text"
 
     def rows_within(self, start: float, end: float) -> slice:
         """Both bounds count."""
         first, stop = np.searchsorted(self.at, start), np.searchsorted(self.at, end, "right")
         return slice(int(first), int(max(first, stop)))
 
-
-def tracks_of(parts: Mapping[str, Part]) -> dict[str, Track]:
-    """Those with stamps, if any have them. Else all cameras, and what has the commonest length."""
-    series = {path: part for path, part in parts.items() if _length(part)}
-    stamps = {
-        path: part.stamps
-        for path, part in series.items()
-        if part.stamps is not None and len(part.stamps) == _length(part)
-    }
-    if stamps:
-        zero = min(each[0] for each in stamps.values())
-        return {path: Track(parts[path], (s - zero) / 1e9, True) for path, s in stamps.items()}
-    votes = Counter(_length(part) for part in series.values() if _tells_steps(part))
-    # An episode has one observation more than it has actions.
-    steps = max(votes, key=lambda n: (votes[n] + votes[n + 1], n), default=-2)
-    return {
-        path: Track(part, np.arange(_length(part)), False)
-        for path, part in series.items()
-        if _length(part) - steps in (0, 1) or is_camera(part)
-    }
-
-
-def _length(part: Part) -> int:
-    value = part.value
-    is_array = isinstance(value, np.ndarray) and value.ndim and not pictures.kind_of_file(value)
-    return len(value) if is_array or isinstance(value, list | tuple | Video) else 0
-
-
-def _tells_steps(part: Part) -> bool:
-    if is_camera(part):
-        return _length(part) > 1
-    if part.is_in_trajectory or not part.is_numbers:
-        return part.is_numbers
-    return _length(part) >= _FEWEST_STEPS and drawing.ways_of(part)[0] == "curves"
-
-
-def is_stack(part: Part) -> bool:
-    """Whether a camera's frames are of one size, and can be had as one array."""
-    return isinstance(part.value, Video) or (part.is_numbers and part.value.ndim > 2)
-
-
-def is_camera(part: Part) -> bool:
-    value = part.value
-    if not _length(part):
-        return False
-    if isinstance(value, Video) or pictures.kind_of_file(value[0]):
-        return True
-    if isinstance(value, list | tuple):  # Images whose size changes.
-        return all(isinstance(row, np.ndarray) and _is_picture(row) for row in value)
-    is_one_photo = part.is_numbers and value.ndim == 3 and drawing.ways_of(part)[0] == "colour"
-    return part.is_numbers and _is_picture(value[0]) and not is_one_photo
-
-
-def _is_picture(row: Any) -> bool:
-    """Or several, as of a stack of frames."""
-    shape = np.shape(row)
-    return row.dtype.kind in "biuf" and row.size and (is_image(shape[-2:]) or is_image(shape[-3:]))
-
-
-class Camera:
-    """Any frame of a series of pictures."""
-
-    def __init__(self, part: Part) -> None:
-        self._part = part
-        self._lock = threading.Lock()
-        self._wanted = 0
-        self._decoder: Iterator[NDArray[np.uint8]] | None = None
-
     def frame(self, row: int, choice: drawing.Choice) -> dict[str, Any]:
         """`images` as for a memory's page, or a `file`."""
-        value = self._part.value
-        if isinstance(value, Video):
-            return {"file": pictures.as_address(as_jpeg(self._decoded(row)))}
-        if pictures.kind_of_file(value[row]):
-            return {"file": pictures.as_address(value[row])}
-        if not isinstance(value[row], np.ndarray) or value[row].ndim < 2:
+        image = self._decoded(row) if self.track.is_video else self.take([row])[0]
+        if self.track.is_video and self.shape[-1] == 3:
+            image = as_jpeg(image)
+        if kind_of_file(image):
+            return {"file": pictures.as_address(image)}
+        if np.ndim(image) < 2:
             return {}
-        frames = self._upright(value[row])[None]
-        scale = self._scales[choice.is_linear].between(choice.low, choice.high)
-        return {"images": pictures.sheet(frames, [row], 1, scale, choice.with_values)}
+        image = pictures.upright(image)
+        is_photo = image.ndim == 3 and image.dtype == np.uint8
+        scale = pictures.BYTES if is_photo else self._scales[choice.is_linear]
+        scale = scale.between(choice.low, choice.high)
+        return {"images": pictures.sheet(image[None], [row], 1, scale, choice.with_values)}
 
     @cached_property
     def _scales(self) -> list[pictures.Scale]:
         """One for the whole sequence, or its colours would flicker."""
-        value = self._part.value
-        is_colour = self._upright(value[0]).ndim == 3
-        if isinstance(value, np.ndarray) and not is_colour:
-            frames = pictures.sampled(value.reshape(len(value), 1, -1), False)[1]
-        else:
-            rows = (self._upright(value[row]) for row in pictures.evenly(len(value)))
-            frames = np.concatenate([(r[..., :3] if r.ndim == 3 else r).ravel() for r in rows])[
-                :, None
-            ]
-        return [pictures.Scale.of(frames, is_colour, is_linear) for is_linear in (False, True)]
+        rows = self.values if self.is_small and not self.track.is_video else self.sample
+        images = [pictures.upright(row) for row in rows if np.ndim(row) > 1]
+        values = np.concatenate([(i[..., :3] if i.ndim == 3 else i).reshape(-1, 1) for i in images])
+        return [pictures.Scale.of(values, images[0].ndim == 3, linear) for linear in (False, True)]
 
-    def _upright(self, row: NDArray[Any]) -> NDArray[Any]:
-        """Height, width and any colours. Several images of one step stand side by side."""
-        row = row[..., 0] if row.shape[-1] == 1 else row
-        colours = pictures.channels_last(row)
-        image = row if colours is None else pictures.as_rgb(colours, self._part.is_bgr)
-        shape = image.shape[-2 if colours is None else -3 :]
-        return image if image.shape == shape else np.hstack(list(image.reshape(-1, *shape)))
-
-    def _decoded(self, row: int) -> NDArray[np.uint8]:
-        """The video stays open: to index it anew takes longer than a frame does."""
-        video = self._part.value
+    def _decoded(self, row: int) -> NDArray[Any]:
+        """One part's video stays open: to index it anew takes longer than a frame does."""
+        piece = [piece for piece in self.track.pieces if piece.first <= row][-1]
         with self._lock:
-            decoder, self._decoder, self._wanted = self._decoder, None, row
-            decoder = decoder or decoded_frames(
-                video.data, video.shape, iter(lambda: self._wanted, None)
-            )
+            decoder, self._decoders = self._decoders.get(piece.first), {}
+            if not decoder:
+                video = self._store.read(lambda reader: self.track.stored(reader, piece))
+                decoder = decoded_frames(video.data, video.shape, iter(lambda: self._wanted, None))
+            self._wanted = row - piece.first
             frame = next(decoder)
-            self._decoder = decoder  # One that met a damaged frame has ended.
+            self._decoders[piece.first] = decoder  # One that met a damaged frame has ended.
             return frame
 
 
 class Recording:
-    def __init__(self, memory: Mapping[str, Any]) -> None:
-        self.id, self.uuid, self.collection = memory["id"], memory["uuid"], memory["collection"]
-        self.metadata, self.size = memory["metadata"], size_of(memory["data"])
-        self.parts = parts_of(memory["data"], self.metadata, memory["context"])
-        self.tracks = tracks_of(self.parts)
-        self.cameras = {
-            path: Camera(each.part) for path, each in self.tracks.items() if each.kind == "camera"
-        }
+    """The episode that a memory is a part of. `series` are on its clock, and `unplayed` are not."""
 
-    def track(self, path: str, *kinds: str) -> Track:
-        if path not in self.tracks or (kinds and self.tracks[path].kind not in kinds):
-            expected = " or ".join(kinds) or "a series"
-            raise NotFoundError(f"path: expected {expected} of memory {self.id}, found {path!r}.")
-        return self.tracks[path]
+    def __init__(self, store: Store, reader: Reader, memory_id: int) -> None:
+        (episode,) = episodes_of(reader, [memory_id])
+        self.memory, self.ids = episode.parts[0], [part.id for part in episode.parts]
+        tracks = episode.tracks(reader)
+        parents = [path[:-2] for path in tracks if path.rpartition(".")[2] == "x"]
+        for path, point in episode.tracks(reader, parents).items():
+            if point.shapes:  # ROS has a series for each coordinate.
+                axes = [a for a in "xyzw" if tracks.pop(f"{path}.{a}" if path else a, None)]
+                tracks[path] = replace(point, names=point.names or tuple(axes))
+        for path, track in tracks.items():
+            if track.pieces[0].names:  # As a search takes them.
+                order = column_order(reader, self.memory.collection, path, track.names)
+                tracks[path] = track.ordered(order)
+        self.found = {path or "data": Played(store, t) for path, t in tracks.items() if t.length}
+        stamped = [t.times for t in tracks.values() if t.length and isinstance(t.clock, str)]
+        self.is_stamped = bool(stamped) and "fps" not in self.memory.metadata
+        self._zero = min((times.min() for times in stamped if times is not None), default=0)
 
+    @cached_property
+    def main(self) -> Track | None:
+        """A series with a row for each step: the commonest length of those that may be a signal."""
+        is_episode = "trajectory" in self.memory.version.context
+        tracks = [
+            each.track
+            for each in self.found.values()
+            if (each.kind == "camera" and len(each.at) > 1)
+            or (
+                each.kind == "curves"
+                and (is_episode or drawing.is_signal(len(each.at), each.shape))
+            )
+        ]
+        votes = Counter(track.length for track in tracks if not track.is_video)
+        # An episode has one observation more than it has actions.
+        return max(
+            tracks, key=lambda t: (votes[t.length] + votes[t.length + 1], t.length), default=None
+        )
 
-class Recordings:
-    """The store is asked each time: a memory may be purged, and an import may add to its data."""
+    @cached_property
+    def series(self) -> dict[str, Played]:
+        return {path: each for path, each in self.found.items() if self._is_on_clock(each)}
 
-    def __init__(self) -> None:
-        self._kept: dict[int, Recording] = {}
-        self._lock = threading.Lock()
+    @property
+    def unplayed(self) -> list[str]:
+        return [path for path in self.found if path not in self.series]
 
-    def of(self, reader: RobotMemory, memory_id: int) -> Recording:
-        """After a restored backup, the id may even have gone to another memory."""
-        found = reader.get(memory_id, keys=())  # It reads none of the data.
-        # One reads at a time, or the requests of one page would each read the same data.
-        with self._lock:
-            recording = self._kept.pop(memory_id, None)
-            # A sync may bring data that it had left behind.
-            is_whole = recording and recording.parts and recording.metadata == found["metadata"]
-            if not (recording and is_whole and recording.uuid == found["uuid"]):
-                recording = Recording(reader.get(memory_id))
-            kept = self._kept
-            while kept and (
-                len(kept) >= _MOST_KEPT
-                or recording.size + sum(each.size for each in kept.values()) > _MOST_BYTES
-            ):
-                del kept[next(iter(kept))]
-            kept[memory_id] = recording
-            return recording
+    def _is_on_clock(self, played: Played) -> bool:
+        """It also sets the times of its rows."""
+        track, times = played.track, played.track.times
+        if self.is_stamped:
+            if times is not None:  # A chart needs them in order.
+                played.at = np.minimum.accumulate(times[::-1] - self._zero)[::-1] / 1e9
+            return times is not None and not track.rate
+        if not (main := self.main):
+            return False
+        if track.shares_steps(main) or times is None or main.times is None:
+            return track.length - main.length in (0, 1) or played.kind == "camera"
+        played.at = np.interp(times, main.times, np.arange(main.length))
+        return True
+
+    def one(self, path: str, *kinds: str) -> Played:
+        if path not in self.series or self.series[path].kind not in kinds:
+            expected = f"{' or '.join(kinds)} of memory {self.memory.id}"
+            raise NotFoundError(f"path: expected {expected}, found {path!r}.")
+        return self.series[path]
+
+    def row_at(self, played: Played, at: float) -> int | None:
+        """A message holds until the next. A step has its own row or none."""
+        within = np.clip([at], -1, 1e9)
+        if self.is_stamped or not self.main:
+            (row,) = played.track.rows_at(self._zero + np.rint(within * 1e9).astype(np.int64))
+        else:
+            (row,) = played.track.rows_for(self.main, within.astype(np.int64))
+        return int(row) if row >= 0 else None

@@ -31,7 +31,7 @@ from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.inputs import explained
 from robotmem.core.sessions import PASS_MARK
 from robotmem.embedding import EmbedderChoice
-from robotmem.viewer import evidence, fields, memories, perceptions, sessions
+from robotmem.viewer import evidence, fields, memories, perceptions, player, sessions
 from robotmem.viewer.handles import Handles
 
 _LOOPBACK = "127.0.0.1"
@@ -54,10 +54,11 @@ _READS: dict[str, _Call] = {
     "replay": sessions.replay,
     "route": sessions.route,
     "array": perceptions.array,
-    "player": perceptions.outline,
-    "rows": perceptions.rows,
-    "frame": perceptions.frame,
-    "similar": perceptions.similar,
+    "player": player.outline,
+    "curves": player.curves,
+    "rows": player.rows,
+    "frame": player.frame,
+    "similar": player.similar,
     "dots": evidence.dots,
     "nearest": evidence.nearest,
 }

@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from robotmem.calls.viewing.browsing import listing
 from robotmem.core import inputs
 from robotmem.core.points import point_in
-from robotmem.core.values import leaves, reach
+from robotmem.core.values import reach
 from robotmem.viewer import display, drawing, fields
 from robotmem.viewer.handles import Handles
 
@@ -47,7 +47,7 @@ def sessions(
 
 
 def replay(store: Handles, /, *, session_id: str, offset: NonNegativeInt = 0) -> dict[str, Any]:
-    """`parts` are the ids and first steps of its trajectories, on whichever page they are."""
+    """`played` is the id of its trajectory, on whichever page that is."""
     session = store.reader.get_session(session_id)
     found = store.reader.recall("*", offset + _STEPS_A_PAGE + 1, session_id=session_id)["memories"]
     items = list(map(display.in_brief, found[offset : offset + _STEPS_A_PAGE]))
@@ -56,16 +56,10 @@ def replay(store: Handles, /, *, session_id: str, offset: NonNegativeInt = 0) ->
     for step, item in enumerate(items, offset):
         before = found[step - 1]["context"] if step else {}
         item |= display.changes(before, found[step]["context"])
-    if listed["has_more"]:
-        wanted = {"trajectory.first_step": {"$exists": True}}
-        found = store.reader.recall(session_id=session_id, context_filter=wanted)["memories"]
-    parts = [(m["id"], dict(leaves(m["context"]))) for m in found if m["perception_type"]]
-    return listed | {
-        "session": display.in_full(session),
-        "parts": [
-            (i, at["trajectory.first_step"]) for i, at in parts if "trajectory.first_step" in at
-        ],
-    }
+    wanted = {"trajectory.first_step": {"$exists": True}}
+    parts = store.reader.recall("*", 1, session_id=session_id, context_filter=wanted)["memories"]
+    played = next((each["id"] for each in parts + found if each["perception_type"]), None)
+    return listed | {"session": display.in_full(session), "played": played}
 
 
 def route(

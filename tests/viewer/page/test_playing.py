@@ -138,7 +138,7 @@ def test_a_lerobot_episode_plays_its_video_and_names_its_joints(memory, visit, t
         expect(figure(page, path).locator(".channels b")).to_have_text(sources.JOINTS)
 
 
-def test_a_bag_plays_by_its_stamps_and_on_into_its_next_part(memory, visit, tmp_path, monkeypatch):
+def test_a_bag_plays_in_parts_on_one_timeline_by_its_stamps(memory, visit, tmp_path, monkeypatch):
     pytest.importorskip("rosbags", reason="needs the [formats] extra")
     from tests.datasets import test_rosbag
 
@@ -154,8 +154,8 @@ def test_a_bag_plays_by_its_stamps_and_on_into_its_next_part(memory, visit, tmp_
     page.get_by_role("button", name="/rosout.msg").click()
     expect(figure(page, "/rosout.msg")).to_contain_text("Gripper stalled")
     page.get_by_role("button", name="Play").click()
-    expect(page.get_by_label("Part").locator(":checked")).to_have_text("Part 2 of 2")
     expect(figure(page, "/joints.position").get_by_title("shoulder")).to_have_text("shoulder5")
+    assert memory.count({"$type": "perception"}) == 2
 
 
 def test_a_stretch_is_shown_beside_those_like_it_and_the_address_keeps_it_all(memory, visit):
@@ -241,13 +241,13 @@ def test_a_match_says_which_of_its_columns_have_other_names(memory, visit):
     expect(cards.locator(".notice")).to_have_count(1)
 
 
-def test_another_part_is_shown_whole_whatever_the_zoom_was(memory, visit):
+def test_the_steps_of_an_episode_in_parts_count_from_its_start(memory, visit):
     with memory.session() as episode:
         for first, steps in (0, 100), (100, 31):
             context = {"trajectory": {"first_step": first, "steps": steps}}
-            episode.save_perception("a part", "procedural", {"q": np.ones(steps)}, context=context)
-    page = visit(f"session?id={episode.session_id}&zoom=60&zoom=90")
-    page.get_by_label("Part", exact=True).select_option(index=1)
-    expect(page.locator(".readout")).to_contain_text("of 30")
-    page.get_by_label("Position", exact=True).fill("15")
-    expect(page.locator(".head")).to_have_attribute("style", "left: 50%;")
+            data = {"q": first + np.arange(steps)}
+            episode.save_perception("a part", "procedural", data, context=context)
+    page = visit(f"session?id={episode.session_id}&play=2")
+    expect(page.locator(".readout")).to_contain_text("of 130")
+    page.get_by_label("Position", exact=True).fill("115")
+    expect(page.locator(".channels")).to_have_text("115")

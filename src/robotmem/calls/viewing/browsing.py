@@ -17,6 +17,7 @@ from robotmem.core import inputs, results
 from robotmem.core.clocks import latest_believed
 from robotmem.core.documents import dumps
 from robotmem.core.filters import Exists, Field, Filter, parse_field, tests_in, with_fields
+from robotmem.core.payloads import decode_payload
 from robotmem.core.records import Memory, Session
 from robotmem.index.follower import Snapshot
 from robotmem.search.categorical import Categorical
@@ -206,6 +207,19 @@ def outdated(runtime: Runtime, ids: list[int]) -> dict[int, int]:
     horizon = latest_believed(runtime.now())
     chains = runtime.store.read(lambda reader: newer_than(reader, reader.memories(ids), horizon))
     return {memory_id: chain[0].id for memory_id, chain in chains.items()}
+
+
+def version_of(reader: Reader, memory_id: int) -> str:
+    """It changes when the data of a memory's episode may have, as by an import or a purge."""
+    memory = only_memory(reader.memories([memory_id]), memory_id)
+    parts = reader.payloads.in_sessions_with([memory_id]), reader.payloads.having([memory_id])
+    return repr((memory.uuid, memory.metadata, parts))
+
+
+def own_data(runtime: Runtime, memory_id: int) -> Any:
+    """Of one memory. `get` would give that of its whole episode, which may be gigabytes."""
+    payload = runtime.store.read(lambda reader: reader.payloads.whole(memory_id))
+    return payload and decode_payload(payload)
 
 
 def sample(runtime: Runtime, collection: str | None) -> tuple[list[Session], list[Memory]]:

@@ -66,7 +66,7 @@ export class Clock extends EventTarget {
     this.dispatchEvent(new Event("zoom"));
   }
 
-  /** To the end of the selection if it stands in that, and else to the end, where it sends "end". */
+  /** To the end of the selection if it stands in that, and else to the end. */
   play() {
     const isWithin = this.stretch && this.at >= this.stretch[0] && this.at <= this.stretch[1];
     const [from, to] = isWithin ? this.stretch : [0, this.end];
@@ -83,7 +83,6 @@ export class Clock extends EventTarget {
       else {
         this.pause();
         this.save();
-        if (!isWithin) this.dispatchEvent(new Event("end"));
       }
     };
     this.#frame = requestAnimationFrame(advance);

@@ -90,7 +90,7 @@ export async function curvesFigure({ memory_id, clock, signal, readers, onhide, 
   };
   const load = redrawing(body, async () => {
     const [start, end] = clock.zoomed ?? [0, clock.end];
-    const { curves } = await read("array", { memory_id, path, is_played: true, first: choices.get("first"), start, end });
+    const { curves } = await read("curves", { memory_id, path, first: choices.get("first"), start, end });
     drawn = curveChart(curves, path, { hidden: hiddenIn(choices), across: [start, end], isStamped: clock.isStamped });
     const legend = curveLegend(curves, drawn, choices, onhide);
     const notes = curveNotes(curves);
@@ -135,8 +135,8 @@ export async function routeFigure({ memory_id, clock }, places) {
   }
   const load = redrawing(body, async () => {
     const [path, isPlace] = places.find(([one]) => one === choices.get("of")) ?? places[0];
-    const asked = { memory_id, path, is_played: true, way: "route", across: choices.get("across"), up: choices.get("up") };
-    const { route } = await read("array", asked);
+    const asked = { memory_id, path, way: "route", across: choices.get("across"), up: choices.get("up") };
+    const { route } = await read("curves", asked);
     drawn = routeChart(route, `Route of ${path}`, { onpick });
     follow();
     const notes = [!isPlace && "Two columns of a series that is not named as a place. ", ...routeNotes(route)];

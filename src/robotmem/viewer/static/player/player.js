@@ -76,7 +76,7 @@ export async function player(memory_id) {
     readers.element,
     memory.status === "forgotten" && notice(memoryLink(memory.id, "This memory"), " is forgotten: ", memory.reason),
     similar.element,
-    missing.length > 0 && notice("The data set had no video of this episode for ", named(missing), "."),
+    Array.isArray(missing) && missing.length > 0 && notice("The data set had no video of this episode for ", named(missing), "."),
     uneven.length > 0 && notice(named(uneven), " has another number of frames than there are steps, and no stamps. ",
       "It is played at a frame a step, which may not be when it was taken."),
     h("div.offered",
@@ -88,5 +88,5 @@ export async function player(memory_id) {
     h("div.stage",
       h("div.scene", ofKind("camera").map((track) => slots.get(track)), route),
       h("div.signals", ofKind("curves", "text").map((track) => slots.get(track)))));
-  return { memory, element, clock };
+  return { memory, parts: outline.parts, element, clock };
 }

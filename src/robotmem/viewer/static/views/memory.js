@@ -34,7 +34,7 @@ export default async function memoryView({ params, collection, store }) {
         memory.older.length > 0 && section("What it replaces", h("ol.newer", memory.older.map((earlier) => h("li", card(earlier))))),
         section("Context", memory.context.length ? table(memory.context, "") : h("p.hint", "None.")),
         memory.sightings.length > 1 && sightingsPanel(memory.sightings, params),
-        memory.data.can_play &&
+        memory.can_play &&
           h("p", h("a.button", { href: link("session", { id: memory.session_id, play: memory.id }) }, "Play the series")),
         arrays.map((array) => arrayFigure(memory.id, array)),
         values.length > 0 && section("Data", table(values)),

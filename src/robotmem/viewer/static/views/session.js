@@ -13,10 +13,6 @@ import { empty, notice, problem } from "../parts/states.js";
 import { player } from "../player/player.js";
 import { changed, go, link } from "../route.js";
 
-// What the address says of one recording, and would be wrong for the next.
-const AFRESH = { at: null, from: null, to: null, zoom: null, like: null, found: null, n: null };
-let playsOn = false;
-
 export default async function replayView({ params }) {
   const [session_id, asked] = [params.get("id"), params.get("play")];
   if (asked && !session_id) {
@@ -24,27 +20,20 @@ export default async function replayView({ params }) {
     return [h("div.title", h("h1", { dir: "auto" }, memory.content), memoryLink(memory.id)), element ?? unplayable(memory)];
   }
   const page = await read("replay", { session_id, offset: params.get("offset") });
-  const { session, items, parts } = page;
+  const { session, items } = page;
   const route = routePanel(session_id, page);
-  const playing = asked ?? parts[0]?.[0] ?? items.find((memory) => memory.perception_type)?.id;
+  const playing = asked ?? page.played;
   const [played] = await Promise.all([
     playing && player(playing).catch((error) => ({ error })),
     // That of a very long episode comes when it is ready.
     !page.has_more && route.ready,
   ]);
-  const place = parts.findIndex(([id]) => id === played?.memory?.id);
-  played?.clock?.addEventListener("end", () => {
-    playsOn = place >= 0 && parts[place + 1]?.[1] > parts[place][1];
-    if (playsOn) go(changed({ ...AFRESH, play: parts[place + 1][0] }));
-  });
-  if (playsOn) played?.clock?.play();
-  playsOn = false;
 
   const rounding = roundingAmong(items.flatMap(({ context, earlier }) => [{ context }, { context: earlier }]));
   const steps = items.map((memory, i) => {
     const point = () => route.mark(page.offset + i);
     const kinds = ["procedural", "proprioceptive", played?.element && played.memory.perception_type];
-    const canPlay = memory.perception_type && kinds.includes(memory.perception_type) && memory.id !== played?.memory?.id;
+    const canPlay = memory.perception_type && kinds.includes(memory.perception_type) && !(played?.parts ?? [played?.memory?.id]).includes(memory.id);
     const lead = [when(memory, session), canPlay && h("a", { href: link("session", { id: session_id, play: memory.id }) }, "play")];
     const shown = card(memory, { lead, dated: false, rounding });
     if (memory.gone.length) shown.lastChild.before(h("div.gone", chips(memory.gone.map((path) => [path, "is gone"]))));
@@ -54,12 +43,7 @@ export default async function replayView({ params }) {
   return [
     h("div.title",
       h("h1", { dir: "auto" }, played?.element ? played.memory.content : isUndated ? "Episode" : `Episode of ${moment(session.started_at)}`),
-      played?.element && outcome(session),
-      h("div.actions.small",
-        parts[place]?.[1] > 0 && h("span.hint", played.clock?.isStamped ? "Time counts from the start of this part."
-          : `Step 0 of this part is step ${whole(parts[place][1])} of the episode.`),
-        place >= 0 && pick("Part", parts.map(([id], i) => [id, `Part ${i + 1} of ${parts.length}`]),
-          played.memory.id, (play) => go(changed({ ...AFRESH, play }))))),
+      played?.element && outcome(session)),
     played?.error && problem(played.error),
     played?.element ?? (asked && played.memory && unplayable(played.memory)),
     h("div.columns",
