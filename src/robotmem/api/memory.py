@@ -674,6 +674,8 @@ class RobotMemory(Recording):
         format: inputs.ExportFormat = "robotmem",
         context_filter: DocumentLike = None,
         collection: str | None = None,
+        stretches: Mapping[str, Any] | str | None = None,
+        columns: Mapping[str, str | Sequence[str]] | str | None = None,
         fps: float | None = None,
         progress: Progress | None = None,
     ) -> results.Exported:
@@ -683,7 +685,12 @@ class RobotMemory(Recording):
         :param format: "lerobot" or "minari" writes one collection's trajectories as a data set.
         :param context_filter: Only the memories that pass these conditions, with their sessions.
         :param collection: Only this collection. With a filter, by default the usual one.
-        :param fps: For LeRobot, the steps a second of episodes that came without. By default 30.
+        :param stretches: The result of `match` or `audit`. Each stretch becomes an episode of the
+            data set. Or the name of a session label that holds `[start, stop]`, to trim by.
+        :param columns: The data set's columns, each with the path of its series, such as
+            `{"action": "$data./cmd.position"}`. A list of paths is put side by side.
+        :param fps: The data set's steps a second, at which series with times are sampled. By
+            default the episodes' own rate, or else 30.
         :param progress: Called now and then with how much is done and how much there is.
         """
         choice = inputs.Exporting.of(locals(), but=("path", "progress"))

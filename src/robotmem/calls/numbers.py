@@ -403,5 +403,6 @@ def match(runtime: Runtime, asked: inputs.Match) -> results.Matched:
         "starts": np.array([each.start for each in found], np.int64),
         "stops": np.array([each.stop for each in found], np.int64),
         "distances": np.array([each.distance for each in found], np.float64),
+        "path": asked.field.name,
         "unknown_paths": unknown,
     }

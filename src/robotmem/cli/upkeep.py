@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -92,9 +94,20 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
 @click.option(
     "--filter", "--context-filter", "context_filter", metavar="JSON", help="Only what passes this."
 )
-@click.option("--fps", type=float, help="For lerobot: of episodes without a rate. By default 30.")
+@click.option(
+    "--stretches",
+    metavar="FILE|LABEL",
+    help="What `match --json` or `audit --json` printed (- for a pipe), or a label to trim by.",
+)
+@click.option("--columns", metavar="JSON", help='Such as {"action": "$data./cmd.position"}.')
+@click.option("--fps", type=float, help="Steps a second. By default the episodes' own, or else 30.")
 def export(run: Invocation, path: str, **choice: Any) -> None:
     """Write the store as JSON Lines, or episodes as a data set."""
+    from robotmem.core.documents import parse_json
+
+    if (name := choice["stretches"]) and not re.fullmatch(r"(\$session\.)?\w+", name):
+        data = click.File("rb").convert(name, None, click.get_current_context()).read()
+        choice["stretches"] = parse_json(data.decode(json.detect_encoding(data), "replace"), name)
     with run.open("read") as memory, progress_bar("Exporting") as progress:
         written = memory.export(path, **choice, collection=run.collection, progress=progress)
     contents = (

@@ -43,6 +43,7 @@ from robotmem.core.kinds import (
     Scalar,
     SearchedField,
     Several,
+    Stretch,
     Tags,
     Text,
     ValueField,
@@ -51,10 +52,12 @@ from robotmem.core.kinds import (
     listed,
     lower_case,
     motion_rows,
+    paths_by_name,
     printable,
     query_text,
     series_field,
     session_status,
+    stretches_or_label,
     target_rows,
     told_as_json,
     told_as_text,
@@ -283,6 +286,8 @@ ExportFormat: TypeAlias = Literal["robotmem", "lerobot", "minari"]
 class Exporting(Narrowing):
     format: Annotated[ExportFormat, BeforeValidator(lower_case)]
     fps: Annotated[Number, pydantic.Field(ge=1e-3, le=1e4)] | None
+    stretches: Annotated[list[Stretch] | str, PlainValidator(stretches_or_label)] | None
+    columns: Annotated[dict[str, list[str]], PlainValidator(paths_by_name)] | None
 
 
 class Importing(Input):

@@ -1,6 +1,7 @@
 """The kinds of value that arguments and export lines hold, each with its check."""
 
 import math
+import operator
 import re
 from contextlib import suppress
 from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta, timezone
@@ -196,6 +197,42 @@ def series_field(value: object, info: ValidationInfo) -> Field:
     if field := _data_field(value, info):
         return field
     raise refusal(_place(info), 'the path of a series, such as "$data.observations"', value)
+
+
+class Stretch(NamedTuple):
+    """Rows of the series at `path`, by default the actions. Without a `stop`, the whole episode."""
+
+    id: int
+    start: int = 0
+    stop: int | None = None
+    path: str | None = None
+
+
+def stretches_or_label(value: Any, info: ValidationInfo) -> list[Stretch] | str:
+    if isinstance(value, str):
+        return _text(value, info).removeprefix("$session.")
+    try:
+        columns = [value["ids" if "ids" in value else "id"], value["starts"], value["stops"]]
+        ids, starts, stops = (list(map(operator.index, each)) for each in columns)
+        paths = np.broadcast_to(np.array(value.get("path"), object), len(ids))
+        rows = list(zip(ids, starts, stops, paths, strict=True))
+    except (TypeError, LookupError, ValueError):
+        expected = "the result of match or audit, with ids, starts and stops, or a label's name"
+        raise refusal(_place(info), expected, value) from None
+    if wrong := [row[:3] for row in rows if not 0 <= row[1] <= row[2]]:
+        raise refusal(_place(info), "starts from 0 up to their stops", wrong)
+    return [Stretch(*row, path and _series_path(path, info)) for *row, path in rows]
+
+
+def paths_by_name(value: object, info: ValidationInfo) -> dict[str, list[str]]:
+    named = {name: listed(paths) for name, paths in parse_document(value, "columns").items()}
+    if not named or not all(name and isinstance(v, list) and v for name, v in named.items()):
+        raise refusal(_place(info), "a path, or a list of paths, for each name", value)
+    return {name: [_series_path(path, info) for path in paths] for name, paths in named.items()}
+
+
+def _series_path(value: object, info: ValidationInfo) -> str:
+    return ".".join(series_field(value, info).keys)
 
 
 def _is_over_series(info: ValidationInfo) -> bool:

@@ -234,6 +234,8 @@ class Matched(TypedDict):
     starts: NDArray[np.int64]
     stops: NDArray[np.int64]
     distances: NDArray[np.float64]
+    # The series whose rows `starts` and `stops` count.
+    path: str
     unknown_paths: list[str]
 
 
