@@ -14,6 +14,9 @@ TIMED_ELSEWHERE = {
     "view": "viewer.py",
     "as_video": "cameras.py",
     "read_video": "cameras.py",
+    "audit": "curation.py",
+    "monitor": "monitor.py",
+    "policy": "policy.py",
     "mcp": "the columns for MCP",
     "demo": "it works on a store of its own",
 }

@@ -15,6 +15,7 @@ from robotmem.api.recorder import Recorder
 from robotmem.api.recorder.writer import take_in
 from robotmem.api.recording import Moment, Recording
 from robotmem.calls import (
+    audit,
     backup,
     check,
     end_session,
@@ -396,6 +397,31 @@ class RobotMemory(Recording):
         """
         asked = inputs.Monitoring.of(locals())
         return Monitor(partial(getattr, self, "_runtime"), asked)
+
+    def audit(
+        self,
+        path: str | Sequence[str],
+        *,
+        context_filter: DocumentLike = None,
+        since: Bound = None,
+        until: Bound = None,
+        min_confidence: float = 0.0,
+        session_id: str | None = None,
+        collection: str | None = None,
+    ) -> results.Table:
+        """A row for each episode, with `flags`: idle, truncated, jerky, duplicate or outlier.
+
+        Each is judged against the others. `starts` and `stops` leave out its idle ends.
+
+        :param path: A series of states, such as "$data.observation.state", or a list of series.
+        :param context_filter: Conditions as for recall, such as {"trajectory.success": true}.
+        :param since: Only what was recorded or updated since then.
+        :param until: Only what was recorded or updated by then.
+        :param min_confidence: Leave out memories below this confidence.
+        :param session_id: Read only this session. Leave it out to draw on all of them.
+        :param collection: The collection to read, if not the usual one.
+        """
+        return audit.audit(self._runtime, inputs.Auditing.of(locals()))
 
     def match(
         self,

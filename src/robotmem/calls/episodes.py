@@ -67,7 +67,7 @@ class Episodes:
     """The episodes that pass the narrowing arguments and have all the paths, oldest first.
 
     :param observed: One path, or several. An observation is then a list in their order.
-    :param is_strict: If not, episodes may have NaN, and their columns may differ.
+    :param is_strict: If not, episodes may be empty or have NaN, and their columns may differ.
     """
 
     def __init__(
@@ -155,6 +155,11 @@ class Episodes:
         found, columns, tracks = stored.tracks(reader, [path for *_, path in paths]), [], []
         for place, keys, path in paths:
             name, track = ".".join((self._fields[place].name, *keys)), found[path]
+            if not (track.length or self._is_strict):
+                empty = (Column(place, keys, name, (0,)),)
+                return _Read(
+                    Episode(stored.id, np.zeros((0, 0)), None, stored.parts[0], empty, 0), []
+                )
             columns.append(Column(place, keys, name, _shape(name, track, stored.id)))
             tracks.append(track.ordered(order(path, track.names)) if track.names else track)
         seen = len(tracks) - bool(self._acted)

@@ -27,6 +27,7 @@ MODELS: dict[str, type[inputs.Input]] = {
     "update_session": inputs.Relabelling,
     "summarize": inputs.Summarizing,
     "table": inputs.Tabling,
+    "audit": inputs.Auditing,
     "prune": inputs.Pruning,
     "purge": inputs.Purging,
     "count": inputs.Narrowing,

@@ -105,6 +105,30 @@ def table(run: Invocation, as_csv: bool, paths: tuple[str, ...], **arguments: An
     _tell_unknown(found.unknown_paths)
 
 
+@command("audit", CallCommand)
+@click.argument("path", nargs=-1, required=True)
+@_as_csv
+def audit(run: Invocation, as_csv: bool, **arguments: Any) -> None:
+    """Show the worst episodes and why. PATH is a series, such as '$data.observation.state'."""
+    _require_one_form(run, as_csv)
+    with run.open("read") as memory:
+        found = memory.audit(**arguments, collection=run.collection)
+    if as_csv:
+        _write_csv(found, zip(*found.values(), strict=True))
+    else:
+        run.answer(found, _worst)
+
+
+def _worst(found: results.Table) -> Page:
+    flagged = [place for place, flags in enumerate(found["flags"]) if flags]
+    flagged.sort(key=lambda place: -found["severity"][place])
+    shown = {"Id": "id", "Session": "session_id", "Flags": "flags", "Why": "reason"}
+    found["flags"] = list(map(", ".join, found["flags"]))
+    if flagged:
+        yield Rows([{k: _text(found[shown[k]][place]) for k in shown} for place in flagged], "Why")
+    yield f"Flagged {len(flagged):,} of {counted(len(found['id']), 'episode')}."
+
+
 def _require_one_form(run: Invocation, as_csv: bool) -> None:
     if as_csv and run.as_json:
         raise click.UsageError("Expected --csv or --json, found both.")
@@ -208,4 +232,4 @@ READING = [
     _call("collections", pages.collections, "List the collections."),
     _call("stats", pages.stats, "Show the size, model and counts of the whole store."),
 ]
-COUNTING = [summarize, table]
+COUNTING = [summarize, table, audit]

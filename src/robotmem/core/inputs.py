@@ -366,6 +366,12 @@ class Monitoring(Narrowing):
     false_alarms: Annotated[Number, pydantic.Field(ge=1e-6, lt=1)]
 
 
+class Auditing(Narrowing):
+    path: Annotated[
+        Field | list[Field], PlainValidator(series_fields), WithJsonSchema({"type": "string"})
+    ]
+
+
 Searching: TypeAlias = Nearest | Estimating | Match
 
 

@@ -1,5 +1,6 @@
 """A session's labels and its outcome: how they change, and how those of two stores join."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +27,7 @@ def flags_in(context: Document) -> dict[str, bool | None]:
     return {path: None if f is None else bool(f) for path, f in found if f in (None, 0, 1)}
 
 
-def with_flags(context: Document, flags: dict[str, bool | None], prefix: str = "") -> Document:
+def with_flags(context: Document, flags: Mapping[str, bool | None], prefix: str = "") -> Document:
     """A flag that was written as a number stays one, so that the same filters find it."""
     changed = dict(context)
     for key, old in context.items():

@@ -115,9 +115,7 @@ class _Stretch:
             file.seek(0)
             with video_stream(file, str(path)) as stream:
                 if not (stream.average_rate or stream.guessed_rate):
-                    raise ValidationError(
-                        f"{path}: expected a frame rate, found none."
-                    )
+                    raise ValidationError(f"{path}: expected a frame rate, found none.")
                 yield cls(stream, start, stop)
 
     def video(self, frames: NDArray[Any], fps: float, depth: DepthScale | None) -> Video:
