@@ -110,3 +110,9 @@ def test_a_bad_buffer_is_refused_with_the_cause(memory, root, cause):
     with pytest.raises(ValidationError, match=cause):
         memory.import_(root)
     assert memory.count() == 0
+
+
+def test_an_absent_chunk_is_named(memory, root):
+    (root / "data/action/1.0").unlink()
+    with pytest.warns(RobotMemWarning, match="1 chunks of data/action, which read as 0"):
+        memory.import_(root)

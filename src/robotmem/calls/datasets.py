@@ -21,11 +21,12 @@ from robotmem.core.labels import Given, labelled
 from robotmem.core.payloads import decode_payload
 from robotmem.core.progress import Progress
 from robotmem.core.records import Dossier, Ending, Item, Memory, Session, Sighting, Version
+from robotmem.core.video import frames_digest
 from robotmem.formats.episodes import Episode, Job, Note, Part, in_parts, motion_of, part_steps
-from robotmem.formats.videos import begin_alike
+from robotmem.formats.videos import begin_alike, cut
 from robotmem.store.sql.reader import Reader
 from robotmem.sync import imported
-from robotmem.sync.imported import SHORT, WHOLE, Contents, Videos, derived_uuid
+from robotmem.sync.imported import FORMER, SHORT, WHOLE, Contents, Videos, derived_uuid
 from robotmem.sync.intake import Intake
 
 _MOST_SHOWN = 3
@@ -77,20 +78,23 @@ class _Records:
         def read(reader: Reader) -> dict[frozenset[str], bool]:
             session = reader.session(session_id := self._name(fingerprint))
             has_ended = bool(session and session.ending)
-            return {
-                held.holds: has_ended and held.layout == WHOLE and reader.payloads.exists(part.id)
-                for part, held in imported.stored_parts(reader, session_id)
-            }
+            found = {}
+            for part, held in imported.stored_parts(reader, session_id):
+                if has_ended and held.layout == WHOLE and reader.payloads.exists(part.id):
+                    misread = held.holds & held.unmended
+                    found |= {held.holds - misread: True, misread: False}
+                else:
+                    found[held.holds] = False
+            return found
 
         return self._read(read)
 
     def of(self, episode: Episode) -> Iterator[Item]:
         """The session ends last, so one that a kill has cut short is seen to be open."""
         data = episode.data if isinstance(episode.data, dict) else {}
-        videos = imported.videos_in(data, episode.holds, (episode.end - episode.start) / 1e6)
-        own = Contents(self._name(episode.fingerprint), WHOLE, 0, episode.holds, videos)
+        parts = self._parts(session_id := self._name(episode.fingerprint))
+        own = Contents(session_id, WHOLE, 0, episode.holds, self._videos(episode, data, parts))
         motion = self._name(motion_of(episode, data, episode.holds)) if data else None
-        parts = self._parts(own.session_id)
         own, same = self._recognised(episode, own, parts)
         if not same and motion and episode.facts["success"] is not None:
             own, same = self._recognised(episode, own, self._before_correction(episode, motion))
@@ -138,6 +142,23 @@ class _Records:
 
     def _report(self, episode: Episode, memory: Memory, text: str) -> None:
         self.not_applied.append(f"episode {episode.labels['episode']} (memory {memory.id}) {text}")
+
+    def _videos(self, episode: Episode, data: Document, parts: list[imported.Part]) -> Videos:
+        """Each digest follows those by which a store may know what format 2 made of that video."""
+        former, seconds = data | episode.former_videos, (episode.end - episode.start) / 1e6
+        videos = imported.videos_in(data, episode.holds, seconds)
+        misread = videos | imported.videos_in(episode.former_videos, videos, seconds)
+        misread = {camera: [digest + FORMER] for camera, (digest,) in misread.items()}
+        for memory, theirs in parts:
+            stored = self._data(memory.id) if theirs.unmended & videos.keys() else {}
+            for camera in filter(stored.get, sorted(videos.keys() & theirs.unmended)):
+                old, first = stored[camera], theirs.part and theirs.part * int(theirs.layout)
+                new = cut(former[camera], first, first + len(old))
+                if new and frames_digest(new, len(new)) == frames_digest(old, len(new)):
+                    misread[camera].append(imported.file_digest(old))
+                elif not theirs.videos:
+                    self._report(episode, memory, f"has other frames for {camera} here")
+        return {camera: misread[camera] + own for camera, own in videos.items()}
 
     def _recognised(
         self, episode: Episode, own: Contents, parts: list[imported.Part]

@@ -8,7 +8,6 @@ or more, and can be told otherwise only for the whole process.
 import hashlib
 import math
 import os
-import shutil
 import sys
 import threading
 import time
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Generic, NamedTuple, TypeVar
 
 from robotmem.core.errors import EmbeddingError
+from robotmem.core.progress import draw, has_screen
 from robotmem.files import replacing, sync, try_lock, when_free
 from robotmem.process import no_fork
 
@@ -169,8 +169,7 @@ class Download:
     def _wait(self) -> None:
         from huggingface_hub import constants
 
-        is_terminal = getattr(sys.stderr, "isatty", bool)()
-        draws = is_terminal and not constants.HF_HUB_DISABLE_PROGRESS_BARS
+        draws = has_screen() and not constants.HF_HUB_DISABLE_PROGRESS_BARS
         try:
             while self.is_running():
                 # A second later than the thread gives up, unless it is stuck looking for the host.
@@ -178,12 +177,12 @@ class Download:
                     self._problem = self._silence()
                     return
                 if draws:
-                    _draw(f"Fetching {self._repository} {_bar(*self._progress)}")
+                    draw(f"Fetching {self._repository} {_bar(*self._progress)}")
                 # Not `join`: one that Ctrl-C interrupts can mark the thread as ended.
                 time.sleep(_POLL_SECONDS)
         finally:
             if draws:
-                _draw("")
+                draw("")
 
     def _run(self) -> None:
         pause = RETRY_SECONDS[min(self._attempts, len(RETRY_SECONDS) - 1)]
@@ -342,9 +341,3 @@ def _bar(done: int, size: int | None) -> str:
     if not size:
         return f"{done / 1e6:.1f} MB"
     return f"{done / 1e6:.1f}/{size / 1e6:.1f} MB [{'#' * (20 * done // size):20}]"
-
-
-def _draw(line: str) -> None:
-    """Over the last one. It is cut to the terminal's width, or it would scroll."""
-    width = shutil.get_terminal_size().columns - 1
-    print(f"\r{line:{width}.{width}}\r", end="", file=sys.stderr, flush=True)

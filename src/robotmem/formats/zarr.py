@@ -24,6 +24,7 @@ from robotmem.formats.episodes import LARGEST_READ, Episode, Job, inside, labels
 
 # numcodecs would run whatever a chunk of this codec says.
 _PICKLE = re.compile(r'"(numcodecs\.)?pickle"')
+_MOST_COUNTED = 5000
 
 
 def read(job: Job) -> Iterator[Episode]:
@@ -102,6 +103,12 @@ def _of_steps(job: Job, arrays: Document, steps: int) -> Document:
             job.left_out[f"{array.path}, which has {rows:,} rows for {steps:,} steps"] = None
         else:
             kept[name] = array
+            # zarr fills in a chunk that is absent. To count them takes it long where they are many.
+            is_counted = math.prod(array.shape[1:]) > 1 and array.nchunks <= _MOST_COUNTED
+            if is_counted and (absent := array.nchunks - array.nchunks_initialized) > 0:
+                job.missing[
+                    f"{absent:,} chunks of {array.path}, which read as {array.fill_value}"
+                ] = None
             if rows > steps:
                 job.left_out[f"{rows - steps:,} rows of {array.path} after the last episode"] = None
     return kept

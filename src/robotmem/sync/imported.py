@@ -7,6 +7,9 @@ session whose id differs only in its last digits. A part's `metadata["source"]` 
 A part's UUID follows from what it held at first. So stores may know one part by several UUIDs, and
 it is found by its content. They then settle on one of them, and each gains what the other holds.
 For the same reason a purge leaves a tombstone that describes the content, by digests.
+
+The readers of format 2 made mistakes. What they read is `unmended`, and gives way to a later
+reading of the same table, camera or topic, whether that comes by an import or from another store.
 """
 
 import hashlib
@@ -28,13 +31,17 @@ from robotmem.core.video import Video, frames_digest
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 
-# By camera, the digest of its video, after those of any shorter ones that it has replaced.
+# By camera, the digest of its video, after those of any shorter or misread ones that it replaces.
 Videos: TypeAlias = dict[str, list[str]]
 
 # The layout of an episode in one part. That of any other says how it was cut.
 WHOLE = "whole"
+# Stands for all of a part that is no camera or topic.
+TABLE = ""
 # How the digest of a video begins that ends before its episode does.
 SHORT = "_"
+# How that of a video ends as format 2 read it, so that it stands for no video of a later reader.
+FORMER = "_2"
 TOMBSTONE = re.compile(r"-([-\w]{36})/(\w+)/(\d{1,9})/((?:\w+(?:\+\w+)+,)*)", re.ASCII)
 # The layout in a tombstone that covers all parts.
 _ALL = "all"
@@ -52,23 +59,27 @@ class Contents(NamedTuple):
     part: int
     holds: frozenset[str]
     videos: Videos
+    unmended: frozenset[str] = frozenset()
+
+    @property
+    def latest(self) -> dict[str, str]:
+        return {camera: each[-1].removesuffix(FORMER) for camera, each in self.videos.items()}
 
     @property
     def uuid(self) -> str:
-        latest = {camera: digests[-1] for camera, digests in self.videos.items()}
-        if latest:
-            return derived_uuid(self.session_id[:_TABLES], latest, self.part)
+        if self.videos:
+            return derived_uuid(self.session_id[:_TABLES], self.latest, self.part)
         return derived_uuid(self.session_id, sorted(self.holds), self.part)
 
     @property
     def source(self) -> Document:
-        held = {"holds": sorted(self.holds), "videos": self.videos}
-        return {"layout": self.layout, "part": self.part, **held}
+        held = {"holds": sorted(self.holds), "unmended": sorted(self.unmended)}
+        return {"layout": self.layout, "part": self.part, "videos": self.videos, **held}
 
     @property
     def own_session_id(self) -> str:
         """For where another episode with these tables has the first, after which it sorts."""
-        return f"{self.session_id[:_TABLES]}ffff{_digest(self.videos)[:8]}"
+        return f"{self.session_id[:_TABLES]}ffff{_digest(self.latest)[:8]}"
 
     def differences(self, videos: Videos) -> list[str]:
         """The cameras that both have, and whose videos differ."""
@@ -103,6 +114,11 @@ def videos_in(data: Document, cameras: Iterable[str], seconds: float) -> Videos:
     return {name: [digest(data[name])] for name in cameras if isinstance(data.get(name), Video)}
 
 
+def file_digest(video: Video) -> str:
+    """It needs no PyAV, but tells apart two files with the same frames."""
+    return hashlib.sha256(video.data).hexdigest()[:16]
+
+
 def is_imported(memory: Memory) -> bool:
     """A user's own metadata may have a `source` too, and a line of an export may hold anything."""
     source = memory.metadata.get("source")
@@ -113,7 +129,7 @@ def is_imported(memory: Memory) -> bool:
         isinstance(part, int)
         and 0 <= part < 10**9
         and _are_texts([source.get("format"), source.get("layout", WHOLE)], r"\w+")
-        and _are_texts(source.get("holds", []), ".*")
+        and all(_are_texts(source.get(key, []), ".*") for key in ("holds", "unmended"))
         and isinstance(videos, dict)
         and all(each and _are_texts(each, r"\w+") for each in videos.values())
     )
@@ -184,11 +200,9 @@ def receive(writer: Writer, incoming: Dossier) -> tuple[Dossier | None, bool]:
         return _under(writer, incoming, namesake), False
     theirs = _contents(memory, lambda: incoming.payload)
     parts = stored_parts(writer, theirs.session_id)
-    same = [
-        (local, ours)
-        for local, ours in parts
-        if ours.is_same(theirs) or (local.uuid == memory.uuid and _is_undescribed(local, memory))
-    ]
+    same = [part for part in parts if part[1].is_same(theirs)]
+    if namesake and _is_undescribed(namesake, memory):  # Without data, its layout is not known.
+        same += [p for p in parts if p[0].id == namesake.id and not p[1].differences(theirs.videos)]
     if not same:
         return _admitted(writer, incoming, theirs, parts), False
     local, ours = min(same, key=lambda p: (p[0].uuid != memory.uuid, p[0].uuid))
@@ -203,25 +217,28 @@ def _joined(
 ) -> Memory | None:
     """`local` itself, if it is left as it is. None if the two are too large for one memory."""
     memory, payload = local, None
-    gained = theirs.holds - ours.holds
-    gained |= {c for c, each in theirs.videos.items() if each[-1] not in ours.videos.get(c, each)}
     if incoming.payload and not writer.payloads.exists(local.id):  # A pull left it behind.
         memory, ours = replace(local, metadata=incoming.memory.metadata), theirs
         payload = incoming.payload
-    elif incoming.payload and gained:
-        data = decode_payload(writer.payloads.whole(local.id) or b"")
+    elif incoming.payload and (news := _news(ours, theirs)):
+        stored = decode_payload(writer.payloads.whole(local.id) or b"")
         brought = decode_payload(loaded(incoming.payload))
-        try:
-            payload = encode_payload(data | {k: brought[k] for k in brought if k in gained})
-        except ValidationError:
-            return None
-        videos = {
-            c: list(dict.fromkeys(ours.videos.get(c, []) + each))
-            for c, each in theirs.videos.items()
-            if c in gained
+        news -= _of_another_source(ours, stored, theirs, brought)
+        grown = _grown(ours, theirs, news)
+        metadata = _metadata(local.metadata, incoming.memory.metadata, news, grown.holds)
+        changes = {
+            key: value
+            for key, value in brought.items()
+            if (key if key in grown.holds else TABLE) in news
+            and _described_as(value, theirs, key) != _described_as(stored.get(key), ours, key)
         }
-        ours = ours._replace(holds=ours.holds | gained, videos=ours.videos | videos)
-        memory = replace(local, metadata=_metadata(local, incoming.memory, ours))
+        if changes or metadata != local.metadata:
+            try:
+                payload = encode_payload(stored | changes)
+            except ValidationError:
+                return None
+            source = incoming.memory.metadata["source"] | local.metadata["source"] | grown.source
+            memory, ours = replace(local, metadata=metadata | {"source": source}), grown
     name = min(local.uuid, incoming.memory.uuid, key=lambda each: (each != ours.uuid, each))
     if name != local.uuid and not (writer.is_purged(name) or writer.memory_by_uuid(name)):
         memory = replace(memory, uuid=name)
@@ -232,16 +249,62 @@ def _joined(
     return memory
 
 
-def _metadata(ours: Memory, theirs: Memory, contents: Contents) -> Document:
-    joined = ours.metadata | {"source": theirs.metadata["source"] | ours.metadata["source"]}
-    joined["source"] |= contents.source
-    for key in ("names", "topics", "videos"):
-        if isinstance(more := theirs.metadata.get(key), dict):
-            joined[key] = more | joined.get(key, {})
+def _news(ours: Contents, theirs: Contents) -> set[str]:
+    """What they have that we lack, have too short, or have as format 2 read it."""
+    longer = {c for c, each in theirs.videos.items() if each[-1] not in ours.videos.get(c, each)}
+    mended = ours.unmended & (theirs.holds | {TABLE}) - theirs.unmended
+    return longer | mended | (theirs.holds - ours.holds)
+
+
+def _of_another_source(
+    ours: Contents, stored: Document, theirs: Contents, brought: Document
+) -> frozenset[str]:
+    """What must not be mended, as they may have it from another data set."""
+
+    def numbers(data: Document) -> object:
+        table = tuple(data.get(key) for key in stored if key not in ours.holds)
+        return encode_payload([each for each in leaves(table) if getattr(each, "ndim", 3) < 3])
+
+    # Format 2 misread nothing in a table but pictures. These were renumbered or corrected.
+    if ours.unmended and numbers(stored) != numbers(brought):
+        return ours.unmended
+    return frozenset(
+        camera
+        for camera in ours.unmended - ours.videos.keys()
+        if isinstance(video := stored.get(camera), Video)
+        and file_digest(video) not in theirs.videos.get(camera, ())
+    )
+
+
+def _grown(ours: Contents, theirs: Contents, news: set[str]) -> Contents:
+    known = {c: ours.videos.get(c, []) + each for c, each in theirs.videos.items() if c in news}
+    videos = ours.videos | {camera: list(dict.fromkeys(each)) for camera, each in known.items()}
+    unmended = (ours.unmended - news) | (theirs.unmended & news)
+    return ours._replace(holds=ours.holds | theirs.holds, videos=videos, unmended=unmended)
+
+
+def _described_as(value: object, contents: Contents, key: str) -> object:
+    """Equal for equal values, and for two files with the same frames."""
+    if isinstance(value, Video):
+        return contents.latest.get(key) or value.data, value.shape
+    return encode_payload([value])
+
+
+def _metadata(ours: Document, theirs: Document, news: set[str], holds: frozenset[str]) -> Document:
+    """Dicts are by camera, topic or series. Each entry comes from the side whose data counts."""
+
+    def entries(side: Document, key: str, of_news: bool) -> Document:
+        told = side[key] if isinstance(side.get(key), dict) else {}
+        owners = {k: next((h for h in holds if f"{k}.".startswith(f"{h}.")), TABLE) for k in told}
+        return {k: told[k] for k, owner in owners.items() if (owner in news) == of_news}
+
+    joined = ours | theirs if TABLE in news else dict(ours)
+    for key in (key for key, value in joined.items() if isinstance(value, dict)):
+        joined[key] = entries(ours, key, False) | entries(theirs, key, True)
     if "missing" in joined:
-        lacking = dict.fromkeys([*joined["missing"], *theirs.metadata.get("missing", ())])
-        joined["missing"] = [camera for camera in lacking if camera not in contents.holds]
-    return joined
+        lacking = dict.fromkeys([*ours.get("missing", ()), *theirs.get("missing", ())])
+        joined["missing"] = [camera for camera in lacking if camera not in holds]
+    return joined | {"source": ours["source"]}
 
 
 def _under(writer: Writer, incoming: Dossier, local: Memory) -> Dossier:
@@ -340,8 +403,9 @@ def _changed_like(reader: Reader, incoming: Dossier, earlier: list[Memory]) -> D
 def _contents(memory: Memory, read: Callable[[], Payload | None]) -> Contents:
     source = memory.metadata["source"]
     holds, layout = frozenset(source.get("holds", ())), source.get("layout", WHOLE)
+    unmended = frozenset(source.get("unmended", () if "layout" in source else {*holds, TABLE}))
     told = Contents(
-        memory.session_id or "", layout, source["part"], holds, source.get("videos", {})
+        memory.session_id or "", layout, source["part"], holds, source.get("videos", {}), unmended
     )
     return told if "layout" in source else _from_data(memory, told, read)
 
@@ -366,10 +430,10 @@ def _from_data(memory: Memory, told: Contents, read: Callable[[], Payload | None
         return told._replace(layout=topics_layout(told.holds) if is_bag else str(steps))
     try:
         seconds = steps / (memory.metadata.get("fps") or 1)
-        return told._replace(videos=videos_in(data, told.holds, seconds))
-    except MissingExtraError:  # Without PyAV, only equal bytes show that two videos are the same.
-        hashed = {c: [hashlib.sha256(data[c].data).hexdigest()[:16]] for c in told.holds}
-        return told._replace(videos=hashed)
+        videos = videos_in(data, told.holds, seconds)
+        return told._replace(videos={c: [digest + FORMER] for c, (digest,) in videos.items()})
+    except MissingExtraError:
+        return told._replace(videos={c: [file_digest(data[c])] for c in told.holds})
 
 
 def _place(memory: Memory) -> tuple[object, ...]:
