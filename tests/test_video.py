@@ -9,7 +9,7 @@ import pytest
 
 from robotmem import MissingExtraError, RobotMemory, ValidationError, Video, as_video, read_video
 from robotmem.cli.output import to_json
-from robotmem.formats.videos import cut, encoding_of, from_files
+from robotmem.formats.videos import cut, from_files
 from robotmem.viewer.perceptions import previews
 from tests.datasets.sources import files_of, turned
 
@@ -77,7 +77,9 @@ def test_frames_of_any_size_are_encoded_without_loss():
     video = as_video(frames, 29.97)
     assert np.array_equal(list(video), frames)
     assert np.array_equal(as_video(frames[..., 0], 10)[..., 2], frames[..., 0])
-    assert encoding_of(io.BytesIO(video.data)) == ("h264", "gbrp")
+    with av.open(io.BytesIO(video.data)) as container:
+        codec = container.streams.video[0].codec_context
+        assert (codec.name, codec.pix_fmt) == ("h264", "gbrp")
     with pytest.raises(IndexError):
         video[3]
     with pytest.raises(ValidationError, match="found float64"):

@@ -298,7 +298,8 @@ def test_an_import_that_was_killed_goes_on(memory, db, tmp_path, monkeypatch):
     monkeypatch.setattr("robotmem.formats.episodes.PART_BYTES", 1000)
     memory.import_(root)
     assert (len(memory.sessions()), memory.sessions(status="open")) == (3, [])
-    rows = np.concatenate([each["data"]["index"] for each in trajectories(memory)])
+    firsts = memory.table([], context_filter={"trajectory.first_step": 0})["id"]
+    rows = np.concatenate([memory.get(each)["data"]["index"] for each in sorted(firsts)])
     assert rows.tolist() == list(range(sum(LENGTHS)))
 
 

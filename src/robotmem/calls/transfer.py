@@ -19,7 +19,7 @@ from robotmem.core.records import Dossier, Item, Purged, Session
 from robotmem.core.tombstones import SUCCESSOR
 from robotmem.files import make_folder, replacing, sync_folder, sync_tree
 from robotmem.formats import format_of_file, format_of_folder, writer
-from robotmem.formats.exporting import Choice, by_episode
+from robotmem.formats.exporting import Choice
 from robotmem.search.finder import Selection
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sqlite.opening import is_in_use
@@ -54,8 +54,9 @@ def import_(
 def export(
     runtime: Runtime, path: Path, asked: inputs.Exporting, progress: Progress
 ) -> results.Exported:
-    if asked.fps and asked.format != "lerobot":
-        raise ValidationError(f'fps: expected format="lerobot" with it, found "{asked.format}".')
+    for name in ("stretches", "columns", "fps") if asked.format == "robotmem" else ():
+        if getattr(asked, name) is not None:
+            raise ValidationError(f'{name}: expected format="lerobot" or "minari" with it.')
     write = _export_records if asked.format == "robotmem" else _export_data
     with passed_through(progress) as report:
         return write(runtime, path, asked, report)
@@ -103,9 +104,8 @@ def _export_data(
     write = writer(asked.format)
 
     def export(reader: Reader) -> tuple[Choice, int]:
-        seen = reader.finder(runtime.selection(reader, asked)).sightings()
-        parts = by_episode(reader, sorted(set(seen.ids.tolist())))
-        choice = Choice(reader, parts, asked, progress, path.name, Counter())
+        ids = reader.finder(runtime.selection(reader, asked)).with_data()
+        choice = Choice(reader, set(ids.tolist()), asked, progress, path.name)
         draft = Path(mkdtemp(".part", f".{path.name[:50]}.", path.parent))
         try:
             count = write(choice, draft)
@@ -123,8 +123,10 @@ def _export_data(
         make_folder(path.parent)
         choice, count = runtime.store.rescue(export)
         sync_folder(path.parent)
-    if choice.left_out:
-        warn(choice.omissions("Left out: ") + ".")
+    if omissions := choice.omissions("Left out: "):
+        warn(f"{omissions}.")
+    if isinstance(asked.stretches, str) and not choice.has_trimmed:
+        warn(f"No episode has the label {asked.stretches!r}, so all are exported whole.")
     return {"path": str(path), "sessions": count, "memories": count, "purged": 0}
 
 

@@ -1,268 +1,350 @@
-"""What every writer shares: stored episodes, whole again, and under another format's names."""
+"""What every writer shares: the chosen stretches of stored episodes, each on one clock."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import pydantic
 
 from robotmem.core import inputs
-from robotmem.core.documents import Document
+from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
-from robotmem.core.payloads import decode_payload
+from robotmem.core.kinds import Stretch
+from robotmem.core.payloads import outline
 from robotmem.core.progress import Progress
 from robotmem.core.records import Memory
-from robotmem.core.series import mapped
-from robotmem.core.video import Video
-from robotmem.formats.episodes import is_numbers
-from robotmem.formats.videos import _rejoined
+from robotmem.core.series import DATA, leaves, value_at
+from robotmem.core.sessions import has_succeeded, with_labels
+from robotmem.formats.episodes import Episode, is_numbers
+from robotmem.formats.sampling import ROUNDING, Steps, values_at
+from robotmem.formats.videos import USUAL_FPS
+from robotmem.store.episodes import Rows, StoredEpisode, Track, episodes_of
 from robotmem.store.sql.reader import Reader
 
-_PAGE = 500
-_LEAST_SIDE = 8
+# The name under which a data set keeps each episode's `_Record`.
+RECORD = "robotmem"
+# An import sets these labels anew.
+_PLACE = "format", "dataset", "episode"
+_ENDS = "terminations", "truncations", "terminated", "truncated", "dones", "done", "next.done"
 
 
 class Stored(NamedTuple):
-    """An episode. `labels` is its session's context, and `success` its latest judgement."""
+    """A stretch. A series in `data` has a row for each step, and one more if that is known.
+
+    `names` are those of a series' columns, by its path. `labels` and `score` are its session's.
+    """
 
     memory: Memory
     data: Document
+    names: dict[str, Sequence[str]]
     facts: Document
+    fps: float | None
     labels: Document
+    score: float | None
     success: bool | None
 
+    def record(self, flagged: bool | None) -> str:
+        labels = {key: value for key, value in self.labels.items() if key not in _PLACE}
+        if place := {key: self.labels[key] for key in _PLACE if key in self.labels}:
+            labels["exported_from"] = place
+        record = _Record(labels=labels, score=self.score, success=self.success, flagged=flagged)
+        return record.model_dump_json()
 
-@dataclass(frozen=True, slots=True)
+
+class _Record(pydantic.BaseModel):
+    """An episode's labels and outcome, for which other formats have no place.
+
+    `flagged` is the success that its series showed. If someone has changed those since, they count.
+    """
+
+    labels: Document
+    score: Annotated[float, pydantic.Field(ge=0, le=1)] | None
+    success: bool | None
+    flagged: bool | None
+
+
+def restored(episode: Episode, text: str | None) -> Episode:
+    """With what `Stored.record` has kept of it."""
+    if not text:
+        return episode
+    record = _Record.model_validate_json(text)
+    episode = replace(episode, labels=episode.labels | record.labels)
+    if episode.facts["success"] != record.flagged:
+        return episode
+    return replace(episode, facts=episode.facts | {"success": record.success}, score=record.score)
+
+
+class _UnfitError(Exception):
+    """Why an episode is left out."""
+
+
+@dataclass
 class Choice:
     """Each pass over it reads the episodes again, one at a time. A writer makes two."""
 
     reader: Reader
-    parts: list[list[int]]
+    ids: set[int]
     asked: inputs.Exporting
     progress: Progress
     name: str
-    # By reason, how many episodes or series were left out.
-    left_out: Counter[str]
+
+    def __post_init__(self) -> None:
+        # By reason: how many episodes or steps were left out, and which series.
+        self._counts: Counter[str] = Counter()
+        self._series: dict[str, dict[str, None]] = defaultdict(dict)
+        self._orders: dict[str, Sequence[str]] = {}
+        listed, self.has_trimmed = self.asked.stretches, False
+        self._stretches = (
+            listed
+            if isinstance(listed, list)
+            else [
+                Stretch(each.id)
+                for each in episodes_of(self.reader, self.ids)
+                if each.id in self.ids and each.parts[0].perception_type == "procedural"
+            ]
+        )
 
     def episodes(self, passes_done: int) -> Iterator[Stored]:
-        for done, ids in enumerate(self.parts, 1 + passes_done * len(self.parts)):
-            stored = _whole(self.reader, ids)
-            if not isinstance(stored, str):
-                yield stored
-            elif not passes_done:
-                self.left_out[stored] += 1
-            self.progress(done, 2 * len(self.parts))
+        self._counts.clear()
+        for done, stretch in enumerate(self._stretches, 1 + passes_done * len(self._stretches)):
+            try:
+                if not (episode := next(episodes_of(self.reader, {stretch.id} & self.ids), None)):
+                    raise _UnfitError("that the filter or the collection excludes")
+                yield self._stored(episode, stretch)
+            except _UnfitError as reason:
+                self._counts[str(reason)] += 1
+            self.progress(done, 2 * len(self._stretches))
 
-    def require_some(self, count: int) -> None:
-        if not count:
-            raise ValidationError(
-                "Expected episodes to export, found none that passes the filter"
-                f"{self.omissions(' but for ')}. Nothing was written."
-            )
+    def leave_out(self, name: str, reason: str) -> None:
+        self._series[reason][name] = None
 
     def omissions(self, before: str) -> str:
-        told = [f"{count:,} {reason}" for reason, count in self.left_out.items()]
+        told = [f"{count:,} {reason}" for reason, count in (+self._counts).items()]
+        told += [f"{len(v):,} series, {why}: {', '.join(v)}" for why, v in self._series.items()]
         return before + "; ".join(told) if told else ""
 
+    def _stored(self, episode: StoredEpisode, stretch: Stretch) -> Stored:
+        first, asked = episode.parts[0], self.asked
+        is_bag = value_at(first.metadata, ["source", "format"]) == "rosbag"
+        if is_bag and not asked.columns:
+            raise _UnfitError("from ROS bags, whose topics need `columns` to name them")
+        layout = asked.columns or self._layout(first)
+        lead, tracks = self._tracks(episode, layout)
+        told = first.version.context.get("trajectory")
+        facts = told if isinstance(told, dict) else {}
+        is_short = "first_step" in facts and not is_bag and lead.length < facts.get("steps", 0)
+        if episode.first_step or is_short:
+            raise _UnfitError("of which a part is missing")
 
-def by_episode(reader: Reader, ids: list[int]) -> list[list[int]]:
-    """The ids of each episode's parts."""
-    episodes: list[list[int]] = []
-    latest: dict[str | None, list[int]] = {}
-    for start in range(0, len(ids), _PAGE):
-        for memory in reader.memories(ids[start : start + _PAGE]):
-            if memory.perception_type == "procedural":
-                if not (_facts(memory).get("first_step") and memory.session_id in latest):
-                    episodes.append([])
-                    latest[memory.session_id] = episodes[-1]
-                latest[memory.session_id].append(memory.id)
-    return episodes
+        own = first.metadata.get("fps")
+        own = own if isinstance(own, int | float) and own > 0 else lead.rate
+        is_apart = is_bag or (asked.columns and not all(map(lead.shares_steps, tracks.values())))
+        fps = asked.fps or own or (USUAL_FPS if is_apart else None)
+        is_sampled = fps != own and (own or is_apart) and lead.times is not None
+        steps = Steps(lead, [*tracks.values()], fps if is_sampled else None, ROUNDING * bool(own))
+        session = self.reader.session(first.session_id) if first.session_id else None
+        start, stop = self._span(
+            episode, stretch, session.context if session else {}, steps, lead, is_bag
+        )
+        if session and isinstance(asked.stretches, str):
+            session = with_labels(session, {asked.stretches: None}, 0)
+
+        rows = {path: steps.rows(each, np.arange(start, stop + 1)) for path, each in tracks.items()}
+        is_known = [self._is_known(tracks[path], each[:-1], is_bag) for path, each in rows.items()]
+        if not len(known := np.flatnonzero(np.all(is_known, 0))):
+            raise _UnfitError("without a step at which all their series have a value")
+        self._counts["steps before a series began or after it ended"] += stop - start - len(known)
+        kept, names = np.append(known, known[-1] + 1), {}
+
+        def column(name: str, paths: list[str]) -> Any:
+            found = {p: self._values(tracks[p], rows[p][kept]) for p in paths if p in tracks}
+            names[name] = self._orders.get(paths[0], ())
+            if len(paths) == 1:
+                return found.get(paths[0])
+            values, names[name] = side_by_side(found, self._orders)
+            return values
+
+        score = session.ending.outcome_score if session and session.ending else None
+        success = facts.get("success")
+        return Stored(
+            first,
+            with_paths(column, layout),
+            names,
+            facts | {"steps": len(known), "has_end": stop >= steps.count},
+            fps,
+            session.context if session else {},
+            score,
+            has_succeeded(session) if success is None and session else success,
+        )
+
+    def _layout(self, memory: Memory) -> Document:
+        """The nesting of its data, with a list of one path in the place of each series."""
+        data = next((outline(head) for _, head in self.reader.payloads.heads([memory.id])), None)
+        if not isinstance(data, dict):
+            raise _UnfitError("without series in this store")
+        return dict(with_paths(lambda path, _: [path], data))
+
+    def _tracks(self, episode: StoredEpisode, layout: Document) -> tuple[Track, dict[str, Track]]:
+        """The one whose rows are the steps, and all that can be joined to it."""
+        paths = [path for each in leaves(layout) for path in each]
+        tracks = episode.tracks(self.reader, paths)
+        tracks = {path: each for path, each in tracks.items() if each.length}
+        if self.asked.columns and (lacking := [path for path in paths if path not in tracks]):
+            there = list(episode.tracks(self.reader, with_times=False))
+            near = [path for path in there if path.startswith(lacking[0].split(".")[0])] or there
+            raise _UnfitError(f"without {DATA}.{lacking[0]} (their series: {', '.join(near[:30])})")
+        leading = leaves(_taken(dict(layout), "frame_index", "actions", "action"))
+        if not (lead := tracks.get(next(leading, paths if self.asked.columns else [""])[0])):
+            raise _UnfitError("without actions")
+        usual = episode.parts[0].metadata.get("fps", 0)
+        for path in paths:
+            track = tracks.get(path)
+            is_timed = track and not track.shares_steps(lead) and track.rate != usual
+            if not (track and (is_timed or track.is_video or track.length - lead.length in (0, 1))):
+                self.leave_out(path, "without stamps or a row for each step")
+                tracks.pop(path, None)
+        return lead, tracks
+
+    def _span(
+        self,
+        episode: StoredEpisode,
+        stretch: Stretch,
+        labels: Document,
+        steps: Steps,
+        lead: Track,
+        is_bag: bool,
+    ) -> tuple[int, int]:
+        """Its first step, and the one after its last."""
+        _, start, stop, path = stretch
+        if isinstance(label := self.asked.stretches, str):
+            match labels.get(label):
+                case [int() | float() as start, int() | float() as stop] if 0 <= start < stop:
+                    self.has_trimmed = True
+                    if is_bag:
+                        zero = 1000 * episode.parts[0].created_at
+                        return steps.at(zero + round(1e9 * start)), steps.at(
+                            zero + round(1e9 * stop)
+                        )
+                case other if other is not None:
+                    raise refusal((f"{label} of memory {episode.id}",), "[start, stop]", other)
+        if stop is None:
+            return 0, steps.count
+        track = episode.tracks(self.reader, [path]).get(path) if path else None if is_bag else lead
+        if not track or stop > track.length + 1:
+            expected = f'rows that memory {episode.id} has, of the series named under "path"'
+            raise refusal(("stretches",), expected, [start, stop, path])
+        return steps.at_row(track, int(start)), steps.at_row(track, int(stop))
+
+    def _is_known(self, track: Track, rows: Rows, is_bag: bool) -> Any:
+        """Where joints are published apart, each is NaN until its first message."""
+        if not (is_bag and track.names and track.dtype.kind == "f"):
+            return rows >= 0
+        early = track.take(self.reader, np.arange(min(track.length, 1000)))
+        return rows >= np.isfinite(early).all(1).argmax()
+
+    def _values(self, track: Track, rows: Rows) -> Any:
+        """With its columns in the order of the first episode that named them."""
+        order = self._orders[track.path] = self._orders.get(track.path) or track.names
+        if track.names and set(order) != set(track.names):
+            raise ValidationError(
+                f"Expected episodes of one robot, found that {track.path} has the columns "
+                f"{list(track.names)} in memory {track.pieces[0].memory_id}, and {list(order)} "
+                "before it. Choose with context_filter. Nothing was written."
+            )
+        if (values := values_at(self.reader, track.ordered(order), rows[rows >= 0])) is None:
+            self.leave_out(track.path, "whose rows are neither text nor numbers of one shape")
+        return values
 
 
-def _facts(memory: Memory) -> Document:
-    facts = memory.version.context.get("trajectory")
-    return facts if isinstance(facts, dict) else {}
-
-
-def _whole(reader: Reader, ids: list[int]) -> Stored | str:
-    """Or why it cannot be."""
-    memories = reader.memories(ids)
-    first, facts = memories[0], _facts(memories[0])
-    match first.metadata.get("source"):
-        case {"format": "rosbag"}:
-            return "from ROS bags, whose topics share no steps"
-    parts = [
-        decode_payload(data) if (data := reader.payloads.whole(each)) else None for each in ids
-    ]
-    if not all(isinstance(part, dict) for part in parts):
-        return "without series in this store"
-    starts = [_facts(memory).get("first_step", 0) for memory in memories]
-    sizes = [_steps(part) for part in parts]
-    steps = facts.get("steps", sum(sizes)) if "first_step" in facts else sum(sizes)
-    if not steps or not all(sizes):
-        return "without actions"
-    if [*starts, steps] != np.cumsum([0, *sizes]).tolist():
-        return "of which a part is missing"
-    session = reader.session(first.session_id) if first.session_id else None
-    score = session.ending.outcome_score if session and session.ending else None
-    is_judged = score in (0, 1) and session and any(session.score_stamp)
-    success = facts.get("success")
-    if is_judged or (success is None and score in (0, 1)):
-        success = bool(score)
-    labels = session.context if session else {}
-    return Stored(first, _joined(parts, sizes), facts | {"steps": steps}, labels, success)
-
-
-def _steps(data: Any) -> int:
-    series = next((data[key] for key in ("frame_index", "actions", "action") if key in data), ())
-    while isinstance(series, dict | tuple) and series:
-        series = next(iter(series.values() if isinstance(series, dict) else series))
-    return len(series) if isinstance(series, list) or np.ndim(series) else 0
-
-
-def _joined(parts: list[Any], sizes: list[int]) -> Any:
-    """Observations have a row more than steps, which the next part repeats."""
-    first = parts[0]
-    if len(parts) == 1:
-        return first
-    if isinstance(first, dict):
-        return {key: _joined([part[key] for part in parts], sizes) for key in first}
-    if isinstance(first, tuple):
-        return tuple(_joined(list(each), sizes) for each in zip(*parts, strict=True))
-    if isinstance(first, Video):
-        videos = [part for part in parts if part is not None]
-        return _rejoined(videos, np.cumsum([0, *sizes])[: len(videos)].tolist())
-    if not (isinstance(first, list) or np.ndim(first)) or len(first) - sizes[0] not in (0, 1):
-        return first
-    rows = [part[:size] for part, size in zip(parts[:-1], sizes, strict=False)] + parts[-1:]
-    return (
-        [row for part in rows for row in part] if isinstance(first, list) else np.concatenate(rows)
-    )
-
-
-def flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+def with_paths(leaf: Callable[[str, Any], Any], value: Any, path: str = "") -> Any:
+    """With `leaf` of its path and itself for each series. A list of dicts has one for each key."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        value = value[0]
     if not isinstance(value, dict | tuple):
-        yield name, value
-        return
-    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-        yield from flattened(inner, f"{name}.{key}" if name else str(key))
-
-
-def is_camera(series: Any) -> bool:
-    if isinstance(series, Video):
-        return True
-    is_bytes = is_numbers(series) and series.dtype == np.uint8
-    return is_bytes and series.shape[3:] == (3,) and min(series.shape[1:3]) >= _LEAST_SIDE
-
-
-def _regular(series: Any) -> Any:
-    """An array, a `Video` or a list of text. None for what has no rows of one shape."""
-    if isinstance(series, Video):
-        return series
-    try:
-        array = np.asarray(series)
-    except ValueError:
-        return None
-    if array.dtype.kind == "U" and array.ndim == 1:
-        return series if all(isinstance(row, str) for row in series) else None
-    return array if is_numbers(array) and array.size else None
-
-
-def as_transitions(episode: Stored) -> Document:
-    """Minari's names. `observations` has a row more, which repeats the last if it is not known."""
-    data, steps, facts = episode.data, episode.facts["steps"], episode.facts
-    observations = data.get("observations", data.get("obs", data.get("states")))
-    if observations is None:
-        observations = _under(data, "observation")
-    actions = data["actions"] if "actions" in data else _under(data, "action")
-    last = np.arange(steps) == steps - 1
-    is_over = bool(facts.get("terminated"))
-    if "next_obs" in data and isinstance(observations, dict):
-        after = data["next_obs"]
-        observations = {k: _followed(each, after.get(k)) for k, each in observations.items()}
-    return {
-        "observations": mapped(_regular, observations),
-        "actions": mapped(_regular, actions),
-        "rewards": np.asarray(data.get("rewards", data.get("next.reward", np.zeros(steps)))),
-        "terminations": last & is_over,
-        "truncations": last & (bool(facts.get("truncated")) or not is_over),
+        return leaf(path, value)
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    inner = {
+        key: with_paths(leaf, each, f"{path}.{key}" if path else str(key)) for key, each in items
     }
+    kept = {key: each for key, each in inner.items() if each is not None}
+    return kept if isinstance(value, dict) else tuple(kept.values())
 
 
-def as_columns(episode: Stored) -> Document:
-    """LeRobot's names, and a row for each step."""
-    data, steps = episode.data, episode.facts["steps"]
-    if "frame_index" in data or "action" in data:
-        columns = {name: _regular(series) for name, series in flattened(data)}
-    else:
-        columns = _renamed(as_transitions(episode), steps)
-        if "rewards" not in data:
-            del columns["next.reward"]
-    told = columns.get("next.success")
-    if episode.success is not None and (told is None or bool(np.any(told)) != episode.success):
-        flags = (np.arange(steps) == steps - 1) & bool(episode.success)
-        columns["next.success"] = flags if told is None else flags.astype(told.dtype)
-    return columns
+def flattened(value: Any, name: str = "") -> Document:
+    """Each series by its dotted path."""
+    found: Document = {}
+    with_paths(found.__setitem__, value, name)
+    return found
+
+
+def side_by_side(series: Document, names: dict[str, Sequence[str]]) -> tuple[Any, list[str]]:
+    """One row of floats for each step, and the names of its columns."""
+    if others := [path for path, each in series.items() if not is_numbers(each)]:
+        raise refusal(("columns",), "series of numbers to put side by side", others)
+    steps = min(map(len, series.values()))
+    flat = {path: each[:steps].reshape(steps, -1) for path, each in series.items()}
+    labels = [
+        f"{path}.{label}" if series[path].ndim > 1 else path
+        for path, each in flat.items()
+        for label in names.get(path) or range(each.shape[1])
+    ]
+    return np.hstack(list(flat.values()), dtype=np.result_type("f4", *flat.values())), labels
+
+
+def by_role(data: Document) -> tuple[Any, Any, Any, Document]:
+    """The observations, actions and rewards, each {} if absent, and the series that are none."""
+    others = {key: each for key, each in data.items() if key not in (*_ENDS, "next_obs")}
+    actions = _taken(others, "actions", "action")
+    rewards = _taken(others, "rewards", "reward", "next.reward")
+    observations = _taken(others, "observations", "obs", "observation", "states")
+    if not len(observations):  # As in Diffusion Policy's buffers.
+        unseen = "infos", "success", "is_success", "timestamp"
+        observations = {key: others.pop(key) for key in list(others) if key not in unseen}
+    return observations, actions, rewards, others
+
+
+def _taken(data: Document, *names: str) -> Any:
+    """Removes the first of these that it has: a series, or those whose keys go on from its name."""
+    for name in names:
+        keys = [] if name in data else [key for key in data if key.startswith(f"{name}.")]
+        if len(found := data.pop(name, {key[len(name) + 1 :]: data.pop(key) for key in keys})):
+            return found
+    return {}
 
 
 class Shared:
     """The series that every episode has, which a data set needs to be of one shape and type."""
 
-    def __init__(self) -> None:
-        self.episodes = 0
+    def __init__(self, choice: Choice) -> None:
+        self.episodes, self._choice = 0, choice
         self._first: dict[str, tuple[int, str]] = {}
         self._counts: Counter[str] = Counter()
 
-    def add(self, memory_id: int, columns: Document, steps: int) -> None:
+    def add(self, memory_id: int, columns: Document) -> None:
         self.episodes += 1
         for name, series in columns.items():
-            is_usable = series is not None and len(series) >= steps
-            self._counts[name] += is_usable
-            if is_usable:
-                is_text = isinstance(series, list)
-                kind = "text" if is_text else f"{series.dtype.name} of shape {series.shape[1:]}"
-                first_id, first_kind = self._first.setdefault(name, (memory_id, kind))
-                if kind != first_kind:
-                    raise ValidationError(
-                        f"Expected episodes of one robot, found rows of {name} that are "
-                        f"{first_kind} in memory {first_id} and {kind} in memory {memory_id}. "
-                        "Choose with context_filter. Nothing was written."
-                    )
+            self._counts[name] += 1
+            is_text = isinstance(series, list)
+            kind = "text" if is_text else f"{series.dtype.name} of shape {series.shape[1:]}"
+            first_id, first_kind = self._first.setdefault(name, (memory_id, kind))
+            if kind != first_kind:
+                raise ValidationError(
+                    f"Expected episodes of one robot, found rows of {name} that are "
+                    f"{first_kind} in memory {first_id} and {kind} in memory {memory_id}. "
+                    "Choose with context_filter. Nothing was written."
+                )
 
-    def names(self, left_out: Counter[str]) -> list[str]:
-        lacking = {name: self.episodes - count for name, count in self._counts.items()}
-        if partial := [f"{name} (in {count:,})" for name, count in lacking.items() if count]:
-            left_out[f"series, absent or uneven in some episodes: {', '.join(partial)}"] = len(
-                partial
+    def names(self) -> list[str]:
+        if not self.episodes:
+            raise ValidationError(
+                "Expected episodes to export, found none that passes the filter"
+                f"{self._choice.omissions(' but for ')}. Nothing was written."
             )
-        return [name for name, count in lacking.items() if not count]
-
-
-def _under(data: Document, prefix: str) -> Any:
-    """The column of that name, or a dict of those whose names go on from it."""
-    if prefix in data:
-        return data[prefix]
-    start = f"{prefix}."
-    return {key.removeprefix(start): each for key, each in data.items() if key.startswith(start)}
-
-
-def _followed(series: Any, after: Any) -> Any:
-    is_alike = is_numbers(series) and is_numbers(after) and series.shape == after.shape
-    return np.concatenate([series, after[-1:]]) if is_alike else series
-
-
-def _renamed(transitions: Document, steps: int) -> Document:
-    columns = {}
-    for name, series in flattened(transitions["observations"]):
-        if is_camera(series):
-            columns[f"observation.images.{name.removeprefix('images.') or 'camera'}"] = series
-        else:
-            columns[f"observation.{name or 'state'}"] = series
-    columns |= dict(flattened(transitions["actions"], "action"))
-    done = transitions["terminations"]
-    columns |= {"next.reward": _regular(transitions["rewards"]), "next.done": done}
-    return {
-        name: series if series is None or isinstance(series, Video) else series[:steps]
-        for name, series in columns.items()
-    }
+        for name, count in self._counts.items():
+            if count < self.episodes:
+                self._choice.leave_out(
+                    f"{name} (in {self.episodes - count:,})", "absent in some episodes"
+                )
+        return [name for name, count in self._counts.items() if count == self.episodes]

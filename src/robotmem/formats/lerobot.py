@@ -37,16 +37,15 @@ from robotmem.formats.episodes import (
     success_in,
     understood,
 )
+from robotmem.formats.exporting import RECORD, restored
 from robotmem.formats.videos import from_files, read_steps, read_video
 
 # The columns that every data set has, whatever its robot.
 BOOKKEEPING = frozenset({"timestamp", "frame_index", "episode_index", "index", "task_index"})
-# A column of our own in meta/episodes, with a `Record` as JSON.
-RECORD = "robotmem/session"
 _VERSION = re.compile(r"v?([23])\.\d+(\.\d+)?")
 # `str.format` would also let a template read attributes, or ask for any width.
 _BLANK = re.compile(r"\{(\w+)(?::(\d{0,2}d))?\}")
-_OF_THE_FORMAT = re.compile(r"episode_index|length|dataset_(from|to)_index|.*/.*")
+_OF_THE_FORMAT = re.compile(rf"episode_index|length|dataset_(from|to)_index|.*/.*|{RECORD}")
 _KNOWN_META = re.compile(r"\..*|(info|stats|(sub)?tasks|episodes(_stats)?)(\.\w+)?")
 _LONGEST_ANNOTATION = 50_000
 _BATCH_ROWS = 1024
@@ -70,18 +69,6 @@ class _Feature(pydantic.BaseModel):
         }
         is_depth = self.told.get("is_depth_map") or self.told.get("video.is_depth_map")
         return DepthScale.model_validate(told) if is_depth else None
-
-
-class Record(pydantic.BaseModel):
-    """What an export says of an episode beyond LeRobot's own columns.
-
-    `flagged` is the success that its table showed, so that a later change of the table is noticed.
-    """
-
-    labels: Document = {}
-    outcome_score: Annotated[float, pydantic.Field(ge=0, le=1)] | None = None
-    success: bool | None = None
-    flagged: bool | None = None
 
 
 class _Info(pydantic.BaseModel):
@@ -130,7 +117,7 @@ class _DataSet:
                 continue
             for row, table in self._tables(path, rows):
                 with understood(path, "a table of LeRobot's steps"):
-                    episode = self._episode(row, table, tasks)
+                    episode = restored(self._episode(row, table, tasks), row.get(RECORD))
                 yield episode
                 done, found = done + 1, found + 1
                 self._job.progress(done, max(done, total))
@@ -270,17 +257,13 @@ class _DataSet:
 
         names = {key: flat for key, each in info.features.items() if (flat := _names(each.names))}
         own = {key: value for key, value in row.items() if not _OF_THE_FORMAT.fullmatch(key)}
-        record = Record.model_validate_json(row.get(RECORD) or "{}")
-        success = success_in({"success": ever(data.get("next.success"))}, own, data)
-        if RECORD not in row or success != record.flagged:
-            record = Record(labels=record.labels, success=success)
-        labels = labels_of(own | {"robot": info.robot_type}) | record.labels
+        labels = labels_of(own | {"robot": info.robot_type, "dataset": self._root.name})
         ends = data.get("next.done"), data.get("next.truncated")
         return Episode(
             name,
             task,
-            labels | {"dataset": self._root.name, "episode": row["episode_index"]},
-            facts(steps, data.get("next.reward"), *ends, record.success),
+            labels | {"episode": row["episode_index"]},
+            facts(steps, data.get("next.reward"), *ends, success_of(own, data)),
             data,
             {
                 "fps": info.fps,
@@ -293,7 +276,6 @@ class _DataSet:
             frozenset(videos),
             end=round(1e6 * steps / info.fps),
             former_videos=former,
-            score=record.outcome_score,
         )
 
     def _annotations(self, told: Document) -> Document:
@@ -396,9 +378,12 @@ def _tasks_of(row: Document, indices: Any, known: dict[int, str]) -> dict[int, s
     return {index: text for index, text in texts.items() if isinstance(text, str) and text.strip()}
 
 
-def ever(flags: Any) -> Any:
+def success_of(told: Document, data: Document) -> bool | None:
     """LeRobot counts an episode as a success if any of its steps is."""
-    return np.nan_to_num(flags).any() if is_numbers(flags) else None
+    flags = data.get("next.success")
+    return success_in(
+        {"success": np.nan_to_num(flags).any()} if is_numbers(flags) else {}, told, data
+    )
 
 
 def _names(names: Any) -> list[str]:

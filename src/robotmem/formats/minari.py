@@ -32,7 +32,8 @@ from robotmem.formats.episodes import (
     success_in,
     understood,
 )
-from robotmem.formats.exporting import Choice, Shared, Stored, as_transitions, flattened, is_camera
+from robotmem.formats.exporting import RECORD, Choice, Shared, Stored, by_role, flattened, restored
+from robotmem.formats.sampling import Frames
 from robotmem.formats.videos import from_files
 
 _SPACES = {"observations": "observation_space", "actions": "action_space"}
@@ -62,17 +63,21 @@ def read(job: Job) -> Iterator[Episode]:
                 data[key] = _shaped(data[key], known.get(space))
             ends = data["terminations"], data["truncations"]
             success = success_in(data.get("infos", {}), own)
-            task = labels_of(own).get("task")
-        yield Episode(
-            name,
-            str(task or "").strip() or (f"Trajectory in {env}" if env else "Trajectory"),
-            {key: value for key, value in labels_of(own).items() if not _is_derived(key)}
-            | labels
-            | {"episode": number},
-            facts(steps, data["rewards"], *ends, success, has_final_observation=True),
-            data,
-            {"minari": known | {"env_spec": info.get("env_spec")}},
-        )
+            task, record = labels_of(own).get("task"), own.pop(RECORD, None)
+            episode = restored(
+                Episode(
+                    name,
+                    str(task or "").strip() or (f"Trajectory in {env}" if env else "Trajectory"),
+                    {key: value for key, value in labels_of(own).items() if not _is_derived(key)}
+                    | labels
+                    | {"episode": number},
+                    facts(steps, data["rewards"], *ends, success, has_final_observation=True),
+                    data,
+                    {"minari": known | {"env_spec": info.get("env_spec")}},
+                ),
+                record,
+            )
+        yield episode
         job.progress(number + 1, total)
 
 
@@ -135,14 +140,15 @@ def _shaped(series: Any, space: Any) -> Any:
 
 
 def write(choice: Choice, folder: Path) -> int:
-    shared, origins = Shared(), set()
+    shared, origins = Shared(choice), set()
     for episode in choice.episodes(0):
-        series = {key: value for key, value in as_transitions(episode).items() if key in _SPACES}
-        shared.add(episode.memory.id, dict(flattened(series)), episode.facts["steps"])
+        *series, _, others = by_role(episode.data)
+        shared.add(episode.memory.id, flattened(dict(zip(_SPACES, series, strict=True))))
+        for name in sorted(others.keys() - {"infos", "success", "next.success"}):
+            choice.leave_out(name, "that are no observation, action or reward")
         if told := episode.memory.metadata.get("minari"):
             origins.add(json.dumps(told))
-    choice.require_some(shared.episodes)
-    names = set(shared.names(choice.left_out))
+    names = set(shared.names())
 
     (folder / "data").mkdir()
     origin: Any = json.loads(origins.pop()) if len(origins) == 1 else {}
@@ -150,7 +156,7 @@ def write(choice: Choice, folder: Path) -> int:
     steps = 0
     with h5py.File(folder / "data/main_data.hdf5", "w", track_order=True) as file:
         for number, episode in enumerate(choice.episodes(1)):
-            series = as_transitions(episode)
+            series = _transitions(episode)
             for key, space in _SPACES.items():
                 if (kept := _kept(series[key], key, names)) is None:
                     raise ValidationError(
@@ -175,6 +181,23 @@ def write(choice: Choice, folder: Path) -> int:
     }
     (folder / "data/metadata.json").write_text(json.dumps(metadata), "utf-8")
     return shared.episodes
+
+
+def _transitions(episode: Stored) -> Document:
+    observations, actions, rewards, _ = by_role(episode.data)
+    facts, after = episode.facts, episode.data.get("next_obs")
+    last = np.arange(steps := facts["steps"]) == steps - 1
+    for key in after if isinstance(after, dict) and isinstance(observations, dict) else ():
+        if is_numbers(seen := observations.get(key)) and seen.shape == np.shape(after[key]):
+            observations[key] = np.concatenate([seen[:steps], after[key][steps - 1 : steps]])
+    is_over = bool(facts.get("terminated") and facts["has_end"])
+    return {
+        "observations": observations,
+        "actions": actions,
+        "rewards": rewards if is_numbers(rewards) else np.zeros(steps),
+        "terminations": last & is_over,
+        "truncations": last & (bool(facts.get("truncated")) or not is_over),
+    }
 
 
 def _kept(value: Any, name: str, names: set[str]) -> Any:
@@ -202,6 +225,7 @@ def _write_episode(file: Any, number: int, episode: Stored, series: Document) ->
         flags[-1] = episode.success
         infos[name] = flags
     _write_series(group, "infos", infos, None)
+    group.attrs[RECORD] = episode.record(success_in(infos))
 
 
 def _write_series(group: Any, name: str, value: Any, rows: int | None) -> None:
@@ -212,12 +236,13 @@ def _write_series(group: Any, name: str, value: Any, rows: int | None) -> None:
         inner = group.create_group(name)
         for key, each in value.items():
             _write_series(inner, key, each, rows)
-    elif rows and is_camera(value):
-        shape = value.shape[1:]
-        frames = group.create_dataset(name, (rows, *shape), "u1", chunks=(1, *shape), compression=1)
-        for row, frame in zip(range(rows), value, strict=False):
-            frames[row] = frame
-        frames[rows - 1] = value[min(rows, len(value)) - 1]
+    elif isinstance(value, Frames):
+        shape = (rows or len(value), *value.shape[1:])
+        frames = group.create_dataset(
+            name, shape, value.dtype, chunks=(1, *shape[1:]), compression=1
+        )
+        for batch in value.batches(shape[0]):
+            frames[batch] = value[np.arange(batch.start, batch.stop).clip(max=len(value) - 1)]
     elif is_numbers(value):
         group[name] = (
             value if rows in (None, len(value)) else value.take(range(rows), 0, mode="clip")

@@ -220,7 +220,9 @@ def write_steps(
         decoded_frames(part.data, part.shape, steps[places == place] - starts[place], scaled=False)
         for place, part in enumerate(parts)
     )
-    write_frames(file, frames, fps)
+    with video_stream(io.BytesIO(parts[0].data)) as stream:
+        legend = Legend(depth=Legend.of(stream).depth)
+    write_frames(file, frames, fps, legend)
 
 
 def _rejoined(parts: Sequence[Video], starts: Sequence[int]) -> Video | None:
@@ -262,23 +264,28 @@ def as_video(frames: Video | ArrayLike, fps: float) -> Video:
         )
     if not 0 < fps < math.inf:
         raise ValidationError(f"fps: expected a positive number, found {fps!r}.")
-    count, height, width = array.shape[:3]
-    array = np.broadcast_to(array.reshape(count, height, width, -1), (count, height, width, 3))
-    write_frames(file := io.BytesIO(), array, fps)
-    return Video(file.getvalue(), array.shape, fps)
+    write_frames(file := io.BytesIO(), array.reshape(*array.shape[:3], -1), fps, Legend())
+    return Video(file.getvalue(), (*array.shape[:3], 3), fps)
 
 
-def write_frames(file: BinaryIO, frames: Iterable[NDArray[Any]], fps: float) -> None:
-    """RGB frames, or the 12-bit codes of depths, as an mp4 without loss."""
+def write_frames(
+    file: BinaryIO, frames: Iterable[NDArray[Any]], fps: float, legend: Legend
+) -> None:
+    """Grey or RGB frames, or the 12-bit codes of depths, as an mp4 without loss."""
     av, stream = pyav(), None
     with av.open(file, "w", format="mp4") as container:
+        legend.attach(container)
         for image in frames:
             pixels, codec, options = _ENCODERS[image.dtype.name]
             if not stream:
                 stream = container.add_stream(codec, _rate(fps), options)
                 stream.height, stream.width, stream.pix_fmt = *image.shape[:2], pixels
-            plain = np.ascontiguousarray(image if image.shape[2] == 3 else image[..., 0])
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(plain, format=pixels)))
+            plain = (
+                np.broadcast_to(image, (*image.shape[:2], 3))
+                if pixels == "rgb24"
+                else image[..., 0]
+            )
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(plain.copy(), format=pixels)))
         container.mux(stream.encode() if stream else [])
 
 
@@ -290,12 +297,6 @@ def as_jpeg(frame: NDArray[np.uint8]) -> bytes:
     encoder.time_base, encoder.thread_count, encoder.qmin, encoder.qmax = Fraction(1), 1, 2, 2
     (packet,) = encoder.encode(av.VideoFrame.from_ndarray(frame, format="rgb24"))
     return bytes(packet)
-
-
-def encoding_of(file: BinaryIO) -> tuple[str, str]:
-    """FFmpeg's names for the codec and the pixel format, such as "av1" and "yuv420p"."""
-    with video_stream(file) as stream:
-        return stream.codec_context.codec.canonical_name, stream.codec_context.pix_fmt
 
 
 def begin_alike(one: Video, other: Video) -> bool:
