@@ -24,6 +24,7 @@ from robotmem.core.records import Dossier, Ending, Item, Memory, Session, Sighti
 from robotmem.core.video import frames_digest
 from robotmem.formats.episodes import Episode, Job, Note, Part, in_parts, motion_of, part_steps
 from robotmem.formats.videos import begin_alike, cut
+from robotmem.store.episodes import column_order
 from robotmem.store.sql.reader import Reader
 from robotmem.sync import imported
 from robotmem.sync.imported import FORMER, SHORT, WHOLE, Contents, Videos, derived_uuid
@@ -43,7 +44,7 @@ def import_data(
     read = formats.reader(name)
     runtime.store.require_writable()
     records = _Records(runtime, name)
-    job = Job(path, topics, progress, records.held_topics)
+    job = Job(path, topics, progress, records.held_topics, records.column_order)
     intake = Intake(runtime)
     try:
         intake.take(item for episode in read(job) for item in records.of(episode))
@@ -88,6 +89,9 @@ class _Records:
             return found
 
         return self._read(read)
+
+    def column_order(self, path: str, names: Sequence[str]) -> list[str]:
+        return self._read(lambda reader: column_order(reader, self._collection, path, names))
 
     def of(self, episode: Episode) -> Iterator[Item]:
         """The session ends last, so one that a kill has cut short is seen to be open."""
@@ -269,6 +273,9 @@ class _Records:
             if isinstance(entry, Note):
                 yield from self._note(session, position, entry, said)
                 continue
+            if entry.ends_early and any(own.holds & theirs.unmended for _, theirs in same):
+                text = "needs more parts for its depth images. Import it into another collection"
+                return self._report(episode, same[0][0], text)
             if entry.is_of_a_long_bag:
                 own = own._replace(layout=imported.topics_layout(own.holds))
             own, number = own._replace(part=number), number + 1

@@ -36,17 +36,13 @@ _FORMATS = {
         "A Minari data set",
         ("data/metadata.json", "data/main_data.hdf5", "main_data.hdf5", "0/metadata.json"),
     ),
-    "rosbag": _Format("A ROS bag", ("metadata.yaml", "*.bag")),
+    "rosbag": _Format("A ROS bag", ("metadata.yaml", "*.bag", "*.bag.active", "*.mcap", "*.db3")),
     **dict.fromkeys(("robomimic", "aloha", "maniskill"), _HDF5),
 }
 # What people mistake for one of those, by a file in the folder or by the file's first bytes.
 _OTHER_FOLDERS = {
     "a zarr store without meta/episode_ends, so no replay buffer": (".z[ga]*", "zarr.json"),
     "a LeRobot data set without its meta/info.json": ("meta/episodes*", "data/chunk-*"),
-    "a ROS 2 bag without its metadata.yaml. Run `ros2 bag reindex`, or name one file": (
-        "*.mcap",
-        "*.db3",
-    ),
     "an RLDS or TensorFlow data set": ("*.tfrecord*", "*/*.tfrecord*"),
     "a folder of data sets. Name one of them": ("*/meta", "*/metadata.yaml", "*/data", "*/*.h*5"),
 }
@@ -81,7 +77,7 @@ def format_of_file(path: Path, start: bytes) -> str | None:
         raise _refusal(path, f"a zip file of {kind}. Unpack it, and name a data set in it")
     if start.startswith(b"\x89HDF") or path.suffix in (".hdf5", ".h5"):
         return _layout_of(path)
-    return "rosbag" if path.suffix in (".bag", ".mcap", ".db3") else None
+    return "rosbag" if path.suffix in (".bag", ".active", ".mcap", ".db3") else None
 
 
 def format_of_folder(folder: Path) -> str:

@@ -36,6 +36,8 @@ class Part(NamedTuple):
     # For a series whose columns have names, such as those of joints.
     names: Document
     is_of_a_long_bag: bool = False
+    # Format 2 put more of the bag into this part, so it cannot replace that.
+    ends_early: bool = False
 
 
 class Note(NamedTuple):
@@ -84,6 +86,8 @@ class Job:
     progress: Progress
     # By fingerprint: the sets of topics that the store has, and whether each is sure to be whole.
     held: Callable[[str], dict[frozenset[str], bool]]
+    # By the path of a series and the names of its columns: the order that the collection has.
+    column_order: Callable[[str, Sequence[str]], list[str]]
     # The files that it lists and lacks, and all else that stays out, each with its reason.
     missing: dict[str, None] = field(default_factory=dict)
     left_out: dict[str, None] = field(default_factory=dict)

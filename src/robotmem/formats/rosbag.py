@@ -1,32 +1,28 @@
 """ROS 1 and ROS 2 bags. A bag is one episode, with a series for each field of each topic.
 
-It is read twice: to know it by its content, and then in parts.
+It is read three times: to find its messages, to know it by its content, and then in parts.
 """
 
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from functools import cached_property
 from heapq import merge
-from itertools import accumulate, pairwise
-from operator import attrgetter
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from rosbags import rosbag1, rosbag2
-from rosbags.interfaces import Connection, MessageDefinitionFormat, Nodetype
-from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
-from rosbags.typesys.base import normalize_fieldname
+from ruamel.yaml import YAML
+from zstandard import ZstdDecompressor
 
 from robotmem.core import limits
 from robotmem.core.documents import Document
-from robotmem.core.errors import ValidationError, warn
-from robotmem.core.series import mapped
+from robotmem.core.errors import ValidationError
+from robotmem.formats.bag_files import BagFile
+from robotmem.formats.bag_messages import Decoder
 from robotmem.formats.episodes import (
     Episode,
     Job,
@@ -40,127 +36,87 @@ from robotmem.formats.episodes import (
 
 # Decoded, a small message takes twenty times its bytes.
 PART_BYTES, PART_MESSAGES = 64 << 20, 50_000
+# A part also ends once its compressed depth images would take so much as arrays.
+_DEPTH_BYTES = 256 << 20
 _LEVELS = {
     "rcl_interfaces/msg/Log": {30: "warning", 40: "error", 50: "fatal"},
     "rosgraph_msgs/msg/Log": {4: "warning", 8: "error", 16: "fatal"},
 }
-_SPLIT = re.compile(r".*_(\d+)")
+_SPLIT = re.compile(r".*_(\d+)(\.bag)?")
 _SPLIT_GAP_NS = 1_000_000_000
-_MESSAGES_A_REPORT = 256
-_NAME = re.compile(r"\w+(/\w+)*", re.ASCII)
-_IDL_HEADING = re.compile(r"^={80}\nIDL: .*\n", re.MULTILINE)
-_DTYPES = {"char": "uint8", "octet": "uint8", "wchar": "uint16"}
-_PIXELS = re.compile(r"(?:mono|bayer_[a-z]+|(rgba?|bgra?))(8|16)|(8|16|32|64)([USF])C([1-4])")
-_MEASURES = ("position", "velocity", "effort")
-# More names than this are not those of one robot's joints.
-_MOST_JOINTS = 512
+_SUFFIXES = ".bag", ".active", ".mcap", ".db3"
 
 
 def read(job: Job) -> Iterator[Episode]:
-    bags = _bags(job.path)
-    for number, paths in enumerate(bags):
-        with understood(paths[0], "a ROS bag"), ExitStack() as stack:
-            is_ros1 = paths[0].suffix == ".bag" and paths[0].is_file()
-            kind: Any = rosbag1.Reader if is_ros1 else rosbag2.Reader
-            readers = [stack.enter_context(kind(path)) for path in paths]
-            yield from _Bag(job, paths[0], readers, number, len(bags)).episode()
+    paths, told = _listing(job)
+    total, done = 3 * sum(path.stat().st_size for path in paths), 0.0
+
+    def advance(size: float) -> None:
+        nonlocal done
+        job.progress(min(int(done := done + size), total), total)
+
+    with TemporaryDirectory() as folder:
+        files = [_opened(job, path, Path(folder), advance) for path in paths]
+        for bag in [files] if told else _split(files):
+            path = (
+                job.path if told or (len(bag) == len(files) and not bag[0].is_ros1) else bag[0].path
+            )
+            with understood(path, "a ROS bag"):
+                yield from _Bag(job, path, bag, told).episode()
+    advance(total)
 
 
-def _bags(path: Path) -> list[list[Path]]:
-    """The files of each. `rosbag record --split` numbers its files, and leaves no gap in time."""
-    if not path.is_dir():
-        return [[path]]
-    # rosbags takes only the last name of a path in metadata.yaml, but it follows links.
-    files = [inside(path, file.name) for file in path.iterdir()]
-    if (path / "metadata.yaml").exists():
-        return [[path]]
-    spans = []
-    for file in (file for file in files if file.suffix == ".bag"):
-        with understood(file, "a ROS bag"), rosbag1.Reader(file) as reader:
-            place = int(split[1]) if (split := _SPLIT.fullmatch(file.stem)) else -2
-            spans.append((reader.start_time, place, reader.end_time, file))
-    bags: list[list[Path]] = []
+def _listing(job: Job) -> tuple[list[Path], Document]:
+    """The files, and what metadata.yaml says. A recorder that was killed has not written that."""
+    if not job.path.is_dir():
+        return [job.path], {}
+    if not (path := inside(job.path, "metadata.yaml")).exists():
+        names = sorted(each.name for each in job.path.iterdir() if each.suffix in _SUFFIXES)
+        return [inside(job.path, name) for name in names], {}
+    with understood(path, "a ROS bag's metadata, which `ros2 bag reindex` makes anew"):
+        told = YAML(typ="safe").load(path)["rosbag2_bagfile_information"]
+        paths = [inside(job.path, Path(name).name) for name in told["relative_file_paths"]]
+    job.left_out.update({f"{p.name}, which is missing": None for p in paths if not p.exists()})
+    return [each for each in paths if each.exists()], told
+
+
+def _opened(job: Job, path: Path, folder: Path, advance: Callable[[float], None]) -> BagFile:
+    with understood(path, "a ROS bag"):
+        if path.suffix == ".zstd":
+            with path.open("rb") as packed, (path := folder / path.stem).open("wb") as plain:
+                ZstdDecompressor().copy_stream(packed, plain)
+        file = BagFile(path, advance)
+    if file.fault:
+        job.left_out[f"what is damaged or cut off in {path.name} ({file.fault.rstrip('.')})"] = None
+    return file
+
+
+def _split(files: list[BagFile]) -> list[list[BagFile]]:
+    """The files of each bag. A recorder that splits one numbers them, and leaves no gap in time."""
+    bags: list[list[BagFile]] = []
     before = None
-    for start, place, end, file in sorted(spans):
-        if not (before and place == before[0] + 1 and abs(start - before[1]) < _SPLIT_GAP_NS):
+    for file in sorted(files, key=lambda each: each.start):
+        place = int(split[1]) if (split := _SPLIT.fullmatch(file.path.stem)) else -2
+        if not (before and place == before[0] + 1 and abs(file.start - before[1]) < _SPLIT_GAP_NS):
             bags.append([])
         bags[-1].append(file)
-        before = place, end
+        before = place, file.end + 1
     return bags
 
 
-class _Decoder:
-    """For the messages of one type."""
-
-    def __init__(self, kind: str, types: Any, is_ros1: bool) -> None:
-        self._type, self._types = kind, types
-        self._read = types.deserialize_ros1 if is_ros1 else types.deserialize_cdr
-
-    @classmethod
-    def fitting(
-        cls, connection: Connection, sample: bytes, is_ros1: bool, distro: str | None
-    ) -> "_Decoder | None":
-        """By the bag's definition. Where that is absent or does not fit, by the standard one."""
-        # Humble is the last release that left definitions out.
-        release = Stores.__members__.get(f"ROS2_{distro}".upper(), Stores.ROS2_HUMBLE)
-        for store in (Stores.EMPTY, Stores.ROS1_NOETIC if is_ros1 else release):
-            # A stranger's definition can fail in any way, as rosbags makes code of it.
-            with suppress(Exception):
-                types = get_typestore(store)
-                if store == Stores.EMPTY:
-                    types.register(_defined(connection))
-                (decoder := cls(connection.msgtype, types, is_ros1)).messages([sample])
-                return decoder
-        return None
-
-    def messages(self, raws: Sequence[bytes]) -> list[Any]:
-        return [self._read(raw, self._type) for raw in raws]
-
-    def series(self, messages: Sequence[Any]) -> tuple[Document, dict[str, list[str]]]:
-        """With the names of the columns of those series that have them."""
-        fields = self._fields(self._type, messages)
-        if self._type == "sensor_msgs/msg/Image":
-            fields["data"] = _stacked(list(map(_picture, messages)))
-        return _by_joint(fields) if self._type == "sensor_msgs/msg/JointState" else (fields, {})
-
-    def _fields(self, kind: str, messages: Sequence[Any]) -> Document:
-        return {
-            name: self._field(field, list(map(attrgetter(normalize_fieldname(name)), messages)))
-            for name, field in self._types.fielddefs[kind][1]
-            if name != "structure_needs_at_least_one_member"
-        }
-
-    def _field(self, field: Any, values: list[Any]) -> Any:
-        node, details = field
-        if node == Nodetype.NAME:
-            return self._fields(details, values)
-        if node == Nodetype.BASE:
-            base = details[0]
-            if base == "byte":  # Its sign differs between ROS 1 and ROS 2.
-                return np.array(values, np.int16)
-            return values if "string" in base else np.array(values, _DTYPES.get(base, base))
-        if details[0][0] == Nodetype.BASE:
-            return _stacked(values) if values and isinstance(values[0], np.ndarray) else values
-        inner = self._field(details[0], [item for items in values for item in items])
-        bounds = list(pairwise(accumulate(map(len, values), initial=0)))
-        return mapped(lambda series: _regrouped(series, bounds), inner)
-
-
 class _Bag:
-    def __init__(self, job: Job, path: Path, readers: list[Any], number: int, bags: int) -> None:
-        self._job, self._path, self._readers = job, path, readers
-        self._connections = [each for reader in readers for each in _connections(reader)]
-        self._listed = sum(each.msgcount for reader in readers for each in reader.connections)
-        self._number, self._bags, self._done = number, bags, 0
+    def __init__(self, job: Job, path: Path, files: list[BagFile], told: Document) -> None:
+        self._job, self._path, self._files, self._told = job, path, files, told
+        self._channels = [each for file in files for each in file.channels.values()]
         self._counts: Counter[str] = Counter()
         self._samples: dict[str, bytes] = {}
-        self._fitted: dict[str, _Decoder | None] = {}
+        self._fitted: dict[str, Decoder | None] = {}
 
     def episode(self) -> Iterator[Episode]:
         self._require_topics()
         name, start, end = self._survey()
         if not self._counts:
-            raise ValidationError(f"{self._path}: expected a bag with messages, found none.")
+            raise self._nothing("a bag with messages")
         # What the store has in one part takes in further topics. Other parts are made again, in
         # case an import was cut short, and further topics then get parts of their own.
         held = self._job.held(name)
@@ -169,7 +125,7 @@ class _Bag:
         chosen.append(sorted(set(wanted).difference(*held)))
         title = self._path.name if self._path.is_dir() else self._path.stem
         for decoders in map(self._decoders, filter(None, chosen)):
-            types = {c.topic: c.msgtype for c in self._connections if c.topic in decoders}
+            types = {c.topic: c.type for c in self._channels if c.topic in decoders}
             yield Episode(
                 name,
                 f"ROS bag {title}",
@@ -181,10 +137,9 @@ class _Bag:
                 start=start // 1000,
                 end=end // 1000,
             )
-        self._report(2, 0)
 
     def _require_topics(self) -> None:
-        known = sorted({each.topic for each in self._connections})
+        known = sorted({each.topic for each in self._channels})
         for topic in self._job.topics or ():
             if topic not in known:
                 offered = get_close_matches(topic, known) or known[:20]
@@ -197,57 +152,63 @@ class _Bag:
         """Its fingerprint, and its first and last stamp, whichever topics are chosen."""
         digests: dict[str, Any] = defaultdict(hashlib.sha256)
         start, end = 2**64, 0
-        for connection, stamp, raw in self._messages(None, 0):
-            digest = digests[connection.topic]
+        for channel, stamp, raw in self._messages(None):
+            digest = digests[channel.topic]
             digest.update(b"%d %d " % (stamp, len(raw)))
             digest.update(raw)
-            self._counts[connection.topic] += 1
-            self._samples.setdefault(connection.topic, raw)
+            self._counts[channel.topic] += 1
+            self._samples.setdefault(channel.topic, raw)
             start, end = min(start, stamp), max(end, stamp)
-        if self._counts.total() < self._listed:
-            raise ValidationError(
-                f"{self._path}: expected the {self._listed:,} messages that it lists, found "
-                f"{self._counts.total():,}. It was cut short. `ros2 bag reindex` saves the rest."
-            )
+        if (lacking := self._told.get("message_count", 0) - self._counts.total()) > 0:
+            self._job.left_out[f"{lacking:,} messages that it lists and does not have"] = None
         return fingerprint({topic: each.digest() for topic, each in digests.items()}), start, end
 
-    def _decoders(self, topics: list[str]) -> dict[str, _Decoder]:
+    def _decoders(self, topics: list[str]) -> dict[str, Decoder]:
         decoders = {}
         for topic in topics:
-            first, *others = (each for each in self._connections if each.topic == topic)
-            fault = f"the bag has no definition of {first.msgtype} that fits its messages"
-            decoder = self._decoder(first)
-            if any(each.msgtype != first.msgtype for each in others):
+            first, *others = (each for each in self._channels if each.topic == topic)
+            fault = f"the bag has no definition of {first.type} that fits its messages"
+            if first.serialization not in ("cdr", "ros1"):
+                fault = f"its messages are serialized as {first.serialization}, and not by ROS"
+            decoder = self._decoder(topic)
+            if any(each.type != first.type for each in others):
                 decoder, fault = None, "its messages are of several types"
             if decoder:
                 decoders[topic] = decoder
             elif self._job.topics:
                 raise ValidationError(f"{self._path}: {topic} cannot be read: {fault}.")
             else:
-                warn(f"{self._path}: {topic} is left out: {fault}.")
+                self._job.left_out[f"{topic}, as {fault}"] = None
         if not decoders:
-            raise ValidationError(f"{self._path}: expected a topic with messages, found none.")
+            raise self._nothing("a topic that can be read")
         return decoders
 
-    def _decoder(self, connection: Connection) -> _Decoder | None:
-        if (topic := connection.topic) not in self._fitted:
-            is_ros1 = isinstance(self._readers[0], rosbag1.Reader)
-            distro = None if is_ros1 else self._readers[0].ros_distro
-            sample = self._samples[topic]
-            self._fitted[topic] = _Decoder.fitting(connection, sample, is_ros1, distro)
+    def _nothing(self, expected: str) -> ValidationError:
+        told = "".join(f" Left out: {each}." for each in list(self._job.left_out)[:3])
+        if any(file.fault for file in self._files):
+            told += " `mcap recover`, `rosbag reindex` or `sqlite3 FILE .recover` may save some."
+        return ValidationError(f"{self._path}: expected {expected}, found none.{told}")
+
+    def _decoder(self, topic: str) -> Decoder | None:
+        if topic not in self._fitted:
+            channel = next(each for each in self._channels if each.topic == topic)
+            sample, distro = self._samples[topic], self._told.get("ros_distro")
+            self._fitted[topic] = Decoder.fitting(self._job, channel, sample, distro)
         return self._fitted[topic]
 
-    def _entries(self, decoders: dict[str, _Decoder], start: int) -> Iterator[Part | Note]:
+    def _entries(self, decoders: dict[str, Decoder], start: int) -> Iterator[Part | Note]:
         gathered: dict[str, list[tuple[int, bytes]]] = defaultdict(list)
         earlier: Counter[str] = Counter()
-        count = size = 0
+        count = size = depth = 0
         with understood(self._path, "a ROS bag"):
-            for connection, stamp, raw in self._messages(decoders, 1):
-                if count >= PART_MESSAGES or size >= PART_BYTES:
-                    yield from self._part(gathered, decoders, earlier, None)
-                    count = size = 0
-                gathered[connection.topic].append((stamp, raw))
+            for channel, stamp, raw in self._messages(decoders):
+                is_full = count >= PART_MESSAGES or size >= PART_BYTES
+                if is_full or depth >= _DEPTH_BYTES:
+                    yield from self._part(gathered, decoders, earlier, None, not is_full)
+                    count = size = depth = 0
+                gathered[channel.topic].append((stamp, raw))
                 count, size = count + 1, size + len(raw)
+                depth += decoders[channel.topic].depth_bytes
             yield from self._part(gathered, decoders, earlier, None if earlier else start)
 
     @cached_property
@@ -256,22 +217,23 @@ class _Bag:
 
         ROS 1 logs each message on two topics. One that was purged must not return by the other.
         """
-        logs = {c.topic: c for c in self._connections if c.msgtype in _LEVELS}
+        logs = {each.topic for each in self._channels if each.type in _LEVELS}
         copies: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-        for topic in logs.keys() & self._counts.keys() if len(logs) > 1 else ():
-            if not (decoder := self._decoder(logs[topic])):
+        for topic in logs & self._counts.keys() if len(logs) > 1 else ():
+            if not (decoder := self._decoder(topic)):
                 continue
-            for number, (_, stamp, raw) in enumerate(self._messages([topic])):
-                for note in _notes(topic, number, (stamp,), decoder.messages([raw])):
+            for number, (_, stamp, raw) in enumerate(self._messages([topic], counts=False)):
+                for note in _notes(topic, number, decoder.messages([(stamp, raw)])):
                     copies[note.text, str(note.context)].setdefault(topic, note.name)
         return copies
 
     def _part(
         self,
         gathered: dict[str, list[tuple[int, bytes]]],
-        decoders: dict[str, _Decoder],
+        decoders: dict[str, Decoder],
         earlier: Counter[str],
         start: int | None,
+        ends_early: bool = False,
     ) -> Iterator[Part | Note]:
         """Empties `gathered`, and adds its messages to the counts of `earlier` ones.
 
@@ -282,49 +244,28 @@ class _Bag:
         notes: list[Note] = []
         first_step, at = earlier.total(), min(each[0][0] for each in gathered.values())
         for topic in sorted(gathered):
-            stamps, raws = zip(*gathered.pop(topic), strict=True)
-            with understood(self._path, f"a ROS bag whose messages on {topic} fit their type"):
-                messages = decoders[topic].messages(raws)
-                fields, columns = decoders[topic].series(messages)
-            # A field's name cannot begin with an underscore.
-            data[topic] = fields | {"_" * ("stamps" in fields) + "stamps": np.array(stamps, "i8")}
-            names |= {f"{topic}.{field}": each for field, each in columns.items()}
-            notes += _notes(topic, earlier[topic], stamps, messages)
-            earlier[topic] += len(messages)
-        yield Part(first_step, data, (at if start is None else start) // 1000, names, start is None)
+            if messages := decoders[topic].messages(raws := gathered.pop(topic)):
+                data[topic], columns = decoders[topic].series(messages)
+                names |= {f"{topic}.{field}": each for field, each in columns.items()}
+            notes += _notes(topic, earlier[topic], messages)
+            earlier[topic] += len(raws)
+        at = at if start is None else start
+        yield Part(first_step, data, at // 1000, names, start is None, ends_early)
         for note in sorted(notes, key=lambda note: note.at):
             copies = self._copies.get((note.text, str(note.context)), {})
             yield note._replace(copies=list(copies.values()))
 
-    def _messages(self, topics: Any, passes_done: int | None = None) -> Iterator[Any]:
-        """Of these topics or of all, in order of time. With `passes_done` it reports progress."""
-        streams = []
-        total = sum(self._counts[topic] for topic in topics) if topics else self._listed
-        for reader in self._readers:
-            if chosen := [c for c in _connections(reader) if topics is None or c.topic in topics]:
-                streams.append(reader.messages(chosen))
-        for done, message in enumerate(merge(*streams, key=lambda each: each[1]), 1):
-            yield message
-            if passes_done is not None and done % _MESSAGES_A_REPORT == 0:
-                self._report(passes_done, done / max(done, total))
-
-    def _report(self, passes_done: int, share: float) -> None:
-        """Progress does not fall when some topics take a pass of their own."""
-        unit = max(self._listed, 1)
-        self._done = max(self._done, int((2 * self._number + passes_done + share) * unit))
-        self._job.progress(self._done, 2 * self._bags * unit)
+    def _messages(self, topics: Any, counts: bool = True) -> Iterator[Any]:
+        """Of these topics or of all, in order of time."""
+        streams = [file.messages(topics, counts) for file in self._files]
+        is_ros1 = any(file.is_ros1 for file in self._files)
+        return merge(*streams, key=lambda each: each[1]) if is_ros1 else chain(*streams)
 
 
-def _connections(reader: Any) -> list[Any]:
-    """The files' own. rosbags finds no message for a topic that metadata.yaml gives another QoS."""
-    files = getattr(getattr(reader, "storage", None), "storages", [reader])
-    return [connection for file in files for connection in file.connections]
-
-
-def _notes(topic: str, first: int, stamps: tuple[int, ...], messages: list[Any]) -> Iterator[Note]:
-    if not (levels := _LEVELS.get(messages[0].__msgtype__)):
+def _notes(topic: str, first: int, messages: list[tuple[int, Any]]) -> Iterator[Note]:
+    if not (levels := messages and _LEVELS.get(messages[0][1].__msgtype__)):
         return
-    for number, (stamp, log) in enumerate(zip(stamps, messages, strict=True), first):
+    for number, (stamp, log) in enumerate(messages, first):
         reached = [name for level, name in levels.items() if log.level >= level]
         if reached and (text := _storable(log.msg)):
             context = {"log": {"level": reached[-1], "node": _storable(log.name)}}
@@ -334,76 +275,3 @@ def _notes(topic: str, first: int, stamps: tuple[int, ...], messages: list[Any])
 def _storable(text: str) -> str:
     """Without the colour codes that nodes put in for a terminal."""
     return re.sub(r"\x1b\[[\d;]*m|\0", "", text[: limits.TEXT_CHARACTERS]).strip()
-
-
-def _defined(connection: Connection) -> Any:
-    text = connection.msgdef.data
-    if connection.msgdef.format == MessageDefinitionFormat.MSG:
-        types = get_types_from_msg(text, connection.msgtype)
-    else:
-        files = filter(str.strip, _IDL_HEADING.split(text))
-        types = {name: each for file in files for name, each in get_types_from_idl(file).items()}
-    # rosbags writes these names into Python code, which it runs.
-    for kind, (constants, fields) in types.items():
-        for name in (kind, *(str(each[0]) for each in (*constants, *fields))):
-            if not _NAME.fullmatch(name):
-                raise ValueError(f"{name!r} is no name for a type or field")
-    return types
-
-
-def _stacked(rows: list[Any]) -> Any:
-    is_even = len({(row.shape, row.dtype) for row in rows}) == 1
-    return np.array(rows) if is_even else rows
-
-
-def _regrouped(series: Any, bounds: list[tuple[int, int]]) -> Any:
-    """The items of all messages in one series, as a row for each message."""
-    lengths = {last - first for first, last in bounds}
-    if isinstance(series, np.ndarray) and len(lengths) == 1:
-        return series.reshape(len(bounds), *lengths, *series.shape[1:])
-    return [series[first:last] for first, last in bounds]
-
-
-def _picture(image: Any) -> Any:
-    """The same bytes, with height, width and channels, where the encoding is of plain pixels."""
-    if not (known := _PIXELS.fullmatch(image.encoding)):
-        return image.data
-    colours, bits, typed_bits, kind, count = known.groups()
-    letter = {"S": "i", "F": "f"}.get(kind, "u")
-    dtype = np.dtype(f"{'>' if image.is_bigendian else '<'}{letter}{int(bits or typed_bits) // 8}")
-    channels = int(count or len(colours or "1"))
-    if len(image.data) != image.height * image.width * channels * dtype.itemsize:
-        return image.data
-    shape = image.height, image.width, channels
-    return image.data.view(dtype).reshape(shape if channels > 1 else shape[:2])
-
-
-def _by_joint(fields: Document) -> tuple[Document, dict[str, list[str]]]:
-    """With the names of the columns. Arms and grippers often publish apart on one topic."""
-    names: list[list[str]] = fields["name"]
-    if all(each == names[0] for each in names):
-        return fields, dict.fromkeys(_MEASURES, names[0])
-    # Sorted, so that the columns do not depend on who spoke first.
-    joints = sorted({name for each in names for name in each})
-    if len(joints) > _MOST_JOINTS or any(len(set(each)) < len(each) for each in names):
-        return fields, {}
-    aligned = {
-        measure: _held(fields[measure], names, joints)
-        for measure in _MEASURES
-        if any(map(len, fields[measure]))
-        and all(
-            len(row) in (0, len(each)) for row, each in zip(fields[measure], names, strict=True)
-        )
-    }
-    return fields | aligned, dict.fromkeys(aligned, joints)
-
-
-def _held(rows: Sequence[Any], names: list[list[str]], joints: list[str]) -> NDArray[np.float64]:
-    """Each joint's latest value as of each message, and NaN before its first."""
-    column_of = {joint: column for column, joint in enumerate(joints)}
-    table, latest = np.empty((len(rows), len(joints))), np.full(len(joints), np.nan)
-    for step, (row, each) in enumerate(zip(rows, names, strict=True)):
-        if len(row):
-            latest[[column_of[name] for name in each]] = row
-        table[step] = latest
-    return table

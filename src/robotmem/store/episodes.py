@@ -226,7 +226,8 @@ class StoredEpisode(NamedTuple):
         names = _names(part.metadata, track.path)
         if {math.prod(shape) for shape in series.shapes} != {len(names)}:
             names = ()
-        track.names = tuple(dict.fromkeys(track.names + names))
+        known = () if set(names) > set(track.names) else track.names
+        track.names = tuple(dict.fromkeys(known + names))
         is_named = names and (len(names),) in series.shapes
         track.shapes = frozenset(
             {(len(track.names),)} if is_named else track.shapes | series.shapes

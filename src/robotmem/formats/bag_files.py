@@ -1,0 +1,209 @@
+"""The messages in one file of a ROS bag, in order of time: ROS 1, MCAP or SQLite.
+
+The readers of rosbags need a file's index, which a recorder that was killed has not written, and
+hold ROS 1's in memory. These go through the records instead, and take all that is whole.
+"""
+
+import bz2
+import heapq
+import math
+import os
+import sqlite3
+import struct
+import zlib
+from collections.abc import Callable, Container, Iterator
+from contextlib import closing
+from io import BytesIO
+from itertools import chain, islice, pairwise
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
+
+from lz4.frame import LZ4FrameDecompressor
+from rosbags.rosbag1.reader import Header, normalize, read_bytes, read_uint32
+from rosbags.typesys.msg import normalize_msgtype
+from zstandard import ZstdDecompressor
+
+ZSTANDARD = b"(\xb5/\xfd"
+_ROS1, _MCAP = b"#ROSBAG V2.0\n", b"\x89MCAP0\r\n"
+_CUT = "it ends too early"
+_BATCH_BYTES = 1 << 20
+# Each gives what it can of data that is cut short.
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "bz2": bz2.BZ2Decompressor,
+    "lz4": LZ4FrameDecompressor,
+    "zstd": lambda: ZstdDecompressor().decompressobj(),
+}
+# A stamp in nanoseconds, the number of a channel, and the serialized message.
+_Entry: TypeAlias = tuple[int, int, bytes]
+
+
+class Channel(NamedTuple):
+    topic: str
+    type: str
+    serialization: str
+    definition: str
+
+
+class BagFile:
+    """It is read through once when it is made. `fault` then says why not all of it could be."""
+
+    def __init__(self, path: Path, advance: Callable[[float], None]) -> None:
+        self.path, self.size, self._advance = path, path.stat().st_size, advance
+        self.channels: dict[int, Channel] = {}
+        self.fault, self.start, self.end = "", math.inf, 0
+        self._schemas: dict[int, tuple[str, str]] = {}
+        with path.open("rb") as file:
+            magic = file.read(16)
+            file.seek(max(self.size - len(_MCAP), 0))
+            if magic.startswith(_MCAP) and file.read() != _MCAP:
+                self.fault = _CUT
+        self.is_ros1, self._is_sqlite = magic.startswith(_ROS1), magic.startswith(b"SQLite")
+        if not (self.is_ros1 or self._is_sqlite or magic.startswith(_MCAP)):
+            raise ValueError("it begins as neither a ROS 1 bag of version 2, MCAP nor SQLite")
+        # Runs of records: the earliest stamp, the position, how many they are, and their channels.
+        self._batches: list[list[Any]] = []
+        size, unreported = _BATCH_BYTES, self.size
+        for position, entries in self._records(
+            len(_ROS1 if self.is_ros1 else _MCAP) * (not self._is_sqlite)
+        ):
+            if size >= _BATCH_BYTES:
+                self._batches.append(batch := [math.inf, position, 0, set()])
+                advance(step := min(size, unreported))
+                size, unreported = 0, unreported - step
+            batch[2] += 1
+            for stamp, number, raw in entries:
+                batch[0], self.end, size = (
+                    min(batch[0], stamp),
+                    max(self.end, stamp),
+                    size + len(raw) + 100,
+                )
+                batch[3].add(number)
+        self._batches.sort(key=lambda each: each[:2])
+        self.start = self._batches[0][0] if self._batches else 0
+        advance(unreported)
+
+    def messages(self, topics: Container[str] | None, counts: bool) -> Iterator[tuple[Any, ...]]:
+        """The channel, stamp and bytes of each. A pass that `counts` reports its progress."""
+        wanted = {n for n, each in self.channels.items() if topics is None or each.topic in topics}
+        waiting: list[tuple[Any, ...]] = []
+        for (_, first, count, numbers), (later, *_) in pairwise([*self._batches, [math.inf]]):
+            for position, entries in islice(self._records(first), count if wanted & numbers else 0):
+                for place, (stamp, number, raw) in enumerate(entries):
+                    if number in wanted:  # Equal stamps are in the order that rosbags gives them.
+                        order = stamp, number * self.is_ros1, position, place
+                        heapq.heappush(waiting, (*order, number, raw))
+            while waiting and waiting[0][0] < later:
+                stamp, *_, number, raw = heapq.heappop(waiting)
+                is_packed = not self.is_ros1 and raw.startswith(ZSTANDARD)
+                yield self.channels[number], stamp, _unpacked(raw, "zstd") if is_packed else raw
+            self._advance(counts * self.size / len(self._batches))
+
+    def _records(self, position: int) -> Iterator[tuple[int, list[_Entry]]]:
+        """From this position on, that of each record and its messages."""
+        try:
+            if self._is_sqlite:
+                yield from self._rows(position)
+                return
+            with self.path.open("rb") as file:
+                end = self.size - len(_MCAP) * (not self.is_ros1)
+                while file.seek(position) < end:
+                    yield position, self._record(file)
+                    position = file.tell()
+        except OSError:
+            raise
+        except Exception as error:  # noqa: BLE001
+            self.fault = self.fault or str(error) or repr(error)
+
+    def _record(self, file: BinaryIO) -> list[_Entry]:
+        return self._ros1_record(file) if self.is_ros1 else self._mcap_record(file)
+
+    def _chunk(self, data: bytes, compression: str, checksum: int = 0) -> list[_Entry]:
+        entries = []
+        try:
+            file = BytesIO(data := _unpacked(data, compression))
+            if checksum not in (0, zlib.crc32(data)):
+                raise ValueError("a chunk fails its checksum")
+            while file.tell() < len(data):
+                entries += self._record(file)
+        except Exception as error:  # noqa: BLE001
+            self.fault = self.fault or str(error) or repr(error)
+        return entries
+
+    def _ros1_record(self, file: BinaryIO) -> list[_Entry]:
+        header, size = Header.read(file), read_uint32(file)
+        match header.get_uint8("op"):
+            case 2:
+                return [
+                    (header.get_time("time"), header.get_uint32("conn"), read_bytes(file, size))
+                ]
+            case 4:  # An index, whose size early recorders wrote wrongly.
+                size = 12 * header.get_uint32("count")
+            case 5:
+                return self._chunk(self._body(file, size), header.get_string("compression"))
+            case 7:
+                told = Header.read(BytesIO(struct.pack("<I", size) + read_bytes(file, size)))
+                kind, topic = told.get_string("type"), normalize(header.get_string("topic"))
+                text = told.get("message_definition", b"").decode(errors="replace")
+                channel = Channel(topic, normalize_msgtype(kind), "ros1", text)
+                self.channels.setdefault(header.get_uint32("conn"), channel)
+                return []
+        self._body(file, size)
+        return []
+
+    def _mcap_record(self, file: BinaryIO) -> list[_Entry]:
+        op, size = struct.unpack("<BQ", read_bytes(file, 9))
+        body = BytesIO(data := self._body(file, size))
+        if op == 6:
+            (checksum,), compression = struct.unpack("<24xI", body.read(28)), _text(body)
+            return self._chunk(data[body.tell() + 8 :], compression, checksum * (len(data) == size))
+        if not op or len(data) < size:
+            raise ValueError(_CUT)
+        if op == 5:
+            number, stamp = struct.unpack_from("<H4xQ", data)
+            return [(stamp, number, data[22:])]
+        if op == 3:
+            number, kind, _ = int.from_bytes(body.read(2), "little"), _text(body), _text(body)
+            self._schemas[number] = kind, _text(body)
+        elif op == 4:
+            (number, schema), topic = struct.unpack("<HH", body.read(4)), _text(body)
+            kind, text = self._schemas.get(schema, ("", ""))
+            self.channels.setdefault(
+                number, Channel(topic, normalize_msgtype(kind), _text(body), text)
+            )
+        return []
+
+    def _body(self, file: BinaryIO, size: int) -> bytes:
+        data = file.read(size if isinstance(file, BytesIO) else min(size, self.size))
+        self.fault = _CUT if len(data) < size else self.fault
+        return data
+
+    def _rows(self, first: int) -> Iterator[tuple[int, list[_Entry]]]:
+        """Without locks SQLite reads a `-wal` file too, and writes nothing beside it."""
+        address = f"{self.path.as_uri()}?mode=ro&vfs={'win32' if os.name == 'nt' else 'unix'}-none"
+        address += "" if Path(f"{self.path}-wal").exists() else "&immutable=1"
+        with closing(sqlite3.connect(address, uri=True)) as db:
+            # The second lets it open a file that is shorter than its header says.
+            db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA writable_schema = ON")
+            if not self.channels:
+                db.text_factory = lambda raw: raw.decode(errors="replace")
+                sql = "SELECT topic_type, encoded_message_definition FROM message_definitions"
+                has_them = db.execute("PRAGMA table_info(message_definitions)").fetchall()
+                texts = dict(db.execute(sql) if has_them else ())
+                for number, *told in db.execute(
+                    "SELECT id, name, type, serialization_format FROM topics"
+                ):
+                    self.channels[number] = Channel._make([*told, texts.get(told[1], "")])
+            sql = "SELECT id, timestamp, topic_id, data FROM messages WHERE id >= ? ORDER BY id"
+            rows = chain(db.execute(sql, (first,)), [(0, 0)])
+            for (position, stamp, number, raw), after in pairwise(rows):
+                if None in (stamp, after[1]):  # SQLite has filled up half a page with zeros.
+                    raise ValueError(_CUT)
+                yield position, [(stamp, number, raw)]
+
+
+def _text(body: BinaryIO) -> str:
+    return read_bytes(body, read_uint32(body)).decode(errors="replace")
+
+
+def _unpacked(data: bytes, compression: str) -> bytes:
+    return data if compression in ("", "none") else _DECOMPRESSORS[compression]().decompress(data)
