@@ -1,4 +1,4 @@
-"""The seven calls as plain functions, and which store they mean.
+"""The everyday calls as plain functions, and which store they mean.
 
 A context variable names the `using` block of the code in it, and of the tasks that it starts. A
 thread inherits no context, and nothing tells who gave it its work. So it gets a block's store only
@@ -191,6 +191,8 @@ def _delegate(
 start_session = _delegate(RobotMemory.start_session)
 learn = _delegate(RobotMemory.learn)
 save_perception = _delegate(RobotMemory.save_perception)
+observe = _delegate(RobotMemory.observe)
+changes = _delegate(RobotMemory.changes)
 recall = _delegate(RobotMemory.recall)
 forget = _delegate(RobotMemory.forget)
 update = _delegate(RobotMemory.update)

@@ -17,12 +17,14 @@ from robotmem.api.recording import Moment, Recording
 from robotmem.calls import (
     audit,
     backup,
+    changes,
     check,
     end_session,
     forget,
     learn,
     lookup,
     numbers,
+    observe,
     prune,
     purge,
     recall,
@@ -100,8 +102,10 @@ class RobotMemory(Recording):
 
     @property
     def _runtime(self) -> Runtime:
-        """A call sees all that was recorded by a program that has just been killed."""
+        """A call sees every frame of this handle, and all that a killed program had recorded."""
         take_in(self._opened)
+        if self._opened.watchers:
+            self._opened.save_frames()
         return self._opened
 
     def __repr__(self) -> str:
@@ -488,6 +492,7 @@ class RobotMemory(Recording):
         path: str | None = None,
         by: str | Sequence[str] | None = None,
         *,
+        over: Literal["sightings", "time"] = "sightings",
         query: str | None = None,
         context_filter: DocumentLike = None,
         half_life: timedelta | str | None = None,
@@ -503,6 +508,8 @@ class RobotMemory(Recording):
             "$session.outcome_score". Leave it out to count the sightings.
         :param by: The path whose values make the groups, such as "params.force", or "day", "week"
             or "month", or several of these.
+        :param over: With "time", each value of a key or a thing counts for as long as it held, and
+            each group has its share of that time, the largest first.
         :param query: Only the memories that match these words closely.
         :param context_filter: Conditions as for recall, such as {"task.object": "cup"}.
         :param half_life: Weigh the recent more: a sighting counts half for each such span that it
@@ -514,7 +521,26 @@ class RobotMemory(Recording):
         :param collection: A separate set of memories. Leave it out to use the usual one.
         """
         asked = inputs.Summarizing.of(locals())
-        return numbers.summarize(self._runtime, asked, bool(by) and not isinstance(by, str))
+        summary = changes.over_time if asked.over == "time" else numbers.summarize
+        return summary(self._runtime, asked, bool(by) and not isinstance(by, str))
+
+    def changes(
+        self,
+        since: Bound = None,
+        until: Bound = None,
+        *,
+        context_filter: DocumentLike = None,
+        collection: str | None = None,
+    ) -> results.Changes:
+        """What appeared, moved, changed or went, among things and keys. The oldest is first.
+
+        :param since: Only changes since then: 2026-03-09T10:30Z, 7d or yesterday.
+        :param until: Only changes by then. A date includes the whole day.
+        :param context_filter: Conditions as for recall, such as {"place": "desk"}, which must hold
+            before or after the change.
+        :param collection: A separate set of memories. Leave it out to use the usual one.
+        """
+        return changes.changes(self._runtime, inputs.Narrowing.of(locals()))
 
     def table(
         self,
@@ -840,8 +866,14 @@ class RobotMemory(Recording):
         self._runtime.drain()
         return end_session.end_session(self._runtime, closing)
 
-    def _record(self, kind: type[inputs.Entry], scope: Mapping[str, object]) -> object:
-        return self._record_all([kind.of(scope)])[0]
+    def _record(self, kind: type[inputs.Input], scope: Mapping[str, object]) -> object:
+        entry: Any = kind.of(scope)
+        if kind is not inputs.Frame:
+            return self._record_all([entry])[0]
+        take_in(self._opened)  # Not `_runtime`, which would store the frame before.
+        if entry.session_id:
+            self._opened.drain()
+        return observe.observe(self._opened, entry)
 
     def _record_all(self, entries: Sequence[inputs.Entry]) -> list[Any]:
         # A session's start, or its earlier entries, may still be in a recorder's queue.

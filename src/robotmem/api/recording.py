@@ -19,6 +19,7 @@ Started = TypeVar("Started", default=results.SessionStarted)
 Learned = TypeVar("Learned", default=results.Learned)
 Saved = TypeVar("Saved", default=results.PerceptionSaved)
 Ended = TypeVar("Ended", default=results.SessionEnded)
+Observed = TypeVar("Observed", default=results.Observed)
 
 
 class Searchable(Protocol):
@@ -29,7 +30,7 @@ class Searchable(Protocol):
         """Takes the arguments of `RobotMemory.recall`."""
 
 
-class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
+class Recording(ABC, Generic[Started, Learned, Saved, Ended, Observed]):
     def start_session(
         self, context: DocumentLike = None, *, collection: str | None = None, at: Moment = None
     ) -> Started:
@@ -103,6 +104,34 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
         """
         return cast(Saved, self._record(inputs.Perception, locals()))
 
+    def observe(
+        self,
+        detections: Sequence[Mapping[str, Any]] | str,
+        looked_at: str | Sequence[str] | Mapping[str, Any] | None = None,
+        *,
+        tolerance: float | None = None,
+        session_id: str | None = None,
+        collection: str | None = None,
+        at: Moment = None,
+    ) -> Observed:
+        """Takes one frame of a detector, and keeps a memory of where each thing is.
+
+        It returns the `changes` that the frame has made. `unconfirmed` lists the names that it has
+        in a new spot, which later frames must confirm.
+
+        :param detections: What was seen, such as [{"name": "red mug", "place": "table",
+            "position": [1.3, 0.7]}]. Each needs a name, and a place or a position. An "id" tells
+            things of one name apart. Other keys go into the thing's context.
+        :param looked_at: What was in view: a place, a list of places, or {"position": [1, 2],
+            "within": 1.5}. A thing that is repeatedly not seen there is gone.
+        :param tolerance: How far a thing must go to have moved. By default that follows from the
+            scatter of the detections.
+        :param session_id: The id that start_session returned, to record changes in that episode.
+        :param collection: A separate set of memories. Leave it out to use the usual one.
+        :param at: When it happened, if that was earlier, such as 2026-03-09T10:30Z.
+        """
+        return cast(Observed, self._record(inputs.Frame, locals()))
+
     def end_session(
         self, session_id: str, outcome_score: float | None = None, *, at: Moment = None
     ) -> Ended:
@@ -133,7 +162,7 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
     def _start(self, opening: inputs.Opening) -> Started: ...
 
     @abstractmethod
-    def _record(self, kind: type[inputs.Entry], scope: Mapping[str, object]) -> object:
+    def _record(self, kind: type[inputs.Input], scope: Mapping[str, object]) -> object:
         """`scope` is not checked yet, because a recorder leaves that to its writer."""
 
     @abstractmethod
@@ -141,14 +170,14 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended]):
 
 
 class Episode(Generic[Learned, Saved, Ended]):
-    """`learn` and `save_perception` record into the session. `recall` searches its collection.
+    """Its recording calls record into the session, and `recall` searches its collection.
 
     Set `outcome_score` before the block ends. Afterwards `result` is what `end_session` returned.
     """
 
     def __init__(
         self,
-        source: Recording[Any, Learned, Saved, Ended],
+        source: Recording[Any, Learned, Saved, Ended, Any],
         store: Searchable,
         opening: inputs.Opening,
     ) -> None:
@@ -159,6 +188,7 @@ class Episode(Generic[Learned, Saved, Ended]):
         self.result: Ended | None = None
         self.learn = _preset(source.learn, session_id=self.session_id)
         self.save_perception = _preset(source.save_perception, session_id=self.session_id)
+        self.observe = _preset(source.observe, session_id=self.session_id)
         self.recall = _preset(store.recall, collection=self.collection)
 
     def __repr__(self) -> str:

@@ -4,7 +4,7 @@ A lesson may meet a memory: as the same lesson again, or as another value of its
 """
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -23,6 +23,7 @@ from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.labels import Given, labelled, next_value, with_labels, with_links
 from robotmem.core.records import Memory, Session, Sighting, Version
+from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 
 Entry: TypeAlias = inputs.Opening | inputs.Lesson | inputs.Perception
@@ -45,7 +46,20 @@ def record(
     With `uuids`, one for each entry, the call may be repeated: what is stored already is left out.
     The results are those of the sessions, and then those of the other entries.
     """
-    # All that takes time is done before the transaction, which others wait for.
+    work, drafts, encoder = prepared(runtime, entries, times, uuids)
+    written = runtime.write(work)
+    if not uuids:  # Nobody reads a recorder's results.
+        pairs = zip(written[len(entries) - len(drafts) :], drafts, strict=True)
+        if lessons := [(result, draft.vector) for result, draft in pairs if "similar" in result]:
+            with suppress(StorageError):  # The write is done, so nothing may fail it.
+                add_similar(runtime, encoder, lessons)
+    return written
+
+
+def prepared(
+    runtime: Runtime, entries: Sequence[Entry], times: Sequence[int], uuids: Sequence[str]
+) -> tuple[Callable[[Writer], list[Any]], list[_Draft], Encoder | None]:
+    """The work of `record`. All that takes time is done now, as others wait for a transaction."""
     times = times or [runtime.now()] * len(entries)
     names = uuids or [str(uuid.uuid4()) for _ in entries]
     openings, calls = [], []
@@ -59,13 +73,7 @@ def record(
             )
     encoder, vectors = runtime.encode([call[3].content for call in calls])
     drafts = [_Draft(*call, vector) for call, vector in zip(calls, vectors, strict=True)]
-    written = runtime.write(partial(_write, runtime, openings, drafts, encoder, uuids))
-    if not uuids:  # Nobody reads a recorder's results.
-        pairs = zip(written[len(openings) :], vectors, strict=True)
-        if lessons := [(result, vector) for result, vector in pairs if "similar" in result]:
-            with suppress(StorageError):  # The write is done, so nothing may fail it.
-                add_similar(runtime, encoder, lessons)
-    return written
+    return partial(_write, runtime, openings, drafts, encoder, uuids), drafts, encoder
 
 
 def _write(
@@ -143,15 +151,20 @@ def _open(
     }
 
 
-def _placed(runtime: Runtime, writer: Writer, draft: _Draft) -> Memory:
-    """The draft at the next position of its session."""
-    entry = draft.entry
-    collection, session = runtime.scope(writer, entry)
+def open_scope(runtime: Runtime, scope: inputs.Scope, reader: Reader) -> tuple[str, Session | None]:
+    collection, session = runtime.scope(reader, scope)
     if session and session.ending:
         raise ValidationError(
             f"session_id: expected an open session, found {session.id}, which has ended. "
             "Start another."
         )
+    return collection, session
+
+
+def _placed(runtime: Runtime, writer: Writer, draft: _Draft) -> Memory:
+    """The draft at the next position of its session."""
+    entry = draft.entry
+    collection, session = open_scope(runtime, entry, writer)
     at = draft.now if entry.at is None else entry.at
     replaced = entry.replaces or () if isinstance(entry, inputs.Lesson) else ()
     return Memory(

@@ -35,7 +35,8 @@ def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
             "unknown_paths": unknown,
             **views.memory(memory),
             "data": data,
-            "metadata": memory.metadata | ({"names": names} if names else {}),
+            # A key's is the library's own.
+            "metadata": {} if memory.key else memory.metadata | ({"names": names} if names else {}),
             "has_embedding": reader.vector(memory_id) is not None,
             "original_confidence": memory.version.confidence,
             "updated_at": iso(as_told(_events(reader.histories.last_dated_events, memory))[-1][1]),

@@ -63,12 +63,12 @@ def count(runtime: Runtime, asked: inputs.Narrowing) -> int:
 @repeatable
 def matching(runtime: Runtime, asked: inputs.Recall, most: int) -> int:
     """How many memories pass a recall's conditions and match its query closely, up to `most`."""
-    relevant = _relevance(runtime, asked, asked.query, asked.min_similarity)
+    relevant = relevance(runtime, asked, asked.query, asked.min_similarity)
     with selecting(runtime, asked) as selected:
         return len(relevant(selected, most)) if relevant else min(selected.finder.count(most), most)
 
 
-def _relevance(
+def relevance(
     runtime: Runtime, scope: inputs.Scope, text: str | None, floor: float | None = None
 ) -> Callable[[Selected, int], list[int]] | None:
     """A search for the close matches of `text`, the best first. Prepare it outside a snapshot."""
@@ -199,7 +199,7 @@ def ranking(trials: GroupedTrials, has_half_life: bool) -> Callable[[results.Gro
 
 @repeatable
 def trials_of(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
-    relevant = _relevance(runtime, asked, asked.query)
+    relevant = relevance(runtime, asked, asked.query)
     with selecting(runtime, asked, with_merged=True) as selected:
         weakest: list[results.Similar] | None = None
         if relevant:

@@ -14,7 +14,7 @@ import numpy as np
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
 from robotmem.core.documents import dumps
-from robotmem.core.filters import AllOf, AnyOf, Field, Filter, Not, with_ids
+from robotmem.core.filters import AllOf, AnyOf, Field, Filter, Not, Test, with_ids, with_tests
 from robotmem.core.points import points_of
 from robotmem.core.records import Memory
 from robotmem.core.text import context_terms, terms
@@ -39,29 +39,35 @@ def narrowed(
     reader, selection = snapshot.reader, runtime.selection(snapshot.reader, asked)
     if selection.until is None:
         return snapshot, selection
-    past = reader.histories.past_values(selection.collection, selection.until)
-    if not past:
+    if not (past := reader.histories.past_values(selection.collection, selection.until)):
         return snapshot, selection
+
+    def judged(test: Test) -> Filter:
+        passing = [i for i, memory in past.items() if test.holds(values_at(memory, test.field))]
+        either = AnyOf((with_ids(passing), AllOf((test, Not(with_ids(past))))))
+        return test if test.field.in_session else either
+
+    wanted = selection.filter and with_tests(selection.filter, judged)
+    if thinned := [i for i, m in past.items() if m.metadata.get("known_from", 0) > selection.until]:
+        wanted = AllOf((Not(with_ids(thinned)), *filter(None, [wanted])))
     then = _PastReader(runtime, reader, past)
     return (
         Snapshot(then, lambda chosen: then.over(snapshot.finder(chosen), chosen)),
-        replace(selection, filter=selection.filter and _judged(selection.filter, past)),
+        replace(selection, filter=wanted),
     )
 
 
-def _judged(node: Filter, past: dict[int, Memory]) -> Filter:
-    """The filter, with each test of these memories decided by their past values."""
-    if isinstance(node, Not):
-        return Not(_judged(node.part, past))
-    if isinstance(node, AllOf | AnyOf):
-        return type(node)(tuple(_judged(part, past) for part in node.parts))
-    if node.field.in_session:
-        return node
-    passing = [i for i, memory in past.items() if node.holds(_reached(memory, node.field))]
-    return AnyOf((with_ids(passing), AllOf((node, Not(with_ids(past))))))
+def decided(node: Filter, memory: Memory) -> Filter:
+    """With true or false in the place of each test that does not depend on a session."""
+
+    def verdict(test: Test) -> Filter:
+        holds = test.holds(values_at(memory, test.field))
+        return test if test.field.in_session else AllOf(()) if holds else AnyOf(())
+
+    return with_tests(node, verdict)
 
 
-def _reached(memory: Memory, field: Field) -> list[Any]:
+def values_at(memory: Memory, field: Field) -> list[Any]:
     if field.column == "context":
         return reach(memory.version.context, field.keys, field.gaps_are_null)
     record = {"id": memory.id, "type": memory.type, "tags": list(memory.version.tags)}
@@ -143,7 +149,9 @@ class _PastFinder:
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
         ids, points = self._present.points(field, dimension)
-        places, own = points_of([_reached(self._past[i], field) for i in self._selected], dimension)
+        places, own = points_of(
+            [values_at(self._past[i], field) for i in self._selected], dimension
+        )
         ids = np.where(np.isin(ids, self._changed), 0, ids)
         return np.append(ids, np.array(self._selected, np.int64)[places]), np.hstack((points, own))
 
@@ -161,7 +169,7 @@ class _PastFinder:
         # A new dictionary, as the present one may be the index's.
         used, codes = np.unique(column.codes, return_inverse=True)
         texts = [dumps([column.dictionary.values[code]]) for code in used.tolist()]
-        texts += [dumps(_reached(self._past[i], field)) for i in seen.ids[rows].tolist()]
+        texts += [dumps(values_at(self._past[i], field)) for i in seen.ids[rows].tolist()]
         codes[rows] = len(used) + np.arange(len(rows))
         merged = Categorical.of(texts)
         return merged._replace(codes=merged.codes.take(codes))

@@ -18,6 +18,7 @@ from robotmem.core.clocks import latest_believed
 from robotmem.core.errors import EmbeddingError, ValidationError
 from robotmem.core.outdating import claim_of, names_only
 from robotmem.core.records import Memory
+from robotmem.core.things import not_asked_for
 from robotmem.core.times import iso
 from robotmem.embedding import understands
 from robotmem.search.finder import Finder, Selection
@@ -80,6 +81,9 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
             sought = newest if selection.filter else ()
         if query and encoder:
             found = without_guesses(found, query, encoder, floor)
+        if query and (others := not_asked_for(asked.query, (memory for memory, _ in found))):
+            found = [(m, how | {"_relevant": False} if m.id in others else how) for m, how in found]
+            found = [each for each in found if each[0].id not in others or not asked.relevant_only]
 
         shown = MemoryViews(reader, runtime.accesses, selection.decay)
         views = [shown.recalled(memory, **how) for memory, how in found]

@@ -20,6 +20,8 @@ MODELS: dict[str, type[inputs.Input]] = {
     "start_session": inputs.Opening,
     "learn": inputs.Lesson,
     "save_perception": inputs.Perception,
+    "observe": inputs.Frame,
+    "changes": inputs.Narrowing,
     "recall": inputs.Recall,
     "forget": inputs.Forgetting,
     "update": inputs.Rewrite,

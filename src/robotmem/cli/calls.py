@@ -84,7 +84,8 @@ def summarize(run: Invocation, as_csv: bool, by: tuple[str, ...] | None, **argum
         found = memory.summarize(by=groups, **arguments, collection=run.collection)
     if as_csv:
         names = ["by", "count", "weight", "mean", "low", "high", "last_seen"]
-        _write_csv(names, (group.values() for group in found["groups"]))
+        names += ["share"] * any("share" in group for group in found["groups"])
+        _write_csv(names, (map(group.get, names) for group in found["groups"]))
     else:
         run.answer(found, _groups)
     _tell_unknown(found["unknown_paths"])
@@ -144,6 +145,7 @@ def _groups(found: results.Summarized) -> Page:
         {
             "By": "all" if group["by"] is None else _text(group["by"]),
             **({} if group["mean"] is None else _mean(group)),
+            **({"Share": f"{group['share']:.1%}"} if "share" in group else {}),
             "Count": f"{group['count']:,}",
             "Weight": f"{group['weight']:,.1f}",
             "Last seen": local_time(group["last_seen"]),
@@ -202,6 +204,13 @@ RECORDING = [
         "create",
         model=True,
     ),
+    _call(
+        "observe",
+        pages.changes,
+        "Take one frame of a detector. DETECTIONS is a JSON list of the things in it.",
+        "create",
+        model=True,
+    ),
     recall,
     _call(
         "end-session",
@@ -226,6 +235,7 @@ RECORDING = [
 READING = [
     _call("get", pages.whole, "Show a whole memory. Only --json prints its data in full."),
     _call("history", pages.history, "Show every version and change of a memory."),
+    _call("changes", pages.changes, "Show what appeared, moved, changed or went."),
     _call("count", lambda number: [str(number)], "Count the memories that pass a filter."),
     _call("sessions", pages.sessions, "List the newest sessions with their outcomes."),
     _call("forgotten", pages.forgotten, "List forgotten memories with their reasons."),

@@ -144,6 +144,23 @@ def history(entries: list[results.HistoryEntry]) -> Page:
     yield Rows(rows, "Memory")
 
 
+def changes(result: Any) -> Page:
+    rows: list[dict[str, Cell]] = [
+        {
+            "ID": Words(str(each["id"]), "cyan"),
+            "When": local_time(each["at"], _TO_THE_SECOND),
+            "Change": each["kind"],
+            "Before": each["before_text"] or "",
+            "After": Words(each["after_text"], note=_context(each["after"])),
+        }
+        for each in result["changes"]
+    ]
+    yield Rows(rows, "After") if rows else "No changes."
+    for key, note in (("unconfirmed", "Look again to confirm"), ("unknown_paths", "No memory has")):
+        if names := result.get(key):
+            yield Words(f"{note}: {', '.join(names)}.", "yellow")
+
+
 def forgotten(memories: list[results.MemoryView]) -> Page:
     rows: list[dict[str, Cell]] = [
         {

@@ -136,12 +136,16 @@ def tests_in(node: Filter | None) -> list[Test]:
     return [node]
 
 
-def with_fields(node: Filter, change: Callable[[Field], Field]) -> Filter:
+def with_tests(node: Filter, change: Callable[[Test], Filter]) -> Filter:
     if isinstance(node, Not):
-        return Not(with_fields(node.part, change))
+        return Not(with_tests(node.part, change))
     if isinstance(node, AllOf | AnyOf):
-        return type(node)(tuple(with_fields(part, change) for part in node.parts))
-    return replace(node, field=change(node.field))
+        return type(node)(tuple(with_tests(part, change) for part in node.parts))
+    return change(node)
+
+
+def with_fields(node: Filter, change: Callable[[Field], Field]) -> Filter:
+    return with_tests(node, lambda test: replace(test, field=change(test.field)))
 
 
 def with_ids(ids: Iterable[int]) -> Filter:

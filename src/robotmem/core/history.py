@@ -9,11 +9,15 @@ from bisect import bisect
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
 from functools import reduce
+from itertools import pairwise
 
 from robotmem.core.documents import canonical
-from robotmem.core.records import Action, Event, Memory, Noted, Status, Twin, Version
+from robotmem.core.records import Action, Event, Memory, Noted, Sighting, Status, Twin, Version
 
 _SAME_MOMENT = 1_000_000
+# The reason of an update that says a key's value still holds, perhaps in more exact numbers. It is
+# no change, and the next such update of that value takes its place.
+REFINED = "seen again"
 _LEADS_TO: dict[Status | Twin, Action | Twin] = {
     "active": "restored",
     "forgotten": "forgotten",
@@ -113,7 +117,9 @@ def restatements(events: Iterable[Event], before: Version | None) -> list[int]:
     found = []
     for event in sorted(events, key=_order):
         new = event.version
-        if event.action == "updated" and event.dated is not None and before:
+        if event.reason == REFINED and event.action != "forgotten":
+            found += [event.dated or event.at]
+        elif event.action == "updated" and event.dated is not None and before:
             is_same = (new.content, new.context) == (before.content, before.context)
             found += [event.dated] * (not is_same)
         before = new if event.action in ("created", "updated") else before
@@ -129,7 +135,38 @@ def as_told(events: Sequence[Event]) -> list[tuple[Event, int]]:
         if (event.version.value, at) not in known:
             place = bisect(told, at, hi=len(told) - 1, key=lambda pair: pair[1])
             told.insert(place, (replace(event, action="updated"), at))
-    return told
+    return told[:1] + [new for old, new in pairwise(told) if not _refines(new[0], old[0].version)]
+
+
+def _refines(event: Event, version: Version) -> bool:
+    return (event.action, event.reason, event.version.value) == ("updated", REFINED, version.value)
+
+
+def values_since(
+    key: Memory, events: list[Event], sightings: list[Sighting], start: int, first: Memory | None
+) -> list[tuple[int, Version]]:
+    """Each version that a key took from `start` on, and when. `first` is what it had before."""
+    versions = {each.version.value: each.version for each in (key, *filter(None, [first]))}
+    dated = zip(dates(events), events, strict=True)
+    steps = [(at, e) for at, e in dated if e.action in ("created", "updated", "noted")]
+    versions |= {event.version.value: event.version for _, event in steps}
+    # A sighting with no event of its own shows that its value was back, after one that came late.
+    told = {(e.version.value, at // _SAME_MOMENT - back) for at, e in steps for back in (0, 1)}
+    steps += [
+        (seen.at, Event("", "updated", seen.at, versions[seen.value], REFINED))
+        for seen in sightings
+        if seen.value in versions and (seen.value, seen.at // _SAME_MOMENT) not in told
+    ]
+    steps.sort(key=lambda step: step[0])
+    steps.append((key.last_seen, Event("", "updated", 0, key.version, REFINED)))
+    found: list[tuple[int, Version]] = []
+    for at, event in (step for step in steps if step[0] >= start):
+        old, new = found[-1][1] if found else first and first.version, event.version
+        if old and _refines(replace(event, action="updated"), old):
+            found[-1:] = [(since, new if event.uuid else old) for since, _ in found[-1:]]
+        elif not old or (old.content, old.context) != (new.content, new.context):
+            found.append((at, new))
+    return found
 
 
 def joined(ours: Sequence[Event], theirs: Sequence[Event]) -> list[Event]:

@@ -65,8 +65,10 @@ from robotmem.core.kinds import (
 from robotmem.core.payloads import encode_payload
 from robotmem.core.points import EUCLIDEAN, coordinates, point_of
 from robotmem.core.records import PerceptionType
+from robotmem.core.things import detections_of, region_of
 
 Self = TypeVar("Self", bound="Input")
+_TEXT = {"type": "string"}
 
 
 class Input(pydantic.BaseModel):
@@ -195,6 +197,18 @@ class Perception(Scope, Timed):
 Entry: TypeAlias = Lesson | Perception
 
 
+class Frame(Scope, Timed):
+    detections: Annotated[
+        Any,
+        PlainValidator(detections_of),
+        WithJsonSchema({"anyOf": [{"type": "array", "items": {"type": "object"}}, _TEXT]}),
+    ]
+    looked_at: Annotated[
+        Any, PlainValidator(region_of), told_as_json({"type": "array", "items": _TEXT})
+    ] = None
+    tolerance: Annotated[Number, pydantic.Field(ge=0)] | None = None
+
+
 class Reference(Input):
     memory_id: _Id
 
@@ -260,6 +274,14 @@ class Summarizing(Narrowing):
     query: _Query | None = None
     by: Fields | None
     half_life: HalfLife | None
+    over: Annotated[Literal["sightings", "time"], BeforeValidator(lower_case)] = "sightings"
+
+    @pydantic.model_validator(mode="after")
+    def _has_times(self) -> "Summarizing":
+        fields = filter(None, (self.path, *(self.by or ())))
+        if self.over == "time" and (self.half_life or any(field.in_session for field in fields)):
+            raise refusal(("over",), '"sightings" for a half_life or a session\'s path', self.over)
+        return self
 
 
 class Tabling(Narrowing):

@@ -19,5 +19,8 @@ ESTIMATE_HORIZON = 1_000
 MOTION_STEPS = 5_000
 TAGS = 100
 REPLACED = 100
+DETECTIONS = 10_000
+# A thing's name and its id must fit in a key.
+THING_CHARACTERS = 64
 # Base64 makes the largest payload a third longer.
 EXPORT_LINE_BYTES = 768 << 20

@@ -262,7 +262,7 @@ class MemoryPoints(Located):
     points: NDArray[np.float64]
 
 
-class Group(TypedDict):
+class _Group(TypedDict):
     by: Any
     count: int
     weight: float
@@ -270,6 +270,31 @@ class Group(TypedDict):
     low: float | None
     high: float | None
     last_seen: str
+
+
+class Group(_Group, total=False):
+    share: float
+
+
+class Change(TypedDict):
+    id: int
+    key: str
+    at: str
+    kind: Literal["appeared", "moved", "changed", "gone"]
+    before: dict[str, Any] | None
+    after: dict[str, Any]
+    before_text: str | None
+    after_text: str
+
+
+class Changes(TypedDict):
+    changes: list[Change]
+    unknown_paths: list[str]
+
+
+class Observed(TypedDict):
+    changes: list[Change]
+    unconfirmed: list[str]
 
 
 class _Summarized(TypedDict):

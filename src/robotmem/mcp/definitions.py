@@ -42,6 +42,11 @@ PURPOSES = {
         "Count how often something was recorded, or average a number in the contexts, with 95% "
         "intervals. Call it to answer how often, or to choose a setting from many trials."
     ),
+    "observe": (
+        "Report the things that you see now. Call it after each look. A move or a loss counts "
+        "once several looks agree."
+    ),
+    "changes": "List what appeared, moved, changed or went. Call it to answer what is different.",
     "forget": (
         "Hide a memory from every later recall. Call it when a memory is false and nothing "
         "replaces it. A person can restore it."
@@ -71,14 +76,17 @@ _DESCRIPTIONS = {
     ),
     "data": "The readings or steps.",
     "description": "What the data shows.",
+    "detections": 'Such as [{"name": "red mug", "place": "desk"}]. Optional: position, id.',
     "half_life": 'Weigh the recent more, such as "4d".',
     "insight": 'One statement that stands alone, such as "Ana prefers morning meetings".',
     "key": 'A name for a value that changes, such as "home.city". Using it again replaces that.',
     "keys": "Read only these dotted paths of the data.",
+    "looked_at": "The place, or list of places, in view.",
     "memory_id": "The id of the memory.",
     "metadata": "The format of the data.",
     "min_confidence": "Leave out the less confident.",
     "min_similarity": "Leave out those with a lower cosine.",
+    "over": 'With "time" and by="place": where a thing usually is.',
     "path": 'The dotted path of a number or flag to average, such as "cost". Leave out to count.',
     "perception_type": "procedural suits steps.",
     "query": 'Plain words. "*" lists the newest, or replays a session.',
@@ -88,7 +96,9 @@ _DESCRIPTIONS = {
     "since": 'A date or time, a span back from now such as "7d", "today" or "yesterday".',
     "spatial_sort": 'Nearest first: {"field": "position", "target": [1, 2], "max_distance": 5}.',
     "tags": "Short labels to filter by.",
+    "tolerance": "The distance that makes a move. Usually left out.",
     "until": "As since. A day is included whole.",
+    "changes.context_filter": "Conditions as for recall.",
     "recall.session_id": "Only that episode. Usually left out.",
     "summarize.context_filter": "Conditions as for recall.",
     "summarize.query": 'Only memories about this, such as "missed the bus".',

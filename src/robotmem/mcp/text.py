@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from robotmem.core.documents import refusal
+from robotmem.core.things import is_thing
 from robotmem.core.times import instant, local
 from robotmem.core.values import leaves
 from robotmem.mcp.short_json import abridged, one_line, shortened
@@ -68,6 +69,11 @@ def with_notes(result: object, notes: list[str], max_chars: int, relevant_only: 
                 notes.insert(0, f"In all: count {sum(group['count'] for group in groups)}.")
             lines = list(map(_group, groups[:max_chars])) or ["No evidence."]
             text = _fitted(lines, len(groups), notes, max_chars)
+        case {"changes": list(changes), **rest}:
+            if names := rest.get("unconfirmed"):
+                notes = [f"Look again to confirm: {one_line(abridged(names, 500))}.", *notes]
+            lines = list(map(_change, changes[:max_chars])) or ["No changes."]
+            text = _fitted(lines, len(changes), _unknown(result) + notes, max_chars)
         case {"similar": list(similar), "memory_id": memory_id, **rest} if similar:
             shown = {
                 "memory_id": memory_id,
@@ -253,7 +259,22 @@ def _group(group: Fields) -> str:
         spread = f" ({group['low']:.4g} to {group['high']:.4g})" if interval else ""
         mean = f"mean {group['mean']:.6g}{spread}, "
     weight = f", weight {group['weight']:.3g}" * (group["weight"] != group["count"])
+    mean += f"{group['share']:.0%} of the time, " if "share" in group else ""
     return f"{name}: {mean}count {group['count']}{weight}, last {_when(group['last_seen'])}"
+
+
+def _change(change: Fields) -> str:
+    """Each side's text, with the values of its context that the other side does not have."""
+    said = ("name=", "place=", "last_place=", "present=", "since=") * is_thing(change["key"])
+
+    def side(own: str, other: str) -> str:
+        same = set(_assignments(change[other] or {}))
+        details = [d for d in _assignments(change[own]) if d not in same and not d.startswith(said)]
+        return " ".join([one_line(shortened(change[f"{own}_text"], _SHORTEST_CUT)), *details])
+
+    head = f"#{change['id']} {_when(change['at'], with_time=True)} {change['kind']}"
+    earlier = f" Before: {side('before', 'after')}" if change["before_text"] else ""
+    return f"{head}: {side('after', 'before')}{earlier}"
 
 
 def _fitted(lines: list[str], count: int, notes: list[str], room: int) -> str:

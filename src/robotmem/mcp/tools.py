@@ -127,7 +127,7 @@ class Toolbox:
         if tool.name == "recall":
             return self._recall(given)
         result, notes = getattr(self._memory, tool.name)(**given), []
-        if tool.name == "summarize":
+        if tool.name in ("summarize", "changes"):
             result["today"] = self.today()
             notes.append(f"Today is {result['today']}.")
         return Answer(result, with_notes(result, notes, self.max_chars, relevant_only=True))

@@ -19,14 +19,14 @@ from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
 
 
-class Recorder(Recording[str, None, None, None]):
+class Recorder(Recording[str, None, None, None, None]):
     """The recording calls of `RobotMemory`, queued. Each entry keeps the time of its call.
 
     `start_session` returns the session's id, and the other calls return nothing.
 
     Entries are durable once `flush` or `close` returns, or the `with` block ends. A call waits
     only if the queue is full. An entry that is refused later is reported, once, by the next
-    `learn`, `save_perception`, `end_session`, `flush` or `close`, whose own work is still done.
+    call that records, or by `flush` or `close`, whose own work is still done.
     """
 
     def __init__(self, memory: Searchable, runtime: Runtime, capacity: int) -> None:
@@ -83,7 +83,7 @@ class Recorder(Recording[str, None, None, None]):
         self._backlog.put(inputs.Opening, self._now(), pickle.dumps(opening))
         return opening.session_id
 
-    def _record(self, kind: type[inputs.Entry], scope: Mapping[str, object]) -> None:
+    def _record(self, kind: type[inputs.Input], scope: Mapping[str, object]) -> None:
         self._backlog.put(kind, self._now(), frozen(kind, inputs.given(scope)))
         self._backlog.raise_refusals()
 

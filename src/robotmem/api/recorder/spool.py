@@ -31,7 +31,7 @@ from robotmem.store.contract import Store
 if sys.platform != "win32":
     import fcntl
 
-_KINDS = (inputs.Opening, inputs.Lesson, inputs.Perception, inputs.Closing)
+_KINDS = (inputs.Opening, inputs.Lesson, inputs.Perception, inputs.Closing, inputs.Frame)
 # An entry's number, its place in `_KINDS` or `_LEFT`, its time, and the length of what follows.
 _RECORD = struct.Struct("<qbqQ")
 _LEFT = -1

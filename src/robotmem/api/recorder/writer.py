@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from robotmem.api.recorder.spool import Queued, Spool, Spooling
 from robotmem.calls.end_session import end_session
 from robotmem.calls.learn import record
+from robotmem.calls.observe import observe
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
 from robotmem.core.errors import (
@@ -94,16 +95,22 @@ class Batches:
         oldest, size = self.queue[: self._limit], 0
         for place, entry in enumerate(oldest):
             size += len(entry.frozen)
-            if entry.kind is inputs.Closing or size > _BATCH_BYTES:
+            is_other = (entry.kind is inputs.Frame) != (oldest[0].kind is inputs.Frame)
+            if entry.kind is inputs.Closing or is_other or size > _BATCH_BYTES:
                 return oldest[: max(1, place)]
         return oldest
 
 
 def _commit(runtime: Runtime, origin: uuid.UUID, batch: Sequence[Queued]) -> None:
-    """One transaction: the end of a session by itself, or any number of other entries."""
+    """The end of a session by itself, or else any number of frames, or of other entries."""
     thawed, times = [queued.thawed() for queued in batch], [queued.at for queued in batch]
     if batch[0].kind is inputs.Closing:
         end_session(runtime, thawed[0], times[0])
+        return
+    if batch[0].kind is inputs.Frame:
+        for frame, queued in zip(thawed, batch, strict=True):
+            observe(runtime, frame, (origin, queued.number, queued.at))
+        runtime.save_frames()
         return
     # An entry has one UUID in every attempt, so a commit whose answer was lost doubles nothing.
     record(runtime, thawed, times, [str(uuid.uuid5(origin, str(each.number))) for each in batch])

@@ -6,7 +6,8 @@ Private: any release may change it.
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from datetime import datetime
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
+from weakref import WeakSet
 
 from robotmem.calls.runtime.accesses import Accesses
 from robotmem.calls.runtime.encoder import Backfill, Encoder, encoder_for
@@ -45,7 +46,16 @@ class Backlog(Protocol):
     def close(self) -> None: ...
 
 
+class Watcher(Protocol):
+    """What `observe` has seen of one collection."""
+
+    def save(self, runtime: "Runtime") -> None: ...
+
+
 class Runtime:
+    # Those of this process that have a watcher.
+    watching: ClassVar["WeakSet[Runtime]"] = WeakSet()
+
     def __init__(
         self,
         store: Store,
@@ -60,6 +70,7 @@ class Runtime:
         self.accesses = Accesses()
         self.spellings = Spellings()
         self.backlogs: set[Backlog] = set()
+        self.watchers: dict[str, Watcher] = {}
         self.index = Index(store) if settings.index else None
         if files := IndexFiles.of(store):
             files.follow_permissions()
@@ -122,6 +133,10 @@ class Runtime:
             with suppress(StorageError):
                 self.write(lambda writer: None, timeout=min(1.0, self.settings.timeout))
 
+    def save_frames(self) -> None:
+        for watcher in list(self.watchers.values()):
+            watcher.save(self)
+
     def scrub(self, rewrite: bool = False) -> None:
         """Removes the copies of deleted memories, in the saved index and in the store's logs."""
         remove_index(self.store)
@@ -173,6 +188,8 @@ class Runtime:
                 stack.callback(backlog.close)
 
     def _let_go(self) -> None:
+        self.save_frames()
+        self.watchers.clear()
         if self.backfill:
             self.backfill.stop()
         self._shelf = Shelf()

@@ -4,12 +4,18 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
+from robotmem.core.history import REFINED, creation
 from robotmem.core.records import Event, Memory, Sighting, Version
 from robotmem.store.sql.conditions import TIMES_SEEN, seen_by
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.tables import MEMORY_COLUMNS, VERSION_COLUMNS, memory_from, version_from
 
 _LAST = "ORDER BY at DESC, uuid DESC LIMIT 1"
+# A key that never changed has no events.
+_VERSION_THEN = ", ".join(
+    f"CASE WHEN e.uuid IS NULL THEN m.{name} ELSE e.{name} END"
+    for name in VERSION_COLUMNS.split(", ")
+)
 _SEEN_BY = "FROM sightings WHERE memory_id = m.id AND at <= ?2"
 # The value that the key `m` was last seen with, or given, by the instant ?2.
 _VALUE_THEN = f"""SELECT value FROM (
@@ -66,20 +72,20 @@ class Histories:
         return next(map(version_from, self._db.rows(sql, (memory_id, value))), None)
 
     def past_values(self, collection: str, until: int) -> dict[int, Memory]:
-        """The keys that had another version at `until`, as they were when last seen by then."""
+        """The keys that were seen both by `until` and after it, as they were by then."""
         rows = self._db.rows(
-            f"""SELECT {MEMORY_COLUMNS}, {", ".join(f"e.{c}" for c in VERSION_COLUMNS.split(", "))},
-                {seen_by("?2")}, CAST(m.first_value = e.value AND m.created_at <= ?2 AS INTEGER)
-                + (SELECT count(*) {_SEEN_BY} AND value = e.value AND value <> '')
+            f"""SELECT {MEMORY_COLUMNS}, {_VERSION_THEN},
+                {seen_by("?2")}, CAST(m.first_value = past.value AND m.created_at <= ?2 AS INTEGER)
+                + (SELECT count(*) {_SEEN_BY} AND value = past.value AND value <> '')
             FROM (
                 SELECT id, ({_VALUE_THEN}) AS value FROM memories m
                 WHERE collection = ?1 AND fact_key IS NOT NULL AND last_seen > ?2
-                AND updated_at <> created_at LIMIT {sys.maxsize}
-            ) AS past CROSS JOIN memories m CROSS JOIN events e
-            WHERE m.id = past.id AND e.memory_id = past.id AND e.uuid = coalesce(
+                AND status = 'active' LIMIT {sys.maxsize}
+            ) AS past CROSS JOIN memories m LEFT JOIN events e
+            ON e.memory_id = past.id AND e.uuid = coalesce(
                 ({_WITH_VALUE} AND coalesce(dated, at) <= ?2 {_LAST}),
                 ({_WITH_VALUE} ORDER BY at, uuid LIMIT 1))
-            AND (e.content <> m.content OR CAST(e.context AS TEXT) <> CAST(m.context AS TEXT))""",
+            WHERE m.id = past.id AND past.value IS NOT NULL""",
             (collection, until),
         )
         return {
@@ -92,6 +98,24 @@ class Histories:
         bind = Parameters([memory_id])
         is_new = self._db.after("g.revision", since, bind)
         return self._sightings(is_new, bind)
+
+    def since(self, key: Memory, start: int) -> tuple[list[Event], list[Sighting]]:
+        """At least those from `start` on."""
+        is_unchanged = key.updated_at == key.created_at
+        events = [creation(key)] if is_unchanged else self.events(key.id, (start, ""))
+        return events, [] if is_unchanged else self._sightings("g.at >= ?2", (key.id, start))
+
+    def drop_superseded(self, memory_id: int) -> None:
+        """Of the latest refinements of one value, only the last says anything."""
+        self._db.rows(
+            """DELETE FROM events WHERE memory_id = ?1 AND uuid IN (SELECT uuid FROM (
+                SELECT uuid, reason = ?2 AND lead(reason) OVER w = ?2 AND action <> 'forgotten'
+                    AND lag(value) OVER w = value AND lead(value) OVER w = value AS is_superseded
+                FROM (SELECT * FROM events WHERE memory_id = ?1
+                    ORDER BY at DESC, uuid DESC LIMIT 8) AS latest
+                WINDOW w AS (ORDER BY at, uuid)) AS judged WHERE is_superseded)""",
+            (memory_id, REFINED),
+        )
 
     def sightings_among(self, memory_id: int, uuids: Sequence[str]) -> list[Sighting]:
         return self._sightings("g.uuid IN ?2", (memory_id, uuids)) if uuids else []

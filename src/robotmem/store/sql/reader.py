@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from robotmem.core.clocks import EARLIEST
 from robotmem.core.decay import Decay, Rate
 from robotmem.core.derived import Derived
 from robotmem.core.documents import loads
@@ -136,6 +137,23 @@ class Reader:
 
     def memory_by_uuid(self, uuid: str) -> Memory | None:
         return next(iter(self._memories("m.uuid = ?", (uuid,))), None)
+
+    def keys(
+        self,
+        collection: str,
+        prefix: str = "",
+        cursor: Cursor | None = None,
+        seen_since: int = EARLIEST,
+    ) -> list[Memory]:
+        """The memories, of any status, whose key begins so. With `cursor`, those edited since."""
+        bind = Parameters([collection, prefix, seen_since])
+        # The `||` keeps the planner to the edited rows, off the index of all keys.
+        edited = " AND ".join(self._db.after(each, cursor, bind) for each in ("revision", "edited"))
+        return self._memories(
+            f"""collection {"" if cursor is None else "|| ''"} = ?1 AND last_seen >= ?3 AND {edited}
+            AND fact_key IS NOT NULL AND substr(fact_key, 1, {len(prefix)}) = ?2""",
+            bind,
+        )
 
     def merged_into(self, keeper_uuid: str) -> list[Memory]:
         return self._memories("m.merged_into = ?", (keeper_uuid,))

@@ -6,9 +6,9 @@ from dataclasses import astuple, replace
 from robotmem.core.clocks import ACCESS_PERIOD
 from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
-from robotmem.core.documents import dumps
+from robotmem.core.documents import Document, dumps
 from robotmem.core.errors import StorageError
-from robotmem.core.history import applied, creation, restatements
+from robotmem.core.history import REFINED, applied, creation, restatements
 from robotmem.core.payloads import Payload
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting, Version
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
@@ -208,6 +208,13 @@ class Writer(Reader):
         self.save_memory(changed)
         return changed
 
+    def set_metadata(self, memory: Memory, metadata: Document) -> None:
+        """For a key, whose metadata is the library's own. It is no part of the history."""
+        if metadata != memory.metadata:
+            self._update(
+                "memories", "id", memory.id, metadata=dumps(metadata), edited=self.revision()
+            )
+
     def add_missing_payload(self, memory_id: int, payload: Payload) -> bool:
         if self.payloads.exists(memory_id):
             return False
@@ -254,6 +261,8 @@ class Writer(Reader):
             step = e.uuid, e.action, e.at, e.reason, e.merged_into, e.dated, *version_row(e.version)
             sql = f"INSERT INTO events ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
             self._db.rows(sql, (memory_id, *step, self.revision()))
+        if any(event.reason == REFINED for event in events):
+            self.histories.drop_superseded(memory_id)
         if updates := restatements(events, before):
             self._db.rows(
                 f"UPDATE memories SET {_SEEN_AT} WHERE id = ?2", (max(updates), memory_id)

@@ -1,0 +1,154 @@
+"""Things in the world: a detector's frame, a thing's key and words, and what is the same spot."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from robotmem.core import limits
+from robotmem.core.documents import Document, Path, parse_document, parse_json, refusal
+from robotmem.core.errors import ValidationError
+from robotmem.core.points import point_of
+from robotmem.core.records import Memory
+from robotmem.core.text import terms
+
+PREFIX = "thing:"
+# The keys of a context that say where it is, or was, and since when.
+WHEREABOUTS = frozenset({"place", "position", "last_place", "last_position", "present", "since"})
+_OURS = WHEREABOUTS - {"place", "position"}
+_FARTHEST = 1e100
+# Words that may stand before a name without describing the thing.
+_ASKING = frozenset(terms("find locate bring fetch get grab show see saw put left need the"))
+
+Spot: TypeAlias = tuple[str | None, list[float] | None]
+
+
+def is_thing(key: str | None) -> bool:
+    return bool(key and key.startswith(PREFIX))
+
+
+def key_for(name: str, id_: str | None, number: int) -> str:
+    """`number` counts those of one name that have no id."""
+    escaped = re.sub("[#~]", r"\g<0>\g<0>", name)
+    return PREFIX + escaped + (f"#{id_}" if id_ else f"~{number}" * (number > 1))
+
+
+def spot_of(context: Document) -> Spot:
+    """Where it is, or where it last was."""
+    prefix = "last_" * (context.get("present") is False)
+    return context.get(f"{prefix}place"), point_of(context.get(f"{prefix}position"))
+
+
+def distance(a: Spot, b: Spot) -> float:
+    """Infinite between two places. What only one of them says makes no difference."""
+    if a[0] != b[0] and None not in (a[0], b[0]):
+        return math.inf
+    return math.dist(a[1], b[1]) if a[1] and b[1] and len(a[1]) == len(b[1]) else 0.0
+
+
+def is_same_spot(memory: Memory, a: Document, b: Document) -> bool:
+    """For two versions of a key. Two robots' estimates of one spot are well within its reach."""
+    return bool(distance(spot_of(a), spot_of(b)) <= memory.metadata.get("reach", 0) / 2)
+
+
+def label_of(context: Document) -> str:
+    name, id_ = str(context.get("name")), str(context.get("id", ""))
+    return name if id_ in ("", name) else f"{name} {id_}"
+
+
+def text_of(context: Document) -> str:
+    label, place = label_of(context), spot_of(context)[0]
+    if context["present"]:
+        return f"{label} is at {place}" if place else f"{label} is present"
+    return f"{label} is gone from {place}" if place else f"{label} is gone"
+
+
+def not_asked_for(query: str, found: Iterable[Memory]) -> set[int]:
+    """If `query` names a thing as "the green mug" does "red mug": all that it does not name."""
+    things = {memory.id: memory.version.context for memory in found if is_thing(memory.key)}
+    asked, wanted = (["", *_words(query), ""], set(terms(query))) if things else ([], set())
+
+    def is_another(context: Document) -> bool:
+        name, known = _words(label_of(context)), {*terms(" ".join(map(str, context.values())))}
+        is_described = any(type(context[k]) is str for k in context.keys() - WHEREABOUTS - {"name"})
+        held = [place for place, word in enumerate(name) if word in wanted]
+        if not held:
+            return False
+        # The words on either side, where the name or a description has one that the query lacks.
+        sides = [(name[held[0]], -1)] * (held[0] > 0 or is_described)
+        sides += [(name[held[-1]], 1)] * (held[-1] < len(name) - 1)
+        beside = {asked[i + step] for own, step in sides for i, w in enumerate(asked) if w == own}
+        return bool(beside - known - _ASKING - {""})
+
+    def is_named(context: Document) -> bool:
+        names = filter(None, (context.get("name"), spot_of(context)[0]))
+        return any(wanted.issuperset(terms(str(name))) for name in names)
+
+    others = {i for i, context in things.items() if is_another(context)}
+    return others and others | {i for i, context in things.items() if not is_named(context)}
+
+
+def _words(text: str) -> list[str]:
+    """A term for each word or Chinese character, and "" for a stop word."""
+    words = re.findall(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+", text.replace("的", ""))
+    return [("", *terms(f"{word} x")[:-1])[-1] for word in words]
+
+
+def detections_of(value: object) -> list[Document]:
+    """Each as a new dict, with its position as a list."""
+    frame = parse_json(value, "detections") if isinstance(value, str) else value
+    if not isinstance(frame, list | tuple):
+        raise refusal(("detections",), "a list with a dict for each thing", value)
+    if len(frame) > limits.DETECTIONS:
+        raise ValidationError(
+            f"detections: expected at most {limits.DETECTIONS:,} things, found {len(frame):,}."
+        )
+    return [_detection(each, f"detections[{place}]") for place, each in enumerate(frame)]
+
+
+def _detection(given: object, name: str) -> Document:
+    if not isinstance(given, Mapping):
+        raise refusal((name,), 'a dict such as {"name": "mug", "place": "table"}', given)
+    found = {key: value for key, value in parse_document(given, name).items() if value is not None}
+    _require_name(found.get("name"), (name, "name"))
+    if "id" in found:
+        _require_name(str(found["id"]) if type(found["id"]) is int else found["id"], (name, "id"))
+    if "place" in found:
+        _require_name(found["place"], (name, "place"), limits.NAME_CHARACTERS)
+    if "position" in found:
+        found["position"] = _position(found["position"], (name, "position"))
+    elif "place" not in found:
+        raise ValidationError(f"{name}: expected a place, a position or both, found neither.")
+    for key in _OURS.intersection(found):
+        raise refusal((name, key), "no such key, because observe sets it", found[key])
+    return found
+
+
+def _require_name(value: object, path: Path, longest: int = limits.THING_CHARACTERS) -> None:
+    if not (isinstance(value, str) and value.strip() and len(value) <= longest):
+        raise refusal(path, f"text of 1 to {longest} characters", value)
+
+
+def _position(value: object, path: Path) -> list[float]:
+    if not (point := point_of(value)) or max(map(abs, point)) > _FARTHEST:
+        raise refusal(path, "a list of finite numbers", value)
+    return list(map(float, point))
+
+
+def region_of(value: Any) -> Document | None:
+    """`looked_at` as a dict with `places`, and perhaps `position` and `within`."""
+    if value is None:
+        return None
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{", '"')):
+        value = parse_json(value, "looked_at")
+    if isinstance(value, Mapping) and value.keys() == {"position", "within"}:
+        circle = parse_document(value, "looked_at")
+        if type(circle["within"]) not in (int, float) or circle["within"] < 0:
+            raise refusal(("looked_at", "within"), "a distance", circle["within"])
+        position = _position(circle["position"], ("looked_at", "position"))
+        return {"places": set(), "position": position, "within": circle["within"]}
+    places = [value] if isinstance(value, str) else value
+    if isinstance(places, list | tuple | set) and all(isinstance(each, str) for each in places):
+        return {"places": set(map(str.__str__, places))}
+    expected = 'a place, a list of places, or {"position": [...], "within": 1.5}'
+    raise refusal(("looked_at",), expected, value)
