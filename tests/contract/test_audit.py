@@ -98,6 +98,7 @@ def test_the_measures_say_what_was_found(rows):
     assert rows["cut"]["progress"] == pytest.approx(0.5, abs=0.15)
     assert rows["copy"]["reason"] == f"Repeats memory {rows[3]['id']}."
     assert rows["gap"]["missing_steps"] == 2
+    assert rows["other constant"]["reason"].endswith("in $data.state[3].")
     assert rows["offset"]["outlier_score"] > 0 > rows[0]["outlier_score"]
 
 

@@ -118,14 +118,15 @@ class Episodes:
         self.action_shape, self._known, self._state = columns[-1].shape, known, state
         return True
 
-    def names(self) -> list[str]:
-        """Of each number in a row of observations, such as "$data.joints[3] (elbow)"."""
+    def names(self, episode: int = -1) -> list[str]:
+        """Of each number in a row of that one of `all`, such as "$data.joints[3] (elbow)"."""
+        read = list(self._known.values())[episode]
         places = [
             f"{column.name}[{place}]" if column.shape else column.name
-            for column in self.columns
+            for column in read.episode.columns
             for place in range(math.prod(column.shape))
         ]
-        pairs = zip(places, next(reversed(self._known.values())).names, strict=False)
+        pairs = zip(places, read.names, strict=True)
         return [f"{place} ({name})" if name else place for place, name in pairs]
 
     def row(self, observation: Any) -> Floats:

@@ -46,6 +46,8 @@ class Audited:
     severities: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_FLAGS, 0.0))
     # The monitor's, for each step. A step that it did not watch has that of one nearby.
     scores: Floats | None = None
+    # Its least familiar step and column, unless it is more at fault for where it ends.
+    strangest: tuple[int, int] | None = None
 
     @property
     def flags(self) -> list[str]:
@@ -213,6 +215,8 @@ def _watched(episodes: list[Audited], known: int, stride: int) -> dict[str, Floa
         # An idle episode stalls, which needs no second flag.
         peak = (strangeness if "idle" in each.flags else np.maximum(strangeness, lag)).max()
         course = trace.progress[-1], trace.progress.max(), each.stop - each.start
+        at = int(strangeness.argmax())
+        each.strangest = each.start + at * stride, judge.strangest(trace.surprises[at])
         signs.append((scores.max(), strangeness.mean(), peak, *course))
     highest, means, peaks, progress, furthest, lengths = np.transpose(signs)
     # A short episode needs less evidence. One that is long or has gone back was not cut short.
@@ -220,5 +224,7 @@ def _watched(episodes: list[Audited], known: int, stride: int) -> dict[str, Floa
     is_cut = (shortness > 1.3) | ((shortness > 0.9) & (furthest - progress < 0.3))
     unfinished = _excess(-progress, 5, 0.25, known) * shortness.clip(0.7, 1.5)
     odd = [_excess(means, 5.5, 1, known), _excess(peaks, 8, 3, known), unfinished * ~is_cut]
+    for each in compress(episodes, np.argmax(odd, axis=0) == 2):
+        each.strangest = None
     measures = {"outlier_score": highest, "progress": progress.clip(0, 1)}
     return measures | {"truncated": unfinished * is_cut, "outlier": np.max(odd, axis=0)}

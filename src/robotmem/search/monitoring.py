@@ -260,6 +260,10 @@ class Judge:
         chosen = order[sizes[order] >= min(sizes.max(), sizes.max() / 2)]
         return what, list(dict.fromkeys(self.good.columns[chosen].tolist()))[:3]
 
+    def strangest(self, surprises: Floats) -> int:
+        """The column that these surprises of one step point to most."""
+        return int(self.good.columns[self._surprises(surprises).argmax() % len(self.good.columns)])
+
     def _signs(self, trace: Trace, without: int | None) -> Floats:
         """Strangeness is high if one column is far off, or if all are somewhat off."""
         is_new = without is None
