@@ -36,11 +36,11 @@ def shade(frame):
     )
 
 
-def test_what_is_not_in_step_is_named_and_tables_come_before_single_columns(memory, read):
+def test_what_is_not_in_step_is_named_and_a_counter_is_only_offered(memory, read):
     data = {"index": np.arange(20), "action": np.c_[RAMP, RAMP], "state": np.c_[RAMP, -RAMP]}
     save(memory, data | {"goal": [1, 2], "map": np.ones((30, 40)), "eye": np.ones((7, 9, 9))})
     outline = read("player", memory_id=1)
-    assert outline["shown"] == ["eye", "action", "state", "index"]
+    assert outline["shown"] == ["eye", "action", "state"]
     assert paths(outline)["index"] == "curves"
     assert (outline["unplayed"], outline["uneven"], outline["end"]) == (
         ["goal", "map"],

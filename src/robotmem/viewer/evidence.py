@@ -18,7 +18,6 @@ from robotmem.viewer.handles import Handles
 
 _PAGE = 50
 _MOST_CHARTED = 1000
-_MEASURES = ("count", "weight", "mean", "low", "high")
 _Axis = pydantic.NonNegativeInt
 _NEAREST = 8
 # Each takes a few queries, so a larger map marks only the memories nearest to a click.
@@ -61,16 +60,9 @@ def _shown(ever: results.Group, lately: results.Group) -> dict[str, Any]:
         "from": display.as_text(least),
         "to": display.as_text(greatest),
         "at": middle if type(middle) in (int, float) else None,
-        "last_seen": ever["last_seen"],
-        "ever": _measures(ever),
-        "lately": _measures(lately),
+        "ever": ever | {"by": None},
+        "lately": lately | {"by": None},
     }
-
-
-def _measures(group: results.Group) -> dict[str, Any]:
-    """Without the last bits of a sum, which would tell equal means apart."""
-    measures: dict[str, Any] = {name: value for name, value in group.items() if name in _MEASURES}
-    return {name: value and float(f"{value:.13g}") for name, value in measures.items()}
 
 
 def dots(

@@ -34,6 +34,8 @@ class _Offered(TypedDict):
     measures: list[str]
     # The sets of paths that one memory has, by which a view starts with two that go together.
     shapes: list[list[str]]
+    # The id of an episode, whose series stand for those of all.
+    episode: int | None
 
 
 def offered(store: Handles, /, *, collection: str | None = None) -> _Offered:
@@ -66,6 +68,7 @@ def offered(store: Handles, /, *, collection: str | None = None) -> _Offered:
         "parameters": sorted(single, key=is_unlikely)[:_MOST_PATHS],
         "measures": measures[:_MOST_PATHS],
         "shapes": list(map(list, {_shape(found.version.context) for found in memories})),
+        "episode": next((m.id for m in memories if m.session_id and m.perception_type), None),
     }
 
 

@@ -30,6 +30,7 @@ def outline(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
     curves = [path for path in paths if series[path].kind == "curves"]
     places = [path for path in curves if drawing.points_in(series[path].sample) is not None]
     places.sort(key=lambda path: (_rank(series[path]), drawing.unlikeliness(path)))
+    others = [p for p in curves if not _rank(series[p])[1]] or paths[len(cameras) :]
     times = np.unique(np.concatenate([[0], *(each.at for each in series.values())]))
     moments = np.union1d(times[:: len(times) // _MOST_MOMENTS + 1], times[-1])
     videos = (each.track.rate for each in series.values())
@@ -38,7 +39,7 @@ def outline(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
         "memory": display.in_brief(store.reader.get(recording.memory.id, keys=())),
         "parts": recording.ids,
         "tracks": [_told(path, series[path]) for path in paths],
-        "shown": cameras[:_SHOWN_AT_FIRST] + paths[len(cameras) :][:_SHOWN_AT_FIRST],
+        "shown": cameras[:_SHOWN_AT_FIRST] + others[:_SHOWN_AT_FIRST],
         "places": [[path, not drawing.unlikeliness(path)] for path in places],
         "end": times[-1] if recording.is_stamped else math.ceil(times[-1]),
         "moments": moments.tolist() if recording.is_stamped else None,
@@ -172,10 +173,11 @@ def _told(path: str, one: Played) -> dict[str, Any]:
 
 
 def _rank(one: Played) -> tuple[bool, ...]:
-    """After the cameras come numbers that change, and among them tables before single columns."""
+    """After the cameras come tables, then single columns, then constants, counters and stamps."""
     if one.kind != "curves":
         return (one.kind == "text",) * 3
-    return True, bool((one.sample == one.sample[0]).all()), math.prod(one.shape) == 1
+    before, after, is_single = one.sample[:-1], one.sample[1:], math.prod(one.shape) == 1
+    return True, bool((after == before).all() or (is_single and (after > before).all())), is_single
 
 
 def _is_uneven(camera: Played, steps: int) -> bool:

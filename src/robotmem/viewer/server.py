@@ -31,7 +31,7 @@ from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.inputs import explained
 from robotmem.core.sessions import PASS_MARK
 from robotmem.embedding import EmbedderChoice
-from robotmem.viewer import evidence, fields, memories, perceptions, player, sessions
+from robotmem.viewer import evidence, fields, memories, perceptions, player, review, sessions
 from robotmem.viewer.handles import Handles
 
 _LOOPBACK = "127.0.0.1"
@@ -50,6 +50,9 @@ _READS: dict[str, _Call] = {
     "forgotten": memories.forgotten,
     "fields": fields.offered,
     "sessions": sessions.sessions,
+    "order": sessions.order,
+    "verdict": review.verdict,
+    "command": review.command,
     "evidence": evidence.evidence,
     "replay": sessions.replay,
     "route": sessions.route,
@@ -66,6 +69,7 @@ _EDITS: dict[str, _Call] = {
     "update": memories.update,
     "forget": memories.forget,
     "restore": memories.restore,
+    "relabel": review.relabel,
     "cancel": memories.cancel,
 }
 # Any port, so that an SSH tunnel from another one works.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from robotmem.calls.viewing.browsing import listing
+from robotmem.calls.viewing.browsing import Listing, listing
 from robotmem.core import inputs
 from robotmem.core.points import point_in
 from robotmem.core.values import reach
@@ -19,23 +19,17 @@ _STEPS_A_PAGE = 200
 
 
 def sessions(
-    store: Handles,
-    /,
-    *,
-    offset: int = 0,
-    span: PositiveInt = 1000,
-    chart: str | None = None,
-    **choice: str,
+    store: Handles, /, *, span: PositiveInt = 1000, chart: str | None = None, **choice: Any
 ) -> dict[str, Any]:
     """A page of those that pass, and the outcomes of their latest `span`, the oldest first."""
-    unset = dict.fromkeys(["status", "context_filter", "order_by", "collection"])
-    asked = inputs.SessionPage.parse(**unset | choice | {"n": _PAGE, "offset": offset})
-    found = listing(store.reader.runtime, asked, chart)
+    found, audits = _listing(store, chart, **choice)
     charted = found.outcomes[:span][::-1]
     items = list(map(display.in_brief, found.sessions))
     return display.page(items, found.offset, _PAGE, len(found.outcomes)) | {
         "values": list(map(display.as_text, found.values)),
         "openings": [text and display.shortened(text, _LONGEST_OPENING) for text in found.openings],
+        "audits": [audits.get(each["session_id"]) for each in items],
+        "flagged": sum(bool(audits[i]["flags"]) for i in found.order if i in audits),
         "unknown_paths": found.unknown_paths,
         "outcomes": {
             "ids": [session_id for session_id, _, _ in charted],
@@ -44,6 +38,24 @@ def sessions(
             "path": found.charted,
         },
     }
+
+
+def order(store: Handles, /, **choice: Any) -> list[str]:
+    return _listing(store, **choice)[0].order
+
+
+def _listing(
+    store: Handles, chart: str | None = None, /, audit: str | None = None, **choice: Any
+) -> tuple[Listing, dict[str | None, dict[str, Any]]]:
+    """With the path of a series to `audit`, the worst come first, and each has its verdict."""
+    unset = dict.fromkeys(["status", "context_filter", "order_by", "collection"])
+    asked = inputs.SessionPage.parse(**unset | {"n": _PAGE, "offset": 0} | choice)
+    rows = store.audit(asked.collection, audit).values() if audit else ()
+    worst = {row["session_id"]: row for row in sorted(rows, key=lambda row: row["severity"])}
+    found = listing(
+        store.reader.runtime, asked, chart, {i: w["severity"] for i, w in worst.items()}
+    )
+    return found, {i: {"flags": w["flags"], "reason": w["reason"]} for i, w in worst.items()}
 
 
 def replay(store: Handles, /, *, session_id: str, offset: NonNegativeInt = 0) -> dict[str, Any]:

@@ -47,9 +47,12 @@ export function within(value, resolution) {
   return significant(Number(value.toFixed(Math.min(decimals, 100))), MOST_DIGITS);
 }
 
+/** Without the last bits of a sum, which would tell equal means apart. */
+const plain = (value) => (Number.isFinite(value) && !Number.isInteger(value) ? Number(value.toPrecision(14)) : value);
+
 /** A function that writes each of `values` with the digits that tell it from its neighbours. */
 export function apart(values, fewest = FEWEST_DIGITS) {
-  const sorted = [...new Set(values)].filter(Number.isFinite).sort((a, b) => a - b);
+  const sorted = [...new Set(values.map(plain))].filter(Number.isFinite).sort((a, b) => a - b);
   const texts = new Map(sorted.map((value, i) => {
     const isAlike = (digits) => [sorted[i - 1], sorted[i + 1]].some((other) =>
       other !== undefined && significant(other, digits) === significant(value, digits));
@@ -57,7 +60,7 @@ export function apart(values, fewest = FEWEST_DIGITS) {
     while (digits < MOST_DIGITS && isAlike(digits)) digits++;
     return [value, significant(value, digits)];
   }));
-  return (value) => texts.get(value) ?? significant(value, fewest);
+  return (value) => texts.get(plain(value)) ?? significant(value, fewest);
 }
 
 /** What is imported without a time is dated at the start of 1970. */

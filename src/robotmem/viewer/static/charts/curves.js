@@ -34,11 +34,19 @@ function shadeGaps(chart, { starts, ends, series }) {
   ctx.restore();
 }
 
+function shadeAbove(chart, level) {
+  const { ctx, bbox } = chart;
+  ctx.save();
+  ctx.fillStyle = colour("warm-wash");
+  ctx.fillRect(bbox.left, bbox.top, bbox.width, chart.valToPos(level, "y", true) - bbox.top);
+  ctx.restore();
+}
+
 /**
  * `hidden` is a set of columns. `across` and `upward` are the bounds of the axes, by default those of
- * the data. With `isStamped`, time is in seconds. `mark` and `select` take times.
+ * the data. With `isStamped`, time is in seconds. What lies above `alarm` is shaded. `mark` and `select` take times.
  */
-export function curveChart(curves, label, { hidden, across, upward, isStamped = false }) {
+export function curveChart(curves, label, { hidden, across, upward, isStamped = false, alarm }) {
   const { starts, ends, stride, first, series } = curves;
   const hasSteps = series.some((one) => one.is_stepped);
   const woven = (...lists) => (stride > 1 ? starts.flatMap((_, run) => lists.map((list) => list[run])) : lists[0]);
@@ -75,7 +83,7 @@ export function curveChart(curves, label, { hidden, across, upward, isStamped = 
         filter: (_, i, all) => (all ? null : [...data[i].keys()].filter((place) => isLone(data[i], place))),
       },
     }))],
-    hooks: { drawClear: [(drawn) => shadeGaps(drawn, curves)] },
+    hooks: { drawClear: [(drawn) => shadeGaps(drawn, curves), (drawn) => alarm !== undefined && shadeAbove(drawn, alarm)] },
   }, data);
 
   const [band, head] = [h("i.band", { hidden: true }), h("i.head", { hidden: true })];

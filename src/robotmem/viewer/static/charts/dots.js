@@ -1,6 +1,7 @@
 // Painting many memories. Dots that would overlap become one, so that none hides another's colour.
 
-import { colour, disc } from "./canvas.js";
+import { visible } from "../dom.js";
+import { colour, disc, line } from "./canvas.js";
 
 const SHADES = 8;
 const channels = (name) => colour(name).match(/[\d.]+/g).map(Number);
@@ -48,4 +49,30 @@ export function paintDots(pen, x, y, plane, tallies) {
     disc(pen, a / count, b / count, radius, known ? inks[Math.round((SHADES * successes) / known)] : unknown);
   }
   pen.globalAlpha = 1;
+}
+
+export function crossOut(pen, a, b) {
+  for (const lean of [-6, 6]) line(pen, [[a - 6, b - lean], [a + 6, b + lean]], colour("bad"), 1.75);
+}
+
+/** Each has a place `at` and a `name`, which is written on the first side where it covers no other. */
+export function paintThings(pen, x, y, things) {
+  const seen = things.map((thing) => ({ ...thing, a: x(thing.at[0]), b: y(thing.at[1]) }))
+    .filter(({ a, b }) => a >= x.from && a <= x.to && b <= y.from && b >= y.to);
+  for (const { a, b, isGone, isNew } of seen) {
+    if (isGone) crossOut(pen, a, b);
+    else disc(pen, a, b, 5, colour(isNew ? "failure" : "success"));
+  }
+  const taken = [];
+  Object.assign(pen, { textAlign: "left", textBaseline: "middle", fillStyle: colour("text") });
+  for (const { a, b, name } of seen.sort((one, other) => other.isNew - one.isNew)) {
+    const text = visible(name);
+    const { width } = pen.measureText(text);
+    const isFree = ([left, middle]) => left >= x.from && left + width <= x.to
+      && taken.every(([from, to, row]) => left > to || left + width < from || Math.abs(middle - row) > 12);
+    const side = [[a + 9, b], [a - 9 - width, b], [a - width / 2, b - 14], [a - width / 2, b + 14]].find(isFree);
+    if (!side) continue;
+    taken.push([side[0], side[0] + width, side[1]]);
+    pen.fillText(text, ...side);
+  }
 }

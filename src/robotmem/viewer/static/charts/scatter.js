@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { extent, fitted, planeGrid } from "./axes.js";
 import { colour, disc, line, surface } from "./canvas.js";
-import { paintDots } from "./dots.js";
+import { crossOut, paintDots, paintThings } from "./dots.js";
 import { paintPins } from "./pins.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
@@ -11,23 +11,26 @@ const CLICK_SLACK = 4;
 const REST_MS = 200;
 
 /**
+ * Without `tallies`, `plane` only says what to fit, and the dots are those that `label` is given.
  * The dots numbered in `outdated` are crossed out. `start` is a view to begin with. `onmove` gets the view once it rests, or null when it is fitted
  * again. `onpick` gets a place, and the size of a pixel.
  */
-export function scatter({ plane, tallies, outdated, names, start, onmove, onpick }) {
+export function scatter({ plane, tallies, outdated = [], names, start, onmove = () => {}, onpick }) {
   const bounds = [extent(plane, 0, 2), extent(plane, 1, 2)];
   // Until the reader moves the map, it is fitted to whatever size it has.
   let moved = start;
   let whole, x, y;
   let target = null;
   let found = [];
+  let things = [];
   let drag = null;
   const view = () => moved ?? whole;
 
   function paint(pen, width, height) {
     whole = fitted(...bounds, width, height);
     [x, y] = planeGrid(pen, view(), width, height, names);
-    paintDots(pen, x, y, plane, tallies);
+    if (tallies) paintDots(pen, x, y, plane, tallies);
+    paintThings(pen, x, y, things);
     const [text, panel] = ["text", "panel"].map(colour);
     const cross = (a, b, reach) => {
       for (const [ink, thick] of [[panel, 4], [text, 1.5]]) {
@@ -35,10 +38,7 @@ export function scatter({ plane, tallies, outdated, names, start, onmove, onpick
         line(pen, [[a, b - reach], [a, b + reach]], ink, thick);
       }
     };
-    for (const dot of outdated) {
-      const [a, b] = [x(plane[2 * dot]), y(plane[2 * dot + 1])];
-      for (const lean of [-6, 6]) line(pen, [[a - 6, b - lean], [a + 6, b + lean]], colour("bad"), 1.75);
-    }
+    for (const dot of outdated) crossOut(pen, x(plane[2 * dot]), y(plane[2 * dot + 1]));
     if (target) {
       pen.globalAlpha = 0.12;
       disc(pen, x(target[0]), y(target[1]), 30, text);
@@ -128,6 +128,10 @@ export function scatter({ plane, tallies, outdated, names, start, onmove, onpick
       h("button", { "aria-label": "Zoom in", onclick: atOnce(() => zoom(1.5)) }, "+"),
       h("button", { "aria-label": "Zoom out", onclick: atOnce(() => zoom(1 / 1.5)) }, "−"),
       h("button", { onclick: atOnce(fit) }, "Fit")),
+    label(named) {
+      things = named;
+      repaint();
+    },
     mark(place, nearest) {
       [target, found] = [place, nearest];
       repaint();

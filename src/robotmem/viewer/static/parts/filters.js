@@ -128,3 +128,11 @@ export function filterBar(params, offered, refused = {}) {
     hint);
   return { element, conditions };
 }
+
+/** What the parameters of the list of sessions ask of the server: which sessions, and with `listed` their order. */
+export const narrowed = (params) => ({ status: params.get("status"), context_filter: contextFilter(params), ...chosenDays(params) });
+
+export function listed(params) {
+  const [sort, isUp] = [params.get("sort"), params.get("direction") === "up"];
+  return { ...narrowed(params), audit: params.get("audit"), order_by: (sort || isUp) ? `${isUp ? "" : "-"}${sort ?? "started_at"}` : null };
+}

@@ -5,7 +5,7 @@ import { current, remember } from "../route.js";
 
 const USUAL_RATE = 20;
 
-/** Times are steps, or seconds if there are `moments`. It sends "move", "select", "zoom" and "run". */
+/** Times are steps, or seconds if there are `moments`. It sends "move", "select", "zoom", "trim" and "run". */
 export class Clock extends EventTarget {
   #frame = null;
 
@@ -64,6 +64,12 @@ export class Clock extends EventTarget {
   zoom(stretch) {
     this.zoomed = stretch;
     this.dispatchEvent(new Event("zoom"));
+  }
+
+  /** What an export keeps, or null for all. */
+  trim(stretch) {
+    this.kept = stretch;
+    this.dispatchEvent(new Event("trim"));
   }
 
   /** To the end of the selection if it stands in that, and else to the end. */

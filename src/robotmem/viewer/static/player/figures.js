@@ -55,7 +55,7 @@ export async function cameraFigure({ memory_id, clock, signal }, { path, summary
 }
 
 /** A click seeks, and a drag selects. */
-function steer(clock, { chart, timeAt }, ondrag) {
+export function steer(clock, { chart, timeAt }, ondrag = () => {}) {
   let down = null;
   const isDrag = (event) => Math.abs(event.clientX - down.clientX) >= LEAST_DRAG;
   const on = (type, listener) => chart.over.addEventListener(type, listener);

@@ -8,6 +8,7 @@ import { notice } from "../parts/states.js";
 import { current, remember } from "../route.js";
 import { Clock } from "./clock.js";
 import { cameraFigure, curvesFigure, routeFigure, rowReaders, textFigure } from "./figures.js";
+import { auditable, monitorFigure } from "./monitor.js";
 import { similarStretches } from "./similar.js";
 import { transport } from "./transport.js";
 
@@ -25,24 +26,25 @@ const named = (paths) => [
 /** A control may change the address before the event that says so. */
 const subjectOfAddress = () => [current().view, current().params.get("id"), current().params.get("play")].join();
 
-/** Gives `memory`, and unless that has nothing to play, the player's `element` and its `clock`. */
-export async function player(memory_id) {
+/**
+ * Gives `memory`, and unless that has nothing to play, the player's `element`, its `clock`, and `onaudit`,
+ * which takes a listener for the audit's verdict. `monitoring` is for `monitorFigure`, or null for none.
+ */
+export async function player(memory_id, left, monitoring = null) {
   const subject = subjectOfAddress();
-  const left = new AbortController();
-  addEventListener("hashchange", () => left.abort(), { once: true });
   const outline = await read("player", { memory_id });
   const { memory, tracks, places, missing, uneven, unplayed } = outline;
   if (!tracks.length) return { memory };
   const clock = new Clock(outline);
-  left.signal.onabort = () => clock.pause();
+  left.addEventListener("abort", () => clock.pause());
   // Each of these ends a move. A click also comes before a link is followed.
   const save = () => subjectOfAddress() === subject && clock.save();
   for (const type of ["click", "pointerup", "keyup", "change"]) {
-    addEventListener(type, save, { signal: left.signal });
+    addEventListener(type, save, { signal: left });
   }
 
   const asked = current().params.getAll("show");
-  const shown = new Set(asked.length ? asked : outline.shown);
+  const shown = new Set(asked.some((path) => path === NONE || tracks.some((track) => track.path === path)) ? asked : outline.shown);
   const ofKind = (...kinds) => tracks.filter(({ kind }) => kinds.includes(kind));
   const comparable = [...ofKind("curves"), ...ofKind("camera")].filter((track) => track.can_match).map(({ path }) => path);
   const similar = similarStretches(memory.id, clock, comparable, shown, ofKind("camera").map(({ path }) => path));
@@ -70,9 +72,12 @@ export async function player(memory_id) {
   }
 
   const [route] = await Promise.all([places.length > 0 && routeFigure(shared, places), similar.load(), ...tracks.map(draw)]);
+  let listener = () => {};
+  const judged = auditable(tracks);
+  const monitor = monitoring && judged.length > 0 && monitorFigure(shared, judged, { ...monitoring, onaudit: (found) => listener(found) });
   const offers = h("ul.offers", { "aria-label": "Series to show" }, tracks.map(offer));
   const element = h("section.player", { "aria-label": "Player" },
-    transport(clock, similar.button, left.signal),
+    transport(clock, similar.button, left),
     readers.element,
     memory.status === "forgotten" && notice(memoryLink(memory.id, "This memory"), " is forgotten: ", memory.reason),
     similar.element,
@@ -87,6 +92,6 @@ export async function player(memory_id) {
         memoryLink(memory.id, "the memory"), ": ", named(unplayed), ".")),
     h("div.stage",
       h("div.scene", ofKind("camera").map((track) => slots.get(track)), route),
-      h("div.signals", ofKind("curves", "text").map((track) => slots.get(track)))));
-  return { memory, parts: outline.parts, element, clock };
+      h("div.signals", ofKind("curves", "text").map((track, i) => [slots.get(track), i === 0 && monitor]))));
+  return { memory, parts: outline.parts, element, clock, onaudit: (given) => (listener = given) };
 }

@@ -69,11 +69,17 @@ export function transport(clock, actions, signal) {
     advice.hidden = Boolean(clock.stretch);
     fill(selection, clock.stretch && stretchText(clock.stretch, isStamped));
   });
+  const cuts = [h("i.cut"), h("i.cut")];
+  clock.on("trim", () => {
+    const [from, to] = (clock.kept ?? [0, end]).map((time) => Math.max(0, Math.min(100, (100 * time) / end)));
+    Object.assign(cuts[0].style, { left: 0, width: `${from}%` });
+    Object.assign(cuts[1].style, { right: 0, width: `${100 - to}%` });
+  });
 
   onKeys(keys, signal);
 
   return h("div.panel.transport",
-    h("div.scrubbing", toggle, h("div.scrubber", h("div", band), scrubber), readout,
+    h("div.scrubbing", toggle, h("div.scrubber", h("div", band, cuts), scrubber), readout,
       pick("Speed", speeds, clock.speed, (speed) => (clock.speed = Number(speed)))),
     h("div.selecting", h("span.actions.small", mark("From here", "["), mark("To here", "]"), zoomOut), advice, chosen));
 }

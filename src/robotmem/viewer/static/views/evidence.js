@@ -122,7 +122,7 @@ function drawn(found, { path, by, trial }, filters) {
           h("small", group.lately.isOld ? "not tried of late" : `weight ${significant(group.lately.weight, 2)}`)),
         h("td", measure(group.ever), h("small", counted(group.ever.count, trial))),
         h("td.scale", whisker(group.lately, "lately", range), whisker(group.ever, "ever", range)),
-        h("td.hint", moment(group.last_seen)))))),
+        h("td.hint", moment(group.ever.last_seen)))))),
     pager(found, ["Better", "Worse"]),
   ];
 }

@@ -12,19 +12,32 @@ import { contextFilter } from "../parts/filters.js";
 import { legend } from "../parts/outcome.js";
 import { empty, emptyCollection, mistyped, notice, problem, unknownPaths } from "../parts/states.js";
 import { remember } from "../route.js";
+import { thingsMap } from "./things.js";
 
 const OF_THE_PLANE = ["x", "y", "zoom"];
 const OF_THE_POINTS = ["across", "up", ...OF_THE_PLANE];
-const RESETS = { field: ["dimension", ...OF_THE_POINTS], dimension: OF_THE_POINTS, across: OF_THE_PLANE, up: OF_THE_PLANE, filter: ["zoom"] };
+const SHOWS = [["", "things"], ["memories", "all memories"]];
+const RESETS = { show: ["field", "success", "dimension", ...OF_THE_POINTS], field: ["dimension", ...OF_THE_POINTS], dimension: OF_THE_POINTS, across: OF_THE_PLANE, up: OF_THE_PLANE, filter: ["zoom"] };
 const MOST_COORDINATES = 7;
 const ALL_DIGITS = 15;
 
 export default async function mapView({ params, collection, store }) {
   const offered = read("fields", { collection });
-  const [overview, fields] = await Promise.all([store, offered]);
+  const narrowing = { context_filter: contextFilter(params), collection };
+  const [overview, fields, things] = await Promise.all([store, offered, read("changes", narrowing).catch(() => null)]);
+  const isOfThings = params.get("show") !== "memories" && !params.has("field") && things?.changes.length > 0;
+  const shows = things?.changes.length > 0 && h("label", "Show", choice("show", "Show", isOfThings ? "" : "memories", SHOWS));
+  if (isOfThings) {
+    const onlyThings = new URLSearchParams([...params, ["filter", '{"present": {"$exists": true}}']]);
+    return [
+      h("h1.unseen", "Map"),
+      controls(params, offered, [shows]),
+      await thingsMap(things, { collection, context_filter: contextFilter(onlyThings) }, params),
+    ];
+  }
   const field = params.get("field") ?? fields.spatial[0];
   const success = pathIn(params, "success", fields.success.find((path) => goTogether(fields, path, field)));
-  const scope = { field, success, dimension: params.get("dimension"), context_filter: contextFilter(params), collection };
+  const scope = { field, success, dimension: params.get("dimension"), ...narrowing };
   const asked = { ...scope, across: params.get("across"), up: params.get("up") };
   const dots = field ? await read("dots", asked).catch((error) => ({ error })) : {};
   // What was chosen for the reader could be another path tomorrow.
@@ -33,6 +46,7 @@ export default async function mapView({ params, collection, store }) {
   return [
     h("h1.unseen", "Map"),
     controls(params, offered, [
+      shows,
       pathInput("field", "Place", field, fields.spatial),
       pathInput("success", "Colour", success, fields.measures, { isOptional: true }),
       lengths.length > 1 && h("label", "Points", choice("dimension", "Points", dots.dimension,

@@ -10,6 +10,7 @@ import { editButtons } from "../parts/editing.js";
 import { historyList } from "../parts/history.js";
 import { sightingsPanel } from "../parts/sightings.js";
 import { notice } from "../parts/states.js";
+import { trailPanel } from "../parts/trail.js";
 import { link, remember } from "../route.js";
 
 const section = (title, ...content) => h("section.panel", h("h2", title), content);
@@ -19,6 +20,7 @@ export default async function memoryView({ params, collection, store }) {
   const [overview, memory] = await Promise.all([store, asked]);
   // Its links lead to its own collection, however the page was reached.
   if (memory.collection !== (collection ?? overview.collection)) remember({ collection: memory.collection });
+  const trail = memory.key?.startsWith("thing:") && await read("changes", { memory_id: memory.id, collection: memory.collection });
   const { values, arrays, has_more } = memory.data;
   return [
     h("div.title", h("h1", `Memory #${memory.id}`), badges(memory), !overview.read_only && editButtons(memory)),
@@ -30,6 +32,7 @@ export default async function memoryView({ params, collection, store }) {
         h("section.panel",
           h("p.statement", { lang: languageOf(memory.content), dir: "auto" }, memory.content),
           memory.tags.length > 0 && h("p.meta", memory.tags.map(tagLink))),
+        trail?.changes?.length > 0 && trailPanel(trail, params),
         memory.newer.length > 0 && section("What outdates it", h("ol.newer", memory.newer.map((later) => h("li", card(later))))),
         memory.older.length > 0 && section("What it replaces", h("ol.newer", memory.older.map((earlier) => h("li", card(earlier))))),
         section("Context", memory.context.length ? table(memory.context, "") : h("p.hint", "None.")),

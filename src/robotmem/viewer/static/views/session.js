@@ -7,24 +7,34 @@ import { counted, duration, memoryCount, moment, whole } from "../format.js";
 import { card, memoryLink, sessionLink } from "../parts/card.js";
 import { choicesOf, pick, redrawing, refill } from "../parts/choices.js";
 import { chips, facts, roundingAmong, table } from "../parts/context.js";
+import { countsOf } from "../parts/header.js";
 import { outcome } from "../parts/outcome.js";
 import { pager } from "../parts/pager.js";
+import { episodeName, marks, stepper } from "../parts/review.js";
 import { empty, notice, problem } from "../parts/states.js";
 import { player } from "../player/player.js";
-import { changed, go, link } from "../route.js";
+import { changed, go, link, remember } from "../route.js";
 
-export default async function replayView({ params }) {
+// With more sessions, an audit takes so long that it waits to be asked for.
+const MOST_AUDITED_UNASKED = 1000;
+
+export default async function replayView({ params, collection, store }) {
+  const left = new AbortController();
+  addEventListener("hashchange", () => left.abort(), { once: true });
+  const list = new URLSearchParams(params.get("list") ?? "");
   const [session_id, asked] = [params.get("id"), params.get("play")];
   if (asked && !session_id) {
-    const { memory, element } = await player(asked);
+    const { memory, element } = await player(asked, left.signal);
     return [h("div.title", h("h1", { dir: "auto" }, memory.content), memoryLink(memory.id)), element ?? unplayable(memory)];
   }
-  const page = await read("replay", { session_id, offset: params.get("offset") });
+  const [page, overview] = await Promise.all([read("replay", { session_id, offset: params.get("offset") }), store]);
   const { session, items } = page;
   const route = routePanel(session_id, page);
   const playing = asked ?? page.played;
+  if (session.collection !== (collection ?? overview.collection)) remember({ collection: session.collection });
+  const isAutomatic = list.has("audit") || countsOf(overview, session.collection).sessions <= MOST_AUDITED_UNASKED;
   const [played] = await Promise.all([
-    playing && player(playing).catch((error) => ({ error })),
+    playing && player(playing, left.signal, { path: list.get("audit"), isAutomatic }).catch((error) => ({ error })),
     // That of a very long episode comes when it is ready.
     !page.has_more && route.ready,
   ]);
@@ -40,10 +50,18 @@ export default async function replayView({ params }) {
     return h("li", { onpointerenter: point, onfocusin: point }, h("span.step", page.offset + i + 1), shown);
   });
   const isUndated = Date.parse(session.started_at) === 0;
+  const name = episodeName(session) ?? (isUndated ? `Episode ${session_id.slice(0, 8)}` : `Episode of ${moment(session.started_at)}`);
+  const [score, context] = [h("span"), h("section.panel")];
+  function onchange(now) {
+    fill(score, outcome(now));
+    fill(context, h("h2", "Context"), table(now.context, "$session.")).hidden = !now.context.length;
+  }
+  onchange(session);
   return [
     h("div.title",
-      h("h1", { dir: "auto" }, played?.element ? played.memory.content : isUndated ? "Episode" : `Episode of ${moment(session.started_at)}`),
-      played?.element && outcome(session)),
+      h("h1", { dir: "auto" }, name, played?.element && h("span.task", ` · ${played.memory.content}`)),
+      stepper(session, list, left.signal)),
+    marks(session, played?.element ? played : null, { isReadOnly: overview.read_only, onchange, signal: left.signal }),
     played?.error && problem(played.error),
     played?.element ?? (asked && played.memory && unplayable(played.memory)),
     h("div.columns",
@@ -54,15 +72,14 @@ export default async function replayView({ params }) {
         pager(page, ["Earlier", "Later"])),
       h("aside",
         h("section.panel", h("h2", "Session"), facts({
-          Outcome: outcome(session),
-          Began: played?.element && !isUndated && moment(session.started_at),
+          Outcome: score,
+          Began: !isUndated && moment(session.started_at),
           Recorded: memoryCount(session.memory_count),
           Lasted: session.ended_at && duration(session.started_at, session.ended_at),
           Collection: session.collection,
           Id: h("code", session.session_id),
         })),
-        session.context.length > 0 &&
-          h("section.panel", h("h2", "Context"), table(session.context, "$session.")),
+        context,
         route.element)),
   ];
 }

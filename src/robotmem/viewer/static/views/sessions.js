@@ -4,14 +4,18 @@ import { read } from "../api.js";
 import { outcomeChart } from "../charts/outcomes.js";
 import { fill, h } from "../dom.js";
 import { counted, duration, fixed, memoryCount, moment, number, whole } from "../format.js";
-import { languageOf, sessionLink } from "../parts/card.js";
+import { languageOf } from "../parts/card.js";
+import { pick } from "../parts/choices.js";
 import { chips, roundingAmong } from "../parts/context.js";
 import { choice, controls, pathInput } from "../parts/controls.js";
-import { chosenDays, contextFilter } from "../parts/filters.js";
+import { exportPanel } from "../parts/export.js";
+import { listed, narrowed } from "../parts/filters.js";
 import { countsOf } from "../parts/header.js";
 import { outcome } from "../parts/outcome.js";
 import { pager } from "../parts/pager.js";
-import { elsewhere, empty, mistyped, problem, unknownPaths } from "../parts/states.js";
+import { episodeName, flagBadges, forgetOrder } from "../parts/review.js";
+import { elsewhere, empty, mistyped, problem, toast, unknownPaths } from "../parts/states.js";
+import { auditable } from "../player/monitor.js";
 import { changed, go, link } from "../route.js";
 
 const SPANS = [100, 1000, 10000, 100000];
@@ -20,6 +24,8 @@ const STATUSES = [["", "All"], ["open", "Open"], ["ended", "Ended"]];
 const DIRECTIONS = [["", "highest first"], ["up", "lowest first"]];
 // What every row shows anyway.
 const OWN = ["started_at", "outcome_score", "duration", "memory_count", "ended_at"];
+// The parameters that say which sessions are listed, and in which order.
+const LISTING = ["filter", "status", "since", "until", "sort", "direction", "audit"];
 const UNFILTERED = {
   started_at: "Use From and To to choose the days on which sessions began.",
   ...Object.fromEntries(["ended_at", "duration", "memory_count"].map((path) => [path, `Sessions can be sorted by ${path}, but not filtered.`])),
@@ -29,14 +35,11 @@ export default async function sessionsView({ params, collection, store }) {
   const span = Number(params.get("span")) || FIRST_SPAN;
   const status = params.get("status") ?? "";
   const [sort, isUp] = [params.get("sort"), params.get("direction") === "up"];
-  const asked = read("sessions", {
-    status, span, collection,
-    chart: params.get("chart"),
-    context_filter: contextFilter(params),
-    ...chosenDays(params),
-    order_by: (sort || isUp) ? `${isUp ? "" : "-"}${sort ?? OWN[0]}` : null,
-    offset: params.get("offset"),
-  });
+  const audit = params.get("audit");
+  forgetOrder();
+  if (audit) toast("Auditing the episodes…");
+  const asked = read("sessions", { ...listed(params), span, collection, chart: params.get("chart"), offset: params.get("offset") })
+    .finally(() => audit && toast(""));
   const [overview, page] = await Promise.all([store, asked.catch((error) => ({ error }))]);
   const total = countsOf(overview, collection).sessions;
   const title = h("h1.unseen", "Sessions");
@@ -49,31 +52,47 @@ export default async function sessionsView({ params, collection, store }) {
   const offered = read("fields", { collection })
     .then((fields) => ({ ...fields, paths: { outcome_score: [], ...fields.paths } }));
   const sortable = offered.then((fields) => [...OWN, ...fields.parameters.filter((path) => path !== "$session.outcome_score")]);
-  const order = sort ? `by ${sort}, the ${isUp ? "lowest" : "highest"}` : `the ${isUp ? "oldest" : "newest"}`;
+  const order = sort ? `by ${sort}, the ${isUp ? "lowest" : "highest"}` : `the ${isUp ? "oldest" : audit ? "worst" : "newest"}`;
+  const list = new URLSearchParams([...params].filter(([name]) => LISTING.includes(name)));
+  const linkTo = (id) => link("session", { id, list: `${list}` });
+  const [auditing, exporting] = [h("span.auditing"), h("div.slot")];
+  // The list need not wait for these.
+  offered.then(({ episode }) => episode && read("player", { memory_id: episode })).then((outline) => {
+    const series = auditable(outline?.tracks ?? []);
+    if (!series.length && !audit) return;
+    const options = [["", "nothing"], ...[...new Set([...series, audit ?? series[0]])].map((path) => [path, path])];
+    const start = (path) => go(changed({ audit: path, sort: null, direction: null, offset: null }));
+    fill(auditing, audit ? h("label", "Audit by", pick("Audit by", options, audit, start))
+      : h("button.primary", { type: "button", onclick: () => start(series[0]), title: "Find the idle, truncated, jerky, repeated and odd episodes" }, "Audit"));
+    fill(exporting, exportPanel({ ...narrowed(params), collection }, { series, isStamped: Boolean(outline?.moments) }, overview.stats.db.includes("://")));
+  }, () => {});
   return [
     title,
     controls(params, offered, [
-      pathInput("sort", "Sort by", sort, sortable, { placeholder: OWN[0] }),
+      pathInput("sort", "Sort by", sort, sortable, { placeholder: audit ? "the audit" : OWN[0] }),
       h("label", "Order", choice("direction", "Order", isUp ? "up" : "", DIRECTIONS)),
       h("label", "Status", choice("status", "Status", status, STATUSES)),
       ...[["since", "From"], ["until", "To"]].map(([name, label]) =>
         h("label", label, h("input", { id: name, name, type: "date", value: params.get(name) }))),
+      auditing,
     ], { refused: UNFILTERED }),
     page.error ? problem(page.error)
       : !page.total ? empty(`No ${status} sessions${["filter", "since", "until"].some((name) => params.has(name)) ? " pass the filters" : ""}`,
         unknownPaths(page.unknown_paths), `This collection has ${counted(total, "session")} in all.`)
       : [
         mistyped(page.unknown_paths),
-        status !== "open" && trend(page.outcomes, span, page.total, offered),
+        status !== "open" && trend(page.outcomes, span, page.total, offered, linkTo),
+        exporting,
         h("div.caption", h("span", { role: "status" },
-          counted(page.total, `${status} session`.trim()), page.total < total && ` of ${whole(total)}`, `, ${order} first`)),
-        h("ol.panel.rows.sessions", rows(page, sort)),
-        pager(page, sort || isUp ? ["Before", "After"] : ["Newer", "Older"]),
+          counted(page.total, `${status} session`.trim()), page.total < total && ` of ${whole(total)}`, `, ${order} first`,
+          audit && `. The audit flags ${whole(page.flagged)}.`)),
+        h("ol.panel.rows.sessions", rows(page, sort, linkTo)),
+        pager(page, sort || isUp || audit ? ["Before", "After"] : ["Newer", "Older"]),
       ],
   ];
 }
 
-function trend(outcomes, span, total, offered) {
+function trend(outcomes, span, total, offered, linkTo) {
   const isScore = outcomes.path === "outcome_score";
   const scores = outcomes.scores.filter((score) => score !== null);
   const unscored = outcomes.scores.length - scores.length;
@@ -97,13 +116,13 @@ function trend(outcomes, span, total, offered) {
       charts,
       spans.length > 1 && choice("span", "Sessions to chart", Math.min(span, total), labelled, onchange)),
     scores.length
-      ? outcomeChart(outcomes, (id) => link("session", { id }))
+      ? outcomeChart(outcomes, linkTo)
       : h("p.hint", span < total ? `None of the latest ${whole(span)} has ` : "None has ",
         isScore ? "a score. Open an episode to mark it." : "a number there."));
 }
 
 /** The value that a session was sorted by comes first, as it may be far down its context, or a memory's. */
-function rows({ items, values, openings }, sort) {
+function rows({ items, values, openings, audits }, sort, linkTo) {
   const path = sort?.replace(/^\$session\./, "");
   const shown = items.map((session, i) => ({
     ...session,
@@ -113,11 +132,13 @@ function rows({ items, values, openings }, sort) {
   const rounding = roundingAmong(shown);
   return shown.map((session, i) => h("li",
     h("div",
-      h("p", sessionLink(session.session_id, moment(session.started_at))),
-      h("p.meta", h("span", memoryCount(session.memory_count)),
-        session.ended_at && h("span", duration(session.started_at, session.ended_at)))),
+      h("p", h("a", { href: linkTo(session.session_id) }, episodeName(session) ?? moment(session.started_at))),
+      h("p.meta", episodeName(session) && Date.parse(session.started_at) > 0 && h("time", moment(session.started_at)),
+        h("span", memoryCount(session.memory_count)),
+        session.ended_at > session.started_at && h("span", duration(session.started_at, session.ended_at)))),
     h("div.memory",
-      openings[i] && h("p.content", { lang: languageOf(openings[i]), dir: "auto" }, sessionLink(session.session_id, openings[i])),
-      chips(session.context, session.more_fields, rounding)),
+      openings[i] && h("p.content", { lang: languageOf(openings[i]), dir: "auto" }, h("a", { href: linkTo(session.session_id) }, openings[i])),
+      audits[i]?.reason && h("p.verdict", flagBadges(audits[i].flags), h("span", audits[i].reason)),
+      chips(session.context.filter(([path]) => path !== "episode" || path === sort), session.more_fields, rounding)),
     outcome(session)));
 }
