@@ -33,8 +33,9 @@ def outline(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
     others = [p for p in curves if not _rank(series[p])[1]] or paths[len(cameras) :]
     times = np.unique(np.concatenate([[0], *(each.at for each in series.values())]))
     moments = np.union1d(times[:: len(times) // _MOST_MOMENTS + 1], times[-1])
-    videos = (each.track.rate for each in series.values())
-    rates = (r for r in (metadata.get("fps"), *videos) if isinstance(r, int | float) and r > 0)
+    rate = main and main.rate
+    if main and main.times is not None and not rate and (span := np.ptp(main.times)):
+        rate = round(1e9 * (main.length - 1) / span, 3)
     return {
         "memory": display.in_brief(store.reader.get(recording.memory.id, keys=())),
         "parts": recording.ids,
@@ -44,7 +45,9 @@ def outline(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
         "end": times[-1] if recording.is_stamped else math.ceil(times[-1]),
         "moments": moments.tolist() if recording.is_stamped else None,
         "uneven": [p for p in cameras if main and _is_uneven(series[p], main.length)],
-        "fps": next(rates, None),
+        "fps": rate,
+        # An export counts a trim in seconds only for a bag.
+        "can_trim": recording.is_bag or not recording.is_stamped,
         "unplayed": [path for path in recording.found if path not in paths],
         "missing": metadata.get("missing"),
     }

@@ -1,6 +1,6 @@
 """A stored episode made ready to play: its series on one clock, and any frame of its cameras.
 
-A time is a step. For an episode with stamps and no rate, it is the seconds since the first stamp.
+A time is a step. For a bag, or series with stamps of their own, it is the seconds since the first.
 """
 
 import math
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robotmem.core.errors import NotFoundError
-from robotmem.core.series import as_points, is_image
+from robotmem.core.series import as_points, is_image, value_at
 from robotmem.core.video import decoded_frames
 from robotmem.formats.videos import as_jpeg
 from robotmem.store.contract import Store
@@ -121,9 +121,10 @@ class Recording:
                 order = column_order(reader, self.memory.collection, path, track.names)
                 tracks[path] = track.ordered(order)
         self.found = {path or "data": Played(store, t) for path, t in tracks.items() if t.length}
-        stamped = [t.times for t in tracks.values() if t.length and isinstance(t.clock, str)]
-        self.is_stamped = bool(stamped) and "fps" not in self.memory.metadata
-        self._zero = min((times.min() for times in stamped if times is not None), default=0)
+        stamps = {t.clock: t.times for t in tracks.values() if t.length and isinstance(t.clock, str)}
+        self.is_bag = value_at(self.memory.metadata, ["source", "format"]) == "rosbag"
+        self.is_stamped = len(stamps) > (not self.is_bag)
+        self._zero = min((times.min() for times in stamps.values() if times is not None), default=0)
 
     @cached_property
     def main(self) -> Track | None:

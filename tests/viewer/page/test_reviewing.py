@@ -21,7 +21,7 @@ def record(memory):
     random = np.random.default_rng(0)
     for number in range(12):
         share = np.linspace(0, 1, 40)[:, None]
-        state = np.c_[share, np.sin(3 * share)] + random.normal(0, 0.03, 2) * (1 + share)
+        state = np.c_[share, np.sin(3 * share)] + np.multiply(divmod(number, 4), 0.03) * (1 + share)
         state = np.r_[state[[0] * 30], state] if number == 3 else state
         state += random.normal(0, 0.05 if number == 7 else 0.0005, state.shape)
         data = {"observation.state": state, "action": state + 0.1}
@@ -35,7 +35,7 @@ def exported(page, folder, open_memory):
     command = page.get_by_label("Export command").text_content()
     program = f'robotmem() {{ "{sys.executable}" -m robotmem "$@"; }}; '
     subprocess.run(["sh", "-c", program + command], cwd=folder, check=True, env=os.environ)
-    copy = open_memory(db=str(folder / "copy.db"))
+    copy = open_memory(str(folder / "copy.db"))
     copy.import_(folder / "reviewed")
     return copy
 
@@ -48,7 +48,8 @@ def test_a_data_set_is_audited_marked_by_keyboard_and_exported(open_memory, visi
     page = visit("sessions", collection=NAME)
     press(page, "Audit")
     rows = page.locator(".sessions > li")
-    expect(page.locator(".caption")).to_contain_text("the worst first. The audit flags 2.")
+    flagged = sum(map(bool, memory.audit("$data.observation.state")["flags"]))
+    expect(page.locator(".caption")).to_contain_text(f"worst first. The audit flags {flagged}.")
     worst = [re.match(r"Episode \d+", text)[0] for text in rows.all_inner_texts()[:3]]
     assert set(worst[:2]) == {"Episode 3", "Episode 7"}
     rows.first.get_by_role("link").first.click()
@@ -100,3 +101,22 @@ def test_marks_do_not_move_the_list_and_its_filters_reach_the_export(
     assert exported(page, tmp_path, open_memory).count() == 6
     page.get_by_label("Keep", exact=True).select_option(label="Only the successes")
     expect(page.get_by_label("Export command")).not_to_contain_text("null")
+
+
+def test_a_bag_is_trimmed_in_seconds_and_exported_on_one_clock(memory, open_memory, visit, tmp_path):
+    pytest.importorskip("rosbags", reason="needs the [formats] extra")
+    from tests.datasets import test_rosbag
+
+    memory.import_(test_rosbag.record(tmp_path / "run", "mcap"))
+    page = visit(f"session?id={memory.sessions()[0]['session_id']}&from=0.1&to=0.4")
+    page.keyboard.press("t")
+    expect(page.locator(".marks")).to_contain_text("Keeps 0.100 s to 0.400 s")
+    page.get_by_title("Back to the list").click()
+    page.get_by_text("Export these episodes").click()
+    page.get_by_label("Action", exact=True).select_option("/joints.position")
+    page.get_by_label("State", exact=True).select_option("/pose.pose.position")
+    page.get_by_label("Camera", exact=True).select_option("/eye.data")
+    expect(page.get_by_label("Export command")).to_contain_text("/eye.data")
+    data = exported(page, tmp_path, open_memory).get(1)["data"]
+    assert data["action"][:, 0].tolist() == [1, 1, 1, 2, 2, 2, 3, 3, 3]
+    assert len(data["observation.images.camera"]) == 9

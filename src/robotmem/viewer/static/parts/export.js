@@ -7,18 +7,18 @@ import { toast } from "./states.js";
 
 const KEPT = [["unfailed", "All but the failures"], ["successes", "Only the successes"]];
 const FORMATS = [["lerobot", "LeRobot"], ["minari", "Minari"]];
-const COLUMNS = { action: "Action", "observation.state": "State" };
+const COLUMNS = { action: "Action", "observation.state": "State", "observation.images.camera": "Camera" };
 const USUAL_FPS = 30;
 
 /** `narrowing` is that of the list. A bag has no steps, so its `series` must be told to be actions or states. */
-export function exportPanel(narrowing, { series, isStamped }, isPostgres) {
+export function exportPanel(narrowing, { series, cameras, isStamped }, isPostgres) {
   const choices = choicesOf("export");
   const chosen = (name, options) => choices.get(name) ?? options[0]?.[0];
-  const paths = [["", "choose…"], ...series.map((path) => [path, path])];
+  const paths = (label) => [["", "choose…"], ...(label === "Camera" ? cameras : series).map((path) => [path, path])];
   const body = h("div");
   const load = redrawing(body, async () => {
     const columns = Object.keys(COLUMNS).filter(choices.get).map((name) => [name, `$data.${choices.get(name)}`]);
-    if (isStamped && !columns.length) return void fill(body, h("p.hint", "Choose which series is the action, and which is the state."));
+    if (isStamped && !choices.get("action")) return void fill(body, h("p.hint", "Choose which series is the action, and which is the state."));
     const resampling = isStamped && { columns: JSON.stringify(Object.fromEntries(columns)), fps: choices.get("fps") ?? USUAL_FPS };
     const command = await read("command", { ...narrowing, ...resampling, keep: chosen("keep", KEPT), format: chosen("format", FORMATS) });
     const code = h("code.command", { tabindex: 0, "aria-label": "Export command" }, command);
@@ -43,7 +43,7 @@ export function exportPanel(narrowing, { series, isStamped }, isPostgres) {
     h("summary", "Export these episodes"),
     h("div.choices", select("keep", "Keep", KEPT), select("format", "Format", FORMATS),
       isStamped && [
-        Object.entries(COLUMNS).map(([name, label]) => select(name, label, paths)),
+        Object.entries(COLUMNS).map(([name, label]) => paths(label).length > 1 && select(name, label, paths(label))),
         h("label", "Steps a second", h("input.end", {
           type: "number", min: 1, value: choices.get("fps") ?? USUAL_FPS, onchange: ({ target }) => choose("fps")(target.value),
         })),

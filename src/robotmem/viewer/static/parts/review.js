@@ -66,7 +66,7 @@ function labelJson(typed) {
  * session after each mark.
  */
 export function marks(first, played, { isReadOnly, onchange, signal }) {
-  const clock = played?.clock;
+  const clock = played?.canTrim ? played.clock : null;
   // A label's stop is exclusive in steps. On the clock, both ends count.
   const past = clock?.isStamped ? 0 : 1;
   let [session, audit] = [first, {}];
@@ -83,7 +83,7 @@ export function marks(first, played, { isReadOnly, onchange, signal }) {
   const score = (value) => () => save(value === null ? { clears_score: true } : { outcome_score: value });
   const trim = (stretch) => save({ labels: { trim: stretch && [stretch[0], stretch[1] + past] } });
   const trimToSelection = () => (clock.stretch ? trim(clock.stretch) : toast("First select what to keep: drag over a curve, or press [ and ]."));
-  const hasIdleEnds = () => audit.moving && (audit.moving[0] > 0 || audit.moving[1] < clock.end) && audit.moving[0] < audit.moving[1];
+  const hasIdleEnds = () => clock && audit.moving && (audit.moving[0] > 0 || audit.moving[1] < clock.end) && audit.moving[0] < audit.moving[1];
 
   const suggested = JSON.parse(sessionStorage.labels ?? "[]");
   const input = h("input", {

@@ -64,7 +64,9 @@ export default async function sessionsView({ params, collection, store }) {
     const start = (path) => go(changed({ audit: path, sort: null, direction: null, offset: null }));
     fill(auditing, audit ? h("label", "Audit by", pick("Audit by", options, audit, start))
       : h("button.primary", { type: "button", onclick: () => start(series[0]), title: "Find the idle, truncated, jerky, repeated and odd episodes" }, "Audit"));
-    fill(exporting, exportPanel({ ...narrowed(params), collection }, { series, isStamped: Boolean(outline?.moments) }, overview.stats.db.includes("://")));
+    const cameras = (outline?.tracks ?? []).filter(({ kind }) => kind === "camera").map(({ path }) => path);
+    const kinds = { series, cameras, isStamped: Boolean(outline?.moments) };
+    fill(exporting, exportPanel({ ...narrowed(params), collection }, kinds, overview.stats.db.includes("://")));
   }, () => {});
   return [
     title,
