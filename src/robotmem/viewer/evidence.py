@@ -11,6 +11,8 @@ from robotmem.calls.viewing.browsing import last_page_by, outdated
 from robotmem.calls.viewing.outcomes import Places, Placing, Range, contrast, places
 from robotmem.core import inputs, results
 from robotmem.core.errors import NotFoundError
+from robotmem.core.points import point_of
+from robotmem.core.things import is_thing
 from robotmem.search.space import nearest_to_each
 from robotmem.viewer import display, fields
 from robotmem.viewer.drawing import widest_axes
@@ -118,6 +120,21 @@ def nearest(
         with suppress(NotFoundError):  # It may have been purged this moment.
             shown.append(display.in_brief(store.reader.get(memory_id, keys=())) | place)
     return {"target": target.tolist(), "memories": shown}
+
+
+def changes(store: Handles, /, *, memory_id: int | None = None, **scope: Any) -> dict[str, Any]:
+    """Of the things that `observe` follows. One thing also has its `usual` places."""
+    scope |= {"context_filter": {"$id": memory_id}} if memory_id else {}
+    found: list[dict[str, Any]] = [
+        {"id": each["id"], "at": each["at"], "kind": each["kind"], "text": each["after_text"]}
+        | {"place": each["after"].get("place"), "position": point_of(each["after"].get("position"))}
+        for each in store.reader.changes(**scope)["changes"]
+        if is_thing(each["key"])
+    ]
+    points = [(each["position"] + [0, 0])[:3] for each in found if each["position"]]
+    has_places = memory_id and any(each["place"] for each in found)
+    usual = has_places and store.reader.summarize(by="place", over="time", **scope)["groups"]
+    return {"changes": found, "axes": points and widest_axes(points), "usual": usual or []}
 
 
 def _places(store: Handles, placing: dict[str, Any]) -> Places:

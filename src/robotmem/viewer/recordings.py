@@ -121,7 +121,9 @@ class Recording:
                 order = column_order(reader, self.memory.collection, path, track.names)
                 tracks[path] = track.ordered(order)
         self.found = {path or "data": Played(store, t) for path, t in tracks.items() if t.length}
-        stamps = {t.clock: t.times for t in tracks.values() if t.length and isinstance(t.clock, str)}
+        stamps = {
+            t.clock: t.times for t in tracks.values() if t.length and isinstance(t.clock, str)
+        }
         self.is_bag = value_at(self.memory.metadata, ["source", "format"]) == "rosbag"
         self.is_stamped = len(stamps) > (not self.is_bag)
         self._zero = min((times.min() for times in stamps.values() if times is not None), default=0)

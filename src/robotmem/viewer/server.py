@@ -53,6 +53,7 @@ _READS: dict[str, _Call] = {
     "order": sessions.order,
     "verdict": review.verdict,
     "command": review.command,
+    "changes": evidence.changes,
     "evidence": evidence.evidence,
     "replay": sessions.replay,
     "route": sessions.route,

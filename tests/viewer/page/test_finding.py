@@ -170,3 +170,29 @@ def test_the_map_takes_any_path_that_is_typed(kitchen, memory, visit):
     expect(page.get_by_role("heading", name="1 memory")).to_be_visible()
     visit("map?field=arm.jionts")
     expect(page.locator(".empty")).to_contain_text("No memory has arm.jionts")
+
+
+def test_the_map_shows_things_at_any_time_and_a_thing_where_it_has_been(memory, clock, visit):
+    shelf, table = ({"place": "shelf", "position": [9, 0]}, {"place": "table", "position": [0, 0]})
+    lamp = {"name": "lamp", "place": "desk", "position": [4, 5]}
+    for mugs, days in ([shelf], 3), ([table], 1), ([], 1):
+        for _ in range(12):
+            seen = [lamp, *({"name": "mug", **where} for where in mugs)]
+            memory.observe(seen, looked_at=["shelf", "table", "desk"])
+            clock.advance(hours=2 * days)
+    page = visit("map")
+    places = page.locator(".places > li")
+    expect(places).to_have_text(["desklamp", "Gonemug from table"])
+    page.get_by_label("Time").press("Home")
+    expect(places).to_have_text(["desklamp", "shelfmug"])
+    page.get_by_label("Time").press("ArrowRight")
+    expect(places).to_have_text(["desklamp", "tablemug"])
+    page.reload()
+    expect(page.locator(".news")).to_have_text("mug is at table")
+    page.locator("canvas").click(position=dot(page, "failure"))
+    expect(page.locator(".trail li b")).to_have_text(["gone", "moved", "appeared"])
+    expect(page.locator(".trail dt")).to_have_text(["shelf", "table"])
+    page.locator(".trail li a").last.click()
+    expect(places).to_have_text(["desklamp", "shelfmug"])
+    page.get_by_label("Show", exact=True).select_option(label="all memories")
+    expect(page.get_by_role("heading", name="1 memory")).to_be_visible()

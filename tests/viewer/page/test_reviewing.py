@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -30,18 +31,20 @@ def record(memory):
             episode.save_perception("reach", "procedural", data, {"fps": 10}, context=context)
 
 
-def exported(page, folder, open_memory):
+def exported(page, folder, open_memory, db=""):
     """Runs the page's command in a shell, and imports what it wrote."""
     command = page.get_by_label("Export command").text_content()
     program = f'robotmem() {{ "{sys.executable}" -m robotmem "$@"; }}; '
-    subprocess.run(["sh", "-c", program + command], cwd=folder, check=True, env=os.environ)
+    secret = {"PGPASSWORD": urlsplit(db).password or ""}
+    assert not secret["PGPASSWORD"] or secret["PGPASSWORD"] not in page.content()
+    subprocess.run(["sh", "-c", program + command], cwd=folder, check=True, env=os.environ | secret)
     copy = open_memory(str(folder / "copy.db"))
     copy.import_(folder / "reviewed")
     return copy
 
 
 @pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)
-def test_a_data_set_is_audited_marked_by_keyboard_and_exported(open_memory, visit, tmp_path):
+def test_a_data_set_is_audited_marked_by_keyboard_and_exported(db, open_memory, visit, tmp_path):
     pytest.importorskip("pyarrow", reason="needs the [formats] extra")
     memory = open_memory(collection=NAME)
     record(memory)
@@ -78,7 +81,9 @@ def test_a_data_set_is_audited_marked_by_keyboard_and_exported(open_memory, visi
 
     page.get_by_title("Back to the list").click()
     page.get_by_text("Export these episodes").click()
-    lengths = exported(page, tmp_path, open_memory).table("trajectory.steps")["trajectory.steps"]
+    lengths = exported(page, tmp_path, open_memory, db).table("trajectory.steps")[
+        "trajectory.steps"
+    ]
     assert sorted(lengths) == sorted([38, 70 - waiting["context"]["trim"][0], *[40] * 9])
 
 
@@ -103,7 +108,9 @@ def test_marks_do_not_move_the_list_and_its_filters_reach_the_export(
     expect(page.get_by_label("Export command")).not_to_contain_text("null")
 
 
-def test_a_bag_is_trimmed_in_seconds_and_exported_on_one_clock(memory, open_memory, visit, tmp_path):
+def test_a_bag_is_trimmed_in_seconds_and_exported_on_one_clock(
+    memory, open_memory, visit, tmp_path
+):
     pytest.importorskip("rosbags", reason="needs the [formats] extra")
     from tests.datasets import test_rosbag
 
