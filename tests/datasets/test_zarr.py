@@ -96,7 +96,10 @@ def linked(root):
 
 FAULTS = {
     "pickle": lambda root: described(root, "data/img", compressor={"id": "pickle"}),
-    "rising whole numbers": lambda root: put(root, "meta/episode_ends", [5, 3, 16]),
+    "rising episode_ends": lambda root: put(root, "meta/episode_ends", [5, 3, 16]),
+    "pip install imagecodecs": lambda root: described(
+        root, "data/img", compressor={"id": "imagecodecs_new"}
+    ),
     "at most 8 GiB": enormous,
     "leads outside": linked,
     "damaged": lambda root: (root / "data/action/0.0").write_bytes(b"\x02\x01 cut"),
@@ -114,5 +117,7 @@ def test_a_bad_buffer_is_refused_with_the_cause(memory, root, cause):
 
 def test_an_absent_chunk_is_named(memory, root):
     (root / "data/action/1.0").unlink()
-    with pytest.warns(RobotMemWarning, match="1 chunks of data/action, which read as 0"):
+    with pytest.warns(
+        RobotMemWarning, match="1 chunks of data/action, which are absent and read as 0"
+    ):
         memory.import_(root)

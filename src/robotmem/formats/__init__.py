@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from robotmem.core.errors import MissingExtraError, ValidationError
 
-ZARR_ENDS = "meta/episode_ends"
-_ZIPPED_ENDS = re.compile(rf"(|.*/){ZARR_ENDS}/(\.zarray|zarr\.json)")
+_ZARR_ENDS = "meta/episode_ends"
+_ZIPPED_ENDS = re.compile(rf"(|.*/){_ZARR_ENDS}/(\.zarray|zarr\.json)")
 
 
 class _Format(NamedTuple):
@@ -31,7 +31,7 @@ class _Format(NamedTuple):
 _HDF5 = _Format("An HDF5 file", ("[!.]*.hdf5", "[!.]*.h5"), "demonstrations")
 _FORMATS = {
     "lerobot": _Format("A LeRobot data set", ("meta/info.json",), writer="lerobot_export"),
-    "zarr": _Format("A zarr replay buffer", (ZARR_ENDS,)),
+    "zarr": _Format("A zarr replay buffer", (_ZARR_ENDS,)),
     "minari": _Format(
         "A Minari data set",
         ("data/metadata.json", "data/main_data.hdf5", "main_data.hdf5", "0/metadata.json"),
