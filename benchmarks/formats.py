@@ -1,8 +1,9 @@
 """How fast each format is imported, in how much memory, and into how large a store.
 
-python -m benchmarks.formats [--steps 100000] [DATA_SET...]
+python -m benchmarks.formats [--steps 40000] [DATA_SET...]
 
-Each format is written with its library at two sizes: an arm's 14 joints, in episodes of 200 steps.
+Each format is written with its library at two sizes, the second ten times the first:
+an arm's 14 joints, in episodes of 200 steps.
 Each import is a process of its own, without a model. Its time is the CPU's, once all is loaded.
 """
 
@@ -18,6 +19,7 @@ import gymnasium as gym
 import h5py
 import minari
 import numpy as np
+import zarr
 from rosbags import rosbag2
 from rosbags.typesys import Stores, get_typestore
 
@@ -52,6 +54,33 @@ def robomimic(path, steps):
             demo = file.create_group(f"data/demo_{number}")
             demo["obs/joints"], demo["actions"] = angles[:-1], np.diff(angles, axis=0)
             demo["rewards"], demo["dones"] = np.zeros(LENGTH), np.zeros(LENGTH, int)
+
+
+def aloha(path, steps):
+    path.mkdir()
+    for number, angles in enumerate(motions(steps)):
+        with h5py.File(path / f"episode_{number}.hdf5", "w") as file:
+            file["observations/qpos"], file["action"] = angles[:-1], angles[1:]
+
+
+def maniskill(path, steps):
+    with h5py.File(path, "w") as file:
+        for number, angles in enumerate(motions(steps)):
+            file[f"traj_{number}/obs/agent/qpos"] = angles
+            file[f"traj_{number}/actions"] = np.diff(angles, axis=0)
+    episodes = [{"episode_id": number} for number in range(steps // LENGTH)]
+    path.with_suffix(".json").write_text(json.dumps({"episodes": episodes}))
+
+
+def replay_buffer(path, steps):
+    def put(name, values):
+        shape, chunks = values.shape, (1000, *values.shape[1:])
+        store = {"store": str(path), "path": name, "mode": "w"}
+        zarr.open_array(**store, shape=shape, chunks=chunks, dtype=values.dtype)[...] = values
+
+    angles = np.concatenate([each[1:] for each in motions(steps)])
+    put("data/state", angles), put("data/action", angles / 2)
+    put("meta/episode_ends", np.arange(LENGTH, len(angles) + 1, LENGTH))
 
 
 def lerobot(path, steps):
@@ -102,7 +131,7 @@ def measure(name, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=100_000)
+    parser.add_argument("--steps", type=int, default=40_000)
     parser.add_argument("data_sets", nargs="*", type=Path)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -110,8 +139,9 @@ def main():
     for path in arguments.data_sets:
         measure(path.name, path)
     makers = {"LeRobot v3": lerobot, "Minari": minari_set, "robomimic": robomimic, "MCAP": bag}
+    makers |= {"ALOHA": aloha, "ManiSkill": maniskill, "zarr": replay_buffer}
     for name, make in makers.items():
-        for steps in (arguments.steps, 4 * arguments.steps):
+        for steps in (arguments.steps, 10 * arguments.steps):
             with tempfile.TemporaryDirectory() as folder:
                 make(path := Path(folder, "source"), steps)
                 measure(name, path)

@@ -14,7 +14,7 @@ from robotmem.calls.datasets import import_data
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import StorageError, ValidationError, warn
-from robotmem.core.progress import Progress, passed_through
+from robotmem.core.progress import Progress, shown
 from robotmem.core.records import Dossier, Item, Purged, Session
 from robotmem.core.tombstones import SUCCESSOR
 from robotmem.files import make_folder, replacing, sync_folder, sync_tree
@@ -40,25 +40,25 @@ def format_of(path: Path) -> str | None:
 
 
 def import_(
-    runtime: Runtime, path: Path, asked: inputs.Importing, progress: Progress
+    runtime: Runtime, path: Path, asked: inputs.Importing, progress: Progress | None
 ) -> results.ImportedData:
     name = format_of(path)
     if asked.topics and name != "rosbag":
         raise ValidationError(f"topics: expected a ROS bag to choose from, found none at {path}.")
-    with passed_through(progress) as report:
+    with shown("Importing", progress) as report:
         if name is None:
             return cast(results.ImportedData, _import_records(runtime, path, report))
         return import_data(runtime, name, path, asked.topics, report)
 
 
 def export(
-    runtime: Runtime, path: Path, asked: inputs.Exporting, progress: Progress
+    runtime: Runtime, path: Path, asked: inputs.Exporting, progress: Progress | None
 ) -> results.Exported:
     for name in ("stretches", "columns", "fps") if asked.format == "robotmem" else ():
         if getattr(asked, name) is not None:
             raise ValidationError(f'{name}: expected format="lerobot" or "minari" with it.')
     write = _export_records if asked.format == "robotmem" else _export_data
-    with passed_through(progress) as report:
+    with shown("Exporting", progress) as report:
         return write(runtime, path, asked, report)
 
 

@@ -131,7 +131,7 @@ def export(run: Invocation, path: str, **choice: Any) -> None:
 def import_(run: Invocation, path: str, topics: tuple[str, ...]) -> None:
     """Merge an export, a data set or a ROS bag into the store.
 
-    The data sets are those of LeRobot, Minari and robomimic.
+    The data sets are those of LeRobot, Minari, robomimic, ALOHA, ManiSkill and Diffusion Policy.
     """
     from robotmem.calls.addresses import file
     from robotmem.calls.transfer import format_of
