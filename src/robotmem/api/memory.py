@@ -23,6 +23,7 @@ from robotmem.calls import (
     forget,
     learn,
     lookup,
+    neighbours,
     numbers,
     observe,
     prune,
@@ -288,7 +289,7 @@ class RobotMemory(Recording):
         :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
-        return numbers.nearest(self._runtime, inputs.Nearest.of(locals()))
+        return neighbours.nearest(self._runtime, locals())
 
     def estimate(
         self,
@@ -328,7 +329,7 @@ class RobotMemory(Recording):
         :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
-        return numbers.estimate(self._runtime, inputs.Estimating.of(locals()))
+        return neighbours.estimate(self._runtime, locals())
 
     def policy(
         self,
@@ -458,7 +459,7 @@ class RobotMemory(Recording):
         :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
-        return numbers.match(self._runtime, inputs.Match.of(locals()))
+        return neighbours.match(self._runtime, inputs.Match.of(locals()))
 
     def points(
         self,

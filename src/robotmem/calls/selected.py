@@ -17,10 +17,11 @@ from robotmem.core import inputs
 from robotmem.core.documents import abridged, loads_each
 from robotmem.core.errors import ValidationError, warn
 from robotmem.core.filters import RECORD_FIELDS, AllOf, Exists, Field, Filter, parse_field, tests_in
-from robotmem.core.points import point_in
+from robotmem.core.points import point_in, point_of
 from robotmem.index.follower import Snapshot
 from robotmem.search import Floats, Ids
 from robotmem.search.categorical import Categorical
+from robotmem.search.distances import shifted
 from robotmem.search.finder import Finder, Selection, Sightings
 
 _EXAMPLES = 20
@@ -56,12 +57,17 @@ class Selected:
         seen = self.sightings()
         self._sightings = seen.take(np.flatnonzero(np.isin(seen.ids, ids)))
 
-    def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
-        """Ids, and a column of coordinates for each. Those with the id 0 are not selected."""
+    def points(self, field: Field, dimension: int, origin: Any = 0) -> tuple[Ids, Floats]:
+        """Ids, and a column of coordinates from `origin` for each. The id 0 is not selected."""
         ids, points = self.finder.points(field, dimension)
         if not ids.any():
             self._empty.append(field)
             self._dimensions[field] = dimension
+        elif np.any(origin):  # Those floats have lost the last digits of large integers.
+            ids = ids[ids > 0]
+            column = self.finder.column(field, Sightings(ids, 0 * ids, 0 * ids))
+            exact = np.array(list(map(point_of, column.values(np.arange(len(ids))))), object)
+            points = shifted(exact, origin).T
         return ids, points
 
     def column(self, field: Field, few: Sightings | None = None) -> Categorical:

@@ -21,19 +21,21 @@ from robotmem.calls.selected import (
 )
 from robotmem.core import inputs
 from robotmem.core.errors import ValidationError
-from robotmem.core.filters import Field
+from robotmem.core.filters import Field, tests_in
 from robotmem.core.payloads import outline, refusing_damage
 from robotmem.core.records import Session
 from robotmem.core.series import DATA, Shape, as_numbers, is_image, paths_of
 from robotmem.index.series import ENDLESS, Shelf, Survey, grouped
 from robotmem.index.sketches import sketch_of
 from robotmem.search import Floats, Ids, Places
-from robotmem.search.distances import measurable
+from robotmem.search.distances import measurable, origin_near, shifted
 from robotmem.search.estimation import NEIGHBOURS, RECENT, Trials
 from robotmem.search.finder import Selection
 from robotmem.search.statistics import half_lives
 from robotmem.search.steps import Steps, nearest_rows
 from robotmem.store.contract import TryAgain
+from robotmem.store.episodes import tracks_at
+from robotmem.store.sql.connection import Cursor
 from robotmem.store.sql.reader import Reader
 
 _EXAMPLES = 10
@@ -48,21 +50,19 @@ _LOOKED_AT = 4
 
 
 @dataclass
-class _SelectedSteps:
+class SelectedSteps:
     """The steps that a call may find, and its targets as rows like theirs."""
 
     selected: Selected
     shelf: Shelf
     field: Field
     targets: Floats
+    # The targets and the steps are counted from here.
+    origin: Floats
     steps: Steps
-    is_visual: bool
+    is_visual: bool = False
     # The `$data.` paths of values that were looked for in vain.
     empty: tuple[Field, ...] = ()
-
-    def saved(self, ids: Ids, steps: Places) -> Floats:
-        width = self.targets.shape[1]
-        return self.shelf.saved(self.selected.reader, self.field, width, ids, steps)
 
     def arrays(
         self, fields: Sequence[Field], ids: Ids, steps: Ids, horizon: int | None
@@ -76,6 +76,42 @@ class _SelectedSteps:
                 array = np.full((*ids.shape, horizon) if horizon else ids.shape, np.nan)
             arrays[field.name] = array
         return {field.name: arrays[field.name] for field in fields}
+
+    def count(self) -> int:
+        """Of the selected memories. An episode in parts is one."""
+        ids = self.selected.sightings().ids
+        return int((self.shelf.episode_ids(ids) == ids).sum())
+
+    def numbers(self, asked: inputs.Nearest | inputs.Estimating) -> float:
+        """The most that all steps and their values have. Images and text count as endless."""
+        ids, size = np.unique(self.steps.ids.take(self.steps.blocks)), float(len(self.origin))
+        for field in asked.values:
+            if field.in_data:
+                survey = self.shelf.survey(self.selected.reader, field, ids)
+                sizes = (map(math.prod, survey.kinds[code]) for code in np.unique(survey.codes))
+                most = max((max(each, default=math.inf) for each in sizes), default=1)
+                size += most * (asked.horizon or 1)
+            else:
+                size += math.prod(self.selected.arrays([field], ids)[field.name].shape[1:])
+        return math.inf if self.is_visual else size * len(self.steps)
+
+    def outlives(
+        self, asked: inputs.Nearest | inputs.Estimating, unknown: list[str]
+    ) -> Callable[[Cursor], bool]:
+        """A test of whether all that was written since a cursor leaves the call's steps alone."""
+        store, path = self.selected.runtime.store, ".".join(self.field.keys)
+        own = {*self.steps.ids.take(self.steps.blocks).tolist(), *self.shelf.parts()}
+        fields = [*asked.values, *(test.field for test in tests_in(asked.context_filter))]
+        reads_sessions = any(field.in_session for field in fields)
+
+        def is_untouched(reader: Reader, cursor: Cursor) -> bool:
+            changes = reader.feed.changes(cursor)
+            ids = {*changes.edited, *changes.purged, *(seen[0] for seen in changes.sightings)}
+            if (reads_sessions and changes.sessions) or not own.isdisjoint(ids):
+                return False
+            return not any(track for _, track in tracks_at(reader, ids, path))
+
+        return lambda cursor: not unknown and store.read(lambda r: is_untouched(r, cursor))
 
     def unknown_paths(self) -> list[str]:
         """As `Selected.unknown_paths`, with the paths in the data first."""
@@ -116,7 +152,7 @@ class _SelectedSteps:
 @contextmanager
 def selecting_steps(
     runtime: Runtime, asked: inputs.Searching, given: NDArray[Any], is_motion: bool = False
-) -> Iterator[_SelectedSteps]:
+) -> Iterator[SelectedSteps]:
     """As `selecting`, for the series at `asked.field`. `given` is the targets or the motion."""
     shelf, field = runtime.shelf(), asked.field
     with selecting(runtime, asked) as selected:
@@ -125,10 +161,10 @@ def selecting_steps(
         # What a target means must not depend on the filter.
         shapes = survey.shapes or _survey_of_collection(selected, shelf, field).shapes
         if (images := _as_images(given, shapes, is_motion)) is None:
-            targets = _as_rows(given, shapes, is_motion).astype(np.float64)
-            asked.metric.check(targets)
-            steps = shelf.steps(selected.reader, field, targets.shape[1], survey)
-            yield _SelectedSteps(selected, shelf, field, targets, steps, is_visual=False)
+            asked.metric.check(rows := _as_rows(given, shapes, is_motion))
+            targets = shifted(rows, origin := origin_near(rows, asked.metric))
+            steps = shelf.steps(selected.reader, field, origin, survey)
+            yield SelectedSteps(selected, shelf, field, targets, origin, steps)
             return
 
     # A model may need minutes, so this is between two snapshots.
@@ -144,7 +180,7 @@ def selecting_steps(
         ids = np.intersect1d(shelf.episode_ids(selected.finder.with_data()), ready)
         if (frames := shelf.frames(selected.reader, field, width, ids)) is None:
             raise TryAgain("Another thread cleared the frames' vectors.", math.inf)
-        yield _SelectedSteps(selected, shelf, field, targets, frames, is_visual=True)
+        yield SelectedSteps(selected, shelf, field, targets, np.zeros(width), frames, True)
 
 
 def _survey_of_collection(selected: Selected, shelf: Shelf, field: Field) -> Survey:
@@ -181,7 +217,7 @@ def _encoded(runtime: Runtime, images: NDArray[Any]) -> Floats:
 
 
 def _step_values(
-    series: _SelectedSteps,
+    series: SelectedSteps,
     field: Field,
     ids: Ids,
     steps: Ids,
@@ -249,15 +285,15 @@ class _Source(NamedTuple):
 
 
 def step_trials(
-    series: _SelectedSteps, asked: inputs.Estimating
+    series: SelectedSteps, asked: inputs.Estimating, is_whole: bool
 ) -> tuple[dict[str, Trials], dict[str, int]]:
-    """For `estimate`: by path, the steps round the targets, and how many memories give none."""
+    """By path, the steps round the targets or else all, and how many memories give any."""
     steps, seen = series.steps, series.selected.sightings()
     owners = series.shelf.episode_ids(seen.ids)
     size = max(owners.max(initial=0), steps.ids.max(initial=0)) + 1
     is_searched = np.zeros(size, bool)
     is_searched[steps.ids.take(steps.blocks)] = True
-    trials, left_out = {}, {}
+    trials, used, targets = {}, {}, None if is_whole else series.targets
     for field in asked.values:
         if field.in_data:
             source = _in_data(series, field, is_searched, asked.horizon)
@@ -271,37 +307,37 @@ def step_trials(
         # As `estimated` does: the old must not crowd out the recent.
         groups = [group for group in (ages <= RECENT, ages > RECENT) if group.any()]
         found = [
-            _round_targets(series, steps.up_to(source.lengths * g), source, asked) for g in groups
+            _round_targets(steps.up_to(source.lengths * g), source, targets, asked) for g in groups
         ]
         none = np.zeros(0, np.intp), np.zeros((0, *source.shape))
         places, values = map(np.concatenate, zip(none, *found, strict=True))
-        points = steps.exact(places, series.saved).T
+        points = steps.points(places)
         own_ages = None if asked.half_life is None else ages.take(steps.located(places)[0])
         trials[field.name] = Trials.of(points, values, own_ages).only(
             measurable(points, asked.metric)
         )
-        left_out[field.name] = int((~counts & (owners == seen.ids)).sum())
-    return trials, left_out
+        used[field.name] = int((counts & (owners == seen.ids)).sum())
+    return trials, used
 
 
 def _round_targets(
-    series: _SelectedSteps, steps: Steps, source: _Source, asked: inputs.Estimating
+    steps: Steps, source: _Source, targets: Floats | None, asked: inputs.Estimating
 ) -> tuple[Places, Floats]:
     """Rows that hold each target's nearest places, and their values, which are finite."""
 
     def valued(places: Places) -> tuple[Any, Floats]:
-        values = source.read(*steps.located(places)[:2])
+        values = source.read(*steps.located(places))
         return np.isfinite(values).all(tuple(range(1, values.ndim))), values
 
     count = NEIGHBOURS + NEIGHBOURS // 4
-    if steps.sizes.take(steps.blocks).sum() <= count * len(series.targets):
+    if targets is None or len(steps) <= count * len(targets):
         has, values = valued(places := steps.places_in(steps.blocks))
         return places[has], values[has]
     found = [(np.zeros(0, np.intp), np.zeros((0, *source.shape)))]
-    for target in series.targets:
+    for target in targets:
         n = count
         while True:
-            places, far = nearest_rows(steps, series.saved, target, n, np.inf, asked.metric)
+            places, far = nearest_rows(steps, target, n, np.inf, asked.metric)
             has, values = valued(places)
             if len(places) < n or n >= _MOST_STEPS or len(np.unique(far[has])) >= NEIGHBOURS:
                 break
@@ -320,7 +356,7 @@ def _in_context(table: Floats, ids: Ids, rows: Places, size: int) -> _Source:
 
 
 def _in_data(
-    series: _SelectedSteps, field: Field, is_searched: NDArray[np.bool_], horizon: int | None
+    series: SelectedSteps, field: Field, is_searched: NDArray[np.bool_], horizon: int | None
 ) -> _Source:
     """The rows of the shape that most of the memories have."""
     reader = series.selected.reader

@@ -252,9 +252,9 @@ def _horizon(value: int, info: ValidationInfo) -> int:
     return value
 
 
-def _array(value: Any) -> Any:
+def as_rows(value: Any) -> Any:
     """ROS's points are rows, be they a list of dicts or a dict with a series for each axis."""
-    if isinstance(value, dict):
+    if isinstance(value := from_tensor(value, "targets"), dict):
         return np.asarray(coordinates(value)).T
     return np.asarray(list(map(coordinates, value)) if isinstance(value, list | tuple) else value)
 
@@ -263,7 +263,7 @@ def _rows(value: object, info: ValidationInfo) -> Any:
     """What they mean is known only beside the series, so their shape and dtype stay."""
     name, expected = _place(info), "finite numbers in an array of rows or images"
     try:
-        array = _array(from_tensor(value, *name))
+        array = as_rows(from_tensor(value, *name))
     except (ValueError, TypeError, RuntimeError):
         raise refusal(name, expected, value) from None
     if array.dtype.kind not in "biuf" or 0 in array.shape[1:] or array.shape == (0,):
@@ -288,13 +288,13 @@ def target_rows(value: object, info: ValidationInfo) -> Any:
     expected = "one point, or finite numbers in an array of shape (targets, dimensions)"
     value = from_tensor(value, "targets")
     try:
-        array = np.atleast_2d(_array(value))
+        array = np.atleast_2d(as_rows(value))
     except ValueError:
         raise refusal(("targets",), expected, value) from None
     is_table = array.ndim == 2 and array.shape[1] and array.dtype.kind in "iuf"
     if not (is_table and np.isfinite(array).all()):
         raise refusal(("targets",), expected, value)
-    return array.astype(np.float64)
+    return array
 
 
 def _metric(value: object, info: ValidationInfo) -> Metric:

@@ -20,7 +20,8 @@ from robotmem.core.series import Shape, is_image
 from robotmem.index.arrays import DynamicArray
 from robotmem.process import no_fork
 from robotmem.search import Floats, Ids, Places
-from robotmem.search.steps import BLOCK, Steps, singles, squares_of
+from robotmem.search.distances import shifted
+from robotmem.search.steps import BLOCK, Steps, squares_of
 from robotmem.store.episodes import StoredEpisode, Track, column_order, episodes_of, tracks_at
 from robotmem.store.sql.connection import Cursor
 from robotmem.store.sql.reader import Reader, State
@@ -45,13 +46,10 @@ class _StepColumn:
     def __init__(self, width: int) -> None:
         self.size_when_checked = 0
         self._has = DynamicArray(bool)
-        self._rows, self._squares = DynamicArray(np.float32, (0, width)), DynamicArray(np.float32)
-        self._largest = np.zeros(width, np.float32)
-        self._ids, self._steps, self._firsts, self._sizes = (
-            DynamicArray(np.int64) for _ in range(4)
-        )
-        self._is_exact, self._centres = DynamicArray(bool), DynamicArray(np.float32, (0, width))
-        self._centre_squares, self._radii = DynamicArray(np.float32), DynamicArray(np.float32)
+        self._rows, self._squares = DynamicArray(np.float32, (0, width)), DynamicArray(np.float64)
+        self._centres, self._radii = DynamicArray(np.float64, (0, width)), DynamicArray(np.float64)
+        # The ids, steps, firsts and sizes of `Steps`.
+        self._blocks = DynamicArray(np.int64, (4, 0))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -79,49 +77,36 @@ class _StepColumn:
         if not (is_finite := np.isfinite(points)).all():
             kept = is_finite.all(1)
             ids, at, points = ids[kept], at[kept], points[kept]
-        if len(rows := singles(points)):
-            self._add(ids, at, rows, np.array_equal(rows, points))
+        if len(points):
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._add(ids, at, points)
 
     def of(self, ids: Ids) -> Steps:
         self.missing(ids)
         is_chosen = np.zeros(len(self._has), bool)
         is_chosen[ids] = True
-        return Steps(
-            self._rows.view,
-            self._squares.view,
-            self._largest,
-            self._ids.view,
-            self._steps.view,
-            self._firsts.view,
-            self._sizes.view,
-            self._is_exact.view,
-            self._centres.view,
-            self._centre_squares.view,
-            self._radii.view,
-            is_chosen.take(self._ids.view).nonzero()[0],
-        )
+        ids, steps, firsts, sizes = self._blocks.view
+        balls, chosen = (self._centres.view, self._radii.view), is_chosen.take(ids).nonzero()[0]
+        return Steps(self._rows.view, self._squares.view, ids, steps, firsts, sizes, *balls, chosen)
 
-    def _add(self, ids: Ids, at: Ids, rows: NDArray[np.float32], is_exact: bool) -> None:
+    def _add(self, ids: Ids, at: Ids, points: NDArray[Any]) -> None:
+        if not np.array_equal(points.astype(self._rows.view.dtype, copy=False), points):
+            self._rows.adopt(self._rows.view.astype(np.float64), len(self))
+        rows = points.astype(np.float64, copy=False)
         # Blocks end at multiples of `BLOCK`, so that a run is cut alike however it arrives.
         begins = at % BLOCK == 0
         begins[0] = True
         begins[1:] |= (ids[1:] != ids[:-1]) | (at[1:] != at[:-1] + 1)
         firsts = begins.nonzero()[0]
         sizes = np.diff(firsts, append=len(rows))
-        centres = np.add.reduceat(rows, firsts) / sizes[:, None].astype(np.float32)
+        centres = np.add.reduceat(rows, firsts) / sizes[:, None]
         squares = squares_of(rows - centres.repeat(sizes, 0))
         self._radii.extend(np.sqrt(np.maximum.reduceat(squares, firsts)))
-        self._largest = np.maximum(self._largest, np.abs(rows).max(0))
         self._centres.extend(centres)
-        self._centre_squares.extend(squares_of(centres))
-        self._ids.extend(ids[firsts])
-        self._steps.extend(at[firsts])
-        self._firsts.extend(firsts + len(self))
-        self._sizes.extend(sizes)
-        self._is_exact.extend(np.full(len(firsts), is_exact))
+        self._blocks.extend([ids[firsts], at[firsts], firsts + len(self), sizes])
         self.make_room(len(rows))
         self._squares.extend(squares_of(rows))
-        self._rows.extend(rows)
+        self._rows.extend(points)
 
 
 class Survey(NamedTuple):
@@ -208,6 +193,10 @@ class Shelf:
         ids[later] = [self._episode_of[i] for i in ids[later].tolist()]
         return ids
 
+    def parts(self) -> list[int]:
+        """Of all the surveyed episodes that have several."""
+        return list(self._episode_of)
+
     def survey(self, reader: Reader, field: Field, ids: Ids) -> Survey:
         with self._changing((field,), _Catalogue) as held:
             held.grow_to(int(ids.max(initial=0)) + 1)
@@ -224,13 +213,14 @@ class Shelf:
             has = codes > _ABSENT
             return Survey(ids[has], codes[has], held.kinds, held.lengths.view, held.has_clock.view)
 
-    def steps(self, reader: Reader, field: Field, width: int, survey: Survey) -> Steps:
-        ids, key = survey.with_rows_of(width), (field, width)
+    def steps(self, reader: Reader, field: Field, origin: Floats, survey: Survey) -> Steps:
+        """The rows of the length of `origin`, counted from there."""
+        ids, key = survey.with_rows_of(width := len(origin)), (field, origin.tobytes())
         self._drop_if_stale(reader, key)
         with self._changing(key, _StepColumn, width) as column:
             if len(new := np.sort(column.missing(ids))):
                 column.make_room(int(survey.lengths.take(new).sum()))
-                for batch in _batches(reader, self.tracks(reader, field, new.tolist()), width):
+                for batch in _batches(reader, self.tracks(reader, field, new.tolist()), origin):
                     column.add(batch)
             return column.of(ids)
 
@@ -280,14 +270,6 @@ class Shelf:
                 self._recent_bytes -= _bytes_of(self._recent.pop(next(iter(self._recent))))
         # Only the copy keeps the mp4.
         return replace(track) if track and track.is_video else track
-
-    def saved(self, reader: Reader, field: Field, width: int, ids: Ids, steps: Places) -> Floats:
-        """Rows as they were saved. Those of a memory that has been purged are NaN."""
-        points = np.full((len(ids), width), np.nan)
-        for episode_id, own in grouped(ids):
-            if track := self.track(reader, field, episode_id):
-                points[own] = track.points(reader, steps.take(own), width)
-        return points
 
     def _note(self, episode: StoredEpisode) -> None:
         ids = [part.id for part in episode.parts]
@@ -349,14 +331,15 @@ def _bytes_of(track: Track | None) -> int:
 
 
 def _batches(
-    reader: Reader, tracks: Iterator[tuple[int, Track]], width: int
+    reader: Reader, tracks: Iterator[tuple[int, Track]], origin: Floats
 ) -> Iterator[list[tuple[int, int, NDArray[Any]]]]:
     batch: list[tuple[int, int, NDArray[Any]]] = []
+    width, is_shifted = len(origin), origin.any()
     size, count = BLOCK * max(1, _BATCH_NUMBERS // width // BLOCK), 0
     for episode_id, track in tracks:
         for first in range(0, track.length, size):
             points = track.points(reader, np.arange(first, min(first + size, track.length)), width)
-            batch.append((episode_id, first, points))
+            batch.append((episode_id, first, shifted(points, origin) if is_shifted else points))
             if (count := count + len(points)) >= size:
                 yield batch
                 batch, count = [], 0

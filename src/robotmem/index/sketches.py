@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from robotmem.core.errors import ValidationError
 from robotmem.core.payloads import PIECE_BYTES, Read, outline, refusing_damage
 from robotmem.core.series import Series, is_image, paths_of, value_at
-from robotmem.search.steps import Singles, singles, squares_of
+from robotmem.search.space import Singles, singles
+from robotmem.search.steps import squares_of
 from robotmem.store.sql.reader import Reader
 
 # These three bound the work of an ending. docs/series.md states them.

@@ -57,7 +57,7 @@ def flattened(points: Points, metric: Metric) -> Points:
     """
     if metric.is_cosine:
         return _unit(points)
-    if not metric.turning:
+    if not (metric.angles or metric.quaternions):
         return points * _weights(metric, points) if metric.weights else points
     weights = _weights(metric, points)
     parts = [np.delete(points * weights, metric.turning, axis=0)]
@@ -72,9 +72,9 @@ def flattened(points: Points, metric: Metric) -> Points:
     return np.concatenate(parts)
 
 
-def flat_reach(squares: Points, metric: Metric) -> Points:
-    """The most that these squared distances can be between the `flattened` points."""
-    return 2 * np.sqrt(squares) if metric.is_cosine else squares
+def flat_reach(squares: Any, metric: Metric) -> Any:
+    """The most that a squared distance, or an array of them, can be between `flattened` points."""
+    return 2 * squares**0.5 if metric.is_cosine else squares
 
 
 def measurable(points: Points, metric: Metric) -> NDArray[np.bool_]:
@@ -83,6 +83,24 @@ def measurable(points: Points, metric: Metric) -> NDArray[np.bool_]:
     for places in [slice(None)] if metric.is_cosine else map(list, metric.quaternions):
         has &= points[places].any(axis=0)
     return has
+
+
+def origin_near(targets: Points, metric: Metric) -> Points:
+    """Zeros, but where the first row is too large for a float to hold every integer near it.
+
+    Times in nanoseconds are. Counted from this origin, they keep their last digits.
+    """
+    first = targets[:1].astype(np.float64).sum(axis=0)
+    is_large = (np.abs(first) >= 2**53) & (np.abs(first) <= 2**64) & (not metric.is_cosine)
+    is_large[metric.turning] = False
+    return np.where(is_large, np.rint(first / 2**52) * 2**52, 0)
+
+
+def shifted(rows: Points, origin: Points) -> Points:
+    """`rows` less `origin`, as floats that are rounded only afterwards."""
+    low = np.where(origin, rows % 2048, 0) if rows.dtype.kind != "f" and origin.any() else 0
+    exact: Points = (rows - low).astype(np.float64) - origin + np.asarray(low, np.float64)
+    return exact
 
 
 def _weights(metric: Metric, points: Points) -> Points:

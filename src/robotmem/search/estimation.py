@@ -3,20 +3,22 @@
 Surfaces are fitted over ever wider neighbourhoods. A wider one averages more noise away, and is
 trusted for as long as it agrees with the narrower ones to within that noise (Lepski's method).
 
-Axes are `t` for targets, `n` for neighbourhoods, `p` for places, `f` for the terms of a surface
-and `v` for the numbers of a value, in that order.
+Axes are `t` for targets, `n` for neighbourhoods, `f` for the terms of a surface or `v` for the
+numbers of a value, and `p` for places, in that order. numpy is quickest if the longest is last.
 """
 
+import math
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.points import EUCLIDEAN, Metric
-from robotmem.search import Floats
+from robotmem.search import Floats, Ids
 from robotmem.search.distances import flattened, squared_distances
-from robotmem.search.space import BLOCK, FEW_TARGETS, nearest_to_each, product, smallest
+from robotmem.search.space import BLOCK, FEW_TARGETS, Scan, nearest_to_each, product, smallest
 from robotmem.search.statistics import distinct
 
 # Trials older than so many half-lives are searched apart, so that they cannot crowd out the recent.
@@ -32,8 +34,6 @@ NEIGHBOURS = 256
 # The narrowest neighbourhood has so many places more than a surface has terms, up to a limit:
 # points of many numbers, such as a robot's states, seldom vary in as many directions.
 _SPARE_PLACES, _MOST_PLACES = 3, 14
-# Beyond a neighbourhood's edge, evidence loses weight with this power of its distance.
-_FALL = 6
 # Up to this many dimensions, a surface may bend. With more, distances are stretched instead.
 _FEW_DIMENSIONS = 4
 # Bends are so much smaller than slopes, and so are damped first.
@@ -56,6 +56,7 @@ _OTHER_WAY = 8
 _TINY = 1e-150
 
 _Indices = NDArray[np.integer[Any]]
+_below_diagonal = cache(np.tri)
 
 
 class Trials(NamedTuple):
@@ -92,36 +93,45 @@ class Estimated(NamedTuple):
 
 
 class _Places(NamedTuple):
-    """The trials at each distinct point. Weights are relative to its newest, which has `ages`."""
+    """A row for the trials at each distinct point. Weights are relative to its newest."""
 
     points: Floats
+    # Of its newest trial.
     ages: Floats
-    weights: Floats
-    variances: Floats
-    means: Floats
-    scatter: Floats
-
-
-class _Nearby(NamedTuple):
-    """The places round each target, nearest first. Trials at one point are one place."""
-
-    offsets: Floats
-    distances: Floats
     # The sum of its trials' weights.
     weights: Floats
     # Of its mean, where that of one trial is 1.
     variances: Floats
     means: Floats
-    # The weighted sum of its trials' squared differences from that mean.
+    # The root of the weighted sum of its trials' squared differences from that mean.
     scatter: Floats
+    # Which numbers of the value were only ever 0 or 1.
+    is_flag: NDArray[np.bool_]
+
+
+class _Nearby(NamedTuple):
+    """The places round each target, nearest first. Values are scaled, lest a square overflow."""
+
+    offsets: Floats
+    distances: Floats
+    weights: Floats
+    variances: Floats
+    means: Floats
+    # Squared.
+    scatter: Floats
+    is_flag: NDArray[np.bool_]
 
 
 class _Fits(NamedTuple):
-    """By target and neighbourhood. A fit's value is the sum of each place's share of its mean."""
+    """A fit's value is the sum of each place's share of its mean. There is one by neighbourhood.
+
+    The rest are of the neighbourhood that the noise is judged in.
+    """
 
     shares: Floats
     level: Floats
-    squared_residuals: Floats
+    doubt: Floats
+    noise: Floats
     freedom: Floats
 
 
@@ -132,40 +142,100 @@ def estimated(
 
     :param are_plans: The values are runs of steps, so that the mean of two may be neither.
     """
-    shape = (len(targets), *trials.values.shape[1:])
-    values, spread = np.full(shape, np.nan), np.full(shape, np.inf)
-    if not len(trials.rows) or not len(targets):
-        return Estimated(values, spread, np.full(len(targets), np.inf))
+    return Estimator(trials, metric, are_plans, targets)(targets)
 
-    groups = list(_by_age(trials, targets, metric))
-    used = np.concatenate([trials.values[np.unique(group.rows)] for group in groups])
-    used = used.reshape(len(used), -1)
-    is_flag = ((used == 0) | (used == 1)).all(axis=0)
-    scale = np.exp2(np.frexp(np.abs(used).max(axis=0))[1] - 1.0)  # So that no square overflows.
-    scale[~used.any(axis=0)] = 1
-    pools = [_pooled(group, scale) for group in groups]
-    chosen, distances = _nearest_places(pools, targets, metric)
-    places = _Places(*map(np.concatenate, zip(*pools, strict=True)))
-    places = places._replace(points=flattened(places.points.T, metric).T)
-    flat_targets = flattened(targets.T, metric).T
 
-    step = max(1, _BATCH_NUMBERS // (chosen.shape[1] * (flat_targets.shape[1] + len(scale))))
-    for start in range(0, len(targets), step):
-        batch = slice(start, start + step)
-        with np.errstate(over="ignore", invalid="ignore"):
-            near = _nearby(places, chosen[batch], flat_targets[batch])
-            found = (_fitted_to_one_way if are_plans else _fitted)(near, is_flag)
-            values[batch], spread[batch] = ((a * scale).reshape(-1, *shape[1:]) for a in found)
-    spread[np.isnan(spread)] = np.inf
-    return Estimated(values, spread, distances)
+class Estimator:
+    """Trials pooled by place: those that matter to `targets`, or else all, for many calls."""
+
+    def __init__(
+        self, trials: Trials, metric: Metric, are_plans: bool, targets: Floats | None = None
+    ) -> None:
+        self._metric, self._shape = metric, trials.values.shape[1:]
+        self._fit = _fitted_to_one_way if are_plans else _fitted
+        self._has_ages = trials.ages is not None
+        pools = [_pooled(g) for g in _by_age(trials, targets, metric) if len(g.rows)]
+        # For each pool, its places' numbers among all, their points, and a scan of those.
+        self._pools: list[tuple[Ids, Floats, Scan | None]] = []
+        first = 0
+        for points in (pool.points.T for pool in pools):
+            numbers, first = first + np.arange(points.shape[1]), first + points.shape[1]
+            self._pools.append((numbers, points, Scan(points, metric) if targets is None else None))
+        # How many it holds.
+        self.numbers = 2 * sum(pool.points.size + pool.means.size for pool in pools)
+        if pools:
+            places = _Places(*map(np.concatenate, zip(*pools, strict=True)))
+            flat = np.ascontiguousarray(flattened(places.points.T, metric).T)
+            self._places = places._replace(points=flat)
+
+    def __call__(self, targets: Floats) -> Estimated:
+        values, spread = np.full((2, len(targets), math.prod(self._shape)), np.nan)
+        least = np.full(len(targets), np.inf)
+        if found := [
+            nearest_to_each(ids, points, targets, min(len(ids), NEIGHBOURS), None, self._metric, s)
+            for ids, points, s in self._pools
+        ]:
+            chosen, distances = (np.concatenate(each, 1) for each in zip(*found, strict=True))
+            least, flat = distances.min(axis=1), flattened(targets.T, self._metric).T
+            step = max(1, _BATCH_NUMBERS // (chosen.shape[1] * (flat.shape[1] + values.shape[1])))
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                for batch in (slice(first, first + step) for first in range(0, len(flat), step)):
+                    near, scale = self._nearby(chosen[batch], distances[batch], flat[batch])
+                    values[batch], spread[batch] = (each * scale for each in self._fit(near))
+        shape = (len(targets), *self._shape)
+        return Estimated(values.reshape(shape), np.fmin(spread, np.inf).reshape(shape), least)
+
+    def _nearby(self, chosen: Ids, distances: Floats, targets: Floats) -> tuple[_Nearby, Floats]:
+        """With the scale of each number of the value."""
+        places = self._places
+        if len(self._pools) > 1 or self._metric != EUCLIDEAN:
+            distances = np.linalg.norm(places.points.take(chosen, 0) - targets[:, None], axis=2)
+            chosen, distances = _along(distances.argsort(kind="stable"), chosen, distances)
+        # A stray would set the scale of all others. The last true neighbour stands in, unweighted.
+        fading: Any = distances <= _STRAY * distances[:, chosen.shape[1] // 2, None]
+        if not fading.all():
+            lasts = np.minimum(np.arange(chosen.shape[1]), fading.sum(axis=1, keepdims=True) - 1)
+            chosen, distances = _along(lasts, chosen, distances)
+        if self._has_ages:
+            vicinity = np.maximum(2 * distances[:, :1], _VICINITY * distances[:, -1:])
+            ages = places.ages.take(chosen)
+            newest = np.where(distances <= vicinity, ages, np.inf).min(axis=1, keepdims=True)
+            fading = np.exp2((newest - ages).clip(-100, 0)) * fading
+        points, means, scatter, is_flag = (
+            each.take(chosen, 0).swapaxes(1, 2).copy()
+            for each in (places.points, places.means, places.scatter, places.is_flag)
+        )
+        is_flag, largest = is_flag.all(axis=2), np.maximum(np.abs(means), scatter).max(axis=2)
+        scale = _scale_of(largest * ~is_flag)[..., None]
+        near = _Nearby(
+            points - targets[..., None],
+            distances,
+            places.weights.take(chosen) * fading,
+            places.variances.take(chosen),
+            means / scale,
+            np.square(scatter / scale) * fading[:, None],
+            is_flag,
+        )
+        return near, scale[..., 0]
+
+
+def _along(places: _Indices, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
+    """From each row of each array, what is at that row's `places`."""
+    flat = places + np.arange(0, arrays[0].size, arrays[0].shape[1])[:, None]
+    return [each.take(flat) for each in arrays]
+
+
+def _scale_of(largest: Floats) -> Floats:
+    """A power of two, as to divide by one loses nothing."""
+    return np.where(largest > 0, np.ldexp(0.5, np.frexp(largest)[1]), 1.0)
 
 
 def fitted_value(offsets: Floats, values: Floats, weights: Floats) -> Floats:
     """As `estimated` at one target, from trials at these offsets from it, the nearest first."""
-    distances = np.sqrt(np.einsum("pf,pf->p", offsets, offsets))
-    near = offsets, distances, weights, np.ones(len(weights)), values, np.zeros(values.shape)
-    with np.errstate(over="ignore", invalid="ignore"):
-        found = _fitted(_Nearby(*(each[None] for each in near)), np.zeros(values.shape[1], bool))
+    distances, means = np.sqrt(np.einsum("pf,pf->p", offsets, offsets)), values.T.copy()
+    near = offsets.T.copy(), distances, weights, np.ones(len(weights)), means, np.zeros(means.shape)
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        found = _fitted(_Nearby(*(each[None] for each in (*near, np.zeros(len(means), bool)))))
     value: Floats = found[0][0]
     return value
 
@@ -179,9 +249,9 @@ def plane(
     """
     parts = (weights / weights.sum(axis=-1, keepdims=True))[..., None, :]
     centre = parts @ offsets
-    weighted = parts * (offsets - centre).swapaxes(-1, -2)
-    inverse = _damped_inverse(product(weighted, offsets - centre), damping)
-    slopes = inverse @ product(weighted, values)
+    terms = offsets - centre
+    weighted = parts * terms.swapaxes(-1, -2)
+    slopes = _damped_inverse(product(weighted, terms), damping) @ product(weighted, values)
     return (parts @ values - centre @ slopes)[..., 0, :], slopes
 
 
@@ -235,13 +305,13 @@ def closeness(squares: Floats, part: float = 0.5) -> Floats:
     return weights
 
 
-def _by_age(trials: Trials, targets: Floats, metric: Metric) -> Iterator[Trials]:
+def _by_age(trials: Trials, targets: Floats | None, metric: Metric) -> Iterator[Trials]:
     """The recent trials and the older, without those that are too far off to matter."""
     groups = [trials]
     if trials.ages is not None:
         is_recent = trials.ages <= RECENT
         groups = [trials.only(kept) for kept in (is_recent, ~is_recent) if kept.any()]
-    if len(targets) > FEW_TARGETS or len(trials.rows) <= NEIGHBOURS:
+    if targets is None or len(targets) > FEW_TARGETS or len(trials.rows) <= NEIGHBOURS:
         yield from groups
         return
     kept = [np.zeros(len(group.rows), bool) for group in groups]
@@ -265,10 +335,10 @@ def _enough(squares: Floats) -> _Indices:
         count = 8 * len(near)
 
 
-def _pooled(trials: Trials, scale: Floats) -> _Places:
+def _pooled(trials: Trials) -> _Places:
     """In an order that the points alone decide, so that ties fall alike on every backend."""
     columns, which = distinct(trials.columns)
-    points = np.ascontiguousarray(trials.points.take(columns, 1).T, np.float64) + 0.0  # No -0.0.
+    points = np.ascontiguousarray(trials.points.T[columns], np.float64) + 0.0  # No -0.0.
     _, examples, place_of = np.unique(_hashes(points), return_index=True, return_inverse=True)
     place_of = place_of.take(which)
     ages, shares = np.zeros(len(examples)), np.ones(len(place_of))
@@ -283,11 +353,17 @@ def _pooled(trials: Trials, scale: Floats) -> _Places:
     pairs, pair_of = distinct(place_of * len(trials.values) + trials.rows)
     place_of, rows = np.divmod(pairs, len(trials.values))
     summed = np.bincount(pair_of, shares)[:, None]
-    values = trials.values[rows].reshape(len(rows), -1) / scale
-    starts = place_of.searchsorted(np.arange(len(examples)))
-    means = np.add.reduceat(summed * values, starts) / weights[:, None]
-    scatter = np.add.reduceat(summed * np.square(values - means[place_of]), starts)
-    return _Places(points[examples], ages, weights, variances, means, scatter)
+    values = trials.values[rows].reshape(len(rows), -1).astype(np.float64, copy=False)
+    means, scatter, is_flag = values, np.zeros(values.shape), (values == 0) | (values == 1)
+    if len(rows) > len(examples):
+        starts = place_of.searchsorted(np.arange(len(examples)))
+        scale = _scale_of(np.maximum.reduceat(np.abs(values), starts))
+        values = values / scale.take(place_of, 0)
+        means = np.add.reduceat(summed * values, starts) / weights[:, None]
+        scatter = np.add.reduceat(summed * np.square(values - means.take(place_of, 0)), starts)
+        means, scatter = means * scale, np.sqrt(scatter) * scale
+        is_flag = np.logical_and.reduceat(is_flag, starts)
+    return _Places(points.take(examples, 0), ages, weights, variances, means, scatter, is_flag)
 
 
 def _hashes(rows: Floats) -> NDArray[np.uint64]:
@@ -300,174 +376,127 @@ def _hashes(rows: Floats) -> NDArray[np.uint64]:
     return hashes
 
 
-def _nearest_places(
-    pools: list[_Places], targets: Floats, metric: Metric
-) -> tuple[_Indices, Floats]:
-    """For each target, the nearest of each pool, numbered through all, and the least distance."""
-    chosen, least, first = [], np.full(len(targets), np.inf), 0
-    for pool in pools:
-        count, points = len(pool.points), np.ascontiguousarray(pool.points.T)
-        numbers = np.arange(first, first + count)
-        n = min(count, NEIGHBOURS)
-        found, distances = nearest_to_each(numbers, points, targets, n, None, metric)
-        chosen.append(found)
-        least, first = np.minimum(least, distances[:, 0]), first + count
-    return np.concatenate(chosen, axis=1), least
-
-
-def _nearby(places: _Places, chosen: _Indices, targets: Floats) -> _Nearby:
-    offsets = places.points[chosen] - targets[:, None]
-    distances = np.sqrt(np.einsum("tpf,tpf->tp", offsets, offsets))
-    order = np.arange(len(chosen))[:, None], distances.argsort(axis=1, kind="stable")
-    # A stray would set the scale of all others. The last true neighbour stands in, with no weight.
-    is_near = distances[order] <= _STRAY * distances[order][:, distances.shape[1] // 2, None]
-    lasts = np.minimum(np.arange(chosen.shape[1]), is_near.sum(axis=1, keepdims=True) - 1)
-    order = order[0], order[1][order[0], lasts]
-    chosen, distances = chosen[order], distances[order]
-    vicinity = np.maximum(2 * distances[:, :1], _VICINITY * distances[:, -1:])
-    ages = places.ages[chosen]
-    newest = np.where(distances <= vicinity, ages, np.inf).min(axis=1, keepdims=True)
-    fading = np.exp2((newest - ages).clip(-100, 0)) * is_near
-    return _Nearby(
-        offsets[order],
-        distances,
-        places.weights[chosen] * fading,
-        places.variances[chosen],
-        places.means[chosen],
-        places.scatter[chosen] * fading[..., None],
-    )
-
-
-def _fitted_to_one_way(near: _Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+def _fitted_to_one_way(near: _Nearby) -> tuple[Floats, Floats]:
     """Where the plans go two ways, only one counts. The value stays within their range."""
     kept = np.ones(near.weights.shape)
     for target, own in enumerate(map(_Nearby._make, zip(*near, strict=True))):
         weights = own.weights * closeness(np.square(own.distances)) ** 2 + _TINY
-        offsets = _scaled(own.offsets[None])[0]
-        expected = offsets @ plane(offsets, own.means, weights, 0.1)[1]
-        same_way = one_way(own.offsets, own.means, expected, weights, np.arange(len(weights)))[0]
-        if weights @ same_way < 0.9 * weights.sum() and not is_flag.all():
+        offsets, plans = _scaled(own.offsets[None])[0].T, own.means.T
+        expected = (plane(offsets, plans, weights, 0.1)[1].T @ offsets.T).T
+        same_way = one_way(own.offsets.T, plans, expected, weights, np.arange(len(weights)))[0]
+        if weights @ same_way < 0.9 * weights.sum() and not own.is_flag.all():
             kept[target] = same_way
-    near = near._replace(weights=near.weights * kept, scatter=near.scatter * kept[..., None])
-    value, spread = _fitted(near, is_flag)
-    return value.clip(near.means.min(axis=1), near.means.max(axis=1)), spread
+    near = near._replace(weights=near.weights * kept, scatter=near.scatter * kept[:, None])
+    value, spread = _fitted(near)
+    return value.clip(near.means.min(axis=2), near.means.max(axis=2)), spread
 
 
-def _fitted(near: _Nearby, is_flag: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-    """The value at each target, and the standard deviation of a new trial round that.
-
-    `is_flag` marks the numbers of a value that are only ever 0 or 1.
-    """
-    remoteness, found = _remoteness(near)[:, None], np.empty((2, *near.means[:, 0].shape))
+def _fitted(near: _Nearby) -> tuple[Floats, Floats]:
+    """The value at each target, and the standard deviation of a new trial round that."""
+    remoteness, found = _remoteness(near)[:, None], np.empty((2, *near.is_flag.shape))
     for own, offsets in _by_dimensions(_scaled(near.offsets)):
         alike = _Nearby(offsets, *(each[own] for each in near[1:]))
-        found[:, own] = _fitted_alike(alike, remoteness[own], is_flag)
+        found[0, own], found[1, own] = _fitted_alike(alike, remoteness[own])
     return found[0], found[1]
 
 
-def _by_dimensions(offsets: Floats) -> Iterator[tuple[_Indices, Floats]]:
+def _by_dimensions(offsets: Floats) -> Iterator[tuple[_Indices | slice, Floats]]:
     """Targets whose places vary in equally many directions, and their offsets along those.
 
     A number that never changes, or that repeats another, is no dimension.
     """
-    shifts = offsets - offsets[:, :1]
-    sizes = np.einsum("tpf,tpf->tf", shifts, shifts)
+    shifts = offsets - offsets[..., :1]
+    sizes = np.einsum("tfp,tfp->tf", shifts, shifts)
     varies = sizes > _FLAT**2 * sizes.max(axis=1, keepdims=True)
     counts = np.maximum(varies.sum(axis=1), 1)
-    for count in np.unique(counts).tolist():
-        own = np.flatnonzero(counts == count)
-        columns = np.argsort(~varies[own], axis=1, kind="stable")[:, :count]
-        kept = np.stack([offsets[t].take(at, axis=1) for t, at in zip(own, columns, strict=True)])
-        if not _FEW_DIMENSIONS < count <= min(2 * _FEW_DIMENSIONS, offsets.shape[1] // 2):
-            yield own, kept
-            continue
-        moved = kept - kept[:, :1]
-        squares, axes = np.linalg.eigh(moved.swapaxes(1, 2) @ moved)
-        is_flat = squares[:, -1 - _FEW_DIMENSIONS] < _FLAT**2 * squares[:, -1]
-        for which, along in ((is_flat, kept @ axes[..., -_FEW_DIMENSIONS:]), (~is_flat, kept)):
-            if which.any():
-                yield own[which], along[which]
+    for count in set(counts.tolist()):
+        own, kept, moved = (counts == count).nonzero()[0], offsets, shifts
+        if len(own) < len(counts) or count < offsets.shape[1]:
+            cells = own[:, None], np.argsort(~varies[own], axis=1, kind="stable")[:, :count]
+            kept, moved = offsets[cells], shifts[cells]
+        if _FEW_DIMENSIONS < count <= min(2 * _FEW_DIMENSIONS, offsets.shape[2] // 2):
+            squares = np.linalg.eigvalsh(moments := moved @ moved.swapaxes(1, 2))
+            if (is_flat := squares[:, -1 - _FEW_DIMENSIONS] < _FLAT**2 * squares[:, -1]).any():
+                axes = np.linalg.eigh(moments[is_flat])[1][..., -_FEW_DIMENSIONS:]
+                yield own[is_flat], axes.swapaxes(1, 2) @ kept[is_flat]
+                own, kept = own[~is_flat], kept[~is_flat]
+        if len(own):
+            yield own if len(own) < len(counts) else slice(None), kept
 
 
-def _fitted_alike(
-    near: _Nearby, remoteness: Floats, is_flag: NDArray[np.bool_]
-) -> tuple[Floats, Floats]:
-    base = near.means[:, 0]
-    near = near._replace(means=near.means - base[:, None])
-    variety, agreement = _variety(near), _AGREEMENT
-    if near.offsets.shape[2] > _FEW_DIMENSIONS:
-        near, agreement = _stretched(near, variety), _AGREEMENT_IN_MANY
-    fits = _fits(near)
-    values = fits.shares @ near.means
-    covariance = (fits.shares * near.variances[:, None]) @ fits.shares.swapaxes(1, 2)
-
-    is_enough = fits.freedom >= np.minimum(_FREEDOM, fits.freedom.max(axis=1, keepdims=True))
-    judged = np.arange(len(base)), is_enough.argmax(axis=1)
-    freedom = fits.freedom[judged][:, None]
-    noise = fits.squared_residuals[judged] / (freedom + _TINY)
-    of_flags = _noise_of_flags(
-        base + fits.level[judged], np.einsum("tnn->tn", covariance)[judged][:, None]
-    )
-    noise = np.where(is_flag, of_flags, noise)
-    trust = _trust(values, covariance, agreement**2 * noise)
+def _fitted_alike(near: _Nearby, remoteness: Floats) -> tuple[Floats, Floats]:
+    base = near.means[..., 0]
+    near = near._replace(means=near.means - base[..., None])
+    variety, is_many = _variety(near), near.offsets.shape[1] > _FEW_DIMENSIONS
+    shares, level, doubt, noise, freedom = _fits(_stretched(near, variety) if is_many else near)
+    values = shares @ near.means.swapaxes(1, 2)
+    covariance = (shares * near.variances[:, None]) @ shares.swapaxes(1, 2)
+    if has_flags := near.is_flag.any():
+        noise = np.where(near.is_flag, _noise_of_flags(base + level, doubt), noise)
+    trust = _trust(values, covariance, (_AGREEMENT_IN_MANY if is_many else _AGREEMENT) ** 2 * noise)
     value = (trust * values).sum(axis=1)
     doubt = (trust * (covariance @ trust)).sum(axis=1)
     discord = (trust * np.square(values - value[:, None])).sum(axis=1)
 
     # A slope that is mostly noise must not carry the value far from the level of the evidence.
     excess = noise * doubt / (variety * (1 + np.minimum(remoteness, 1e6) ** 2) + _TINY)
-    value = base + fits.level[judged] + (value - fits.level[judged]) / (1 + np.square(excess))
+    value = base + level + (value - level) / (1 + np.square(excess))
 
     # Few degrees of freedom understate the noise about as Student's t says, and none hide it.
-    noise = np.where(freedom > 1e-9, noise * (1 + 2 / (freedom + _TINY)), np.inf)
-    value = np.where(is_flag, value.clip(0, 1), value)
-    noise = np.where(is_flag, _noise_of_flags(value, doubt), noise)
+    noise = np.where(freedom > 1e-9, noise * (1 + 2 / freedom), np.inf)
+    if has_flags:
+        value = np.where(near.is_flag, value.clip(0, 1), value)
+        noise = np.where(near.is_flag, _noise_of_flags(value, doubt), noise)
     # Evidence that never varies has only its size to say by how much it might.
-    variety = np.where(variety > 0, variety, np.where(base == 0, 1, np.square(base)))
+    variety = np.where(variety > 0, variety, np.square(base) + (base == 0))
     return value, np.sqrt(noise * (1 + doubt) + discord + variety * np.square(remoteness))
 
 
 def _fits(near: _Nearby) -> _Fits:
-    offsets, slopes = near.offsets, near.offsets.shape[2]
+    offsets, slopes = near.offsets, near.offsets.shape[1]
     bends = slopes * (slopes + 1) // 2
-    bends *= slopes <= _FEW_DIMENSIONS and offsets.shape[1] > slopes + bends + 1
+    bends *= slopes <= _FEW_DIMENSIONS and offsets.shape[2] > slopes + bends + 1
     edges = _edges(near, min(slopes + bends + _SPARE_PLACES, _MOST_PLACES))[..., None]
-    misfit = np.minimum(near.distances[:, None] / edges, 1e9) ** _FALL
-    weights, variances = near.weights[:, None], near.variances[:, None]
+    # Beyond a neighbourhood's edge, evidence loses weight with the sixth power of its distance.
+    beyond = np.square(np.minimum(near.distances[:, None] / edges, 1e9))
+    misfit, weights = beyond * beyond * beyond, near.weights[:, None]
     # More trials take noise out of a place's mean, but bring it no nearer.
     pull = weights / (1 + misfit * np.maximum(weights, 1))
     parts = pull / pull.sum(axis=2, keepdims=True)
 
-    centre = parts @ offsets
-    terms, target = offsets[:, None] - centre[:, :, None], -centre
+    target = -(parts @ offsets.swapaxes(1, 2))
+    terms = offsets[:, None] + target[..., None]
     if bends:
         terms, target = _with_bends(terms, target, parts)
-    weighted = (parts[..., None] * terms).swapaxes(2, 3)
-    levers = product(terms, _damped_inverse(product(weighted, terms), _RIDGE))
+    weighted = parts[:, :, None] * terms
+    levers = product(_damped_inverse(product(weighted, terms.swapaxes(2, 3)), _RIDGE), terms)
+    shares = parts * (1 + (target[:, :, None] @ levers)[:, :, 0])
 
-    level = parts @ near.means
-    deviations = near.means[:, None] - level[:, :, None]
-    residuals = deviations - product(levers, product(weighted, deviations))
-    leverage = parts * (1 + np.einsum("tnpf,tnpf->tnp", levers, terms))
-    nearness = 1 / (1 + misfit)
-    freedom = pull * variances * (1 - leverage) + nearness * weights * (1 - variances)
-    return _Fits(
-        parts * (1 + np.einsum("tnpf,tnf->tnp", levers, target)),
-        level,
-        np.einsum("tnp,tnpv->tnv", pull, np.square(residuals)) + nearness @ near.scatter,
-        np.maximum(freedom.sum(axis=2), 0),
-    )
+    leverage = parts + np.einsum("tnfp,tnfp->tnp", levers, weighted)
+    nearness, variances = 1 / (1 + misfit), near.variances[..., None]
+    freedom = (pull * (1 - leverage)) @ variances
+    freedom = np.maximum(freedom + nearness @ (near.weights[..., None] * (1 - variances)), 0)
+    is_enough = freedom >= np.minimum(_FREEDOM, freedom.max(axis=1, keepdims=True))
+    judged = np.arange(len(parts)), is_enough[..., 0].argmax(axis=1)
+    level, freedom = near.means @ parts[judged][..., None], freedom[judged]
+    residuals = near.means - level
+    residuals -= product(product(residuals, weighted[judged].swapaxes(1, 2)), levers[judged])
+    squares = np.square(residuals) @ pull[judged][..., None]
+    squares += near.scatter @ nearness[judged][..., None]
+    doubt = (np.square(shares) @ variances)[judged]
+    return _Fits(shares, level[..., 0], doubt, squares[..., 0] / (freedom + _TINY), freedom)
 
 
 def _scaled(offsets: Floats) -> Floats:
     """Free of units. Of very many dimensions, only those remain that the nearest places span."""
-    shifts = offsets - offsets[:, :1]
-    deviation = shifts.std(axis=1, keepdims=True)
-    unit = deviation + _FLOOR * deviation.max(axis=2, keepdims=True)
+    shifts = offsets - offsets[..., :1]
+    shifts -= shifts.sum(axis=2, keepdims=True) / shifts.shape[2]
+    deviation = np.sqrt(np.einsum("tfp,tfp->tf", shifts, shifts) / shifts.shape[2])
+    unit = deviation + _FLOOR * deviation.max(axis=1, keepdims=True)
     unit[unit == 0] = np.inf
-    offsets = offsets / unit
-    if offsets.shape[2] > BLOCK:
-        offsets = product(offsets, np.linalg.qr(offsets[:, :BLOCK].swapaxes(1, 2))[0])
+    offsets = offsets / unit[..., None]
+    if offsets.shape[1] > BLOCK:
+        offsets = product(np.linalg.qr(offsets[..., :BLOCK])[0].swapaxes(1, 2), offsets)
     return offsets
 
 
@@ -476,51 +505,53 @@ def _stretched(near: _Nearby, variety: Floats) -> _Nearby:
 
     Whether a gripper is 2 cm or 8 cm above its object matters more than where on the table it is.
     """
-    values = near.means / np.sqrt(variety + _TINY)[:, None]
-    slopes = plane(near.offsets, values, np.minimum(near.weights, 1), _ROUGH_RIDGE)[1]
-    changes = np.square(product(near.offsets, slopes)).sum(axis=2)
-    halves = (changes, np.square(near.distances))
-    distances = np.sqrt(sum(h / (h.mean(axis=1, keepdims=True) + _TINY) for h in halves))
-    order = np.arange(len(distances))[:, None], distances.argsort(axis=1, kind="stable")
-    return _Nearby(*(each[order] for each in near._replace(distances=distances)))
+    offsets, values = near.offsets.swapaxes(1, 2), near.means.swapaxes(1, 2)
+    slopes = plane(offsets, values, np.minimum(near.weights, 1), _ROUGH_RIDGE)[1]
+    slopes *= np.where(variety > 0, variety + _TINY, np.inf)[:, None] ** -0.5
+    changes = product(slopes.swapaxes(1, 2), near.offsets)
+    halves = np.array([np.einsum("tvp,tvp->tp", changes, changes), np.square(near.distances)])
+    halves /= halves.sum(axis=2, keepdims=True) / halves.shape[2] + _TINY
+    return near._replace(distances=np.sqrt(halves[0] + halves[1]))
 
 
 def _damped_inverse(moments: Floats, part: float) -> Floats:
-    ridge = part * np.einsum("...ff->...", moments) + 1e-12
-    damped = moments + ridge[..., None, None] * np.eye(moments.shape[-1])
-    return np.linalg.inv(damped).astype(np.float64, copy=False)
+    """It changes `moments`."""
+    diagonal = np.einsum("...ff->...f", moments)
+    diagonal += part * diagonal.sum(axis=-1, keepdims=True) + 1e-12
+    return np.linalg.inv(moments).astype(np.float64, copy=False)
 
 
 def _edges(near: _Nearby, narrowest: int) -> Floats:
     """How far each neighbourhood reaches. Each holds twice the evidence of the one before."""
-    sizes = narrowest * 2 ** np.arange((2 * NEIGHBOURS // narrowest).bit_length())
+    sizes = narrowest << np.arange((2 * NEIGHBOURS // narrowest).bit_length())
+    distances, weights = _along(near.distances.argsort(kind="stable"), near.distances, near.weights)
     # However often it was tried, one place shows no slope.
-    held = np.minimum(near.weights, narrowest / 2).cumsum(axis=1)
-    lasts = (held[:, None, :-1] < sizes[:, None]).sum(axis=2)
-    edges: Floats = np.take_along_axis(near.distances, lasts, axis=1)
+    held = np.minimum(weights, narrowest / 2).cumsum(axis=1)
+    edges: Floats = _along((held[:, None, :-1] < sizes[:, None]).sum(axis=2), distances)[0]
     edges[:, -1] *= 2
     return edges + _TINY
 
 
 def _with_bends(terms: Floats, target: Floats, parts: Floats) -> tuple[Floats, Floats]:
     """Adds the products of each two terms. Beyond the places, the surface goes on straight."""
-    one, other = np.nonzero(np.tri(terms.shape[3]))
-    squared_size = np.einsum("tnp,tnpf,tnpf->tn", parts, terms, terms)[..., None] + _TINY
+    one, other = _below_diagonal(terms.shape[2]).nonzero()
+    squared_size = (np.square(terms) @ parts[..., None]).sum(axis=2) + _TINY
     factor = _BEND / np.sqrt(squared_size)
-    bends = terms[..., one] * terms[..., other] * factor[..., None]
-    mean = parts[:, :, None] @ bends
+    bends = terms.take(one, 2) * (terms * factor[..., None]).take(other, 2)
+    mean = bends @ parts[..., None]
     beyond = np.maximum(np.square(target).sum(axis=2, keepdims=True) / (9 * squared_size), 1)
-    at_target = target[..., one] * target[..., other] * factor / beyond - mean[:, :, 0]
-    return np.concatenate([terms, bends - mean], axis=3), np.concatenate([target, at_target], 2)
+    at_target = target.take(one, 2) * target.take(other, 2) * factor / beyond - mean[..., 0]
+    return np.concatenate([terms, bends - mean], 2), np.concatenate([target, at_target], 2)
 
 
 def _trust(values: Floats, covariance: Floats, tolerance: Floats) -> Floats:
     """For each fit, the chance that it is the widest that agrees with all narrower ones."""
-    own = np.einsum("tnn->tn", covariance)
+    own = covariance.diagonal(axis1=1, axis2=2)
     apart = np.maximum(own[:, :, None] + own[:, None] - 2 * covariance, 1e-9)
-    gaps = np.square(values[:, :, None] - values[:, None]) * np.tri(own.shape[1])[..., None]
-    allowed = apart[..., None] * tolerance[:, None, None] + _TINY
-    holds = (1 / (1 + np.minimum(gaps / allowed, 1e9).max(axis=2) ** 4)).cumprod(axis=1)
+    gaps = np.square(values[:, :, None] - values[:, None])
+    gaps *= _below_diagonal(own.shape[1])[..., None]
+    worst = (gaps / (apart[..., None] * tolerance[:, None, None] + _TINY)).max(axis=2)
+    holds = (1 / (1 + np.minimum(worst, 1e9) ** 4)).cumprod(axis=1)
     holds[:, :-1] -= holds[:, 1:].copy()
     trust: Floats = holds
     return trust
@@ -534,17 +565,17 @@ def _noise_of_flags(rate: Floats, doubt: Floats) -> Floats:
 
 def _variety(near: _Nearby) -> Floats:
     """The variance of all the trials."""
-    weights = near.weights[:, None]
-    total = weights.sum(axis=2, keepdims=True)
-    squares = weights @ np.square(near.means - weights @ near.means / total)
-    variety: Floats = (squares[:, 0] + near.scatter.sum(axis=1)) / total[:, 0]
+    weights, total = near.weights[..., None], near.weights.sum(axis=1, keepdims=True)
+    squares = np.square(near.means - near.means @ weights / total[..., None]) @ weights
+    variety: Floats = (squares[..., 0] + near.scatter.sum(axis=2)) / total
     return variety
 
 
 def _remoteness(near: _Nearby) -> Floats:
     """How much further off the nearest place is than its own neighbours are, in their extent."""
-    shifts = near.offsets - near.offsets[:, :1]
-    squares = np.sort(np.einsum("tpf,tpf->tp", shifts, shifts), axis=1)
-    gap = np.maximum(near.distances[:, 0] - np.sqrt(squares[:, :3][:, -1]), 0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(gap > 0, gap / np.sqrt(squares.mean(axis=1) / 2), 0)
+    shifts = near.offsets - near.offsets[..., :1]
+    squares, third = np.einsum("tfp,tfp->tp", shifts, shifts), min(2, shifts.shape[2] - 1)
+    squares.partition(third)
+    gap = near.distances[:, 0] - np.sqrt(squares[:, third])
+    remoteness: Floats = np.fmax(gap / np.sqrt(squares.sum(axis=1) / (2 * shifts.shape[2])), 0)
+    return remoteness

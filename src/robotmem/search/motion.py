@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 
 from robotmem.core.points import EUCLIDEAN, Metric
 from robotmem.search import Floats, Places
-from robotmem.search.distances import squared_between
-from robotmem.search.space import ROUNDING_SLACK
-from robotmem.search.steps import BLOCK, EPSILON, Saved, Singles, Steps, error_of, flat, singles
+from robotmem.search.distances import flattened, squared_between
+from robotmem.search.space import LARGEST, ROUNDING_SLACK, Singles, error_of, singles
+from robotmem.search.steps import BLOCK, Steps, squares_of
 
 # The arrays of one row of a chunk stay in the cache, and are long enough to pay for numpy's calls.
 _CHUNK_STEPS = 1 << 13
@@ -43,14 +43,14 @@ class _Stretch(NamedTuple):
 
 
 def best_stretches(
-    steps: Steps, saved: Saved, motion: Floats, n: int, max_distance: float | None, metric: Metric
+    steps: Steps, motion: Floats, n: int, max_distance: float | None, metric: Metric
 ) -> list[_Stretch]:
     """Each is the best that overlaps none before it. Of two as good, the newer comes first."""
     blocks, leads = _long_enough(steps, (len(motion) + 1) // 2)
     if not len(blocks):
         return []
     reach = np.inf if max_distance is None else max_distance * ROUNDING_SLACK
-    tiles = _Tiles(steps, saved, motion, metric, blocks, leads)
+    tiles = _Tiles(steps, motion, metric, blocks, leads)
     rough, bounds = _rough_bounds(steps, blocks, motion, metric), np.full(len(blocks), np.inf)
     # First the likeliest blocks, then all that could beat what those gave.
     level, done = min(reach, np.quantile(rough, _LIKELIEST, method="lower")), -1.0
@@ -70,15 +70,9 @@ class _Tiles:
     """Consecutive blocks of one run, in which the best match that ends there is found exactly."""
 
     def __init__(
-        self,
-        steps: Steps,
-        saved: Saved,
-        motion: Floats,
-        metric: Metric,
-        blocks: Places,
-        leads: Places,
+        self, steps: Steps, motion: Floats, metric: Metric, blocks: Places, leads: Places
     ) -> None:
-        self._steps, self._saved, self._motion, self._metric = steps, saved, motion, metric
+        self._steps, self._motion, self._metric = steps, motion, metric
         size = max(_TILE_BLOCKS, len(motion) // BLOCK)
         self._blocks = blocks
         self._starts = np.flatnonzero((np.arange(len(blocks)) - leads) % size == 0)
@@ -117,7 +111,7 @@ class _Tiles:
         offset, places = int(steps.steps[window[0]]), steps.places_in(window)
         taken = _within(taken, offset, offset + len(places))
         if (key := (tile, *taken)) not in self._known:
-            points = steps.exact(places, self._saved)
+            points = steps.points(places).T
             for other in taken:
                 points[max(other.start - offset, 0) : other.stop - offset] = np.nan
             best = best_in(points, int(self._firsts[tile]) - offset, self._motion, self._metric)
@@ -144,17 +138,23 @@ def _rough_bounds(steps: Steps, blocks: Places, motion: Floats, metric: Metric) 
     """As `_bounds`, from the blocks' balls: each step takes the nearest that it can reach."""
     if metric != EUCLIDEAN or len(blocks) < _MANY_BLOCKS:
         return np.zeros(len(blocks))
-    backwards, lead, sums = singles(motion[::-1]), _lead_in(motion), []
+    middle, lead, sums = motion.mean(0), _lead_in(motion), []
+    backwards, error = singles(motion[::-1] - middle), error_of(motion.shape[1])
+    ours = squares_of(backwards)
     count = max(1, min(_CHUNK_STEPS // 4, _CHUNK_NUMBERS // max(motion.shape)), 2 * lead)
     for start in range(0, len(blocks), count):
         first = max(start - lead, 0)
-        gaps = steps.gaps(blocks[first : start + count], backwards)
+        chunk = blocks[first : start + count]
+        centres = singles(steps.centres.take(chunk, 0) - middle)
+        squares, theirs = (-2 * backwards) @ centres.T + ours[:, None], squares_of(centres)
+        squares += theirs - 8 * error * (theirs + ours.max()) - 1e-36
+        radii = np.minimum(steps.radii.take(chunk) * (1 + 4 * error), 1e30).astype(np.float32)
+        gaps = np.square(np.fmax(np.sqrt(squares.clip(0)) - radii, 0))
         for group, row in enumerate(range(0, len(gaps), BLOCK // 2)):
             _least_before(gaps[row : row + BLOCK // 2], min(group + 1, lead))
         sums.append(gaps.sum(0)[start - first :])
-    loss = 8 * error_of(backwards) + len(motion) * EPSILON
-    means = np.concatenate(sums).astype(np.float64) / len(motion) * (1 - loss)
-    bounds: Floats = np.maximum(np.sqrt(means) - steps.slack(backwards, metric), 0)
+    loss = 8 * error + error_of(len(motion))
+    bounds: Floats = np.sqrt(np.concatenate(sums).astype(np.float64) / len(motion) * (1 - loss))
     return bounds
 
 
@@ -197,14 +197,14 @@ def _warp(costs: Iterable[NDArray[Any]], origins: NDArray[Any]) -> NDArray[Any]:
 
 def _bounds(steps: Steps, blocks: Places, motion: Floats, metric: Metric) -> Floats:
     """For each block, a distance that no match which ends in it is below."""
-    query = flat(singles(motion), metric)
-    slack, (length, width) = steps.slack(query, metric), query.shape
+    flat = flattened(motion.T, metric).T
+    (length, width), dtype = flat.shape, steps.rows.dtype if metric == EUCLIDEAN else np.float64
     # From the motion's own centre, the product loses few digits where it matters.
-    centre = query.mean(0)
-    query = query - centre
+    centre = flat.mean(0).clip(-1e38, 1e38).astype(dtype)
+    query = singles(flat - centre)
     spread = np.square(query).sum(1)
     weights = np.column_stack([-2 * query, np.ones(length, np.float32), spread])
-    error = error_of(query)
+    error = error_of(width)
     lead = _lead_in(motion)
     count = max(min(_CHUNK_STEPS, _CHUNK_NUMBERS // width) // BLOCK, 4 * lead, 1)
     offsets, sums = np.arange(BLOCK), []
@@ -213,9 +213,11 @@ def _bounds(steps: Steps, blocks: Places, motion: Floats, metric: Metric) -> Flo
         chunk = blocks[first : start + count]
         spare, sizes = steps.steps.take(chunk)[:, None] % BLOCK, steps.sizes.take(chunk)[:, None]
         places = (steps.firsts.take(chunk)[:, None] - spare + offsets).ravel()
-        rows = flat(steps.rows.take(places, 0, mode="clip"), metric)
+        rows = steps.rows.take(places, 0, mode="clip").astype(dtype, copy=False)
         terms = np.ones((width + 2, len(rows)), np.float32)
-        np.subtract(rows.T, centre[:, None], out=terms[:width])
+        with np.errstate(over="ignore"):
+            np.subtract(flattened(rows.T, metric), centre[:, None], out=terms[:width])
+        terms[:width].clip(-LARGEST, LARGEST, out=terms[:width])
         np.einsum("ij,ij->j", terms[:width], terms[:width], out=terms[width])
         # Spare places, which only a run's first and last blocks have, part it from the others.
         is_spare = (offsets < spare) | (offsets >= spare + sizes)
@@ -224,13 +226,11 @@ def _bounds(steps: Steps, blocks: Places, motion: Floats, metric: Metric) -> Flo
         with np.errstate(over="ignore"):
             ends = _warp(_products(weights, terms, metric), np.zeros(len(rows), np.float32))
         sums.append(ends.reshape(-1, BLOCK)[start - first :].min(1))
-    means = np.concatenate(sums).astype(np.float64) / length * (1 - 4 * error - length * EPSILON)
-    loss = 3 * error * float(spread.max())
-    if metric.is_cosine:
-        bounds: Floats = np.sqrt(means) - loss - 4 * slack
-    else:
-        bounds = np.sqrt(np.maximum(means - loss, 0)) - slack
-    return np.maximum(bounds, 0)
+    means = np.concatenate(sums).astype(np.float64) / length * (1 - 6 * error - error_of(length))
+    loss = 6 * error * float(spread.max()) + 1e-36
+    bounds: Floats = np.sqrt(means) - loss if metric.is_cosine else np.sqrt((means - loss).clip(0))
+    # Flattening rounds too.
+    return np.maximum(bounds - 1e-14 * np.abs(flat[0]).sum() * (metric != EUCLIDEAN), 0)
 
 
 def _products(weights: Singles, terms: Singles, metric: Metric) -> Iterator[Singles]:

@@ -1,8 +1,8 @@
 """The exact nearest points to each target, by a scan or by a k-d tree."""
 
-from collections.abc import Iterator
-from functools import cached_property
-from itertools import pairwise
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,24 +21,30 @@ from robotmem.search.distances import (
 # `max_distance` is inclusive, also where rounding makes 0.4 - 0.3 a little more than 0.1.
 ROUNDING_SLACK = 1 + 1e-12
 NO_ID = -1
-# Up to this many targets, a scan for each is quicker than building a tree.
-FEW_TARGETS = 16
+# Up to this many targets, a scan for each is quicker than building a tree. So is a ready `Scan`
+# up to the second number.
+FEW_TARGETS, _MANY_TARGETS = 16, 256
 _SMALLEST_LEAF = 128
-_FEW_LEAVES, _LEAVES_WORTH_SIFTING = 8, 4
+# A target that has more leaves within its reach is left to a scan.
+_MOST_LEAVES, _MOST_OF_LEAVES = 8, 1 / 32
 # Targets are searched in batches, so that no temporary has more numbers than this.
 _BATCH_NUMBERS = 1 << 21
 
-# Targets in rising order, points that include their nearest, and the squared distance of each pair.
-_Candidates: TypeAlias = tuple[Places, Places, Floats]
+Singles: TypeAlias = NDArray[np.float32]
+# Points that include the nearest to a target, and their squared distances.
+Candidates: TypeAlias = tuple[Places, Floats]
 
+# Clipping brings no two points further apart, and keeps their squares within a float32.
+LARGEST = 1e14
 # The axis to split is judged on about this many of a node's points.
 _SAMPLE = 16
 # Rounding moves a flattened point by far less than this part of its length.
-_FLATTENING_ERROR = 1e-9
-_EPSILON, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
+_FLATTENING_ERROR = 1e-14
 
 # OpenBLAS starts no threads up to this size cubed. They would take cores from the caller's policy.
 BLOCK = 64
+# Nor does it for a vector times a matrix of so many numbers.
+_SMALL_MATRIX = 9000
 
 
 def smallest(values: NDArray[Any], count: int, ceiling: float, slack: float = 0) -> Places:
@@ -76,6 +82,84 @@ def rings(squares: Floats, first: int, ceiling: float) -> Iterator[Places]:
         count = 8 * len(disc)
 
 
+def singles(points: NDArray[Any]) -> Singles:
+    wide = points if points.dtype == np.float32 else points.astype(np.float64, copy=False)
+    clipped: Singles = np.minimum(np.maximum(wide, -LARGEST), LARGEST)
+    return clipped.astype(np.float32, copy=False)
+
+
+def error_of(width: int, dtype: Any = np.float32) -> float:
+    """The most that a product of two rows is off by, as a part of their lengths' product."""
+    return (width + 16) * float(np.finfo(dtype).eps)
+
+
+def by_bounds(
+    bounds: NDArray[Any],
+    n: int,
+    measure: Callable[[Places], Floats],
+    ceiling: Callable[[float], float],
+    reach: float = np.inf,
+) -> Candidates:
+    """The points with the least bounds are measured, and then all that could be as near.
+
+    `measure` gives squared distances, and `ceiling` the greatest bound that a point can have
+    within a squared distance.
+    """
+    near = bounds.argmin(keepdims=True) if n == 1 else smallest(bounds, n, np.inf)[:n]
+    squares = measure(near)
+    if len(near) == n:
+        reach = min(reach, np.maximum.reduce(squares).item() * ROUNDING_SLACK)
+    is_near = bounds <= min(ceiling(reach), 1e38)
+    is_near[near] = False
+    if len(more := is_near.nonzero()[0]):
+        near, squares = np.concatenate([near, more]), np.concatenate([squares, measure(more)])
+        return near[squares <= reach], squares[squares <= reach]
+    return near, squares
+
+
+class Scan:
+    """Columns of points, laid out so that one float32 product rules out all but the nearest."""
+
+    def __init__(self, points: Floats, metric: Metric) -> None:
+        self._rows, self._metric = np.ascontiguousarray(points.T), metric
+        flat = flattened(points, metric)
+        width, count = flat.shape
+        # From the middle of the points, the product loses few digits.
+        self._centre = np.median(np.nan_to_num(flat[:, :: 1 + count // 64]), axis=1)[:, None]
+        size = min(count, max(_SMALL_MATRIX // (width + 1) // 16, 1) * 16)
+        terms = np.zeros((width + 1, count + -count % size), np.float32)
+        terms[:width, :count] = singles(flat - self._centre)
+        np.einsum("ij,ij->j", terms[:width], terms[:width], out=terms[width])
+        void = np.isnan(terms[width])
+        terms[:width] *= -2
+        terms[:width, void], terms[width, void] = 0, np.inf
+        self._terms = terms.reshape(width + 1, -1, size).swapaxes(0, 1).copy()
+        self._error = error_of(width)
+        self._blur = _FLATTENING_ERROR * float(np.abs(self._centre).sum()) + 1e-18
+
+    def candidates(self, targets: Floats, n: int) -> Iterator[Candidates]:
+        """For each of a few rows."""
+        weights = np.ones((len(targets), self._terms.shape[1]), np.float32)
+        weights[:, :-1] = singles(flattened(targets.T, self._metric) - self._centre).T
+        bounds = np.empty((len(targets), *self._terms.shape[::2]), np.float32)
+        np.matmul(weights, self._terms, out=bounds.swapaxes(0, 1))
+        for row, own in enumerate(weights[:, :-1]):
+            yield by_bounds(
+                bounds[row].ravel()[: len(self._rows)],
+                n,
+                partial(self._measure, targets[row]),
+                partial(self._ceiling, float(own.dot(own))),
+            )
+
+    def _measure(self, target: Floats, places: Places) -> Floats:
+        return squared_between(self._rows.take(places, 0).T, target[:, None], self._metric)
+
+    def _ceiling(self, own: float, square: float) -> float:
+        """A bound lacks the target's `own` square. A point's is at most twice that and `square`."""
+        reach = math.sqrt(flat_reach(square, self._metric)) + self._blur
+        return reach * reach * (1 + 4 * self._error) - own * (1 - 6 * self._error)
+
+
 def nearest_to_each(
     ids: Ids,
     points: Floats,
@@ -83,38 +167,39 @@ def nearest_to_each(
     n: int,
     max_distance: float | None,
     metric: Metric = EUCLIDEAN,
+    scan: Scan | None = None,
 ) -> tuple[Ids, Floats]:
     """Ids and distances with one row for each target, filled up with `NO_ID` and infinity.
 
-    Of two equally near, the newer comes first.
+    Of two equally near, the newer comes first. A caller who asks often keeps a `scan` of `points`.
     """
-    places = np.full((len(targets), n), len(ids))
-    distances = np.full((len(targets), n), np.inf)
-    ids_or_none = np.append(ids, NO_ID)
-    if len(ids):
-        search = _by_tree if len(targets) > FEW_TARGETS else _by_scan
-        for rows, near, squares in search(points, targets, n, metric):
-            far = np.sqrt(squares)
-            order = np.lexsort((-ids[near], far, rows))
-            ranks = np.arange(len(rows)) - rows.searchsorted(rows)
-            best, cells = order[ranks < n], (rows[ranks < n], ranks[ranks < n])
-            places[cells], distances[cells] = near[best], far[best]
-    if max_distance is not None:
-        beyond = distances > max_distance * ROUNDING_SLACK
-        places[beyond], distances[beyond] = len(ids), np.inf
-    return ids_or_none[places], distances
+    found, distances = np.empty((len(targets), n), np.int64), np.empty((len(targets), n))
+    found.fill(NO_ID)
+    distances.fill(np.inf)
+    rows = list(range(len(targets) if len(ids) else 0))
+    if len(rows) > (_MANY_TARGETS if scan else FEW_TARGETS):
+        rows = _by_tree(ids, points, targets, metric, found, distances)
+        scan = scan or (Scan(points, metric) if len(rows) > FEW_TARGETS // 2 else None)
+    for first in range(0, len(rows), FEW_TARGETS):
+        some = targets.take(batch := rows[first : first + FEW_TARGETS], 0)
+        each = scan.candidates(some, n) if scan else _measured(points, some, n, metric)
+        for row, (near, squares) in zip(batch, each, strict=True):
+            own, far = ids.take(near), np.sqrt(squares)
+            if len(own) > 1:
+                best = np.lexsort((-own, far))[:n]
+                own, far = own.take(best), far.take(best)
+            found[row, : len(own)], distances[row, : len(own)] = own, far
+    if max_distance is not None or metric.is_cosine or metric.quaternions:
+        beyond = ~(distances <= (np.inf if max_distance is None else max_distance * ROUNDING_SLACK))
+        found[beyond], distances[beyond] = NO_ID, np.inf
+    return found, distances
 
 
-def _by_scan(points: Floats, targets: Floats, n: int, metric: Metric) -> Iterator[_Candidates]:
-    for row, target in enumerate(targets):
-        near, squares = _scan(points, target, n, metric)
-        yield np.full(len(near), row), near, squares
-
-
-def _scan(points: Floats, target: Floats, n: int, metric: Metric) -> tuple[Places, Floats]:
-    squares = squared_distances(points, target, metric)
-    near = smallest(squares, n, np.inf)
-    return near, squares[near]
+def _measured(points: Floats, targets: Floats, n: int, metric: Metric) -> Iterator[Candidates]:
+    for target in targets:
+        squares = squared_distances(points, target, metric)
+        near = smallest(squares, n, np.inf)
+        yield near, squares[near]
 
 
 class _KdTree:
@@ -160,11 +245,14 @@ class _KdTree:
             nodes += _gaps(boxes, nodes + 1, targets) < _gaps(boxes, nodes, targets)
         return nodes
 
-    def leaves_within(self, targets: Floats, squares: Floats) -> tuple[Places, Places]:
-        """Pairs, by target, of a target and a leaf whose box is within its squared distance."""
+    def leaves_within(self, targets: Floats, squares: Floats, most: float) -> tuple[Places, Places]:
+        """Pairs, by target, of a target and a leaf whose box is within its squared distance.
+
+        A target that has more than the `most` boxes of any level within it has no pair.
+        """
         if self._metric != EUCLIDEAN:
             targets = flattened(targets, self._metric)
-            error = _FLATTENING_ERROR * np.abs(targets).max(axis=0)
+            error = _FLATTENING_ERROR * np.abs(targets).sum(axis=0)
             squares = np.square(np.sqrt(flat_reach(squares, self._metric)) + error)
         which = np.arange(targets.shape[1])
         nodes = np.zeros_like(which)
@@ -172,48 +260,9 @@ class _KdTree:
             which, nodes = which.repeat(2), (2 * nodes).repeat(2)
             nodes[1::2] += 1
             near = _gaps(boxes, nodes, targets.take(which, 1)) <= squares.take(which)
+            near &= np.bincount(which, near).take(which) <= most
             which, nodes = which[near], nodes[near]
         return which, nodes
-
-    def nearest_in(self, leaves: Places, targets: Floats) -> tuple[Floats, Floats]:
-        """Below and above the least of each row of `squares`, which takes ten times as long.
-
-        Only for the Euclidean metric. Where a square overflows, they are NaN.
-        """
-        order = leaves.argsort()
-        leaves = leaves.take(order)
-        least = np.empty(len(leaves))
-        with np.errstate(over="ignore", invalid="ignore"):
-            centres, terms, extents = self._expanded
-            offsets = np.ones((len(leaves), len(targets) + 1))
-            offsets[:, :-1] = targets.T[order] - centres[leaves]
-            edges = leaves.searchsorted(np.arange(len(terms) + 1)).tolist()
-            for leaf, (start, stop) in enumerate(pairwise(edges)):
-                if start < stop:
-                    product(offsets[start:stop], terms[leaf]).min(axis=1, out=least[start:stop])
-            own = np.einsum("ij,ij->i", offsets[:, :-1], offsets[:, :-1])
-            error = 8 * (len(targets) + 4) * (_EPSILON * (own + extents.take(leaves)) + _TINY)
-            bounds = np.empty((2, len(leaves)))
-            bounds[:, order] = least + own - error, least + own + error
-        return bounds[0], bounds[1]
-
-    @cached_property
-    def _expanded(self) -> tuple[Floats, Floats, Floats]:
-        """By leaf: a centre, the terms of |p - t|² that have a point p, and the greatest |p|².
-
-        From its leaf's centre, the sum of the terms loses few digits.
-        """
-        low, high = self._boxes[-1]
-        centres = (low / 2 + high / 2).T
-        terms = np.empty((len(centres), len(low) + 1, self.places.shape[1]))
-        offsets, squares = terms[:, :-1], terms[:, -1]
-        np.subtract(self.points.swapaxes(0, 1), centres[..., None], out=offsets)
-        np.einsum("ldp,ldp->lp", offsets, offsets, out=squares)
-        extents = np.fmax.reduce(squares, axis=1, initial=0)
-        offsets *= -2
-        leaves, slots = np.isnan(squares).nonzero()
-        offsets[leaves, :, slots], squares[leaves, slots] = 0, np.inf
-        return centres, terms, extents
 
     def squares(self, leaves: Places, targets: Floats) -> Floats:
         """A row for each leaf: the squared distances of its points from its target."""
@@ -234,58 +283,38 @@ def _gaps(boxes: tuple[Floats, Floats], nodes: Places, targets: Floats) -> Float
     return squares
 
 
-def _by_tree(points: Floats, targets: Floats, n: int, metric: Metric) -> Iterator[_Candidates]:
+def _by_tree(
+    ids: Ids, points: Floats, targets: Floats, metric: Metric, found: Ids, distances: Floats
+) -> list[int]:
+    """Fills in rows of `found` and `distances`, and returns those that it has left.
+
+    Among ties and in many dimensions, boxes rule out too few points.
+    """
     has = measurable(points, metric)
-    if not has.all():
-        kept = np.flatnonzero(has)
-        for rows, near, squares in (
-            _by_tree(points[:, kept], targets, n, metric) if len(kept) else ()
-        ):
-            yield rows, kept[near], squares
-        return
+    ids, points = ids[has], np.ascontiguousarray(points if has.all() else points[:, has])
+    if not len(ids):
+        return []
+    n, is_left = found.shape[1], np.ones(len(targets), bool)
     tree = _KdTree(points, max(_SMALLEST_LEAF, 2 * n), metric)
     leaf_count, leaf_size = tree.places.shape
-    step = max(1, _BATCH_NUMBERS // max(leaf_count * len(points), _FEW_LEAVES * leaf_size))
+    most = max(_MOST_LEAVES, int(_MOST_OF_LEAVES * leaf_count))
+    step = max(1, _BATCH_NUMBERS // (most * max(leaf_size, 2 * len(points))))
     for first in range(0, len(targets), step):
         batch = np.ascontiguousarray(targets[first : first + step].T)
         # The n-th nearest point of any one leaf bounds the search.
         nth = min(n, leaf_size) - 1
         reach = np.partition(tree.squares(tree.leaf_near(batch), batch), nth)[:, nth]
         reach = np.where(np.isnan(reach), np.inf, reach * ROUNDING_SLACK)
-        rows, leaves = tree.leaves_within(batch, reach)
-        if metric == EUCLIDEAN and len(rows) > _LEAVES_WORTH_SIFTING * len(reach):
-            rows, leaves = _sifted(tree, batch, n, reach, rows, leaves)
-        # Ties and other metrics leave a target many leaves, too many to sort with the others'.
-        crowded = np.bincount(rows) > _FEW_LEAVES
-        for row in np.flatnonzero(crowded).tolist():
-            own = leaves[slice(*rows.searchsorted([row, row + 1]))]
-            if 2 * len(own) > leaf_count:
-                near, squares = _scan(points, batch[:, row], n, metric)
-            else:
-                held = tree.points.take(own, 1).reshape(len(points), -1)
-                near, squares = _scan(held, batch[:, row], n, metric)
-                near = tree.places[own].take(near)
-            yield np.full(len(near), first + row), near, squares
-        rows, leaves = rows[~crowded[rows]], leaves[~crowded[rows]]
+        rows, leaves = tree.leaves_within(batch, reach, most)
         squares = tree.squares(leaves, batch.take(rows, 1))
         pairs, slots = np.divmod(np.flatnonzero(squares <= reach[rows, None]), leaf_size)
-        yield first + rows[pairs], tree.places[leaves[pairs], slots], squares[pairs, slots]
-
-
-def _sifted(
-    tree: _KdTree, targets: Floats, n: int, reach: Floats, rows: Places, leaves: Places
-) -> tuple[Places, Places]:
-    """The pairs whose leaf may hold one of the nearest. In many dimensions, boxes rule out few.
-
-    It narrows `reach`: the nearest points of `n` leaves are `n` points.
-    """
-    below, above = tree.nearest_in(leaves, targets.take(rows, 1))
-    if n <= len(tree.places):
-        by_leaf = np.full((len(reach), len(tree.places)), np.inf)
-        by_leaf[rows, leaves] = above
-        np.fmin(reach, np.partition(by_leaf, n - 1)[:, n - 1] * ROUNDING_SLACK, out=reach)
-    kept = ~(below > reach.take(rows))
-    return rows[kept], leaves[kept]
+        rows, own = first + rows[pairs], ids[tree.places[leaves[pairs], slots]]
+        far = np.sqrt(squares[pairs, slots])
+        ranks = np.arange(len(rows)) - rows.searchsorted(rows)
+        best, cells = np.lexsort((-own, far, rows))[ranks < n], (rows[ranks < n], ranks[ranks < n])
+        found[cells], distances[cells], is_left[rows] = own[best], far[best], False
+    left: list[int] = np.flatnonzero(is_left).tolist()
+    return left
 
 
 def product(left: Floats, right: Floats) -> Floats:

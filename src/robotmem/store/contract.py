@@ -16,13 +16,15 @@ from traceback import walk_tb
 from typing import ParamSpec, TypeAlias, TypeVar
 
 from robotmem.core.errors import StorageError, warn
-from robotmem.store.sql.connection import Connection
+from robotmem.store.sql.connection import Connection, Cursor
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Fit: TypeAlias = Callable[[Connection, Connection], None]
+# What differs after all memories may have changed at once, and the cursor.
+Version: TypeAlias = tuple[object, Cursor]
 
 jitter = random.SystemRandom()  # The user's seeded generator is left alone.
 
@@ -110,6 +112,10 @@ class Store(ABC):
     def read(self, work: Callable[[Reader], Result]) -> Result:
         with self.snapshot() as reader:
             return work(reader)
+
+    def version(self) -> Version:
+        """It differs after every write."""
+        return self.read(lambda reader: (reader.state(), reader.cursor()))
 
     def rescue(self, work: Callable[[Reader], Result]) -> Result:
         """A read that goes on, if it can, after another store has taken this one's place."""

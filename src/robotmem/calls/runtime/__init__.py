@@ -12,6 +12,7 @@ from weakref import WeakSet
 from robotmem.calls.runtime.accesses import Accesses
 from robotmem.calls.runtime.encoder import Backfill, Encoder, encoder_for
 from robotmem.calls.runtime.frames import FrameEncoder, Frames, Thumbnails
+from robotmem.calls.runtime.repeats import Repeats
 from robotmem.calls.runtime.spellings import Spellings
 from robotmem.core import inputs
 from robotmem.core.documents import refusal
@@ -74,7 +75,7 @@ class Runtime:
         self.index = Index(store) if settings.index else None
         if files := IndexFiles.of(store):
             files.follow_permissions()
-        self._shelf = Shelf()
+        self._shelf, self.repeats = Shelf(), Repeats(store.version)
         self.sketches = Sketches()
         self.frames = Frames(store, Thumbnails() if frame_encoder is None else frame_encoder)
         self.encoder: Encoder | None = None
@@ -192,7 +193,7 @@ class Runtime:
         self.watchers.clear()
         if self.backfill:
             self.backfill.stop()
-        self._shelf = Shelf()
+        self._shelf, self.repeats = Shelf(), Repeats(self.store.version)
         with closing(self.store):
             self.save_accesses()
             if self.index:

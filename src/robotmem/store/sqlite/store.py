@@ -15,7 +15,7 @@ import apsw
 
 from robotmem.core.errors import StorageError
 from robotmem.process import at_fork, no_fork
-from robotmem.store.contract import Access, Fit, Result, Store, TryAgain, repeatable
+from robotmem.store.contract import Access, Fit, Result, Store, TryAgain, Version, repeatable
 from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
@@ -83,6 +83,9 @@ class SqliteStore(Store):
         with self._connection(self._read_timeout, "read") as db:
             db.execute("BEGIN")
             yield Reader(SqliteConnection(db))
+
+    def version(self) -> Version:
+        return self._run(_version, self._read_timeout, "read")
 
     def rescue(self, work: Callable[[Reader], Result]) -> Result:
         def read(db: Database) -> Result:
@@ -184,6 +187,11 @@ class SqliteStore(Store):
                 raise StorageError(f"The store {self.name} is closed. Open it again.") from None
             except (apsw.Error, OSError) as error:
                 raise explained(error, self.name, timeout) from error
+
+
+def _version(db: Database) -> Version:
+    version: Version = db.execute("SELECT generation, revision FROM store").get
+    return version
 
 
 def _uuid(db: Database) -> str:
