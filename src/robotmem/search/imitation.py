@@ -31,6 +31,7 @@ _CANDIDATES = {
     Settings("learned", 0.3, 128, 0.015): 1.3,
     Settings("plain", 0.0, NEIGHBOURS, 0.0): 1.1,
     Settings("scaled", 0.0, NEIGHBOURS, 0.0): 1.2,
+    Settings("learned", 0.0, NEIGHBOURS, 0.0): 1.2,
 }
 _HELD_OUT_STEPS = 160
 
