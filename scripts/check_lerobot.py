@@ -2,8 +2,8 @@
 
 python scripts/check_lerobot.py [FOLDER...]
 
-It needs robotmem[formats], lerobot[dataset] and accelerate. Each FOLDER is a further data set, which
-is imported, exported, and loaded by LeRobot. VIDEO_BACKEND=torchcodec chooses that decoder.
+It needs robotmem[formats], lerobot[dataset] and accelerate. Each FOLDER is a further data set,
+which is imported, exported, and loaded by LeRobot. VIDEO_BACKEND=torchcodec chooses that decoder.
 """
 
 import io
@@ -152,7 +152,13 @@ def train(root):
     policy |= {"n_action_steps": 5, "dim_model": 64, "pretrained_backbone_weights": "null"}
     options = {f"dataset.{key}": value for key, value in dataset.items()}
     options |= {f"policy.{key}": value for key, value in policy.items()}
-    options |= {"steps": 1, "batch_size": 4, "num_workers": 0, "log_freq": 1}
+    options |= {
+        "steps": 1,
+        "batch_size": 4,
+        "num_workers": 0,
+        "log_freq": 1,
+        "trackio.enable": "false",
+    }
     options |= {"output_dir": (out := root.with_name(f"{root.name}-act"))}
     run("lerobot-train", *(f"--{key}={value}" for key, value in options.items()))
     config = json.loads((out / "checkpoints/last/pretrained_model/config.json").read_text())

@@ -9,6 +9,7 @@ import pytest
 
 from robotmem import RobotMemWarning, ValidationError, Video
 from robotmem.cli import main
+from robotmem.core.series import leaves
 from tests.datasets.sources import (
     JOINTS,
     assert_same,
@@ -233,6 +234,7 @@ def test_a_stretch_of_a_video_is_about_its_size(memory, tmp_path):
         ({"ids": [1], "starts": [5], "stops": [4]}, "starts from 0 up to their stops"),
         ({"ids": [1], "starts": [5], "stops": [40]}, "rows that memory 1 has"),
         ({"ids": [], "starts": [], "stops": []}, "found none"),
+        ("report.json", "a label's name"),
         ("robot", r"robot of memory 1: expected \[start, stop\]"),
     ],
 )
@@ -244,17 +246,25 @@ def test_wrong_stretches_are_refused(memory, tmp_path, stretches, cause):
 
 
 @any_store
-def test_the_command_takes_what_match_printed_or_a_label(memory, db, tmp_path, capsys, monkeypatch):
+def test_the_command_takes_what_audit_printed_or_a_label(memory, db, tmp_path, capsys, monkeypatch):
     def run(*arguments, piped=""):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
         assert main([*map(str, arguments), "--db", str(db)]) == 0
         return capsys.readouterr().out
 
     memory.import_(lerobot(tmp_path / "cups", "v3.0"))
-    motion = steps_of(1)["action"][5:15]
-    found = run("match", "$data.action", json.dumps(motion.tolist()), "-n", 1, "--json")
-    run("export", tmp_path / "like", "--format", "lerobot", "--stretches", "-", piped=found)
-    assert_same([each["action"].astype("f4") for each in loaded(tmp_path / "like")], [motion])
+    report = json.loads(run("audit", "$data.action", "--json")) | {"starts": [0, 5, 1]}
+    run(
+        "export",
+        tmp_path / "like",
+        "--format",
+        "lerobot",
+        "--stretches",
+        "@-",
+        piped=json.dumps(report),
+    )
+    expected = [steps_of(n)["action"][start:] for n, start in enumerate(report["starts"])]
+    assert_same([each["action"].astype("f4") for each in loaded(tmp_path / "like")], expected)
 
     memory.update_session(trajectories(memory)[1]["session_id"], labels={"trim": [5, 15]})
     run("export", tmp_path / "cut", "--format", "lerobot", "--stretches", "trim")
@@ -311,7 +321,8 @@ def test_observations_get_the_names_that_lerobots_policies_read(
     assert_same(found.get("observation.environment_state"), None if world is None else world[:4])
     assert found["action"].tolist() == [[1, 1, 0]] * 4
     cameras = [each for name, each in found.items() if name.startswith("observation.images.")]
-    assert_same(cameras, [EYE[:4]] * ("uint8" in str(data)))
+    has_camera = any(np.ndim(each) > 2 for each in leaves(data) if not isinstance(each, list))
+    assert_same(cameras, [EYE[:4]] * has_camera)
 
 
 @any_store

@@ -230,9 +230,7 @@ def test_an_import_names_what_it_leaves_out(memory, tmp_path):
     assert imported["missing"][0] == "episode 2, which no data file has"
     named = ["meta/modality.json", "the sound of wrist", "ear"]
     assert [each.split(",")[0] for each in imported["left_out"]] == named
-    assert trajectories(memory)[0]["metadata"]["annotations"] == {
-        "subtask_names": ["reach", "lift"]
-    }
+    assert trajectories(memory)[0]["metadata"]["attributes"] == {"subtask_names": ["reach", "lift"]}
 
 
 def halve(path):

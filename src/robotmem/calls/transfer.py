@@ -125,8 +125,6 @@ def _export_data(
         sync_folder(path.parent)
     if omissions := choice.omissions("Left out: "):
         warn(f"{omissions}.")
-    if isinstance(asked.stretches, str) and not choice.has_trimmed:
-        warn(f"No episode has the label {asked.stretches!r}, so all are exported whole.")
     return {"path": str(path), "sessions": count, "memories": count, "purged": 0}
 
 

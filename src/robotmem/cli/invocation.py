@@ -188,7 +188,7 @@ def _parameter(argument: "Argument") -> click.Parameter:
         words += f" From {schema['minimum']:,} to {schema['maximum']:,}."
     elif "anyOf" in schema:
         largest = limits.PAYLOAD_BYTES if name == "data" else 8 * limits.DOCUMENT_BYTES
-        details.update(metavar="JSON", callback=partial(_json_text, largest))
+        details.update(metavar="JSON", callback=partial(json_text, largest))
         words += " @FILE reads a file."
     elif name == "replaces":
         details.update(multiple=True, callback=_ids)
@@ -210,7 +210,7 @@ def _ids(
     return [click.INT.convert(item, option, context) for item in items] or None
 
 
-def _json_text(
+def json_text(
     largest: int, context: click.Context, option: click.Parameter, value: str | None
 ) -> str | None:
     """JSON text, or `@FILE` for a file's. No JSON starts with @. The store does the parsing."""

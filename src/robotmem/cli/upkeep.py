@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
-import re
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from robotmem.cli import pages
-from robotmem.cli.invocation import CallCommand, Invocation, command
+from robotmem.cli.invocation import CallCommand, Invocation, command, json_text
 from robotmem.cli.output import Page, Words, counted, progress_bar, show, size
+from robotmem.core import limits
 from robotmem.core.errors import RobotMemError
 from robotmem.core.progress import silent
 
@@ -96,18 +96,14 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
 )
 @click.option(
     "--stretches",
-    metavar="FILE|LABEL",
-    help="What `match --json` or `audit --json` printed (- for a pipe), or a label to trim by.",
+    metavar="JSON",
+    callback=partial(json_text, limits.PAYLOAD_BYTES),
+    help="What `audit --json` prints, or the name of a label to trim by. @FILE reads a file.",
 )
 @click.option("--columns", metavar="JSON", help='Such as {"action": "$data./cmd.position"}.')
 @click.option("--fps", type=float, help="Steps a second. By default the episodes' own, or else 30.")
 def export(run: Invocation, path: str, **choice: Any) -> None:
     """Write the store as JSON Lines, or episodes as a data set."""
-    from robotmem.core.documents import parse_json
-
-    if (name := choice["stretches"]) and not re.fullmatch(r"(\$session\.)?\w+", name):
-        data = click.File("rb").convert(name, None, click.get_current_context()).read()
-        choice["stretches"] = parse_json(data.decode(json.detect_encoding(data), "replace"), name)
     with run.open("read") as memory, progress_bar("Exporting") as progress:
         written = memory.export(path, **choice, collection=run.collection, progress=progress)
     contents = (

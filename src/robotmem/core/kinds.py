@@ -19,7 +19,7 @@ from pydantic import (
 
 from robotmem.core import limits
 from robotmem.core.annotation import CATEGORIES
-from robotmem.core.documents import Document, checked_text, parse_document, refusal
+from robotmem.core.documents import Document, checked_text, parse_document, parse_json, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field, Filter, parse_field, parse_filter
 from robotmem.core.points import Metric, coordinates, parse_metric
@@ -203,14 +203,16 @@ class Stretch(NamedTuple):
     """Rows of the series at `path`, by default the actions. Without a `stop`, the whole episode."""
 
     id: int
-    start: int = 0
-    stop: int | None = None
+    start: float = 0
+    stop: float | None = None
     path: str | None = None
 
 
 def stretches_or_label(value: Any, info: ValidationInfo) -> list[Stretch] | str:
-    if isinstance(value, str):
-        return _text(value, info).removeprefix("$session.")
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        value = parse_json(value, "stretches")
+    elif isinstance(value, str) and "." not in (label := value.removeprefix("$session.")):
+        return _text(label, info)
     try:
         columns = [value["ids" if "ids" in value else "id"], value["starts"], value["stops"]]
         ids, starts, stops = (list(map(operator.index, each)) for each in columns)
@@ -221,7 +223,7 @@ def stretches_or_label(value: Any, info: ValidationInfo) -> list[Stretch] | str:
         raise refusal(_place(info), expected, value) from None
     if wrong := [row[:3] for row in rows if not 0 <= row[1] <= row[2]]:
         raise refusal(_place(info), "starts from 0 up to their stops", wrong)
-    return [Stretch(*row, path and _series_path(path, info)) for *row, path in rows]
+    return [Stretch(i, a, b, path and _series_path(path, info)) for i, a, b, path in rows]
 
 
 def paths_by_name(value: object, info: ValidationInfo) -> dict[str, list[str]]:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -10,13 +10,13 @@ import pydantic
 
 from robotmem.core import inputs
 from robotmem.core.documents import Document, refusal
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import ValidationError, warn
 from robotmem.core.kinds import Stretch
 from robotmem.core.payloads import outline
 from robotmem.core.progress import Progress
 from robotmem.core.records import Memory
 from robotmem.core.series import DATA, leaves, value_at
-from robotmem.core.sessions import has_succeeded, with_labels
+from robotmem.core.sessions import EPISODE_FLAG, flags_in, has_succeeded
 from robotmem.formats.episodes import Episode, is_numbers
 from robotmem.formats.sampling import ROUNDING, Steps, values_at
 from robotmem.formats.videos import USUAL_FPS
@@ -33,17 +33,23 @@ _ENDS = "terminations", "truncations", "terminated", "truncated", "dones", "done
 class Stored(NamedTuple):
     """A stretch. A series in `data` has a row for each step, and one more if that is known.
 
-    `names` are those of a series' columns, by its path. `labels` and `score` are its session's.
+    `names` are those of a series' columns, by its path. `facts` say how the episode ended, if
+    the stretch goes on to its end. `labels` and `score` are its session's.
     """
 
     memory: Memory
     data: Document
     names: dict[str, Sequence[str]]
-    facts: Document
+    steps: int
+    facts: Document | None
     fps: float | None
     labels: Document
     score: float | None
     success: bool | None
+
+    def ends(self, how: str) -> Any:
+        """For each step, whether it is the last of an episode that `facts` say has ended so."""
+        return (np.arange(self.steps) == self.steps - 1) & bool((self.facts or {}).get(how))
 
     def record(self, flagged: bool | None) -> str:
         labels = {key: value for key, value in self.labels.items() if key not in _PLACE}
@@ -80,62 +86,102 @@ class _UnfitError(Exception):
     """Why an episode is left out."""
 
 
-@dataclass
 class Choice:
-    """Each pass over it reads the episodes again, one at a time. A writer makes two."""
+    """Each pass over it reads the episodes again, one at a time. A writer makes two.
 
-    reader: Reader
-    ids: set[int]
-    asked: inputs.Exporting
-    progress: Progress
-    name: str
+    In the first it gives `note` each episode's series, and `shared` then has those that all have.
+    """
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self, reader: Reader, ids: set[int], asked: inputs.Exporting, progress: Progress, name: str
+    ) -> None:
+        self._reader, self._ids, self._progress = reader, ids, progress
+        self.asked, self.name, self.count = asked, name, 0
+        listed = asked.stretches
+        self._stretches = listed if isinstance(listed, list) else self._all_episodes(listed)
         # By reason: how many episodes or steps were left out, and which series.
-        self._counts: Counter[str] = Counter()
+        self._omitted: Counter[str] = Counter()
         self._series: dict[str, dict[str, None]] = defaultdict(dict)
+        # By series: the names of its columns, its first memory and type, and how many have it.
         self._orders: dict[str, Sequence[str]] = {}
-        listed, self.has_trimmed = self.asked.stretches, False
-        self._stretches = (
-            listed
-            if isinstance(listed, list)
-            else [
-                Stretch(each.id)
-                for each in episodes_of(self.reader, self.ids)
-                if each.id in self.ids and each.parts[0].perception_type == "procedural"
-            ]
-        )
+        self._kinds: dict[str, tuple[int, str]] = {}
+        self._having: Counter[str] = Counter()
 
     def episodes(self, passes_done: int) -> Iterator[Stored]:
-        self._counts.clear()
+        self._omitted.clear()
         for done, stretch in enumerate(self._stretches, 1 + passes_done * len(self._stretches)):
             try:
-                if not (episode := next(episodes_of(self.reader, {stretch.id} & self.ids), None)):
+                if not (episode := next(episodes_of(self._reader, {stretch.id} & self._ids), None)):
                     raise _UnfitError("that the filter or the collection excludes")
                 yield self._stored(episode, stretch)
             except _UnfitError as reason:
-                self._counts[str(reason)] += 1
-            self.progress(done, 2 * len(self._stretches))
+                self._omitted[str(reason)] += 1
+            self._progress(done, 2 * len(self._stretches))
+
+    def note(self, episode: Stored, columns: Document) -> None:
+        self.count += 1
+        self._having.update(list(columns))
+        for name, series in columns.items():
+            is_text = isinstance(series, list)
+            kind = "text" if is_text else f"{series.dtype.name} of shape {series.shape[1:]}"
+            self.require_same(f"rows of {name}", episode.memory.id, kind)
+
+    def shared(self) -> list[str]:
+        if not self.count:
+            raise ValidationError(
+                "Expected episodes to export, found none that passes the filter"
+                f"{self.omissions(' but for ')}. Nothing was written."
+            )
+        for name, count in self._having.items():
+            if count < self.count:
+                self.leave_out(f"{name} (in {self.count - count:,})", "absent in some episodes")
+        return [name for name, count in self._having.items() if count == self.count]
 
     def leave_out(self, name: str, reason: str) -> None:
         self._series[reason][name] = None
 
     def omissions(self, before: str) -> str:
-        told = [f"{count:,} {reason}" for reason, count in (+self._counts).items()]
+        told = [f"{count:,} {reason}" for reason, count in (+self._omitted).items()]
         told += [f"{len(v):,} series, {why}: {', '.join(v)}" for why, v in self._series.items()]
         return before + "; ".join(told) if told else ""
 
+    def require_same(self, what: str, memory_id: int, kind: str) -> None:
+        first_id, first_kind = self._kinds.setdefault(what, (memory_id, kind))
+        if kind != first_kind:
+            raise ValidationError(
+                f"Expected episodes of one robot, found {what} that are {first_kind} in memory "
+                f"{first_id} and {kind} in memory {memory_id}. Choose with context_filter. "
+                "Nothing was written."
+            )
+
+    def _all_episodes(self, label: str | None) -> list[Stretch]:
+        """Whole, or as a label of their sessions trims them."""
+        stretches = []
+        for first, *_ in (each.parts for each in episodes_of(self._reader, self._ids)):
+            if first.id not in self._ids or first.perception_type != "procedural":
+                continue
+            session = self._reader.session(first.session_id) if label and first.session_id else None
+            match bounds := session.context.get(label or "") if session else None:
+                case None:
+                    stretches.append(Stretch(first.id))
+                case [int() | float() as start, int() | float() as stop] if 0 <= start < stop:
+                    stretches.append(Stretch(first.id, start, stop))
+                case _:
+                    raise refusal((f"{label} of memory {first.id}",), "[start, stop]", bounds)
+        if label and not any(each.stop for each in stretches):
+            warn(f"No episode has the label {label!r}, so all are exported whole.")
+        return stretches
+
     def _stored(self, episode: StoredEpisode, stretch: Stretch) -> Stored:
-        first, asked = episode.parts[0], self.asked
+        first, asked, reader = episode.parts[0], self.asked, self._reader
         is_bag = value_at(first.metadata, ["source", "format"]) == "rosbag"
         if is_bag and not asked.columns:
             raise _UnfitError("from ROS bags, whose topics need `columns` to name them")
         layout = asked.columns or self._layout(first)
         lead, tracks = self._tracks(episode, layout)
-        told = first.version.context.get("trajectory")
-        facts = told if isinstance(told, dict) else {}
-        is_short = "first_step" in facts and not is_bag and lead.length < facts.get("steps", 0)
-        if episode.first_step or is_short:
+        facts = told if isinstance(told := first.version.context.get("trajectory"), dict) else {}
+        whole = facts.get("steps") if "first_step" in facts and not is_bag else None
+        if episode.first_step or (isinstance(whole, int) and lead.length < whole):
             raise _UnfitError("of which a part is missing")
 
         own = first.metadata.get("fps")
@@ -144,44 +190,39 @@ class Choice:
         fps = asked.fps or own or (USUAL_FPS if is_apart else None)
         is_sampled = fps != own and (own or is_apart) and lead.times is not None
         steps = Steps(lead, [*tracks.values()], fps if is_sampled else None, ROUNDING * bool(own))
-        session = self.reader.session(first.session_id) if first.session_id else None
-        start, stop = self._span(
-            episode, stretch, session.context if session else {}, steps, lead, is_bag
-        )
-        if session and isinstance(asked.stretches, str):
-            session = with_labels(session, {asked.stretches: None}, 0)
-
-        rows = {path: steps.rows(each, np.arange(start, stop + 1)) for path, each in tracks.items()}
-        is_known = [self._is_known(tracks[path], each[:-1], is_bag) for path, each in rows.items()]
-        if not len(known := np.flatnonzero(np.all(is_known, 0))):
+        span = self._span(episode, stretch, steps, is_bag)
+        rows, known = steps.rows(reader, span, is_bag)
+        if not known:
             raise _UnfitError("without a step at which all their series have a value")
-        self._counts["steps before a series began or after it ended"] += stop - start - len(known)
-        kept, names = np.append(known, known[-1] + 1), {}
+        self._omitted["steps before a series began or after it ended"] += len(span) - known
+        names: dict[str, Sequence[str]] = {}
 
         def column(name: str, paths: list[str]) -> Any:
-            found = {p: self._values(tracks[p], rows[p][kept]) for p in paths if p in tracks}
-            names[name] = self._orders.get(paths[0], ())
-            if len(paths) == 1:
-                return found.get(paths[0])
-            values, names[name] = side_by_side(found, self._orders)
+            found = {p: self._values(tracks[p], rows[p]) for p in paths if p in tracks}
+            values, names[name] = found.get(paths[0]), self._orders.get(paths[0], ())
+            if len(paths) > 1:
+                values, names[name] = side_by_side(found, self._orders)
             return values
 
+        session = reader.session(first.session_id) if first.session_id else None
+        labels = session.context if session else {}
         score = session.ending.outcome_score if session and session.ending else None
-        success = facts.get("success")
+        success = flags_in(first.version.context).get(EPISODE_FLAG)
         return Stored(
             first,
             with_paths(column, layout),
             names,
-            facts | {"steps": len(known), "has_end": stop >= steps.count},
+            known,
+            facts if span.stop >= steps.count else None,
             fps,
-            session.context if session else {},
+            {key: value for key, value in labels.items() if key != asked.stretches},
             score,
             has_succeeded(session) if success is None and session else success,
         )
 
     def _layout(self, memory: Memory) -> Document:
         """The nesting of its data, with a list of one path in the place of each series."""
-        data = next((outline(head) for _, head in self.reader.payloads.heads([memory.id])), None)
+        data = next((outline(head) for _, head in self._reader.payloads.heads([memory.id])), None)
         if not isinstance(data, dict):
             raise _UnfitError("without series in this store")
         return dict(with_paths(lambda path, _: [path], data))
@@ -189,10 +230,10 @@ class Choice:
     def _tracks(self, episode: StoredEpisode, layout: Document) -> tuple[Track, dict[str, Track]]:
         """The one whose rows are the steps, and all that can be joined to it."""
         paths = [path for each in leaves(layout) for path in each]
-        tracks = episode.tracks(self.reader, paths)
+        tracks = episode.tracks(self._reader, paths)
         tracks = {path: each for path, each in tracks.items() if each.length}
         if self.asked.columns and (lacking := [path for path in paths if path not in tracks]):
-            there = list(episode.tracks(self.reader, with_times=False))
+            there = list(episode.tracks(self._reader, with_times=False))
             near = [path for path in there if path.startswith(lacking[0].split(".")[0])] or there
             raise _UnfitError(f"without {DATA}.{lacking[0]} (their series: {', '.join(near[:30])})")
         leading = leaves(_taken(dict(layout), "frame_index", "actions", "action"))
@@ -207,53 +248,27 @@ class Choice:
                 tracks.pop(path, None)
         return lead, tracks
 
-    def _span(
-        self,
-        episode: StoredEpisode,
-        stretch: Stretch,
-        labels: Document,
-        steps: Steps,
-        lead: Track,
-        is_bag: bool,
-    ) -> tuple[int, int]:
-        """Its first step, and the one after its last."""
+    def _span(self, episode: StoredEpisode, stretch: Stretch, steps: Steps, is_bag: bool) -> range:
+        """A label counts steps, or a bag's seconds. Any other stretch counts a series' rows."""
         _, start, stop, path = stretch
-        if isinstance(label := self.asked.stretches, str):
-            match labels.get(label):
-                case [int() | float() as start, int() | float() as stop] if 0 <= start < stop:
-                    self.has_trimmed = True
-                    if is_bag:
-                        zero = 1000 * episode.parts[0].created_at
-                        return steps.at(zero + round(1e9 * start)), steps.at(
-                            zero + round(1e9 * stop)
-                        )
-                case other if other is not None:
-                    raise refusal((f"{label} of memory {episode.id}",), "[start, stop]", other)
         if stop is None:
-            return 0, steps.count
-        track = episode.tracks(self.reader, [path]).get(path) if path else None if is_bag else lead
-        if not track or stop > track.length + 1:
+            return range(steps.count)
+        if is_bag and isinstance(self.asked.stretches, str):
+            zero = 1000 * episode.parts[0].created_at
+            return range(steps.at(zero + round(1e9 * start)), steps.at(zero + round(1e9 * stop)))
+        track = episode.tracks(self._reader, [path]).get(path) if path else steps.lead
+        if not track or stop > track.length + 1 or (is_bag and not path):
             expected = f'rows that memory {episode.id} has, of the series named under "path"'
             raise refusal(("stretches",), expected, [start, stop, path])
-        return steps.at_row(track, int(start)), steps.at_row(track, int(stop))
-
-    def _is_known(self, track: Track, rows: Rows, is_bag: bool) -> Any:
-        """Where joints are published apart, each is NaN until its first message."""
-        if not (is_bag and track.names and track.dtype.kind == "f"):
-            return rows >= 0
-        early = track.take(self.reader, np.arange(min(track.length, 1000)))
-        return rows >= np.isfinite(early).all(1).argmax()
+        return range(steps.at_row(track, int(start)), steps.at_row(track, int(stop)))
 
     def _values(self, track: Track, rows: Rows) -> Any:
         """With its columns in the order of the first episode that named them."""
-        order = self._orders[track.path] = self._orders.get(track.path) or track.names
-        if track.names and set(order) != set(track.names):
-            raise ValidationError(
-                f"Expected episodes of one robot, found that {track.path} has the columns "
-                f"{list(track.names)} in memory {track.pieces[0].memory_id}, and {list(order)} "
-                "before it. Choose with context_filter. Nothing was written."
-            )
-        if (values := values_at(self.reader, track.ordered(order), rows[rows >= 0])) is None:
+        if track.names:
+            memory_id = track.pieces[0].memory_id
+            self.require_same(f"columns of {track.path}", memory_id, str(sorted(track.names)))
+            track = track.ordered(self._orders.setdefault(track.path, track.names))
+        if (values := values_at(self._reader, track, rows)) is None:
             self.leave_out(track.path, "whose rows are neither text nor numbers of one shape")
         return values
 
@@ -312,39 +327,3 @@ def _taken(data: Document, *names: str) -> Any:
         if len(found := data.pop(name, {key[len(name) + 1 :]: data.pop(key) for key in keys})):
             return found
     return {}
-
-
-class Shared:
-    """The series that every episode has, which a data set needs to be of one shape and type."""
-
-    def __init__(self, choice: Choice) -> None:
-        self.episodes, self._choice = 0, choice
-        self._first: dict[str, tuple[int, str]] = {}
-        self._counts: Counter[str] = Counter()
-
-    def add(self, memory_id: int, columns: Document) -> None:
-        self.episodes += 1
-        for name, series in columns.items():
-            self._counts[name] += 1
-            is_text = isinstance(series, list)
-            kind = "text" if is_text else f"{series.dtype.name} of shape {series.shape[1:]}"
-            first_id, first_kind = self._first.setdefault(name, (memory_id, kind))
-            if kind != first_kind:
-                raise ValidationError(
-                    f"Expected episodes of one robot, found rows of {name} that are "
-                    f"{first_kind} in memory {first_id} and {kind} in memory {memory_id}. "
-                    "Choose with context_filter. Nothing was written."
-                )
-
-    def names(self) -> list[str]:
-        if not self.episodes:
-            raise ValidationError(
-                "Expected episodes to export, found none that passes the filter"
-                f"{self._choice.omissions(' but for ')}. Nothing was written."
-            )
-        for name, count in self._counts.items():
-            if count < self.episodes:
-                self._choice.leave_out(
-                    f"{name} (in {self.episodes - count:,})", "absent in some episodes"
-                )
-        return [name for name, count in self._counts.items() if count == self.episodes]

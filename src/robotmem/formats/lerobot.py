@@ -3,7 +3,6 @@
 Version 2 has files for each episode. In version 3 episodes share them.
 """
 
-import json
 import math
 import re
 from bisect import bisect
@@ -19,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pydantic
+from pydantic_core import from_json, to_json
 
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
@@ -45,9 +45,8 @@ BOOKKEEPING = frozenset({"timestamp", "frame_index", "episode_index", "index", "
 _VERSION = re.compile(r"v?([23])\.\d+(\.\d+)?")
 # `str.format` would also let a template read attributes, or ask for any width.
 _BLANK = re.compile(r"\{(\w+)(?::(\d{0,2}d))?\}")
-_OF_THE_FORMAT = re.compile(rf"episode_index|length|dataset_(from|to)_index|.*/.*|{RECORD}")
+_OF_THE_FORMAT = re.compile(rf"episode_index|tasks|length|dataset_(from|to)_index|.*/.*|{RECORD}")
 _KNOWN_META = re.compile(r"\..*|(info|stats|(sub)?tasks|episodes(_stats)?)(\.\w+)?")
-_LONGEST_ANNOTATION = 50_000
 _BATCH_ROWS = 1024
 _BUFFER_BYTES = 1 << 20
 
@@ -101,11 +100,12 @@ class _DataSet:
         self._shares_files = version[1] == "3"
         features = self._info.features
         self._cameras = [key for key, each in features.items() if each.dtype.lower() == "video"]
+        self._tasks, self._subtasks = self._texts("task"), self._texts("subtask")
         self._met: Counter[str] = Counter()
 
     def episodes(self) -> Iterator[Episode]:
         done = found = 0
-        total, tasks = self._info.total_episodes, self._texts("task")
+        total = self._info.total_episodes
         for name in sorted(file.name for file in inside(self._root, "meta").iterdir()):
             if not _KNOWN_META.fullmatch(name):
                 self._job.left_out[f"meta/{name}, which is no part of LeRobot's format"] = None
@@ -117,7 +117,7 @@ class _DataSet:
                 continue
             for row, table in self._tables(path, rows):
                 with understood(path, "a table of LeRobot's steps"):
-                    episode = restored(self._episode(row, table, tasks), row.get(RECORD))
+                    episode = restored(self._episode(row, table), row.get(RECORD))
                 yield episode
                 done, found = done + 1, found + 1
                 self._job.progress(done, max(done, total))
@@ -152,10 +152,6 @@ class _DataSet:
         # pandas wrote the text as an index, at first without a name.
         rows = _with_numbers(rows, number := f"{kind}_index", path)
         return {row[number]: row.get(kind, row.get("__index_level_0__")) for row in rows}
-
-    @cached_property
-    def _subtasks(self) -> dict[int, Any]:
-        return self._texts("subtask")
 
     def _data_file(self, row: Document) -> str:
         """LeRobot loads all files of version 3 as one table, so nobody notices a wrong name."""
@@ -208,47 +204,33 @@ class _DataSet:
             for number, runs in groupby(_runs(file), lambda run: run[0]):
                 if row := rows.pop(number, None):
                     table = pa.Table.from_batches([batch for _, batch in runs])
-                    self._require_end(path, row, table)
+                    # Rows before its last may have been taken out on purpose.
+                    last = table.slice(len(table) - 1).to_pylist()[0].get("frame_index", -1)
+                    if row.get("length", len(table)) not in (len(table), np.max(last) + 1):
+                        raise ValidationError(
+                            f"{path}: expected the {row['length']} steps that meta/episodes lists "
+                            f"for episode {number}, one after another, found {len(table)}."
+                        )
                     yield row, table
         for number in rows:
             self._job.missing[f"episode {number}, which no data file has"] = None
 
-    def _require_end(self, path: Path, row: Document, table: Any) -> None:
-        """Rows before its last may have been taken out on purpose."""
-        last = series_of(table["frame_index"][-1:]) if "frame_index" in table.column_names else -1
-        if (listed := row.get("length", len(table))) not in (len(table), np.max(last) + 1):
-            raise ValidationError(
-                f"{path}: expected the {listed} steps that meta/episodes lists for episode "
-                f"{row['episode_index']}, one after another, found {len(table)}."
-            )
-
-    def _episode(self, row: Document, table: Any, known_tasks: dict[int, str]) -> Episode:
+    def _episode(self, row: Document, table: Any) -> Episode:
         info, steps = self._info, len(table)
         data = {key: series_of(table[key]) for key in table.column_names}
         kinds = {key: each.dtype for key, each in info.features.items()}
-        pictures = {
-            k: self._image_files(data[k]) for k in data if kinds.get(k, "").lower() == "image"
-        }
-        tasks = _tasks_of(row, data.get("task_index"), known_tasks)
+        files = {k: self._image_files(data[k]) for k in data if kinds.get(k, "").lower() == "image"}
+        tasks = _tasks_of(row, data.get("task_index"), self._tasks)
         task = "; ".join(dict.fromkeys(tasks.values())) or "Trajectory"
         videos, former = self._videos(row, data, steps)
         # Stores know an episode by this, for which only "image" and "video" in lower case count.
-        columns = {
-            k: pictures[k] if kinds.get(k) == "image" else data[k]
-            for k in data
-            if kinds.get(k) != "video"
-        }
+        columns = {key: each for key, each in data.items() if kinds.get(key) != "video"}
+        columns |= {key: each for key, each in files.items() if kinds[key] == "image"}
         filmed = [each for key, each in (videos | former).items() if kinds[key] == "video"]
         name = self._fingerprint(row["episode_index"], task, columns, filmed)
-        data |= {key: from_files(files, info.fps) for key, files in pictures.items()} | videos
-        if (
-            is_numbers(numbers := data.get("subtask_index"))
-            and numbers.size == steps
-            and self._subtasks
-        ):
-            data.setdefault(
-                "subtask", [str(self._subtasks.get(n) or "") for n in numbers.ravel().tolist()]
-            )
+        data |= {key: from_files(each, info.fps) for key, each in files.items()} | videos
+        if self._subtasks and is_numbers(numbers := data.get("subtask_index", ())):
+            data.setdefault("subtask", [self._subtasks.get(n) or "" for n in numbers.flat])
         for key, kind in kinds.items():
             if kind.lower() in ("image", "audio") and key not in data:
                 self._job.left_out[f"{key}, which the tables do not hold"] = None
@@ -258,6 +240,7 @@ class _DataSet:
         names = {key: flat for key, each in info.features.items() if (flat := _names(each.names))}
         own = {key: value for key, value in row.items() if not _OF_THE_FORMAT.fullmatch(key)}
         labels = labels_of(own | {"robot": info.robot_type, "dataset": self._root.name})
+        rest = {key: value for key, value in own.items() if key not in labels}
         ends = data.get("next.done"), data.get("next.truncated")
         return Episode(
             name,
@@ -270,23 +253,13 @@ class _DataSet:
                 "tasks": {str(index): text for index, text in tasks.items()},
                 "missing": [key for key in self._cameras if key not in videos],
                 "videos": {key: info.features[key].told for key in videos},
-            }
-            | self._annotations({k: v for k, v in own.items() if k not in (*labels, "tasks")}),
+                "attributes": from_json(to_json(rest, inf_nan_mode="null", bytes_mode="base64")),
+            },
             {key: each for key, each in names.items() if is_numbers(data.get(key))},
             frozenset(videos),
             end=round(1e6 * steps / info.fps),
             former_videos=former,
         )
-
-    def _annotations(self, told: Document) -> Document:
-        """What meta/episodes says of an episode that is no label, such as lists of subtasks."""
-        kept = {}
-        for key, value in told.items():
-            if len(text := json.dumps(value, default=str)) > _LONGEST_ANNOTATION:
-                self._job.left_out[f"{key} in meta/episodes, which is too long"] = None
-            elif value is not None:
-                kept[key] = json.loads(text, parse_constant=lambda _: None)
-        return {"annotations": kept} if kept else {}
 
     def _fingerprint(self, number: int, task: str, columns: Document, videos: list[Video]) -> str:
         """Without what an export renumbers, if the rest can tell this episode from others."""
@@ -308,7 +281,7 @@ class _DataSet:
     def _videos(self, row: Document, data: Document, steps: int) -> tuple[Document, Document]:
         """Each with a frame for each step. Also the frames in its span, where those are others."""
         fps, videos, former = self._info.fps, {}, {}
-        times = data.get("timestamp")
+        times = data.get("timestamp", ())
         is_timed = is_numbers(times) and times.size == steps and np.isfinite(times).all()
         times = times.ravel().astype(float) if is_timed else np.arange(steps) / fps
         for camera in self._cameras:
@@ -330,11 +303,12 @@ class _DataSet:
 
     def _span(self, row: Document, camera: str, steps: int) -> tuple[float, float]:
         """In a file that episodes share. A `to_timestamp` may only repeat the number of rows."""
-        start, stop = (row.get(f"videos/{camera}/{end}_timestamp") for end in ("from", "to"))
+        start = row[f"videos/{camera}/from_timestamp"]
+        stop = row.get(f"videos/{camera}/to_timestamp", math.inf)
         starts = self._video_starts[self._video_file(row, camera)]
         following = starts[place] if (place := bisect(starts, start)) < len(starts) else math.inf
-        is_measured = stop is not None and round((stop - start) * self._info.fps) != steps
-        return start, min(stop, following) if is_measured and stop >= start else following
+        is_measured = stop >= start and abs((stop - start) * self._info.fps - steps) > 0.5
+        return start, min(stop, following) if is_measured else following
 
 
 @contextmanager
@@ -380,7 +354,7 @@ def _tasks_of(row: Document, indices: Any, known: dict[int, str]) -> dict[int, s
 
 def success_of(told: Document, data: Document) -> bool | None:
     """LeRobot counts an episode as a success if any of its steps is."""
-    flags = data.get("next.success")
+    flags = data.get("next.success", ())
     return success_in(
         {"success": np.nan_to_num(flags).any()} if is_numbers(flags) else {}, told, data
     )

@@ -32,7 +32,7 @@ from robotmem.formats.episodes import (
     success_in,
     understood,
 )
-from robotmem.formats.exporting import RECORD, Choice, Shared, Stored, by_role, flattened, restored
+from robotmem.formats.exporting import RECORD, Choice, Stored, by_role, flattened, restored
 from robotmem.formats.sampling import Frames
 from robotmem.formats.videos import from_files
 
@@ -140,15 +140,15 @@ def _shaped(series: Any, space: Any) -> Any:
 
 
 def write(choice: Choice, folder: Path) -> int:
-    shared, origins = Shared(choice), set()
+    origins = set()
     for episode in choice.episodes(0):
-        *series, _, others = by_role(episode.data)
-        shared.add(episode.memory.id, flattened(dict(zip(_SPACES, series, strict=True))))
+        *seen, _, others = by_role(episode.data)
+        choice.note(episode, flattened(dict(zip(_SPACES, seen, strict=True))))
         for name in sorted(others.keys() - {"infos", "success", "next.success"}):
             choice.leave_out(name, "that are no observation, action or reward")
         if told := episode.memory.metadata.get("minari"):
             origins.add(json.dumps(told))
-    names = set(shared.names())
+    names = set(choice.shared())
 
     (folder / "data").mkdir()
     origin: Any = json.loads(origins.pop()) if len(origins) == 1 else {}
@@ -165,7 +165,7 @@ def write(choice: Choice, folder: Path) -> int:
                     )
                 series[key], covering[space] = kept, spaces.covering(kept, covering[space])
             _write_episode(file, number, episode, series)
-            steps += episode.facts["steps"]
+            steps += episode.steps
 
     name = re.sub(r"[^-\w]", "_", choice.name)
     metadata = {
@@ -173,30 +173,29 @@ def write(choice: Choice, folder: Path) -> int:
         "minari_version": _VERSION,
         "data_format": "hdf5",
         "jpeg_encoding": False,
-        "total_episodes": shared.episodes,
+        "total_episodes": choice.count,
         "total_steps": steps,
         "dataset_size": round((folder / "data/main_data.hdf5").stat().st_size / 1e6, 1),
         **{key: json.dumps(spaces.spelled_out(space)) for key, space in covering.items()},
         **({"env_spec": origin["env_spec"]} if origin.get("env_spec") else {}),
     }
     (folder / "data/metadata.json").write_text(json.dumps(metadata), "utf-8")
-    return shared.episodes
+    return choice.count
 
 
 def _transitions(episode: Stored) -> Document:
     observations, actions, rewards, _ = by_role(episode.data)
-    facts, after = episode.facts, episode.data.get("next_obs")
-    last = np.arange(steps := facts["steps"]) == steps - 1
+    steps, after = episode.steps, episode.data.get("next_obs", {})
     for key in after if isinstance(after, dict) and isinstance(observations, dict) else ():
-        if is_numbers(seen := observations.get(key)) and seen.shape == np.shape(after[key]):
+        if is_numbers(seen := observations.get(key, ())) and seen.shape == np.shape(after[key]):
             observations[key] = np.concatenate([seen[:steps], after[key][steps - 1 : steps]])
-    is_over = bool(facts.get("terminated") and facts["has_end"])
+    last, is_over = np.arange(steps) == steps - 1, episode.ends("terminated")
     return {
         "observations": observations,
         "actions": actions,
         "rewards": rewards if is_numbers(rewards) else np.zeros(steps),
-        "terminations": last & is_over,
-        "truncations": last & (bool(facts.get("truncated")) or not is_over),
+        "terminations": is_over,
+        "truncations": episode.ends("truncated") | (last & ~is_over),
     }
 
 
@@ -211,7 +210,7 @@ def _kept(value: Any, name: str, names: set[str]) -> Any:
 
 
 def _write_episode(file: Any, number: int, episode: Stored, series: Document) -> None:
-    group, steps = file.create_group(f"episode_{number}"), episode.facts["steps"]
+    group, steps = file.create_group(f"episode_{number}"), episode.steps
     group.attrs.update(id=number, total_steps=steps, task=episode.memory.version.content)
     if isinstance(seed := episode.labels.get("seed"), int) and 0 <= seed < 2**64:
         group.attrs["seed"] = seed
@@ -222,7 +221,7 @@ def _write_episode(file: Any, number: int, episode: Stored, series: Document) ->
     if episode.success is not None:
         name = "is_success" if "is_success" in infos else "success"
         flags = np.array(infos.get(name, np.zeros(steps + 1, bool)))
-        flags[-1] = episode.success
+        flags[-1] = episode.success and (episode.facts is not None or flags[-1])
         infos[name] = flags
     _write_series(group, "infos", infos, None)
     group.attrs[RECORD] = episode.record(success_in(infos))

@@ -25,7 +25,7 @@ class Steps:
     """The rows of `lead`, or with `fps` an even grid of times that spans all of `tracks`."""
 
     def __init__(self, lead: Track, tracks: list[Track], fps: float | None, late: int) -> None:
-        self._lead, self._is_grid, self.count = lead, bool(fps), lead.length
+        self.lead, self._tracks, self._is_grid, self.count = lead, tracks, bool(fps), lead.length
         self._times: Any = lead.times
         if fps:
             clocks = [track.times for track in tracks if track.times is not None]
@@ -45,17 +45,31 @@ class Steps:
         return int(self._times.searchsorted(time))
 
     def at_row(self, track: Track, row: int) -> int:
-        if track.times is None or (track.shares_steps(self._lead) and not self._is_grid):
+        if track.times is None or (track.shares_steps(self.lead) and not self._is_grid):
             return min(row, self.count)
         return self.at(track.times[row]) if row < track.length else self.count
 
-    def rows(self, track: Track, steps: Rows) -> Rows:
-        """Its row at each of these steps, or -1."""
+    def rows(self, reader: Reader, span: range, is_bag: bool) -> tuple[dict[str, Rows], int]:
+        """By path, the rows at those steps that every series has, and how many steps that is.
+
+        The row at the next step follows, where there is one.
+        """
+        steps, is_known = np.arange(span.start, span.stop + 1), np.ones(len(span), bool)
+        rows = {track.path: self._rows(track, steps) for track in self._tracks}
+        for track in self._tracks:
+            # Where joints are published apart, each is NaN until its first message.
+            may_lack = is_bag and track.names and track.dtype.kind == "f"
+            early = track.take(reader, np.arange(min(track.length, 1000))) if may_lack else [[0]]
+            is_known &= rows[track.path][:-1] >= np.isfinite(early).all(1).argmax()
+        kept = np.append(known := np.flatnonzero(is_known), known[-1:] + 1)
+        return {path: each[kept][each[kept] >= 0] for path, each in rows.items()}, len(known)
+
+    def _rows(self, track: Track, steps: Rows) -> Rows:
         if not self._is_grid:
-            return track.rows_for(self._lead, steps)
+            return track.rows_for(self.lead, steps)
         times = self._times.take(steps, mode="clip")
-        if track.shares_steps(self._lead):
-            rows = track.rows_for(self._lead, self._lead.rows_at(times))
+        if track.shares_steps(self.lead):
+            rows = track.rows_for(self.lead, self.lead.rows_at(times))
         else:
             rows = track.rows_at(times)
         if track.times is not None and track.length >= _STREAM_ROWS:

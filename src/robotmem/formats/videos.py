@@ -9,10 +9,11 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
+from importlib import import_module
 from itertools import chain, takewhile
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -35,6 +36,7 @@ _ENCODERS = {
     "uint8": ("rgb24", "libx264rgb", {"qp": "0", "preset": "veryfast", "g": "10"}),
     "uint16": ("gray12le", "libx265", {"x265-params": "lossless=1:keyint=10:log-level=none"}),
 }
+_IMAGE_FORMATS = "PNG", "JPEG", "TIFF", "BMP", "WEBP"
 _CODECS = {"PNG": "png", "JPEG": "mjpeg"}
 # For pictures whose source has no clock.
 USUAL_FPS = 30
@@ -54,12 +56,10 @@ def read_video(path: str | PathLike[str], start: float = 0.0, stop: float | None
     :param start: The time of the first frame.
     :param stop: The time after the last frame. By default the end.
     """
-    stop = math.inf if stop is None else stop
-    with _Stretch.of(path, start, stop) as stretch:
-        first, last = _nearest(np.append(stretch.seconds, stretch.end), np.array([start, stop]))
-        if first >= last:
+    with _window(path, start, math.inf if stop is None else stop) as window:
+        if not len(window.times):
             raise ValidationError(f"{path}: expected frames from {start:g} s on, found none.")
-        return stretch.video(np.arange(first, last), stretch.rate, None)
+        return window.video(np.arange(len(window.times)), window.rate, None)
 
 
 def read_steps(
@@ -70,72 +70,62 @@ def read_steps(
     The frames from `stop` on are another episode's. If the others end early, so does the video.
     The second value says whether its frames are simply all those from `start` on, at this rate.
     """
-    latest = min(stop, start + max(times.max(initial=0), len(times) / fps))
-    with _Stretch.of(path, start, latest) as stretch:
-        bounds = np.array([start, stop])
-        first, last = _nearest(np.append(stretch.seconds, stretch.end), bounds)
-        if not len(own := stretch.seconds[first:last] - start):
-            return None, False
-        is_filmed = times < own[-1] + 1 / stretch.rate - 0.25 / max(fps, stretch.rate)
+    steps = len(times)
+    with _window(path, start, min(stop, start + times.max(initial=steps / fps) + 1)) as window:
+        own, rate = window.seconds - start, window.rate
+        is_filmed = times < own.max(initial=-math.inf) + 1 / rate - 0.25 / max(fps, rate)
         frames = _nearest(own, times := times[np.logical_and.accumulate(is_filmed)])
         fits = len(times) and np.abs(own[frames] - times).max() < _SAME_TIME
         # Some recorders stamp their rows by the wall clock, and encode a frame for each.
-        is_even = len(own) == len(is_filmed) and math.isclose(stretch.rate, fps, rel_tol=0.01)
-        if is_even and not fits:
-            frames = np.arange(len(own))
-        is_plain = is_even and stretch.rate == fps and frames.tolist() == list(range(len(own)))
-        return stretch.video(first + frames, fps, depth) if len(frames) else None, is_plain
+        if len(own) == steps and math.isclose(rate, fps, rel_tol=0.01) and not fits:
+            frames = np.arange(steps)
+        is_plain = rate == fps and len(own) == steps and np.array_equal(frames, range(steps))
+        return window.video(frames, fps, depth) if len(frames) else None, is_plain
 
 
-class _Stretch:
-    """The packets that a file has between two times, and a second more.
+class _Window(NamedTuple):
+    """Frames of a file, by their times in its units and in seconds, and the packets round them."""
 
-    `seconds` are the times of their frames, and `end` is when the last is over.
-    """
-
-    def __init__(self, stream: Any, start: float, stop: float) -> None:
-        self._stream, self.rate = stream, float(stream.average_rate or stream.guessed_rate)
-        origin, unit = stream.start_time or 0, float(stream.time_base)
-        source = packets_for(stream, origin + max(0, math.floor(start / unit)))
-        self._packets = list(takewhile(lambda p: (p.dts - origin) * unit < stop + 1, source))
-        self._times = np.sort([packet.pts for packet in self._packets if not packet.is_discard])
-        self.seconds = (self._times - origin) * unit
-        self.end = self.seconds.max(initial=-math.inf) + 1 / self.rate
-
-    @classmethod
-    @contextmanager
-    def of(cls, path: str | PathLike[str], start: float, stop: float) -> Iterator["_Stretch"]:
-        try:
-            file = Path(path).open("rb")  # noqa: SIM115
-        except OSError as error:
-            raise ValidationError(f"{path}: cannot be read: {error.strerror}.") from None
-        with file:
-            if _is_cut_short(file):
-                raise ValidationError(f"{path}: expected a whole mp4, found one that is cut short.")
-            file.seek(0)
-            with video_stream(file, str(path)) as stream:
-                if not (stream.average_rate or stream.guessed_rate):
-                    raise ValidationError(f"{path}: expected a frame rate, found none.")
-                yield cls(stream, start, stop)
+    stream: Any
+    packets: list[Any]
+    times: NDArray[Any]
+    seconds: NDArray[Any]
+    rate: float
 
     def video(self, frames: NDArray[Any], fps: float, depth: DepthScale | None) -> Video:
-        stream, file, times = self._stream, io.BytesIO(), self._times[frames]
+        stream, file = self.stream, io.BytesIO()
         bits = [part.bits for part in stream.format.components] if stream.format else [8]
         depth = (depth if bits[0] > 8 else None) or Legend.of(stream).depth
-        size = stream.width, stream.height
-        size = size if _turns(stream, self._packets) % 2 else size[::-1]
-        _copy(file, stream, self._packets, times, Legend(frames=_listed(frames), depth=depth))
+        size = (stream.height, stream.width)[:: -1 if _turns(stream, self.packets) % 2 else 1]
+        listed = (frames - frames.min()).tolist() if (np.diff(frames) != 1).any() else None
+        _copy(file, stream, self.packets, self.times[frames], Legend(frames=listed, depth=depth))
         is_depth = depth or (len(bits) == 1 and bits[0] > 8)
         return Video(file.getvalue(), (len(frames), *size, 1 if is_depth else 3), fps)
 
 
-def _nearest(times: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.intp]:
+@contextmanager
+def _window(path: str | PathLike[str], start: float, stop: float) -> Iterator[_Window]:
+    try:
+        file = Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise ValidationError(f"{path}: cannot be read: {error.strerror}.") from None
+    with file, video_stream(file, str(path)) as stream:
+        if not (rate := float(stream.average_rate or stream.guessed_rate or 0)):
+            raise ValidationError(f"{path}: expected a video with a frame rate, found none.")
+        origin, unit = stream.start_time or 0, float(stream.time_base)
+        source = packets_for(stream, origin + max(0, math.floor(start / unit)))
+        # A second more, since the frame that is nearest to `stop` may come after it.
+        packets = list(takewhile(lambda p: (p.dts - origin) * unit < stop + 1, source))
+        if _is_cut_short(file):
+            raise ValidationError(f"{path}: expected a whole mp4, found one that is cut short.")
+        times = np.sort([packet.pts for packet in packets if not packet.is_discard])
+        seconds = (times - origin) * unit
+        own = slice(*_nearest(np.append(seconds, seconds[-1:] + 1 / rate), [start, stop]))
+        yield _Window(stream, packets, times[own], seconds[own], rate)
+
+
+def _nearest(times: NDArray[Any], wanted: ArrayLike) -> NDArray[np.intp]:
     return np.searchsorted((times[:-1] + times[1:]) / 2, wanted)
-
-
-def _listed(frames: NDArray[Any]) -> Any:
-    """For the `Legend` of a file that is cut down to these frames."""
-    return (frames - frames.min()).tolist() if (np.diff(frames) != 1).any() else None
 
 
 def _turns(stream: Any, packets: list[Any]) -> int:
@@ -291,12 +281,8 @@ def write_frames(
 
 def as_jpeg(frame: NDArray[np.uint8]) -> bytes:
     """One RGB frame, at nearly the best quality."""
-    av = pyav()
-    encoder = av.CodecContext.create("mjpeg", "w")
-    encoder.height, encoder.width, encoder.pix_fmt = *frame.shape[:2], "yuvj444p"
-    encoder.time_base, encoder.thread_count, encoder.qmin, encoder.qmax = Fraction(1), 1, 2, 2
-    (packet,) = encoder.encode(av.VideoFrame.from_ndarray(frame, format="rgb24"))
-    return bytes(packet)
+    _pillow().fromarray(frame).save(file := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    return file.getvalue()
 
 
 def begin_alike(one: Video, other: Video) -> bool:
@@ -326,7 +312,7 @@ def from_files(files: list[bytes], fps: float = USUAL_FPS) -> Any:
 def kind_of_image(file: bytes) -> tuple[str | None, tuple[int, int]] | None:
     """The codec under which an mp4 can hold it, if any, and its width and height."""
     try:
-        image = _opened(file)
+        image = _pillow().open(io.BytesIO(file), formats=_IMAGE_FORMATS)
     except OSError:
         return None
     return _CODECS.get(image.format) if image.mode == "RGB" else None, image.size
@@ -334,15 +320,14 @@ def kind_of_image(file: bytes) -> tuple[str | None, tuple[int, int]] | None:
 
 def pixels_of(file: bytes) -> NDArray[Any]:
     """The values of an image file, such as depths. A palette gives its colours."""
-    image = _opened(file)
+    image = _pillow().open(io.BytesIO(file), formats=_IMAGE_FORMATS)
     array = np.asarray(image.convert("RGB") if image.mode in ("P", "CMYK") else image)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _opened(file: bytes) -> Any:
-    from PIL import Image  # This module is imported without the [formats] extra too.
-
-    return Image.open(io.BytesIO(file), formats=["PNG", "JPEG", "TIFF", "BMP", "WEBP"])
+def _pillow() -> Any:
+    """This module is imported without the [formats] extra too."""
+    return import_module("PIL.Image")
 
 
 def write_files(file: BinaryIO, files: Iterable[bytes], fps: float, kind: Any) -> None:
