@@ -4,6 +4,7 @@ import shutil
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from robotmem import RobotMemory, RobotMemWarning, Video
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Missing from")
 
 MISREAD = [
     *("grey_png", "too_few_frames", "faster_video", "trimmed", "trimmed_parts", "turned"),
-    *("depth_video", "capitals", "isaac_lab"),
+    *("depth_video", "capitals", "isaac_lab", "bag", "bag_parts"),
 ]
 
 
@@ -207,3 +208,23 @@ def test_an_episode_gets_the_frames_that_its_corrected_source_gives_it(old, memo
         warnings.simplefilter("ignore")  # The second episode now begins with other frames.
         memory.import_(root)
     assert len(memory.get(1)["data"]["wrist"]) == 12
+
+
+@pytest.mark.any_store
+def test_parts_that_were_cut_elsewhere_do_not_mend(old, upgraded, open_memory, monkeypatch):
+    monkeypatch.setattr("robotmem.formats.rosbag.PART_MESSAGES", 2 * PART_MESSAGES)
+    robot, (fleet, there) = open_memory(collection="bag_parts"), upgraded("bag_parts")
+    robot.import_(old / "bag_parts")
+    before = readings(fleet)
+    robot.sync(there)
+    assert readings(fleet) == before
+
+
+@pytest.mark.any_store
+def test_a_search_that_has_run_before_sees_the_mended_data(old, upgraded):
+    memory, _ = upgraded("grey_png")
+    depth = np.full((9, 9), 1300, "u2")
+    assert memory.nearest("$data.depth", depth, n=1)["distances"][0] > 0
+    memory.import_(old / "grey_png")
+    found = memory.nearest("$data.depth", depth, n=1)
+    assert (found["steps"], found["distances"][0]) == ([3], pytest.approx(0, abs=1e-3))

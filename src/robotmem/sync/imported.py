@@ -26,7 +26,7 @@ from robotmem.core.errors import MissingExtraError, ValidationError
 from robotmem.core.history import creation, events_toward, replayed
 from robotmem.core.payloads import Payload, decode_payload, encode_payload, loaded
 from robotmem.core.records import Dossier, Memory, Session
-from robotmem.core.series import leaves
+from robotmem.core.series import leaves, value_at
 from robotmem.core.video import Video, frames_digest
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
@@ -265,8 +265,13 @@ def _of_another_source(
         table = tuple(data.get(key) for key in stored if key not in ours.holds)
         return encode_payload([each for each in leaves(table) if getattr(each, "ndim", 3) < 3])
 
-    # Format 2 misread nothing in a table but pictures. These were renumbered or corrected.
-    if ours.unmended and numbers(stored) != numbers(brought):
+    # Format 2 misread no table but for its pictures, and no stamp. Where they differ, the episode
+    # was renumbered or corrected, or the bag is cut elsewhere.
+    stamps = [
+        [value_at(data, [each, "stamps"]) for data in (stored, brought)] for each in ours.holds
+    ]
+    is_recut = any(len({len(each) for each in pair if each is not None}) > 1 for pair in stamps)
+    if ours.unmended and (is_recut or numbers(stored) != numbers(brought)):
         return ours.unmended
     return frozenset(
         camera
