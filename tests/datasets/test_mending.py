@@ -11,14 +11,14 @@ from robotmem import RobotMemory, RobotMemWarning, Video
 from robotmem.core.payloads import decode_payload, encode_payload
 from robotmem.core.series import mapped
 from tests.datasets.make_misread import PART_BYTES, PART_MESSAGES
-from tests.datasets.sources import is_nothing, pa, pq, put
+from tests.datasets.sources import is_nothing, pa, pq, put, steps_of
 from tests.datasets.test_importing_again import ORDERS, synced
 
 pytestmark = pytest.mark.filterwarnings("ignore:Missing from")
 
 MISREAD = [
-    *("grey_png", "too_few_frames", "faster_video", "trimmed", "trimmed_parts", "turned"),
-    *("depth_video", "capitals", "isaac_lab", "bag", "bag_parts"),
+    *("grey_png", "too_few_frames", "faster_video", "trimmed_parts", "turned"),
+    *("depth_video", "capitals", "isaac_lab", "bag"),
 ]
 
 
@@ -37,8 +37,11 @@ def upgraded(old, open_memory, new_db):
     """Opens a store of 0.2.0 on the backend under test. Gives it with its address."""
 
     def open_(collection, name="old.db"):
-        with RobotMemory(shutil.copy(old / name, old / "copy.db"), embedder=None) as source:
-            source.copy_to(address := new_db())
+        if "://" in str(address := new_db()):
+            with RobotMemory(old / name, embedder=None) as source:
+                source.copy_to(address)
+        else:
+            shutil.copy(old / name, address)
         return open_memory(address, collection=collection), address
 
     return open_
@@ -92,7 +95,14 @@ def fresh(old, name, like):
         return {key: each for key, each in readings(memory).items() if key in parts(like)}
 
 
-@pytest.mark.parametrize("name", MISREAD)
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(pytest.param(name, marks=pytest.mark.any_store) for name in MISREAD),
+        "trimmed",
+        "bag_parts",
+    ],
+)
 def test_an_import_mends_the_data_and_leaves_all_else(old, upgraded, name):
     memory, _ = upgraded(name)
     before, right = curation(memory), fresh(old, name, memory)
@@ -133,6 +143,7 @@ def test_mended_data_wins_in_every_store(old, upgraded, tmp_path, name, order):
 
 
 @pytest.mark.parametrize("name", ["too_few_frames", "bag"])
+@pytest.mark.any_store
 def test_a_first_import_elsewhere_mends_by_a_sync(old, upgraded, open_memory, name):
     robot, (fleet, there) = open_memory(collection=name), upgraded(name)
     robot.import_(old / name)
@@ -143,6 +154,7 @@ def test_a_first_import_elsewhere_mends_by_a_sync(old, upgraded, open_memory, na
         assert store.count({"$session.quality": "poor"}) == 1
 
 
+@pytest.mark.any_store
 def test_a_camera_that_an_import_lacks_stays_until_it_is_mended_too(old, upgraded):
     memory, _ = upgraded("turned")
     shutil.move(old / "turned/videos", old / "away")
@@ -153,6 +165,7 @@ def test_a_camera_that_an_import_lacks_stays_until_it_is_mended_too(old, upgrade
     assert memory.get(first)["data"]["wrist"].shape[1:3] == (48, 32)
 
 
+@pytest.mark.any_store
 def test_other_videos_with_the_same_old_uuid_are_not_touched(old, upgraded):
     memory, _ = upgraded("trimmed", "other.db")
     before = readings(memory)
@@ -160,6 +173,7 @@ def test_other_videos_with_the_same_old_uuid_are_not_touched(old, upgraded):
     assert readings(memory).items() >= before.items()
 
 
+@pytest.mark.any_store
 def test_other_videos_do_not_replace_those_of_an_episode_in_parts(old, upgraded):
     memory, _ = upgraded("trimmed_parts")
     before = [data["wrist"] for data, _ in readings(memory).values()]
@@ -168,7 +182,10 @@ def test_other_videos_do_not_replace_those_of_an_episode_in_parts(old, upgraded)
     assert [data["wrist"] for data, _ in readings(memory).values()] == before
 
 
-@pytest.mark.parametrize("order", ["both", "asked by the fleet"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "order", ["both", pytest.param("asked by the fleet", marks=pytest.mark.any_store)]
+)
 def test_a_sync_keeps_other_videos_with_the_same_old_uuid(old, upgraded, tmp_path, order):
     (robot, here), (fleet, there) = upgraded("trimmed"), upgraded("trimmed", "other.db")
     robot.import_(old / "trimmed")
@@ -223,8 +240,11 @@ def test_parts_that_were_cut_elsewhere_do_not_mend(old, upgraded, open_memory, m
 @pytest.mark.any_store
 def test_a_search_that_has_run_before_sees_the_mended_data(old, upgraded):
     memory, _ = upgraded("grey_png")
-    depth = np.full((9, 9), 1300, "u2")
-    assert memory.nearest("$data.depth", depth, n=1)["distances"][0] > 0
+
+    def depth_at_step_3():
+        found = memory.nearest("$data.action", steps_of(0)["action"][3], n=1, values="$data.depth")
+        return np.max(found["values"])
+
+    assert depth_at_step_3() != 1300
     memory.import_(old / "grey_png")
-    found = memory.nearest("$data.depth", depth, n=1)
-    assert (found["steps"], found["distances"][0]) == ([3], pytest.approx(0, abs=1e-3))
+    assert depth_at_step_3() == 1300

@@ -745,10 +745,11 @@ class RobotMemory(Recording):
         :param fps: The data set's steps a second, at which series with times are sampled. By
             default the episodes' own rate, or else 30.
         :param progress: Called now and then with how much is done and how much there is.
+            Without it, a terminal or notebook shows a bar after two seconds.
         """
         choice = inputs.Exporting.of(locals(), but=("path", "progress"))
         self._runtime.drain()
-        return transfer.export(self._runtime, file(path), choice, progress or silent)
+        return transfer.export(self._runtime, file(path), choice, progress)
 
     def import_(
         self,
@@ -759,13 +760,14 @@ class RobotMemory(Recording):
     ) -> results.ImportedData:
         """Merges an export or a data set into this store. What it has already is not added again.
 
-        :param path: A file that `export` wrote. Or, into this handle's collection, a LeRobot or
-            Minari data set, a ROS bag or a robomimic file.
+        :param path: A file that `export` wrote. Or, into this handle's collection, a ROS bag or
+            a data set of LeRobot, Minari, robomimic, ALOHA, ManiSkill or Diffusion Policy.
         :param topics: Only these topics of a bag.
         :param progress: Called now and then with how much is done and how much there is.
+            Without it, a terminal or notebook shows a bar after two seconds.
         """
         asked = inputs.Importing.of(locals(), but=("path", "progress"))
-        return transfer.import_(self._runtime, file(path), asked, progress or silent)
+        return transfer.import_(self._runtime, file(path), asked, progress)
 
     def copy_to(self, db: PathLike, *, progress: Progress | None = None) -> results.Imported:
         """Copies the whole store into an empty one.
