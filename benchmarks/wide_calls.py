@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from wide_scene import JOINTS
+from wide_scene import EPISODES, JOINTS, STEPS
 
 import robotmem
 
@@ -15,8 +15,6 @@ TIMED_ELSEWHERE = {
     "as_video": "cameras.py",
     "read_video": "cameras.py",
     "audit": "curation.py",
-    "monitor": "monitor.py",
-    "policy": "policy.py",
     "mcp": "the columns for MCP",
     "demo": "it works on a store of its own",
 }
@@ -86,6 +84,12 @@ def recall_plainly(scene, query):
     with robotmem.using(scene.memory):
         robotmem.default_memory()
         return robotmem.as_text(robotmem.recall(query))
+
+
+def step_through(scene, stepper, observations):
+    stepper.reset()
+    for observation in observations:
+        stepper(observation)
 
 
 def open_and_close(scene):
@@ -217,6 +221,38 @@ CALLS = [
         "",
         lambda s: {"field": POSITION, "targets": s.point(), "values": "task.success"},
         lambda b: b.scan(b.points),
+    ),
+    Call(
+        "estimate",
+        "a step",
+        lambda s: {"field": "$data.joints", "targets": s.motion(1), "values": "$data.speeds"},
+        lambda b: b.scan(b.steps),
+    ),
+    Call(
+        "policy",
+        "choosing its settings",
+        given(observations="$data.joints", actions="$data.speeds"),
+        lambda b: b.scan(b.steps, 160),
+    ),
+    Call(
+        "policy",
+        "an episode of 100 steps",
+        lambda s: {"stepper": s.policy, "observations": s.motion(100)},
+        lambda b: b.scan(b.steps, 100),
+        step_through,
+    ),
+    Call(
+        "monitor",
+        "calibrating",
+        given(observations="$data.joints"),
+        lambda b: b.scan(b.steps, EPISODES * STEPS),
+    ),
+    Call(
+        "monitor",
+        "an episode of 100 steps",
+        lambda s: {"stepper": s.monitor, "observations": s.motion(100)},
+        lambda b: b.scan(b.steps, 100),
+        step_through,
     ),
     Call(
         "match",

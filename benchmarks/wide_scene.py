@@ -44,7 +44,9 @@ class Scene:
             self.session_id = self.episode()
             self.memory.end_session(self.session_id, self.random.random())
         for _ in range(EPISODES):
-            saved = self.memory.save_perception("an arm moves", data={"joints": self.motion(STEPS)})
+            joints = self.motion(STEPS)
+            data = {"joints": joints, "speeds": np.gradient(joints, axis=0)}
+            saved = self.memory.save_perception("an arm moves", data=data)
             self.perception_id = saved["memory_id"]
         for _ in range(100):
             self.forgotten()
@@ -55,6 +57,14 @@ class Scene:
 
     def __exit__(self, *_):
         self.memory.close()
+
+    @cached_property
+    def policy(self):
+        return self.memory.policy("$data.joints", "$data.speeds")
+
+    @cached_property
+    def monitor(self):
+        return self.memory.monitor("$data.joints")
 
     def context(self):
         return {

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from robotmem import EmbeddingError, NotFoundError, RobotMemWarning, ValidationError
+from robotmem import EmbeddingError, NotFoundError, RobotMemory, RobotMemWarning, ValidationError
+from robotmem.calls import check
 from tests.contract import sample
 from tests.contract.sample import told
 from tests.doubles import WordEmbedder, ids
@@ -48,6 +49,18 @@ def test_check_finds_damage_to_what_is_derived_and_repair_undoes_it(filled, sql,
     assert filled.check(repair=True) == SOUND | {"repaired": found["problems"]}
     assert told(filled) == before
     assert ids(filled.recall("plates", 1)) == [3]
+
+
+def test_check_derives_only_what_its_checksum_does_not_vouch_for(filled, new_db, monkeypatch):
+    damage(filled, "UPDATE memories SET checksum = 0 WHERE id = 5")
+    damage(filled, "UPDATE memories SET content = 'edited behind its back' WHERE id = 3")
+    filled.copy_to(copy := new_db())
+    derived, derive = [], check.derive
+    monkeypatch.setattr(check, "derive", lambda memory: derived.append(memory.id) or derive(memory))
+    assert "memory 3: keywords do not match the text" in filled.check()["problems"]
+    assert derived == [3, 5]
+    with RobotMemory(copy, embedder=None) as other:
+        assert "keywords do not match" in str(other.check()["problems"])
 
 
 @pytest.mark.parametrize(

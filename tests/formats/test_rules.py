@@ -41,7 +41,7 @@ def corpus():
 
 def stored_beside(content, context):
     version = Version(content, context, None, (), 0.8)
-    return tuple(derived.derive(Memory("", "default", None, version, {}, None, 0, 0, 0, 0)))
+    return derived.derive(Memory("", "default", None, version, {}, None, 0, 0, 0, 0))[:-1]
 
 
 def listed_words():

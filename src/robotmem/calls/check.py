@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from robotmem.calls.runtime import Runtime
 from robotmem.core import results
-from robotmem.core.derived import Derived, derive
+from robotmem.core.derived import Derived, checksum, derive
 from robotmem.core.history import creation, events_toward, next_event, replayed, state_of
 from robotmem.core.payloads import verify_payload
 from robotmem.core.progress import Progress, passed_through
@@ -26,6 +26,7 @@ class _Fault(NamedTuple):
 
 
 _Faults: TypeAlias = defaultdict[_Fault, list[int]]
+_GARBLED = ValueError, TypeError, AttributeError
 
 
 def _complete_history(writer: Writer, memory: Memory) -> None:
@@ -104,12 +105,16 @@ def _session_problems(reader: Reader) -> Iterator[str]:
 def _examine_memories(reader: Reader, faults: _Faults, progress: Progress) -> None:
     survey, model = reader.survey, reader.state().model
     done, last_id = 0, reader.feed.last_id()
-    while stored := survey.derived_after(done, 1000):
+    while stored := survey.derived_after(done, 200):
+        memories: dict[int, Memory] = {}
+        with suppress(*_GARBLED):  # Then each is read by itself.
+            memories = {memory.id: memory for memory in reader.memories(list(stored))}
         for done, derived in stored.items():
             try:
-                for fault in _faults_of(reader, reader.memories([done])[0], derived):
+                memory = memories.get(done) or reader.memories([done])[0]
+                for fault in _faults_of(reader, memory, derived):
                     faults[fault].append(done)
-            except (ValueError, TypeError, AttributeError):
+            except _GARBLED:
                 faults[_UNREADABLE].append(done)
         progress(done, last_id)
     faults[_VECTOR] = survey.with_unsound_vector(model.dimension if model else 0)
@@ -118,7 +123,7 @@ def _examine_memories(reader: Reader, faults: _Faults, progress: Progress) -> No
 
 
 def _faults_of(reader: Reader, memory: Memory, derived: Derived) -> Iterator[_Fault]:
-    if derive(memory) != derived:
+    if checksum(memory, derived) != derived.checksum and derive(memory)[:-1] != derived[:-1]:
         yield _TERMS
     if memory.type == "perception" and (payload := reader.payloads.lazy(memory.id)) is not None:
         verify_payload(payload)

@@ -1,6 +1,7 @@
 """What is stored beside a memory to find it by. All of it can be worked out again."""
 
 import hashlib
+import zlib
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -28,6 +29,8 @@ class Derived(NamedTuple):
     # a change is negative. A text that claims nothing has neither.
     frame_key: int | None = None
     topic_key: int | None = None
+    # Of the other fields and what they were derived from, so that `check` need not derive again.
+    checksum: int = 0
 
 
 class Wording(NamedTuple):
@@ -46,6 +49,16 @@ def wording(version: Version, is_fact: bool) -> Wording:
 
 
 def derive(memory: Memory, worded: Wording | None = None) -> Derived:
+    derived = _terms_and_keys(memory, worded)
+    return derived._replace(checksum=checksum(memory, derived))
+
+
+def checksum(memory: Memory, derived: Derived) -> int:
+    source = memory.type, memory.collection, memory.key, memory.version.content
+    return zlib.crc32(ascii((source, memory.version.context, derived[:-1])).encode())
+
+
+def _terms_and_keys(memory: Memory, worded: Wording | None) -> Derived:
     in_text, in_context, said, claim = worded or wording(memory.version, memory.type == "fact")
     words = " ".join(in_text), " ".join(in_context), len(in_text) + len(in_context)
     if said is None:

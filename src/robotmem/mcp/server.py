@@ -26,6 +26,8 @@ except ImportError as error:
 
 # Some hosts give the model the structured content, and take about 25,000 tokens from one call.
 _LONGEST_WHOLE = 75_000
+# So many memories are surely longer, and not worth measuring.
+_MANY = 1000
 # JSON spends about this many characters on what the text says in one.
 _ROOM_FOR_JSON = 3
 _CONTEXT_CHARACTERS = 1000
@@ -50,7 +52,7 @@ def create_server(
             return types.CallToolResult(content=[told], is_error=True)
         if tool.name == "get":  # A payload is not JSON, and may take 512 MiB.
             content, meta = _structured(result, max_chars), None
-        elif len(dumps(result)) <= _LONGEST_WHOLE:
+        elif len(result.get("memories", ())) < _MANY and len(dumps(result)) <= _LONGEST_WHOLE:
             content, meta = result, None
         else:  # Hosts keep `_meta` from the model.
             content, meta = _structured(result, max_chars), {"robotmem/result": result}

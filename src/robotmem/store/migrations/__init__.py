@@ -53,4 +53,7 @@ def _derive_again(db: Connection) -> None:
     for ids in memory_pages(db, "keywords"):
         stored = reader.survey.derived_after(ids[0] - 1, len(ids))
         derived = {memory.id: derive(memory) for memory in reader.readable_memories(ids)}
-        db.run_many(sql, ((*new, i) for i, new in derived.items() if new != stored[i]))
+        db.run_many(sql, ((*new, i) for i, new in derived.items() if new[:-1] != stored[i][:-1]))
+        # By itself, as to set a memory's terms indexes them again.
+        sums = ((new.checksum, i) for i, new in derived.items() if new != stored[i])
+        db.run_many("UPDATE memories SET checksum = ? WHERE id = ?", sums)

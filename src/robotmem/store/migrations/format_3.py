@@ -28,6 +28,7 @@ CREATE TABLE replacements (
 );
 CREATE INDEX replacements_by_replaced ON replacements (replaced);
 ALTER TABLE memories DROP COLUMN rival_keys;
+ALTER TABLE memories ADD COLUMN checksum {integer} NOT NULL DEFAULT 0;
 
 CREATE INDEX keys_by_last_seen ON memories (collection, last_seen) WHERE fact_key IS NOT NULL;
 """

@@ -132,6 +132,15 @@ class Survey:
             (memory_id,),
         )
 
+    def times_of(self, memory_id: int, value: str) -> list[int]:
+        """Of the sightings of one value of a key, or of a memory without one. The oldest first."""
+        same = "AND value = ?2 AND value <> ''" if value else ""
+        return self._db.column(
+            f"""SELECT created_at FROM memories WHERE id = ?1 AND first_value = ?2
+            UNION ALL SELECT at FROM sightings WHERE memory_id = ?1 {same} ORDER BY 1""",
+            (memory_id, value),
+        )
+
     def kinds_in(self, session: Session) -> list[tuple[str | None, str | None, int]]:
         """How many memories of each perception type and category its replay has."""
         return self._db.rows(
