@@ -243,7 +243,7 @@ def test_a_search_that_has_run_before_sees_the_mended_data(old, upgraded):
 
     def depth_at_step_3():
         found = memory.nearest("$data.action", steps_of(0)["action"][3], n=1, values="$data.depth")
-        return np.max(found["values"])
+        return np.max(found["values"]["$data.depth"])
 
     assert depth_at_step_3() != 1300
     memory.import_(old / "grey_png")

@@ -16,7 +16,8 @@ def test_only_long_work_on_a_terminal_shows_a_bar(
     monkeypatch.setattr("robotmem.core.progress._QUIET_SECONDS", quiet_seconds)
     memory.import_(root := lerobot(tmp_path / "cups", "v2.1"))
     memory.export(tmp_path / "out", format="lerobot")
-    lines = [line.strip() for line in (shown := screen.getvalue()).split("\r")]
+    shown = screen.getvalue()
+    lines = [line.strip() for line in shown.split("\r")]
     if is_terminal and not quiet_seconds:
         assert "Importing  33% [######              ]" in lines
         assert "Exporting" in shown

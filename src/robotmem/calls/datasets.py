@@ -79,7 +79,7 @@ class _Records:
         def read(reader: Reader) -> dict[frozenset[str], bool]:
             session = reader.session(session_id := self._name(fingerprint))
             has_ended = bool(session and session.ending)
-            found = {}
+            found: dict[frozenset[str], bool] = {}
             for part, held in imported.stored_parts(reader, session_id):
                 if has_ended and held.layout == WHOLE and reader.payloads.exists(part.id):
                     misread = held.holds & held.unmended

@@ -232,7 +232,7 @@ def _joined(
             if (key if key in grown.holds else TABLE) in news
             and _described_as(value, theirs, key) != _described_as(stored.get(key), ours, key)
         }
-        if changes or metadata != local.metadata:
+        if changes or any(told and told != local.metadata.get(k) for k, told in metadata.items()):
             try:
                 payload = encode_payload(stored | changes)
             except ValidationError:
