@@ -81,7 +81,8 @@ def test_compressed_frames_are_those_that_the_camera_gave(memory, tmp_path, pack
         file["observations/contacts"] = flags = np.eye(STEPS, dtype=np.uint8)
     memory.import_(folder)
     seen = (data := memory.get(1)["data"])["observations"]
-    assert (type(video := seen["images"]["cam_high"]), video.fps) == (Video, 30)
+    video = seen["images"]["cam_high"]
+    assert (type(video), video.fps) == (Video, 30)
     np.testing.assert_allclose(video[:].astype(int), reddish(1), atol=6)
     assert_same((seen["depth"], seen["contacts"]), (depths, flags))
     assert data.keys() == {"action", "observations"}

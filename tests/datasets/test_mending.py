@@ -74,7 +74,7 @@ def readings(memory):
         return {key: encode_payload([each]) for key, each in frames.items()}
 
     return {
-        key: (plain(payload), part.metadata | {"source": None})
+        key: (plain(payload), {k: v for k, v in part.metadata.items() if v and k != "source"})
         for key, (part, payload) in parts(memory).items()
     }
 

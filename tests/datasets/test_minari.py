@@ -4,7 +4,7 @@ import warnings
 import numpy as np
 import pytest
 
-from robotmem import ValidationError, Video
+from robotmem import RobotMemWarning, ValidationError, Video
 from tests.datasets.sources import (
     assert_same,
     frames_of,
@@ -109,6 +109,14 @@ def test_jpeg_frames_stay_compressed(memory, root, storage):
     frames = trajectories(memory)[0]["data"]["observations"]["eye"]
     assert isinstance(frames, Video)
     np.testing.assert_allclose(frames[:].astype(int), source[0].observations["eye"], atol=1)
+
+
+def test_episodes_that_the_metadata_does_not_count_are_named(memory, root):
+    collected(gym.make("CartPole-v1"))
+    path = root / "lab/demos-v0/data/metadata.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"total_episodes": 1}))
+    with pytest.warns(RobotMemWarning, match="1 episodes that metadata.json does not count"):
+        memory.import_(root / "lab/demos-v0")
 
 
 def test_equal_episodes_of_one_data_set_are_two(memory, root):

@@ -71,12 +71,13 @@ def test_what_a_replay_needs_is_kept(memory, tmp_path, shared):
             fill(file, {"data": {"demo_0": demo(number)}})
             file["data"].attrs.update(shared)
             file["data/demo_0"].attrs.update(model_file=scene, init_state=start)
+            file["data/demo_0/actions"].attrs["unit"] = "rad"
     (folder := tmp_path / "suite").mkdir()
     for each in tmp_path.glob("*.hdf5"):
         each.rename(folder / each.name)
     memory.import_(folder)
     usual, large = trajectories(memory)
-    kept = {"model_file": scenes[0], "init_state": start.tolist()}
+    kept = {"model_file": scenes[0], "init_state": start.tolist(), "actions/unit": "rad"}
     assert usual["metadata"]["attributes"] == shared | kept
     assert (usual["metadata"]["fps"], large["data"]["model_file"]) == (20, scenes[1])
 

@@ -39,8 +39,7 @@ def episode_of(
                 kept = more
     return Episode(
         fingerprint(labels["episode"], *named, data),
-        str(task or "").strip()
-        or (f"Trajectory in {env}" if (env := labels.get("env")) else "Trajectory"),
+        description(task, labels.get("env")),
         labels,
         facts(steps, first("rewards", "reward"), *ends, success, has_last),
         # What metadata cannot hold, such as a very large scene or a NaN, goes with the series.
@@ -48,6 +47,10 @@ def episode_of(
         {"fps": fps, "attributes": kept},
         end=round(1e6 * steps / fps) if fps else 0,
     )
+
+
+def description(task: object, env: object) -> str:
+    return str(task or "").strip() or (f"Trajectory in {env}" if env else "Trajectory")
 
 
 def settings_in(value: Any) -> Document:

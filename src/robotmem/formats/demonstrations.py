@@ -100,11 +100,12 @@ def _robomimic(job: Job, path: Path, file: Any) -> _Episodes:
     for share, name, demo in _groups(job, parent):
         own = hdf5.attributes(demo)
         # RoboCasa and LIBERO, which have tasks in words, keep them here.
-        told = settings_in(own.get("ep_meta")).get("lang"), problem.get("language_instruction")
-        task = next((text for text in told if isinstance(text, str) and text.strip()), None)
+        texts = settings_in(own.get("ep_meta")).get("lang"), problem.get("language_instruction")
+        task = next((text for text in texts if isinstance(text, str) and text.strip()), None)
         labels = labels_of(own) | env | {"dataset": path.stem, "episode": name}
         labels["masks"] = masks.get(name, [])
-        yield share, episode_of(hdf5.contents(demo), labels, shared | own, task, env, task)
+        told = shared | own | hdf5.inner_attributes(demo)
+        yield share, episode_of(hdf5.contents(demo), labels, told, task, env, task)
 
 
 def _maniskill(job: Job, path: Path, file: Any) -> _Episodes:
@@ -116,7 +117,7 @@ def _maniskill(job: Job, path: Path, file: Any) -> _Episodes:
     listed = {f"traj_{each['episode_id']}": each for each in shared.pop("episodes", ())}
     env = labels_of({"env": settings_in(shared.get("env_info")).get("env_id")})
     for share, name, group in _groups(job, file):
-        own = listed.pop(name, {})
+        own = listed.pop(name, {}) | hdf5.attributes(group) | hdf5.inner_attributes(group)
         # ManiSkill 2 has the success in `info`.
         told = own | {"seed": own.get("episode_seed")} | settings_in(own.get("info"))
         labels = labels_of(told) | env | {"dataset": path.stem, "episode": name}
@@ -132,7 +133,7 @@ def _aloha(job: Job, path: Path, file: Any) -> _Episodes:
     is_aloha = "sim" in own and np.shape(data["action"])[1:] == (_ALOHA_JOINTS,)
     if is_aloha and not own.keys() & {"fps", "frame_rate", "control_freq"}:
         own["fps"] = _ALOHA_FPS
-    episode = episode_of(data, labels, own, own.get("task"))
+    episode = episode_of(data, labels, own | hdf5.inner_attributes(file), own.get("task"))
     fps = episode.metadata["fps"] or USUAL_FPS
     yield 1, replace(episode, data=mapped(lambda each: _pictures(each, fps), episode.data))
 

@@ -63,6 +63,15 @@ def attributes(node: Any) -> Document:
     return {name: _plain(value) for name, value in node.attrs.items()}
 
 
+def inner_attributes(group: Any) -> Document:
+    """Those of the arrays and groups within it, such as "obs/joints/names"."""
+    found: Document = {}
+    group.visititems(
+        lambda path, node: found.update({f"{path}/{k}": v for k, v in attributes(node).items()})
+    )
+    return found
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray) and (value.dtype.hasobject or value.dtype.kind == "S"):
         return list(map(_plain, value))

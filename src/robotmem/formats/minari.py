@@ -19,6 +19,7 @@ from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import mapped
 from robotmem.formats import hdf5, spaces
+from robotmem.formats.arrays import description
 from robotmem.formats.arrow import series_of
 from robotmem.formats.episodes import (
     Episode,
@@ -37,6 +38,7 @@ from robotmem.formats.sampling import Frames
 from robotmem.formats.videos import from_files
 
 _SPACES = {"observations": "observation_space", "actions": "action_space"}
+_DERIVED = re.compile("id|total_steps|rewards_.*")
 _Read = Iterator[tuple[Document, Document]]
 # The first version whose layout this is. Each Minari loads only the versions that it knows.
 _VERSION = "0.5.0"
@@ -55,7 +57,7 @@ def read(job: Job) -> Iterator[Episode]:
         known = {k: spaces.compact(json.loads(info[k])) for k in _SPACES.values() if info.get(k)}
         env = json.loads(info["env_spec"])["id"] if info.get("env_spec") else None
         labels = labels_of({"dataset": info.get("dataset_id", job.path.name), "env": env})
-    stored = _hdf5(folder, total) if storage == "hdf5" else _tables(folder, total, storage)
+    stored = _hdf5(job, folder, total) if storage == "hdf5" else _tables(folder, total, storage)
     for number, (data, own) in enumerate(stored):
         with understood(folder, f"a Minari data set with episode {number}"):
             name, steps = fingerprint(number, env, data), len(data["rewards"])
@@ -63,31 +65,28 @@ def read(job: Job) -> Iterator[Episode]:
                 data[key] = _shaped(data[key], known.get(space))
             ends = data["terminations"], data["truncations"]
             success = success_in(data.get("infos", {}), own)
-            task, record = labels_of(own).get("task"), own.pop(RECORD, None)
-            episode = restored(
-                Episode(
-                    name,
-                    str(task or "").strip() or (f"Trajectory in {env}" if env else "Trajectory"),
-                    {key: value for key, value in labels_of(own).items() if not _is_derived(key)}
-                    | labels
-                    | {"episode": number},
-                    facts(steps, data["rewards"], *ends, success, has_final_observation=True),
-                    data,
-                    {"minari": known | {"env_spec": info.get("env_spec")}},
-                ),
-                record,
+            record = own.pop(RECORD, None)
+            own = {k: v for k, v in own.items() if not _DERIVED.fullmatch(k) and v is not None}
+            for key in own.keys() - (told := labels_of(own)).keys():
+                job.left_out[f"the attribute {key}, which is no short text or number"] = None
+            episode = Episode(
+                name,
+                description(told.get("task"), env),
+                told | labels | {"episode": number},
+                facts(steps, data["rewards"], *ends, success, has_final_observation=True),
+                data,
+                {"minari": known | {"env_spec": info.get("env_spec")}},
             )
+            episode = restored(episode, record)
         yield episode
         job.progress(number + 1, total)
 
 
-def _is_derived(attribute: str) -> bool:
-    return attribute in ("id", "total_steps") or attribute.startswith("rewards_")
-
-
-def _hdf5(folder: Path, total: int) -> _Read:
+def _hdf5(job: Job, folder: Path, total: int) -> _Read:
     path = inside(folder, "main_data.hdf5")
     with understood(path, f"an HDF5 file of {total:,} episodes"), hdf5.opened(path) as file:
+        if (more := len(file) - total) > 0:
+            job.left_out[f"{more:,} episodes that metadata.json does not count"] = None
         for number in range(total):
             group = hdf5.child(file, f"episode_{number}")
             yield hdf5.contents(group), hdf5.attributes(group)

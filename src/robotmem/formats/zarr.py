@@ -40,6 +40,8 @@ def read(job: Job) -> Iterator[Episode]:
                 f"{job.path}: expected arrays in data with {ends[-1]:,} steps, and at most "
                 f"{LARGEST_READ >> 30} GiB for an episode, found {size:,} bytes."
             )
+        for other in sorted({*root} - {"data", "meta"}):
+            job.left_out[f"{other}, which is neither in data nor in meta"] = None
         shared = dict(root.attrs) | dict(root["meta"].attrs)
         name = job.path.name.removesuffix(".zip").removesuffix(".zarr")
         for number, (start, stop) in enumerate(spans):
