@@ -48,7 +48,8 @@ _AGREEMENT, _AGREEMENT_IN_MANY = 2.0, 1.5
 # Noise is judged in the narrowest neighbourhood that leaves this many degrees of freedom.
 _FREEDOM = 6
 # A place that is so many times further off than the middle one is no neighbour, but a glitch.
-_STRAY = 20
+# Nor is one that lies so much further off than the narrowest neighbourhood, however many do.
+_STRAY, _ELSEWHERE = 20, 1e5
 # A direction with less than this part of the greatest deviation is no dimension.
 _FLAT = 1e-4
 # Two plans are different ways if their squared difference is so many times that of similar plans.
@@ -192,7 +193,8 @@ class Estimator:
             distances = np.linalg.norm(places.points.take(chosen, 0) - targets[:, None], axis=2)
             chosen, distances = _along(distances.argsort(kind="stable"), chosen, distances)
         # A stray would set the scale of all others. The last true neighbour stands in, unweighted.
-        fading: Any = distances <= _STRAY * distances[:, chosen.shape[1] // 2, None]
+        middle, few = distances[:, chosen.shape[1] // 2], distances[:, : _MOST_PLACES + 1][:, -1]
+        fading: Any = distances <= np.minimum(_STRAY * middle, _ELSEWHERE * few)[:, None]
         if not fading.all():
             lasts = np.minimum(np.arange(chosen.shape[1]), fading.sum(axis=1, keepdims=True) - 1)
             chosen, distances = _along(lasts, chosen, distances)
