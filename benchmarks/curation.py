@@ -103,7 +103,7 @@ def humanoid(options):
 
 
 def pusht(options):
-    """Every policy plays the same seeds. The curated one has all episodes without a flag."""
+    """Every policy plays the same seeds. The curated one keeps idle episodes, as the docs do."""
     from policy import PushT
 
     task = PushT(options.data, np.asarray)
@@ -133,8 +133,10 @@ def pusht(options):
         play("clean", memory)
     with stored(mixed) as memory:
         report = audited("Push-T", memory, kinds)
-        good = [i for i, flags in zip(report["id"], report["flags"], strict=True) if not flags]
-        play("curated", memory, context_filter={"$id": {"$in": good}})
+        rows = list(zip(report["id"], report["flags"], strict=True))
+        for name, allowed in ("curated", {"idle"}), ("without any flag", set()):
+            good = [i for i, flags in rows if set(flags) <= allowed]
+            play(name, memory, context_filter={"$id": {"$in": good}})
         play("uncurated", memory)
 
 

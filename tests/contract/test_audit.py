@@ -168,3 +168,11 @@ def test_the_command_prints_the_worst_first_and_why(tmp_path, capsys):
     assert main(["audit", STATE, "--db", path]) == 0
     told = capsys.readouterr().out
     assert told.index("Still for 90 of") < told.index("Repeats memory 2.") < told.index("2 of 7")
+
+
+def test_the_edges_of_a_smooth_family_are_no_outliers(memory):
+    random, along = np.random.default_rng(0), np.linspace(0, 1, 40)
+    arcs = [np.c_[along, np.sin(3 * along) * random.normal(1, 0.1)] for _ in range(20)]
+    save(memory, [arc + random.normal(0, 0.1, 2) for arc in arcs])
+    (far,) = save(memory, [arcs[0] + np.array([0, 1])])
+    assert list(flagged(memory.audit(STATE))) == [far]

@@ -29,6 +29,8 @@ _SKETCH_STEPS, _MATCHED_STEPS, _AT_ONCE = 16, 400, 256
 _STILL = 0.005
 # A duplicate is nearer to its original than this share of the usual distance between neighbours.
 _SAME = 0.12
+# The monitor's surprise at a column that is off by half its deviation.
+_SURPRISING = 1.25
 # Some sensors say "no reading" with the largest float.
 _NO_READING = 1e38
 
@@ -217,14 +219,18 @@ def _watched(episodes: list[Audited], known: int, stride: int) -> dict[str, Floa
         course = trace.progress[-1], trace.progress.max(), each.stop - each.start
         at = int(strangeness.argmax())
         each.strangest = each.start + at * stride, judge.strangest(trace.surprises[at])
-        signs.append((scores.max(), strangeness.mean(), peak, *course))
-    highest, means, peaks, progress, furthest, lengths = np.transpose(signs)
+        raw = trace.surprises.max(), np.log(trace.squares).mean()
+        signs.append((scores.max(), strangeness.mean(), peak, *raw, *course))
+    highest, means, peaks, surprises, distances, progress, furthest, lengths = np.transpose(signs)
     # A short episode needs less evidence. One that is long or has gone back was not cut short.
     shortness = np.median(lengths) / lengths
     is_cut = (shortness > 1.3) | ((shortness > 0.9) & (furthest - progress < 0.3))
     unfinished = _excess(-progress, 5, 0.25, known) * shortness.clip(0.7, 1.5)
-    odd = [_excess(means, 5.5, 1, known), _excess(peaks, 8, 3, known), unfinished * ~is_cut]
-    for each in compress(episodes, np.argmax(odd, axis=0) == 2):
+    unusual = np.maximum(_excess(means, 5.5, 1, known), _excess(peaks, 8, 3, known))
+    # Where most episodes are explained almost perfectly, one at their edge is unusual but not odd.
+    evident = np.maximum(surprises / _SURPRISING, _excess(distances, 5, 0.5, known))
+    odd = [np.minimum(unusual, evident), unfinished * ~is_cut]
+    for each in compress(episodes, odd[1] > odd[0]):
         each.strangest = None
     measures = {"outlier_score": highest, "progress": progress.clip(0, 1)}
     return measures | {"truncated": unfinished * is_cut, "outlier": np.max(odd, axis=0)}
