@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from robotmem import ValidationError
+from robotmem import ValidationError, as_video
 from robotmem.core import limits
 
 pytestmark = pytest.mark.filterwarnings("error::robotmem.RobotMemWarning")
@@ -118,6 +118,25 @@ def test_series_with_their_own_rates_are_joined_by_time(store):
     data = {"q": np.arange(20.0), "force": np.arange(200.0)}
     save(store, data, metadata={"hz": {"q": 10, "force": 100}})
     assert store.nearest("$data.q", [7], values="$data.force")["values"]["$data.force"].item() == 70
+
+
+def test_a_rate_in_the_metadata_does_not_part_observations_from_stamped_actions(store):
+    data = {"q": np.arange(11.0), "actions": np.arange(10.0), "time": 1e9 + np.arange(10) / 10}
+    save(store, data, metadata={"hz": 10})
+    found = store.nearest("$data.q", [7], values="$data.actions")
+    assert found["values"]["$data.actions"].item() == 7
+
+
+@pytest.mark.parametrize(("fps", "frames", "step"), [(30, 45, 27), (10, 15, 9), (10, 7, 4)])
+def test_a_video_is_joined_to_a_trimmed_table_by_time_unless_it_has_its_rows(
+    open_memory, fps, frames, step
+):
+    pytest.importorskip("av", reason="needs the [formats] extra")
+    film = np.random.default_rng(0).integers(0, 256, (frames, 16, 16, 3), np.uint8)
+    data = {"timestamp": np.arange(5, 15, dtype="f4") / 10, "q": np.arange(10.0)}
+    save(memory := open_memory(), data | {"eye": as_video(film, fps)}, metadata={"fps": 10})
+    found = memory.nearest("$data.q", [4], values="$data.eye")
+    np.testing.assert_array_equal(found["values"]["$data.eye"][0, 0], film[step])
 
 
 def test_a_policy_takes_the_action_that_held_at_each_observation(open_memory):

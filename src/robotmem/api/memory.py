@@ -596,6 +596,8 @@ class RobotMemory(Recording):
     def get(self, memory_id: int, *, keys: Sequence[str] | None = None) -> results.WholeMemory:
         """The whole record, payload included, whatever its status. This is not an access.
 
+        For any part of a long episode, `data` is that of the whole episode.
+
         :param memory_id: The id from recall, or memory_id from learn.
         :param keys: Read only these dotted paths of the data, such as "actions".
         """

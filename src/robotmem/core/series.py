@@ -133,8 +133,6 @@ class Series:
         return isinstance(self._value, Buffer) and self._value.is_video
 
     def loaded(self, read: Read) -> "Series":
-        if isinstance(self._value, Buffer) and self.has_steps and not self.is_video:
-            return Series(self._value.rows(read, 0, self.length))
         return Series(self.whole(read)) if self.unread_bytes else self
 
     def whole(self, read: Read) -> Any:
@@ -143,7 +141,7 @@ class Series:
     def take(self, read: Read, steps: NDArray[np.intp]) -> NDArray[Any]:
         """The rows at these steps, which are in range. Those of a ragged list come as objects."""
         if self._axes:
-            return np.column_stack([axis.points(read, steps, 1) for axis in self._axes])
+            return np.column_stack([as_points(axis.take(read, steps), 1) for axis in self._axes])
         value = self.whole(read) if self.is_video else self._value
         if isinstance(value, np.ndarray | Video):
             return np.asarray(value[steps])
@@ -158,12 +156,9 @@ class Series:
         taken: NDArray[Any] = np.concatenate(rows or [value.rows(read, 0, 0)]).take(which, 0)
         return taken
 
-    def points(self, read: Read, steps: NDArray[np.intp], width: int) -> NDArray[Any]:
-        """Those rows, each flat. One that is not `width` numbers is all NaN."""
-        return as_points(self.take(read, steps), width)
-
 
 def as_points(rows: NDArray[Any], width: int) -> NDArray[Any]:
+    """Each row flat. One that is not `width` numbers is all NaN."""
     if rows.dtype != object and math.prod(rows.shape[1:]) == width:
         return rows.reshape(len(rows), width)
     points = np.full((len(rows), width), np.nan)

@@ -8,11 +8,13 @@ import bz2
 import heapq
 import math
 import os
+import re
 import sqlite3
 import struct
 import zlib
 from collections.abc import Callable, Container, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from io import BytesIO
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -23,10 +25,12 @@ from rosbags.rosbag1.reader import Header, normalize, read_bytes, read_uint32
 from rosbags.typesys.msg import normalize_msgtype
 from zstandard import ZstdDecompressor
 
-ZSTANDARD = b"(\xb5/\xfd"
+_ZSTANDARD = b"(\xb5/\xfd"
 _ROS1, _MCAP = b"#ROSBAG V2.0\n", b"\x89MCAP0\r\n"
+# Positions begin after this. Those of SQLite are the ids of rows.
+_MAGIC = re.compile(b"%s|%s|(?=SQLite)" % (_ROS1, _MCAP))
 _CUT = "it ends too early"
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES, _ENTRY_BYTES = 1 << 20, 100
 # Each gives what it can of data that is cut short.
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "bz2": bz2.BZ2Decompressor,
@@ -44,98 +48,101 @@ class Channel(NamedTuple):
     definition: str
 
 
+@dataclass(order=True)
+class _Batch:
+    """A run of records, with the earliest stamp and the channels of their messages."""
+
+    start: float
+    position: int
+    records: int = 0
+    size: int = 0
+    channels: set[int] = field(default_factory=set)
+
+
 class BagFile:
     """It is read through once when it is made. `fault` then says why not all of it could be."""
 
     def __init__(self, path: Path, advance: Callable[[float], None]) -> None:
-        self.path, self.size, self._advance = path, path.stat().st_size, advance
+        self.path, self._size, self._advance = path, path.stat().st_size, advance
         self.channels: dict[int, Channel] = {}
-        self.fault, self.start, self.end = "", math.inf, 0
         self._schemas: dict[int, tuple[str, str]] = {}
         with path.open("rb") as file:
-            magic = file.read(16)
-            file.seek(max(self.size - len(_MCAP), 0))
-            if magic.startswith(_MCAP) and file.read() != _MCAP:
-                self.fault = _CUT
-        self.is_ros1, self._is_sqlite = magic.startswith(_ROS1), magic.startswith(b"SQLite")
-        if not (self.is_ros1 or self._is_sqlite or magic.startswith(_MCAP)):
-            raise ValueError("it begins as neither a ROS 1 bag of version 2, MCAP nor SQLite")
-        # Runs of records: the earliest stamp, the position, how many they are, and their channels.
-        self._batches: list[list[Any]] = []
-        size, unreported = _BATCH_BYTES, self.size
-        for position, entries in self._records(
-            len(_ROS1 if self.is_ros1 else _MCAP) * (not self._is_sqlite)
-        ):
-            if size >= _BATCH_BYTES:
-                self._batches.append(batch := [math.inf, position, 0, set()])
-                advance(step := min(size, unreported))
-                size, unreported = 0, unreported - step
-            batch[2] += 1
+            if not (magic := _MAGIC.match(file.read(16))):
+                raise ValueError("it begins as neither a ROS 1 bag of version 2, MCAP nor SQLite")
+            self.is_ros1, self._is_mcap = magic[0] == _ROS1, magic[0] == _MCAP
+            file.seek(-len(_MCAP), os.SEEK_END)
+            self.fault = _CUT if self._is_mcap and file.read() != _MCAP else ""
+        self._batches: list[_Batch] = []
+        self.end, unreported = 0, self._size
+        for position, entries in self._records(magic.end()):
+            if not self._batches or self._batches[-1].size >= _BATCH_BYTES:
+                self._batches.append(batch := _Batch(math.inf, position))
+                advance(step := min(_BATCH_BYTES, unreported))
+                unreported -= step
+            batch.records += 1
             for stamp, number, raw in entries:
-                batch[0], self.end, size = (
-                    min(batch[0], stamp),
-                    max(self.end, stamp),
-                    size + len(raw) + 100,
-                )
-                batch[3].add(number)
-        self._batches.sort(key=lambda each: each[:2])
-        self.start = self._batches[0][0] if self._batches else 0
+                batch.start, self.end = min(batch.start, stamp), max(self.end, stamp)
+                batch.size += len(raw) + _ENTRY_BYTES
+                batch.channels.add(number)
+        self._batches.sort()
+        self.start = self._batches[0].start if self._batches else 0
         advance(unreported)
 
     def messages(self, topics: Container[str] | None, counts: bool) -> Iterator[tuple[Any, ...]]:
         """The channel, stamp and bytes of each. A pass that `counts` reports its progress."""
         wanted = {n for n, each in self.channels.items() if topics is None or each.topic in topics}
         waiting: list[tuple[Any, ...]] = []
-        for (_, first, count, numbers), (later, *_) in pairwise([*self._batches, [math.inf]]):
-            for position, entries in islice(self._records(first), count if wanted & numbers else 0):
+        for batch, later in pairwise([*self._batches, _Batch(math.inf, 0)]):
+            count = batch.records if wanted & batch.channels else 0
+            for position, entries in islice(self._records(batch.position), count):
                 for place, (stamp, number, raw) in enumerate(entries):
                     if number in wanted:  # Equal stamps are in the order that rosbags gives them.
                         order = stamp, number * self.is_ros1, position, place
                         heapq.heappush(waiting, (*order, number, raw))
-            while waiting and waiting[0][0] < later:
+            while waiting and waiting[0][0] < later.start:
                 stamp, *_, number, raw = heapq.heappop(waiting)
-                is_packed = not self.is_ros1 and raw.startswith(ZSTANDARD)
+                is_packed = not self.is_ros1 and raw.startswith(_ZSTANDARD)
                 yield self.channels[number], stamp, _unpacked(raw, "zstd") if is_packed else raw
-            self._advance(counts * self.size / len(self._batches))
+            self._advance(counts * self._size / len(self._batches))
+
+    @contextmanager
+    def _noting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if getattr(error, "errno", None):  # That is the disk's fault, and may pass.
+                raise
+            self.fault = self.fault or str(error) or repr(error)
 
     def _records(self, position: int) -> Iterator[tuple[int, list[_Entry]]]:
         """From this position on, that of each record and its messages."""
-        try:
-            if self._is_sqlite:
+        with self._noting_damage(), self.path.open("rb") as file:
+            if not (self.is_ros1 or self._is_mcap):
                 yield from self._rows(position)
                 return
-            with self.path.open("rb") as file:
-                end = self.size - len(_MCAP) * (not self.is_ros1)
-                while file.seek(position) < end:
-                    yield position, self._record(file)
-                    position = file.tell()
-        except OSError:
-            raise
-        except Exception as error:  # noqa: BLE001
-            self.fault = self.fault or str(error) or repr(error)
+            while file.seek(position) < self._size - len(_MCAP) * self._is_mcap:
+                yield position, self._record(file)
+                position = file.tell()
 
     def _record(self, file: BinaryIO) -> list[_Entry]:
         return self._ros1_record(file) if self.is_ros1 else self._mcap_record(file)
 
     def _chunk(self, data: bytes, compression: str, checksum: int = 0) -> list[_Entry]:
         entries = []
-        try:
+        with self._noting_damage():
             file = BytesIO(data := _unpacked(data, compression))
             if checksum not in (0, zlib.crc32(data)):
                 raise ValueError("a chunk fails its checksum")
             while file.tell() < len(data):
                 entries += self._record(file)
-        except Exception as error:  # noqa: BLE001
-            self.fault = self.fault or str(error) or repr(error)
         return entries
 
     def _ros1_record(self, file: BinaryIO) -> list[_Entry]:
         header, size = Header.read(file), read_uint32(file)
         match header.get_uint8("op"):
             case 2:
-                return [
-                    (header.get_time("time"), header.get_uint32("conn"), read_bytes(file, size))
-                ]
+                raw = read_bytes(file, size)
+                return [(header.get_time("time"), header.get_uint32("conn"), raw)]
             case 4:  # An index, whose size early recorders wrote wrongly.
                 size = 12 * header.get_uint32("count")
             case 5:
@@ -167,13 +174,11 @@ class BagFile:
         elif op == 4:
             (number, schema), topic = struct.unpack("<HH", body.read(4)), _text(body)
             kind, text = self._schemas.get(schema, ("", ""))
-            self.channels.setdefault(
-                number, Channel(topic, normalize_msgtype(kind), _text(body), text)
-            )
+            self.channels[number] = Channel(topic, normalize_msgtype(kind), _text(body), text)
         return []
 
     def _body(self, file: BinaryIO, size: int) -> bytes:
-        data = file.read(size if isinstance(file, BytesIO) else min(size, self.size))
+        data = file.read(size if isinstance(file, BytesIO) else min(size, self._size))
         self.fault = _CUT if len(data) < size else self.fault
         return data
 
@@ -189,9 +194,8 @@ class BagFile:
                 sql = "SELECT topic_type, encoded_message_definition FROM message_definitions"
                 has_them = db.execute("PRAGMA table_info(message_definitions)").fetchall()
                 texts = dict(db.execute(sql) if has_them else ())
-                for number, *told in db.execute(
-                    "SELECT id, name, type, serialization_format FROM topics"
-                ):
+                sql = "SELECT id, name, type, serialization_format FROM topics"
+                for number, *told in db.execute(sql):
                     self.channels[number] = Channel._make([*told, texts.get(told[1], "")])
             sql = "SELECT id, timestamp, topic_id, data FROM messages WHERE id >= ? ORDER BY id"
             rows = chain(db.execute(sql, (first,)), [(0, 0)])

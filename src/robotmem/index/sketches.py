@@ -7,11 +7,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from robotmem.core.errors import ValidationError
 from robotmem.core.payloads import PIECE_BYTES, Read, outline, refusing_damage
-from robotmem.core.series import Series, is_image, paths_of, value_at
+from robotmem.core.series import Series, as_points, is_image, paths_of, value_at
 from robotmem.search.space import Singles, singles
 from robotmem.search.steps import squares_of
 from robotmem.store.sql.reader import Reader
@@ -107,5 +106,5 @@ def _width(series: Series) -> int:
 def _sampled(series: Series, read: Read, width: int) -> Singles | None:
     steps = np.linspace(0, series.length - 1, _STEPS).round().astype(np.intp)
     small = series.loaded(read) if series.unread_bytes <= PIECE_BYTES else series
-    points: NDArray[Any] = small.points(read, steps, width)
+    points = as_points(small.take(read, steps), width)
     return singles(points).ravel() if np.isfinite(points).all() else None

@@ -7,7 +7,8 @@ that of the first, and its steps count from there. Rows stay in the store until 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,7 +24,6 @@ Rows: TypeAlias = NDArray[np.int64]
 
 # A bag's topic has the first if its messages have a field with the second name.
 _STAMPS = "_stamps", "stamps", "stamp", "timestamps", "timestamp", "time"
-_NUMBER = {()}, {(1,)}
 # Of each part's header, and of a list in it, no more than this stays in memory with a track.
 _KEPT_BYTES = 32 << 10
 # A series of up to this size is read whole, and stays until another part's is needed.
@@ -97,10 +97,13 @@ class Track:
         return rows.take(ranked.searchsorted(times, "right"))
 
     def shares_steps(self, other: "Track") -> bool:
-        """Two rates do not part series that have a row for each other's rows."""
+        """A rate parts no series of one length, but a video from stamps that are not its own."""
         if None in (self.clock, other.clock) or self.clock == other.clock:
             return True
-        return bool(self.rate and other.rate) and abs(self.length - other.length) <= 1
+        by_rate = (self.rate and other.rate) or any(
+            t.rate and not t.is_video for t in (self, other)
+        )
+        return bool(by_rate) and abs(self.length - other.length) <= 1
 
     def rows_for(self, other: "Track", steps: Rows) -> Rows:
         """Its row at each of the other's steps, or -1."""
@@ -194,24 +197,22 @@ class StoredEpisode(NamedTuple):
         for memory_id, head in heads or reader.payloads.heads(list(places)):
             with refusing_damage(f"memory {memory_id}"):
                 data, read = outline(head), reader.payloads.reading(memory_id, head)
-                at = cache(partial(_series_at, data))
                 stamps: dict[object, Rows] = {}
-                for path in dict.fromkeys(
-                    map(".".join, paths_of(data)) if paths is None else paths
-                ):
-                    if series := at(path):
-                        clock = _clock(self.parts[0], path, series, at)
-                        if with_times and isinstance(clock, str) and clock not in stamps:
-                            stamps[clock] = _nanoseconds(Series(value_at(data, _keys(clock))), read)
-                        kind = series.has_steps, series.is_video, _is_bgr(data, path), series.dtype
-                        track = tracks.setdefault(path, Track(path, *kind, clock))
-                        self._extend(
-                            track, places[memory_id], series, clock, stamps.get(clock), head
-                        )
+                own = map(".".join, paths_of(data)) if paths is None else paths
+                for path in dict.fromkeys(own):
+                    if (value := value_at(data, _keys(path))) is None:
+                        continue
+                    clock = _clock(self.parts[0].metadata, data, path, series := Series(value))
+                    if with_times and isinstance(clock, str) and clock not in stamps:
+                        stamps[clock] = _nanoseconds(Series(value_at(data, _keys(clock))), read)
+                    kind = series.has_steps, series.is_video, _is_bgr(data, path), series.dtype
+                    track = tracks.setdefault(path, Track(path, *kind, clock))
+                    track.clock = clock if isinstance(track.clock, str) else track.clock
+                    self._extend(track, places[memory_id], series, stamps.get(clock), head)
         return tracks
 
     def _extend(
-        self, track: Track, place: int, series: Series, clock: Any, stamps: Rows | None, head: bytes
+        self, track: Track, place: int, series: Series, stamps: Rows | None, head: bytes
     ) -> None:
         """Rows without stamps go by `first_step`. What has no row for each step is in each part."""
         part, *later = self.parts[place : place + 2]
@@ -219,20 +220,19 @@ class StoredEpisode(NamedTuple):
         if not _bag(part):
             start, *stop = ((_first_step(each) or 0) - self.first_step for each in (part, *later))
             size -= stop == [start + size - 1]  # The next part begins with its last observation.
-            if not (isinstance(clock, str) or series.is_video):
+            if not (isinstance(track.clock, str) or series.is_video):
                 if track.pieces and first != start:
                     return
                 first = start
         names = _names(part.metadata, track.path)
-        if {math.prod(shape) for shape in series.shapes} != {len(names)}:
-            names = ()
+        names = names if set(map(math.prod, series.shapes)) == {len(names)} else ()
         known = () if set(names) > set(track.names) else track.names
-        track.names = tuple(dict.fromkeys(known + names))
-        is_named = names and (len(names),) in series.shapes
-        track.shapes = frozenset(
-            {(len(track.names),)} if is_named else track.shapes | series.shapes
+        track.names, track.shapes = (
+            tuple(dict.fromkeys(known + names)),
+            track.shapes | series.shapes,
         )
-        track.clock = clock if isinstance(track.clock, str) else track.clock
+        if names and (len(names),) in series.shapes:
+            track.shapes = frozenset({(len(track.names),)})
         kept = series if len(self.parts) == 1 or series.held_bytes <= _KEPT_BYTES else None
         head = head if len(head) <= _KEPT_BYTES else b""
         track.pieces.append(Piece(part.id, first, size, names, stamps, kept, head))
@@ -311,21 +311,16 @@ def _keys(path: str) -> list[str]:
     return path.split(".") if path else []
 
 
-def _series_at(data: Any, path: str) -> Series | None:
-    return None if (value := value_at(data, _keys(path))) is None else Series(value)
-
-
-def _clock(first: Memory, path: str, series: Series, at: Any) -> str | float | None:
+def _clock(metadata: Any, data: Any, path: str, series: Series) -> str | float | None:
     """A video at the rate of its table has a frame for each row, also if it ends early."""
-    rate = first.metadata.get("fps", first.metadata.get("hz"))
+    rate = metadata.get("fps", metadata.get("hz"))
     rate = rate.get(path) if isinstance(rate, dict) else rate
     keys, may_be_short = _keys(path), series.is_video and series.fps == rate
-    for name in _STAMPS if series.has_steps else ():
-        for depth in reversed(range(len(keys))):
-            stamps = at(clock := ".".join([*keys[:depth], name]))
-            spare = stamps.length - series.length if stamps and stamps.shapes in _NUMBER else -1
-            if spare == 0 or (may_be_short and spare > 0):
-                return clock
+    for name, depth in product(_STAMPS, reversed(range(len(keys) * series.has_steps))):
+        if (value := value_at(data, clock := [*keys[:depth], name])) is not None:
+            spare = (stamps := Series(value)).length - series.length
+            if stamps.shapes in ({()}, {(1,)}) and (not spare or (may_be_short and spare > 0)):
+                return ".".join(clock)
     rate = series.fps or rate
     return float(rate) if isinstance(rate, int | float) and rate > 1e-6 else None
 
