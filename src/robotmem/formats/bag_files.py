@@ -198,7 +198,7 @@ class BagFile:
                 for number, *told in db.execute(sql):
                     self.channels[number] = Channel._make([*told, texts.get(told[1], "")])
             sql = "SELECT id, timestamp, topic_id, data FROM messages WHERE id >= ? ORDER BY id"
-            rows = chain(db.execute(sql, (first,)), [(0, 0)])
+            rows = chain(db.execute(sql, (first,)), [(0, 0, 0, b"")])
             for (position, stamp, number, raw), after in pairwise(rows):
                 if None in (stamp, after[1]):  # SQLite has filled up half a page with zeros.
                     raise ValueError(_CUT)

@@ -301,10 +301,9 @@ def _first_step(memory: Memory) -> int | None:
 
 
 def _bag(memory: Memory) -> dict[str, Any]:
-    match memory.metadata.get("source"):
-        case {"format": "rosbag", "part": int()} as source:
-            return dict(source)
-    return {}
+    source: Any = memory.metadata.get("source")
+    is_bag = isinstance(source, dict) and source.get("format") == "rosbag"
+    return source if is_bag and isinstance(source.get("part"), int) else {}
 
 
 def _keys(path: str) -> list[str]:
@@ -319,7 +318,7 @@ def _clock(metadata: Any, data: Any, path: str, series: Series) -> str | float |
     for name, depth in product(_STAMPS, reversed(range(len(keys) * series.has_steps))):
         if (value := value_at(data, clock := [*keys[:depth], name])) is not None:
             spare = (stamps := Series(value)).length - series.length
-            if stamps.shapes in ({()}, {(1,)}) and (not spare or (may_be_short and spare > 0)):
+            if stamps.shapes & {(), (1,)} and (not spare or (may_be_short and spare > 0)):
                 return ".".join(clock)
     rate = series.fps or rate
     return float(rate) if isinstance(rate, int | float) and rate > 1e-6 else None
