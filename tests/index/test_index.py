@@ -8,11 +8,13 @@ import pytest
 
 from robotmem.core.limits import FILTER_TESTS
 from robotmem.core.vectors import cosines, quantize
+from robotmem.index.arrays import Subset
+from robotmem.index.columns import Values
 from robotmem.index.postings import Postings
-from robotmem.index.vectors import VectorIndex, _bitmap_of, _highest, _rows_of
-from robotmem.search.ranking import LOWEST_WEIGHT, Corpus, saturation, term_weights
+from robotmem.index.vectors import VectorIndex
+from robotmem.search.ranking import Corpus, saturation, term_weights
 from tests.doubles import WordEmbedder, ids
-from tests.index.lessons import fill, lesson, question
+from tests.index.lessons import WORDS, fill, lesson, question
 
 
 @pytest.mark.parametrize("model", [WordEmbedder(), None], ids=["hybrid", "keywords"])
@@ -79,13 +81,20 @@ def test_the_index_starts_again_when_the_model_changes(open_memory):
     assert memory.recall("the door sticks")["memories"][0]["_similarity"] == pytest.approx(1)
 
 
-def share_of_nearest_found(vectors, queries, mask, n):
+def vector_index(vectors, later=0):
+    """The last `later` rows come after it has been settled."""
     index = VectorIndex(384, 0)
-    for block in np.array_split(vectors, 40):
+    index.extend(vectors[: len(vectors) - later])
+    index.settle()
+    for block in np.array_split(vectors[len(vectors) - later :], 5) if later else ():
         index.extend(block)
+    return index
+
+
+def share_of_nearest_found(index, vectors, queries, mask, n):
     found = 0
     for query in queries:
-        rows, scores = index.nearest(query, mask, n)
+        rows, scores = index.nearest(query, Subset(mask), n)
         exact = cosines(vectors, query)
         assert mask[rows].all()
         assert scores.tolist() == exact[rows].tolist()
@@ -93,8 +102,20 @@ def share_of_nearest_found(vectors, queries, mask, n):
     return found / len(queries)
 
 
-@pytest.mark.parametrize("share", [1, 0.5, 0.2])
-def test_the_vote_keeps_the_true_nearest_vectors(share, monkeypatch):
+@pytest.fixture(scope="module")
+def topics():
+    """An index of vectors about 200 topics, those vectors, and some queries like them."""
+    rng = np.random.default_rng(0)
+    centres = rng.standard_normal((200, 384)) + 2 * rng.standard_normal(384)
+    noise = 0.6 * rng.standard_normal((40_021, 384), np.float32)
+    vectors = quantize(centres.astype(np.float32)[rng.integers(200, size=40_021)] + noise)
+    # Far from all the others: one that was clustered, and one that came later.
+    vectors[[100, -1]] = quantize(rng.standard_normal((2, 384)))
+    return vector_index(vectors[20:], later=3001), vectors[20:], vectors[:20]
+
+
+@pytest.mark.parametrize("share", [1, 0.5, 0.2, 0.06])
+def test_few_rows_are_scored_and_the_true_nearest_are_among_them(topics, share, monkeypatch):
     scored, score = {}, VectorIndex.cosines
 
     def counted(index, rows, query):
@@ -102,46 +123,97 @@ def test_the_vote_keeps_the_true_nearest_vectors(share, monkeypatch):
         return score(index, rows, query)
 
     monkeypatch.setattr(VectorIndex, "cosines", counted)
-    rng = np.random.default_rng(0)
-    topics = rng.standard_normal((200, 384)) + 2 * rng.standard_normal(384)
-    vectors = quantize(topics[rng.integers(200, size=40_020)] + rng.standard_normal((40_020, 384)))
-    mask = rng.random(40_000) < share
-    assert share_of_nearest_found(vectors[20:], vectors[:20], mask, 10) == 1
-    assert max(map(len, scored.values())) < mask.sum() / 4
+    mask = np.random.default_rng(1).random(40_001) < share
+    assert share_of_nearest_found(*topics, mask, 10) == 1
+    assert max(map(len, scored.values())) < max(mask.sum() / 4, 1500)
+
+
+def test_most_queries_inside_a_cluster_look_at_no_bit_of_the_other_rows(topics, monkeypatch):
+    compared, compare = [], VectorIndex._closest_by_bits
+
+    def counted(index, among, *arguments):
+        compared.append(len(among))
+        return compare(index, among, *arguments)
+
+    monkeypatch.setattr(VectorIndex, "_closest_by_bits", counted)
+    assert share_of_nearest_found(*topics, np.ones(40_001, bool), 10) == 1
+    assert sum(rows > 4000 for rows in compared) <= 4  # Of 20 queries.
+
+
+@pytest.mark.parametrize("row", [80, 40_000])
+def test_a_row_that_is_like_no_other_is_found_by_a_query_that_is_a_little_like_it(topics, row):
+    index, vectors, _ = topics
+    for noise in np.random.default_rng(2).standard_normal((10, 384)):
+        query = quantize(vectors[row] / vectors[row].std() + 1.5 * noise)
+        assert row in index.nearest(query, Subset(np.ones(40_001, bool)), 10)[0]
 
 
 def test_the_search_widens_for_a_query_that_is_near_nothing():
-    vectors = quantize(np.random.default_rng(0).standard_normal((40_050, 384)))
-    assert share_of_nearest_found(vectors[50:], vectors[:50], np.ones(40_000, bool), 25) >= 0.99
+    vectors = quantize(np.random.default_rng(0).standard_normal((40_020, 384)))
+    index, mask = vector_index(vectors[20:]), np.ones(40_000, bool)
+    assert share_of_nearest_found(index, vectors[20:], vectors[:20], mask, 25) >= 0.99
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("share", [1, 0.1, 0.005])
-def test_passing_over_common_terms_loses_none_of_the_best_by_keywords(share):
-    rng = random.Random(4)
-    texts = [lesson(rng)["insight"].split() + ["arm"] * rng.randrange(3) for _ in range(6000)]
+def postings_of(texts, settled):
     postings = Postings()
-    lengths = postings.extend(0, [" ".join(text) for text in texts], [""] * len(texts))
+    for part in (texts[:settled], texts[settled:]):
+        lengths = postings.extend([" ".join(text) for text in part], [""] * len(part))
+        if not postings.settled_rows:
+            postings.settle(np.arange(settled), lengths.mean())
+    postings.post(len(texts))
+    return postings
+
+
+@pytest.mark.parametrize("settled", [3000, 2900, 1000])
+@pytest.mark.parametrize("share", [1, 0.1, 0.005])
+def test_rounded_postings_lose_none_of_the_best_by_keywords(share, settled):
+    """Later rows are longer and have other words, which changes every weight."""
+    rng = random.Random(4)
+    texts = [lesson(rng)["insight"].split() + ["arm"] * rng.randrange(3) for _ in range(3000)]
+    for text in texts[settled:]:
+        text += rng.choices([*WORDS[-3:], "gripb", "new"], k=rng.randrange(6))
+    postings, lengths = postings_of(texts, settled), np.array(list(map(len, texts)))
     mask = np.array([rng.random() < share for _ in texts])
-    for _ in range(40):
-        terms = sorted({"arm", *lesson(rng)["insight"].split()})
+    for _ in range(15):
+        terms = sorted({rng.choice(["arm", "new"]), *lesson(rng)["insight"].split()})
         counts = np.array([[text.count(term) for term in terms] for text in texts])
-        weights = term_weights(Corpus(len(texts), lengths.mean(), (counts > 0).sum(axis=0)))
-        exact = saturation(counts, lengths[:, None], lengths.mean()) @ weights * mask
-        rows, scores = postings.best(terms, weights, lengths.mean(), mask, 25)
-        assert scores == pytest.approx(exact[rows], rel=1e-5)
-        assert np.sort(scores)[-25:] == pytest.approx(np.sort(exact[exact > 0])[-25:], rel=1e-5)
+        corpus = Corpus(len(texts), lengths.mean(), (counts > 0).sum(axis=0))
+        assert postings.frequencies(terms).tolist() == corpus.frequency.tolist()
+        assert postings.frequencies(terms, mask).tolist() == (counts[mask] > 0).sum(0).tolist()
+        exact = saturation(counts, lengths[:, None], lengths.mean()) @ term_weights(corpus) * mask
+        rows, scores = postings.best(terms, corpus, Subset(mask), 25)
+        assert scores == pytest.approx(exact[rows], rel=1e-9)
+        assert np.sort(scores)[-25:] == pytest.approx(np.sort(exact[exact > 0])[-25:], rel=1e-9)
 
 
 def test_a_term_that_every_row_has_still_breaks_ties():
     texts = ["knife place place", "knife place mug"] * 30 + ["mug place place"] * 1000
-    postings = Postings()
-    postings.extend(0, texts, [""] * len(texts))
-    everything = np.ones(len(texts), bool)
-    rows, scores = postings.best(["knife", "place"], [20, LOWEST_WEIGHT], 3, everything, 25)
-    assert rows[scores == scores.max()].tolist() == list(range(0, 60, 2))
-    rows, _ = postings.best(["place"], [LOWEST_WEIGHT], 3, everything, 25)
-    assert {texts[row].count("place") for row in rows} == {2}
+    postings = postings_of([text.split() for text in texts], len(texts))
+
+    def best(*terms):
+        corpus = Corpus(len(texts), 3, postings.frequencies(terms))
+        rows, scores = postings.best(terms, corpus, Subset(np.ones(len(texts), bool)), 25)
+        return rows[scores == scores.max()].tolist()
+
+    assert best("knife", "place") == list(range(0, 60, 2))
+    assert {texts[row].count("place") for row in best("place")} == {2}
+
+
+def test_a_filter_is_tested_on_new_rows_only(open_memory, monkeypatch):
+    memory, tested, test = open_memory(durable=False), [], Values.passing
+
+    def counted(*arguments):
+        tested.append(len(mask := test(*arguments)))
+        return mask
+
+    first, _ = (memory.learn(text, {"tools": ["saw", "awl"]})["memory_id"] for text in "ab")
+    assert memory.count({"tools": "awl"}) == 2
+    monkeypatch.setattr(Values, "passing", counted)
+    assert (memory.recall("a", context_filter={"tools": "awl"})["total"], tested) == (2, [])
+    memory.learn("c", {"tools": ["awl", "saw"]})
+    memory.learn("d", {"tools": ["saw", "pen"]})
+    memory.forget(first, "wrong")
+    assert (memory.count({"tools": "awl"}), tested) == (2, [2])
 
 
 def test_a_filter_on_as_many_paths_as_it_may_have_stays_warm(open_memory, paths_read):
@@ -165,14 +237,3 @@ def test_only_the_memories_that_have_a_point_take_room_for_one(open_memory, inde
         assert tracemalloc.get_traced_memory()[1] < 900 * wide.nbytes / 10
     finally:
         tracemalloc.stop()
-
-
-@pytest.mark.parametrize("count", [1, 7, 100, 500])
-def test_the_highest_rows_come_with_all_that_tie(count):
-    random = np.random.default_rng(0)
-    numbers, among = random.binomial(63, 0.5, 5000), random.random(5000) < 0.6
-    digits = _bitmap_of(numbers >> np.arange(6)[:, None] & 1 == 1)
-    best, last = _highest(digits, _bitmap_of(among), count)
-    enough = np.sort((numbers * among).reshape(-1, 8).max(axis=1))[-count]
-    assert last == enough <= np.sort(numbers[among])[-count]
-    assert _rows_of(best).tolist() == np.flatnonzero(among & (numbers >= last)).tolist()

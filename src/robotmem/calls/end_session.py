@@ -4,10 +4,10 @@ from collections import Counter
 from typing import Any
 
 from robotmem.calls.queries import fitted, prepare_query
-from robotmem.calls.recall import fetched, scores_of, without_guesses
+from robotmem.calls.recall import without_guesses
 from robotmem.calls.runtime import Runtime, find_session
 from robotmem.calls.series import similar_episodes
-from robotmem.calls.views import MemoryViews
+from robotmem.calls.views import UNRANKED, MemoryViews
 from robotmem.core import inputs, results
 from robotmem.core.clocks import LATEST
 from robotmem.core.decay import Decay, Rate
@@ -148,11 +148,8 @@ def _by_words(runtime: Runtime, session: Session, now: int) -> dict[int, dict[st
         )
         usable = fitted(reader, query, encoder)
         hits = by_relevance(finder_of(selection), usable, _RELATED_COUNT, None)
-        scores = scores_of(reader, usable, hits)
-        if encoder is None:
-            return scores
-        found = without_guesses(fetched(reader, scores), usable, encoder, None)
-        return {memory.id: how for memory, how in found}
+        views = MemoryViews(reader, runtime.accesses, selection.decay).of(hits.items())
+        return {view["id"]: view for view in without_guesses(reader, views, usable, encoder, None)}
 
 
 def _summary(reader: Reader, session: Session) -> results.Summary:
@@ -192,7 +189,7 @@ def _as_they_are_now(
     return [
         {
             "uuid": memory.uuid,
-            "confidence": views.confidence(memory),
+            "confidence": views.memory(memory)["confidence"],
             "times_seen": memory.times_seen,
             "_rrf_score": related[memory.id]["_rrf_score"],
             "_similarity": related[memory.id]["_similarity"],
@@ -213,9 +210,7 @@ def _report(
         "summary": ending.result["summary"],
         "decayed_count": ending.result["decayed_count"],
         "consolidated": ending.result["consolidated"],
-        "related_memories": [
-            shown.recalled(memory, **kept)
-            for memory, kept in related
-            if memory and memory.status != "forgotten"
-        ],
+        "related_memories": shown.of(
+            [(m.id, UNRANKED | kept) for m, kept in related if m and m.status != "forgotten"]
+        ),
     }

@@ -129,7 +129,7 @@ def forgotten(runtime: Runtime, page: inputs.Page) -> list[results.MemoryView]:
     def read(reader: Reader) -> list[results.MemoryView]:
         shown = MemoryViews(reader, runtime.accesses, reader.decay(collection, runtime.now()))
         ids = reader.survey.forgotten(collection, page.n, page.offset)
-        return [shown.memory(memory) for memory in reader.memories(ids)]
+        return shown.of([(i, {}) for i in ids])
 
     return runtime.store.read(read)
 

@@ -84,7 +84,8 @@ def relevance(
         while True:
             hits = by_relevance(selected.finder, sought, n, floor)
             # Not `score`, which is lowered for a repeat, and raised for a neighbour in an episode.
-            own = {h.id: h.explanation["meaning"] + h.explanation["keywords"] for h in hits}
+            parts = {i: hit["_explanation"] for i, hit in hits.items()}
+            own = {i: each["meaning"] + each["keywords"] for i, each in parts.items()}
             bar = _CLOSE * max(own.values(), default=0)
             close = sorted((i for i in own if own[i] >= bar), key=own.__getitem__, reverse=True)
             if len(close) < n or n == most:

@@ -5,7 +5,7 @@ replaces, so it has that memory's history and travels with it.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -69,13 +69,16 @@ def may_replace(writer: Writer, memory: Memory, horizon: int) -> list[int]:
 
 
 def newer_than(reader: Reader, memories: list[Memory], horizon: int) -> dict[int, list[Stated]]:
+    """As `chains_of`, for memories of which most are not contested."""
+    return chains_of(reader, reader.claims.contested([each.id for each in memories]), horizon)
+
+
+def chains_of(reader: Reader, ids: Iterable[int], horizon: int) -> dict[int, list[Stated]]:
     """By the id of each memory that is outdated: those that follow it, the newest first.
 
     No guess rests on what was seen only after `horizon`.
     """
-    ids = [memory.id for memory in memories]
-    doubtful = reader.claims.contested(ids) if ids else []
-    return {i: chain for i in doubtful if (chain := _chain(reader, i, horizon))}
+    return {i: chain for i in ids if (chain := _chain(reader, i, horizon))}
 
 
 def _chain(reader: Reader, memory_id: int, horizon: int) -> list[Stated]:

@@ -26,6 +26,7 @@ from robotmem.search.categorical import Categorical
 from robotmem.search.finder import Finder, Selection, Sightings
 from robotmem.search.ranking import Evidence, Query
 from robotmem.store.sql.reader import Reader
+from robotmem.store.sql.tables import version_row
 
 # Past texts have no stored vector. Of more than these, only those that are shortlisted by their
 # words or by their current text are embedded.
@@ -82,6 +83,13 @@ class _PastReader(Reader):
 
     def memories(self, ids: Sequence[int]) -> list[Memory]:
         return [self.past.get(memory.id, memory) for memory in super().memories(ids)]
+
+    def shown(self, ids: Sequence[int], accessed_by: int, seen_by: int) -> list[Any]:
+        rows = super().shown(ids, accessed_by, seen_by)
+        return [
+            (*version_row(m.version)[:5], m.last_seen, m.times_seen, *row[7:]) if m else row
+            for m, row in zip(map(self.past.get, ids), rows, strict=True)
+        ]
 
     def vector(self, memory_id: int) -> bytes | None:
         if memory_id not in self.past:

@@ -5,7 +5,7 @@ import string
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain, compress
+from itertools import chain, compress, filterfalse
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from robotmem.calls.runtime.encoder import Encoder
 from robotmem.core import inputs
 from robotmem.core.documents import dumps
 from robotmem.core.text import split_terms, stems
-from robotmem.embedding.protocol import relevance_threshold, understands, unrelated_similarity
 from robotmem.search.finder import SHORTEST_START, Finder, Selection, is_identifier
 from robotmem.search.ranking import Query
 from robotmem.store.sql.reader import Reader
@@ -40,18 +39,13 @@ def prepare_query(
 ) -> tuple[Query, Encoder | None]:
     """The work on a query that needs no snapshot."""
     keywords, characters = map(dict.fromkeys, split_terms(text))
-    query = Query(tuple(keywords | characters), len(keywords), relevant_only=relevant_only)
+    words = tuple(keywords | characters), len(keywords)
     encoder, (vector,) = runtime.encode([text], as_queries=True)
     if encoder is None or vector is None:
-        return query, None
-    with_meaning = replace(
-        query,
-        vector=np.frombuffer(vector, np.int8),
-        understood=understands(encoder.embedder, text),
-        threshold=relevance_threshold(encoder.embedder),
-        unrelated=unrelated_similarity(encoder.embedder),
-    )
-    return with_meaning, encoder
+        return Query(*words, relevant_only=relevant_only), None
+    meaning = np.frombuffer(vector, np.int8), encoder.reads(text)
+    unrelated, threshold = encoder.scale
+    return Query(*words, *meaning, threshold, unrelated, relevant_only), encoder
 
 
 def fitted(reader: Reader, query: Query, encoder: Encoder | None) -> Query:
@@ -67,8 +61,7 @@ def fitted(reader: Reader, query: Query, encoder: Encoder | None) -> Query:
 def corrected_query(runtime: Runtime, asked: inputs.Recall) -> tuple[Query, Encoder | None]:
     """As `prepare_query`, with the collection's own terms in place of those that it lacks."""
     query, encoder = prepare_query(runtime, asked.query, asked.relevant_only)
-    embedder = encoder.embedder if encoder and query.understood else None
-    commonness = getattr(embedder, "commonness", None)
+    commonness = encoder.commonness if encoder and query.understood else None
     words = _doubtful_words(asked.query, commonness)
     keywords = query.terms[: query.keyword_count]
     starts = [t for t in keywords if len(t) >= SHORTEST_START and not t.isalpha()]
@@ -125,9 +118,10 @@ def _better_answered(
 def _doubtful_words(text: str, commonness: Callable[[str], float] | None) -> dict[str, str]:
     """By their terms, those that may be typos."""
     words = dict.fromkeys(map(str.lower, _WORD.findall(text)))
-    doubtful = (
-        w for w in words if (not commonness(w) if commonness else len(w) >= _SHORTEST_UNCHECKED)
-    )
+    if commonness:
+        doubtful = list(filterfalse(commonness, words))
+    else:
+        doubtful = [word for word in words if len(word) >= _SHORTEST_UNCHECKED]
     return {terms[0]: word for word in doubtful if (terms := split_terms(word)[0])}
 
 

@@ -1,18 +1,17 @@
 """`recall`: the memories for a query, a place or a session, with outdated ones marked."""
 
 import time
-from collections.abc import Container, Sequence
-from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from robotmem.calls.outdating import newer_than
+from robotmem.calls.outdating import chains_of
 from robotmem.calls.past import narrowed
 from robotmem.calls.queries import corrected_query, fitted
 from robotmem.calls.related import with_related
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.runtime.encoder import Encoder
 from robotmem.calls.selected import doubtful_fields, unknown_paths
-from robotmem.calls.views import MemoryViews
+from robotmem.calls.views import UNRANKED, MemoryViews
 from robotmem.core import inputs, results
 from robotmem.core.clocks import latest_believed
 from robotmem.core.errors import EmbeddingError, ValidationError
@@ -20,10 +19,10 @@ from robotmem.core.outdating import claim_of, names_only
 from robotmem.core.records import Memory
 from robotmem.core.things import not_asked_for
 from robotmem.core.times import iso
-from robotmem.embedding import understands
-from robotmem.search.finder import Finder, Selection
+from robotmem.index.follower import Snapshot
+from robotmem.search.finder import Selection
 from robotmem.search.ranking import Query
-from robotmem.search.retrieval import Hit, by_distance, by_relevance, explained
+from robotmem.search.retrieval import Hits, by_distance, by_relevance, explained
 from robotmem.store.contract import repeatable
 from robotmem.store.sql.claims import Stated
 from robotmem.store.sql.reader import Reader
@@ -31,79 +30,48 @@ from robotmem.store.sql.reader import Reader
 _DEFAULT_COUNT = 5
 _EVERYTHING = "*"
 
-# Results in order, each with the keys that say how it was found.
-Found: TypeAlias = list[tuple[Memory, dict[str, Any]]]
-
 
 @repeatable
 def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
     started = time.perf_counter()
-    n, sort, floor = asked.n or _DEFAULT_COUNT, asked.spatial_sort, asked.min_similarity
+    sort, floor = asked.spatial_sort, asked.min_similarity
     is_list = asked.query.strip() == _EVERYTHING
     query, encoder = (None, None) if is_list else corrected_query(runtime, asked)
 
     with runtime.snapshot() as present:
         snapshot, selection = narrowed(runtime, present, asked)
-        reader, finder_of = snapshot
+        reader = snapshot.reader
         query = query and fitted(reader, query, encoder)
         if floor is not None:
             _require_meaning(query)
-
-        found: Found
-        # The results that the recall asked for in particular. Only these count as an access.
-        sought: Container[int] = ()
-        now = selection.decay.now
-        if sort:
-            finder = finder_of(selection)
-            near = by_distance(finder, query, sort, n, floor)
-            scores = scores_of(reader, query, explained(finder, query, list(near))) if query else {}
-            found = fetched(
-                reader, {i: {**scores.get(i, {}), "_spatial_distance": d} for i, d in near.items()}
-            )
-            found, sought = _mark_outdated(reader, found, now), near
-        elif query:
-            finder = finder_of(selection)
-            hits = by_relevance(finder, query, n, floor)
-            earlier: dict[int, int] = {}
-            if encoder and query.vector is not None:
-                hits, earlier = with_related(snapshot, selection, encoder, query, hits, n, floor)
-            found, sought = _newer_first(reader, finder, selection, asked, query, hits, n)
-            shown_ids = {memory.id for memory, _ in found}
-            for memory, how in found:
-                if earlier.get(memory.id) in shown_ids:
-                    how["_later_than"] = earlier[memory.id]
-        elif asked.session_id:
-            found = _replay(reader, selection, asked.n)
+        views = MemoryViews(reader, runtime.accesses, selection.decay)
+        if asked.session_id and not (query or sort):
+            found = _replay(reader, views, selection, asked.n)
         else:
-            finder = finder_of(selection) if selection.filter else reader.finder(selection)
-            newest = finder.newest(n).tolist()
-            found = _mark_outdated(reader, fetched(reader, {i: {} for i in newest}), now)
-            sought = newest if selection.filter else ()
-        if query and encoder:
-            found = without_guesses(found, query, encoder, floor)
-        if query and (others := not_asked_for(asked.query, (memory for memory, _ in found))):
-            found = [(m, how | {"_relevant": False} if m.id in others else how) for m, how in found]
-            found = [each for each in found if each[0].id not in others or not asked.relevant_only]
-
-        shown = MemoryViews(reader, runtime.accesses, selection.decay)
-        views = [shown.recalled(memory, **how) for memory, how in found]
-        if not views:
+            hits = _search(snapshot, selection, asked, query, encoder)
+            found = _fetched(snapshot, views, selection, asked, query, hits)
+        if query:
+            found = without_guesses(reader, found, query, encoder, floor)
+            found = _as_asked_for(reader, found, asked)
+        if not found:
             lengths = {sort.field: len(sort.target)} if sort else {}
             fields = [*doubtful_fields(selection.filter, has_passed=False), *lengths]
             unknown = unknown_paths(runtime, snapshot, selection.collection, fields, lengths)
 
-    if runtime.store.writable:
-        for (memory, _), view in zip(found, views, strict=True):
-            if memory.id in sought and "_newer_id" not in view:
-                was_decayed = view["confidence"] < memory.version.confidence
-                runtime.accesses.note(memory.id, now, was_decayed)
+    # Only what the recall asked for in particular counts as an access.
+    if runtime.store.writable and (query or sort or (selection.filter and not asked.session_id)):
+        sought = [m["id"] for m in found if (sort or m["_relevant"]) and "_newer_id" not in m]
+        runtime.accesses.note(sought, selection.decay.now, views.decayed)
+    mode: Literal["hybrid", "bm25_only", "list"] = "list"
+    if query:
+        mode = "bm25_only" if query.vector is None else "hybrid"
     result: results.Recalled = {
-        "memories": views,
-        "total": len(views),
-        "mode": _mode(query),
+        "memories": found,
+        "total": len(found),
+        "mode": mode,
         "query_ms": round((time.perf_counter() - started) * 1000, 3),
     }
-    if not views:
+    if not found:
         result["unknown_paths"] = unknown
     return result
 
@@ -118,98 +86,131 @@ def _require_meaning(query: Query | None) -> None:
         )
 
 
-def _mode(query: Query | None) -> Literal["hybrid", "bm25_only", "list"]:
+def _search(
+    snapshot: Snapshot,
+    selection: Selection,
+    asked: inputs.Recall,
+    query: Query | None,
+    encoder: Encoder | None,
+) -> Hits:
+    n, sort, floor = asked.n or _DEFAULT_COUNT, asked.spatial_sort, asked.min_similarity
+    # The database lists the newest at once, and a process that asks no more needs no index.
+    finder = (snapshot if query or sort or selection.filter else snapshot.reader).finder(selection)
+    if sort:
+        near = by_distance(finder, query, sort, n, floor)
+        hits = explained(finder, query, list(near)) if query else dict.fromkeys(near, UNRANKED)
+        return {i: hit | {"_spatial_distance": near[i]} for i, hit in hits.items()}
     if query is None:
-        return "list"
-    return "bm25_only" if query.vector is None else "hybrid"
+        return dict.fromkeys(finder.newest(n).tolist(), UNRANKED)
+    hits = by_relevance(finder, query, n, floor)
+    if encoder and query.vector is not None:
+        return with_related(snapshot, selection, encoder, query, hits, n, floor)
+    return hits
 
 
-def fetched(reader: Reader, by_id: dict[int, dict[str, Any]]) -> Found:
-    return [(memory, by_id[memory.id]) for memory in reader.memories(list(by_id))]
+def _fetched(
+    snapshot: Snapshot,
+    views: MemoryViews,
+    selection: Selection,
+    asked: inputs.Recall,
+    query: Query | None,
+    hits: Hits,
+) -> list[results.RecalledMemory]:
+    """With `_newer_id` on the outdated. Where relevance orders them, what outdates comes first."""
+    found = views.of(hits.items())
+    if not (contested := list(views.contested)):
+        return found
+    reader, horizon = snapshot.reader, latest_believed(selection.decay.now)
+    chains = as_asked = chains_of(reader, contested, horizon)
+    if query and not asked.spatial_sort:
+        if selection.until is not None and selection.until < horizon:
+            as_asked = chains_of(reader, contested, selection.until)
+        if as_asked:
+            hits = _newer_first(snapshot, selection, asked, query, hits, as_asked)
+            found = views.of(hits.items())
+            added = views.contested.difference(contested, (each[0].id for each in chains.values()))
+            chains |= chains_of(reader, added, horizon)
+    for view in found:
+        if chain := chains.get(view["id"]):
+            view["_newer_id"] = chain[0].id
+        if view.get("_later_than", view["id"]) not in hits:
+            del view["_later_than"]
+    return found
 
 
-def _replay(reader: Reader, selection: Selection, n: int | None) -> Found:
+def _replay(
+    reader: Reader, views: MemoryViews, selection: Selection, n: int | None
+) -> list[results.RecalledMemory]:
     """Each sighting of a session in its place. A key has the value that the session learned."""
     steps = reader.finder(selection).replay()[:n]
-    memories = {m.id: m for m in reader.memories(list({step[0] for step in steps}))}
-    changed = {(i, value) for i, _, value in steps if value != memories[i].version.value}
+    found = views.of([(i, {**UNRANKED, "_seen_at": iso(at)}) for i, at, _ in steps])
+    keyed = reader.memories(list({i for i, _, value in steps if value}))
+    current = {(memory.id, memory.version.value) for memory in keyed}
+    changed = {(i, value) for i, _, value in steps if value} - current
     earlier = {pair: reader.histories.version_with(*pair) for pair in changed}
-    return [
-        (
-            replace(memories[i], version=earlier.get((i, value)) or memories[i].version),
-            {"_seen_at": iso(at)},
-        )
-        for i, at, value in steps
-    ]
+    for view, (i, _, value) in zip(found, steps, strict=True):
+        if version := earlier.get((i, value)):
+            view.update(views.of([(i, {})], version)[0])
+    return found
 
 
-def scores_of(reader: Reader, query: Query, hits: list[Hit]) -> dict[int, dict[str, Any]]:
-    unknown = {hit.id for hit in hits if not hit.cosine}
-    if unknown and query.vector is not None:
-        unknown -= reader.embedded(list(unknown))
-    return {
-        hit.id: {
-            "_rrf_score": hit.score,
-            "_similarity": None if hit.id in unknown else hit.cosine,
-            "_relevant": hit.relevant,
-            "_explanation": hit.explanation,
-        }
-        for hit in hits
-    }
+def without_guesses(
+    reader: Reader, found: list[Any], query: Query, encoder: Encoder | None, floor: float | None
+) -> list[Any]:
+    """A text without a vector, or that the model cannot read, has no similarity to any query."""
+    model = encoder if query.understood else None
+    zeros = [view["id"] for view in found if model and not view["_similarity"]]
+    unembedded = set(zeros) - reader.embedded(zeros) if zeros else ()
+    for view in found:
+        is_read = model and (model.reads_ascii and view["content"].isascii())
+        if view["id"] in unembedded or not (is_read or (model and model.reads(view["content"]))):
+            view["_similarity"] = None
+    return found if floor is None else [view for view in found if view["_similarity"] is not None]
 
 
-def without_guesses(found: Found, query: Query, encoder: Encoder, floor: float | None) -> Found:
-    """A model that cannot read a text has no similarity for it, and so none above a floor."""
-    for memory, scores in found:
-        if not (query.understood and understands(encoder.embedder, memory.version.content)):
-            scores["_similarity"] = None
-    return [each for each in found if floor is None or each[1]["_similarity"] is not None]
-
-
-def _mark_outdated(reader: Reader, found: Found, now: int) -> Found:
-    """In the same order, with `_newer_id` on those that are outdated."""
-    return _with_newer_ids(found, newer_than(reader, [m for m, _ in found], latest_believed(now)))
+def _as_asked_for(reader: Reader, found: list[Any], asked: inputs.Recall) -> list[Any]:
+    """Of the things that `observe` keeps, those that the query does not name are not relevant."""
+    keyed = [view["id"] for view in found if view["key"]]
+    if not (keyed and (others := not_asked_for(asked.query, reader.memories(keyed)))):
+        return found
+    found = [view | {"_relevant": False} if view["id"] in others else view for view in found]
+    return [view for view in found if view["id"] not in others or not asked.relevant_only]
 
 
 def _newer_first(
-    reader: Reader,
-    finder: Finder,
+    snapshot: Snapshot,
     selection: Selection,
     asked: inputs.Recall,
     query: Query,
-    hits: list[Hit],
-    n: int,
-) -> tuple[Found, set[int]]:
-    """At most `n` results for `hits`, and the ids of those that are relevant."""
-    found = fetched(reader, scores_of(reader, query, hits))
-    memories, horizon = [memory for memory, _ in found], latest_believed(selection.decay.now)
-    chains = as_asked = newer_than(reader, memories, horizon)
-    if selection.until is not None and selection.until < horizon:
-        as_asked = newer_than(reader, memories, selection.until)
-    if not as_asked:
-        return _with_newer_ids(found, chains), {hit.id for hit in hits if hit.relevant}
-
-    by_id = {hit.id: hit for hit in hits}
-    missing = {fact.id for chain in as_asked.values() for fact in chain} - by_id.keys()
-    allowed = sorted(reader.claims.selected(list(missing), selection)) if missing else []
-    floor = -1.0 if asked.min_similarity is None else asked.min_similarity
-    by_id |= {hit.id: hit for hit in explained(finder, query, allowed) if hit.cosine >= floor}
-    leaders = {
-        memory.id: leader
-        for memory in memories
-        if (leader := _leader(memory, as_asked.get(memory.id, ()), by_id, asked.query))
-    }
-    ordered = _in_order(hits, leaders, by_id, memories)[:n]
-    found = fetched(reader, scores_of(reader, query, ordered))
-    newest = {chain[0].id for chain in chains.values()}
-    if added := [memory for memory, _ in found if memory.id in missing - newest]:
-        chains = chains | newer_than(reader, added, horizon)
-    return _with_newer_ids(found, chains), {hit.id for hit in ordered if hit.relevant}
+    hits: Hits,
+    chains: dict[int, list[Stated]],
+) -> Hits:
+    """A leader and those that it outdates all take the place and the score of their best."""
+    reader, floor = snapshot.reader, -1.0 if asked.min_similarity is None else asked.min_similarity
+    missing = list({fact.id for chain in chains.values() for fact in chain} - hits.keys())
+    allowed = sorted(reader.claims.selected(missing, selection)) if missing else []
+    others = explained(snapshot.finder(selection), query, allowed) if allowed else {}
+    usable = hits | {i: hit for i, hit in others.items() if hit["_similarity"] >= floor}
+    outdated = {memory.id: memory for memory in reader.memories(list(chains))}
+    leaders = {i: _leader(outdated[i], chain, usable, asked.query) for i, chain in chains.items()}
+    groups: dict[int, list[int]] = {}
+    for memory_id in hits:
+        leader, passed = memory_id, set()
+        while (newer := leaders.get(leader)) and leader not in passed:
+            passed.add(leader)
+            leader = newer
+        groups.setdefault(leader, []).append(memory_id)
+    ordered: Hits = {}
+    for leader, group in groups.items():
+        best, rest = hits[group[0]], [(outdated[i].last_seen, i) for i in group if i != leader]
+        for i in (leader, *(i for _, i in sorted(rest, reverse=True))):
+            ordered[i] = usable[i] | {"_rrf_score": best["_rrf_score"]}
+        # What answers the query in place of a relevant memory is relevant itself.
+        ordered[leader]["_relevant"] |= best["_relevant"]
+    return dict(list(ordered.items())[: asked.n or _DEFAULT_COUNT])
 
 
-def _leader(
-    memory: Memory, chain: Sequence[Stated], usable: dict[int, Hit], query: str
-) -> int | None:
+def _leader(memory: Memory, chain: Sequence[Stated], usable: Hits, query: str) -> int | None:
     """The newest that the recall may return, unless the query asks for this very memory."""
     newest = next((fact for fact in chain if fact.id in usable), None)
     if newest is None:
@@ -217,34 +218,3 @@ def _leader(
     old, new = claim_of(memory.version.content), claim_of(newest.content)
     is_guess = not any(fact.is_told for fact in chain)
     return None if is_guess and old and new and names_only(query, old, new) else newest.id
-
-
-def _in_order(
-    hits: list[Hit], leaders: dict[int, int], by_id: dict[int, Hit], memories: list[Memory]
-) -> list[Hit]:
-    """A leader and those that it outdates all take the place and the score of their best."""
-    groups: dict[int, list[Hit]] = {}
-    for hit in hits:
-        leader, passed = hit.id, set()
-        while leader in leaders and leader not in passed:
-            passed.add(leader)
-            leader = leaders[leader]
-        groups.setdefault(leader, []).append(hit)
-    seen = {memory.id: (memory.last_seen, memory.id) for memory in memories}
-    ordered = []
-    for leader, group in groups.items():
-        # What answers the query in place of a relevant memory is relevant itself.
-        head = replace(by_id[leader], relevant=by_id[leader].relevant or group[0].relevant)
-        rest = sorted((h for h in group if h.id != leader), key=lambda h: seen[h.id], reverse=True)
-        ordered += [replace(hit, score=group[0].score) for hit in (head, *rest)]
-    return ordered
-
-
-def _with_newer_ids(found: Found, chains: dict[int, list[Stated]]) -> Found:
-    return [
-        (
-            memory,
-            {**how, "_newer_id": chains[memory.id][0].id} if memory.id in chains else how,
-        )
-        for memory, how in found
-    ]

@@ -5,6 +5,8 @@ Nothing here says that one outdates another. The caller sees both with their dat
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
+from operator import itemgetter
 
 import numpy as np
 
@@ -16,11 +18,10 @@ from robotmem.core.records import Memory
 from robotmem.core.text import split_terms
 from robotmem.core.times import iso
 from robotmem.core.vectors import cosines, stack
-from robotmem.embedding import relevance_threshold, understands
 from robotmem.index.follower import Snapshot, unindexed
 from robotmem.search.finder import Finder, Selection
 from robotmem.search.ranking import Query
-from robotmem.search.retrieval import Hit, explained
+from robotmem.search.retrieval import Hits, explained
 from robotmem.store.contract import repeatable
 from robotmem.store.sql.finder import SqlFinder
 from robotmem.store.sql.reader import Reader
@@ -38,6 +39,7 @@ _LEAST_SHARE, _MOST_SHARE = 0.3, 0.7
 # Without the index a learn compares only the latest memories, so that it never scans the store.
 _LATEST = 500
 _MOST_KEYWORDS = 16
+_IS_RELEVANT = itemgetter("_relevant")
 
 
 def with_related(
@@ -45,42 +47,48 @@ def with_related(
     selection: Selection,
     encoder: Encoder,
     query: Query,
-    hits: list[Hit],
+    hits: Hits,
     n: int,
     floor: float | None,
-) -> tuple[list[Hit], dict[int, int]]:
-    """At most `n` hits, with what goes with the best. Also, by each later one, the earlier's id.
+) -> Hits:
+    """At most `n` hits, with what goes with the best. `_later_than` names what a later one follows.
 
     An added one takes a free place, or that of a hit with a lower score than its own.
     """
-    kept, earlier = {hit.id: hit for hit in hits}, {}
-    worth = {hit.id: hit.score for hit in hits}
-    for hit in [hit for hit in hits if hit.relevant][:_FOLLOWED]:
-        has_room = len(kept) < n or not all(each.relevant for each in kept.values())
-        if hit.id not in kept or not (has_room or min(worth.values()) < hit.score * _MOST_SHARE):
+    kept, worth = dict(hits), {i: hit["_rrf_score"] for i, hit in hits.items()}
+    for followed in list(compress(hits, map(_IS_RELEVANT, hits.values())))[:_FOLLOWED]:
+        has_room = len(kept) < n or not all(map(_IS_RELEVANT, kept.values()))
+        top = hits[followed]["_rrf_score"]
+        if followed not in kept or not (has_room or min(worth.values()) < top * _MOST_SHARE):
             continue
-        worth[hit.id] = 1.0
-        (memory,) = snapshot.reader.memories([hit.id])
-        subject = _subject(memory, snapshot.reader.vector(hit.id), encoder)
+        worth[followed] = 1.0
+        (memory,) = snapshot.reader.memories([followed])
+        subject = _subject(memory, snapshot.reader.vector(followed), encoder)
         later = _later(snapshot, selection, memory, subject, list(kept))
-        named = _named(snapshot, selection, query, subject) if has_room and hit is hits[0] else []
+        is_first = followed == next(iter(hits))
+        named = _named(snapshot, selection, query, subject) if has_room and is_first else []
         for other, cosine in (later | {i: 0.0 for i in named if i not in later}).items():
-            score = hit.score * (_LEAST_SHARE + (_MOST_SHARE - _LEAST_SHARE) * cosine)
+            score = top * (_LEAST_SHARE + (_MOST_SHARE - _LEAST_SHARE) * cosine)
             if other not in kept:
                 weakest = min(reversed(kept), key=worth.__getitem__)
                 if len(kept) == n and worth[weakest] >= score:
                     continue
-                (added,) = explained(snapshot.finder(selection), query, [other])
-                if floor is not None and added.cosine < floor:
+                added = explained(snapshot.finder(selection), query, [other])[other]
+                if floor is not None and added["_similarity"] < floor:
                     continue
                 if len(kept) == n:
                     del kept[weakest], worth[weakest]
-                kept[other] = replace(added, score=score, relevant=False)
-            if other in later and not kept[other].relevant:
-                earlier[other] = hit.id
-            kept[other] = replace(kept[other], relevant=True)
+                kept[other] = added | {"_rrf_score": score, "_relevant": False}
+            mark = (
+                {"_later_than": followed} if other in later and not kept[other]["_relevant"] else {}
+            )
+            kept[other] = kept[other] | mark | {"_relevant": True}
             worth[other] = max(worth.get(other, 0.0), score)
-    return sorted(kept.values(), key=lambda hit: -hit.score), earlier
+    for hit in kept.values():
+        if "_later_than" in hit and hit["_later_than"] not in kept:
+            del hit["_later_than"]
+    scores = {i: -hit["_rrf_score"] for i, hit in kept.items()}
+    return {i: kept[i] for i in sorted(kept, key=scores.__getitem__)}
 
 
 def _later(
@@ -132,10 +140,10 @@ def _subject(memory: Memory, stored: bytes | None, encoder: Encoder | None) -> Q
     text = memory.version.content
     keywords, characters = (list(dict.fromkeys(t))[:_MOST_KEYWORDS] for t in split_terms(text))
     query = Query(tuple(dict.fromkeys(keywords + characters)), len(keywords))
-    if not (stored and encoder and understands(encoder.embedder, text)):
+    if not (stored and encoder and encoder.reads(text)):
         return query
     vector = np.frombuffer(stored, np.int8)[: encoder.model.dimension]
-    return replace(query, vector=vector, threshold=relevance_threshold(encoder.embedder))
+    return replace(query, vector=vector, threshold=encoder.scale.threshold)
 
 
 @repeatable

@@ -1,69 +1,97 @@
 """Records as the dicts that callers get."""
 
+from collections.abc import Collection
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from robotmem.calls.runtime.accesses import Accesses
 from robotmem.core import results
+from robotmem.core.clocks import latest_believed
 from robotmem.core.decay import Decay
-from robotmem.core.records import Memory, Session, Version, shown
-from robotmem.core.times import iso
+from robotmem.core.documents import loads_each
+from robotmem.core.records import PROTECTED_CATEGORIES, Memory, Session, Version, shown
+from robotmem.core.times import DAY, iso, isos
 from robotmem.store.sql.reader import Reader
+from robotmem.store.sql.tables import version_row
 
-_UNRANKED = {"_rrf_score": 1.0, "_similarity": None, "_relevant": True, "_explanation": None}
+UNRANKED: dict[str, Any] = {
+    "_rrf_score": 1.0,
+    "_similarity": None,
+    "_relevant": True,
+    "_explanation": None,
+}
 
 
 class MemoryViews:
+    """It notes the memories that had decayed, and those that another may outdate."""
+
     def __init__(self, reader: Reader, accesses: Accesses, decay: Decay) -> None:
-        self._reader = reader
-        self._accesses = accesses
-        self._decay = decay
-        self._latest_access = decay.believed[1]
-
-    def _last_access(self, memory: Memory) -> int:
-        """The latest that is not from the future, if there is one."""
-        at, horizon = memory.accessed_at, self._latest_access
-        if at > horizon:
-            (at,) = self._reader.feed.accessed_by(horizon, [memory.id])
-        unsaved = self._accesses.unsaved_for(memory.id, at)
-        return unsaved if unsaved <= horizon and not unsaved < at <= horizon else at
-
-    def confidence(self, memory: Memory) -> float:
-        return self._decay.of(memory.version, self._last_access(memory))
+        self._reader, self._accesses, self._decay = reader, accesses, decay
+        self.decayed: set[int] = set()
+        self.contested: set[int] = set()
 
     def memory(self, memory: Memory) -> results.MemoryView:
-        version = memory.version
-        context = version.context
-        status, reason = shown(memory.status, memory.reason)
-        return {
-            "id": memory.id,
-            "uuid": memory.uuid,
-            "content": version.content,
-            "type": memory.type,
-            "perception_type": memory.perception_type,
-            "category": version.category,
-            "confidence": self.confidence(memory),
-            "tags": list(version.tags),
-            "context": context,
-            "params": context.get("params", {}),
-            "spatial": context.get("spatial", {}),
-            "robot": context.get("robot", {}),
-            "task": context.get("task", {}),
-            "collection": memory.collection,
-            "session_id": memory.session_id,
-            "times_seen": memory.times_seen,
-            "status": status,
-            "reason": reason,
-            "merged_into": local_id(self._reader, memory.merged_into),
-            "created_at": iso(memory.created_at),
-            "last_seen": iso(self._reader.feed.believed_last_seen(memory, self._decay.now)),
-            "key": memory.key,
-        }
+        view: results.MemoryView = self.of([(memory.id, {})])[0]
+        return view
 
-    def recalled(self, memory: Memory, **scores: Any) -> results.RecalledMemory:
-        view: Any = self.memory(memory)
-        view.update(_UNRANKED, **scores)
-        recalled: results.RecalledMemory = view
-        return recalled
+    def of(
+        self, wanted: Collection[tuple[int, dict[str, Any]]], version: Version | None = None
+    ) -> list[Any]:
+        """For each id, the view with those further keys. `version` stands in for the stored one."""
+        if not wanted:
+            return []
+        ids, extras = zip(*wanted, strict=True)
+        decay, horizon = self._decay, self._decay.believed[1]
+        rows = self._reader.shown(ids, horizon, latest_believed(decay.now))
+        if version:
+            rows = [(*version_row(version)[:5], *row[5:]) for row in rows]
+        texts, contexts, categories, tags, confidences, *rest = zip(*rows, strict=True)
+        last_seen, times_seen, created_at, accessed_at, contested, *rest = rest
+        self.contested.update(compress(ids, contested))
+        if decay.rate:
+            accessed_at = self._accesses.latest(ids, accessed_at, horizon)
+            if decay.as_of - min(accessed_at) >= DAY:
+                protected = np.array([each in PROTECTED_CATEGORIES for each in categories])
+                now = decay.apply(np.array(confidences), np.array(accessed_at), protected)
+                self.decayed.update(compress(ids, now < confidences))
+                confidences = now.tolist()
+        documents, times = loads_each(contexts + tags), isos(np.array(created_at + last_seen))
+        views, count = [], len(ids)
+        for i, own in enumerate(zip(*rest, strict=True)):
+            uuid, kind, collection, session_id, status, reason, merged_into, key = own
+            if status == "twin":
+                status, reason = shown(status, reason)
+            context = documents[i]
+            views.append(
+                {
+                    "id": ids[i],
+                    "uuid": uuid,
+                    "content": texts[i],
+                    "type": "fact" if kind is None else "perception",
+                    "perception_type": kind,
+                    "category": categories[i],
+                    "confidence": confidences[i],
+                    "tags": documents[count + i],
+                    "context": context,
+                    "params": context.get("params", {}),
+                    "spatial": context.get("spatial", {}),
+                    "robot": context.get("robot", {}),
+                    "task": context.get("task", {}),
+                    "collection": collection,
+                    "session_id": session_id,
+                    "times_seen": times_seen[i],
+                    "status": status,
+                    "reason": reason,
+                    "merged_into": merged_into,
+                    "created_at": times[i],
+                    "last_seen": times[count + i],
+                    "key": key,
+                    **extras[i],
+                }
+            )
+        return views
 
 
 def local_id(reader: Reader, uuid: str | None) -> int | None:

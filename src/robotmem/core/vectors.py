@@ -6,9 +6,11 @@ vectors are exact integers, so every backend and the index agree on them.
 What is stored for a long text is the vector of the whole, and then those of its passages.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import numkong
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,13 +20,10 @@ MOST_VECTORS = 41
 # For one memory. pgvector takes no more.
 MOST_NUMBERS = 16_000
 
-# float32 holds every integer up to 2 ** 24, and so any sum of this many products of int8.
-_EXACT_IN_FLOAT32 = 2**24 // 128**2
-
 
 def quantize(vectors: NDArray[Any]) -> Vectors:
-    peaks = np.abs(vectors).max(axis=-1, keepdims=True)
-    quantized: Vectors = np.rint(vectors / np.where(peaks > 0, peaks, 1) * 127).astype(np.int8)
+    peaks = np.maximum.reduce(np.abs(vectors), -1, keepdims=True)
+    quantized: Vectors = np.rint(vectors / (peaks + (peaks == 0)) * 127).astype(np.int8)
     return quantized
 
 
@@ -57,10 +56,9 @@ def best_cosines(vectors: Sequence[bytes | None], query: Vectors) -> NDArray[np.
 
 
 def inverse_norms(vectors: Vectors) -> NDArray[np.float64]:
-    """Zero for a zero vector, which makes its cosines zero."""
-    wide = _widened(vectors)
-    norms = np.sqrt(np.einsum("...i,...i->...", wide, wide), dtype=np.float64)
-    inverses: NDArray[np.float64] = (norms > 0) / np.maximum(norms, 1.0)
+    """For each row. Zero for a zero vector, which makes its cosines zero."""
+    norms = np.sqrt(np.asarray(numkong.dot(vectors, vectors) if len(vectors) else (), float))
+    inverses: NDArray[np.float64] = ((norms > 0) / np.maximum(norms, 1.0)).reshape(-1)
     return inverses
 
 
@@ -68,13 +66,9 @@ def cosines(
     vectors: Vectors, query: Vectors, scales: NDArray[np.float64] | None = None
 ) -> NDArray[np.float64]:
     """`scales` is `inverse_norms(vectors)`, for a caller that keeps it."""
-    # Not `@`, with which BLAS would take every core.
-    products = np.einsum("ij,j->i", vectors, _widened(query))
+    if not len(vectors):
+        return np.zeros(0)
+    products = np.asarray(numkong.cdist(query[None], vectors, "dot"))[0]
     found: NDArray[np.float64] = products * (inverse_norms(vectors) if scales is None else scales)
-    found *= inverse_norms(query)
+    found /= math.sqrt(numkong.dot(query, query)) or 1.0
     return found
-
-
-def _widened(vectors: Vectors) -> NDArray[np.floating[Any]]:
-    """As the narrowest floats in which products are exact. numpy is slower with integers."""
-    return vectors.astype(np.float32 if vectors.shape[-1] <= _EXACT_IN_FLOAT32 else np.float64)

@@ -129,12 +129,14 @@ class Values(Column):
         self.data.extend([row[0][0] for row in rows])
         self._numbers.extend([row[0][1] for row in rows])
 
-    def passing(self, test: Among | Compare) -> Mask:
+    def passing(self, test: Among | Compare, start: int = 0) -> Mask:
+        """For the rows from `start` on."""
         codes = self._codes_among(test) if isinstance(test, Among) else self._codes_beyond(test)
-        mask = _passing(test, codes, self.data.view, self._numbers.view)
-        if len(self._more_rows):
-            more = _passing(test, codes, self._more_codes.view, self._more_numbers.view)
-            mask[self._more_rows.view[more]] = True
+        mask = _passing(test, codes, self.data.view[start:], self._numbers.view[start:])
+        rest = slice(self._more_rows.view.searchsorted(start), None)
+        if len(rows := self._more_rows.view[rest]):
+            more = _passing(test, codes, self._more_codes.view[rest], self._more_numbers.view[rest])
+            mask[rows[more] - start] = True
         return mask
 
     def _codes_among(self, test: Among) -> NDArray[Any]:
@@ -240,7 +242,7 @@ class Table:
     def __init__(self) -> None:
         self.ids = DynamicArray(np.int64)
         self.ids.grow_to(1)
-        self.row_of = DynamicArray(np.int32)
+        self.row_of = DynamicArray(np.intp)
         self.row_of.grow_to(1)
         self.origin: Origin | None = None
         self._columns: dict[Key, Any] = {}

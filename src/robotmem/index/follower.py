@@ -75,7 +75,7 @@ class Index:
                     with self._store.snapshot() as reader:
                         if contents := self._level_with(reader):
                             yield Snapshot(reader, partial(IndexFinder, contents, reader.feed))
-                            if self._files and contents.unsaved >= contents.most_unsaved:
+                            if contents.unsaved >= contents.most_unsaved:
                                 contents.unsaved = 0
                                 self._start_loader(contents, is_behind=False)
                             return
@@ -149,14 +149,13 @@ class Index:
             used = [*contents.sessions.used(), *contents.memories.used()][-_WARMED_COLUMNS:]
             self._contents, behind = (None, contents) if is_behind else (contents, None)
             self._loader_pid = os.getpid()
-            self._loader = threading.Thread(
-                target=self._load, args=(behind, used), name="robotmem-index", daemon=True
-            )
+            work = partial(self._load, behind, contents.is_outgrown, used)
+            self._loader = threading.Thread(target=work, name="robotmem-index", daemon=True)
             self._loader.start()
 
-    def _load(self, behind: Contents | None, columns: list[Key]) -> None:
+    def _load(self, behind: Contents | None, is_outgrown: bool, columns: list[Key]) -> None:
         try:
-            self._loaded = _Load(self, self._store, self._files).run(behind, columns)
+            self._loaded = _Load(self, self._store, self._files).run(behind, is_outgrown, columns)
         except StorageError:
             return  # The next call starts again, or meets the same failure and raises it.
         except Exception as failure:  # Such as a lack of memory.
@@ -211,19 +210,23 @@ class _Load:
         is_worth_it = has_timeline and self._size >= WORTH_SAVING
         self._saving = files if files and is_worth_it and files.can_write(self._size) else None
 
-    def run(self, behind: Contents | None, columns: Iterable[Key]) -> Contents | None:
+    def run(
+        self, behind: Contents | None, is_outgrown: bool, columns: Iterable[Key]
+    ) -> Contents | None:
         """Contents with `columns` warm. `behind` is what there was, if it cannot answer now."""
         with ExitStack() as stack:
             if files := self._saving:
                 seconds = _WAIT_SECONDS + _WAIT_SECONDS_A_ROW * self._size
                 if not stack.enter_context(files.turn(seconds, lambda: self._index.is_closing)):
                     self._saving = None
-            if not (behind or self._saving):
+            if not (behind or self._saving or is_outgrown):
                 return None
             # Contents that were in use may hold what was purged, so they are never saved.
             contents = self._found() or (None if self._saving else behind)
             if contents is None or not self._caught_up(contents).serves(self._state):
                 contents = self._caught_up(Contents(self._state, self._size))
+            if contents.is_outgrown:
+                contents.settle()
             if self._saving:
                 contents = self._saved(contents, self._saving)
             for field, *kind in columns:

@@ -1,238 +1,245 @@
-"""The inverted index: for each term, the rows that have it."""
+"""Keyword search: the terms of each row, and for each term the rows that have it.
+
+A posting holds what its term adds to the row's BM25, worked out when it is written and rounded up
+to a whole number of steps. A search adds those, and scores exactly only the rows near the best sum.
+"""
 
 from array import array
-from bisect import bisect
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import accumulate, count
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.index.arrays import DynamicArray
-from robotmem.index.packing import room_for
-from robotmem.search import Floats
+from robotmem.index.arrays import DynamicArray, Subset, near_largest, spans
+from robotmem.search import Floats, Places
 from robotmem.search.finder import SHORTEST_START, is_identifier
-from robotmem.search.ranking import saturation
-from robotmem.search.space import smallest
+from robotmem.search.ranking import LOWEST_WEIGHT, Corpus, saturation, term_weights
 
-_LOW_HALF = 0xFFFFFFFF
-_WEAK_SHARE = 0.08
-_TINY = 1e-30
-# Under one row in this many, a list of rows is quicker than a pass over all.
-_FEW = 12
-_ROUNDING = 1e-6
-_NONE = np.zeros(0, np.int64)
+_STEPS = 16  # To a score of 1.
+# A term that more than one row in so many has is common. It gets a byte for every row.
+_COMMON = 24
+# Postings are used as they are while their term's weight has changed by less than this share.
+_DRIFT = 0.03
+_BLOCK_TOKENS = 1 << 18
 
 
 class Postings:
-    """A posting is `row << 32 | kind`. Its kind stands for (count in text, in context, length).
+    """A token is `2 * term + is_in_context`.
 
-    There are few kinds, so a query works out BM25 for each and then only looks it up.
+    `settle` lays the postings out. Those of later rows are in `_added` until it is called again.
     """
 
-    KEPT = ("_lists", "_identifiers", "_kind_numbers", "_kinds")
+    KEPT = (
+        *("_terms", "_identifiers", "_frequency", "_tokens", "_starts", "lengths", "_weights"),
+        *("_mean_length", "settled_rows", "_posted_rows", "_lists", "_rows", "_steps"),
+        *("_common", "_bytes"),
+    )
 
     def __init__(self) -> None:
-        self._lists = _Lists()
+        self._terms = {"": 0}  # Their numbers. 0 stands for every unknown one.
         self._identifiers: dict[str, list[str]] = {}  # By their first characters.
-        self._kind_numbers = {0: 0}
-        self._kinds = DynamicArray(np.int32, (3, 0))
-        self._kinds.grow_to(1)
-        self._dead = DynamicArray(np.int64)
-        self._totals = DynamicArray(np.float32)
-        # By term: how many of the dead rows were looked for, and how many had the term.
-        self._dead_counts: dict[str, tuple[int, int]] = {}
+        # By term, how many live rows have it.
+        self._frequency = DynamicArray(np.int32)
+        # The tokens of all rows, and by row where they start and how many they are.
+        self._tokens = DynamicArray(np.int32)
+        self._starts, self.lengths = DynamicArray(np.int64), DynamicArray(np.int64)
+        # What the postings were worked out with: by term its weight, and the rows' mean length.
+        self._weights, self._mean_length = DynamicArray(np.float64), 1.0
+        self.settled_rows = self._posted_rows = 0
+        # The postings of the rare terms, and by term where they start.
+        self._rows, self._steps = DynamicArray(np.int32), DynamicArray(np.uint16)
+        self._lists = DynamicArray(np.int64)
+        # By common term, where its bytes start, and the highest of them.
+        self._common: dict[int, tuple[int, int]] = {}
+        self._bytes = DynamicArray(np.uint8)
+        self._added: dict[int, tuple[array[int], array[int]]] = {}
+        # By token, its column in `counts`. Those of the `_marked` terms are set.
+        self._columns = DynamicArray(np.intp)
+        self._marked: list[int] = []
 
-    def extend(self, first_row: int, texts: Sequence[str], contexts: Sequence[str]) -> NDArray[Any]:
-        """Adds one row for each text and context, and returns their lengths."""
-        size = len(texts)
-        split = [terms.split() for terms in (*texts, *contexts)]
-        sizes = np.fromiter(map(len, split), np.int64, 2 * size)
-        lengths: NDArray[Any] = sizes[:size] + sizes[size:]
-        numbers: dict[str, int] = defaultdict(count().__next__)
-        terms = np.array([numbers[term] for words in split for term in words], np.int64)
-        if not len(terms):
-            return lengths
-        owners = np.repeat(np.arange(2 * size), sizes)
-        pairs, which, totals = np.unique(
-            terms << 32 | owners % size, return_inverse=True, return_counts=True
-        )
-        in_text = np.bincount(which[: sizes[:size].sum()], minlength=len(pairs))
-        rows = pairs & _LOW_HALF
-        packed = (rows + first_row) << 32 | self._kinds_of(in_text, totals - in_text, lengths[rows])
-        edges = (8 * np.searchsorted(pairs, np.arange(len(numbers) + 1) << 32)).tolist()
-        raw = packed.tobytes()
-        for term, number in numbers.items():
-            if term not in self._lists and is_identifier(term):
+    def __len__(self) -> int:
+        """How many rows are searchable."""
+        return self._posted_rows
+
+    def extend(self, texts: Sequence[str], contexts: Sequence[str]) -> NDArray[np.int64]:
+        """Adds a row for each text and context, and returns their lengths. Then call `post`."""
+        known, pairs = self._terms, zip(texts, contexts, strict=True)
+        parts = list(map(str.split, chain.from_iterable(pairs)))
+        for term in sorted(set().union(*parts).difference(known)):
+            known[term] = len(known)
+            if is_identifier(term):
                 self._identifiers.setdefault(term[:SHORTEST_START], []).append(term)
-            self._lists.append(term, raw[edges[number] : edges[number + 1]])
+        self._frequency.grow_to(len(known))
+        distinct = chain.from_iterable(map(set.union, map(set, parts[::2]), parts[1::2]))
+        np.add.at(self._frequency.view, np.fromiter(map(known.get, distinct), int), np.int32(1))
+        terms = np.fromiter(map(known.get, chain.from_iterable(parts)), np.int32)
+        sizes = np.fromiter(map(len, parts), np.int64)
+        lengths = sizes[::2] + sizes[1::2]
+        self._starts.extend(len(self._tokens) + lengths.cumsum() - lengths)
+        self.lengths.extend(lengths)
+        self._tokens.extend(2 * terms + (np.arange(len(parts)) % 2).repeat(sizes))
         return lengths
 
-    def retire(self, rows: NDArray[Any]) -> None:
-        self._dead.extend(rows)
+    def retire(self, rows: Places) -> None:
+        for _, terms, _ in self._terms_of(rows):
+            np.subtract.at(self._frequency.view, terms, np.int32(1))
 
-    def settle(self, is_live: NDArray[np.bool_]) -> None:
-        """Into the form that is saved, without the retired rows."""
-        self._lists = lists = self._lists.settled(is_live if len(self._dead) else None)
-        self._dead, self._dead_counts = DynamicArray(np.int64), {}
-        for alike in self._identifiers.values():
-            alike[:] = filter(lists.__contains__, alike)
+    def post(self, size: int) -> None:
+        """Makes the new rows searchable. `size` rows are live."""
+        if self._posted_rows < len(self.lengths):
+            self._weights.extend(_weights(size, self._frequency.view[len(self._weights) :]))
+            for block in self._postings(np.arange(self._posted_rows, len(self.lengths))):
+                for row, term, steps in zip(*(each.tolist() for each in block), strict=True):
+                    if term not in self._added:
+                        self._added[term] = array("i"), array("H")
+                    self._added[term][0].append(row)
+                    self._added[term][1].append(steps)
+            self._posted_rows = len(self.lengths)
 
-    def frequency(self, term: str) -> int:
-        """How many live rows have `term`."""
-        total = len(self._lists[term])
-        checked, dead = self._dead_counts.get(term, (0, 0))
-        if total and checked < len(self._dead):
-            dead += int(np.count_nonzero(self._lookup([term], self._dead.view[checked:])))
-            self._dead_counts[term] = (len(self._dead), dead)
-        return total - dead
+    def settle(self, live: Places, mean_length: float) -> None:
+        """Makes all postings anew, for the rows that are `live`."""
+        size, frequency = len(self.lengths), self._frequency.view
+        self._weights.assign(_weights(len(live), frequency))
+        self._mean_length, common = mean_length, np.flatnonzero(frequency > size / _COMMON)
+        table, rare = np.zeros((len(common), size), np.uint8), []
+        for rows, terms, steps in self._postings(live):
+            own = frequency.take(terms) > size / _COMMON
+            table[common.searchsorted(terms[own]), rows[own]] = steps[own]
+            rare.append([each[~own].astype(np.int32) for each in (rows, terms, steps)])
+        rows, terms, steps = map(np.concatenate, zip(*rare, strict=True))
+        order = terms.argsort(kind="stable")
+        self._rows.assign(rows.take(order))
+        self._steps.assign(steps.take(order))
+        self._lists.assign(terms.take(order).searchsorted(np.arange(len(frequency) + 1)))
+        self._bytes.assign(table.reshape(-1))
+        self._common = {int(t): (i * size, int(table[i].max())) for i, t in enumerate(common)}
+        self._added, self.settled_rows, self._posted_rows = {}, size, size
 
-    def rows(self, term: str) -> NDArray[np.int64]:
-        """Those that have `term`, and some retired ones that had it."""
-        return self._lists[term] >> 32
+    def frequencies(self, terms: Sequence[str], mask: NDArray[np.bool_] | None = None) -> Floats:
+        """How many rows have each term: of those in `mask`, or else of all that are live."""
+        numbers = list(map(self._terms.get, terms, repeat(0)))
+        counts = list(map(self._frequency.view.item, numbers))
+        for place, term in enumerate(numbers):
+            if mask is not None and counts[place]:
+                lines, lists = self._parts([term])
+                counts[place] = sum(np.count_nonzero(mask.take(rows)) for _, rows, _ in lists)
+                counts[place] += sum(
+                    np.count_nonzero(each * mask[: len(each)]) for _, each in lines
+                )
+        return np.array(counts, float)
 
     def identifiers_from(self, start: str) -> list[str]:
         alike = self._identifiers.get(start[:SHORTEST_START], ())
-        return [term for term in alike if term.startswith(start) and self.frequency(term)]
+        return [term for term in alike if term.startswith(start)]
 
-    def counts(self, terms: Sequence[str], rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """How often each row has each term: in its text, and in its context."""
-        kinds, by_kind = self._lookup(terms, rows).T.copy(), self._kinds.view
-        return by_kind[0].take(kinds), by_kind[1].take(kinds)
+    def counts(self, terms: Sequence[str], rows: Places) -> NDArray[np.intp]:
+        """By row, term, and text or context, how often it is there. Term 0 is all the others."""
+        width, blocks = 2 * len(terms) + 2, []
+        self._columns.grow_to(2 * len(self._terms))
+        columns = self._columns.view
+        for term in self._marked:
+            columns[2 * term] = columns[2 * term + 1] = 0
+        self._marked = list(map(self._terms.get, terms, repeat(0)))
+        for place, term in enumerate(self._marked, 1):
+            columns[2 * term], columns[2 * term + 1] = 2 * place, 2 * place + 1
+        for own, sizes, tokens in self._tokens_of(rows):
+            cells = columns.take(tokens) + np.arange(0, len(own) * width, width).repeat(sizes)
+            blocks.append(np.bincount(cells, minlength=len(own) * width))
+        return (blocks[0] if len(blocks) == 1 else np.concatenate(blocks)).reshape(
+            -1, width // 2, 2
+        )
 
     def best(
-        self,
-        terms: Sequence[str],
-        weights: Sequence[float],
-        mean_length: float,
-        mask: NDArray[np.bool_],
-        n: int,
-    ) -> tuple[NDArray[np.intp], Floats]:
-        """Rows of `mask` that include its `n` best by BM25, with their scores."""
-        in_text, in_context, length = self._kinds.view
-        worth = saturation(in_text + in_context, length, mean_length).astype(np.float32)
-        weighted = sorted(zip(weights, terms, strict=True))
-        # The commonest terms have the longest lists and can add little to a score, so they are
-        # only looked up for the rows that they could lift to the top.
-        sums = [0.0, *accumulate([weight for weight, _ in weighted])]
-        split = bisect(sums, _WEAK_SHARE * sums[-1]) - 1
-        weak, most_lift = weighted[:split], sums[split] * float(worth.max())
-        self._totals.grow_to(len(mask))
-        self._totals.view.fill(0)
-        self._penalise(weighted[split:], worth)
-        rows, scores = self._lowest(mask, n, most_lift + _ROUNDING * sums[-1])
-        if not weak:
-            return rows, scores
-        if np.count_nonzero(scores > most_lift) < n or len(rows) > len(mask) // 8:
-            self._penalise(weak, worth)
-            return self._lowest(mask, n, 0)
-        for (weight, _), kinds in zip(weak, self._lookup([t for _, t in weak], rows), strict=True):
-            scores += worth.take(kinds) * weight
-        return rows, scores
+        self, terms: Sequence[str], corpus: Corpus, among: Subset, n: int
+    ) -> tuple[Places, Floats]:
+        """Rows of `among` that include its `n` best by BM25, with their scores."""
+        weights, strong, weak = term_weights(corpus), {}, {}
+        for term, weight in zip(map(self._terms.get, terms), weights, strict=True):
+            if term and weight > LOWEST_WEIGHT:
+                strong[term] = weight
+            elif term:
+                weak[term] = 1.0
+        drift = corpus.mean_length / self._mean_length
+        rows = self._near_the_best(strong, max(drift, 1 / drift), among, n)
+        # The terms that most rows have weigh next to nothing, and only fill a short list up.
+        if len(rows) < n and weak:
+            rows = np.union1d(rows, self._near_the_best(weak, max(drift, 1 / drift), among, n))
+        counts, lengths = self.counts(terms, rows)[:, 1:], self.lengths.view.take(rows)[:, None]
+        worth = saturation(counts[..., 0] + counts[..., 1], lengths, corpus.mean_length)
+        # Not `@`, whose last bits depend on a row's place, so that equal rows would not tie.
+        return rows, np.add.reduce(worth * weights, 1)
 
-    def _penalise(self, weighted: list[tuple[float, str]], worth: NDArray[np.float32]) -> None:
-        """Takes each term's score off the totals."""
-        total = self._totals.view
-        for weight, term in weighted:
-            postings, table = self._lists[term], worth * -weight
-            for start in range(0, len(postings), 1 << 14):
-                part = postings[start : start + (1 << 14)]
-                np.add.at(total, part >> 32, table.take(part & _LOW_HALF, mode="wrap"))
+    def _near_the_best(
+        self, weights: dict[int, float], spread: float, among: Subset, n: int
+    ) -> Places:
+        """Rows with a term whose sum is so near the n-th best that rounding may hide their place.
 
-    def _lowest(
-        self, mask: NDArray[np.bool_], n: int, slack: float
-    ) -> tuple[NDArray[np.intp], Floats]:
-        """Rows of `mask` by their totals, with their scores."""
-        total, selected = self._totals.view, np.count_nonzero(mask)
-        if selected < len(mask) // _FEW:
-            rows = mask.nonzero()[0]
-            rows = rows.take(smallest(total.take(rows), n, -_TINY, slack))
-        else:
+        Rounding adds less than `slack` to a sum. What has changed since the postings were made
+        moves one sum against another by a factor of at most `spread`.
+        """
+        drifts = {term: weight / self._weights.view.item(term) for term, weight in weights.items()}
+        stale = {term: drift for term, drift in drifts.items() if abs(drift - 1) > _DRIFT}
+        slight = [1.0, *map(drifts.__getitem__, drifts.keys() - stale.keys())]
+        slack, spread = len(weights) + sum(stale.values()), spread * max(slight) / min(slight)
+        (lines, lists), mask = self._parts(weights), among.mask
+        total = np.zeros(len(mask), np.uint16 if len(weights) <= 64 else np.uint32)
+        settled, part, room = total[: self.settled_rows], np.zeros(0, np.uint8), 0
+        for term, line in lines:
+            # Bytes add up several times as quickly, for as long as their sum fits into one.
+            if term in stale:
+                settled += np.ceil(line * np.float32(stale[term])).astype(total.dtype)
+            elif (room := room - self._common[term][1]) >= 0:
+                part = part + line
+            else:
+                settled[: len(part)] += part
+                part, room = line, 255 - self._common[term][1]
+        settled[: len(part)] += part
+        for term, rows, steps in lists:
+            own = np.ceil(steps * stale[term]).astype(total.dtype) if term in stale else steps
+            np.add.at(total, rows, own)
+        if lists and not lines:  # No other row need be looked at.
+            rows = np.unique(np.concatenate([rows for _, rows, _ in lists])).astype(np.intp)
+            return rows.take(near_largest(total.take(rows) * mask.take(rows), n, slack, spread))
+        if among.count < len(mask) - 1:  # Row 0 has no terms.
             total *= mask
-            rows = smallest(total, n, -_TINY, slack)
-        # In single precision, a term that most rows have would not even break a tie.
-        return rows, np.negative(total.take(rows), dtype=float)
+        return near_largest(total, n, slack, spread)
 
-    def _lookup(self, terms: Sequence[str], rows: NDArray[Any]) -> NDArray[np.int64]:
-        """By term and row, the kind of the posting, or 0 where there is none."""
-        keys = rows.astype(np.int64) << 32
-        found = np.zeros((len(terms), len(rows)), np.int64)
-        for term, own in zip(terms, found, strict=True):
-            if len(postings := self._lists[term]):
-                postings.take(postings.searchsorted(keys), None, own, "clip")
-        found ^= keys
-        found *= found <= _LOW_HALF
-        return found
+    def _parts(self, terms: Iterable[int]) -> tuple[list[Any], list[Any]]:
+        """Each with its term: the lines of bytes, and the rows and steps of the other postings."""
+        lines, lists, starts = [], [], self._lists.view
+        for term in terms:
+            if common := self._common.get(term):
+                lines.append((term, self._bytes.view[common[0] : common[0] + self.settled_rows]))
+            elif term + 1 < len(starts):
+                own = slice(starts.item(term), starts.item(term + 1))
+                lists.append((term, self._rows.view[own], self._steps.view[own]))
+            if term in self._added:  # Copies, as an array cannot grow while it has a view.
+                lists.append((term, *map(np.array, self._added[term])))
+        return lines, lists
 
-    def _kinds_of(self, *columns: NDArray[Any]) -> NDArray[np.int64]:
-        in_text, in_context, length = columns
-        keys, first, which = np.unique(
-            in_text << 42 | in_context << 21 | length, return_index=True, return_inverse=True
-        )
-        known = len(self._kind_numbers)
-        numbers = np.array(
-            [self._kind_numbers.setdefault(key, len(self._kind_numbers)) for key in keys.tolist()]
-        )
-        if len(self._kind_numbers) > known:
-            self._kinds.extend([column[first[numbers >= known]] for column in columns])
-        kinds: NDArray[np.int64] = numbers[which]
-        return kinds
+    def _postings(self, rows: Places) -> Iterator[tuple[Places, Places, Places]]:
+        """In blocks: a row, one of its terms, and the steps that this adds to its score."""
+        for own, terms, counts in self._terms_of(rows):
+            worth = saturation(counts, self.lengths.view.take(own), self._mean_length)
+            yield own, terms, np.ceil(_STEPS * worth * self._weights.view.take(terms)).astype(int)
+
+    def _terms_of(self, rows: Places) -> Iterator[tuple[Places, Places, Places]]:
+        """In blocks: a row, one of its terms, and how often it has that."""
+        for own, sizes, tokens in self._tokens_of(rows):
+            pairs, counts = np.unique(own.repeat(sizes) << 32 | tokens >> 1, return_counts=True)
+            yield pairs >> 32, pairs & 0xFFFFFFFF, counts
+
+    def _tokens_of(self, rows: Places) -> Iterator[tuple[Places, Places, NDArray[np.int32]]]:
+        """In at least one block: some of the rows, their lengths, and their tokens."""
+        step = 1 + int(_BLOCK_TOKENS / self._mean_length)
+        for first in range(0, len(rows) or 1, step):
+            sizes = self.lengths.view.take(own := rows[first : first + step])
+            yield own, sizes, self._tokens.view.take(spans(self._starts.view.take(own), sizes))
 
 
-class _Lists:
-    """A list of postings for each term.
-
-    Saved lists lie in one array, each with some room. A new or outgrown one has its own.
-    """
-
-    KEPT = ("_places", "_starts", "_stops", "_settled")
-
-    def __init__(self) -> None:
-        self._places: dict[str, int] = {}
-        self._starts, self._stops = DynamicArray(np.int64), DynamicArray(np.int64)
-        self._settled = DynamicArray(np.int64)
-        self._own: dict[str, array[int]] = {}
-
-    def __contains__(self, term: str) -> bool:
-        return term in self._places or term in self._own
-
-    def __getitem__(self, term: str) -> NDArray[np.int64]:
-        if (place := self._places.get(term)) is not None:
-            return self._settled.view[self._starts.view.item(place) : self._stops.view.item(place)]
-        return np.frombuffer(self._own[term], np.int64) if term in self._own else _NONE
-
-    def append(self, term: str, postings: bytes) -> None:
-        if (place := self._places.get(term)) is not None:
-            stop = self._stops.view.item(place)
-            if (end := stop + len(postings) // 8) <= self._starts.view.item(place + 1):
-                self._settled.view[stop:end] = np.frombuffer(postings, np.int64)
-                self._stops.view[place] = end
-                return
-            postings = self[term].tobytes() + postings
-            del self._places[term]
-        try:
-            self._own[term].frombytes(postings)
-        except KeyError:
-            self._own[term] = array("q", postings)
-        except BufferError:  # The traceback of an interrupted search still holds a view of it.
-            self._own[term] = self._own[term] + array("q", postings)
-
-    def settled(self, is_live: NDArray[np.bool_] | None) -> "_Lists":
-        """The same in one array. `is_live` says by row which postings stay, if not all do."""
-        kept: dict[str, NDArray[Any]] = {}
-        for term in (*self._places, *self._own):
-            postings = self[term]
-            if is_live is not None:
-                postings = postings[is_live.take(postings >> 32)]
-            if len(postings):
-                kept[term] = postings
-        lengths, new = np.fromiter(map(len, kept.values()), np.int64), _Lists()
-        new._places = dict(zip(kept, range(len(kept)), strict=True))
-        new._starts.extend(np.append(0, room_for(lengths).cumsum()))
-        new._stops.extend(new._starts.view[:-1] + lengths)
-        new._settled.grow_to(new._starts.view.item(-1))
-        for term, postings in kept.items():
-            new[term][:] = postings
-        return new
+def _weights(size: int, frequency: NDArray[Any]) -> Floats:
+    """As `term_weights`, but 1 for those that weigh next to nothing, so that they still compare."""
+    weights = np.array(term_weights(Corpus(size, 1.0, frequency)))
+    return np.where(weights > LOWEST_WEIGHT, weights, 1.0)

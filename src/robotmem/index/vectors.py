@@ -1,70 +1,76 @@
-"""Nearest vectors: a vote on the query's strongest dimensions, and exact cosines for its best.
+"""Nearest vectors. Exact cosines are worked out for a shortlist, which is made in two ways.
 
-Votes are counted over bitmaps, which have one bit for each row and 64 rows to a word.
+Rows are grouped in clusters, and a query that lies in some of them is answered from those alone.
+For any other, the rows are compared by one bit for each dimension.
 """
 
+import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
+import numkong
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.vectors import Vectors, cosines, inverse_norms, of_passages, stack
-from robotmem.index.arrays import DynamicArray
-from robotmem.search import Floats
-from robotmem.search.space import smallest
+from robotmem.index.arrays import DynamicArray, Subset, near_largest, nth_largest, spans
+from robotmem.search import Floats, Places
 
-_VOTERS = 63
-_FIRST_ROUND = 400
-# The search widens until this many levels of votes have added nothing to the nearest.
-_BARREN_LEVELS = 2
-_WIDENINGS = 3
-# Scoring this many rows exactly is as quick as a vote.
-_FEW_ROWS = 3000
-# Pieces of these sizes stay in the processor's cache.
-_BLOCK_WORDS = 90_000
+# A smaller index scores all its rows, as does one whose few dimensions make too few bits.
+_SMALLEST, _FEWEST_DIMENSIONS = 3000, 126
+# So many rows are scored as quickly as they are shortlisted.
+_FEW_ROWS = 1500
+_SHORTLIST, _WIDENINGS = 300, 3
+# Clusters pay from this many selected rows, and this share of all.
+_MANY_ROWS, _WIDE = 10_000, 0.1
+# The nearest clusters are tried with so many rows, and then with this share of the selected ones.
+_FIRST_PROBE, _SECOND_PROBE = 1000, 0.05
+# They suffice if the next centre is this many times as far as the last of the nearest rows.
+_CLEARANCE = 1.6
+_GROUPS, _SAMPLE_A_CLUSTER, _ROUNDS = 32, 64, 4
 _BLOCK_ROWS = 1024
-_Bitmaps: TypeAlias = NDArray[np.uint64]
+# A row of bits is so short that NumKong's kernels are several times as quick with some at a time.
+_ABREAST = 4
+_DIAGONAL = np.eye(_ABREAST, dtype=np.uint8)[:, :, None]
 
 
 class RowVectors:
     """Each row's vector, and those of its passages. The nearest of them counts."""
 
-    KEPT = ("_wholes", "_passages", "_owners", "_rows")
+    KEPT = ("_wholes", "_passages", "_owners")
 
     def __init__(self, dimension: int, room: int) -> None:
         self._wholes, self._passages = VectorIndex(dimension, room), VectorIndex(dimension, 0)
         # By passage, its row. They ascend.
         self._owners = DynamicArray(np.int64)
-        self._rows = 0
 
-    def extend(self, stored: Sequence[bytes | None]) -> None:
+    def extend(self, stored: Sequence[bytes | None], first_row: int) -> None:
         dimension = self._wholes.dimension
         self._wholes.extend(stack(stored, dimension))
-        places, vectors = of_passages(stored, dimension)
-        if len(places):
+        if max(map(len, filter(None, stored)), default=0) > dimension:
+            places, vectors = of_passages(stored, dimension)
             self._passages.extend(vectors)
-            self._owners.extend(places + self._rows)
-        self._rows += len(stored)
+            self._owners.extend(places + first_row)
+
+    def settle(self) -> None:
+        self._wholes.settle()
+        self._passages.settle()
 
     def cosines(self, rows: NDArray[Any], query: Vectors) -> Floats:
         found = self._wholes.cosines(rows, query)
         if len(owners := self._owners.view):
             first = owners.searchsorted(rows)
             counts = owners.searchsorted(rows, "right") - first
-            places = np.repeat(np.arange(len(rows)), counts)
-            passages = (first - counts.cumsum() + counts).take(places) + np.arange(len(places))
-            np.maximum.at(found, places, self._passages.cosines(passages, query))
+            passages = self._passages.cosines(spans(first, counts), query)
+            np.maximum.at(found, np.arange(len(rows)).repeat(counts), passages)
         return found
 
-    def nearest(
-        self, query: Vectors, mask: NDArray[np.bool_], n: int
-    ) -> tuple[NDArray[np.intp], Floats]:
-        """Rows of `mask` that include its `n` nearest, with their cosines."""
-        rows, found = self._wholes.nearest(query, mask, n)
+    def nearest(self, query: Vectors, among: Subset, n: int) -> tuple[Places, Floats]:
+        """Rows of `among` that include its `n` nearest, with their cosines."""
+        rows, found = self._wholes.nearest(query, among, n)
         if not len(owners := self._owners.view):
             return rows, found
-        allowed, wanted = mask.take(owners), 3 * n
+        allowed, wanted = Subset(among.mask.take(owners)), 3 * n
         while True:
             passages = self._passages.nearest(query, allowed, wanted)[0]
             long_rows = np.unique(owners.take(passages))
@@ -75,144 +81,192 @@ class RowVectors:
 
 
 class VectorIndex:
-    """Beside the vectors, one bitmap for each dimension says which rows are above its mean."""
+    """A new row gets its bits and its cluster at once, and joins that one's list in `settle`."""
 
-    KEPT = ("_vectors", "_scales", "_planes", "_centre", "_centred_at")
+    KEPT = (
+        *("_vectors", "_scales", "_trained_rows", "_mean", "_bits", "_half_of_zeros"),
+        *("_centres", "_centre_length", "_cluster", "_members", "_sizes", "_starts"),
+    )
 
     def __init__(self, dimension: int, room: int) -> None:
         self.dimension = dimension
         self._vectors = DynamicArray(np.int8, (0, dimension), room)
         self._scales = DynamicArray(np.float64, room=room)
-        self._planes = DynamicArray(np.uint64, (dimension, 0))
-        self._centre = DynamicArray(np.float32)
-        self._centre.grow_to(dimension)
-        self._centred_at = _FEW_ROWS // 4
-        self._last_votes: tuple[object, _Bitmaps] = None, self._planes.view
+        # How many rows there were when the mean and the centres were taken.
+        self._trained_rows = 0
+        # By row, which dimensions are above the mean, and half the number of those that are not.
+        self._mean = DynamicArray(np.float32)
+        self._bits = DynamicArray(np.uint8, (0, -(-dimension // 8)))
+        self._half_of_zeros = DynamicArray(np.uint16)
+        self._centres, self._centre_length = DynamicArray(np.int8, (0, dimension)), 1.0
+        self._packed_centres: Any = None
+        self._cluster = DynamicArray(np.uint16)  # By row.
+        # The rows in order of cluster, and by cluster how many they are and where they start.
+        self._members = DynamicArray(np.int32)
+        self._sizes, self._starts = DynamicArray(np.intp), DynamicArray(np.intp)
 
     def extend(self, vectors: Vectors) -> None:
         first = len(self._vectors)
         self._vectors.extend(vectors)
         self._scales.extend(inverse_norms(vectors))
-        size = len(self._vectors)
-        if size >= 4 * self._centred_at:
-            # A store's texts are alike, so bits say most when they are taken about the mean.
-            self._centre.view[:] = self._unit(slice(None, None, size // _BLOCK_ROWS)).mean(axis=0)
-            self._centred_at, first = size, 0
-        self._planes.grow_to(-(-size // 64))
-        for start in range(first - first % 64, size, _BLOCK_ROWS):
-            above = self._unit(slice(start, start + _BLOCK_ROWS)) > self._centre.view
-            words = _bitmap_of(np.ascontiguousarray(above.T))
-            self._planes.view[:, start // 64 :][:, : words.shape[1]] = words
+        if self._trained_rows:
+            self._set_bits(first)
+            self._cluster.extend(self._products_with_centres(vectors).argmax(axis=1))
+
+    def settle(self) -> None:
+        if len(self._vectors) > 2 * self._trained_rows and self.dimension >= _FEWEST_DIMENSIONS:
+            self._train()
+        self._members.assign(self._cluster.view.argsort(kind="stable"))
+        self._sizes.assign(np.bincount(self._cluster.view, minlength=len(self._centres)))
+        self._starts.assign(self._sizes.view.cumsum() - self._sizes.view)
 
     def cosines(self, rows: NDArray[Any], query: Vectors) -> Floats:
         vectors, scales = self._vectors.view, self._scales.view
-        if len(rows) <= 4 * _BLOCK_ROWS:
+        if len(rows) > len(vectors) // 2:
+            return cosines(vectors, query, scales).take(rows)
+        if len(rows) <= 2 * _BLOCK_ROWS:
             return cosines(vectors.take(rows, 0), query, scales.take(rows))
         blocks = np.array_split(rows, len(rows) // _BLOCK_ROWS)
         return np.concatenate([self.cosines(block, query) for block in blocks])
 
-    def nearest(
-        self, query: Vectors, mask: NDArray[np.bool_], n: int
-    ) -> tuple[NDArray[np.intp], Floats]:
-        """The `n` nearest rows of `mask` and those that tie with them, with their cosines."""
-        selected = int(np.count_nonzero(mask))
-        wanted = max(_FIRST_ROUND, selected // 500, 8 * n)
-        if selected <= max(wanted, _FEW_ROWS) or self.dimension < 2 * _VOTERS:
-            return self._closest(mask.nonzero()[0], query, n)
-        # A search that looks past a crowd asks again, as does a control loop.
-        if self._last_votes[0] != (asked := (query.tobytes(), len(mask))):
-            self._last_votes = asked, self._votes(query)
-        votes, unseen = self._last_votes[1], _bitmap_of(mask)
-        rows = np.zeros(0, np.intp)
-        for _ in range(_WIDENINGS + 1):
-            best, fewest_votes = _highest(votes, unseen, wanted)
-            rows, found = self._closest(np.concatenate((rows, _rows_of(best))), query, n)
-            if _votes_of(votes, rows).min() >= fewest_votes + _BARREN_LEVELS:
-                break
-            unseen ^= best
-            wanted *= 3
-        return rows, found
+    def nearest(self, query: Vectors, among: Subset, n: int) -> tuple[Places, Floats]:
+        """The `n` nearest rows of `among` and those that tie with them, with their cosines."""
+        if not self._trained_rows or among.count <= max(_FEW_ROWS, 16 * n):
+            return self._closest(among.rows, query, n)
+        scale = 1 / (math.sqrt(numkong.dot(query, query)) or 1.0)
+        if among.count < _WIDE * len(among.mask):
+            return self._closest_by_bits(among.rows, query, scale, n)
+        if among.count >= _MANY_ROWS and (found := self._in_clusters(query, scale, among, n)):
+            return found
+        return self._closest_by_bits(among.mask, query, scale, n)
 
-    def _closest(
-        self, rows: NDArray[np.intp], query: Vectors, n: int
-    ) -> tuple[NDArray[np.intp], Floats]:
-        found = self.cosines(rows, query)
-        kept = smallest(-found, n, np.inf)
+    def _in_clusters(
+        self, query: Vectors, scale: float, among: Subset, n: int
+    ) -> tuple[Places, Floats] | None:
+        """None unless the clusters that were passed over are clearly too far away."""
+        distance = 1 - self._products_with_centres(query[None])[0] * (scale / self._centre_length)
+        order, mask = distance.argsort(), among.mask
+        sizes, listed = self._sizes.view.take(order), len(self._members.view)
+        ends, first = sizes.cumsum(), (_FIRST_PROBE + 8 * n) * len(mask) / among.count
+        for wanted in (first, max(_SECOND_PROBE * len(mask), 3 * first)):
+            if (stop := ends.searchsorted(wanted) + 1) >= len(order):
+                break
+            reach = distance.item(order.item(stop))
+            # The nearest rows are seldom much nearer than the nearest centre.
+            if reach < _CLEARANCE * distance.item(order.item(0)):
+                continue
+            rows = self._members.view.take(
+                spans(self._starts.view.take(order[:stop]), sizes[:stop])
+            )
+            if listed < len(mask):
+                is_near = distance.take(self._cluster.view[listed:]) < reach
+                rows = np.concatenate((rows, listed + is_near.nonzero()[0]))
+            rows, found = self._closest_by_bits(rows[mask.take(rows)], query, scale, n)
+            if len(rows) >= n and reach >= _CLEARANCE * (1 - np.minimum.reduce(found)):
+                return rows, found
+        return None
+
+    def _closest_by_bits(
+        self, among: NDArray[Any], query: Vectors, scale: float, n: int
+    ) -> tuple[Places, Floats]:
+        """`among` is some rows, or a mask."""
+        if len(among) <= max(_FEW_ROWS, 16 * n):
+            return self._closest(among, query, n)
+        bits, zeros, is_mask = self._bits.view, self._half_of_zeros.view, among.dtype == bool
+        if not is_mask:
+            bits = bits.take(np.concatenate((among, among[: -len(among) % _ABREAST])), 0)
+            zeros = zeros.take(among)
+        own = np.packbits(query * scale > self._mean.view)
+        packed = numkong.dots_pack((_DIAGONAL * own).reshape(_ABREAST, -1), dtype="uint1")
+        shared = numkong.dots_packed(bits.reshape(len(bits) // _ABREAST, -1), packed)
+        # Half the number of bits that agree with the query's, but for a constant.
+        likeness = np.asarray(shared).reshape(-1)[: len(among)].astype(np.uint16) + zeros
+        if is_mask:
+            likeness *= among
+        wanted = max(_SHORTLIST, len(among) // 250, 8 * n)
+        for part in range(2, 3 + _WIDENINGS):
+            places = near_largest(likeness, min(wanted, len(among)))
+            rows = places if is_mask else among.take(places)
+            found = self.cosines(rows, query)
+            kept = (found >= nth_largest(found, n)).nonzero()[0]
+            # Unless nearly all of the nearest are from its best part, the list has missed some.
+            levels = likeness.take(places)
+            if nth_largest(levels.take(kept), n - n // 12) >= nth_largest(
+                levels, len(rows) // part
+            ):
+                break
+            wanted *= 4
         return rows.take(kept), found.take(kept)
 
-    def _votes(self, query: Vectors) -> _Bitmaps:
-        """For each row, on how many of the query's strongest dimensions it leans the same way."""
-        lean = query * np.float32(inverse_norms(query)) - self._centre.view
-        strongest = np.abs(lean).argpartition(-_VOTERS)[-_VOTERS:]
-        leans = lean.take(strongest)
-        voters, below = strongest.take(leans.argsort()), np.count_nonzero(leans < 0)
-        planes = self._planes.view
-        digits = np.empty((_VOTERS.bit_length(), planes.shape[1]), np.uint64)
-        blocks = max(1, planes.shape[1] * _VOTERS // _BLOCK_WORDS)
-        step = -(-planes.shape[1] // blocks)
-        for start in range(0, planes.shape[1], step):
-            agree = planes[voters, start : start + step]
-            np.invert(agree[:below], out=agree[:below])
-            _add_up(agree, digits[:, start : start + step])
-        return digits
+    def _closest(self, rows: Places, query: Vectors, n: int) -> tuple[Places, Floats]:
+        found = self.cosines(rows, query)
+        if len(rows) <= n:
+            return rows, found
+        kept = (found >= nth_largest(found, n)).nonzero()[0]
+        return rows.take(kept), found.take(kept)
 
-    def _unit(self, rows: slice) -> NDArray[np.float32]:
-        scales = self._scales.view[rows, None].astype(np.float32)
-        unit: NDArray[np.float32] = self._vectors.view[rows] * scales
-        return unit
+    def _products_with_centres(self, vectors: Vectors) -> NDArray[np.int32]:
+        if self._packed_centres is None:
+            self._packed_centres = numkong.dots_pack(self._centres.view, dtype="int8")
+        return np.asarray(numkong.dots_packed(vectors, self._packed_centres))
 
+    def _set_bits(self, first: int) -> None:
+        size = len(self._vectors)
+        self._bits.grow_to(size + -size % _ABREAST)
+        self._half_of_zeros.grow_to(size)
+        for start in range(first, size, _BLOCK_ROWS):
+            rows = slice(start, min(start + _BLOCK_ROWS, size))
+            above = _units(self._vectors.view[rows]) > self._mean.view
+            self._bits.view[rows] = np.packbits(above, 1)
+            # One more, so that only a row that is not selected has a likeness of 0.
+            self._half_of_zeros.view[rows] = 1 + (self.dimension - above.sum(axis=1)) // 2
 
-def _bitmap_of(flags: NDArray[np.bool_]) -> _Bitmaps:
-    """Along the last axis, padded with zeros to a whole word."""
-    packed = np.packbits(flags, -1, "little")
-    words = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // 64)), np.uint64)
-    words.view(np.uint8)[..., : packed.shape[-1]] = packed
-    return words
-
-
-def _rows_of(bitmap: _Bitmaps) -> NDArray[np.intp]:
-    return np.unpackbits(bitmap.view(np.uint8), bitorder="little").view(bool).nonzero()[0]
-
-
-def _add_up(planes: _Bitmaps, digits: _Bitmaps) -> None:
-    """Writes how many of `planes` have each row's bit, in binary with the lowest digit first.
-
-    There must be `2 ** len(digits) - 1` planes. They are used up.
-    """
-    for digit in digits:
-        rest, done = planes, 0
-        # Full adders turn three planes into one of the same weight, which stays in `rest`, and one
-        # of twice the weight, which takes the place of a used plane.
-        while third := len(rest) // 3:
-            a, b, c = rest[:third], rest[third : 2 * third], rest[2 * third : 3 * third]
-            b ^= a
-            a ^= c
-            c ^= b
-            a |= b
-            np.bitwise_xor(a, c, out=planes[done : done + third])
-            rest, done = rest[2 * third :], done + third
-        digit[:] = rest[0]
-        planes = planes[:done]
+    def _train(self) -> None:
+        """First a few groups, and then the clusters of each, which is far quicker than at once."""
+        vectors, rng = self._vectors.view, np.random.default_rng(0)
+        if len(rows := self._scales.view.nonzero()[0]) <= _SMALLEST:
+            return
+        # A store's texts are alike, so bits say most when they are taken about the mean.
+        self._mean.assign(_units(vectors[rng.choice(rows, _SMALLEST)]).mean(axis=0))
+        self._set_bits(0)
+        groups = _k_means(vectors, rows, _GROUPS, rng)[1]
+        cluster, centres = np.zeros(len(vectors), np.uint16), np.zeros((0, self.dimension))
+        for own in (rows[groups == group] for group in np.unique(groups)):
+            new, places = _k_means(vectors, own, 1 + 4 * len(own) // math.isqrt(len(rows)), rng)
+            cluster[own], centres = len(centres) + places, np.vstack((centres, new))
+        stored, self._centre_length = _as_bytes(centres)
+        self._centres.assign(stored)
+        self._cluster.assign(cluster)
+        self._trained_rows, self._packed_centres = len(vectors), None
 
 
-def _votes_of(digits: _Bitmaps, rows: NDArray[np.intp]) -> NDArray[Any]:
-    bits = digits.view(np.uint8).take(rows >> 3, 1) >> (rows & 7) & 1
-    found: NDArray[Any] = (1 << np.arange(len(digits))) @ bits
-    return found
+def _k_means(
+    vectors: Vectors, rows: Places, count: int, rng: np.random.Generator
+) -> tuple[Floats, Places]:
+    """Centres of length 1 for these rows, and for each row the place of the nearest."""
+
+    def nearest(some: Places) -> Places:
+        packed = numkong.dots_pack(_as_bytes(centres)[0], dtype="int8")
+        blocks = np.array_split(some, 1 + len(some) // _BLOCK_ROWS)
+        products = (numkong.dots_packed(vectors.take(block, 0), packed) for block in blocks)
+        return np.concatenate([np.asarray(each).argmax(axis=1) for each in products])
+
+    sample = rng.choice(rows, min(len(rows), count * _SAMPLE_A_CLUSTER), replace=False)
+    units = _units(vectors[sample])
+    centres = units[:count].astype(float)
+    for _ in range(_ROUNDS):
+        for place in np.unique(places := nearest(sample)):
+            total = units[places == place].sum(axis=0)
+            centres[place] = total / (np.linalg.norm(total) or 1.0)
+    return centres, nearest(rows)
 
 
-def _highest(digits: _Bitmaps, among: _Bitmaps, count: int) -> tuple[_Bitmaps, int]:
-    """At least `count` rows of `among` with the highest numbers, and the lowest of those numbers.
+def _units(vectors: Vectors) -> NDArray[np.float32]:
+    units: NDArray[np.float32] = vectors * inverse_norms(vectors).astype(np.float32)[:, None]
+    return units
 
-    Rows are counted by the bytes that have one, since numpy 1 cannot count bits.
-    """
-    above, last = np.zeros(len(among), np.uint64), 0
-    for digit in digits[::-1]:
-        higher = among & digit
-        with_higher = above | higher
-        last *= 2
-        if np.count_nonzero(with_higher.view(np.uint8)) >= count:
-            among, last = higher, last + 1
-        else:
-            above, among = with_higher, among ^ higher
-    return above | among, last
+
+def _as_bytes(centres: Floats) -> tuple[Vectors, float]:
+    """All stretched alike, so that their products compare. Also the length that they then have."""
+    length = 127 / float(np.abs(centres).max())
+    return np.rint(centres * length).astype(np.int8), length

@@ -120,7 +120,7 @@ class Finder(Protocol):
         """For each sighting, the value of its memory or its session."""
 
     def with_data(self) -> Ids:
-        """All the perceptions, in any order. Other memories may be among them."""
+        """The perceptions, in any order."""
 
     def has_path(self, field: Field) -> bool:
         """Whether a value at `field` exists in the selection."""

@@ -9,8 +9,9 @@ import zlib
 from dataclasses import field, replace
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
+import numkong
 import numpy as np
 from numpy.typing import NDArray
 
@@ -54,7 +55,6 @@ SMALL_STORE = 200
 
 # Rounding keeps the last bits of a sum from deciding between equals.
 _STEPS = 1e9
-_ONES = np.ones(64)
 
 
 @frozen
@@ -122,8 +122,11 @@ def crowd_of(text_terms: str) -> int:
 
 
 def term_weights(corpus: Corpus) -> list[float]:
-    odds = [(corpus.size - count + 0.5) / (count + 0.5) for count in corpus.frequency.tolist()]
-    return [math.log(each) if each > 1 else LOWEST_WEIGHT for each in odds]
+    size = corpus.size
+    return [
+        math.log((size - count + 0.5) / (count + 0.5)) if 2 * count < size else LOWEST_WEIGHT
+        for count in corpus.frequency.tolist()
+    ]
 
 
 def saturation(count: Any, length: Any, mean_length: float) -> Any:
@@ -131,17 +134,16 @@ def saturation(count: Any, length: Any, mean_length: float) -> Any:
     return count * (K1 + 1) / (count + K1 * (1 - B + B * length / mean_length))
 
 
-@frozen
-class Scores:
-    """The parts of each candidate's score. They add up to `total`."""
+class Scores(NamedTuple):
+    """Each candidate's score, and the three parts that add up to it."""
 
+    total: Floats
     meaning: Floats
     keywords: Floats
     episode: Floats
-
-    @property
-    def total(self) -> Floats:
-        return self.meaning + self.keywords + self.episode
+    # Each term's share of the query, and each candidate's by the terms that it has.
+    shares: Floats
+    held_share: Floats
 
 
 def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
@@ -154,7 +156,7 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     # In Chinese the words say more than a model does, so they keep their whole weight.
     meaning_leads = query.understood and not query.has_characters
     if meaning_leads:
-        nearest = float(evidence.cosine.max())
+        nearest = float(np.maximum.reduce(evidence.cosine))
         meaning = _meaning(evidence.cosine, lengths, nearest * held_share)
         # Words count for more when the model has found nothing close.
         weight = min(DOUBT_WEIGHT * max(1 - nearest, 0), MOST_KEYWORD_WEIGHT)
@@ -169,7 +171,7 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     keywords += held_share * (weight * (1 - BM25_PART) + RARE_MATCH_WEIGHT * rarity * held_share)
     keywords += held @ identifiers  # No model tells E4021 from E4012, so they count again.
     if meaning_leads:  # The model has not read the context.
-        in_context = (evidence.in_context[:, : query.keyword_count] > 0).sum(axis=1)
+        in_context = np.add.reduce(evidence.in_context[:, : query.keyword_count] > 0, 1)
         keywords += CONTEXT_TERM_WEIGHT * np.minimum(in_context, MOST_CONTEXT_TERMS)
     keywords = np.rint(keywords * _STEPS) / _STEPS
 
@@ -177,16 +179,13 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     episode = _from_episode(evidence, own, held, weight * shares) + _from_situation(evidence, own)
     # Among few memories, being near a match is no distinction.
     episode *= _on_topic(query, meaning, held_share) * min(corpus.size / SMALL_STORE, 1)
-    return Scores(meaning, keywords, _levelled(episode, own, evidence.confidence))
+    episode = _levelled(episode, own, evidence.confidence)
+    return Scores(own + episode, meaning, keywords, episode, shares, held_share)
 
 
 def best_first(scores: Floats, confidence: Floats, ids: NDArray[np.int64]) -> NDArray[np.intp]:
     """Of equally relevant memories the more confident comes first, and then the newer."""
     return np.lexsort((ids, confidence, scores))[::-1]
-
-
-def term_shares(query: Query, corpus: Corpus) -> Floats:
-    return _weigh_terms(query, corpus)[0]
 
 
 def from_zero(query: Query, evidence: Evidence) -> tuple[Query, Evidence]:
@@ -203,14 +202,12 @@ def from_zero(query: Query, evidence: Evidence) -> tuple[Query, Evidence]:
 def _weigh_terms(query: Query, corpus: Corpus) -> tuple[Floats, Floats, float]:
     """Each term's share of the query; the same for identifiers alone; how rare the query is."""
     size, keywords = max(corpus.size, 1) + 1, query.keyword_count
-    # For so few numbers, lists are quicker than arrays.
-    idf = [math.log(size / (max(count, 1) + 0.5)) for count in corpus.frequency.tolist()]
-    weights = idf[:keywords] + [each * CHARACTER_WEIGHT for each in idf[keywords:]]
-    total, rarest = sum(weights) or 1.0, math.log(size / 1.5)
-    shares = [weight / total for weight in weights]
-    identifiers = [0.0 if t.isalpha() else s for t, s in zip(query.terms, shares, strict=True)]
-    rarity = sum([share * (each / rarest) ** 2 for share, each in zip(shares, idf, strict=True)])
-    return np.array(shares), np.array(identifiers), rarity
+    idf = np.log(size / (np.maximum(corpus.frequency, 1) + 0.5))
+    weights = idf.copy()
+    weights[keywords:] *= CHARACTER_WEIGHT
+    shares = weights / (np.add.reduce(weights) or 1.0)
+    is_word = np.array(list(map(str.isalpha, query.terms)), bool)
+    return shares, shares * ~is_word, float(shares @ (idf * idf)) / math.log(size / 1.5) ** 2
 
 
 def _meaning(cosine: Floats, lengths: NDArray[np.int64], by_words: Floats) -> Floats:
@@ -218,7 +215,7 @@ def _meaning(cosine: Floats, lengths: NDArray[np.int64], by_words: Floats) -> Fl
     # A short text lies close to any short query. An exact match stays at 1.
     longer = (lengths - PLAIN_LENGTH) / (lengths + PLAIN_LENGTH)
     meaning: Floats = cosine + LENGTH_CORRECTION * longer * cosine * (1 - cosine)
-    if lengths.max() > LENGTH_READ_BY_MODEL:
+    if np.maximum.reduce(lengths) > LENGTH_READ_BY_MODEL:
         unread = 1 - LENGTH_READ_BY_MODEL / np.maximum(lengths, LENGTH_READ_BY_MODEL)
         meaning += unread * np.maximum(by_words - meaning, 0)
     return meaning
@@ -236,7 +233,7 @@ def _from_episode(
     evidence: Evidence, own: Floats, held: NDArray[np.bool_], worth: Floats
 ) -> Floats:
     """Credit for terms that only the neighbours have, and for the best match of the session."""
-    if not (in_sessions := np.count_nonzero(evidence.session)):
+    if not (in_sessions := len(evidence.session.nonzero()[0])):
         return np.zeros(len(own))
     # A last row stands for every neighbour that is no candidate.
     padded = np.zeros((len(own) + 1, len(worth)), bool)
@@ -274,16 +271,18 @@ def _neighbours(evidence: Evidence) -> NDArray[np.intp]:
 
 def _from_situation(evidence: Evidence, own: Floats) -> Floats:
     """Credit for a context that shares its words with that of the best match."""
-    tied = (own == own.max()).nonzero()[0]
-    best = tied[best_first(own[tied], evidence.confidence[tied], evidence.ids[tied])[0]]
-    if not (ours := evidence.situation.item(best)):
+    best = tied = (own == np.maximum.reduce(own)).nonzero()[0]
+    if len(tied) > 1:
+        best = tied[best_first(own[tied], evidence.confidence[tied], evidence.ids[tied])]
+    if not (ours := evidence.situation.item(best.item(0))):
         return np.zeros(len(own))
-    bits = np.unpackbits(evidence.situation.view(np.uint8)).reshape(-1, 64).astype(float)
-    sizes = bits @ _ONES
+    # How many bits each has in common with it, and in all.
+    asked = np.array([[ours], [2**64 - 1]], np.uint64).view(np.uint8)
+    bits = evidence.situation.view(np.uint8).reshape(-1, 8)
+    shared, sizes = np.asarray(numkong.cdist(asked, bits, "dot", dtype="uint1"))
     # A lesson without a context holds in any situation.
-    likeness = np.ones(len(own))
-    np.divide(bits @ bits[best], np.sqrt(sizes * ours.bit_count()), likeness, where=sizes > 0)
-    credit: Floats = SITUATION_WEIGHT * (likeness - likeness.min())
+    likeness = shared / np.sqrt(np.maximum(sizes, 1) * ours.bit_count()) + (sizes == 0)
+    credit: Floats = SITUATION_WEIGHT * (likeness - np.minimum.reduce(likeness))
     return credit
 
 

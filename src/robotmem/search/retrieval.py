@@ -7,24 +7,24 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.frozen import frozen
 from robotmem.core.inputs import SpatialSort
-from robotmem.core.results import Explanation
-from robotmem.search import Floats, Ids, Places, ranking
+from robotmem.search import Floats, Places, ranking
 from robotmem.search.distances import squared_distances
 from robotmem.search.finder import Finder
-from robotmem.search.ranking import Corpus, Evidence, Query
+from robotmem.search.ranking import Corpus, Evidence, Query, Scores
 from robotmem.search.space import ROUNDING_SLACK, rings
 
 # A very long query is shortlisted by its rarest terms, and ranked by some more of them.
 _MOST_SEARCHED_TERMS = 64
 _MOST_RANKED_TERMS = 512
 _FURTHER_LOOKS = 2
+# The shortlists of a large collection are longer, as more of its memories say the same.
+_MEMORIES_A_PLACE = 10_000
 
 # Relevance: whether a memory is about the query at all.
 _SHARE_WEIGHT = 0.4
@@ -42,70 +42,64 @@ _REPEATS = 2
 # How many counts of a term in a memory are looked up at a time.
 _MOST_COUNTS = 1 << 14
 
-
-@frozen
-class Hit:
-    id: int
-    score: float
-    cosine: float
-    explanation: Explanation
-    relevant: bool
+# By id and in order, the keys of each result that say how it was found.
+Hits: TypeAlias = dict[int, dict[str, Any]]
 
 
-class _Ranked(NamedTuple):
-    evidence: Evidence
-    scores: ranking.Scores
-    relevant: NDArray[np.bool_]
-    # Places among the candidates, best first.
-    order: Places
-
-
-def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> list[Hit]:
+def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> Hits:
     """The best `n` memories for `query`, the best first."""
     query, corpus = _focused(finder, query)
-    depth = max(n, ranking.SHORTLIST)
+    depth = max(n, ranking.SHORTLIST, corpus.size // _MEMORIES_A_PLACE)
     count = finder.count(_MOST) if query.understood else 0
-    if not len(ids := _candidates(finder, query, corpus, n, depth)):
-        return []
-    rest = finder
+    rest, candidates = finder, _candidates(finder, query, corpus, n, depth)
+    if not candidates:
+        return {}
     for looks_left in range(_FURTHER_LOOKS, -1, -1):
-        evidence = finder.evidence(ids, query)
-        ranked = _ranked(query, corpus, evidence, relevant_among(query, corpus, evidence, count))
-        order = ranked.order
+        evidence = finder.evidence(np.array(sorted(candidates)), query)
+        scores = ranking.score(query, corpus, evidence)
+        relevant = relevant_among(query, corpus, evidence, scores, count)
+        order = ranking.best_first(scores.total, evidence.confidence, evidence.ids)
         if min_similarity is not None:
             order = order[evidence.cosine[order] >= min_similarity]
         if query.relevant_only:
-            order = order[ranked.relevant[order]]
-        repeats = _repeats(evidence.crowd[order], n)
-        places = _diversified(repeats, ranked.relevant[order])[:n]
+            order = order[relevant[order]]
+        repeats = _repeats(evidence.crowd.take(order), n)
+        # Repeats give way to all that is relevant.
+        waits = repeats | (np.logical_or.accumulate(repeats) > relevant.take(order))
+        places = waits.argsort(kind="stable")[:n]
         # A crowd that fills the shortlists may have kept a relevant memory off them.
-        if not (looks_left and 2 * np.count_nonzero(repeats) >= depth and repeats[places].any()):
+        if not (looks_left and True in repeats[places] and 2 * repeats.sum() >= depth):
             break
-        rest = rest.without_crowds(ids[order[repeats]])
-        known, ids = len(ids), np.union1d(ids, _candidates(rest, query, corpus, n, depth))
-        if len(ids) == known:
+        rest = rest.without_crowds(evidence.ids[order[repeats]])
+        if (more := _candidates(rest, query, corpus, n, depth)) <= candidates:
             break
-    return _hits(query, ranked._replace(order=order[places]))
+        candidates |= more
+    return _hits(query, evidence, scores, relevant, order.take(places))
 
 
-def explained(finder: Finder, query: Query, ids: Sequence[int]) -> list[Hit]:
+def explained(finder: Finder, query: Query, ids: Sequence[int]) -> Hits:
     """Scores for memories that were chosen in another way, in the order of `ids`."""
     if not ids:
-        return []
+        return {}
     query, corpus = _focused(finder, query)
     evidence = finder.evidence(np.array(ids, np.int64), query)
-    hits = _hits(query, _ranked(query, corpus, evidence, relevant_alone(query, evidence)))
-    by_id = {hit.id: hit for hit in hits}
-    return [by_id[i] for i in ids]
+    scores = ranking.score(query, corpus, evidence)
+    order = ranking.best_first(scores.total, evidence.confidence, evidence.ids)
+    hits = _hits(query, evidence, scores, relevant_alone(query, evidence), order)
+    return {i: hits[i] for i in ids}
 
 
-def _candidates(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int) -> Ids:
-    ids = _by_keywords(finder, query, corpus, n, depth)
+def _candidates(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int) -> set[int]:
+    counted = list(zip(corpus.frequency.tolist(), query.terms, strict=True))
+    ids = _by_rarest(finder, counted[: query.keyword_count], depth)
+    # One Chinese character is a weak match: better than no result, or than the guesses of a model.
+    if not ids or (len(ids) < n and query.vector is not None):
+        ids |= _by_rarest(finder, counted[query.keyword_count :], depth)
     # Without a model, a memory that has none of the words is no result.
-    if query.vector is None:
-        return ids
-    ids = np.union1d(ids, finder.by_vector(query.vector, depth))
-    return np.union1d(ids, finder.neighbours(ids))
+    if query.vector is not None:
+        ids.update(finder.by_vector(query.vector, depth).tolist())
+        ids.update(finder.neighbours(np.array(list(ids), np.int64)).tolist())
+    return ids
 
 
 def _focused(finder: Finder, query: Query) -> tuple[Query, Corpus]:
@@ -121,61 +115,38 @@ def _focused(finder: Finder, query: Query) -> tuple[Query, Corpus]:
     )
 
 
-def _by_keywords(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int) -> Ids:
-    counted = list(zip(corpus.frequency.tolist(), query.terms, strict=True))
-    ids = _by_rarest(finder, counted[: query.keyword_count], depth)
-    # One Chinese character is a weak match: better than no result, or than the guesses of a model.
-    if not len(ids) or (len(ids) < n and query.vector is not None):
-        return np.union1d(ids, _by_rarest(finder, counted[query.keyword_count :], depth))
-    return ids
-
-
-def _by_rarest(finder: Finder, counted: list[tuple[float, str]], depth: int) -> Ids:
+def _by_rarest(finder: Finder, counted: list[tuple[float, str]], depth: int) -> set[int]:
     terms = [term for frequency, term in sorted(counted) if frequency][:_MOST_SEARCHED_TERMS]
-    return finder.by_keywords(terms, depth) if terms else np.zeros(0, np.int64)
+    return set(finder.by_keywords(terms, depth).tolist() if terms else ())
 
 
-def _ranked(
-    query: Query, corpus: Corpus, evidence: Evidence, relevant: NDArray[np.bool_]
-) -> _Ranked:
-    scores = ranking.score(query, corpus, evidence)
-    order = ranking.best_first(scores.total, evidence.confidence, evidence.ids)
-    return _Ranked(evidence, scores, relevant, order)
-
-
-def _hits(query: Query, ranked: _Ranked) -> list[Hit]:
-    evidence, scores, is_relevant, order = ranked
+def _hits(
+    query: Query, evidence: Evidence, scores: Scores, relevant: NDArray[np.bool_], order: Places
+) -> Hits:
     # One that gave way has no higher score than those before it.
     totals = np.minimum.accumulate(scores.total.take(order)).tolist()
     # Cosines can be negative. Shifting keeps every result within 0..1, and the best at 1.
-    lowest = min([0.0, *totals[-1:]])
-    relative = [(t - lowest) / (totals[0] - lowest) if t < totals[0] else 1.0 for t in totals]
-    keywords, matches = query.terms[: query.keyword_count], evidence.held.take(order, 0).tolist()
-    columns = (
-        evidence.ids,
-        evidence.cosine,
-        scores.meaning,
-        scores.keywords,
-        scores.episode,
-        is_relevant,
-    )
-    return [
-        Hit(
-            memory_id,
-            score,
-            max(-1.0, min(1.0, cosine)),
-            {
+    lowest, keywords = min([0.0, *totals[-1:]]), query.terms[: query.keyword_count]
+    parts = evidence.cosine, scores.meaning, scores.keywords, scores.episode
+    columns = [
+        each.take(order, 0).tolist() for each in (evidence.ids, evidence.held, relevant, *parts)
+    ]
+    return {
+        memory_id: {
+            "_rrf_score": (total - lowest) / (totals[0] - lowest) if total < totals[0] else 1.0,
+            "_similarity": max(-1.0, min(1.0, cosine)),
+            "_relevant": is_relevant,
+            "_explanation": {
                 "meaning": meaning,
                 "keywords": words,
                 "episode": episode,
                 "matched_terms": list(compress(keywords, held)),
             },
-            relevant,
+        }
+        for total, memory_id, held, is_relevant, cosine, meaning, words, episode in zip(
+            totals, *columns, strict=True
         )
-        for score, held, memory_id, cosine, meaning, words, episode, relevant in zip(
-            relative, matches, *[c.take(order).tolist() for c in columns], strict=True
-        )
-    ]
+    }
 
 
 def relevant_alone(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
@@ -185,23 +156,21 @@ def relevant_alone(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
 
 
 def relevant_among(
-    query: Query, corpus: Corpus, evidence: Evidence, count: int
+    query: Query, corpus: Corpus, evidence: Evidence, scores: Scores, count: int
 ) -> NDArray[np.bool_]:
     """Of the best candidates from `count` memories, those that chance does not explain."""
-    shares = ranking.term_shares(query, corpus)
-    found = _beyond_chance(query, corpus, evidence, count, shares)
+    found = _beyond_chance(query, corpus, evidence, scores, count)
     # To a model E4021 is much like E4012, so a query that is mostly a code needs that code.
     codes = [i for i, term in enumerate(query.terms) if not term.isalpha() and term[0].isalpha()]
-    if codes and shares[codes].sum() >= 0.5:
+    if codes and scores.shares[codes].sum() >= 0.5:
         found &= evidence.held[:, codes].any(axis=1)
     return found
 
 
 def _beyond_chance(
-    query: Query, corpus: Corpus, evidence: Evidence, count: int, shares: Floats
+    query: Query, corpus: Corpus, evidence: Evidence, scores: Scores, count: int
 ) -> NDArray[np.bool_]:
-    held_share: Floats = evidence.held @ shares
-    has_half = _has_half(query, evidence)
+    shares, held_share, has_half = scores.shares, scores.held_share, _has_half(query, evidence)
     by_words = has_half | (held_share >= _SHARE_WITHOUT_MEANING)
     if not query.understood:
         return by_words
@@ -214,33 +183,25 @@ def _beyond_chance(
     known_share = min(2 * float((corpus.frequency > 0) @ shares), 1)
     chance = _CHANCE_OF_MEANING * growth + _CHANCE_OF_WORDS * min(growth, 1) * known_share
     has_all = held_share > 0.999
-    if not (strength.max() >= chance or has_all.any() or above.max() >= _SURE_COSINE):
+    if not np.logical_or.reduce((strength >= chance) | has_all | (above >= _SURE_COSINE)):
         return by_words
     return by_words | has_half | (strength >= chance / 2) | has_all
 
 
 def _has_half(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
-    matches = (evidence.in_text[:, : query.keyword_count] > 0).sum(axis=1)
+    matches = np.add.reduce(evidence.in_text[:, : query.keyword_count] > 0, 1)
     has_half: NDArray[np.bool_] = matches >= max(query.keyword_count + 1, 2) // 2
     return has_half
 
 
 def _repeats(crowds: NDArray[Any], n: int) -> NDArray[np.bool_]:
     """For ranked candidates, whether each repeats an earlier one after enough others have."""
-    seen: set[int] = set()
-    repeats, spare = np.zeros(len(crowds), bool), min(_REPEATS, n - 2)
-    for place, crowd in enumerate(crowds.tolist()):
-        if crowd not in seen:
-            seen.add(crowd)
-        elif (spare := spare - 1) < 0:
-            repeats[place] = True
+    places = range(len(crowds) - 1, -1, -1)
+    firsts = dict(zip(crowds.tolist()[::-1], places, strict=True))
+    repeats = np.ones(len(crowds), bool)
+    repeats[list(firsts.values())] = False
+    repeats[repeats.nonzero()[0][: max(min(_REPEATS, n - 2), 0)]] = False
     return repeats
-
-
-def _diversified(repeats: NDArray[np.bool_], relevant: NDArray[np.bool_]) -> Places:
-    """A new order for ranked candidates, in which repeats give way to all that is relevant."""
-    waits = repeats | (np.logical_or.accumulate(repeats) & ~relevant)
-    return waits.argsort(kind="stable")
 
 
 def by_distance(

@@ -1,6 +1,6 @@
 """What recalls returned and when, kept here until a write can take it along."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 
 
 class Accesses:
@@ -17,10 +17,14 @@ class Accesses:
             self._generation = generation
             self.restored.update(self.unsaved())
 
-    def note(self, memory_id: int, now: int, was_decayed: bool) -> None:
-        self._times[memory_id] = now
-        if was_decayed:
-            self.restored.add(memory_id)
+    def note(self, ids: Sequence[int], now: int, decayed: Set[int]) -> None:
+        self._times.update(dict.fromkeys(ids, now))
+        self.restored.update(decayed & set(ids))
+
+    def latest(self, ids: Sequence[int], saved: Sequence[int], horizon: int) -> list[int]:
+        """For each memory, its latest access that is not from the future, if there is one."""
+        pairs = zip(saved, map(self._times.get, ids, saved), strict=True)
+        return [new if new <= horizon and not new < at <= horizon else at for at, new in pairs]
 
     def unsaved_for(self, memory_id: int, default: int) -> int:
         return self._times.get(memory_id, default)

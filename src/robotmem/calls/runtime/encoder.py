@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, islice
 
 import numpy as np
@@ -17,6 +17,12 @@ from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS, quantize
 from robotmem.embedding import Embedder, SentenceTransformerEmbedder
 from robotmem.embedding.checked import BATCH, CheckedModel, ModelUnavailable
 from robotmem.embedding.download import DownloadError
+from robotmem.embedding.protocol import (
+    Scale,
+    relevance_threshold,
+    understands,
+    unrelated_similarity,
+)
 from robotmem.process import no_fork
 from robotmem.store.contract import Store
 from robotmem.store.sql.reader import Reader
@@ -73,6 +79,24 @@ class Encoder(CheckedModel):
     @cached_property
     def _cache(self) -> dict[str, bytes]:
         return {}
+
+    def reads(self, text: str) -> bool:
+        return self.reads_ascii if text.isascii() else understands(self.embedder, text)
+
+    # Ask for these only once the model has answered, as some need it.
+
+    @cached_property
+    def reads_ascii(self) -> bool:
+        return understands(self.embedder, "the robot")
+
+    @cached_property
+    def scale(self) -> Scale:
+        return Scale(unrelated_similarity(self.embedder), relevance_threshold(self.embedder))
+
+    @cached_property
+    def commonness(self) -> Callable[[str], float] | None:
+        tell = getattr(self.embedder, "commonness", None)
+        return tell and lru_cache(_MOST_CACHED)(tell)
 
     def require_fit(self, stored: Model | None) -> None:
         """Vectors of two models cannot be compared, even if they have one dimension."""

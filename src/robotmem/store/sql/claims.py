@@ -23,13 +23,15 @@ _ROW = f"""
     FROM memories m
 """
 _HAS_RIVAL = " OR ".join(
-    f"""EXISTS (SELECT 1 FROM memories WHERE status = 'active' AND id <> own.id
-        AND {each.format(frame="own.frame_key", topic="own.topic_key")})"""
-    for each in _RIVALRIES
+    f"""(m.{key}_key IS NOT NULL AND EXISTS (SELECT 1 FROM memories WHERE status = 'active'
+        AND id <> m.id AND {each.format(frame="m.frame_key", topic="m.topic_key")}))"""
+    for key, each in zip(("frame", "topic", "topic"), _RIVALRIES, strict=True)
 )
-_HAS_LINK = """EXISTS (SELECT 1 FROM replacements WHERE replaced = own.uuid)
+_HAS_LINK = """EXISTS (SELECT 1 FROM replacements WHERE replaced = m.uuid)
     OR EXISTS (SELECT 1 FROM memories same CROSS JOIN replacements
-        WHERE same.merged_into = own.uuid AND replaced = same.uuid)"""
+        WHERE same.merged_into = m.uuid AND replaced = same.uuid)"""
+# Whether the memory `m` shares a key with another fact, or may have been replaced.
+CONTESTED = f"{_HAS_RIVAL} OR (EXISTS (SELECT 1 FROM replacements) AND ({_HAS_LINK}))"
 _OWN = {key: f"(SELECT {key}_key FROM memories WHERE id = ?2)" for key in ("frame", "topic")}
 _WITH_RIVALS = f"{_ROW} WHERE id = ?2" + "".join(
     f""" UNION SELECT * FROM ({_ROW} WHERE status = 'active' AND {each.format_map(_OWN)}
@@ -57,11 +59,10 @@ class Claims:
         self._db = db
 
     def contested(self, ids: Sequence[int]) -> list[int]:
-        """Those that share a key with another fact, or that may have been replaced."""
         bind = Parameters()
-        among = self._db.among("own.id", ids, bind)
-        sql = f"SELECT own.id FROM memories own WHERE {among} AND ({_HAS_RIVAL} OR {_HAS_LINK})"
-        return [row[0] for row in self._db.rows(sql, bind)]
+        among = self._db.among("m.id", ids, bind)
+        sql = f"SELECT m.id FROM memories m WHERE {among} AND ({CONTESTED})"
+        return self._db.column(sql, bind)
 
     def with_rivals(self, memory_id: int, by: int) -> dict[int, Stated]:
         """A fact and the latest that share a key with it, as they were seen by an instant."""

@@ -31,6 +31,7 @@ class Entries(NamedTuple):
     vector: Sequence[bytes | None]
     value: Sequence[str]
     first_value: Sequence[str]
+    is_perception: Sequence[bool]
 
 
 class Changes(NamedTuple):
@@ -162,7 +163,8 @@ class Feed:
         rows = self._db.rows(
             f"""SELECT m.id, m.status, m.collection, coalesce(m.session_key, 0),
                 coalesce(m.previous_id, 0), m.confidence, {PROTECTED}, m.created_at, m.last_seen,
-                m.accessed_at, m.text_terms, m.context_terms, v.vector, m.value, m.first_value
+                m.accessed_at, m.text_terms, m.context_terms, v.vector, m.value, m.first_value,
+                m.perception_type IS NOT NULL
             FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
             WHERE {condition} ORDER BY m.id LIMIT ?""",
             (value, limit),

@@ -11,7 +11,7 @@ from robotmem.core.documents import loads
 from robotmem.core.records import Dossier, Item, Memory, Model, Purged, Session
 from robotmem.search.finder import Selection
 from robotmem.store.sql import conditions
-from robotmem.store.sql.claims import Claims
+from robotmem.store.sql.claims import CONTESTED, Claims
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.feed import Feed, in_pages
 from robotmem.store.sql.finder import SqlFinder
@@ -32,6 +32,12 @@ from robotmem.store.sql.tables import (
 # Memories with one claim and one cause are all but always duplicates, so there are very few.
 _MOST_RIVALS = 16
 _DERIVED = ", ".join(f"m.{column}" for column in Derived._fields)
+_SHOWN = f"""SELECT m.content, m.context, m.category, m.tags, m.confidence,
+    {conditions.seen_by("?2")}, m.times_seen, m.created_at, {conditions.accessed_by("?1")},
+    {CONTESTED}, m.uuid, m.perception_type, m.collection,
+    (SELECT id FROM sessions WHERE key = m.session_key), m.status, m.reason,
+    CASE WHEN m.merged_into IS NOT NULL THEN (SELECT id FROM memories WHERE uuid = m.merged_into)
+    END, m.fact_key, m.id FROM memories m WHERE """
 STATE_COLUMNS = "uuid, model, dimension, generation, version"
 
 
@@ -127,6 +133,12 @@ class Reader:
         """Those that exist, in the order of `ids`."""
         found = {m.id: m for m in self._memories("m.id IN ?", (list(ids),))}
         return [found[i] for i in ids if i in found]
+
+    def shown(self, ids: Sequence[int], accessed_by: int, seen_by: int) -> list[Any]:
+        """The rows that views are made of, without what is dated after those two instants."""
+        bind = Parameters([accessed_by, seen_by])
+        rows = self._db.rows(_SHOWN + self._db.among("m.id", ids, bind), bind)
+        return list(map({row[-1]: row[:-1] for row in rows}.__getitem__, ids))
 
     def readable_memories(self, ids: Sequence[int]) -> list[Memory]:
         """Without the damaged ones, which are for `check` to report."""
