@@ -36,18 +36,14 @@ class Monitor:
         """Begins an episode, and takes in what was stored or forgotten since the last one."""
         self._episodes.refresh(self._runtime())
         if self._episodes.all is not self._fitted_to:
-            usable = self._usable()
-            self._judge, self._names = Judge(usable, self._false_alarms), self._episodes.names()
-            self._fitted_to = self._episodes.all
+            self._fit()
         self._run = Runs(self._judge.good)
 
     def __call__(self, observation: Any) -> results.Monitored:
         """How the episode stands after this observation. It never reads the store."""
         if self._episodes.all is not self._fitted_to:
-            self._usable()  # The last `reset` failed, and this may say why.
-            raise ValidationError(
-                "Expected a reset that succeeded, found that the last one failed."
-            )
+            self._fit()  # The last `reset` failed here, so this says why.
+            self._run = Runs(self._judge.good)
         now = self._run.step(self._judge.good.scaled(self._episodes.row(observation)[None]))
         score, reason = float(self._judge.scores(now).max()), None
         if score > 0:
@@ -56,7 +52,7 @@ class Monitor:
         progress = min(float(now.progress[0]), 1.0)
         return {"alarm": score > 0, "score": score, "progress": progress, "reason": reason}
 
-    def _usable(self) -> list[Any]:
+    def _fit(self) -> None:
         usable = [each.observations for each in self._episodes.all if len(each.observations)]
         if len(usable) < (needed := episodes_needed(self._false_alarms)):
             advice = ", or allow more false alarms" if len(usable) >= episodes_needed(0.5) else ""
@@ -64,4 +60,5 @@ class Monitor:
                 f"Expected at least {needed:,} good episodes for false_alarms="
                 f"{self._false_alarms:g}, found {len(usable):,}. Store more{advice}."
             )
-        return usable
+        self._judge, self._names = Judge(usable, self._false_alarms), self._episodes.names()
+        self._fitted_to = self._episodes.all

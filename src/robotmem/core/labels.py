@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, TypeAlias
 
-from robotmem.core import limits
+from robotmem.core import inputs, limits
 from robotmem.core.annotation import annotate
 from robotmem.core.documents import Document
 from robotmem.core.records import Version
@@ -15,21 +15,13 @@ _CATEGORY, _ALL_TAGS, _ADDED = "category", "tags", "+"
 _INHERITED = _OLD_CONTEXT, _OLD_TAGS = "inherited context", "inherited tags"
 
 
-class Labels(Protocol):
-    @property
-    def category(self) -> str | None: ...
-
-    @property
-    def tags(self) -> tuple[str, ...] | None: ...
-
-    @property
-    def confidence(self) -> float | None: ...
-
-
 class Given(NamedTuple):
     category: str | None = None
     tags: tuple[str, ...] | None = None
     confidence: float | None = None
+
+
+Labels: TypeAlias = inputs.Labels | Given
 
 
 def labelled(content: str, context: Document, given: Labels, is_fact: bool) -> Version:

@@ -7,7 +7,7 @@ deviation from it. A severity is the excess over that median, as a share of what
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, compress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,10 @@ class Audited:
 
 
 def audit(episodes: Sequence[Audited]) -> None:
-    """Fills in what it finds. All have steps, and the same columns."""
+    """Fills in what it finds. All have the same columns, or all are empty."""
+    if not episodes[0].rows.size:
+        _note(episodes, truncated=[10.0] * len(episodes))
+        return
     for each in episodes:
         has = np.abs(each.rows) < _NO_READING
         each.measures["missing_steps"] = int((~has).any(axis=1).sum())
@@ -206,10 +209,7 @@ def _watched(episodes: list[Audited], known: int, stride: int) -> dict[str, Floa
     """The monitor is made from the first `known`, and leaves each of those out in turn."""
     thinned, signs = [each.rows[each.start : each.stop : stride] for each in episodes], []
     judge = Judge(thinned[:known], 0.05, _KNOWN_STEPS)
-    rest = (
-        judge.traced(thinned[at : at + _AT_ONCE]) for at in range(known, len(thinned), _AT_ONCE)
-    )
-    for place, trace in enumerate(chain(judge.traces, chain.from_iterable(rest))):
+    for place, trace in enumerate(judge.traces + judge.traced(thinned[known:])):
         each, scores = episodes[place], judge.scores(trace, place if place < known else None)
         steps = (np.arange(len(each.rows)) - each.start) // stride
         each.scores = scores.max(axis=1).take(steps, mode="clip")

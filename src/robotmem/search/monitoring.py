@@ -211,10 +211,8 @@ class Judge:
         self._highest = np.array([self._signs(t, i).max(axis=0) for i, t in enumerate(self.traces)])
         self._norm = _Norm.of(self._highest, _LEAST_SIGNS)
         self._farthest = max(trace.squares.max() for trace in self.traces)
-        scores = [
-            _Norm.of(self._highest, _LEAST_SIGNS, i)(own).max()
-            for i, own in enumerate(self._highest)
-        ]
+        self._limit = 0.0
+        scores = [self.scores(trace, i).max() for i, trace in enumerate(self.traces)]
         rank = math.ceil((count + 1) * (1 - false_alarms) - 1e-9)
         # A little more, so that rounding raises no alarm where episodes are all alike.
         self._limit = sorted(scores)[min(max(rank, 1), count) - 1] + 0.01

@@ -35,16 +35,11 @@ def upgrade(db: Connection) -> None:
         migrate(db, FORMAT)
         _derive_again(db)
         db.rows("UPDATE store SET version = ?", (VERSION,))
-        if was == 2:
-            _follow_scores(db)
-
-
-def _follow_scores(db: Connection) -> None:
-    """In format 2, a relabelled score left the success flags of its memories as they were."""
-    sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.stamps NOT LIKE ?"
-    for session in map(session_from, db.rows(sql, ("%[0,0]]",))):
-        if any(session.score_stamp):
-            follow_score(Writer(db), session)
+        if was == 2:  # There, a relabelled score left the success flags as they were.
+            sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.stamps NOT LIKE ?"
+            for session in map(session_from, db.rows(sql, ("%[0,0]]",))):
+                if any(session.score_stamp):
+                    follow_score(Writer(db), session)
 
 
 def _derive_again(db: Connection) -> None:
