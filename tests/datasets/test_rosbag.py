@@ -244,6 +244,15 @@ def test_a_bag_that_was_cut_gives_all_before_the_cut(memory, tmp_path, kind):
     assert steps == list(range(len(steps)))
 
 
+def test_half_a_page_of_a_database_gives_no_message(memory, tmp_path):
+    bag = bag_of(tmp_path / "run", [joints(["pan"], 0.1)] * 200, "sqlite3")
+    data = (bag / "run.db3").read_bytes()
+    (bag / "run.db3").write_bytes(data[: data.rindex(struct.pack("<d", 0.1)) + 4])
+    with pytest.warns(RobotMemWarning, match="damaged or cut off in run"):
+        memory.import_(bag / "run.db3")
+    assert set(steps_in(memory)) == {0.1}
+
+
 def test_what_is_only_in_the_wal_file_is_read_and_the_bag_stays_as_it_is(memory, tmp_path):
     bag, copy = record(tmp_path / "run", "sqlite3"), tmp_path / "a #1?b%20 ü"
     with closing(sqlite3.connect(bag / "run.db3", isolation_level=None)) as db:

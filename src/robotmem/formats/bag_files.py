@@ -9,6 +9,7 @@ import heapq
 import math
 import os
 import re
+import shutil
 import sqlite3
 import struct
 import zlib
@@ -16,8 +17,9 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from io import BytesIO
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from lz4.frame import LZ4FrameDecompressor
@@ -60,18 +62,29 @@ class _Batch:
 
 
 class BagFile:
-    """It is read through once when it is made. `fault` then says why not all of it could be."""
+    """It is read through once when it is made. `fault` then says why not all of it could be.
 
-    def __init__(self, path: Path, advance: Callable[[float], None]) -> None:
+    :param scratch: A folder for a copy, where the file cannot be read as it is.
+    """
+
+    def __init__(self, path: Path, scratch: Path, advance: Callable[[float], None]) -> None:
+        if path.suffix == ".zstd":
+            with path.open("rb") as packed, (path := scratch / path.stem).open("wb") as plain:
+                ZstdDecompressor().copy_stream(packed, plain)
         self.path, self._size, self._advance = path, path.stat().st_size, advance
         self.channels: dict[int, Channel] = {}
         self._schemas: dict[int, tuple[str, str]] = {}
         with path.open("rb") as file:
-            if not (magic := _MAGIC.match(file.read(16))):
+            if not (magic := _MAGIC.match(head := file.read(18))):
                 raise ValueError("it begins as neither a ROS 1 bag of version 2, MCAP nor SQLite")
             self.is_ros1, self._is_mcap = magic[0] == _ROS1, magic[0] == _MCAP
             file.seek(-len(_MCAP), os.SEEK_END)
             self.fault = _CUT if self._is_mcap and file.read() != _MCAP else ""
+        # SQLite would fill up half a page with zeros, and those would pass for a message.
+        if not magic[0] and (spare := self._size % max(head[16] << 8, head[17] << 16, 1)):
+            self.path, self.fault = Path(mkdtemp(dir=scratch), path.name), _CUT
+            shutil.copyfile(path, self.path)
+            os.truncate(self.path, self._size - spare)
         self._batches: list[_Batch] = []
         self.end, unreported = 0, self._size
         for position, entries in self._records(magic.end()):
@@ -198,10 +211,7 @@ class BagFile:
                 for number, *told in db.execute(sql):
                     self.channels[number] = Channel._make([*told, texts.get(told[1], "")])
             sql = "SELECT id, timestamp, topic_id, data FROM messages WHERE id >= ? ORDER BY id"
-            rows = chain(db.execute(sql, (first,)), [(0, 0, 0, b"")])
-            for (position, stamp, number, raw), after in pairwise(rows):
-                if None in (stamp, after[1]):  # SQLite has filled up half a page with zeros.
-                    raise ValueError(_CUT)
+            for position, stamp, number, raw in db.execute(sql, (first,)):
                 yield position, [(stamp, number, raw)]
 
 

@@ -16,7 +16,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ruamel.yaml import YAML
-from zstandard import ZstdDecompressor
 
 from robotmem.core import limits
 from robotmem.core.documents import Document
@@ -82,10 +81,7 @@ def _listing(job: Job) -> tuple[list[Path], Document]:
 
 def _opened(job: Job, path: Path, folder: Path, advance: Callable[[float], None]) -> BagFile:
     with understood(path, "a ROS bag"):
-        if path.suffix == ".zstd":
-            with path.open("rb") as packed, (path := folder / path.stem).open("wb") as plain:
-                ZstdDecompressor().copy_stream(packed, plain)
-        file = BagFile(path, advance)
+        file = BagFile(path, folder, advance)
     if file.fault:
         job.left_out[f"what is damaged or cut off in {path.name} ({file.fault.rstrip('.')})"] = None
     return file
