@@ -219,3 +219,11 @@ def test_chinese_and_long_texts_get_new_vectors_by_themselves(old_db):
         for memory_id, query in [(1, "dusty camera"), (2, "a dog chewed the wire")]:
             (found,) = memory.recall(query, min_similarity=0.3)["memories"]
             assert found["id"] == memory_id
+
+
+def test_the_flags_of_an_episode_that_format_2_relabelled_follow_its_score(kept, old_db):
+    change(old_db, """UPDATE memories SET context = '{"success":true}' WHERE id IN (6, 24)""")
+    with open_sample(old_db) as memory:
+        failed = memory.table(context_filter={"success": False})
+    # Only the session of memory 24 was relabelled, to 0.25. Format 1 could relabel none.
+    assert failed["id"] == [24] * (released_format(kept) == 2)

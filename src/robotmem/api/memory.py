@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
+from typing import Any, Literal, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
@@ -14,6 +14,7 @@ from robotmem.api.policy import Policy
 from robotmem.api.recorder import Recorder
 from robotmem.api.recorder.writer import take_in
 from robotmem.api.recording import Moment, Recording
+from robotmem.api.with_aio import WithAio
 from robotmem.calls import (
     audit,
     backup,
@@ -47,14 +48,11 @@ from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.store import IN_MEMORY, open_store
 from robotmem.store.contract import Access
 
-if TYPE_CHECKING:
-    from robotmem.api.aio import Awaiting
-
 PathLike: TypeAlias = str | os.PathLike[str]
 Bound: TypeAlias = Moment | timedelta
 
 
-class RobotMemory(Recording):
+class RobotMemory(Recording, WithAio):
     """A store of experience. Threads, forked children and pickled copies may all share it.
 
     :param db: A path, ":memory:" or a postgresql:// URL. By default $ROBOTMEM_DB, else
@@ -136,13 +134,6 @@ class RobotMemory(Recording):
     def collection(self) -> str:
         """The collection of calls that name neither one nor a session."""
         return self._opened.settings.collection
-
-    @property
-    def aio(self) -> "Awaiting":
-        """The same calls for asyncio: `await memory.aio.recall(...)` runs in a worker thread."""
-        from robotmem.api.aio import Awaiting  # asyncio is slow to import.
-
-        return Awaiting(self)
 
     def close(self) -> None:
         """Saves what recorders hold and the latest accesses, and lets go of the store."""

@@ -1,19 +1,17 @@
 """`Monitor`: an alarm for an episode that goes unlike the stored good ones."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from robotmem.api.with_aio import WithAio
 from robotmem.calls.episodes import Episode, Episodes
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
 from robotmem.search.monitoring import Judge, Runs, episodes_needed
 
-if TYPE_CHECKING:
-    from robotmem.api.aio import Awaiting
 
-
-class Monitor:
+class Monitor(WithAio):
     """Call it with each observation of an episode in turn. `RobotMemory.monitor` makes one.
 
     It follows one episode at a time, so each environment or thread needs its own.
@@ -24,13 +22,6 @@ class Monitor:
         self._episodes = Episodes(asked, asked.observations)
         self._fitted_to: list[Episode] = []
         self.reset()
-
-    @property
-    def aio(self) -> "Awaiting":
-        """For asyncio: `await monitor.aio.reset()` reads the store in a worker thread."""
-        from robotmem.api.aio import Awaiting  # asyncio is slow to import.
-
-        return Awaiting(self)
 
     def reset(self) -> None:
         """Begins an episode, and takes in what was stored or forgotten since the last one."""

@@ -1,8 +1,9 @@
 """`Policy`: actions from stored demonstrations."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from robotmem.api.with_aio import WithAio
 from robotmem.calls.episodes import Episode, Episodes
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
@@ -10,15 +11,12 @@ from robotmem.core.errors import ValidationError
 from robotmem.search.demonstrations import Demonstrations
 from robotmem.search.imitation import Imitator, Settings, chosen_settings
 
-if TYPE_CHECKING:
-    from robotmem.api.aio import Awaiting
-
 _LEAST_EPISODES, _LEAST_STEPS = 2, 10
 # Settings are chosen again once the number of steps has changed by this factor.
 _GROWTH = 1.25
 
 
-class Policy:
+class Policy(WithAio):
     """Call it with each observation of an episode in turn. `RobotMemory.policy` makes one.
 
     It follows one episode at a time, so each environment or thread needs its own.
@@ -37,13 +35,6 @@ class Policy:
     def settings(self) -> dict[str, Any]:
         """What was chosen or given. `memory.policy(..., **settings)` makes the same policy."""
         return self._imitator.settings._asdict()
-
-    @property
-    def aio(self) -> "Awaiting":
-        """For asyncio: `await policy.aio.reset()` reads the store in a worker thread."""
-        from robotmem.api.aio import Awaiting  # asyncio is slow to import.
-
-        return Awaiting(self)
 
     def reset(self) -> None:
         """Begins an episode, and takes in what was stored or forgotten since the last one."""
