@@ -215,6 +215,9 @@ def _write_episode(file: Any, number: int, episode: Stored, series: Document) ->
         group.attrs["seed"] = seed
     for key, value in series.items():
         _write_series(group, key, value, steps + (key == "observations"))
+    for key, after in flattened(episode.data.get("next_obs", {})).items():
+        if isinstance(after, Frames) and (seen := group.get(f"observations/{key}")):
+            seen[steps] = after[steps - 1 : steps][0]
     infos = episode.data.get("infos")
     infos = dict(infos) if isinstance(infos, dict) else {}
     if episode.success is not None:
