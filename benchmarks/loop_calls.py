@@ -2,8 +2,8 @@
 
 python benchmarks/loop_calls.py DATA [--only Push-T] [--db URL]
 
-DATA holds pusht.zarr and lerobot/g1-v2.1. Times are medians, in bare float32 scans of the same
-steps that are timed in between. The targets come from episodes that are not in the store.
+DATA holds pusht.zarr and lerobot/g1-v2.1. Times are medians of CPU time, in bare float32 scans
+of the same steps that are timed in between. The targets come from episodes that are not stored.
 """
 
 import argparse
@@ -55,9 +55,9 @@ SETS = {
 
 
 def milliseconds(call, *arguments):
-    began = time.perf_counter()
+    began = time.thread_time()
     call(*arguments)
-    return 1000 * (time.perf_counter() - began)
+    return 1000 * (time.thread_time() - began)
 
 
 def measure(name, episodes, db):

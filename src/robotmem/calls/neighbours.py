@@ -28,7 +28,7 @@ from robotmem.store.sql.connection import Cursor
 _Keep: TypeAlias = Callable[..., None] | None
 
 # The most that a shortcut over a series holds. Beyond it, the search is most of a plain call.
-_MOST_NUMBERS = 1 << 22
+_MOST_NUMBERS = 1 << 23
 _HOUR = 3_600_000_000
 
 
@@ -188,7 +188,7 @@ def _estimate(runtime: Runtime, asked: inputs.Estimating, keep: _Keep) -> result
     if asked.field.in_data:
         with selecting_steps(runtime, asked, asked.targets) as series:
             _require_few(targets := series.targets)
-            keep = keep if keep and 0 < series.numbers(asked) <= _MOST_NUMBERS else None
+            keep = keep if keep and 0 < 2 * series.numbers(asked) <= _MOST_NUMBERS else None
             trials, used = step_trials(series, asked, is_whole=keep is not None)
             total, unknown, origin = series.count(), series.unknown_paths(), series.origin
             holds = series.outlives(asked, unknown) if keep else None

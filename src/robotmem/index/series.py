@@ -46,8 +46,8 @@ class _StepColumn:
     def __init__(self, width: int) -> None:
         self.size_when_checked = 0
         self._has = DynamicArray(bool)
-        self._rows, self._squares = DynamicArray(np.float32, (0, width)), DynamicArray(np.float64)
-        self._centres, self._radii = DynamicArray(np.float64, (0, width)), DynamicArray(np.float64)
+        self._rows, self._squares = DynamicArray(np.float32, (0, width)), DynamicArray(np.float32)
+        self._centres, self._radii = DynamicArray(np.float32, (0, width)), DynamicArray(np.float64)
         # The ids, steps, firsts and sizes of `Steps`.
         self._blocks = DynamicArray(np.int64, (4, 0))
 
@@ -91,7 +91,9 @@ class _StepColumn:
 
     def _add(self, ids: Ids, at: Ids, points: NDArray[Any]) -> None:
         if not np.array_equal(points.astype(self._rows.view.dtype, copy=False), points):
-            self._rows.adopt(self._rows.view.astype(np.float64), len(self))
+            for column in (self._rows, self._centres):
+                column.adopt(column.view.astype(np.float64), len(column))
+            self._squares.adopt(squares_of(self._rows.view), len(self))
         rows = points.astype(np.float64, copy=False)
         # Blocks end at multiples of `BLOCK`, so that a run is cut alike however it arrives.
         begins = at % BLOCK == 0
@@ -99,7 +101,7 @@ class _StepColumn:
         begins[1:] |= (ids[1:] != ids[:-1]) | (at[1:] != at[:-1] + 1)
         firsts = begins.nonzero()[0]
         sizes = np.diff(firsts, append=len(rows))
-        centres = np.add.reduceat(rows, firsts) / sizes[:, None]
+        centres = (np.add.reduceat(rows, firsts) / sizes[:, None]).astype(self._rows.view.dtype)
         squares = squares_of(rows - centres.repeat(sizes, 0))
         self._radii.extend(np.sqrt(np.maximum.reduceat(squares, firsts)))
         self._centres.extend(centres)

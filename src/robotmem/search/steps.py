@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from robotmem.core.points import EUCLIDEAN, Metric
 from robotmem.search import Floats, Ids, Places
-from robotmem.search.distances import squared_distances
+from robotmem.search.distances import flat_reach, squared_distances
 from robotmem.search.space import (
     LARGEST,
     NO_ID,
@@ -37,16 +37,16 @@ def squares_of(rows: NDArray[Any]) -> NDArray[Any]:
 class Steps:
     """Finite rows. A block has consecutive steps of one episode, between multiples of 32."""
 
-    # They are float32 if that loses nothing of any, and else float64.
+    # These and the centres are float32 if that loses nothing of any row, and else float64.
     rows: NDArray[Any]
-    squares: Floats
+    squares: NDArray[Any]
     # By block: its episode, its first step there and its first row here, and how many it has.
     ids: Ids
     steps: Ids
     firsts: Ids
     sizes: Ids
     # The ball round it.
-    centres: Floats
+    centres: NDArray[Any]
     radii: Floats
     # The blocks that are searched, in order.
     blocks: Places
@@ -111,17 +111,22 @@ def nearest_rows(
 def _candidates(steps: Steps, blocks: Places, target: Floats, n: int, metric: Metric) -> Candidates:
     """If the blocks are many, one product with all rows bounds their distances first."""
     places, own = steps.places_in(blocks), float(np.vdot(target, target))
-    is_many = len(blocks) > max(_FEW_BLOCKS, len(steps.ids) // 12) and metric == EUCLIDEAN
-    if not (is_many and max(own, steps.squares.max()) < LARGEST**2):
+    is_many = len(blocks) > max(_FEW_BLOCKS, len(steps.ids) // 12)
+    is_plain = metric == EUCLIDEAN or (metric.is_cosine and min(own, steps.squares.min()) > 1e-20)
+    if not (is_many and is_plain and max(own, float(steps.squares.max())) < LARGEST**2):
         near = smallest(squares := _measured(steps.rows, places, target, metric), n, np.inf)
         return places.take(near), squares.take(near)
-    bounds = steps.squares + steps.rows @ (-2 * target).astype(steps.rows.dtype)
+    bounds = steps.rows @ (-2 * target).astype(steps.rows.dtype)
+    if metric.is_cosine:  # As between the rows and the target at unit length.
+        bounds, own = bounds / np.sqrt(steps.squares) / own**0.5 + 1, 1
+    else:
+        bounds += steps.squares
     error = error_of(len(target), steps.rows.dtype)
     near, squares = by_bounds(
         bounds if len(places) == len(bounds) else bounds.take(places),
         n,
         lambda near: _measured(steps.rows, places.take(near), target, metric),
-        lambda square: square * (1 + 4 * error) - own * (1 - 6 * error) + 1e-36,
+        lambda square: flat_reach(square, metric) * (1 + 4 * error) - own * (1 - 6 * error) + 1e-36,
     )
     return places.take(near), squares
 
