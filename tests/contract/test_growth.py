@@ -123,7 +123,8 @@ CALLS = {
         f.robot.restore(NOTE),
         f.sync(),
     ),
-    "get": lambda f: [f.robot.get(memory_id) for memory_id in (LESSON, NOTE, KEY)],
+    # Not of the lesson, whose result has the time of each of its sightings.
+    "get": lambda f: [f.robot.get(memory_id) for memory_id in (NOTE, KEY)],
     "an episode": Fleet.episode,
     "a replay": lambda f: f.robot.recall(session_id=f.first.session_id),
     "a recall of the past": lambda f: f.robot.recall(
@@ -143,9 +144,10 @@ def test_no_call_costs_more_for_a_longer_history(open_memory, new_db, clock, wor
         for (name, before), after in zip(costs[0].items(), costs[1].values(), strict=True)
         for kind in ("statements", "rows", "steps")
         if after[kind] > before[kind] + (LONG if kind == "steps" else 10)
-        if name != "get" or kind == "statements"  # It returns the time of every sighting.
     }
     assert grown == {}
+    cost, times = work(fleet.robot.get, LESSON), fleet.robot.get(LESSON)["seen_at"]
+    assert cost["rows"] - len(times) < 10 > cost["statements"]
     fleet.sync()
     assert everything(fleet.robot) == everything(fleet.hub)
 

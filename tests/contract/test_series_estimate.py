@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from robotmem import RobotMemory
-from robotmem.search.estimation import Trials, estimated
+from robotmem.core.points import EUCLIDEAN
+from robotmem.search.estimation import Estimator, Trials
 from tests.contract.test_frames import film
 from tests.contract.test_policy import round_an_obstacle
 from tests.contract.test_series import line, save
@@ -25,9 +26,11 @@ def test_it_equals_the_model_over_every_step_that_has_an_action():
             has = ~np.isnan(actions[:, 0])
             points.append(states[:-1][has])
             values.append(actions[has])
-        every = Trials.of(np.concatenate(points).T, np.concatenate(values))
+        every = Estimator(
+            Trials.of(np.concatenate(points).T, np.concatenate(values)), EUCLIDEAN, False
+        )
         for targets in (random.normal(size=(2, 3)), random.normal(size=(30, 3))):
-            found, expected = memory.estimate(STATE, targets, ACTIONS), estimated(every, targets)
+            found, expected = memory.estimate(STATE, targets, ACTIONS), every(targets)
             assert found["values"][ACTIONS] == pytest.approx(expected.values)
             assert found["spread"][ACTIONS] == pytest.approx(expected.spread)
             assert found["distances"] == pytest.approx(expected.distances)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from robotmem.core.points import parse_metric
-from robotmem.search.estimation import Trials, estimated
+from robotmem.search.estimation import Estimator, Trials
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 def estimate(points, values, targets, ages=None, metric=None):
     points, targets = (np.array(each, float).reshape(len(each), -1) for each in (points, targets))
     trials = Trials.of(points.T, np.array(values, float), ages)
-    return estimated(trials, targets, parse_metric(metric))
+    return Estimator(trials, parse_metric(metric), False, targets)(targets)
 
 
 def wave(points):

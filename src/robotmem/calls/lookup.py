@@ -13,7 +13,7 @@ from robotmem.core.documents import dumps, refusal
 from robotmem.core.filters import Field, with_fields
 from robotmem.core.history import as_told, creation
 from robotmem.core.records import Event, Memory, shown
-from robotmem.core.times import iso
+from robotmem.core.times import iso, isos
 from robotmem.search.categorical import Categorical
 from robotmem.search.finder import window
 from robotmem.store.contract import repeatable
@@ -41,11 +41,7 @@ def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
             "original_confidence": memory.version.confidence,
             "updated_at": iso(as_told(_events(reader.histories.last_dated_events, memory))[-1][1]),
             "accessed_at": iso(max(memory.accessed_at, unsaved)),
-            "seen_at": [
-                iso(at)
-                for at, _, _, value in reader.survey.sightings_of(memory_id)
-                if value == memory.version.value
-            ],
+            "seen_at": isos(np.array(reader.survey.times_of(memory_id, memory.version.value), int)),
             "replaces": [i for each in memory.version.replaces if (i := local_id(reader, each))],
         }
         if asked.keys is None:

@@ -1,5 +1,6 @@
-"""The calls that read numbers: `count`, `table`, `summarize`, `points`, `nearest`, `estimate` and
-`match`. Each selects its memories, reads columns of them, and computes its result.
+"""The calls that read numbers: `count`, `table`, `summarize` and `points`.
+
+Each selects its memories, reads columns of them, and computes its result.
 """
 
 import sys
@@ -13,7 +14,6 @@ from numpy.typing import NDArray
 from robotmem.calls.queries import corrected_query, fitted
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import Selected, selecting
-from robotmem.calls.series import selecting_steps, step_trials
 from robotmem.core import inputs, limits, results
 from robotmem.core.clocks import EARLIEST
 from robotmem.core.documents import dumps
@@ -21,16 +21,11 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field
 from robotmem.core.times import iso, isos, local
 from robotmem.core.values import leaves
-from robotmem.search import Floats, Ids, Places
+from robotmem.search import Floats, Ids
 from robotmem.search.categorical import Categorical
-from robotmem.search.distances import measurable
-from robotmem.search.estimation import Trials, estimated
 from robotmem.search.finder import Selection, Sightings
-from robotmem.search.motion import best_stretches
 from robotmem.search.retrieval import by_relevance
-from robotmem.search.space import nearest_to_each
 from robotmem.search.statistics import distinct, half_lives, means, support
-from robotmem.search.steps import nearest_steps
 from robotmem.store.contract import repeatable
 from robotmem.store.sql.reader import Reader
 
@@ -283,127 +278,3 @@ def points(runtime: Runtime, asked: inputs.Points) -> results.MemoryPoints:
             "values": selected.arrays(asked.values, ids[order]),
             "unknown_paths": selected.unknown_paths(len(order) > 0),
         }
-
-
-@repeatable
-def nearest(runtime: Runtime, asked: inputs.Nearest) -> results.NearestMemories:
-    wanted = asked.n, asked.max_distance, asked.metric
-    if asked.field.in_data:
-        with selecting_steps(runtime, asked, asked.targets) as series:
-            _require_room(len(series.targets), asked)
-            ids, steps, distances = nearest_steps(
-                series.steps, series.saved, series.targets, *wanted
-            )
-            return {
-                "ids": ids,
-                "steps": steps,
-                "distances": distances,
-                "times_seen": _times_seen(series.selected.reader, ids),
-                "values": series.arrays(asked.values, ids, steps, asked.horizon),
-                "unknown_paths": series.unknown_paths(),
-            }
-    _require_room(len(asked.targets), asked)
-    with selecting(runtime, asked) as selected:
-        ids, places = selected.points(asked.field, asked.targets.shape[1])
-        kept = np.flatnonzero(ids)
-        ids, distances = nearest_to_each(ids[kept], places.take(kept, 1), asked.targets, *wanted)
-        return {
-            "ids": ids,
-            "distances": distances,
-            "times_seen": _times_seen(selected.reader, ids),
-            "values": selected.arrays(asked.values, ids),
-            "unknown_paths": selected.unknown_paths(len(kept) > 0),
-        }
-
-
-def _times_seen(reader: Reader, ids: Ids) -> Ids:
-    """In the shape of `ids`, with 0 for an id of -1."""
-    unique, which = np.unique(ids, return_inverse=True)
-    counts: Ids = np.array(reader.feed.times_seen(unique.tolist()), np.int64)
-    return counts[which.reshape(ids.shape)]
-
-
-def _require_room(targets: int, asked: inputs.Nearest) -> None:
-    if targets * (each := asked.n * (asked.horizon or 1)) > limits.NEAREST_RESULTS:
-        raise ValidationError(
-            f"n: expected at most {limits.NEAREST_RESULTS:,} results in all, "
-            f"found {each:,} for each of {targets:,} targets."
-        )
-
-
-@repeatable
-def estimate(runtime: Runtime, asked: inputs.Estimating) -> results.Estimates:
-    if asked.field.in_data:
-        with selecting_steps(runtime, asked, asked.targets) as series:
-            _require_few(targets := series.targets)
-            trials, left_out = step_trials(series, asked)
-            unknown = series.unknown_paths()
-        plans = {field.name for field in asked.values if field.in_data and (asked.horizon or 1) > 1}
-        found = {
-            name: estimated(each, targets, asked.metric, are_plans=name in plans)
-            for name, each in trials.items()
-        }
-    else:
-        _require_few(targets := asked.targets)
-        with selecting(runtime, asked, with_merged=True) as selected:
-            trials, total = _trials(selected, asked), len(selected.sightings().ids)
-            left_out = {name: total - len(each.rows) for name, each in trials.items()}
-            unknown = selected.unknown_paths(total > 0)
-            # These trials refer to the index's own arrays, so they are used within the snapshot.
-            found = {name: estimated(each, targets, asked.metric) for name, each in trials.items()}
-    distances = np.array([each.distances for each in found.values()])
-    # A path without evidence says so itself, and must not hide how near the others' is.
-    known = distances[np.isfinite(distances).any(axis=1)]
-    return {
-        "values": {name: each.values for name, each in found.items()},
-        "spread": {name: each.spread for name, each in found.items()},
-        "distances": (known if len(known) else distances).max(axis=0),
-        "left_out": left_out,
-        "unknown_paths": unknown,
-    }
-
-
-def _trials(selected: Selected, asked: inputs.Estimating) -> dict[str, Trials]:
-    """For each path, the sightings that have both a point and a value."""
-    seen, now = selected.sightings(), selected.selection.decay.now
-    ids, places = selected.points(asked.field, asked.targets.shape[1])
-    column_of = np.full(max(seen.ids.max(initial=0), ids.max(initial=0)) + 1, -1)
-    column_of[ids * measurable(places, asked.metric)] = np.arange(len(ids))
-    columns, trials = column_of.take(seen.ids), {}
-    for field in asked.values:
-        values, rows = selected.column(field).arrays(is_placed := columns >= 0)
-        counted = Trials(places, columns, values, rows).only(is_counted := is_placed & (rows >= 0))
-        if asked.half_life is not None:
-            counted = counted._replace(ages=half_lives(seen.at[is_counted], asked.half_life, now))
-        trials[field.name] = counted
-    return trials
-
-
-def _require_few(targets: Floats) -> None:
-    if len(targets) > limits.ESTIMATE_TARGETS:
-        raise ValidationError(
-            f"targets: expected at most {limits.ESTIMATE_TARGETS:,}, found {len(targets):,}."
-        )
-
-
-@repeatable
-def match(runtime: Runtime, asked: inputs.Match) -> results.Matched:
-    with selecting_steps(runtime, asked, asked.motion, is_motion=True) as series:
-        unknown = series.unknown_paths()
-    shelf, motion = series.shelf, series.targets
-
-    def saved(ids: Ids, steps: Places) -> Floats:
-        return runtime.store.read(
-            lambda r: shelf.saved(r, asked.field, motion.shape[1], ids, steps)
-        )
-
-    # Steps never change, so other threads need not wait for the index while these are searched.
-    found = best_stretches(series.steps, saved, motion, asked.n, asked.max_distance, asked.metric)
-    return {
-        "ids": np.array([each.id for each in found], np.int64),
-        "starts": np.array([each.start for each in found], np.int64),
-        "stops": np.array([each.stop for each in found], np.int64),
-        "distances": np.array([each.distance for each in found], np.float64),
-        "path": asked.field.name,
-        "unknown_paths": unknown,
-    }

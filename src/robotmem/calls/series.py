@@ -304,7 +304,7 @@ def step_trials(
         ages = np.full(size, np.nan)
         now = series.selected.selection.decay.now
         ages[owners[counts]] = half_lives(seen.at[counts], asked.half_life, now)
-        # As `estimated` does: the old must not crowd out the recent.
+        # As an `Estimator` does: the old must not crowd out the recent.
         groups = [group for group in (ages <= RECENT, ages > RECENT) if group.any()]
         found = [
             _round_targets(steps.up_to(source.lengths * g), source, targets, asked) for g in groups

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from robotmem.core.points import EUCLIDEAN, Metric
 from robotmem.search import Floats, Ids
 from robotmem.search.distances import flattened, squared_distances
-from robotmem.search.space import BLOCK, FEW_TARGETS, Scan, nearest_to_each, product, smallest
+from robotmem.search.space import BLOCK, FEW_TARGETS, Scan, nearest_to_each, product, rings
 from robotmem.search.statistics import distinct
 
 # Trials older than so many half-lives are searched apart, so that they cannot crowd out the recent.
@@ -136,18 +136,13 @@ class _Fits(NamedTuple):
     freedom: Floats
 
 
-def estimated(
-    trials: Trials, targets: Floats, metric: Metric = EUCLIDEAN, are_plans: bool = False
-) -> Estimated:
-    """`targets` are rows. A value may have any shape, and each of its numbers is fitted apart.
+class Estimator:
+    """Trials pooled by place: those that matter to `targets`, or else all, for many calls.
+
+    Targets are rows. A value may have any shape, and each of its numbers is fitted apart.
 
     :param are_plans: The values are runs of steps, so that the mean of two may be neither.
     """
-    return Estimator(trials, metric, are_plans, targets)(targets)
-
-
-class Estimator:
-    """Trials pooled by place: those that matter to `targets`, or else all, for many calls."""
 
     def __init__(
         self, trials: Trials, metric: Metric, are_plans: bool, targets: Floats | None = None
@@ -233,7 +228,7 @@ def _scale_of(largest: Floats) -> Floats:
 
 
 def fitted_value(offsets: Floats, values: Floats, weights: Floats) -> Floats:
-    """As `estimated` at one target, from trials at these offsets from it, the nearest first."""
+    """As an `Estimator` at one target, from trials at these offsets from it, the nearest first."""
     distances, means = np.sqrt(np.einsum("pf,pf->p", offsets, offsets)), values.T.copy()
     near = offsets.T.copy(), distances, weights, np.ones(len(weights)), means, np.zeros(means.shape)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
@@ -320,21 +315,13 @@ def _by_age(trials: Trials, targets: Floats | None, metric: Metric) -> Iterator[
     for target in targets:
         squares = squared_distances(trials.points, target, metric)
         for group, is_near in zip(groups, kept, strict=True):
-            is_near[_enough(squares.take(group.columns))] = True
+            own, places = squares.take(group.columns), 0
+            for ring in rings(own, NEIGHBOURS + NEIGHBOURS // 4, np.inf):
+                levels = np.unique(own.take(ring))[: NEIGHBOURS - places]
+                is_near[ring[own.take(ring) <= levels.max(initial=0)]] = True
+                if (places := places + len(levels)) == NEIGHBOURS:
+                    break
     yield from map(Trials.only, groups, kept)
-
-
-def _enough(squares: Floats) -> _Indices:
-    """The nearest trials, as many as surely hold the nearest places."""
-    count = NEIGHBOURS
-    while True:
-        near = smallest(squares, count, np.inf)
-        own = squares.take(near)
-        if len(levels := np.unique(own)) >= NEIGHBOURS:
-            return near.compress(own <= levels[NEIGHBOURS - 1])
-        if len(near) < count:
-            return near
-        count = 8 * len(near)
 
 
 def _pooled(trials: Trials) -> _Places:

@@ -26,9 +26,9 @@ NO_ID = -1
 FEW_TARGETS, _MANY_TARGETS = 16, 256
 _SMALLEST_LEAF = 128
 # A target that has more leaves within its reach is left to a scan.
-_MOST_LEAVES, _MOST_OF_LEAVES = 8, 1 / 32
-# Targets are searched in batches, so that no temporary has more numbers than this.
-_BATCH_NUMBERS = 1 << 21
+_MOST_LEAVES = 8
+# Targets are searched in batches, so that temporaries of about so many numbers stay in the cache.
+_BATCH_NUMBERS = 1 << 17
 
 Singles: TypeAlias = NDArray[np.float32]
 # Points that include the nearest to a target, and their squared distances.
@@ -202,85 +202,19 @@ def _measured(points: Floats, targets: Floats, n: int, metric: Metric) -> Iterat
         yield near, squares[near]
 
 
-class _KdTree:
-    """A k-d tree that is built and searched a level at a time, for many targets at once.
-
-    Points and targets are columns. The children of node `i` are `2 * i` and `2 * i + 1`.
-    `points[:, leaf]` are a leaf's points, and `places[leaf]` their columns in what was given.
-    The leaves are equally long, and filled up with NaN. Boxes are round the flattened points.
-    """
-
-    def __init__(self, points: Floats, smallest_leaf: int, metric: Metric) -> None:
-        self._metric = metric
-        count = points.shape[1]
-        depth = max(1, count // smallest_leaf).bit_length() - 1
-        places = np.arange(count + -count % (1 << depth))[None]
-        padded = flattened(points, metric).take(places[0], 1, mode="wrap")
-        for _ in range(depth):
-            nodes, size = places.shape
-            sample = padded.take(places[:, :: max(1, size // _SAMPLE)].T, 1)
-            widest = np.ptp(sample, axis=1).argmax(axis=0)
-            keys = padded.take(places + widest[:, None] * places.size)
-            halves = keys.argpartition(size // 2)
-            halves += np.arange(nodes)[:, None] * size
-            places = places.take(halves).reshape(2 * nodes, -1)
-        self.places = places
-        self.points = padded.take(places, 1)
-        self._boxes: list[tuple[Floats, Floats]] = []
-        low, high = self.points.min(axis=2), self.points.max(axis=2)
-        for _ in range(depth):
-            self._boxes.insert(0, (low, high))
-            low = np.minimum(low[:, ::2], low[:, 1::2])
-            high = np.maximum(high[:, ::2], high[:, 1::2])
-        if metric != EUCLIDEAN:
-            self.points = points.take(places, 1, mode="wrap")
-        self.points[:, places >= count] = np.nan
-
-    def leaf_near(self, targets: Floats) -> Places:
-        """For each target, the leaf that is reached by always taking the nearer child."""
-        targets = flattened(targets, self._metric)
-        nodes = np.zeros(targets.shape[1], np.intp)
-        for boxes in self._boxes:
-            nodes *= 2
-            nodes += _gaps(boxes, nodes + 1, targets) < _gaps(boxes, nodes, targets)
-        return nodes
-
-    def leaves_within(self, targets: Floats, squares: Floats, most: float) -> tuple[Places, Places]:
-        """Pairs, by target, of a target and a leaf whose box is within its squared distance.
-
-        A target that has more than the `most` boxes of any level within it has no pair.
-        """
-        if self._metric != EUCLIDEAN:
-            targets = flattened(targets, self._metric)
-            error = _FLATTENING_ERROR * np.abs(targets).sum(axis=0)
-            squares = np.square(np.sqrt(flat_reach(squares, self._metric)) + error)
-        which = np.arange(targets.shape[1])
-        nodes = np.zeros_like(which)
-        for boxes in self._boxes:
-            which, nodes = which.repeat(2), (2 * nodes).repeat(2)
-            nodes[1::2] += 1
-            near = _gaps(boxes, nodes, targets.take(which, 1)) <= squares.take(which)
-            near &= np.bincount(which, near).take(which) <= most
-            which, nodes = which[near], nodes[near]
-        return which, nodes
-
-    def squares(self, leaves: Places, targets: Floats) -> Floats:
-        """A row for each leaf: the squared distances of its points from its target."""
-        found = np.empty((len(leaves), self.places.shape[1]))
-        step = max(1, (1 << 15) // self.points[:, 0].size)  # Temporaries stay in the cache.
-        for start in range(0, len(leaves), step):
-            part = slice(start, start + step)
-            held = self.points.take(leaves[part], 1)
-            found[part] = squared_between(held, targets[:, part, None], self._metric)
-        return found
-
-
-def _gaps(boxes: tuple[Floats, Floats], nodes: Places, targets: Floats) -> Floats:
-    """The squared distance of each target from its node's box."""
-    low, high = boxes
-    offsets = np.minimum(np.maximum(targets, low.take(nodes, 1)), high.take(nodes, 1)) - targets
-    squares: Floats = np.einsum("ij,ij->j", offsets, offsets)
-    return squares
+def _leaves(flat: Floats, smallest_leaf: int) -> Places:
+    """A row of places for each leaf of a k-d tree. To fill the last, they go on past the end."""
+    count = flat.shape[1]
+    depth = max(1, count // smallest_leaf).bit_length() - 1
+    places = np.arange(count + -count % (1 << depth))[None]
+    padded = flat.take(places[0], 1, mode="wrap")
+    for _ in range(depth):
+        nodes, size = places.shape
+        sample = padded.take(places[:, :: max(1, size // _SAMPLE)].T, 1)
+        widest = np.ptp(sample, axis=1).argmax(axis=0)
+        halves = padded.take(places + widest[:, None] * places.size).argpartition(size // 2)
+        places = places.take(halves + np.arange(nodes)[:, None] * size).reshape(2 * nodes, -1)
+    return places
 
 
 def _by_tree(
@@ -288,31 +222,40 @@ def _by_tree(
 ) -> list[int]:
     """Fills in rows of `found` and `distances`, and returns those that it has left.
 
-    Among ties and in many dimensions, boxes rule out too few points.
+    It measures the leaves whose box is in reach. Among ties and in many dimensions, too many are.
     """
-    has = measurable(points, metric)
-    ids, points = ids[has], np.ascontiguousarray(points if has.all() else points[:, has])
-    if not len(ids):
+    if not (has := measurable(points, metric)).any():
         return []
-    n, is_left = found.shape[1], np.ones(len(targets), bool)
-    tree = _KdTree(points, max(_SMALLEST_LEAF, 2 * n), metric)
-    leaf_count, leaf_size = tree.places.shape
-    most = max(_MOST_LEAVES, int(_MOST_OF_LEAVES * leaf_count))
-    step = max(1, _BATCH_NUMBERS // (most * max(leaf_size, 2 * len(points))))
+    ids, points = ids[has], np.ascontiguousarray(points if has.all() else points[:, has])
+    n, is_left, flat = found.shape[1], np.ones(len(targets), bool), flattened(points, metric)
+    places = _leaves(flat, max(_SMALLEST_LEAF, 2 * n, math.isqrt(len(ids)) // 3))
+    held = points.take(places, 1, mode="wrap")
+    boxed = held if flat is points else flat.take(places, 1, mode="wrap")
+    low, high = boxed.min(axis=2)[:, None], boxed.max(axis=2)[:, None]
+    held[:, places >= len(ids)] = np.nan
+    step = max(4, _BATCH_NUMBERS // (len(flat) * max(places.shape)))
     for first in range(0, len(targets), step):
-        batch = np.ascontiguousarray(targets[first : first + step].T)
+        batch = targets[first : first + step].T[..., None]
+        own = flattened(batch, metric)
+        gaps = np.maximum(own, low)
+        np.subtract(np.minimum(gaps, high, out=gaps), own, out=gaps)
+        gaps = np.einsum("ftl,ftl->tl", gaps, gaps)
         # The n-th nearest point of any one leaf bounds the search.
-        nth = min(n, leaf_size) - 1
-        reach = np.partition(tree.squares(tree.leaf_near(batch), batch), nth)[:, nth]
-        reach = np.where(np.isnan(reach), np.inf, reach * ROUNDING_SLACK)
-        rows, leaves = tree.leaves_within(batch, reach, most)
-        squares = tree.squares(leaves, batch.take(rows, 1))
-        pairs, slots = np.divmod(np.flatnonzero(squares <= reach[rows, None]), leaf_size)
-        rows, own = first + rows[pairs], ids[tree.places[leaves[pairs], slots]]
-        far = np.sqrt(squares[pairs, slots])
-        ranks = np.arange(len(rows)) - rows.searchsorted(rows)
-        best, cells = np.lexsort((-own, far, rows))[ranks < n], (rows[ranks < n], ranks[ranks < n])
-        found[cells], distances[cells], is_left[rows] = own[best], far[best], False
+        squares = squared_between(held.take(gaps.argmin(axis=1), 1), batch, metric)
+        reach = np.partition(squares, nth := min(n, places.shape[1]) - 1)[:, nth, None]
+        reach = np.fmin(reach * ROUNDING_SLACK, np.inf)
+        blur = _FLATTENING_ERROR * np.abs(own).sum(axis=0)
+        is_near = gaps <= np.square(np.sqrt(flat_reach(reach, metric)) + blur)
+        is_few = is_near.sum(axis=1, keepdims=True) <= max(_MOST_LEAVES, len(places) // 12)
+        rows, leaves = np.divmod(np.flatnonzero(is_near & is_few), len(places))
+        squares = squared_between(held.take(leaves, 1), batch.take(rows, 1), metric)
+        pairs, slots = np.divmod(np.flatnonzero(squares <= reach[rows]), places.shape[1])
+        rows, near = first + rows[pairs], ids[places[leaves[pairs], slots]]
+        far, ranks = np.sqrt(squares[pairs, slots]), np.arange(len(rows)) - rows.searchsorted(rows)
+        best, cells = np.lexsort((-near, far, rows))[ranks < n], (rows[ranks < n], ranks[ranks < n])
+        found[cells], distances[cells], is_left[rows] = near[best], far[best], False
+        if not is_few.any():  # Nor are the other targets likely to have few.
+            break
     left: list[int] = np.flatnonzero(is_left).tolist()
     return left
 
