@@ -96,6 +96,7 @@ def random_data_set(root, random, fps):
 
 
 @any_store
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_every_step_has_the_frame_and_the_values_of_its_time(memory, tmp_path, monkeypatch, seed):
     random, expected = np.random.default_rng(seed), []
@@ -302,7 +303,7 @@ BOTH, EYE = np.column_stack([ARM, GOAL]), frames_of(0, 5)
 @pytest.mark.parametrize(
     ("data", "state", "world"),
     [
-        ({"observations": {"arm": ARM, "goal": GOAL, "eye": EYE}}, BOTH, None),
+        ({"observations": {"arm": ARM, "goal": GOAL, "eye": EYE, "stamps": GOAL}}, BOTH, None),
         ({"observations": {"arm": ARM, "goal": GOAL, "order": ["go"] * 5}}, BOTH, BOTH),
         ({"observations": {"state": ARM, "goal": GOAL, "eye": EYE[..., 0]}}, ARM, BOTH[:, 2]),
         ({"observations": ARM}, ARM, ARM),

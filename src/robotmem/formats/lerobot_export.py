@@ -49,10 +49,13 @@ _TASKS_AS_INDEX = {
     ],
 }
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
-_MOST_NUMBERS = 1 << 20
+# Of the sample for the quantiles.
+_MOST_ROWS, _MOST_NUMBERS = 20_000, 1 << 20
 _STATE, _WORLD, _IMAGES = "observation.state", "observation.environment_state", "observation.images"
 # The state again, which is written as `_WORLD` if the data set has neither that nor a camera.
 _STAND_IN = f"a copy of {_STATE}"
+# A policy must not learn from the time at which it was shown something.
+_CLOCK = re.compile(r"(stamps?|\btime)$")
 _FRAMES, _PIXELS_A_SIDE = 8, 32
 
 
@@ -108,8 +111,9 @@ def _renamed(episode: Stored) -> Document:
     columns = {name: stored[path] for name, path in paths.items()}
     names |= {name: names[path] for name, path in paths.items()}
 
-    state = [paths[_STATE]] if _STATE in paths else flattened(seen).values()
-    world = [path for path in flattened(seen).values() if path not in state]
+    measured = [path for path in flattened(seen).values() if not _CLOCK.search(path)]
+    state = [paths[_STATE]] if _STATE in paths else measured
+    world = [path for path in measured if path not in state]
     joined = {_STATE: state, _WORLD: world, _STAND_IN: state, "action": flattened(moves).values()}
     for name, sources in joined.items():
         series = {path: stored[path] for path in sources if is_numbers(stored[path])}
@@ -287,10 +291,10 @@ class _Statistics:
         totals = count, mean, np.square(rows - mean).sum(0), least, most
         self._totals, self._steps = _pooled(self._totals, totals), self._steps + steps
         self._samples.append(taken := rows[self._random.random(len(rows)) < self._share])
-        self._held += taken.size
-        if self._held > max(_MOST_NUMBERS, 100 * mean.size):
+        self._held += len(taken)
+        if self._held > np.clip(_MOST_NUMBERS // mean.size, 100, _MOST_ROWS):
             self._samples = [self._random.permutation(np.concatenate(self._samples))[::2].copy()]
-            self._held, self._share = self._samples[0].size, self._share / 2
+            self._held, self._share = len(self._samples[0]), self._share / 2
         return _described(totals, rows, steps)
 
     def overall(self) -> Document:

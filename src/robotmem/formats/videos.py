@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import MissingExtraError, ValidationError
 from robotmem.core.video import (
     DepthScale,
     Legend,
@@ -326,8 +326,10 @@ def pixels_of(file: bytes) -> NDArray[Any]:
 
 
 def _pillow() -> Any:
-    """This module is imported without the [formats] extra too."""
-    return import_module("PIL.Image")
+    try:
+        return import_module("PIL.Image")
+    except ImportError as error:
+        raise MissingExtraError.of("Reading or writing an image file", "formats") from error
 
 
 def write_files(file: BinaryIO, files: Iterable[bytes], fps: float, kind: Any) -> None:
