@@ -177,6 +177,17 @@ def test_a_long_bag_comes_in_parts(memory, tmp_path, monkeypatch):
     assert len(memory.table(context_filter={"$type": "fact"})["id"]) == 3
 
 
+def test_a_topic_that_two_stores_cut_differently_is_read_once(
+    memory, open_memory, new_db, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("robotmem.formats.rosbag.PART_MESSAGES", 4)
+    memory.import_(bag := record(tmp_path / "run", "mcap"), topics=["/joints", "/pose"])
+    (other := open_memory(new_db())).import_(bag, topics=["/joints", "/eye", "/grip"])
+    memory.import_(other.export(tmp_path / "export")["path"])
+    lengths = {topic: len(each["stamps"]) for topic, each in memory.get(1)["data"].items()}
+    assert lengths == dict.fromkeys(["/joints", "/pose", "/eye", "/grip"], COUNT)
+
+
 def change(bag, sql):
     with closing(sqlite3.connect(next(bag.glob("*.db3")))) as db, db:
         db.executescript(sql)

@@ -54,13 +54,8 @@ class Episode(NamedTuple):
     columns: tuple[Column, ...]
     # The stored row of the first column at which its steps begin.
     first: int
-
-
-class _Read(NamedTuple):
-    """The actions come last among the columns. `names` has one for each number, or None."""
-
-    episode: Episode
-    names: list[str | None]
+    # Of each number in a row of `columns`, such as "$data.joints[3] (elbow)". Actions come last.
+    names: list[str]
 
 
 class Episodes:
@@ -82,7 +77,7 @@ class Episodes:
         self._observed = [observed] if isinstance(observed, Field) else list(observed)
         self._fields = [*self._observed, *([acted] if acted else [])]
         self._state: State | None = None
-        self._known: dict[tuple[int, int], _Read] = {}
+        self._known: dict[tuple[int, int], Episode] = {}
         self.all: list[Episode] = []
         self.columns: tuple[Column, ...] = ()
         self.action_shape: Shape = ()
@@ -111,7 +106,7 @@ class Episodes:
                 key: known.get(key) or self._read(reader, episode, order)
                 for key, episode in zip(wanted, episodes, strict=True)
             }
-        everything = [each.episode for each in known.values()]
+        everything = list(known.values())
         columns = _shared_columns(everything if self._is_strict else everything[:1])
         self.all = everything
         self.columns = columns[: len(columns) - bool(self._acted)]
@@ -119,15 +114,7 @@ class Episodes:
         return True
 
     def names(self, episode: int = -1) -> list[str]:
-        """Of each number in a row of that one of `all`, such as "$data.joints[3] (elbow)"."""
-        read = list(self._known.values())[episode]
-        places = [
-            f"{column.name}[{place}]" if column.shape else column.name
-            for column in read.episode.columns
-            for place in range(math.prod(column.shape))
-        ]
-        pairs = zip(places, read.names, strict=True)
-        return [f"{place} ({name})" if name else place for place, name in pairs]
+        return self.all[episode].names
 
     def row(self, observation: Any) -> Floats:
         """A live observation as a row like those of `Episode.observations`."""
@@ -145,28 +132,47 @@ class Episodes:
             )
         return row.clip(-_LARGEST, _LARGEST)
 
-    def _read(self, reader: Reader, stored: StoredEpisode, order: Callable[..., Any]) -> _Read:
-        with refusing_damage(f"memory {stored.id}"):
-            data = outline(next(reader.payloads.heads([stored.id]))[1])
+    def _read(self, reader: Reader, stored: StoredEpisode, order: Callable[..., Any]) -> Episode:
+        memory = stored.parts[0]
+        with refusing_damage(f"memory {memory.id}"):
+            data = outline(next(reader.payloads.heads([memory.id]))[1])
             paths = [
                 (place, keys, ".".join((*field.keys, *keys)))
                 for place, field in enumerate(self._fields)
                 for keys in (_leaves(data, field) if place < len(self._observed) else [()])
             ]
-        found, columns, tracks = stored.tracks(reader, [path for *_, path in paths]), [], []
+        found = stored.tracks(reader, [path for *_, path in paths])
+        columns, tracks, names = [], [], []
         for place, keys, path in paths:
             name, track = ".".join((self._fields[place].name, *keys)), found[path]
             if not (track.length or self._is_strict):
                 empty = (Column(place, keys, name, (0,)),)
-                return _Read(
-                    Episode(stored.id, np.zeros((0, 0)), None, stored.parts[0], empty, 0), []
+                return Episode(memory.id, np.zeros((0, 0)), None, memory, empty, 0, [])
+            columns.append(Column(place, keys, name, shape := _shape(name, track, memory.id)))
+            tracks.append(
+                track := track.ordered(order(path, track.names)) if track.names else track
+            )
+            for number, own in enumerate(track.names or [""] * math.prod(shape)):
+                names.append(name + f"[{number}]" * bool(shape) + f" ({own})" * bool(own))
+        at, series = _in_step(reader, columns, tracks, memory.id)
+        # The Gymnasium wrapper stores NaN for a last observation that is unknown.
+        is_unknown = not self._acted and any(np.isnan(each[-1:]).all() for each in series)
+        series = [each[: len(at) - is_unknown] for each in series]
+        for column, rows in zip(columns, series, strict=True):
+            if self._is_strict and not (is_finite := np.isfinite(rows).all(1)).all():
+                raise ValidationError(
+                    f"{column.name}: expected finite numbers, found NaN or infinity at step "
+                    f"{at[is_finite.argmin()]} of memory {memory.id}. Forget it, or filter it out."
                 )
-            columns.append(Column(place, keys, name, _shape(name, track, stored.id)))
-            tracks.append(track.ordered(order(path, track.names)) if track.names else track)
-        seen = len(tracks) - bool(self._acted)
-        episode = _episode(reader, stored.parts[0], columns, tracks, seen, self._is_strict)
-        names = [n for t in tracks for n in t.names or [None] * math.prod(*t.shapes)]
-        return _Read(episode, names)
+        actions = series.pop() if self._acted else None
+        if actions is not None and (size := float(np.abs(actions).max(initial=0))) > _LARGEST:
+            raise ValidationError(
+                f"{columns[-1].name}: expected numbers of at most {_LARGEST:g}, found {size:g} in "
+                f"memory {memory.id}. Forget it, or filter it out."
+            )
+        observations = np.hstack(series, dtype=np.float64).clip(-_LARGEST, _LARGEST)
+        first = int(at[0]) if len(at) else 0
+        return Episode(memory.id, observations, actions, memory, tuple(columns), first, names)
 
     def _none_found(self, selected: Selected, ids: list[int]) -> ValidationError:
         with refusing_damage():
@@ -190,21 +196,19 @@ def stored_data(
     if keys is None and len(ids) == 1:
         payload = reader.payloads.whole(memory_id)
         return None if payload is None else decode_payload(payload), [], {}
-    paths = {key: key.removeprefix(f"{DATA}.") for key in keys or ()}
-    data, unknown = None, list(paths)
+    if keys is None and sum(len(reader.payloads.lazy(i) or "") for i in ids) > limits.GET_BYTES:
+        raise ValidationError(
+            f"Expected an episode of at most {limits.GET_BYTES >> 30} GiB, found more in "
+            f"memory {memory_id}. Name the series to read with keys, or pass keys=[] for none."
+        )
+    paths, data = {key: key.removeprefix(f"{DATA}.") for key in keys or ()}, None
     with refusing_damage():
         for _, head in reader.payloads.heads(ids if keys is None or keys else ids[:1]):
             own = outline(head)
-            unknown = [key for key in unknown if not only(own, {paths[key]})]
-            own = own if keys is None else only(own, set(paths.values()))
-            if len(ids) == 1:
-                return filled(own, reader.payloads.reading(memory_id, head)), unknown, {}
-            data = _united(data, own)
-        if keys is None and sum(len(reader.payloads.lazy(i) or "") for i in ids) > limits.GET_BYTES:
-            raise ValidationError(
-                f"Expected an episode of at most {limits.GET_BYTES >> 30} GiB, found more in "
-                f"memory {memory_id}. Name the series to read with keys, or pass keys=[] for none."
-            )
+            data = _united(data, own if keys is None else only(own, set(paths.values())))
+        unknown = [key for key, path in paths.items() if not only(data, {path})]
+        if len(ids) == 1:
+            return filled(data, reader.payloads.reading(memory_id)), unknown, {}
     wanted: list[str] = []
     _at_each(wanted.append, data)
     tracks = episode.tracks(reader, wanted, with_times=False) if wanted else {}
@@ -272,48 +276,24 @@ def _shared_columns(episodes: Iterable[Episode]) -> tuple[Column, ...]:
     return next(iter(examples))
 
 
-def _episode(
-    reader: Reader,
-    memory: Memory,
-    columns: list[Column],
-    tracks: list[Track],
-    seen: int,
-    is_strict: bool,
-) -> Episode:
-    """The first `seen` columns are observations, and the steps are those of the first."""
-    lengths = {
-        c.name: t.length for c, t in zip(columns, tracks, strict=True) if t.shares_steps(tracks[0])
-    }
-    # The Gymnasium wrapper stores one more observation than actions, which is NaN if unknown.
+def _in_step(
+    reader: Reader, columns: list[Column], tracks: list[Track], memory_id: int
+) -> tuple[NDArray[np.intp], list[NDArray[Any]]]:
+    """The steps of the first series at which all have a row, and those rows of each."""
+    lead, pairs = tracks[0], list(zip(columns, tracks, strict=True))
+    lengths = {column.name: track.length for column, track in pairs if track.shares_steps(lead)}
+    # The Gymnasium wrapper stores one more observation than actions.
     if max(lengths.values()) > min(lengths.values()) + 1:
         found = ", ".join(f"{n} of {name}" for name, n in lengths.items())
         raise ValidationError(
-            f"Expected series with a row for each step, found {found} in memory {memory.id}."
+            f"Expected series with a row for each step, found {found} in memory {memory_id}."
         )
-    rows = np.array([track.rows_for(tracks[0], np.arange(tracks[0].length)) for track in tracks])
-    at = np.flatnonzero((rows >= 0).all(0))
-    series = [
-        t.points(reader, own[at], math.prod(*t.shapes)) for t, own in zip(tracks, rows, strict=True)
-    ]
-    is_finite = np.array([np.isfinite(each).all(1) for each in series])
+    at = np.flatnonzero(np.min([t.rows_for(lead, np.arange(lead.length)) for t in tracks], 0) >= 0)
+    series = [t.points(reader, t.rows_for(lead, at), math.prod(c.shape)) for c, t in pairs]
     # A joint has no value until its publisher's first message.
-    first = int(is_finite.all(0).argmax()) if tracks[0].names and tracks[0].clock and len(at) else 0
-    steps = len(at) - (seen == len(columns) and any(np.isnan(each[-1:]).all() for each in series))
-    for column, own in zip(columns, is_finite[:, first:steps], strict=True):
-        if is_strict and not own.all():
-            raise ValidationError(
-                f"{column.name}: expected finite numbers, found NaN or infinity at step "
-                f"{at[first + own.argmin()]} of memory {memory.id}. Forget it, or filter it out."
-            )
-    observations = np.hstack([each[first:steps] for each in series[:seen]], dtype=np.float64)
-    actions = series[-1][first:steps] if seen < len(series) else None
-    if actions is not None and (size := float(np.abs(actions).max(initial=0))) > _LARGEST:
-        raise ValidationError(
-            f"{columns[-1].name}: expected numbers of at most {_LARGEST:g}, found {size:g} in "
-            f"memory {memory.id}. Forget it, or filter it out."
-        )
-    clipped, begin = observations.clip(-_LARGEST, _LARGEST), int(at[first]) if len(at) else 0
-    return Episode(memory.id, clipped, actions, memory, tuple(columns), begin)
+    may_begin_late = lead.names and lead.clock and len(at)
+    first = np.isfinite(np.hstack(series)).all(1).argmax() if may_begin_late else 0
+    return at[first:], [each[first:] for each in series]
 
 
 def _numbers(given: Any, column: Column) -> Floats:

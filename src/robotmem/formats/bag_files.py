@@ -85,6 +85,7 @@ class BagFile:
             self.path, self.fault = Path(mkdtemp(dir=scratch), path.name), _CUT
             shutil.copyfile(path, self.path)
             os.truncate(self.path, self._size - spare)
+        self._record = self._ros1_record if self.is_ros1 else self._mcap_record
         self._batches: list[_Batch] = []
         self.end, unreported = 0, self._size
         for position, entries in self._records(magic.end()):
@@ -136,9 +137,6 @@ class BagFile:
             while file.seek(position) < self._size - len(_MCAP) * self._is_mcap:
                 yield position, self._record(file)
                 position = file.tell()
-
-    def _record(self, file: BinaryIO) -> list[_Entry]:
-        return self._ros1_record(file) if self.is_ros1 else self._mcap_record(file)
 
     def _chunk(self, data: bytes, compression: str, checksum: int = 0) -> list[_Entry]:
         entries = []

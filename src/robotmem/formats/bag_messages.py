@@ -108,9 +108,9 @@ class Decoder:
             fields |= {"data": _stacked(list(pictures)), "encoding": list(encodings)}
         elif self.depth_bytes:
             fields["data"] = _stacked(list(map(self._depths, messages)))
-        return (
-            self._by_joint(fields) if self._type == "sensor_msgs/msg/JointState" else (fields, {})
-        )
+        elif self._type == "sensor_msgs/msg/JointState":
+            return self._by_joint(fields)
+        return fields, {}
 
     def _leave_out(self, what: str) -> None:
         self._job.left_out[f"on {self._topic}, {what}"] = None
@@ -148,22 +148,12 @@ class Decoder:
         encoding, yuv = image.encoding, _YUV.get(image.encoding)
         if known := _PIXELS.fullmatch("8UC2" if yuv else encoding):
             colours, bits, typed_bits, kind, count = known.groups()
-            letter, channels = (
-                {"S": "i", "F": "f"}.get(kind, "u"),
-                int(count or len(colours or "1")),
-            )
-            dtype = np.dtype(
-                f"{'<>'[image.is_bigendian > 0]}{letter}{int(bits or typed_bits) // 8}"
-            )
+            letter, size = {"S": "i", "F": "f"}.get(kind, "u"), int(bits or typed_bits) // 8
+            dtype = np.dtype(f"{'>' if image.is_bigendian else '<'}{letter}{size}")
+            channels = int(count or len(colours or "1"))
             with suppress(ValueError):  # Rows may be padded.
-                rows = image.data.reshape(image.height, -1)[
-                    :, : image.width * channels * dtype.itemsize
-                ]
-                pixels = (
-                    np.ascontiguousarray(rows)
-                    .view(dtype)
-                    .reshape(image.height, image.width, channels)
-                )
+                rows = image.data.reshape(image.height, -1)[:, : image.width * channels * size]
+                pixels = rows.view(dtype).reshape(image.height, image.width, channels)
                 if yuv:
                     frame = pyav().VideoFrame.from_ndarray(pixels.take(yuv, 2), format="yuyv422")
                     return frame.to_ndarray(format="rgb24"), "rgb8"
@@ -190,10 +180,8 @@ class Decoder:
     def _by_joint(self, fields: Document) -> tuple[Document, dict[str, list[str]]]:
         """With the names of the columns. Arms and grippers often publish apart on one topic."""
         names: list[list[str]] = fields["name"]
-        lists, joints = (
-            set(map(tuple, names)),
-            {*self._joints, *(n for each in names for n in each)},
-        )
+        lists = set(map(tuple, names))
+        joints = set(self._joints).union(*lists)
         if len(joints) > _MOST_JOINTS or any(len(set(each)) < len(each) for each in lists):
             return fields, {}
         if joints != set(self._joints):

@@ -6,9 +6,9 @@ It is read three times: to find its messages, to know it by its content, and the
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cache, cached_property
 from heapq import merge
 from itertools import chain
 from pathlib import Path
@@ -43,6 +43,7 @@ _LEVELS = {
 }
 _SPLIT = re.compile(r".*_(\d+)(\.bag)?")
 _SPLIT_GAP_NS = 1_000_000_000
+_Gathered = dict[str, list[tuple[int, bytes]]]
 _SUFFIXES = ".bag", ".active", ".mcap", ".db3"
 
 
@@ -54,13 +55,16 @@ def read(job: Job) -> Iterator[Episode]:
         nonlocal done
         job.progress(min(int(done := done + size), total), total)
 
-    with TemporaryDirectory() as folder:
-        files = [_opened(job, path, Path(folder), advance) for path in paths]
-        for bag in [files] if told else _split(files):
-            path = (
-                job.path if told or (len(bag) == len(files) and not bag[0].is_ros1) else bag[0].path
-            )
+    with TemporaryDirectory() as scratch:
+        files = []
+        for path in paths:
             with understood(path, "a ROS bag"):
+                files.append(BagFile(path, Path(scratch), advance))
+            if fault := files[-1].fault.rstrip("."):
+                job.left_out[f"what is damaged or cut off in {path.name} ({fault})"] = None
+        for bag in [files] if told else _split(files):
+            is_all = told or (len(bag) == len(files) and not bag[0].is_ros1)
+            with understood(path := job.path if is_all else bag[0].path, "a ROS bag"):
                 yield from _Bag(job, path, bag, told).episode()
     advance(total)
 
@@ -77,14 +81,6 @@ def _listing(job: Job) -> tuple[list[Path], Document]:
         paths = [inside(job.path, Path(name).name) for name in told["relative_file_paths"]]
     job.left_out.update({f"{p.name}, which is missing": None for p in paths if not p.exists()})
     return [each for each in paths if each.exists()], told
-
-
-def _opened(job: Job, path: Path, folder: Path, advance: Callable[[float], None]) -> BagFile:
-    with understood(path, "a ROS bag"):
-        file = BagFile(path, folder, advance)
-    if file.fault:
-        job.left_out[f"what is damaged or cut off in {path.name} ({file.fault.rstrip('.')})"] = None
-    return file
 
 
 def _split(files: list[BagFile]) -> list[list[BagFile]]:
@@ -106,7 +102,7 @@ class _Bag:
         self._channels = [each for file in files for each in file.channels.values()]
         self._counts: Counter[str] = Counter()
         self._samples: dict[str, bytes] = {}
-        self._fitted: dict[str, Decoder | None] = {}
+        self._decoder = cache(self._fitted)
 
     def episode(self) -> Iterator[Episode]:
         self._require_topics()
@@ -185,27 +181,46 @@ class _Bag:
             told += " `mcap recover`, `rosbag reindex` or `sqlite3 FILE .recover` may save some."
         return ValidationError(f"{self._path}: expected {expected}, found none.{told}")
 
-    def _decoder(self, topic: str) -> Decoder | None:
-        if topic not in self._fitted:
-            channel = next(each for each in self._channels if each.topic == topic)
-            sample, distro = self._samples[topic], self._told.get("ros_distro")
-            self._fitted[topic] = Decoder.fitting(self._job, channel, sample, distro)
-        return self._fitted[topic]
+    def _fitted(self, topic: str) -> Decoder | None:
+        channel = next(each for each in self._channels if each.topic == topic)
+        return Decoder.fitting(
+            self._job, channel, self._samples[topic], self._told.get("ros_distro")
+        )
+
+    def _cut(self, decoders: dict[str, Decoder]) -> Iterator[tuple[_Gathered, bool, bool]]:
+        """The messages of each part, whether it is the last, and whether it ends early."""
+        gathered: _Gathered = defaultdict(list)
+        count = size = depth = 0
+        for channel, stamp, raw in self._messages(decoders):
+            is_full = count >= PART_MESSAGES or size >= PART_BYTES
+            if is_full or depth >= _DEPTH_BYTES:
+                yield gathered, False, not is_full
+                gathered, count, size, depth = defaultdict(list), 0, 0, 0
+            gathered[channel.topic].append((stamp, raw))
+            count, size = count + 1, size + len(raw)
+            depth += decoders[channel.topic].depth_bytes
+        yield gathered, True, False
 
     def _entries(self, decoders: dict[str, Decoder], start: int) -> Iterator[Part | Note]:
-        gathered: dict[str, list[tuple[int, bytes]]] = defaultdict(list)
+        """A part that is the whole bag has the bag's `start`, whichever topics it holds."""
         earlier: Counter[str] = Counter()
-        count = size = depth = 0
         with understood(self._path, "a ROS bag"):
-            for channel, stamp, raw in self._messages(decoders):
-                is_full = count >= PART_MESSAGES or size >= PART_BYTES
-                if is_full or depth >= _DEPTH_BYTES:
-                    yield from self._part(gathered, decoders, earlier, None, not is_full)
-                    count = size = depth = 0
-                gathered[channel.topic].append((stamp, raw))
-                count, size = count + 1, size + len(raw)
-                depth += decoders[channel.topic].depth_bytes
-            yield from self._part(gathered, decoders, earlier, None if earlier else start)
+            for gathered, is_last, ends_early in self._cut(decoders):
+                is_long = bool(earlier) or not is_last
+                at = min(each[0][0] for each in gathered.values()) if is_long else start
+                part = Part(earlier.total(), {}, at // 1000, {}, is_long, ends_early)
+                notes: list[Note] = []
+                for topic in sorted(gathered):
+                    if messages := decoders[topic].messages(gathered[topic]):
+                        part.data[topic], names = decoders[topic].series(messages)
+                        part.names.update({f"{topic}.{key}": names[key] for key in names})
+                    notes += _notes(topic, earlier[topic], messages)
+                    earlier[topic] += len(gathered.pop(topic))
+                del messages
+                yield part
+                for note in sorted(notes, key=lambda note: note.at):
+                    copies = self._copies.get((note.text, str(note.context)), {})
+                    yield note._replace(copies=list(copies.values()))
 
     @cached_property
     def _copies(self) -> dict[tuple[str, str], dict[str, str]]:
@@ -222,34 +237,6 @@ class _Bag:
                 for note in _notes(topic, number, decoder.messages([(stamp, raw)])):
                     copies[note.text, str(note.context)].setdefault(topic, note.name)
         return copies
-
-    def _part(
-        self,
-        gathered: dict[str, list[tuple[int, bytes]]],
-        decoders: dict[str, Decoder],
-        earlier: Counter[str],
-        start: int | None,
-        ends_early: bool = False,
-    ) -> Iterator[Part | Note]:
-        """Empties `gathered`, and adds its messages to the counts of `earlier` ones.
-
-        A part that is the whole bag has the bag's `start`, whichever topics it holds.
-        """
-        data: Document = {}
-        names: Document = {}
-        notes: list[Note] = []
-        first_step, at = earlier.total(), min(each[0][0] for each in gathered.values())
-        for topic in sorted(gathered):
-            if messages := decoders[topic].messages(raws := gathered.pop(topic)):
-                data[topic], columns = decoders[topic].series(messages)
-                names |= {f"{topic}.{field}": each for field, each in columns.items()}
-            notes += _notes(topic, earlier[topic], messages)
-            earlier[topic] += len(raws)
-        at = at if start is None else start
-        yield Part(first_step, data, at // 1000, names, start is None, ends_early)
-        for note in sorted(notes, key=lambda note: note.at):
-            copies = self._copies.get((note.text, str(note.context)), {})
-            yield note._replace(copies=list(copies.values()))
 
     def _messages(self, topics: Any, counts: bool = True) -> Iterator[Any]:
         """Of these topics or of all, in order of time."""

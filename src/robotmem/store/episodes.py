@@ -217,6 +217,7 @@ class StoredEpisode(NamedTuple):
         """Rows without stamps go by `first_step`. What has no row for each step is in each part."""
         part, *later = self.parts[place : place + 2]
         first, size = track.length if track.pieces else 0, series.length
+        alike = (p.id for p in self.parts if _bag(p).get("holds") == _bag(part).get("holds"))
         if not _bag(part):
             start, *stop = ((_first_step(each) or 0) - self.first_step for each in (part, *later))
             size -= stop == [start + size - 1]  # The next part begins with its last observation.
@@ -224,6 +225,8 @@ class StoredEpisode(NamedTuple):
                 if track.pieces and first != start:
                     return
                 first = start
+        elif track.pieces and track.pieces[0].memory_id not in alike:
+            return  # Two stores have cut this topic in their own ways, and one of those will do.
         names = _names(part.metadata, track.path)
         names = names if set(map(math.prod, series.shapes)) == {len(names)} else ()
         known = () if set(names) > set(track.names) else track.names

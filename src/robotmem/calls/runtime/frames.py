@@ -83,9 +83,11 @@ class Frames:
 
     def vectors(self, field: Field, episode_id: int, width: int) -> Vectors | None:
         """Of an episode's series, unless that has been purged. Use it under `repeatable`."""
-        state, found = self._store.read(
-            lambda r: (r.state(), list(tracks_at(r, [episode_id], ".".join(field.keys))))
-        )
+        with self._store.snapshot() as reader:
+            state, found = (
+                reader.state(),
+                list(tracks_at(reader, [episode_id], ".".join(field.keys))),
+            )
         if not (track := found[0][1] if found else None):
             return None
         name = getattr(self.encoder, "name", None)
@@ -93,7 +95,8 @@ class Frames:
         for memory_id, start, size, *_ in track.pieces:
             # Vectors that were saved without the mark are of the colours in the wrong order.
             key = memory_id, f"{width} {name}{' bgr' * track.is_bgr}", field.name
-            saved = self._saved(key) if isinstance(name, str) else {}
+            with self._store.snapshot() as reader:
+                saved = reader.payloads.frame_vectors(*key) if isinstance(name, str) else {}
             for first in range(0, size, _RUN):
                 steps = np.arange(start + first, start + min(first + _RUN, size))
                 if len(data := saved.get(first, b"")) != 4 * width * len(steps):
@@ -106,9 +109,6 @@ class Frames:
                         self._save(state, key, first, data)
                 vectors[steps] = np.frombuffer(data, "<f4").reshape(-1, width)
         return vectors
-
-    def _saved(self, key: tuple[int, str, str]) -> dict[int, bytes]:
-        return self._store.read(lambda reader: reader.payloads.frame_vectors(*key))
 
     def _images(self, state: State, memory_id: int, track: Track, steps: Rows) -> Iterator[Any]:
         """The only place where frames come out of a payload. It ends early after a purge."""
