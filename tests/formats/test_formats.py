@@ -221,6 +221,7 @@ def test_chinese_and_long_texts_get_new_vectors_by_themselves(old_db):
             assert found["id"] == memory_id
 
 
+@pytest.mark.filterwarnings("ignore:No memory has the path")
 def test_the_flags_of_an_episode_that_format_2_relabelled_follow_its_score(kept, old_db):
     change(old_db, """UPDATE memories SET context = '{"success":true}' WHERE id IN (6, 24)""")
     with open_sample(old_db) as memory:
