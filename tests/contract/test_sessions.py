@@ -192,7 +192,7 @@ def test_flags_that_are_not_about_the_whole_episode_stay(open_memory):
 @pytest.mark.parametrize("scores", [(0, 1), (1, 0)])
 def test_the_flags_follow_the_score_that_wins_a_sync(open_memory, db, clock, tmp_path, scores):
     store, other = open_memory(), open_memory(str(tmp_path / "other.db"))
-    session_id, (first, _) = recorded(store, *FLAGGED, own={"success": True})
+    session_id, _ = recorded(store, *FLAGGED, own={"success": True})
     other.sync(db)
     for memory, score in zip((store, other), scores, strict=True):
         clock.advance(days=1)
