@@ -27,7 +27,7 @@ from robotmem.formats.videos import begin_alike, cut
 from robotmem.store.episodes import column_order
 from robotmem.store.sql.reader import Reader
 from robotmem.sync import imported
-from robotmem.sync.imported import FORMER, SHORT, WHOLE, Contents, Videos, derived_uuid
+from robotmem.sync.imported import FORMER, WHOLE, Contents, Videos, derived_uuid
 from robotmem.sync.intake import Intake
 
 _MOST_SHOWN = 3
@@ -187,7 +187,7 @@ class _Records:
         videos, cameras = dict(own.videos), theirs.differences(own.videos)
         if not cameras:
             return videos
-        if theirs.layout != WHOLE or not all(_is_short(c, videos, theirs.videos) for c in cameras):
+        if theirs.layout != WHOLE or not {*cameras} <= own.short | theirs.short:
             return None
         stored, data = self._data(memory.id), episode.data
         if not isinstance(data, dict) or not stored:
@@ -318,9 +318,10 @@ def _was_purged(
     own: Contents, motion: str | None, has_others: bool, purged: list[Contents], reader: Reader
 ) -> bool:
     """Of an episode that the store has no part of. It may have others with equal tables."""
-    videos = imported.unnamed(own.videos)
+    unnamed = own._replace(videos=imported.unnamed(own.videos))
     for each in purged + (imported.purged_parts(reader, motion) if motion else []):
-        if all(_is_repair(videos[c], each.videos[c]) for c in each.differences(videos)):
+        # A repair makes a short video whole, and that is still the purged episode.
+        if {*each.differences(unnamed.videos)} <= each.short ^ unnamed.short:
             return True
     if has_others or purged:
         return False
@@ -329,14 +330,6 @@ def _was_purged(
     is_emptied = session and session.ending and not reader.pruner.has_pruned()
     is_named = reader.is_purged(own._replace(videos={}).uuid)
     return is_named or bool(is_emptied and reader.survey.counts()["purged"])
-
-
-def _is_short(camera: str, *sides: Videos) -> bool:
-    return any(videos[camera][-1].startswith(SHORT) for videos in sides)
-
-
-def _is_repair(ours: list[str], theirs: list[str]) -> bool:
-    return ours[-1].startswith(SHORT) != theirs[-1].startswith(SHORT)
 
 
 def _part(

@@ -1,7 +1,7 @@
 """Other people's formats: which one a path has, and the modules that read and write it.
 
 To add one, write a module with `read(job)`, which yields the `Episode`s of `episodes.py`, and list
-it in `_FORMATS`. To export it too, write `write(choice, folder)` with the help of `exporting.py`,
+it in `_FOLDERS`. To export it too, write `write(choice, folder)` with the help of `exporting.py`,
 and add its name to `ExportFormat` in `core/inputs.py`. Only such modules need [formats].
 
 Private: import `as_video` and `read_video` from `robotmem` itself.
@@ -11,33 +11,18 @@ import re
 import zipfile
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from robotmem.core.errors import MissingExtraError, ValidationError
 
-_ZARR_ENDS = "meta/episode_ends"
-_ZIPPED_ENDS = re.compile(rf"(|.*/){_ZARR_ENDS}/(\.zarray|zarr\.json)")
-
-
-class _Format(NamedTuple):
-    title: str
-    # A folder is of this format if it has a file that fits one of these patterns.
-    files: tuple[str, ...] = ()
-    # The modules with `read` and `write`, if they have not the format's name.
-    reader: str | None = None
-    writer: str | None = None
-
-
-_HDF5 = _Format("An HDF5 file", ("[!.]*.hdf5", "[!.]*.h5"), "demonstrations")
-_FORMATS = {
-    "lerobot": _Format("A LeRobot data set", ("meta/info.json",), writer="lerobot_export"),
-    "zarr": _Format("A zarr replay buffer", (_ZARR_ENDS,)),
-    "minari": _Format(
-        "A Minari data set",
-        ("data/metadata.json", "data/main_data.hdf5", "main_data.hdf5", "0/metadata.json"),
-    ),
-    "rosbag": _Format("A ROS bag", ("metadata.yaml", "*.bag", "*.bag.active", "*.mcap", "*.db3")),
-    **dict.fromkeys(("robomimic", "aloha", "maniskill"), _HDF5),
+_ZIPPED_ENDS = re.compile(r"(|.*/)meta/episode_ends/(\.zarray|zarr\.json)")
+# A folder is of the first format for which it has a file that fits. HDF5 has several layouts.
+_FOLDERS = {
+    "lerobot": ("meta/info.json",),
+    "zarr": ("meta/episode_ends",),
+    "minari": ("data/metadata.json", "data/main_data.hdf5", "main_data.hdf5", "0/metadata.json"),
+    "rosbag": ("metadata.yaml", "*.bag", "*.bag.active", "*.mcap", "*.db3"),
+    "hdf5": ("[!.]*.hdf5", "[!.]*.h5"),
 }
 # What people mistake for one of those, by a file in the folder or by the file's first bytes.
 _OTHER_FOLDERS = {
@@ -58,11 +43,11 @@ _OTHER_FILES = {
 
 
 def reader(name: str) -> Any:
-    return _module(_FORMATS[name].reader or name, _FORMATS[name].title).read
+    return _module(name if name in _FOLDERS else "demonstrations").read
 
 
 def writer(name: str) -> Any:
-    return _module(_FORMATS[name].writer or name, _FORMATS[name].title).write
+    return _module("lerobot_export" if name == "lerobot" else name).write
 
 
 def format_of_file(path: Path, start: bytes) -> str | None:
@@ -76,7 +61,7 @@ def format_of_file(path: Path, start: bytes) -> str | None:
         kind = "NumPy arrays" if path.suffix == ".npz" else f"{len(buffers)} replay buffers"
         raise _refusal(path, f"a zip file of {kind}. Unpack it, and name a data set in it")
     if start.startswith(b"\x89HDF") or path.suffix in (".hdf5", ".h5"):
-        return _layout_of(path)
+        return str(_module("demonstrations").layout_of(path))
     return "rosbag" if path.suffix in (".bag", ".active", ".mcap", ".db3") else None
 
 
@@ -84,9 +69,9 @@ def format_of_folder(folder: Path) -> str:
     def has(patterns: tuple[str, ...]) -> bool:
         return any(any(folder.glob(pattern)) for pattern in patterns)
 
-    for name, each in _FORMATS.items():
-        if has(each.files):
-            return _layout_of(folder) if each is _HDF5 else name
+    for name, patterns in _FOLDERS.items():
+        if has(patterns):
+            return str(_module("demonstrations").layout_of(folder)) if name == "hdf5" else name
     others = (found for found, patterns in _OTHER_FOLDERS.items() if has(patterns))
     raise _refusal(folder, next(others, "a folder that is none of these"))
 
@@ -101,10 +86,6 @@ def zarr_buffers_in(path: Path) -> dict[str, bool]:
         raise _refusal(path, "a zip file that is damaged or cut short") from None
 
 
-def _layout_of(path: Path) -> str:
-    return str(_module(str(_HDF5.reader), _HDF5.title).layout_of(path))
-
-
 def _refusal(path: Path, found: str) -> ValidationError:
     return ValidationError(
         f"Expected at {path} an export file, a ROS bag, or a data set of LeRobot, Minari, "
@@ -112,8 +93,8 @@ def _refusal(path: Path, found: str) -> ValidationError:
     )
 
 
-def _module(name: str, title: str) -> Any:
+def _module(name: str) -> Any:
     try:
         return import_module(f"{__name__}.{name}")
     except ModuleNotFoundError as error:
-        raise MissingExtraError.of(title, "formats") from error
+        raise MissingExtraError.of("A data set or a ROS bag", "formats") from error

@@ -119,13 +119,10 @@ def covering(series: Any, known: Document | None) -> Document:
             "start": least,
             "n": max(int(series.max()) + 1, known["start"] + known["n"]) - least,
         }
-    low, high = {"f": ("-inf", "inf"), "b": (0, 1)}.get(dtype.kind) or _range_of(dtype)
-    bounds = {"low": [str(low)], "high": [str(high)]}
-    return {"type": "Box", "dtype": dtype.name, "shape": shape, **bounds}
-
-
-def _range_of(dtype: Any) -> tuple[int, int]:
-    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else None
+    low, high = {"f": ("-inf", "inf"), "b": (0, 1)}.get(dtype.kind) or (limits.min, limits.max)
+    box = {"type": "Box", "dtype": dtype.name, "shape": shape}
+    return box | {"low": [str(low)], "high": [str(high)]}
 
 
 def _whole(text: str) -> int:

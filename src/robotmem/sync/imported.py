@@ -18,6 +18,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from robotmem.core import sessions
@@ -64,6 +65,10 @@ class Contents(NamedTuple):
     @property
     def latest(self) -> dict[str, str]:
         return {camera: each[-1].removesuffix(FORMER) for camera, each in self.videos.items()}
+
+    @property
+    def short(self) -> set[str]:
+        return {camera for camera, digest in self.latest.items() if digest.startswith(SHORT)}
 
     @property
     def uuid(self) -> str:
@@ -196,7 +201,8 @@ def receive(writer: Writer, incoming: Dossier) -> tuple[Dossier | None, bool]:
     memory = incoming.memory
     writer.lock((memory.session_id or "")[:_TABLES])
     namesake = writer.memory_by_uuid(memory.uuid)
-    if namesake and (_place(namesake) == _place(memory) or not is_imported(namesake)):
+    place = attrgetter("session_id", "metadata")
+    if namesake and (place(namesake) == place(memory) or not is_imported(namesake)):
         return _under(writer, incoming, namesake), False
     theirs = _contents(memory, lambda: incoming.payload)
     parts = stored_parts(writer, theirs.session_id)
@@ -439,10 +445,6 @@ def _from_data(memory: Memory, told: Contents, read: Callable[[], Payload | None
         return told._replace(videos={c: [digest + FORMER] for c, (digest,) in videos.items()})
     except MissingExtraError:
         return told._replace(videos={c: [file_digest(data[c])] for c in told.holds})
-
-
-def _place(memory: Memory) -> tuple[object, ...]:
-    return memory.session_id, memory.metadata
 
 
 def _is_undescribed(*memories: Memory) -> bool:
