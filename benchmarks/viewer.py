@@ -4,7 +4,8 @@
 
 The store comes from alfred_store.py, and a copy of it is viewed. A time runs from the start of the
 navigation to the first frame with the view painted, in a page that has nothing cached.
-docs/viewer.md explains the columns.
+The first three columns are the first visit to a new viewer: on a store without an index, with an
+index that lacks the view's paths, and with one that has them. The last is a second visit.
 """
 
 import argparse

@@ -121,3 +121,8 @@ def page(items: list[Any], offset: int, size: int, total: int) -> dict[str, Any]
         "has_more": offset + size < total,
         "total": total,
     }
+
+
+def last_page_by(offset: int, size: int, total: int) -> int:
+    """`offset`, or that of the last page if the list has become shorter."""
+    return min(offset, max(total - 1, 0) // size * size)

@@ -1,58 +1,81 @@
-"""How often something worked: for each value of a parameter, and on the map for each place."""
+"""How often something worked for each value of a parameter, over all time and of late."""
 
-from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pydantic
 from numpy.typing import NDArray
 
-from robotmem.calls.viewing.browsing import last_page_by, outdated
-from robotmem.calls.viewing.outcomes import Places, Placing, Range, contrast, places
+from robotmem.calls.numbers import GroupedTrials, grouped, groups_of, ranking, trials_of
+from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
-from robotmem.core.errors import NotFoundError
-from robotmem.core.points import point_of
-from robotmem.core.things import is_thing
-from robotmem.search.space import nearest_to_each
-from robotmem.viewer import display, fields
-from robotmem.viewer.drawing import widest_axes
+from robotmem.core.times import DAY
+from robotmem.search.finder import Sightings
+from robotmem.store.contract import repeatable
+from robotmem.viewer import display
 from robotmem.viewer.handles import Handles
+from robotmem.viewer.sessions import SessionPaths
 
 _PAGE = 50
 _MOST_CHARTED = 1000
-_Axis = pydantic.NonNegativeInt
-_NEAREST = 8
-# Each takes a few queries, so a larger map marks only the memories nearest to a click.
-_MOST_MARKED = 1000
+# A parameter with more numbers than this is continuous, and each would have a trial or two.
+_MOST_NUMBERS = 40
+_FEWEST_RANGES, _MOST_RANGES = 4, 20
+_SECOND = 1_000_000
+_UNITS = {"d": DAY, "h": 3600 * _SECOND, "min": 60 * _SECOND, "s": _SECOND}
+
+
+class Range(NamedTuple):
+    least: float
+    median: float
+    greatest: float
 
 
 def evidence(
     store: Handles,
     /,
     *,
-    path: str,
-    by: str | None = None,
-    half_life: str | None = None,
     ranges: Annotated[int, pydantic.Field(ge=0, le=_MOST_CHARTED)] | None = None,
-    context_filter: str | None = None,
     offset: pydantic.NonNegativeInt = 0,
-    collection: str | None = None,
+    **summarizing: str,
 ) -> dict[str, Any]:
-    """A page of the groups, and for a chart all that are numbers, unless they are too many."""
-    asked = inputs.Summarizing.parse(
-        path=path, by=by, half_life=half_life, context_filter=context_filter, collection=collection
+    """A page of the groups, the best supported first. Those that are numbers are also charted.
+
+    With `ranges` of 0, each number is a group.
+    """
+    asked = inputs.Summarizing.parse(**{"by": None, "half_life": None} | summarizing)
+    assert asked.path
+    found = trials = (_episodes if asked.path.in_session else trials_of)(
+        store.reader.runtime, asked
     )
-    found = contrast(store.reader.runtime, asked, ranges)
-    offset = last_page_by(offset, _PAGE, len(found.pairs))
-    numeric = [pair for pair in found.pairs if type(pair[0]["by"]) in (int, float, Range)]
-    items = [_shown(*pair) for pair in found.pairs[offset : offset + _PAGE]]
-    return display.page(items, offset, _PAGE, len(found.pairs)) | {
-        "numbers": len(numeric),
-        "charted": [_shown(*pair) for pair in numeric] if len(numeric) <= _MOST_CHARTED else [],
-        "trials": sum(ever["count"] for ever, _ in found.pairs),
-        **{name: value for name, value in found._asdict().items() if name != "pairs"},
-        "half_life": found.half_life or half_life,
-    }
+    told = {"left_out": trials.left_out, "unknown_paths": trials.unknown_paths}
+    if not len(trials.values):
+        return told
+    if asked.by and ranges != 0:
+        trials = _in_ranges(trials, ranges)
+    is_ranged = trials is not found
+    if asked.path.in_session:
+        trials = _once_each(trials)
+    chosen, half_life = _half_life(trials.at)
+    both = (groups_of(trials, span, False) for span in (None, asked.half_life or half_life))
+    rank = ranking(trials, has_half_life=True)
+    pairs = sorted(zip(*both, strict=True), key=lambda pair: rank(pair[1]), reverse=True)
+    offset = display.last_page_by(offset, _PAGE, len(pairs))
+    numeric = [pair for pair in pairs if type(pair[0]["by"]) in (int, float, Range)]
+    items = [_shown(*pair) for pair in pairs[offset : offset + _PAGE]]
+    return (
+        told
+        | display.page(items, offset, _PAGE, len(pairs))
+        | {
+            "numbers": len(numeric),
+            "charted": [_shown(*pair) for pair in numeric] if len(numeric) <= _MOST_CHARTED else [],
+            "trials": len(trials.values),
+            "is_ranged": is_ranged,
+            "is_share": asked.path.column == "outcome_score"
+            or set(trials.values.tolist()) <= {0, 1},
+            "half_life": summarizing.get("half_life", chosen),
+        }
+    )
 
 
 def _shown(ever: results.Group, lately: results.Group) -> dict[str, Any]:
@@ -67,81 +90,58 @@ def _shown(ever: results.Group, lately: results.Group) -> dict[str, Any]:
     }
 
 
-def dots(
-    store: Handles, /, *, across: _Axis | None = None, up: _Axis | None = None, **placing: Any
-) -> dict[str, Any]:
-    """Two coordinates and three counts of sightings for every memory that `placing` finds."""
-    found = _places(store, placing)
-    if not len(found.ids):
-        return {"count": 0, "unknown_paths": found.unknown_paths}
-    dimension = found.points.shape[1]
-    if across is None or up is None or max(across, up) >= dimension:
-        across, up = widest_axes(found.points)
-    is_few = len(found.ids) <= _MOST_MARKED
-    old = list(outdated(store.reader.runtime, found.ids.tolist())) if is_few else []
-    return {
-        "count": len(found.ids),
-        "outdated": found.ids.searchsorted(old).tolist(),
-        "dimension": dimension,
-        "lengths": found.lengths,
-        "axes": [across, up],
-        "plane": display.encoded(_plane(found.points, across, up).astype("<f8")),
-        "tallies": display.encoded(found.tallies.astype("<u4")),
-        "mark": found.mark,
-        "extent": found.extent,
-        "are_flags": found.are_flags,
-        "unknown_paths": found.unknown_paths,
-    }
+@repeatable
+def _episodes(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
+    """The trials of a session's value. A session counts with or without memories."""
+    assert asked.path
+    trials, by = trials_of(runtime, asked), asked.by or ()
+    with runtime.snapshot() as snapshot:
+        paths = SessionPaths(snapshot, asked.collection or runtime.settings.collection)
+        rows = paths.passing(asked.context_filter)
+        if not all(field.in_session for field in by):
+            return trials._replace(left_out=len(rows) - len(np.unique(trials.sessions)))
+        values, labels = paths.cells(asked.path, rows).numbers(), [paths.cells(f, rows) for f in by]
+        unknown = [p for p in trials.unknown_paths if not (rows and p.startswith("$session."))]
+    keys, at = np.array([row[:2] for row in rows], np.int64).reshape(-1, 2).T
+    return grouped(values, Sightings(keys, keys, at), labels, trials.now, unknown)
 
 
-def nearest(
-    store: Handles,
-    /,
-    *,
-    across: _Axis,
-    up: _Axis,
-    x: pydantic.FiniteFloat,
-    y: pydantic.FiniteFloat,
-    **placing: Any,
-) -> dict[str, Any]:
-    """A click gives two coordinates. The closest dot gives the rest, so that it comes first."""
-    found = _places(store, placing)
-    if not len(found.ids) or max(across, up) >= found.points.shape[1]:
-        return {"memories": []}
-    plane = _plane(found.points, across, up)
-    target = found.points[np.hypot(plane[:, 0] - x, plane[:, 1] - y).argmin()].copy()
-    target[up], target[across] = y, x
-    (ids,), (distances,) = nearest_to_each(found.ids, found.points.T, target[None], _NEAREST, None)
-    shown, newer = [], outdated(store.reader.runtime, ids.tolist())
-    for memory_id, away in zip(ids.tolist(), distances.tolist(), strict=True):
-        row = found.ids.searchsorted(memory_id)
-        place = {"at": plane[row].tolist(), "away": away, "tally": found.tallies[row].tolist()}
-        place["_newer_id"] = newer.get(memory_id)
-        with suppress(NotFoundError):  # It may have been purged this moment.
-            shown.append(display.in_brief(store.reader.get(memory_id, keys=())) | place)
-    return {"target": target.tolist(), "memories": shown}
+def _in_ranges(trials: GroupedTrials, count: int | None) -> GroupedTrials:
+    """Each range has about as many trials. What is no number stays a group of its own."""
+    (names,) = trials.names
+    numeric = [i for i, name in enumerate(names) if type(name) in (int, float)]
+    if len(numeric) <= (count or _MOST_NUMBERS):
+        return trials
+    numeric.sort(key=names.__getitem__)
+    sizes = np.bincount(trials.groups)[numeric]
+    count = count or int(np.clip(np.sqrt(sizes.sum() / 3), _FEWEST_RANGES, _MOST_RANGES))
+    middles = np.cumsum(sizes) - sizes / 2
+    starts = np.flatnonzero(np.diff((middles * count / sizes.sum()).astype(int))) + 1
+    others = sorted(set(range(len(names))) - set(numeric))
+    renamed, group_of = [names[i] for i in others], np.zeros(len(names), np.intp)
+    group_of[others] = np.arange(len(others))
+    for members, at in zip(
+        np.split(np.array(numeric), starts), np.split(middles, starts), strict=True
+    ):
+        group_of[members] = len(renamed)
+        median = members[np.abs(at - (at[0] + at[-1]) / 2).argmin()]
+        renamed.append(Range(names[members[0]], names[median], names[members[-1]]))
+    return trials._replace(groups=group_of.take(trials.groups), names=[renamed])
 
 
-def changes(store: Handles, /, *, memory_id: int | None = None, **scope: Any) -> dict[str, Any]:
-    """Of the things that `observe` follows. One thing also has its `usual` places."""
-    scope |= {"context_filter": {"$id": memory_id}} if memory_id else {}
-    found: list[dict[str, Any]] = [
-        {"id": each["id"], "at": each["at"], "kind": each["kind"], "text": each["after_text"]}
-        | {"place": each["after"].get("place"), "position": point_of(each["after"].get("position"))}
-        for each in store.reader.changes(**scope)["changes"]
-        if is_thing(each["key"])
-    ]
-    points = [(each["position"] + [0, 0])[:3] for each in found if each["position"]]
-    has_places = memory_id and any(each["place"] for each in found)
-    usual = has_places and store.reader.summarize(by="place", over="time", **scope)["groups"]
-    return {"changes": found, "axes": points and widest_axes(points), "usual": usual or []}
+def _once_each(trials: GroupedTrials) -> GroupedTrials:
+    """The latest sighting of each session in each group."""
+    order = np.argsort(-trials.at)
+    pairs = trials.sessions * (trials.groups.max() + 1) + trials.groups
+    kept = order[np.unique(pairs[order], return_index=True)[1]]
+    columns = {name: getattr(trials, name)[kept] for name in ("values", "at", "sessions", "groups")}
+    return trials._replace(**columns)
 
 
-def _places(store: Handles, placing: dict[str, Any]) -> Places:
-    is_outcome = fields.is_outcome(placing.get("success", ""))
-    return places(store.reader.runtime, Placing.parse(**placing | {"is_outcome": is_outcome}))
-
-
-def _plane(points: NDArray[np.float64], across: int, up: int) -> NDArray[np.float64]:
-    """Single numbers lie on a line."""
-    return points[:, [across, up]] * [1, across != up]
+def _half_life(at: NDArray[np.int64]) -> tuple[str, int]:
+    """About the time that a tenth of the trials took of late, whatever a few wrong clocks say."""
+    early, late = np.quantile(at, [0.85, 0.95])
+    span = max(late - early or np.ptp(at) / 10 or DAY, 1000)
+    unit = next((name for name, size in _UNITS.items() if span >= size), "s")
+    amount = float(f"{span / _UNITS[unit]:.1g}")
+    return f"{amount:g}{unit}", round(amount * _UNITS[unit])

@@ -5,14 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
 
-from robotmem.calls.viewing.browsing import sample
 from robotmem.core.documents import Document
 from robotmem.core.points import point_of
 from robotmem.core.records import Memory, Session
 from robotmem.core.values import leaves
+from robotmem.search.finder import Selection
+from robotmem.store.sql.reader import Reader
 from robotmem.viewer import display, drawing
 from robotmem.viewer.handles import Handles
 
+_SAMPLED_NEWEST, _SAMPLED_SESSIONS, _SAMPLED_STEPS = 100, 16, 12
 _MOST_PATHS = 200
 _MOST_EXAMPLES = 20
 _LONGEST_EXAMPLE = 60
@@ -40,7 +42,7 @@ class _Offered(TypedDict):
 
 def offered(store: Handles, /, *, collection: str | None = None) -> _Offered:
     seen: defaultdict[str, list[Any]] = defaultdict(list)
-    sessions, memories = sample(store.reader.runtime, collection)
+    sessions, memories = store.read(lambda r: _sample(r, collection or store.reader.collection))
     for path, value in _values(sessions, memories):
         if value is not None:
             seen[path].append(value)
@@ -70,6 +72,17 @@ def offered(store: Handles, /, *, collection: str | None = None) -> _Offered:
         "shapes": list(map(list, {_shape(found.version.context) for found in memories})),
         "episode": next((m.id for m in memories if m.session_id and m.perception_type), None),
     }
+
+
+def _sample(reader: Reader, collection: str) -> tuple[list[Session], list[Memory]]:
+    """The newest memories, and the first steps of sessions from all over the store's life."""
+    ids = reader.finder(Selection(collection)).newest(_SAMPLED_NEWEST).tolist()
+    rows = reader.survey.session_times(collection, None)
+    keys = [row[0] for row in rows[:: len(rows) // _SAMPLED_SESSIONS + 1]]
+    for key in keys:
+        steps = reader.finder(Selection(collection, None, key)).replay()
+        ids += [step[0] for step in steps[:_SAMPLED_STEPS]]
+    return [session for session, _ in reader.survey.sessions(keys)], reader.memories(ids)
 
 
 def is_outcome(path: str) -> bool:

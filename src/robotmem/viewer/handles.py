@@ -1,4 +1,4 @@
-"""The viewer's two connections to a store."""
+"""The viewer's two connections to a store, and what it keeps of what is slow to read."""
 
 import threading
 from collections import deque
@@ -7,13 +7,15 @@ from typing import Any
 
 from robotmem.api.memory import PathLike, RobotMemory
 from robotmem.calls.audit import audit
-from robotmem.calls.runtime import Runtime
-from robotmem.calls.viewing.browsing import version_of
+from robotmem.calls.runtime import Runtime, only_memory
 from robotmem.core import inputs
 from robotmem.core.errors import EmbeddingError, MissingExtraError, StorageError, warn
+from robotmem.core.payloads import decode_payload
 from robotmem.core.series import DATA
 from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.search.finder import Selection
+from robotmem.store.contract import repeatable
+from robotmem.viewer import display
 from robotmem.viewer.recordings import Recording
 
 _MOST_CANCELLED = 1000
@@ -47,7 +49,7 @@ class Handles:
         except EmbeddingError:
             model, self.has_other_model = None, True
             self.reader = _Handle(db, collection=collection, embedder=None, read_only=True)
-        self.read_only = read_only
+        self.read, self.read_only = self.reader.runtime.store.read, read_only
         # The tickets of edits that the page has called off.
         self.cancelled: deque[str] = deque(maxlen=_MOST_CANCELLED)
         self._editor = None if read_only else _Handle(db, embedder=model, index=False)
@@ -58,21 +60,30 @@ class Handles:
             raise StorageError("This viewer is read-only. To edit, start it without --read-only.")
         return self._editor
 
+    def brief(self, memory_id: int) -> dict[str, Any]:
+        return display.in_brief(self.reader.get(memory_id, keys=()))
+
+    def data(self, memory_id: int) -> Any:
+        """Of one memory. `get` would give that of its whole episode, which may be gigabytes."""
+        payload = self.read(lambda reader: reader.payloads.whole(memory_id))
+        return payload and decode_payload(payload)
+
+    @repeatable
     def recording(self, memory_id: int) -> Recording:
-        """Those played last are kept, so that scrubbing need not read them again."""
-        runtime = self.reader.runtime
-        return self._kept(memory_id, runtime.store.read(lambda r: version_of(r, memory_id)))
+        """It is kept for scrubbing until its data may have changed, as by an import or a purge."""
+        with self.reader.runtime.store.snapshot() as reader:
+            memory = only_memory(reader.memories(ids := [memory_id]), memory_id)
+            parts = reader.payloads.in_sessions_with(ids), reader.payloads.having(ids)
+        return self._kept(memory_id, repr((memory.uuid, memory.metadata, parts)))
 
-    def _recording(self, memory_id: int, _version: object) -> Recording:
-        store = self.reader.runtime.store
-        return store.read(lambda reader: Recording(store, reader, memory_id))
+    def _recording(self, memory_id: int, _version: str) -> Recording:
+        return self.read(lambda reader: Recording(self.reader.runtime.store, reader, memory_id))
 
-    def audit(self, collection: str | None, path: str) -> dict[int, dict[str, Any]]:
+    def audit(self, collection: str, path: str) -> dict[int, dict[str, Any]]:
         """Its rows by id. It takes seconds, so it is kept until an episode comes or goes."""
-        name = collection or self.reader.collection
-        ids = self.reader.runtime.store.read(lambda r: r.finder(Selection(name)).with_data())
+        ids = self.read(lambda reader: reader.finder(Selection(collection)).with_data())
         with self._auditing:
-            return self._audits(name, path, ids.tobytes())
+            return self._audits(collection, path, ids.tobytes())
 
     def _audit(self, collection: str, path: str, _ids: bytes) -> dict[int, dict[str, Any]]:
         asked = inputs.Auditing.parse(path=f"{DATA}.{path}", collection=collection)

@@ -1,8 +1,4 @@
-"""The calls that find, show and correct memories.
-
-A correction may come from a page that is old. `seen` is what the page showed, and `ticket` is a
-name by which it can call the edit off.
-"""
+"""The calls that find and show memories, and that tell when the store has changed."""
 
 import re
 from typing import Annotated, Any
@@ -10,19 +6,19 @@ from typing import Annotated, Any
 from pydantic import PositiveInt, StringConstraints
 
 from robotmem.calls.lookup import forgotten_counts
-from robotmem.calls.viewing import browsing, editing
-from robotmem.core import inputs, results
+from robotmem.calls.outdating import newer_than
+from robotmem.calls.runtime import only_memory
 from robotmem.core.annotation import CATEGORIES
+from robotmem.core.clocks import latest_believed
 from robotmem.core.text import terms
-from robotmem.viewer import display
+from robotmem.store.sql.reader import Reader
+from robotmem.viewer import display, edits
 from robotmem.viewer.handles import Handles
 from robotmem.viewer.perceptions import previews
 
 _PAGE = 50
 _VERSIONS = 20
-_EDITED = ("content", "context", "category", "tags", "reason")
-_Ticket = Annotated[str, StringConstraints(max_length=100)]
-_UNSEEN = editing.Seen()
+_Mark = Annotated[str, StringConstraints(pattern=r"^\d{1,18}:\d{1,18}(,\d{1,18})*$")]
 
 
 def overview(store: Handles, /) -> dict[str, Any]:
@@ -40,13 +36,20 @@ def overview(store: Handles, /) -> dict[str, Any]:
 
 
 def mark(store: Handles, /) -> str:
-    return browsing.mark(store.reader.runtime)
+    """Now, for `changed`."""
+    return store.read(lambda reader: f"{reader.state().generation}:{reader.cursor()}")
 
 
-def changed(
-    store: Handles, /, *, since: Annotated[str, StringConstraints(pattern=browsing.MARK_PATTERN)]
-) -> bool:
-    return browsing.has_changed(store.reader.runtime, since)
+def changed(store: Handles, /, *, since: _Mark) -> bool:
+    """Cheap enough to ask every second. A recall by another process is no change."""
+    generation, _, cursor = since.partition(":")
+
+    def read(reader: Reader) -> bool:
+        if reader.state().generation != int(generation):  # A prune, or a backup restored.
+            return True
+        return reader.survey.has_news(cursor if "," in cursor else int(cursor))
+
+    return store.read(read)
 
 
 def search(
@@ -55,8 +58,8 @@ def search(
     *,
     query: str = "",
     n: int = 20,
-    context_filter: str | None = None,
     min_confidence: float = 0.0,
+    context_filter: str | None = None,
     since: str | None = None,
     until: str | None = None,
     collection: str | None = None,
@@ -64,8 +67,8 @@ def search(
     found = store.reader.recall(
         query.strip() or "*",
         n,
-        context_filter=context_filter,
         min_confidence=min_confidence,
+        context_filter=context_filter,
         since=since,
         until=until,
         collection=collection,
@@ -81,31 +84,40 @@ def search(
 def whole(
     store: Handles, /, *, memory_id: int, versions: PositiveInt = _VERSIONS
 ) -> dict[str, Any]:
-    memory = store.reader.get(memory_id, keys=())
-    parts: dict[str, Any] = {name: value for name, value in memory.items() if name in _EDITED}
-    history, told = store.reader.history(memory_id), browsing.story(store.reader.runtime, memory_id)
-    data = browsing.own_data(store.reader.runtime, memory_id)
-    return display.in_full(memory) | {
-        "version": for_editing(parts | {"confidence": memory["original_confidence"]}),
-        "categories": list(CATEGORIES),
-        "metadata": display.rows(memory["metadata"]),
-        "data": previews(data, memory["metadata"], memory["context"]),
-        "can_play": data is not None and bool(store.recording(memory_id).series),
-        # With the one before, against which the first shows its changes.
-        "history": [display.in_full(entry) for entry in history[-versions - 1 :]],
-        "earlier_versions": max(len(history) - versions, 0),
-        "newer": list(map(display.in_brief, told.newer)),
-        "older": list(map(display.in_brief, told.older)),
-        "sightings": [(seen.at // 1000, *seen[1:]) for seen in told.sightings],
-    }
+    view, history = store.reader.get(memory_id, keys=()), store.reader.history(memory_id)
+    data, now = store.data(memory_id), store.reader.runtime.now()
 
+    def story(reader: Reader) -> dict[str, Any]:
+        """When it was seen, what has outdated it, and what it has outdated."""
+        memory = only_memory(reader.memories([memory_id]), memory_id)
+        horizon, told = latest_believed(now), map(reader.memory_by_uuid, memory.version.replaces)
+        rivals = reader.memories(list(reader.claims.with_rivals(memory_id, horizon)))
+        chains = newer_than(reader, [*filter(None, told), *rivals], horizon)
+        return {
+            "version": edits.editable(memory),
+            "newer": [later.id for later in chains.get(memory_id, [])],
+            "older": [i for i, chain in chains.items() if memory_id in (f.id for f in chain)],
+            "sightings": [
+                (at // 1000, session_id, score, value == memory.version.value)
+                for at, session_id, score, value in reader.survey.sightings_of(memory_id)
+            ],
+        }
 
-def for_editing(parts: dict[str, Any]) -> dict[str, Any]:
-    """As a dialog shows them, and an edit sends them back as `seen`."""
-    return {
-        part: display.as_text(value, indent=2) if part == "context" else value
-        for part, value in parts.items()
-    }
+    told = store.read(story)
+    return (
+        display.in_full(view)
+        | told
+        | {
+            **{side: [store.brief(i) for i in told[side]] for side in ("newer", "older")},
+            "categories": list(CATEGORIES),
+            "metadata": display.rows(view["metadata"]),
+            "data": previews(data, view["metadata"], view["context"]),
+            "can_play": data is not None and bool(store.recording(memory_id).series),
+            # With the one before, against which the first shows its changes.
+            "history": [display.in_full(entry) for entry in history[-versions - 1 :]],
+            "earlier_versions": max(len(history) - versions, 0),
+        }
+    )
 
 
 def forgotten(
@@ -113,42 +125,6 @@ def forgotten(
 ) -> dict[str, Any]:
     counts = forgotten_counts(store.reader.runtime)
     total = counts.get(collection or store.reader.collection, 0)
-    offset = browsing.last_page_by(offset, _PAGE, total)
+    offset = display.last_page_by(offset, _PAGE, total)
     found = store.reader.forgotten(_PAGE, offset=offset, collection=collection)
     return display.page(list(map(display.in_brief, found)), offset, _PAGE, total)
-
-
-def update(
-    store: Handles,
-    /,
-    *,
-    memory_id: int,
-    seen: editing.Seen = _UNSEEN,
-    ticket: _Ticket | None = None,
-    **parts: Any,
-) -> editing.Amended:
-    edits, runtime = editing.Parts.parse(**parts), store.editor.runtime
-    checked = inputs.memory_id(memory_id)
-    return editing.amend(runtime, checked, edits, seen, lambda: ticket in store.cancelled)
-
-
-def forget(
-    store: Handles,
-    /,
-    *,
-    memory_id: int,
-    reason: str,
-    seen: editing.Seen = _UNSEEN,
-    ticket: _Ticket | None = None,
-) -> results.Forgotten:
-    asked = inputs.Forgetting.parse(memory_id=memory_id, reason=reason)
-    return editing.forget(store.editor.runtime, asked, seen, lambda: ticket in store.cancelled)
-
-
-def restore(store: Handles, /, *, memory_id: int, seen: editing.Seen = _UNSEEN) -> results.Restored:
-    return editing.restore(store.editor.runtime, inputs.memory_id(memory_id), seen)
-
-
-def cancel(store: Handles, /, *, ticket: _Ticket) -> None:
-    """The edit's own answer says whether this came in time."""
-    store.cancelled.append(ticket)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from robotmem.calls.viewing.browsing import own_data
 from robotmem.core.documents import Document
 from robotmem.core.errors import NotFoundError, RobotMemError
 from robotmem.core.series import is_image
@@ -38,7 +37,7 @@ def previews(
 
 
 def array(store: Handles, /, *, memory_id: int, path: str, **chosen: str) -> dict[str, Any]:
-    memory, data = store.reader.get(memory_id, keys=()), own_data(store.reader.runtime, memory_id)
+    memory, data = store.reader.get(memory_id, keys=()), store.data(memory_id)
     part = parts_of(data, memory["metadata"], memory["context"]).get(path)
     if part is None or not part.is_numbers:
         raise NotFoundError(f"path: expected an array of memory {memory_id}, found {path!r}.")

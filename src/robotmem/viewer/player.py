@@ -1,6 +1,7 @@
 """The player's calls: an episode's series at a time, and the stretches like one of its own."""
 
 import math
+import re
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from robotmem.viewer.perceptions import text_of
 from robotmem.viewer.recordings import Played
 
 _SHOWN_AT_FIRST = 4
+_STAMP = re.compile(r"\.(header\.|_?stamps$)")
 _MOST_SERIES = 500
 _MOST_MOMENTS = 20_000
 _LONGEST_ROW = 2000
@@ -31,13 +33,17 @@ def outline(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
     places = [path for path in curves if drawing.points_in(series[path].sample) is not None]
     places.sort(key=lambda path: (_rank(series[path]), drawing.unlikeliness(path)))
     others = [p for p in curves if not _rank(series[p])[1]] or paths[len(cameras) :]
+    if recording.is_stamped:  # One of each topic, so that a slow one is in sight too.
+        own = [p for p in paths[len(cameras) :] if not _STAMP.search(p)]
+        topics = {series[p].track.clock: p for p in reversed(cameras + own)}
+        others = [p for p in own if p in topics.values()]
     times = np.unique(np.concatenate([[0], *(each.at for each in series.values())]))
     moments = np.union1d(times[:: len(times) // _MOST_MOMENTS + 1], times[-1])
     rate = main and main.rate
     if main and main.times is not None and not rate and (span := np.ptp(main.times)):
         rate = round(1e9 * (main.length - 1) / span, 3)
     return {
-        "memory": display.in_brief(store.reader.get(recording.memory.id, keys=())),
+        "memory": store.brief(recording.memory.id),
         "parts": recording.ids,
         "tracks": [_told(path, series[path]) for path in paths],
         "shown": cameras[:_SHOWN_AT_FIRST] + others[:_SHOWN_AT_FIRST],
@@ -146,14 +152,14 @@ def similar(
 def _stretch(
     store: Handles, path: str, first: int, memory_id: int, rows: slice, distance: float | None
 ) -> dict[str, Any]:
-    record, recording = store.reader.get(memory_id, keys=()), store.recording(memory_id)
+    record, recording = store.brief(memory_id), store.recording(memory_id)
     session = record["session_id"] and store.reader.get_session(record["session_id"])
     cameras = [name for name, each in recording.series.items() if each.kind == "camera"]
     one = recording.found.get(path)
     at, names = (one.at[rows], one.track.names) if one else (np.arange(rows.start, rows.stop), ())
     has_curves = one and one.kind == "curves"
     return {
-        "memory": display.in_brief(record),
+        "memory": record,
         "session": session and display.in_brief(session),
         "distance": distance,
         "start": at[0].item(),

@@ -14,7 +14,7 @@ from robotmem.viewer.handles import Handles
 # Linux takes no argument over 128 KiB.
 _MOST_NAMED = 2000
 _SUCCEEDED = {"$session.outcome_score": {"$gte": PASS_MARK}}
-_KEPT = {
+_KEPT: dict[str, dict[str, Any]] = {
     "successes": _SUCCEEDED,
     "unfailed": {"$or": [_SUCCEEDED, {"$session.outcome_score": None}]},
 }
@@ -50,12 +50,12 @@ def command(
     columns: str | None = None,
     fps: str | None = None,
     collection: str | None = None,
-    **narrowing: str,
+    **narrowing: Any,
 ) -> str:
     """For a POSIX shell. A narrowed list is named by its ids: no filter can say all that it may."""
-    wanted: dict[str, Any] = dict(_KEPT[keep])
+    wanted = dict(_KEPT[keep])
     if narrowing:
-        ids = sessions.order(store, collection=collection, **narrowing)
+        ids = sessions.sessions(store, with_order=True, collection=collection, **narrowing)["order"]
         if len(ids) > _MOST_NAMED:
             raise ValidationError(
                 f"One command can name {_MOST_NAMED:,} episodes, and {len(ids):,} pass the filters."

@@ -25,13 +25,22 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from robotmem.api.memory import PathLike
-from robotmem.calls.viewing.editing import ConflictError
 from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.inputs import explained
 from robotmem.core.sessions import PASS_MARK
 from robotmem.embedding import EmbedderChoice
-from robotmem.viewer import evidence, fields, memories, perceptions, player, review, sessions
+from robotmem.viewer import (
+    edits,
+    evidence,
+    fields,
+    maps,
+    memories,
+    perceptions,
+    player,
+    review,
+    sessions,
+)
 from robotmem.viewer.handles import Handles
 
 _LOOPBACK = "127.0.0.1"
@@ -50,10 +59,9 @@ _READS: dict[str, _Call] = {
     "forgotten": memories.forgotten,
     "fields": fields.offered,
     "sessions": sessions.sessions,
-    "order": sessions.order,
     "verdict": review.verdict,
     "command": review.command,
-    "changes": evidence.changes,
+    "changes": maps.changes,
     "evidence": evidence.evidence,
     "replay": sessions.replay,
     "route": sessions.route,
@@ -63,15 +71,15 @@ _READS: dict[str, _Call] = {
     "rows": player.rows,
     "frame": player.frame,
     "similar": player.similar,
-    "dots": evidence.dots,
-    "nearest": evidence.nearest,
+    "dots": maps.dots,
+    "nearest": maps.nearest,
 }
 _EDITS: dict[str, _Call] = {
-    "update": memories.update,
-    "forget": memories.forget,
-    "restore": memories.restore,
+    "update": edits.update,
+    "forget": edits.forget,
+    "restore": edits.restore,
     "relabel": review.relabel,
-    "cancel": memories.cancel,
+    "cancel": edits.cancel,
 }
 # Any port, so that an SSH tunnel from another one works.
 _LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -194,9 +202,8 @@ def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
             return await run_in_threadpool(answer, arguments)
         except pydantic.ValidationError as error:
             return _json({"error": str(explained(error)).removeprefix(": ")}, 400)
-        except ConflictError as error:
-            theirs = memories.for_editing(error.theirs)
-            return _json({"error": str(error), "conflicts": theirs}, 409)
+        except edits.ConflictError as error:
+            return _json({"error": str(error), "conflicts": error.theirs}, 409)
         except RobotMemError as error:
             status = next((n for kind, n in _STATUSES.items() if isinstance(error, kind)), 503)
             return _json({"error": str(error)}, status)

@@ -2,7 +2,7 @@
 
 // The page's names for the server's arguments. `path` is a figure's, except in Evidence.
 const LABELS = {
-  by: "Against", category: "Category", charted: "Chart", collection: "Collection", confidence: "Confidence", content: "Text",
+  by: "Against", category: "Category", chart: "Chart", collection: "Collection", confidence: "Confidence", content: "Text",
   context: "Context", context_filter: "Filter", field: "Place", half_life: "Half-life", insight: "Text", labels: "Labels",
   memory_id: "Memory", min_confidence: "Confidence", motion: "Selection", order_by: "Sort by", outcome_score: "Outcome",
   query: "Query", reason: "Reason", session_id: "Episode", since: "From", success: "Colour", tags: "Tags", until: "To",

@@ -63,13 +63,13 @@ export function paintThings(pen, x, y, things) {
     if (isGone) crossOut(pen, a, b);
     else disc(pen, a, b, 5, colour(isNew ? "failure" : "success"));
   }
-  const taken = [];
+  const taken = seen.map(({ a, b }) => [a - 4, a + 4, b]);
   Object.assign(pen, { textAlign: "left", textBaseline: "middle", fillStyle: colour("text") });
   for (const { a, b, name } of seen.sort((one, other) => other.isNew - one.isNew)) {
     const text = visible(name);
     const { width } = pen.measureText(text);
     const isFree = ([left, middle]) => left >= x.from && left + width <= x.to
-      && taken.every(([from, to, row]) => left > to || left + width < from || Math.abs(middle - row) > 12);
+      && taken.every(([from, to, row]) => left > to || left + width < from || Math.abs(middle - row) > 11);
     const side = [[a + 9, b], [a - 9 - width, b], [a - width / 2, b - 14], [a - width / 2, b + 14]].find(isFree);
     if (!side) continue;
     taken.push([side[0], side[0] + width, side[1]]);

@@ -39,7 +39,7 @@ export function stepper({ session_id, collection }, list, signal) {
   const asked = { ...listed(list), collection };
   const name = JSON.stringify(asked);
   const order = kept?.name === name && kept.ids.includes(session_id) ? Promise.resolve(kept.ids)
-    : read("order", asked).then((ids) => (kept = { name, ids }).ids, () => []);
+    : read("sessions", { ...asked, with_order: true, span: 1 }).then(({ order: ids }) => (kept = { name, ids }).ids, () => []);
   const step = (by) => async () => {
     const [ids] = await Promise.all([order, saving]);
     const id = ids[ids.indexOf(session_id) + by];

@@ -36,7 +36,7 @@ export default async function memoryView({ params, collection, store }) {
         memory.newer.length > 0 && section("What outdates it", h("ol.newer", memory.newer.map((later) => h("li", card(later))))),
         memory.older.length > 0 && section("What it replaces", h("ol.newer", memory.older.map((earlier) => h("li", card(earlier))))),
         section("Context", memory.context.length ? table(memory.context, "") : h("p.hint", "None.")),
-        memory.sightings.length > 1 && sightingsPanel(memory.sightings, params),
+        !trail && memory.sightings.length > 1 && sightingsPanel(memory.sightings, params),
         memory.can_play &&
           h("p", h("a.button", { href: link("session", { id: memory.session_id, play: memory.id }) }, "Play the series")),
         arrays.map((array) => arrayFigure(memory.id, array)),

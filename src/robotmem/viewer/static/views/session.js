@@ -47,8 +47,8 @@ export default async function replayView({ params, collection, store }) {
     const lead = [when(memory, session), canPlay && h("a", { href: link("session", { id: session_id, play: memory.id }) }, "play")];
     const shown = card(memory, { lead, dated: false, rounding });
     if (memory.gone.length) shown.lastChild.before(h("div.gone", chips(memory.gone.map((path) => [path, "is gone"]))));
-    return h("li", { onpointerenter: point, onfocusin: point }, h("span.step", page.offset + i + 1), shown);
-  });
+    return h("li", { id: `step-${page.offset + i}`, onpointerenter: point, onfocusin: point }, h("span.step", page.offset + i + 1), shown);
+  }).filter((_, i) => !played?.parts?.slice(1).includes(items[i].id));
   const isUndated = Date.parse(session.started_at) === 0;
   const name = episodeName(session) ?? (isUndated ? `Episode ${session_id.slice(0, 8)}` : `Episode of ${moment(session.started_at)}`);
   const [score, context] = [h("span"), h("section.panel")];
@@ -87,7 +87,7 @@ export default async function replayView({ params, collection, store }) {
 const unplayable = (memory) => notice(memoryLink(memory.id, `Memory #${memory.id}`), " has no series to play.");
 
 /** Of all steps, on whichever page they are. A click leads to the nearest. */
-function routePanel(session_id, { offset, page_size }) {
+function routePanel(session_id, { page_size }) {
   const choices = choicesOf("steps");
   const [body, actions] = [h("div"), h("div.actions.small")];
   const element = h("section.panel.pinned.wayfinder", h("header", h("h2", "Route"), actions), body);
@@ -97,7 +97,7 @@ function routePanel(session_id, { offset, page_size }) {
     load();
   }
   function onpick(step) {
-    const item = document.querySelector(".timeline")?.children[step - offset];
+    const item = document.getElementById(`step-${step}`);
     if (item) item.querySelector("a").focus();
     else go(changed({ offset: step - (step % page_size) || null }));
   }

@@ -62,7 +62,8 @@ export async function thingsMap({ changes, axes }, scope, params) {
     fill(count, memories.length < MOST_THINGS ? counted(things.length, "thing") : `The ${whole(MOST_THINGS)} things seen last`);
     fill(places, byPlace(things));
     slider.ariaValueText = fill(readout, h("b", moment(at)), isNow && " and since").textContent;
-    fill(news, changed.slice(0, 3).map(({ text }) => text).join(" · "), changed.length > 3 && ` · and ${whole(changed.length - 3)} more`);
+    fill(news, changed.slice(0, 3).map(({ kind, text, place: to, id }) =>
+      (to || kind === "gone" ? text : `${things.find((thing) => thing.id === id)?.name ?? "Something"} ${kind}`)).join(" · "), changed.length > 3 && ` · and ${whole(changed.length - 3)} more`);
   });
   const slider = h("input", {
     type: "range", min: 0, max: times.length - 1, value: place, "aria-label": "Time", title: "Each step is a change",

@@ -1,25 +1,30 @@
 """Edits by a person, who saw the memory some time ago and may think better of them.
 
-What was seen is compared inside the transaction, so no writer can come between check and write.
+`seen` is what the page showed. It is compared inside the transaction, so no writer can come between
+check and write. `ticket` is a name by which the page can call the edit off.
 """
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypedDict
+from typing import Annotated, Any
+
+from pydantic import StringConstraints
 
 from robotmem.calls import forget as forgetting
-from robotmem.calls import update
-from robotmem.calls.runtime import Runtime
+from robotmem.calls.update import locked_for_update, rewrite
 from robotmem.core import inputs, results
 from robotmem.core.errors import RobotMemError
 from robotmem.core.kinds import Json, Text
 from robotmem.core.labels import revised
 from robotmem.core.records import Memory, Version, shown
 from robotmem.store.sql.writer import Writer
+from robotmem.viewer import display
+from robotmem.viewer.handles import Handles
 
 _PARTS = ("content", "context", "category", "tags", "confidence")
+_Ticket = Annotated[str | None, StringConstraints(max_length=100)]
 
 
 class Parts(inputs.Labels):
@@ -40,10 +45,7 @@ class Seen(inputs.Input):
     reason: str | None = None
 
 
-class Amended(TypedDict):
-    saved: list[str]
-    # What another writer has changed since it was seen, and stays so.
-    kept: list[str]
+_UNSEEN = Seen()
 
 
 class ConflictError(RobotMemError):
@@ -54,22 +56,23 @@ class ConflictError(RobotMemError):
         self.theirs = theirs
 
 
-def amend(
-    runtime: Runtime, memory_id: int, edits: Parts, seen: Seen, is_called_off: Callable[[], bool]
-) -> Amended:
-    """Changes the parts in `edits`, unless another writer has given one of them another value."""
+def update(
+    store: Handles, /, *, memory_id: int, seen: Seen = _UNSEEN, ticket: _Ticket = None, **parts: Any
+) -> dict[str, list[str]]:
+    """`kept` names the parts that another writer has changed since they were seen."""
+    edits, runtime = Parts.parse(**parts), store.editor.runtime
     now = runtime.now()
     encoder, vectors = runtime.encode([edits.content] if edits.content else [])
 
-    def write(writer: Writer) -> Amended:
-        memory = update.locked_for_update(writer, memory_id)
+    def write(writer: Writer) -> dict[str, list[str]]:
+        memory = locked_for_update(writer, inputs.memory_id(memory_id))
         saved, moved = _differing(memory, edits), _differing(memory, seen)
-        _go_ahead(memory, [part for part in moved if part in saved], is_called_off)
+        _go_ahead(memory, [part for part in moved if part in saved], ticket in store.cancelled)
         version = _amended(memory, edits, saved)
         # What is inferred in place of a category may be the same one.
         saved = [p for p in saved if p != "category" or version.category != memory.version.category]
         if saved:
-            update.rewrite(writer, memory, version, now)
+            rewrite(writer, memory, version, now)
             if "content" in saved:
                 if encoder:
                     encoder.claim(writer)
@@ -80,24 +83,35 @@ def amend(
 
 
 def forget(
-    runtime: Runtime, asked: inputs.Forgetting, seen: Seen, is_called_off: Callable[[], bool]
+    store: Handles, /, *, seen: Seen = _UNSEEN, ticket: _Ticket = None, **asked: Any
 ) -> results.Forgotten:
     """What has been corrected since may no longer be wrong."""
     return forgetting.forget(
-        runtime, asked, lambda m: _go_ahead(m, _differing(m, seen), is_called_off)
+        store.editor.runtime,
+        inputs.Forgetting.parse(**asked),
+        lambda memory: _go_ahead(memory, _differing(memory, seen), ticket in store.cancelled),
     )
 
 
-def restore(runtime: Runtime, memory_id: int, seen: Seen) -> results.Restored:
-    return forgetting.restore(runtime, memory_id, lambda m: _go_ahead(m, _differing(m, seen)))
+def restore(store: Handles, /, *, memory_id: int, seen: Seen = _UNSEEN) -> results.Restored:
+    runtime, checked = store.editor.runtime, inputs.memory_id(memory_id)
+    return forgetting.restore(runtime, checked, lambda m: _go_ahead(m, _differing(m, seen)))
 
 
-def _go_ahead(
-    memory: Memory, conflicts: Iterable[str], is_called_off: Callable[[], bool] = lambda: False
-) -> None:
-    if is_called_off():
+def cancel(store: Handles, /, *, ticket: _Ticket) -> None:
+    """The edit's own answer says whether this came in time."""
+    store.cancelled.append(ticket or "")
+
+
+def editable(memory: Memory) -> dict[str, Any]:
+    """Its parts as a dialog shows them, and as an edit sends them back in `seen`."""
+    return _held(memory) | {"context": display.as_text(memory.version.context, indent=2)}
+
+
+def _go_ahead(memory: Memory, conflicts: Iterable[str], is_called_off: bool = False) -> None:
+    if is_called_off:
         raise RobotMemError("The edit was cancelled. Nothing was saved.")
-    if theirs := {part: _held(memory)[part] for part in conflicts}:
+    if theirs := {part: editable(memory)[part] for part in conflicts}:
         raise ConflictError(theirs)
 
 

@@ -1,0 +1,146 @@
+"""The map: memories by place and outcome, and the things that `observe` follows."""
+
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pydantic
+from pydantic import PositiveInt
+
+from robotmem.calls.outdating import newer_than
+from robotmem.calls.runtime import Runtime
+from robotmem.calls.selected import selecting
+from robotmem.core import inputs
+from robotmem.core.clocks import latest_believed
+from robotmem.core.errors import NotFoundError
+from robotmem.core.kinds import AnyField, ContextField
+from robotmem.core.points import point_of
+from robotmem.core.sessions import PASS_MARK
+from robotmem.core.things import is_thing
+from robotmem.search.space import nearest_to_each
+from robotmem.store.contract import repeatable
+from robotmem.viewer import display, fields
+from robotmem.viewer.drawing import widest_axes
+from robotmem.viewer.handles import Handles
+
+_NEAREST = 8
+# Each takes a few queries, so a larger map marks only the memories nearest to a click.
+_MOST_MARKED = 1000
+
+
+class _Placing(inputs.Narrowing):
+    field: ContextField
+    dimension: PositiveInt | None = None
+    success: AnyField | None = None
+    across: pydantic.NonNegativeInt | None = None
+    up: pydantic.NonNegativeInt | None = None
+
+
+class _Places:
+    """A row for each memory that has a point of the chosen length, which is else the commonest."""
+
+    def __init__(self, runtime: Runtime, asked: _Placing) -> None:
+        with selecting(runtime, asked, with_merged=True) as selected:
+            seen = selected.sightings()
+            ids, first, owners = np.unique(seen.ids, return_index=True, return_inverse=True)
+            located = selected.column(asked.field)
+            values = np.full(len(owners), np.nan)
+            if asked.success:
+                values = selected.column(asked.success).numbers()
+            kinds, rows, tables = located.dictionary.arrays
+            self.unknown_paths = selected.unknown_paths(has_passed=bool(len(ids)))
+
+        kinds, rows = kinds.take(located.codes[first]), rows.take(located.codes[first])
+        # A number is a point too, and a matrix is none. The last is for the kind -1.
+        sizes = np.array([table[0].size * (table.ndim <= 2) for table in tables] + [0]).take(kinds)
+        lengths = Counter(sizes.tolist())
+        commonest = next((length for length, _ in lengths.most_common() if length), 1)
+        dimension = asked.dimension if asked.dimension in lengths else commonest
+        assert dimension
+        is_drawn = sizes == dimension
+        points = np.zeros((len(ids), dimension))
+        for kind in np.unique(kinds[is_drawn]):
+            points[kinds == kind] = tables[kind].reshape(-1, dimension)[rows[kinds == kind]]
+
+        known = values[is_drawn.take(owners) & ~np.isnan(values)]
+        extent = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
+        mean = min(float((known / len(known)).sum()), extent[1])  # Rounding may lift it.
+        are_flags = bool(((known == 0) | (known == 1)).all())
+        is_outcome = asked.success and fields.is_outcome(asked.success.name)
+        # The pass mark does not suit such as returns or small errors, so their mean divides them.
+        is_score = is_outcome or are_flags or extent[0] < PASS_MARK <= extent[1]
+        mark = PASS_MARK if is_score and extent[0] >= 0 and extent[1] <= 1 else max(mean, extent[0])
+        # As in `summarize`, each sighting counts: as unknown, below the mark, or not below it.
+        verdicts = np.where(np.isnan(values), 0, 1 + (values >= mark))
+        tallies = np.bincount(3 * owners + verdicts, minlength=3 * len(ids)).reshape(-1, 3)
+        self.ids, self.points, self.tallies = ids[is_drawn], points[is_drawn], tallies[is_drawn]
+        chosen = [axis for axis in (asked.across, asked.up) if axis in range(dimension)]
+        self.axes: list[Any] = chosen if len(chosen) == 2 else [*widest_axes(self.points)]
+        # Single numbers lie on a line.
+        self.plane = self.points[:, self.axes] * [1, self.axes[0] != self.axes[1]]
+        self.told = {"mark": mark, "extent": extent, "are_flags": are_flags, "lengths": lengths}
+
+
+@repeatable
+def dots(store: Handles, /, **placing: str) -> dict[str, Any]:
+    """Two coordinates and three counts of sightings for every memory that `placing` finds."""
+    found = _Places(store.reader.runtime, _Placing.parse(**placing))
+    told = {"count": len(found.ids), "unknown_paths": found.unknown_paths}
+    if not len(found.ids):
+        return told
+    old = _outdated(store, found.ids.tolist()) if len(found.ids) <= _MOST_MARKED else {}
+    return (
+        told
+        | found.told
+        | {
+            "outdated": found.ids.searchsorted(list(old)).tolist(),
+            "dimension": found.points.shape[1],
+            "axes": found.axes,
+            "plane": display.encoded(found.plane.astype("<f8")),
+            "tallies": display.encoded(found.tallies.astype("<u4")),
+        }
+    )
+
+
+@repeatable
+def nearest(
+    store: Handles, /, *, x: pydantic.FiniteFloat, y: pydantic.FiniteFloat, **placing: str
+) -> dict[str, Any]:
+    """A click gives two coordinates. The closest dot gives the rest, so that it comes first."""
+    found = _Places(store.reader.runtime, _Placing.parse(**placing))
+    if not len(found.ids):
+        return {"memories": []}
+    target = found.points[np.hypot(*(found.plane - (x, y)).T).argmin()].copy()
+    target[found.axes[::-1]] = y, x
+    (ids,), (distances,) = nearest_to_each(found.ids, found.points.T, target[None], _NEAREST, None)
+    shown, newer = [], _outdated(store, ids.tolist())
+    for memory_id, away in zip(ids.tolist(), distances.tolist(), strict=True):
+        row = found.ids.searchsorted(memory_id)
+        place = {"at": found.plane[row].tolist(), "tally": found.tallies[row].tolist()}
+        place |= {"away": away, "_newer_id": newer.get(memory_id)}
+        with suppress(NotFoundError):  # It may have been purged this moment.
+            shown.append(store.brief(memory_id) | place)
+    return {"target": target.tolist(), "memories": shown}
+
+
+def _outdated(store: Handles, ids: list[int]) -> dict[int, int]:
+    """For each of these memories that is outdated, the newest that outdates it."""
+    horizon = latest_believed(store.reader.runtime.now())
+    chains = store.read(lambda reader: newer_than(reader, reader.memories(ids), horizon))
+    return {memory_id: chain[0].id for memory_id, chain in chains.items()}
+
+
+def changes(store: Handles, /, *, memory_id: int | None = None, **scope: Any) -> dict[str, Any]:
+    """Of the things that `observe` follows. One thing also has its `usual` places."""
+    scope |= {"context_filter": {"$id": memory_id}} if memory_id else {}
+    found: list[dict[str, Any]] = [
+        {"id": each["id"], "at": each["at"], "kind": each["kind"], "text": each["after_text"]}
+        | {"place": each["after"].get("place"), "position": point_of(each["after"].get("position"))}
+        for each in store.reader.changes(**scope)["changes"]
+        if is_thing(each["key"])
+    ]
+    points = [(each["position"] + [0, 0])[:3] for each in found if each["position"]]
+    has_places = memory_id and any(each["place"] for each in found)
+    usual = has_places and store.reader.summarize(by="place", over="time", **scope)["groups"]
+    return {"changes": found, "axes": points and widest_axes(points), "usual": usual or []}
