@@ -24,7 +24,8 @@ FIRST, LAST, NOW = 40, 340, 215
 def worst_with_video(memory):
     report = memory.audit(f"$data.{STATE}")
     rows = sorted(zip(report["severity"], report["id"], report["session_id"], strict=True))
-    return next(s for _, i, s in rows[::-1] if "missing" not in memory.get(i, keys=())["metadata"])
+    filmed = (s for _, i, s in rows[::-1] if not memory.get(i, keys=())["metadata"].get("missing"))
+    return next(filmed)
 
 
 def photograph(db, session_id, picture):

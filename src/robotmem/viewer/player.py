@@ -178,7 +178,8 @@ def _told(path: str, one: Played) -> dict[str, Any]:
     summary += ", too many numbers to chart" * (
         is_array and one.kind == "text" and not one.is_small
     )
-    return {"path": path, "kind": one.kind, "summary": summary, "can_match": is_array}
+    told = {"path": path, "kind": one.kind, "summary": summary}
+    return told | {"can_match": is_array, "width": math.prod(one.shape)}
 
 
 def _rank(one: Played) -> tuple[bool, ...]:

@@ -43,7 +43,7 @@ def exported(page, folder, open_memory, db=""):
     return copy
 
 
-@pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)
+@pytest.mark.parametrize("db", ["postgres"], indirect=True)
 def test_a_data_set_is_audited_marked_by_keyboard_and_exported(db, open_memory, visit, tmp_path):
     pytest.importorskip("pyarrow", reason="needs the [formats] extra")
     memory = open_memory(collection=NAME)

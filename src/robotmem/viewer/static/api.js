@@ -17,7 +17,8 @@ function inOwnWords(message, call) {
   return (typeof label === "string" ? `${label}${named && ` (${named})`}: ${message.slice(place.length)}` : message)
     .replace(/ \((?:str|int|float|list|dict|bool|NoneType)\)(?=\.)/, "")
     .replace(/\bcontext_filter\b/g, "a filter")
-    .replace(/\bsince\b(?=.*\buntil\b)|\buntil\b(?=.*found)/g, (word) => LABELS[word]);
+    // Advice about a Python call is of no use here.
+    .replace(/(?<=\.) [A-Z][a-z ]+ [a-z]+_[a-z]+(?:\(.*\))?\.$/, "");
 }
 
 async function request(call, query, options) {

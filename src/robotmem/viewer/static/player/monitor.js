@@ -6,8 +6,11 @@ import { fill, h } from "../dom.js";
 import { choicesOf, pick, redrawing } from "../parts/choices.js";
 import { steer } from "./figures.js";
 
+// An audit reads a series of every episode, which would take too long for such as point clouds.
+const WIDEST = 512;
+
 /** The paths that episodes can be compared by. What the robot senses comes first. */
-export const auditable = (tracks) => tracks.filter(({ kind }) => kind === "curves").map(({ path }) => path)
+export const auditable = (tracks) => tracks.filter(({ kind, width }) => kind === "curves" && width <= WIDEST).map(({ path }) => path)
   .sort((a, b) => /state|obs/i.test(b) - /state|obs/i.test(a));
 
 /** `path` is the series to start with. Unless it `isAutomatic`, it waits for a click. `onaudit` gets the verdict. */
