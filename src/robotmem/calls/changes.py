@@ -14,7 +14,7 @@ from robotmem.core import inputs, results
 from robotmem.core.clocks import EARLIEST
 from robotmem.core.documents import canonical
 from robotmem.core.filters import Filter
-from robotmem.core.history import values_since
+from robotmem.core.history import KNOWN_FROM
 from robotmem.core.records import Memory, Version
 from robotmem.core.things import WHEREABOUTS, is_same_spot, is_thing, not_asked_for
 from robotmem.core.times import iso
@@ -119,9 +119,9 @@ def _stays(
     keys = reader.keys(selection.collection, seen_since=EARLIEST if with_unchanged else since)
     for key in keys:
         start, first = since, key if key.last_seen < since else earlier.get(key.id)
-        if is_thinned := start <= (known := key.metadata.get("known_from", EARLIEST - 1)):
+        if is_thinned := start <= (known := key.metadata.get(KNOWN_FROM, EARLIEST - 1)):
             start, first = known, None
-        values = values_since(key, *reader.histories.since(key, start), start, first)
+        values = reader.histories.values(key, start, first.version if first else None)
         steps = [(at, replace(key, version=version)) for at, version in values if at <= until]
         if is_thinned and steps:  # What it changed from is no longer known.
             start, first = steps.pop(0)

@@ -13,8 +13,10 @@ import numpy as np
 
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
+from robotmem.core.clocks import EARLIEST
 from robotmem.core.documents import dumps
 from robotmem.core.filters import AllOf, AnyOf, Field, Filter, Not, Test, with_ids, with_tests
+from robotmem.core.history import KNOWN_FROM
 from robotmem.core.points import points_of
 from robotmem.core.records import Memory
 from robotmem.core.text import context_terms, terms
@@ -49,7 +51,9 @@ def narrowed(
         return test if test.field.in_session else either
 
     wanted = selection.filter and with_tests(selection.filter, judged)
-    if thinned := [i for i, m in past.items() if m.metadata.get("known_from", 0) > selection.until]:
+    if thinned := [
+        i for i, m in past.items() if m.metadata.get(KNOWN_FROM, EARLIEST) > selection.until
+    ]:
         wanted = AllOf((Not(with_ids(thinned)), *filter(None, [wanted])))
     then = _PastReader(runtime, reader, past)
     return (

@@ -340,7 +340,7 @@ def _schedule(
     sizes = np.zeros(len(turns))
     sizes[:count] = memories.text_bytes + _MEMORY_BYTES
     sizes[len(owner) : -1] = sessions.text_bytes + _SESSION_BYTES
-    np.add.at(sizes, unit[count:], _SIGHTING_BYTES)
+    np.add.at(sizes, unit[count:], _SIGHTING_BYTES + further.text_bytes)
     sizes *= max(used_bytes - memories.payload_bytes.sum(), 0) / max(sizes.sum(), 1)
     sizes[:count] += memories.payload_bytes
     turns[count : len(owner)][~is_loose[count:]] = _NEVER  # These go with their sessions.

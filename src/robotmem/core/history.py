@@ -12,12 +12,14 @@ from functools import reduce
 from itertools import pairwise
 
 from robotmem.core.documents import canonical
-from robotmem.core.records import Action, Event, Memory, Noted, Sighting, Status, Twin, Version
+from robotmem.core.records import Action, Event, Memory, Noted, Status, Twin, Version
 
 _SAME_MOMENT = 1_000_000
 # The reason of an update that says a key's value still holds, perhaps in more exact numbers. It is
 # no change, and the next such update of that value takes its place.
 REFINED = "seen again"
+# In the metadata of a key whose history was thinned: the instant from which that is whole.
+KNOWN_FROM = "known_from"
 _LEADS_TO: dict[Status | Twin, Action | Twin] = {
     "active": "restored",
     "forgotten": "forgotten",
@@ -135,38 +137,32 @@ def as_told(events: Sequence[Event]) -> list[tuple[Event, int]]:
         if (event.version.value, at) not in known:
             place = bisect(told, at, hi=len(told) - 1, key=lambda pair: pair[1])
             told.insert(place, (replace(event, action="updated"), at))
-    return told[:1] + [new for old, new in pairwise(told) if not _refines(new[0], old[0].version)]
-
-
-def _refines(event: Event, version: Version) -> bool:
-    return (event.action, event.reason, event.version.value) == ("updated", REFINED, version.value)
+    return told[:1] + [
+        (new, at)
+        for (old, _), (new, at) in pairwise(told)
+        if (new.action, new.reason, new.version.value) != ("updated", REFINED, old.version.value)
+    ]
 
 
 def values_since(
-    key: Memory, events: list[Event], sightings: list[Sighting], start: int, first: Memory | None
+    events: list[Event], seen: list[tuple[int, Version]], start: int, first: Version | None
 ) -> list[tuple[int, Version]]:
-    """Each version that a key took from `start` on, and when. `first` is what it had before."""
-    versions = {each.version.value: each.version for each in (key, *filter(None, [first]))}
+    """Each version that a key took from `start` on, and when. `first` is what it had before.
+
+    `seen` are its sightings, which show where a value was back after one that was told late.
+    """
     dated = zip(dates(events), events, strict=True)
-    steps = [(at, e) for at, e in dated if e.action in ("created", "updated", "noted")]
-    versions |= {event.version.value: event.version for _, event in steps}
-    # A sighting with no event of its own shows that its value was back, after one that came late.
-    told = {(e.version.value, at // _SAME_MOMENT - back) for at, e in steps for back in (0, 1)}
-    steps += [
-        (seen.at, Event("", "updated", seen.at, versions[seen.value], REFINED))
-        for seen in sightings
-        if seen.value in versions and (seen.value, seen.at // _SAME_MOMENT) not in told
-    ]
-    steps.sort(key=lambda step: step[0])
-    steps.append((key.last_seen, Event("", "updated", 0, key.version, REFINED)))
-    found: list[tuple[int, Version]] = []
-    for at, event in (step for step in steps if step[0] >= start):
-        old, new = found[-1][1] if found else first and first.version, event.version
-        if old and _refines(replace(event, action="updated"), old):
-            found[-1:] = [(since, new if event.uuid else old) for since, _ in found[-1:]]
-        elif not old or (old.content, old.context) != (new.content, new.context):
+    steps = [(at, e.version, e) for at, e in dated if e.action in ("created", "updated", "noted")]
+    told = {(new.value, at // _SAME_MOMENT - back) for at, new, _ in steps for back in (0, 1)}
+    again = [(at, new, None) for at, new in seen if (new.value, at // _SAME_MOMENT) not in told]
+    found = [(start, first)]
+    for at, new, event in sorted([*steps, *again], key=lambda step: step[0]):
+        since, old = found[-1]
+        if old and old.value == new.value and (not event or event.reason == REFINED):
+            found[-1] = since, new if event else old
+        elif at >= start and (not old or (old.content, old.context) != (new.content, new.context)):
             found.append((at, new))
-    return found
+    return [(at, version) for at, version in found[1:] if version]
 
 
 def joined(ours: Sequence[Event], theirs: Sequence[Event]) -> list[Event]:

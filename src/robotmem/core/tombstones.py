@@ -119,6 +119,7 @@ def successor(dossier: Dossier, kept: set[Text], hides_earlier: bool = False) ->
         memory,
         uuid=successor_name(seen.uuid if seen else "", at, astuple(version)),
         version=version,
+        metadata={} if memory.key else memory.metadata,  # A thing's tells where it has been.
         first_value=version.value,
         session_id=seen.session_id if seen else None,
         position=seen.position if seen else 0,

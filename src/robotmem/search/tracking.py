@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any, TypeAlias
 
 from robotmem.core.documents import Document
@@ -23,8 +24,8 @@ Stamp: TypeAlias = tuple[int, int]
 _SUDDEN = 1e-4
 # How much likelier a thing that is there makes its first detection, and each further one.
 _FIRST_HIT, _FURTHER_HIT = 20, 100
-# The odds from which a thing is gone.
-_GONE = 10
+# The odds from which a thing is gone, and the higher ones while further looks may yet show it.
+_GONE, _GONE_IN_VIEW = 10, 1000
 # So many detections in a row elsewhere move a thing, even if no two of them agree.
 _ELSEWHERE = 6
 # A candidate at another thing's spot may be that thing mislabelled, and needs so many detections.
@@ -35,6 +36,8 @@ _RESTING = 150
 _NEAR = 16
 # Scatter of more than so many steps is movement.
 _MOST_STEPS = 40
+_FEW = 11
+CAP,K=.4,100
 _SECOND = 1_000_000
 
 
@@ -98,11 +101,15 @@ class Track:
     is_vacated: bool = False
     hits: int = 1
     weight: float = 1.0
+    first: list[list[float]] = field(default_factory=list)
     # Since it was last seen: the looks that missed it, and its name's detections elsewhere.
     missed: list[Stamp] = field(default_factory=list)
     elsewhere: int = 0
     # That it has gone.
     odds: float = 0.0
+    surprise: float = 1.0
+    left_at: Stamp = (0, 0)
+    haunts: list[str] = field(default_factory=list)
     # How often it came back to a vacated spot.
     returns: int = 0
     tally: Tally = field(default_factory=Tally)
@@ -125,6 +132,17 @@ class Track:
         if track.is_present and seen > track.times[-1][0] + _SECOND:  # By another robot.
             track.times, track.missed, track.odds = [(seen, 0)], [], 0.0
         return track
+
+    def refine(self, old: list[float], new: list[float], reach: float) -> None:
+        """The median of the first few, and then an average in which far detections count less."""
+        step = math.dist(old, new)
+        share = 1.0 if 16 * step <= reach else reach / (16 * step)
+        self.weight = min(self.weight * (1 - 0.5 / self.hits) + share, 1000)
+        gain = 0.4 if self.is_moving else share / self.weight
+        self.position = [a + gain * (b - a) for a, b in zip(old, new, strict=True)]
+        self.first = [*(self.first or [old]), new] if self.hits <= _FEW and not self.is_moving else []
+        if self.first:
+            self.position = list(map(median, zip(*self.first, strict=True)))
 
     def context(self) -> Document:
         prefix = "" if self.is_present else "last_"
@@ -150,6 +168,10 @@ class Scene:
         self.scatter, self.tally, self.frames = Scatter(2048), Tally(), 0
         self.tolerance: float | None = None
         self.stored: dict[str, Track] = {}
+        self._in_doubt: list[Group] = []
+        # What the last frame looked at, and how many frames just before it had too.
+        self._region: Document | None = None
+        self._repeats = 0
         # The groups with any news, and the keys of the tracks that were strays.
         self.unsaved: set[Group] = set()
         self.dropped: set[str] = set()
@@ -208,6 +230,7 @@ class Scene:
     def look(self, detections: Sequence[Document], region: Document | None, at: int) -> list[str]:
         """Takes in one frame. Returns the names that it has at a spot which is still in doubt."""
         self.frames += 1
+        self._repeats, self._region = (self._repeats + 1) * (region == self._region), region
         now, frame, seen = (at, self.frames), dict[Group, list[Document]](), set[Track]()
         for detection in detections:
             frame.setdefault(self.group(detection), []).append(detection)
@@ -220,9 +243,10 @@ class Scene:
             ]:
                 self._miss(group, missed, now, seen)
                 frame.setdefault(group, [])
-        for group in frame:
+        for group in dict.fromkeys([*frame, *self._in_doubt]):
             self._settle(group, region is not None)
-        self.unsaved.update(frame)
+            self.unsaved.add(group)
+        self._in_doubt = [g for g in frame if any(t.missed or t.is_candidate for t in g.tracks)]
         doubted = (t for group in frame for t in group.tracks if t.is_candidate and t in seen)
         return list(dict.fromkeys(track.labels["name"] for track in doubted))
 
@@ -261,6 +285,7 @@ class Scene:
                 self._hit(near[0], labels, spot, now, reach)
             elif not is_late:
                 seen.add(new := Track(labels, place, position, [now], now, position, position))
+                new.tally.misses = self._repeats if place else 0
                 group.tracks.append(new)
         for track in things:
             track.elsewhere += len(things) == 1 and not is_late and track.times[-1] < now
@@ -269,20 +294,14 @@ class Scene:
         times, (place, position) = track.times, spot
         track.hits += 1
         if position and track.position:
-            # An average in which far detections count less, and so close to a median.
-            step = math.dist(position, track.position)
-            share = 1.0 if track.is_moving or 16 * step <= reach else reach / (16 * step)
-            track.weight = min(track.weight * (1 - 0.5 / track.hits) + share, 1000)
-            gain = 0.4 if track.is_moving else share / track.weight
-            pairs = zip(track.position, position, strict=True)
-            track.position = [own + gain * (new - own) for own, new in pairs]
+            track.refine(track.position, position, reach)
         if now < times[-1]:
             return
-        for tally in () if track.is_candidate else (track.tally, self.tally):
+        for tally in [track.tally, *[self.tally] * track.is_confirmed]:
             tally.looks += 1 + len(track.missed)
             tally.misses += len(track.missed)
             tally.watched += now[0] - times[-1][0]
-        track.missed, track.odds, track.elsewhere = [], 0.0, 0
+        track.missed, track.odds, track.surprise, track.elsewhere = [], 0.0, 1.0, 0
         track.is_moving &= track.hits < _RESTING
         track.last, track.position = position or track.last, track.position or position
         track.anchor = track.anchor or position
@@ -332,8 +351,11 @@ class Scene:
             # Of equal things at one place, any may be the one that is missed.
             equals = 0 if track.position else sum(t in seen for t in group.tracks[:_NEAR])
             chance = 1 - (1 - self._miss_rate(track)) ** (1 + equals)
-            track.odds = (track.odds + self._hazard(track, now[0] - before[0]) + _SUDDEN) / chance
-            if not track.is_confirmed and len(track.missed) >= 2:
+            if (hazard := self._hazard(track, now[0] - before[0]) + _SUDDEN) > track.odds:
+                track.left_at = now
+            track.odds = (track.odds + hazard) / chance
+            track.surprise /= chance
+            if not track.is_confirmed and len(track.missed) >= (2 if track.key else 4):
                 self._drop(group, track)
                 for thing in group.tracks[:1] if track.is_vacated else ():
                     self._count_move(thing)
@@ -362,25 +384,35 @@ class Scene:
             if not track.is_confirmed and track.hits > 1:
                 track.is_confirmed = True
                 self.changed.setdefault(track, (track.since[0], None))
-            elif track.is_present and len(track.missed) >= 2 and track.odds >= _GONE:
-                self._change(track, track.missed[0])
+            elif track.is_present and len(track.missed) >= 2 and self._is_gone(track):
+                self._change(track, track.left_at)
                 self._count_move(track)
-                track.is_present, track.since = False, track.missed[0]
+                track.haunts = list(dict.fromkeys(filter(None, [track.place, *track.haunts])))[:8]
+                track.is_present, track.since = False, track.left_at
+
+    def _is_gone(self, track: Track) -> bool:
+        is_in_view = track.missed[-1][1] == self.frames
+        is_sure = track.odds >= _GONE_IN_VIEW or _SUDDEN * track.surprise >= _GONE
+        return is_sure or (not is_in_view and track.odds >= _GONE)
 
     def _judge(self, group: Group, new: Track, things: list[Track], has_region: bool) -> None:
         unseen = [track for track in things[:_NEAR] if track.times[-1] < new.times[-1]]
+        if not group.has_id:  # Two that were in one frame are two.
+            unseen = [track for track in unseen if set(new.times).isdisjoint(track.times)]
         if not things and not (group.has_id and any(not t.is_candidate for t in group.tracks)):
             self._admit(new, is_sure=True)
         elif not unseen and group.has_id:
+            self._drop(group, new)
+        elif any(self._is_noise(group, new, thing) for thing in things[-_NEAR:]):
             self._drop(group, new)
         elif self._is_mislabelled(group, new):
             return
         elif not unseen:  # All the others have been seen since, so it is none of them.
             begun = min(track.since for track in things[:_NEAR])
             beside = sum(time >= begun for time in new.times)
-            if beside >= 3 or (new.is_vacated and new.key) or not things[0].is_confirmed:
+            if beside - new.tally.misses * (not new.is_vacated) / 2 >= 3 or (new.is_vacated and new.key):
                 self._admit(new, is_sure=True)
-        elif old := self._mover(new, unseen):
+        elif old := self._mover(group, new, unseen):
             is_soon = has_region and self._hazard(old, new.times[-1][0] - old.since[0]) < 0.02
             if new.is_vacated and not old.missed and (is_soon or old.returns > old.tally.moves):
                 self._admit(new, is_sure=False)
@@ -388,17 +420,23 @@ class Scene:
                 self._move(group, old, new)
                 things.append(things.pop(things.index(old)))
 
-    def _mover(self, new: Track, unseen: list[Track]) -> Track | None:
+    def _is_noise(self, group: Group, new: Track, thing: Track) -> bool:
+        """Whether it is just `thing`, from a time when the scatter seemed smaller."""
+        is_near = new.position and distance(new.spot, thing.spot) <= self.reach(group)
+        return bool(is_near and thing.is_present and set(new.times).isdisjoint(thing.times))
+
+    def _mover(self, group: Group, new: Track, unseen: list[Track]) -> Track | None:
         """The thing that has moved to `new`, if that is likelier than not."""
 
         def odds(old: Track) -> float:
             hits = sum(time > old.times[-1] for time in new.times)
             chance = self._hazard(old, new.times[-1][0] - old.times[-1][0])
             if hits == 1:  # Alone, one detection is never enough.
-                is_away = old.missed and old.is_confirmed
-                found = chance / self._miss_rate(old) if is_away else 0.0
-                return max(found * _FIRST_HIT, old.elsewhere / _ELSEWHERE)
-            chance = max(chance, old.odds) + max(_SUDDEN, old.hits**-2)
+                is_last_word = (new.missed or new.times)[-1][1] < self.frames
+                found = min(old.odds, CAP) * (is_last_word and new.place in old.haunts)
+                found *= self._miss_rate(old) ** (new.tally.misses + len(new.missed))
+                return max(found * K, old.elsewhere / _ELSEWHERE)
+            chance = max(chance, old.odds) + max(_SUDDEN, old.hits**-2 * (len(group.tracks) == 2))
             return float(chance * _FIRST_HIT * _FURTHER_HIT ** (hits - 1))
 
         # Which of several it is shows once the robot has looked at their spots.
@@ -436,10 +474,12 @@ class Scene:
             left = Track(old.labels, *old.spot, old.times[-1:], old.since, old.last, old.anchor)
             left.is_vacated, old.returns = True, old.returns + new.is_vacated
             group.tracks.append(left)
+        old.haunts = list(dict.fromkeys(filter(None, [old.place, *old.haunts])))[:8]
         old.labels, old.times, old.since = {**old.labels, **new.labels}, times, since
         old.place, old.position, old.last, old.anchor = *new.spot, new.last, new.position
         old.hits, old.weight, old.missed, old.odds = len(times), new.weight, new.missed, new.odds
-        old.is_present, old.is_confirmed, old.elsewhere = True, True, 0
+        old.surprise = 1.0
+        old.is_present, old.is_confirmed, old.elsewhere, old.first = True, True, 0, new.first
 
     def _count_move(self, track: Track) -> None:
         """One that is sure, as the old spot was found empty."""

@@ -16,6 +16,7 @@ from robotmem.core.duplicates import find_duplicate
 from robotmem.core.history import applied, creation, dates, next_event, replayed, restatements
 from robotmem.core.labels import with_those_of_a_twin
 from robotmem.core.records import Event, Memory, Sighting, Version
+from robotmem.core.things import is_same_spot, is_thing
 from robotmem.store.sql.writer import Writer
 
 
@@ -51,6 +52,7 @@ def hand_over(writer: Writer, twin: Memory, now: int) -> Memory:
     if keeper.id == twin.id:
         return keeper
     claim = Claim.stored(writer, keeper) if twin.key else None
+    is_later = is_thing(twin.key) and writer.memories([twin.id])[0].last_seen > keeper.last_seen
     first = Sighting(twin.uuid, twin.session_id, twin.position, twin.created_at, twin.first_value)
     added = [
         writer.add_sighting(keeper.id, each)
@@ -60,7 +62,7 @@ def hand_over(writer: Writer, twin: Memory, now: int) -> Memory:
         writer.touch({keeper.id: at})
     if claim:
         keeper = _note_values(writer, keeper, twin)
-        if any(added):
+        if any(added) or is_later:
             keeper = decide(writer, keeper, claim, Claim.stored(writer, twin), now)
     return keeper
 
@@ -100,6 +102,8 @@ class Claim(NamedTuple):
     version: Version
     vector: bytes | None
     times: list[int]
+    # For a thing that is gone: its other values, each with a time.
+    earlier: Sequence[tuple[str, int]] = ()
 
     @classmethod
     def of(
@@ -113,7 +117,7 @@ class Claim(NamedTuple):
         restated = set(restatements(events, None))
         seen += [(e.version.value, e.dated) for e in events if e.dated in restated and e.dated]
         times = [at for value, at in seen if value == memory.version.value]
-        return cls(memory.version, vector, times or [memory.created_at])
+        return cls(memory.version, vector, times or [memory.created_at], seen * _is_gone(memory))
 
     @classmethod
     def stored(cls, writer: Writer, memory: Memory) -> "Claim":
@@ -128,9 +132,13 @@ class Claim(NamedTuple):
     def latest(cls, writer: Writer, memory: Memory, now: int) -> "Claim":
         """As good as `stored` for meeting a rival. Unless a clock is wrong, it reads no history."""
         is_believed = memory.last_seen <= latest_believed(now)
-        if is_believed and writer.histories.was_last_seen_as_it_is(memory):
+        if is_believed and not _is_gone(memory) and writer.histories.was_last_seen_as_it_is(memory):
             return cls(memory.version, writer.vector(memory.id), [memory.last_seen])
         return cls.stored(writer, memory)
+
+
+def _is_gone(memory: Memory) -> bool:
+    return is_thing(memory.key) and memory.version.context.get("present") is False
 
 
 def decide(writer: Writer, memory: Memory, ours: Claim, theirs: Claim, now: int) -> Memory:
@@ -138,8 +146,12 @@ def decide(writer: Writer, memory: Memory, ours: Claim, theirs: Claim, now: int)
     limit = latest_believed(now)
 
     def standing(claim: Claim) -> tuple[bool, int, str]:
-        believed = [at for at in claim.times if at <= limit]
-        return bool(believed), max(believed or claim.times), claim.version.value
+        times, own, rival = claim.times, claim.version, (theirs if claim is ours else ours).version
+        # That a thing is not in one place says nothing against its being in another.
+        if rival.context.get("present") and not is_same_spot(memory, own.context, rival.context):
+            times = [at for v, at in claim.earlier if v not in (own.value, rival.value)] or times
+        believed = [at for at in times if at <= limit]
+        return bool(believed), max(believed or times), own.value
 
     winner = max(ours, theirs, key=standing)
     if winner.version.value == memory.version.value or memory.status != "active":
@@ -159,7 +171,7 @@ def _note_values(writer: Writer, keeper: Memory, twin: Memory) -> Memory:
         name = str(uuid.uuid5(uuid.UUID(keeper.uuid), event.uuid))
         if event.action in ("created", "updated", "noted") and name not in ours:
             at = max(event.at, keeper.created_at + 1)
-            noted[name] = Event(name, "noted", at, event.version, dated=dated)
+            noted[name] = Event(name, "noted", at, event.version, event.reason, dated=dated)
     if noted:
         events = list((ours | noted).values())
         writer.add_events(keeper.id, events)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
-from robotmem.core.history import next_event
+from robotmem.core.history import KNOWN_FROM, next_event
 from robotmem.core.payloads import loaded
 from robotmem.core.records import Action, Dossier, Memory, Twin
 from robotmem.core.tombstones import (
@@ -45,7 +45,9 @@ def purge(
                 names += [name for name, text in version_names(dossier) if text not in spared]
                 if spared:
                     successors += _replace(writer, dossier, spared, hides_earlier=True)
-                elif memory.key:  # It may have values elsewhere that nobody here has seen.
+                # It may have values elsewhere that nobody here has seen. But those that were
+                # pruned here have no tombstone, and would pass for such.
+                elif memory.key and KNOWN_FROM not in memory.metadata:
                     names.append(name_of(PARTIAL, memory.uuid))
         writer.purger.add(names)
         count += len(memories)

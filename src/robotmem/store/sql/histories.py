@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
-from robotmem.core.history import REFINED, creation
+from robotmem.core.history import REFINED, creation, values_since
 from robotmem.core.records import Event, Memory, Sighting, Version
 from robotmem.store.sql.conditions import TIMES_SEEN, seen_by
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
@@ -99,11 +99,19 @@ class Histories:
         is_new = self._db.after("g.revision", since, bind)
         return self._sightings(is_new, bind)
 
-    def since(self, key: Memory, start: int) -> tuple[list[Event], list[Sighting]]:
-        """At least those from `start` on."""
-        is_unchanged = key.updated_at == key.created_at
-        events = [creation(key)] if is_unchanged else self.events(key.id, (start, ""))
-        return events, [] if is_unchanged else self._sightings("g.at >= ?2", (key.id, start))
+    def values(self, key: Memory, start: int, first: Version | None) -> list[tuple[int, Version]]:
+        """As `history.values_since`. The last is the current one, whatever the clocks say."""
+        if key.updated_at == key.created_at:
+            return values_since([creation(key)], [], start, first)
+        events = self.events(key.id, (start, ""))
+        versions = {event.version.value: event.version for event in events}
+        seen = []
+        for each in self._sightings("g.at >= ?2", (key.id, start)):
+            if version := versions.get(each.value) or self.version_with(key.id, each.value):
+                seen.append((each.at, versions.setdefault(each.value, version)))
+        found = values_since(events, seen, start, first)
+        is_current = not found or found[-1][1].value == key.version.value
+        return found if is_current else [*found, (found[-1][0], key.version)]
 
     def drop_superseded(self, memory_id: int) -> None:
         """Of the latest refinements of one value, only the last says anything."""

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robotmem.core.clocks import EARLIEST
 from robotmem.core.derived import digest
-from robotmem.core.documents import Document, loads_each
+from robotmem.core.documents import Document, dumps, loads, loads_each
 from robotmem.core.filters import Field, Filter, tests_in
+from robotmem.core.history import KNOWN_FROM
 from robotmem.store.sql.conditions import PROTECTED, passes
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.histories import Histories
@@ -54,6 +56,8 @@ class FurtherSightings(NamedTuple):
     at: Column
     is_current: Column
     is_unsent: Column
+    # Of the value that it gave a key.
+    text_bytes: Column
 
 
 class Sessions(NamedTuple):
@@ -167,7 +171,8 @@ class Pruner:
             {STORED_BYTES}
             FROM memories m ORDER BY m.id"""
         sightings = """SELECT m.id, coalesce(g.session_key, 0), g.at,
-            CAST(g.value = m.value AS INTEGER), {unsent}
+            CAST(g.value = m.value AS INTEGER), {unsent}, CASE WHEN g.value = m.value THEN 0
+                ELSE 300 + length(m.content) + length(CAST(m.context AS TEXT)) END
             FROM sightings g CROSS JOIN memories m WHERE m.id = g.memory_id"""
         sessions = """SELECT s.key, coalesce(s.ended_at, s.started_at),
             CAST(s.ended_at IS NULL AS INTEGER), CAST(s.key = coalesce((
@@ -207,8 +212,8 @@ class Pruner:
             AND NOT {db.after("s.revision", planned, bind)}
             AND NOT EXISTS ({seen_since} AND g.session_key = s.key)
             AND NOT EXISTS (SELECT 1 FROM memories WHERE session_key = s.key)"""
-        sql = f"DELETE FROM sightings WHERE session_key IN ({unused}) RETURNING memory_id"
-        seen = list({row[0] for row in db.rows(sql, bind)})
+        sql = f"DELETE FROM sightings WHERE session_key IN ({unused}) RETURNING at, memory_id"
+        seen = db.rows(sql, bind)
         sql = f"DELETE FROM sessions WHERE key IN ({unused}) RETURNING id"
         names += [row[0] for row in db.rows(sql, bind)]
         sessions = len(names) - memories
@@ -219,14 +224,38 @@ class Pruner:
                 AND at <= {bind(until)} AND NOT {db.after("g.revision", planned, bind)}
                 AND NOT EXISTS (
                     SELECT 1 FROM sessions WHERE key = g.session_key AND ended_at IS NOT NULL
-                ) RETURNING uuid"""
-            names += [row[0] for row in db.rows(sql, bind)]
-        Histories(db).recount([*seen, *repeats])
+                ) RETURNING uuid, at"""
+            for name, at in db.rows(sql, bind):
+                names.append(name)
+                seen.append((at, memory_id))
+        latest = {memory_id: at for at, memory_id in sorted(seen)}
+        Histories(db).recount(list(latest))
+        sql = "SELECT id, metadata FROM memories WHERE id IN ? AND fact_key IS NOT NULL"
+        for key, metadata in db.rows(sql, (list(latest),)):
+            self._thin(key, loads(metadata), latest[key], planned)
         db.run_many(
             "INSERT INTO pruned VALUES (?, ?) ON CONFLICT DO NOTHING",
             ((digest(name), generation[0][0]) for name in names),
         )
         return memories, sessions
+
+    def _thin(self, key: int, metadata: Document, seen_at: int, planned: Cursor) -> None:
+        """Deletes the values that a key had before the one at `seen_at`, but for its first."""
+        bind = Parameters([key, seen_at])
+        held = """FROM events WHERE memory_id = ?1 AND action IN ('updated', 'noted')"""
+        known_from = self._db.value(f"SELECT max(dated) {held} AND dated <= ?2", bind)
+        bind = Parameters([key, known_from or EARLIEST])
+        # The last event stays, as the memory's state follows from it, and so does one in a replay.
+        if self._db.rows(
+            f"""DELETE {held} AND dated < ?2 AND NOT {self._db.after("revision", planned, bind)}
+            AND at < (SELECT max(at) {held} AND action = 'updated')
+            AND NOT EXISTS (SELECT 1 FROM sightings g WHERE g.memory_id = ?1
+                AND g.value = events.value AND g.value <> '' AND g.at <= events.dated) RETURNING 1""",
+            bind,
+        ):
+            known = {KNOWN_FROM: max(known_from, metadata.get(KNOWN_FROM, known_from))}
+            sql = "UPDATE memories SET metadata = ? WHERE id = ?"
+            self._db.rows(sql, (dumps(metadata | known), key))
 
     def keep_marks(self, count: int) -> None:
         """Forgets that the earliest were pruned, all but the last `count`."""
