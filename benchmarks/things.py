@@ -160,7 +160,9 @@ class Robot:
         self.memory.observe(seen, looked_at=place)
 
     def places(self, minute):
-        found = self.memory.recall("*", n=1000, until=START + timedelta(minutes=minute), min_confidence=0.5)
+        found = self.memory.recall(
+            "*", n=1000, until=START + timedelta(minutes=minute), min_confidence=0.5
+        )
         places = defaultdict(list)
         for each in found["memories"]:
             places[each["context"]["name"]].append(each["context"].get("place"))
@@ -211,7 +213,9 @@ def patrolled(moves, patrol, days, seed, robot):
             robot.observe(minute, place, seen)
         elif minute > 1.5 * DAY and asking.random() < patrol.minutes / 300:
             for own, asked in zip(scores, (robot, control), strict=True):
-                for question, answers in compared(asked, perfect, minute, random.Random(minute)).items():
+                for question, answers in compared(
+                    asked, perfect, minute, random.Random(minute)
+                ).items():
                     own[question] += answers
     return [{name: statistics.mean(each or [1]) for name, each in own.items()} for own in scores]
 
@@ -237,7 +241,11 @@ def speed():
             with RobotMemory(path) as memory:
                 for _ in range(count):
                     frame = [
-                        {"name": name, "place": "table", "position": [rng.gauss(x, 0.01) for x in at]}
+                        {
+                            "name": name,
+                            "place": "table",
+                            "position": [rng.gauss(x, 0.01) for x in at],
+                        }
                         for name, at in spots.items()
                     ]
                     began = time.thread_time()

@@ -27,6 +27,7 @@ BY_ID = [
     ("learn", "session_id", {"insight": "Planted"}),
     ("learn", "session_id", {"insight": "Planted", "collection": "bob"}),
     ("save_perception", "session_id", {"description": "Planted"}),
+    ("observe", "session_id", {"detections": [{"name": "Planted", "place": "desk"}]}),
     ("summarize", "session_id", {"path": "zebra_pin"}),
     ("end_session", "session_id", {}),
     ("end_session", "session_id", {"outcome_score": 0}),
@@ -35,6 +36,8 @@ BY_COLLECTION = {
     "start_session": {},
     "learn": {"insight": "Planted"},
     "save_perception": {"description": "Planted"},
+    "observe": {"detections": [{"name": "Planted", "place": "desk"}]},
+    "changes": {},
     "recall": {},
     "summarize": {"path": "zebra_pin"},
 }

@@ -110,7 +110,7 @@ def test_the_tools_have_the_names_and_arguments_of_the_seven_calls(ask):
     from jsonschema import Draft202012Validator
 
     listed = ask(lambda client: client.list_tools()).tools
-    assert {tool.name for tool in listed} == SEVEN | {"get", "summarize"}
+    assert {tool.name for tool in listed} == SEVEN | {"get", "summarize", "observe", "changes"}
     for tool in listed:
         Draft202012Validator.check_schema(tool.input_schema)
         _, *arguments = signature(getattr(RobotMemory, tool.name)).parameters

@@ -16,7 +16,7 @@ from robotmem.core.documents import canonical
 from robotmem.core.filters import Filter
 from robotmem.core.history import KNOWN_FROM
 from robotmem.core.records import Memory, Version
-from robotmem.core.things import WHEREABOUTS, is_same_spot, is_thing, not_asked_for
+from robotmem.core.things import DOUBTFUL, WHEREABOUTS, is_same_spot, is_thing, not_asked_for
 from robotmem.core.times import iso
 from robotmem.core.values import key_of
 from robotmem.search.finder import window
@@ -125,7 +125,8 @@ def _stays(
         steps = [(at, replace(key, version=version)) for at, version in values if at <= until]
         if is_thinned and steps:  # What it changed from is no longer known.
             start, first = steps.pop(0)
-        if key.status == "active" and start <= until:
+        is_doubtful = is_thing(key.key) and key.version.confidence == DOUBTFUL
+        if key.status == "active" and start <= until and not is_doubtful:
             timelines.append((first, start, list(_distinct(first, steps))))
 
     # What is left of the filter, once a value has decided its part, is asked of the store.
@@ -152,8 +153,10 @@ def _distinct(last: Memory | None, steps: list[tuple[int, Memory]]) -> Iterator[
         return canonical([memory.version.content, plain])
 
     for at, memory in steps:
-        if last and is_thing(memory.key) and said(last) == said(memory):
-            old, new = last.version.context, memory.version.context
-            if old.get("since") != new.get("since") and is_same_spot(memory, old, new):
-                continue
-        yield at, (last := memory)
+        old, new = last.version.context if last else {}, memory.version.context
+        is_same = last and is_thing(memory.key) and said(last) == said(memory)
+        if not (
+            is_same and old.get("since") != new.get("since") and is_same_spot(memory, old, new)
+        ):
+            yield at, memory
+        last = memory

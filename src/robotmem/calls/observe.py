@@ -25,7 +25,7 @@ from robotmem.core.clocks import latest_believed
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.history import REFINED, next_event
 from robotmem.core.records import Memory
-from robotmem.core.things import PREFIX, key_for, spot_of, text_of
+from robotmem.core.things import CONFIRMED, DOUBTFUL, PREFIX, UNCONFIRMED, key_for, spot_of, text_of
 from robotmem.process import no_fork
 from robotmem.search.tracking import Group, Scene, Tally, Track
 from robotmem.store.sql.connection import Cursor
@@ -33,7 +33,6 @@ from robotmem.store.sql.reader import Reader, State
 from robotmem.store.sql.writer import Writer
 from robotmem.sync import purging
 
-_UNCONFIRMED, _CONFIRMED = 0.4, 0.9
 # While frames come and nothing changes, other handles are at most so far behind.
 _SAVING_SECONDS = 30.0
 _MINUTE = 60_000_000
@@ -224,12 +223,13 @@ class Watcher:
         return not is_stored or self._scene.changed[track][1] is not None
 
     def _lesson(self, track: Track, session_id: str | None) -> inputs.Lesson:
+        unsure = DOUBTFUL if self._scene.tally.strays else UNCONFIRMED
         return inputs.Lesson.model_construct(
             insight=text_of(context := track.context()),
             context=context,
             key=track.key,
             category="observation",
-            confidence=_CONFIRMED if track.is_confirmed else _UNCONFIRMED,
+            confidence=CONFIRMED if track.is_confirmed else unsure,
             collection=self._collection,
             session_id=session_id,
         )
@@ -285,7 +285,7 @@ def _refine(
 ) -> Memory:
     """Says that its value still held at `seen`. One that may yet be dropped gets no event."""
     old = memory.version
-    confidence = _CONFIRMED if old.confidence == _UNCONFIRMED else old.confidence
+    confidence = CONFIRMED if old.confidence in (DOUBTFUL, UNCONFIRMED) else old.confidence
     version = replace(
         old, context={**context, "since": old.context.get("since")}, confidence=confidence
     )

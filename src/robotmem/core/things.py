@@ -13,6 +13,8 @@ from robotmem.core.records import Memory
 from robotmem.core.text import terms
 
 PREFIX = "thing:"
+# A thing's confidence. One detection is doubtful if its detector is known to invent things.
+DOUBTFUL, UNCONFIRMED, CONFIRMED = 0.2, 0.4, 0.9
 # The keys of a context that say where it is, or was, and since when.
 WHEREABOUTS = frozenset({"place", "position", "last_place", "last_position", "present", "since"})
 _OURS = WHEREABOUTS - {"place", "position"}

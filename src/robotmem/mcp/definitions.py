@@ -76,7 +76,7 @@ _DESCRIPTIONS = {
     ),
     "data": "The readings or steps.",
     "description": "What the data shows.",
-    "detections": 'Such as [{"name": "red mug", "place": "desk"}]. Optional: position, id.',
+    "detections": 'Such as [{"name": "red mug", "place": "desk"}]. Optional: "position", "id".',
     "half_life": 'Weigh the recent more, such as "4d".',
     "insight": 'One statement that stands alone, such as "Ana prefers morning meetings".',
     "key": 'A name for a value that changes, such as "home.city". Using it again replaces that.',

@@ -9,8 +9,8 @@ import math
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from statistics import median
+from dataclasses import dataclass, field, replace
+from statistics import median, median_low
 from typing import Any, TypeAlias
 
 from robotmem.core.documents import Document
@@ -22,22 +22,17 @@ Stamp: TypeAlias = tuple[int, int]
 
 # The chance of a change between two looks, however little time lies between them.
 _SUDDEN = 1e-4
-# How much likelier a thing that is there makes its first detection, and each further one.
-_FIRST_HIT, _FURTHER_HIT = 20, 100
-# The odds from which a thing is gone, and the higher ones while further looks may yet show it.
+# How much likelier than a stray a detection is, if the thing has moved: to a new spot, or to a
+# place where it has been before. Each further detection at the spot counts like the second.
+_SOMEWHERE_NEW, _SOMEWHERE_KNOWN = 3, 100
+# The odds from which a thing is gone, and the higher ones while the next look may yet show it.
 _GONE, _GONE_IN_VIEW = 10, 1000
-# So many detections in a row elsewhere move a thing, even if no two of them agree.
-_ELSEWHERE = 6
-# A candidate at another thing's spot may be that thing mislabelled, and needs so many detections.
-_MISLABELLED = 6
+# So many detections in a row move a thing even if no two agree, or if they may be mislabelled.
+_MANY = 6
 # A thing that slid to its spot counts as moving until it has stayed for so many detections.
 _RESTING = 150
 # Of many tracks with one name, a detection is compared with so many on each side of it.
 _NEAR = 16
-# Scatter of more than so many steps is movement.
-_MOST_STEPS = 40
-_FEW = 11
-CAP,K=.4,100
 _SECOND = 1_000_000
 
 
@@ -56,15 +51,15 @@ class Scatter:
         if 8 * self._added < (count := len(self.samples)) or count < 2:
             return
         steps, offsets = map(sorted, zip(*self.samples, strict=True))
-        step, usual, self._added, self.reach = steps[count - 1 >> 1], offsets[count - 1 >> 1], 0, 0
+        step, usual, self._added, self.reach = median_low(steps), median_low(offsets), 0, 0
         if step and usual:
             # Far ones are moves and strays. For normal noise this is 5.7 standard deviations, and
             # noise with a longer tail gets more.
-            wide = offsets[max(int(0.9 * bisect_left(offsets, 15 * usual)), count // 2)]
+            wide = offsets[int(0.9 * bisect_left(offsets, 15 * usual))]
             reach = wide * min(1.4 * wide / usual, 3.2)
             # Errors that last for many frames are few errors. But a steady drift is no error.
             independent = count * min(step / usual, 1) ** 2
-            self.reach = min(reach * (1 + 4 / independent), _MOST_STEPS * step)
+            self.reach = min(reach * (1 + 4 / independent), 40 * step)
 
 
 @dataclass
@@ -75,43 +70,52 @@ class Tally:
     misses: int = 0
     watched: int = 0
     moves: int = 0
+    strays: int = 0
+
+
+@dataclass
+class Absence:
+    """What speaks against a track since it was last seen."""
+
+    misses: int = 0
+    # The latest look that missed it, and the one before which it most likely went.
+    latest: Stamp = (0, 0)
+    begun: Stamp = (0, 0)
+    # That it has gone, and that it has gone all of a sudden.
+    odds: float = 0.0
+    sudden_odds: float = _SUDDEN
+    # The frames that had its name elsewhere.
+    elsewhere: int = 0
 
 
 @dataclass(eq=False)
 class Track:
-    """A thing, or a candidate. `labels` are the detector's keys, but for its whereabouts."""
+    """A thing at one spot, or a candidate. `labels` are the detector's other keys."""
 
     labels: Document
     place: str | None
     position: list[float] | None
-    # The frames that saw it at this spot: the first few and the last few.
+    # The first few and the last few frames that saw it here.
     times: list[Stamp]
     # When it came here, or went.
     since: Stamp
-    # The latest detection, and the position when it came here.
-    last: list[float] | None
-    anchor: list[float] | None
     # None while it is a candidate that is not stored.
     key: str | None = None
     is_candidate: bool = True
     is_confirmed: bool = False
     is_present: bool = True
-    is_moving: bool = False
-    # For a spot that a thing left unseen. It may be there still, as a second thing.
+    # For a spot that a thing has left unseen. It may be there still, as a second thing.
     is_vacated: bool = False
+    # Where it was at `since`, if it keeps moving.
+    moving_from: list[float] | None = None
     hits: int = 1
+    # Its latest detections, and the weight of all in `position`.
+    recent: list[list[float]] = field(default_factory=list)
     weight: float = 1.0
-    first: list[list[float]] = field(default_factory=list)
-    # Since it was last seen: the looks that missed it, and its name's detections elsewhere.
-    missed: list[Stamp] = field(default_factory=list)
-    elsewhere: int = 0
-    # That it has gone.
-    odds: float = 0.0
-    surprise: float = 1.0
-    left_at: Stamp = (0, 0)
-    haunts: list[str] = field(default_factory=list)
-    # How often it came back to a vacated spot.
+    absence: Absence = field(default_factory=Absence)
+    # The rest moves with a thing. How often it came back to a vacated spot, and its last places.
     returns: int = 0
+    places: list[str] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     # By label: another value, how often in a row that was seen, and how often one was wrong.
     doubts: dict[str, tuple[Any, int, int]] = field(default_factory=dict)
@@ -124,25 +128,24 @@ class Track:
     def stored(cls, key: str, context: Document, seen: int, noted: "Track | None") -> "Track":
         """As a memory has it. `noted` is the track that wrote its value, if that is known."""
         place, position = spot_of(context)
-        track = noted or cls({}, place, position, [(seen, 0)], (seen, 0), position, position)
+        track = noted or cls({}, place, position, [(seen, 0)], (seen, 0))
         track.labels = {name: value for name, value in context.items() if name not in WHEREABOUTS}
         track.key, track.place, track.position = key, place, position
         track.is_present = context["present"] is not False
         track.is_candidate &= noted is not None
         if track.is_present and seen > track.times[-1][0] + _SECOND:  # By another robot.
-            track.times, track.missed, track.odds = [(seen, 0)], [], 0.0
+            track.times, track.absence = [(seen, 0)], Absence()
         return track
 
-    def refine(self, old: list[float], new: list[float], reach: float) -> None:
+    def refine(self, new: list[float], reach: float) -> None:
         """The median of the first few, and then an average in which far detections count less."""
-        step = math.dist(old, new)
+        old, is_young = self.position or new, self.hits <= 11 and not self.moving_from
+        step, self.recent = math.dist(old, new), [*self.recent * is_young, new]
         share = 1.0 if 16 * step <= reach else reach / (16 * step)
         self.weight = min(self.weight * (1 - 0.5 / self.hits) + share, 1000)
-        gain = 0.4 if self.is_moving else share / self.weight
-        self.position = [a + gain * (b - a) for a, b in zip(old, new, strict=True)]
-        self.first = [*(self.first or [old]), new] if self.hits <= _FEW and not self.is_moving else []
-        if self.first:
-            self.position = list(map(median, zip(*self.first, strict=True)))
+        gain = 0.4 if self.moving_from else share / self.weight
+        averaged = [a + gain * (b - a) for a, b in zip(old, new, strict=True)]
+        self.position = list(map(median, zip(*self.recent, strict=True))) if is_young else averaged
 
     def context(self) -> Document:
         prefix = "" if self.is_present else "last_"
@@ -194,7 +197,7 @@ class Scene:
     def join(self, group: Group, theirs: Track, is_new_value: bool) -> None:
         """Takes in a stored thing. Of theirs and an unsaved one of ours, the later seen counts."""
         key, now = str(theirs.key), theirs.times[-1]
-        self.frames = max(self.frames, (theirs.missed or theirs.times)[-1][1])
+        self.frames = max(self.frames, now[1], theirs.absence.latest[1])
         self.dropped.discard(key)
         if (ours := self.stored.setdefault(key, theirs)) is theirs:
             for track in [t for t in self.changed if self.group(t.labels) is group]:
@@ -225,7 +228,7 @@ class Scene:
         """For a clock that was ahead, after which every frame would seem late."""
         for track in (track for group in self.groups.values() for track in group.tracks):
             track.times = [min(time, (now, 0)) for time in track.times]
-            track.since, track.missed = min(track.since, (now, 0)), []
+            track.since, track.absence = min(track.since, (now, 0)), Absence()
 
     def look(self, detections: Sequence[Document], region: Document | None, at: int) -> list[str]:
         """Takes in one frame. Returns the names that it has at a spot which is still in doubt."""
@@ -234,37 +237,37 @@ class Scene:
         now, frame, seen = (at, self.frames), dict[Group, list[Document]](), set[Track]()
         for detection in detections:
             frame.setdefault(self.group(detection), []).append(detection)
-        ranked = [self._ranked(group, own) for group, own in frame.items()]
-        for group, own in zip(frame, ranked, strict=True):
+        for group, own in [(group, self._measured(group, own)) for group, own in frame.items()]:
             self._match(group, own, now, seen)
         for group in self.groups.values() if region else frame:
-            if missed := [
-                t for t in group.tracks if t not in seen and self._misses(group, t, region)
-            ]:
-                self._miss(group, missed, now, seen)
-                frame.setdefault(group, [])
+            for track in group.tracks.copy():
+                if track not in seen and track.is_present and self._is_in_view(group, track):
+                    self._miss(group, track, now, seen)
+                    frame.setdefault(group, [])
         for group in dict.fromkeys([*frame, *self._in_doubt]):
-            self._settle(group, region is not None)
-            self.unsaved.add(group)
-        self._in_doubt = [g for g in frame if any(t.missed or t.is_candidate for t in g.tracks)]
-        doubted = (t for group in frame for t in group.tracks if t.is_candidate and t in seen)
+            self._settle(group)
+        self.unsaved.update(frame, self._in_doubt)
+        self._in_doubt = [g for g in frame if len(g.tracks) != 1 or g.tracks[0].absence.misses]
+        doubted = (t for g in self._in_doubt for t in g.tracks if t.is_candidate and t in seen)
         return list(dict.fromkeys(track.labels["name"] for track in doubted))
 
-    def _ranked(self, group: Group, detections: list[Document]) -> list[Document]:
-        """The nearest to a track first. Their steps join the scatter."""
-        tracks, steps = _Sorted([t for t in group.tracks if t.is_present and t.last]), []
-        for each in detections:
+    def _measured(self, group: Group, detections: list[Document]) -> list[Document]:
+        """Adds them to the scatter, and returns them with the nearest to a track first."""
+        placed = [track for track in group.tracks if track.is_present and track.recent]
+        tracks, measures = _Sorted(placed), []
+        for number, each in enumerate(detections):
             spot = each.get("place"), each.get("position")
             near = [
-                (distance(spot, (t.place, t.last)), distance(spot, t.spot))
-                for t in tracks.near(spot)
+                (distance(spot, (track.place, track.recent[-1])), distance(spot, track.spot))
+                for track in tracks.near(spot)
             ]
-            step, offset = min(near, default=(math.inf, 0))
-            steps.append(step)
-            if spot[1] and step < math.inf:
+            measures.append((*(min(near) if near and spot[1] else (math.inf, 0)), number))
+        measures.sort()
+        for step, offset, _ in measures[: len(placed)]:  # Any more are of other things.
+            if step < math.inf:
                 group.scatter.add(step, offset)
                 self.scatter.add(step, offset)
-        return [detections[i] for i in sorted(range(len(steps)), key=steps.__getitem__)]
+        return [detections[number] for *_, number in measures]
 
     def _match(self, group: Group, own: list[Document], now: Stamp, seen: set[Track]) -> None:
         reach, free = self.reach(group), _Sorted([t for t in group.tracks if t.is_present])
@@ -279,41 +282,39 @@ class Scene:
                 near.sort(
                     key=lambda t: (t.is_candidate, distance(spot, t.spot), t.labels != labels)
                 )
-            if near and (not is_late or not near[0].is_candidate):
+            if near and not (is_late and near[0].is_candidate):
                 free.remove(near[0])
                 seen.add(near[0])
                 self._hit(near[0], labels, spot, now, reach)
             elif not is_late:
-                seen.add(new := Track(labels, place, position, [now], now, position, position))
+                new = Track(labels, place, position, [now], now, recent=[position] * bool(position))
                 new.tally.misses = self._repeats if place else 0
+                seen.add(new)
                 group.tracks.append(new)
-        for track in things:
-            track.elsewhere += len(things) == 1 and not is_late and track.times[-1] < now
+        if len(things) == 1 and not is_late and things[0].times[-1] < now:
+            things[0].absence.elsewhere += 1
 
     def _hit(self, track: Track, labels: Document, spot: Spot, now: Stamp, reach: float) -> None:
-        times, (place, position) = track.times, spot
         track.hits += 1
-        if position and track.position:
-            track.refine(track.position, position, reach)
-        if now < times[-1]:
+        if spot[1]:
+            track.refine(spot[1], reach)
+        if now < track.times[-1]:
             return
-        for tally in [track.tally, *[self.tally] * track.is_confirmed]:
-            tally.looks += 1 + len(track.missed)
-            tally.misses += len(track.missed)
-            tally.watched += now[0] - times[-1][0]
-        track.missed, track.odds, track.surprise, track.elsewhere = [], 0.0, 1.0, 0
-        track.is_moving &= track.hits < _RESTING
-        track.last, track.position = position or track.last, track.position or position
-        track.anchor = track.anchor or position
-        times.append(now)
-        del times[4:-4]
-        if track.is_moving and distance((None, track.anchor), track.spot) > reach:
-            track.position, track.anchor = track.anchor, track.position
+        for tally in (track.tally, self.tally)[: 1 + track.is_confirmed]:
+            tally.looks += 1 + track.absence.misses
+            tally.misses += track.absence.misses
+            tally.watched += now[0] - track.times[-1][0]
+        track.absence = Absence()
+        track.times.append(now)
+        del track.times[4:-4]
+        if (start := track.moving_from) and distance((None, start), track.spot) > reach:
+            self._change(track, now, replace(track, position=start))
+            track.moving_from, track.hits, track.since = track.position, _MANY, now
+        elif track.hits > _RESTING:
+            track.moving_from = None
+        if spot[0] and not track.place:
             self._change(track, now)
-            track.position, track.hits, track.since = track.anchor, 1, now
-        if place and not track.place:
-            self._change(track, now)
-            track.place = place
+            track.place = spot[0]
         if labels != track.labels or track.doubts:
             self._relabel(track, labels, now)
 
@@ -332,9 +333,9 @@ class Scene:
             is_other = value != track.labels[name] or noise > 0.5
             track.doubts[name] = (value, run + 1, wrong) if is_other else (None, 0, wrong)
 
-    def _misses(self, group: Group, track: Track, region: Document | None) -> bool:
+    def _is_in_view(self, group: Group, track: Track) -> bool:
         """Without a region, only a candidate is missed: when its name is seen elsewhere."""
-        if region is None:
+        if (region := self._region) is None:
             return track.key is None and track.is_candidate and not track.is_vacated
         if "position" not in region or not track.position:
             return track.place in region["places"]
@@ -342,23 +343,24 @@ class Scene:
         margin = min(self.reach(group) / 2, region["within"] / 4)
         return bool(math.dist(track.position, region["position"]) + margin <= region["within"])
 
-    def _miss(self, group: Group, tracks: list[Track], now: Stamp, seen: set[Track]) -> None:
-        for track in tracks:
-            before = (track.missed or track.times)[-1]
-            if not track.is_present or now < before:
-                continue
-            track.missed.append(now)
-            # Of equal things at one place, any may be the one that is missed.
-            equals = 0 if track.position else sum(t in seen for t in group.tracks[:_NEAR])
-            chance = 1 - (1 - self._miss_rate(track)) ** (1 + equals)
-            if (hazard := self._hazard(track, now[0] - before[0]) + _SUDDEN) > track.odds:
-                track.left_at = now
-            track.odds = (track.odds + hazard) / chance
-            track.surprise /= chance
-            if not track.is_confirmed and len(track.missed) >= (2 if track.key else 4):
-                self._drop(group, track)
-                for thing in group.tracks[:1] if track.is_vacated else ():
-                    self._count_move(thing)
+    def _miss(self, group: Group, track: Track, now: Stamp, seen: set[Track]) -> None:
+        absence = track.absence
+        if now < (before := absence.latest if absence.misses else track.times[-1]):
+            return
+        # Of equal things at one place, any may be the one that is missed.
+        equals = (
+            0
+            if track.position
+            else sum(t in seen for t in group.tracks[:_NEAR] if t.place == track.place)
+        )
+        chance = 1 - (1 - self._miss_rate(track)) ** (1 + equals)
+        if (hazard := self._hazard(track, now[0] - before[0]) + _SUDDEN) > absence.odds:
+            absence.begun = now
+        absence.misses, absence.latest = absence.misses + 1, now
+        absence.odds = (absence.odds + hazard) / chance
+        absence.sudden_odds /= chance
+        if not track.is_confirmed and absence.misses >= (2 if track.key else 4):
+            self._drop(group, track)
 
     def _miss_rate(self, track: Track) -> float:
         usual = (self.tally.misses + 0.6) / (self.tally.looks + 3)
@@ -369,117 +371,114 @@ class Scene:
         usual_stay = (self.tally.watched + DAY / 2) / (self.tally.moves + 0.5)
         return min(span * (track.tally.moves + 1) / (track.tally.watched + usual_stay), 1.0)
 
-    def _settle(self, group: Group, has_region: bool) -> None:
+    def _settle(self, group: Group) -> None:
+        """Decides what the evidence allows."""
         things = [track for track in group.tracks if not track.is_candidate]
-        candidates = [track for track in group.tracks if track.is_candidate]
-        if candidates:
-            # The longest unseen are the ones that a candidate may be.
+        if candidates := [track for track in group.tracks if track.is_candidate]:
             things.sort(key=lambda track: track.times[-1])
             for candidate in sorted(candidates, key=lambda track: -track.hits):
-                self._judge(group, candidate, things, has_region)
+                self._judge(group, candidate, things)
             spare = [t for t in group.tracks if t.is_candidate and t.times[-1][1] < self.frames]
             for candidate in spare[: -len(things) - _NEAR]:
                 self._drop(group, candidate)
         for track in things:
+            absence = track.absence
+            needed = _GONE_IN_VIEW if absence.latest[1] == self.frames else _GONE
             if not track.is_confirmed and track.hits > 1:
-                track.is_confirmed = True
-                self.changed.setdefault(track, (track.since[0], None))
-            elif track.is_present and len(track.missed) >= 2 and self._is_gone(track):
-                self._change(track, track.left_at)
+                self._admit(track, is_sure=True)
+            elif (
+                track.is_present
+                and absence.misses > 1
+                and (absence.odds >= needed or absence.sudden_odds >= _GONE)
+            ):
+                self._change(track, absence.begun)
                 self._count_move(track)
-                track.haunts = list(dict.fromkeys(filter(None, [track.place, *track.haunts])))[:8]
-                track.is_present, track.since = False, track.left_at
+                track.is_present, track.since = False, absence.begun
 
-    def _is_gone(self, track: Track) -> bool:
-        is_in_view = track.missed[-1][1] == self.frames
-        is_sure = track.odds >= _GONE_IN_VIEW or _SUDDEN * track.surprise >= _GONE
-        return is_sure or (not is_in_view and track.odds >= _GONE)
-
-    def _judge(self, group: Group, new: Track, things: list[Track], has_region: bool) -> None:
-        unseen = [track for track in things[:_NEAR] if track.times[-1] < new.times[-1]]
-        if not group.has_id:  # Two that were in one frame are two.
-            unseen = [track for track in unseen if set(new.times).isdisjoint(track.times)]
+    def _judge(self, group: Group, new: Track, things: list[Track]) -> None:
+        """`things` are in the order in which they were last seen."""
+        apart = [t for t in things[:_NEAR] if group.has_id or set(new.times).isdisjoint(t.times)]
+        unseen = [track for track in apart if track.times[-1] < new.times[-1]]
+        # It may be a thing's own noise, from a time when the scatter seemed smaller.
+        near = (
+            t for t in apart if t.is_present and distance(new.spot, t.spot) <= self.reach(group)
+        )
         if not things and not (group.has_id and any(not t.is_candidate for t in group.tracks)):
             self._admit(new, is_sure=True)
-        elif not unseen and group.has_id:
+        elif (group.has_id and not unseen) or (new.position and any(near)):
             self._drop(group, new)
-        elif any(self._is_noise(group, new, thing) for thing in things[-_NEAR:]):
-            self._drop(group, new)
-        elif self._is_mislabelled(group, new):
+        elif self._may_be_mislabelled(group, new):
             return
         elif not unseen:  # All the others have been seen since, so it is none of them.
             begun = min(track.since for track in things[:_NEAR])
-            beside = sum(time >= begun for time in new.times)
-            if beside - new.tally.misses * (not new.is_vacated) / 2 >= 3 or (new.is_vacated and new.key):
+            beside = sum(time >= begun for time in new.times) - new.tally.misses / 2
+            if beside >= 3 or new.key or (new.hits > 1 and not things[0].is_confirmed):
                 self._admit(new, is_sure=True)
         elif old := self._mover(group, new, unseen):
-            is_soon = has_region and self._hazard(old, new.times[-1][0] - old.since[0]) < 0.02
-            if new.is_vacated and not old.missed and (is_soon or old.returns > old.tally.moves):
+            is_soon = self._region and self._hazard(old, new.times[-1][0] - old.since[0]) < 0.02
+            if (
+                new.is_vacated
+                and not old.absence.misses
+                and (is_soon or old.returns > old.tally.moves)
+            ):
                 self._admit(new, is_sure=False)
-            elif new.key is None or old.missed:
-                self._move(group, old, new)
-                things.append(things.pop(things.index(old)))
-
-    def _is_noise(self, group: Group, new: Track, thing: Track) -> bool:
-        """Whether it is just `thing`, from a time when the scatter seemed smaller."""
-        is_near = new.position and distance(new.spot, thing.spot) <= self.reach(group)
-        return bool(is_near and thing.is_present and set(new.times).isdisjoint(thing.times))
+            elif new.key is None or old.absence.misses:
+                things.remove(old)
+                things.append(self._move(group, old, new))
 
     def _mover(self, group: Group, new: Track, unseen: list[Track]) -> Track | None:
         """The thing that has moved to `new`, if that is likelier than not."""
-
-        def odds(old: Track) -> float:
-            hits = sum(time > old.times[-1] for time in new.times)
-            chance = self._hazard(old, new.times[-1][0] - old.times[-1][0])
-            if hits == 1:  # Alone, one detection is never enough.
-                is_last_word = (new.missed or new.times)[-1][1] < self.frames
-                found = min(old.odds, CAP) * (is_last_word and new.place in old.haunts)
-                found *= self._miss_rate(old) ** (new.tally.misses + len(new.missed))
-                return max(found * K, old.elsewhere / _ELSEWHERE)
-            chance = max(chance, old.odds) + max(_SUDDEN, old.hits**-2 * (len(group.tracks) == 2))
-            return float(chance * _FIRST_HIT * _FURTHER_HIT ** (hits - 1))
-
+        *rest, old = sorted(unseen, key=lambda t: (t.absence.odds, t.labels == new.labels))
         # Which of several it is shows once the robot has looked at their spots.
-        old = max(unseen, key=lambda t: (bool(t.missed), t.labels == new.labels, t.odds))
-        is_known = old.missed or len(unseen) == 1 or new.is_vacated
-        is_overdue = new.times[-1][0] - new.times[0][0] > DAY / 2
-        return old if (is_known or is_overdue) and odds(old) >= 1 else None
+        is_ahead = not rest or old.absence.odds > 50 * rest[-1].absence.odds
+        is_known = is_ahead or not old.is_present or new.is_vacated
+        if not is_known and new.times[-1][0] - new.times[0][0] < DAY / 2:
+            return None
+        if (hits := sum(time > old.times[-1] for time in new.times)) > 1:
+            odds = max(self._hazard(old, new.times[-1][0] - old.times[-1][0]), old.absence.odds)
+            odds += max(_SUDDEN, old.hits**-2 * (len(group.tracks) == 2))
+            # Noise reaches just beyond a thing now and then, and for several frames.
+            is_near = old.is_present and distance(old.spot, new.spot) < 1.5 * self.reach(group)
+            is_likely = 20 * odds * _SOMEWHERE_KNOWN ** (hits - 1) >= 1
+            return old if is_likely and (hits >= _MANY or not is_near) else None
+        # One detection needs its old spot found empty, and the robot to have looked on.
+        odds = old.absence.odds if old.is_present else 0.3
+        odds *= _SOMEWHERE_KNOWN if new.place in (*old.places, old.place or "") else _SOMEWHERE_NEW
+        odds *= self._miss_rate(old) ** (new.tally.misses + new.absence.misses)
+        is_over = max(new.absence.latest[1], new.times[-1][1]) < self.frames
+        return old if (odds >= 1 and is_over) or old.absence.elsewhere >= _MANY else None
 
-    def _is_mislabelled(self, group: Group, new: Track) -> bool:
-        """Whether it lies where another thing should have been seen, and was not."""
-        if (
-            not new.position
-            or new.hits >= _MISLABELLED
-            or new.times[-1][0] - new.since[0] > 5 * _SECOND
-        ):
-            return False
-        others = (t for g in self.groups.values() if g is not group for t in g.tracks[:_NEAR])
-        return new.hits > 1 and any(
+    def _may_be_mislabelled(self, group: Group, new: Track) -> bool:
+        """Whether it is a short burst where another thing should have been seen, and was not."""
+        is_burst = 1 < new.hits < _MANY and new.times[-1][0] - new.since[0] < 5 * _SECOND
+        return bool(new.position and is_burst) and any(
             distance(new.spot, track.spot) <= self.reach(group) / 2
-            for track in others
-            if track.position and track.is_confirmed and track.is_present
-            if track.times[-1] < new.since
+            for track in self.stored.values()
+            if track.position and track.is_present and track.times[-1] < new.since
         )
 
-    def _move(self, group: Group, old: Track, new: Track) -> None:
-        times = [time for time in new.times if time > old.times[-1]]
-        since = max(times[0], old.since)
+    def _move(self, group: Group, old: Track, new: Track) -> Track:
+        """`new` takes over as the thing. `old` may stay, as a candidate for a second one."""
+        new.times = [time for time in new.times if time > old.times[-1]]
         self._drop(group, new)
-        self._change(old, since)
-        is_near = distance(old.spot, new.spot) < 1.5 * self.reach(group)
-        old.is_moving = bool(new.position) and (old.is_moving or (is_near and old.hits < _RESTING))
-        if old.missed and old.is_present:
-            self._count_move(old)
-        elif old.is_present and old.is_confirmed and not (group.has_id or old.is_moving):
-            left = Track(old.labels, *old.spot, old.times[-1:], old.since, old.last, old.anchor)
-            left.is_vacated, old.returns = True, old.returns + new.is_vacated
-            group.tracks.append(left)
-        old.haunts = list(dict.fromkeys(filter(None, [old.place, *old.haunts])))[:8]
-        old.labels, old.times, old.since = {**old.labels, **new.labels}, times, since
-        old.place, old.position, old.last, old.anchor = *new.spot, new.last, new.position
-        old.hits, old.weight, old.missed, old.odds = len(times), new.weight, new.missed, new.odds
-        old.surprise = 1.0
-        old.is_present, old.is_confirmed, old.elsewhere, old.first = True, True, 0, new.first
+        group.tracks[group.tracks.index(old)] = new
+        new.since, new.key, new.hits = max(new.times[0], old.since), old.key, len(new.times)
+        self._change(old, new.since)
+        self.changed[new] = new.since[0], self.changed.pop(old, (0, None))[1]
+        self.stored.update({old.key: new} if old.key in self.stored else {})
+        is_near = old.hits < _RESTING and distance(old.spot, new.spot) < 2.5 * self.reach(group)
+        new.moving_from = new.position if old.moving_from or is_near else None
+        new.labels, new.returns = {**old.labels, **new.labels}, old.returns + new.is_vacated
+        new.places = list(dict.fromkeys(filter(None, [new.place, old.place, *old.places])))[:8]
+        new.tally, new.doubts = old.tally, old.doubts
+        new.is_candidate, new.is_vacated, new.is_confirmed = False, False, True
+        if old.is_present and old.absence.misses:
+            self._count_move(new)
+        elif old.is_present and old.is_confirmed and not (group.has_id or new.moving_from):
+            group.tracks.append(
+                Track(old.labels, *old.spot, old.times[-1:], old.since, is_vacated=True)
+            )
+        return new
 
     def _count_move(self, track: Track) -> None:
         """One that is sure, as the old spot was found empty."""
@@ -494,16 +493,18 @@ class Scene:
         if track.key is None or is_sure:
             self.changed.setdefault(track, (track.since[0], None))
 
-    def _change(self, track: Track, when: Stamp) -> None:
+    def _change(self, track: Track, when: Stamp, before: Track | None = None) -> None:
         """Call it before the change. Only a stored track has a history."""
+        before = before or track
         if track.key and not self.changed.get(track, (0, None))[1]:
-            self.changed[track] = when[0], (track.context(), min(track.times[-1][0], when[0] - 1))
+            self.changed[track] = when[0], (before.context(), min(before.times[-1][0], when[0] - 1))
 
     def _drop(self, group: Group, track: Track) -> None:
         group.tracks.remove(track)
         self.changed.pop(track, None)
         if self.stored.pop(str(track.key), None):
             self.dropped.add(str(track.key))
+            self.tally.strays += not track.is_vacated
 
 
 class _Sorted:

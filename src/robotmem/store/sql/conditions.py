@@ -2,6 +2,7 @@
 
 from robotmem.core.decay import PROTECTED_FLOOR, Decay
 from robotmem.core.filters import AllOf, AnyOf, Filter, Not, reads_session
+from robotmem.core.history import REFINED
 from robotmem.core.records import PROTECTED_CATEGORIES
 from robotmem.core.times import DAY
 from robotmem.search.finder import Selection
@@ -34,7 +35,8 @@ def selected(
             f"""(m.created_at {window}
             OR EXISTS (SELECT 1 FROM sightings WHERE memory_id = m.id AND at {window})
             OR EXISTS (SELECT 1 FROM events
-                WHERE memory_id = m.id AND action = 'updated' AND dated {window}))"""
+                WHERE memory_id = m.id AND action = 'updated' AND dated {window})
+            OR m.fact_key IS NOT NULL AND {seen_across(bind(selection.until))})"""
         )
     if selection.min_confidence:
         parts.append(f"{confidence(db, selection, bind)} >= {bind(selection.min_confidence)}")
@@ -42,6 +44,12 @@ def selected(
         passing = passes(db, selection.filter, bind)
         parts.append(_in_some_sighting(passing) if reads_session(selection.filter) else passing)
     return " AND ".join(parts)
+
+
+def seen_across(at: str) -> str:
+    """A thing that was seen before and after an instant. Its frames in between leave no record."""
+    return f"""m.created_at <= {at} AND EXISTS (SELECT 1 FROM events WHERE memory_id = m.id
+        AND action = 'updated' AND dated > {at} AND reason = '{REFINED}')"""
 
 
 def entries(session_key: str) -> str:

@@ -7,7 +7,7 @@ from robotmem.core.clocks import latest_believed
 from robotmem.core.documents import Document, loads_each
 from robotmem.core.filters import Field
 from robotmem.core.records import Memory
-from robotmem.store.sql.conditions import PROTECTED, accessed_by, seen_by
+from robotmem.store.sql.conditions import PROTECTED, accessed_by, seen_across, seen_by
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 
 _PAGE = 200
@@ -111,7 +111,8 @@ class Feed:
         return self.seen_by(horizon, [memory.id], memory.last_seen)[0]
 
     def updated_within(self, window: tuple[int, int]) -> list[int]:
-        sql = "SELECT memory_id FROM events WHERE action = 'updated' AND dated BETWEEN ? AND ?"
+        sql = f"""SELECT memory_id FROM events WHERE action = 'updated' AND dated BETWEEN ?1 AND ?2
+            UNION ALL SELECT id FROM memories m WHERE fact_key IS NOT NULL AND {seen_across("?2")}"""
         return self._db.column(sql, window)
 
     def values(self, field: Field, ids: Sequence[int]) -> list[str]:

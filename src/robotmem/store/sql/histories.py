@@ -83,10 +83,10 @@ class Histories:
                 AND status = 'active' LIMIT {sys.maxsize}
             ) AS past CROSS JOIN memories m LEFT JOIN events e
             ON e.memory_id = past.id AND e.uuid = coalesce(
-                ({_WITH_VALUE} AND coalesce(dated, at) <= ?2 {_LAST}),
+                ({_WITH_VALUE} AND (coalesce(dated, at) <= ?2 OR reason = ?3) {_LAST}),
                 ({_WITH_VALUE} ORDER BY at, uuid LIMIT 1))
             WHERE m.id = past.id AND past.value IS NOT NULL""",
-            (collection, until),
+            (collection, until, REFINED),
         )
         return {
             memory.id: replace(memory, version=version_from(row[-10:]), last_seen=at, times_seen=n)

@@ -250,7 +250,8 @@ class Pruner:
             f"""DELETE {held} AND dated < ?2 AND NOT {self._db.after("revision", planned, bind)}
             AND at < (SELECT max(at) {held} AND action = 'updated')
             AND NOT EXISTS (SELECT 1 FROM sightings g WHERE g.memory_id = ?1
-                AND g.value = events.value AND g.value <> '' AND g.at <= events.dated) RETURNING 1""",
+                AND g.value = events.value AND g.value <> '' AND g.at <= events.dated)
+            RETURNING 1""",
             bind,
         ):
             known = {KNOWN_FROM: max(known_from, metadata.get(KNOWN_FROM, known_from))}
