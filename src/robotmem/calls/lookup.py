@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robotmem.calls.episodes import stored_data
 from robotmem.calls.runtime import Runtime, find_session, only_memory
 from robotmem.calls.views import MemoryViews, local_id, session_view
 from robotmem.core import inputs, results
-from robotmem.core.documents import dumps, refusal
+from robotmem.core.documents import refusal
 from robotmem.core.filters import Field, with_fields
 from robotmem.core.history import as_told, creation
 from robotmem.core.records import Event, Memory, shown
@@ -97,15 +99,17 @@ def sessions(runtime: Runtime, page: inputs.SessionPage) -> list[results.Session
         )
         keys = [row[0] for row in rows]
         if order and keys:
-            ranks = [_cells(reader, field, rows).ranks(down) for field, down in order]
+            ranks = [_ranks(reader, field, down, rows) for field, down in order]
             keys = np.array(keys)[np.lexsort(ranks[::-1])].tolist()
         return [session_view(*pair) for pair in reader.survey.sessions(keys[page.offset : end])]
 
 
-def _cells(reader: Reader, field: Field, rows: list[SessionRow]) -> Categorical:
-    if place := {"started_at": 1, "ended_at": 2}.get(field.name):
-        return Categorical.of([dumps([row[place]]) for row in rows])
-    return Categorical.of(reader.feed.values(of_session(field), [row[0] for row in rows]))
+def _ranks(reader: Reader, field: Field, descending: bool, rows: list[SessionRow]) -> NDArray[Any]:
+    """A session without a value comes last."""
+    if place := {"started_at": 1, "ended_at": 2, "outcome_score": 4}.get(field.name):
+        return np.array([row[place] for row in rows], float) * (1 - 2 * descending)
+    values = reader.feed.values(of_session(field), [row[0] for row in rows])
+    return Categorical.of(values).ranks(descending)
 
 
 def of_session(field: Field) -> Field:

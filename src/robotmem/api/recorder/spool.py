@@ -7,6 +7,7 @@ and if that dies too, the next to use the store.
 Each entry begins with a line of settings, so that an emptied spool names no collection.
 """
 
+import fnmatch
 import io
 import os
 import pickle
@@ -110,10 +111,10 @@ class Spool(NamedTuple):
             return []
         spools = []
         with suppress(OSError):  # The last recorder removes the folder.
-            for path in folder.glob(f"{name}.*.0"):
-                with suppress(OSError, ValueError), path.open("rb") as file:
+            for entry in fnmatch.filter(os.listdir(folder), f"{name}.*.0"):  # noqa: PTH208
+                with suppress(OSError, ValueError), io.FileIO(f"{folder}/{entry}") as file:
                     fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                    spools.append(cls.of(store, uuid.UUID(path.suffixes[-2][1:])))
+                    spools.append(cls.of(store, uuid.UUID(entry.split(".")[-2])))
         return spools
 
     def path(self, half: object) -> Path:
