@@ -3,8 +3,8 @@ import base64
 import numpy as np
 import pytest
 
-from robotmem.viewer import drawing
-from robotmem.viewer.parts import Part
+from robotmem.api.viewing import drawing
+from robotmem.api.viewing.parts import Part
 
 
 def drawn(array, **choice):

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from robotmem.viewer.parts import parts_of
-from robotmem.viewer.perceptions import previews
+from robotmem.api.viewing.parts import parts_of
+from robotmem.api.viewing.perceptions import previews
 
 
 def test_lists_are_drawn_and_small_values_are_written():

@@ -25,12 +25,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from robotmem.api.memory import PathLike
-from robotmem.core.documents import refusal
-from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
-from robotmem.core.inputs import explained
-from robotmem.core.sessions import PASS_MARK
-from robotmem.embedding import EmbedderChoice
-from robotmem.viewer import (
+from robotmem.api.viewing import (
     edits,
     evidence,
     fields,
@@ -41,7 +36,12 @@ from robotmem.viewer import (
     review,
     sessions,
 )
-from robotmem.viewer.handles import Handles
+from robotmem.api.viewing.handles import Handles
+from robotmem.core.documents import refusal
+from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
+from robotmem.core.inputs import explained
+from robotmem.core.sessions import PASS_MARK
+from robotmem.embedding import EmbedderChoice
 
 _LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 3

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, FiniteFloat, Json, NonNegativeInt
 
+from robotmem.api.viewing import display, drawing
+from robotmem.api.viewing.handles import Handles
+from robotmem.api.viewing.perceptions import text_of
+from robotmem.api.viewing.recordings import Played
 from robotmem.core import limits
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import DATA
-from robotmem.viewer import display, drawing
-from robotmem.viewer.handles import Handles
-from robotmem.viewer.perceptions import text_of
-from robotmem.viewer.recordings import Played
 
 _SHOWN_AT_FIRST = 4
 _STAMP = re.compile(r"\.(header\.|_?stamps$)")

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from robotmem.api.viewing import display, drawing, pictures
+from robotmem.api.viewing.handles import Handles
+from robotmem.api.viewing.parts import Part, parts_of
 from robotmem.core.documents import Document
 from robotmem.core.errors import NotFoundError, RobotMemError
 from robotmem.core.series import is_image
 from robotmem.core.video import Video
-from robotmem.viewer import display, drawing, pictures
-from robotmem.viewer.handles import Handles
-from robotmem.viewer.parts import Part, parts_of
 
 _MOST_PARTS = 200
 _MOST_DRAWINGS = 24

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import FiniteFloat, NonNegativeInt
 
+from robotmem.api.viewing import pictures
+from robotmem.api.viewing.display import listed, reals
+from robotmem.api.viewing.parts import Part
 from robotmem.core.documents import refusal
 from robotmem.core.inputs import Input
 from robotmem.core.series import is_image
-from robotmem.viewer import pictures
-from robotmem.viewer.display import listed, reals
-from robotmem.viewer.parts import Part
 
 Way: TypeAlias = Literal["curves", "rows", "route", "colour", "heat", "numbers"]
 

@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
 
+from robotmem.api.viewing import display, drawing
+from robotmem.api.viewing.handles import Handles
 from robotmem.core.documents import Document
 from robotmem.core.points import point_of
 from robotmem.core.records import Memory, Session
 from robotmem.core.values import leaves
 from robotmem.search.finder import Selection
 from robotmem.store.sql.reader import Reader
-from robotmem.viewer import display, drawing
-from robotmem.viewer.handles import Handles
 
 _SAMPLED_NEWEST, _SAMPLED_SESSIONS, _SAMPLED_STEPS = 100, 16, 12
 _MOST_PATHS = 200

@@ -14,6 +14,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from robotmem.api.viewing import drawing, pictures
+from robotmem.api.viewing.pictures import kind_of_file
 from robotmem.core.errors import NotFoundError
 from robotmem.core.series import as_points, is_image, value_at
 from robotmem.core.video import decoded_frames
@@ -21,8 +23,6 @@ from robotmem.formats.videos import as_jpeg
 from robotmem.store.contract import Store
 from robotmem.store.episodes import Track, column_order, episodes_of
 from robotmem.store.sql.reader import Reader
-from robotmem.viewer import drawing, pictures
-from robotmem.viewer.pictures import kind_of_file
 
 # A series with more numbers is read row by row, and gets no curves.
 _MOST_NUMBERS = 1 << 25

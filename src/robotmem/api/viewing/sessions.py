@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
+from robotmem.api.viewing import display, drawing, fields
+from robotmem.api.viewing.handles import Handles
 from robotmem.calls.lookup import of_session
 from robotmem.calls.selected import doubtful_fields, unknown_paths
 from robotmem.calls.views import session_view
@@ -22,8 +24,6 @@ from robotmem.search.finder import Finder, Selection, window
 from robotmem.store.contract import repeatable
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.survey import SessionRow
-from robotmem.viewer import display, drawing, fields
-from robotmem.viewer.handles import Handles
 
 _PAGE = 50
 _LONGEST_OPENING = 140

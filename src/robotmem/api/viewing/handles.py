@@ -6,6 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from robotmem.api.memory import PathLike, RobotMemory
+from robotmem.api.viewing import display
+from robotmem.api.viewing.recordings import Recording
 from robotmem.calls.audit import audit
 from robotmem.calls.runtime import Runtime, only_memory
 from robotmem.core import inputs
@@ -15,8 +17,6 @@ from robotmem.core.series import DATA
 from robotmem.embedding import EmbedderChoice, choose_embedder
 from robotmem.search.finder import Selection
 from robotmem.store.contract import repeatable
-from robotmem.viewer import display
-from robotmem.viewer.recordings import Recording
 
 _MOST_CANCELLED = 1000
 _MOST_KEPT, _MOST_AUDITS = 16, 4

@@ -8,6 +8,9 @@ import numpy as np
 import pydantic
 from pydantic import PositiveInt
 
+from robotmem.api.viewing import display, fields
+from robotmem.api.viewing.drawing import widest_axes
+from robotmem.api.viewing.handles import Handles
 from robotmem.calls.outdating import newer_than
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import selecting
@@ -20,9 +23,6 @@ from robotmem.core.sessions import PASS_MARK
 from robotmem.core.things import is_thing
 from robotmem.search.space import nearest_to_each
 from robotmem.store.contract import repeatable
-from robotmem.viewer import display, fields
-from robotmem.viewer.drawing import widest_axes
-from robotmem.viewer.handles import Handles
 
 _NEAREST = 8
 # Each takes a few queries, so a larger map marks only the memories nearest to a click.

@@ -5,6 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import PositiveInt, StringConstraints
 
+from robotmem.api.viewing import display, edits
+from robotmem.api.viewing.handles import Handles
+from robotmem.api.viewing.perceptions import previews
 from robotmem.calls.lookup import forgotten_counts
 from robotmem.calls.outdating import newer_than
 from robotmem.calls.runtime import only_memory
@@ -12,9 +15,6 @@ from robotmem.core.annotation import CATEGORIES
 from robotmem.core.clocks import latest_believed
 from robotmem.core.text import terms
 from robotmem.store.sql.reader import Reader
-from robotmem.viewer import display, edits
-from robotmem.viewer.handles import Handles
-from robotmem.viewer.perceptions import previews
 
 _PAGE = 50
 _VERSIONS = 20

@@ -6,15 +6,15 @@ import numpy as np
 import pydantic
 from numpy.typing import NDArray
 
+from robotmem.api.viewing import display
+from robotmem.api.viewing.handles import Handles
+from robotmem.api.viewing.sessions import SessionPaths
 from robotmem.calls.numbers import GroupedTrials, grouped, groups_of, ranking, trials_of
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.times import DAY
 from robotmem.search.finder import Sightings
 from robotmem.store.contract import repeatable
-from robotmem.viewer import display
-from robotmem.viewer.handles import Handles
-from robotmem.viewer.sessions import SessionPaths
 
 _PAGE = 50
 _MOST_CHARTED = 1000

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.viewer.display import encoded, listed, reals
+from robotmem.api.viewing.display import encoded, listed, reals
 
 _SIDE = 640
 _SIDE_IN_A_SHEET = 200

@@ -12,6 +12,8 @@ from typing import Annotated, Any
 
 from pydantic import StringConstraints
 
+from robotmem.api.viewing import display
+from robotmem.api.viewing.handles import Handles
 from robotmem.calls import forget as forgetting
 from robotmem.calls.update import locked_for_update, rewrite
 from robotmem.core import inputs, results
@@ -20,8 +22,6 @@ from robotmem.core.kinds import Json, Text
 from robotmem.core.labels import revised
 from robotmem.core.records import Memory, Version, shown
 from robotmem.store.sql.writer import Writer
-from robotmem.viewer import display
-from robotmem.viewer.handles import Handles
 
 _PARTS = ("content", "context", "category", "tags", "confidence")
 _Ticket = Annotated[str | None, StringConstraints(max_length=100)]

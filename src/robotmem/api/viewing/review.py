@@ -4,12 +4,12 @@ import json
 import shlex
 from typing import Any, Literal
 
+from robotmem.api.viewing import display, drawing, sessions
+from robotmem.api.viewing.handles import Handles
 from robotmem.calls.update_session import update_session
 from robotmem.core import inputs
 from robotmem.core.errors import ValidationError
 from robotmem.core.sessions import PASS_MARK
-from robotmem.viewer import display, drawing, sessions
-from robotmem.viewer.handles import Handles
 
 # Linux takes no argument over 128 KiB.
 _MOST_NAMED = 2000
