@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from robotmem import MissingExtraError, RobotMemory, ValidationError, Video, as_video, read_video
+from robotmem.api.viewing.perceptions import previews
 from robotmem.cli.output import to_json
 from robotmem.formats.videos import cut, from_files
-from robotmem.viewer.perceptions import previews
 from tests.datasets.sources import files_of, turned
 
 av = pytest.importorskip("av", reason="needs the [formats] extra")

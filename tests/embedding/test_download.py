@@ -266,10 +266,10 @@ def test_a_closed_port_is_given_up_without_waiting_for_a_stall(cold_cache, run_p
 def test_the_first_map_does_not_wait_for_the_model(cold_cache, hub, run_python):
     hub.mood = "silent"
     code = """
-from robotmem.viewer import evidence, handles
+from robotmem.api.viewing import handles, maps
 robotmem.RobotMemory(embedder=None).learn("The cup slipped", {"at": [1, 2]})
 store = handles.Handles(None, "default", "default", read_only=True)
-print(evidence.dots(store, field="at")["count"], flush=True)
+print(maps.dots(store, field="at")["count"], flush=True)
 os._exit(0)
 """
     assert run_python(program(code)) == "1"
