@@ -21,6 +21,7 @@ TIMED_ELSEWHERE = {
 POSITION = "spatial.position"
 WANTED = {"task.success": True, "action": "PickupObject"}
 PATHS = ["task.name", "task.success", "action", POSITION, "$session.goal"]
+FRAME = [{"name": f"thing {n}", "place": "desk", "position": [n, 0.0]} for n in range(20)]
 
 
 class Call(NamedTuple):
@@ -123,6 +124,8 @@ CALLS = [
         lambda b: embed_and_commit(b, source=b.scene.sentences),
     ),
     Call("learn", "a known lesson", given(insight="Wet cups slip below 12N"), commit),
+    Call("observe", "20 things that stay put", given(detections=FRAME, looked_at="desk"), commit),
+    Call("changes", "", given(since="1d"), commit),
     Call("learn", "a key", lambda s: {"insight": next(s.lines), "key": "mood"}, embed_and_commit),
     Call(
         "learn_many", "100", lambda s: {"items": s.lessons(100)}, lambda b: embed_and_commit(b, 100)

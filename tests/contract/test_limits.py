@@ -59,6 +59,8 @@ USES = {
     "MOTION_STEPS": [lambda m, n: m.match("$data.at", np.zeros((n, 2)))],
     "TAGS": [lambda m, n: m.learn("x", tags=[f"t{i}" for i in range(n)])],
     "REPLACED": [lambda m, n: m.learn("the drawer is mended", replaces=[1] * n)],
+    "DETECTIONS": [lambda m, n: m.observe([{"name": "pea", "id": 1, "place": "pot"}] * n)],
+    "THING_CHARACTERS": [lambda m, n: m.observe([{"name": "#" * n, "id": "a" * n, "place": "b"}])],
 }
 # Reaching these takes seconds or gigabytes, so only passing them is tested.
 TOO_LARGE_TO_REACH = {

@@ -805,7 +805,8 @@ class RobotMemory(Recording, WithAio):
     ) -> results.Pruned:
         """Frees this store's disk of whole episodes, in every collection. Other stores keep theirs.
 
-        It spares protected categories, keys, and in a store that syncs, what the fleet lacks.
+        It spares protected categories, and in a store that syncs, what the fleet lacks. A key keeps
+        its current value, and loses its old ones.
 
         :param max_bytes: The size to stay within: a number, or text such as "2GB".
         :param older_than: Take what was last seen longer ago, such as "30d", or before this time.

@@ -55,7 +55,8 @@ def observe(
     runtime: Runtime, frame: inputs.Frame, queued: tuple[uuid.UUID, int, int] | None = None
 ) -> results.Observed:
     """`queued` is a recorder's name, and the number and the time of its entry."""
-    runtime.store.require_writable()
+    if not runtime.store.writable:
+        runtime.store.require_writable()
     collection = frame.collection or runtime.settings.collection
     if frame.session_id:
         collection = runtime.store.read(partial(learn.open_scope, runtime, frame))[0]
@@ -166,8 +167,7 @@ class Watcher:
         if notes and notes.usual.looks > scene.tally.looks:
             scene.tally = notes.usual
         for sample in notes.samples if notes and not group.scatter.samples else ():
-            group.scatter.add(*sample)
-            scene.scatter.add(*sample)
+            scene.measure(group, *sample)
         if notes and notes.candidates is not None and (group not in scene.unsaved or not own):
             group.tracks = [
                 t for t in group.tracks if t.key or t in scene.changed

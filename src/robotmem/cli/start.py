@@ -6,6 +6,7 @@ Each command that the tour prints is really run, on a temporary store.
 import shlex
 import tempfile
 from dataclasses import replace
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -50,6 +51,9 @@ _QUESTIONS = {
     "What happened near here? Sort by place": (
         """--spatial-sort '{"field": "xy", "target": [0.4, 1.9]}' -n 2"""
     ),
+    "Where was it yesterday? Things are tracked from a detector's frames": (
+        "'where is the teapot' --until yesterday -n 1"
+    ),
     "Chinese works too": "怎么抓玻璃杯 -n 1",
 }
 
@@ -65,6 +69,9 @@ def demo(run: Invocation) -> None:
         with run.open("create", with_model=True) as memory, progress_bar("Loading the model"):
             _record(memory)
             lessons = counted(memory.count(), "lesson")
+            for days, place in [(2, "stove")] * 3 + [(0, "sink")] * 3:
+                at = datetime.now(timezone.utc) - timedelta(days)
+                memory.observe([{"name": "teapot", "place": place}], looked_at=place, at=at)
         _narrate(
             run, Words(f"A kitchen robot ran {len(_EPISODES)} episodes and learned {lessons}.")
         )

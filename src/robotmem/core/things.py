@@ -6,7 +6,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from robotmem.core import limits
-from robotmem.core.documents import Document, Path, parse_document, parse_json, refusal
+from robotmem.core.documents import (
+    Document,
+    Path,
+    checked_text,
+    parse_document,
+    parse_json,
+    refusal,
+)
 from robotmem.core.errors import ValidationError
 from robotmem.core.points import point_of
 from robotmem.core.records import Memory
@@ -113,12 +120,15 @@ def detections_of(value: object) -> list[Document]:
 def _detection(given: object, name: str) -> Document:
     if not isinstance(given, Mapping):
         raise refusal((name,), 'a dict such as {"name": "mug", "place": "table"}', given)
-    found = {key: value for key, value in parse_document(given, name).items() if value is not None}
-    _require_name(found.get("name"), (name, "name"))
+    found = {key: value for key, value in given.items() if value is not None}
+    # A frame is mostly names and positions, and these are quicker to check than any JSON.
+    if rest := {key: found[key] for key in found if key not in ("name", "place", "position")}:
+        found |= parse_document(rest, name)
+    found["name"] = _name(found.get("name"), (name, "name"))
     if "id" in found:
-        _require_name(str(found["id"]) if type(found["id"]) is int else found["id"], (name, "id"))
+        _name(str(found["id"]) if type(found["id"]) is int else found["id"], (name, "id"))
     if "place" in found:
-        _require_name(found["place"], (name, "place"), limits.NAME_CHARACTERS)
+        found["place"] = _name(found["place"], (name, "place"), limits.NAME_CHARACTERS)
     if "position" in found:
         found["position"] = _position(found["position"], (name, "position"))
     elif "place" not in found:
@@ -128,13 +138,18 @@ def _detection(given: object, name: str) -> Document:
     return found
 
 
-def _require_name(value: object, path: Path, longest: int = limits.THING_CHARACTERS) -> None:
+def _name(value: object, path: Path, longest: int = limits.THING_CHARACTERS) -> str:
     if not (isinstance(value, str) and value.strip() and len(value) <= longest):
         raise refusal(path, f"text of 1 to {longest} characters", value)
+    return checked_text(value, path)
 
 
 def _position(value: object, path: Path) -> list[float]:
-    if not (point := point_of(value)) or max(map(abs, point)) > _FARTHEST:
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    point = point_of(plain) or point_of(
+        parse_document({"position": value}, str(path[0]))["position"]
+    )
+    if not (point and all(abs(each) < _FARTHEST for each in point)):
         raise refusal(path, "a list of finite numbers", value)
     return list(map(float, point))
 

@@ -237,6 +237,10 @@ class Scene:
         now, frame, seen = (at, self.frames), dict[Group, list[Document]](), set[Track]()
         for detection in detections:
             frame.setdefault(self.group(detection), []).append(detection)
+        steady = [group for group, own in frame.items() if self._is_steady(group, own, now, seen)]
+        self.unsaved.update(steady)
+        for group in steady:
+            del frame[group]
         for group, own in [(group, self._measured(group, own)) for group, own in frame.items()]:
             self._match(group, own, now, seen)
         for group in self.groups.values() if region else frame:
@@ -250,6 +254,25 @@ class Scene:
         self._in_doubt = [g for g in frame if len(g.tracks) != 1 or g.tracks[0].absence.misses]
         doubted = (t for g in self._in_doubt for t in g.tracks if t.is_candidate and t in seen)
         return list(dict.fromkeys(track.labels["name"] for track in doubted))
+
+    def _is_steady(self, group: Group, own: list[Document], now: Stamp, seen: set[Track]) -> bool:
+        """A short cut that takes in the usual detection: of a lone thing, where it has been."""
+        if len(own) != 1 or len(group.tracks) != 1 or not (track := group.tracks[0]).is_confirmed:
+            return False
+        spot, reach = (own[0].get("place"), own[0].get("position")), self.reach(group)
+        if not track.is_present or (offset := distance(spot, track.spot)) > reach:
+            return False
+        if spot[1] and track.recent:
+            self.measure(group, math.dist(spot[1], track.recent[-1]), offset)
+        self._hit(
+            track, {k: v for k, v in own[0].items() if k not in WHEREABOUTS}, spot, now, reach
+        )
+        seen.add(track)
+        return True
+
+    def measure(self, group: Group, step: float, offset: float) -> None:
+        group.scatter.add(step, offset)
+        self.scatter.add(step, offset)
 
     def _measured(self, group: Group, detections: list[Document]) -> list[Document]:
         """Adds them to the scatter, and returns them with the nearest to a track first."""
@@ -265,8 +288,7 @@ class Scene:
         measures.sort()
         for step, offset, _ in measures[: len(placed)]:  # Any more are of other things.
             if step < math.inf:
-                group.scatter.add(step, offset)
-                self.scatter.add(step, offset)
+                self.measure(group, step, offset)
         return [detections[number] for *_, number in measures]
 
     def _match(self, group: Group, own: list[Document], now: Stamp, seen: set[Track]) -> None:

@@ -16,12 +16,11 @@ _VERSION_THEN = ", ".join(
     f"CASE WHEN e.uuid IS NULL THEN m.{name} ELSE e.{name} END"
     for name in VERSION_COLUMNS.split(", ")
 )
-_SEEN_BY = "FROM sightings WHERE memory_id = m.id AND at <= ?2"
 # The value that the key `m` was last seen with, or given, by the instant ?2.
-_VALUE_THEN = f"""SELECT value FROM (
+_VALUE_THEN = """SELECT value FROM (
     SELECT m.created_at AS at, 0 AS turn, m.first_value AS value
-    UNION ALL SELECT * FROM (
-        SELECT at, 1, value {_SEEN_BY} ORDER BY at DESC, revision DESC LIMIT 1) AS seen
+    UNION ALL SELECT * FROM (SELECT at, 1, value FROM sightings WHERE memory_id = m.id
+        AND at <= ?2 ORDER BY at DESC, revision DESC LIMIT 1) AS seen
     UNION ALL SELECT * FROM (SELECT dated, 2, value FROM events WHERE memory_id = m.id
         AND action = 'updated' AND dated <= ?2 ORDER BY dated DESC, at DESC LIMIT 1) AS given
 ) AS known WHERE at <= ?2 ORDER BY at DESC, turn DESC LIMIT 1"""
@@ -75,8 +74,8 @@ class Histories:
         """The keys that were seen both by `until` and after it, as they were by then."""
         rows = self._db.rows(
             f"""SELECT {MEMORY_COLUMNS}, {_VERSION_THEN},
-                {seen_by("?2")}, CAST(m.first_value = past.value AND m.created_at <= ?2 AS INTEGER)
-                + (SELECT count(*) {_SEEN_BY} AND value = past.value AND value <> '')
+                {seen_by("?2")}, CAST(m.first_value = past.value AS INTEGER) + coalesce(
+                    (SELECT sightings FROM tallies WHERE memory_id = m.id AND value = past.value), 0)
             FROM (
                 SELECT id, ({_VALUE_THEN}) AS value FROM memories m
                 WHERE collection = ?1 AND fact_key IS NOT NULL AND last_seen > ?2
