@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from robotmem import RobotMemory
 
 STATE, ACTION, GOOD = "$data.state", "$data.action", {"success": True}
-HELD_OUT, ROUNDS, CALLS_A_ROUND = 6, 10, 30
+HELD_OUT, ROUNDS, CALLS_A_ROUND = 6, 5, 20
 CALLS = {
     "`nearest`": lambda memory, at: memory.nearest(STATE, at),
     "filtered, with 8 actions": lambda memory, at: memory.nearest(
