@@ -107,7 +107,8 @@ def sessions(runtime: Runtime, page: inputs.SessionPage) -> list[results.Session
 def _ranks(reader: Reader, field: Field, descending: bool, rows: list[SessionRow]) -> NDArray[Any]:
     """A session without a value comes last."""
     if place := {"started_at": 1, "ended_at": 2, "outcome_score": 4}.get(field.name):
-        return np.array([row[place] for row in rows], float) * (1 - 2 * descending)
+        numbers = np.array([row[place] for row in rows], float)
+        return -numbers if descending else numbers
     values = reader.feed.values(of_session(field), [row[0] for row in rows])
     return Categorical.of(values).ranks(descending)
 

@@ -107,7 +107,7 @@ class _Places(NamedTuple):
     # The root of the weighted sum of its trials' squared differences from that mean.
     scatter: Floats
     # Which numbers of the value were only ever 0 or 1.
-    is_flag: NDArray[np.bool_]
+    is_flag: NDArray[Any]
 
 
 class _Nearby(NamedTuple):
@@ -120,7 +120,7 @@ class _Nearby(NamedTuple):
     means: Floats
     # Squared.
     scatter: Floats
-    is_flag: NDArray[np.bool_]
+    is_flag: NDArray[Any]
 
 
 class _Fits(NamedTuple):
@@ -198,12 +198,12 @@ class Estimator:
             ages = places.ages.take(chosen)
             newest = np.where(distances <= vicinity, ages, np.inf).min(axis=1, keepdims=True)
             fading = np.exp2((newest - ages).clip(-100, 0)) * fading
-        points, means, scatter, is_flag = (
+        points, means, scatter, flags = (
             each.take(chosen, 0).swapaxes(1, 2).copy()
             for each in (places.points, places.means, places.scatter, places.is_flag)
         )
-        is_flag, largest = is_flag.all(axis=2), np.maximum(np.abs(means), scatter).max(axis=2)
-        scale = _scale_of(largest * ~is_flag)[..., None]
+        is_flag: Any = flags.all(axis=2)
+        scale = _scale_of(np.maximum(np.abs(means), scatter).max(axis=2) * ~is_flag)[..., None]
         near = _Nearby(
             points - targets[..., None],
             distances,

@@ -229,8 +229,8 @@ def _bounds(steps: Steps, blocks: Places, motion: Floats, metric: Metric) -> Flo
     means = np.concatenate(sums).astype(np.float64) / length * (1 - 6 * error - error_of(length))
     loss = 6 * error * float(spread.max()) + 1e-36
     bounds: Floats = np.sqrt(means) - loss if metric.is_cosine else np.sqrt((means - loss).clip(0))
-    # Flattening rounds too.
-    return np.maximum(bounds - 1e-14 * np.abs(flat[0]).sum() * (metric != EUCLIDEAN), 0)
+    bounds -= 1e-14 * np.abs(flat[0]).sum() * (metric != EUCLIDEAN)  # Flattening rounds too.
+    return np.maximum(bounds, 0)
 
 
 def _products(weights: Singles, terms: Singles, metric: Metric) -> Iterator[Singles]:

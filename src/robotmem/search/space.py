@@ -105,7 +105,7 @@ def by_bounds(
     `measure` gives squared distances, and `ceiling` the greatest bound that a point can have
     within a squared distance.
     """
-    near = bounds.argmin(keepdims=True) if n == 1 else smallest(bounds, n, np.inf)[:n]
+    near = bounds.argmin(0, keepdims=True) if n == 1 else smallest(bounds, n, np.inf)[:n]
     squares = measure(near)
     if len(near) == n:
         reach = min(reach, np.maximum.reduce(squares).item() * ROUNDING_SLACK)

@@ -62,7 +62,7 @@ class Steps:
     def places_in(self, blocks: Places) -> Places:
         sizes = self.sizes.take(blocks)
         shifts = (self.firsts.take(blocks) - sizes.cumsum() + sizes).repeat(sizes)
-        return shifts + np.arange(len(shifts))
+        return np.arange(len(shifts)) + np.asarray(shifts, np.intp)
 
     def located(self, places: Places) -> tuple[Ids, Places]:
         """The episode and step of each row."""

@@ -58,7 +58,8 @@ class Repeats:
             key = pickle.dumps({**arguments, "targets": (targets.shape, targets.dtype.char)})
         except Exception:  # noqa: BLE001  The plain call says what is wrong, if anything is.
             return plain(None)
-        call = self._calls[key] = self._calls.pop(key, None) or self._added()
+        known = self._calls.pop(key, None)
+        call = self._calls[key] = known or self._added()
         call.count += 1
         shortcut = self._current(call)
         found: Result | None = shortcut.answer(targets) if shortcut else None
