@@ -31,6 +31,8 @@ MISSED, INVENTED = 0.2, 0.05
 # The robot never looks there, so what is put there is gone.
 UNSEEN = {"outside", "trashcan", "sofa 2", "filing cabinet", "stove"}
 QUESTIONS = ("where", "gone", "at a place", "changed", "past day", "usually")
+# Most things are neither, so these count only the things that are.
+STRICTER = ("(of the gone)", "(of the changed)")
 
 
 class Patrol(NamedTuple):
@@ -179,7 +181,7 @@ class Robot:
 
 
 def compared(robot, perfect, minute, rng):
-    """Whether each answer is equal. A thing counts if either robot names it."""
+    """For each thing or place, whether the answers are equal."""
     ours, true = robot.places(minute), perfect.places(minute)
     then = rng.uniform(DAY / 2, minute)
     earlier, was = robot.places(then), perfect.places(then)
@@ -191,13 +193,14 @@ def compared(robot, perfect, minute, rng):
             {n for n in ours if ours[n] == place} == {n for n in true if true[n] == place}
             for place in set(true.values()) - {None}
         ],
-        "changed": [(name in changed) == (name in moved) for name in changed | moved],
+        "changed": [(name in changed) == (name in moved) for name in changed | true.keys()],
         "past day": [earlier.get(name) == place for name, place in was.items()],
         "usually": [
             robot.usual(name, minute) == perfect.usual(name, minute)
             for name in rng.sample(sorted(true), 6)
         ],
         "(of the gone)": [ours.get(name, "") is None for name in true if true[name] is None],
+        "(of the changed)": [name in changed & moved for name in changed | moved],
     }
 
 
@@ -222,13 +225,13 @@ def patrolled(moves, patrol, days, seed, robot):
 
 def homer(data, days, seed):
     moves = rows(data / "homer/moves.jsonl.gz")
-    print(f"{'homer':<44}", *(f"{name:>13}" for name in (*QUESTIONS, "(of the gone)")))
+    print(f"{'homer':<44}", *(f"{name:>16}" for name in QUESTIONS + STRICTER))
     for patrol in PATROLS:
         title = f"every {patrol.minutes} min, {patrol.looks} looks"
         title += ", slow" * patrol.is_slow + ", positions" * patrol.has_positions
         results = patrolled(moves, patrol, days, seed, Robot())
         for name, shares in zip((title, "  the last detection"), results, strict=True):
-            print(f"{name:<44}", *(f"{share:>13.1%}" for share in shares.values()), flush=True)
+            print(f"{name:<44}", *(f"{share:>16.1%}" for share in shares.values()), flush=True)
 
 
 def speed():

@@ -45,9 +45,9 @@ def change_of(memory: Memory, before: Version | None, after: Version, at: int) -
         "key": str(memory.key),
         "at": iso(at),
         "kind": kind,
-        "before": before and old,
+        "before": old if before else None,
         "after": new,
-        "before_text": before and before.content,
+        "before_text": before.content if before else None,
         "after_text": after.content,
     }
 
@@ -57,7 +57,7 @@ def changes(runtime: Runtime, asked: inputs.Narrowing) -> results.Changes:
     with selecting(runtime, asked.model_copy(update={"since": None, "until": None})) as selected:
         since, until = window(*asked.bounds(selected.selection.decay.now))
         found = [
-            change_of(new.memory, old and old.memory.version, new.memory.version, new.at)
+            change_of(new.memory, old.memory.version if old else None, new.memory.version, new.at)
             for stays in _stays(selected, since, until, with_unchanged=False)
             for old, new in pairwise(stays)
             if new and (new.passes or (old and old.passes))
@@ -139,7 +139,7 @@ def _stays(
         return _Stay(at, memory, memory.id in passing[rest])
 
     for first, start, steps in timelines:
-        yield [first and stay(start, first), *(stay(*step) for step in steps)]
+        yield [stay(start, first) if first else None, *(stay(*step) for step in steps)]
 
 
 def _distinct(last: Memory | None, steps: list[tuple[int, Memory]]) -> Iterator[tuple[int, Memory]]:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pydantic
 
@@ -60,7 +60,7 @@ def observe(
     collection = frame.collection or runtime.settings.collection
     if frame.session_id:
         collection = runtime.store.read(partial(learn.open_scope, runtime, frame))[0]
-    watchers: dict[str, Any] = runtime.watchers
+    watchers = cast("dict[str, Watcher]", runtime.watchers)
     if (watcher := watchers.get(collection)) is None:
         watcher = watchers.setdefault(collection, Watcher(collection))
         Runtime.watching.add(runtime)
@@ -113,9 +113,8 @@ class Watcher:
     def _check_positions(self, frame: inputs.Frame) -> None:
         dimension = self._dimension
         for place, each in enumerate([*frame.detections, frame.looked_at or {}]):
-            if (found := len(each.get("position", ()))) and found != (
-                dimension := dimension or found
-            ):
+            found = len(each.get("position", ()))
+            if found not in (0, dimension := dimension or found):
                 name = f"detections[{place}]" if place < len(frame.detections) else "looked_at"
                 raise ValidationError(
                     f'{name}["position"]: expected {dimension} numbers, as the other things in '
@@ -140,10 +139,8 @@ class Watcher:
                 del self._stored[key]
                 self._dimension = 0
         for key, memory in active.items():
-            if (
-                type(memory.version.context.get("name")) is str
-                and "present" in memory.version.context
-            ):
+            context = memory.version.context
+            if type(context.get("name")) is str and "present" in context:
                 self._take(key, memory, now)
         if not self._dimension:
             spots = (spot_of(memory.version.context) for memory in self._stored.values())
@@ -169,9 +166,8 @@ class Watcher:
         for sample in notes.samples if notes and not group.scatter.samples else ():
             scene.measure(group, *sample)
         if notes and notes.candidates is not None and (group not in scene.unsaved or not own):
-            group.tracks = [
-                t for t in group.tracks if t.key or t in scene.changed
-            ] + notes.candidates
+            group.tracks = [track for track in group.tracks if track.key or track in scene.changed]
+            group.tracks += notes.candidates
             scene.frames = max([scene.frames, *(each.times[-1][1] for each in notes.candidates)])
         told = [(each.version.value, each.version.content) for each in (before, memory) if each]
         scene.join(group, theirs, is_new_value=told[0] != told[-1])
@@ -260,7 +256,7 @@ class Watcher:
             track, old = tracks[str(memory.key)], before.get(memory.key)
             if memory.id in ids:
                 at = scene.changed[track][0]
-                changes.append(change_of(memory, old and old.version, memory.version, at))
+                changes.append(change_of(memory, old.version if old else None, memory.version, at))
             _refine(writer, memory, track, track.context(), track.times[-1][0])
             writer.set_metadata(memory, self._notes(track, memory))
         return sorted(changes, key=lambda change: change["at"])

@@ -309,7 +309,8 @@ class Scene:
                 seen.add(near[0])
                 self._hit(near[0], labels, spot, now, reach)
             elif not is_late:
-                new = Track(labels, place, position, [now], now, recent=[position] * bool(position))
+                new = Track(labels, place, position, [now], now)
+                new.recent = [position] if position else []
                 new.tally.misses = self._repeats if place else 0
                 seen.add(new)
                 group.tracks.append(new)

@@ -36,7 +36,7 @@ def selected(
             OR EXISTS (SELECT 1 FROM sightings WHERE memory_id = m.id AND at {window})
             OR EXISTS (SELECT 1 FROM events
                 WHERE memory_id = m.id AND action = 'updated' AND dated {window})
-            OR m.fact_key IS NOT NULL AND {seen_across(bind(selection.until))})"""
+            OR {seen_across(bind(selection.until))})"""
         )
     if selection.min_confidence:
         parts.append(f"{confidence(db, selection, bind)} >= {bind(selection.min_confidence)}")
@@ -48,8 +48,8 @@ def selected(
 
 def seen_across(at: str) -> str:
     """A thing that was seen before and after an instant. Its frames in between leave no record."""
-    return f"""m.created_at <= {at} AND EXISTS (SELECT 1 FROM events WHERE memory_id = m.id
-        AND action = 'updated' AND dated > {at} AND reason = '{REFINED}')"""
+    return f"""m.fact_key IS NOT NULL AND m.created_at <= {at} AND EXISTS (SELECT 1 FROM events
+        WHERE memory_id = m.id AND action = 'updated' AND dated > {at} AND reason = '{REFINED}')"""
 
 
 def entries(session_key: str) -> str:

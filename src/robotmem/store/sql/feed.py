@@ -112,7 +112,7 @@ class Feed:
 
     def updated_within(self, window: tuple[int, int]) -> list[int]:
         sql = f"""SELECT memory_id FROM events WHERE action = 'updated' AND dated BETWEEN ?1 AND ?2
-            UNION ALL SELECT id FROM memories m WHERE fact_key IS NOT NULL AND {seen_across("?2")}"""
+            UNION ALL SELECT id FROM memories m WHERE {seen_across("?2")}"""
         return self._db.column(sql, window)
 
     def values(self, field: Field, ids: Sequence[int]) -> list[str]:

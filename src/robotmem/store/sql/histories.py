@@ -19,13 +19,14 @@ _VERSION_THEN = ", ".join(
 # The value that the key `m` was last seen with, or given, by the instant ?2.
 _VALUE_THEN = """SELECT value FROM (
     SELECT m.created_at AS at, 0 AS turn, m.first_value AS value
-    UNION ALL SELECT * FROM (SELECT at, 1, value FROM sightings WHERE memory_id = m.id
-        AND at <= ?2 ORDER BY at DESC, revision DESC LIMIT 1) AS seen
-    UNION ALL SELECT * FROM (SELECT dated, 2, value FROM events WHERE memory_id = m.id
-        AND action = 'updated' AND dated <= ?2 ORDER BY dated DESC, at DESC LIMIT 1) AS given
+    UNION ALL SELECT at, revision, value FROM sightings WHERE memory_id = m.id
+        AND at = (SELECT max(at) FROM sightings WHERE memory_id = m.id AND at <= ?2)
+    UNION ALL SELECT dated, revision, value FROM events WHERE memory_id = m.id
+        AND action = 'updated' AND dated = (SELECT max(dated) FROM events
+            WHERE memory_id = m.id AND action = 'updated' AND dated <= ?2)
 ) AS known WHERE at <= ?2 ORDER BY at DESC, turn DESC LIMIT 1"""
 _WITH_VALUE = (
-    "SELECT uuid FROM events WHERE memory_id = m.id AND value = past.value AND value <> ''"
+    "SELECT uuid FROM events WHERE memory_id = past.id AND value = past.value AND value <> ''"
 )
 
 
@@ -74,17 +75,19 @@ class Histories:
         """The keys that were seen both by `until` and after it, as they were by then."""
         rows = self._db.rows(
             f"""SELECT {MEMORY_COLUMNS}, {_VERSION_THEN},
-                {seen_by("?2")}, CAST(m.first_value = past.value AS INTEGER) + coalesce(
-                    (SELECT sightings FROM tallies WHERE memory_id = m.id AND value = past.value), 0)
+                {seen_by("?2")}, CAST(m.first_value = past.value AS INTEGER) + coalesce((
+                    SELECT sightings FROM tallies WHERE memory_id = m.id AND value = past.value), 0)
             FROM (
-                SELECT id, ({_VALUE_THEN}) AS value FROM memories m
-                WHERE collection = ?1 AND fact_key IS NOT NULL AND last_seen > ?2
-                AND status = 'active' LIMIT {sys.maxsize}
-            ) AS past CROSS JOIN memories m LEFT JOIN events e
-            ON e.memory_id = past.id AND e.uuid = coalesce(
-                ({_WITH_VALUE} AND (coalesce(dated, at) <= ?2 OR reason = ?3) {_LAST}),
-                ({_WITH_VALUE} ORDER BY at, uuid LIMIT 1))
-            WHERE m.id = past.id AND past.value IS NOT NULL""",
+                SELECT id, value, coalesce(
+                    ({_WITH_VALUE} AND (coalesce(dated, at) <= ?2 OR reason = ?3) {_LAST}),
+                    ({_WITH_VALUE} ORDER BY at, uuid LIMIT 1)) AS event
+                FROM (SELECT id, ({_VALUE_THEN}) AS value FROM memories m
+                    WHERE collection = ?1 AND fact_key IS NOT NULL AND last_seen > ?2
+                    AND status = 'active' LIMIT {sys.maxsize}) AS past
+                WHERE value IS NOT NULL LIMIT {sys.maxsize}
+            ) AS past CROSS JOIN memories m
+            LEFT JOIN events e ON e.memory_id = past.id AND e.uuid = past.event
+            WHERE m.id = past.id""",
             (collection, until, REFINED),
         )
         return {
