@@ -10,12 +10,11 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
-from itertools import chain
 
 import click
 
-from robotmem.cli import calls, start, upkeep
-from robotmem.cli.invocation import Invocation, shared_options
+from robotmem.cli import evidence, reading, recording, start, upkeep
+from robotmem.cli.invocation import shared_options
 from robotmem.cli.output import tell
 from robotmem.core.errors import RobotMemError
 from robotmem.process import own_the_process
@@ -24,12 +23,16 @@ _FAILED = 1
 _MISUSED = 2
 _INTERRUPTED = 130
 
+# Each has the commands of one module, in their order there.
 _SECTIONS = {
-    "Start here": [start.demo, start.view, start.mcp],
-    "Record, recall and correct": calls.RECORDING,
-    "Count the evidence": calls.COUNTING,
-    "Look inside": calls.READING,
-    "Look after a store": upkeep.COMMANDS,
+    title: [each for each in vars(module).values() if isinstance(each, click.Command)]
+    for title, module in (
+        ("Start here", start),
+        ("Record, recall and correct", recording),
+        ("Count the evidence", evidence),
+        ("Look inside", reading),
+        ("Look after a store", upkeep),
+    )
 }
 
 # People leave @, / and spaces in a password unescaped. The bounds keep a long message quick.
@@ -59,7 +62,7 @@ class _Sections(click.Group):
 
 @click.group(
     cls=_Sections,
-    commands=list(chain.from_iterable(_SECTIONS.values())),
+    commands=[each for commands in _SECTIONS.values() for each in commands],
     params=shared_options(),
     context_settings={
         "help_option_names": ["-h", "--help"],
@@ -82,7 +85,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("Warning", str(message))
         try:
-            return _run(arguments)
+            # On Windows, click would otherwise expand the query "*" into file names.
+            status = robotmem.main(
+                arguments, "robotmem", standalone_mode=False, windows_expand_args=False
+            )
+            return status or 0
         except click.UsageError as error:
             _report("Error", _misuse(error))
             return _MISUSED
@@ -92,14 +99,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except (click.Abort, KeyboardInterrupt):
             tell("Interrupted.")
             return _INTERRUPTED
-
-
-def _run(arguments: Sequence[str] | None) -> int:
-    # On Windows, click would otherwise expand the query "*" into file names.
-    status = robotmem.main(
-        arguments, "robotmem", standalone_mode=False, windows_expand_args=False, obj=Invocation()
-    )
-    return status or 0
 
 
 def _misuse(error: click.UsageError) -> str:

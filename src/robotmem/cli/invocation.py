@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from functools import cached_property, partial, wraps
+from inspect import signature
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from robotmem.cli.output import Page, show, to_json
+from robotmem.cli.output import Page, progress_bar, show, to_json
 from robotmem.core import limits
 from robotmem.core.errors import EmbeddingError
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from robotmem.api.memory import RobotMemory
     from robotmem.calls.signatures import Argument
 
-Result = TypeVar("Result")
 Purpose = Literal["read", "change", "create"]
 
 # Models from a folder or from Python code are recorded under names of other shapes.
@@ -89,21 +89,34 @@ class Invocation:
             )
         return recorded
 
-    def answer(self, result: Result, describe: Callable[[Result], Page]) -> None:
+    def call(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        purpose: Purpose = "read",
+        activity: str = "",
+        with_model: bool = False,
+    ) -> Any:
+        """What the method `name` returns. With an `activity`, a progress bar is shown meanwhile."""
+        opened = self.open(purpose, with_model=with_model)
+        # Closing may save the index, which the answer need not wait for.
+        method = getattr(click.get_current_context().with_resource(opened), name)
+        with progress_bar(activity) as bar:
+            ours = {"collection": self.collection, "progress": bar}
+            taken = {key: ours[key] for key in signature(method).parameters if key in ours}
+            return method(**taken, **arguments)
+
+    def answer(self, result: object, page: Page) -> None:
         if self.as_json:
             click.echo(to_json(result))
         else:
-            show(describe(result))
+            show(page)
 
     def _connect(self, model: str | None, *, read_only: bool) -> "RobotMemory":
         from robotmem.api.memory import RobotMemory
 
-        return RobotMemory(
-            self.db,
-            collection=self.collection_name,
-            embedder=model,
-            read_only=read_only,
-        )
+        name = self.collection_name
+        return RobotMemory(self.db, collection=name, embedder=model, read_only=read_only)
 
     @property
     def collection_name(self) -> str:
@@ -114,8 +127,9 @@ def shared_options() -> list[click.Parameter]:
     """The program and each command have these, so that they may stand on either side of a name."""
 
     def note(context: click.Context, option: click.Parameter, value: object) -> None:
+        run = context.ensure_object(Invocation)
         if value not in (None, False):
-            setattr(context.obj, str(option.name), value)
+            setattr(run, str(option.name), value)
 
     def option(*names: str, **details: Any) -> click.Option:
         return click.Option(names, expose_value=False, callback=note, **details)
@@ -147,6 +161,24 @@ def command(
         made = click.command(name, kind)(click.pass_obj(function))
         made.params += shared_options()
         return made
+
+    return make
+
+
+def call(
+    name: str, purpose: Purpose = "read", *, with_model: bool = False
+) -> Callable[[Callable[[Any], Page]], click.Command]:
+    """Makes a command of the page that shows what the method of the page's name returns."""
+
+    def make(page: Callable[[Any], Page]) -> click.Command:
+        @wraps(page)
+        def make_call(run: Invocation, **arguments: Any) -> None:
+            # A store that is missing has no session to record in.
+            opened = "change" if purpose == "create" and arguments.get("session_id") else purpose
+            result = run.call(page.__name__, arguments, opened, with_model=with_model)
+            run.answer(result, page(result))
+
+        return command(name, CallCommand)(make_call)
 
     return make
 

@@ -1,6 +1,7 @@
 """What a command prints: pages for a terminal, values in short words, or JSON.
 
-All text passes through `visible` or JSON's escapes, and none is read as markup.
+All text passes through `visible` or JSON's escapes, and none is read as markup. What brings
+rich or numpy is imported where it is used, since `--help` must not wait for them.
 """
 
 import base64
@@ -11,23 +12,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
-    from rich.table import Table
     from rich.text import Text
 
     from robotmem.core.progress import Progress
 
-# A terminal obeys more than the control codes that JSON escapes: the higher ones, line separators,
-# bidirectional controls, surrogates and invisible tags.
-_UNSAFE_IN_JSON = re.compile(
-    "[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
-)
-_UNSAFE = re.compile(f"[\0-\x1f]|{_UNSAFE_IN_JSON.pattern}")
 _UNWRAPPED = 1 << 20
 _NARROWEST_COLUMN = 24
 _ITEMS_SHOWN = 8
@@ -47,16 +42,12 @@ class Words:
 Cell: TypeAlias = str | Words
 
 
-@dataclass(frozen=True)
-class Rows:
-    """A table. The column headed `wrapping` gives way, until the rows have to be stacked."""
-
-    rows: Sequence[dict[str, Cell]]
-    wrapping: str
+class Row(dict[str, Cell]):
+    """Cells by their headings. Rows that follow each other make a table."""
 
 
-# A dict is a list of labels with their values.
-Block: TypeAlias = Cell | Rows | dict[str, Cell]
+# Any other dict is a list of labels with their values.
+Block: TypeAlias = Cell | dict[str, Cell]
 Page: TypeAlias = Iterable[Block]
 
 
@@ -64,7 +55,10 @@ def visible(text: str) -> str:
     """`text` on one line, with whatever a terminal would obey or cannot show written as escapes."""
     if text.isascii() and text.isprintable():
         return text
-    escaped = _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    from robotmem.mcp.short_json import UNSEEN
+
+    unsafe = f"[\0-\x1f]|{UNSEEN.pattern}"
+    escaped = re.sub(unsafe, lambda found: found[0].encode("unicode_escape").decode(), text)
     encoding = sys.stdout.encoding or "utf-8"
     return escaped.encode(encoding, "backslashreplace").decode(encoding)
 
@@ -81,13 +75,15 @@ def show(page: Page, *, to_errors: bool = False) -> None:
     on_screen = (sys.stderr if to_errors else sys.stdout).isatty()
     console = Console(stderr=to_errors, width=None if on_screen else _UNWRAPPED)
     lines: list[str] = []
-    for block in page:
-        if isinstance(block, Rows) and not (on_screen or console.color_system):
-            lines += _padded(block)
-        else:
-            with console.capture() as drawn:
-                console.print(_drawn(block, console.width))
-            lines += drawn.get().split("\n")[:-1]
+    for is_table, group in groupby(page, lambda block: isinstance(block, Row)):
+        blocks: list[Any] = list(group)
+        if is_table and not (on_screen or console.color_system):
+            lines += _padded(blocks)
+            continue
+        with console.capture() as drawn:
+            for each in [_table(blocks, console.width)] if is_table else map(_drawn, blocks):
+                console.print(each)
+        lines += drawn.get().split("\n")[:-1]
     text = "".join(line.rstrip(" ") + "\n" for line in lines)
     click.echo(text, nl=False, err=to_errors, color=True)
 
@@ -95,24 +91,24 @@ def show(page: Page, *, to_errors: bool = False) -> None:
 @contextmanager
 def progress_bar(activity: str) -> Iterator["Progress | None"]:
     """A bar on standard error while the block runs. It pulses until there is something to tell."""
+    if not (activity and sys.stderr.isatty()):
+        yield None
+        return
     from rich import progress
     from rich.console import Console
 
-    if not sys.stderr.isatty():
-        yield None
-        return
     with progress.Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(activity, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _padded(block: Rows) -> Iterator[str]:
+def _padded(rows: Sequence[Row]) -> Iterator[str]:
     """With nothing to wrap or to colour. A table of rich's takes a minute for 100,000 rows."""
     from rich.cells import cell_len
 
     columns = []
-    for heading in block.rows[0]:
-        cells = [heading, *(_plain(row[heading]) for row in block.rows)]
+    for heading in rows[0]:
+        cells = [heading, *(_plain(row[heading]) for row in rows)]
         lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
         width = max(lengths)
         columns.append([cell + " " * (width - n) for cell, n in zip(cells, lengths, strict=True)])
@@ -125,37 +121,32 @@ def _plain(cell: Cell) -> str:
     return visible(f"{cell.text}  ({cell.note})" if cell.note else cell.text)
 
 
-def _drawn(block: Block, width: int) -> "RenderableType":
-    if isinstance(block, Rows):
-        return _table(block, width)
-    if isinstance(block, dict):
-        return _fields(block)
-    return _text(block)
-
-
-def _table(block: Rows, width: int) -> "RenderableType":
+def _table(rows: Sequence[Row], width: int) -> "RenderableType":
+    """The widest column gives way, until the rows have to be stacked."""
     from rich.console import Group
     from rich.table import Table
 
-    fixed = [heading for heading in block.rows[0] if heading != block.wrapping]
-    taken = sum(2 + max(len(h), *(_text(row[h]).cell_len for row in block.rows)) for h in fixed)
-    if width - taken < _NARROWEST_COLUMN:
-        return Group(*(Group(_fields(row), "") for row in block.rows))
+    widths = {h: max(len(h), *(_text(row[h]).cell_len for row in rows)) for h in rows[0]}
+    *fixed, _ = sorted(widths, key=widths.__getitem__)
+    if width - sum(2 + widths[heading] for heading in fixed) < _NARROWEST_COLUMN:
+        return Group(*(Group(_drawn(row), "") for row in rows))
     table = Table(box=None, pad_edge=False, header_style="bold")
-    for heading in block.rows[0]:
+    for heading in rows[0]:
         table.add_column(heading, no_wrap=heading in fixed, overflow="fold")
-    for row in block.rows:
+    for row in rows:
         table.add_row(*(_text(cell, note_below=width < _UNWRAPPED) for cell in row.values()))
     return table
 
 
-def _fields(fields: dict[str, Cell]) -> "Table":
+def _drawn(block: Block) -> "RenderableType":
     from rich.table import Table
 
+    if not isinstance(block, dict):
+        return _text(block)
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
-    for label, cell in fields.items():
+    for label, cell in block.items():
         table.add_row(_text(label), _text(cell))
     return table
 
@@ -219,19 +210,16 @@ def _summary(value: Any) -> str:
 
 def to_json(result: object) -> str:
     """Strict JSON, also when a payload holds what JSON lacks."""
+    from robotmem.mcp.short_json import escaped
+
     is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
     # Read back, NaN and infinity become text.
     plain = json.loads(json.dumps(result, default=_for_json), parse_constant=str)
-    text = json.dumps(plain, ensure_ascii=not is_utf8, indent=2)
-    return _UNSAFE_IN_JSON.sub(lambda found: _escaped(found[0]), text)
-
-
-def _escaped(character: str) -> str:
-    return f"\\u{ord(character):04x}" if character <= "\uffff" else json.dumps(character)[1:-1]
+    return escaped(json.dumps(plain, ensure_ascii=not is_utf8, indent=2))
 
 
 def _for_json(value: Any) -> Any:
-    from robotmem.core.video import Video  # It brings numpy, which `--help` must not wait for.
+    from robotmem.core.video import Video
 
     if isinstance(value, bytes):
         return {"base64": base64.b64encode(value).decode()}

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from robotmem.cli import pages
 from robotmem.cli.invocation import CallCommand, Invocation, command, json_text
-from robotmem.cli.output import Page, Words, counted, progress_bar, show, size
+from robotmem.cli.output import Page, Row, Words, counted, progress_bar, show, size
+from robotmem.cli.reading import brief_text, id_of
 from robotmem.core import limits
 from robotmem.core.errors import RobotMemError
 from robotmem.core.progress import silent
@@ -33,9 +34,8 @@ class _File(click.Path):
 @click.option("--repair", is_flag=True, help="Rebuild what is derived from the records.")
 def check(run: Invocation, repair: bool) -> None:
     """Check that the store is sound, and fail if it is not."""
-    with run.open("change" if repair else "read") as memory, progress_bar("Checking") as progress:
-        checked = memory.check(repair=repair, progress=progress)
-    run.answer(checked, _checked)
+    checked = run.call("check", {"repair": repair}, "change" if repair else "read", "Checking")
+    run.answer(checked, _checked(checked))
     if not checked["ok"]:
         advice = (
             "Go back to a backup with `robotmem restore-backup`."
@@ -51,9 +51,8 @@ def check(run: Invocation, repair: bool) -> None:
 def backup(run: Invocation, path: str) -> None:
     """Write a snapshot that is itself a store."""
     _refuse_collection(run)
-    with run.open("read") as memory, progress_bar("Backing up"):
-        written = memory.backup(path)
-    run.answer(written, lambda w: [f"Backed up {size(w['size_bytes'])} to {w['path']}"])
+    written = run.call("backup", {"path": path}, "read", "Backing up")
+    run.answer(written, [f"Backed up {size(written['size_bytes'])} to {written['path']}"])
 
 
 @command("restore-backup")
@@ -75,11 +74,10 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
             stats = memory.stats()
             held = f"the {counted(stats['memories'], 'memory')} of {stats['db']}"
         show([f"This replaces {held} with the contents of {path}."], to_errors=True)
-        if not _is_confirmed("Lose all that came after the backup?"):
-            raise click.ClickException("Nothing was restored. Answer y, or pass --yes.")
+        _confirm("Lose all that came after the backup?", "restored")
     with progress_bar("Restoring") as progress:
         restored = restore_backup_at(db, file(path), progress or silent)
-    run.answer(restored, _restored)
+    run.answer(restored, _restored(restored))
 
 
 @command("export")
@@ -102,16 +100,12 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
 )
 @click.option("--columns", metavar="JSON", help='Such as {"action": "$data./cmd.position"}.')
 @click.option("--fps", type=float, help="Steps a second. By default the episodes' own, or else 30.")
-def export(run: Invocation, path: str, **choice: Any) -> None:
+def export(run: Invocation, **arguments: Any) -> None:
     """Write the store as JSON Lines, or episodes as a data set."""
-    with run.open("read") as memory, progress_bar("Exporting") as progress:
-        written = memory.export(path, **choice, collection=run.collection, progress=progress)
-    contents = (
-        f"{counted(written['memories'], 'memory')} and {counted(written['sessions'], 'session')}"
-        if choice["format"] == "robotmem"
-        else counted(written["sessions"], "episode")
-    )
-    run.answer(written, lambda w: [f"Exported {contents} to {w['path']}"])
+    written = run.call("export", arguments, "read", "Exporting")
+    is_data_set = arguments["format"] != "robotmem"
+    contents = counted(written["sessions"], "episode") if is_data_set else _contents(written)
+    run.answer(written, [f"Exported {contents} to {written['path']}"])
 
 
 @command("import")
@@ -136,7 +130,7 @@ def import_(run: Invocation, path: str, topics: tuple[str, ...]) -> None:
         _refuse_collection(run)
     with run.open("create") as memory, progress_bar("Importing") as progress:
         merged = memory.import_(path, topics=topics or None, progress=progress)
-    run.answer(merged, lambda m: [f"Imported: {_changes(m)}."])
+    run.answer(merged, [f"Imported: {_changes(merged)}."])
 
 
 @command("copy")
@@ -144,9 +138,8 @@ def import_(run: Invocation, path: str, topics: tuple[str, ...]) -> None:
 def copy(run: Invocation, destination: str) -> None:
     """Copy the whole store to a new file or URL."""
     _refuse_collection(run)
-    with run.open("read") as memory, progress_bar("Copying") as progress:
-        merged = memory.copy_to(destination, progress=progress)
-    run.answer(merged, lambda m: [f"Copied: {_changes(m)}."])
+    merged = run.call("copy_to", {"db": destination}, "read", "Copying")
+    run.answer(merged, [f"Copied: {_changes(merged)}."])
 
 
 @command("sync")
@@ -159,20 +152,19 @@ def copy(run: Invocation, destination: str) -> None:
 )
 @click.option("--no-payloads", is_flag=True, help="Receive perceptions without their data.")
 @click.option("--fleet", is_flag=True, help="Make it the fleet: prune spares what that lacks.")
-def sync(run: Invocation, other: str, direction: Any, no_payloads: bool, fleet: bool) -> None:
+def sync(run: Invocation, other: str, no_payloads: bool, **arguments: Any) -> None:
     """Exchange what is new with another file or URL."""
     _refuse_collection(run)
-    is_new = not _can_be_opened(Invocation(other))
-    with run.open("create") as memory, progress_bar("Syncing") as progress:
-        synced = memory.sync(
-            other, direction=direction, payloads=not no_payloads, fleet=fleet, progress=progress
-        )
+    is_new = True
+    with suppress(RobotMemError), Invocation(other).open("read"):
+        is_new = False
+    arguments.update(db=other, payloads=not no_payloads)
+    synced = run.call("sync", arguments, "create", "Syncing")
     if is_new:
         note = "The other store did not exist, and was created. Check its name if that is news."
         show([Words(note, "yellow")], to_errors=run.as_json)
-    run.answer(
-        synced, lambda s: [{"Sent": _changes(s["sent"]), "Received": _changes(s["received"])}]
-    )
+    sent, received = _changes(synced["sent"]), _changes(synced["received"])
+    run.answer(synced, [{"Sent": sent, "Received": received}])
 
 
 @command("purge", CallCommand)
@@ -194,11 +186,11 @@ def purge(
     chosen: dict[str, Any] = {"collection": run.collection, "context_filter": context_filter}
     if memory_ids:
         chosen = {"memory_ids": memory_ids}
-    if not (yes or _is_confirmed(_show_what_goes(run, chosen))):
-        raise click.ClickException("Nothing was purged. Answer y, or pass --yes.")
+    if not yes:
+        _confirm(_show_what_goes(run, chosen), "purged")
     with run.open("change") as memory, progress_bar("Purging"):
         purged = memory.purge(**chosen)
-    run.answer(purged, lambda p: [f"Purged {counted(p['count'], 'memory')}."])
+    run.answer(purged, [f"Purged {counted(purged['count'], 'memory')}."])
 
 
 def _show_what_goes(run: Invocation, chosen: dict[str, Any]) -> str:
@@ -208,10 +200,10 @@ def _show_what_goes(run: Invocation, chosen: dict[str, Any]) -> str:
     asked = Purging.parse(**chosen)
     with run.open("read") as memory:
         if asked.memory_ids:
-            show(pages.doomed(map(memory.get, asked.memory_ids)), to_errors=True)
+            show([_doomed(memory.get(each)) for each in asked.memory_ids], to_errors=True)
             return f"Delete {counted(len(asked.memory_ids), 'memory')} for good?"
-        if newest := memory.recall("*", _SHOWN_BEFORE_A_PURGE, **chosen)["memories"]:
-            show(pages.doomed(newest), to_errors=True)
+        newest = memory.recall("*", _SHOWN_BEFORE_A_PURGE, **chosen)["memories"]
+        show(map(_doomed, newest), to_errors=True)
         active = counted(memory.count(**chosen), "active memory")
     whole = "all that passes the filter in" if asked.context_filter else "the whole of"
     return (
@@ -220,26 +212,23 @@ def _show_what_goes(run: Invocation, chosen: dict[str, Any]) -> str:
     )
 
 
+def _doomed(memory: results.MemoryView) -> Row:
+    return Row(ID=id_of(memory), Collection=memory["collection"], Memory=brief_text(memory))
+
+
 @command("prune", CallCommand)
 def prune(run: Invocation, **arguments: Any) -> None:
     """Free this store's disk of old episodes. Other stores keep theirs."""
     _refuse_collection(run)
-    with (
-        run.open("read" if arguments["dry_run"] else "change") as memory,
-        progress_bar("Pruning") as progress,
-    ):
-        pruned = memory.prune(**arguments, progress=progress)
-    run.answer(pruned, _pruned)
+    pruned = run.call("prune", arguments, "read" if arguments["dry_run"] else "change", "Pruning")
+    run.answer(pruned, _pruned(pruned))
 
 
 @command("compact")
 def compact(run: Invocation) -> None:
     """Give unused space back to the disk."""
-    with run.open("change") as memory, progress_bar("Compacting"):
-        sizes = memory.compact()
-    run.answer(
-        sizes, lambda s: [f"Compacted from {size(s['bytes_before'])} to {size(s['bytes_after'])}."]
-    )
+    sizes = run.call("compact", {}, "change", "Compacting")
+    run.answer(sizes, [f"Compacted {_shrinking(sizes)}."])
 
 
 @command("reembed")
@@ -255,7 +244,7 @@ def reembed(run: Invocation, new_model: str | None) -> None:
         raise click.UsageError("Missing argument 'MODEL'.")
     with run.open("change") as memory, progress_bar("Embedding") as progress:
         moved = memory.reembed(target, progress=progress)
-    run.answer(moved, lambda m: [f"Embedded {counted(m['embedded'], 'memory')} with {m['model']}."])
+    run.answer(moved, [f"Embedded {counted(moved['embedded'], 'memory')} with {moved['model']}."])
 
 
 def _refuse_collection(run: Invocation) -> None:
@@ -264,24 +253,26 @@ def _refuse_collection(run: Invocation) -> None:
         raise click.UsageError("This command moves every collection. Leave out --collection.")
 
 
-def _can_be_opened(run: Invocation) -> bool:
-    with suppress(RobotMemError), run.open("read"):
-        return True
-    return False
-
-
-def _is_confirmed(question: str) -> bool:
+def _confirm(question: str, undone: str) -> None:
     try:
-        return click.confirm(question, err=True)
+        if click.confirm(question, err=True):
+            return
     except click.Abort:  # Also what a script gets, whose input is closed.
         click.echo(err=True)
-        return False
+    raise click.ClickException(f"Nothing was {undone}. Answer y, or pass --yes.")
+
+
+def _contents(result: Mapping[str, Any]) -> str:
+    return f"{counted(result['memories'], 'memory')} and {counted(result['sessions'], 'session')}"
+
+
+def _shrinking(result: Mapping[str, Any]) -> str:
+    return f"from {size(result['bytes_before'])} to {size(result['bytes_after'])}"
 
 
 def _pruned(pruned: results.Pruned) -> Page:
-    taken = f"{counted(pruned['memories'], 'memory')} and {counted(pruned['sessions'], 'session')}"
-    sizes = f"from {size(pruned['bytes_before'])} to {size(pruned['bytes_after'])}"
-    yield f"{'Would prune' if pruned['dry_run'] else 'Pruned'} {taken}: {sizes}."
+    verb = "Would prune" if pruned["dry_run"] else "Pruned"
+    yield f"{verb} {_contents(pruned)}: {_shrinking(pruned)}."
     if not pruned["reached"]:
         yield Words("That is more than --max-bytes.", "yellow")
     if pruned["unsent"]:
@@ -297,8 +288,7 @@ def _checked(checked: results.Checked) -> Page:
 
 
 def _restored(restored: results.BackupRestored) -> Page:
-    memories, sessions = restored["memories"], restored["sessions"]
-    yield f"Restored {counted(memories, 'memory')} and {counted(sessions, 'session')}."
+    yield f"Restored {_contents(restored)}."
     if kept := restored["damaged_file"]:
         yield Words(f"The store could not be read. What was there is kept as {kept}", "yellow")
 
@@ -313,18 +303,3 @@ def _changes(merged: results.Imported) -> str:
     ]
     made = [f"{counted(count, noun)} {verb}" for count, noun, verb in changes if count]
     return ", ".join(made) or "nothing new"
-
-
-COMMANDS = [
-    check,
-    backup,
-    restore_backup,
-    export,
-    import_,
-    copy,
-    sync,
-    purge,
-    prune,
-    compact,
-    reembed,
-]

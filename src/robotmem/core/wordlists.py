@@ -65,6 +65,15 @@ class WordLists:
         """Each entry of a table, with the name of the last line that has it."""
         return {entry: head for head, entries in self.rows(name) for entry in entries}
 
+    def texts(self, name: str) -> dict[str, str]:
+        """A table whose lines each have one text, such as a prompt. Braces mean nothing in it."""
+        lines = (line.split(":", 1) for line in self.sections[name])
+        return {head: " ".join(text.split()) for head, text in lines}
+
+    def pattern(self, name: str) -> str:
+        """A regular expression, which may take several lines."""
+        return "".join(self.sections[name])
+
     def _separator(self, name: str) -> str | None:
         return "|" if any("|" in line for line in self.sections[name]) else None
 

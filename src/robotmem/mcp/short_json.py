@@ -15,7 +15,7 @@ from robotmem.core.documents import dumps, printed
 from robotmem.core.video import Video
 
 # JSON leaves these as they are, but they break a line, turn it round or hide text from a person.
-_UNSEEN = re.compile(
+UNSEEN = re.compile(
     "[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 )
 _MOST_ITEMS = (1000, 500, 250, 120, 60, 30, 15, 7, 3, 1)
@@ -27,7 +27,11 @@ _RECORD_FIELDS = 30
 
 def one_line(value: object) -> str:
     """Plain JSON values as text that nothing in them can break out of."""
-    return _UNSEEN.sub(lambda found: json.dumps(found[0])[1:-1], dumps(value))
+    return escaped(dumps(value))
+
+
+def escaped(json_text: str) -> str:
+    return UNSEEN.sub(lambda found: json.dumps(found[0])[1:-1], json_text)
 
 
 def abridged(value: object, room: int) -> Any:
