@@ -26,7 +26,7 @@ class _Fault(NamedTuple):
 
 
 _Faults: TypeAlias = defaultdict[_Fault, list[int]]
-_GARBLED = ValueError, TypeError, AttributeError
+_GARBLED = KeyError, ValueError, TypeError, AttributeError
 
 
 def _complete_history(writer: Writer, memory: Memory) -> None:
@@ -89,9 +89,8 @@ def examine(store: Store, progress: Progress) -> tuple[list[str], _Faults]:
     for fault, ids in faults.items():
         if ids:
             more = f" and {len(ids) - 10:,} more" if len(ids) > 10 else ""
-            problems.append(
-                f"memory {', '.join(map(str, sorted(ids)[:10]))}{more}: {fault.description}"
-            )
+            first = ", ".join(map(str, sorted(ids)[:10]))
+            problems.append(f"memory {first}{more}: {fault.description}")
     return problems, faults
 
 
@@ -106,13 +105,10 @@ def _examine_memories(reader: Reader, faults: _Faults, progress: Progress) -> No
     survey, model = reader.survey, reader.state().model
     done, last_id = 0, reader.feed.last_id()
     while stored := survey.derived_after(done, 200):
-        memories: dict[int, Memory] = {}
-        with suppress(*_GARBLED):  # Then each is read by itself.
-            memories = {memory.id: memory for memory in reader.memories(list(stored))}
+        memories = {memory.id: memory for memory in reader.readable_memories(list(stored))}
         for done, derived in stored.items():
             try:
-                memory = memories.get(done) or reader.memories([done])[0]
-                for fault in _faults_of(reader, memory, derived):
+                for fault in _faults_of(reader, memories[done], derived):
                     faults[fault].append(done)
             except _GARBLED:
                 faults[_UNREADABLE].append(done)

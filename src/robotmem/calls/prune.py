@@ -4,7 +4,6 @@ It takes whole episodes: each ended session is a unit, and so is each sighting o
 memory goes once all that saw it have gone, and a session once no memory that stays needs it.
 """
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
@@ -19,7 +18,7 @@ from robotmem.core import inputs, results
 from robotmem.core.annotation import CATEGORIES
 from robotmem.core.clocks import earliest_believed
 from robotmem.core.documents import dumps, loads_each
-from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
+from robotmem.core.errors import StorageError, ValidationError, warn
 from robotmem.core.filters import RECORD_FIELDS, Among, Compare, Field, leaves, tests_in
 from robotmem.core.progress import Progress
 from robotmem.core.records import PerceptionType
@@ -124,13 +123,10 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
     if after > limit and not asked.dry_run:
         advice = f" To send it, sync with {fleet.name}." if fleet and fleet.name else ""
         advice += " sync(db, fleet=True) names another fleet."
-        warnings.warn(
+        warn(
             f"prune did not bring {store.name} down to {limit:,} bytes. What is left is protected, "
             "kept or not sent to the fleet yet, or the space could not be given back."
-            + advice
-            * bool(plan.unsent),
-            RobotMemWarning,
-            stacklevel=3,
+            + (advice if plan.unsent else "")
         )
     return {
         "memories": memories,
@@ -249,16 +245,10 @@ def _plan(store: Store, now: int, asked: inputs.Pruning, index: Footprint) -> _P
     is_too_large = asked.max_bytes is not None and used + index_bytes > asked.max_bytes
     turns = found.turns_to_free(used - goal if is_too_large else 0)
 
-    unsent = np.union1d(
-        held.memories.id[held.memories.is_unsent > 0],
-        held.sightings.id[held.sightings.is_unsent > 0],
-    )
-    return _Plan(
-        cursor,
-        _batches(held, found, turns),
-        int((used - found.sizes[found.turns < turns].sum()) * (1 + index_bytes / used)),
-        len(unsent),
-    )
+    unsent = np.union1d(*(each.id[each.is_unsent > 0] for each in (held.memories, held.sightings)))
+    left = used - found.sizes[found.turns < turns].sum()
+    bytes_after = int(left * (1 + index_bytes / used))
+    return _Plan(cursor, _batches(held, found, turns), bytes_after, len(unsent))
 
 
 class _Schedule(NamedTuple):
@@ -308,7 +298,9 @@ def _schedule(
     accessed = np.where(memories.accessed_at < floor, now, memories.accessed_at)
     times = np.concatenate((np.full(len(owner), -_NEVER), sessions.at, [0]))
     np.maximum.at(times, unit, np.where(seen.at < floor, accessed.take(owner), seen.at))
-    updated = np.flatnonzero(memories.last_seen > _latest(owner, seen.at))
+    latest = memories.created_at.copy()
+    np.maximum.at(latest, owner, seen.at)
+    updated = np.flatnonzero(memories.last_seen > latest)
     np.maximum.at(times, unit[updated], memories.last_seen[updated])
     is_overdue = times < (-_NEVER if before is None else before)
     keys = [_unit_ranks(len(times), unit, *each) for each in ranks]
@@ -376,12 +368,6 @@ def _batches(held: Holdings, found: _Schedule, turns: int) -> list[Batch]:
 def _places(keys: Column, wanted: Column) -> NDArray[np.intp]:
     """One past the last for the key 0."""
     return np.where(wanted, keys.searchsorted(wanted), len(keys))
-
-
-def _latest(owner: NDArray[np.intp], at: Column) -> Column:
-    latest = np.full(owner.max(initial=-1) + 1, -_NEVER)
-    np.maximum.at(latest, owner, at)
-    return latest
 
 
 def _unit_ranks(units: int, unit: NDArray[np.intp], ranks: NDArray[np.intp], has: _Flags) -> Column:

@@ -24,10 +24,9 @@ def sync(runtime: Runtime, db: str, asked: inputs.Syncing, progress: Progress) -
     with closing(_open_other(runtime, db, may_create=asked.direction != "pull")) as other:
         other.store.require_writable()
         runtime.save_accesses()
-        for each in [
-            each for each in Runtime.watching if each.store.address == other.store.address
-        ]:
-            each.save_frames()
+        for each in list(Runtime.watching):
+            if each.store.address == other.store.address:
+                each.save_frames()
         here, there = Side(runtime), Side(other)
         there.sends_payloads = asked.payloads
         here.meet(there, is_caller=True, is_named=asked.fleet)

@@ -6,7 +6,7 @@ memory, as they would have in one store, and the twin shares its keeper's fate f
 """
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -54,10 +54,8 @@ def hand_over(writer: Writer, twin: Memory, now: int) -> Memory:
     claim = Claim.stored(writer, keeper) if twin.key else None
     is_later = is_thing(twin.key) and writer.memories([twin.id])[0].last_seen > keeper.last_seen
     first = Sighting(twin.uuid, twin.session_id, twin.position, twin.created_at, twin.first_value)
-    added = [
-        writer.add_sighting(keeper.id, each)
-        for each in (first, *writer.histories.sightings(twin.id))
-    ]
+    sightings = first, *writer.histories.sightings(twin.id)
+    added = [writer.add_sighting(keeper.id, each) for each in sightings]
     for at in (*writer.earlier_accesses(twin.id), twin.accessed_at):
         writer.touch({keeper.id: at})
     if claim:
@@ -77,10 +75,7 @@ def _were_learned_apart(writer: Writer, earlier: Memory, later: Memory) -> bool:
     In one store `learn` would have noticed. A pair that an update or a restore brought about may
     well be in one store, where it stays a pair.
     """
-    states = [
-        *_states(writer, earlier, later.created_at),
-        *_states(writer, later, later.created_at),
-    ]
+    states = (s for each in (earlier, later) for s in _states(writer, each, later.created_at))
     return all(
         state.status in ("active", "twin") and stands_for(state, later) and stands_for(later, state)
         for state in states
@@ -89,9 +84,8 @@ def _were_learned_apart(writer: Writer, earlier: Memory, later: Memory) -> bool:
 
 def _states(writer: Writer, memory: Memory, start: int) -> list[Memory]:
     """The memory as it was just before `start`, and after each event since."""
-    states = list(accumulate(writer.histories.events(memory.id), applied, initial=memory))[1:] or [
-        memory
-    ]
+    events = writer.histories.events(memory.id)
+    states = list(accumulate(events, applied, initial=memory))[1:] or [memory]
     before = sum(state.updated_at < start for state in states)
     return states[max(before - 1, 0) :]
 
@@ -121,12 +115,9 @@ class Claim(NamedTuple):
 
     @classmethod
     def stored(cls, writer: Writer, memory: Memory) -> "Claim":
-        return cls.of(
-            memory,
-            writer.histories.sightings(memory.id),
-            writer.histories.events(memory.id),
-            writer.vector(memory.id),
-        )
+        sightings = writer.histories.sightings(memory.id)
+        events = writer.histories.events(memory.id)
+        return cls.of(memory, sightings, events, writer.vector(memory.id))
 
     @classmethod
     def latest(cls, writer: Writer, memory: Memory, now: int) -> "Claim":
@@ -181,11 +172,8 @@ def _note_values(writer: Writer, keeper: Memory, twin: Memory) -> Memory:
 
 def standing_for(writer: Writer, memory: Memory) -> Memory:
     """The memory that a twin has become, locked. Any other memory stands for itself."""
-    seen = {memory.uuid}
-    while (
-        memory.status == "twin" and (keeper := _keeper(writer, memory)) and keeper.uuid not in seen
-    ):
-        seen.add(keeper.uuid)
+    own, keepers = memory.uuid, _keepers(writer, memory)
+    while memory.status == "twin" and (keeper := next(keepers, None)) and keeper.uuid != own:
         memory = keeper
     return memory
 
@@ -213,13 +201,12 @@ def settle(writer: Writer, memory: Memory) -> None:
 
 
 def _settle_link(writer: Writer, memory: Memory) -> None:
-    keeper = _keeper(writer, memory)
-    if keeper is None:  # It is yet to arrive, or it was purged and this is to follow.
-        return
-    if _leads_back(writer, memory, keeper):
+    """A keeper that is missing is yet to arrive, or it was purged and this is to follow."""
+    keepers = list(_keepers(writer, memory))
+    if any(keeper.uuid == memory.uuid for keeper in keepers):
         _unmerge(writer, memory)
-    elif memory.status != "twin":
-        keeper = standing_for(writer, keeper)
+    elif keepers and memory.status != "twin":
+        keeper = standing_for(writer, keepers[0])
         if keeper.status == "forgotten" or _have_parted(writer, keeper, memory):
             _unmerge(writer, memory)
 
@@ -234,20 +221,15 @@ def _have_parted(writer: Writer, keeper: Memory, memory: Memory) -> bool:
     )
 
 
-def _leads_back(writer: Writer, memory: Memory, keeper: Memory | None) -> bool:
-    """Two stores may each have merged one memory into the other."""
-    seen: set[str] = set()
-    while keeper and keeper.uuid not in seen:
-        seen.add(keeper.uuid)
-        keeper = _keeper(writer, keeper)
-    return memory.uuid in seen
-
-
-def _keeper(writer: Writer, memory: Memory) -> Memory | None:
-    if memory.merged_into is None:
-        return None
-    writer.lock(memory.merged_into)
-    return writer.memory_by_uuid(memory.merged_into)
+def _keepers(writer: Writer, memory: Memory) -> Iterator[Memory]:
+    """Its keeper, that one's, and so on. Two stores may each have merged one into the other."""
+    name, seen = memory.merged_into, set()
+    while name and name not in seen:
+        seen.add(name)
+        writer.lock(name)
+        if keeper := writer.memory_by_uuid(name):
+            yield keeper
+            name = keeper.merged_into
 
 
 def _merged_into(writer: Writer, keeper_uuid: str) -> list[Memory]:

@@ -9,11 +9,11 @@ A store flags the tokens that it shares with its fleet, and `prune` goes by thos
 """
 
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, islice
+from itertools import count, cycle, islice, permutations
 from typing import TypeAlias
 
 from robotmem.core.decay import Rate
@@ -47,15 +47,17 @@ def exchange(here: "Side", there: "Side", direction: str, progress: Progress) ->
     both = [(here, there), (there, here)]
     ways = {"both": both, "push": both[:1], "pull": both[1:]}[direction]
     shared = [token for token in here.tokens if token in there.tokens]
-    _note_horizons(here, there, shared[-1] if shared else None)
+    for side, other in both:
+        side.note_horizon(other, shared[-1] if shared else None)
     for source, target in ways:
         source.sent_until = _sent_until(source.tokens, target.tokens, source.sends_payloads)
-    meter = _Meter(progress, sum(source.count_news() for source, _ in ways))
+    total = sum(source.count_news() for source, _ in ways)
+    step = _stepping(progress, total)
     for turn, (source, target) in enumerate(islice(cycle(ways), _MOST_TURNS if ways[1:] else 1)):
-        if not source.send(target, meter) and turn:
+        if not source.send(target, step) and turn:
             break
     _renew_tokens(ways)
-    meter.finish()
+    progress(total, total)
 
 
 def copy(here: "Side", there: "Side", progress: Progress) -> None:
@@ -78,8 +80,8 @@ def copy(here: "Side", there: "Side", progress: Progress) -> None:
                 writer.purger.add_request(line)
 
     there.store.write(begin)
-    meter = _Meter(progress, here.count_news())
-    here.send(there, meter, as_they_are=True)
+    total = here.count_news()
+    here.send(there, _stepping(progress, total), as_they_are=True)
     there.store.write(lambda writer: writer.drop_syncs([unfinished]))
     # If nobody else has written to the copy, the first sync of the two has nothing to compare.
     there.sent_until = there.store.read(
@@ -89,7 +91,7 @@ def copy(here: "Side", there: "Side", progress: Progress) -> None:
         token = str(uuid.uuid4())
         for side in (there, here):
             side.store.write(partial(side.take_token, token, side.sent_until))
-    meter.finish()
+    progress(total, total)
 
 
 def delivered(store: Store, reader: Reader) -> Delivered | None:
@@ -105,20 +107,10 @@ def delivered(store: Store, reader: Reader) -> Delivered | None:
     return Delivered(_sent_until(reader.syncs(), dict.fromkeys(tokens)), has_pulled=True)
 
 
-class _Meter:
-    def __init__(self, progress: Progress, total: int) -> None:
-        self._progress = progress
-        self._total = total
-        self._done = 0
-
-    def counted(self, items: Iterable[Item]) -> Iterator[Item]:
-        for item in items:
-            yield item
-            self._done = min(self._done + 1, self._total)
-            self._progress(self._done, self._total)
-
-    def finish(self) -> None:
-        self._progress(self._total, self._total)
+def _stepping(progress: Progress, total: int) -> Callable[[], object]:
+    """A function to call after each item. More may come than were counted."""
+    done = count(1)
+    return lambda: progress(min(next(done), total), total)
 
 
 class Side:
@@ -161,10 +153,16 @@ class Side:
         self.fleet, self.is_with_fleet = self.store.write(meet)
         self.intake.source = "fleet" if self.is_with_fleet or not self.fleet else "peer"
 
+    def note_horizon(self, other: "Side", token: str | None) -> None:
+        """A later erasure covers all that the fleet has now, since that was learned before it."""
+        if self.is_with_fleet:
+            horizon = other.store.read(lambda r: Horizon(token, r.feed.last_id(), r.cursor()))
+            self.store.write(lambda writer: writer.purger.set_horizon(horizon))
+
     def count_news(self) -> int:
         return self.store.read(lambda reader: reader.count_items(self.sent_until))
 
-    def send(self, target: "Side", meter: _Meter, as_they_are: bool = False) -> bool:
+    def send(self, target: "Side", step: Callable[[], object], as_they_are: bool = False) -> bool:
         """Whether `target` learned anything."""
         before = target.intake.news
 
@@ -172,7 +170,7 @@ class Side:
             items = reader.items(
                 self.sent_until, self.intake.revisions, payloads=self.sends_payloads
             )
-            target.intake.take(_fitted_to(target.store, reader, meter.counted(items)), as_they_are)
+            target.intake.take(_fitted_to(target.store, reader, items, step), as_they_are)
             return reader.cursor()
 
         self.sent_until = self.store.read(stream)
@@ -229,18 +227,6 @@ def _is_same(fleet: Fleet, found: Fleet) -> bool:
     return fleet.identity == found.identity and is_there
 
 
-def _note_horizons(one: Side, other: Side, token: str | None) -> None:
-    """A later erasure covers all that the fleet has now, since that was learned before it."""
-
-    def note(horizon: Horizon, writer: Writer) -> None:
-        writer.purger.set_horizon(horizon)
-
-    for side, fleet in ((one, other), (other, one)):
-        if side.is_with_fleet:
-            horizon = fleet.store.read(lambda r: Horizon(token, r.feed.last_id(), r.cursor()))
-            side.store.write(partial(note, horizon))
-
-
 def _renew_tokens(ways: list[tuple[Side, Side]]) -> None:
     spent: dict[Side, set[str]] = {}
     for source, target in ways:
@@ -250,7 +236,8 @@ def _renew_tokens(ways: list[tuple[Side, Side]]) -> None:
         # Those that say no more of the source than the new one does.
         usable = _usable(source.tokens, target.tokens, payloads=False)
         spent[source] = {old for old in usable if source.sends_payloads or old.startswith(_LIGHT)}
-    _note_horizons(*ways[0], token)
+    for side, other in permutations(ways[0]):
+        side.note_horizon(other, token)
     # The old tokens go last, so that an interruption leaves the two with one in common.
     dropped = [
         token
@@ -273,7 +260,9 @@ def _usable(sender: _Tokens, receiver: _Tokens, payloads: bool) -> list[str]:
     return [token for token in shared if sender[token] is not None]
 
 
-def _fitted_to(target: Store, source: Reader, items: Iterable[Item]) -> Iterator[Item]:
+def _fitted_to(
+    target: Store, source: Reader, items: Iterable[Item], step: Callable[[], object]
+) -> Iterator[Item]:
     """A memory travels without what was sent before. What the target holds can change that."""
     has_pruned = target.read(lambda theirs: theirs.pruner.has_pruned())
     for item in items:
@@ -284,6 +273,7 @@ def _fitted_to(target: Store, source: Reader, items: Iterable[Item]) -> Iterator
             if has_pruned and item.memory.merged_into and target.read(partial(_needs_keeper, item)):
                 yield from _keeper(source, item.memory.merged_into, target)
         yield item
+        step()
 
 
 def _fitted(dossier: Dossier, source: Reader, has_pruned: bool, target: Reader) -> Dossier:

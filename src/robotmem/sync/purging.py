@@ -7,20 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
+from robotmem.core import tombstones
 from robotmem.core.history import KNOWN_FROM, next_event
 from robotmem.core.payloads import loaded
 from robotmem.core.records import Action, Dossier, Memory, Twin
-from robotmem.core.tombstones import (
-    PARTIAL,
-    Text,
-    copy_names,
-    lineage,
-    name_of,
-    successor,
-    successor_name,
-    unpurged,
-    version_names,
-)
+from robotmem.core.tombstones import PARTIAL, Text, name_of, version_names
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 from robotmem.sync import imported
@@ -44,7 +35,7 @@ def purge(
                 dossier, spared = whole(writer, memory), kept.get(memory.id, set())
                 names += [name for name, text in version_names(dossier) if text not in spared]
                 if spared:
-                    successors += _replace(writer, dossier, spared, hides_earlier=True)
+                    successors += _replace(writer, dossier, spared)
                 # It may have values elsewhere that nobody here has seen. But those that were
                 # pruned here have no tombstone, and would pass for such.
                 elif memory.key and KNOWN_FROM not in memory.metadata:
@@ -61,7 +52,7 @@ def follow(writer: Writer, memory: Memory) -> list[Dossier]:
     if not _is_partial(writer, memory.uuid):
         writer.purger.add([memory.uuid])
         return []
-    return _succeed(writer, whole(writer, memory))
+    return _replace(writer, whole(writer, memory))
 
 
 def has_data_to_leave(reader: Reader, memory: Memory) -> bool:
@@ -74,7 +65,7 @@ def leave_data(writer: Writer, uuid: str) -> None:
     """Purges such a memory, once its successor has come."""
     if (memory := writer.memory_by_uuid(uuid)) and (payload := writer.payloads.whole(memory.id)):
         for heir in writer.locked_memories(writer.purger.successors_at(memory.created_at)):
-            if heir.uuid.startswith(lineage(uuid)):
+            if heir.uuid.startswith(tombstones.lineage(uuid)):
                 writer.add_missing_payload(heir.id, payload)
     writer.purger.add([uuid])
 
@@ -84,11 +75,11 @@ def news_of_purged(reader: Reader, incoming: Dossier) -> list[Dossier]:
     if not _is_partial(reader, incoming.memory.uuid):
         return []
     incoming = replace(incoming, memory=replace(incoming.memory, id=0))
-    return _named(reader, successor(incoming, _unpurged(reader, incoming)))
+    return _named(reader, tombstones.successor(incoming, _unpurged(reader, incoming)))
 
 
 def has_purged_copy(reader: Reader, dossier: Dossier) -> bool:
-    return bool(reader.purger.among(copy_names(dossier)))
+    return bool(reader.purger.among(tombstones.copy_names(dossier)))
 
 
 def follow_copies(writer: Writer, ids: Sequence[int]) -> tuple[int, list[Dossier]]:
@@ -98,7 +89,7 @@ def follow_copies(writer: Writer, ids: Sequence[int]) -> tuple[int, list[Dossier
         for memory in writer.locked_memories([memory_id]):
             if has_purged_copy(writer, dossier := whole(writer, memory)):
                 uuids.append(memory.uuid)
-                successors += _succeed(writer, dossier)
+                successors += _replace(writer, dossier)
     merged, more = follow_keepers(writer, uuids)
     return len(uuids) + merged, successors + more
 
@@ -109,19 +100,15 @@ def follow_keepers(writer: Writer, keepers: Iterable[str]) -> tuple[int, list[Do
     while merged := writer.locked_memories(writer.purger.merged_into(keepers)):
         count, keepers = count + len(merged), [memory.uuid for memory in merged]
         for twin in (memory for memory in merged if memory.key):
-            successors += _succeed(writer, whole(writer, twin))
+            successors += _replace(writer, whole(writer, twin))
         writer.purger.add(keepers)
     return count, successors
 
 
-def _succeed(writer: Writer, dossier: Dossier) -> list[Dossier]:
-    return _replace(writer, dossier, _unpurged(writer, dossier))
-
-
-def _replace(
-    writer: Writer, dossier: Dossier, kept: set[Text], hides_earlier: bool = False
-) -> list[Dossier]:
-    memory, found = dossier.memory, successor(dossier, kept, hides_earlier)
+def _replace(writer: Writer, dossier: Dossier, spared: set[Text] | None = None) -> list[Dossier]:
+    """Its successor has the versions that an erasure `spared`, or else those with no tombstone."""
+    memory, kept = dossier.memory, spared or _unpurged(writer, dossier)
+    found = tombstones.successor(dossier, kept, hides_earlier=bool(spared))
     if found and found.payload:
         found = replace(found, payload=loaded(found.payload))
     writer.purger.add([memory.uuid, name_of(PARTIAL, memory.uuid)], is_succeeded=bool(found))
@@ -142,7 +129,7 @@ def _named(reader: Reader, found: Dossier | None) -> list[Dossier]:
     while reader.is_purged(uuid):
         if not _is_partial(reader, uuid):
             return []
-        uuid = successor_name(uuid, uuid)
+        uuid = tombstones.successor_name(uuid, uuid)
     events = [replace(e, uuid=uuid) if e.action == "created" else e for e in found.events]
     return [replace(found, memory=replace(found.memory, uuid=uuid), events=tuple(events))]
 
@@ -152,7 +139,8 @@ def _is_partial(reader: Reader, uuid: str) -> bool:
 
 
 def _unpurged(reader: Reader, dossier: Dossier) -> set[Text]:
-    return unpurged(dossier, reader.purger.among(name for name, _ in version_names(dossier)))
+    purged = reader.purger.among(name for name, _ in version_names(dossier))
+    return tombstones.unpurged(dossier, purged)
 
 
 def whole(reader: Reader, memory: Memory) -> Dossier:

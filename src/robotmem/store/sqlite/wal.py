@@ -10,7 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
@@ -124,9 +124,7 @@ def set_aside_foreign_log(path: Path, may_write: bool) -> None:
     while _has_foreign_log(path) or (may_write and _has_empty_log(path)):
         if may_write and _clear(path):
             return
-        if not _has_foreign_log(path):
-            return
-        if not may_write and not log_of(path).exists():
+        if not _has_foreign_log(path) or not (may_write or log_of(path).exists()):
             return
         if not patience():
             raise StorageError(
@@ -134,11 +132,6 @@ def set_aside_foreign_log(path: Path, may_write: bool) -> None:
                 "deleted while in use. Nothing was changed. Close it in every process, and open it "
                 "again as a user who may write to it."
             )
-
-
-def _is_unused(path: Path) -> bool:
-    with closing(_RawFile(path, may_lock=True)) as file:
-        return file.lock_out_others()
 
 
 def _clear(path: Path) -> bool:
@@ -172,18 +165,12 @@ def _has_empty_log(path: Path) -> bool:
 @contextmanager
 def _in_turn(log: Path) -> Iterator[None]:
     """Two who asked at once whether the file is in use would each take the other for a user."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
+    with ExitStack() as held:
+        if sys.platform != "win32":
+            import fcntl
 
-    try:
-        file = log.open("rb")
-    except FileNotFoundError:
-        yield
-        return
-    with file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+            with suppress(FileNotFoundError):
+                fcntl.flock(held.enter_context(log.open("rb")), fcntl.LOCK_EX)
         yield
 
 
@@ -272,11 +259,10 @@ class FileWatcher:
 
     def shares_log(self) -> bool:
         """Whether the users of the file that took this one's place have taken to its log."""
-        return (
-            self._logs_found() == self._log_inodes
-            and self._path.is_file()
-            and not _is_unused(self._path)
-        )
+        if self._logs_found() != self._log_inodes or not self._path.is_file():
+            return False
+        with closing(_RawFile(self._path, may_lock=True)) as file:
+            return not file.lock_out_others()
 
     def is_path_taken(self) -> bool:
         return _status(self._name) is not None
