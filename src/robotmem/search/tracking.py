@@ -26,7 +26,7 @@ _SUDDEN = 1e-4
 # place where it has been before. Each further detection at the spot counts like the second.
 _SOMEWHERE_NEW, _SOMEWHERE_KNOWN = 3, 100
 # The odds from which a thing is gone, and the higher ones while the next look may yet show it.
-_GONE, _GONE_IN_VIEW = 10, 1000
+_GONE, _GONE_IN_VIEW = 10, 100
 # So many detections in a row move a thing even if no two agree, or if they may be mislabelled.
 _MANY = 6
 # A thing that slid to its spot counts as moving until it has stayed for so many detections.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from robotmem.core.history import REFINED, creation, values_since
 from robotmem.core.records import Event, Memory, Sighting, Version
-from robotmem.store.sql.conditions import TIMES_SEEN, seen_by
+from robotmem.store.sql.conditions import TIMES_SEEN
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.tables import MEMORY_COLUMNS, VERSION_COLUMNS, memory_from, version_from
 
@@ -16,14 +16,13 @@ _VERSION_THEN = ", ".join(
     f"CASE WHEN e.uuid IS NULL THEN m.{name} ELSE e.{name} END"
     for name in VERSION_COLUMNS.split(", ")
 )
-# The value that the key `m` was last seen with, or given, by the instant ?2.
-_VALUE_THEN = """SELECT value FROM (
+# The `at` and the `value` that the key `m` was last seen with, or given, by the instant ?2.
+_THEN = """FROM (
     SELECT m.created_at AS at, 0 AS turn, m.first_value AS value
-    UNION ALL SELECT at, revision, value FROM sightings WHERE memory_id = m.id
-        AND at = (SELECT max(at) FROM sightings WHERE memory_id = m.id AND at <= ?2)
-    UNION ALL SELECT dated, revision, value FROM events WHERE memory_id = m.id
-        AND action = 'updated' AND dated = (SELECT max(dated) FROM events
-            WHERE memory_id = m.id AND action = 'updated' AND dated <= ?2)
+    UNION ALL SELECT * FROM (SELECT at, 1, value FROM sightings WHERE memory_id = m.id
+        AND at <= ?2 ORDER BY at DESC, revision DESC LIMIT 1) AS seen
+    UNION ALL SELECT * FROM (SELECT dated, 2, value FROM events WHERE memory_id = m.id
+        AND action = 'updated' AND dated <= ?2 ORDER BY dated DESC, at DESC LIMIT 1) AS given
 ) AS known WHERE at <= ?2 ORDER BY at DESC, turn DESC LIMIT 1"""
 _WITH_VALUE = (
     "SELECT uuid FROM events WHERE memory_id = past.id AND value = past.value AND value <> ''"
@@ -75,13 +74,13 @@ class Histories:
         """The keys that were seen both by `until` and after it, as they were by then."""
         rows = self._db.rows(
             f"""SELECT {MEMORY_COLUMNS}, {_VERSION_THEN},
-                {seen_by("?2")}, CAST(m.first_value = past.value AS INTEGER) + coalesce((
+                (SELECT at {_THEN}), CAST(m.first_value = past.value AS INTEGER) + coalesce((
                     SELECT sightings FROM tallies WHERE memory_id = m.id AND value = past.value), 0)
             FROM (
                 SELECT id, value, coalesce(
                     ({_WITH_VALUE} AND (coalesce(dated, at) <= ?2 OR reason = ?3) {_LAST}),
                     ({_WITH_VALUE} ORDER BY at, uuid LIMIT 1)) AS event
-                FROM (SELECT id, ({_VALUE_THEN}) AS value FROM memories m
+                FROM (SELECT id, (SELECT value {_THEN}) AS value FROM memories m
                     WHERE collection = ?1 AND fact_key IS NOT NULL AND last_seen > ?2
                     AND status = 'active' LIMIT {sys.maxsize}) AS past
                 WHERE value IS NOT NULL LIMIT {sys.maxsize}
