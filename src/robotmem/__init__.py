@@ -14,6 +14,7 @@ from robotmem.core.errors import (
 from robotmem.core.lazy_imports import on_first_use
 
 if TYPE_CHECKING:
+    from robotmem.api.fitted import Monitor, Policy
     from robotmem.api.functions import (
         configure,
         default_memory,
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
         using,
     )
     from robotmem.api.memory import RobotMemory
-    from robotmem.api.monitor import Monitor
-    from robotmem.api.policy import Policy
     from robotmem.api.recorder import Recorder
     from robotmem.api.recording import Episode
     from robotmem.core.video import Video
@@ -77,8 +76,8 @@ _HOMES = {
     "OnnxEmbedder": "embedding",
     "SentenceTransformerEmbedder": "embedding",
     "Episode": "api.recording",
-    "Monitor": "api.monitor",
-    "Policy": "api.policy",
+    "Monitor": "api.fitted",
+    "Policy": "api.fitted",
     "Recorder": "api.recorder",
     "RobotMemory": "api.memory",
     "as_text": "mcp.text",

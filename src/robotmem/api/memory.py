@@ -9,8 +9,7 @@ from typing import Any, Literal, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
-from robotmem.api.monitor import Monitor
-from robotmem.api.policy import Policy
+from robotmem.api.fitted import Monitor, Policy
 from robotmem.api.recorder import Recorder
 from robotmem.api.recorder.writer import take_in
 from robotmem.api.recording import Moment, Recording
@@ -361,8 +360,7 @@ class RobotMemory(Recording, WithAio):
         :param horizon: Over how many steps the neighbours' actions must agree.
         :param chunk: How many actions are played before the next fit.
         """
-        asked = inputs.Imitating.of(locals())
-        return Policy(partial(getattr, self, "_runtime"), asked)
+        return Policy(partial(getattr, self, "_runtime"), inputs.Imitating.of(locals()))
 
     def monitor(
         self,
@@ -391,8 +389,7 @@ class RobotMemory(Recording, WithAio):
         :param session_id: Read only this session. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
-        asked = inputs.Monitoring.of(locals())
-        return Monitor(partial(getattr, self, "_runtime"), asked)
+        return Monitor(partial(getattr, self, "_runtime"), inputs.Monitoring.of(locals()))
 
     def audit(
         self,

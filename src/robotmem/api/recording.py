@@ -4,13 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from functools import partial
-from typing import Any, Generic, Protocol, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
 from robotmem.core import inputs, results
 from robotmem.core.documents import DocumentLike
 from robotmem.core.errors import StorageError, ValidationError
+
+if TYPE_CHECKING:
+    from robotmem.api.memory import RobotMemory
 
 Moment: TypeAlias = datetime | date | str | None
 Call = TypeVar("Call", bound=Callable[..., object])
@@ -20,14 +23,6 @@ Learned = TypeVar("Learned", default=results.Learned)
 Saved = TypeVar("Saved", default=results.PerceptionSaved)
 Ended = TypeVar("Ended", default=results.SessionEnded)
 Observed = TypeVar("Observed", default=results.Observed)
-
-
-class Searchable(Protocol):
-    @property
-    def collection(self) -> str: ...
-
-    def recall(self, *args: Any, **kwargs: Any) -> results.Recalled:
-        """Takes the arguments of `RobotMemory.recall`."""
 
 
 class Recording(ABC, Generic[Started, Learned, Saved, Ended, Observed]):
@@ -153,10 +148,10 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended, Observed]):
         """
         opening = inputs.Opening.of(locals())
         self._start(opening)
-        return Episode(self, self._store(), opening)
+        return Episode(self, opening)
 
     @abstractmethod
-    def _store(self) -> Searchable: ...
+    def _store(self) -> "RobotMemory": ...
 
     @abstractmethod
     def _start(self, opening: inputs.Opening) -> Started: ...
@@ -176,12 +171,9 @@ class Episode(Generic[Learned, Saved, Ended]):
     """
 
     def __init__(
-        self,
-        source: Recording[Any, Learned, Saved, Ended, Any],
-        store: Searchable,
-        opening: inputs.Opening,
+        self, source: Recording[Any, Learned, Saved, Ended, Any], opening: inputs.Opening
     ) -> None:
-        self._source = source
+        self._source, store = source, source._store()
         self.session_id = opening.session_id
         self.collection = opening.collection or store.collection
         self.outcome_score: float | None = None

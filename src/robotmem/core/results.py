@@ -1,9 +1,10 @@
 """What the calls return: plain dicts."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import NotRequired, TypedDict
 
 from robotmem.core.records import Action, PerceptionType, Status
 
@@ -26,22 +27,18 @@ class Similar(TypedDict):
     last_seen: str
 
 
-class _Learned(TypedDict):
+class Learned(TypedDict):
     status: Literal["created", "duplicate", "updated", "outdated"]
     memory_id: int
     auto_inferred: Inferred
     has_embedding: bool
     may_replace: list[int]
     similar: list[Similar]
-
-
-class Learned(_Learned, total=False):
-    """A duplicate also has the first three, and a key's new value the last."""
-
-    existing_id: int
-    method: Literal["exact", "jaccard", "cosine"]
-    similarity: float
-    old_content: str
+    # A duplicate also has the next three, and a key's new value the last.
+    existing_id: NotRequired[int]
+    method: NotRequired[Literal["exact", "jaccard", "cosine"]]
+    similarity: NotRequired[float]
+    old_content: NotRequired[str]
 
 
 class PerceptionSaved(TypedDict):
@@ -50,16 +47,21 @@ class PerceptionSaved(TypedDict):
     has_embedding: bool
 
 
-class MemoryView(TypedDict):
+class _Version(TypedDict):
+    content: str
+    context: dict[str, Any]
+    category: str | None
+    tags: list[str]
+    confidence: float
+    reason: str | None
+    merged_into: int | None
+
+
+class MemoryView(_Version):
     id: int
     uuid: str
-    content: str
     type: Literal["fact", "perception"]
     perception_type: PerceptionType | None
-    category: str | None
-    confidence: float
-    tags: list[str]
-    context: dict[str, Any]
     params: Any
     spatial: Any
     robot: Any
@@ -68,8 +70,6 @@ class MemoryView(TypedDict):
     session_id: str | None
     times_seen: int
     status: Status
-    reason: str | None
-    merged_into: int | None
     created_at: str
     last_seen: str
     key: str | None
@@ -84,32 +84,26 @@ class Explanation(TypedDict):
     matched_terms: list[str]
 
 
-class _RecalledMemory(MemoryView):
+class RecalledMemory(MemoryView):
     _rrf_score: float
     _similarity: float | None
     _relevant: bool
     _explanation: Explanation | None
+    _spatial_distance: NotRequired[float]
+    _seen_at: NotRequired[str]
+    _newer_id: NotRequired[int]
+    _later_than: NotRequired[int]
 
 
-class RecalledMemory(_RecalledMemory, total=False):
-    _spatial_distance: float
-    _seen_at: str
-    _newer_id: int
-    _later_than: int
-
-
-class _Recalled(TypedDict):
+class Recalled(TypedDict):
     memories: list[RecalledMemory]
     total: int
     mode: Literal["hybrid", "bm25_only", "list"]
     query_ms: float
+    unknown_paths: NotRequired[list[str]]
 
 
-class Recalled(_Recalled, total=False):
-    unknown_paths: list[str]
-
-
-class _WholeMemory(MemoryView):
+class WholeMemory(MemoryView):
     data: Any
     metadata: dict[str, Any]
     has_embedding: bool
@@ -118,22 +112,12 @@ class _WholeMemory(MemoryView):
     accessed_at: str
     seen_at: list[str]
     replaces: list[int]
+    unknown_paths: NotRequired[list[str]]
 
 
-class WholeMemory(_WholeMemory, total=False):
-    unknown_paths: list[str]
-
-
-class HistoryEntry(TypedDict):
+class HistoryEntry(_Version):
     action: Action
     at: str
-    content: str
-    context: dict[str, Any]
-    category: str | None
-    tags: list[str]
-    confidence: float
-    reason: str | None
-    merged_into: int | None
 
 
 class Forgotten(TypedDict):
@@ -220,13 +204,10 @@ class Located(TypedDict):
     unknown_paths: list[str]
 
 
-class _NearestMemories(Located):
+class NearestMemories(Located):
     distances: NDArray[np.float64]
     times_seen: NDArray[np.int64]
-
-
-class NearestMemories(_NearestMemories, total=False):
-    steps: NDArray[np.int64]
+    steps: NotRequired[NDArray[np.int64]]
 
 
 class Matched(TypedDict):
@@ -262,7 +243,7 @@ class MemoryPoints(Located):
     points: NDArray[np.float64]
 
 
-class _Group(TypedDict):
+class Group(TypedDict):
     by: Any
     count: int
     weight: float
@@ -270,10 +251,7 @@ class _Group(TypedDict):
     low: float | None
     high: float | None
     last_seen: str
-
-
-class Group(_Group, total=False):
-    share: float
+    share: NotRequired[float]
 
 
 class Change(TypedDict):
@@ -297,14 +275,11 @@ class Observed(TypedDict):
     unconfirmed: list[str]
 
 
-class _Summarized(TypedDict):
+class Summarized(TypedDict):
     groups: list[Group]
     left_out: int
     unknown_paths: list[str]
-
-
-class Summarized(_Summarized, total=False):
-    weakest: list[Similar]
+    weakest: NotRequired[list[Similar]]
 
 
 class Table(dict[str, list[Any]]):
@@ -383,21 +358,19 @@ class PurgedMemories(TypedDict):
     count: int
 
 
-class Pruned(TypedDict):
-    memories: int
-    sessions: int
+class Compacted(TypedDict):
     bytes_before: int
     bytes_after: int
+
+
+class Pruned(Compacted):
+    memories: int
+    sessions: int
     reached: bool
     unsent: int
     fleet: str | None
     unknown_paths: list[str]
     dry_run: bool
-
-
-class Compacted(TypedDict):
-    bytes_before: int
-    bytes_after: int
 
 
 class Reembedded(TypedDict):

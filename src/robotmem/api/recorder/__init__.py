@@ -10,13 +10,16 @@ import pickle
 import weakref
 from collections.abc import Callable, Mapping
 from operator import methodcaller
-from typing import Any
+from typing import TYPE_CHECKING
 
 from robotmem.api.recorder.backlog import Backlog
 from robotmem.api.recorder.spool import frozen
-from robotmem.api.recording import Recording, Searchable
+from robotmem.api.recording import Recording
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
+
+if TYPE_CHECKING:
+    from robotmem.api.memory import RobotMemory
 
 
 class Recorder(Recording[str, None, None, None, None]):
@@ -29,7 +32,7 @@ class Recorder(Recording[str, None, None, None, None]):
     call that records, or by `flush` or `close`, whose own work is still done.
     """
 
-    def __init__(self, memory: Searchable, runtime: Runtime, capacity: int) -> None:
+    def __init__(self, memory: "RobotMemory", runtime: Runtime, capacity: int) -> None:
         self._capacity = inputs.Queue.parse(capacity=capacity).capacity
         self._memory = memory
         self._now = runtime.now
@@ -48,7 +51,7 @@ class Recorder(Recording[str, None, None, None, None]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Callable[[Searchable], "Recorder"], tuple[Searchable]]:
+    def __reduce__(self) -> tuple[Callable[..., "Recorder"], tuple["RobotMemory"]]:
         """A copy has a queue of its own, and finds the sessions that this one has started."""
         self._backlog.drain()
         return methodcaller("recorder", self._capacity), (self._memory,)
@@ -58,7 +61,7 @@ class Recorder(Recording[str, None, None, None, None]):
         return self
 
     @property
-    def memory(self) -> Any:
+    def memory(self) -> "RobotMemory":
         """The `RobotMemory` that it writes to."""
         return self._memory
 
@@ -76,7 +79,7 @@ class Recorder(Recording[str, None, None, None, None]):
         """Flushes and stops. If the store fails, the recorder stays open with its entries."""
         self._backlog.close()
 
-    def _store(self) -> Searchable:
+    def _store(self) -> "RobotMemory":
         return self._memory
 
     def _start(self, opening: inputs.Opening) -> str:
