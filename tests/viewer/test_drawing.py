@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from robotmem.api.viewing import drawing
-from robotmem.api.viewing.parts import Part
+from robotmem.api.viewing.drawing import Part
 
 
 def drawn(array, **choice):

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from robotmem.api.viewing.parts import parts_of
-from robotmem.api.viewing.perceptions import previews
+from robotmem.api.viewing.perceptions import parts_of, previews
 
 
 def test_lists_are_drawn_and_small_values_are_written():

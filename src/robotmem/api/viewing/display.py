@@ -112,17 +112,8 @@ def encoded(values: bytes | NDArray[Any]) -> str:
     return base64.b64encode(bytes(values)).decode()
 
 
-def page(items: list[Any], offset: int, size: int, total: int) -> dict[str, Any]:
-    """One page of a list of `total`. Its `items` start at `offset`."""
-    return {
-        "items": items,
-        "offset": offset,
-        "page_size": size,
-        "has_more": offset + size < total,
-        "total": total,
-    }
-
-
-def last_page_by(offset: int, size: int, total: int) -> int:
-    """`offset`, or that of the last page if the list has become shorter."""
-    return min(offset, max(total - 1, 0) // size * size)
+def page(offset: int, size: int, total: int) -> tuple[slice, dict[str, Any]]:
+    """The rows of a page, and what its pager needs. Past the end of a list is its last page."""
+    offset = min(offset, max(total - 1, 0) // size * size)
+    pager = {"offset": offset, "page_size": size, "has_more": offset + size < total, "total": total}
+    return slice(offset, offset + size), pager

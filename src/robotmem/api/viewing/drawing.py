@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +11,6 @@ from pydantic import FiniteFloat, NonNegativeInt
 
 from robotmem.api.viewing import pictures
 from robotmem.api.viewing.display import listed, reals
-from robotmem.api.viewing.parts import Part
 from robotmem.core.documents import refusal
 from robotmem.core.inputs import Input
 from robotmem.core.series import is_image
@@ -39,6 +38,30 @@ _NO_PLACE = re.compile(
 )
 
 
+class Part(NamedTuple):
+    """An array, list or value in a perception's data. `names` are those of its columns."""
+
+    keys: tuple[str, ...]
+    value: Any
+    names: tuple[str, ...] = ()
+    is_bgr: bool = False
+    is_in_trajectory: bool = False
+    # The list that `value` was made from, in which a large whole number is still exact.
+    saved: Any = None
+
+    @property
+    def path(self) -> str:
+        return ".".join(self.keys) if self.keys else "data"
+
+    @property
+    def is_numbers(self) -> bool:
+        value = self.value
+        return isinstance(value, np.ndarray) and value.dtype.kind in "biufc" and value.size > 0
+
+    def inner(self, key: object, value: Any) -> "Part":
+        return Part((*self.keys, str(key)), value, is_in_trajectory=self.is_in_trajectory)
+
+
 class Choice(Input):
     """How the reader wants an array drawn. It comes as text, in an address."""
 
@@ -58,10 +81,6 @@ def summary_of(array: NDArray[Any]) -> str:
     return f"{' × '.join(map(str, array.shape))} {array.dtype}" + (
         ", magnitude" if array.dtype.kind == "c" else ""
     )
-
-
-def is_signal(length: int, row: tuple[int, ...]) -> bool:
-    return length >= SHORTEST_CURVE and math.prod(row) <= MOST_CURVES
 
 
 def ways_of(part: Part) -> list[Way]:

@@ -57,10 +57,10 @@ class ConflictError(RobotMemError):
 
 
 def update(
-    store: Handles, /, *, memory_id: int, seen: Seen = _UNSEEN, ticket: _Ticket = None, **parts: Any
+    store: Handles, memory_id: int, seen: Seen = _UNSEEN, ticket: _Ticket = None, **parts: Any
 ) -> dict[str, list[str]]:
     """`kept` names the parts that another writer has changed since they were seen."""
-    edits, runtime = Parts.parse(**parts), store.editor.runtime
+    edits, runtime = Parts.parse(**parts), store.editor
     now = runtime.now()
     encoder, vectors = runtime.encode([edits.content] if edits.content else [])
 
@@ -83,22 +83,22 @@ def update(
 
 
 def forget(
-    store: Handles, /, *, seen: Seen = _UNSEEN, ticket: _Ticket = None, **asked: Any
+    store: Handles, seen: Seen = _UNSEEN, ticket: _Ticket = None, **asked: Any
 ) -> results.Forgotten:
     """What has been corrected since may no longer be wrong."""
     return forgetting.forget(
-        store.editor.runtime,
+        store.editor,
         inputs.Forgetting.parse(**asked),
         lambda memory: _go_ahead(memory, _differing(memory, seen), ticket in store.cancelled),
     )
 
 
-def restore(store: Handles, /, *, memory_id: int, seen: Seen = _UNSEEN) -> results.Restored:
-    runtime, checked = store.editor.runtime, inputs.memory_id(memory_id)
+def restore(store: Handles, memory_id: int, seen: Seen = _UNSEEN) -> results.Restored:
+    runtime, checked = store.editor, inputs.memory_id(memory_id)
     return forgetting.restore(runtime, checked, lambda m: _go_ahead(m, _differing(m, seen)))
 
 
-def cancel(store: Handles, /, *, ticket: _Ticket) -> None:
+def cancel(store: Handles, ticket: _Ticket) -> None:
     """The edit's own answer says whether this came in time."""
     store.cancelled.append(ticket or "")
 

@@ -1,6 +1,6 @@
 """How often something worked for each value of a parameter, over all time and of late."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 import pydantic
@@ -25,16 +25,8 @@ _SECOND = 1_000_000
 _UNITS = {"d": DAY, "h": 3600 * _SECOND, "min": 60 * _SECOND, "s": _SECOND}
 
 
-class Range(NamedTuple):
-    least: float
-    median: float
-    greatest: float
-
-
 def evidence(
     store: Handles,
-    /,
-    *,
     ranges: Annotated[int, pydantic.Field(ge=0, le=_MOST_CHARTED)] | None = None,
     offset: pydantic.NonNegativeInt = 0,
     **summarizing: str,
@@ -45,9 +37,7 @@ def evidence(
     """
     asked = inputs.Summarizing.parse(**{"by": None, "half_life": None} | summarizing)
     assert asked.path
-    found = trials = (_episodes if asked.path.in_session else trials_of)(
-        store.reader.runtime, asked
-    )
+    found = trials = (_episodes if asked.path.in_session else trials_of)(store.runtime, asked)
     told = {"left_out": trials.left_out, "unknown_paths": trials.unknown_paths}
     if not len(trials.values):
         return told
@@ -60,27 +50,25 @@ def evidence(
     both = (groups_of(trials, span, False) for span in (None, asked.half_life or half_life))
     rank = ranking(trials, has_half_life=True)
     pairs = sorted(zip(*both, strict=True), key=lambda pair: rank(pair[1]), reverse=True)
-    offset = display.last_page_by(offset, _PAGE, len(pairs))
-    numeric = [pair for pair in pairs if type(pair[0]["by"]) in (int, float, Range)]
-    items = [_shown(*pair) for pair in pairs[offset : offset + _PAGE]]
-    return (
-        told
-        | display.page(items, offset, _PAGE, len(pairs))
-        | {
-            "numbers": len(numeric),
-            "charted": [_shown(*pair) for pair in numeric] if len(numeric) <= _MOST_CHARTED else [],
-            "trials": len(trials.values),
-            "is_ranged": is_ranged,
-            "is_share": asked.path.column == "outcome_score"
-            or set(trials.values.tolist()) <= {0, 1},
-            "half_life": summarizing.get("half_life", chosen),
-        }
-    )
+    rows, pager = display.page(offset, _PAGE, len(pairs))
+    numeric = [pair for pair in pairs if type(pair[0]["by"]) in (int, float, tuple)]
+    is_share = asked.path.column == "outcome_score" or set(trials.values.tolist()) <= {0, 1}
+    return {
+        **told,
+        **pager,
+        "items": [_shown(*pair) for pair in pairs[rows]],
+        "numbers": len(numeric),
+        "charted": [_shown(*pair) for pair in numeric] if len(numeric) <= _MOST_CHARTED else [],
+        "trials": len(trials.values),
+        "is_ranged": is_ranged,
+        "is_share": is_share,
+        "half_life": summarizing.get("half_life", chosen),
+    }
 
 
 def _shown(ever: results.Group, lately: results.Group) -> dict[str, Any]:
     by = ever["by"]
-    least, middle, greatest = by if isinstance(by, Range) else (by, by, by)
+    least, middle, greatest = by if isinstance(by, tuple) else (by, by, by)
     return {
         "from": display.as_text(least),
         "to": display.as_text(greatest),
@@ -107,7 +95,10 @@ def _episodes(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
 
 
 def _in_ranges(trials: GroupedTrials, count: int | None) -> GroupedTrials:
-    """Each range has about as many trials. What is no number stays a group of its own."""
+    """Each range has about as many trials, and is named by its least, median and greatest value.
+
+    What is no number stays a group of its own.
+    """
     (names,) = trials.names
     numeric = [i for i, name in enumerate(names) if type(name) in (int, float)]
     if len(numeric) <= (count or _MOST_NUMBERS):
@@ -125,7 +116,7 @@ def _in_ranges(trials: GroupedTrials, count: int | None) -> GroupedTrials:
     ):
         group_of[members] = len(renamed)
         median = members[np.abs(at - (at[0] + at[-1]) / 2).argmin()]
-        renamed.append(Range(names[members[0]], names[median], names[members[-1]]))
+        renamed.append((names[members[0]], names[median], names[members[-1]]))
     return trials._replace(groups=group_of.take(trials.groups), names=[renamed])
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, TypedDict
+from typing import Any
 
 from robotmem.api.viewing import display, drawing
 from robotmem.api.viewing.handles import Handles
@@ -23,24 +23,8 @@ _PARAMETER_WORDS = re.compile("param|config|setting|参数", re.IGNORECASE)
 _LONGEST_VECTOR = 16
 
 
-class _Offered(TypedDict):
+def offered(store: Handles, collection: str | None = None) -> dict[str, Any]:
     """`paths` has example values as JSON text. The likeliest field comes first in the lists."""
-
-    paths: dict[str, list[str]]
-    spatial: list[str]
-    # Flags and scores. Only those in `outcomes` are named as if more were better.
-    success: list[str]
-    outcomes: list[str]
-    # Paths of single values, and of those, the ones with numbers or flags.
-    parameters: list[str]
-    measures: list[str]
-    # The sets of paths that one memory has, by which a view starts with two that go together.
-    shapes: list[list[str]]
-    # The id of an episode, whose series stand for those of all.
-    episode: int | None
-
-
-def offered(store: Handles, /, *, collection: str | None = None) -> _Offered:
     seen: defaultdict[str, list[Any]] = defaultdict(list)
     sessions, memories = store.read(lambda r: _sample(r, collection or store.reader.collection))
     for path, value in _values(sessions, memories):
@@ -65,11 +49,15 @@ def offered(store: Handles, /, *, collection: str | None = None) -> _Offered:
     return {
         "paths": {path: _examples(seen[path]) for path in sorted(common)},
         "spatial": [path for path in spatial if not path.startswith("$")][:_MOST_PATHS],
+        # Flags and scores. Only those in `outcomes` are named as if more were better.
         "success": success,
         "outcomes": [path for path in success if is_outcome(path)],
+        # Paths of single values, and of those, the ones with numbers or flags.
         "parameters": sorted(single, key=is_unlikely)[:_MOST_PATHS],
         "measures": measures[:_MOST_PATHS],
+        # The sets of paths that one memory has, by which a view starts with two that go together.
         "shapes": list(map(list, {_shape(found.version.context) for found in memories})),
+        # The id of an episode, whose series stand for those of all.
         "episode": next((m.id for m in memories if m.session_id and m.perception_type), None),
     }
 

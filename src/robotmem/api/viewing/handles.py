@@ -22,13 +22,6 @@ _MOST_CANCELLED = 1000
 _MOST_KEPT, _MOST_AUDITS = 16, 4
 
 
-class _Handle(RobotMemory):
-    @property
-    def runtime(self) -> Runtime:
-        """For the operations that only the viewer has."""
-        return self._runtime
-
-
 class Handles:
     """`reader` is read-only, so looking is no access and a missing store is not created."""
 
@@ -45,20 +38,25 @@ class Handles:
         self._auditing = threading.Lock()
         self.has_other_model = False
         try:
-            self.reader = _Handle(db, collection=collection, embedder=model, read_only=True)
+            self.reader = RobotMemory(db, collection=collection, embedder=model, read_only=True)
         except EmbeddingError:
             model, self.has_other_model = None, True
-            self.reader = _Handle(db, collection=collection, embedder=None, read_only=True)
-        self.read, self.read_only = self.reader.runtime.store.read, read_only
+            self.reader = RobotMemory(db, collection=collection, embedder=None, read_only=True)
+        self.read, self.read_only = self.runtime.store.read, read_only
         # The tickets of edits that the page has called off.
         self.cancelled: deque[str] = deque(maxlen=_MOST_CANCELLED)
-        self._editor = None if read_only else _Handle(db, embedder=model, index=False)
+        self._editor = None if read_only else RobotMemory(db, embedder=model, index=False)
 
     @property
-    def editor(self) -> _Handle:
+    def runtime(self) -> Runtime:
+        """That of `reader`, for the operations that only the viewer has."""
+        return self.reader._runtime
+
+    @property
+    def editor(self) -> Runtime:
         if self._editor is None:
             raise StorageError("This viewer is read-only. To edit, start it without --read-only.")
-        return self._editor
+        return self._editor._runtime
 
     def brief(self, memory_id: int) -> dict[str, Any]:
         return display.in_brief(self.reader.get(memory_id, keys=()))
@@ -71,13 +69,13 @@ class Handles:
     @repeatable
     def recording(self, memory_id: int) -> Recording:
         """It is kept for scrubbing until its data may have changed, as by an import or a purge."""
-        with self.reader.runtime.store.snapshot() as reader:
+        with self.runtime.store.snapshot() as reader:
             memory = only_memory(reader.memories(ids := [memory_id]), memory_id)
             parts = reader.payloads.in_sessions_with(ids), reader.payloads.having(ids)
         return self._kept(memory_id, repr((memory.uuid, memory.metadata, parts)))
 
     def _recording(self, memory_id: int, _version: str) -> Recording:
-        return self.read(lambda reader: Recording(self.reader.runtime.store, reader, memory_id))
+        return self.read(lambda reader: Recording(self.runtime.store, reader, memory_id))
 
     def audit(self, collection: str, path: str) -> dict[int, dict[str, Any]]:
         """Its rows by id. It takes seconds, so it is kept until an episode comes or goes."""
@@ -87,7 +85,7 @@ class Handles:
 
     def _audit(self, collection: str, path: str, _ids: bytes) -> dict[int, dict[str, Any]]:
         asked = inputs.Auditing.parse(path=f"{DATA}.{path}", collection=collection)
-        report = audit(self.reader.runtime, asked, with_scores=True)
+        report = audit(self.runtime, asked, with_scores=True)
         return {i: {k: report[k][row] for k in report} for row, i in enumerate(report["id"])}
 
     def close(self) -> None:

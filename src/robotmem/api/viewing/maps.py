@@ -83,32 +83,30 @@ class _Places:
 
 
 @repeatable
-def dots(store: Handles, /, **placing: str) -> dict[str, Any]:
+def dots(store: Handles, **placing: str) -> dict[str, Any]:
     """Two coordinates and three counts of sightings for every memory that `placing` finds."""
-    found = _Places(store.reader.runtime, _Placing.parse(**placing))
+    found = _Places(store.runtime, _Placing.parse(**placing))
     told = {"count": len(found.ids), "unknown_paths": found.unknown_paths}
     if not len(found.ids):
         return told
     old = _outdated(store, found.ids.tolist()) if len(found.ids) <= _MOST_MARKED else {}
-    return (
-        told
-        | found.told
-        | {
-            "outdated": found.ids.searchsorted(list(old)).tolist(),
-            "dimension": found.points.shape[1],
-            "axes": found.axes,
-            "plane": display.encoded(found.plane.astype("<f8")),
-            "tallies": display.encoded(found.tallies.astype("<u4")),
-        }
-    )
+    return {
+        **told,
+        **found.told,
+        "outdated": found.ids.searchsorted(list(old)).tolist(),
+        "dimension": found.points.shape[1],
+        "axes": found.axes,
+        "plane": display.encoded(found.plane.astype("<f8")),
+        "tallies": display.encoded(found.tallies.astype("<u4")),
+    }
 
 
 @repeatable
 def nearest(
-    store: Handles, /, *, x: pydantic.FiniteFloat, y: pydantic.FiniteFloat, **placing: str
+    store: Handles, x: pydantic.FiniteFloat, y: pydantic.FiniteFloat, **placing: str
 ) -> dict[str, Any]:
     """A click gives two coordinates. The closest dot gives the rest, so that it comes first."""
-    found = _Places(store.reader.runtime, _Placing.parse(**placing))
+    found = _Places(store.runtime, _Placing.parse(**placing))
     if not len(found.ids):
         return {"memories": []}
     target = found.points[np.hypot(*(found.plane - (x, y)).T).argmin()].copy()
@@ -126,12 +124,12 @@ def nearest(
 
 def _outdated(store: Handles, ids: list[int]) -> dict[int, int]:
     """For each of these memories that is outdated, the newest that outdates it."""
-    horizon = latest_believed(store.reader.runtime.now())
+    horizon = latest_believed(store.runtime.now())
     chains = store.read(lambda reader: newer_than(reader, reader.memories(ids), horizon))
     return {memory_id: chain[0].id for memory_id, chain in chains.items()}
 
 
-def changes(store: Handles, /, *, memory_id: int | None = None, **scope: Any) -> dict[str, Any]:
+def changes(store: Handles, memory_id: int | None = None, **scope: Any) -> dict[str, Any]:
     """Of the things that `observe` follows. One thing also has its `usual` places."""
     scope |= {"context_filter": {"$id": memory_id}} if memory_id else {}
     found: list[dict[str, Any]] = [

@@ -5,14 +5,17 @@ from typing import Annotated, Any
 
 from pydantic import PositiveInt, StringConstraints
 
-from robotmem.api.viewing import display, edits
+from robotmem.api.viewing import display, drawing, edits
 from robotmem.api.viewing.handles import Handles
-from robotmem.api.viewing.perceptions import previews
+from robotmem.api.viewing.perceptions import parts_of, previews
 from robotmem.calls.lookup import forgotten_counts
 from robotmem.calls.outdating import newer_than
+from robotmem.calls.recall import recall
 from robotmem.calls.runtime import only_memory
+from robotmem.core import inputs
 from robotmem.core.annotation import CATEGORIES
 from robotmem.core.clocks import latest_believed
+from robotmem.core.errors import NotFoundError
 from robotmem.core.text import terms
 from robotmem.store.sql.reader import Reader
 
@@ -21,8 +24,8 @@ _VERSIONS = 20
 _Mark = Annotated[str, StringConstraints(pattern=r"^\d{1,18}:\d{1,18}(,\d{1,18})*$")]
 
 
-def overview(store: Handles, /) -> dict[str, Any]:
-    forgotten = forgotten_counts(store.reader.runtime)
+def overview(store: Handles) -> dict[str, Any]:
+    forgotten = forgotten_counts(store.runtime)
     return {
         "stats": store.reader.stats(),
         "collections": [
@@ -35,12 +38,12 @@ def overview(store: Handles, /) -> dict[str, Any]:
     }
 
 
-def mark(store: Handles, /) -> str:
+def mark(store: Handles) -> str:
     """Now, for `changed`."""
     return store.read(lambda reader: f"{reader.state().generation}:{reader.cursor()}")
 
 
-def changed(store: Handles, /, *, since: _Mark) -> bool:
+def changed(store: Handles, since: _Mark) -> bool:
     """Cheap enough to ask every second. A recall by another process is no change."""
     generation, _, cursor = since.partition(":")
 
@@ -53,26 +56,11 @@ def changed(store: Handles, /, *, since: _Mark) -> bool:
 
 
 def search(
-    store: Handles,
-    /,
-    *,
-    query: str = "",
-    n: int = 20,
-    min_confidence: float = 0.0,
-    context_filter: str | None = None,
-    since: str | None = None,
-    until: str | None = None,
-    collection: str | None = None,
+    store: Handles, query: str = "", n: int = 20, min_confidence: float = 0.0, **narrowing: str
 ) -> dict[str, Any]:
-    found = store.reader.recall(
-        query.strip() or "*",
-        n,
-        min_confidence=min_confidence,
-        context_filter=context_filter,
-        since=since,
-        until=until,
-        collection=collection,
-    )
+    sought = query.strip() or "*"
+    asked = inputs.Recall.parse(query=sought, n=n, min_confidence=min_confidence, **narrowing)
+    found = recall(store.runtime, asked)
     return {
         **found,
         "memories": [display.in_brief(memory) for memory in found["memories"]],
@@ -81,11 +69,9 @@ def search(
     }
 
 
-def whole(
-    store: Handles, /, *, memory_id: int, versions: PositiveInt = _VERSIONS
-) -> dict[str, Any]:
+def whole(store: Handles, memory_id: int, versions: PositiveInt = _VERSIONS) -> dict[str, Any]:
     view, history = store.reader.get(memory_id, keys=()), store.reader.history(memory_id)
-    data, now = store.data(memory_id), store.reader.runtime.now()
+    data, now = store.data(memory_id), store.runtime.now()
 
     def story(reader: Reader) -> dict[str, Any]:
         """When it was seen, what has outdated it, and what it has outdated."""
@@ -104,27 +90,31 @@ def whole(
         }
 
     told = store.read(story)
-    return (
-        display.in_full(view)
-        | told
-        | {
-            **{side: [store.brief(i) for i in told[side]] for side in ("newer", "older")},
-            "categories": list(CATEGORIES),
-            "metadata": display.rows(view["metadata"]),
-            "data": previews(data, view["metadata"], view["context"]),
-            "can_play": data is not None and bool(store.recording(memory_id).series),
-            # With the one before, against which the first shows its changes.
-            "history": [display.in_full(entry) for entry in history[-versions - 1 :]],
-            "earlier_versions": max(len(history) - versions, 0),
-        }
-    )
+    return {
+        **display.in_full(view),
+        **told,
+        **{side: [store.brief(i) for i in told[side]] for side in ("newer", "older")},
+        "categories": list(CATEGORIES),
+        "metadata": display.rows(view["metadata"]),
+        "data": previews(data, view["metadata"], view["context"]),
+        "can_play": data is not None and bool(store.recording(memory_id).series),
+        # With the one before, against which the first shows its changes.
+        "history": [display.in_full(entry) for entry in history[-versions - 1 :]],
+        "earlier_versions": max(len(history) - versions, 0),
+    }
 
 
-def forgotten(
-    store: Handles, /, *, offset: int = 0, collection: str | None = None
-) -> dict[str, Any]:
-    counts = forgotten_counts(store.reader.runtime)
+def array(store: Handles, memory_id: int, path: str, **chosen: str) -> dict[str, Any]:
+    memory, data = store.reader.get(memory_id, keys=()), store.data(memory_id)
+    part = parts_of(data, memory["metadata"], memory["context"]).get(path)
+    if part is None or not part.is_numbers:
+        raise NotFoundError(f"path: expected an array of memory {memory_id}, found {path!r}.")
+    return drawing.drawn(part, drawing.Choice.parse(**chosen))
+
+
+def forgotten(store: Handles, offset: int = 0, collection: str | None = None) -> dict[str, Any]:
+    counts = forgotten_counts(store.runtime)
     total = counts.get(collection or store.reader.collection, 0)
-    offset = display.last_page_by(offset, _PAGE, total)
-    found = store.reader.forgotten(_PAGE, offset=offset, collection=collection)
-    return display.page(list(map(display.in_brief, found)), offset, _PAGE, total)
+    rows, pager = display.page(offset, _PAGE, total)
+    found = store.reader.forgotten(_PAGE, offset=rows.start, collection=collection)
+    return pager | {"items": list(map(display.in_brief, found))}

@@ -1,23 +1,29 @@
-"""A perception's data as its page shows it: each array drawn, and all else written out."""
+"""A perception's data as its page shows it: taken apart, with arrays drawn and all else written."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robotmem.api.viewing import display, drawing, pictures
-from robotmem.api.viewing.handles import Handles
-from robotmem.api.viewing.parts import Part, parts_of
+from robotmem.api.viewing.drawing import Part
 from robotmem.core.documents import Document
-from robotmem.core.errors import NotFoundError, RobotMemError
+from robotmem.core.errors import RobotMemError
+from robotmem.core.points import coordinates
 from robotmem.core.series import is_image
 from robotmem.core.video import Video
 
 _MOST_PARTS = 200
 _MOST_DRAWINGS = 24
 _LONGEST_VALUE = 20_000
+# More items of unlike shapes than this are steps, and no longer things of their own.
+_MOST_ITEMS = 7
+# Dicts that have on average less than one of this many of all their keys are no table.
+_SPARSEST = 50
 
 
 def previews(
@@ -34,14 +40,6 @@ def previews(
         else:
             values.append((path, text_of(part.saved or part.value)))
     return {"values": values, "arrays": arrays, "has_more": len(parts) > _MOST_PARTS}
-
-
-def array(store: Handles, /, *, memory_id: int, path: str, **chosen: str) -> dict[str, Any]:
-    memory, data = store.reader.get(memory_id, keys=()), store.data(memory_id)
-    part = parts_of(data, memory["metadata"], memory["context"]).get(path)
-    if part is None or not part.is_numbers:
-        raise NotFoundError(f"path: expected an array of memory {memory_id}, found {path!r}.")
-    return drawing.drawn(part, drawing.Choice.parse(**chosen))
 
 
 def text_of(value: object, longest: int = _LONGEST_VALUE) -> str:
@@ -101,3 +99,84 @@ def _drawn(part: Part) -> dict[str, Any] | None:
             images = pictures.sheet(frames, numbers, len(value), scale)
             return {"summary": text_of(value), "images": images}
     return None
+
+
+def parts_of(data: object, metadata: Document, context: Document) -> dict[str, Part]:
+    """By their paths. An import leaves the names of joints in `metadata`."""
+    names = metadata.get("names")
+    found: dict[str, Part] = {}
+    whole = Part((), data, is_in_trajectory="trajectory" in context)
+    for part in _parts(whole) if data is not None else ():
+        own = names.get(part.path) if isinstance(names, dict) else None
+        if part.is_numbers and isinstance(own, list) and len(own) == np.prod(part.value.shape[1:]):
+            part = part._replace(names=tuple(map(str, own)))
+        path = part.path
+        while path in found:  # {"a.b": 1, "a": {"b": 2}}
+            path += "′"
+        found[path] = part
+    return found
+
+
+def _parts(part: Part) -> Iterator[Part]:
+    value = part.value
+    if isinstance(value, dict) and value:
+        yield from _parts_of_dict(part)
+    elif isinstance(value, np.ndarray | np.void) and value.dtype.names:
+        for name in value.dtype.names:
+            yield from _parts(part.inner(name, value[name]))
+    elif isinstance(value, list | tuple) and value:
+        yield from _parts_of_list(part)
+    else:
+        yield part
+
+
+def _parts_of_dict(part: Part) -> Iterator[Part]:
+    fields = part.value
+    if (axes := coordinates(fields)) is not fields:
+        points = _numbers(axes)
+        if points is not None and points.ndim == 2:
+            yield part._replace(value=points.T, names=tuple("xyzw"[: len(axes)]))
+            return
+    encoding = fields.get("encoding")
+    first = encoding[0] if isinstance(encoding, list) and encoding else encoding
+    is_bgr = isinstance(first, str) and first.startswith("bgr")
+    for key, item in fields.items():
+        yield from _parts(part.inner(key, item)._replace(is_bgr=is_bgr))
+
+
+def _parts_of_list(part: Part) -> Iterator[Part]:
+    items = part.value
+    is_space = isinstance(items, tuple) and all(isinstance(i, np.ndarray | dict) for i in items)
+    are_dicts = not is_space and all(isinstance(item, dict) for item in items)
+    keys = dict.fromkeys(key for item in items for key in item) if are_dicts else {}
+    if keys and len(keys) * len(items) <= _SPARSEST * sum(map(len, items)):
+        # A record for each step: each key is a signal over time.
+        yield from _parts(part._replace(value={k: [item.get(k) for item in items] for k in keys}))
+    elif not is_space and (array := _numbers(items)) is not None:
+        yield part._replace(value=array, saved=items)
+    elif is_space or _are_things(items):
+        for place, item in enumerate(items):
+            yield from _parts(part.inner(place, item))
+    else:
+        yield part
+
+
+def _are_things(items: list[Any] | tuple[Any, ...]) -> bool:
+    if len(items) > _MOST_ITEMS:
+        return any(isinstance(item, dict | Video) for item in items)
+    return any(isinstance(item, dict | list | tuple | np.ndarray | bytes | Video) for item in items)
+
+
+def _numbers(items: list[Any] | tuple[Any, ...]) -> NDArray[Any] | None:
+    """Nested lists as one array, with NaN for None, if they are numbers of one shape."""
+    first = next((item for item in items if item is not None), None)
+    if first is None or isinstance(first, str | bytes) or Video in map(type, items):
+        return None
+    try:
+        gap = np.full(np.shape(first), np.nan)
+        array = np.array([gap if item is None else item for item in items])
+        if array.dtype.hasobject and not any(isinstance(v, str | bytes) for v in array.flat):
+            array = array.astype(np.float64)
+    except (ValueError, TypeError, OverflowError):  # Ragged, or not all numbers.
+        return None
+    return array if array.dtype.kind in "biufc" else None

@@ -23,7 +23,7 @@ _LONGEST_ROW = 2000
 _MOST_MATCHES = 50
 
 
-def outline(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
+def outline(store: Handles, memory_id: int) -> dict[str, Any]:
     """`moments` are the times of stamped rows, at which the scrubber can stand."""
     recording = store.recording(memory_id)
     series, main, metadata = recording.series, recording.main, recording.memory.metadata
@@ -61,8 +61,6 @@ def outline(store: Handles, /, *, memory_id: int) -> dict[str, Any]:
 
 def curves(
     store: Handles,
-    /,
-    *,
     memory_id: int,
     path: str,
     start: float = 0,
@@ -77,7 +75,7 @@ def curves(
 
 
 def rows(
-    store: Handles, /, *, memory_id: int, at: FiniteFloat, firsts: Json[dict[str, NonNegativeInt]]
+    store: Handles, memory_id: int, at: FiniteFloat, firsts: Json[dict[str, NonNegativeInt]]
 ) -> dict[str, Any]:
     """The row at a time of each path in `firsts`, from that column on.
 
@@ -101,7 +99,7 @@ def rows(
 
 
 def frame(
-    store: Handles, /, *, memory_id: int, path: str, at: FiniteFloat, **chosen: str
+    store: Handles, memory_id: int, path: str, at: FiniteFloat, **chosen: str
 ) -> dict[str, Any]:
     recording, choice = store.recording(memory_id), drawing.Choice.parse(**chosen)
     row = recording.row_at(camera := recording.one(path, "camera"), at)
@@ -110,8 +108,6 @@ def frame(
 
 def similar(
     store: Handles,
-    /,
-    *,
     memory_id: int,
     path: str,
     start: FiniteFloat,

@@ -105,7 +105,7 @@ class Played:
 
 
 class Recording:
-    """The episode that a memory is a part of. `series` are on its clock, and `unplayed` are not."""
+    """The episode that a memory is part of. Of all that is `found`, `series` are on its clock."""
 
     def __init__(self, store: Store, reader: Reader, memory_id: int) -> None:
         (episode,) = episodes_of(reader, [memory_id])
@@ -131,16 +131,7 @@ class Recording:
     @cached_property
     def main(self) -> Track | None:
         """A series with a row for each step: the commonest length of those that may be a signal."""
-        is_episode = "trajectory" in self.memory.version.context
-        tracks = [
-            each.track
-            for each in self.found.values()
-            if (each.kind == "camera" and len(each.at) > 1)
-            or (
-                each.kind == "curves"
-                and (is_episode or drawing.is_signal(len(each.at), each.shape))
-            )
-        ]
+        tracks = [each.track for each in self.found.values() if self._may_be_steps(each)]
         votes = Counter(track.length for track in tracks if not track.is_video)
         # An episode has one observation more than it has actions.
         return max(
@@ -151,9 +142,12 @@ class Recording:
     def series(self) -> dict[str, Played]:
         return {path: each for path, each in self.found.items() if self._is_on_clock(each)}
 
-    @property
-    def unplayed(self) -> list[str]:
-        return [path for path in self.found if path not in self.series]
+    def _may_be_steps(self, played: Played) -> bool:
+        if played.kind != "curves":
+            return played.kind == "camera" and len(played.at) > 1
+        is_long, width = len(played.at) >= drawing.SHORTEST_CURVE, math.prod(played.shape)
+        is_episode = "trajectory" in self.memory.version.context
+        return is_episode or (is_long and width <= drawing.MOST_CURVES)
 
     def _is_on_clock(self, played: Played) -> bool:
         """It also sets the times of its rows."""

@@ -20,7 +20,7 @@ _KEPT: dict[str, dict[str, Any]] = {
 }
 
 
-def verdict(store: Handles, /, *, memory_id: int, audit: str) -> dict[str, Any]:
+def verdict(store: Handles, memory_id: int, audit: str) -> dict[str, Any]:
     """The audit of one episode by one series. `moving` is the episode without its idle ends."""
     recording = store.recording(memory_id)
     at, memory = recording.one(audit, "curves").at, recording.memory
@@ -35,16 +35,14 @@ def verdict(store: Handles, /, *, memory_id: int, audit: str) -> dict[str, Any]:
     }
 
 
-def relabel(store: Handles, /, *, clears_score: bool = False, **asked: Any) -> dict[str, Any]:
+def relabel(store: Handles, clears_score: bool = False, **asked: Any) -> dict[str, Any]:
     relabelling = inputs.Relabelling.parse(**{"outcome_score": None} | asked)
-    update_session(store.editor.runtime, relabelling, clears_score)
+    update_session(store.editor, relabelling, clears_score)
     return display.in_full(store.reader.get_session(relabelling.session_id))
 
 
 def command(
     store: Handles,
-    /,
-    *,
     format: Literal["lerobot", "minari"],
     keep: Literal["successes", "unfailed"],
     columns: str | None = None,
@@ -63,7 +61,7 @@ def command(
             )
         wanted["$session.id"] = {"$in": ids}
     options = {
-        "db": store.reader.runtime.store.name,
+        "db": store.runtime.store.name,
         "collection": collection or store.reader.collection,
         "format": format,
         "filter": json.dumps(wanted),

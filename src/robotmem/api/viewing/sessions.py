@@ -99,8 +99,6 @@ def _latest(finder: Finder, field: Field, keys: list[int]) -> Categorical:
 @repeatable
 def sessions(
     store: Handles,
-    /,
-    *,
     offset: int = 0,
     span: PositiveInt = 1000,
     chart: str | None = None,
@@ -114,7 +112,7 @@ def sessions(
     """
     unset = dict.fromkeys(["status", "context_filter", "order_by", "collection"])
     page = inputs.SessionPage.parse(**unset | {"n": _PAGE, "offset": offset} | choice)
-    runtime, collection = store.reader.runtime, page.collection or store.reader.collection
+    runtime, collection = store.runtime, page.collection or store.reader.collection
     found = store.audit(collection, audit).values() if audit else ()
     worst = {row["session_id"]: row for row in sorted(found, key=lambda row: row["severity"])}
     with runtime.snapshot() as snapshot:
@@ -128,17 +126,17 @@ def sessions(
             ranks = (cells := paths.cells(field, rows)).ranks(is_down)
             doubtful += [field] * (field.name not in _OWN and not cells.codes.any())
         order = np.argsort(ranks, kind="stable")
-        offset = display.last_page_by(page.offset, _PAGE, len(rows))
-        shown = order[offset : offset + _PAGE]
+        places, pager = display.page(page.offset, _PAGE, len(rows))
+        shown = order[places]
         keys, latest = [rows[i][0] for i in shown], rows[:span][::-1]
-        items = [display.in_brief(session_view(*pair)) for pair in survey.sessions(keys)]
         openings = map(survey.opening_lines(keys).get, keys)
         for name in [chart] if chart else (*_CHARTED, _CHARTED[0]):
             scores = paths.cells(parse_field(name, ("chart",)), latest).numbers()
             if not np.isnan(scores).all():
                 break
         doubtful = [field for field in doubtful if not paths.is_own(field)]
-        return display.page(items, offset, _PAGE, len(rows)) | {
+        return pager | {
+            "items": [display.in_brief(session_view(*pair)) for pair in survey.sessions(keys)],
             "order": with_order and [rows[i][3] for i in order],
             "values": list(map(display.as_text, cells.values(shown))) if cells else [],
             "openings": [text and display.shortened(text, _LONGEST_OPENING) for text in openings],
@@ -154,26 +152,24 @@ def sessions(
         }
 
 
-def replay(store: Handles, /, *, session_id: str, offset: NonNegativeInt = 0) -> dict[str, Any]:
+def replay(store: Handles, session_id: str, offset: NonNegativeInt = 0) -> dict[str, Any]:
     """`played` is the id of its trajectory, on whichever page that is."""
-    session = store.reader.get_session(session_id)
-    found = store.reader.recall("*", offset + _STEPS_A_PAGE + 1, session_id=session_id)["memories"]
-    items = list(map(display.in_brief, found[offset : offset + _STEPS_A_PAGE]))
-    listed = display.page(items, offset, _STEPS_A_PAGE, len(found))
-    del listed["total"]  # The later steps were not read.
+    session, end = store.reader.get_session(session_id), offset + _STEPS_A_PAGE
+    found = store.reader.recall("*", end + 1, session_id=session_id)["memories"]
+    items = list(map(display.in_brief, found[offset:end]))
+    # Without a total, as the later steps were not read.
+    pager = {"offset": offset, "page_size": _STEPS_A_PAGE, "has_more": len(found) > end}
     for step, item in enumerate(items, offset):
         before = found[step - 1]["context"] if step else {}
         item |= display.changes(before, found[step]["context"])
     wanted = {"trajectory.first_step": {"$exists": True}}
     parts = store.reader.recall("*", 1, session_id=session_id, context_filter=wanted)["memories"]
     played = next((each["id"] for each in parts + found if each["perception_type"]), None)
-    return listed | {"session": display.in_full(session), "played": played}
+    return pager | {"items": items, "session": display.in_full(session), "played": played}
 
 
 def route(
     store: Handles,
-    /,
-    *,
     session_id: str,
     field: str | None = None,
     across: NonNegativeInt | None = None,
