@@ -17,6 +17,7 @@ from robotmem.api.recorder import Recorder
 from robotmem.core import inputs
 from robotmem.core.documents import Document, DocumentLike, parse_document, refusal
 from robotmem.core.errors import StorageError
+from robotmem.core.results import RecalledMemory
 from robotmem.core.series import mapped
 from robotmem.core.tensors import from_tensor
 from robotmem.formats.episodes import in_parts, part_steps
@@ -60,47 +61,62 @@ class Trajectory:
 Lesson: TypeAlias = str | Mapping[str, Any]
 Remember: TypeAlias = Callable[[Trajectory], Lesson | Iterable[Lesson] | None]
 Outcome: TypeAlias = Callable[[Trajectory], float | bool | None]
-Destination: TypeAlias = RobotMemory | Recorder | None
+Recall: TypeAlias = Callable[[Any, dict[str, Any]], str | Mapping[str, Any] | None]
+Sink: TypeAlias = RobotMemory | Recorder | None
 
 
 class Archive:
-    """Writes episodes to a store, or to a recorder's queue."""
+    """Writes episodes to a store, or to a recorder's queue, and recalls for the next ones."""
 
     def __init__(
         self,
-        memory: Destination,
-        env_id: str | None,
-        *,
+        memory: Sink,
         remember: Remember | None,
         outcome: Outcome | None,
         context: DocumentLike,
         collection: str | None,
         save_trajectory: bool,
+        recall: Recall | None = None,
+        env_id: str | None = None,
     ) -> None:
-        if not isinstance(memory, Destination):
+        if not isinstance(memory, Sink):
             expected = "a RobotMemory, its recorder, or None for the default store"
             raise refusal(("memory",), expected, memory)
-        require_function("remember", remember)
-        require_function("outcome", outcome)
+        for name, function in {"recall": recall, "remember": remember, "outcome": outcome}.items():
+            if function is not None and not callable(function):
+                raise refusal((name,), "a function or None", function)
         self._writer = default_memory() if memory is None else memory
-        self.memory: RobotMemory = (
-            self._writer.memory if isinstance(self._writer, Recorder) else self._writer
-        )
-        self.collection = inputs.Scope.parse(collection=collection).collection
+        self._memory = self._writer.memory if isinstance(self._writer, Recorder) else self._writer
+        self._collection = inputs.Scope.parse(collection=collection).collection
         self.saves_trajectories = save_trajectory
         # From a session with a piece of an episode to the later one that has all of it.
         self.superseded: dict[str, str] = {}
         # Of each trajectory. Whoever follows the environment puts its spaces here.
         self.metadata: Document = {}
         self._env_id = env_id
-        self._remember = remember
+        self._remember, self.recall = remember, recall
         self._outcome = outcome or (lambda trajectory: trajectory.success)
         self._context = parse_document(context, "context")
+
+    def recalled(self, observation: Any, info: dict[str, Any]) -> list[RecalledMemory]:
+        asked = self.recall(observation, info) if self.recall else "*"
+        if asked is None:
+            return []
+        if not isinstance(asked, str | Mapping):
+            expected = "a function that returns a query, a dict of recall's arguments, or None"
+            raise refusal(("recall",), expected, asked)
+        arguments: dict[str, Any] = {"query": asked} if isinstance(asked, str) else dict(asked)
+        arguments.setdefault("collection", self._collection)
+        # One trajectory for each episode would soon crowd out the lessons.
+        given = parse_document(arguments.get("context_filter"), "context_filter")
+        if not any(path.startswith(("$type", "$perception_type", "trajectory.")) for path in given):
+            arguments["context_filter"] = {"trajectory.first_step": {"$exists": False}} | given
+        return self._memory.recall(**arguments)["memories"]
 
     def open(self, origin: Document) -> str:
         """Starts a session. `origin` says how its episode was seeded."""
         context = ({"env": self._env_id} if self._env_id else {}) | origin | self._context
-        started = self._writer.start_session(context, collection=self.collection)
+        started = self._writer.start_session(context, collection=self._collection)
         return started if isinstance(started, str) else started["session_id"]
 
     def close(self, session_id: str, trajectory: Trajectory | None) -> None:
@@ -126,8 +142,8 @@ class Archive:
         if self.superseded:
             self.flush()
         for piece, whole in list(self.superseded.items()):
-            for part in self.memory.recall(session_id=piece)["memories"]:
-                self.memory.forget(part["id"], f"The whole episode is in session {whole}.")
+            for part in self._memory.recall(session_id=piece)["memories"]:
+                self._memory.forget(part["id"], f"The whole episode is in session {whole}.")
             del self.superseded[piece]
 
     def flush(self) -> None:
@@ -180,11 +196,6 @@ class Archive:
             _do_all(partial(self._writer.learn, **item) for item in items)
         else:
             self._writer.learn_many(items)
-
-
-def require_function(name: str, value: object) -> None:
-    if value is not None and not callable(value):
-        raise refusal((name,), "a function or None", value)
 
 
 def _do_all(work: Iterable[Callable[[], object]]) -> None:
@@ -331,19 +342,13 @@ class EpisodeLog:
             shown.append(mapped(_unknown, picked(shown[-1], slice(-1, None))))
         else:
             shown.append(as_row(ending.last, episode.first, "observation"))
-        observations, actions = joined(shown), joined(self._actions.between(env, start, stop))
-        rewards = joined(self._rewards.between(env, start, stop))
+        tracks = self._actions, self._rewards
+        actions, rewards = (joined(track.between(env, start, stop)) for track in tracks)
         session_id = episode.session_id or self._archive.open(episode.origin)
         terminated, truncated, info, _ = ending if is_whole else _CUT_OFF
+        has_last = ending.last is not None
         trajectory = Trajectory(
-            session_id,
-            observations,
-            actions,
-            rewards,
-            terminated,
-            truncated,
-            info,
-            has_final_observation=ending.last is not None,
+            session_id, joined(shown), actions, rewards, terminated, truncated, info, has_last
         )
         self._archive.close(session_id, trajectory)
         if is_whole:

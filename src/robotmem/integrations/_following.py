@@ -12,9 +12,8 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
-from robotmem.core.documents import Document, parse_document, refusal
+from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
-from robotmem.core.results import RecalledMemory
 from robotmem.core.series import leaves, mapped
 from robotmem.core.tensors import from_tensor, is_tensor
 from robotmem.formats.spaces import as_metadata
@@ -23,14 +22,13 @@ from robotmem.integrations._episodes import Archive, Ending, EpisodeLog
 
 Info: TypeAlias = dict[str, Any]
 Mask: TypeAlias = NDArray[np.bool_]
-Recall: TypeAlias = Callable[[Any, Info], str | Mapping[str, Any] | None]
 Step: TypeAlias = tuple[Any, Any, Any, Any, Info]
 
 
 class SingleFollower:
-    def __init__(self, env: gym.Env[Any, Any], archive: Archive, recall: Recall | None) -> None:
+    def __init__(self, env: gym.Env[Any, Any], archive: Archive) -> None:
         self.log = EpisodeLog(archive, 1)
-        self._archive, self._recall = archive, recall
+        self._archive = archive
         archive.metadata = as_metadata(
             attribute(env, "observation_space"), attribute(env, "action_space")
         )
@@ -42,7 +40,7 @@ class SingleFollower:
         self._has_seen_any = True
         origin = {} if seed is None else {"seed": seed}
         self.log.begin([0], as_objects([observation], "observation"), lambda _: origin)
-        return {**info, "memories": _recalled(self._archive, self._recall, observation, info)}
+        return {**info, "memories": self._archive.recalled(observation, info)}
 
     def was_stepped(self, action: Any, step: Step) -> Info:
         observation, reward, terminated, truncated, info = step
@@ -65,10 +63,8 @@ class SingleFollower:
 
 
 class VectorFollower:
-    def __init__(
-        self, env: Any, archive: Archive, recall: Recall | None, mode: AutoresetMode | None
-    ) -> None:
-        self._env, self._archive, self._recall = env, archive, recall
+    def __init__(self, env: Any, archive: Archive, mode: AutoresetMode | None) -> None:
+        self._env, self._archive = env, archive
         self._size = int(attribute(env, "num_envs"))
         self.log = EpisodeLog(archive, self._size)
         self._mode, self._was_told = mode or _evident_mode(env), mode is not None
@@ -82,9 +78,12 @@ class VectorFollower:
         chosen, shown = _chosen_by(options, self._size), self._rows(observations)
         self._unseen &= ~chosen
         self._due &= ~chosen
-        if not (chosen.all() or _obeys(self._env, options)):
+        is_obeyed = "reset_mask" in (options or {}) and _is_of_single_envs(self._env)
+        if not (chosen.all() or is_obeyed):
             # A vector that does not know the option resets all. Two episodes must not become one.
-            doubtful = self.log.moved(shown) & ~chosen & ~_under_way(infos, self._size)
+            # ManiSkill's count of steps tells which it has left alone.
+            under_way = _as_mask(infos.get("elapsed_steps", 0), self._size, "elapsed_steps")
+            doubtful = self.log.moved(shown) & ~chosen & ~under_way
             self.log.begin(_indices(doubtful), shown, saw_reset=False)
         return self._begin(chosen, shown, infos, _origins(self._env, seed))
 
@@ -94,9 +93,8 @@ class VectorFollower:
             shown = self._rows(observations)
             terminated = _as_mask(terminations, self._size, "terminated")
             truncated = _as_mask(truncations, self._size, "truncated")
-            self.log.step(
-                as_rows(actions, self._size, self._action_space, "action"), shown, rewards
-            )
+            taken = as_rows(actions, self._size, self._action_space, "action")
+            self.log.step(taken, shown, rewards)
             ended = terminated | truncated
             endings = self._endings(terminated, truncated, infos) if ended.any() else {}
         if ended.any() and self._mode is None:
@@ -143,14 +141,14 @@ class VectorFollower:
         envs = _indices(chosen)
         self.log.begin(envs, shown, origin)
         memories = np.full(self._size, None, object)
-        if self._recall:
+        if self._archive.recall:
             plain = _without_tensors(infos)
             for env in envs:
                 observation = picked(mapped(np.copy, picked(shown, slice(env, env + 1))), 0)
                 info = _info_of(plain, env, self._size)
-                memories[env] = _recalled(self._archive, self._recall, observation, info)
+                memories[env] = self._archive.recalled(observation, info)
         else:
-            newest = _recalled(self._archive, None, None, {})
+            newest = self._archive.recalled(None, {})
             for env in envs:
                 memories[env] = list(newest)
         return {**infos, "memories": memories, "_memories": chosen.copy()}
@@ -169,24 +167,6 @@ def _cutting_off_at_a_fault(log: EpisodeLog) -> Iterator[None]:
 def _indices(mask: Mask) -> list[int]:
     indices: list[int] = np.flatnonzero(mask).tolist()
     return indices
-
-
-def _recalled(
-    archive: Archive, recall: Recall | None, observation: Any, info: Info
-) -> list[RecalledMemory]:
-    asked = recall(observation, info) if recall else "*"
-    if asked is None:
-        return []
-    if not isinstance(asked, str | Mapping):
-        expected = "a function that returns a query, a dict of recall's arguments, or None"
-        raise refusal(("recall",), expected, asked)
-    arguments: Info = {"query": asked} if isinstance(asked, str) else dict(asked)
-    arguments.setdefault("collection", archive.collection)
-    # One trajectory for each episode would soon crowd out the lessons.
-    given = parse_document(arguments.get("context_filter"), "context_filter")
-    if not any(path.startswith(("$type", "$perception_type", "trajectory.")) for path in given):
-        arguments["context_filter"] = {"trajectory.first_step": {"$exists": False}} | given
-    return archive.memory.recall(**arguments)["memories"]
 
 
 # Gymnasium's name, and the older one that ManiSkill keeps.
@@ -256,16 +236,6 @@ def _chosen_by(options: Info | None, size: int) -> Mask:
     return chosen
 
 
-def _obeys(env: Any, options: Info | None) -> bool:
-    """Whether it is certain that the reset left the other environments alone."""
-    return "reset_mask" in (options or {}) and _is_of_single_envs(env)
-
-
-def _under_way(infos: Info, size: int) -> Mask:
-    """The environments that have taken steps, by ManiSkill's count."""
-    return _as_mask(infos.get("elapsed_steps", 0), size, "elapsed_steps")
-
-
 def _as_mask(flags: Any, size: int, name: str) -> Mask:
     array = np.ravel(from_tensor(flags, name))
     if array.dtype.kind not in "biuf" or len(array) not in (1, size):
@@ -289,7 +259,9 @@ def _info_of(infos: Info, env: int, size: int) -> Info:
             return _info_of(value, env, size)
         # A natively vectorised simulator also reports values that are about all of them.
         shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-        return _own(value[env] if shape[:1] == (size,) else value)
+        own = value[env] if shape[:1] == (size,) else value
+        # A user's function may keep it, while the simulator writes into its buffer again.
+        return own.copy() if isinstance(own, np.ndarray) else own
 
     return {
         key: part(value)
@@ -322,8 +294,3 @@ def _is_of_single_envs(env: Any) -> bool:
 def _has(infos: Info, key: str, env: int) -> bool:
     mask = infos.get(f"_{key}")
     return mask is None or bool(mask[env])
-
-
-def _own(value: Any) -> Any:
-    """A user's function may keep it, while the simulator writes into its buffer again."""
-    return value.copy() if isinstance(value, np.ndarray) else value

@@ -5,6 +5,7 @@ from typing import Any
 
 from robotmem.core.documents import DocumentLike, refusal
 from robotmem.core.errors import MissingExtraError
+from robotmem.core.inputs import given
 
 try:
     import gymnasium as gym
@@ -13,17 +14,9 @@ except ImportError as error:
     raise MissingExtraError.of("The Gymnasium wrapper", "gymnasium") from error
 
 from robotmem.integrations._arrays import copied
-from robotmem.integrations._episodes import (
-    Archive,
-    Destination,
-    Outcome,
-    Remember,
-    Trajectory,
-    require_function,
-)
+from robotmem.integrations._episodes import Archive, Outcome, Recall, Remember, Sink, Trajectory
 from robotmem.integrations._following import (
     Info,
-    Recall,
     SingleFollower,
     Step,
     VectorFollower,
@@ -41,7 +34,7 @@ class _Recording(ABC):
     def __init__(
         self,
         env: Any,
-        memory: Destination = None,
+        memory: Sink = None,
         *,
         remember: Remember | None = None,
         recall: Recall | None = None,
@@ -51,18 +44,12 @@ class _Recording(ABC):
         save_trajectory: bool = True,
         autoreset_mode: AutoresetMode | None = None,
     ) -> None:
-        options: Info = {
-            "memory": memory,
-            "remember": remember,
-            "outcome": outcome,
-            "context": context,
-            "collection": collection,
-            "save_trajectory": save_trajectory,
-        }
-        self._wrap(env, options | {"recall": recall, "autoreset_mode": autoreset_mode})
-        require_function("recall", recall)
-        self._recorded, self._recall, self._mode = env, recall, parse_mode(autoreset_mode)
-        self._archive = Archive(env_id=env.spec.id if env.spec else None, **options)
+        self._wrap(env, given(locals(), but=["env"]))
+        self._recorded, self._mode = env, parse_mode(autoreset_mode)
+        env_id = env.spec.id if env.spec else None
+        self._archive = Archive(
+            memory, remember, outcome, context, collection, save_trajectory, recall, env_id
+        )
         self._follower: SingleFollower | VectorFollower | None = None
 
     @abstractmethod
@@ -72,8 +59,8 @@ class _Recording(ABC):
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         asked = options and dict(options)  # Gymnasium takes the mask out of them.
         # Older ManiSkill has a default for `options`, and fails on None.
-        given = {} if options is None else {"options": options}
-        observation, info = self._recorded.reset(seed=seed, **given)
+        passed = {} if options is None else {"options": options}
+        observation, info = self._recorded.reset(seed=seed, **passed)
         return observation, self._follow(observation).was_reset(seed, asked, observation, info)
 
     def _step(self, action: Any) -> Step:
@@ -95,9 +82,9 @@ class _Recording(ABC):
         if self._follower is None:
             env = self._recorded
             if isinstance(self, VectorWrapper) or is_batch(env, observation):
-                self._follower = VectorFollower(env, self._archive, self._recall, self._mode)
+                self._follower = VectorFollower(env, self._archive, self._mode)
             else:
-                self._follower = SingleFollower(env, self._archive, self._recall)
+                self._follower = SingleFollower(env, self._archive)
         return self._follower
 
 

@@ -1,7 +1,6 @@
 """A LangGraph store: a namespace is a collection, and an item is a memory with a key."""
 
 import asyncio
-import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -19,13 +18,13 @@ from robotmem.api.memory import RobotMemory
 from robotmem.calls import items
 from robotmem.core import limits
 from robotmem.core.documents import dumps, parse_document, refusal
+from robotmem.core.filters import COMPARISONS
 from robotmem.core.records import Memory
 from robotmem.core.times import iso
 from robotmem.core.values import leaves
 
 # The tag of every item, and that of an item that a query is not to find.
 _ITEM, _UNINDEXED = "langgraph", "unindexed"
-_COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
 class RobotMemoryStore(base.BaseStore):
@@ -156,11 +155,9 @@ def _passes(value: Any, wanted: Any) -> bool:
 def _holds(value: Any, name: str, operand: Any) -> bool:
     if name in ("$eq", "$ne"):
         return bool(value == operand) == (name == "$eq")
-    if name not in _COMPARISONS:
-        raise refusal(
-            ("filter",), f"one of the operators $eq, $ne, {', '.join(_COMPARISONS)}", name
-        )
+    if name not in COMPARISONS:
+        raise refusal(("filter",), f"one of the operators $eq, $ne, {', '.join(COMPARISONS)}", name)
     with suppress(TypeError, ValueError):
-        return bool(_COMPARISONS[name](float(value), float(operand)))
+        return bool(COMPARISONS[name](float(value), float(operand)))
     # Where `InMemoryStore` would raise, texts such as dates compare, and a missing value fails.
-    return type(value) is type(operand) is str and bool(_COMPARISONS[name](value, operand))
+    return type(value) is type(operand) is str and bool(COMPARISONS[name](value, operand))

@@ -69,7 +69,9 @@ def robot_memory(
     path = tmp_path_factory.mktemp("robot_memory") / "robotmem.db"
     if (saved := options.pop("copy_of", None)) is not None:
         test_file = Path(getattr(request, "path", None) or request.node.fspath)
-        _copy(test_file.parent / Path(saved).expanduser(), path)
+        saved = test_file.parent / Path(saved).expanduser()
+        with RobotMemory(saved, embedder=None, read_only=True, index=False) as original:
+            original.backup(path)  # A plain copy would miss what is still in the write-ahead log.
     elif options.get("read_only"):
         RobotMemory(path, embedder=None).close()
     # Not the `monkeypatch` fixture: a test's own `undo()` would lead back to the user's store.
@@ -77,11 +79,3 @@ def robot_memory(
         patch.setenv("ROBOTMEM_DB", str(path))
         with RobotMemory(path, **options) as memory, as_default(memory):
             yield memory
-
-
-def _copy(saved: Path, path: Path) -> None:
-    """A backup, since a plain copy would miss what is still in the write-ahead log."""
-    from robotmem.api.memory import RobotMemory
-
-    with RobotMemory(saved, embedder=None, read_only=True, index=False) as original:
-        original.backup(path)

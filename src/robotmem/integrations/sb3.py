@@ -21,11 +21,11 @@ from robotmem.formats.spaces import as_metadata
 from robotmem.integrations._arrays import Rows, as_rows
 from robotmem.integrations._episodes import (
     Archive,
-    Destination,
     Ending,
     EpisodeLog,
     Outcome,
     Remember,
+    Sink,
     Trajectory,
 )
 
@@ -43,7 +43,7 @@ class MemoryCallback(BaseCallback):
 
     def __init__(
         self,
-        memory: Destination = None,
+        memory: Sink = None,
         *,
         remember: Remember | None = None,
         outcome: Outcome | None = None,
@@ -52,15 +52,7 @@ class MemoryCallback(BaseCallback):
         save_trajectory: bool = True,
     ) -> None:
         super().__init__()
-        self._archive = Archive(
-            memory,
-            None,
-            remember=remember,
-            outcome=outcome,
-            context=context,
-            collection=collection,
-            save_trajectory=save_trajectory,
-        )
+        self._archive = Archive(memory, remember, outcome, context, collection, save_trajectory)
         self._log = EpisodeLog(self._archive, 0)
         # The tap that the log follows, and its count of calls when the log was last in step.
         self._position: tuple[_Tap, int] | None = None
