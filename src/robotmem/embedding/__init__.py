@@ -10,19 +10,10 @@ from typing import TypeAlias
 
 from robotmem.core.errors import EmbeddingError, ValidationError
 from robotmem.embedding.onnx import REPOSITORY, WEIGHTS, OnnxEmbedder
-from robotmem.embedding.protocol import Embedder, relevance_threshold, understands
+from robotmem.embedding.protocol import Embedder
 from robotmem.embedding.sentence_transformers import SentenceTransformerEmbedder
 
-__all__ = [
-    "Embedder",
-    "EmbedderChoice",
-    "OnnxEmbedder",
-    "SentenceTransformerEmbedder",
-    "choose_embedder",
-    "relevance_threshold",
-    "understands",
-    "wait_for_download",
-]
+__all__ = ["Embedder", "OnnxEmbedder", "SentenceTransformerEmbedder"]
 
 EmbedderChoice: TypeAlias = Embedder | str | os.PathLike[str] | None
 

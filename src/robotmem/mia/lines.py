@@ -5,9 +5,8 @@ import math
 import os
 import re
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timezone
 from functools import partial
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any, Generic, NoReturn, TypeVar
 
 from robotmem.core.documents import refusal
-from robotmem.core.errors import RobotMemWarning, StorageError, ValidationError
+from robotmem.core.errors import StorageError, ValidationError, warn
 from robotmem.files import make_folder, replacing, sync, sync_folder, when_free
 
 Record = dict[str, Any]
@@ -204,17 +203,11 @@ class LinesFile(Generic[Parsed]):
                 faults.append(f"line {place + 1}: {error}")
         if faults:
             more = len(faults) - _REPORTED_LINES
-            warnings.warn(
-                f"{self.path} has lines that are skipped, and left in the file. "
-                + " ".join(faults[:_REPORTED_LINES])
-                + (f" And {more} more." if more > 0 else ""),
-                RobotMemWarning,
-                stacklevel=2,
-            )
+            listed = " ".join(faults[:_REPORTED_LINES]) + f" And {more} more." * (more > 0)
+            warn(f"{self.path} has lines that are skipped, and left in the file. {listed}")
         return parsed
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[object]:
         # A tenth of a second that a search need not pay.
         from filelock import FileLock, Timeout
 
@@ -222,16 +215,12 @@ class LinesFile(Generic[Parsed]):
         with self._reporting("lock"):
             make_folder(self.path.parent)
             try:
-                lock.acquire(timeout=LOCK_SECONDS, poll_interval=0.005)
+                return lock.acquire(timeout=LOCK_SECONDS, poll_interval=0.005)
             except Timeout:
                 raise StorageError(
                     f"Another writer has held {lock.lock_file} for {LOCK_SECONDS:g} s. "
                     "Nothing was written. Try again."
                 ) from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     def replace(self, lines: list[str]) -> None:
         """Afterwards the file has all of `lines` or is as it was, whenever the power fails."""

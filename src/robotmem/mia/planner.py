@@ -13,9 +13,11 @@ from typing import Any, TypedDict
 from urllib.parse import urlsplit
 
 import httpx
+from pydantic import SecretStr
 
 from robotmem.core.documents import refusal
 from robotmem.core.errors import RobotMemError, ValidationError
+from robotmem.core.wordlists import WordLists
 from robotmem.mia import lines
 from robotmem.mia.structure import is_chinese
 
@@ -31,6 +33,40 @@ _NO_THINKING: dict[str, object] = {
 }
 # What people give as the key to a server that checks none.
 _PLACEHOLDER = re.compile(r"[A-Za-z0-9]{1,7}")
+_DEFAULTS = {
+    "local": ("http://localhost:8000/v1/chat/completions", "Qwen3-8B"),
+    "api": ("https://api.openai.com/v1/chat/completions", "gpt-4"),
+}
+# OpenAI has retired gpt-4 and names this in its place. Gateways may still serve the old one.
+_OPENAI_HOST, _OPENAI_MODEL = "api.openai.com", "gpt-5.6-sol"
+# Of a failed plan, enough to know it by.
+_FAILURE_CHARACTERS = 4_000
+_PROMPTS = WordLists(__name__, "prompts.txt")
+
+_NUMERAL = "[0-9一二三四五六七八九十]{1,3}"
+# Strongest first. The strongest kind in a plan marks its steps, and the others are their details.
+_MARKERS = [
+    rf"(?:step ?\d{{1,3}}|步骤 ?{_NUMERAL}|第{_NUMERAL}步)(?!\.?\d)"
+    r"(?: ?[:：.、．)）,，–—-]|(?=[ *]|$))",
+    rf"(?:\d{{1,3}}[.．:：](?!\d)|\d{{1,3}}\.(?=\d{{4}}年)|[(（]?\d{{1,3}}[)）]|{_NUMERAL}、|[①-⑳])",
+    r"(?:[-*+] |[•·])",
+]
+_STEP = [
+    re.compile(
+        rf"(?P<indent>\s*)(?:#{{1,6}} )?{bullet}(?P<bold>\*\*)?{marker}"
+        r"(?(bold)(?P<closed>\*\*[:：]?)?)",
+        re.IGNORECASE,
+    )
+    for marker, bullet in zip(_MARKERS, [r"(?:[-*] |\d{1,3}\. )?", "", ""], strict=True)
+]
+_DIVIDER = re.compile(r"#{1,6} |(?:-{3,}|\*{3,}|_{3,})\s*$")
+_INLINE = re.compile(
+    r"(?<![^\s:：;；。，])(?:(?:step|步骤) ?(?P<named>\d\d?)[:：]|(?P<plain>\d\d?)[.、)](?!\d))",
+    re.IGNORECASE,
+)
+
+_Marks = dict[int, re.Match[str]]
+Plans = str | Sequence[str | Mapping[str, Any]]
 
 
 class PlannerError(RobotMemError):
@@ -49,27 +85,92 @@ class _Failure(Exception):
         return retried and (self.wait or 0) <= MAX_WAIT_SECONDS
 
 
-class _Chat:
-    """Holds the key, which so stays out of `vars(planner)`, as debuggers print that."""
+class Plan(TypedDict):
+    question: str
+    plan: str
+    steps: list[str]
+    reference_used: bool
+    model: str
+    mode: str
+    timestamp: str
 
-    def __init__(self, url: str, model: str, key: str | None, timeout: float, retries: int) -> None:
-        self._url, self._model, self._key = url, model, key
-        self._timeout, self._retries = timeout, retries
-        self._switches = dict(_NO_THINKING) if "qwen3" in model.lower() else {}
 
-    def complete(self, messages: list[dict[str, str]], server: str) -> str:
-        """The model's answer without its thinking. Errors call the URL `server`."""
+class Planner:
+    """A client of an OpenAI-style server. It plans, and never searches.
+
+    `mode` is "local" or "api", which needs an `api_key`. It sets the defaults of `url`, the
+    endpoint or its base, and of `model`. Each of the four, if not given, is read from its variable,
+    such as `$MIA_PLANNER_URL`. `timeout` is in seconds for each attempt, and `retries` counts the
+    attempts after the first.
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str | None = None,
+        url: str | None = None,
+        model: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 120.0,
+        retries: int = 2,
+    ) -> None:
+        self.mode = (_setting("mode", mode) or "local").lower()
+        if self.mode not in _DEFAULTS:
+            raise refusal(("mode (MIA_PLANNER_MODE)",), "local or api", self.mode)
+        default_url, default_model = _DEFAULTS[self.mode]
+        self.url = _endpoint(_setting("url", url) or default_url)
+        if urlsplit(self.url).hostname == _OPENAI_HOST:
+            default_model = _OPENAI_MODEL
+        self.model = _setting("model", model) or default_model
+        # Debuggers print `vars(planner)`.
+        self._key = SecretStr(_key(api_key, required=self.mode == "api"))
+        if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+            raise refusal(("timeout",), "a number of seconds above 0", timeout)
+        self.timeout, self.retries = timeout, lines.count("retries", retries)
+        self._switches = _NO_THINKING if "qwen3" in self.model.lower() else {}
+
+    def __repr__(self) -> str:
+        return f"Planner(mode={self.mode!r}, url={_public(self.url)!r}, model={self.model!r})"
+
+    def plan(
+        self, question: str, reference: Plans | None = None, failures: Plans | None = None
+    ) -> Plan:
+        """Steps that would answer `question`, modelled on `reference` and avoiding `failures`.
+
+        Each is a plan's text, or a list of texts or of the records that a search returns.
+        """
+        prompt = _PROMPTS.texts("CHINESE" if is_chinese(lines.question(question)) else "ENGLISH")
+        references, failed = _texts("reference", reference), _texts("failures", failures)
+        parts = [f"{prompt['reference']}\n\n{text}" for text in references]
+        parts += [f"{prompt['failure']}\n\n{text[:_FAILURE_CHARACTERS]}" for text in failed]
+        request = "\n\n".join([*parts, prompt["question"].format(question)])
+        plan = self._complete(
+            [{"role": "system", "content": prompt["system"]}, {"role": "user", "content": request}]
+        )
+        return {
+            "question": question,
+            "plan": plan,
+            "steps": steps_of(plan),
+            "reference_used": bool(references),
+            "model": self.model,
+            "mode": self.mode,
+            "timestamp": lines.now(),
+        }
+
+    def _complete(self, messages: list[dict[str, str]]) -> str:
+        """The model's answer without its thinking."""
         try:
             answer = _answer_in(self._persist(messages))
             # A placeholder such as "test" or "1" is also a word of many plans.
-            return answer if _PLACEHOLDER.fullmatch(self._key or "") else self._hidden(answer)
+            is_word = bool(_PLACEHOLDER.fullmatch(self._key.get_secret_value()))
+            return answer if is_word else self._hidden(answer)
         except _Failure as failure:
             message = self._hidden(str(failure))
         # Raised out here, so that no chained exception holds the request and its key.
-        raise PlannerError(f"The planner at {server} {message[:700]}")
+        raise PlannerError(f"The planner at {_public(self.url)} {message[:700]}")
 
     def _persist(self, messages: list[dict[str, str]]) -> bytes:
-        for attempt in range(self._retries):
+        for attempt in range(self.retries):
             try:
                 return self._negotiate(messages)
             except _Failure as failure:
@@ -85,7 +186,7 @@ class _Chat:
         while True:
             switches = self._switches
             try:
-                return self._post({"model": self._model, "messages": messages, **switches})
+                return self._post({"model": self.model, "messages": messages, **switches})
             except _Failure as failure:
                 kept = {name: on for name, on in switches.items() if name not in str(failure)}
                 if failure.status not in (400, 422) or kept == switches:
@@ -93,15 +194,15 @@ class _Chat:
                 self._switches = kept
 
     def _post(self, body: dict[str, object]) -> bytes:
-        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        timeout = httpx.Timeout(self._timeout, connect=min(self._timeout, CONNECT_SECONDS))
-        deadline = time.monotonic() + self._timeout
+        headers = {"Authorization": f"Bearer {self._key.get_secret_value()}"} if self._key else {}
+        timeout = httpx.Timeout(self.timeout, connect=min(self.timeout, CONNECT_SECONDS))
+        deadline = time.monotonic() + self.timeout
         data = bytearray()
         try:
             # A proxy would take "localhost" to mean itself.
-            local = re.fullmatch(r"localhost|127(\.\d+){3}|::1", httpx.URL(self._url).host)
+            local = re.fullmatch(r"localhost|127(\.\d+){3}|::1", httpx.URL(self.url).host)
             with httpx.stream(
-                "POST", self._url, json=body, headers=headers, timeout=timeout, trust_env=not local
+                "POST", self.url, json=body, headers=headers, timeout=timeout, trust_env=not local
             ) as response:
                 for chunk in response.iter_bytes():
                     data += chunk
@@ -111,7 +212,7 @@ class _Chat:
                     if time.monotonic() > deadline:
                         raise httpx.ReadTimeout("")
         except httpx.TimeoutException:
-            raise _Failure(f"timed out after {self._timeout:g} s. Raise the timeout.") from None
+            raise _Failure(f"timed out after {self.timeout:g} s. Raise the timeout.") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise _Failure(
                 f"cannot be reached ({error}). Start the server, or set MIA_PLANNER_URL."
@@ -130,9 +231,8 @@ class _Chat:
 
     def _hidden(self, text: str) -> str:
         """Servers quote the key that they refuse."""
-        if not self._key:
-            return text
-        for spelling in (self._key, json.dumps(self._key)[1:-1].replace("/", r"\/")):
+        key = self._key.get_secret_value()
+        for spelling in filter(None, (key, json.dumps(key)[1:-1].replace("/", r"\/"))):
             edge = r"\b" if _PLACEHOLDER.fullmatch(spelling) else ""
             text = re.sub(edge + re.escape(spelling) + edge, "[key]", text)
         return text
@@ -184,141 +284,6 @@ def _answer_in(data: bytes) -> str:
     return answer.encode(errors="replace").decode()
 
 
-_DEFAULTS = {
-    "local": ("http://localhost:8000/v1/chat/completions", "Qwen3-8B"),
-    "api": ("https://api.openai.com/v1/chat/completions", "gpt-4"),
-}
-# OpenAI has retired gpt-4 and names this in its place. Gateways may still serve the old one.
-_OPENAI_HOST, _OPENAI_MODEL = "api.openai.com", "gpt-5.6-sol"
-# Of a failed plan, enough to know it by.
-_FAILURE_CHARACTERS = 4_000
-
-_ENGLISH = {
-    "system": "You plan how to answer a question or do a task. Someone else carries the plan out, "
-    "so do not search and do not answer the question. Reply with a numbered list of steps and "
-    "nothing else. Use as few searches and steps as will do. Write in the language of the "
-    "question.",
-    "question": "Write the plan for this question: {}",
-    "reference": "This plan worked for a question of the same structure. Follow it, put in the "
-    "names from the new question, and leave out any step that is not needed.\n\n{}\n\n",
-    "failure": "This plan failed for a question of the same structure. Do not repeat its mistake."
-    "\n\n{}\n\n",
-}
-_CHINESE = {
-    "system": "你负责为问题或任务制定执行计划。计划由别人执行，所以不要搜索，也不要回答问题。"
-    "只输出带编号的步骤，搜索次数和步骤越少越好。请用中文。",
-    "question": "请为这个问题制定计划：{}",
-    "reference": "下面的计划解决过结构相同的问题。请参照它，换成新问题中的名称，"
-    "并去掉不需要的步骤。\n\n{}\n\n",
-    "failure": "下面的计划在结构相同的问题上失败过。请不要重复它的错误。\n\n{}\n\n",
-}
-
-_NUMERAL = "[0-9一二三四五六七八九十]{1,3}"
-# Strongest first. The strongest kind in a plan marks its steps, and the others are their details.
-_MARKERS = [
-    rf"(?:step ?\d{{1,3}}|步骤 ?{_NUMERAL}|第{_NUMERAL}步)(?!\.?\d)"
-    r"(?: ?[:：.、．)）,，–—-]|(?=[ *]|$))",
-    rf"(?:\d{{1,3}}[.．:：](?!\d)|\d{{1,3}}\.(?=\d{{4}}年)|[(（]?\d{{1,3}}[)）]|{_NUMERAL}、|[①-⑳])",
-    r"(?:[-*+] |[•·])",
-]
-_STEP = [
-    re.compile(
-        rf"(?P<indent>\s*)(?:#{{1,6}} )?{bullet}(?P<bold>\*\*)?{marker}"
-        r"(?(bold)(?P<closed>\*\*[:：]?)?)",
-        re.IGNORECASE,
-    )
-    for marker, bullet in zip(_MARKERS, [r"(?:[-*] |\d{1,3}\. )?", "", ""], strict=True)
-]
-_DIVIDER = re.compile(r"#{1,6} |(?:-{3,}|\*{3,}|_{3,})\s*$")
-_INLINE = re.compile(
-    r"(?<![^\s:：;；。，])(?:(?:step|步骤) ?(?P<named>\d\d?)[:：]|(?P<plain>\d\d?)[.、)](?!\d))",
-    re.IGNORECASE,
-)
-
-_Marks = dict[int, re.Match[str]]
-Plans = str | Sequence[str | Mapping[str, Any]]
-
-
-class Plan(TypedDict):
-    question: str
-    plan: str
-    steps: list[str]
-    reference_used: bool
-    model: str
-    mode: str
-    timestamp: str
-
-
-class Planner:
-    """A client of an OpenAI-style server. It plans, and never searches.
-
-    `mode` is "local" or "api", which needs an `api_key`. It sets the defaults of `url`, the
-    endpoint or its base, and of `model`. Each of the four, if not given, is read from its variable,
-    such as `$MIA_PLANNER_URL`. `timeout` is in seconds for each attempt, and `retries` counts the
-    attempts after the first.
-    """
-
-    def __init__(
-        self,
-        *,
-        mode: str | None = None,
-        url: str | None = None,
-        model: str | None = None,
-        api_key: str | None = None,
-        timeout: float = 120.0,
-        retries: int = 2,
-    ) -> None:
-        self.mode = (_setting("mode", mode) or "local").lower()
-        if self.mode not in _DEFAULTS:
-            raise refusal(("mode (MIA_PLANNER_MODE)",), "local or api", self.mode)
-        default_url, default_model = _DEFAULTS[self.mode]
-        self.url = _endpoint(_setting("url", url) or default_url)
-        if urlsplit(self.url).hostname == _OPENAI_HOST:
-            default_model = _OPENAI_MODEL
-        self.model = _setting("model", model) or default_model
-        key = _key(api_key, required=self.mode == "api")
-        if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
-            raise refusal(("timeout",), "a number of seconds above 0", timeout)
-        self.timeout, self.retries = timeout, lines.count("retries", retries)
-        self._chat = _Chat(self.url, self.model, key, timeout, self.retries)
-
-    def __repr__(self) -> str:
-        return f"Planner(mode={self.mode!r}, url={_public(self.url)!r}, model={self.model!r})"
-
-    def plan(
-        self, question: str, reference: Plans | None = None, failures: Plans | None = None
-    ) -> Plan:
-        """Steps that would answer `question`, modelled on `reference` and avoiding `failures`.
-
-        Each is a plan's text, or a list of texts or of the records that a search returns.
-        """
-        prompt = _CHINESE if is_chinese(lines.question(question)) else _ENGLISH
-        references = _texts("reference", reference)
-        request = "".join(
-            [
-                *map(prompt["reference"].format, references),
-                *(
-                    prompt["failure"].format(t[:_FAILURE_CHARACTERS])
-                    for t in _texts("failures", failures)
-                ),
-                prompt["question"].format(question),
-            ]
-        )
-        plan = self._chat.complete(
-            [{"role": "system", "content": prompt["system"]}, {"role": "user", "content": request}],
-            server=_public(self.url),
-        )
-        return {
-            "question": question,
-            "plan": plan,
-            "steps": steps_of(plan),
-            "reference_used": bool(references),
-            "model": self.model,
-            "mode": self.mode,
-            "timestamp": lines.now(),
-        }
-
-
 def _texts(name: str, plans: Plans | None) -> list[str]:
     texts = []
     for plan in plans if isinstance(plans, list | tuple) else [plans]:
@@ -336,14 +301,14 @@ def _setting(name: str, argument: str | None) -> str | None:
     return lines.text(name, argument).strip()
 
 
-def _key(argument: str | None, required: bool) -> str | None:
+def _key(argument: str | None, required: bool) -> str:
     key = lines.variable("MIA_PLANNER_API_KEY") if argument is None else argument
     if key is not None and not (isinstance(key, str) and re.fullmatch(r"[!-~]*", key.strip())):
         raise ValidationError(
             "api_key (MIA_PLANNER_API_KEY): expected ASCII text without spaces, found something "
             "else. Copy the key again."
         )
-    key = key.strip() if key else None
+    key = key.strip() if key else ""
     if required and not key:
         raise ValidationError("The api mode needs a key, found none. Set MIA_PLANNER_API_KEY.")
     return key

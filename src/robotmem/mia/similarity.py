@@ -11,10 +11,10 @@ from rapidfuzz.distance import Indel
 from rapidfuzz.process import cdist
 
 from robotmem.core.errors import EmbeddingError
-from robotmem.embedding import Embedder, SentenceTransformerEmbedder, understands
+from robotmem.embedding import Embedder, SentenceTransformerEmbedder
 from robotmem.embedding.checked import BATCH, CheckedModel
 from robotmem.embedding.onnx import REPOSITORY
-from robotmem.embedding.protocol import calibrate
+from robotmem.embedding.protocol import calibrate, understands
 from robotmem.mia.records import Cache, Question
 from robotmem.mia.structure import FEATURES
 from robotmem.mia.structure.template import ENTITY, TELLING, Template, meaning_of, opposites_of

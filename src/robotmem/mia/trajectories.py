@@ -260,9 +260,8 @@ class TrajectoryMemory:
             index = self._index = shelf, Index(shelf.questions, self._vectors, self._preload)
         ranked = index[1].ranked(asked, self.threshold, outcomes.tried_on(asked))
         nearest = next(ranked)
-        return nearest, chain([nearest], ranked) if nearest.similarity >= self.threshold else iter(
-            ()
-        )
+        is_match = nearest.similarity >= self.threshold
+        return nearest, chain([nearest], ranked) if is_match else iter(())
 
     def _same_as(self, asked: Question) -> Callable[[str], bool]:
         return cache(lambda text: is_same_request(asked, self._reader.asked(text), self._vectors))

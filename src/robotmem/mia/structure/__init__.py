@@ -6,31 +6,12 @@ from collections.abc import Mapping
 from types import MappingProxyType
 
 from robotmem.core import dictionary
+from robotmem.core.wordlists import WordLists
 from robotmem.mia.structure import english
 from robotmem.mia.structure.template import ENTITY, OPEN_ENDED, Template, meaning_of
 
-# Each pattern is searched for in a template: words in lower case with spaces between them, X for an
-# entity and N for a number. 是不是 and 是否 have become 吗 by then.
-FEATURES: Mapping[str, str] = MappingProxyType(
-    {
-        "TIME_REF": r"那年|当年|同年|时候|举办|哪 [年天]|期间"
-        r"|\bwhen\b|\b(?:the|that|same|what|which) (?:year|date|day)\b|\bat the time\b",
-        "DUAL_ENTITY_COMPARE": r"X (?:[和或、比]|还是|或者) X|[谁哪] 更|相比"
-        r"|\bthan\b|\bcompared?\b|\bX\b.{0,120}\b(?:and|or|vs|versus|also)\b.{0,120}\bX\b",
-        "ATTRIBUTE_CONFIRM": r"吗$|\b都 是"
-        r"|^(?:is|are|was|were|do|does|did|has|have|had|can|could|will)\b|\bwhether\b",
-        "NUMERIC_QUERY": r"多少|几(?!乎)|多 [大高长远久重深宽快]"
-        r"|\bhow (?:many|much|old|tall|high|long|far|big|large|heavy|deep|wide|fast|often)\b"
-        r"|^count\b|\b(?:count|number) of\b",
-        "RELATIONSHIP_QUERY": r"关系|关联|联系"
-        r"|\b(?:relationship|relation|connection|link) between\b"
-        r"|\bhow\b.{0,60}\b(?:related|connected)\b",
-        "RANKING_QUERY": r"第|[冠亚季]军|排名|最(?![近初后终])"
-        r"|\b(?:first|second|third|top|best|worst|most|least|champion|winner|ranks?|ranked|ranking)\b"
-        r"|\b(?:larg|bigg|small|high|low|tall|long|short|old|young|fast|deep|rich)est\b"
-        r"|\d(?:st|nd|rd|th)\b",
-    }
-)
+_LISTS = WordLists(__name__, "features.txt")
+FEATURES: Mapping[str, str] = MappingProxyType({n: _LISTS.pattern(n) for n in _LISTS.sections})
 _PATTERNS = [re.compile(pattern) for pattern in FEATURES.values()]
 
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--", "\u200b\u200e\u200f\u2060\ufeff")

@@ -9,48 +9,13 @@ import rjieba
 
 from robotmem.core.dictionary import simplified
 from robotmem.core.wordlists import WordLists
-from robotmem.mia.structure.template import (
-    CONTENT,
-    EDGE,
-    ENTITY,
-    NUMBER,
-    OPEN_ENDED,
-    Ask,
-    Route,
-    Template,
-    Word,
-    instruction,
-    is_personal,
-    name,
-    neighbours,
-    question,
-    section_of,
-    wording,
-)
+from robotmem.mia.structure import template
+from robotmem.mia.structure.template import CONTENT, EDGE, Word, name, neighbours, section_of
 
 _LISTS = WordLists(__name__, "chinese.txt")
 _KIND, _SAME = _LISTS.mapping("GRAMMAR"), _LISTS.mapping("SAME")
 _GRAMMAR = frozenset({*_KIND.values(), "mark"})
-
-_REWORDINGS = [
-    (r"^(?:(?:[你您]好|请问?|麻烦你?|帮[我忙]|你知道|我想知道|告诉我|机器人,)[, ]*)+", ""),
-    (r"^查(?:一下|[查询])|[呢啊呀吧]?[?!。. ]{0,9}$|一下|到底|究竟", ""),
-    (r"啥", "什么"),
-    (r"哪儿|什么地方|何处|哪$", "哪里"),
-    (r"为何", "为什么"),
-    (r"何时|什么时间", "什么时候"),
-    (r"(?:应该|该|要)?(?:怎么样(?!$)|怎么(?!样|办)|怎样|如何)(?:才能)?", "如何"),
-    (r"(?:怎么样|如何)$", "是什么样"),
-    (r"几岁|多大(?:年纪|年龄|岁数)", "多少岁"),
-    (r"叫什么(?:名字)?$|是哪位$", "是什么"),
-    (r"的?那一?年", "那年"),
-    (r"哪一", "哪"),
-    (r"一?共有|总共有?", "有"),
-    (r"之间", ""),
-    (r"(?<![获取赢夺觉记懂])得(?=[了过])", "获得"),
-    (r"^(.*?)(?:是否|是不是)(?=是|都是|比)(.*?)吗?$", r"\1\2吗"),
-    (r"^(.*?)(?:(是)否|([是有能会])[不没]\3)(.*?)吗?$", r"\1\2\3\4吗"),
-]
+_REWORDINGS = template.rewordings(_LISTS)
 
 _NUMERAL = "[0-9零一二两三四五六七八九十百千万亿]"
 # What the segmenter joins and a template needs apart, such as 多少岁, 哪座 and 更甜.
@@ -64,7 +29,7 @@ _WHOLE = re.compile(f"({_QUOTED}|什么时候|什么样|那年|{_LATIN})")
 _NAME_TAGS = ("nr", "ns", "nt", "nz", "j")
 
 # The first that matches says what is asked for.
-_ASKS: list[tuple[Ask, str]] = [
+_ASKS: list[tuple[template.Ask, str]] = [
     ("cause", " 为什么 "),
     ("method", " 如何 | 怎么办 "),
     ("time", " 什么时候 | 哪 [年天] "),
@@ -73,28 +38,21 @@ _ASKS: list[tuple[Ask, str]] = [
     ("thing", " (?:谁|什么|什么样|哪|哪些|还是) |^ 列[出举] "),
     ("truth", " 吗 $"),
 ]
-# Common nouns that end a name (苹果公司, 2010年世博会), and measures that end a number.
-_ENDING = re.compile(
-    "(?:公司|集团|[大中]学|学院|银行|医院|机场|车站|大[桥厦]|广场|公园|博物馆|乐队|俱乐部|汽车|手机"
-    "|王朝|帝国|战争|革命|[联标]赛|[运博奥]会|[杯奖队塔山峰河江湖海岛省市县号年月日届瓶碗个台])$"
-)
-_COUNTED = re.compile(
-    "([这那一两二三四五六七八九十每]*)[个只本张把支瓶杯块条件台辆盒份封双根颗位间袋箱碗些]"
-)
+_ENDING, _COUNTED = re.compile(_LISTS.pattern("ENDING")), re.compile(_LISTS.pattern("COUNTED"))
 _HEADING = re.compile("([向往朝])([左右前后上下东西南北])(.+)")
 _BEFORE_A_NOUN = ("of", "preposition", "number", "object")
 
 
-def read(request: str) -> Template:
+def read(request: str) -> template.Template:
     words = _words_of(request)
     text = f" {' '.join(word.text for word in words if not word.quoted)} "
-    asks: Ask = next((asks for asks, pattern in _ASKS if re.search(pattern, text)), "unknown")
+    matching = (asks for asks, pattern in _ASKS if re.search(pattern, text))
+    asks: template.Ask = next(matching, "unknown")
     if asks in ("unknown", "method") and (work := _mark_work(words[words[0].text == "如何" :])):
-        return instruction(work, "task" if asks == "unknown" else asks)
-    said, personal = wording(words), is_personal(words)
-    masked = _mask(
-        [replace(word) for word in words], looks_up=asks not in OPEN_ENDED and not personal
-    )
+        return template.instruction(work, "task" if asks == "unknown" else asks)
+    said, personal = template.wording(words), template.is_personal(words)
+    looks_up = asks not in template.OPEN_ENDED and not personal
+    masked = _mask([replace(word) for word in words], looks_up=looks_up)
     # In 价格是多少 the topic is all that is asked, so only what is surely a name is masked.
     if not any(word.kind in (*CONTENT, "then", "degree") for word in masked):
         masked = _mask(words, looks_up=False)
@@ -102,7 +60,8 @@ def read(request: str) -> Template:
     if words[2:] and words[0].text in ("谁", "什么", "哪里") and words[1].kind == "be":
         words = [*words[2:], words[1], words[0]]  # 谁是X的作者 is X的作者是谁.
     phrases = _phrases(words)
-    return question(words, asks, phrases, _route(phrases))._replace(words=said, personal=personal)
+    found = template.question(words, asks, phrases, _route(phrases))
+    return found._replace(words=said, personal=personal)
 
 
 def _phrases(words: list[Word]) -> list[str]:
@@ -118,7 +77,7 @@ def _phrases(words: list[Word]) -> list[str]:
     return [kind for kind, _ in groupby(kinds)]
 
 
-def _route(phrases: list[str]) -> Route:
+def _route(phrases: list[str]) -> template.Route:
     if phrases.count("name") > 1 and ("conjunction" in phrases or "than" in phrases):
         return "join"
     return "chain" if "name" in phrases and "of" in phrases[phrases.index("name") :] else "direct"
@@ -186,7 +145,7 @@ def _mask(words: list[Word], *, looks_up: bool) -> list[Word]:
                 name([last] if last is run[0] or not _says_something(last) else [])
     masked: list[Word] = []
     for kind, group in groupby(words, lambda word: word.kind):
-        placeholder = {"name": ENTITY, "number": NUMBER}.get(kind)
+        placeholder = {"name": template.ENTITY, "number": template.NUMBER}.get(kind)
         masked += [Word(placeholder, kind)] if placeholder else group
     return masked
 

@@ -9,25 +9,8 @@ from itertools import groupby, pairwise, takewhile
 from pathlib import Path
 
 from robotmem.core.wordlists import WordLists
-from robotmem.mia.structure.template import (
-    CONTENT,
-    EDGE,
-    ENTITY,
-    NUMBER,
-    OPEN_ENDED,
-    Ask,
-    Route,
-    Template,
-    Word,
-    instruction,
-    is_personal,
-    meaning_of,
-    name,
-    neighbours,
-    question,
-    section_of,
-    wording,
-)
+from robotmem.mia.structure import template
+from robotmem.mia.structure.template import CONTENT, EDGE, Word, name, neighbours, section_of
 
 _LISTS = WordLists(__name__, "english.txt")
 _KIND = _LISTS.mapping("GRAMMAR")
@@ -35,17 +18,7 @@ _GRAMMAR = frozenset(_KIND.values())
 _OPENS_A_CLAUSE = _LISTS.OPENS_A_CLAUSE | {EDGE.text}
 _KIND_OF_TAG = {"NN": "noun", "VB": "verb", "JJ": "adjective", "RB": "adverb", "CD": "number"}
 
-_REWORDINGS = [
-    (r"\b(what|who|where|when|how|why|that|there|it)'s\b|\b(what|who|where)s\b", r"\1\2 is"),
-    (r"\b(can)(?:'t|not)\b", r"\1 not"),
-    (r"^how to\b", "how do I"),
-    (r"\bwon't\b", "will not"),
-    (r"\b(do|does|did|is|are|was|were|has|have|had|could|should|would)n'?t\b", r"\1 not"),
-    (r"(?-i:(\b[A-Z]\w{0,40})) \([^()]{1,60}\)", r"\1"),  # "Mercury (planet)" is one name
-    (r"(?<=\w)'re\b", " are"),
-    (r"(?<=\w)'ve\b", " have"),
-    (r"(?<=s)'(?= )(?![^']*\w'(?!\w))", "'s"),
-]
+_REWORDINGS = template.rewordings(_LISTS)
 _TOKEN = re.compile(
     r"""(?P<quoted>"[^"]{1,200}"|`[^`]{1,200}`|《[^》]{1,200}》|(?<!\S)'[^']{2,200}'(?!\w))
        |(?P<name>(?<!\S)(?:https?://|~?/|[A-Za-z]:\\)\S*[\w/])
@@ -54,17 +27,11 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 
-_COURTESY = re.compile(
-    r"^(?:(?:please|hey|hi|hello|ok|okay|so|now|first(?= \w+ the|,)|robot(?=,))\b[, ]*"
-    r"|(?:can|could|would) you (?:please )?"
-    r"|(?:do you know|tell me|i (?:want|need|would like) to know|find out),? (?=wh|how)"
-    r"|i (?:want|need|would like)(?: you)? to )+",
-    re.IGNORECASE,
-)
+_COURTESY = re.compile(_LISTS.pattern("COURTESY"), re.IGNORECASE)
 _REQUEST = r"(?:list|name|give|tell|show|find|identify)\b(?: (?:me|us|down|out)\b)?"
 _NUMBER_OF = r"(?:the |a )?(?:total )?(?:count|number) of\b"
 # The first that matches says what is asked for. Words in the group do no more than ask.
-_ASKS: list[tuple[Ask, str]] = [
+_ASKS: list[tuple[template.Ask, str]] = [
     ("cause", r"^(?:why|how come)\b"),
     # "Find the cup and bring it here" opens like a look-up.
     ("task", r"^(?:find|give)\b.*\b(?:and|then|,) \w+ (?:it|them)\b|^give the .* to "),
@@ -88,7 +55,7 @@ _IN_PHRASE = ("noun", "adjective", "name", "unknown", "number")
 _BEFORE_A_NAME = ("of", "preposition", "conjunction", "be", "do", "verb", "than")
 
 
-def read(request: str) -> Template:
+def read(request: str) -> template.Template:
     words = _words_of(_COURTESY.sub("", request) or request)
     asks = _ask_of(words)
     if asks in ("task", "unknown"):
@@ -96,24 +63,23 @@ def read(request: str) -> Template:
         if not (asks == "thing" and request.endswith("?")) and (work := _mark_work(words)):
             # "Let me know why" is worded as an order, and may ask for anything.
             asking = any(word.kind == "wh" and word.text != "that" for word in words[:5])
-            return instruction(work, "unknown" if asking else "task")
+            return template.instruction(work, "unknown" if asking else "task")
     # "How do I reset it" is read as "reset it" is.
     asks_how = asks == "method" and [word.kind for word in words[:3]] == ["wh", "do", "pronoun"]
     if asks_how and (work := _mark_work(words[3:])):
-        return instruction(work, asks)
-    said, personal = wording(words), is_personal(words)
-    masked = _mask(words, looks_up=asks not in OPEN_ENDED and not personal)
-    light = ["?", ".", "!", ",", *([] if asks in OPEN_ENDED else _LISTS.LIGHT)]
+        return template.instruction(work, asks)
+    said, personal = template.wording(words), template.is_personal(words)
+    masked = _mask(words, looks_up=asks not in template.OPEN_ENDED and not personal)
+    light = ["?", ".", "!", ",", *([] if asks in template.OPEN_ENDED else _LISTS.LIGHT)]
     words = [word for word in masked if word.text not in light]
     phrases = _phrases(words)
-    template = question(words, asks, phrases, _route(asks, words, phrases))
-    template = template._replace(words=said, personal=personal)
+    found = template.question(words, asks, phrases, _route(asks, words, phrases))
     # Usually "who" may stand for "what". Here it is all that is asked.
-    who_is = not template.terms and template.text.startswith("who ")
-    return template._replace(asks="person") if who_is else template
+    who_is = not found.terms and found.text.startswith("who ")
+    return found._replace(asks="person" if who_is else asks, words=said, personal=personal)
 
 
-def _ask_of(words: list[Word]) -> Ask:
+def _ask_of(words: list[Word]) -> template.Ask:
     text = " ".join(word.text for word in words)
     for asks, pattern in _ASKS:
         if match := re.search(pattern, text):
@@ -139,7 +105,7 @@ def _phrases(words: list[Word]) -> list[str]:
     return phrases
 
 
-def _route(asks: Ask, words: list[Word], phrases: list[str]) -> Route:
+def _route(asks: template.Ask, words: list[Word], phrases: list[str]) -> template.Route:
     said = {word.text for word in words}
     # "Longer than 5 yards" sets a bound, and compares no two things.
     bounded = any(a.text == "than" and b.kind == "number" for a, b in pairwise(words))
@@ -335,10 +301,11 @@ def _joined(words: list[Word]) -> list[Word]:
             # The comma of "A, B and C" is not that of "Paris, Texas".
             listed = joint == "," and after.kind == "conjunction"
             if not masked or listed or (gap and joint not in _LISTS.INSIDE_A_NAME):
-                masked += [*(gap[:-1] if before.kind == "article" else gap), Word(ENTITY, "name")]
+                masked += gap[:-1] if before.kind == "article" else gap
+                masked.append(Word(template.ENTITY, "name"))
             gap = []
         else:
-            gap.append(Word(NUMBER, "number") if word.kind == "number" else word)
+            gap.append(Word(template.NUMBER, "number") if word.kind == "number" else word)
     return masked + gap
 
 
@@ -379,8 +346,8 @@ def _mark_work(words: list[Word]) -> list[Word] | None:
 
 def _is_idle(verb: Word, before: Word) -> bool:
     """To heat up is to heat, and to put back is to put."""
-    puts = meaning_of(verb.text) == "put" and verb.text != "move" and before.kind != "article"
-    return puts or section_of(before.text) == "states"
+    puts = template.meaning_of(verb.text) == "put" and verb.text != "move"
+    return (puts and before.kind != "article") or section_of(before.text) == "states"
 
 
 def _acts(before: Word, word: Word, after: Word) -> bool:

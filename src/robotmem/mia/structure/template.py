@@ -85,6 +85,12 @@ class Word:
 EDGE = Word("", "edge")  # what stands before the first word and after the last
 
 
+def rewordings(lists: WordLists) -> list[tuple[str, str]]:
+    """A language's regular expressions, in the order of their use, each with its replacement."""
+    rules = (line.split(" =>") for line in lists.sections["REWORDINGS"])
+    return [(pattern, replacement.strip()) for pattern, replacement in rules]
+
+
 def name(words: list[Word]) -> None:
     for word in words:
         word.kind = "name"
