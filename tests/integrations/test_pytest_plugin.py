@@ -20,8 +20,15 @@ def run_pytest(tmp_path, monkeypatch):
     def run(source, *options):
         (tmp_path / "test_user.py").write_text(dedent(source), "utf-8")
         command = [sys.executable, "-m", "pytest", "-q", "--strict-markers", *options]
-        # LangGraph brings a plugin of its own, which imports pydantic.
-        command += ["-p", "no:langsmith_plugin", "--basetemp", str(tmp_path / "temp")]
+        # LangGraph and zarr bring plugins of their own, which import pydantic and numpy.
+        command += [
+            "-p",
+            "no:langsmith_plugin",
+            "-p",
+            "no:zarr",
+            "--basetemp",
+            str(tmp_path / "temp"),
+        ]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
 
     return run

@@ -1,10 +1,9 @@
 """The category, confidence and tags of a lesson, inferred from its text and context."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from robotmem.core.sameness import read
 from robotmem.core.sameness.tokens import UNIT_SYMBOLS, is_number
@@ -28,8 +27,7 @@ _LABELS = _LISTS.mapping("LABELS")
 _MOST_TAGS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class _Annotation:
+class _Annotation(NamedTuple):
     """What `learn` infers about a lesson."""
 
     category: str

@@ -6,8 +6,11 @@ Sizes are in bytes of UTF-8, which hold about as much in Chinese as in English.
 import re
 from collections.abc import Iterator
 
+from robotmem.core.dictionary import is_chinese
+
 _LONG = 400
 _SIZE = 160
+_DEFAULT_MODEL_OF_FORMAT_1 = "Xenova/all-MiniLM-L6-v2"
 _SENTENCE = re.compile(r"(?:[^.!?;\n。！？；]|[.!?;](?=\S))+[.!?;\n。！？；]*")
 _PIECE = re.compile(r"\s*\S{1,24}")
 
@@ -24,6 +27,11 @@ def passages(text: str, most: int) -> list[str]:
     while len(found := list(_packed(text, size))) > most:
         size += size // 8
     return found
+
+
+def was_embedded_otherwise(text: str, model_name: str) -> bool:
+    """In format 1, long texts had no vectors for their passages, and Chinese was not glossed."""
+    return is_long(text) or (model_name == _DEFAULT_MODEL_OF_FORMAT_1 and is_chinese(text))
 
 
 def _packed(text: str, size: int) -> Iterator[str]:

@@ -15,6 +15,7 @@ from robotmem.core import inputs, kinds, limits
 from robotmem.core.documents import Document, dumps, parse_json, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import replayed
+from robotmem.core.passages import was_embedded_otherwise
 from robotmem.core.payloads import LazyPayload, Payload, chunks, verify_payload
 from robotmem.core.records import (
     Action,
@@ -34,7 +35,6 @@ from robotmem.core.records import (
     as_stored,
     shown,
 )
-from robotmem.core.renewal import was_embedded_otherwise
 from robotmem.core.times import iso
 from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS
 from robotmem.sync import imported

@@ -127,10 +127,8 @@ def similar(
         )
     weights = [float(i not in (hidden or ())) for i in range(size * (source.kind == "curves"))]
     metric = {"weights": weights} if any(weights) and not all(weights) else None
-    field, motion = (
-        f"{DATA}.{source.track.path}".rstrip("."),
-        source.take(range(own.start, own.stop)),
-    )
+    field = f"{DATA}.{source.track.path}".rstrip(".")
+    motion = source.take(range(own.start, own.stop))
     # Itself, and a piece at either end of it, may be among them.
     found = store.reader.match(field, motion, n + 3, metric=metric, collection=memory.collection)
     stretches: list[tuple[int, slice, float | None]] = [(memory.id, own, None)]
@@ -171,9 +169,8 @@ def _told(path: str, one: Played) -> dict[str, Any]:
     is_array = len(one.track.shapes) == 1 and (one.kind != "camera" or len(one.shape) > 1)
     size = " × ".join(map(str, (len(one.at), *one.shape * is_array)))
     summary = f"{size} {'video' if one.track.is_video else one.track.dtype if is_array else 'rows'}"
-    summary += ", too many numbers to chart" * (
-        is_array and one.kind == "text" and not one.is_small
-    )
+    if is_array and one.kind == "text" and not one.is_small:
+        summary += ", too many numbers to chart"
     told = {"path": path, "kind": one.kind, "summary": summary}
     return told | {"can_match": is_array, "width": math.prod(one.shape)}
 

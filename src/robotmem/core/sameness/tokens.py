@@ -100,9 +100,8 @@ def _chinese_numbers() -> dict[str, int]:
         hundreds, tens, ones = value // 100, value // 10 % 10, value % 10
         middle = _CHINESE_DIGITS[tens] + "十" if tens else "零" if ones else ""
         rest = middle + (_CHINESE_DIGITS[ones] if ones else "")
-        numbers[f"{_CHINESE_DIGITS[hundreds]}百{rest}" if hundreds else rest.removeprefix("一")] = (
-            value
-        )
+        spelling = f"{_CHINESE_DIGITS[hundreds]}百{rest}" if hundreds else rest.removeprefix("一")
+        numbers[spelling] = value
     for thousands in range(1, 10):
         numbers[f"{_CHINESE_DIGITS[thousands]}千"] = thousands * 1000
         for hundreds in range(1, 10):

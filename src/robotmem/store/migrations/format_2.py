@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from robotmem.core.errors import ValidationError
+from robotmem.core.passages import was_embedded_otherwise
 from robotmem.core.payloads import UNCUT_BYTES, pieces, refusing_damage
-from robotmem.core.renewal import was_embedded_otherwise
 from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.payloads import Payloads
 from robotmem.store.sql.tables import memory_pages, statements_of
