@@ -1,13 +1,19 @@
-"""A package's names, loaded on first use."""
+"""A package's names, loaded on first use.
+
+Type checkers see them as imports under `TYPE_CHECKING`, where `import name as name` exports one.
+"""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
 
-def on_first_use(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """The `__getattr__` of `package`. `homes` has, for each name, its module within it."""
+def on_first_use(
+    package: str, names: Mapping[str, Sequence[str]]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
+    """The `__getattr__`, `__dir__` and `__all__` of `package`, from the names in each module."""
+    homes = {name: module for module in names for name in names[module]}
 
     def load(name: str) -> Any:
         if name not in homes:
@@ -16,4 +22,4 @@ def on_first_use(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]
         setattr(sys.modules[package], name, value)
         return value
 
-    return load
+    return load, lambda: sorted(homes), sorted(homes)

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from robotmem.core.lazy_imports import on_first_use
 
 if TYPE_CHECKING:
-    from robotmem.mcp.server import create_server, serve
-
-__all__ = ["create_server", "serve"]
-
-__getattr__ = on_first_use(__name__, dict.fromkeys(__all__, "server"))
+    from robotmem.mcp.server import create_server as create_server
+    from robotmem.mcp.server import serve as serve
+else:
+    __getattr__, __dir__, __all__ = on_first_use(__name__, {"server": ["create_server", "serve"]})

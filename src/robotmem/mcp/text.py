@@ -9,6 +9,7 @@ from robotmem.core.documents import refusal
 from robotmem.core.things import is_thing
 from robotmem.core.times import instant, local
 from robotmem.core.values import leaves
+from robotmem.core.wordlists import WordLists
 from robotmem.mcp.short_json import abridged, one_line, shortened
 
 MAX_CHARS = 12_000
@@ -22,11 +23,7 @@ _MOST_DATES = 10
 _DOUBTFUL = 0.5
 _FIRST_SECTIONS = ("params", "task")
 _CUT = "… get(id) has the rest"
-_NEXT = (
-    "If the new memory makes one of the similar ones untrue, call update with memory_id {}, the "
-    "same text, and that one's id in replaces, with any that it replaces already. If both can "
-    "hold, do nothing."
-)
+_NEXT = WordLists(__name__, "prompts.txt").texts("ADVICE")["similar"]
 _PATH = re.compile(r"[\w.-]+")
 # About what a model's tokenizer makes of a text. Numbers and paths cost more than their length.
 _TOKEN = re.compile(r"[ ._]?[A-Za-z]+|\d{1,3}|\S|\n")
@@ -75,12 +72,8 @@ def with_notes(result: object, notes: list[str], max_chars: int, relevant_only: 
             lines = list(map(_change, changes[:max_chars])) or ["No changes."]
             text = _fitted(lines, len(changes), _unknown(result) + notes, max_chars)
         case {"similar": list(similar), "memory_id": memory_id, **rest} if similar:
-            shown = {
-                "memory_id": memory_id,
-                **rest,
-                "similar": list(map(_similar, similar)),
-                "next": _NEXT.format(memory_id),
-            }
+            shown = {"memory_id": memory_id, **rest, "similar": list(map(_similar, similar))}
+            shown["next"] = _NEXT.format(memory_id)
             text = one_line(abridged(shown, max_chars))
         case _:
             text = one_line(abridged(essentials(result), max_chars))

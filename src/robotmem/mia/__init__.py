@@ -9,26 +9,18 @@ from typing import TYPE_CHECKING
 from robotmem.core.lazy_imports import on_first_use
 
 if TYPE_CHECKING:
-    from robotmem.mia.assistant import Assistant
-    from robotmem.mia.feedback import FeedbackLog
-    from robotmem.mia.planner import Planner, PlannerError
-    from robotmem.mia.structure import FEATURES
-    from robotmem.mia.trajectories import TrajectoryMemory
-
-__all__ = ["FEATURES", "Assistant", "FeedbackLog", "Planner", "PlannerError", "TrajectoryMemory"]
-
-_HOMES = {
-    "FEATURES": "structure",
-    "Assistant": "assistant",
-    "FeedbackLog": "feedback",
-    "Planner": "planner",
-    "PlannerError": "planner",
-    "TrajectoryMemory": "trajectories",
-}
-
-# So that the `mia` command is running before numpy is imported.
-__getattr__ = on_first_use(__name__, _HOMES)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    from robotmem.mia.assistant import Assistant as Assistant
+    from robotmem.mia.feedback import FeedbackLog as FeedbackLog
+    from robotmem.mia.planner import Planner as Planner
+    from robotmem.mia.planner import PlannerError as PlannerError
+    from robotmem.mia.structure import FEATURES as FEATURES
+    from robotmem.mia.trajectories import TrajectoryMemory as TrajectoryMemory
+else:  # So that the `mia` command is running before numpy is imported.
+    _NAMES = {
+        "assistant": ["Assistant"],
+        "feedback": ["FeedbackLog"],
+        "planner": ["Planner", "PlannerError"],
+        "structure": ["FEATURES"],
+        "trajectories": ["TrajectoryMemory"],
+    }
+    __getattr__, __dir__, __all__ = on_first_use(__name__, _NAMES)
