@@ -165,10 +165,12 @@ def test_a_name_has_moved_unless_it_is_still_in_the_old_place_or_has_another_id(
 
 
 @pytest.mark.any_store
-def test_one_of_several_at_a_place_may_go(robot, look):
+def test_one_of_several_at_a_place_may_go_and_more_may_come(robot, look):
     look(robot, "tray", "egg", "egg", "egg", frames=20)
     look(robot, "tray", "egg", "egg", frames=20)
     assert places(robot) == ["nowhere", "tray", "tray"]
+    look(robot, "tray", *["egg"] * 4, frames=8)
+    assert places(robot) == ["tray"] * 4
 
 
 @pytest.mark.any_store
@@ -416,6 +418,8 @@ def test_the_text_does_not_offer_the_red_mug_for_a_green_one(memory, look):
         assert memory.recall(question, relevant_only=True)["memories"] == []
     for question in ["where is the red mug?", "where is my mug", "find mug", "the kitchen table"]:
         assert "red mug is at kitchen table" in as_text(memory.recall(question))
+    look(memory, "kitchen table", "cup")
+    assert as_text(memory.recall("where is the cup?")).count("#") == 1
     assert "bowl" in as_text(memory.recall("the white bowl"))
     assert "厨房" in as_text(memory.recall("我的杯子在哪里"))
 

@@ -75,28 +75,31 @@ def text_of(context: Document) -> str:
 
 
 def not_asked_for(query: str, found: Iterable[Memory]) -> set[int]:
-    """If `query` names a thing as "the green mug" does "red mug": all that it does not name."""
+    """If `query` has a word of a thing's name: the things that it does not mean.
+
+    It means those with the longest whole name in it, or else those that it does not describe
+    otherwise, as "the green mug" does "red mug". It also means all at a place that it names.
+    """
     things = {memory.id: memory.version.context for memory in found if is_thing(memory.key)}
     asked, wanted = (["", *_words(query), ""], set(terms(query))) if things else ([], set())
+    names = {i: list(filter(None, _words(label_of(context)))) for i, context in things.items()}
+    held = {i: own for i, name in names.items() if (own := [w for w in name if w in asked])}
 
-    def is_another(context: Document) -> bool:
-        name, known = _words(label_of(context)), {*terms(" ".join(map(str, context.values())))}
+    def is_another(context: Document, name: list[str], own: list[str]) -> bool:
         is_described = any(type(context[k]) is str for k in context.keys() - WHEREABOUTS - {"name"})
-        held = [place for place, word in enumerate(name) if word in wanted]
-        if not held:
-            return False
         # The words on either side, where the name or a description has one that the query lacks.
-        sides = [(name[held[0]], -1)] * (held[0] > 0 or is_described)
-        sides += [(name[held[-1]], 1)] * (held[-1] < len(name) - 1)
-        beside = {asked[i + step] for own, step in sides for i, w in enumerate(asked) if w == own}
-        return bool(beside - known - _ASKING - {""})
+        sides = [(own[0], -1)] * (own[0] != name[0] or is_described)
+        sides += [(own[-1], 1)] * (own[-1] != name[-1])
+        beside = {asked[i + step] for word, step in sides for i, w in enumerate(asked) if w == word}
+        return bool(beside - {"", *_ASKING, *terms(" ".join(map(str, context.values())))})
 
-    def is_named(context: Document) -> bool:
-        names = filter(None, (context.get("name"), spot_of(context)[0]))
-        return any(wanted.issuperset(terms(str(name))) for name in names)
-
-    others = {i for i, context in things.items() if is_another(context)}
-    return others and others | {i for i, context in things.items() if not is_named(context)}
+    meant = {i for i, own in held.items() if not is_another(things[i], names[i], own)}
+    if whole := {frozenset(names[i]) for i in meant if held[i] == names[i]}:
+        longest = {name for name in whole if not any(name < other for other in whole)}
+        meant = {i for i in meant if frozenset(names[i]) in longest}
+    places = {i: spot_of(context)[0] for i, context in things.items()}
+    meant |= {i for i, place in places.items() if place and wanted.issuperset(terms(str(place)))}
+    return things.keys() - meant if held else set()
 
 
 def _words(text: str) -> list[str]:

@@ -311,7 +311,7 @@ class Scene:
             elif not is_late:
                 new = Track(labels, place, position, [now], now)
                 new.recent = [position] if position else []
-                new.tally.misses = self._repeats if place else 0
+                new.tally.misses = min(self._repeats, 4) if place else 0
                 seen.add(new)
                 group.tracks.append(new)
         if len(things) == 1 and not is_late and things[0].times[-1] < now:
@@ -457,8 +457,10 @@ class Scene:
         is_known = is_ahead or not old.is_present or new.is_vacated
         if not is_known and new.times[-1][0] - new.times[0][0] < DAY / 2:
             return None
+        doubt = self._miss_rate(old) ** (new.tally.misses + new.absence.misses)
         if (hits := sum(time > old.times[-1] for time in new.times)) > 1:
-            odds = max(self._hazard(old, new.times[-1][0] - old.times[-1][0]), old.absence.odds)
+            hazard = self._hazard(old, new.times[-1][0] - old.times[-1][0])
+            odds = max(hazard * doubt, old.absence.odds)
             odds += max(_SUDDEN, old.hits**-2 * (len(group.tracks) == 2))
             # Noise reaches just beyond a thing now and then, and for several frames.
             is_near = old.is_present and distance(old.spot, new.spot) < 1.5 * self.reach(group)
@@ -467,9 +469,8 @@ class Scene:
         # One detection needs its old spot found empty, and the robot to have looked on.
         odds = old.absence.odds if old.is_present else 0.3
         odds *= _SOMEWHERE_KNOWN if new.place in (*old.places, old.place or "") else _SOMEWHERE_NEW
-        odds *= self._miss_rate(old) ** (new.tally.misses + new.absence.misses)
         is_over = max(new.absence.latest[1], new.times[-1][1]) < self.frames
-        return old if (odds >= 1 and is_over) or old.absence.elsewhere >= _MANY else None
+        return old if (odds * doubt >= 1 and is_over) or old.absence.elsewhere >= _MANY else None
 
     def _may_be_mislabelled(self, group: Group, new: Track) -> bool:
         """Whether it is a short burst where another thing should have been seen, and was not."""
