@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from robotmem import RobotMemWarning, ValidationError, Video
-from tests.datasets.sources import assert_same, is_nothing, trajectories
+from robotmem.formats.videos import cut
+from tests.datasets.sources import assert_same, decoded, is_nothing, trajectories
 from tests.datasets.test_robomimic import fill, h5py
 
 Image = pytest.importorskip("PIL.Image", reason="needs the [test-formats] extra")
@@ -84,6 +85,10 @@ def test_compressed_frames_are_those_that_the_camera_gave(memory, tmp_path, pack
     video = seen["images"]["cam_high"]
     assert (type(video), video.fps) == (Video, 30)
     np.testing.assert_allclose(video[:].astype(int), reddish(1), atol=6)
+    assert all(encoded(frame, "JPEG") in video.data for frame in reddish(1))
+    assert_same(cut(video, 1, 3)[:], video[1:3])
+    memory.export(out := tmp_path / "out", format="lerobot")
+    assert_same(decoded(next(out.glob("**/*.mp4"))), video[:])
     assert_same((seen["depth"], seen["contacts"]), (depths, flags))
     assert data.keys() == {"action", "observations"}
 

@@ -392,3 +392,51 @@ def test_a_turned_video_goes_out_upright_and_subtasks_keep_their_texts(memory, t
     found, stored = loaded(out)[2], trajectories(memory)[2]["data"]
     assert_same(found["wrist"], np.rot90(decoded(path), -1, (1, 2)))
     assert found["subtask"].tolist() == stored["subtask"] == ["reach"] * 5 + ["lift"] * 2
+
+
+@any_store
+def test_the_entries_of_dicts_are_joined_by_name(memory, tmp_path):
+    one = {"observations": {"arm": ARM, "goal": GOAL, "wind": -ARM}}
+    other = {"observations": {"heat": ARM, "goal": GOAL, "arm": ARM}}
+    one["actions"] = {"move": ARM, "grip": GOAL, "time": GOAL / 30}
+    other["actions"] = dict(reversed(one["actions"].items()))
+    for data in (one, other):
+        memory.save_perception("Push", "procedural", data)
+    with pytest.warns(RobotMemWarning, match=r"observation.wind \(in 1\), observation.heat"):
+        memory.export(out := tmp_path / "out", format="lerobot")
+    joined = [[each["observation.state"], each["action"]] for each in loaded(out)]
+    assert_same(joined, [[BOTH, BOTH]] * 2)
+
+
+@any_store
+def test_no_series_takes_the_place_of_another(memory, tmp_path):
+    data = {"observations": ARM, "actions": ARM, "index": GOAL}
+    memory.save_perception("Push", "procedural", data)
+    with pytest.warns(RobotMemWarning, match="whose name LeRobot uses itself: index"):
+        memory.export(tmp_path / "out", format="lerobot")
+    columns = {"left/arm": "$data.actions", "left_arm": "$data.observations"}
+    with pytest.raises(ValidationError, match=r"punctuation.*left_arm"):
+        memory.export(tmp_path / "other", format="lerobot", columns=columns)
+
+
+@any_store
+@pytest.mark.filterwarnings("error")
+def test_the_last_observation_is_no_step_that_another_rate_leaves_out(memory, tmp_path):
+    data = {"observations": ARM, "actions": ARM[:4]}
+    memory.save_perception("Push", "procedural", data, metadata={"fps": 20})
+    memory.export(tmp_path / "out", format="lerobot", fps=10)
+    assert_same(loaded(tmp_path / "out")[0]["action"], ARM[:4:2])
+
+
+@any_store
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+@pytest.mark.parametrize("unit", [0, 1000])
+def test_timestamps_that_are_no_seconds_pair_frames_in_order(memory, tmp_path, version, unit):
+    root = lerobot(tmp_path / "cups", version, ["eye"])
+    for path in root.glob("data/*/*"):
+        table = pq.read_table(path)
+        times = pa.array(table["timestamp"].to_numpy() * unit)
+        put(path, table.drop_columns("timestamp").append_column("timestamp", times))
+    memory.import_(root)
+    memory.export(tmp_path / "out", format="lerobot")
+    assert_same(loaded(tmp_path / "out")[2]["eye"], decoded(max(root.glob("**/*.mp4")))[-7:])

@@ -2,6 +2,8 @@
 
 import sys
 import warnings
+from importlib import import_module
+from typing import Any
 
 
 class RobotMemError(Exception):
@@ -33,6 +35,13 @@ class MissingExtraError(RobotMemError, ImportError):
             f"{feature} needs the [{extra}] extra. "
             f'In your clone of robotmem, run: pip install ".[{extra}]"'
         )
+
+
+def from_extra(module: str, feature: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError.of(feature, extra) from error
 
 
 class RobotMemWarning(UserWarning):

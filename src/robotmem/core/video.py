@@ -18,7 +18,7 @@ import numpy as np
 import pydantic
 from numpy.typing import DTypeLike, NDArray
 
-from robotmem.core.errors import MissingExtraError, ValidationError
+from robotmem.core.errors import ValidationError, from_extra
 
 # Left to guess the format, FFmpeg would take a playlist, and fetch the files and URLs in it.
 _FORMAT = "mp4"
@@ -47,18 +47,20 @@ class Legend(pydantic.BaseModel):
     # For each step, the number of its frame in the file. None if every frame is a step.
     frames: list[pydantic.NonNegativeInt] | None = None
     depth: DepthScale | None = None
+    # The file has red and blue swapped.
+    is_bgr: bool = False
 
     @classmethod
     def of(cls, stream: Any) -> "Legend":
         comment = stream.container.metadata.get("comment", "")
-        return (
-            cls.model_validate_json(comment[len(_LEGEND) :])
-            if comment.startswith(_LEGEND)
-            else cls()
-        )
+        told = comment.removeprefix(_LEGEND) if comment.startswith(_LEGEND) else "{}"
+        return cls.model_validate_json(told)
+
+    def listing(self, frames: list[int] | None) -> "Legend":
+        return self.model_copy(update={"frames": frames})
 
     def attach(self, container: Any) -> None:
-        if self.frames or self.depth:
+        if self != Legend():
             container.metadata["comment"] = _LEGEND + self.model_dump_json()
 
 
@@ -129,11 +131,7 @@ def dtype_of_frames(shape: Sequence[int]) -> np.dtype[Any]:
 
 
 def pyav() -> Any:
-    try:
-        import av
-    except ImportError as error:
-        raise MissingExtraError.of("Decoding or encoding video", "formats") from error
-    return av
+    return from_extra("av", "Decoding or encoding video", "formats")
 
 
 @contextmanager
@@ -186,7 +184,8 @@ def decoded_frames(
     :param scaled: False gives the codes of a depth video, and not its depths.
     """
     with video_stream(BytesIO(data)) as stream:
-        packets, scale = list(packets_of(stream)), Legend.of(stream).depth
+        packets, legend = list(packets_of(stream)), Legend.of(stream)
+        scale, colours = legend.depth, "bgr24" if legend.is_bgr else "rgb24"
         keys = sorted(packet.pts for packet in packets if packet.is_keyframe)
         if len(times := step_times(stream, packets)) < shape[0]:
             raise ValidationError(f"Video: expected {shape[0]} frames, found {len(times)}.")
@@ -205,7 +204,7 @@ def decoded_frames(
             if frame is None or frame.pts != time:
                 raise ValidationError(f"Video: frame {step} is damaged.")
             if shape[3] == 3:
-                yield _upright(frame, frame.to_ndarray(format="rgb24"), shape)
+                yield _upright(frame, frame.to_ndarray(format=colours), shape)
                 continue
             pixels = "gray12le" if scale else f"gray{frame.format.components[0].bits}le"
             codes = _upright(frame, frame.to_ndarray(format=pixels)[..., None], shape)

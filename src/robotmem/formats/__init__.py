@@ -9,11 +9,10 @@ Private: import `as_video` and `read_video` from `robotmem` itself.
 
 import re
 import zipfile
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from robotmem.core.errors import MissingExtraError, ValidationError
+from robotmem.core.errors import ValidationError, from_extra
 
 _ZIPPED_ENDS = re.compile(r"(|.*/)meta/episode_ends/(\.zarray|zarr\.json)")
 # A folder is of the first format for which it has a file that fits. HDF5 has several layouts.
@@ -94,7 +93,4 @@ def _refusal(path: Path, found: str) -> ValidationError:
 
 
 def _module(name: str) -> Any:
-    try:
-        return import_module(f"{__name__}.{name}")
-    except ModuleNotFoundError as error:
-        raise MissingExtraError.of("A data set or a ROS bag", "formats") from error
+    return from_extra(f"{__name__}.{name}", "A data set or a ROS bag", "formats")

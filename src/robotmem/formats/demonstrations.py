@@ -17,11 +17,10 @@ import numpy as np
 from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import mapped
-from robotmem.core.video import Video
 from robotmem.formats import hdf5
 from robotmem.formats.arrays import episode_of, settings_in
 from robotmem.formats.episodes import Episode, Job, inside, json_object, labels_of, understood
-from robotmem.formats.videos import USUAL_FPS, as_jpeg, from_files
+from robotmem.formats.videos import USUAL_FPS, from_files
 
 # Each episode, after the share of its file that is then done.
 _Episodes: TypeAlias = Iterator[tuple[float, Episode]]
@@ -147,6 +146,5 @@ def _pictures(series: Any, fps: float) -> Any:
     if not (is_rows and len(series) and np.asarray(series[0]).dtype.char in "BS"):
         return series
     files = [bytes(row).rstrip(b"\0") for row in series]
-    if isinstance(frames := from_files(files, fps), Video):
-        return from_files([as_jpeg(frame[..., ::-1].copy()) for frame in frames], fps)
+    frames = from_files(files, fps, is_bgr=True)
     return series if frames is files else frames

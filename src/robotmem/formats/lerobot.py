@@ -63,11 +63,8 @@ class _Feature(pydantic.BaseModel):
 
     @property
     def depth(self) -> DepthScale | None:
-        told = {
-            key.removeprefix("video."): each for key, each in self.told.items() if each is not None
-        }
-        is_depth = self.told.get("is_depth_map") or self.told.get("video.is_depth_map")
-        return DepthScale.model_validate(told) if is_depth else None
+        told = {k.removeprefix("video."): v for k, v in self.told.items() if v is not None}
+        return DepthScale.model_validate(told) if told.get("is_depth_map") else None
 
 
 class _Info(pydantic.BaseModel):

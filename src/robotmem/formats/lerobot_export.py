@@ -5,7 +5,7 @@ Each episode's video is a file of its own.
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import groupby
@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from robotmem.core.documents import Document
+from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import channels_last
 from robotmem.core.video import Legend, video_stream
@@ -52,45 +52,47 @@ _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 # Of the sample for the quantiles.
 _MOST_ROWS, _MOST_NUMBERS = 20_000, 1 << 20
 _STATE, _WORLD, _IMAGES = "observation.state", "observation.environment_state", "observation.images"
-# The state again, which is written as `_WORLD` if the data set has neither that nor a camera.
-_STAND_IN = f"a copy of {_STATE}"
 # A policy must not learn from the time at which it was shown something.
 _CLOCK = re.compile(r"(stamps?|\btime)$")
 _FRAMES, _PIXELS_A_SIDE = 8, 32
 
 
 def write(choice: Choice, folder: Path) -> int:
-    rates, robots, cameras = set(), set(), set()
+    rates, robots, is_named = set(), set(), False
     for episode in choice.episodes(0):
-        choice.note(episode, columns := _columns(episode, choice))
-        cameras |= {name for name, series in columns.items() if _is_camera(name, series)}
+        choice.note(episode, _columns(episode, choice))
         rates.add(episode.fps)
         robots.add(str(episode.labels.get("robot", "")))
+        is_named |= _is_named(episode, choice)
     names = [name for name in choice.shared() if name not in BOOKKEEPING]
-    if _STAND_IN in names and not {_WORLD, *cameras}.isdisjoint(names):
-        names.remove(_STAND_IN)
+    if alike := [name for name, count in Counter(map(_safe, names)).items() if count > 1]:
+        raise refusal(("columns",), "names that differ in more than their punctuation", alike)
     if len(known := sorted(filter(None, rates))) > 1:
         raise ValidationError(
             f"Expected one number of steps a second, found {known}. Choose with "
             "context_filter, or pass fps to sample all at one rate. Nothing was written."
         )
     fps = known.pop() if known else USUAL_FPS
-    writer = _Writer(choice, folder, names, int(fps) if fps % 1 == 0 else fps)
-    for file, batch in groupby(
-        enumerate(choice.episodes(1)), lambda each: each[0] // _FILE_EPISODES
-    ):
+    writer = _Writer(choice, folder, names, is_named, int(fps) if fps % 1 == 0 else fps)
+    numbered = enumerate(choice.episodes(1))
+    for file, batch in groupby(numbered, lambda each: each[0] // _FILE_EPISODES):
         writer.add_file(file, batch)
     writer.describe((robots.pop() or None) if len(robots) == 1 else None)
     return choice.count
 
 
+def _is_named(episode: Stored, choice: Choice) -> bool:
+    """Whether its series have LeRobot's names already, or the user's."""
+    is_lerobots = any(key.startswith("observation.") for key in episode.data)
+    return bool(is_lerobots or "frame_index" in episode.data or choice.asked.columns)
+
+
 def _columns(episode: Stored, choice: Choice) -> Document:
-    """Under LeRobot's names. Those of the columns that it makes are added to `episode.names`."""
+    """Under LeRobot's names, which are added to `episode.names`."""
     data, steps = episode.data, episode.steps
-    is_named = "frame_index" in data or any(key.startswith("observation.") for key in data)
-    columns = flattened(data) if is_named or choice.asked.columns else _renamed(episode)
-    if "timestamp" in columns and "frame_index" not in data:
-        choice.leave_out("timestamp", "whose name LeRobot uses itself")
+    columns = flattened(data) if _is_named(episode, choice) else _renamed(episode)
+    for name in () if "frame_index" in data else sorted(BOOKKEEPING.intersection(columns)):
+        choice.leave_out(name, "whose name LeRobot uses itself")
     told = columns.get("next.success", np.zeros(steps, bool))[:steps]
     if episode.success is not None and is_numbers(told):
         columns["next.success"] = told = told.copy() if episode.success else np.zeros_like(told)
@@ -100,7 +102,6 @@ def _columns(episode: Stored, choice: Choice) -> Document:
 
 
 def _renamed(episode: Stored) -> Document:
-    """LeRobot's policies see the cameras, `_STATE` and `_WORLD`, and need a camera or `_WORLD`."""
     stored, names = flattened(episode.data), episode.names
     seen, moves, rewards, others = by_role(with_paths(lambda path, _: path, episode.data))
     paths = flattened(others) | flattened(moves, "action") | flattened(rewards, "next.reward")
@@ -108,18 +109,26 @@ def _renamed(episode: Stored) -> Document:
         if isinstance(stored[path], Frames):
             name = f"images.{name.removeprefix('images.') or 'camera'}"
         paths[f"observation.{name or 'state'}"] = path
-    columns = {name: stored[path] for name, path in paths.items()}
     names |= {name: names[path] for name, path in paths.items()}
+    columns = {name: stored[path] for name, path in paths.items()}
+    return columns | {"next.done": episode.ends("terminated")}
 
-    measured = [path for path in flattened(seen).values() if not _CLOCK.search(path)]
-    state = [paths[_STATE]] if _STATE in paths else measured
-    world = [path for path in measured if path not in state]
-    joined = {_STATE: state, _WORLD: world, _STAND_IN: state, "action": flattened(moves).values()}
-    for name, sources in joined.items():
-        series = {path: stored[path] for path in sources if is_numbers(stored[path])}
+
+def _join_for_policies(columns: Document, names: dict[str, Sequence[str]]) -> None:
+    """LeRobot's policies see the cameras, `_STATE` and `_WORLD`, and need a camera or `_WORLD`.
+
+    Every episode brings the same columns here in one order, so the joined ones agree too.
+    """
+    numbers = {k: each for k, each in columns.items() if is_numbers(each) and not _CLOCK.search(k)}
+    seen = {name: each for name, each in numbers.items() if name.startswith("observation.")}
+    moves = {name: each for name, each in numbers.items() if name.split(".")[0] == "action"}
+    state = {_STATE: seen[_STATE]} if _STATE in seen else seen
+    world = {name: each for name, each in seen.items() if name not in state}
+    if not any(_is_camera(*each) for each in columns.items()):
+        world = world or state
+    for name, series in {_STATE: state, _WORLD: world, "action": moves}.items():
         if series and np.ndim(columns.get(name, 0)) not in (1, 2):
             columns[name], names[name] = side_by_side(series, names)
-    return columns | {"next.done": episode.ends("terminated")}
 
 
 def _is_camera(name: str, series: Any) -> bool:
@@ -132,9 +141,11 @@ def _is_camera(name: str, series: Any) -> bool:
 
 
 class _Writer:
-    def __init__(self, choice: Choice, folder: Path, names: list[str], fps: float) -> None:
+    def __init__(
+        self, choice: Choice, folder: Path, names: list[str], is_named: bool, fps: float
+    ) -> None:
         self._choice, self._folder, self._names, self._fps = choice, folder, names, fps
-        self._steps = 0
+        self._is_named, self._steps = is_named, 0
         self._features: Document = {}
         self._tasks: dict[str, int] = {}
         self._statistics: dict[str, _Statistics] = defaultdict(_Statistics)
@@ -158,7 +169,10 @@ class _Writer:
         steps, given = episode.steps, _columns(episode, self._choice)
         tasks = list(_tasks(episode, given.get("task_index"), steps))
         numbers = [self._tasks.setdefault(task, len(self._tasks)) for task in tasks]
-        columns: Document = {name: given[name] for name in self._names} | {
+        columns = {name: given[name] for name in self._names}
+        if not self._is_named:
+            _join_for_policies(columns, episode.names)
+        columns |= {
             "timestamp": (np.arange(steps) / self._fps).astype(np.float32),
             "frame_index": np.arange(steps, dtype=np.int64),
             "episode_index": np.full(steps, number, np.int64),
@@ -175,7 +189,7 @@ class _Writer:
         }
         self._steps, table = self._steps + steps, {}
         for key, series in columns.items():
-            if _is_camera(name := _WORLD if key == _STAND_IN else _safe(key), series):
+            if _is_camera(name := _safe(key), series):
                 row |= self._add_video(name, series, number, episode)
             else:
                 table[name] = series

@@ -184,10 +184,7 @@ def write(choice: Choice, folder: Path) -> int:
 
 def _transitions(episode: Stored) -> Document:
     observations, actions, rewards, _ = by_role(episode.data)
-    steps, after = episode.steps, episode.data.get("next_obs", {})
-    for key in after if isinstance(after, dict) and isinstance(observations, dict) else ():
-        if is_numbers(seen := observations.get(key, ())) and seen.shape == np.shape(after[key]):
-            observations[key] = np.concatenate([seen[:steps], after[key][steps - 1 : steps]])
+    steps = episode.steps
     last, is_over = np.arange(steps) == steps - 1, episode.ends("terminated")
     return {
         "observations": observations,
@@ -216,7 +213,8 @@ def _write_episode(file: Any, number: int, episode: Stored, series: Document) ->
     for key, value in series.items():
         _write_series(group, key, value, steps + (key == "observations"))
     for key, after in flattened(episode.data.get("next_obs", {})).items():
-        if isinstance(after, Frames) and (seen := group.get(f"observations/{key}")):
+        seen = group.get(f"observations/{key}")
+        if isinstance(seen, h5py.Dataset) and seen.shape[1:] == getattr(after, "shape", ())[1:]:
             seen[steps] = after[steps - 1 : steps][0]
     infos = episode.data.get("infos")
     infos = dict(infos) if isinstance(infos, dict) else {}
@@ -245,10 +243,7 @@ def _write_series(group: Any, name: str, value: Any, rows: int | None) -> None:
         for batch in value.batches(shape[0]):
             frames[batch] = value[np.arange(batch.start, batch.stop).clip(max=len(value) - 1)]
     elif is_numbers(value):
-        group[name] = (
-            value if rows in (None, len(value)) else value.take(range(rows), 0, mode="clip")
-        )
-    elif isinstance(value, list) and all(isinstance(row, str) for row in value):
-        group.create_dataset(
-            name, data=[*value, *value[-1:]][: rows or -1], dtype=h5py.string_dtype()
-        )
+        group[name] = value.take(range(rows or len(value)), 0, mode="clip")
+    elif isinstance(value, list):
+        texts = [*value, *value[-1:]][: rows or -1]
+        group.create_dataset(name, data=texts, dtype=h5py.string_dtype())

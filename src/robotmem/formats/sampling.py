@@ -28,7 +28,8 @@ class Steps:
         self.lead, self._tracks, self._is_grid, self.count = lead, tracks, bool(fps), lead.length
         self._times: Any = lead.times
         if fps:
-            clocks = [track.times for track in tracks if track.times is not None]
+            apart = [lead, *(track for track in tracks if not track.shares_steps(lead))]
+            clocks = [track.times for track in apart if track.times is not None]
             begin, period = max(each.min() for each in clocks), 1e9 / fps
             first = np.ceil((min(each.min() for each in clocks) - begin) / period)
             last = np.floor((max(each.max() for each in clocks) - begin + late) / period)
@@ -122,7 +123,7 @@ class Frames:
             videos.write_steps(file, parts, [piece.first for piece in pieces], rows, fps)
         elif self._kind and self._kind[0]:
             files = (row for at in self.batches(steps) for row in track.take(reader, rows[at]))
-            videos.write_files(file, map(self._file, files), fps, self._kind)
+            videos.write_files(file, map(self._file, files), fps, self._kind, Legend())
         else:
             images = (image for at in self.batches(steps) for image in channels_last(self[at]))
             videos.write_frames(file, images, fps, Legend())

@@ -9,7 +9,6 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
-from importlib import import_module
 from itertools import chain, takewhile
 from os import PathLike
 from pathlib import Path
@@ -18,7 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robotmem.core.errors import MissingExtraError, ValidationError
+from robotmem.core.errors import ValidationError, from_extra
 from robotmem.core.video import (
     DepthScale,
     Legend,
@@ -75,8 +74,8 @@ def read_steps(
         own, rate = window.seconds - start, window.rate
         is_filmed = times < own.max(initial=-math.inf) + 1 / rate - 0.25 / max(fps, rate)
         frames = _nearest(own, times := times[np.logical_and.accumulate(is_filmed)])
-        fits = len(times) and np.abs(own[frames] - times).max() < _SAME_TIME
-        # Some recorders stamp their rows by the wall clock, and encode a frame for each.
+        fits = len(set(frames)) > 1 and np.abs(own[frames] - times).max() < _SAME_TIME
+        # Some recorders encode a frame for each row, and stamp it by the wall clock or not at all.
         if len(own) == steps and math.isclose(rate, fps, rel_tol=0.01) and not fits:
             frames = np.arange(steps)
         is_plain = rate == fps and len(own) == steps and np.array_equal(frames, range(steps))
@@ -93,13 +92,13 @@ class _Window(NamedTuple):
     rate: float
 
     def video(self, frames: NDArray[Any], fps: float, depth: DepthScale | None) -> Video:
-        stream, file = self.stream, io.BytesIO()
+        stream, file, legend = self.stream, io.BytesIO(), Legend.of(self.stream)
         bits = [part.bits for part in stream.format.components] if stream.format else [8]
-        depth = (depth if bits[0] > 8 else None) or Legend.of(stream).depth
+        legend.depth = (depth if bits[0] > 8 else None) or legend.depth
         size = (stream.height, stream.width)[:: -1 if _turns(stream, self.packets) % 2 else 1]
         listed = (frames - frames.min()).tolist() if (np.diff(frames) != 1).any() else None
-        _copy(file, stream, self.packets, self.times[frames], Legend(frames=listed, depth=depth))
-        is_depth = depth or (len(bits) == 1 and bits[0] > 8)
+        _copy(file, stream, self.packets, self.times[frames], legend.listing(listed))
+        is_depth = legend.depth or (len(bits) == 1 and bits[0] > 8)
         return Video(file.getvalue(), (len(frames), *size, 1 if is_depth else 3), fps)
 
 
@@ -178,7 +177,7 @@ def _copy_steps(
     """With its frames at one rate, whatever theirs was.
 
     Other programs read no `Legend`, and may not turn a frame. For them it writes only an upright
-    video whose steps are evenly many frames apart, and tells whether it did.
+    video in RGB whose steps are evenly many frames apart, and tells whether it did.
     """
     with video_stream(io.BytesIO(video.data)) as stream:
         packets, legend = list(packets_of(stream)), Legend.of(stream)
@@ -186,7 +185,8 @@ def _copy_steps(
         numbers = np.searchsorted(order, [packet.pts for packet in packets])
         frames = np.searchsorted(order, step_times(stream, packets))[steps]
         stride = max(1, round(np.ptp(frames) / max(len(frames) - 1, 1)))
-        if is_for_others and ((np.diff(frames) != stride).any() or _turns(stream, packets)):
+        is_uneven = (np.diff(frames) != stride).any()
+        if is_for_others and (is_uneven or legend.is_bgr or _turns(stream, packets)):
             return False
         unit, delay = 1 / (_rate(fps) * stride), (np.arange(len(packets)) - numbers).max()
         for place, packet in enumerate(packets):
@@ -194,16 +194,21 @@ def _copy_steps(
             packet.duration, packet.time_base = 1, unit
         # A part says so too if frames are skipped only between it and the next.
         listed = (frames - frames.min()).tolist() if legend.frames and not is_for_others else None
-        _copy(file, stream, packets, frames, Legend(frames=listed, depth=legend.depth))
+        _copy(file, stream, packets, frames, legend.listing(listed))
     return True
 
 
 def write_steps(
-    file: BinaryIO, parts: Sequence[Video], starts: Sequence[int], steps: NDArray[Any], fps: float
+    file: BinaryIO,
+    parts: Sequence[Video],
+    starts: Sequence[int],
+    steps: NDArray[Any],
+    fps: float,
+    is_for_others: bool = True,
 ) -> None:
     """An mp4 that shows the frame of `steps[i]` at `i / fps`, from parts that `cut` has made."""
     whole = parts[0] if len(parts) == 1 else _rejoined(parts, starts)
-    if whole and _copy_steps(file, whole, steps - starts[0], fps, is_for_others=True):
+    if whole and _copy_steps(file, whole, steps - starts[0], fps, is_for_others):
         return
     places = np.searchsorted(starts, steps, "right") - 1
     frames = chain.from_iterable(
@@ -294,7 +299,7 @@ def begin_alike(one: Video, other: Video) -> bool:
     return bool(gaps.max() < _ENCODING_NOISE)
 
 
-def from_files(files: list[bytes], fps: float = USUAL_FPS) -> Any:
+def from_files(files: list[bytes], fps: float = USUAL_FPS, is_bgr: bool = False) -> Any:
     """PNG or JPEG files in colour as a `Video` that holds each of them, and others as an array.
 
     Files that are no images, or of several sizes, stay as they are.
@@ -303,7 +308,7 @@ def from_files(files: list[bytes], fps: float = USUAL_FPS) -> Any:
     if None in kinds or len({kind[1] for kind in kinds if kind}) != 1:
         return files
     if len(kinds) == 1 and (kind := kinds.pop()) and kind[0]:
-        write_files(file := io.BytesIO(), files, fps, kind)
+        write_files(file := io.BytesIO(), files, fps, kind, Legend(is_bgr=is_bgr))
         return Video(file.getvalue(), (len(files), *kind[1][::-1], 3), fps)
     arrays = list(map(pixels_of, files))
     return np.stack(arrays) if len({each.shape for each in arrays}) == 1 else files
@@ -326,16 +331,16 @@ def pixels_of(file: bytes) -> NDArray[Any]:
 
 
 def _pillow() -> Any:
-    try:
-        return import_module("PIL.Image")
-    except ImportError as error:
-        raise MissingExtraError.of("Reading or writing an image file", "formats") from error
+    return from_extra("PIL.Image", "Reading or writing an image file", "formats")
 
 
-def write_files(file: BinaryIO, files: Iterable[bytes], fps: float, kind: Any) -> None:
+def write_files(
+    file: BinaryIO, files: Iterable[bytes], fps: float, kind: Any, legend: Legend
+) -> None:
     """Image files of one `kind_of_image`, as the frames of an mp4."""
     av, rate, (codec, size) = pyav(), _rate(fps), kind
     with av.open(file, "w", format="mp4") as container:
+        legend.attach(container)
         stream = container.add_stream(codec, rate)
         stream.width, stream.height = size
         stream.pix_fmt = "rgb24" if codec == "png" else "yuvj420p"
