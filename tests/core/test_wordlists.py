@@ -29,12 +29,10 @@ too {SIZES}: over {SIZES}
 def test_a_file_is_read_as_the_loader_describes(tmp_path, monkeypatch, newline):
     (tmp_path / "lists_owner.py").touch()
     (tmp_path / "sample.txt").write_text(SAMPLE, "utf-8", newline=newline)
-    (tmp_path / "more.txt").write_text("[SIZES]\ntiny {sample.SIZES}\n", "utf-8")
     monkeypatch.syspath_prepend(tmp_path)
     lists = WordLists("lists_owner", "sample.txt")
-    more = WordLists("lists_owner", "more.txt", sample=lists)
     del sys.modules["lists_owner"]
-    assert sorted(more.SIZES) == ["#", "big", "tiny", "小"]
+    assert sorted(lists.SIZES) == ["#", "big", "小"]
     assert lists.entries("PHRASES") == ["very big", "very #", "very 小", "a lot", "of course"]
     assert lists.mapping("TABLE") == {
         **{"big": "large", "very big": "large", "huge": "large", "please": ""},

@@ -27,10 +27,9 @@ _END = ""  # no token is empty
 
 
 class WordLists:
-    """The file `name` beside `module`. It may name the lists of `others`, as `{units.CASED}`."""
+    """The file `name` beside `module`."""
 
-    def __init__(self, module: str, name: str, **others: "WordLists") -> None:
-        self._others = others
+    def __init__(self, module: str, name: str) -> None:
         self.sections: dict[str, list[str]] = {}
         lines: list[str] = []
         for line in (pkgutil.get_data(module, name) or b"").decode().splitlines():
@@ -79,8 +78,8 @@ class WordLists:
 
     def _expanded(self, texts: Iterable[str]) -> Iterator[str]:
         for text in texts:
-            if "{" in text and (slot := re.search(r"\{(?:(\w+)\.)?(\w+)\}", text)):
-                entries = (self._others[slot[1]] if slot[1] else self).entries(slot[2])
+            if "{" in text and (slot := re.search(r"\{(\w+)\}", text)):
+                entries = self.entries(slot[1])
                 yield from self._expanded(text.replace(slot[0], entry) for entry in entries)
             else:
                 yield text

@@ -63,7 +63,7 @@ class _Recording(ABC):
         observation, info = self._recorded.reset(seed=seed, **passed)
         return observation, self._follow(observation).was_reset(seed, asked, observation, info)
 
-    def _step(self, action: Any) -> Step:
+    def step(self, action: Any) -> Step:
         taken = copied(action, "action")  # Some environments clip or scale it in place.
         step = self._recorded.step(action)
         observation, reward, terminated, truncated, _ = step
@@ -113,9 +113,6 @@ class MemoryWrapper(_Recording, gym.Wrapper[Any, Any, Any, Any], gym.utils.Recor
         follower = self._follower
         return follower.log.session_id(0) if isinstance(follower, SingleFollower) else None
 
-    def step(self, action: Any) -> Step:
-        return self._step(action)
-
 
 class VectorMemoryWrapper(_Recording, VectorWrapper):
     """`MemoryWrapper` for a vector environment, in any of its autoreset modes.
@@ -131,7 +128,7 @@ class VectorMemoryWrapper(_Recording, VectorWrapper):
         VectorWrapper.__init__(self, env if isinstance(env, VectorEnv) else _AsVector(env))
 
     def step(self, actions: Any) -> Step:
-        return self._step(actions)
+        return super().step(actions)
 
 
 class _AsVector(VectorEnv):
