@@ -117,7 +117,9 @@ def test_a_closed_standard_output_does_not_fail_a_write(cli, monkeypatch):
 
 
 def test_ctrl_c_is_one_word_and_status_130(cli, memory, monkeypatch):
-    monkeypatch.setattr("robotmem.RobotMemory.stats", lambda _: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(
+        "robotmem.RobotMemory.stats", lambda self: signal.raise_signal(signal.SIGINT)
+    )
     ran = cli("stats")
     assert (ran.status, ran.err.strip()) == (130, "Interrupted.")
 
