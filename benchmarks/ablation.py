@@ -15,9 +15,9 @@ import numpy as np
 from retrieval import RESULTS_BY_SET, KeptVectors, filled_store, recalled, share_found, stores_of
 
 from robotmem.embedding import choose_embedder
+from robotmem.index.finder import IndexFinder
 from robotmem.search import ranking
 from robotmem.search import retrieval as search
-from robotmem.search.ranking import Query
 
 TESTS = Path(__file__).parents[1] / "tests" / "contract" / "test_relevance.py"
 
@@ -33,18 +33,18 @@ def result_of(name, change):
 
 
 def before_counts_once(steps):
-    # The first row is the one that counts twice, and the last column stands for nobody.
-    return np.vstack([np.full_like(steps[0], steps.shape[1] - 1), steps])
+    # The first is the one that counts twice, and the last place stands for nobody.
+    return [np.full_like(steps[0], len(steps[0]) - 1), *steps]
 
 
 # These change who is a candidate, so the evidence is gathered again.
 CANDIDATES = {
     "Shortlists longer than `n`": constant("SHORTLIST", 0),
-    "Neighbours as candidates": patch.object(search, "_with_neighbours", lambda _, ids: ids),
+    "Neighbours as candidates": patch.object(IndexFinder, "neighbours", lambda _, ids: ids),
 }
 SCORING = {
     "The correction for length": constant("LENGTH_CORRECTION", 0),
-    "The whole weight of Chinese words": patch.object(Query, "has_characters", False),
+    "The whole weight of Chinese words": constant("_meaning_leads", lambda query: query.understood),
     "Keywords for the unread part of a text": constant("LENGTH_READ_BY_MODEL", np.inf),
     "The cosine of an uncovered query": constant("FOREIGN_MEANING_WEIGHT", 0),
     "Lowering that cosine": constant("FOREIGN_MEANING_WEIGHT", 1),
@@ -74,10 +74,10 @@ def gathered(data, model, work):
     cases = {name: [] for name in RESULTS_BY_SET}
     ranked, judge = [], search.relevant_among
 
-    def among(query, corpus, evidence, count):
+    def among(query, corpus, evidence, *rest):
         """It sees just the candidates that are ranked, which `score` does not."""
         ranked.append((query, corpus, evidence))
-        return judge(query, corpus, evidence, count)
+        return judge(query, corpus, evidence, *rest)
 
     for name, k in RESULTS_BY_SET.items():
         for store, rows, queries in stores_of(data, name):

@@ -4,6 +4,9 @@
 
 Each episode is a session and each step a lesson. Past 130,000 memories the steps
 are repeated with new contexts: a lap number, and positions moved by up to 25 cm.
+
+DATA may also be a file with a text on each line. Those then stand in for the steps, and are given
+contexts at random. Use another WORK for them.
 """
 
 import argparse
@@ -22,11 +25,25 @@ HELD_OUT = 1500
 
 
 def episodes(data):
-    with gzip.open(Path(data) / "alfred" / "episodes.jsonl.gz", "rt", encoding="utf-8") as file:
-        everything = [json.loads(line) for line in file]
+    if Path(data).is_file():
+        everything = list(made_up(Path(data).read_text("utf-8").splitlines()))
+    else:
+        with gzip.open(Path(data) / "alfred" / "episodes.jsonl.gz", "rt", encoding="utf-8") as file:
+            everything = [json.loads(line) for line in file]
     order = np.random.default_rng(0).permutation(len(everything))
     shuffled = [everything[place] for place in order]
     return shuffled[:-HELD_OUT], shuffled[-HELD_OUT:]
+
+
+def made_up(texts):
+    """Episodes of seven steps, with as many tasks and actions as make a filter pass 3%."""
+    rng = np.random.default_rng(0)
+    for start in range(0, len(texts), 7):
+        steps = [
+            {"text": text, "action": f"a{rng.integers(5)}", "position": rng.random(3).tolist()}
+            for text in texts[start : start + 7]
+        ]
+        yield {"goal": texts[start], "task": {"name": f"t{rng.integers(7)}"}, "steps": steps}
 
 
 def laps(data):

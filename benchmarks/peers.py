@@ -66,13 +66,13 @@ class Zvec(Peer):
     name = "Zvec"
     breadth, brute_force_up_to = 300, 0.1  # Its defaults.
 
-    def build(self, source):
+    def build(self, source, tokenizer="standard"):
         import zvec
 
         def text(name, index):
             return zvec.FieldSchema(name, zvec.DataType.STRING, index_param=index)
 
-        words = zvec.FtsIndexParam(filters=["lowercase", "stemmer"])
+        words = zvec.FtsIndexParam(tokenizer_name=tokenizer, filters=["lowercase", "stemmer"])
         fields = [text("text", words), *(text(f, zvec.InvertIndexParam()) for f in FIELDS)]
         # The vectors have length 1, so their product is their cosine.
         graph = zvec.HnswIndexParam(zvec.MetricType.IP, m=16, ef_construction=200)

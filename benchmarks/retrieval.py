@@ -27,6 +27,7 @@ from urllib.parse import quote
 import numpy as np
 
 from robotmem import RobotMemory
+from robotmem.core import dictionary
 from robotmem.core.text import split_terms
 from robotmem.embedding import choose_embedder
 
@@ -52,6 +53,8 @@ STRANGERS = {
 }
 STRANGERS_ASKED = 200
 METHODS = ("robotmem", "with a typo", "keywords only", "vectors only", "relevant only")
+# These need `pip install zvec`, and are run only when they are named.
+PEERS = ("Zvec", "Zvec, tuned")
 
 
 class KeptVectors:
@@ -179,6 +182,37 @@ def nearest(embedder, rows, queries, k):
         yield [rows[i]["key"] for i in np.argsort(-(vectors @ asked), kind="stable")[:k]]
 
 
+def by_peer(name, embedder, rows, queries, k):
+    """Zvec's hybrid search over the same texts and vectors. It sees the contexts' words as text."""
+    import zvec
+    from peers import TunedZvec, Zvec
+
+    texts = [row["text"] for row in rows]
+    vectors = np.asarray(embedder.embed(texts), np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    words = [" ".join([row["text"], *strings_in(row.get("context"))]) for row in rows]
+    is_chinese = sum(map(dictionary.is_chinese, texts)) > len(texts) / 2
+    with tempfile.TemporaryDirectory() as folder:
+        peer = {each.name: each for each in (Zvec, TunedZvec)}[name](Path(folder) / "store")
+        fields = [{"task": str(place), "action": ""} for place in range(len(rows))]
+        peer.build([(words, vectors, fields)], "jieba" if is_chinese else "standard")
+        peer.steps = zvec.open(str(peer.folder / "steps"))
+        peer.zvec, peer.breadth = zvec, zvec.HnswQueryParam(ef=peer.breadth)
+        for query, asked in zip(
+            queries, embedder.embed([q["query"] for q in queries]), strict=True
+        ):
+            found = peer.search(peer.prepared(query["query"]), asked, None)
+            yield [rows[int(each.fields["task"])]["key"] for each in found[:k]]
+        peer.steps.close()
+
+
+def strings_in(value):
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [text for item in items for text in strings_in(item)]
+    return [value.replace("_", " ")] if isinstance(value, str) else []
+
+
 def share_found(keys, relevant, k):
     return len(set(keys) & set(relevant)) / min(k, len(relevant))
 
@@ -193,6 +227,7 @@ def measure(data, name, model, work, server, methods):
                 "robotmem": recalled(db, model, keys, queries, k),
                 "keywords only": recalled(db, None, keys, queries, k),
                 "vectors only": nearest(model, rows, queries, k),
+                **{peer: by_peer(peer, model, rows, queries, k) for peer in PEERS},
             }
             if name not in ENGLISH_QUERIES:
                 del answers["with a typo"]
@@ -226,7 +261,7 @@ def main():
     parser.add_argument("data", type=Path, help="the folder that holds the sets")
     parser.add_argument("--work", type=Path, help="a folder that keeps the vectors and stores")
     parser.add_argument("--sets", nargs="+", choices=RESULTS_BY_SET, default=list(RESULTS_BY_SET))
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--methods", nargs="+", choices=METHODS + PEERS, default=METHODS)
     parser.add_argument("--model", default="default", help="a model's name or folder")
     parser.add_argument("--db", help="a postgresql:// URL; each store gets a schema there")
     arguments = parser.parse_args()

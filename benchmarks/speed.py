@@ -4,7 +4,8 @@
     python benchmarks/speed.py DATA WORK --json speed.json --plot speed.png
 
 Each contender has a process of its own on one core. They take turns, a few queries at a time, so
-that whatever slows the machine slows them all.
+that whatever slows the machine slows them all. `--quick` only races the search alone against tuned
+Zvec, and measures agreement. DATA may be a file of other texts, as alfred_store.py explains.
 """
 
 import os
@@ -190,26 +191,29 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def measure(data, work, size, workload, peers):
+def measure(data, work, size, workload, peers, quick):
     built, folder = apart(build, data, work, size), Path(work) / "measured"
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "quiet").mkdir(parents=True)
     path = Path(shutil.copy(built, folder / "quiet"))
-    figures = {"starts": starts(path, workload)}
+    figures = {} if quick else {"starts": starts(path, workload)}
     figures["index=False"] = apart(sqlite_path, path, workload, 15 if size > 100_000 else 100)
 
     def copy(name):
         return shutil.copytree(path.parent, folder / name) / path.name
 
-    entries = {
-        "bare scan": (BareScan, size),
-        "robotmem, whole recall": (Ours, copy("whole"), True, True),
-        "robotmem, with writes": (Ours, copy("busy"), False, True),
-        "robotmem": (Ours, path, False, False),
-    }
+    entries = {"robotmem": (Ours, path, False, False)}
+    if not quick:
+        entries["bare scan"] = BareScan, size
+        entries["robotmem, whole recall"] = Ours, copy("whole"), True, True
+        entries["robotmem, with writes"] = Ours, copy("busy"), False, True
     entries |= {peer.name: (Theirs, peer(apart(peer.built, data, work, size))) for peer in peers}
     os.sync()
     figures |= race(workload, entries)
+    ours, theirs = figures["robotmem"], figures[TunedZvec.name]
+    figures["against tuned Zvec"] = {
+        k: theirs[k]["median"] / ours[k]["median"] for k in Theirs.kinds
+    }
     shutil.rmtree(folder)
     return figures
 
@@ -251,13 +255,17 @@ def main():
     parser.add_argument(
         "--chroma-up-to", type=int, default=1_000_000, metavar="SIZE", help="it is slow to build"
     )
+    parser.add_argument("--quick", action="store_true")
     parser.add_argument("--json", type=Path)
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     workload, results = Workload(arguments.data), {}
     for size in arguments.sizes:
         peers = [Zvec, TunedZvec, LanceDB] + [Chroma] * (size <= arguments.chroma_up_to)
-        results[size] = measure(arguments.data, arguments.work, size, workload, peers)
+        peers = [TunedZvec] if arguments.quick else peers
+        results[size] = measure(
+            arguments.data, arguments.work, size, workload, peers, arguments.quick
+        )
         for name, figures in results[size].items():
             rounded = json.loads(json.dumps(figures), parse_float=lambda x: round(float(x), 3))
             print(f"{size:>9,}  {name:<23} {rounded}", flush=True)

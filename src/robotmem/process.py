@@ -57,18 +57,19 @@ class _ForkGate:
 
     @property
     def __enter__(self) -> Callable[[], object]:
-        self.make_way(_MAKE_WAY_SECONDS)
-        enter: Callable[[], object] = self._own_lock().__enter__
+        if self._forking:
+            self.make_way(_MAKE_WAY_SECONDS)
+        enter: Callable[[], object] = (self._locks.get(get_ident()) or self._own_lock()).__enter__
         return enter
 
     @property
     def __exit__(self) -> Callable[..., None]:
-        leave: Callable[..., None] = self._own_lock().__exit__
+        leave: Callable[..., None] = (self._locks.get(get_ident()) or self._own_lock()).__exit__
         return leave
 
     def is_in_a_call(self) -> bool:
         """As a signal handler may find its thread. What it waits for may then be waiting for it."""
-        return bool(self._own_lock()._is_owned())
+        return bool((self._locks.get(get_ident()) or self._own_lock())._is_owned())
 
     def is_held(self) -> bool:
         """Whether this thread is in a call, or in a fork."""

@@ -50,7 +50,9 @@ def record(
     written = runtime.write(work)
     if not uuids:  # Nobody reads a recorder's results.
         pairs = zip(written[len(entries) - len(drafts) :], drafts, strict=True)
-        if lessons := [(result, draft.vector) for result, draft in pairs if "similar" in result]:
+        if lessons := [
+            (r, each.version.content, each.vector) for r, each in pairs if "similar" in r
+        ]:
             with suppress(StorageError):  # The write is done, so nothing may fail it.
                 add_similar(runtime, encoder, lessons)
     return written

@@ -143,7 +143,7 @@ class _PastFinder:
         best = sorted(filter(held.get, held), key=held.__getitem__, reverse=True)[:n]
         return np.append(ids[~np.isin(ids, self._changed)][:n], np.array(best, np.int64))
 
-    def by_vector(self, vector: Vectors, n: int) -> Ids:
+    def by_vector(self, vector: Vectors, n: int, least: float = -1.0) -> Ids:
         ids = self._present.by_vector(vector, n)
         if len(self._selected) <= _MOST_EMBEDDED:
             ids = np.union1d(ids, np.array(self._selected, np.int64))

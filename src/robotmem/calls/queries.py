@@ -122,7 +122,7 @@ def _doubtful_words(text: str, commonness: Callable[[str], float] | None) -> dic
         doubtful = list(filterfalse(commonness, words))
     else:
         doubtful = [word for word in words if len(word) >= _SHORTEST_UNCHECKED]
-    return {terms[0]: word for word in doubtful if (terms := split_terms(word)[0])}
+    return {t[0]: word for word in doubtful if (t := split_terms(word)[0])} if doubtful else {}
 
 
 def _in_collection(reader: Reader, finder: Finder, typo: str) -> dict[str, str]:

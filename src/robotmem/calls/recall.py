@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, Literal
 
 from robotmem.calls.outdating import chains_of
@@ -52,7 +53,8 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
             found = _fetched(snapshot, views, selection, asked, query, hits)
         if query:
             found = without_guesses(reader, found, query, encoder, floor)
-            found = _as_asked_for(reader, found, asked)
+            if any(map(itemgetter("key"), found)):
+                found = _as_asked_for(reader, found, asked)
         if not found:
             lengths = {sort.field: len(sort.target)} if sort else {}
             fields = [*doubtful_fields(selection.filter, has_passed=False), *lengths]
@@ -159,20 +161,17 @@ def without_guesses(
 ) -> list[Any]:
     """A text without a vector, or that the model cannot read, has no similarity to any query."""
     model = encoder if query.understood else None
-    zeros = [view["id"] for view in found if model and not view["_similarity"]]
-    unembedded = set(zeros) - reader.embedded(zeros) if zeros else ()
     for view in found:
-        is_read = model and (model.reads_ascii and view["content"].isascii())
-        if view["id"] in unembedded or not (is_read or (model and model.reads(view["content"]))):
+        text = view["content"]
+        is_read = model and (model.reads_ascii if text.isascii() else model.reads(text))
+        if not (is_read and (view["_similarity"] or reader.vector(view["id"]))):
             view["_similarity"] = None
     return found if floor is None else [view for view in found if view["_similarity"] is not None]
 
 
 def _as_asked_for(reader: Reader, found: list[Any], asked: inputs.Recall) -> list[Any]:
     """Of the things that `observe` keeps, those that the query does not name are not relevant."""
-    keyed = [view["id"] for view in found if view["key"]]
-    if not (keyed and (others := not_asked_for(asked.query, reader.memories(keyed)))):
-        return found
+    others = not_asked_for(asked.query, reader.memories([v["id"] for v in found if v["key"]]))
     found = [view | {"_relevant": False} if view["id"] in others else view for view in found]
     return [view for view in found if view["id"] not in others or not asked.relevant_only]
 

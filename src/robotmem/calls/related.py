@@ -38,8 +38,10 @@ _WITHOUT_WORDS = 0.13
 _LEAST_SHARE, _MOST_SHARE = 0.3, 0.7
 # Without the index a learn compares only the latest memories, so that it never scans the store.
 _LATEST = 500
+# With it, a learn compares so many of the latest itself. The index takes them in all at once.
+_LAG = 24
 _MOST_KEYWORDS = 16
-_IS_RELEVANT = itemgetter("_relevant")
+_IS_RELEVANT, _SCORE = itemgetter("_relevant"), itemgetter("_rrf_score")
 
 
 def with_related(
@@ -55,16 +57,24 @@ def with_related(
 
     An added one takes a free place, or that of a hit with a lower score than its own.
     """
-    kept, worth = dict(hits), {i: hit["_rrf_score"] for i, hit in hits.items()}
+    kept, worth = dict(hits), dict(zip(hits, map(_SCORE, hits.values()), strict=True))
     for followed in list(compress(hits, map(_IS_RELEVANT, hits.values())))[:_FOLLOWED]:
         has_room = len(kept) < n or not all(map(_IS_RELEVANT, kept.values()))
         top = hits[followed]["_rrf_score"]
         if followed not in kept or not (has_room or min(worth.values()) < top * _MOST_SHARE):
             continue
         worth[followed] = 1.0
+        # Without room only a very near memory can take a place, and mostly there is none.
+        share = min(worth.values()) / top if top and not has_room else 0.0
+        least = (share - _LEAST_SHARE) / (_MOST_SHARE - _LEAST_SHARE)
+        stored = snapshot.reader.vector(followed)
+        if stored and not has_room:
+            vector = np.frombuffer(stored, np.int8)[: encoder.model.dimension]
+            if set(snapshot.finder(selection).by_vector(vector, 2, least).tolist()) <= {followed}:
+                continue
         (memory,) = snapshot.reader.memories([followed])
-        subject = _subject(memory, snapshot.reader.vector(followed), encoder)
-        later = _later(snapshot, selection, memory, subject, list(kept))
+        subject = _subject(memory.version.content, stored, encoder)
+        later = _later(snapshot, selection, memory, subject, list(kept), least)
         is_first = followed == next(iter(hits))
         named = _named(snapshot, selection, query, subject) if has_room and is_first else []
         for other, cosine in (later | {i: 0.0 for i in named if i not in later}).items():
@@ -87,19 +97,25 @@ def with_related(
     for hit in kept.values():
         if "_later_than" in hit and hit["_later_than"] not in kept:
             del hit["_later_than"]
-    scores = {i: -hit["_rrf_score"] for i, hit in kept.items()}
-    return {i: kept[i] for i in sorted(kept, key=scores.__getitem__)}
+    if kept == hits:
+        return hits
+    return dict(sorted(kept.items(), key=lambda item: -item[1]["_rrf_score"]))
 
 
 def _later(
-    snapshot: Snapshot, selection: Selection, memory: Memory, subject: Query, shown: list[int]
+    snapshot: Snapshot,
+    selection: Selection,
+    memory: Memory,
+    subject: Query,
+    shown: list[int],
+    least: float,
 ) -> dict[int, float]:
     """The nearest that were said after `memory`, with their cosines."""
     if subject.vector is None:
         return {}
     since = max(_said(memory)[0], selection.since or _said(memory)[0])
     finder = snapshot.finder(replace(selection, since=since))
-    ids = finder.by_vector(subject.vector, _NEAREST).tolist()
+    ids = finder.by_vector(subject.vector, _NEAREST, least).tolist()
     evidence = finder.evidence(np.array([*ids, *shown], np.int64), subject)
     bar = np.where(evidence.held.any(axis=1), subject.threshold, _bar(subject))
     # One more of a crowd would undo the diversity of the results.
@@ -135,63 +151,62 @@ def _said(memory: Memory) -> tuple[int, int]:
     return memory.last_seen if memory.times_seen > 1 or memory.key else memory.created_at, memory.id
 
 
-def _subject(memory: Memory, stored: bytes | None, encoder: Encoder | None) -> Query:
+def _subject(text: str, stored: bytes | None, encoder: Encoder | None) -> Query:
     """A memory as a query. It has no vector if the model cannot read it."""
-    text = memory.version.content
     keywords, characters = (list(dict.fromkeys(t))[:_MOST_KEYWORDS] for t in split_terms(text))
-    query = Query(tuple(dict.fromkeys(keywords + characters)), len(keywords))
+    terms = tuple(dict.fromkeys(keywords + characters))
     if not (stored and encoder and encoder.reads(text)):
-        return query
+        return Query(terms, len(keywords))
     vector = np.frombuffer(stored, np.int8)[: encoder.model.dimension]
-    return replace(query, vector=vector, threshold=encoder.scale.threshold)
+    return Query(terms, len(keywords), vector, threshold=encoder.scale.threshold)
 
 
 @repeatable
 def add_similar(
-    runtime: Runtime, encoder: Encoder | None, lessons: list[tuple[results.Learned, bytes | None]]
+    runtime: Runtime,
+    encoder: Encoder | None,
+    lessons: list[tuple[results.Learned, str, bytes | None]],
 ) -> None:
-    """Gives each result the nearest earlier memories that nothing replaces yet."""
-    vectors = {result["memory_id"]: vector for result, vector in lessons}
+    """Gives each result, which comes with its text and vector, the nearest earlier memories."""
+    subjects = {result["memory_id"]: _subject(*rest, encoder) for result, *rest in lessons}
+    lag = _LAG * all(subject.vector is not None for subject in subjects.values())
     # A command ends after this call, and would wait for an index that it has no other use for.
     is_command = runtime.index is not None and runtime.index.saves_on_close
-    with unindexed(runtime.store) if is_command else runtime.snapshot() as (reader, finder_of):
-        memories = {memory.id: memory for memory in reader.memories(list(vectors))}
-        searches = {
-            name: _search(reader, finder_of(Selection(name)))
-            for name in {memory.collection for memory in memories.values()}
-        }
-        near = {
-            i: searches[memory.collection](_subject(memory, vectors[i], encoder))
-            for i, memory in memories.items()
-        }
-        if others := [i for ids in near.values() for i in ids if i not in memories]:
-            memories |= {memory.id: memory for memory in reader.memories(list(set(others)))}
-        replacers = replacers_of(reader, list(memories)) if len(memories) > 1 else {}
-    for result, _ in lessons:
+    with unindexed(runtime.store) if is_command else runtime.snapshot(lag) as (reader, finder_of):
+        own = {memory.id: memory for memory in reader.memories(list(subjects))}
+        names = {memory.collection for memory in own.values()}
+        searches = {name: _search(reader, finder_of(Selection(name)), name) for name in names}
+        near = {i: searches[memory.collection](subjects[i]) for i, memory in own.items()}
+        others = reader.claims.said(list(set().union(*near.values())))
+        replacers = replacers_of(reader, [i for i in others if others[i].has_link])
+    replaced = {i for i, later in replacers.items() if any(m.status == "active" for m in later)}
+    for result, *_ in lessons:
         result["similar"] = [
-            results.Similar(id=each.id, content=each.version.content, last_seen=iso(each.last_seen))
-            for each in map(memories.__getitem__, near.get(result["memory_id"], ()))
-            if _said(each) < _said(memories[result["memory_id"]])
-            if not any(replacer.status == "active" for replacer in replacers[each.id])
+            results.Similar(id=each.id, content=each.content, last_seen=iso(each.last_seen))
+            for each in map(others.get, near.get(result["memory_id"], ()))
+            if each and each.id not in replaced and each[:2] < _said(own[result["memory_id"]])
         ][:_MOST_SIMILAR]
 
 
-def _search(reader: Reader, finder: Finder) -> Callable[[Query], list[int]]:
+def _search(reader: Reader, finder: Finder, collection: str) -> Callable[[Query], list[int]]:
     """A function for the nearest memories of a collection, by meaning or else by keywords."""
-    latest = finder.newest(_LATEST) if isinstance(finder, SqlFinder) else None
-    stored = [] if latest is None else reader.claims.vectors(latest.tolist())
+    is_indexed = not isinstance(finder, SqlFinder)
+    latest = (
+        reader.feed.changed_last(collection, _LAG)
+        if is_indexed
+        else finder.newest(_LATEST).tolist()
+    )
+    stored = reader.claims.vectors(latest)
 
     def search(subject: Query) -> list[int]:
         if subject.vector is None:
             keywords = subject.terms[: subject.keyword_count]
-            is_quick = bool(keywords) and len(stored) < _LATEST
+            is_quick = bool(keywords) and len(latest) < _LATEST
             return list(finder.by_keywords(keywords, _NEAREST).tolist()) if is_quick else []
-        if latest is None:
-            ids = finder.by_vector(subject.vector, _NEAREST)
-            found = finder.evidence(ids, Query((), 0, subject.vector)).cosine
-        else:
-            ids, found = latest, cosines(stack(stored, len(subject.vector)), subject.vector)
-        best = np.argsort(-found, kind="stable")[:_NEAREST]
-        return list(ids[best[found[best] >= _bar(subject)]].tolist())
+        found = finder.by_vector(subject.vector, _NEAREST).tolist() if is_indexed else []
+        vectors = reader.claims.vectors(found) | stored
+        near = cosines(stack(list(vectors.values()), len(subject.vector)), subject.vector)
+        best = sorted(zip(near.tolist(), vectors, strict=True), reverse=True)[:_NEAREST]
+        return [i for cosine, i in best if cosine >= _bar(subject)]
 
     return search

@@ -8,11 +8,11 @@ import numpy as np
 
 from robotmem.calls.runtime.accesses import Accesses
 from robotmem.core import results
-from robotmem.core.clocks import latest_believed
+from robotmem.core.clocks import ACCESS_PERIOD, latest_believed
 from robotmem.core.decay import Decay
 from robotmem.core.documents import loads_each
 from robotmem.core.records import PROTECTED_CATEGORIES, Memory, Session, Version, shown
-from robotmem.core.times import DAY, iso, isos
+from robotmem.core.times import DAY, iso, iso_texts
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.tables import version_row
 
@@ -43,7 +43,7 @@ class MemoryViews:
         if not wanted:
             return []
         ids, extras = zip(*wanted, strict=True)
-        decay, horizon = self._decay, self._decay.believed[1]
+        decay, horizon = self._decay, latest_believed(self._decay.now, ACCESS_PERIOD)
         rows = self._reader.shown(ids, horizon, latest_believed(decay.now))
         if version:
             rows = [(*version_row(version)[:5], *row[5:]) for row in rows]
@@ -57,10 +57,10 @@ class MemoryViews:
                 now = decay.apply(np.array(confidences), np.array(accessed_at), protected)
                 self.decayed.update(compress(ids, now < confidences))
                 confidences = now.tolist()
-        documents, times = loads_each(contexts + tags), isos(np.array(created_at + last_seen))
+        documents, times = loads_each(contexts + tags), iso_texts({*created_at, *last_seen})
         views, count = [], len(ids)
         for i, own in enumerate(zip(*rest, strict=True)):
-            uuid, kind, collection, session_id, status, reason, merged_into, key = own
+            uuid, kind, collection, session_id, status, reason, merged_into, key, _ = own
             if status == "twin":
                 status, reason = shown(status, reason)
             context = documents[i]
@@ -85,8 +85,8 @@ class MemoryViews:
                     "status": status,
                     "reason": reason,
                     "merged_into": merged_into,
-                    "created_at": times[i],
-                    "last_seen": times[count + i],
+                    "created_at": times[created_at[i]],
+                    "last_seen": times[last_seen[i]],
                     "key": key,
                     **extras[i],
                 }

@@ -157,8 +157,9 @@ def reads_session(node: Filter | None) -> bool:
 
 
 def parse_filter(value: object) -> Filter | None:
-    document = parse_document(value, "context_filter", marks_narrow=True)
-    if not document:
+    if value is None or not (
+        document := parse_document(value, "context_filter", marks_narrow=True)
+    ):
         return None
     node = _parse_clauses(document, ("context_filter",), 1)
     if (found := len(tests_in(node))) > limits.FILTER_TESTS:

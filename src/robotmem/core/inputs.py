@@ -150,8 +150,7 @@ class Period(Input):
     until: Bound | None = None
 
     def bounds(self, now: int) -> tuple[int | None, int | None]:
-        since, until = (each and each.before(now) for each in (self.since, self.until))
-        return since, until
+        return self.since and self.since.before(now), self.until and self.until.before(now)
 
 
 class Opening(Timed):
@@ -264,7 +263,7 @@ class Recall(Narrowing):
     relevant_only: bool = False
     spatial_sort: Annotated[
         SpatialSort | None,
-        BeforeValidator(lambda v: parse_document(v, "spatial_sort") or None),
+        BeforeValidator(lambda v: v if v is None else parse_document(v, "spatial_sort") or None),
         told_as_json(),
     ] = None
 

@@ -27,12 +27,16 @@ from robotmem.core.series import DATA
 from robotmem.core.tensors import from_tensor
 from robotmem.core.times import instant, iso, local
 
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
 
 def _place(info: ValidationInfo) -> tuple[str]:
     return (info.field_name or "value",)
 
 
 def _python_scalar(given: object) -> object:
+    if type(given) in (int, float):
+        return given
     value = from_tensor(given, "number")
     is_scalar = isinstance(value, np.generic | np.ndarray) and value.ndim == 0
     return value.item() if is_scalar else value
@@ -55,7 +59,7 @@ def _text(value: object, info: ValidationInfo, longest: int = limits.TEXT_CHARAC
 def query_text(value: object, info: ValidationInfo) -> str:
     """A query is never stored, so characters that cannot be are just gaps between words."""
     if isinstance(value, str):
-        value = re.sub("[\0\ud800-\udfff]", "?", value)
+        value = _UNSTORABLE.sub("?", value)
     return _text(value, info)
 
 

@@ -75,7 +75,9 @@ def split_terms(text: str) -> tuple[list[str], list[str]]:
     characters: list[str] = []
     for run, word, symbol in tokens:
         if word:
-            keywords += _word_terms(word)
+            keywords += (_word_terms if len(word) <= _LONGEST_TERM else _word_terms.__wrapped__)(
+                word
+            )
         elif symbol:
             keywords.append(symbol)
         else:
@@ -85,7 +87,7 @@ def split_terms(text: str) -> tuple[list[str], list[str]]:
                 characters += singles if len(piece) > 1 else ()
     if not keywords:
         return [term for run, word, _ in tokens for term in _stop_terms(run, word)], []
-    keywords += ["".join(groups).lower() for groups in _STOP_WORD_WITH_MEANING.findall(text)]
+    keywords += map(str.lower, map("".join, _STOP_WORD_WITH_MEANING.findall(text)))
     return keywords, characters
 
 
@@ -121,12 +123,8 @@ def _stop_terms(run: str, word: str) -> list[str]:
     return [term[:_LONGEST_TERM] for term in found if term]
 
 
-def _word_terms(word: str) -> tuple[str, ...]:
-    return (_cached_terms if len(word) <= _LONGEST_TERM else _cached_terms.__wrapped__)(word)
-
-
 @lru_cache(maxsize=1 << 14)
-def _cached_terms(word: str) -> tuple[str, ...]:
+def _word_terms(word: str) -> tuple[str, ...]:
     if word.lower().endswith(("n't", "n’t")):
         return ("not",)
     word = _CLITIC.sub("", word)

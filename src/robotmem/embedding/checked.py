@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -31,15 +32,17 @@ class CheckedModel(ABC):
 
     def encode(self, texts: Sequence[str], as_queries: bool = False) -> list[bytes]:
         cache = self._queries if as_queries else self._notes
-        vectors = {text: cache.get(text, b"") for text in texts}
-        new = [text for text, vector in vectors.items() if not vector]
+        vectors: dict[str, Any] = dict(zip(texts, map(cache.get, texts), strict=True))
+        new = list(filterfalse(vectors.get, vectors))
         for start in range(0, len(new), BATCH):
             batch = new[start : start + BATCH]
             vectors.update(zip(batch, self._embed(batch, as_queries), strict=True))
         if len(cache) > _CACHED_TEXTS:
             cache.clear()
-        cache.update((t, vectors[t]) for t in new[-BATCH:] if len(t) <= _LONGEST_CACHED)
-        return [vectors[text] for text in texts]
+        for text in new[-BATCH:]:
+            if len(text) <= _LONGEST_CACHED:
+                cache[text] = vectors[text]
+        return list(map(vectors.__getitem__, texts))
 
     def warn_once(self, error: EmbeddingError, meanwhile: str) -> None:
         # That a download was refused is news to one who was told that the hub is silent.
@@ -71,7 +74,7 @@ class CheckedModel(ABC):
                 f"Expected an array of shape ({len(texts)}, {self._dimension or 'dimensions'}) "
                 f"from the model {name!r}, found {vectors.shape}."
             )
-        if not np.isfinite(vectors).all():
+        if not np.logical_and.reduce(np.isfinite(vectors), None):
             raise EmbeddingError(f"Expected finite numbers from the model {name!r}, found NaN.")
         self._dimension = dimension
-        return [vector.tobytes() for vector in self._packed(vectors)]
+        return list(map(np.ndarray.tobytes, self._packed(vectors)))

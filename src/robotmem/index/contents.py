@@ -30,7 +30,7 @@ class Contents:
 
     KEPT = (
         *("cursor", "memories", "sessions", "postings", "vectors", "collections", "size"),
-        *("merged", "lengths", "lowest_confidence", "_latest_access", "collection"),
+        *("merged", "lengths", "mean_length", "lowest_confidence", "_latest_access", "collection"),
         *("session", "previous", "confidence", "protected", "created_at", "accessed_at"),
         *("last_seen", "value", "first_value", "text_length", "situation", "crowd", "following"),
         *("crowd_tag", "sightings", "latest_seen", "perceptions"),
@@ -45,7 +45,7 @@ class Contents:
         self.collections: dict[str, int] = {}
         self.size = self.merged = 0
         # By collection, how many terms its active memories have.
-        self.lengths = DynamicArray(np.int64)
+        self.lengths, self.mean_length = DynamicArray(np.int64), 1.0
         self.lowest_confidence = 1.0
         self._latest_access = self.latest_seen = 0
         self.checkpoint: Checkpoint | None = None
@@ -79,7 +79,7 @@ class Contents:
 
     def serves(self, state: State) -> bool:
         """Whether they can catch up with a store in this state, and are worth it."""
-        is_mostly_retired = len(self.memories) > 2 * (self.size + self.merged) + 10_000
+        is_mostly_retired = len(self.collection.view) > 2 * (self.size + self.merged) + 10_000
         return self.state == state and not is_mostly_retired
 
     def is_by(self, cursor: Any) -> bool:
@@ -104,14 +104,10 @@ class Contents:
     def settle(self) -> None:
         """Into the form that is quickest to search, and that is saved."""
         if self._settled_at != (stamp := (len(self.memories), len(self.retired))):
-            self.postings.settle(np.flatnonzero(self.collection.view > 0), self.mean_length())
+            self.postings.settle(np.flatnonzero(self.collection.view > 0), self.mean_length)
             if self.vectors:
                 self.vectors.settle()
             self._settled_at = stamp
-
-    def mean_length(self) -> float:
-        length = int(np.add.reduce(self.lengths.view))
-        return length / self.size if length else 1.0
 
     def confidence_now(self, feed: Feed, selection: Selection, rows: NDArray[Any]) -> Floats:
         original: Floats = self.confidence.view.take(rows)
@@ -151,6 +147,17 @@ class Contents:
             self._append(kept)
             self.memories.append(kept.id)
 
+    def read_again(self, feed: Feed, ids: list[int]) -> None:
+        """For memories that are gone, or have lost a sighting or their session."""
+        self.following.view[self.previous.view[self.memories.rows(ids)]] = 0
+        self._retire(ids)
+        if ids and (entries := feed.entries(ids)):
+            self.put(entries)
+            sightings = self.sightings.view
+            self.sightings.assign(sightings[:, ~np.isin(sightings[0], ids)])
+            self._add_sightings(feed.sightings_of(ids))
+        self._post()
+
     def finish(self, changes: Changes, cursor: Cursor) -> None:
         """Applies all of `changes` but the edited memories, which were `put` before."""
         if changes.purged:
@@ -161,20 +168,28 @@ class Contents:
             self._latest_access = max(self._latest_access, *times)
         if changes.sessions:
             self.sessions.append(changes.sessions)
-        if changes.sightings:
-            *columns, values = zip(*changes.sightings, strict=True)
-            self.sightings.extend(seen := np.array([*columns, _numbered(values)]))
-            np.maximum.at(self.last_seen.view, self.memories.rows(seen[0]), seen[2])
-            self.latest_seen = max(self.latest_seen, int(seen[2].max()))
-        # Only a loader brings so many rows. With few in all, a call can afford it too.
-        if self.is_outgrown and len(self.memories) < max(WORTH_SAVING, 2 * len(self.postings)):
-            self.settle()
-        self.postings.post(self.size)
+        self._add_sightings(changes.sightings)
+        self._post()
         self.cursor = cursor
         small = len(changes.accessed) + len(changes.sessions) + len(changes.sightings)
         self.unsaved += _SMALL_CHANGE * small
         if self.checkpoint:
             self.checkpoint.cursor = cursor
+
+    def _post(self) -> None:
+        """Makes the new rows searchable."""
+        self.mean_length = int(self.lengths.view.sum()) / max(self.size, 1) or 1.0
+        # Only a loader brings so many rows. With few in all, a call can afford it too.
+        if self.is_outgrown and len(self.memories) < max(WORTH_SAVING, 2 * len(self.postings)):
+            self.settle()
+        self.postings.post(self.size)
+
+    def _add_sightings(self, sightings: list[tuple[int, int, int, str]]) -> None:
+        if sightings:
+            *columns, values = zip(*sightings, strict=True)
+            self.sightings.extend(seen := np.array([*columns, _numbered(values)]))
+            np.maximum.at(self.last_seen.view, self.memories.rows(seen[0]), seen[2])
+            self.latest_seen = max(self.latest_seen, int(seen[2].max()))
 
     def _append(self, new: Entries) -> None:
         active = [status == "active" for status in new.status]

@@ -74,13 +74,16 @@ class IndexFinder:
     def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
         contents = self._contents
         # Of all collections, as SQLite's full-text search weighs them.
-        corpus = Corpus(contents.size, contents.mean_length(), contents.postings.frequencies(terms))
+        corpus = Corpus(contents.size, contents.mean_length, contents.postings.frequencies(terms))
         return self._best(*contents.postings.best(terms, corpus, self._among, n), n)
 
-    def by_vector(self, vector: Vectors, n: int) -> Ids:
+    def by_vector(self, vector: Vectors, n: int, least: float = -1.0) -> Ids:
         if (vectors := self._contents.vectors) is None:
             return self._best(self._among.rows, np.zeros(self._among.count), n)
-        return self._best(*vectors.nearest(vector, self._among, n), n)
+        rows, found = vectors.nearest(vector, self._among, n, least)
+        if least > -1.0:
+            rows, found = rows[found >= least], found[found >= least]
+        return self._best(rows, found, n)
 
     def neighbours(self, ids: Ids) -> Ids:
         contents = self._contents
@@ -96,11 +99,9 @@ class IndexFinder:
             cosine = np.zeros(len(ids))
         else:
             cosine = contents.vectors.cosines(rows, query.vector)
-        counts = contents.postings.counts(query.terms, rows)
         return Evidence(
             ids,
-            counts[:, 1:, 0],
-            counts[:, 1:, 1],
+            *contents.postings.counts(query.terms, rows),
             cosine,
             contents.confidence_now(self._feed, self._selection, rows),
             contents.session.view.take(rows),

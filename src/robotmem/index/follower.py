@@ -61,8 +61,11 @@ class Index:
         self._failure: Exception | None = None
 
     @contextmanager
-    def snapshot(self) -> Iterator[Snapshot]:
-        """One snapshot of the store, with whichever finder can answer for it now."""
+    def snapshot(self, lag: int = 0) -> Iterator[Snapshot]:
+        """One snapshot of the store, with whichever finder can answer for it now.
+
+        Its finders may know nothing of the `lag` memories that changed last.
+        """
         if no_fork.is_in_a_call():  # From a signal handler, whose thread may hold the lock.
             with unindexed(self._store) as snapshot:
                 yield snapshot
@@ -73,7 +76,7 @@ class Index:
                     self._contents, self._loaded = self._loaded, None
                 if self._contents or not self._is_loading():
                     with self._store.snapshot() as reader:
-                        if contents := self._level_with(reader):
+                        if contents := self._level_with(reader, lag):
                             yield Snapshot(reader, partial(IndexFinder, contents, reader.feed))
                             if contents.unsaved >= contents.most_unsaved:
                                 contents.unsaved = 0
@@ -116,29 +119,40 @@ class Index:
         self.wait_for_loader(_CLOSING_SECONDS)
         self._contents = self._loaded = None
 
-    def _level_with(self, reader: Reader) -> Contents | None:
+    def _level_with(self, reader: Reader, lag: int) -> Contents | None:
         """None if they are too far behind."""
-        contents, cursor = self._usable_contents(reader), reader.cursor()
-        if contents.cursor != cursor:
-            # Applying a change costs about ten times what searching one row in SQL does.
-            if not reader.feed.is_within(contents.cursor, max(_BATCH, contents.size // 10)):
-                return None
-            self._contents = None  # So that an interrupt cannot leave half a change applied.
-            _catch_up(contents, lambda step: step(reader))
+        contents, state, feed, disturbed = self._contents, reader.state(), reader.feed, None
+        if contents and contents.state.generation < state.generation:
+            was = contents.state.generation
+            if contents.state == state._replace(generation=was):
+                disturbed = feed.disturbed(was, state.generation)
+        if not (contents and contents.serves(state if disturbed is None else contents.state)):
+            contents, disturbed = self._started(reader), None
             self._contents = contents
+        if disturbed is None and (
+            contents.cursor == reader.cursor()
+            or (lag and contents.size and feed.is_within(contents.cursor, lag))
+        ):
+            return contents
+        # Applying a change costs about ten times what searching one row in SQL does.
+        if not feed.is_within(contents.cursor, max(_BATCH, contents.size // 10)):
+            return None
+        self._contents = None  # So that an interrupt cannot leave half a change applied.
+        _catch_up(contents, lambda step: step(reader))
+        if disturbed is not None:
+            contents.read_again(feed, disturbed)
+        contents.state, self._contents = state, contents
         return contents
 
-    def _usable_contents(self, reader: Reader) -> Contents:
-        contents, state = self._contents, reader.state()
-        if contents and contents.serves(state):
-            return contents
-        may_be_saved = contents is None or contents.state != state
-        contents = _opened(self._files, state) if self._files and may_be_saved else None
+    def _started(self, reader: Reader) -> Contents:
+        """The saved contents, or else empty ones."""
+        state = reader.state()
+        may_be_saved = self._contents is None or self._contents.state != state
+        saved = _opened(self._files, state) if self._files and may_be_saved else None
         # Another process may have saved it after this snapshot began.
-        if not (contents and contents.serves(state) and contents.is_by(reader.cursor())):
-            contents = Contents(state, reader.corpus_size())
-        self._contents = contents
-        return contents
+        if saved and saved.serves(state) and saved.is_by(reader.cursor()):
+            return saved
+        return Contents(state, reader.corpus_size())
 
     def _is_loading(self) -> bool:
         return self._loader is not None and self._loader_pid == os.getpid()

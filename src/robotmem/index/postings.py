@@ -134,22 +134,25 @@ class Postings:
         alike = self._identifiers.get(start[:SHORTEST_START], ())
         return [term for term in alike if term.startswith(start)]
 
-    def counts(self, terms: Sequence[str], rows: Places) -> NDArray[np.intp]:
-        """By row, term, and text or context, how often it is there. Term 0 is all the others."""
-        width, blocks = 2 * len(terms) + 2, []
-        self._columns.grow_to(2 * len(self._terms))
-        columns = self._columns.view
-        for term in self._marked:
-            columns[2 * term] = columns[2 * term + 1] = 0
-        self._marked = list(map(self._terms.get, terms, repeat(0)))
-        for place, term in enumerate(self._marked, 1):
-            columns[2 * term], columns[2 * term + 1] = 2 * place, 2 * place + 1
+    def counts(self, terms: Sequence[str], rows: Places) -> tuple[Floats, Floats]:
+        """By row and term, how often it is in the text, and how often in the context."""
+        if len(self._columns.view) < 2 * len(self._terms):
+            self._columns.grow_to(2 * len(self._terms))
+        columns, width, blocks = self._columns.view, len(terms), []
+        if (numbers := list(map(self._terms.get, terms, repeat(0)))) != self._marked:
+            self._marked += [*numbers, 0]  # All that an interrupt may leave set.
+            for term in self._marked:
+                columns[2 * term] = columns[2 * term + 1] = 0
+            for place, term in enumerate(numbers, 1):
+                columns[2 * term], columns[2 * term + 1] = place, width + place
+            self._marked = numbers
         for own, sizes, tokens in self._tokens_of(rows):
-            cells = columns.take(tokens) + np.arange(0, len(own) * width, width).repeat(sizes)
-            blocks.append(np.bincount(cells, minlength=len(own) * width))
-        return (blocks[0] if len(blocks) == 1 else np.concatenate(blocks)).reshape(
-            -1, width // 2, 2
-        )
+            # Term by term, as numpy is quickest along the longer side. Column 0 is all other terms.
+            cells = columns.take(tokens) * len(own) + np.arange(len(own)).repeat(sizes)
+            counts = np.bincount(cells, minlength=len(own) * (2 * width + 1))
+            blocks.append(counts.reshape(2 * width + 1, len(own)).astype(float))
+        table = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+        return table[1 : width + 1].T, table[width + 1 :].T
 
     def best(
         self, terms: Sequence[str], corpus: Corpus, among: Subset, n: int
@@ -166,8 +169,9 @@ class Postings:
         # The terms that most rows have weigh next to nothing, and only fill a short list up.
         if len(rows) < n and weak:
             rows = np.union1d(rows, self._near_the_best(weak, max(drift, 1 / drift), among, n))
-        counts, lengths = self.counts(terms, rows)[:, 1:], self.lengths.view.take(rows)[:, None]
-        worth = saturation(counts[..., 0] + counts[..., 1], lengths, corpus.mean_length)
+        in_text, in_context = self.counts(terms, rows)
+        lengths = self.lengths.view.take(rows)[:, None]
+        worth = saturation(in_text + in_context, lengths, corpus.mean_length)
         # Not `@`, whose last bits depend on a row's place, so that equal rows would not tie.
         return rows, np.add.reduce(worth * weights, 1)
 
@@ -179,19 +183,22 @@ class Postings:
         Rounding adds less than `slack` to a sum. What has changed since the postings were made
         moves one sum against another by a factor of at most `spread`.
         """
-        drifts = {term: weight / self._weights.view.item(term) for term, weight in weights.items()}
-        stale = {term: drift for term, drift in drifts.items() if abs(drift - 1) > _DRIFT}
-        slight = [1.0, *map(drifts.__getitem__, drifts.keys() - stale.keys())]
-        slack, spread = len(weights) + sum(stale.values()), spread * max(slight) / min(slight)
+        stale, drifts = {}, [1.0]
+        for term, weight in weights.items():
+            if abs((drift := weight / self._weights.view.item(term)) - 1) > _DRIFT:
+                stale[term] = drift
+            else:
+                drifts.append(drift)
+        slack, spread = len(weights) + sum(stale.values()), spread * max(drifts) / min(drifts)
         (lines, lists), mask = self._parts(weights), among.mask
         total = np.zeros(len(mask), np.uint16 if len(weights) <= 64 else np.uint32)
-        settled, part, room = total[: self.settled_rows], np.zeros(0, np.uint8), 0
+        settled, part, room = total[: self.settled_rows], total[:0], 0
         for term, line in lines:
             # Bytes add up several times as quickly, for as long as their sum fits into one.
             if term in stale:
                 settled += np.ceil(line * np.float32(stale[term])).astype(total.dtype)
             elif (room := room - self._common[term][1]) >= 0:
-                part = part + line
+                part = np.add(part, line, out=part if part.flags.owndata else None)
             else:
                 settled[: len(part)] += part
                 part, room = line, 255 - self._common[term][1]
@@ -200,7 +207,8 @@ class Postings:
             own = np.ceil(steps * stale[term]).astype(total.dtype) if term in stale else steps
             np.add.at(total, rows, own)
         if lists and not lines:  # No other row need be looked at.
-            rows = np.unique(np.concatenate([rows for _, rows, _ in lists])).astype(np.intp)
+            (rows := np.concatenate([[-1], *(each[1] for each in lists)])).sort()
+            rows = rows[1:][rows[1:] != rows[:-1]]
             return rows.take(near_largest(total.take(rows) * mask.take(rows), n, slack, spread))
         if among.count < len(mask) - 1:  # Row 0 has no terms.
             total *= mask
@@ -231,12 +239,15 @@ class Postings:
             pairs, counts = np.unique(own.repeat(sizes) << 32 | tokens >> 1, return_counts=True)
             yield pairs >> 32, pairs & 0xFFFFFFFF, counts
 
-    def _tokens_of(self, rows: Places) -> Iterator[tuple[Places, Places, NDArray[np.int32]]]:
+    def _tokens_of(self, rows: Places) -> list[tuple[Places, Places, NDArray[np.int32]]]:
         """In at least one block: some of the rows, their lengths, and their tokens."""
-        step = 1 + int(_BLOCK_TOKENS / self._mean_length)
+        step, blocks = 1 + int(_BLOCK_TOKENS / self._mean_length), []
         for first in range(0, len(rows) or 1, step):
             sizes = self.lengths.view.take(own := rows[first : first + step])
-            yield own, sizes, self._tokens.view.take(spans(self._starts.view.take(own), sizes))
+            blocks.append(
+                (own, sizes, self._tokens.view.take(spans(self._starts.view.take(own), sizes)))
+            )
+        return blocks
 
 
 def _weights(size: int, frequency: NDArray[Any]) -> Floats:

@@ -23,10 +23,12 @@ _FEW_ROWS = 1500
 _SHORTLIST, _WIDENINGS = 300, 3
 # Clusters pay from this many selected rows, and this share of all.
 _MANY_ROWS, _WIDE = 10_000, 0.1
-# The nearest clusters are tried with so many rows, and then with this share of the selected ones.
-_FIRST_PROBE, _SECOND_PROBE = 1000, 0.05
+# The nearest clusters are tried with at least so many rows, and at most this share of all.
+_FIRST_PROBE, _MOST_PROBED = 1000, 0.05
 # They suffice if the next centre is this many times as far as the last of the nearest rows.
 _CLEARANCE = 1.6
+# That row is seldom nearer than this many times the nearest centre.
+_USUAL_RADIUS = 1.12
 _GROUPS, _SAMPLE_A_CLUSTER, _ROUNDS = 32, 64, 4
 _BLOCK_ROWS = 1024
 # A row of bits is so short that NumKong's kernels are several times as quick with some at a time.
@@ -65,14 +67,16 @@ class RowVectors:
             np.maximum.at(found, np.arange(len(rows)).repeat(counts), passages)
         return found
 
-    def nearest(self, query: Vectors, among: Subset, n: int) -> tuple[Places, Floats]:
+    def nearest(
+        self, query: Vectors, among: Subset, n: int, least: float = -1.0
+    ) -> tuple[Places, Floats]:
         """Rows of `among` that include its `n` nearest, with their cosines."""
-        rows, found = self._wholes.nearest(query, among, n)
+        rows, found = self._wholes.nearest(query, among, n, least)
         if not len(owners := self._owners.view):
             return rows, found
         allowed, wanted = Subset(among.mask.take(owners)), 3 * n
         while True:
-            passages = self._passages.nearest(query, allowed, wanted)[0]
+            passages = self._passages.nearest(query, allowed, wanted, least)[0]
             long_rows = np.unique(owners.take(passages))
             if len(long_rows) >= n or len(passages) < wanted:
                 rows = np.union1d(rows, long_rows)
@@ -129,40 +133,52 @@ class VectorIndex:
         blocks = np.array_split(rows, len(rows) // _BLOCK_ROWS)
         return np.concatenate([self.cosines(block, query) for block in blocks])
 
-    def nearest(self, query: Vectors, among: Subset, n: int) -> tuple[Places, Floats]:
-        """The `n` nearest rows of `among` and those that tie with them, with their cosines."""
-        if not self._trained_rows or among.count <= max(_FEW_ROWS, 16 * n):
+    def nearest(
+        self, query: Vectors, among: Subset, n: int, least: float = -1.0
+    ) -> tuple[Places, Floats]:
+        """The `n` nearest rows of `among` and those that tie with them, with their cosines.
+
+        It may miss those whose cosine is below `least`.
+        """
+        if not self._trained_rows or among.count <= _FEW_ROWS + 16 * n:
             return self._closest(among.rows, query, n)
         scale = 1 / (math.sqrt(numkong.dot(query, query)) or 1.0)
         if among.count < _WIDE * len(among.mask):
             return self._closest_by_bits(among.rows, query, scale, n)
-        if among.count >= _MANY_ROWS and (found := self._in_clusters(query, scale, among, n)):
+        if among.count >= _MANY_ROWS and (
+            found := self._in_clusters(query, scale, among, n, least)
+        ):
             return found
         return self._closest_by_bits(among.mask, query, scale, n)
 
     def _in_clusters(
-        self, query: Vectors, scale: float, among: Subset, n: int
+        self, query: Vectors, scale: float, among: Subset, n: int, least: float
     ) -> tuple[Places, Floats] | None:
         """None unless the clusters that were passed over are clearly too far away."""
         distance = 1 - self._products_with_centres(query[None])[0] * (scale / self._centre_length)
-        order, mask = distance.argsort(), among.mask
-        sizes, listed = self._sizes.view.take(order), len(self._members.view)
-        ends, first = sizes.cumsum(), (_FIRST_PROBE + 8 * n) * len(mask) / among.count
-        for wanted in (first, max(_SECOND_PROBE * len(mask), 3 * first)):
-            if (stop := ends.searchsorted(wanted) + 1) >= len(order):
+        order, mask, listed = distance.argsort(), among.mask, len(self._members.view)
+        ascending, sizes = distance.take(order), self._sizes.view.take(order)
+        ends = sizes.cumsum()
+        fewest = ends.searchsorted((_FIRST_PROBE + 8 * n) * len(mask) / among.count) + 1
+        # How far the last of the nearest rows is: at first a guess, and then what was found.
+        radius = _USUAL_RADIUS * ascending.item(0)
+        for _ in range(2):
+            stop = max(fewest, ascending.searchsorted(_CLEARANCE * min(radius, 1 - least)))
+            if stop >= len(order) or (stop > fewest and ends[stop] > _MOST_PROBED * len(mask)):
                 break
-            reach = distance.item(order.item(stop))
-            # The nearest rows are seldom much nearer than the nearest centre.
-            if reach < _CLEARANCE * distance.item(order.item(0)):
-                continue
+            reach = ascending.item(stop)
             rows = self._members.view.take(
                 spans(self._starts.view.take(order[:stop]), sizes[:stop])
             )
             if listed < len(mask):
                 is_near = distance.take(self._cluster.view[listed:]) < reach
                 rows = np.concatenate((rows, listed + is_near.nonzero()[0]))
-            rows, found = self._closest_by_bits(rows[mask.take(rows)], query, scale, n)
-            if len(rows) >= n and reach >= _CLEARANCE * (1 - np.minimum.reduce(found)):
+            if len(rows := rows[mask.take(rows)]) <= _FEW_ROWS + 16 * n:
+                rows, found = self._closest(rows, query, n)
+            else:
+                rows, found = self._closest_by_bits(rows, query, scale, n)
+            radius = 1 - found.item(found.argmin()) if len(rows) >= n else 2.0
+            if reach >= _CLEARANCE * min(radius, 1 - least):
                 return rows, found
         return None
 
@@ -170,8 +186,6 @@ class VectorIndex:
         self, among: NDArray[Any], query: Vectors, scale: float, n: int
     ) -> tuple[Places, Floats]:
         """`among` is some rows, or a mask."""
-        if len(among) <= max(_FEW_ROWS, 16 * n):
-            return self._closest(among, query, n)
         bits, zeros, is_mask = self._bits.view, self._half_of_zeros.view, among.dtype == bool
         if not is_mask:
             bits = bits.take(np.concatenate((among, among[: -len(among) % _ABREAST])), 0)
@@ -191,9 +205,8 @@ class VectorIndex:
             kept = (found >= nth_largest(found, n)).nonzero()[0]
             # Unless nearly all of the nearest are from its best part, the list has missed some.
             levels = likeness.take(places)
-            if nth_largest(levels.take(kept), n - n // 12) >= nth_largest(
-                levels, len(rows) // part
-            ):
+            bar = nth_largest(levels, len(rows) // part)
+            if nth_largest(levels.take(kept), n - n // 12) > bar or len(rows) > 8 * wanted:
                 break
             wanted *= 4
         return rows.take(kept), found.take(kept)

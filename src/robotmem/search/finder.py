@@ -102,8 +102,8 @@ class Finder(Protocol):
     def by_keywords(self, terms: Sequence[str], n: int) -> Ids:
         """The best by BM25 among those that have one of `terms`."""
 
-    def by_vector(self, vector: Vectors, n: int) -> Ids:
-        """The best by cosine. A memory without a vector has a cosine of 0."""
+    def by_vector(self, vector: Vectors, n: int, least: float = -1.0) -> Ids:
+        """The best by cosine, which is 0 without a vector. Those below `least` may be left out."""
 
     def neighbours(self, ids: Ids) -> Ids:
         """Those recorded directly before or after one of `ids` in its first session."""

@@ -6,9 +6,10 @@ A new signal is a term in `score`. If it needs something new about a memory, tha
 
 import math
 import zlib
-from dataclasses import field, replace
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, reduce
 from hashlib import blake2b
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numkong
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 
 from robotmem.core.frozen import frozen
 from robotmem.core.vectors import Vectors
-from robotmem.search import Floats, Ids
+from robotmem.search import Floats, Ids, Places
 
 # What the terms of one crowd may differ in.
 NUMERALS = "0123456789.# "
@@ -71,10 +72,6 @@ class Query:
     unrelated: float = 0.0
     relevant_only: bool = False
 
-    @property
-    def has_characters(self) -> bool:
-        return len(self.terms) > self.keyword_count
-
 
 @frozen
 class Corpus:
@@ -102,11 +99,12 @@ class Evidence:
     situation: NDArray[np.uint64]
     # `crowd_of` the text's terms.
     crowd: Ids
-    # Whether the text or the context has the term.
-    held: NDArray[np.bool_] = field(init=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "held", np.logical_or(self.in_text, self.in_context))
+    @property
+    def held(self) -> Floats:
+        """1 where the text or the context has the term."""
+        held: Floats = np.minimum(self.in_text + self.in_context, 1.0)
+        return held
 
 
 @lru_cache(maxsize=1024)
@@ -131,7 +129,7 @@ def term_weights(corpus: Corpus) -> list[float]:
 
 def saturation(count: Any, length: Any, mean_length: float) -> Any:
     """What `count` occurrences of a term in a memory of `length` terms are worth."""
-    return count * (K1 + 1) / (count + K1 * (1 - B + B * length / mean_length))
+    return count * (K1 + 1) / (count + (length * (K1 * B / mean_length) + K1 * (1 - B)))
 
 
 class Scores(NamedTuple):
@@ -141,23 +139,22 @@ class Scores(NamedTuple):
     meaning: Floats
     keywords: Floats
     episode: Floats
-    # Each term's share of the query, and each candidate's by the terms that it has.
+    # `Evidence.held`, each term's share of the query, and each candidate's by the terms it has.
+    held: Floats
     shares: Floats
     held_share: Floats
 
 
 def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     """Scores for one or more candidates. Each signal adds to one of the three parts."""
-    query, evidence = from_zero(query, evidence)
+    if query.unrelated:
+        query, evidence = from_zero(query, evidence)
     shares, identifiers, rarity = _weigh_terms(query, corpus)
-    held = evidence.held
+    held, lengths = evidence.held, evidence.text_length.astype(float)
     held_share = held @ shares
-    lengths = evidence.text_length
-    # In Chinese the words say more than a model does, so they keep their whole weight.
-    meaning_leads = query.understood and not query.has_characters
-    if meaning_leads:
-        nearest = float(np.maximum.reduce(evidence.cosine))
-        meaning = _meaning(evidence.cosine, lengths, nearest * held_share)
+    if meaning_leads := _meaning_leads(query):
+        nearest = evidence.cosine.item(evidence.cosine.argmax())
+        meaning = _meaning(evidence.cosine, lengths, nearest, held_share)
         # Words count for more when the model has found nothing close.
         weight = min(DOUBT_WEIGHT * max(1 - nearest, 0), MOST_KEYWORD_WEIGHT)
     else:
@@ -169,18 +166,21 @@ def score(query: Query, corpus: Corpus, evidence: Evidence) -> Scores:
     bm25 = saturation(evidence.in_text, lengths[:, None], corpus.mean_length) @ shares
     keywords = weight * BM25_PART * bm25
     keywords += held_share * (weight * (1 - BM25_PART) + RARE_MATCH_WEIGHT * rarity * held_share)
-    keywords += held @ identifiers  # No model tells E4021 from E4012, so they count again.
+    if any(identifiers.tolist()):  # No model tells E4021 from E4012, so they count again.
+        keywords += held @ identifiers
     if meaning_leads:  # The model has not read the context.
-        in_context = np.add.reduce(evidence.in_context[:, : query.keyword_count] > 0, 1)
+        in_context = np.add.reduce(np.minimum(evidence.in_context, 1.0), 1)
         keywords += CONTEXT_TERM_WEIGHT * np.minimum(in_context, MOST_CONTEXT_TERMS)
     keywords = np.rint(keywords * _STEPS) / _STEPS
 
     own = meaning + keywords
     episode = _from_episode(evidence, own, held, weight * shares) + _from_situation(evidence, own)
     # Among few memories, being near a match is no distinction.
-    episode *= _on_topic(query, meaning, held_share) * min(corpus.size / SMALL_STORE, 1)
-    episode = _levelled(episode, own, evidence.confidence)
-    return Scores(own + episode, meaning, keywords, episode, shares, held_share)
+    episode *= _on_topic(query, meaning, 0.0 if meaning_leads else held_share) * min(
+        corpus.size / SMALL_STORE, 1
+    )
+    episode = _levelled(np.rint(episode * _STEPS), own, evidence.confidence) / _STEPS
+    return Scores(own + episode, meaning, keywords, episode, held, shares, held_share)
 
 
 def best_first(scores: Floats, confidence: Floats, ids: NDArray[np.int64]) -> NDArray[np.intp]:
@@ -190,8 +190,6 @@ def best_first(scores: Floats, confidence: Floats, ids: NDArray[np.int64]) -> ND
 
 def from_zero(query: Query, evidence: Evidence) -> tuple[Query, Evidence]:
     """The cosines, stretched so that unrelated texts score about 0 as with the default model."""
-    if not query.unrelated:
-        return query, evidence
     span = max(1 - query.unrelated, 0.01)
     # A memory without a vector has a cosine of 0, and stays there.
     cosine = np.where(evidence.cosine, (evidence.cosine - query.unrelated) / span, 0.0)
@@ -199,79 +197,78 @@ def from_zero(query: Query, evidence: Evidence) -> tuple[Query, Evidence]:
     return replace(query, threshold=threshold), replace(evidence, cosine=np.maximum(cosine, -1.0))
 
 
+def _meaning_leads(query: Query) -> bool:
+    """In Chinese the words say more than a model does, so they keep their whole weight."""
+    return query.understood and len(query.terms) == query.keyword_count
+
+
 def _weigh_terms(query: Query, corpus: Corpus) -> tuple[Floats, Floats, float]:
     """Each term's share of the query; the same for identifiers alone; how rare the query is."""
-    size, keywords = max(corpus.size, 1) + 1, query.keyword_count
-    idf = np.log(size / (np.maximum(corpus.frequency, 1) + 0.5))
-    weights = idf.copy()
-    weights[keywords:] *= CHARACTER_WEIGHT
-    shares = weights / (np.add.reduce(weights) or 1.0)
-    is_word = np.array(list(map(str.isalpha, query.terms)), bool)
-    return shares, shares * ~is_word, float(shares @ (idf * idf)) / math.log(size / 1.5) ** 2
+    size, weights, identifiers, rarity = max(corpus.size, 1) + 1, [], [], 0.0
+    # For so few numbers, lists are quicker than arrays.
+    for place, count in enumerate(corpus.frequency.tolist()):
+        idf = math.log(size / (max(count, 1) + 0.5))
+        weights.append(weight := idf if place < query.keyword_count else idf * CHARACTER_WEIGHT)
+        identifiers.append(0.0 if query.terms[place].isalpha() else weight)
+        rarity += weight * (idf / math.log(size / 1.5)) ** 2
+    total = sum(weights) or 1.0
+    shares, of_identifiers = np.array([weights, identifiers]) / total
+    return shares, of_identifiers, rarity / total
 
 
-def _meaning(cosine: Floats, lengths: NDArray[np.int64], by_words: Floats) -> Floats:
-    """The cosine, corrected for length. `by_words` is what the words suggest that it might be."""
+def _meaning(cosine: Floats, lengths: Floats, nearest: float, held_share: Floats) -> Floats:
+    """The cosine, corrected for length."""
     # A short text lies close to any short query. An exact match stays at 1.
     longer = (lengths - PLAIN_LENGTH) / (lengths + PLAIN_LENGTH)
-    meaning: Floats = cosine + LENGTH_CORRECTION * longer * cosine * (1 - cosine)
-    if np.maximum.reduce(lengths) > LENGTH_READ_BY_MODEL:
+    meaning: Floats = cosine + LENGTH_CORRECTION * longer * cosine * (1.0 - cosine)
+    if lengths.item(lengths.argmax()) > LENGTH_READ_BY_MODEL:
+        # For the part that the model has not read, the words suggest what the cosine might be.
         unread = 1 - LENGTH_READ_BY_MODEL / np.maximum(lengths, LENGTH_READ_BY_MODEL)
-        meaning += unread * np.maximum(by_words - meaning, 0)
+        meaning += unread * np.maximum(nearest * held_share - meaning, 0)
     return meaning
 
 
-def _on_topic(query: Query, meaning: Floats, held_share: Floats) -> Floats:
+def _on_topic(query: Query, meaning: Floats, held_share: Floats | float) -> Floats:
     """From 0 to 1. By meaning, that is from 0.6 to 1.4 of the model's threshold."""
-    by_words = held_share / ON_TOPIC_SHARE if query.has_characters or not query.understood else 0.0
     by_meaning = meaning * (1.25 / max(query.threshold, 0.01)) - 0.75 if query.understood else 0.0
-    on_topic: Floats = np.minimum(np.maximum(by_meaning, by_words), 1.0)
+    on_topic: Floats = np.minimum(np.maximum(by_meaning, held_share / ON_TOPIC_SHARE), 1.0)
     return on_topic
 
 
-def _from_episode(
-    evidence: Evidence, own: Floats, held: NDArray[np.bool_], worth: Floats
-) -> Floats:
+def _from_episode(evidence: Evidence, own: Floats, held: Floats, worth: Floats) -> Floats:
     """Credit for terms that only the neighbours have, and for the best match of the session."""
-    if not (in_sessions := len(evidence.session.nonzero()[0])):
+    if not any(sessions := evidence.session.tolist()):
         return np.zeros(len(own))
-    # A last row stands for every neighbour that is no candidate.
-    padded = np.zeros((len(own) + 1, len(worth)), bool)
-    padded[:-1] = held
-    lent = padded.take(_neighbours(evidence), axis=0)[:, :-1] > held
+    # By term. A last column stands for every neighbour that is no candidate.
+    padded = np.zeros((len(worth), len(own) + 1))
+    padded[:, :-1] = held.T
+    before, *others = map(padded.take, _neighbours(evidence), repeat(1))
     # What was recorded just before counts twice: it is the question, or the cause.
-    credit: Floats = (np.logical_or.reduce(lent) + lent[0].view(np.int8)) @ (
-        NEARBY_TERM_WEIGHT * worth
-    )
+    lent = (reduce(np.maximum, others, before) + before) * (1.0 - padded)
+    credit: Floats = (NEARBY_TERM_WEIGHT * worth @ lent)[:-1]
 
-    sessions = evidence.session
-    if in_sessions < len(sessions):
-        sessions = np.where(sessions, sessions, -evidence.ids)
-    groups = np.sort(sessions).searchsorted(sessions)
-    best = np.empty(len(own))
-    best[groups] = own
-    np.maximum.at(best, groups, own)
-    credit += SESSION_WEIGHT * np.maximum(best.take(groups) - own - credit, 0)
-    return credit
+    # Later entries replace earlier ones, so each session is left with its best.
+    order = own.argsort()
+    best = dict(zip(evidence.session.take(order).tolist(), own.take(order).tolist(), strict=True))
+    best[0] = -math.inf
+    gap = np.array(list(map(best.get, sessions))) - own - credit
+    return credit + SESSION_WEIGHT * np.maximum(gap, 0.0)
 
 
-def _neighbours(evidence: Evidence) -> NDArray[np.intp]:
-    """Rows of positions: the candidate before, the one after, two before and two after."""
-    ids, none = evidence.ids, len(evidence.ids)
-    order = ids.argsort()
-    places = order.take(ids.searchsorted(evidence.previous, sorter=order), mode="clip")
-    steps = np.full((4, none + 1), none)
-    before, after = steps[0], steps[1]
-    np.copyto(before[:-1], places, where=ids.take(places) == evidence.previous)
+def _neighbours(evidence: Evidence) -> list[Places]:
+    """By candidate, the places of the one before, the one after, two before and two after."""
+    none = len(evidence.ids)
+    places = dict(zip(evidence.ids.tolist(), range(none), strict=True))
+    before = np.array([*map(places.get, evidence.previous.tolist(), repeat(none)), none])
+    after = np.zeros(none + 1, np.intp) + none
     after[before] = np.arange(none + 1)
     after[none] = none
-    steps[2], steps[3] = before.take(before), after.take(after)
-    return steps
+    return [before, after, before.take(before), after.take(after)]
 
 
 def _from_situation(evidence: Evidence, own: Floats) -> Floats:
     """Credit for a context that shares its words with that of the best match."""
-    best = tied = (own == np.maximum.reduce(own)).nonzero()[0]
+    best = tied = (own == own.item(own.argmax())).nonzero()[0]
     if len(tied) > 1:
         best = tied[best_first(own[tied], evidence.confidence[tied], evidence.ids[tied])]
     if not (ours := evidence.situation.item(best.item(0))):
@@ -281,17 +278,18 @@ def _from_situation(evidence: Evidence, own: Floats) -> Floats:
     bits = evidence.situation.view(np.uint8).reshape(-1, 8)
     shared, sizes = np.asarray(numkong.cdist(asked, bits, "dot", dtype="uint1"))
     # A lesson without a context holds in any situation.
-    likeness = shared / np.sqrt(np.maximum(sizes, 1) * ours.bit_count()) + (sizes == 0)
-    credit: Floats = SITUATION_WEIGHT * (likeness - np.minimum.reduce(likeness))
+    likeness = shared / np.sqrt(np.maximum(sizes, 1.0) * ours.bit_count()) + (sizes == 0)
+    credit: Floats = SITUATION_WEIGHT * (likeness - likeness.item(likeness.argmin()))
     return credit
 
 
-def _levelled(credit: Floats, own: Floats, confidence: Floats) -> Floats:
+def _levelled(steps: Floats, own: Floats, confidence: Floats) -> Floats:
     """Of two equal matches, the more confident gets at least the credit of the other."""
-    steps = np.rint(credit * _STEPS).astype(np.int64)
+    if confidence.argmin() == confidence.argmax():
+        return steps
     order = np.lexsort((steps, confidence, own))
     ascending = own.take(order)
     # Each run of equal matches starts far above the last, which restarts the running maximum.
-    starts = ascending.searchsorted(ascending) << 36
+    starts = ascending.searchsorted(ascending) * 2.0**36
     steps[order] = np.maximum.accumulate(steps.take(order) + starts) - starts
-    return steps / _STEPS
+    return steps

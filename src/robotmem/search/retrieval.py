@@ -7,13 +7,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.inputs import SpatialSort
-from robotmem.search import Floats, Places, ranking
+from robotmem.search import Floats, Ids, Places, ranking
 from robotmem.search.distances import squared_distances
 from robotmem.search.finder import Finder
 from robotmem.search.ranking import Corpus, Evidence, Query, Scores
@@ -48,7 +49,9 @@ Hits: TypeAlias = dict[int, dict[str, Any]]
 
 def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> Hits:
     """The best `n` memories for `query`, the best first."""
-    query, corpus = _focused(finder, query)
+    corpus = finder.corpus(query.terms)
+    if len(query.terms) > _MOST_RANKED_TERMS:
+        query, corpus = _focused(query, corpus)
     depth = max(n, ranking.SHORTLIST, corpus.size // _MEMORIES_A_PLACE)
     count = finder.count(_MOST) if query.understood else 0
     rest, candidates = finder, _candidates(finder, query, corpus, n, depth)
@@ -63,25 +66,22 @@ def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | N
             order = order[evidence.cosine[order] >= min_similarity]
         if query.relevant_only:
             order = order[relevant[order]]
-        repeats = _repeats(evidence.crowd.take(order), n)
-        # Repeats give way to all that is relevant.
-        waits = repeats | (np.logical_or.accumulate(repeats) > relevant.take(order))
-        places = waits.argsort(kind="stable")[:n]
+        places, repeats = _diversified(order, evidence.crowd, relevant, n)
         # A crowd that fills the shortlists may have kept a relevant memory off them.
-        if not (looks_left and True in repeats[places] and 2 * repeats.sum() >= depth):
+        if not (looks_left and 2 * len(repeats) >= depth and set(places).intersection(repeats)):
             break
-        rest = rest.without_crowds(evidence.ids[order[repeats]])
+        rest = rest.without_crowds(evidence.ids.take(repeats))
         if (more := _candidates(rest, query, corpus, n, depth)) <= candidates:
             break
         candidates |= more
-    return _hits(query, evidence, scores, relevant, order.take(places))
+    return _hits(query, evidence, scores, relevant, np.array(places, np.intp))
 
 
 def explained(finder: Finder, query: Query, ids: Sequence[int]) -> Hits:
     """Scores for memories that were chosen in another way, in the order of `ids`."""
     if not ids:
         return {}
-    query, corpus = _focused(finder, query)
+    query, corpus = _focused(query, finder.corpus(query.terms))
     evidence = finder.evidence(np.array(ids, np.int64), query)
     scores = ranking.score(query, corpus, evidence)
     order = ranking.best_first(scores.total, evidence.confidence, evidence.ids)
@@ -98,14 +98,11 @@ def _candidates(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int
     # Without a model, a memory that has none of the words is no result.
     if query.vector is not None:
         ids.update(finder.by_vector(query.vector, depth).tolist())
-        ids.update(finder.neighbours(np.array(list(ids), np.int64)).tolist())
+        ids.update(finder.neighbours(np.fromiter(ids, np.int64)).tolist())
     return ids
 
 
-def _focused(finder: Finder, query: Query) -> tuple[Query, Corpus]:
-    corpus = finder.corpus(query.terms)
-    if len(query.terms) <= _MOST_RANKED_TERMS:
-        return query, corpus
+def _focused(query: Query, corpus: Corpus) -> tuple[Query, Corpus]:
     rarest_first = np.argsort(np.where(corpus.frequency, corpus.frequency, np.inf), kind="stable")
     kept = np.sort(rarest_first[:_MOST_RANKED_TERMS])
     terms = tuple(query.terms[place] for place in kept)
@@ -116,7 +113,7 @@ def _focused(finder: Finder, query: Query) -> tuple[Query, Corpus]:
 
 
 def _by_rarest(finder: Finder, counted: list[tuple[float, str]], depth: int) -> set[int]:
-    terms = [term for frequency, term in sorted(counted) if frequency][:_MOST_SEARCHED_TERMS]
+    terms = list(map(itemgetter(1), sorted(filter(itemgetter(0), counted))))[:_MOST_SEARCHED_TERMS]
     return set(finder.by_keywords(terms, depth).tolist() if terms else ())
 
 
@@ -129,7 +126,7 @@ def _hits(
     lowest, keywords = min([0.0, *totals[-1:]]), query.terms[: query.keyword_count]
     parts = evidence.cosine, scores.meaning, scores.keywords, scores.episode
     columns = [
-        each.take(order, 0).tolist() for each in (evidence.ids, evidence.held, relevant, *parts)
+        each.take(order, 0).tolist() for each in (evidence.ids, scores.held, relevant, *parts)
     ]
     return {
         memory_id: {
@@ -160,48 +157,60 @@ def relevant_among(
 ) -> NDArray[np.bool_]:
     """Of the best candidates from `count` memories, those that chance does not explain."""
     found = _beyond_chance(query, corpus, evidence, scores, count)
+    if "".join(query.terms).isalpha():
+        return found
     # To a model E4021 is much like E4012, so a query that is mostly a code needs that code.
     codes = [i for i, term in enumerate(query.terms) if not term.isalpha() and term[0].isalpha()]
     if codes and scores.shares[codes].sum() >= 0.5:
-        found &= evidence.held[:, codes].any(axis=1)
+        found &= scores.held[:, codes].any(axis=1)
     return found
 
 
 def _beyond_chance(
     query: Query, corpus: Corpus, evidence: Evidence, scores: Scores, count: int
 ) -> NDArray[np.bool_]:
-    shares, held_share, has_half = scores.shares, scores.held_share, _has_half(query, evidence)
-    by_words = has_half | (held_share >= _SHARE_WITHOUT_MEANING)
+    has_half, held_share = _has_half(query, evidence), scores.held_share
     if not query.understood:
-        return by_words
-    by_words &= evidence.cosine == 0  # These have no vector yet.
-    query, evidence = ranking.from_zero(query, evidence)
-    above = evidence.cosine - query.threshold
-    strength = above + _SHARE_WEIGHT * held_share
+        return has_half | (held_share >= _SHARE_WITHOUT_MEANING)
+    by_words = evidence.cosine == 0.0  # These have no vector yet.
+    by_words &= has_half | (held_share >= _SHARE_WITHOUT_MEANING)
+    if query.unrelated:
+        query, evidence = ranking.from_zero(query, evidence)
+    strength = evidence.cosine - query.threshold + _SHARE_WEIGHT * held_share
     growth = math.log(min(max(count, _FEW), _MOST) / _FEW, _MANY / _FEW)
     # Words that the store lacks, as it does those of another language, cannot match by chance.
-    known_share = min(2 * float((corpus.frequency > 0) @ shares), 1)
+    known_share = min(2 * sum(compress(scores.shares.tolist(), corpus.frequency.tolist())), 1)
     chance = _CHANCE_OF_MEANING * growth + _CHANCE_OF_WORDS * min(growth, 1) * known_share
     has_all = held_share > 0.999
-    if not np.logical_or.reduce((strength >= chance) | has_all | (above >= _SURE_COSINE)):
+    is_answered = strength.item(strength.argmax()) >= chance or has_all.any()
+    if not (is_answered or evidence.cosine.max() - query.threshold >= _SURE_COSINE):
         return by_words
     return by_words | has_half | (strength >= chance / 2) | has_all
 
 
 def _has_half(query: Query, evidence: Evidence) -> NDArray[np.bool_]:
-    matches = np.add.reduce(evidence.in_text[:, : query.keyword_count] > 0, 1)
+    matches = np.add.reduce(np.minimum(evidence.in_text[:, : query.keyword_count], 1.0), 1)
     has_half: NDArray[np.bool_] = matches >= max(query.keyword_count + 1, 2) // 2
     return has_half
 
 
-def _repeats(crowds: NDArray[Any], n: int) -> NDArray[np.bool_]:
-    """For ranked candidates, whether each repeats an earlier one after enough others have."""
-    places = range(len(crowds) - 1, -1, -1)
-    firsts = dict(zip(crowds.tolist()[::-1], places, strict=True))
-    repeats = np.ones(len(crowds), bool)
-    repeats[list(firsts.values())] = False
-    repeats[repeats.nonzero()[0][: max(min(_REPEATS, n - 2), 0)]] = False
-    return repeats
+def _diversified(
+    order: Places, crowds: Ids, relevant: NDArray[np.bool_], n: int
+) -> tuple[list[int], list[int]]:
+    """The first `n` when repeats give way to all that is relevant, and the repeats that did."""
+    first, waiting, repeats, seen, spare = [], [], [], set(), min(_REPEATS, n - 2)
+    for place in order.tolist():
+        if (crowd := crowds.item(place)) in seen and (spare := spare - 1) < 0:
+            repeats.append(place)
+            waiting.append(place)
+        elif repeats and not relevant.item(place):
+            waiting.append(place)
+        else:
+            first.append(place)
+            if len(first) == n:
+                break
+        seen.add(crowd)
+    return (first + waiting)[:n], repeats
 
 
 def by_distance(

@@ -143,9 +143,9 @@ class Runtime:
         remove_index(self.store)
         self.store.scrub(rewrite)
 
-    def snapshot(self) -> AbstractContextManager[Snapshot]:
+    def snapshot(self, lag: int = 0) -> AbstractContextManager[Snapshot]:
         """For searching. Use it under `repeatable`."""
-        return self.index.snapshot() if self.index else unindexed(self.store)
+        return self.index.snapshot(lag) if self.index else unindexed(self.store)
 
     def shelf(self) -> Shelf:
         """For one call. Ask before its snapshot: a signal handler's thread may be using ours."""

@@ -30,6 +30,9 @@ CREATE INDEX replacements_by_replaced ON replacements (replaced);
 ALTER TABLE memories DROP COLUMN rival_keys;
 ALTER TABLE memories ADD COLUMN checksum {integer} NOT NULL DEFAULT 0;
 
+-- For the latest generations that an index can follow: the memories that it must read again.
+CREATE TABLE generations (generation {integer} PRIMARY KEY, memory_ids TEXT NOT NULL);
+
 CREATE INDEX keys_by_last_seen ON memories (collection, last_seen) WHERE fact_key IS NOT NULL;
 """
 _WORDS = {"sqlite": {"integer": "INTEGER"}, "postgres": {"integer": "bigint"}}

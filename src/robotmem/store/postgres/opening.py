@@ -21,7 +21,7 @@ _URL = re.compile(
 _SCHEMA = re.compile(r"(?!pg_)[a-z_][a-z0-9_]{0,62}")
 _Db: TypeAlias = psycopg.Connection[Any]
 
-TABLES = (*RECORD_TABLES, "store", "syncs", "totals", "receipts", "locks")
+TABLES = (*RECORD_TABLES, "store", "syncs", "totals", "receipts", "locks", "generations")
 _STAMPED_TABLES = ("memories", "sessions", "sightings", "purged", "syncs")
 HIGHEST_STAMP = "greatest(0, {})".format(
     ", ".join(f"(SELECT max(revision) FROM {table})" for table in _STAMPED_TABLES)

@@ -27,11 +27,12 @@ _HAS_RIVAL = " OR ".join(
         AND id <> m.id AND {each.format(frame="m.frame_key", topic="m.topic_key")}))"""
     for key, each in zip(("frame", "topic", "topic"), _RIVALRIES, strict=True)
 )
-_HAS_LINK = """EXISTS (SELECT 1 FROM replacements WHERE replaced = m.uuid)
+_HAS_LINK = """EXISTS (SELECT 1 FROM replacements) AND (
+    EXISTS (SELECT 1 FROM replacements WHERE replaced = m.uuid)
     OR EXISTS (SELECT 1 FROM memories same CROSS JOIN replacements
-        WHERE same.merged_into = m.uuid AND replaced = same.uuid)"""
+        WHERE same.merged_into = m.uuid AND replaced = same.uuid))"""
 # Whether the memory `m` shares a key with another fact, or may have been replaced.
-CONTESTED = f"{_HAS_RIVAL} OR (EXISTS (SELECT 1 FROM replacements) AND ({_HAS_LINK}))"
+CONTESTED = f"{_HAS_RIVAL} OR ({_HAS_LINK})"
 _OWN = {key: f"(SELECT {key}_key FROM memories WHERE id = ?2)" for key in ("frame", "topic")}
 _WITH_RIVALS = f"{_ROW} WHERE id = ?2" + "".join(
     f""" UNION SELECT * FROM ({_ROW} WHERE status = 'active' AND {each.format_map(_OWN)}
@@ -52,6 +53,17 @@ class Stated(NamedTuple):
     is_edited: bool
     # Whether a caller said that it replaces another, and no rule guessed so.
     is_told: bool = False
+
+
+class Said(NamedTuple):
+    """Sorts by when it was last said, which an edit does not change."""
+
+    at: int
+    id: int
+    content: str
+    last_seen: int
+    # Whether a caller may have said that another replaces it.
+    has_link: bool
 
 
 class Claims:
@@ -92,12 +104,17 @@ class Claims:
             bind,
         )
 
-    def vectors(self, ids: Sequence[int]) -> list[bytes | None]:
-        bind = Parameters()
-        sql = (
-            f"SELECT memory_id, vector FROM vectors WHERE {self._db.among('memory_id', ids, bind)}"
-        )
-        return list(map(dict(self._db.rows(sql, bind)).get, ids))
+    def vectors(self, ids: Sequence[int]) -> dict[int, bytes | None]:
+        among = self._db.among("memory_id", ids, bind := Parameters())
+        return dict(self._db.rows(f"SELECT memory_id, vector FROM vectors WHERE {among}", bind))
+
+    def said(self, ids: Sequence[int]) -> dict[int, Said]:
+        """Of those that are active."""
+        among = self._db.among("m.id", ids, bind := Parameters())
+        sql = f"""SELECT CASE WHEN times_seen > 1 OR fact_key IS NOT NULL THEN last_seen
+            ELSE created_at END, id, content, last_seen, {_HAS_LINK}
+            FROM memories m WHERE {among} AND status || '' = 'active' """
+        return {row[1]: Said(*row) for row in self._db.rows(sql, bind)}
 
     def selected(self, ids: Sequence[int], selection: Selection) -> set[int]:
         bind = Parameters()

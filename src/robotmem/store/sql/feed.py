@@ -1,16 +1,18 @@
 """What changed since a cursor: for the index to follow, and for another store to take."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from robotmem.core.clocks import latest_believed
-from robotmem.core.documents import Document, loads_each
+from robotmem.core.documents import Document, dumps, loads_each
 from robotmem.core.filters import Field
 from robotmem.core.records import Memory
 from robotmem.store.sql.conditions import PROTECTED, accessed_by, seen_across, seen_by
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 
 _PAGE = 200
+# After more than these, an index is built again.
+_MOST_GENERATIONS, _MOST_DISTURBED = 64, 500
 
 
 class Entries(NamedTuple):
@@ -43,6 +45,7 @@ class Changes(NamedTuple):
     sightings: list[tuple[int, int, int, str]]
 
 
+_SIGHTINGS = "memory_id, coalesce(session_key, 0), at, value FROM sightings"
 _WIDTHS = {"accessed": 2, "sightings": 4}
 
 
@@ -66,13 +69,41 @@ class Feed:
         sql = f"SELECT 1 FROM purged WHERE {changed} AND memory_id IS NOT NULL LIMIT 1"
         return bool(self._db.rows(sql, bind))
 
+    def next_generation(self, disturbed: Collection[int]) -> int:
+        """Drops every cache, for a change that no revision tells of, such as a deleted sighting.
+
+        An index need only read the `disturbed` memories again.
+        """
+        new = int(
+            self._db.value("UPDATE store SET generation = generation + 1 RETURNING generation")
+        )
+        self._db.rows("DELETE FROM generations WHERE generation <= ?", (new - _MOST_GENERATIONS,))
+        if len(disturbed) <= _MOST_DISTURBED:
+            self._db.rows("INSERT INTO generations VALUES (?, ?)", (new, dumps(list(disturbed))))
+        return new
+
+    def disturbed(self, old: int, new: int) -> list[int] | None:
+        """The memories that the generations after `old` have disturbed. None if that is unknown."""
+        sql = "SELECT memory_ids FROM generations WHERE generation > ? AND generation <= ?"
+        lists = loads_each(self._db.column(sql, (old, new)))
+        return sorted(set().union(*lists)) if len(lists) == new - old else None
+
+    def sightings_of(self, ids: Sequence[int]) -> list[tuple[int, int, int, str]]:
+        return self._db.rows(f"SELECT {_SIGHTINGS} WHERE memory_id IN ?", (ids,))
+
+    def changed_last(self, collection: str, count: int) -> list[int]:
+        """Of the `count` memories that changed last in the store, the collection's active ones."""
+        sql = """SELECT id FROM (SELECT id, status, collection FROM memories
+            ORDER BY revision DESC LIMIT ?) AS last WHERE status = 'active' AND collection = ?"""
+        return self._db.column(sql, (count, collection))
+
     def changes(self, cursor: Cursor | None) -> Changes:
         """Since `cursor`. From the start, `edited` is left empty: page through `entries_after`."""
         bind = Parameters()
         changed = self._db.after("revision", cursor, bind)
         sources = [
             "'sessions', key, 0, CAST(0 AS BIGINT), '' FROM sessions",
-            "'sightings', memory_id, coalesce(session_key, 0), at, value FROM sightings",
+            f"'sightings', {_SIGHTINGS}",
         ]
         if cursor is not None:
             is_edited = self._db.after("edited", cursor, bind)

@@ -110,7 +110,7 @@ class SqlFinder:
         tables, matches, score = self._db.keyword_match(terms, bind)
         return self._best(tables, matches, score, n, bind)
 
-    def by_vector(self, vector: Vectors, n: int) -> Ids:
+    def by_vector(self, vector: Vectors, n: int, least: float = -1.0) -> Ids:
         bind = Parameters()
         score = self._db.cosine("v.vector", vector.tobytes(), bind)
         return self._best(_WITH_VECTORS, "TRUE", score, n, bind)

@@ -13,6 +13,7 @@ from robotmem.core.filters import Field, Filter, tests_in
 from robotmem.core.history import KNOWN_FROM
 from robotmem.store.sql.conditions import PROTECTED, passes
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.feed import Feed
 from robotmem.store.sql.histories import Histories
 from robotmem.store.sql.payloads import STORED_BYTES
 
@@ -193,18 +194,16 @@ class Pruner:
         """What is as it was at `planned`. Returns how many memories and sessions that was."""
         db, (ids, keys, repeats) = self._db, batch
         db.lock_store()
-        # Indexes load again: they have no way to drop a sighting.
-        generation = db.rows("UPDATE store SET generation = generation + 1 RETURNING generation")
         bind = Parameters()
         seen_since = f"SELECT 1 FROM sightings g WHERE {db.after('g.revision', planned, bind)}"
         sql = f"""DELETE FROM memories AS m WHERE {db.among("m.id", ids, bind)}
             AND NOT {db.after("m.edited", planned, bind)}
             AND NOT EXISTS ({seen_since} AND g.memory_id = m.id)
-            AND NOT EXISTS (SELECT 1 FROM memories WHERE merged_into = m.uuid) RETURNING uuid"""
-        names: list[str] = []
+            AND NOT EXISTS (SELECT 1 FROM memories WHERE merged_into = m.uuid) RETURNING id, uuid"""
+        deleted: dict[int, str] = {}
         while gone := db.rows(sql, bind):  # A keeper goes after all that it stands for.
-            names += [row[0] for row in gone]
-        memories = len(names)
+            deleted.update(gone)
+        memories, names = len(deleted), list(deleted.values())
 
         bind = Parameters()
         seen_since = f"SELECT 1 FROM sightings g WHERE {db.after('g.revision', planned, bind)}"
@@ -233,9 +232,10 @@ class Pruner:
         sql = "SELECT id, metadata FROM memories WHERE id IN ? AND fact_key IS NOT NULL"
         for key, metadata in db.rows(sql, (list(latest),)):
             self._thin(key, loads(metadata), latest[key], planned)
+        generation = Feed(db).next_generation({*deleted, *latest})
         db.run_many(
             "INSERT INTO pruned VALUES (?, ?) ON CONFLICT DO NOTHING",
-            ((digest(name), generation[0][0]) for name in names),
+            ((digest(name), generation) for name in names),
         )
         return memories, sessions
 

@@ -8,6 +8,7 @@ from robotmem.core.filters import Filter
 from robotmem.core.tombstones import SESSION, SUCCESSOR, Text, name_of
 from robotmem.store.sql.conditions import passes
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.feed import Feed
 
 _UNUSED = """NOT EXISTS (SELECT 1 FROM sessions WHERE collection = t.collection)
     AND NOT EXISTS (SELECT 1 FROM memories WHERE collection = t.collection AND status = 'active')
@@ -150,7 +151,7 @@ class Purger:
             ((n, None if is_succeeded else deleted.get(n), db.revision()) for n in names),
         )
         if is_succeeded:
-            self._reload_indexes()
+            Feed(db).next_generation(deleted.values())
 
     def delete_sessions(self, ids: Sequence[str]) -> None:
         """What they saw and is still here then belongs to no session."""
@@ -159,12 +160,13 @@ class Purger:
         db = self._db
         db.lock_store()
         theirs, bind = "(SELECT key FROM sessions WHERE id IN ?)", (list(ids),)
-        db.rows(f"UPDATE sightings SET session_key = NULL WHERE session_key IN {theirs}", bind)
-        detached = "session_key = NULL, previous_id = NULL"
-        db.rows(f"UPDATE memories SET {detached} WHERE session_key IN {theirs}", bind)
+        sql = f"UPDATE sightings SET session_key = NULL WHERE session_key IN {theirs}"
+        disturbed = db.column(f"{sql} RETURNING memory_id", bind)
+        sql = "UPDATE memories SET session_key = NULL, previous_id = NULL"
+        disturbed += db.column(f"{sql} WHERE session_key IN {theirs} RETURNING id", bind)
         db.rows(f"DELETE FROM sessions WHERE key IN {theirs}", bind)
         self.add(name_of(SESSION, each) for each in ids)
-        self._reload_indexes()
+        Feed(db).next_generation(set(disturbed))
 
     def delete_unused_names(self) -> None:
         """The counts and the decay rates of collections that have nothing left."""
@@ -172,10 +174,6 @@ class Purger:
             if self._db.rows(f"SELECT 1 FROM {table} t WHERE {_UNUSED} LIMIT 1"):
                 self._db.lock_store()
                 self._db.rows(f"DELETE FROM {table} AS t WHERE {_UNUSED}")
-
-    def _reload_indexes(self) -> None:
-        """They have no way to drop a session or a sighting."""
-        self._db.rows("UPDATE store SET generation = generation + 1")
 
     def _found(self, sql: str, names: Iterable[str]) -> list[Any]:
         return self._db.column(sql, (listed,)) if (listed := list(names)) else []

@@ -1,8 +1,9 @@
 """Reading records."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from robotmem.core.clocks import EARLIEST
 from robotmem.core.decay import Decay, Rate
@@ -31,13 +32,14 @@ from robotmem.store.sql.tables import (
 
 # Memories with one claim and one cause are all but always duplicates, so there are very few.
 _MOST_RIVALS = 16
+_Kind = TypeVar("_Kind")
 _DERIVED = ", ".join(f"m.{column}" for column in Derived._fields)
 _SHOWN = f"""SELECT m.content, m.context, m.category, m.tags, m.confidence,
     {conditions.seen_by("?2")}, m.times_seen, m.created_at, {conditions.accessed_by("?1")},
     {CONTESTED}, m.uuid, m.perception_type, m.collection,
     (SELECT id FROM sessions WHERE key = m.session_key), m.status, m.reason,
     CASE WHEN m.merged_into IS NOT NULL THEN (SELECT id FROM memories WHERE uuid = m.merged_into)
-    END, m.fact_key, m.id FROM memories m WHERE """
+    END, m.fact_key, m.id FROM memories m WHERE m.id IN ?3"""
 STATE_COLUMNS = "uuid, model, dimension, generation, version"
 
 
@@ -55,17 +57,28 @@ def state_from(row: Sequence[Any], lineage: str) -> State:
     return State(uuid, model and Model(model, dimension), generation, version, lineage)
 
 
+class _Part(Generic[_Kind]):
+    """A part of a reader, made when it is asked for, as most calls use few of them."""
+
+    def __init__(self, kind: Callable[[Connection], _Kind]) -> None:
+        self._kind = kind
+
+    def __get__(self, reader: "Reader", owner: object) -> _Kind:
+        return self._kind(reader._db)
+
+
 class Reader:
+    claims = _Part(Claims)
+    histories = _Part(Histories)
+    payloads = _Part(Payloads)
+    survey = _Part(Survey)
+    pruner = _Part(Pruner)
+    purger = _Part(Purger)
+
     def __init__(self, db: Connection, state: State | None = None) -> None:
         """A backend that has read `state` on its way into the transaction saves a statement."""
         self._db = db
-        self.claims = Claims(db)
         self.feed = Feed(db)
-        self.histories = Histories(db)
-        self.payloads = Payloads(db)
-        self.survey = Survey(db)
-        self.pruner = Pruner(db)
-        self.purger = Purger(db)
         self._state = state
 
     def state(self) -> State:
@@ -136,9 +149,8 @@ class Reader:
 
     def shown(self, ids: Sequence[int], accessed_by: int, seen_by: int) -> list[Any]:
         """The rows that views are made of, without what is dated after those two instants."""
-        bind = Parameters([accessed_by, seen_by])
-        rows = self._db.rows(_SHOWN + self._db.among("m.id", ids, bind), bind)
-        return list(map({row[-1]: row[:-1] for row in rows}.__getitem__, ids))
+        rows = self._db.rows(_SHOWN, (accessed_by, seen_by, list(ids)))
+        return list(map(dict(zip(map(itemgetter(-1), rows), rows, strict=True)).__getitem__, ids))
 
     def readable_memories(self, ids: Sequence[int]) -> list[Memory]:
         """Without the damaged ones, which are for `check` to report."""
@@ -205,10 +217,6 @@ class Reader:
     def vector(self, memory_id: int) -> bytes | None:
         sql = "SELECT vector FROM vectors WHERE memory_id = ?"
         return next(iter(self._db.column(sql, (memory_id,))), None)
-
-    def embedded(self, ids: Sequence[int]) -> set[int]:
-        sql = "SELECT memory_id FROM vectors WHERE memory_id IN ? AND vector IS NOT NULL"
-        return set(self._db.column(sql, (ids,)))
 
     def rivals(self, claim_key: int, cause_key: int) -> list[tuple[Memory, bytes | None]]:
         """Active facts that may cover one with these keys, each with its vector."""

@@ -238,7 +238,7 @@ class Writer(Reader):
         if payload is not None:
             self.payloads.delete(memory.id)
             self.payloads.add(memory.id, payload)
-            self._db.rows("UPDATE store SET generation = generation + 1")
+            self.feed.next_generation(())
 
     def set_vector(self, memory_id: int, vector: bytes | None) -> None:
         self._db.rows(

@@ -110,6 +110,7 @@ def fit_draft(store: Connection, draft: Connection, is_backup: bool) -> None:
         "UPDATE store SET (uuid, origin, generation, restores) = (?, ?, ?, ?)",
         (uuid, origin, generation, restores),
     )
+    draft.rows("DELETE FROM generations")
     if store.value("SELECT has_synced FROM store"):
         draft.rows("UPDATE store SET has_synced = 1")
     if (fleet := Pruner(store).fleet()) and fleet != Pruner(draft).fleet():

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import apsw
+from pydantic_core import to_json
 
 from robotmem.core.documents import dumps, loads
 from robotmem.core.filters import Field, Test
@@ -16,6 +17,7 @@ from robotmem.store.migrations import upgrade
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.tables import statements_of
 
+_LISTS = (list, tuple)
 _RECORD_VALUES = {
     "id": "m.id",
     "type": "iif(m.perception_type IS NULL, '\"fact\"', '\"perception\"')",
@@ -83,7 +85,7 @@ class SqliteConnection(Connection):
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         if " IN ?" in sql:
             sql = _with_lists(sql)
-            parameters = [dumps(p) if isinstance(p, list | tuple) else p for p in parameters]
+            parameters = [to_json(p).decode() if isinstance(p, _LISTS) else p for p in parameters]
         return self._db.execute(sql, parameters).fetchall()
 
     def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
@@ -96,7 +98,7 @@ class SqliteConnection(Connection):
         return self._revision
 
     def cursor(self) -> Cursor:
-        return int(self.value("SELECT revision FROM store"))
+        return int(self._db.execute("SELECT revision FROM store").get)
 
     def timeline(self, cursor: Cursor) -> str | None:
         has_timeline = self.rows("SELECT 1 FROM sqlite_schema WHERE name = 'signatures'")

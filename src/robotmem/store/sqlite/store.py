@@ -5,11 +5,11 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import apsw
 
@@ -47,6 +47,7 @@ IN_MEMORY = ":memory:"
 _LEAST_WAIT_TO_READ = 5.0
 _LONGEST_WAIT_TO_SCRUB = 5.0
 _Purpose: TypeAlias = Literal["read", "write", "rescue"]
+_Use: TypeAlias = Callable[[Database], Any]
 _Stamp: TypeAlias = tuple[tuple[int, int, int], ...]
 
 
@@ -78,21 +79,14 @@ class SqliteStore(Store):
             self.close()
             raise
 
-    @contextmanager
-    def snapshot(self) -> Iterator[Reader]:
-        with self._connection(self._read_timeout, "read") as db:
-            db.execute("BEGIN")
-            yield Reader(SqliteConnection(db))
+    def snapshot(self) -> AbstractContextManager[Reader]:
+        return self._connection(self._read_timeout, "read", _reader)
 
     def version(self) -> Version:
         return self._run(_version, self._read_timeout, "read")
 
     def rescue(self, work: Callable[[Reader], Result]) -> Result:
-        def read(db: Database) -> Result:
-            db.execute("BEGIN")
-            return work(Reader(SqliteConnection(db)))
-
-        return self._run(read, self._read_timeout, "rescue")
+        return self._run(lambda db: work(_reader(db)), self._read_timeout, "rescue")
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         return self._change(partial(_transaction, lambda db: work(Writer(db))), timeout)
@@ -123,7 +117,7 @@ class SqliteStore(Store):
 
     def restore(self, draft: Path, fit: Fit) -> None:
         def look(db: Database) -> None:
-            with self._connection(self._read_timeout, "read") as store:
+            with self._connection(self._read_timeout, "read", lambda own: own) as store:
                 store.execute("BEGIN")
                 fit(SqliteConnection(store), SqliteConnection(db))
 
@@ -169,20 +163,17 @@ class SqliteStore(Store):
 
     @repeatable
     def _run(self, work: Callable[[Database], Result], timeout: float, purpose: _Purpose) -> Result:
-        with self._connection(timeout, purpose) as db:
-            return work(db)
+        with self._connection(timeout, purpose, work) as result:
+            return result
 
     @contextmanager
-    def _connection(self, timeout: float, purpose: _Purpose) -> Iterator[Database]:
+    def _connection(
+        self, timeout: float, purpose: _Purpose, use: Callable[[Database], Result]
+    ) -> Iterator[Result]:
+        """What `use` makes of a connection, which is lent until the block ends."""
         with no_fork:
             try:
-                with self._pool.lend(purpose, timeout) as db:
-                    try:
-                        db.set_busy_handler(Patience(timeout))
-                        yield db
-                    finally:
-                        if db.in_transaction:
-                            db.execute("ROLLBACK")
+                yield from self._pool.lend(purpose, timeout, use)
             except apsw.ConnectionClosedError:
                 raise StorageError(f"The store {self.name} is closed. Open it again.") from None
             except (apsw.Error, OSError) as error:
@@ -192,6 +183,20 @@ class SqliteStore(Store):
 def _version(db: Database) -> Version:
     version: Version = db.execute("SELECT generation, revision FROM store").get
     return version
+
+
+def _lent(db: Database, timeout: float, use: Callable[[Database], Result]) -> Iterator[Result]:
+    try:
+        db.set_busy_handler(Patience(timeout))
+        yield use(db)
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+
+
+def _reader(db: Database) -> Reader:
+    db.execute("BEGIN")
+    return Reader(SqliteConnection(db))
 
 
 def _uuid(db: Database) -> str:
@@ -218,12 +223,11 @@ class _MemoryPool:
         self._db = connect(None, Access())
         self._turn = threading.RLock()
 
-    @contextmanager
-    def lend(self, purpose: _Purpose, timeout: float) -> Iterator[Database]:
+    def lend(self, purpose: _Purpose, timeout: float, use: _Use) -> Iterator[Any]:
         with self._turn:
             if self._db.in_transaction:
                 raise StorageError("A store in memory cannot be used from its own callback.")
-            yield self._db
+            yield from _lent(self._db, timeout, use)
 
     def close(self) -> None:
         with self._turn:
@@ -251,37 +255,35 @@ class _FilePool:
         self._idle.append(self._take())
         self._watcher.note_contents()
 
-    @contextmanager
-    def lend(self, purpose: _Purpose, timeout: float) -> Iterator[Database]:
+    def lend(self, purpose: _Purpose, timeout: float, use: _Use) -> Iterator[Any]:
         borrower = object()
         try:
             self._borrowers.add(borrower)
             if self._closed:
                 raise apsw.ConnectionClosedError
-            yield from self._lend(purpose, timeout)
+            mishap = self._mishap()
+            if mishap and not self._may_go_on(purpose, mishap):
+                self._save_the_log(mishap)
+                raise mishap.error(self._path)
+            db, stamp = self._take()
+            try:
+                if purpose == "write":
+                    if db.pid != os.getpid():  # The file was away at the fork, so it has no locks.
+                        raise Mishap.MOVED.error(self._path)
+                    self._limit.enforce(db, self._watcher.log_bytes, timeout)
+                yield from _lent(db, timeout, use)
+            except Exception:
+                if stamp is not None:
+                    self._require_unchanged(stamp)
+                raise
+            finally:
+                self._idle.append((db, stamp))
+            if stamp is not None:
+                self._require_unchanged(stamp)
         finally:
             self._borrowers.discard(borrower)
             if self._closed:
                 self.close()
-
-    def _lend(self, purpose: _Purpose, timeout: float) -> Iterator[Database]:
-        mishap = self._mishap()
-        if mishap and not self._may_go_on(purpose, mishap):
-            self._save_the_log(mishap)
-            raise mishap.error(self._path)
-        db, stamp = self._take()
-        try:
-            if purpose == "write":
-                if db.pid != os.getpid():  # The file was away at the fork, so this has no locks.
-                    raise Mishap.MOVED.error(self._path)
-                self._limit.enforce(db, self._watcher.log_bytes, timeout)
-            yield db
-        except Exception:
-            self._require_unchanged(stamp)
-            raise
-        finally:
-            self._idle.append((db, stamp))
-        self._require_unchanged(stamp)
 
     def close(self) -> None:
         """The log is saved at once. The rest is left to the last call under way, if there is one.
@@ -313,8 +315,8 @@ class _FilePool:
     def reconnect(self) -> None:
         """Without a connection, nothing could be rescued if the file were deleted."""
         for_the_next_call = suppress(StorageError, TryAgain, OSError, apsw.Error)
-        with no_fork, for_the_next_call, self.lend("rescue", 0):
-            pass
+        with no_fork, for_the_next_call:
+            list(self.lend("rescue", 0, lambda db: None))
 
     def _mishap(self) -> Mishap | None:
         if not (self._idle or self._connections):
@@ -350,18 +352,18 @@ class _FilePool:
         self._connections.discard(db)
         db.close()
 
-    def _require_unchanged(self, stamp: _Stamp | None) -> None:
+    def _require_unchanged(self, stamp: _Stamp) -> None:
         if not self._is_current(stamp):
             raise TryAgain(f"{self._path} changed under a read without locks.", math.inf)
 
-    def _is_current(self, stamp: _Stamp | None) -> bool:
-        return stamp is None or stamp == self._stamp() or self._mishap() is Mishap.MOVED
+    def _is_current(self, stamp: _Stamp) -> bool:
+        return stamp == self._stamp() or self._mishap() is Mishap.MOVED
 
     def _take(self) -> tuple[Database, _Stamp | None]:
         with suppress(IndexError):
             while True:
                 db, stamp = self._idle.pop()
-                if self._is_current(stamp):
+                if stamp is None or self._is_current(stamp):
                     return db, stamp
                 self._close(db)
         while True:
