@@ -168,7 +168,7 @@ def add_similar(
     lessons: list[tuple[results.Learned, str, bytes | None]],
 ) -> None:
     """Gives each result, which comes with its text and vector, the nearest earlier memories."""
-    subjects = {result["memory_id"]: _subject(*rest, encoder) for result, *rest in lessons}
+    subjects = {r["memory_id"]: _subject(text, vector, encoder) for r, text, vector in lessons}
     lag = _LAG * all(subject.vector is not None for subject in subjects.values())
     # A command ends after this call, and would wait for an index that it has no other use for.
     is_command = runtime.index is not None and runtime.index.saves_on_close

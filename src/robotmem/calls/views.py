@@ -51,10 +51,10 @@ class MemoryViews:
         last_seen, times_seen, created_at, accessed_at, contested, *rest = rest
         self.contested.update(compress(ids, contested))
         if decay.rate:
-            accessed_at = self._accesses.latest(ids, accessed_at, horizon)
-            if decay.as_of - min(accessed_at) >= DAY:
+            latest = self._accesses.latest(ids, accessed_at, horizon)
+            if decay.as_of - min(latest) >= DAY:
                 protected = np.array([each in PROTECTED_CATEGORIES for each in categories])
-                now = decay.apply(np.array(confidences), np.array(accessed_at), protected)
+                now = decay.apply(np.array(confidences), np.array(latest), protected)
                 self.decayed.update(compress(ids, now < confidences))
                 confidences = now.tolist()
         documents, times = loads_each(contexts + tags), iso_texts({*created_at, *last_seen})

@@ -94,4 +94,4 @@ def near_largest(
     if len(places) <= n:
         return places
     near = values.take(places)
-    return places[near >= (nth_largest(near, n) - slack) / spread]
+    return places.compress(near >= (nth_largest(near, n) - slack) / spread)

@@ -191,7 +191,7 @@ class Postings:
                 drifts.append(drift)
         slack, spread = len(weights) + sum(stale.values()), spread * max(drifts) / min(drifts)
         (lines, lists), mask = self._parts(weights), among.mask
-        total = np.zeros(len(mask), np.uint16 if len(weights) <= 64 else np.uint32)
+        total: NDArray[Any] = np.zeros(len(mask), np.uint16 if len(weights) <= 64 else np.uint32)
         settled, part, room = total[: self.settled_rows], total[:0], 0
         for term, line in lines:
             # Bytes add up several times as quickly, for as long as their sum fits into one.
@@ -209,7 +209,8 @@ class Postings:
         if lists and not lines:  # No other row need be looked at.
             (rows := np.concatenate([[-1], *(each[1] for each in lists)])).sort()
             rows = rows[1:][rows[1:] != rows[:-1]]
-            return rows.take(near_largest(total.take(rows) * mask.take(rows), n, slack, spread))
+            sums = total.take(rows) * mask.take(rows)
+            return np.asarray(rows.take(near_largest(sums, n, slack, spread)))
         if among.count < len(mask) - 1:  # Row 0 has no terms.
             total *= mask
         return near_largest(total, n, slack, spread)
@@ -224,7 +225,8 @@ class Postings:
                 own = slice(starts.item(term), starts.item(term + 1))
                 lists.append((term, self._rows.view[own], self._steps.view[own]))
             if term in self._added:  # Copies, as an array cannot grow while it has a view.
-                lists.append((term, *map(np.array, self._added[term])))
+                rows, steps = map(np.array, self._added[term])
+                lists.append((term, rows, steps))
         return lines, lists
 
     def _postings(self, rows: Places) -> Iterator[tuple[Places, Places, Places]]:

@@ -142,7 +142,7 @@ class VectorIndex:
         """
         if not self._trained_rows or among.count <= _FEW_ROWS + 16 * n:
             return self._closest(among.rows, query, n)
-        scale = 1 / (math.sqrt(numkong.dot(query, query)) or 1.0)
+        scale = 1 / (math.sqrt(numkong.dot(query, query)) or 1.0)  # type: ignore[arg-type]
         if among.count < _WIDE * len(among.mask):
             return self._closest_by_bits(among.rows, query, scale, n)
         if among.count >= _MANY_ROWS and (

@@ -252,7 +252,8 @@ def _from_episode(evidence: Evidence, own: Floats, held: Floats, worth: Floats) 
     best = dict(zip(evidence.session.take(order).tolist(), own.take(order).tolist(), strict=True))
     best[0] = -math.inf
     gap = np.array(list(map(best.get, sessions))) - own - credit
-    return credit + SESSION_WEIGHT * np.maximum(gap, 0.0)
+    credit += SESSION_WEIGHT * np.maximum(gap, 0.0)
+    return credit
 
 
 def _neighbours(evidence: Evidence) -> list[Places]:

@@ -172,7 +172,7 @@ def _beyond_chance(
     has_half, held_share = _has_half(query, evidence), scores.held_share
     if not query.understood:
         return has_half | (held_share >= _SHARE_WITHOUT_MEANING)
-    by_words = evidence.cosine == 0.0  # These have no vector yet.
+    by_words: NDArray[np.bool_] = evidence.cosine == 0.0  # These have no vector yet.
     by_words &= has_half | (held_share >= _SHARE_WITHOUT_MEANING)
     if query.unrelated:
         query, evidence = ranking.from_zero(query, evidence)
