@@ -99,7 +99,7 @@ def main():
         with RobotMemory(path, embedder=model, durable=False) as memory:
             memory.wait_until_ready()
             for kind in KINDS:
-                for step in workload.queries[kind][-100:]:
+                for step in workload.queries[kind][100:]:
                     recall(memory, kind, step)
                 calls = [python_calls(memory, kind, step) for step in workload.queries[kind][:100]]
                 print(f"Python calls in a {kind} recall: {median(calls):.0f}", flush=True)

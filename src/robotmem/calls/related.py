@@ -23,6 +23,7 @@ from robotmem.search.finder import Finder, Selection
 from robotmem.search.ranking import Query
 from robotmem.search.retrieval import Hits, explained
 from robotmem.store.contract import repeatable
+from robotmem.store.sql.claims import Said
 from robotmem.store.sql.finder import SqlFinder
 from robotmem.store.sql.reader import Reader
 
@@ -39,7 +40,7 @@ _LEAST_SHARE, _MOST_SHARE = 0.3, 0.7
 # Without the index a learn compares only the latest memories, so that it never scans the store.
 _LATEST = 500
 # With it, a learn compares so many of the latest itself. The index takes them in all at once.
-_LAG = 24
+_LAG = 16
 _MOST_KEYWORDS = 16
 _IS_RELEVANT, _SCORE = itemgetter("_relevant"), itemgetter("_rrf_score")
 
@@ -176,19 +177,33 @@ def add_similar(
         own = {memory.id: memory for memory in reader.memories(list(subjects))}
         names = {memory.collection for memory in own.values()}
         searches = {name: _search(reader, finder_of(Selection(name)), name) for name in names}
-        near = {i: searches[memory.collection](subjects[i]) for i, memory in own.items()}
-        others = reader.claims.said(list(set().union(*near.values())))
-        replacers = replacers_of(reader, [i for i in others if others[i].has_link])
-    replaced = {i for i, later in replacers.items() if any(m.status == "active" for m in later)}
+        similar: dict[int, list[Said]] = {}
+        waiting = list(own)
+        # Mostly the memory itself and the next few are all that it takes.
+        for n in (_MOST_SIMILAR + 1, _NEAREST):
+            near = {i: searches[own[i].collection](subjects[i], n) for i in waiting}
+            others = _unreplaced(reader, {j for i in near for j in near[i] if j != i})
+            for i, ids in near.items():
+                similar[i] = [
+                    others[j] for j in ids if j in others and others[j][:2] < _said(own[i])
+                ]
+            waiting = [i for i in near if len(near[i]) == n and len(similar[i]) < _MOST_SIMILAR]
     for result, *_ in lessons:
         result["similar"] = [
             results.Similar(id=each.id, content=each.content, last_seen=iso(each.last_seen))
-            for each in map(others.get, near.get(result["memory_id"], ()))
-            if each and each.id not in replaced and each[:2] < _said(own[result["memory_id"]])
-        ][:_MOST_SIMILAR]
+            for each in similar.get(result["memory_id"], [])[:_MOST_SIMILAR]
+        ]
 
 
-def _search(reader: Reader, finder: Finder, collection: str) -> Callable[[Query], list[int]]:
+def _unreplaced(reader: Reader, ids: set[int]) -> dict[int, Said]:
+    said = reader.claims.said(list(ids)) if ids else {}
+    for i, replacers in replacers_of(reader, [i for i in said if said[i].has_link]).items():
+        if any(each.status == "active" for each in replacers):
+            del said[i]
+    return said
+
+
+def _search(reader: Reader, finder: Finder, collection: str) -> Callable[[Query, int], list[int]]:
     """A function for the nearest memories of a collection, by meaning or else by keywords."""
     is_indexed = not isinstance(finder, SqlFinder)
     latest = (
@@ -198,15 +213,15 @@ def _search(reader: Reader, finder: Finder, collection: str) -> Callable[[Query]
     )
     stored = reader.claims.vectors(latest)
 
-    def search(subject: Query) -> list[int]:
+    def search(subject: Query, n: int) -> list[int]:
         if subject.vector is None:
             keywords = subject.terms[: subject.keyword_count]
             is_quick = bool(keywords) and len(latest) < _LATEST
-            return list(finder.by_keywords(keywords, _NEAREST).tolist()) if is_quick else []
-        found = finder.by_vector(subject.vector, _NEAREST).tolist() if is_indexed else []
+            return list(finder.by_keywords(keywords, n).tolist()) if is_quick else []
+        found = finder.by_vector(subject.vector, n, _bar(subject)).tolist() if is_indexed else []
         vectors = reader.claims.vectors(found) | stored
         near = cosines(stack(list(vectors.values()), len(subject.vector)), subject.vector)
-        best = sorted(zip(near.tolist(), vectors, strict=True), reverse=True)[:_NEAREST]
+        best = sorted(zip(near.tolist(), vectors, strict=True), reverse=True)[:n]
         return [i for cosine, i in best if cosine >= _bar(subject)]
 
     return search
