@@ -167,6 +167,12 @@ def trajectories(memory):
     return [memory.get(each) for each in sorted(ids)]
 
 
+def parts_of(memory, memory_id):
+    """The `first_step` of each memory in which an episode is stored."""
+    parts = memory._runtime.store.read(lambda r: r.memories(r.parts.with_all([memory_id])))
+    return sorted(part.version.context["trajectory"]["first_step"] for part in parts)
+
+
 def assert_same(found, expected):
     if isinstance(expected, dict):
         assert found.keys() == expected.keys()

@@ -27,6 +27,7 @@ from tests.datasets.sources import (
     is_nothing,
     lerobot,
     mp4_of,
+    parts_of,
     pq,
     put,
     steps_of,
@@ -294,11 +295,10 @@ def test_further_topics_of_a_long_bag_share_its_session_and_fate(memory, tmp_pat
     monkeypatch.setattr("robotmem.formats.rosbag.PART_MESSAGES", 7)
     memory.import_(bag := record(tmp_path / "run", "mcap"), topics="/joints")
     memory.forget(1, "A bad run")
-    assert memory.import_(bag, topics=["/joints", "/pose", "/eye"])["memories_added"] == 2
+    assert memory.import_(bag, topics=["/joints", "/pose", "/eye"])["memories_changed"] == 1
     assert is_nothing(memory.import_(bag, topics=["/pose", "/joints"]))
-    parts = [memory.get(each)["data"] for each in (1, 2, 3)]
-    for topic in ("/joints", "/pose", "/eye"):
-        assert sum(len(part[topic]["stamps"]) for part in parts if topic in part) == COUNT
+    lengths = {topic: len(each["stamps"]) for topic, each in memory.get(1)["data"].items()}
+    assert lengths == dict.fromkeys(("/joints", "/pose", "/eye"), COUNT)
     assert (memory.count(), len(memory.sessions())) == (0, 1)
 
 
@@ -389,7 +389,8 @@ def test_a_long_episode_gains_a_camera_in_the_parts_that_it_has(memory, cups, mo
     memory.import_(cups(top=1))
     before = state(memory)
     counts = memory.import_(cups(top=1, wrist=3))
-    assert counts["memories_changed"] == len(before) > 3
+    assert counts["memories_changed"] == len(before) == 3
+    assert len(parts_of(memory, 1)) > 1
     assert state(memory).keys() == before.keys()
     assert all(len(m["data"][WRIST]) == len(m["data"]["index"]) for m in trajectories(memory))
 

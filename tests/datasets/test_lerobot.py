@@ -21,6 +21,7 @@ from tests.datasets.sources import (
     lerobot,
     mp4_of,
     pa,
+    parts_of,
     pq,
     put,
     steps_of,
@@ -311,7 +312,7 @@ def test_an_export_has_the_chosen_episodes_whole(
     with monkeypatch.context() as patch:
         patch.setattr("robotmem.formats.episodes.PART_BYTES", part_bytes)
         memory.import_(root)
-    assert (memory.count() > 3) == (part_bytes == 1500)
+    assert (memory.count(), len(parts_of(memory, 1)) > 1) == (3, part_bytes == 1500)
     chosen = {"$session.episode": {"$in": [1, 2]}}
     assert memory.export(tmp_path / "out", format="lerobot", context_filter=chosen)["sessions"] == 2
 

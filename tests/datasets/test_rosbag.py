@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from robotmem import RobotMemWarning, ValidationError
-from tests.datasets.sources import assert_same, is_nothing, trajectories
+from tests.datasets.sources import assert_same, is_nothing, parts_of, trajectories
 
 pytest.importorskip("rosbags", reason="needs the [formats] extra")
 from PIL import Image
@@ -170,10 +170,10 @@ def test_a_long_bag_comes_in_parts(memory, tmp_path, monkeypatch):
     monkeypatch.setattr("robotmem.formats.rosbag.PART_MESSAGES", 7)
     memory.import_(bag := record(tmp_path / "run", "sqlite3"), topics=["/rosout", "/joints"])
     memory.import_(bag)
-    parts = trajectories(memory)
-    firsts = [each["context"]["trajectory"]["first_step"] for each in parts]
-    assert firsts == [0, 7, 0, 7, 14]  # The further topics have parts of their own.
-    assert parts[0]["data"]["/joints"]["position"][:, 0].tolist() == list(range(COUNT))
+    (whole,) = trajectories(memory)
+    assert parts_of(memory, 1) == [0, 0, 7, 7, 14]  # The further topics have parts of their own.
+    assert whole["data"]["/joints"]["position"][:, 0].tolist() == list(range(COUNT))
+    assert whole["data"].keys() == whole["metadata"]["topics"].keys() > {"/joints", "/pose"}
     assert len(memory.table(context_filter={"$type": "fact"})["id"]) == 3
 
 
@@ -438,7 +438,7 @@ def test_pixels_come_as_images_in_rgb(memory, tmp_path, name):
 def test_a_part_ends_before_its_depth_images_grow_too_large(memory, tmp_path, monkeypatch):
     monkeypatch.setattr("robotmem.formats.rosbag._DEPTH_BYTES", 2 * DEPTHS.nbytes)
     bag = bag_of(tmp_path / "run", [("/depth", PICTURES["millimetres"][0])] * 5)
-    assert memory.import_(bag)["memories_added"] == 3
+    assert (memory.import_(bag)["memories_added"], parts_of(memory, 1)) == (1, [0, 2, 4])
     assert is_nothing(memory.import_(bag))
     assert_same(memory.get(1)["data"]["/depth"]["data"], np.stack([DEPTHS] * 5))
 

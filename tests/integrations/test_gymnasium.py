@@ -172,10 +172,9 @@ def test_observations_of_every_kind_of_space_are_kept(memory):
 def test_a_trajectory_too_large_for_one_payload_is_saved_in_parts(memory, monkeypatch):
     monkeypatch.setattr("robotmem.formats.episodes.PART_BYTES", 110)
     play(MemoryWrapper(Counter(10), memory))
-    parts = memory.recall("*", session_id=memory.sessions()[0]["session_id"])["memories"]
-    assert [part["context"]["trajectory"]["first_step"] for part in parts] == [0, 4, 8]
-    observed = [memory.get(part["id"])["data"]["observations"][:, 2].tolist() for part in parts]
-    assert observed == [list(range(11))] * 3
+    (episode,) = memory.recall("*", session_id=memory.sessions()[0]["session_id"])["memories"]
+    assert [len(memory.history(part)) for part in (1, 2, 3)] == [1, 1, 1]
+    assert memory.get(episode["id"])["data"]["observations"][:, 2].tolist() == list(range(11))
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)

@@ -124,7 +124,9 @@ class _Records:
         types: Counter[str] = Counter()
         categories: Counter[str] = Counter()
         for dossier in self._dossiers(episode, session, own, same, source):
-            if not dossier.sightings:
+            if dossier.memory.perception_type:  # However many parts it has.
+                types["perception"] = 1
+            elif not dossier.sightings:
                 types[dossier.memory.type] += 1
                 categories.update(filter(None, [dossier.memory.version.category]))
             # A source without believable dates ages from its import, for decay and for `prune`.

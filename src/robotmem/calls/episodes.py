@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -149,9 +149,8 @@ class Episodes:
                 empty = (Column(place, keys, name, (0,)),)
                 return Episode(memory.id, np.zeros((0, 0)), None, memory, empty, 0, [])
             columns.append(Column(place, keys, name, shape := _shape(name, track, memory.id)))
-            tracks.append(
-                track := track.ordered(order(path, track.names)) if track.names else track
-            )
+            track = track.ordered(order(path, track.names)) if track.names else track
+            tracks.append(track)
             for number, own in enumerate(track.names or [""] * math.prod(shape)):
                 names.append(name + f"[{number}]" * bool(shape) + f" ({own})" * bool(own))
         at, series = _in_step(reader, columns, tracks, memory.id)
@@ -188,14 +187,14 @@ class Episodes:
 
 
 def stored_data(
-    reader: Reader, memory_id: int, keys: Sequence[str] | None
+    reader: Reader, episode: StoredEpisode, keys: Sequence[str] | None
 ) -> tuple[Any, list[str], Document]:
-    """The data, or what `keys` name of it, those of them that name nothing, and joined `names`."""
-    (episode,) = episodes_of(reader, [memory_id])
-    ids = [part.id for part in episode.parts]
+    """The data, or what `keys` name of it, those of them that name nothing, and the metadata."""
+    memory_id, ids = episode.id, [part.id for part in episode.parts]
+    metadata = reduce(_united, (part.metadata for part in episode.parts))
     if keys is None and len(ids) == 1:
         payload = reader.payloads.whole(memory_id)
-        return None if payload is None else decode_payload(payload), [], {}
+        return None if payload is None else decode_payload(payload), [], metadata
     if keys is None and sum(len(reader.payloads.lazy(i) or "") for i in ids) > limits.GET_BYTES:
         raise ValidationError(
             f"Expected an episode of at most {limits.GET_BYTES >> 30} GiB, found more in "
@@ -208,12 +207,13 @@ def stored_data(
             data = _united(data, own if keys is None else only(own, set(paths.values())))
         unknown = [key for key, path in paths.items() if not only(data, {path})]
         if len(ids) == 1:
-            return filled(data, reader.payloads.reading(memory_id)), unknown, {}
+            return filled(data, reader.payloads.reading(memory_id)), unknown, metadata
     wanted: list[str] = []
     _at_each(wanted.append, data)
     tracks = episode.tracks(reader, wanted, with_times=False) if wanted else {}
     names = {path: list(track.names) for path, track in tracks.items() if track.names}
-    return _at_each(lambda path: _joined(reader, tracks[path]), data), unknown, names
+    metadata |= {"names": names} if names else {}
+    return _at_each(lambda path: _joined(reader, tracks[path]), data), unknown, metadata
 
 
 def _united(first: Any, later: Any) -> Any:

@@ -15,9 +15,10 @@ from robotmem.sync.deduplication import release, standing_for
 Check = Callable[[Memory], object]
 
 
-def locked_for_editing(writer: Writer, memory_id: int) -> Memory:
-    """An edit of a twin is one of the memory that it has become."""
-    return standing_for(writer, only_memory(writer.locked_memories([memory_id]), memory_id))
+def locked_parts(writer: Writer, memory_id: int) -> list[Memory]:
+    """What an edit changes: the memory, all parts of its episode, or what a twin has become."""
+    parts = writer.locked_memories(writer.parts.with_all([memory_id]))
+    return [standing_for(writer, only_memory(parts[:1], memory_id)), *parts[1:]]
 
 
 def forget(
@@ -26,10 +27,11 @@ def forget(
     now = runtime.now()
 
     def write(writer: Writer) -> None:
-        memory = locked_for_editing(writer, asked.memory_id)
+        memory, *later = locked_parts(writer, asked.memory_id)
         if (memory.status, memory.reason) != ("forgotten", asked.reason):
             check(memory)
-            writer.change(memory, next_event(memory, "forgotten", now, reason=asked.reason))
+            for part in (memory, *later):
+                writer.change(part, next_event(part, "forgotten", now, reason=asked.reason))
             release(writer, memory.uuid)
 
     runtime.write(write)
@@ -42,7 +44,7 @@ def restore(
     now = runtime.now()
 
     def write(writer: Writer) -> None:
-        memory = locked_for_editing(writer, memory_id)
+        memory, *later = locked_parts(writer, memory_id)
         if memory.status != "active":
             check(memory)
             for holder, _ in writer.locked_rivals(derive(memory)) if memory.key else ():
@@ -50,7 +52,8 @@ def restore(
                     f"memory_id: expected a memory whose key is free, found {memory.key!r}, which "
                     f"memory {holder.id} has now. Forget that first, or learn the value again."
                 )
-            writer.change(memory, next_event(memory, "restored", now))
+            for part in (memory, *later):
+                writer.change(part, next_event(part, "restored", now))
 
     runtime.write(write)
     return {"status": "restored", "memory_id": memory_id}

@@ -19,16 +19,17 @@ from robotmem.core.times import iso, isos
 from robotmem.search.categorical import Categorical
 from robotmem.search.finder import window
 from robotmem.store.contract import repeatable
+from robotmem.store.episodes import StoredEpisode
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.survey import SessionRow
 
 
 def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
-    memory_id = asked.memory_id
-
     def read(reader: Reader) -> results.WholeMemory:
-        memory = only_memory(reader.memories([memory_id]), memory_id)
-        data, unknown, names = stored_data(reader, memory_id, asked.keys)
+        parts = reader.memories(reader.parts.with_all([asked.memory_id]))
+        memory = only_memory(parts[:1], asked.memory_id)
+        memory_id = memory.id
+        data, unknown, metadata = stored_data(reader, StoredEpisode(parts), asked.keys)
         unsaved = runtime.accesses.unsaved_for(memory_id, memory.accessed_at)
         views = MemoryViews(
             reader, runtime.accesses, reader.decay(memory.collection, runtime.now())
@@ -38,7 +39,7 @@ def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
             **views.memory(memory),
             "data": data,
             # A key's is the library's own.
-            "metadata": {} if memory.key else memory.metadata | ({"names": names} if names else {}),
+            "metadata": {} if memory.key else metadata,
             "has_embedding": reader.vector(memory_id) is not None,
             "original_confidence": memory.version.confidence,
             "updated_at": iso(as_told(_events(reader.histories.last_dated_events, memory))[-1][1]),

@@ -190,7 +190,8 @@ def _estimate(runtime: Runtime, asked: inputs.Estimating, keep: _Keep) -> result
             _require_few(targets := series.targets)
             keep = keep if keep and 0 < 2 * series.numbers(asked) <= _MOST_NUMBERS else None
             trials, used = step_trials(series, asked, is_whole=keep is not None)
-            total, unknown, origin = series.count(), series.unknown_paths(), series.origin
+            total = len(series.selected.sightings().ids)
+            unknown, origin = series.unknown_paths(), series.origin
             holds = series.outlives(asked, unknown) if keep else None
     else:
         _require_few(asked.targets)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from robotmem.calls.forget import locked_for_editing
+from robotmem.calls.forget import locked_parts
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError, warn
@@ -121,7 +121,8 @@ class _Reach(NamedTuple):
 
 
 def _purge_ids(memory_ids: Sequence[int], writer: Writer) -> None:
-    purging.purge(writer, [locked_for_editing(writer, each).id for each in memory_ids], {})
+    ids = {part.id for each in memory_ids for part in locked_parts(writer, each)}
+    purging.purge(writer, sorted(ids), {})
     writer.purger.delete_unused_names()
 
 
@@ -176,14 +177,20 @@ def _erase(
     transfer = Transfer(runtime.now(), runtime.model_name(), kinds={VERSION})
 
     def erase(ids: list[int], writer: Writer) -> Counter[str]:
-        found = [memory.id for memory in writer.locked_memories(ids)]
+        found = [memory.id for memory in writer.locked_memories(writer.parts.with_all(ids))]
         kept = _kept(writer, found, tests) if tests else {each: set() for each in found}
+        for first, parts in writer.parts.episodes(found).items():
+            if not kept.get(first):  # An episode goes or stays as its first part does.
+                for part in parts[1:]:
+                    kept.pop(part, None)
+                kept.update({part: set() for part in parts if first in kept})
         kept = reach.memories(writer, kept) if reach else kept
         sessions = writer.purger.sessions_of(list(kept))
+        later = len(kept) - len(writer.parts.episodes(kept))
         count, successors = purging.purge(writer, list(kept), kept)
         Merger(writer, transfer).add_successors(successors)
         writer.purger.delete_sessions(emptied := writer.purger.empty_sessions(sessions))
-        return Counter(memories_purged=count, sessions_purged=len(emptied))
+        return Counter(memories_purged=count - later, sessions_purged=len(emptied))
 
     def finish(writer: Writer) -> Counter[str]:
         found = writer.survey.session_times(collection, None, tests and tests.session_passes)

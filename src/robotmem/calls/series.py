@@ -77,11 +77,6 @@ class SelectedSteps:
             arrays[field.name] = array
         return {field.name: arrays[field.name] for field in fields}
 
-    def count(self) -> int:
-        """Of the selected memories. An episode in parts is one."""
-        ids = self.selected.sightings().ids
-        return int((self.shelf.episode_ids(ids) == ids).sum())
-
     def numbers(self, asked: inputs.Nearest | inputs.Estimating) -> float:
         """The most that all steps and their values have. Images and text count as endless."""
         ids, size = np.unique(self.steps.ids.take(self.steps.blocks)), float(len(self.origin))
@@ -100,7 +95,7 @@ class SelectedSteps:
     ) -> Callable[[Cursor], bool]:
         """A test of whether all that was written since a cursor leaves the call's steps alone."""
         store, path = self.selected.runtime.store, ".".join(self.field.keys)
-        own = {*self.steps.ids.take(self.steps.blocks).tolist(), *self.shelf.parts()}
+        own = {*self.steps.ids.take(self.steps.blocks).tolist(), *self.shelf.parts.copy()}
         fields = [*asked.values, *(test.field for test in tests_in(asked.context_filter))]
         reads_sessions = any(field.in_session for field in fields)
 
@@ -177,7 +172,7 @@ def selecting_steps(
         else:
             shelf.add_frames(field, memory_id, vectors)
     with selecting(runtime, asked) as selected:
-        ids = np.intersect1d(shelf.episode_ids(selected.finder.with_data()), ready)
+        ids = np.intersect1d(selected.finder.with_data(), ready)
         if (frames := shelf.frames(selected.reader, field, width, ids)) is None:
             raise TryAgain("Another thread cleared the frames' vectors.", math.inf)
         yield SelectedSteps(selected, shelf, field, targets, np.zeros(width), frames, True)
@@ -289,7 +284,7 @@ def step_trials(
 ) -> tuple[dict[str, Trials], dict[str, int]]:
     """By path, the steps round the targets or else all, and how many memories give any."""
     steps, seen = series.steps, series.selected.sightings()
-    owners = series.shelf.episode_ids(seen.ids)
+    owners = seen.ids
     size = max(owners.max(initial=0), steps.ids.max(initial=0)) + 1
     is_searched = np.zeros(size, bool)
     is_searched[steps.ids.take(steps.blocks)] = True

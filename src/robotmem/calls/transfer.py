@@ -143,6 +143,7 @@ def _export_records(
             for done, item in enumerate(items, 1):
                 file.writelines(lines.line_of(item))
                 written[type(item)] += not isinstance(item, Purged) or item.uuid >= SUCCESSOR
+                written[Dossier] -= isinstance(item, Dossier) and reader.parts.is_later(item.memory)
                 progress(min(done, total), total)
             file.write(f"{lines.FOOTER}\n".encode())
         return written
@@ -170,6 +171,7 @@ def _chosen(reader: Reader, selection: Selection) -> tuple[int, Iterator[Item]]:
             "Nothing was written. Is the collection or a path misspelt?"
         )
     ids, keys = reader.survey.with_what_they_need(set(seen.ids.tolist()))
+    ids.update(reader.parts.with_all(ids))
     keys = (keys | set(seen.sessions.tolist())) - {0}
     sessions = {None, *reader.feed.session_ids(list(keys)).values()}
     return len(ids) + len(keys), (

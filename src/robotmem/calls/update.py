@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from robotmem.calls.forget import locked_for_editing
+from robotmem.calls.forget import locked_parts
 from robotmem.calls.outdating import links_to, replacing
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.views import inferred
@@ -12,6 +12,7 @@ from robotmem.core.history import next_event
 from robotmem.core.labels import revised
 from robotmem.core.records import Memory, Version
 from robotmem.store.sql.outcomes import follow_score
+from robotmem.store.sql.parts import first_step
 from robotmem.store.sql.writer import Writer
 from robotmem.sync.deduplication import release
 
@@ -33,8 +34,8 @@ def update(runtime: Runtime, asked: inputs.Rewrite) -> results.Updated:
                 )
         if encoder:
             encoder.claim(writer)
-        rewrite(writer, memory, version, now)
-        writer.set_vector(memory.id, vector)
+        for part in rewrite(writer, memory, version, now):
+            writer.set_vector(part, vector)
         return {
             "status": "updated",
             "memory_id": memory.id,
@@ -48,7 +49,7 @@ def update(runtime: Runtime, asked: inputs.Rewrite) -> results.Updated:
 
 
 def locked_for_update(writer: Writer, memory_id: int) -> Memory:
-    memory = locked_for_editing(writer, memory_id)
+    memory = locked_parts(writer, memory_id)[0]
     if memory.status == "forgotten":
         raise ValidationError(
             f"memory_id: expected a memory that is not forgotten, found {memory.id}, forgotten "
@@ -57,11 +58,25 @@ def locked_for_update(writer: Writer, memory_id: int) -> Memory:
     return memory
 
 
-def rewrite(writer: Writer, memory: Memory, version: Version, now: int) -> None:
+def rewrite(writer: Writer, memory: Memory, version: Version, now: int) -> list[int]:
+    """It returns the ids that have the new text, which are several for an episode in parts."""
+    later = locked_parts(writer, memory.id)[1:] if memory.perception_type else []
+    for part in later:
+        own = replace(_as_part(version, part), replaces=())
+        writer.change(part, next_event(part, "updated", now, version=own))
+    version = _as_part(version, memory) if later else version
     writer.change(memory, next_event(memory, "updated", now, version=version))
     _rescore(writer, memory, version, now)
     writer.touch({memory.id: now})
     release(writer, memory.uuid)
+    return [part.id for part in (memory, *later)]
+
+
+def _as_part(version: Version, part: Memory) -> Version:
+    """A part keeps its `first_step`, which holds its episode together."""
+    facts = version.context.get("trajectory")
+    facts = (facts if isinstance(facts, dict) else {}) | {"first_step": first_step(part)}
+    return replace(version, context=version.context | {"trajectory": facts})
 
 
 def _rescore(writer: Writer, memory: Memory, version: Version, now: int) -> None:

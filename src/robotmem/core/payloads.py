@@ -10,11 +10,11 @@ import math
 import struct
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib import format as npy
@@ -208,17 +208,11 @@ def filled(value: Any, read: Read) -> Any:
     return value
 
 
-class _Piece(NamedTuple):
-    start: int
-    stop: int
-    # Of the images that it holds, or 0.
-    pixel_bytes: int
-
-
-def pieces(payload: bytes | bytearray) -> list[_Piece]:
+def pieces(payload: bytes | bytearray) -> list[tuple[int, int, int]]:
     """How to cut all after the header, so that reading one buffer reads little of the others.
 
-    Small buffers share a piece, and a large one has its own. A small payload is not cut.
+    Each piece is a start, a stop and the `pixel_bytes` of what it holds. Small buffers share a
+    piece, and a large one has its own. A small payload is not cut.
     """
     start = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
     if len(payload) - start <= UNCUT_BYTES:
@@ -231,7 +225,7 @@ def pieces(payload: bytes | bytearray) -> list[_Piece]:
     cuts = [cut for a, b in pairwise(sorted(edges)) for cut in range(a, b, PIECE_BYTES)]
     starts = [buffer.start for buffer in buffers]
     return [
-        _Piece(a, b, buffers[bisect_right(starts, (a + b) // 2) - 1].pixel_bytes)
+        (a, b, buffers[bisect_right(starts, (a + b) // 2) - 1].pixel_bytes)
         for a, b in pairwise([*cuts, len(payload)])
     ]
 
@@ -282,11 +276,11 @@ class _Packer:
             return value
         if isinstance(value, bytes | bytearray | memoryview):
             self._spend(memoryview(value).nbytes)
-            self._add_buffer(bytes(value), path, kind="bytes")
+            self._add(path, bytes(value), kind="bytes")
             return None
         if isinstance(value, Video):
             self._spend(len(value.data))
-            self._add_buffer(value.data, path, kind="video", shape=value.shape, fps=value.fps)
+            self._add(path, value.data, kind="video", shape=value.shape, fps=value.fps)
             return None
         if isinstance(value, date):
             self._add(path, kind="datetime" if isinstance(value, datetime) else "date")
@@ -329,28 +323,19 @@ class _Packer:
         if array.dtype.hasobject or not array.dtype.itemsize:
             raise refusal(path, "an array of fixed-size values", array.dtype)
         self._spend(math.prod(array.shape) * array.itemsize)
-        if array.dtype.names and not _has_fields_in_order(array.dtype):
-            from numpy.lib.recfunctions import repack_fields
-
-            array = repack_fields(array, recurse=True)
         if array.dtype.names:
             # The gaps between fields hold whatever was in memory, or fields that were left out.
-            given, array = array, np.zeros(array.shape, array.dtype)
+            given, array = array, np.zeros(array.shape, _describable(array.dtype))
             array[...] = given
-        self._add_buffer(
-            np.ascontiguousarray(array).reshape(-1).view(np.uint8).data,
-            path,
-            kind="array" if isinstance(value, np.ndarray) else "scalar",
-            dtype=npy.dtype_to_descr(array.dtype),
-            shape=array.shape,
-        )
+        raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        kind = "array" if isinstance(value, np.ndarray) else "scalar"
+        self._add(path, raw, kind=kind, dtype=npy.dtype_to_descr(array.dtype), shape=array.shape)
 
-    def _add_buffer(self, buffer: Any, path: Path, **part: Any) -> None:
-        self.buffers.append(buffer)
-        self._add(path, size=len(buffer), **part)
-
-    def _add(self, path: Path, **part: Any) -> None:
+    def _add(self, path: Path, buffer: Any = None, **part: Any) -> None:
         self._spend(20)
+        if buffer is not None:
+            self.buffers.append(buffer)
+            part = {"size": len(buffer)} | part
         self.parts.append({"path": path[1:], **part})
 
     def _spend(self, size: int) -> None:
@@ -359,12 +344,14 @@ class _Packer:
             raise _too_large()
 
 
-def _has_fields_in_order(dtype: np.dtype[Any]) -> bool:
-    """`cloud[["z", "x"]]` has not, and numpy has no description for such a layout."""
-    try:
-        return bool(dtype.descr)
-    except ValueError:
-        return False
+def _describable(dtype: np.dtype[Any]) -> Any:
+    """numpy has no description for fields that are out of order, as in `cloud[["z", "x"]]`."""
+    from numpy.lib.recfunctions import repack_fields
+
+    with suppress(ValueError):
+        if dtype.descr:
+            return dtype
+    return repack_fields(dtype, recurse=True)
 
 
 def _too_large() -> ValidationError:

@@ -76,6 +76,17 @@ def channels_last(images: NDArray[Any]) -> NDArray[Any]:
     return images if images.shape[3] in _CHANNELS else np.moveaxis(images, 1, 3)
 
 
+def bgr_to_rgb(images: Any) -> Any:
+    """Of an image, or of an array or a list of them. Anything else stays as it is."""
+    if getattr(images, "dtype", None) == np.dtype(object):
+        return np.fromiter(map(bgr_to_rgb, images), object, len(images))
+    if getattr(images, "ndim", 0) < 3 or images.shape[-1] not in (3, 4):
+        return images
+    swapped = images.copy()  # Indexing the last axis with a list takes five times as long.
+    swapped[..., 0], swapped[..., 2] = images[..., 2], images[..., 0]
+    return swapped
+
+
 class Series:
     """The value at a path of an outline. Its buffers stay in the store until rows are asked for.
 

@@ -142,7 +142,7 @@ class BagFile:
         entries = []
         with self._noting_damage():
             file = BytesIO(data := _unpacked(data, compression))
-            if checksum not in (0, zlib.crc32(data)):
+            if checksum and checksum != zlib.crc32(data):
                 raise ValueError("a chunk fails its checksum")
             while file.tell() < len(data):
                 entries += self._record(file)
@@ -170,15 +170,16 @@ class BagFile:
 
     def _mcap_record(self, file: BinaryIO) -> list[_Entry]:
         op, size = struct.unpack("<BQ", read_bytes(file, 9))
-        body = BytesIO(data := self._body(file, size))
+        data = self._body(file, size)
+        if op == 5 and len(data) == size:
+            number, stamp = struct.unpack_from("<H4xQ", data)
+            return [(stamp, number, data[22:])]
+        body = BytesIO(data)
         if op == 6:
             (checksum,), compression = struct.unpack("<24xI", body.read(28)), _text(body)
             return self._chunk(data[body.tell() + 8 :], compression, checksum * (len(data) == size))
         if not op or len(data) < size:
             raise ValueError(_CUT)
-        if op == 5:
-            number, stamp = struct.unpack_from("<H4xQ", data)
-            return [(stamp, number, data[22:])]
         if op == 3:
             number, kind, _ = int.from_bytes(body.read(2), "little"), _text(body), _text(body)
             self._schemas[number] = kind, _text(body)

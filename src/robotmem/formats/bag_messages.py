@@ -17,7 +17,7 @@ from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_
 from rosbags.typesys.base import normalize_fieldname
 
 from robotmem.core.documents import Document
-from robotmem.core.series import mapped
+from robotmem.core.series import bgr_to_rgb, mapped
 from robotmem.core.video import pyav
 from robotmem.formats.bag_files import Channel
 from robotmem.formats.episodes import Job
@@ -39,9 +39,8 @@ class _Lenient(bytes):
     """A message whose strings need not be UTF-8. rosbags decodes `bytes` of a slice of it."""
 
     def __getitem__(self, key: Any) -> Any:
-        return (
-            _Lenient(bytes.__getitem__(self, key)) if type(key) is slice else memoryview(self)[key]
-        )
+        item = bytes.__getitem__(self, key)
+        return _Lenient(item) if isinstance(item, bytes) else item
 
     def __bytes__(self) -> bytes:
         return self
@@ -102,15 +101,14 @@ class Decoder:
                 for transform in message.transforms:
                     by_frame[transform.child_frame_id].append((stamp, transform))
             return {frame: self._stamped(each) for frame, each in by_frame.items()}, {}
-        fields, messages = self._stamped(stamped), [message for _, message in stamped]
-        if self._type == "sensor_msgs/msg/Image":
-            pictures, encodings = zip(*map(self._picture, messages), strict=True)
-            fields |= {"data": _stacked(list(pictures)), "encoding": list(encodings)}
-        elif self.depth_bytes:
-            fields["data"] = _stacked(list(map(self._depths, messages)))
-        elif self._type == "sensor_msgs/msg/JointState":
-            return self._by_joint(fields)
-        return fields, {}
+        for _, message in stamped:
+            if self._type == "sensor_msgs/msg/Image":
+                message.data, message.encoding = self._picture(message)
+            elif self.depth_bytes:
+                message.data = self._depths(message)
+        fields = self._stamped(stamped)
+        is_joints = self._type == "sensor_msgs/msg/JointState"
+        return self._by_joint(fields) if is_joints else (fields, {})
 
     def _leave_out(self, what: str) -> None:
         self._job.left_out[f"on {self._topic}, {what}"] = None
@@ -138,7 +136,8 @@ class Decoder:
                 return np.array(values, np.int16)
             return values if "string" in base else np.array(values, _DTYPES.get(base, base))
         if details[0][0] == Nodetype.BASE:
-            return _stacked(values) if values and isinstance(values[0], np.ndarray) else values
+            kinds = {(row.shape, row.dtype) for row in values if isinstance(row, np.ndarray)}
+            return np.array(values) if len(kinds) == 1 else values
         inner = self._field(details[0], [item for items in values for item in items])
         bounds = list(pairwise(accumulate(map(len, values), initial=0)))
         return mapped(lambda series: _regrouped(series, bounds), inner)
@@ -158,7 +157,7 @@ class Decoder:
                     frame = pyav().VideoFrame.from_ndarray(pixels.take(yuv, 2), format="yuyv422")
                     return frame.to_ndarray(format="rgb24"), "rgb8"
                 if encoding.startswith("bgr"):
-                    return pixels.take([2, 1, 0, 3][:channels], 2), f"rgb{encoding[3:]}"
+                    return bgr_to_rgb(pixels), f"rgb{encoding[3:]}"
                 return pixels if channels > 1 else pixels[..., 0], encoding
         self._leave_out(f"the pixels of {encoding} images that it cannot decode, which stay bytes")
         return image.data, encoding
@@ -189,14 +188,18 @@ class Decoder:
             own = names[0] if len(lists) == 1 and len(names[0]) == len(joints) else sorted(joints)
             self._joints = self._job.column_order(f"{self._topic}.position", own)
         aligned = {}
+        is_alike = lists == {tuple(self._joints)}
         for measure in _MEASURES:
-            rows = list(zip(names, fields[measure], strict=True))
+            values, latest = fields[measure], self._latest.setdefault(measure, {})
+            if is_alike and getattr(values, "shape", ()) == (len(names), len(joints)):
+                latest.update(zip(self._joints, values[-1], strict=True))
+                continue
+            rows = list(zip(names, values, strict=True))
             if any(len(row) for _, row in rows) and all(len(row) in (0, len(n)) for n, row in rows):
-                aligned[measure] = _held(rows, self._joints, self._latest.setdefault(measure, {}))
+                aligned[measure] = _held(rows, self._joints, latest)
         if aligned:
             fields["name"] = [self._joints if len(each) == len(joints) else each for each in names]
-        named = _MEASURES if lists == {tuple(self._joints)} else aligned
-        return fields | aligned, dict.fromkeys(named, self._joints)
+        return fields | aligned, dict.fromkeys(_MEASURES if is_alike else aligned, self._joints)
 
 
 def _defined(channel: Channel) -> Any:
@@ -212,11 +215,6 @@ def _defined(channel: Channel) -> Any:
             if not _NAME.fullmatch(name):
                 raise ValueError(f"{name!r} is no name for a type or field")
     return types
-
-
-def _stacked(rows: list[Any]) -> Any:
-    is_even = len({(row.shape, row.dtype) for row in rows}) == 1
-    return np.array(rows) if is_even else rows
 
 
 def _regrouped(series: Any, bounds: list[tuple[int, int]]) -> Any:

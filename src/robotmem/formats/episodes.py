@@ -120,12 +120,11 @@ def is_numbers(value: Any) -> bool:
 
 def _last_flag(flags: Any) -> bool | None:
     """Of a flag, or of a series of them. A series of anything else has none."""
-    values: Any = (
-        np.ravel(flags) if isinstance(flags, np.ndarray | np.generic | int | float) else ()
-    )
-    if is_numbers(values) and len(values) and (np.ndim(flags) == 0 or len(values) == len(flags)):
-        return bool(values[-1]) if values[-1] in (0, 1) else None
-    return None
+    if not isinstance(flags, np.ndarray | np.generic | int | float):
+        return None
+    values = np.ravel(flags)
+    is_flag = is_numbers(values) and 0 < len(values) == len(np.atleast_1d(flags))
+    return bool(values[-1]) if is_flag and values[-1] in (0, 1) else None
 
 
 def success_in(*sources: Mapping[str, Any]) -> bool | None:

@@ -21,6 +21,7 @@ from robotmem.formats.episodes import Episode, is_numbers
 from robotmem.formats.sampling import ROUNDING, Steps, values_at
 from robotmem.formats.videos import USUAL_FPS
 from robotmem.store.episodes import Rows, StoredEpisode, Track, episodes_of
+from robotmem.store.sql.parts import first_step
 from robotmem.store.sql.reader import Reader
 
 # The name under which a data set keeps each episode's `_Record`.
@@ -158,7 +159,7 @@ class Choice:
         """Whole, or as a label of their sessions trims them."""
         stretches = []
         for first, *_ in (each.parts for each in episodes_of(self._reader, self._ids)):
-            if first.id not in self._ids or first.perception_type != "procedural":
+            if first.perception_type != "procedural":
                 continue
             session = self._reader.session(first.session_id) if label and first.session_id else None
             match bounds := session.context.get(label or "") if session else None:
@@ -181,7 +182,7 @@ class Choice:
         lead, tracks = self._tracks(episode, layout)
         facts = told if isinstance(told := first.version.context.get("trajectory"), dict) else {}
         whole = facts.get("steps") if "first_step" in facts and not is_bag else None
-        if episode.first_step or (isinstance(whole, int) and lead.length < whole):
+        if first_step(first) or (isinstance(whole, int) and lead.length < whole):
             raise _UnfitError("of which a part is missing")
 
         own = first.metadata.get("fps")

@@ -183,9 +183,8 @@ class _Bag:
 
     def _fitted(self, topic: str) -> Decoder | None:
         channel = next(each for each in self._channels if each.topic == topic)
-        return Decoder.fitting(
-            self._job, channel, self._samples[topic], self._told.get("ros_distro")
-        )
+        distro = self._told.get("ros_distro")
+        return Decoder.fitting(self._job, channel, self._samples[topic], distro)
 
     def _cut(self, decoders: dict[str, Decoder]) -> Iterator[tuple[_Gathered, bool, bool]]:
         """The messages of each part, whether it is the last, and whether it ends early."""

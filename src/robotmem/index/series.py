@@ -176,8 +176,8 @@ class Shelf:
         self._orders: dict[tuple[Any, ...], list[str]] = {}
         # By memory id, the `digest` of its episode as that was read, or 0.
         self._digests = DynamicArray(np.int64)
-        # For each part of an episode that has several, the id of that.
-        self._episode_of: dict[int, int] = {}
+        # The later parts of the episodes that were read.
+        self.parts: set[int] = set()
 
     def follow(self, reader: Reader) -> None:
         """A store that went back in time may have given an id to another memory."""
@@ -186,18 +186,6 @@ class Shelf:
             if self._state != state or (self._cursor != cursor and self._is_stale(reader)):
                 self._clear()
             self._state, self._cursor = state, cursor
-
-    def episode_ids(self, ids: Ids) -> Ids:
-        """For each of these memories, which were surveyed."""
-        if not self._episode_of:
-            return ids
-        ids, later = ids.copy(), np.isin(ids, list(self._episode_of))
-        ids[later] = [self._episode_of[i] for i in ids[later].tolist()]
-        return ids
-
-    def parts(self) -> list[int]:
-        """Of all the surveyed episodes that have several."""
-        return list(self._episode_of)
 
     def survey(self, reader: Reader, field: Field, ids: Ids) -> Survey:
         with self._changing((field,), _Catalogue) as held:
@@ -208,9 +196,6 @@ class Shelf:
                     self._note(episode)
                     if track:
                         held.note(episode.id, track)
-            if self._episode_of:
-                held.grow_to(len(self._digests))
-                ids = np.unique(self.episode_ids(ids))
             codes = held.codes.view.take(ids)
             has = codes > _ABSENT
             return Survey(ids[has], codes[has], held.kinds, held.lengths.view, held.has_clock.view)
@@ -279,7 +264,7 @@ class Shelf:
             self._digests.grow_to(max(ids) + 1)
             if not self._digests.view[ids].any():  # Any change is for `follow` to find.
                 self._digests.view[ids] = episode.digest
-            self._episode_of |= dict.fromkeys(ids if ids[1:] else (), episode.id)
+            self.parts |= {*ids[1:]}
 
     def _is_stale(self, reader: Reader) -> bool:
         """Whether an episode that was read has gained or lost a part, or has other data."""
@@ -289,7 +274,7 @@ class Shelf:
         # A sync may have brought a payload that it had left behind.
         for held in (each for each in self._kept.values() if isinstance(each, _Catalogue)):
             held.codes.view[[i for i in edited if i < len(held.codes)]] = _UNREAD
-        if (parts := list(self._episode_of)) and len(reader.payloads.active(parts)) < len(parts):
+        if (parts := list(self.parts)) and len(reader.payloads.active(parts)) < len(parts):
             return True
         return any(
             part.id < len(known) and known[part.id] not in (0, episode.digest)

@@ -1,7 +1,7 @@
 """The one reader of stored episodes: their series across parts, with times and column names.
 
-A long episode is stored as several memories of one session, each from its `first_step`. Its id is
-that of the first, and its steps count from there. Rows stay in the store until they are asked for.
+A long episode is stored as several memories, which `store.sql.parts` joins. Its id is that of the
+first, and its steps count from there. Rows stay in the store until they are asked for.
 """
 
 import math
@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 from robotmem.core.payloads import Read, outline, refusing_damage
 from robotmem.core.records import Memory
-from robotmem.core.series import Series, Shape, as_points, paths_of, value_at
+from robotmem.core.series import Series, Shape, as_points, bgr_to_rgb, paths_of, value_at
 from robotmem.store.sql.feed import in_pages
+from robotmem.store.sql.parts import bag_source, first_step
 from robotmem.store.sql.reader import Reader
 
 Rows: TypeAlias = NDArray[np.int64]
@@ -162,22 +163,15 @@ class Track:
             named = as_points(taken, len(place))[:, columns]
             named = np.where(columns < 0, np.nan, named) if -1 in columns else named
             return named.reshape(taken.shape) if named.size == taken.size else named
-        return _as_rgb(taken) if self.is_bgr else taken
+        return bgr_to_rgb(taken) if self.is_bgr else taken
 
 
 class StoredEpisode(NamedTuple):
-    """Further topics of a bag may have parts of their own, which come last."""
-
     parts: list[Memory]
 
     @property
     def id(self) -> int:
         return self.parts[0].id
-
-    @property
-    def first_step(self) -> int:
-        """0, unless its beginning is missing."""
-        return _first_step(self.parts[0]) or 0
 
     @property
     def digest(self) -> int:
@@ -217,9 +211,11 @@ class StoredEpisode(NamedTuple):
         """Rows without stamps go by `first_step`. What has no row for each step is in each part."""
         part, *later = self.parts[place : place + 2]
         first, size = track.length if track.pieces else 0, series.length
-        alike = (p.id for p in self.parts if _bag(p).get("holds") == _bag(part).get("holds"))
-        if not _bag(part):
-            start, *stop = ((_first_step(each) or 0) - self.first_step for each in (part, *later))
+        bag = bag_source(part)
+        alike = (p.id for p in self.parts if bag_source(p).get("holds") == bag.get("holds"))
+        if not bag:
+            zero = first_step(self.parts[0]) or 0
+            start, *stop = ((first_step(each) or 0) - zero for each in (part, *later))
             size -= stop == [start + size - 1]  # The next part begins with its last observation.
             if not (isinstance(track.clock, str) or series.is_video):
                 if track.pieces and first != start:
@@ -230,10 +226,8 @@ class StoredEpisode(NamedTuple):
         names = _names(part.metadata, track.path)
         names = names if set(map(math.prod, series.shapes)) == {len(names)} else ()
         known = () if set(names) > set(track.names) else track.names
-        track.names, track.shapes = (
-            tuple(dict.fromkeys(known + names)),
-            track.shapes | series.shapes,
-        )
+        track.names = tuple(dict.fromkeys(known + names))
+        track.shapes |= series.shapes
         if names and (len(names),) in series.shapes:
             track.shapes = frozenset({(len(track.names),)})
         kept = series if len(self.parts) == 1 or series.held_bytes <= _KEPT_BYTES else None
@@ -243,16 +237,10 @@ class StoredEpisode(NamedTuple):
 
 def episodes_of(reader: Reader, ids: Iterable[int]) -> Iterator[StoredEpisode]:
     """The episodes that these memories are parts of, each once. Any other is one by itself."""
-    done: set[int] = set()
-    for page in in_pages(ids):
-        own = reader.memories([i for i in page if i not in done])
-        parted = [memory.id for memory in own if _first_step(memory) is not None]
-        beside = reader.memories(reader.payloads.in_sessions_with(parted)) if parted else []
-        chains = {part.id: chain for chain in _chains(reader, beside) for part in chain}
-        for memory in own:
-            if memory.id not in done:
-                done.update(part.id for part in chains.get(memory.id, ()))
-                yield StoredEpisode(chains.get(memory.id, [memory]))
+    episodes = reader.parts.episodes(list(ids))
+    for page in in_pages(episodes):
+        parts = {m.id: m for m in reader.memories([i for first in page for i in episodes[first]])}
+        yield from (StoredEpisode([parts[i] for i in episodes[first]]) for first in page)
 
 
 def tracks_at(
@@ -271,42 +259,6 @@ def column_order(reader: Reader, collection: str, path: str, names: Sequence[str
     """`names` in the order in which the collection first had them at this path."""
     orders = (_names(metadata, path) for metadata in reader.payloads.with_names(collection))
     return list(next((each for each in orders if sorted(each) == sorted(names)), names))
-
-
-def _chains(reader: Reader, memories: list[Memory]) -> list[list[Memory]]:
-    """The parts of each episode, from memories in the order of their sessions."""
-    chains: list[list[Memory]] = []
-    latest: dict[object, list[Memory]] = {}
-    for memory in (each for each in memories if _first_step(each) is not None):
-        chain = latest.get(key := (memory.session_id, str(_bag(memory).get("holds"))))
-        if not (chain and _follows(reader, chain[-1], memory)):
-            chains.append(chain := [])
-        chain.append(memory)
-        latest[key] = chain
-    episodes: dict[object, list[Memory]] = {}
-    for first, *rest in sorted(chains, key=lambda chain: chain[0].id):
-        name = first.session_id if _bag(first).get("part") == 0 else first.id
-        episodes.setdefault(name, []).extend([first, *rest])
-    return list(episodes.values())
-
-
-def _follows(reader: Reader, before: Memory, memory: Memory) -> bool:
-    if _bag(memory):
-        return bool(_bag(memory)["part"] == _bag(before)["part"] + 1)
-    shift = (_first_step(memory) or 0) - (_first_step(before) or 0)
-    tracks = StoredEpisode([before]).tracks(reader, with_times=False) if shift > 0 else {}
-    return any(track.length - shift in (0, 1) for track in tracks.values())
-
-
-def _first_step(memory: Memory) -> int | None:
-    first = value_at(memory.version.context, ("trajectory", "first_step"))
-    return first if type(first) is int else None
-
-
-def _bag(memory: Memory) -> dict[str, Any]:
-    source: Any = memory.metadata.get("source")
-    is_bag = isinstance(source, dict) and source.get("format") == "rosbag"
-    return source if is_bag and isinstance(source.get("part"), int) else {}
 
 
 def _keys(path: str) -> list[str]:
@@ -347,12 +299,3 @@ def _is_bgr(data: Any, path: str) -> bool:
     """As the `encoding` beside a ROS image says."""
     encoding = value_at(data, [*_keys(path)[:-1], "encoding"])
     return str(encoding[0] if isinstance(encoding, list) and encoding else encoding)[:3] == "bgr"
-
-
-def _as_rgb(images: Any) -> Any:
-    if not isinstance(images, np.ndarray):
-        return images
-    if images.dtype == object:
-        return np.fromiter(map(_as_rgb, images), object, len(images))
-    is_colour = images.ndim > 2 and images.shape[-1] in (3, 4)
-    return images[..., [2, 1, 0, 3][: images.shape[-1]]] if is_colour else images

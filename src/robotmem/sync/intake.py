@@ -42,6 +42,7 @@ class Intake:
         self.source: Literal["import", "peer", "fleet"] = "import"
         self.revisions: list[int] = []
         self.tally: Counter[str] = Counter()
+        self._parts: dict[int, str] = {}
         self._has_erased = False
         # A keeper that comes back may take the last mark with it, while its news still waits.
         self._had_pruned = host.store.read(lambda reader: reader.pruner.has_pruned())
@@ -53,7 +54,7 @@ class Intake:
 
     @property
     def _purged(self) -> int:
-        return self.tally["memories_purged"] + self.tally["sessions_purged"]
+        return sum(self.tally[f"{kind}_purged"] for kind in ("memories", "parts", "sessions"))
 
     def take(self, items: Iterable[Item], as_they_are: bool = False) -> None:
         """An empty store can hold no twins of `items`, so it always takes them as they are."""
@@ -78,7 +79,12 @@ class Intake:
         if self._has_erased:  # Not before now, as the sender's snapshot could hold deleted rows.
             self._host.scrub(rewrite=True)
         self._host.fill_vectors()
-        imported: Any = {key: self.tally[key] for key in results.Imported.__annotations__}
+        tally, parts = self.tally.copy(), self._parts
+        # An episode counts once, however many of its parts came.
+        for first, *later in self._host.store.read(lambda r: r.parts.episodes(parts)).values():
+            tally.subtract(parts[each] for each in later if each in parts)
+            tally["memories_changed"] += first not in parts
+        imported: Any = {key: tally[key] for key in results.Imported.__annotations__}
         return imported  # type: ignore[no-any-return]
 
     def _write(self, batch: list[Item], transfer: Transfer, early: list[Item] | None) -> None:
@@ -93,6 +99,7 @@ class Intake:
         while batch:
             merger = self._host.store.write(partial(write, batch))
             self.tally += merger.tally
+            self._parts |= merger.parts
             self.revisions.append(merger.revision)
             if early is not None:
                 early += merger.early

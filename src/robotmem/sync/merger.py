@@ -12,6 +12,7 @@ from robotmem.core.history import creation, joined, replayed
 from robotmem.core.records import Dossier, Item, Memory, Purged, Session, Sighting
 from robotmem.core.tombstones import SESSION, SUCCESSOR, VERSION
 from robotmem.store.sql.outcomes import follow_score
+from robotmem.store.sql.parts import first_step
 from robotmem.store.sql.writer import Writer
 from robotmem.sync import imported, purging
 from robotmem.sync.deduplication import Claim, decide, hand_over, settle, unify
@@ -47,6 +48,8 @@ class Merger:
         self._writer, self._transfer, self._now = writer, transfer, transfer.now
         self.revision = writer.revision()
         self.tally: Counter[str] = Counter()
+        # By id, under what each memory that may be a part of an episode is in the tally.
+        self.parts: dict[int, str] = {}
         self.done = 0
         self.early: list[Item] = []
         # Memories that nothing here knows of, and claims that only one of them makes.
@@ -180,15 +183,20 @@ class Merger:
         if writer.is_purged(uuid):
             return
         if memory := writer.memory_by_uuid(uuid):
-            self.tally["memories_purged"] += 1
+            self._count_purged(memory)
             if purging.has_data_to_leave(writer, memory):
                 self._transfer.perceptions.add(uuid)
             else:
                 self._successors += purging.follow(writer, memory)
         else:
             covered = imported.covered_by(writer, uuid)
-            self.tally["memories_purged"] += len(covered)
+            for memory in filter(None, map(writer.memory_by_uuid, covered)):
+                self._count_purged(memory)
             writer.purger.add([uuid, *covered])
+
+    def _count_purged(self, memory: Memory) -> None:
+        is_later = self._writer.parts.is_later(memory)
+        self.tally["parts_purged" if is_later else "memories_purged"] += 1
 
     def _dossier(self, incoming: Dossier, free_id: int = 0) -> None:
         writer, has_grown = self._writer, False
@@ -228,7 +236,9 @@ class Merger:
         )
         if memory is local and not (seen or is_filled or has_grown):
             return
-        self.tally["memories_changed" if local else "memories_added"] += 1
+        self.tally[kind := "memories_changed" if local else "memories_added"] += 1
+        if first_step(memory) is not None:
+            self.parts[memory.id] = kind
         if memory.status == "twin":
             hand_over(writer, memory, self._now)
         if memory is local:

@@ -72,11 +72,12 @@ def update(
         # What is inferred in place of a category may be the same one.
         saved = [p for p in saved if p != "category" or version.category != memory.version.category]
         if saved:
-            rewrite(writer, memory, version, now)
+            ids = rewrite(writer, memory, version, now)
             if "content" in saved:
                 if encoder:
                     encoder.claim(writer)
-                writer.set_vector(memory.id, vectors[0])
+                for each in ids:
+                    writer.set_vector(each, vectors[0])
         return {"saved": saved, "kept": [p for p in moved if p not in edits.model_fields_set]}
 
     return runtime.write(write)

@@ -71,7 +71,7 @@ class Handles:
         """It is kept for scrubbing until its data may have changed, as by an import or a purge."""
         with self.runtime.store.snapshot() as reader:
             memory = only_memory(reader.memories(ids := [memory_id]), memory_id)
-            parts = reader.payloads.in_sessions_with(ids), reader.payloads.having(ids)
+            parts = reader.parts.with_all(ids), reader.payloads.having(ids)
         return self._kept(memory_id, repr((memory.uuid, memory.metadata, parts)))
 
     def _recording(self, memory_id: int, _version: str) -> Recording:

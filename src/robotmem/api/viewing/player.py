@@ -44,7 +44,6 @@ def outline(store: Handles, memory_id: int) -> dict[str, Any]:
         rate = round(1e9 * (main.length - 1) / span, 3)
     return {
         "memory": store.brief(recording.memory.id),
-        "parts": recording.ids,
         "tracks": [_told(path, series[path]) for path in paths],
         "shown": cameras[:_SHOWN_AT_FIRST] + others[:_SHOWN_AT_FIRST],
         "places": [[path, not drawing.unlikeliness(path)] for path in places],

@@ -109,7 +109,7 @@ class Recording:
 
     def __init__(self, store: Store, reader: Reader, memory_id: int) -> None:
         (episode,) = episodes_of(reader, [memory_id])
-        self.memory, self.ids = episode.parts[0], [part.id for part in episode.parts]
+        self.memory = episode.parts[0]
         tracks = episode.tracks(reader)
         parents = [path[:-2] for path in tracks if path.rpartition(".")[2] == "x"]
         for path, point in episode.tracks(reader, parents).items():

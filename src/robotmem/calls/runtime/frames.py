@@ -1,7 +1,7 @@
 """A vector for each frame of a series of images, made once, and the default `frame_encoder`."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import groupby
 from typing import Any, TypeAlias
@@ -84,11 +84,9 @@ class Frames:
     def vectors(self, field: Field, episode_id: int, width: int) -> Vectors | None:
         """Of an episode's series, unless that has been purged. Use it under `repeatable`."""
         with self._store.snapshot() as reader:
-            state, found = (
-                reader.state(),
-                list(tracks_at(reader, [episode_id], ".".join(field.keys))),
-            )
-        if not (track := found[0][1] if found else None):
+            state, path = reader.state(), ".".join(field.keys)
+            _, track = next(tracks_at(reader, [episode_id], path), (None, None))
+        if not track:
             return None
         name = getattr(self.encoder, "name", None)
         vectors = np.full((track.length, width), np.nan, np.float32)
@@ -100,37 +98,29 @@ class Frames:
             for first in range(0, size, _RUN):
                 steps = np.arange(start + first, start + min(first + _RUN, size))
                 if len(data := saved.get(first, b"")) != 4 * width * len(steps):
-                    batches = self._images(state, memory_id, track, steps)
-                    made = [self._encode_any(images, width) for images in batches]
-                    if sum(map(len, made)) < len(steps):
+                    if not (data := self._encoded(state, memory_id, track, steps, width)):
                         return None
-                    data = np.concatenate(made).astype("<f4").tobytes()
                     if isinstance(name, str) and self._store.writable:
                         self._save(state, key, first, data)
                 vectors[steps] = np.frombuffer(data, "<f4").reshape(-1, width)
         return vectors
 
-    def _images(self, state: State, memory_id: int, track: Track, steps: Rows) -> Iterator[Any]:
-        """The only place where frames come out of a payload. It ends early after a purge."""
+    def _encoded(self, state: State, part: int, track: Track, steps: Rows, width: int) -> bytes:
+        """The vectors of these steps as they are stored, or nothing after a purge."""
+        found = []
         for start in range(0, len(steps), _BATCH):
             with self._store.snapshot() as reader:
                 if reader.state() != state:
                     raise TryAgain("The store was rewritten, and its frames have moved.", math.inf)
-                if not reader.payloads.exists(memory_id):
-                    return
-                images = track.take(reader, steps[start : start + _BATCH])
-            yield images
-
-    def _encode_any(self, rows: NDArray[Any], width: int) -> Vectors:
-        """A list may hold images of several sizes, and steps without one."""
-        if rows.dtype != object:
-            return self.encode(rows, width)
-        found = []
-        for shape, group in groupby(rows, lambda row: getattr(row, "shape", ())):
-            alike = list(group)
-            blank = np.full((len(alike), width), np.nan, np.float32)
-            found.append(self.encode(np.stack(alike), width) if is_image(shape) else blank)
-        return np.concatenate(found)
+                if not reader.payloads.exists(part):
+                    return b""
+                rows = track.take(reader, steps[start : start + _BATCH])
+            # A list may hold images of several sizes, and steps without one.
+            for shape, group in groupby(rows, lambda row: getattr(row, "shape", ())):
+                alike = list(group)
+                blank = np.full((len(alike), width), np.nan)
+                found.append(self.encode(np.stack(alike), width) if is_image(shape) else blank)
+        return np.concatenate(found).astype("<f4").tobytes()
 
     def _checked(self, batch: NDArray[Any], width: int | None) -> Vectors:
         try:

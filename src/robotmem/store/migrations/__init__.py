@@ -11,7 +11,9 @@ from collections.abc import Callable
 from robotmem.core.derived import Derived, derive
 from robotmem.store.migrations import format_2, format_3
 from robotmem.store.sql.connection import Connection
+from robotmem.store.sql.feed import in_pages
 from robotmem.store.sql.outcomes import follow_score
+from robotmem.store.sql.parts import may_follow
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.tables import FORMAT, SESSION_COLUMNS, VERSION, memory_pages, session_from
 from robotmem.store.sql.writer import Writer
@@ -40,6 +42,17 @@ def upgrade(db: Connection) -> None:
             for session in map(session_from, db.rows(sql, ("%[0,0]]",))):
                 if any(session.score_stamp):
                     follow_score(Writer(db), session)
+        if was < 3:
+            _link_parts(db)
+
+
+def _link_parts(db: Connection) -> None:
+    reader = Reader(db)
+    sql = "SELECT id FROM memories WHERE perception_type IS NOT NULL"
+    for page in in_pages(db.column(sql)):
+        ids = [memory.id for memory in reader.readable_memories(page) if may_follow(memory)]
+        db.rows("UPDATE memories SET part_of = 0 WHERE id IN ?", (ids,))
+        reader.parts.link(reader.readable_memories(reader.parts.around(ids)))
 
 
 def _derive_again(db: Connection) -> None:

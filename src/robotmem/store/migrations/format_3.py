@@ -33,6 +33,10 @@ ALTER TABLE memories ADD COLUMN checksum {integer} NOT NULL DEFAULT 0;
 -- For the latest generations that an index can follow: the memories that it must read again.
 CREATE TABLE generations (generation {integer} PRIMARY KEY, memory_ids TEXT NOT NULL);
 
+-- For a later part of an episode, the id of its first part. See `store.sql.parts`.
+ALTER TABLE memories ADD COLUMN part_of {integer};
+CREATE INDEX parts_by_episode ON memories (part_of, session_key) WHERE part_of IS NOT NULL;
+
 CREATE INDEX keys_by_last_seen ON memories (collection, last_seen) WHERE fact_key IS NOT NULL;
 """
 _WORDS = {"sqlite": {"integer": "INTEGER"}, "postgres": {"integer": "bigint"}}

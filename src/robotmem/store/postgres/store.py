@@ -56,7 +56,9 @@ class PostgresStore(Store):
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         timeout = self._access.timeout if timeout is None else timeout
-        return self._commit(_Write(lambda db, state: work(Writer(db, state)), timeout, alone=False))
+        return self._commit(
+            _Write(lambda db, state: Writer(db, state).run(work), timeout, alone=False)
+        )
 
     def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
         self._commit(_Write(lambda db, state: work(db), timeout, alone=True))

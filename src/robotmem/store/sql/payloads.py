@@ -49,7 +49,7 @@ class Payloads:
         with refusing_damage():
             rest = pieces(whole)
         sql = "INSERT INTO payloads (memory_id, data) VALUES (?, ?)"
-        self._db.rows(sql, (memory_id, whole[: rest[0].start] if rest else whole))
+        self._db.rows(sql, (memory_id, whole[: rest[0][0]] if rest else whole))
         if rest:
             self._db.run_many(
                 """INSERT INTO payload_pieces (memory_id, start, size, stride, data)
@@ -150,19 +150,11 @@ class Payloads:
         return dict(self._db.rows(sql, (session_key,)))
 
     def active(self, ids: Sequence[int]) -> list[int]:
-        sql = "SELECT id FROM memories WHERE id IN ? AND status = 'active'"
+        sql = "SELECT id FROM memories WHERE id IN ? AND status IN ('active', 'active part')"
         return self._db.column(sql, (list(ids),))
 
     def having(self, ids: Sequence[int]) -> list[int]:
         return self._db.column("SELECT memory_id FROM payloads WHERE memory_id IN ?", (list(ids),))
-
-    def in_sessions_with(self, ids: Sequence[int]) -> list[int]:
-        """The active perceptions of those of these memories' sessions that have several."""
-        sql = """SELECT id FROM (SELECT id, position, count(*) OVER (PARTITION BY session_key) AS n
-            FROM memories WHERE session_key IN (SELECT session_key FROM memories WHERE id IN ?)
-            AND status || '' = 'active' AND perception_type IS NOT NULL) AS m
-            WHERE n > 1 ORDER BY position, id"""
-        return self._db.column(sql, (list(ids),))
 
     def with_names(self, collection: str) -> Iterator[Any]:
         """The metadata that may name columns, of memories of any status, the oldest first."""

@@ -49,6 +49,7 @@ class Memories(NamedTuple):
     is_unsent: Column
     text_bytes: Column
     payload_bytes: Column
+    part_of: Column
 
 
 class FurtherSightings(NamedTuple):
@@ -86,6 +87,15 @@ class Batch(NamedTuple):
     keys: list[int]
     # Sightings outside any ended session, by their memory: those up to this instant.
     repeats: dict[int, int]
+
+
+def _as_episodes(memories: Memories) -> Memories:
+    """The first part of an episode stands for the later ones too."""
+    is_later = memories.part_of > 0
+    firsts = memories.id.searchsorted(memories.part_of[is_later])
+    np.add.at(memories.payload_bytes, firsts, memories.payload_bytes[is_later])
+    np.maximum.at(memories.is_unsent, firsts, memories.is_unsent[is_later])
+    return Memories(*(column[~is_later] for column in memories))
 
 
 class Pruner:
@@ -169,7 +179,7 @@ class Pruner:
             CAST(m.status = 'active' AND ({PROTECTED} OR m.fact_key IS NOT NULL) AS INTEGER),
             {{unsent}},
             3 * length(m.content) + length(CAST(m.context AS TEXT)) + length(m.metadata),
-            {STORED_BYTES}
+            {STORED_BYTES}, coalesce(m.part_of, 0)
             FROM memories m ORDER BY m.id"""
         sightings = """SELECT m.id, coalesce(g.session_key, 0), g.at,
             CAST(g.value = m.value AS INTEGER), {unsent}, CASE WHEN g.value = m.value THEN 0
@@ -182,9 +192,9 @@ class Pruner:
             {unsent}, length(CAST(s.context AS TEXT)) + coalesce(length(s.result), 0)
             FROM sessions s ORDER BY s.key"""
         links = """SELECT m.id, link.memory_id FROM replacements link CROSS JOIN memories m
-            WHERE m.uuid = link.replaced AND {unsent} >= 0"""
+            WHERE m.uuid = link.replaced AND coalesce(m.part_of, 0) = 0 AND {unsent} >= 0"""
         return Holdings(
-            Memories(*read(memories, "m.edited", len(Memories._fields))),
+            _as_episodes(Memories(*read(memories, "m.edited", len(Memories._fields)))),
             FurtherSightings(*read(sightings, "g.revision", len(FurtherSightings._fields))),
             Sessions(*read(sessions, "s.revision", len(Sessions._fields))),
             read(links, "m.edited", 2),
@@ -197,13 +207,16 @@ class Pruner:
         bind = Parameters()
         seen_since = f"SELECT 1 FROM sightings g WHERE {db.after('g.revision', planned, bind)}"
         sql = f"""DELETE FROM memories AS m WHERE {db.among("m.id", ids, bind)}
-            AND NOT {db.after("m.edited", planned, bind)}
+            AND NOT {db.after("m.edited", planned, bind)} AND NOT EXISTS (
+                SELECT 1 FROM memories WHERE part_of = m.id AND {db.after("edited", planned, bind)})
             AND NOT EXISTS ({seen_since} AND g.memory_id = m.id)
             AND NOT EXISTS (SELECT 1 FROM memories WHERE merged_into = m.uuid) RETURNING id, uuid"""
         deleted: dict[int, str] = {}
         while gone := db.rows(sql, bind):  # A keeper goes after all that it stands for.
             deleted.update(gone)
-        memories, names = len(deleted), list(deleted.values())
+        memories, sql = len(deleted), "DELETE FROM memories WHERE part_of IN ? RETURNING id, uuid"
+        deleted.update(db.rows(sql, (list(deleted),)))
+        names = list(deleted.values())
 
         bind = Parameters()
         seen_since = f"SELECT 1 FROM sightings g WHERE {db.after('g.revision', planned, bind)}"
@@ -215,7 +228,7 @@ class Pruner:
         seen = db.rows(sql, bind)
         sql = f"DELETE FROM sessions WHERE key IN ({unused}) RETURNING id"
         names += [row[0] for row in db.rows(sql, bind)]
-        sessions = len(names) - memories
+        sessions = len(names) - len(deleted)
 
         for memory_id, until in repeats.items():
             bind = Parameters()

@@ -37,6 +37,8 @@ class Horizon(NamedTuple):
 class Purger:
     def __init__(self, db: Connection) -> None:
         self._db = db
+        # The perceptions that it has deleted or taken from their sessions, and their first parts.
+        self.loosened: set[int] = set()
 
     def horizon(self) -> Horizon | None:
         text = self._db.value("SELECT fleet_horizon FROM store")
@@ -144,7 +146,8 @@ class Purger:
         A memory that `is_succeeded` leaves its id to its successor.
         """
         names, db = sorted(set(names)), self._db
-        deleted = dict(db.rows("DELETE FROM memories WHERE uuid IN ? RETURNING uuid, id", (names,)))
+        sql = "DELETE FROM memories WHERE uuid IN ? RETURNING uuid, id, perception_type, part_of"
+        deleted = {row[0]: row[1] for row in self._loosen(db.rows(sql, (names,)))}
         db.run_many(
             """INSERT INTO purged (uuid, memory_id, revision) VALUES (?, ?, ?)
             ON CONFLICT DO NOTHING""",
@@ -163,7 +166,8 @@ class Purger:
         sql = f"UPDATE sightings SET session_key = NULL WHERE session_key IN {theirs}"
         disturbed = db.column(f"{sql} RETURNING memory_id", bind)
         sql = "UPDATE memories SET session_key = NULL, previous_id = NULL"
-        disturbed += db.column(f"{sql} WHERE session_key IN {theirs} RETURNING id", bind)
+        sql += f" WHERE session_key IN {theirs} RETURNING id, perception_type, part_of"
+        disturbed += [row[0] for row in self._loosen(db.rows(sql, bind))]
         db.rows(f"DELETE FROM sessions WHERE key IN {theirs}", bind)
         self.add(name_of(SESSION, each) for each in ids)
         Feed(db).next_generation(set(disturbed))
@@ -174,6 +178,10 @@ class Purger:
             if self._db.rows(f"SELECT 1 FROM {table} t WHERE {_UNUSED} LIMIT 1"):
                 self._db.lock_store()
                 self._db.rows(f"DELETE FROM {table} AS t WHERE {_UNUSED}")
+
+    def _loosen(self, rows: list[Any]) -> list[Any]:
+        self.loosened.update(first or own for *_, own, kind, first in rows if kind)
+        return rows
 
     def _found(self, sql: str, names: Iterable[str]) -> list[Any]:
         return self._db.column(sql, (listed,)) if (listed := list(names)) else []

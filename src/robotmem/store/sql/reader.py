@@ -17,6 +17,7 @@ from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.feed import Feed, in_pages
 from robotmem.store.sql.finder import SqlFinder
 from robotmem.store.sql.histories import Histories
+from robotmem.store.sql.parts import Parts
 from robotmem.store.sql.payloads import Payloads
 from robotmem.store.sql.pruner import Pruner
 from robotmem.store.sql.purger import Purger
@@ -70,6 +71,7 @@ class _Part(Generic[_Kind]):
 class Reader:
     claims = _Part(Claims)
     histories = _Part(Histories)
+    parts = _Part(Parts)
     payloads = _Part(Payloads)
     survey = _Part(Survey)
     pruner = _Part(Pruner)
@@ -248,7 +250,8 @@ class Reader:
     def seen_only_in(self, session: Session) -> list[int]:
         """The active or forgotten memories without a key that no other session has seen."""
         sql = f"""SELECT id FROM memories m WHERE session_key = ?1 AND fact_key IS NULL
-            AND status IN ('active', 'forgotten') AND NOT {conditions.seen_outside("?1")}"""
+            AND (status IN ('active', 'forgotten') OR part_of > 0)
+            AND NOT {conditions.seen_outside("?1")}"""
         return self._db.column(sql, (session.key,))
 
     def latest_texts(self, session: Session, n: int) -> list[str]:

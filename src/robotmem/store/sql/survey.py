@@ -53,7 +53,8 @@ class Survey:
             "merged": "memories WHERE merged_into IS NOT NULL",
             "forgotten": "memories WHERE status = 'forgotten'",
             "purged": f"purged WHERE uuid >= '{SUCCESSOR}'",
-            "without_embedding": "vectors WHERE vector IS NULL",
+            "without_embedding": """vectors WHERE vector IS NULL
+                AND memory_id NOT IN (SELECT id FROM memories WHERE part_of > 0)""",
             "sessions": "sessions",
             "ended_sessions": "sessions WHERE ended_at IS NOT NULL",
         }

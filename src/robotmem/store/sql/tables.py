@@ -30,8 +30,8 @@ MEMORY_COLUMNS = """
     m.content, m.context, m.category, m.tags, m.confidence, m.chosen, m.value, m.replaces,
     m.uuid, m.collection, m.perception_type, m.metadata,
     (SELECT id FROM sessions WHERE key = m.session_key), m.position,
-    m.created_at, m.updated_at, m.accessed_at, m.status, m.reason, m.merged_into, m.times_seen,
-    m.id, m.last_seen, m.fact_key, m.first_value
+    m.created_at, m.updated_at, m.accessed_at, replace(m.status, ' part', ''), m.reason,
+    m.merged_into, m.times_seen, m.id, m.last_seen, m.fact_key, m.first_value
 """
 SESSION_COLUMNS = """
     s.id, s.collection, s.context, s.started_at, s.key,

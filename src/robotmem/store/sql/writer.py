@@ -1,7 +1,8 @@
 """Changing records. The rules for when to are in `calls`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
+from typing import TypeVar
 
 from robotmem.core.clocks import ACCESS_PERIOD
 from robotmem.core.decay import Rate
@@ -12,9 +13,12 @@ from robotmem.core.history import REFINED, applied, creation, restatements
 from robotmem.core.payloads import Payload
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting, Version
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.parts import first_step, may_follow
+from robotmem.store.sql.purger import Purger
 from robotmem.store.sql.reader import Reader, State
 from robotmem.store.sql.tables import VERSION, VERSION_COLUMNS, version_row
 
+_Result = TypeVar("_Result")
 _SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
 _SEEN_AT = "last_seen = CASE WHEN last_seen < ?1 THEN ?1 ELSE last_seen END"
 
@@ -34,6 +38,19 @@ class Writer(Reader):
         self.has_own_news = False
         # By session key: the positions that are reserved and not used yet, and how many were.
         self._positions: dict[int, tuple[Iterator[int], int]] = {}
+        self.purger = Purger(db)
+        # The memories that it has written, and that may be or have been parts of an episode.
+        self._parts: set[int] = set()
+
+    def run(self, work: "Callable[[Writer], _Result]") -> _Result:
+        """Does a transaction's work, and then links the parts of the episodes that it changed."""
+        result = work(self)
+        if (changed := self._parts | self.purger.loosened) and (ids := self.parts.around(changed)):
+            moved = self.parts.link(self.locked_memories(ids))
+            # That is no news for another store, so no revision tells the caches of it.
+            if unwritten := set(moved) - self._parts:
+                self.feed.next_generation(unwritten)
+        return result
 
     def revision(self) -> int:
         return self._db.revision()
@@ -165,6 +182,8 @@ class Writer(Reader):
         )[0][0]
         self._db.rows("INSERT INTO vectors (memory_id, vector) VALUES (?, ?)", (memory_id, vector))
         self._link(memory_id, memory.version)
+        if first_step(memory) is not None or may_follow(memory):
+            self._parts.add(memory_id)
         if payload is not None:
             self.payloads.add(memory_id, payload)
         return replace(memory, id=memory_id, times_seen=times_seen, last_seen=memory.created_at)
@@ -173,6 +192,8 @@ class Writer(Reader):
         self._update("memories", "id", memory.id, **self._changeable(memory, derive(memory)))
         self._db.rows("DELETE FROM replacements WHERE memory_id = ?", (memory.id,))
         self._link(memory.id, memory.version)
+        if memory.perception_type:
+            self._parts.add(memory.id)
         if memory.key:
             self._db.rows(
                 """UPDATE memories AS m SET times_seen = CAST(first_value = value AS INTEGER)
@@ -192,6 +213,7 @@ class Writer(Reader):
             **derived._asdict(),
             "updated_at": memory.updated_at,
             "status": memory.status,
+            "part_of": 0 if may_follow(memory) else None,
             "reason": memory.reason,
             "merged_into": memory.merged_into,
             "revision": self._db.revision(),
@@ -220,6 +242,7 @@ class Writer(Reader):
             return False
         self.payloads.add(memory_id, payload)
         self._update("memories", "id", memory_id, edited=self.revision())
+        self._parts.add(memory_id)
         return True
 
     def rewrite_imported(self, memory: Memory, payload: Payload | None = None) -> None:
@@ -228,6 +251,7 @@ class Writer(Reader):
         This is the only way that a payload changes. A new generation drops every cache of it.
         """
         self.has_own_news = True
+        self._parts.add(memory.id)
         self._db.rows(
             """UPDATE memories SET uuid = ?1, metadata = ?2, revision = ?3, edited = ?3,
             pulled = 0, session_key = (SELECT key FROM sessions WHERE id = ?4) WHERE id = ?5""",

@@ -89,7 +89,7 @@ class SqliteStore(Store):
         return self._run(lambda db: work(_reader(db)), self._read_timeout, "rescue")
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
-        return self._change(partial(_transaction, lambda db: work(Writer(db))), timeout)
+        return self._change(partial(_transaction, lambda db: Writer(db).run(work)), timeout)
 
     def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
         def unchecked(db: Database) -> None:

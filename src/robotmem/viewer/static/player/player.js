@@ -93,5 +93,5 @@ export async function player(memory_id, left, monitoring = null) {
     h("div.stage",
       h("div.scene", ofKind("camera").map((track) => slots.get(track)), route),
       h("div.signals", ofKind("curves", "text").map((track, i) => [slots.get(track), i === 0 && monitor]))));
-  return { memory, parts: outline.parts, canTrim: outline.can_trim, element, clock, onaudit: (given) => (listener = given) };
+  return { memory, canTrim: outline.can_trim, element, clock, onaudit: (given) => (listener = given) };
 }

@@ -43,12 +43,12 @@ export default async function replayView({ params, collection, store }) {
   const steps = items.map((memory, i) => {
     const point = () => route.mark(page.offset + i);
     const kinds = ["procedural", "proprioceptive", played?.element && played.memory.perception_type];
-    const canPlay = memory.perception_type && kinds.includes(memory.perception_type) && !(played?.parts ?? [played?.memory?.id]).includes(memory.id);
+    const canPlay = memory.perception_type && kinds.includes(memory.perception_type) && played?.memory?.id !== memory.id;
     const lead = [when(memory, session), canPlay && h("a", { href: link("session", { id: session_id, play: memory.id }) }, "play")];
     const shown = card(memory, { lead, dated: false, rounding });
     if (memory.gone.length) shown.lastChild.before(h("div.gone", chips(memory.gone.map((path) => [path, "is gone"]))));
     return h("li", { id: `step-${page.offset + i}`, onpointerenter: point, onfocusin: point }, h("span.step", page.offset + i + 1), shown);
-  }).filter((_, i) => !played?.parts?.slice(1).includes(items[i].id));
+  });
   const isUndated = Date.parse(session.started_at) === 0;
   const name = episodeName(session) ?? (isUndated ? `Episode ${session_id.slice(0, 8)}` : `Episode of ${moment(session.started_at)}`);
   const [score, context] = [h("span"), h("section.panel")];
