@@ -8,6 +8,7 @@ import pytest
 from robotmem import StorageError, ValidationError
 from robotmem.calls import neighbours
 from robotmem.calls.runtime import repeats
+from robotmem.index import series
 
 pytestmark = pytest.mark.filterwarnings("error")
 Q, U = "$data.q", "$data.u"
@@ -161,3 +162,15 @@ def test_a_repeated_call_still_checks_its_arguments(robot):
     robot.loop.close()
     with pytest.raises(StorageError, match="closed"):
         robot.loop.nearest(Q, [1.0, 0, 0], 1, context_filter={"ok": True}, metric="cosine")
+
+
+def test_a_small_prune_has_no_series_read_again(open_memory, clock, monkeypatch):
+    memory = open_memory(embedder=None)
+    for place in range(3):
+        memory.save_perception("reach", data={"q": [[place, 0.0]]})
+        clock.advance(days=1)
+    assert memory.nearest(Q, [0, 0])["ids"].item() == 1
+    assert open_memory(embedder=None).prune(older_than="60h")["memories"] == 1
+    read, batches = [], series._batches
+    monkeypatch.setattr(series, "_batches", lambda *given: read.append(1) or batches(*given))
+    assert (memory.nearest(Q, [0, 0])["ids"].item(), read) == (2, [])

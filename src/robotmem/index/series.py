@@ -183,7 +183,13 @@ class Shelf:
         """A store that went back in time may have given an id to another memory."""
         state, cursor = reader.state(), reader.cursor()
         with self._lock:
-            if self._state != state or (self._cursor != cursor and self._is_stale(reader)):
+            old = self._state
+            if old and old.generation < state.generation:  # A prune leaves other payloads alone.
+                ids = reader.feed.disturbed(old.generation, state.generation)
+                read = self._digests.view.nonzero()[0] if self.parts else ()
+                if ids is not None and not np.isin(ids, read).any():  # No episode has lost a part.
+                    old = old._replace(generation=state.generation)
+            if old != state or (self._cursor != cursor and self._is_stale(reader)):
                 self._clear()
             self._state, self._cursor = state, cursor
 
