@@ -155,7 +155,7 @@ def test_a_bag_plays_in_parts_on_one_timeline_by_its_stamps(memory, visit, tmp_p
     expect(figure(page, "/rosout.msg")).to_contain_text("Gripper stalled")
     page.get_by_role("button", name="Play").click()
     expect(figure(page, "/joints.position").get_by_title("shoulder")).to_have_text("shoulder5")
-    assert memory.count({"$type": "perception"}) == 2
+    assert (memory.count({"$type": "perception"}), test_rosbag.parts_of(memory, 1)) == (1, [0, 20])
 
 
 def test_a_stretch_is_shown_beside_those_like_it_and_the_address_keeps_it_all(memory, visit):
