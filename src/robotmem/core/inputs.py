@@ -3,71 +3,21 @@
 import re
 import uuid
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias
 
 import pydantic
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ConfigDict,
-    PlainValidator,
-    WithJsonSchema,
-)
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, PlainValidator, WithJsonSchema
+from typing_extensions import Self
 
-from robotmem.core import limits
+from robotmem.core import kinds, limits
 from robotmem.core.documents import abridged, parse_document, refusal
 from robotmem.core.errors import ValidationError
-from robotmem.core.filters import Field, Filter, tests_in
-from robotmem.core.kinds import (
-    AnyField,
-    Bound,
-    Category,
-    ContextField,
-    Cosine,
-    Count,
-    Distance,
-    Few,
-    Fields,
-    Filtering,
-    FittingMetric,
-    Fraction,
-    HalfLife,
-    Horizon,
-    Integer,
-    Json,
-    Moment,
-    Name,
-    Number,
-    Offset,
-    Order,
-    Scalar,
-    SearchedField,
-    Several,
-    Stretch,
-    Tags,
-    Text,
-    ValueField,
-    blank_as_none,
-    byte_count,
-    listed,
-    lower_case,
-    motion_rows,
-    paths_by_name,
-    printable,
-    query_text,
-    series_field,
-    session_status,
-    stretches_or_label,
-    target_rows,
-    told_as_json,
-    told_as_text,
-)
+from robotmem.core.filters import Filter, tests_in
 from robotmem.core.payloads import encode_payload
 from robotmem.core.points import EUCLIDEAN, coordinates, point_of
 from robotmem.core.records import PerceptionType
 from robotmem.core.things import detections_of, region_of
 
-Self = TypeVar("Self", bound="Input")
 _TEXT = {"type": "string"}
 
 
@@ -75,14 +25,14 @@ class Input(pydantic.BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @classmethod
-    def parse(cls: type[Self], /, **arguments: object) -> Self:
+    def parse(cls, /, **arguments: object) -> Self:
         try:
             return cls.model_validate(arguments)
         except pydantic.ValidationError as error:
             raise explained(error) from None
 
     @classmethod
-    def of(cls: type[Self], scope: Mapping[str, object], but: Iterable[str] = ()) -> Self:
+    def of(cls, scope: Mapping[str, object], but: Iterable[str] = ()) -> Self:
         """From the `locals()` of a method that has only begun, so no argument is listed again."""
         return cls.parse(**given(scope, but))
 
@@ -111,30 +61,30 @@ def explained(error: pydantic.ValidationError) -> ValidationError:
 
 
 class Settings(Input):
-    collection: Name
-    decay_rate: Fraction | None
-    timeout: Annotated[float, pydantic.Field(strict=True, ge=0, le=86_400), Scalar]
+    collection: kinds.Name
+    decay_rate: kinds.Fraction | None
+    timeout: Annotated[float, pydantic.Field(strict=True, ge=0, le=86_400), kinds.Scalar]
     read_only: pydantic.StrictBool
     durable: pydantic.StrictBool
     index: pydantic.StrictBool
 
 
 class Queue(Input):
-    capacity: Annotated[Integer, pydantic.Field(ge=1)]
+    capacity: kinds.Positive
 
 
 class Scope(Input):
-    session_id: Name | None = None
-    collection: Name | None = None
+    session_id: kinds.Name | None = None
+    collection: kinds.Name | None = None
 
 
-_Id: TypeAlias = Annotated[Integer, WithJsonSchema({"type": "integer"})]
+_Id: TypeAlias = Annotated[kinds.Integer, WithJsonSchema({"type": "integer"})]
 
 
 class Labels(Input):
-    category: Category | None = None
-    tags: Tags | None = None
-    confidence: Fraction | None = None
+    category: kinds.Category | None = None
+    tags: kinds.Tags | None = None
+    confidence: kinds.Fraction | None = None
 
 
 class Links(Input):
@@ -142,54 +92,54 @@ class Links(Input):
 
 
 class Timed(Input):
-    at: Annotated[Moment, AfterValidator(printable)] | None = None
+    at: Annotated[kinds.Moment, AfterValidator(kinds.printable)] | None = None
 
 
 class Period(Input):
-    since: Bound | None = None
-    until: Bound | None = None
+    since: kinds.Bound | None = None
+    until: kinds.Bound | None = None
 
     def bounds(self, now: int) -> tuple[int | None, int | None]:
         return self.since and self.since.before(now), self.until and self.until.before(now)
 
 
 class Opening(Timed):
-    session_id: Name = pydantic.Field(default_factory=lambda: str(uuid.uuid4()))
-    context: Json
-    collection: Name | None = None
+    session_id: kinds.Name = pydantic.Field(default_factory=lambda: str(uuid.uuid4()))
+    context: kinds.Json
+    collection: kinds.Name | None = None
 
 
 class Closing(Timed):
-    session_id: Name
+    session_id: kinds.Name
     # An episode's success flag is a natural score.
     outcome_score: Annotated[
-        Fraction | None,
+        kinds.Fraction | None,
         BeforeValidator(lambda value: float(value) if isinstance(value, bool) else value),
-        Scalar,
+        kinds.Scalar,
     ] = None
 
 
 class Relabelling(Closing):
-    context: Annotated[Json | None, BeforeValidator(blank_as_none)] = None
-    labels: Annotated[Json | None, BeforeValidator(blank_as_none)] = None
+    context: kinds.OptionalJson = None
+    labels: kinds.OptionalJson = None
 
 
 class Lesson(Scope, Labels, Links, Timed):
-    insight: Text
-    context: Annotated[Json | None, BeforeValidator(blank_as_none)] = None
-    key: Name | None = None
+    insight: kinds.Text
+    context: kinds.OptionalJson = None
+    key: kinds.Name | None = None
 
 
 class Perception(Scope, Timed):
-    description: Text
-    perception_type: Annotated[PerceptionType, BeforeValidator(lower_case)]
-    metadata: Json
-    context: Json
+    description: kinds.Text
+    perception_type: Annotated[PerceptionType, kinds.AnyCase]
+    metadata: kinds.Json
+    context: kinds.Json
     data: Annotated[
         bytes | None,
         PlainValidator(encode_payload),
         pydantic.Field(repr=False),
-        told_as_json({"type": "array", "items": {}}),
+        kinds.told_as_json({"type": "array", "items": {}}),
     ]
 
 
@@ -203,9 +153,9 @@ class Frame(Scope, Timed):
         WithJsonSchema({"anyOf": [{"type": "array", "items": {"type": "object"}}, _TEXT]}),
     ]
     looked_at: Annotated[
-        Any, PlainValidator(region_of), told_as_json({"type": "array", "items": _TEXT})
+        Any, PlainValidator(region_of), kinds.told_as_json({"type": "array", "items": _TEXT})
     ] = None
-    tolerance: Annotated[Number, pydantic.Field(ge=0)] | None = None
+    tolerance: Annotated[kinds.Number, pydantic.Field(ge=0)] | None = None
 
 
 class Reference(Input):
@@ -213,67 +163,64 @@ class Reference(Input):
 
 
 class Fetch(Reference):
-    keys: tuple[Text, ...] | None = None
+    keys: tuple[kinds.Text, ...] | None = None
 
 
 class Forgetting(Reference):
-    reason: Text
+    reason: kinds.Text
 
 
 class Rewrite(Reference, Labels, Links):
-    new_content: Text
-    context: Annotated[Json | None, BeforeValidator(blank_as_none)]
+    new_content: kinds.Text
+    context: kinds.OptionalJson
 
 
 class Page(Input):
-    n: Count
-    offset: Offset
-    collection: Name | None
+    n: kinds.Count
+    offset: kinds.Offset
+    collection: kinds.Name | None
 
 
 class SessionPage(Page, Period):
-    status: Annotated[Literal["open", "ended"] | None, BeforeValidator(session_status)]
-    context_filter: Filtering
-    order_by: Order | None
+    status: Literal["open", "ended"] | None
+    context_filter: kinds.Filtering
+    order_by: kinds.Order | None
 
 
 class SpatialSort(Input):
-    field: ContextField
+    field: kinds.ContextField
     target: Annotated[
-        tuple[Number, ...],
+        tuple[kinds.Number, ...],
         pydantic.Field(min_length=1),
         BeforeValidator(lambda value: point_of(value) or coordinates(value)),
     ]
-    max_distance: Distance | None = None
-    metric: FittingMetric = EUCLIDEAN
+    max_distance: kinds.Distance | None = None
+    metric: kinds.FittingMetric = EUCLIDEAN
 
 
 class Narrowing(Scope, Period):
-    context_filter: Filtering = None
-    min_confidence: Fraction = 0.0
-
-
-_Query: TypeAlias = Annotated[str, PlainValidator(query_text), told_as_text(limits.TEXT_CHARACTERS)]
+    context_filter: kinds.Filtering = None
+    min_confidence: kinds.Fraction = 0.0
 
 
 class Recall(Narrowing):
-    query: _Query
-    n: Count | None = None
-    min_similarity: Cosine | None = None
+    query: kinds.Query
+    n: kinds.Count | None = None
+    min_similarity: kinds.Cosine | None = None
     relevant_only: bool = False
     spatial_sort: Annotated[
         SpatialSort | None,
         BeforeValidator(lambda v: v if v is None else parse_document(v, "spatial_sort") or None),
-        told_as_json(),
+        kinds.told_as_json(),
     ] = None
 
 
 class Summarizing(Narrowing):
-    path: AnyField | None
-    query: _Query | None = None
-    by: Fields | None
-    half_life: HalfLife | None
-    over: Annotated[Literal["sightings", "time"], BeforeValidator(lower_case)] = "sightings"
+    path: kinds.AnyField | None
+    query: kinds.Query | None = None
+    by: kinds.Fields | None
+    half_life: kinds.HalfLife | None
+    over: Annotated[Literal["sightings", "time"], kinds.AnyCase] = "sightings"
 
     @pydantic.model_validator(mode="after")
     def _has_times(self) -> "Summarizing":
@@ -284,20 +231,16 @@ class Summarizing(Narrowing):
 
 
 class Tabling(Narrowing):
-    paths: Fields | None
-    order_by: Order | None
-    n: Annotated[Integer, pydantic.Field(ge=1)] | None
+    paths: kinds.Fields | None
+    order_by: kinds.Order | None
+    n: kinds.Positive | None
 
 
 class Pruning(Input):
-    max_bytes: Annotated[
-        Annotated[Integer, pydantic.Field(ge=1)] | None,
-        BeforeValidator(byte_count),
-        WithJsonSchema({"type": "string"}),
-    ]
-    older_than: Bound | None
-    keep: Filtering
-    order_by: Order | None
+    max_bytes: Annotated[kinds.Positive | None, BeforeValidator(kinds.byte_count), kinds.ToldAsText]
+    older_than: kinds.Bound | None
+    keep: kinds.Filtering
+    order_by: kinds.Order | None
     dry_run: pydantic.StrictBool
 
 
@@ -305,75 +248,68 @@ ExportFormat: TypeAlias = Literal["robotmem", "lerobot", "minari"]
 
 
 class Exporting(Narrowing):
-    format: Annotated[ExportFormat, BeforeValidator(lower_case)]
-    fps: Annotated[Number, pydantic.Field(ge=1e-3, le=1e4)] | None
-    stretches: Annotated[list[Stretch] | str, PlainValidator(stretches_or_label)] | None
-    columns: Annotated[dict[str, list[str]], PlainValidator(paths_by_name)] | None
+    format: Annotated[ExportFormat, kinds.AnyCase]
+    fps: Annotated[kinds.Number, pydantic.Field(ge=1e-3, le=1e4)] | None
+    stretches: Annotated[list[kinds.Stretch] | str, PlainValidator(kinds.stretches_or_label)] | None
+    columns: Annotated[dict[str, list[str]], PlainValidator(kinds.paths_by_name)] | None
 
 
 class Importing(Input):
-    topics: (
-        Annotated[tuple[Text, ...], pydantic.Field(min_length=1), BeforeValidator(listed)] | None
-    )
+    topics: Annotated[tuple[kinds.Text, ...], pydantic.Field(min_length=1), kinds.Several] | None
 
 
 class Syncing(Input):
-    direction: Annotated[Literal["both", "push", "pull"], BeforeValidator(lower_case)]
+    direction: Annotated[Literal["both", "push", "pull"], kinds.AnyCase]
     payloads: pydantic.StrictBool
     fleet: pydantic.StrictBool
 
 
 class Located(Narrowing):
-    field: ContextField
-    values: Annotated[tuple[ValueField, ...], Several]
+    field: kinds.ContextField
+    values: Annotated[tuple[kinds.ValueField, ...], kinds.Several]
 
 
 class Points(Located):
-    dimension: Count
+    dimension: kinds.Count
 
 
 class Nearest(Located):
-    field: SearchedField
-    horizon: Horizon | None
-    targets: Annotated[Any, PlainValidator(target_rows)]
-    n: Count
-    max_distance: Distance | None
-    metric: FittingMetric
+    field: kinds.SearchedField
+    horizon: kinds.Horizon | None
+    targets: kinds.Targets
+    n: kinds.Count
+    max_distance: kinds.Distance | None
+    metric: kinds.FittingMetric
 
 
 class Estimating(Narrowing):
-    field: SearchedField
-    targets: Annotated[Any, PlainValidator(target_rows)]
-    values: Annotated[tuple[ValueField, ...], Few, Several, pydantic.Field(min_length=1)]
-    horizon: Annotated[Horizon, pydantic.Field(le=limits.ESTIMATE_HORIZON)] | None
-    half_life: HalfLife | None
-    metric: FittingMetric
+    field: kinds.SearchedField
+    targets: kinds.Targets
+    values: Annotated[
+        tuple[kinds.ValueField, ...], kinds.Few, kinds.Several, pydantic.Field(min_length=1)
+    ]
+    horizon: Annotated[kinds.Horizon, pydantic.Field(le=limits.ESTIMATE_HORIZON)] | None
+    half_life: kinds.HalfLife | None
+    metric: kinds.FittingMetric
 
 
 class Match(Narrowing):
-    field: Annotated[Field, PlainValidator(series_field)]
-    motion: Annotated[Any, PlainValidator(motion_rows)]
-    n: Count
-    max_distance: Distance | None
-    metric: FittingMetric
-
-
-def series_fields(value: object, info: pydantic.ValidationInfo) -> Field | list[Field]:
-    """One path, or a list of them."""
-    if isinstance(value, list | tuple) and 0 < len(value) <= limits.PATHS:
-        return [series_field(each, info) for each in value]
-    return series_field(value, info)
+    field: kinds.SeriesField
+    motion: Annotated[Any, PlainValidator(kinds.motion_rows)]
+    n: kinds.Count
+    max_distance: kinds.Distance | None
+    metric: kinds.FittingMetric
 
 
 class Imitating(Narrowing):
-    observations: Annotated[Field | list[Field], PlainValidator(series_fields)]
-    actions: Annotated[Field, PlainValidator(series_field)]
+    observations: kinds.SeriesFields
+    actions: kinds.SeriesField
     metric: Literal["plain", "scaled", "whitened", "learned"] | None
-    movement: Annotated[Number, pydantic.Field(ge=0, le=100)] | None
-    neighbours: Annotated[Integer, pydantic.Field(ge=1, le=1000)] | None
-    damping: Fraction | None
-    horizon: Annotated[Integer, pydantic.Field(ge=1, le=limits.ESTIMATE_HORIZON)] | None
-    chunk: Annotated[Integer, pydantic.Field(ge=1, le=limits.ESTIMATE_HORIZON)] | None
+    movement: Annotated[kinds.Number, pydantic.Field(ge=0, le=100)] | None
+    neighbours: Annotated[kinds.Integer, pydantic.Field(ge=1, le=1000)] | None
+    damping: kinds.Fraction | None
+    horizon: Annotated[kinds.Integer, pydantic.Field(ge=1, le=limits.ESTIMATE_HORIZON)] | None
+    chunk: Annotated[kinds.Integer, pydantic.Field(ge=1, le=limits.ESTIMATE_HORIZON)] | None
 
     @pydantic.model_validator(mode="after")
     def _plays_what_it_plans(self) -> "Imitating":
@@ -383,14 +319,12 @@ class Imitating(Narrowing):
 
 
 class Monitoring(Narrowing):
-    observations: Annotated[Field | list[Field], PlainValidator(series_fields)]
-    false_alarms: Annotated[Number, pydantic.Field(ge=1e-6, lt=1)]
+    observations: kinds.SeriesFields
+    false_alarms: Annotated[kinds.Number, pydantic.Field(ge=1e-6, lt=1)]
 
 
 class Auditing(Narrowing):
-    path: Annotated[
-        Field | list[Field], PlainValidator(series_fields), WithJsonSchema({"type": "string"})
-    ]
+    path: kinds.SeriesFields
 
 
 Searching: TypeAlias = Nearest | Estimating | Match
@@ -413,8 +347,8 @@ def _memory_ids(value: Any) -> list[int]:
 
 class Purging(Input):
     memory_ids: Annotated[list[int], PlainValidator(_memory_ids)] | None = None
-    collection: Name | None = None
-    context_filter: Filtering = None
+    collection: kinds.Name | None = None
+    context_filter: kinds.Filtering = None
 
     @pydantic.model_validator(mode="after")
     def _names_what_goes(self) -> "Purging":

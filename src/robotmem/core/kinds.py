@@ -9,13 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pydantic
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    PlainValidator,
-    ValidationInfo,
-    WithJsonSchema,
-)
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, ValidationInfo, WithJsonSchema
 
 from robotmem.core import limits
 from robotmem.core.annotation import CATEGORIES
@@ -27,6 +21,7 @@ from robotmem.core.series import DATA
 from robotmem.core.tensors import from_tensor
 from robotmem.core.times import instant, iso, local
 
+_ROWS = "finite numbers in an array of rows or images"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -42,7 +37,7 @@ def _python_scalar(given: object) -> object:
     return value.item() if is_scalar else value
 
 
-def lower_case(value: object) -> object:
+def _lower_case(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -56,7 +51,7 @@ def _text(value: object, info: ValidationInfo, longest: int = limits.TEXT_CHARAC
     return checked_text(value, _place(info))
 
 
-def query_text(value: object, info: ValidationInfo) -> str:
+def _query_text(value: object, info: ValidationInfo) -> str:
     """A query is never stored, so characters that cannot be are just gaps between words."""
     if isinstance(value, str):
         value = _UNSTORABLE.sub("?", value)
@@ -169,7 +164,7 @@ def byte_count(value: object) -> object:
     return int(value) if isinstance(value, float) and math.isfinite(value) else value
 
 
-def listed(value: object) -> Any:
+def _listed(value: object) -> Any:
     return [value] if isinstance(value, str) else value
 
 
@@ -197,10 +192,17 @@ def _data_field(value: object, info: ValidationInfo) -> Field | None:
     return Field(name, False, "data", parse_field(name[1:], _place(info)).keys[1:])
 
 
-def series_field(value: object, info: ValidationInfo) -> Field:
+def _series_field(value: object, info: ValidationInfo) -> Field:
     if field := _data_field(value, info):
         return field
     raise refusal(_place(info), 'the path of a series, such as "$data.observations"', value)
+
+
+def _series_fields(value: object, info: ValidationInfo) -> Field | list[Field]:
+    """One path, or a list of them."""
+    if isinstance(value, list | tuple) and 0 < len(value) <= limits.PATHS:
+        return [_series_field(each, info) for each in value]
+    return _series_field(value, info)
 
 
 class Stretch(NamedTuple):
@@ -231,14 +233,14 @@ def stretches_or_label(value: Any, info: ValidationInfo) -> list[Stretch] | str:
 
 
 def paths_by_name(value: object, info: ValidationInfo) -> dict[str, list[str]]:
-    named = {name: listed(paths) for name, paths in parse_document(value, "columns").items()}
+    named = {name: _listed(paths) for name, paths in parse_document(value, "columns").items()}
     if not named or not all(name and isinstance(v, list) and v for name, v in named.items()):
         raise refusal(_place(info), "a path, or a list of paths, for each name", value)
     return {name: [_series_path(path, info) for path in paths] for name, paths in named.items()}
 
 
 def _series_path(value: object, info: ValidationInfo) -> str:
-    return ".".join(series_field(value, info).keys)
+    return ".".join(_series_field(value, info).keys)
 
 
 def _is_over_series(info: ValidationInfo) -> bool:
@@ -265,9 +267,9 @@ def as_rows(value: Any) -> Any:
     return np.asarray(list(map(coordinates, value)) if isinstance(value, list | tuple) else value)
 
 
-def _rows(value: object, info: ValidationInfo) -> Any:
+def _rows(value: object, info: ValidationInfo, expected: str = _ROWS) -> Any:
     """What they mean is known only beside the series, so their shape and dtype stay."""
-    name, expected = _place(info), "finite numbers in an array of rows or images"
+    name = _place(info)
     try:
         array = as_rows(from_tensor(value, *name))
     except (ValueError, TypeError, RuntimeError):
@@ -288,19 +290,14 @@ def motion_rows(value: object, info: ValidationInfo) -> Any:
     return motion
 
 
-def target_rows(value: object, info: ValidationInfo) -> Any:
+def _targets(value: object, info: ValidationInfo) -> Any:
     if _is_over_series(info):
         return _rows(value, info)
     expected = "one point, or finite numbers in an array of shape (targets, dimensions)"
-    value = from_tensor(value, "targets")
-    try:
-        array = np.atleast_2d(as_rows(value))
-    except ValueError:
-        raise refusal(("targets",), expected, value) from None
-    is_table = array.ndim == 2 and array.shape[1] and array.dtype.kind in "iuf"
-    if not (is_table and np.isfinite(array).all()):
+    rows = _rows(value, info, expected)
+    if rows.ndim > 2 or rows.dtype == bool:
         raise refusal(("targets",), expected, value)
-    return array
+    return np.atleast_2d(rows)
 
 
 def _metric(value: object, info: ValidationInfo) -> Metric:
@@ -311,17 +308,11 @@ def _metric(value: object, info: ValidationInfo) -> Metric:
     return metric
 
 
-def session_status(value: object) -> object:
-    if not isinstance(value, str | None) or value not in (None, "open", "ended"):
-        raise refusal(("status",), '"open", "ended" or None', value)
-    return value
-
-
-def blank_as_none(value: object) -> object:
+def _blank_as_none(value: object) -> object:
     return None if isinstance(value, str) and not value.strip() else value
 
 
-def told_as_text(longest: int) -> WithJsonSchema:
+def _text_of_length(longest: int) -> WithJsonSchema:
     return WithJsonSchema({"type": "string", "minLength": 1, "maxLength": longest})
 
 
@@ -331,25 +322,29 @@ def told_as_json(*other_forms: object) -> WithJsonSchema:
 
 
 # pydantic cannot see into our own validators, so `WithJsonSchema` tells the fronts what they take.
+ToldAsText = WithJsonSchema({"type": "string"})
+AnyCase = BeforeValidator(_lower_case)
 Scalar = BeforeValidator(_python_scalar)
 Text = Annotated[
-    str, PlainValidator(lambda v, info: _text(v, info)), told_as_text(limits.TEXT_CHARACTERS)
+    str, PlainValidator(lambda v, info: _text(v, info)), _text_of_length(limits.TEXT_CHARACTERS)
 ]
 Name = Annotated[
     str,
     PlainValidator(lambda v, info: _text(v, info, limits.NAME_CHARACTERS)),
-    told_as_text(limits.NAME_CHARACTERS),
+    _text_of_length(limits.NAME_CHARACTERS),
 ]
+Query = Annotated[str, PlainValidator(_query_text), _text_of_length(limits.TEXT_CHARACTERS)]
 Number = Annotated[float, pydantic.Field(strict=True, allow_inf_nan=False), Scalar]
 Distance = Annotated[float, pydantic.Field(strict=True, ge=0), Scalar]
 Fraction = Annotated[float, pydantic.Field(strict=True, ge=0, le=1), Scalar]
 Cosine = Annotated[float, pydantic.Field(strict=True, ge=-1, le=1), Scalar]
 Count = Annotated[int, pydantic.Field(strict=True, ge=1, le=limits.RESULTS), Scalar]
 Integer = Annotated[int, pydantic.Field(strict=True, gt=-(2**63), lt=2**63), Scalar]
+Positive = Annotated[Integer, pydantic.Field(ge=1)]
 Offset = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**63), Scalar]
 Category = Annotated[
     str,
-    BeforeValidator(lower_case),
+    AnyCase,
     AfterValidator(_category),
     WithJsonSchema({"type": "string", "enum": list(CATEGORIES)}),
 ]
@@ -361,24 +356,26 @@ Tags = Annotated[
 Json = Annotated[
     Document, PlainValidator(lambda v, info: parse_document(v, *_place(info))), told_as_json()
 ]
-Bound = Annotated[Age, PlainValidator(age), WithJsonSchema({"type": "string"})]
-Moment = Annotated[int, PlainValidator(_moment), WithJsonSchema({"type": "string"})]
+OptionalJson = Annotated[Json | None, BeforeValidator(_blank_as_none)]
+Bound = Annotated[Age, PlainValidator(age), ToldAsText]
+Moment = Annotated[int, PlainValidator(_moment), ToldAsText]
 ContextField = Annotated[Field, PlainValidator(_context_field)]
 SearchedField = Annotated[
     Field, PlainValidator(lambda v, info: _data_field(v, info) or _context_field(v, info))
 ]
-# These two are checked against the field `field`, which must come before them.
+SeriesField = Annotated[Field, PlainValidator(_series_field)]
+SeriesFields = Annotated[Field | list[Field], PlainValidator(_series_fields), ToldAsText]
+# These three are checked against the field `field`, which must come before them.
+Targets = Annotated[Any, PlainValidator(_targets)]
 ValueField = Annotated[Field, PlainValidator(_value_field)]
 Horizon = Annotated[Count, AfterValidator(_horizon)]
 # It is checked against the field `targets` or `target`, which must come before it.
 FittingMetric = Annotated[Metric, PlainValidator(_metric)]
-HalfLife = Annotated[int, PlainValidator(_half_life), WithJsonSchema({"type": "string"})]
-Several = BeforeValidator(listed)
+HalfLife = Annotated[int, PlainValidator(_half_life), ToldAsText]
+Several = BeforeValidator(_listed)
 Few = pydantic.Field(max_length=limits.PATHS)
-AnyField = Annotated[Field, PlainValidator(_any_field), WithJsonSchema({"type": "string"})]
+AnyField = Annotated[Field, PlainValidator(_any_field), ToldAsText]
 Fields = Annotated[tuple[AnyField, ...], Few, Several]
-_Ordering = Annotated[
-    tuple[Field, bool], PlainValidator(_ordering), WithJsonSchema({"type": "string"})
-]
+_Ordering = Annotated[tuple[Field, bool], PlainValidator(_ordering), ToldAsText]
 Order = Annotated[tuple[_Ordering, ...], Few, Several]
 Filtering = Annotated[Filter | None, PlainValidator(parse_filter), told_as_json()]
