@@ -115,9 +115,10 @@ def test_a_playlist_is_not_followed(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("flags", [{}, {"movflags": "faststart"}])
-def test_a_truncated_file_is_refused(tmp_path, flags):
+@pytest.mark.parametrize("kept", [-1000, 0])
+def test_a_truncated_file_is_refused(tmp_path, flags, kept):
     path = write(tmp_path / "a.mp4", **flags)
-    path.write_bytes(path.read_bytes()[:-1000])
+    path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(ValidationError, match=r"a\.mp4: expected"):
         read_video(path)
 

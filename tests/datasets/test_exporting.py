@@ -440,3 +440,35 @@ def test_timestamps_that_are_no_seconds_pair_frames_in_order(memory, tmp_path, v
     memory.import_(root)
     memory.export(tmp_path / "out", format="lerobot")
     assert_same(loaded(tmp_path / "out")[2]["eye"], decoded(max(root.glob("**/*.mp4")))[-7:])
+
+
+@any_store
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize(("fps", "rate", "stride"), [(None, 20, 1), (20, 20, 1), (10, 10, 2)])
+def test_the_rate_of_a_recording_follows_from_its_stamps(memory, tmp_path, fps, rate, stride):
+    for period in (0.05, 0.048):
+        data = {"observations": ARM[:4], "actions": ARM[:4], "timestamp": period * GOAL[:4]}
+        memory.save_perception("Push", "procedural", data)
+    memory.export(out := tmp_path / "out", format="lerobot", fps=fps)
+    assert info_of(out)["fps"] == rate
+    assert_same([each["action"] for each in loaded(out)], [ARM[:4:stride]] * 2)
+
+
+@any_store
+@pytest.mark.parametrize("actions", [np.zeros((5, 0)), ARM[:2]])
+def test_nothing_is_written_without_a_column_that_was_asked_for(memory, tmp_path, actions):
+    memory.save_perception("Push", "procedural", {"u": ARM, "q": actions})
+    columns = {"action": "$data.u", "observation.state": "$data.q"}
+    with pytest.raises(ValidationError, match=r"1 with a series .*: \$data.q"):
+        memory.export(tmp_path / "out", format="lerobot", columns=columns)
+
+
+@any_store
+def test_lerobots_numbering_is_no_observation(open_memory, tmp_path):
+    memory, again = open_memory(), open_memory(collection="again")
+    data = {"state": ARM, "actions": ARM, "frame_index": GOAL, "index": GOAL}
+    memory.save_perception("Push", "procedural", data)
+    with pytest.warns(RobotMemWarning, match="frame_index, index"):
+        memory.export(tmp_path / "out", format="minari")
+    again.import_(tmp_path / "out")
+    assert list(trajectories(again)[0]["data"]["observations"]) == ["state"]

@@ -11,7 +11,7 @@ from robotmem import RobotMemory, RobotMemWarning, Video
 from robotmem.core.payloads import decode_payload, encode_payload
 from robotmem.core.series import mapped
 from tests.datasets.make_misread import PART_BYTES, PART_MESSAGES
-from tests.datasets.sources import is_nothing, pa, pq, put, steps_of
+from tests.datasets.sources import av, is_nothing, pa, pq, put, steps_of
 from tests.datasets.test_importing_again import ORDERS, synced
 
 pytestmark = pytest.mark.filterwarnings("ignore:Missing from")
@@ -118,6 +118,9 @@ def test_an_import_mends_the_data_and_leaves_all_else(old, upgraded, name):
 @pytest.mark.any_store
 @pytest.mark.parametrize("name", ["right", "only_videos"])
 def test_what_was_read_rightly_is_left_alone(old, name):
+    muxer = "Lavf{}.{}.{}".format(*av.library_versions["libavformat"]).encode()
+    if name == "only_videos" and muxer not in (old / "old.db").read_bytes():
+        pytest.skip("Such an episode is known by its mp4 files, which name FFmpeg's version.")
     with RobotMemory(old / "old.db", collection=name, embedder=None) as memory:
         assert is_nothing(memory.import_(old / name))
 

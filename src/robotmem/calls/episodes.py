@@ -237,7 +237,9 @@ def _joined(reader: Reader, track: Track) -> Any:
     if track.is_video:
         videos = [track.stored(reader, piece) for piece in track.pieces]
         starts, fps = [piece.first for piece in track.pieces], videos[0].fps
-        write_steps(file := BytesIO(), videos, starts, np.arange(track.length), fps)
+        write_steps(
+            file := BytesIO(), videos, starts, np.arange(track.length), fps, is_for_others=False
+        )
         return Video(file.getvalue(), (track.length, *videos[0].shape[1:]), fps)
     rows = replace(track, is_bgr=False).take(reader, np.arange(track.length))
     return list(rows) if rows.dtype == object else rows

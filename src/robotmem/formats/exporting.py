@@ -1,5 +1,6 @@
 """What every writer shares: the chosen stretches of stored episodes, each on one clock."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -26,6 +27,8 @@ from robotmem.store.sql.reader import Reader
 
 # The name under which a data set keeps each episode's `_Record`.
 RECORD = "robotmem"
+# The columns that every LeRobot data set has, whatever its robot.
+BOOKKEEPING = frozenset({"timestamp", "frame_index", "episode_index", "index", "task_index"})
 # An import sets these labels anew.
 _PLACE = "format", "dataset", "episode"
 _ENDS = "terminations", "truncations", "terminated", "truncated", "dones", "done", "next.done"
@@ -98,6 +101,7 @@ class Choice:
     ) -> None:
         self._reader, self._ids, self._progress = reader, ids, progress
         self.asked, self.name, self.count = asked, name, 0
+        self._usual_rate = asked.fps
         listed = asked.stretches
         self._stretches = listed if isinstance(listed, list) else self._all_episodes(listed)
         # By reason: how many episodes or steps were left out, and which series.
@@ -131,7 +135,7 @@ class Choice:
         if not self.count:
             raise ValidationError(
                 "Expected episodes to export, found none that passes the filter"
-                f"{self.omissions(' but for ')}. Nothing was written."
+                f"{self.omissions('. Left out: ')}. Nothing was written."
             )
         for name, count in self._having.items():
             if count < self.count:
@@ -188,6 +192,7 @@ class Choice:
         own = first.metadata.get("fps")
         own = own if isinstance(own, int | float) and own > 0 else lead.rate
         is_apart = is_bag or (asked.columns and not all(map(lead.shares_steps, tracks.values())))
+        own = own or (None if is_apart else self._stamped_rate(lead))
         fps = asked.fps or own or (USUAL_FPS if is_apart else None)
         is_sampled = fps != own and (own or is_apart) and lead.times is not None
         steps = Steps(lead, [*tracks.values()], fps if is_sampled else None, ROUNDING * bool(own))
@@ -221,6 +226,22 @@ class Choice:
             has_succeeded(session) if success is None and session else success,
         )
 
+    def _stamped_rate(self, lead: Track) -> float | None:
+        """Stamps jitter, so a rate near the one asked for, or the first episode's, is that one."""
+        if lead.times is None or lead.length < 2:
+            return None
+        # Any other `time` rather counts steps, or has another unit.
+        if not 1 < (rate := 1e9 / max(np.median(np.diff(lead.times)), 1)) <= 1000:
+            return None
+        usual = self._usual_rate = self._usual_rate or round(rate)
+        return usual if math.isclose(rate, usual, rel_tol=0.1) else round(rate)
+
+    def _drop(self, path: str, reason: str) -> None:
+        """An episode is of no use without a column that was asked for."""
+        if self.asked.columns:
+            raise _UnfitError(f"with a series {reason}: {DATA}.{path}")
+        self.leave_out(path, reason)
+
     def _layout(self, memory: Memory) -> Document:
         """The nesting of its data, with a list of one path in the place of each series."""
         data = next((outline(head) for _, head in self._reader.payloads.heads([memory.id])), None)
@@ -245,7 +266,7 @@ class Choice:
             track = tracks.get(path)
             is_timed = track and not track.shares_steps(lead) and track.rate != usual
             if not (track and (is_timed or track.is_video or track.length - lead.length in (0, 1))):
-                self.leave_out(path, "without stamps or a row for each step")
+                self._drop(path, "without stamps or a row for each step")
                 tracks.pop(path, None)
         return lead, tracks
 
@@ -270,7 +291,7 @@ class Choice:
             self.require_same(f"columns of {track.path}", memory_id, str(sorted(track.names)))
             track = track.ordered(self._orders.setdefault(track.path, track.names))
         if (values := values_at(self._reader, track, rows)) is None:
-            self.leave_out(track.path, "whose rows are neither text nor numbers of one shape")
+            self._drop(track.path, "whose rows are neither text nor numbers of one shape")
         return values
 
 
@@ -316,7 +337,7 @@ def by_role(data: Document) -> tuple[Any, Any, Any, Document]:
     rewards = _taken(others, "rewards", "reward", "next.reward")
     observations = _taken(others, "observations", "obs", "observation", "states")
     if not len(observations):  # As in Diffusion Policy's buffers.
-        unseen = "infos", "success", "is_success", "timestamp"
+        unseen = "infos", "success", "is_success", *BOOKKEEPING
         observations = {key: others.pop(key) for key in list(others) if key not in unseen}
     return observations, actions, rewards, others
 

@@ -37,11 +37,9 @@ from robotmem.formats.episodes import (
     success_in,
     understood,
 )
-from robotmem.formats.exporting import RECORD, restored
+from robotmem.formats.exporting import BOOKKEEPING, RECORD, restored
 from robotmem.formats.videos import from_files, read_steps, read_video
 
-# The columns that every data set has, whatever its robot.
-BOOKKEEPING = frozenset({"timestamp", "frame_index", "episode_index", "index", "task_index"})
 _VERSION = re.compile(r"v?([23])\.\d+(\.\d+)?")
 # `str.format` would also let a template read attributes, or ask for any width.
 _BLANK = re.compile(r"\{(\w+)(?::(\d{0,2}d))?\}")

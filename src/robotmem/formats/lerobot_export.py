@@ -24,6 +24,7 @@ from robotmem.core.video import Legend, video_stream
 from robotmem.formats.arrow import column_of
 from robotmem.formats.episodes import is_numbers
 from robotmem.formats.exporting import (
+    BOOKKEEPING,
     RECORD,
     Choice,
     Stored,
@@ -32,7 +33,7 @@ from robotmem.formats.exporting import (
     side_by_side,
     with_paths,
 )
-from robotmem.formats.lerobot import BOOKKEEPING, success_of
+from robotmem.formats.lerobot import success_of
 from robotmem.formats.sampling import Frames
 from robotmem.formats.videos import USUAL_FPS
 

@@ -108,15 +108,13 @@ def _window(path: str | PathLike[str], start: float, stop: float) -> Iterator[_W
         file = Path(path).open("rb")  # noqa: SIM115
     except OSError as error:
         raise ValidationError(f"{path}: cannot be read: {error.strerror}.") from None
-    with file, video_stream(file, str(path)) as stream:
+    with file, video_stream(_whole(file, path), str(path)) as stream:
         if not (rate := float(stream.average_rate or stream.guessed_rate or 0)):
             raise ValidationError(f"{path}: expected a video with a frame rate, found none.")
         origin, unit = stream.start_time or 0, float(stream.time_base)
         source = packets_for(stream, origin + max(0, math.floor(start / unit)))
         # A second more, since the frame that is nearest to `stop` may come after it.
         packets = list(takewhile(lambda p: (p.dts - origin) * unit < stop + 1, source))
-        if _is_cut_short(file):
-            raise ValidationError(f"{path}: expected a whole mp4, found one that is cut short.")
         times = np.sort([packet.pts for packet in packets if not packet.is_discard])
         seconds = (times - origin) * unit
         own = slice(*_nearest(np.append(seconds, seconds[-1:] + 1 / rate), [start, stop]))
@@ -135,16 +133,19 @@ def _turns(stream: Any, packets: list[Any]) -> int:
     return next((round(frame.rotation / 90) for frame in frames), 0)
 
 
-def _is_cut_short(file: BinaryIO) -> bool:
+def _whole(file: BinaryIO, path: object) -> BinaryIO:
     """An mp4 is a row of boxes. Each begins with its size: 0 for the rest, 1 if 64 bits follow."""
     at, end = 0, file.seek(0, io.SEEK_END)
     while at + 16 <= end:
         file.seek(at)
         size, _, large = struct.unpack(">I4sQ", file.read(16))
         if (size := large if size == 1 else size) < 8:
-            return False
+            break
         at += size
-    return at > end
+    if at > end or not at:
+        raise ValidationError(f"{path}: expected a whole mp4, found one cut short or another file.")
+    file.seek(0)
+    return file
 
 
 def _copy(
