@@ -44,7 +44,7 @@ def held(memory):
     if store.file:
         return b"".join(f.read_bytes() for f in store.file.parent.glob(f"{store.file.name}*"))
     with store.snapshot() as reader:
-        rows = [reader._db.rows(f"SELECT t::text FROM {table} t") for table in postgres_tables()]
+        rows = [reader.db.rows(f"SELECT t::text FROM {table} t") for table in postgres_tables()]
     return repr(rows).encode()
 
 
@@ -432,7 +432,7 @@ def test_on_postgres_an_erasure_rewrites_the_tables_or_says_that_it_did_not(stor
     def files():
         with store._runtime.store.snapshot() as reader:
             sql = "SELECT pg_relation_filenode(?)"
-            return {reader._db.rows(sql, (table,))[0][0] for table in postgres_tables()}
+            return {reader.db.rows(sql, (table,))[0][0] for table in postgres_tables()}
 
     fill(store)
     before = files()

@@ -22,7 +22,7 @@ def filled(open_memory, clock):
 
 
 def damage(memory, sql):
-    memory._runtime.store.write(lambda writer: writer._db.rows(sql))
+    memory._runtime.store.write(lambda writer: writer.db.rows(sql))
 
 
 @pytest.mark.parametrize(

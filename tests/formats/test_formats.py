@@ -58,7 +58,7 @@ of_format_1 = pytest.mark.parametrize(
 
 def format_of(db):
     with closing(_open_as_it_is(db, Access(read_only=True))) as store:
-        return store.read(lambda reader: reader.format())
+        return store.read(lambda reader: reader.db.format())
 
 
 def change(db, sql):

@@ -126,7 +126,7 @@ def test_a_commit_waits_for_the_disk_unless_the_caller_says_otherwise(db, durabl
 
     careless = with_option(db, "options=-csynchronous_commit%3Doff")
     store = open_store(careless if durable else db, Access(durable=durable))
-    assert store.write(lambda w: w._db.rows("SHOW synchronous_commit")) == [(mode,)]
+    assert store.write(lambda w: w.db.rows("SHOW synchronous_commit")) == [(mode,)]
     store.close()
 
 

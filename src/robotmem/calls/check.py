@@ -57,7 +57,8 @@ def check(runtime: Runtime, repair: bool, progress: Progress) -> results.Checked
     unreadable = set(faults[_UNREADABLE])
 
     def mend(writer: Writer) -> None:
-        writer.rebuild_backend_indexes()
+        writer.db.lock_store()
+        writer.db.rebuild()
         for fault, ids in faults.items():
             if fault.mend:
                 for memory in writer.locked_memories(sorted(set(ids) - unreadable)):
@@ -77,7 +78,7 @@ def examine(store: Store, progress: Progress) -> tuple[list[str], _Faults]:
 
     def look(report: Progress, reader: Reader) -> None:
         faults.clear()
-        problems[:] = reader.survey.backend_problems()
+        problems[:] = reader.db.problems()
         problems.extend(_session_problems(reader))
         _examine_memories(reader, faults, report)
 

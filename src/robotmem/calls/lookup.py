@@ -153,8 +153,8 @@ def stats(runtime: Runtime) -> results.Stats:
         counts, model = reader.survey.counts(), reader.state().model
         return {
             "db": runtime.store.name,
-            "format_version": reader.format(),
-            "size_bytes": reader.survey.size_bytes(),
+            "format_version": reader.db.format(),
+            "size_bytes": reader.db.size_bytes(),
             "model": model.name if model else None,
             "dimension": model.dimension if model else None,
             "memories": counts["active"],

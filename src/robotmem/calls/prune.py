@@ -71,7 +71,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
     files = IndexFiles.of(store)
 
     def on_the_disk() -> int:
-        own = store.read(lambda reader: reader.survey.size_bytes())
+        own = store.read(lambda reader: reader.db.size_bytes())
         return own + (files.size_bytes() if files else 0)
 
     before = after = on_the_disk()
@@ -80,7 +80,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
     index = Footprint.of(files) if files and has_work else Footprint()
 
     def size() -> int:
-        return store.read(lambda reader: reader.survey.size_bytes() + index.bytes_for(reader))
+        return store.read(lambda reader: reader.db.size_bytes() + index.bytes_for(reader))
 
     def shrink() -> None:
         nonlocal asked
@@ -235,7 +235,7 @@ def _plan(store: Store, now: int, asked: inputs.Pruning, index: Footprint) -> _P
             else:
                 cells = reader.finder(Selection("")).column(field, seen)
                 ranks.append((cells.ranks(down), cells.codes > 0))
-        used, cursor = reader.survey.used_bytes(), reader.cursor()
+        used, cursor = reader.db.size_bytes() - reader.db.free_bytes(), reader.cursor()
         index_bytes = index.bytes_for(reader)
         goal = index.room_for_store(reader, used, _GOAL * (asked.max_bytes or 0))
         overhead = _EMPTY_BYTES + _MARK_BYTES * reader.pruner.count_marks()

@@ -274,7 +274,7 @@ def _staying(verdicts: dict[Text, bool | None], gone: list[Text], current: Text)
 
 def compact(runtime: Runtime) -> results.Compacted:
     def size() -> int:
-        return runtime.store.read(lambda reader: reader.survey.size_bytes())
+        return runtime.store.read(lambda reader: reader.db.size_bytes())
 
     before = size()
     remove_index(runtime.store)

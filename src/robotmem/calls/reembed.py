@@ -20,28 +20,21 @@ def reembed(runtime: Runtime, embedder: Embedder | None, progress: Progress) -> 
     encoder = Encoder(embedder)
     wait_for_download(embedder)
     model = encoder.model
-    runtime.write(lambda writer: writer.stage_model(model))
+    runtime.write(lambda writer: writer.stage_vectors(model))
     embedded = done = 0
     last_id = runtime.store.read(lambda reader: reader.feed.last_id())
-
-    def stage(texts: dict[int, str], vectors: list[bytes], writer: Writer) -> None:
-        writer.stage_model(model)
-        for (memory_id, text), vector in zip(texts.items(), vectors, strict=True):
-            writer.stage_vector(memory_id, text, vector)
 
     while done < last_id:
         texts = dict(runtime.store.read(partial(Reader.unstaged, after_id=done, limit=BATCH)))
         if not texts:
             break
-        runtime.write(partial(stage, texts, encoder.encode(list(texts.values()))))
+        vectors = encoder.encode(list(texts.values()))
+        staged = list(zip(texts, texts.values(), vectors, strict=True))
+        runtime.write(partial(Writer.stage_vectors, model=model, staged=staged))
         embedded, done = embedded + len(texts), max(texts)
         progress(min(done, last_id), last_id)
 
-    def swap(writer: Writer) -> None:
-        writer.stage_model(model)
-        writer.adopt_staged(model)
-
-    runtime.write(swap)
+    runtime.write(lambda writer: writer.adopt_staged(model))
     runtime.use(encoder)
     embedded += runtime.fill_vectors()
     return {"model": model.name, "dimension": model.dimension, "embedded": embedded}

@@ -217,7 +217,11 @@ class _Load:
     def __init__(self, index: Index, store: Store, files: IndexFiles | None) -> None:
         self._index, self._store, self._files = index, store, files
         self._state, self._size, has_timeline = store.read(
-            lambda reader: (reader.state(), reader.corpus_size(), reader.timeline(reader.cursor()))
+            lambda reader: (
+                reader.state(),
+                reader.corpus_size(),
+                reader.db.timeline(reader.cursor()),
+            )
         )
         # The contents may hold any memory that was there at this cursor.
         self._since: Cursor = 0

@@ -221,7 +221,7 @@ def remove_index(store: Store) -> None:
 
 def _stamp(reader: Reader, cursor: Cursor, name: str) -> dict[str, Any] | None:
     """It names the store as it was at `cursor`, and no copy that has gone another way."""
-    state, timeline = reader.state(), reader.timeline(cursor)
+    state, timeline = reader.state(), reader.db.timeline(cursor)
     found = {"uuid": state.uuid, "generation": state.generation, "version": state.version}
     return found | {"cursor": cursor, "timeline": timeline, "name": name} if timeline else None
 

@@ -22,7 +22,6 @@ from robotmem.store.sql.writer import Writer
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-Fit: TypeAlias = Callable[[Connection, Connection], None]
 # What differs after all memories may have changed at once, and the cursor.
 Version: TypeAlias = tuple[object, Cursor]
 
@@ -142,10 +141,10 @@ class Store(ABC):
         """Writes a snapshot into the empty file `path`, as a SQLite store."""
 
     @abstractmethod
-    def restore(self, draft: Path, fit: Fit) -> None:
+    def restore(self, draft: Path) -> None:
         """Takes the records of the SQLite store `draft` for its own, in one transaction.
 
-        Once other writers are kept out, `fit` reads this store and may change the draft.
+        Once other writers are kept out, `fit_draft` reads this store and changes the draft.
         """
 
     def scrub(self, rewrite: bool = False) -> None:
@@ -166,7 +165,7 @@ class Store(ABC):
 
     def is_quick_to_rewrite(self) -> bool:
         """Others wait for a rewrite, and up to this size that takes seconds."""
-        return self.read(lambda reader: reader.survey.size_bytes()) <= 256 << 20
+        return self.read(lambda reader: reader.db.size_bytes()) <= 256 << 20
 
     @abstractmethod
     def compact(self) -> None: ...

@@ -46,7 +46,7 @@ class Merger:
 
     def __init__(self, writer: Writer, transfer: Transfer) -> None:
         self._writer, self._transfer, self._now = writer, transfer, transfer.now
-        self.revision = writer.revision()
+        self.revision = writer.db.revision()
         self.tally: Counter[str] = Counter()
         # By id, under what each memory that may be a part of an episode is in the tally.
         self.parts: dict[int, str] = {}

@@ -23,7 +23,7 @@ MIGRATIONS: dict[int, Callable[[Connection], None]] = {2: format_2.migrate, 3: f
 
 
 def is_outdated(reader: Reader) -> bool:
-    return reader.format() < FORMAT or reader.state().version != VERSION
+    return reader.db.format() < FORMAT or reader.state().version != VERSION
 
 
 def migrate(db: Connection, goal: int) -> None:

@@ -32,8 +32,6 @@ _RECORD_VALUES = {
     "outcome_score": "regexp_replace(s.outcome_score::text, '^(-*[01])$', '\\1.0')",
 }
 _OPERATORS = {"$lt": "<", "$lte": "<=", "$gt": ">", "$gte": ">="}
-
-
 # In lax mode the second [*] gives the items of a list, and any other value as it is.
 _ITEMS = "jsonb_path_query_array(found, 'lax $[*][*]')"
 
@@ -92,7 +90,7 @@ class PostgresConnection(Connection):
         if cursor is None:
             return "TRUE"
         unknown, *running = map(int, str(cursor).split(","))
-        return f"({column} >= {bind(unknown)} OR {self.among(column, running, bind)})"
+        return f"({column} >= {bind(unknown)} OR {column} IN {bind(running)})"
 
     def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
         keys, values = (f"{bind(list(side))}::bigint[]" for side in (pairs, pairs.values()))

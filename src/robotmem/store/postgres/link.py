@@ -71,7 +71,7 @@ class Link:
             self.db.close()
             raise
         self._cursor = psycopg.RawCursor(self.db)
-        self._receipts = (Receipt(writer, n) for writer in [uuid.uuid4()] for n in count(1))
+        self.receipts = (Receipt(writer, n) for writer in [uuid.uuid4()] for n in count(1))
         # Every statement has an index meant for it. A scan that was planned while a table was
         # small would stay in use as it grew.
         self._settings = f"""SET LOCAL search_path = {self.server.search_path};
@@ -82,15 +82,11 @@ class Link:
         self.silence, self.longest_pause = 0, 0.0
         self._answered_at = 0.0
 
-    def new_receipt(self) -> Receipt:
-        return next(self._receipts)
-
     def begin_reading(self, timeout: float) -> tuple[str, State]:
         """Returns the snapshot, as the server writes it, and the store's state."""
         self._is_reading = True
-        return self._begin(
-            "REPEATABLE READ READ ONLY", timeout, "SELECT pg_current_snapshot()::text"
-        )
+        snapshot = "SELECT pg_current_snapshot()::text"
+        return self._begin("REPEATABLE READ READ ONLY", timeout, snapshot)
 
     def begin_writing(
         self, receipt: Receipt, timeout: float, alone: bool, pause: float

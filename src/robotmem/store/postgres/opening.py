@@ -102,7 +102,12 @@ class Server(NamedTuple):
 
 
 def prepare(db: _Db, address: Address, access: Access) -> Server:
-    _require_fit(db, address)
+    version, encoding = db.info.server_version // 10000, db.info.parameter_status("server_encoding")
+    if version < _OLDEST_SERVER or encoding != "UTF8":
+        raise StorageError(
+            f"Expected PostgreSQL {_OLDEST_SERVER} or later and a UTF8 database at {address.name}, "
+            f"found PostgreSQL {version} and {encoding}."
+        )
     # The role's default level could hide the work of a client that was first.
     db.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
     if not _format_of(db, address):
@@ -116,15 +121,6 @@ def prepare(db: _Db, address: Address, access: Access) -> Server:
 
 def _one(db: _Db, sql: str, *parameters: object) -> Any:
     return db.execute(sql.encode(), parameters or None).fetchall()[0]
-
-
-def _require_fit(db: _Db, address: Address) -> None:
-    version, encoding = db.info.server_version // 10000, db.info.parameter_status("server_encoding")
-    if version < _OLDEST_SERVER or encoding != "UTF8":
-        raise StorageError(
-            f"Expected PostgreSQL {_OLDEST_SERVER} or later and a UTF8 database at {address.name}, "
-            f"found PostgreSQL {version} and {encoding}."
-        )
 
 
 def _format_of(db: _Db, address: Address) -> int:

@@ -17,7 +17,7 @@ from psycopg.pq import TransactionStatus
 
 from robotmem.core.errors import StorageError
 from robotmem.process import no_fork
-from robotmem.store.contract import Access, Fit, Result, Store, TryAgain, repeatable
+from robotmem.store.contract import Access, Result, Store, TryAgain, repeatable
 from robotmem.store.migrations import migrate
 from robotmem.store.postgres.connection import PostgresConnection
 from robotmem.store.postgres.link import Link, Receipt, Replaced
@@ -26,7 +26,7 @@ from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.reader import Reader, State
 from robotmem.store.sql.tables import RECORD_TABLES
 from robotmem.store.sql.writer import Writer
-from robotmem.store.sqlite.backup import columns_of, give_no_id_up_to, last_id_given, open_draft
+from robotmem.store.sqlite import backup as backups
 from robotmem.store.sqlite.connection import SqliteConnection
 
 _PAGE = 500
@@ -51,8 +51,9 @@ class PostgresStore(Store):
 
     @contextmanager
     def snapshot(self) -> Iterator[Reader]:
-        with self._snapshot() as (_, reader):
-            yield reader
+        with self._link(self._access.timeout) as link:
+            snapshot, state = link.begin_reading(self._access.timeout)
+            yield Reader(PostgresConnection(link, snapshot=snapshot), state)
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         timeout = self._access.timeout if timeout is None else timeout
@@ -63,13 +64,11 @@ class PostgresStore(Store):
     def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
         self._commit(_Write(lambda db, state: work(db), timeout, alone=True))
 
-    @repeatable
     def backup(self, path: Path) -> None:
-        with self._snapshot() as (link, reader):
-            _write_backup(link, reader.format(), path)
+        self._run(partial(_write_backup, path, self._access.timeout), self._access.timeout)
 
-    def restore(self, draft: Path, fit: Fit) -> None:
-        self.reshape(partial(_read_backup, draft, fit), self._access.timeout)
+    def restore(self, draft: Path) -> None:
+        self.reshape(partial(_read_backup, draft), self._access.timeout)
 
     def _scrub(self, rewrite: bool) -> None:
         """Only a rewrite takes deleted rows off the disk. Its logs are the server's affair."""
@@ -130,12 +129,6 @@ class PostgresStore(Store):
                     "not have been kept."
                 ) from None
             raise
-
-    @contextmanager
-    def _snapshot(self) -> Iterator[tuple[Link, Reader]]:
-        with self._link(self._access.timeout) as link:
-            snapshot, state = link.begin_reading(self._access.timeout)
-            yield link, Reader(PostgresConnection(link, snapshot=snapshot), state)
 
     @repeatable
     def _run(self, attempt: Callable[[Link], Result], timeout: float) -> Result:
@@ -212,7 +205,7 @@ class _Write(Generic[Result]):
 
     def attempt(self, link: Link) -> Result:
         # Only a write whose fate is unknown keeps its receipt, whose connection is then gone.
-        receipt = self._receipt if self._receipt and self.is_in_doubt else link.new_receipt()
+        receipt = self._receipt if self._receipt and self.is_in_doubt else next(link.receipts)
         self._receipt = receipt
         transaction, state = link.begin_writing(receipt, self.timeout, self._alone, self._pause)
         self.is_in_doubt = False
@@ -237,38 +230,39 @@ class _Write(Generic[Result]):
         return self._result
 
 
-def _write_backup(link: Link, format_version: int, path: Path) -> None:
-    """`link` is in a snapshot."""
+def _write_backup(path: Path, timeout: float, link: Link) -> None:
+    link.begin_reading(timeout)
     path.write_bytes(b"")  # An attempt that lost its connection may have left tables.
-    with open_draft(path) as opened, opened:
+    with backups.open_draft(path) as opened, opened:
         file = SqliteConnection(opened)
-        migrate(file, format_version)
+        migrate(file, PostgresConnection(link).format())
         file.rows("DELETE FROM store")
         for table in ("store", *RECORD_TABLES):
             _copy_table(link, file, table)
         # The id of a purged memory is not given out again.
-        give_no_id_up_to(file, file.value("SELECT coalesce(max(memory_id), 0) FROM purged"))
+        backups.give_no_id_up_to(file, file.value("SELECT coalesce(max(memory_id), 0) FROM purged"))
 
 
-def _read_backup(draft: Path, fit: Fit, db: Connection) -> None:
+def _read_backup(draft: Path, db: Connection) -> None:
     """`db` is alone in the store. It deletes rows, as TRUNCATE would empty others' snapshots."""
-    with open_draft(draft) as opened:
+    with backups.open_draft(draft) as opened:
         file = SqliteConnection(opened)
         opened.execute("BEGIN")  # Never committed, so that another attempt finds it as it was.
-        fit(db, file)
+        backups.fit_draft(db, file)
         for table in ("syncs", *reversed(RECORD_TABLES)):
             db.rows(f"DELETE FROM {table}")
         for table in RECORD_TABLES:
-            columns = columns_of(file, table)
+            columns = backups.columns_of(file, table)
             names, marks = ", ".join(columns), f"({', '.join('?' * len(columns))})"
             rows = opened.execute(f"SELECT {names} FROM {table}")
             while page := list(islice(rows, 1 if table in _LARGE else _ROWS_A_STATEMENT)):
                 values = ", ".join([marks] * len(page))
                 db.rows(f"INSERT INTO {table} ({names}) VALUES {values}", list(chain(*page)))
-        for column in set(columns_of(file, "store")) - {"revision"}:
+        for column in set(backups.columns_of(file, "store")) - {"revision"}:
             db.rows(f"UPDATE store SET {column} = ?", file.rows(f"SELECT {column} FROM store")[0])
         last_key = file.value("SELECT coalesce(max(key), 0) FROM sessions")
-        for counter in [("memories", "id", last_id_given(file)), ("sessions", "key", last_key)]:
+        last_id = backups.last_id_given(file)
+        for counter in [("memories", "id", last_id), ("sessions", "key", last_key)]:
             # Only ever forward, as a rollback does not undo this.
             db.rows(
                 """SELECT setval(name::regclass, ?3) FROM pg_get_serial_sequence(?1, ?2) AS name
@@ -278,7 +272,7 @@ def _read_backup(draft: Path, fit: Fit, db: Connection) -> None:
 
 
 def _copy_table(link: Link, file: Connection, table: str) -> None:
-    columns = columns_of(file, table)
+    columns = backups.columns_of(file, table)
     if not columns:  # It came with a later format.
         return
     source = f"(SELECT *, {HIGHEST_STAMP} AS revision FROM store) s" if table == "store" else table

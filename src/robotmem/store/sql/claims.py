@@ -6,7 +6,7 @@ from typing import NamedTuple
 from robotmem.core.clocks import EARLIEST
 from robotmem.search.finder import Selection
 from robotmem.store.sql import conditions
-from robotmem.store.sql.connection import Connection, Parameters
+from robotmem.store.sql.connection import Parameters, Statements
 
 # How many of the latest facts with one key are compared, so that common words cost no more.
 _WINDOW = 16
@@ -66,15 +66,10 @@ class Said(NamedTuple):
     has_link: bool
 
 
-class Claims:
-    def __init__(self, db: Connection) -> None:
-        self._db = db
-
+class Claims(Statements):
     def contested(self, ids: Sequence[int]) -> list[int]:
-        bind = Parameters()
-        among = self._db.among("m.id", ids, bind)
-        sql = f"SELECT m.id FROM memories m WHERE {among} AND ({CONTESTED})"
-        return self._db.column(sql, bind)
+        sql = f"SELECT m.id FROM memories m WHERE m.id IN ? AND ({CONTESTED})"
+        return self._db.column(sql, (list(ids),))
 
     def with_rivals(self, memory_id: int, by: int) -> dict[int, Stated]:
         """A fact and the latest that share a key with it, as they were seen by an instant."""
@@ -90,8 +85,7 @@ class Claims:
 
     def replacers(self, ids: Sequence[int]) -> list[tuple[int, int]]:
         """Pairs of one of `ids` and a memory that replaces it. A keeper stands for the merged."""
-        bind = Parameters()
-        own = f"FROM memories own WHERE {self._db.among('own.id', ids, bind)}"
+        own = "FROM memories own WHERE own.id IN ?1"
         return self._db.rows(
             f"""SELECT old.id, coalesce((SELECT id FROM memories WHERE uuid = m.merged_into), m.id)
             FROM (SELECT id, uuid, collection {own} UNION ALL
@@ -101,24 +95,23 @@ class Claims:
             ) AS old CROSS JOIN replacements link CROSS JOIN memories m
             WHERE link.replaced = old.uuid AND m.id = link.memory_id
             AND m.collection = old.collection AND m.status <> 'twin' """,
-            bind,
+            (list(ids),),
         )
 
     def vectors(self, ids: Sequence[int]) -> dict[int, bytes | None]:
-        among = self._db.among("memory_id", ids, bind := Parameters())
-        return dict(self._db.rows(f"SELECT memory_id, vector FROM vectors WHERE {among}", bind))
+        sql = "SELECT memory_id, vector FROM vectors WHERE memory_id IN ?"
+        return dict(self._db.rows(sql, (list(ids),)))
 
     def said(self, ids: Sequence[int]) -> dict[int, Said]:
         """Of those that are active."""
-        among = self._db.among("m.id", ids, bind := Parameters())
         sql = f"""SELECT CASE WHEN times_seen > 1 OR fact_key IS NOT NULL THEN last_seen
             ELSE created_at END, id, content, last_seen, {_HAS_LINK}
-            FROM memories m WHERE {among} AND status || '' = 'active' """
-        return {row[1]: Said(*row) for row in self._db.rows(sql, bind)}
+            FROM memories m WHERE m.id IN ? AND status || '' = 'active' """
+        return {row[1]: Said(*row) for row in self._db.rows(sql, (list(ids),))}
 
     def selected(self, ids: Sequence[int], selection: Selection) -> set[int]:
         bind = Parameters()
         sql = f"""SELECT m.id FROM {self._db.pairs(dict.fromkeys(ids, 0), bind)}
             CROSS JOIN memories m WHERE m.id = pair.key
             AND {conditions.selected(self._db, selection, bind)}"""
-        return {row[0] for row in self._db.rows(sql, bind)}
+        return set(self._db.column(sql, bind))

@@ -72,8 +72,8 @@ def confidence(db: Connection, selection: Selection, bind: Parameters) -> str:
     current = decayed(db, selection.decay, bind)
     if not selection.restored:
         return current
-    restored = db.among("m.id", tuple(selection.restored), bind)
-    return f"CASE WHEN {restored} THEN m.confidence ELSE {current} END"
+    restored = bind(list(selection.restored))
+    return f"CASE WHEN m.id IN {restored} THEN m.confidence ELSE {current} END"
 
 
 def accessed_by(horizon: str) -> str:

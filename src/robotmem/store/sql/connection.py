@@ -85,9 +85,6 @@ class Connection(ABC):
     def after(self, column: str, cursor: Cursor | None, bind: Parameters) -> str:
         """SQL: the stamp in `column` was not yet visible at `cursor`. Without one, none was."""
 
-    def among(self, column: str, values: Sequence[int | str], bind: Parameters) -> str:
-        return f"{column} IN {bind(list(values))}"
-
     @abstractmethod
     def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
         """SQL: a table `pair` of `key` and `value`."""
@@ -149,3 +146,10 @@ class Connection(ABC):
         """Makes those again from the tables."""
         self.rows("DELETE FROM totals")
         self.rows(f"INSERT INTO totals {_TOTALS}")
+
+
+class Statements:
+    """The SQL of one subject, which serves both backends."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db

@@ -8,7 +8,7 @@ from robotmem.core.documents import Document, dumps, loads_each
 from robotmem.core.filters import Field
 from robotmem.core.records import Memory
 from robotmem.store.sql.conditions import PROTECTED, accessed_by, seen_across, seen_by
-from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.connection import Cursor, Parameters, Statements
 
 _PAGE = 200
 # After more than these, an index is built again.
@@ -49,10 +49,7 @@ _SIGHTINGS = "memory_id, coalesce(session_key, 0), at, value FROM sightings"
 _WIDTHS = {"accessed": 2, "sightings": 4}
 
 
-class Feed:
-    def __init__(self, db: Connection) -> None:
-        self._db = db
-
+class Feed(Statements):
     def last_id(self) -> int:
         return int(self._db.value("SELECT coalesce(max(id), 0) FROM memories"))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from robotmem.core.history import REFINED, creation, values_since
 from robotmem.core.records import Event, Memory, Sighting, Version
 from robotmem.store.sql.conditions import TIMES_SEEN
-from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.connection import Cursor, Parameters, Statements
 from robotmem.store.sql.tables import MEMORY_COLUMNS, VERSION_COLUMNS, memory_from, version_from
 
 _LAST = "ORDER BY at DESC, uuid DESC LIMIT 1"
@@ -29,10 +29,7 @@ _WITH_VALUE = (
 )
 
 
-class Histories:
-    def __init__(self, db: Connection) -> None:
-        self._db = db
-
+class Histories(Statements):
     def events(self, memory_id: int, first: tuple[int, str] | None = None) -> list[Event]:
         """All, or from the one with the `at` and `uuid` of `first`."""
         rows = self._db.rows(
@@ -54,11 +51,8 @@ class Histories:
         bind = Parameters([memory_id])
         is_new = self._db.after("revision", cursor, bind)
         new = self._db.rows(f"SELECT at, uuid FROM events WHERE memory_id = ?1 AND {is_new}", bind)
-        return (
-            self._from_last(memory_id, "action = 'updated' AND (at, uuid) < (?, ?)", min(new))
-            if new
-            else []
-        )
+        before = "action = 'updated' AND (at, uuid) < (?, ?)"
+        return self._from_last(memory_id, before, min(new)) if new else []
 
     def last_dated_events(self, memory_id: int) -> list[Event]:
         """Enough to tell the date of the last change."""

@@ -25,7 +25,7 @@ from robotmem.core.payloads import (
     refusing_damage,
 )
 from robotmem.store.sql.conditions import entries
-from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.connection import Cursor, Parameters, Statements
 
 _TABLES = "frame_vectors", "payload_pieces", "payloads"
 # SQL: what the memory `m` has in these tables.
@@ -40,10 +40,7 @@ _BATCHED_BYTES = 32 << 10
 _LEVEL = 1
 
 
-class Payloads:
-    def __init__(self, db: Connection) -> None:
-        self._db = db
-
+class Payloads(Statements):
     def add(self, memory_id: int, payload: Payload) -> None:
         whole = loaded(payload)
         with refusing_damage():

@@ -12,7 +12,7 @@ from robotmem.core.documents import Document, dumps, loads, loads_each
 from robotmem.core.filters import Field, Filter, tests_in
 from robotmem.core.history import KNOWN_FROM
 from robotmem.store.sql.conditions import PROTECTED, passes
-from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.connection import Cursor, Parameters, Statements
 from robotmem.store.sql.feed import Feed
 from robotmem.store.sql.histories import Histories
 from robotmem.store.sql.payloads import STORED_BYTES
@@ -98,10 +98,7 @@ def _as_episodes(memories: Memories) -> Memories:
     return Memories(*(column[~is_later] for column in memories))
 
 
-class Pruner:
-    def __init__(self, db: Connection) -> None:
-        self._db = db
-
+class Pruner(Statements):
     def fleet(self) -> Fleet | None:
         row = self._db.rows("SELECT fleet, fleet_uuid, fleet_place FROM store")[0]
         return None if row[0] is None else Fleet(*row)
@@ -117,9 +114,8 @@ class Pruner:
 
     def flag_tokens(self, tokens: Collection[str]) -> None:
         """Makes these the `fleet_tokens`."""
-        bind = Parameters()
-        flag = f"CAST({self._db.among('token', list(tokens), bind)} AS INTEGER)"
-        self._db.rows(f"UPDATE syncs SET with_fleet = {flag} WHERE with_fleet <> {flag}", bind)
+        sql = "UPDATE syncs SET with_fleet = 1 - with_fleet WHERE (with_fleet = 1) <> (token IN ?)"
+        self._db.rows(sql, (list(tokens),))
 
     def clear_pulled(self) -> None:
         for table in ("sessions", "memories", "sightings"):
@@ -168,9 +164,8 @@ class Pruner:
             bind, unsent = Parameters(), "0"
             if sent:
                 is_new = self._db.after(stamp, sent.cursor, bind) if sent.cursor else "TRUE"
-                unsent = (
-                    f"(1 - {sent.has_pulled:d} * {stamp[0]}.pulled) * CAST({is_new} AS INTEGER)"
-                )
+                is_own = f"1 - {sent.has_pulled:d} * {stamp[0]}.pulled"
+                unsent = f"({is_own}) * CAST({is_new} AS INTEGER)"
             rows = self._db.rows(sql.format(unsent=unsent, now=now), bind)
             return np.array(rows, np.int64).reshape(-1, width).T
 
@@ -204,9 +199,9 @@ class Pruner:
         """What is as it was at `planned`. Returns how many memories and sessions that was."""
         db, (ids, keys, repeats) = self._db, batch
         db.lock_store()
-        bind = Parameters()
+        bind = Parameters([ids])
         seen_since = f"SELECT 1 FROM sightings g WHERE {db.after('g.revision', planned, bind)}"
-        sql = f"""DELETE FROM memories AS m WHERE {db.among("m.id", ids, bind)}
+        sql = f"""DELETE FROM memories AS m WHERE m.id IN ?1
             AND NOT {db.after("m.edited", planned, bind)} AND NOT EXISTS (
                 SELECT 1 FROM memories WHERE part_of = m.id AND {db.after("edited", planned, bind)})
             AND NOT EXISTS ({seen_since} AND g.memory_id = m.id)
@@ -218,16 +213,16 @@ class Pruner:
         deleted.update(db.rows(sql, (list(deleted),)))
         names = list(deleted.values())
 
-        bind = Parameters()
+        bind = Parameters([keys])
         seen_since = f"SELECT 1 FROM sightings g WHERE {db.after('g.revision', planned, bind)}"
-        unused = f"""SELECT key FROM sessions s WHERE {db.among("s.key", keys, bind)}
+        unused = f"""SELECT key FROM sessions s WHERE s.key IN ?1
             AND NOT {db.after("s.revision", planned, bind)}
             AND NOT EXISTS ({seen_since} AND g.session_key = s.key)
             AND NOT EXISTS (SELECT 1 FROM memories WHERE session_key = s.key)"""
         sql = f"DELETE FROM sightings WHERE session_key IN ({unused}) RETURNING at, memory_id"
         seen = db.rows(sql, bind)
         sql = f"DELETE FROM sessions WHERE key IN ({unused}) RETURNING id"
-        names += [row[0] for row in db.rows(sql, bind)]
+        names += db.column(sql, bind)
         sessions = len(names) - len(deleted)
 
         for memory_id, until in repeats.items():
@@ -254,9 +249,8 @@ class Pruner:
 
     def _thin(self, key: int, metadata: Document, seen_at: int, planned: Cursor) -> None:
         """Deletes the values that a key had before the one at `seen_at`, but for its first."""
-        bind = Parameters([key, seen_at])
         held = """FROM events WHERE memory_id = ?1 AND action IN ('updated', 'noted')"""
-        known_from = self._db.value(f"SELECT max(dated) {held} AND dated <= ?2", bind)
+        known_from = self._db.value(f"SELECT max(dated) {held} AND dated <= ?2", (key, seen_at))
         bind = Parameters([key, known_from or EARLIEST])
         # The last event stays, as the memory's state follows from it, and so does one in a replay.
         if self._db.rows(
@@ -273,11 +267,8 @@ class Pruner:
 
     def keep_marks(self, count: int) -> None:
         """Forgets that the earliest were pruned, all but the last `count`."""
-        self._db.rows(
-            f"""DELETE FROM pruned WHERE name IN (
-                SELECT name FROM pruned ORDER BY generation DESC, name LIMIT {2**62} OFFSET ?)""",
-            (count,),
-        )
+        earlier = f"SELECT name FROM pruned ORDER BY generation DESC, name LIMIT {2**62} OFFSET ?"
+        self._db.rows(f"DELETE FROM pruned WHERE name IN ({earlier})", (count,))
 
     def unmark(self, names: Iterable[str]) -> None:
         self._db.run_many("DELETE FROM pruned WHERE name = ?", ((digest(name),) for name in names))
@@ -289,6 +280,6 @@ class Pruner:
         return bool(self._db.rows("SELECT 1 FROM pruned LIMIT 1"))
 
     def were_pruned(self, names: Iterable[str]) -> set[str]:
-        digests, bind = {digest(name): name for name in names}, Parameters()
-        sql = f"SELECT name FROM pruned WHERE {self._db.among('name', list(digests), bind)}"
-        return {digests[row[0]] for row in self._db.rows(sql, bind)}
+        digests = {digest(name): name for name in names}
+        found = self._db.column("SELECT name FROM pruned WHERE name IN ?", (list(digests),))
+        return {digests[each] for each in found}

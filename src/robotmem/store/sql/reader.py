@@ -65,7 +65,7 @@ class _Part(Generic[_Kind]):
         self._kind = kind
 
     def __get__(self, reader: "Reader", owner: object) -> _Kind:
-        return self._kind(reader._db)
+        return self._kind(reader.db)
 
 
 class Reader:
@@ -79,38 +79,32 @@ class Reader:
 
     def __init__(self, db: Connection, state: State | None = None) -> None:
         """A backend that has read `state` on its way into the transaction saves a statement."""
-        self._db = db
+        self.db = db
         self.feed = Feed(db)
         self._state = state
 
     def state(self) -> State:
         if self._state is None:
-            row = self._db.rows(f"SELECT {STATE_COLUMNS} FROM store")[0]
-            self._state = state_from(row, self._db.lineage)
+            row = self.db.rows(f"SELECT {STATE_COLUMNS} FROM store")[0]
+            self._state = state_from(row, self.db.lineage)
         return self._state
 
-    def format(self) -> int:
-        return self._db.format()
-
     def cursor(self) -> Cursor:
-        return self._db.cursor()
-
-    def timeline(self, cursor: Cursor) -> str | None:
-        return self._db.timeline(cursor)
+        return self.db.cursor()
 
     def finder(self, selection: Selection) -> SqlFinder:
-        return SqlFinder(self._db, selection)
+        return SqlFinder(self.db, selection)
 
     def active_count(self, collection: str) -> int:
-        return self._db.totals(collection)[0]
+        return self.db.totals(collection)[0]
 
     def corpus_size(self) -> int:
         """How many memories are active in all collections."""
-        return self._db.totals()[0]
+        return self.db.totals()[0]
 
     def decay(self, collection: str, now: int) -> Decay:
         """Sessions that ended after `now` were ended under a clock that ran ahead."""
-        rows = self._db.rows(
+        rows = self.db.rows(
             """SELECT s.ended_at, CASE WHEN d.rate_set_at BETWEEN 1 AND s.ended_at - 1
                 THEN d.rate ELSE s.decay_rate END
             FROM (SELECT ended_at, decay_rate FROM sessions WHERE collection = ?1 AND ended_at <= ?2
@@ -123,10 +117,10 @@ class Reader:
 
     def rate(self, collection: str) -> Rate:
         sql = "SELECT rate, rate_set_at FROM decays WHERE collection = ? AND rate_set_at > 0"
-        return next(map(Rate._make, self._db.rows(sql, (collection,))), Rate())
+        return next(map(Rate._make, self.db.rows(sql, (collection,))), Rate())
 
     def rates(self) -> dict[str, Rate]:
-        rows = self._db.rows("SELECT collection, rate, rate_set_at FROM decays")
+        rows = self.db.rows("SELECT collection, rate, rate_set_at FROM decays")
         return {row[0]: Rate(*row[1:]) for row in rows}
 
     def never_accessed(self, collection: str, decay: Decay, limit: int) -> list[int]:
@@ -134,15 +128,15 @@ class Reader:
         ours = f"""SELECT id FROM memories m WHERE status = 'active' AND collection = ?1
             AND {conditions.accessed_by("?3")} NOT BETWEEN ?2 AND ?3"""
         sql = f"{ours} AND created_at < ?2 UNION ALL {ours} AND created_at > ?3 LIMIT ?4"
-        return self._db.column(sql, (collection, *decay.believed, limit))
+        return self.db.column(sql, (collection, *decay.believed, limit))
 
     def earlier_accesses(self, memory_id: int) -> tuple[int, ...]:
         sql = "SELECT at FROM accesses WHERE memory_id = ? ORDER BY period"
-        return tuple(row[0] for row in self._db.rows(sql, (memory_id,)))
+        return tuple(row[0] for row in self.db.rows(sql, (memory_id,)))
 
     def session(self, session_id: str) -> Session | None:
         sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.id = ?"
-        return next(map(session_from, self._db.rows(sql, (session_id,))), None)
+        return next(map(session_from, self.db.rows(sql, (session_id,))), None)
 
     def memories(self, ids: Sequence[int]) -> list[Memory]:
         """Those that exist, in the order of `ids`."""
@@ -151,7 +145,7 @@ class Reader:
 
     def shown(self, ids: Sequence[int], accessed_by: int, seen_by: int) -> list[Any]:
         """The rows that views are made of, without what is dated after those two instants."""
-        rows = self._db.rows(_SHOWN, (accessed_by, seen_by, list(ids)))
+        rows = self.db.rows(_SHOWN, (accessed_by, seen_by, list(ids)))
         return list(map(dict(zip(map(itemgetter(-1), rows), rows, strict=True)).__getitem__, ids))
 
     def readable_memories(self, ids: Sequence[int]) -> list[Memory]:
@@ -174,7 +168,7 @@ class Reader:
         """The memories, of any status, whose key begins so. With `cursor`, those edited since."""
         bind = Parameters([collection, prefix, seen_since])
         # The `||` keeps the planner to the edited rows, off the index of all keys.
-        edited = " AND ".join(self._db.after(each, cursor, bind) for each in ("revision", "edited"))
+        edited = " AND ".join(self.db.after(each, cursor, bind) for each in ("revision", "edited"))
         return self._memories(
             f"""collection {"" if cursor is None else "|| ''"} = ?1 AND last_seen >= ?3 AND {edited}
             AND fact_key IS NOT NULL AND substr(fact_key, 1, {len(prefix)}) = ?2""",
@@ -194,37 +188,37 @@ class Reader:
         """Those of any status that begin a session."""
         sql = """SELECT id FROM memories
             WHERE collection = ? AND perception_type = 'procedural' AND position = 1"""
-        for ids in in_pages(self._db.column(sql, (collection,))):
+        for ids in in_pages(self.db.column(sql, (collection,))):
             yield from self.memories(ids)
 
     def purged_under(self, prefix: str) -> list[str]:
         sql = "SELECT uuid FROM purged WHERE uuid BETWEEN ? AND ?"
-        return self._db.column(sql, (prefix, f"{prefix}~"))
+        return self.db.column(sql, (prefix, f"{prefix}~"))
 
     def is_purged(self, uuid: str) -> bool:
-        return bool(self._db.rows("SELECT 1 FROM purged WHERE uuid = ?", (uuid,)))
+        return bool(self.db.rows("SELECT 1 FROM purged WHERE uuid = ?", (uuid,)))
 
     def mentioned(self, uuids: Sequence[str]) -> set[str]:
         """Those of `uuids` that a memory has or is merged into, or that were purged."""
         sql = """SELECT uuid FROM memories WHERE uuid IN ?1
             UNION SELECT merged_into FROM memories WHERE merged_into IN ?1
             UNION SELECT uuid FROM purged WHERE uuid IN ?1"""
-        return set(self._db.column(sql, (uuids,)))
+        return set(self.db.column(sql, (uuids,)))
 
     def claimed(self, claim_keys: Sequence[int]) -> set[int]:
         """Those of `claim_keys` that an active fact has."""
         sql = "SELECT DISTINCT claim_key FROM memories WHERE status = 'active' AND claim_key IN ?"
-        return set(self._db.column(sql, (claim_keys,)))
+        return set(self.db.column(sql, (claim_keys,)))
 
     def vector(self, memory_id: int) -> bytes | None:
         sql = "SELECT vector FROM vectors WHERE memory_id = ?"
-        return next(iter(self._db.column(sql, (memory_id,))), None)
+        return next(iter(self.db.column(sql, (memory_id,))), None)
 
     def rivals(self, claim_key: int, cause_key: int) -> list[tuple[Memory, bytes | None]]:
         """Active facts that may cover one with these keys, each with its vector."""
         bind = Parameters()
         same_cause = f"AND m.cause_key = {bind(cause_key)}" if cause_key else ""
-        rows = self._db.rows(
+        rows = self.db.rows(
             f"""SELECT {MEMORY_COLUMNS}, v.vector
             FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
             WHERE m.status = 'active' AND m.claim_key = {bind(claim_key)} {same_cause}
@@ -235,7 +229,7 @@ class Reader:
 
     def claim_groups(self, session: Session) -> Iterator[tuple[list[int], set[int]]]:
         """Groups of the session's active facts with one claim, and which only it has seen."""
-        rows = self._db.rows(
+        rows = self.db.rows(
             f"""SELECT m.claim_key, m.id, {conditions.seen_outside("?1")}
             FROM (SELECT DISTINCT id FROM ({conditions.entries("?1")}) AS e) AS seen
             CROSS JOIN memories m
@@ -252,11 +246,11 @@ class Reader:
         sql = f"""SELECT id FROM memories m WHERE session_key = ?1 AND fact_key IS NULL
             AND (status IN ('active', 'forgotten') OR part_of > 0)
             AND NOT {conditions.seen_outside("?1")}"""
-        return self._db.column(sql, (session.key,))
+        return self.db.column(sql, (session.key,))
 
     def latest_texts(self, session: Session, n: int) -> list[str]:
         """Of the session's last lessons, or if it has too few, of its last perceptions too."""
-        rows = self._db.rows(
+        rows = self.db.rows(
             f"""SELECT m.content FROM ({conditions.entries("?1")}) AS seen CROSS JOIN memories m
             WHERE m.id = seen.id AND m.status = 'active'
             ORDER BY m.claim_key IS NULL, seen.position DESC LIMIT ?2""",
@@ -265,7 +259,7 @@ class Reader:
         return list(dict.fromkeys(row[0] for row in rows))
 
     def without_vector(self, limit: int) -> list[tuple[int, str]]:
-        return self._db.rows(
+        return self.db.rows(
             """SELECT m.id, m.content FROM vectors v CROSS JOIN memories m
             WHERE v.vector IS NULL AND m.id = v.memory_id ORDER BY v.memory_id LIMIT ?""",
             (limit,),
@@ -273,7 +267,7 @@ class Reader:
 
     def oldest_vector(self) -> tuple[str, bytes] | None:
         """With the text that it was made of."""
-        rows = self._db.rows(
+        rows = self.db.rows(
             """SELECT m.content, v.vector FROM vectors v CROSS JOIN memories m
             WHERE v.vector IS NOT NULL AND m.id = v.memory_id ORDER BY v.memory_id LIMIT 1"""
         )
@@ -281,7 +275,7 @@ class Reader:
 
     def unstaged(self, after_id: int, limit: int) -> list[tuple[int, str]]:
         """Memories that a change of model has not embedded yet."""
-        return self._db.rows(
+        return self.db.rows(
             """SELECT m.id, m.content FROM memories m WHERE m.id > ?
             AND NOT EXISTS (SELECT 1 FROM staged_vectors WHERE memory_id = m.id)
             ORDER BY m.id LIMIT ?""",
@@ -307,7 +301,7 @@ class Reader:
 
         sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.key IN ? ORDER BY s.key"
         for keys in pages("sessions", "key"):
-            yield from map(session_from, self._db.rows(sql, (keys,)))
+            yield from map(session_from, self.db.rows(sql, (keys,)))
         for uuids in pages("purged", "uuid"):
             yield from map(Purged, uuids)
         for ids in pages("memories", "id"):
@@ -318,14 +312,14 @@ class Reader:
     ) -> Iterator[Dossier]:
         bind = Parameters([ids, list(echoes)])
         sql = f"""SELECT {MEMORY_COLUMNS}, {_DERIVED}, v.vector,
-                {self._db.after("m.edited", since, bind)},
+                {self.db.after("m.edited", since, bind)},
                 EXISTS (SELECT 1 FROM accesses WHERE memory_id = m.id)
             FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
             WHERE m.id IN ?1 AND NOT (m.updated_at = m.created_at AND m.times_seen = 1
                 AND m.edited IN ?2 AND m.revision IN ?2)
             ORDER BY m.id"""
         model, is_current = self.state().model, self.state().version == VERSION
-        for *row, vector, is_edited, was_accessed_earlier in self._db.rows(sql, bind):
+        for *row, vector, is_edited, was_accessed_earlier in self.db.rows(sql, bind):
             memory = memory_from(row)
             has_changed = memory.updated_at != memory.created_at
             was_seen = memory.times_seen > 1 or memory.key
@@ -349,23 +343,23 @@ class Reader:
             )
 
     def count_items(self, since: Cursor | None = None) -> int:
-        changed = self._db.after("revision", since, bind := Parameters())
+        changed = self.db.after("revision", since, bind := Parameters())
         counts = " + ".join(f"(SELECT count(*) FROM {t} WHERE {changed})" for t in ITEM_TABLES)
-        return int(self._db.value(f"SELECT {counts}", bind))
+        return int(self.db.value(f"SELECT {counts}", bind))
 
     def is_only_from(self, revisions: Sequence[int]) -> bool:
         """Whether no other transaction has left a record here. With none: whether it is empty."""
         others = (f"EXISTS (SELECT 1 FROM {t} WHERE NOT (revision IN ?1))" for t in ITEM_TABLES)
-        return not self._db.value(f"SELECT {' OR '.join(others)}", (list(revisions),))
+        return not self.db.value(f"SELECT {' OR '.join(others)}", (list(revisions),))
 
     def syncs(self) -> dict[str, Cursor | None]:
         """By token, the oldest first: how much of this store the token's other holders have.
 
         None where it only says that this store has what the sender had.
         """
-        rows = self._db.rows("SELECT token, cursor FROM syncs ORDER BY revision")
+        rows = self.db.rows("SELECT token, cursor FROM syncs ORDER BY revision")
         return {token: loads(cursor) for token, cursor in rows}
 
     def _memories(self, condition: str, parameters: Sequence[object]) -> list[Memory]:
         sql = f"SELECT {MEMORY_COLUMNS} FROM memories m WHERE {condition}"
-        return [memory_from(row) for row in self._db.rows(sql, parameters)]
+        return [memory_from(row) for row in self.db.rows(sql, parameters)]

@@ -9,7 +9,7 @@ from robotmem.core.filters import Filter
 from robotmem.core.records import Session
 from robotmem.core.tombstones import SUCCESSOR
 from robotmem.store.sql.conditions import REPLAYED, TIMES_SEEN, entries, passes
-from robotmem.store.sql.connection import Connection, Cursor, Parameters
+from robotmem.store.sql.connection import Cursor, Parameters, Statements
 from robotmem.store.sql.tables import ITEM_TABLES, SESSION_COLUMNS, session_from
 
 # A session's key, start, end, id and score.
@@ -21,16 +21,7 @@ def _shown_in(session_key: str) -> str:
         WHERE m.id = seen.id AND {REPLAYED}"""
 
 
-class Survey:
-    def __init__(self, db: Connection) -> None:
-        self._db = db
-
-    def size_bytes(self) -> int:
-        return self._db.size_bytes()
-
-    def used_bytes(self) -> int:
-        return self._db.size_bytes() - self._db.free_bytes()
-
+class Survey(Statements):
     def latest_revisions(self) -> Sequence[int | None]:
         latest = ", ".join(f"(SELECT max(revision) FROM {table})" for table in ITEM_TABLES)
         return tuple(self._db.rows(f"SELECT {latest}")[0])
@@ -161,9 +152,6 @@ class Survey:
             keys |= {key for key, _ in rows if key}
             new = {keeper for _, keeper in rows if keeper} - found
         return found, keys
-
-    def backend_problems(self) -> list[str]:
-        return self._db.problems()
 
     def derived_after(self, memory_id: int, limit: int) -> dict[int, Derived]:
         columns = ", ".join(Derived._fields)

@@ -52,9 +52,6 @@ class Writer(Reader):
                 self.feed.next_generation(unwritten)
         return result
 
-    def revision(self) -> int:
-        return self._db.revision()
-
     def state(self) -> State:
         """Another writer may give the store its first model. To change it, one must be alone."""
         if self._state and not self._state.model:
@@ -63,7 +60,7 @@ class Writer(Reader):
 
     def lock(self, *names: str) -> None:
         """Call it before reading what a write depends on. Some backends run writers at once."""
-        self._db.lock(names)
+        self.db.lock(names)
 
     def locked_memories(self, ids: Sequence[int]) -> list[Memory]:
         """These memories, which no other writer can change until this transaction ends."""
@@ -99,8 +96,8 @@ class Writer(Reader):
         start = session.id, session.collection, session.context, session.started_at
         sql = f"""INSERT INTO sessions (id, collection, context, started_at, revision, pulled)
             VALUES (?, ?, ?, ?, ?, {self.is_pulling:d}) RETURNING key"""
-        row = (*start[:2], dumps(session.context), session.started_at, self.revision())
-        return Session(*start, key=self._db.value(sql, row))
+        row = (*start[:2], dumps(session.context), session.started_at, self.db.revision())
+        return Session(*start, key=self.db.value(sql, row))
 
     def end_session(self, session: Session, ending: Ending) -> None:
         values = {"ended_at": ending.at, "outcome_score": ending.outcome_score}
@@ -115,15 +112,15 @@ class Writer(Reader):
 
     def _update(self, table: str, column: str, key: int, /, **values: object) -> None:
         """Changes a row, which then no longer counts as pulled unless this is a pull too."""
-        values["revision"] = self.revision()
+        values["revision"] = self.db.revision()
         assignments = ", ".join(f"{name} = ?" for name in values)
         pulled = f"pulled = pulled * {self.is_pulling:d}"
         sql = f"UPDATE {table} SET {assignments}, {pulled} WHERE {column} = ?"
-        self._db.rows(sql, (*values.values(), key))
+        self.db.rows(sql, (*values.values(), key))
 
     def set_rate(self, collection: str, rate: Rate) -> None:
         """Unless one that was set later is known."""
-        self._db.rows(
+        self.db.rows(
             """INSERT INTO decays (collection, rate, rate_set_at) VALUES (?, ?, ?)
             ON CONFLICT (collection) DO UPDATE
             SET rate = excluded.rate, rate_set_at = excluded.rate_set_at
@@ -145,13 +142,13 @@ class Writer(Reader):
             return position
         count += count // 4 + 1
         sql = "UPDATE sessions SET entries = entries + ? WHERE key = ? RETURNING entries"
-        last = int(self._db.value(sql, (count, session.key)))
+        last = int(self.db.value(sql, (count, session.key)))
         self._positions[session.key] = iter(range(last - count + 2, last + 1)), count
         return last - count + 1
 
     def reserve_position(self, session_id: str, position: int) -> None:
         sql = "UPDATE sessions SET entries = ?1 WHERE id = ?2 AND entries < ?1"
-        self._db.rows(sql, (position, session_id))
+        self.db.rows(sql, (position, session_id))
 
     def add_memory(
         self, memory: Memory, derived: Derived, vector: bytes | None, payload: Payload | None
@@ -173,14 +170,14 @@ class Writer(Reader):
             "first_value": memory.first_value,
         }
         values |= {"id": memory.id} if memory.id else {}
-        memory_id = self._db.rows(
+        memory_id = self.db.rows(
             f"""INSERT INTO memories ({", ".join(values)}, session_key, previous_id)
             VALUES ({"?, " * len(values)} {_SESSION_KEY},
                 (SELECT max(id) FROM memories WHERE session_key = {_SESSION_KEY}))
             RETURNING id""",
             (*values.values(), memory.session_id, memory.session_id),
         )[0][0]
-        self._db.rows("INSERT INTO vectors (memory_id, vector) VALUES (?, ?)", (memory_id, vector))
+        self.db.rows("INSERT INTO vectors (memory_id, vector) VALUES (?, ?)", (memory_id, vector))
         self._link(memory_id, memory.version)
         if first_step(memory) is not None or may_follow(memory):
             self._parts.add(memory_id)
@@ -190,12 +187,12 @@ class Writer(Reader):
 
     def save_memory(self, memory: Memory) -> None:
         self._update("memories", "id", memory.id, **self._changeable(memory, derive(memory)))
-        self._db.rows("DELETE FROM replacements WHERE memory_id = ?", (memory.id,))
+        self.db.rows("DELETE FROM replacements WHERE memory_id = ?", (memory.id,))
         self._link(memory.id, memory.version)
         if memory.perception_type:
             self._parts.add(memory.id)
         if memory.key:
-            self._db.rows(
+            self.db.rows(
                 """UPDATE memories AS m SET times_seen = CAST(first_value = value AS INTEGER)
                     + coalesce((SELECT sightings FROM tallies t
                         WHERE t.memory_id = m.id AND t.value = m.value), 0)
@@ -205,7 +202,7 @@ class Writer(Reader):
 
     def _link(self, memory_id: int, version: Version) -> None:
         for replaced in set(version.replaces):
-            self._db.rows("INSERT INTO replacements VALUES (?, ?)", (memory_id, replaced))
+            self.db.rows("INSERT INTO replacements VALUES (?, ?)", (memory_id, replaced))
 
     def _changeable(self, memory: Memory, derived: Derived) -> dict[str, object]:
         return {
@@ -216,16 +213,14 @@ class Writer(Reader):
             "part_of": 0 if may_follow(memory) else None,
             "reason": memory.reason,
             "merged_into": memory.merged_into,
-            "revision": self._db.revision(),
-            "edited": self._db.revision(),
+            "revision": self.db.revision(),
+            "edited": self.db.revision(),
         }
 
     def change(self, memory: Memory, event: Event) -> Memory:
         """A stored memory changes only so, by an event in its history."""
-        is_first = memory.updated_at == memory.created_at
-        self.add_events(
-            memory.id, [creation(memory), event] if is_first else [event], memory.version
-        )
+        start = [creation(memory)] if memory.updated_at == memory.created_at else []
+        self.add_events(memory.id, [*start, event], memory.version)
         changed = applied(memory, event)
         self.save_memory(changed)
         return changed
@@ -233,15 +228,14 @@ class Writer(Reader):
     def set_metadata(self, memory: Memory, metadata: Document) -> None:
         """For a key, whose metadata is the library's own. It is no part of the history."""
         if metadata != memory.metadata:
-            self._update(
-                "memories", "id", memory.id, metadata=dumps(metadata), edited=self.revision()
-            )
+            edited = self.db.revision()
+            self._update("memories", "id", memory.id, metadata=dumps(metadata), edited=edited)
 
     def add_missing_payload(self, memory_id: int, payload: Payload) -> bool:
         if self.payloads.exists(memory_id):
             return False
         self.payloads.add(memory_id, payload)
-        self._update("memories", "id", memory_id, edited=self.revision())
+        self._update("memories", "id", memory_id, edited=self.db.revision())
         self._parts.add(memory_id)
         return True
 
@@ -252,27 +246,27 @@ class Writer(Reader):
         """
         self.has_own_news = True
         self._parts.add(memory.id)
-        self._db.rows(
+        self.db.rows(
             """UPDATE memories SET uuid = ?1, metadata = ?2, revision = ?3, edited = ?3,
             pulled = 0, session_key = (SELECT key FROM sessions WHERE id = ?4) WHERE id = ?5""",
-            (memory.uuid, dumps(memory.metadata), self.revision(), memory.session_id, memory.id),
+            (memory.uuid, dumps(memory.metadata), self.db.revision(), memory.session_id, memory.id),
         )
         sql = "UPDATE events SET uuid = ? WHERE memory_id = ? AND action = 'created'"
-        self._db.rows(sql, (memory.uuid, memory.id))
+        self.db.rows(sql, (memory.uuid, memory.id))
         if payload is not None:
             self.payloads.delete(memory.id)
             self.payloads.add(memory.id, payload)
             self.feed.next_generation(())
 
     def set_vector(self, memory_id: int, vector: bytes | None) -> None:
-        self._db.rows(
+        self.db.rows(
             """INSERT INTO vectors (memory_id, vector) VALUES (?, ?)
             ON CONFLICT (memory_id) DO UPDATE SET vector = excluded.vector""",
             (memory_id, vector),
         )
-        self._db.rows("DELETE FROM staged_vectors WHERE memory_id = ?", (memory_id,))
+        self.db.rows("DELETE FROM staged_vectors WHERE memory_id = ?", (memory_id,))
         sql = "UPDATE memories SET revision = ?1, edited = ?1 WHERE id = ?2"
-        self._db.rows(sql, (self._db.revision(), memory_id))
+        self.db.rows(sql, (self.db.revision(), memory_id))
 
     def add_events(
         self, memory_id: int, events: Sequence[Event], before: Version | None = None
@@ -284,19 +278,17 @@ class Writer(Reader):
         for e in events:
             step = e.uuid, e.action, e.at, e.reason, e.merged_into, e.dated, *version_row(e.version)
             sql = f"INSERT INTO events ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
-            self._db.rows(sql, (memory_id, *step, self.revision()))
+            self.db.rows(sql, (memory_id, *step, self.db.revision()))
         if any(event.reason == REFINED for event in events):
             self.histories.drop_superseded(memory_id)
         if updates := restatements(events, before):
-            self._db.rows(
-                f"UPDATE memories SET {_SEEN_AT} WHERE id = ?2", (max(updates), memory_id)
-            )
+            self.db.rows(f"UPDATE memories SET {_SEEN_AT} WHERE id = ?2", (max(updates), memory_id))
 
     def add_sighting(self, memory_id: int, sighting: Sighting) -> bool:
         """False if the memory had it already."""
-        revision = self._db.revision()
+        revision = self.db.revision()
         uuid, session_id, position, at, value = astuple(sighting)
-        added = self._db.rows(
+        added = self.db.rows(
             f"""INSERT INTO sightings
                 (memory_id, uuid, position, at, value, revision, session_key, pulled)
             VALUES (?, ?, ?, ?, ?, ?, {_SESSION_KEY}, {self.is_pulling:d})
@@ -304,13 +296,13 @@ class Writer(Reader):
             (memory_id, uuid, position, at, value, revision, session_id),
         )
         if added:
-            self._db.rows(
+            self.db.rows(
                 f"""UPDATE memories SET {_SEEN_AT}, revision = ?3,
                 times_seen = times_seen + CAST(value = ?4 AS INTEGER) WHERE id = ?2""",
                 (at, memory_id, revision, value),
             )
         if added and value:
-            self._db.rows(
+            self.db.rows(
                 """INSERT INTO tallies VALUES (?, ?, 1)
                 ON CONFLICT (memory_id, value) DO UPDATE SET sightings = tallies.sightings + 1""",
                 (memory_id, value),
@@ -319,17 +311,17 @@ class Writer(Reader):
 
     def set_turn(self, memory_id: int, turn: int) -> None:
         """It stays in this store, as the order of ids does."""
-        self._db.rows("UPDATE memories SET turn = ? WHERE id = ?", (turn, memory_id))
+        self.db.rows("UPDATE memories SET turn = ? WHERE id = ?", (turn, memory_id))
 
     def touch(self, accesses: Mapping[int, int]) -> None:
         """Of a new access and the latest, the earlier is kept too if it is of another period."""
         bind = Parameters()
-        kept = self._db.rows(
+        kept = self.db.column(
             f"""INSERT INTO accesses (memory_id, period, at)
             SELECT id, at / {ACCESS_PERIOD}, at FROM (
                 SELECT m.id,
                     CASE WHEN accessed_at < pair.value THEN accessed_at ELSE pair.value END AS at
-                FROM {self._db.pairs(accesses, bind)} CROSS JOIN memories m WHERE m.id = pair.key
+                FROM {self.db.pairs(accesses, bind)} CROSS JOIN memories m WHERE m.id = pair.key
                 AND accessed_at / {ACCESS_PERIOD} <> pair.value / {ACCESS_PERIOD}
             ) AS earlier WHERE TRUE
             ON CONFLICT (memory_id, period) DO UPDATE SET at = excluded.at
@@ -337,13 +329,12 @@ class Writer(Reader):
             bind,
         )
         bind = Parameters()
-        has_news = self._db.among("pair.key", [row[0] for row in kept], bind)
-        self._db.rows(
-            f"""UPDATE memories SET revision = {bind(self._db.revision())},
+        self.db.rows(
+            f"""UPDATE memories SET revision = {bind(self.db.revision())},
                 accessed_at = CASE WHEN accessed_at < pair.value THEN pair.value
                     ELSE accessed_at END
-            FROM {self._db.pairs(accesses, bind)} WHERE memories.id = pair.key
-            AND (accessed_at < pair.value OR {has_news})""",
+            FROM {self.db.pairs(accesses, bind)} WHERE memories.id = pair.key
+            AND (accessed_at < pair.value OR pair.key IN {bind(kept)})""",
             bind,
         )
 
@@ -354,26 +345,24 @@ class Writer(Reader):
         """
         if not accesses:
             return {}
-        held = self._db.held_by_others(list(accesses))
+        held = self.db.held_by_others(list(accesses))
         free = {memory_id: at for memory_id, at in accesses.items() if memory_id not in held}
         self.touch(free)
         return free
 
     def add_sync(self, token: str, cursor: Cursor | None) -> None:
-        self._db.rows(
-            "INSERT INTO syncs (token, cursor, revision) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            (token, dumps(cursor), self._db.revision()),
-        )
+        sql = "INSERT INTO syncs (token, cursor, revision) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        self.db.rows(sql, (token, dumps(cursor), self.db.revision()))
 
     def note_sync(self) -> None:
-        self._db.rows("UPDATE store SET has_synced = 1 WHERE has_synced = 0")
+        self.db.rows("UPDATE store SET has_synced = 1 WHERE has_synced = 0")
 
     def drop_syncs(self, tokens: Iterable[str]) -> None:
-        self._db.run_many("DELETE FROM syncs WHERE token = ?", ((token,) for token in tokens))
+        self.db.run_many("DELETE FROM syncs WHERE token = ?", ((token,) for token in tokens))
 
     def set_model(self, model: Model) -> None:
         sql = "UPDATE store SET model = ?, dimension = ?, generation = generation + 1"
-        self._db.rows(sql, (model.name, model.dimension))
+        self.db.rows(sql, (model.name, model.dimension))
         self._state = None
 
     def settle_model(self, model: Model) -> Model:
@@ -385,33 +374,28 @@ class Writer(Reader):
         self.set_model(model)
         return model
 
-    def stage_model(self, model: Model) -> None:
-        """Keeps what an interrupted change to the same model staged, and nothing else."""
-        # Else a writer could save a vector of the old model, or change a text as it is staged.
-        self._db.lock_store()
-        name = f"{model.dimension} {model.name}"
-        if self._db.value("SELECT staged_model FROM store") != name:
-            self._db.rows("DELETE FROM staged_vectors")
-            self._db.rows("UPDATE store SET staged_model = ?", (name,))
+    def stage_vectors(self, model: Model, staged: Iterable[tuple[int, str, bytes]] = ()) -> None:
+        """Each with the id and the text that it is for, unless that is no longer the memory's.
 
-    def stage_vector(self, memory_id: int, content: str, vector: bytes) -> None:
-        """Does nothing if the memory's text is no longer `content`."""
-        self._db.rows(
-            """INSERT INTO staged_vectors (memory_id, vector)
-            SELECT id, ? FROM memories WHERE id = ? AND content = ? ON CONFLICT DO NOTHING""",
-            (vector, memory_id, content),
-        )
+        It keeps what an interrupted change to the same model staged, and nothing else.
+        """
+        # Else a writer could save a vector of the old model, or change a text as it is staged.
+        self.db.lock_store()
+        name = f"{model.dimension} {model.name}"
+        if self.db.value("SELECT staged_model FROM store") != name:
+            self.db.rows("DELETE FROM staged_vectors")
+            self.db.rows("UPDATE store SET staged_model = ?", (name,))
+        sql = """INSERT INTO staged_vectors (memory_id, vector)
+            SELECT id, ?3 FROM memories WHERE id = ?1 AND content = ?2 ON CONFLICT DO NOTHING"""
+        self.db.run_many(sql, staged)
 
     def adopt_staged(self, model: Model) -> None:
         """Memories written since they were staged are left without a vector."""
-        self._db.rows(
+        self.stage_vectors(model)
+        self.db.rows(
             """UPDATE vectors
             SET vector = (SELECT vector FROM staged_vectors WHERE memory_id = vectors.memory_id)"""
         )
-        self._db.rows("DELETE FROM staged_vectors")
-        self._db.rows("UPDATE store SET staged_model = NULL")
+        self.db.rows("DELETE FROM staged_vectors")
+        self.db.rows("UPDATE store SET staged_model = NULL")
         self.set_model(model)
-
-    def rebuild_backend_indexes(self) -> None:
-        self._db.lock_store()
-        self._db.rebuild()

@@ -20,7 +20,7 @@ from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.pruner import Pruner
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.tables import RECORD_TABLES
-from robotmem.store.sqlite.connection import SqliteConnection
+from robotmem.store.sqlite.connection import SqliteConnection, name_timeline
 from robotmem.store.sqlite.opening import Database, backup_failed, connect, glance, log_of
 from robotmem.store.sqlite.wal import set_aside_foreign_log
 
@@ -72,7 +72,7 @@ def give_no_id_up_to(draft: Connection, last: int) -> None:
     draft.rows("INSERT INTO sqlite_sequence VALUES ('memories', ?)", (last,))
 
 
-def is_unchanged_backup(db: Connection) -> bool:
+def _is_unchanged_backup(db: Connection) -> bool:
     return bool(
         db.dialect == "sqlite"
         and columns_of(db, "backed_up")
@@ -80,16 +80,19 @@ def is_unchanged_backup(db: Connection) -> bool:
     )
 
 
-def detach(draft: Connection) -> None:
+def detach(path: Path) -> None:
     """Its stamps and cursors are of another history. With no token, a sync compares everything."""
-    draft.rows("DROP TABLE IF EXISTS backed_up; DELETE FROM syncs; DELETE FROM staged_vectors")
-    draft.rows("DROP TABLE IF EXISTS signatures; UPDATE store SET staged_model = NULL")
-    for table in RECORD_TABLES:
-        if stamps := [f"{name} = 0" for name in columns_of(draft, table) if name in _STAMPS]:
-            draft.rows(f"UPDATE {table} SET {', '.join(stamps)}")
+    with open_draft(path) as opened, opened:
+        draft = SqliteConnection(opened)
+        draft.rows("DELETE FROM syncs; DELETE FROM staged_vectors")
+        draft.rows("DROP TABLE IF EXISTS signatures; UPDATE store SET staged_model = NULL")
+        for table in RECORD_TABLES:
+            if stamps := [f"{name} = 0" for name in columns_of(draft, table) if name in _STAMPS]:
+                draft.rows(f"UPDATE {table} SET {', '.join(stamps)}")
+        name_timeline(opened, 0)
 
 
-def fit_draft(store: Connection, draft: Connection, is_backup: bool) -> None:
+def fit_draft(store: Connection, draft: Connection) -> None:
     """The store stays who it is, and a new generation makes every index load again."""
     own = "SELECT uuid, origin, generation + 1, restores + 1 FROM store"
     uuid, origin, generation, restores = store.rows(own)[0]
@@ -101,16 +104,14 @@ def fit_draft(store: Connection, draft: Connection, is_backup: bool) -> None:
                 "Restore it into a new store, or join the two with sync."
             )
         origin = source
-    if is_unchanged_backup(store) and not is_backup:
+    if _is_unchanged_backup(store) and not _is_unchanged_backup(draft):
         raise ValidationError(
             "path: expected a backup, found a store, while the store to be replaced is a backup. "
             "Nothing was changed. Are the two the wrong way round?"
         )
-    draft.rows(
-        "UPDATE store SET (uuid, origin, generation, restores) = (?, ?, ?, ?)",
-        (uuid, origin, generation, restores),
-    )
-    draft.rows("DELETE FROM generations")
+    sql = "UPDATE store SET (uuid, origin, generation, restores) = (?, ?, ?, ?)"
+    draft.rows(sql, (uuid, origin, generation, restores))
+    draft.rows("DELETE FROM generations; DROP TABLE IF EXISTS backed_up")
     if store.value("SELECT has_synced FROM store"):
         draft.rows("UPDATE store SET has_synced = 1")
     if (fleet := Pruner(store).fleet()) and fleet != Pruner(draft).fleet():
@@ -142,9 +143,8 @@ def _renumber(draft: Connection, first: int, shift: int) -> None:
     for table in RECORD_TABLES:
         for name in columns_of(draft, table):
             if name in ("memory_id", "previous_id") or (table, name) == ("memories", "id"):
-                draft.rows(
-                    f"UPDATE {table} SET {name} = {name} + ? WHERE {name} >= ?", (shift, first)
-                )
+                sql = f"UPDATE {table} SET {name} = {name} + ? WHERE {name} >= ?"
+                draft.rows(sql, (shift, first))
     give_no_id_up_to(draft, last + shift)
     draft.rebuild()
 
@@ -181,6 +181,7 @@ def replace_damaged(path: Path, draft: Path) -> Path:
             size += shutil.copyfile(old, copy).stat().st_size
     with open_draft(draft) as db:
         file = SqliteConnection(db)
+        file.rows("DROP TABLE IF EXISTS backed_up")
         give_no_id_up_to(file, last_id_given(file) + max(size // _BYTES_AN_ID, _FEWEST_IDS))
     with replacing(path) as copy:
         shutil.copyfile(draft, copy)

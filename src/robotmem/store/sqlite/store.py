@@ -9,36 +9,21 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import apsw
 
 from robotmem.core.errors import StorageError
 from robotmem.process import at_fork, no_fork
-from robotmem.store.contract import Access, Fit, Result, Store, TryAgain, Version, repeatable
+from robotmem.store.contract import Access, Result, Store, TryAgain, Version, repeatable
 from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
-from robotmem.store.sqlite.backup import copy_pages
+from robotmem.store.sqlite import opening, wal
+from robotmem.store.sqlite.backup import copy_pages, fit_draft
 from robotmem.store.sqlite.connection import SqliteConnection, drop_traces_of_words, name_timeline
-from robotmem.store.sqlite.opening import (
-    WITHOUT_LOCKS,
-    Database,
-    Patience,
-    backup_failed,
-    connect,
-    explained,
-    log_index_of,
-    log_of,
-    prepare,
-)
-from robotmem.store.sqlite.wal import (
-    FileWatcher,
-    LogLimit,
-    Mishap,
-    empty_the_log,
-    set_aside_foreign_log,
-)
+from robotmem.store.sqlite.opening import Database, Patience, explained, log_index_of, log_of
+from robotmem.store.sqlite.wal import Mishap
 
 IN_MEMORY = ":memory:"
 
@@ -73,7 +58,7 @@ class SqliteStore(Store):
             raise explained(error, self.name, self._read_timeout) from error
         self.writable = self._pool.writable
         try:
-            self.identity = self._run(_uuid, self._read_timeout, "read")
+            self.identity = self._get("SELECT uuid FROM store")
             access.require_identity(self.identity, self.name)
         except BaseException:
             self.close()
@@ -83,7 +68,7 @@ class SqliteStore(Store):
         return self._connection(self._read_timeout, "read", _reader)
 
     def version(self) -> Version:
-        return self._run(_version, self._read_timeout, "read")
+        return cast(Version, self._get("SELECT generation, revision FROM store"))
 
     def rescue(self, work: Callable[[Reader], Result]) -> Result:
         return self._run(lambda db: work(_reader(db)), self._read_timeout, "rescue")
@@ -111,15 +96,14 @@ class SqliteStore(Store):
             try:
                 db.execute("VACUUM INTO ?", (path.as_uri(),))
             except (apsw.FullError, apsw.IOError) as error:
-                raise backup_failed(path, error) from error
+                raise opening.backup_failed(path, error) from error
 
         self._run(copy, self._read_timeout, "rescue")
 
-    def restore(self, draft: Path, fit: Fit) -> None:
+    def restore(self, draft: Path) -> None:
         def look(db: Database) -> None:
-            with self._connection(self._read_timeout, "read", lambda own: own) as store:
-                store.execute("BEGIN")
-                fit(SqliteConnection(store), SqliteConnection(db))
+            with self.snapshot() as reader:
+                fit_draft(reader.db, SqliteConnection(db))
 
         self._change(partial(copy_pages, draft, look))
 
@@ -129,7 +113,7 @@ class SqliteStore(Store):
         if rewrite and self.is_quick_to_rewrite():
             self._change(lambda db: db.execute("VACUUM").fetchall())
         seconds = min(self._timeout, _LONGEST_WAIT_TO_SCRUB)
-        if not self._change(lambda db: empty_the_log(db, seconds)):
+        if not self._change(lambda db: wal.empty_the_log(db, seconds)):
             raise StorageError("another call is still using the log")
 
     def compact(self) -> None:
@@ -144,7 +128,7 @@ class SqliteStore(Store):
                 db.execute("PRAGMA auto_vacuum = INCREMENTAL; VACUUM").fetchall()
             while db.pragma("freelist_count"):
                 db.execute("PRAGMA incremental_vacuum(1000)").fetchall()
-            empty_the_log(db, min(self._timeout, 1.0))
+            wal.empty_the_log(db, min(self._timeout, 1.0))
 
         self._change(give_back)
 
@@ -154,6 +138,9 @@ class SqliteStore(Store):
     def close(self) -> None:
         with no_fork:
             self._pool.close()
+
+    def _get(self, sql: str) -> Any:
+        return self._run(lambda db: db.execute(sql).get, self._read_timeout, "read")
 
     def _change(self, work: Callable[[Database], Result], timeout: float | None = None) -> Result:
         super().require_writable()
@@ -180,11 +167,6 @@ class SqliteStore(Store):
                 raise explained(error, self.name, timeout) from error
 
 
-def _version(db: Database) -> Version:
-    version: Version = db.execute("SELECT generation, revision FROM store").get
-    return version
-
-
 def _lent(db: Database, timeout: float, use: Callable[[Database], Result]) -> Iterator[Result]:
     try:
         db.set_busy_handler(Patience(timeout))
@@ -197,10 +179,6 @@ def _lent(db: Database, timeout: float, use: Callable[[Database], Result]) -> It
 def _reader(db: Database) -> Reader:
     db.execute("BEGIN")
     return Reader(SqliteConnection(db))
-
-
-def _uuid(db: Database) -> str:
-    return str(db.execute("SELECT uuid FROM store").get)
 
 
 def _transaction(work: Callable[[Connection], Result], db: Database) -> Result:
@@ -220,7 +198,7 @@ class _MemoryPool:
 
     def __init__(self, access: Access) -> None:
         self.writable = not access.read_only
-        self._db = connect(None, Access())
+        self._db = opening.connect(None, Access())
         self._turn = threading.RLock()
 
     def lend(self, purpose: _Purpose, timeout: float, use: _Use) -> Iterator[Any]:
@@ -238,19 +216,19 @@ class _FilePool:
     """Its connections are all to the file that it first opened, wherever that is now."""
 
     def __init__(self, path: Path, access: Access) -> None:
-        prepare(path, may_create=access.may_create)
+        opening.prepare(path, may_create=access.may_create)
         self._path = path
         self._may_make_log = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
         self.writable = self._may_make_log and not access.read_only
         self._access = replace(access, read_only=not self.writable)
         self._idle: list[tuple[Database, _Stamp | None]] = []
         self._connections: weakref.WeakSet[Database] = weakref.WeakSet()
-        self._limit = LogLimit()
+        self._limit = wal.LogLimit()
         self._closed = False
         self._borrowers: set[object] = set()  # The calls under way, with a connection or not yet.
         self._closing = threading.RLock()
-        set_aside_foreign_log(path, self._may_make_log)
-        self._watcher = FileWatcher(path)
+        wal.set_aside_foreign_log(path, self._may_make_log)
+        self._watcher = wal.FileWatcher(path)
         no_fork.disconnect_before_fork(self)
         self._idle.append(self._take())
         self._watcher.note_contents()
@@ -300,7 +278,7 @@ class _FilePool:
             if not self._connections:
                 if mishap:
                     with suppress(StorageError, OSError, apsw.Error):  # Else the next opener does.
-                        set_aside_foreign_log(self._path, self._may_make_log)
+                        wal.set_aside_foreign_log(self._path, self._may_make_log)
                 self._watcher.close()
 
     def disconnect(self) -> None:
@@ -336,7 +314,7 @@ class _FilePool:
                 db, stamp = self._idle.pop()
                 try:
                     if mishap is Mishap.LOG_LOST or not self._watcher.shares_log():
-                        empty_the_log(db, 0)
+                        wal.empty_the_log(db, 0)
                 finally:
                     self._idle.append((db, stamp))
 
@@ -372,9 +350,9 @@ class _FilePool:
             options, stamp = "", self._stamp()
             if stamp:
                 # Without locks, SQLite reads a left-over log into its own memory.
-                options = WITHOUT_LOCKS if log_of(self._path).exists() else "immutable=1"
+                options = opening.WITHOUT_LOCKS if log_of(self._path).exists() else "immutable=1"
             try:
-                db = connect(self._path, self._access, options)
+                db = opening.connect(self._path, self._access, options)
             except apsw.Error:
                 if stamp == self._stamp():
                     raise
