@@ -3,8 +3,8 @@
     python benchmarks/mia_matching.py DATA_FOLDER
 
 DATA_FOLDER has the folders requests, lcquad, tasks and break. Each holds stored.jsonl.gz and
-asked.jsonl.gz, with a `question` and a `shape` on each line. docs/mia.md names their sources. The
-sets in mia_data are model-labelled.
+asked.jsonl.gz, with a `question` and a `shape` on each line. docs/benchmarks.md names their
+sources. The sets in mia_data are model-labelled.
 """
 
 import gzip

@@ -3,7 +3,7 @@
     python benchmarks/postgres.py DATA WORK $(python scripts/postgres.py start)
 
 It copies a store of ALFRED's steps into a new schema of that database, and drops it at the end.
-docs/postgres.md gives the figures.
+docs/benchmarks.md gives the figures.
 """
 
 import argparse

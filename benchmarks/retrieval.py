@@ -3,7 +3,7 @@
     python benchmarks/retrieval.py DATA [--work WORK] [--sets locomo ...] [--model NAME] [--db URL]
 
 DATA has a folder for each set, with memories.jsonl.gz (store, key, episode, text, context) and
-queries.jsonl.gz (store, query, relevant keys). docs/ranking.md gives the method and the figures.
+queries.jsonl.gz (store, query, relevant keys). docs/benchmarks.md gives the method and the figures.
 
 WORK keeps the vectors and the SQLite stores for the next run. After a change to what a store holds,
 delete WORK/stores, which is then built again from the kept vectors.

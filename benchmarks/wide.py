@@ -2,7 +2,7 @@
 
     python benchmarks/wide.py DATA WORK [--sizes 1000 100000] [--through python] [--calls recall]
 
-It prints the table of docs/speed-of-calls.md, which gives the method. WORK keeps the stores of
+It prints the table of docs/benchmarks.md, which gives the method. WORK keeps the stores of
 `alfred_store.py`, and for the length of a run up to five times their size in copies.
 """
 

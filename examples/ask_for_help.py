@@ -4,7 +4,7 @@
 
 It has been shown the way along a corridor. At work, it is sometimes pushed into one of the bays
 beside the corridor. A script then stands in for the person who drives it to the goal. The control
-gets as many corrections, at random moments. docs/monitor.md has the results.
+gets as many corrections, at random moments. docs/benchmarks.md has the results.
 """
 
 import argparse

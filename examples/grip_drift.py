@@ -3,7 +3,7 @@
     python examples/grip_drift.py [--seeds 20] [--json]
 
 A grasp holds within 1.5 N of the force that the object needs, give or take 0.5 N. Halfway through
-240 episodes, every object needs 5 N more. docs/evidence.md has the results.
+240 episodes, every object needs 5 N more. docs/benchmarks.md has the results.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""How large an input may be. docs/reference.md states each of these."""
+"""How large an input may be. docs/limits.md states each of these."""
 
 TEXT_CHARACTERS = 100_000
 NAME_CHARACTERS = 200

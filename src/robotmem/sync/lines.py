@@ -1,4 +1,4 @@
-"""The lines of an export file. Its models name the fields, and docs/upkeep.md describes them."""
+"""The lines of an export file, whose fields docs/export-format.md describes."""
 
 import base64
 import zlib
