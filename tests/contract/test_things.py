@@ -113,6 +113,85 @@ def test_one_stray_moves_nothing_and_an_invented_name_leaves_no_trace(robot, loo
     assert robot.forgotten() == []
 
 
+@pytest.mark.parametrize("run", [2, 3])
+@pytest.mark.parametrize("mug", [{"name": "mug"}, {"name": "mug", "id": 7}])
+def test_a_move_that_the_next_frames_contradict_is_taken_back(open_memory, new_db, look, mug, run):
+    robot, fleet = open_memory(), open_memory(there := new_db())
+    look(robot, "desk", mug, frames=8)
+    before = robot.changes()
+    look(robot, "shelf", mug, frames=run)
+    robot.sync(there)
+    assert places(robot) == ["shelf"]
+    look(open_memory(), "shelf", frames=5)
+    robot.sync(there)
+    for store in (robot, fleet):
+        assert (places(store), store.changes()) == (["desk"], before)
+        assert len(store.summarize(by="place", over="time")["groups"]) == 1
+    look(robot, "sink", mug)
+    assert (places(robot), kinds(robot)) == (["sink"], ["appeared", "moved"])
+    assert robot.check()["ok"]
+
+
+@pytest.mark.any_store
+@pytest.mark.parametrize("run", [[["shelf"]] * 2, [["shelf", "desk"]] * 3])
+def test_a_run_of_errors_makes_no_second_thing(robot, clock, run):
+    for held in [["desk"]] * 10 + run + [["desk"]] * 10:
+        clock.advance(seconds=1)
+        robot.observe([{"name": "mug", "place": place} for place in held], ["desk", "shelf"])
+    assert (places(robot), kinds(robot)) == (["desk"], ["appeared"])
+
+
+@pytest.mark.any_store
+def test_two_errors_at_a_place_that_was_just_seen_empty_move_nothing(robot, look):
+    look(robot, "desk", "mug", frames=8)
+    look(robot, "shelf", frames=7)
+    look(robot, "shelf", "mug", frames=2)
+    assert places(robot) == ["desk"]
+    look(robot, "shelf", "mug", frames=2)
+    assert places(robot) == ["shelf"]
+
+
+@pytest.mark.any_store
+def test_a_short_sighting_stands_if_the_thing_goes_much_later(robot, look, clock):
+    look(robot, "desk", "mug", frames=8)
+    look(robot, "shelf", "mug", frames=2)
+    clock.advance(hours=1)
+    look(robot, "shelf", frames=8)
+    assert kinds(robot) == ["appeared", "moved", "gone"]
+
+
+@pytest.mark.any_store
+@pytest.mark.parametrize("seed", range(6))
+def test_equal_mugs_that_are_missed_at_first_are_not_taken_for_noise(robot, clock, seed):
+    rng, spots = np.random.default_rng(seed), np.array([[0, 0], [0.4, 0], [0, 0.4]])
+    for frame in range(60):
+        clock.advance(seconds=1)
+        spots[0] = [0.8, 0.1] if frame >= 30 else 0
+        shown = [[0, 1], [0, 2]][frame] if frame < 2 else rng.random(3) > 0.2
+        seen = [{"name": "mug", "position": rng.normal(spot, 0.02)} for spot in spots[shown]]
+        robot.observe(seen, {"position": [0, 0], "within": 5})
+    found = robot.points("position", 2)["points"]
+    assert len(found) == 3
+    assert np.linalg.norm(found[:, None] - spots, axis=2).min(axis=0).max() < 0.05
+
+
+@pytest.mark.any_store
+def test_a_label_changes_for_a_robot_that_looks_once_an_hour(robot, look, clock):
+    for is_open in [False, False, True, True] * 2:
+        clock.advance(hours=1)
+        look(robot, "hall", {"name": "door", "open": is_open}, frames=1)
+    assert [each["after"]["open"] for each in robot.changes()["changes"]] == [False, True] * 2
+
+
+@pytest.mark.any_store
+def test_old_frames_make_no_second_thing(robot, look, clock):
+    look(robot, "desk", "mug")
+    clock.advance(days=2)
+    look(robot, "desk", "mug")
+    look(robot, "sink", "mug", at=clock() - timedelta(days=1))
+    assert (places(robot), kinds(robot)) == (["desk"], ["appeared"])
+
+
 @pytest.mark.any_store
 @pytest.mark.parametrize("scale", [0.01, 1, 30])
 @pytest.mark.parametrize("seed", range(3))
@@ -418,6 +497,10 @@ def test_the_text_does_not_offer_the_red_mug_for_a_green_one(memory, look):
         assert memory.recall(question, relevant_only=True)["memories"] == []
     for question in ["where is the red mug?", "where is my mug", "find mug", "the kitchen table"]:
         assert "red mug is at kitchen table" in as_text(memory.recall(question))
+    assert "red mug" not in as_text(memory.recall("is the green mug on the kitchen table?"))
+    look(memory, "desk", "black_pen")
+    assert "black_pen" not in as_text(memory.recall("where is the green pen?"))
+    assert "black_pen" in as_text(memory.recall("where is the black pen?"))
     look(memory, "kitchen table", "cup")
     assert as_text(memory.recall("where is the cup?")).count("#") == 1
     assert "bowl" in as_text(memory.recall("the white bowl"))

@@ -125,8 +125,7 @@ def _stays(
         steps = [(at, replace(key, version=version)) for at, version in values if at <= until]
         if is_thinned and steps:  # What it changed from is no longer known.
             start, first = steps.pop(0)
-        is_doubtful = is_thing(key.key) and key.version.confidence == DOUBTFUL
-        if key.status == "active" and start <= until and not is_doubtful:
+        if key.status == "active" and start <= until and not _is_doubtful(key):
             timelines.append((first, start, list(_distinct(first, steps))))
 
     # What is left of the filter, once a value has decided its part, is asked of the store.
@@ -142,6 +141,11 @@ def _stays(
         yield [stay(start, first) if first else None, *(stay(*step) for step in steps)]
 
 
+def _is_doubtful(memory: Memory) -> bool:
+    """A name that the detector may have invented, or a move that was taken back."""
+    return is_thing(memory.key) and memory.version.confidence == DOUBTFUL
+
+
 def _distinct(last: Memory | None, steps: list[tuple[int, Memory]]) -> Iterator[tuple[int, Memory]]:
     """Two robots may each have recorded one state of a thing, in numbers of their own."""
 
@@ -152,11 +156,10 @@ def _distinct(last: Memory | None, steps: list[tuple[int, Memory]]) -> Iterator[
         }
         return canonical([memory.version.content, plain])
 
-    for at, memory in steps:
+    for at, memory in (step for step in steps if not _is_doubtful(step[1])):
         old, new = last.version.context if last else {}, memory.version.context
         is_same = last and is_thing(memory.key) and said(last) == said(memory)
-        if not (
-            is_same and old.get("since") != new.get("since") and is_same_spot(memory, old, new)
-        ):
+        is_retold = old == new or old.get("since") != new.get("since")
+        if not (is_same and is_retold and is_same_spot(memory, old, new)):
             yield at, memory
         last = memory

@@ -200,6 +200,7 @@ class Watcher:
                 break
         scene.stored.update((str(track.key), track) for track, _ in lessons)
         scene.changed, scene.dropped, scene.unsaved = {}, set(), scene.unsaved - groups
+        scene.retracted.clear()
         self._saved_at = time.monotonic() if is_whole else self._saved_at
         runtime.store.read(partial(self._follow, now))
         return changes or []
@@ -249,7 +250,7 @@ class Watcher:
             writer.purger.add([stray.uuid])
         for track, (_, last) in scene.changed.items():
             if last and (memory := before.get(track.key)):
-                before[track.key] = _refine(writer, memory, track, *last)
+                before[track.key] = _refine(writer, memory, track, *last, track in scene.retracted)
         ids = {result["memory_id"] for result in record(writer)}
         changes = []
         for memory in writer.memories(sorted(ids.union(m.id for m in before.values()))):
@@ -277,14 +278,13 @@ class Watcher:
 
 
 def _refine(
-    writer: Writer, memory: Memory, track: Track, context: dict[str, Any], seen: int
+    writer: Writer, memory: Memory, track: Track, context: Any, seen: int, is_false: bool = False
 ) -> Memory:
     """Says that its value still held at `seen`. One that may yet be dropped gets no event."""
     old = memory.version
     confidence = CONFIRMED if old.confidence in (DOUBTFUL, UNCONFIRMED) else old.confidence
-    version = replace(
-        old, context={**context, "since": old.context.get("since")}, confidence=confidence
-    )
+    context = {**context, "since": old.context.get("since")}
+    version = replace(old, context=context, confidence=DOUBTFUL if is_false else confidence)
     if not track.is_confirmed or (version == old and seen <= memory.last_seen):
         return memory
     writer.touch({memory.id: seen})

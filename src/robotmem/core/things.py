@@ -78,7 +78,7 @@ def not_asked_for(query: str, found: Iterable[Memory]) -> set[int]:
     """If `query` has a word of a thing's name: the things that it does not mean.
 
     It means those with the longest whole name in it, or else those that it does not describe
-    otherwise, as "the green mug" does "red mug". It also means all at a place that it names.
+    otherwise, as "the green mug" does "red mug". It also means the rest at a place that it names.
     """
     things = {memory.id: memory.version.context for memory in found if is_thing(memory.key)}
     asked, wanted = (["", *_words(query), ""], set(terms(query))) if things else ([], set())
@@ -97,14 +97,14 @@ def not_asked_for(query: str, found: Iterable[Memory]) -> set[int]:
     if whole := {frozenset(names[i]) for i in meant if held[i] == names[i]}:
         longest = {name for name in whole if not any(name < other for other in whole)}
         meant = {i for i in meant if frozenset(names[i]) in longest}
-    places = {i: spot_of(context)[0] for i, context in things.items()}
-    meant |= {i for i, place in places.items() if place and wanted.issuperset(terms(str(place)))}
+    places = {i: set(terms(str(spot_of(context)[0] or ""))) for i, context in things.items()}
+    meant |= {i for i, at in places.items() if at and wanted >= at >= set(held.get(i, ()))}
     return things.keys() - meant if held else set()
 
 
 def _words(text: str) -> list[str]:
     """A term for each word or Chinese character, and "" for a stop word."""
-    words = re.findall(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+", text.replace("的", ""))
+    words = re.findall(r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+", text.replace("的", ""))
     return [("", *terms(f"{word} x")[:-1])[-1] for word in words]
 
 

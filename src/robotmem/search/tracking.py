@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from statistics import median, median_low
 from typing import Any, TypeAlias
 
@@ -33,7 +34,9 @@ _MANY = 6
 _RESTING = 150
 # Of many tracks with one name, a detection is compared with so many on each side of it.
 _NEAR = 16
-_SECOND = 1_000_000
+# A detector may repeat one error in so many frames.
+_RUN = 3
+_SECOND, _MINUTE = 1_000_000, 60_000_000
 
 
 class Scatter:
@@ -42,7 +45,7 @@ class Scatter:
     def __init__(self, most: int) -> None:
         # For each: how far it lay from the one before, and from the estimate.
         self.samples: deque[tuple[float, float]] = deque(maxlen=most)
-        self.reach = 0.0
+        self.reach = self.step = 0.0
         self._added = 0
 
     def add(self, step: float, offset: float) -> None:
@@ -51,7 +54,8 @@ class Scatter:
         if 8 * self._added < (count := len(self.samples)) or count < 2:
             return
         steps, offsets = map(sorted, zip(*self.samples, strict=True))
-        step, usual, self._added, self.reach = median_low(steps), median_low(offsets), 0, 0
+        step, usual = median_low(steps), median_low(offsets)
+        self.step, self._added, self.reach = step, 0, 0
         if step and usual:
             # Far ones are moves and strays. For normal noise this is 5.7 standard deviations, and
             # noise with a longer tail gets more.
@@ -113,6 +117,8 @@ class Track:
     recent: list[list[float]] = field(default_factory=list)
     weight: float = 1.0
     absence: Absence = field(default_factory=Absence)
+    # What it was before, while its coming here may be a run of errors.
+    former: "Track | None" = None
     # The rest moves with a thing. How often it came back to a vacated spot, and its last places.
     returns: int = 0
     places: list[str] = field(default_factory=list)
@@ -161,6 +167,8 @@ class Group:
     has_id: bool
     tracks: list[Track] = field(default_factory=list)
     scatter: Scatter = field(default_factory=lambda: Scatter(256))
+    # How near to each other two of them have lately been in one frame.
+    spacing: float = math.inf
 
 
 class Scene:
@@ -178,6 +186,8 @@ class Scene:
         # The groups with any news, and the keys of the tracks that were strays.
         self.unsaved: set[Group] = set()
         self.dropped: set[str] = set()
+        # The tracks whose stored move never happened.
+        self.retracted: set[Track] = set()
         # By track: when it changed, and its context and last sighting before that.
         self.changed: dict[Track, tuple[int, tuple[Document, int] | None]] = {}
 
@@ -190,9 +200,10 @@ class Scene:
         own, usual = group.scatter, self.scatter.reach
         if self.tolerance is not None:
             return self.tolerance
-        if len(own.samples) < 3 or not own.reach:
-            return usual
-        return max(own.reach, min(usual, own.reach * (4 + 64 / len(own.samples))))
+        if len(own.samples) >= 3 and own.reach:
+            usual = max(own.reach, min(usual, own.reach * (4 + 64 / len(own.samples))))
+        # Among equal things, what looks like a long tail of noise is the neighbour.
+        return min(usual, max(group.spacing / 2, 3 * (own.step or self.scatter.step)))
 
     def join(self, group: Group, theirs: Track, is_new_value: bool) -> None:
         """Takes in a stored thing. Of theirs and an unsaved one of ours, the later seen counts."""
@@ -286,6 +297,10 @@ class Scene:
             ]
             measures.append((*(min(near) if near and spot[1] else (math.inf, 0)), number))
         measures.sort()
+        points = [each["position"] for each in detections[:_NEAR] if "position" in each]
+        if len(points) > 1 and not group.has_id:
+            gaps = (math.dist(*pair) for pair in combinations(points, 2))
+            group.spacing = min(1.05 * group.spacing or math.inf, *gaps)
         for step, offset, _ in measures[: len(placed)]:  # Any more are of other things.
             if step < math.inf:
                 self.measure(group, step, offset)
@@ -294,8 +309,9 @@ class Scene:
     def _match(self, group: Group, own: list[Document], now: Stamp, seen: set[Track]) -> None:
         reach, free = self.reach(group), _Sorted([t for t in group.tracks if t.is_present])
         things = [track for track in group.tracks if not track.is_candidate]
-        # A frame from before a thing's present state is too late to change anything.
-        is_late = any(track.since > now for track in things)
+        # A frame from before a thing's present state, or well before its last sighting, is too
+        # late to change anything.
+        is_late = any(t.since > now or t.times[-1][0] > now[0] + _MINUTE for t in things)
         for each in own:
             spot = place, position = each.get("place"), each.get("position")
             labels = {key: value for key, value in each.items() if key not in WHEREABOUTS}
@@ -319,6 +335,7 @@ class Scene:
 
     def _hit(self, track: Track, labels: Document, spot: Spot, now: Stamp, reach: float) -> None:
         track.hits += 1
+        track.former = track.former if track.hits <= _RUN else None
         if spot[1]:
             track.refine(spot[1], reach)
         if now < track.times[-1]:
@@ -348,9 +365,10 @@ class Scene:
             if value != other:
                 run, wrong = 0, wrong + run
             noise = (wrong + 0.05) / (max(track.tally.looks, track.hits) + 1)
+            chance = _SUDDEN + self._hazard(track, now[0] - track.times[-run - 2 :][0][0]) / 10
             if name not in track.labels or noise > 0.5:  # A reading, such as a score.
                 track.labels = {**track.labels, name: value}
-            elif value != track.labels[name] and run and noise ** (run + 1) < _SUDDEN:
+            elif value != track.labels[name] and run and noise ** (run + 1) < chance:
                 self._change(track, now)
                 track.labels, run = {**track.labels, name: value}, 0
             is_other = value != track.labels[name] or noise > 0.5
@@ -396,6 +414,9 @@ class Scene:
 
     def _settle(self, group: Group) -> None:
         """Decides what the evidence allows."""
+        for track in group.tracks.copy():
+            if track.former and track.absence.misses and track in group.tracks:
+                self._review(group, track, track.former)
         things = [track for track in group.tracks if not track.is_candidate]
         if candidates := [track for track in group.tracks if track.is_candidate]:
             things.sort(key=lambda track: track.times[-1])
@@ -416,7 +437,24 @@ class Scene:
             ):
                 self._change(track, absence.begun)
                 self._count_move(track)
-                track.is_present, track.since = False, absence.begun
+                track.is_present, track.since, track.former = False, absence.begun, None
+
+    def _review(self, group: Group, track: Track, former: Track) -> None:
+        """Takes back a move, or one more thing of a name, that the very next frames contradict."""
+        since = [t for t in group.tracks if t.times[0] >= former.times[-1]]
+        near = [t for t in since if distance(t.spot, former.spot) <= self.reach(group)]
+        stayed = [t for t in near if t is not track and (t.key is None or t.is_vacated)]
+        against = track.absence.misses + sum(t.hits - 1 - t.absence.misses for t in stayed)
+        if track.absence.latest[0] > track.since[0] + _MINUTE:
+            track.former = None
+        elif against > track.hits and former.is_candidate:
+            self._drop(group, track)
+        elif against > track.hits:
+            self._change(track, track.absence.begun)
+            self.retracted.add(track)
+            vars(track).update(vars(former), key=track.key)
+            for twin in stayed:
+                self._drop(group, twin)
 
     def _judge(self, group: Group, new: Track, things: list[Track]) -> None:
         """`things` are in the order in which they were last seen."""
@@ -436,6 +474,7 @@ class Scene:
             begun = min(track.since for track in things[:_NEAR])
             beside = sum(time >= begun for time in new.times) - new.tally.misses / 2
             if beside >= 3 or new.key or (new.hits > 1 and not things[0].is_confirmed):
+                new.former = replace(new) if _is_slight(new, things[0]) else None
                 self._admit(new, is_sure=True)
         elif old := self._mover(group, new, unseen):
             is_soon = self._region and self._hazard(old, new.times[-1][0] - old.since[0]) < 0.02
@@ -461,7 +500,7 @@ class Scene:
         if (hits := sum(time > old.times[-1] for time in new.times)) > 1:
             hazard = self._hazard(old, new.times[-1][0] - old.times[-1][0])
             odds = max(hazard * doubt, old.absence.odds)
-            odds += max(_SUDDEN, old.hits**-2 * (len(group.tracks) == 2))
+            odds += max(_SUDDEN, doubt * old.hits**-2 * (len(group.tracks) == 2))
             # Noise reaches just beyond a thing now and then, and for several frames.
             is_near = old.is_present and distance(old.spot, new.spot) < 1.5 * self.reach(group)
             is_likely = 20 * odds * _SOMEWHERE_KNOWN ** (hits - 1) >= 1
@@ -494,7 +533,9 @@ class Scene:
         new.moving_from = new.position if old.moving_from or is_near else None
         new.labels, new.returns = {**old.labels, **new.labels}, old.returns + new.is_vacated
         new.places = list(dict.fromkeys(filter(None, [new.place, old.place, *old.places])))[:8]
-        new.tally, new.doubts = old.tally, old.doubts
+        new.tally, new.doubts, old.former = old.tally, old.doubts, None
+        has_left = old.is_present and old.absence.odds >= 1
+        new.former = old if _is_slight(new, old) and not has_left else None
         new.is_candidate, new.is_vacated, new.is_confirmed = False, False, True
         if old.is_present and old.absence.misses:
             self._count_move(new)
@@ -549,6 +590,11 @@ class _Sorted:
         """One of the last that `near` gave."""
         place = self._tracks.index(track, self._start)
         del self._tracks[place], self._keys[place : place + 1]
+
+
+def _is_slight(new: Track, known: Track) -> bool:
+    """Whether it may be a run of errors, beside a thing that has been seen much more."""
+    return 1 < new.hits <= _RUN and 2 * new.hits < known.hits and not new.is_vacated
 
 
 def _order(spot: Spot) -> tuple[str, float]:
