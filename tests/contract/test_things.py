@@ -234,6 +234,19 @@ def test_equal_mugs_that_are_never_in_one_frame_are_told_apart(robot, look, cloc
     assert (changes[0]["before"]["place"], changes[-1]["after"]["place"]) == ("shelf", "table")
 
 
+@pytest.mark.any_store
+@pytest.mark.parametrize("visit", [[True], [True] * 4 + [False]])
+def test_equal_chairs_in_far_rooms_stay_three(robot, clock, visit):
+    rng, rooms = np.random.default_rng(0), [[0, 0], [30, 0], [0, 40]]
+    for room in rooms * 8:
+        clock.advance(minutes=1)
+        for is_detected in visit:
+            clock.advance(seconds=1)
+            seen = [{"name": "chair", "position": rng.normal(room, 0.1)}] * is_detected
+            robot.observe(seen, {"position": room, "within": 5})
+    assert sorted(robot.points("position", 2)["points"].round().tolist()) == sorted(rooms)
+
+
 def test_a_name_has_moved_unless_it_is_still_in_the_old_place_or_has_another_id(robot, look):
     look(robot, "table", "mug", {"name": "key", "id": 1})
     look(robot, "sink", "mug", {"name": "key", "id": 2})

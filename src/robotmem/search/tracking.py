@@ -91,6 +91,11 @@ class Absence:
     # The frames that had its name elsewhere.
     elsewhere: int = 0
 
+    @property
+    def is_telling(self) -> bool:
+        """Whether it is more than a miss or two at the end of a visit."""
+        return self.odds > 0.01
+
 
 @dataclass(eq=False)
 class Track:
@@ -302,7 +307,8 @@ class Scene:
             gaps = (math.dist(*pair) for pair in combinations(points, 2))
             group.spacing = min(1.05 * group.spacing or math.inf, *gaps)
         for step, offset, _ in measures[: len(placed)]:  # Any more are of other things.
-            if step < math.inf:
+            # A step that is wider than the whole view is no noise either.
+            if step < (2 * (self._region or {}).get("within", 0) or math.inf):
                 self.measure(group, step, offset)
         return [detections[number] for *_, number in measures]
 
@@ -480,11 +486,11 @@ class Scene:
             is_soon = self._region and self._hazard(old, new.times[-1][0] - old.since[0]) < 0.02
             if (
                 new.is_vacated
-                and not old.absence.misses
+                and not old.absence.is_telling
                 and (is_soon or old.returns > old.tally.moves)
             ):
                 self._admit(new, is_sure=False)
-            elif new.key is None or old.absence.misses:
+            elif new.key is None or old.absence.is_telling:
                 things.remove(old)
                 things.append(self._move(group, old, new))
 
@@ -537,7 +543,7 @@ class Scene:
         has_left = old.is_present and old.absence.odds >= 1
         new.former = old if _is_slight(new, old) and not has_left else None
         new.is_candidate, new.is_vacated, new.is_confirmed = False, False, True
-        if old.is_present and old.absence.misses:
+        if old.is_present and old.absence.is_telling:
             self._count_move(new)
         elif old.is_present and old.is_confirmed and not (group.has_id or new.moving_from):
             group.tracks.append(
