@@ -183,7 +183,7 @@ def test_openai_agents_takes_the_tools_as_strict(open_memory, model, strict):
 def test_a_strict_model_may_send_null_for_all_that_is_optional(open_memory):
     memory = open_memory()
     session, offered = memory.start_session()["session_id"], tools(memory, strict=True)
-    needed = {"memory_id": 1, "session_id": session}
+    needed = {"memory_id": 1, "session_id": session, "detections": "[]"}
     for tool in sorted((each["function"] for each in offered), key=lambda f: f["name"] < "g"):
         properties = tool["parameters"]["properties"]
         assert all(set(each) <= STRICT_KEYWORDS for each in properties.values())

@@ -66,12 +66,12 @@ def test_the_version_of_the_rules_is_that_of_their_output():
 def change_the_rules(monkeypatch):
     def change():
         monkeypatch.setitem(text._IRREGULAR, "knives", "blade")
-        text._cached_terms.cache_clear()
+        text._word_terms.cache_clear()
         for module in (migrations, writer):
             monkeypatch.setattr(module, "VERSION", "other rules")
 
     yield change
-    text._cached_terms.cache_clear()
+    text._word_terms.cache_clear()
 
 
 @pytest.mark.parametrize("read_only", [False, True])

@@ -155,7 +155,7 @@ class Frame(Scope, Timed):
     looked_at: Annotated[
         Any, PlainValidator(region_of), kinds.told_as_json({"type": "array", "items": _TEXT})
     ] = None
-    tolerance: Annotated[kinds.Number, pydantic.Field(ge=0)] | None = None
+    tolerance: kinds.Distance | None = pydantic.Field(None, allow_inf_nan=False)
 
 
 class Reference(Input):

@@ -75,9 +75,8 @@ def split_terms(text: str) -> tuple[list[str], list[str]]:
     characters: list[str] = []
     for run, word, symbol in tokens:
         if word:
-            keywords += (_word_terms if len(word) <= _LONGEST_TERM else _word_terms.__wrapped__)(
-                word
-            )
+            terms_of = _word_terms if len(word) <= _LONGEST_TERM else _word_terms.__wrapped__
+            keywords += terms_of(word)
         elif symbol:
             keywords.append(symbol)
         else:

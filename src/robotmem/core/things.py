@@ -27,9 +27,7 @@ WHEREABOUTS = frozenset({"place", "position", "last_place", "last_position", "pr
 _OURS = WHEREABOUTS - {"place", "position"}
 _FARTHEST = 1e100
 # Words that may stand before a name without describing the thing.
-_ASKING = frozenset(
-    terms("find locate bring fetch get grab show see saw put left need 我 你 他 她 找 拿 把")
-)
+_ASKING = {*terms("find locate bring fetch get grab show see saw put left need"), *"我你他她找拿把"}
 
 Spot: TypeAlias = tuple[str | None, list[float] | None]
 

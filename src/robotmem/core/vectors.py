@@ -70,5 +70,5 @@ def cosines(
         return np.zeros(0)
     products = np.asarray(numkong.cdist(query[None], vectors, "dot"))[0]
     found: NDArray[np.float64] = products * (inverse_norms(vectors) if scales is None else scales)
-    found /= math.sqrt(numkong.dot(query, query)) or 1.0  # type: ignore[arg-type]
+    found *= 1 / (math.sqrt(numkong.dot(query, query)) or 1)  # type: ignore[arg-type]
     return found

@@ -42,7 +42,7 @@ class Played:
     def take(self, rows: ArrayLike) -> NDArray[Any]:
         taken = self._store.read(lambda reader: self.track.take(reader, np.asarray(rows)))
         if taken.dtype == object and len(self.track.shapes) == 1:  # Some rows are missing.
-            return as_points(taken, math.prod(self.shape)).reshape(-1, *self.shape)
+            return as_points(taken, math.prod(self.shape)).reshape(len(taken), *self.shape)
         return taken
 
     @cached_property
