@@ -12,15 +12,13 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-import h5py
 import numpy as np
-from rosbags import rosbag2
-from rosbags.typesys import Stores, get_typestore
 
 import robotmem
 from tests.datasets import sources
 from tests.datasets.sources import LENGTHS, av, frames_of, lerobot, mp4_of, pa, pq, put, table_of
-from tests.datasets.test_robomimic import demo, fill
+from tests.datasets.test_robomimic import demo, fill, h5py
+from tests.datasets.test_rosbag import Stores, get_typestore, rosbag2
 
 # For the recordings whose names end in "parts".
 PART_BYTES, PART_MESSAGES = 2500, 6

@@ -48,7 +48,7 @@ def read_everything(memory):
 def give_up_root():
     if os.getuid() == 0:
         with open_store(":memory:") as memory:  # Python itself may lie in root's home.
-            memory.learn("this imports all that is needed")
+            memory.learn("finding what sticks imports all that is needed")
             read_everything(memory)
         extension = Path(sqlite_vec.loadable_path())  # It is unloaded with the last connection.
         ctypes.CDLL(str(next(extension.parent.glob(f"{extension.name}.*"))))
