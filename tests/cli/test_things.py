@@ -9,3 +9,8 @@ def test_a_shell_observes_frame_by_frame_and_lists_the_changes(out):
     assert "moved" in observe("sink")
     assert "mug is at sink" in out("changes", "--since", "1h")
     assert "share" in out("summarize", "--by", "place", "--over", "time", "--csv")
+
+
+def test_a_frame_may_come_from_a_file(out, tmp_path):
+    (frame := tmp_path / "frame.json").write_text('[{"name": "mug", "place": "sink"}]', "utf-8-sig")
+    assert "mug is at sink" in out("observe", f"@{frame}", "--model", "none")

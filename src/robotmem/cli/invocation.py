@@ -209,6 +209,8 @@ def _parameter(argument: "Argument") -> click.Parameter:
     details: dict[str, Any] = {"type": kind, "metavar": _PLACEHOLDERS.get(name)}
     if argument.default is not None:
         details["default"] = argument.default
+    if name == "detections":
+        details["callback"] = partial(json_text, 8 * limits.DOCUMENT_BYTES)
     if argument.required or (name == "query" and argument.default):
         return click.Argument([name], **details)
     # The store checks values and bounds, so that its messages are the same in every front.

@@ -54,7 +54,7 @@ def save_perception(result: results.PerceptionSaved) -> Page:
 
 @call("observe", "create", with_model=True)
 def observe(result: Any) -> Page:
-    """Take one frame of a detector. DETECTIONS is a JSON list of the things in it."""
+    """Take one frame of a detector. DETECTIONS is a JSON list of the things in it, or @FILE."""
     return changed(result)
 
 
