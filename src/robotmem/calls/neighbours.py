@@ -225,11 +225,10 @@ def _estimate(runtime: Runtime, asked: inputs.Estimating, keep: _Keep) -> result
         if not (holds and holds(cursor)):
             return False
         with selecting(runtime, asked) as selected:
-            total = len(selected.sightings().ids) - later_parts
+            total = len(selected.sightings().ids)
         return True
 
     if keep:
-        later_parts = len(series.selected.sightings().ids) - total if holds else 0
         keep(origin, answer, sum(each.numbers for each in estimators.values()), outlives)
     return answer(targets)
 
