@@ -209,8 +209,9 @@ def _parameter(argument: "Argument") -> click.Parameter:
     details: dict[str, Any] = {"type": kind, "metavar": _PLACEHOLDERS.get(name)}
     if argument.default is not None:
         details["default"] = argument.default
-    if name == "detections":
-        details["callback"] = partial(json_text, 8 * limits.DOCUMENT_BYTES)
+    if "anyOf" in schema:
+        largest = limits.PAYLOAD_BYTES if name == "data" else 8 * limits.DOCUMENT_BYTES
+        details["callback"] = partial(json_text, largest)
     if argument.required or (name == "query" and argument.default):
         return click.Argument([name], **details)
     # The store checks values and bounds, so that its messages are the same in every front.
@@ -221,8 +222,7 @@ def _parameter(argument: "Argument") -> click.Parameter:
     elif "maximum" in schema:
         words += f" From {schema['minimum']:,} to {schema['maximum']:,}."
     elif "anyOf" in schema:
-        largest = limits.PAYLOAD_BYTES if name == "data" else 8 * limits.DOCUMENT_BYTES
-        details.update(metavar="JSON", callback=partial(json_text, largest))
+        details["metavar"] = "JSON"
         words += " @FILE reads a file."
     elif name == "replaces":
         details.update(multiple=True, callback=_ids)
