@@ -38,38 +38,4 @@ if TYPE_CHECKING:
     from robotmem.mcp.text import as_text as as_text
     from robotmem.mcp.tools import tools as tools
 else:  # So that the pytest plugin and `--help` do not pay for numpy.
-    _NAMES = {
-        "api.fitted": ["Monitor", "Policy"],
-        "api.functions": [
-            "changes",
-            "configure",
-            "default_memory",
-            "end_session",
-            "forget",
-            "learn",
-            "observe",
-            "recall",
-            "save_perception",
-            "start_session",
-            "update",
-            "using",
-        ],
-        "api.memory": ["RobotMemory"],
-        "api.recorder": ["Recorder"],
-        "api.recording": ["Episode"],
-        "core.errors": [
-            "EmbeddingError",
-            "MissingExtraError",
-            "NotFoundError",
-            "RobotMemError",
-            "RobotMemWarning",
-            "StorageError",
-            "ValidationError",
-        ],
-        "core.video": ["Video"],
-        "embedding": ["Embedder", "OnnxEmbedder", "SentenceTransformerEmbedder"],
-        "formats.videos": ["as_video", "read_video"],
-        "mcp.text": ["as_text"],
-        "mcp.tools": ["tools"],
-    }
-    __getattr__, __dir__, __all__ = on_first_use(__name__, _NAMES)
+    __getattr__, __dir__, __all__ = on_first_use(__name__)

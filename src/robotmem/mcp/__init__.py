@@ -12,4 +12,4 @@ if TYPE_CHECKING:
     from robotmem.mcp.server import create_server as create_server
     from robotmem.mcp.server import serve as serve
 else:
-    __getattr__, __dir__, __all__ = on_first_use(__name__, {"server": ["create_server", "serve"]})
+    __getattr__, __dir__, __all__ = on_first_use(__name__)

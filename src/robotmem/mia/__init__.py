@@ -16,11 +16,4 @@ if TYPE_CHECKING:
     from robotmem.mia.structure import FEATURES as FEATURES
     from robotmem.mia.trajectories import TrajectoryMemory as TrajectoryMemory
 else:  # So that the `mia` command is running before numpy is imported.
-    _NAMES = {
-        "assistant": ["Assistant"],
-        "feedback": ["FeedbackLog"],
-        "planner": ["Planner", "PlannerError"],
-        "structure": ["FEATURES"],
-        "trajectories": ["TrajectoryMemory"],
-    }
-    __getattr__, __dir__, __all__ = on_first_use(__name__, _NAMES)
+    __getattr__, __dir__, __all__ = on_first_use(__name__)
