@@ -69,7 +69,7 @@ class _Handler(BaseHTTPRequestHandler):
                 {"type": "file", "path": name, "size": len(data), "oid": hub.tags[name]}
                 for name, data in hub.files.items()
             ]
-        siblings = [{"rfilename": name} for name in hub.files]
+        siblings = [{"rfilename": name, "size": len(data)} for name, data in hub.files.items()]
         for each, (name, data) in zip(siblings, hub.files.items(), strict=True):
             if len(data) > _LARGE:
                 each["lfs"] = {"size": len(data), "sha256": hub.tags[name], "pointerSize": 1}

@@ -6,7 +6,7 @@ from robotmem import EmbeddingError, OnnxEmbedder, ValidationError
 from robotmem.core.errors import MissingExtraError
 from robotmem.embedding import choose_embedder
 from robotmem.embedding.onnx import REPOSITORY
-from robotmem.embedding.protocol import relevance_threshold, understands
+from robotmem.embedding.protocol import scale_of, understands
 from tests.doubles import WordEmbedder
 
 
@@ -51,7 +51,7 @@ def test_an_object_with_a_name_and_embed_is_enough():
     embedder = WordEmbedder()
     assert choose_embedder(embedder) is embedder
     assert understands(embedder, "杯子")
-    assert relevance_threshold(embedder) == 0.25
+    assert scale_of(embedder).threshold == 0.25
 
 
 @pytest.mark.parametrize("choice", ["", " ", 384, False, len, ["model"]])

@@ -119,7 +119,7 @@ def test_a_terminal_shows_the_progress(cold_cache, hub, start_python):
     process = start_python(program(LEARN_AND_RECALL), stderr=terminal, TERM="xterm", COLUMNS="100")
     os.close(terminal)
     shown = b""
-    while b"/23.0 MB" not in shown:
+    while b"% [##########" not in shown:
         shown += os.read(screen, 4096)
     hub.mood = "well"
     with suppress(OSError):

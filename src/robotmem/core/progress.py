@@ -17,13 +17,13 @@ def silent(done: int, total: int) -> None:
     pass
 
 
-def has_screen() -> bool:
+def _has_screen() -> bool:
     """Whether standard error is a terminal or a notebook, and so no log that a bar would spoil."""
     is_notebook = type(sys.stderr).__module__.startswith("ipykernel")
     return is_notebook or getattr(sys.stderr, "isatty", bool)()
 
 
-def draw(line: str) -> None:
+def _draw(line: str) -> None:
     """Over the last one. It is cut to the terminal's width, or it would scroll."""
     width = shutil.get_terminal_size().columns - 1
     print(f"\r{line:{width}.{width}}\r", end="", file=sys.stderr, flush=True)
@@ -38,14 +38,14 @@ def shown(activity: str, progress: Progress | None) -> Iterator[Progress]:
         nonlocal due
         if (now := time.monotonic()) >= due:
             due, share = now + _DRAWN_EVERY, done / max(total, done, 1)
-            draw(f"{activity} {share:4.0%} [{'#' * int(20 * share):20}]")
+            _draw(f"{activity} {share:4.0%} [{'#' * int(20 * share):20}]")
 
     try:
-        with passed_through(progress or (bar if has_screen() else silent)) as report:
+        with passed_through(progress or (bar if _has_screen() else silent)) as report:
             yield report
     finally:
         if due != first_due:
-            draw("")
+            _draw("")
 
 
 @contextmanager

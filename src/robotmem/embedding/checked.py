@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError, warn
 from robotmem.embedding.download import WrongFiles
-from robotmem.embedding.protocol import Embedder, embed_queries
+from robotmem.embedding.protocol import Embedder
 
 BATCH = 128
 _CACHED_TEXTS = 2048
@@ -55,11 +55,11 @@ class CheckedModel(ABC):
         """The model's rows in the form that they are kept in."""
 
     def _embed(self, texts: list[str], as_queries: bool) -> list[bytes]:
-        name = self.embedder.name
+        name, embed = self.embedder.name, self.embedder.embed
+        if as_queries:
+            embed = getattr(self.embedder, "embed_queries", embed)
         try:
-            answer = (
-                embed_queries(self.embedder, texts) if as_queries else self.embedder.embed(texts)
-            )
+            answer = embed(texts)
         except EmbeddingError as error:
             raise ModelUnavailable(str(error)) from error
         except Exception as error:  # A user's model may fail in any way. The write must not.

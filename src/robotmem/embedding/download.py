@@ -1,6 +1,6 @@
 """Getting a model: loaded on first use, and downloaded into the hub's cache if it is not there.
 
-The hub's library gives the addresses, the token, the settings and the cache's place. The requests
+The hub's library gives its address, the token, the settings and the cache's place. The requests
 are made here, because it reports progress 10 MB at a time, retries a stalled transfer for a minute
 or more, and can be told otherwise only for the whole process.
 """
@@ -13,11 +13,14 @@ import threading
 import time
 from collections.abc import Callable
 from functools import lru_cache
+from importlib import import_module
+from itertools import chain, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Generic, NamedTuple, TypeVar
+from urllib.parse import quote
 
 from robotmem.core.errors import EmbeddingError
-from robotmem.core.progress import draw, has_screen
+from robotmem.core.progress import shown, silent
 from robotmem.files import replacing, sync, try_lock, when_free
 from robotmem.process import no_fork
 
@@ -49,6 +52,10 @@ class HubFile(NamedTuple):
     name: str
     commit: str
     sha256: str | None
+    size: int
+
+    def is_at(self, path: Path) -> bool:
+        return path.is_file() and (self.sha256 is None or sha256(path) == self.sha256)
 
     def mismatch(self, repository: str, found: str, where: str) -> str:
         return (
@@ -57,10 +64,13 @@ class HubFile(NamedTuple):
         )
 
 
-def cache_folder(repository: str, cache: str | None = None) -> Path:
-    from huggingface_hub import constants
+def _hub() -> Any:
+    """The hub's settings. Its library reads them on import, so that waits until they are needed."""
+    return import_module("huggingface_hub.constants")
 
-    return Path(cache or constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
+
+def cache_folder(repository: str, cache: str | None = None) -> Path:
+    return Path(cache or _hub().HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
 
 
 def sha256(file: Path) -> str:
@@ -131,23 +141,22 @@ class Download:
         self._repository, self._files, self._cache = repository, files, cache
         self._thread: threading.Thread | None = None
         self._starting = threading.RLock()
-        self._attempts, self._retry_at = 0, 0.0
+        self._pauses = chain(RETRY_SECONDS, repeat(RETRY_SECONDS[-1]))
         self._was_awaited = False
         self._restarted: set[HubFile] = set()
         self._problem: DownloadError | None = None
-        # When the hub was last heard, or infinity while we ask nothing. When a file last grew.
-        self._heard_at = self._grew_at = 0.0
+        self._retry_at = self._grew_at = 0.0
+        # When the request that has no answer yet was sent, or else infinity.
+        self._asked_at = math.inf
         # Of the file that is arriving: its bytes so far, and its size.
-        self._progress: tuple[int, int | None] = 0, None
+        self._progress = 0, 0
 
     def is_running(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
     def outcome(self, insist: bool) -> DownloadError | None:
         """What keeps the files away, if anything. It starts an attempt if one is due."""
-        from huggingface_hub import constants
-
-        if constants.HF_HUB_OFFLINE:
+        if _hub().HF_HUB_OFFLINE:
             return self._failure("HF_HUB_OFFLINE is set")
         waits = insist or not self._was_awaited
         with no_fork, self._starting:
@@ -159,7 +168,7 @@ class Download:
         return self._problem
 
     def _start(self) -> None:
-        self._heard_at = math.inf
+        self._asked_at = math.inf
         self._thread = threading.Thread(target=self._run, name="robotmem-download", daemon=True)
         try:
             self._thread.start()
@@ -167,54 +176,52 @@ class Download:
             self._problem = self._failure(str(error))
 
     def _wait(self) -> None:
-        from huggingface_hub import constants
-
-        draws = has_screen() and not constants.HF_HUB_DISABLE_PROGRESS_BARS
-        try:
+        instead = silent if _hub().HF_HUB_DISABLE_PROGRESS_BARS else None
+        with shown(f"Fetching {self._repository}", instead) as report:
             while self.is_running():
                 # A second later than the thread gives up, unless it is stuck looking for the host.
-                if time.monotonic() - self._heard_at > SILENCE_SECONDS + 1:
+                if time.monotonic() - self._asked_at > SILENCE_SECONDS + 1:
                     self._problem = self._silence()
                     return
-                if draws:
-                    draw(f"Fetching {self._repository} {_bar(*self._progress)}")
+                report(*self._progress)
                 # Not `join`: one that Ctrl-C interrupts can mark the thread as ended.
                 time.sleep(_POLL_SECONDS)
-        finally:
-            if draws:
-                draw("")
 
     def _run(self) -> None:
-        pause = RETRY_SECONDS[min(self._attempts, len(RETRY_SECONDS) - 1)]
-        self._attempts += 1
+        pause = next(self._pauses)
         try:
             with no_fork:  # Making a client imports more.
-                import httpx
-                from huggingface_hub import constants, get_token
-
-                headers = {"Accept-Encoding": "identity"}
-                if not constants.HF_HUB_DISABLE_IMPLICIT_TOKEN and (token := get_token()):
-                    headers["Authorization"] = f"Bearer {token}"  # It follows no redirect away.
-                client = httpx.Client(
-                    headers=headers, follow_redirects=True, timeout=SILENCE_SECONDS
-                )
+                client = self._client()
             with client:
                 self._fetch_all(client)
             self._problem = None
         except WrongFiles as error:  # Asking again would bring the same ones.
             self._problem, pause = error, math.inf
         except Exception as error:  # noqa: BLE001 The network, the disk, or an answer of any shape.
-            line = str(error).strip().partition("\n")[0].partition("?")[0].rstrip(".")
-            is_silence = time.monotonic() - self._heard_at >= SILENCE_SECONDS
-            failure = self._failure(f"{type(error).__name__}: {line}")
-            self._problem = self._silence() if is_silence else failure
+            kind, line = type(error).__name__, str(error).strip().partition("\n")[0]
+            failure = self._failure(f"{kind}: {line.partition('?')[0].rstrip('.')}")
+            self._problem = self._silence() if kind.endswith("Timeout") else failure
         self._retry_at = time.monotonic() + pause
+
+    def _client(self) -> "httpx.Client":
+        import httpx
+        from huggingface_hub import get_token
+
+        headers = {"Accept-Encoding": "identity"}
+        if not _hub().HF_HUB_DISABLE_IMPLICIT_TOKEN and (token := get_token()):
+            headers["Authorization"] = f"Bearer {token}"  # It follows no redirect away.
+        hooks = {
+            "request": [lambda _: setattr(self, "_asked_at", time.monotonic())],
+            "response": [lambda _: setattr(self, "_asked_at", math.inf)],
+        }
+        return httpx.Client(
+            headers=headers, follow_redirects=True, timeout=SILENCE_SECONDS, event_hooks=hooks
+        )
 
     def _fetch_all(self, client: "httpx.Client") -> None:
         folder = cache_folder(self._repository, self._cache)
         self._grew_at = time.monotonic()
         while True:
-            self._heard_at = time.monotonic()
             try:
                 for file in (files := self._listed(client)):
                     self._fetch(client, file, folder)
@@ -225,26 +232,22 @@ class Download:
                     raise
                 time.sleep(_RECONNECT_SECONDS / 3)
         if callable(self._files) and files:
-            self._heard_at = math.inf
             with replacing(folder / "refs" / "main", mode=0o666) as draft:
                 draft.write_text(files[0].commit)
 
     def _listed(self, client: "httpx.Client") -> list[HubFile]:
-        from huggingface_hub import constants
-
         if not callable(self._files):
             return self._files
-        url = f"{constants.ENDPOINT}/api/models/{self._repository}/revision/main"
+        url = f"{_hub().ENDPOINT}/api/models/{self._repository}/revision/main"
         response = client.get(url, params={"blobs": True})
         if response.status_code in (401, 403, 404):
             raise PermissionError("the hub has no such model, or wants a login for it")
         model = response.raise_for_status().json()
-        return self._files(
-            [
-                HubFile(each["rfilename"], model["sha"], (each.get("lfs") or {}).get("sha256"))
-                for each in model["siblings"]
-            ]
-        )
+        files = []
+        for each in model["siblings"]:
+            digest = (each.get("lfs") or {}).get("sha256")
+            files.append(HubFile(each["rfilename"], model["sha"], digest, each.get("size") or 0))
+        return self._files(files)
 
     def _fetch(self, client: "httpx.Client", file: HubFile, folder: Path) -> None:
         """Through a partial file, which a later attempt goes on with.
@@ -257,13 +260,13 @@ class Download:
             raise WrongFiles(f"The hub lists {file.name!r}, which is outside {self._repository}.")
         key = hashlib.sha256(f"{file.commit}/{file.name}".encode()).hexdigest()
         partial = folder / "blobs" / f"{key}.incomplete"
-        if self._is_there(target, file):
+        if file.is_at(target):
             return
         for made in (partial.parent, target.parent):
             made.mkdir(parents=True, exist_ok=True)
         with os.fdopen(os.open(partial, _READ_AND_WRITE, 0o666), "r+b") as stream:
-            self._wait_for_turn(stream)
-            if self._is_there(target, file):
+            self._wait_for_turn(file, stream)
+            if file.is_at(target):
                 stream.close()
                 partial.unlink(missing_ok=True)
                 return
@@ -277,42 +280,31 @@ class Download:
                 raise problem
             when_free(lambda: partial.replace(target))
 
-    def _is_there(self, target: Path, file: HubFile) -> bool:
-        self._heard_at = math.inf
-        return target.is_file() and (file.sha256 is None or sha256(target) == file.sha256)
-
-    def _wait_for_turn(self, stream: BinaryIO) -> None:
+    def _wait_for_turn(self, file: HubFile, stream: BinaryIO) -> None:
         """For as long as the process that has the turn makes the file grow."""
-        self._heard_at = time.monotonic()
-        while not try_lock(stream) and time.monotonic() - self._heard_at < SILENCE_SECONDS / 2:
+        grew_at = time.monotonic()
+        while not try_lock(stream) and time.monotonic() - grew_at < SILENCE_SECONDS / 2:
             time.sleep(_POLL_SECONDS)
             if (size := os.fstat(stream.fileno()).st_size) != self._progress[0]:
-                self._progress, self._heard_at = (size, None), time.monotonic()
+                self._progress, grew_at = (size, file.size), time.monotonic()
 
     def _fill(self, client: "httpx.Client", file: HubFile, stream: BinaryIO) -> Exception | None:
         """Streams the rest of the file. It returns what is wrong with the bytes, if anything."""
-        with no_fork:
-            from huggingface_hub import constants, hf_hub_url
-
-        url = hf_hub_url(self._repository, file.name, revision=file.commit)
+        url = f"{_hub().ENDPOINT}/{self._repository}/resolve/{file.commit}/{quote(file.name)}"
         # Only a checksum can vouch for what an earlier attempt left.
         had = stream.seek(0, os.SEEK_END) if file.sha256 else 0
         headers = {"Range": f"bytes={had}-"} if had else {}
-        self._heard_at = time.monotonic()
         with client.stream("GET", url, headers=headers) as response:
             if response.status_code != _NOTHING_LEFT or not had:
                 response.raise_for_status()
-                start = stream.seek(had if response.status_code == _THE_REST else 0)
-                length = response.headers.get("Content-Length")
-                size = start + int(length) if length else None
+                stream.seek(had if response.status_code == _THE_REST else 0)
                 for block in response.iter_bytes():
                     stream.write(block)
                     stream.flush()
-                    self._progress, self._heard_at = (stream.tell(), size), time.monotonic()
+                    self._progress = stream.tell(), file.size
                     if file.sha256 and stream.tell() > had:
-                        self._grew_at = self._heard_at
+                        self._grew_at = time.monotonic()
                 stream.truncate()
-        self._heard_at = math.inf
         sync(stream.fileno())
         stream.seek(0)
         found = _sha256_of(stream)
@@ -324,7 +316,7 @@ class Download:
             self._restarted.add(file)
             self._grew_at = time.monotonic()
             return OSError(f"{file.name} was damaged.")
-        expected = file.mismatch(self._repository, found, f"from {constants.ENDPOINT}")
+        expected = file.mismatch(self._repository, found, f"from {_hub().ENDPOINT}")
         return WrongFiles(f"{expected} It was not kept. Set HF_ENDPOINT to another hub.")
 
     def _silence(self) -> DownloadError:
@@ -335,9 +327,3 @@ class Download:
             f"Fetching {self._repository} failed ({reason}). Connect once, or set ROBOTMEM_MODEL "
             "to a folder that holds the model."
         )
-
-
-def _bar(done: int, size: int | None) -> str:
-    if not size:
-        return f"{done / 1e6:.1f} MB"
-    return f"{done / 1e6:.1f}/{size / 1e6:.1f} MB [{'#' * (20 * done // size):20}]"

@@ -14,7 +14,7 @@ from robotmem.core.errors import EmbeddingError
 from robotmem.embedding.download import Download, HubFile, LazyModel, cache_folder, sha256
 from robotmem.embedding.glossing import glossed
 from robotmem.embedding.protocol import (
-    DEFAULT_RELEVANCE_THRESHOLD,
+    DEFAULT_SCALE,
     Scale,
     calibrate,
     is_mostly_latin,
@@ -25,18 +25,15 @@ from robotmem.process import without_onnx_telemetry
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 WEIGHTS, TOKENIZER = "onnx/model_quantized.onnx", "tokenizer.json"
+_TOKENIZER_SHA256 = "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0"
+_WEIGHTS_SHA256 = "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"
 _PINNED = {
-    name: HubFile(name, REVISION, digest)
-    for name, digest in (
-        (TOKENIZER, "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0"),
-        (WEIGHTS, "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"),
-    )
+    TOKENIZER: HubFile(TOKENIZER, REVISION, _TOKENIZER_SHA256, 711_661),
+    WEIGHTS: HubFile(WEIGHTS, REVISION, _WEIGHTS_SHA256, 22_972_370),
 }
 _MAX_TOKENS = 256
 # The model reads no further, and tokenising the rest of a long text would only cost time.
 _MAX_CHARACTERS = 20 * _MAX_TOKENS
-# Ranking was made for this model's cosines as they are.
-_DEFAULT_SCALE = Scale(0.0, DEFAULT_RELEVANCE_THRESHOLD)
 
 
 class OnnxEmbedder:
@@ -79,7 +76,7 @@ class OnnxEmbedder:
         return _shared_runtime(self.folder)
 
     def _scale(self) -> Scale:
-        return _DEFAULT_SCALE if self.name == REPOSITORY else _calibrated(self.folder)
+        return DEFAULT_SCALE if self.name == REPOSITORY else _calibrated(self.folder)
 
 
 class _Runtime:
@@ -158,9 +155,9 @@ def _name_of_weights(folder: Path) -> str:
                 f"Expected {name} in the model folder {folder}, found no such file. "
                 f"Copy {WEIGHTS} and {TOKENIZER} from {REPOSITORY} there."
             )
-    if (digest := sha256(folder / WEIGHTS)) != _PINNED[WEIGHTS].sha256:
+    if (digest := sha256(folder / WEIGHTS)) != _WEIGHTS_SHA256:
         return f"onnx:{digest[:16]}"
-    if (digest := sha256(folder / TOKENIZER)) != _PINNED[TOKENIZER].sha256:
+    if (digest := sha256(folder / TOKENIZER)) != _TOKENIZER_SHA256:
         found = _PINNED[TOKENIZER].mismatch(REPOSITORY, digest, f"in {folder}")
         raise EmbeddingError(f"{found} Copy the one that belongs to those weights there.")
     return REPOSITORY

@@ -8,8 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from robotmem.core.wordlists import WordLists
 
-DEFAULT_RELEVANCE_THRESHOLD = 0.25
-
 # English models have up to about 50,000 tokens, and multilingual ones twice that or more.
 _MULTILINGUAL_TOKENS = 64_000
 # English vocabularies hold a few hundred Chinese characters, but not these.
@@ -32,25 +30,10 @@ class Embedder(Protocol):
         """One row for each text. Raises `EmbeddingError` while the model cannot be had."""
 
 
-def embed_queries(embedder: Embedder, texts: Sequence[str]) -> ArrayLike:
-    """Vectors to search with. Most models make them as they do those of what is searched."""
-    return getattr(embedder, "embed_queries", embedder.embed)(texts)
-
-
 def understands(embedder: Embedder, text: str) -> bool:
     """Whether the model understands the script that `text` is written in."""
     check = getattr(embedder, "covers", None)
     return check is None or bool(check(text))
-
-
-def relevance_threshold(embedder: Embedder) -> float:
-    """The cosine from which two texts are about the same thing."""
-    return float(getattr(embedder, "relevance_threshold", DEFAULT_RELEVANCE_THRESHOLD))
-
-
-def unrelated_similarity(embedder: Embedder) -> float:
-    """The usual cosine of two texts that have nothing to do with each other."""
-    return float(getattr(embedder, "unrelated_similarity", 0.0))
 
 
 def vocabulary_covers(text: str, size: int, has_token: Callable[[str], bool]) -> bool:
@@ -81,6 +64,16 @@ class Scale(NamedTuple):
 
     unrelated: float
     threshold: float
+
+
+# The default model's, for whose cosines ranking was made.
+DEFAULT_SCALE = Scale(0.0, 0.25)
+
+
+def scale_of(embedder: Embedder) -> Scale:
+    unrelated = getattr(embedder, "unrelated_similarity", DEFAULT_SCALE.unrelated)
+    threshold = getattr(embedder, "relevance_threshold", DEFAULT_SCALE.threshold)
+    return Scale(float(unrelated), float(threshold))
 
 
 def calibrate(embed_queries: _Embed, embed: _Embed, covers: Callable[[str], bool]) -> Scale:

@@ -20,7 +20,7 @@ from robotmem.core.errors import NotFoundError, StorageError, ValidationError
 from robotmem.core.records import Memory, Session
 from robotmem.core.times import instant
 from robotmem.embedding import Embedder, wait_for_download
-from robotmem.embedding.protocol import relevance_threshold
+from robotmem.embedding.protocol import scale_of
 from robotmem.index.follower import Index, Snapshot, unindexed
 from robotmem.index.saved import IndexFiles, remove_index
 from robotmem.index.series import Shelf
@@ -110,7 +110,7 @@ class Runtime:
         if self.encoder:
             wait_for_download(self.encoder.embedder)
         if encoder := self.encode(["robot"]).encoder:
-            relevance_threshold(encoder.embedder)  # Some models measure it at the first call.
+            scale_of(encoder.embedder)  # Some models measure it at the first call.
             self.fill_vectors()
 
     def fill_vectors(self) -> int:

@@ -17,12 +17,7 @@ from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS, quantize
 from robotmem.embedding import Embedder, SentenceTransformerEmbedder
 from robotmem.embedding.checked import BATCH, CheckedModel, ModelUnavailable
 from robotmem.embedding.download import DownloadError
-from robotmem.embedding.protocol import (
-    Scale,
-    relevance_threshold,
-    understands,
-    unrelated_similarity,
-)
+from robotmem.embedding.protocol import Scale, scale_of, understands
 from robotmem.process import no_fork
 from robotmem.store.contract import Store
 from robotmem.store.sql.reader import Reader
@@ -91,7 +86,7 @@ class Encoder(CheckedModel):
 
     @cached_property
     def scale(self) -> Scale:
-        return Scale(unrelated_similarity(self.embedder), relevance_threshold(self.embedder))
+        return scale_of(self.embedder)
 
     @cached_property
     def commonness(self) -> Callable[[str], float] | None:
