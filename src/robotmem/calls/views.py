@@ -12,7 +12,7 @@ from robotmem.core.clocks import ACCESS_PERIOD, latest_believed
 from robotmem.core.decay import Decay
 from robotmem.core.documents import loads_each
 from robotmem.core.records import PROTECTED_CATEGORIES, Memory, Session, Version, shown
-from robotmem.core.times import DAY, iso, iso_texts
+from robotmem.core.times import DAY, iso
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.tables import version_row
 
@@ -57,7 +57,7 @@ class MemoryViews:
                 now = decay.apply(np.array(confidences), np.array(latest), protected)
                 self.decayed.update(compress(ids, now < confidences))
                 confidences = now.tolist()
-        documents, times = loads_each(contexts + tags), iso_texts({*created_at, *last_seen})
+        documents = loads_each(contexts + tags)
         views, count = [], len(ids)
         for i, own in enumerate(zip(*rest, strict=True)):
             uuid, kind, collection, session_id, status, reason, merged_into, key, _ = own
@@ -85,8 +85,8 @@ class MemoryViews:
                     "status": status,
                     "reason": reason,
                     "merged_into": merged_into,
-                    "created_at": times[created_at[i]],
-                    "last_seen": times[last_seen[i]],
+                    "created_at": iso(created_at[i]),
+                    "last_seen": iso(last_seen[i]),
                     "key": key,
                     **extras[i],
                 }

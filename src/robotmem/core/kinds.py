@@ -100,7 +100,9 @@ def printable(at: int, info: ValidationInfo) -> int:
 
 
 _UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_SPAN = re.compile(r"(\d{1,18}(?:\.\d{1,9})?) ?([a-z]+)")
+_AMOUNT = r"(\d{1,18}(?:\.\d{1,9})?) ?"
+_SPAN = re.compile(f"{_AMOUNT}([a-z]+)")
+_SIZE = re.compile(f"{_AMOUNT}([kmgt]?)(i?)b?")
 
 
 def _span(value: object) -> int | None:
@@ -153,14 +155,9 @@ def age(value: object, info: ValidationInfo) -> Age:
 
 
 def byte_count(value: object) -> object:
-    if isinstance(value, str) and (
-        found := _SPAN.fullmatch(value.strip().lower().removesuffix("b") + "b")
-    ):
-        unit = re.fullmatch("([kmgt]?)(i?)b", found[2])
-        if unit:
-            return int(
-                float(found[1]) * (1024 if unit[2] else 1000) ** " kmgt".index(unit[1] or " ")
-            )
+    if isinstance(value, str) and (found := _SIZE.fullmatch(value.strip().lower())):
+        amount, prefix, is_binary = found.groups()
+        return int(float(amount) * (1024 if is_binary else 1000) ** " kmgt".index(prefix or " "))
     return int(value) if isinstance(value, float) and math.isfinite(value) else value
 
 

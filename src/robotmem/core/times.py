@@ -1,6 +1,5 @@
 """Instants are whole microseconds since 1970 in UTC, so they compare exactly everywhere."""
 
-from collections.abc import Set
 from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 from typing import Any
@@ -31,11 +30,6 @@ def local(at: int) -> datetime:
 @lru_cache(maxsize=16)  # Most memories were last seen when they were made.
 def iso(at: int) -> str:
     return (_EPOCH + at * _MICROSECOND).isoformat("T", "microseconds")
-
-
-def iso_texts(instants: Set[int]) -> dict[int, str]:
-    """`iso` for each of a few."""
-    return {at: (_EPOCH + at * _MICROSECOND).isoformat("T", "microseconds") for at in instants}
 
 
 def isos(instants: Any) -> list[str]:
