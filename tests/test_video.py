@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from robotmem import MissingExtraError, RobotMemory, ValidationError, Video, as_video, read_video
-from robotmem.api.viewing.perceptions import previews
 from robotmem.cli.output import to_json
 from robotmem.formats.videos import cut, from_files
 from tests.datasets.sources import files_of, turned
+from tests.viewer.test_payloads import previews
 
 av = pytest.importorskip("av", reason="needs the [formats] extra")
 

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from robotmem.api.viewing import drawing
-from robotmem.api.viewing.drawing import Part
 
 
 def drawn(array, **choice):
-    return drawing.drawn(Part((), array), drawing.Choice(**choice))
+    return drawing.drawn(array, drawing.Choice(**choice))
 
 
 def pixels(images, frame=0):

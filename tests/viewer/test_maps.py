@@ -71,7 +71,7 @@ def test_fields_are_offered_from_old_sessions_too_with_the_likeliest_first(memor
     memory.learn_many({"insight": f"note {i}", "context": {"joints": [i, 0]}} for i in range(110))
     offered = read("fields")
     assert offered["spatial"] == ["spatial.cup", "joints"]
-    assert offered["success"] == ["task.success", "wet"]
+    assert offered["outcomes"] == ["task.success"]
     assert offered["paths"]["$session.robot"] == ['"arm-01"']
 
 

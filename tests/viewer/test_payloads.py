@@ -1,3 +1,4 @@
+import base64
 import json
 from datetime import date
 
@@ -7,7 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from robotmem.api.viewing.perceptions import parts_of, previews
+from robotmem.api.viewing import perceptions
+
+
+def previews(data, context=()):
+    return perceptions.previews(data, {"context": context, "metadata": {}})
 
 
 def test_lists_are_drawn_and_small_values_are_written():
@@ -68,8 +73,23 @@ def test_data_with_too_many_parts_says_so():
 
 
 def test_dicts_with_keys_of_their_own_are_not_padded_into_a_table():
-    parts = parts_of([{f"key{i}": i} for i in range(3000)], {}, {})
-    assert [part.value for part in parts.values()] == list(range(3000))
+    parts = perceptions.parts_of([{f"key{i}": i} for i in range(3000)])
+    assert list(parts.values()) == list(range(3000))
+
+
+def test_a_ros_image_in_bgr_is_drawn_in_its_colours():
+    message = {"encoding": "bgr8", "data": np.full((8, 9, 3), [3, 2, 1], np.uint8)}
+    for data in message, [message] * 2:
+        (shown,) = previews({"eye": data})["arrays"]
+        assert base64.b64decode(shown["images"]["frames"][0]["pixels"])[:3] == bytes([1, 2, 3])
+
+
+def test_each_kind_of_heat_map_gives_its_values_to_the_pointer(memory, read):
+    ragged = [np.full((8, 8 + i), 5.5) for i in range(9)]
+    memory.save_perception("depth", data={"one": ragged[0], "many": ragged})
+    for path in "one", "many":
+        (frame,) = read("array", memory_id=1, path=path, with_values=True)["images"]["frames"]
+        assert np.frombuffer(base64.b64decode(frame["values"]))[0] == 5.5
 
 
 ARRAYS = arrays.arrays(

@@ -136,11 +136,6 @@ def forgotten(runtime: Runtime, page: inputs.Page) -> list[results.MemoryView]:
     return runtime.store.read(read)
 
 
-def forgotten_counts(runtime: Runtime) -> dict[str, int]:
-    """By collection."""
-    return runtime.store.read(lambda reader: reader.survey.forgotten_counts())
-
-
 def collections(runtime: Runtime) -> list[results.CollectionView]:
     return [
         {"collection": name, "memories": memories, "sessions": session_count}

@@ -199,7 +199,7 @@ class StoredEpisode(NamedTuple):
                     clock = _clock(self.parts[0].metadata, data, path, series := Series(value))
                     if with_times and isinstance(clock, str) and clock not in stamps:
                         stamps[clock] = _nanoseconds(Series(value_at(data, _keys(clock))), read)
-                    kind = series.has_steps, series.is_video, _is_bgr(data, path), series.dtype
+                    kind = series.has_steps, series.is_video, is_bgr(data, path), series.dtype
                     track = tracks.setdefault(path, Track(path, *kind, clock))
                     track.clock = clock if isinstance(track.clock, str) else track.clock
                     self._extend(track, places[memory_id], series, stamps.get(clock), head)
@@ -295,7 +295,7 @@ def _names(metadata: Any, path: str) -> tuple[str, ...]:
     return tuple(names) if are_names and len(set(names)) == len(names) else ()
 
 
-def _is_bgr(data: Any, path: str) -> bool:
+def is_bgr(data: Any, path: str) -> bool:
     """As the `encoding` beside a ROS image says."""
     encoding = value_at(data, [*_keys(path)[:-1], "encoding"])
     return str(encoding[0] if isinstance(encoding, list) and encoding else encoding)[:3] == "bgr"

@@ -3,6 +3,7 @@
 This is its web server: how it starts and stops, the call behind each address, and who may ask.
 """
 
+import inspect
 import json
 import os
 import re
@@ -14,6 +15,7 @@ import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pydantic
@@ -28,7 +30,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from robotmem.api.memory import PathLike
-from robotmem.api.viewing import edits, evidence, fields, maps, memories, player, review, sessions
+from robotmem.api.viewing import edits, evidence, fields, maps, memories, player, sessions
 from robotmem.api.viewing.handles import Handles
 from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
@@ -40,42 +42,10 @@ __all__ = ["serve", "serving"]
 
 _LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 3
-_Call = Callable[..., Any]
 _EDIT = pydantic.TypeAdapter(dict[str, Any])
 _STATUSES = {ValidationError: 400, NotFoundError: 404}
 # What the page must judge as the server does.
 _RULES = f"export const PASS_MARK = {PASS_MARK};\n"
-_READS: dict[str, _Call] = {
-    "overview": memories.overview,
-    "mark": memories.mark,
-    "changed": memories.changed,
-    "search": memories.search,
-    "memory": memories.whole,
-    "forgotten": memories.forgotten,
-    "fields": fields.offered,
-    "sessions": sessions.sessions,
-    "verdict": review.verdict,
-    "command": review.command,
-    "changes": maps.changes,
-    "evidence": evidence.evidence,
-    "replay": sessions.replay,
-    "route": sessions.route,
-    "array": memories.array,
-    "player": player.outline,
-    "curves": player.curves,
-    "rows": player.rows,
-    "frame": player.frame,
-    "similar": player.similar,
-    "dots": maps.dots,
-    "nearest": maps.nearest,
-}
-_EDITS: dict[str, _Call] = {
-    "update": edits.update,
-    "forget": edits.forget,
-    "restore": edits.restore,
-    "relabel": review.relabel,
-    "cancel": edits.cancel,
-}
 # Any port, so that an SSH tunnel from another one works.
 _LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
@@ -165,21 +135,29 @@ def _create_app(store: Handles) -> Starlette:
     """The page's files, and a JSON call for each thing that it shows or does."""
     return Starlette(
         routes=[
-            *(_route(store, "GET", name, call) for name, call in _READS.items()),
-            *(_route(store, "POST", name, call) for name, call in _EDITS.items()),
+            *_routes(store, "GET", memories, fields, sessions, player, maps, evidence),
+            *_routes(store, "POST", edits),
             Route("/rules.js", lambda _: Response(_RULES)),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ]
     )
 
 
-def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
+def _routes(store: Handles, method: str, *modules: ModuleType) -> Iterator[Route]:
+    """Each of their public functions that takes the `Handles` answers at `api/` and its name."""
+    for module in modules:
+        for name, call in inspect.getmembers(module, inspect.isfunction):
+            if call.__annotations__.get("store") is Handles and not name.startswith("_"):
+                yield Route(f"/api/{name}", _endpoint(store, call), methods=[method])
+
+
+def _endpoint(store: Handles, call: Callable[..., Any]) -> Callable[[Request], Any]:
     """The query string or the JSON body gives `call` its keyword arguments."""
     checked = pydantic.validate_call(config={"arbitrary_types_allowed": True})(call)
 
     async def endpoint(request: Request) -> Response:
         try:
-            if method == "GET":
+            if request.method != "POST":
                 arguments: dict[str, Any] = dict(request.query_params)
             else:
                 arguments = _EDIT.validate_json(await request.body())
@@ -192,7 +170,7 @@ def _route(store: Handles, method: str, name: str, call: _Call) -> Route:
             status = next((n for kind, n in _STATUSES.items() if isinstance(error, kind)), 503)
             return _json({"error": str(error)}, status)
 
-    return Route(f"/api/{name}", endpoint, methods=[method])
+    return endpoint
 
 
 def _json(value: object, status: int = 200) -> Response:

@@ -9,7 +9,7 @@ import apsw
 import pytest
 from playwright.sync_api import expect
 
-from robotmem.viewer import _EDITS
+from robotmem.api.viewing import edits
 from tests.viewer.page.acts import contents, press
 
 pytestmark = pytest.mark.slow
@@ -107,7 +107,7 @@ def test_cancel_calls_off_a_save_that_waits(memory, db, visit):
 
 def test_reloading_calls_off_a_save_that_waits(memory, db, visit, monkeypatch):
     def watched(name):
-        call, ended = _EDITS[name], threading.Event()
+        call, ended = getattr(edits, name), threading.Event()
 
         @wraps(call)
         def watching(*arguments, **options):
@@ -117,7 +117,7 @@ def test_reloading_calls_off_a_save_that_waits(memory, db, visit, monkeypatch):
             finally:
                 ended.set()
 
-        monkeypatch.setitem(_EDITS, name, watching)
+        monkeypatch.setattr(edits, name, watching)
         return ended
 
     began, updated, cancelled = threading.Event(), watched("update"), watched("cancel")

@@ -1,13 +1,11 @@
 """Edits by a person, who saw the memory some time ago and may think better of them.
 
-`seen` is what the page showed. It is compared inside the transaction, so no writer can come between
-check and write. `ticket` is a name by which the page can call the edit off.
+`seen` is what `editable` gave the page, or some parts of it. It is compared inside the transaction,
+so no writer can come between check and write. `ticket` is a name by which the page can call the
+edit off.
 """
 
-import json
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any
 
 from pydantic import StringConstraints
@@ -16,14 +14,15 @@ from robotmem.api.viewing import display
 from robotmem.api.viewing.handles import Handles
 from robotmem.calls import forget as forgetting
 from robotmem.calls.update import locked_for_update, rewrite
+from robotmem.calls.update_session import update_session
 from robotmem.core import inputs, results
 from robotmem.core.errors import RobotMemError
 from robotmem.core.kinds import Json, Text
 from robotmem.core.labels import revised
-from robotmem.core.records import Memory, Version, shown
+from robotmem.core.records import Memory, shown
 from robotmem.store.sql.writer import Writer
 
-_PARTS = ("content", "context", "category", "tags", "confidence")
+_Seen = dict[str, Any] | None
 _Ticket = Annotated[str | None, StringConstraints(max_length=100)]
 
 
@@ -32,20 +31,6 @@ class Parts(inputs.Labels):
 
     content: Text | None = None
     context: Json | None = None
-
-
-class Seen(inputs.Input):
-    """A memory as it was shown. Only the parts that are given are compared."""
-
-    content: str | None = None
-    context: Json | None = None
-    category: str | None = None
-    tags: tuple[str, ...] | None = None
-    confidence: float | None = None
-    reason: str | None = None
-
-
-_UNSEEN = Seen()
 
 
 class ConflictError(RobotMemError):
@@ -57,7 +42,7 @@ class ConflictError(RobotMemError):
 
 
 def update(
-    store: Handles, memory_id: int, seen: Seen = _UNSEEN, ticket: _Ticket = None, **parts: Any
+    store: Handles, memory_id: int, seen: _Seen = None, ticket: _Ticket = None, **parts: Any
 ) -> dict[str, list[str]]:
     """`kept` names the parts that another writer has changed since they were seen."""
     edits, runtime = Parts.parse(**parts), store.editor
@@ -66,37 +51,36 @@ def update(
 
     def write(writer: Writer) -> dict[str, list[str]]:
         memory = locked_for_update(writer, inputs.memory_id(memory_id))
-        saved, moved = _differing(memory, edits), _differing(memory, seen)
-        _go_ahead(memory, [part for part in moved if part in saved], ticket in store.cancelled)
-        version = _amended(memory, edits, saved)
-        # What is inferred in place of a category may be the same one.
-        saved = [p for p in saved if p != "category" or version.category != memory.version.category]
+        edited = _edited(memory, edits)
+        before, after = editable(memory), editable(edited)
+        saved = [part for part in parts if after[part] != before[part]]
+        moved = _go_ahead(memory, seen, ticket in store.cancelled, saved)
         if saved:
-            ids = rewrite(writer, memory, version, now)
+            ids = rewrite(writer, memory, edited.version, now)
             if "content" in saved:
                 if encoder:
                     encoder.claim(writer)
                 for each in ids:
                     writer.set_vector(each, vectors[0])
-        return {"saved": saved, "kept": [p for p in moved if p not in edits.model_fields_set]}
+        return {"saved": saved, "kept": [part for part in moved if part not in parts]}
 
     return runtime.write(write)
 
 
 def forget(
-    store: Handles, seen: Seen = _UNSEEN, ticket: _Ticket = None, **asked: Any
+    store: Handles, seen: _Seen = None, ticket: _Ticket = None, **asked: Any
 ) -> results.Forgotten:
     """What has been corrected since may no longer be wrong."""
     return forgetting.forget(
         store.editor,
         inputs.Forgetting.parse(**asked),
-        lambda memory: _go_ahead(memory, _differing(memory, seen), ticket in store.cancelled),
+        lambda memory: _go_ahead(memory, seen, ticket in store.cancelled),
     )
 
 
-def restore(store: Handles, memory_id: int, seen: Seen = _UNSEEN) -> results.Restored:
+def restore(store: Handles, memory_id: int, seen: _Seen = None) -> results.Restored:
     runtime, checked = store.editor, inputs.memory_id(memory_id)
-    return forgetting.restore(runtime, checked, lambda m: _go_ahead(m, _differing(m, seen)))
+    return forgetting.restore(runtime, checked, lambda memory: _go_ahead(memory, seen))
 
 
 def cancel(store: Handles, ticket: _Ticket) -> None:
@@ -104,35 +88,43 @@ def cancel(store: Handles, ticket: _Ticket) -> None:
     store.cancelled.append(ticket or "")
 
 
+def relabel(store: Handles, clears_score: bool = False, **asked: Any) -> dict[str, Any]:
+    relabelling = inputs.Relabelling.parse(**{"outcome_score": None} | asked)
+    update_session(store.editor, relabelling, clears_score)
+    return display.in_full(store.reader.get_session(relabelling.session_id))
+
+
 def editable(memory: Memory) -> dict[str, Any]:
-    """Its parts as a dialog shows them, and as an edit sends them back in `seen`."""
-    return _held(memory) | {"context": display.as_text(memory.version.context, indent=2)}
+    """Its parts as a dialog shows them. The context is text, in which 1 and true differ."""
+    version = memory.version
+    return {
+        "content": version.content,
+        "context": display.as_text(version.context, indent=2),
+        "category": version.category,
+        "tags": list(version.tags),
+        "confidence": version.confidence,
+        "reason": shown(memory.status, memory.reason)[1],
+    }
 
 
-def _go_ahead(memory: Memory, conflicts: Iterable[str], is_called_off: bool = False) -> None:
+def _go_ahead(
+    memory: Memory, seen: _Seen, is_called_off: bool = False, at_stake: list[str] | None = None
+) -> list[str]:
+    """The parts that have changed since they were `seen`. Those `at_stake`, or any, conflict."""
     if is_called_off:
         raise RobotMemError("The edit was cancelled. Nothing was saved.")
-    if theirs := {part: editable(memory)[part] for part in conflicts}:
+    now = editable(memory)
+    moved = [part for part in now if seen and seen.get(part, now[part]) != now[part]]
+    if theirs := {part: now[part] for part in moved if at_stake is None or part in at_stake}:
         raise ConflictError(theirs)
+    return moved
 
 
-def _held(memory: Memory) -> dict[str, Any]:
-    _, reason = shown(memory.status, memory.reason)
-    return {part: getattr(memory.version, part) for part in _PARTS} | {"reason": reason}
-
-
-def _differing(memory: Memory, other: Parts | Seen) -> list[str]:
-    """Compared as JSON, since to Python 1 and True are equal."""
-    held, text = _held(memory), partial(json.dumps, sort_keys=True)
-    given = (part for part in held if part in other.model_fields_set)
-    return [part for part in given if text(getattr(other, part)) != text(held[part])]
-
-
-def _amended(memory: Memory, edits: Parts, saved: list[str]) -> Version:
-    old = memory.version
-    start = replace(old, category=None) if "category" in saved else old
+def _edited(memory: Memory, edits: Parts) -> Memory:
+    old, given = memory.version, edits.model_fields_set
+    start = replace(old, category=None) if "category" in given else old
     new = revised(start, edits.content or old.content, edits.context, edits, memory.type == "fact")
-    if "content" in saved or "context" in saved:
-        return new
-    # Labels that an earlier release inferred might come out otherwise now.
-    return replace(new, **{p: getattr(old, p) for p in ("category", "tags") if p not in saved})
+    if given.isdisjoint(("content", "context")):
+        # Labels that an earlier release inferred might come out otherwise now.
+        new = replace(new, **{p: getattr(old, p) for p in ("category", "tags") if p not in given})
+    return replace(memory, version=new)

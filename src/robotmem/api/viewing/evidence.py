@@ -108,16 +108,12 @@ def _in_ranges(trials: GroupedTrials, count: int | None) -> GroupedTrials:
     count = count or int(np.clip(np.sqrt(sizes.sum() / 3), _FEWEST_RANGES, _MOST_RANGES))
     middles = np.cumsum(sizes) - sizes / 2
     starts = np.flatnonzero(np.diff((middles * count / sizes.sum()).astype(int))) + 1
-    others = sorted(set(range(len(names))) - set(numeric))
-    renamed, group_of = [names[i] for i in others], np.zeros(len(names), np.intp)
-    group_of[others] = np.arange(len(others))
-    for members, at in zip(
-        np.split(np.array(numeric), starts), np.split(middles, starts), strict=True
-    ):
-        group_of[members] = len(renamed)
-        median = members[np.abs(at - (at[0] + at[-1]) / 2).argmin()]
-        renamed.append((names[members[0]], names[median], names[members[-1]]))
-    return trials._replace(groups=group_of.take(trials.groups), names=[renamed])
+    leaders, renamed = np.arange(len(names)), list(names)
+    for members in np.split(np.array(numeric), starts):
+        leaders[members] = members[0]
+        renamed[members[0]] = tuple(names[members[place]] for place in (0, len(members) // 2, -1))
+    kept, groups = np.unique(leaders.take(trials.groups), return_inverse=True)
+    return trials._replace(groups=groups, names=[[renamed[leader] for leader in kept]])
 
 
 def _once_each(trials: GroupedTrials) -> GroupedTrials:

@@ -23,7 +23,7 @@ _PARAMETER_WORDS = re.compile("param|config|setting|参数", re.IGNORECASE)
 _LONGEST_VECTOR = 16
 
 
-def offered(store: Handles, collection: str | None = None) -> dict[str, Any]:
+def fields(store: Handles, collection: str | None = None) -> dict[str, Any]:
     """`paths` has example values as JSON text. The likeliest field comes first in the lists."""
     seen: defaultdict[str, list[Any]] = defaultdict(list)
     sessions, memories = store.read(lambda r: _sample(r, collection or store.reader.collection))
@@ -31,30 +31,24 @@ def offered(store: Handles, collection: str | None = None) -> dict[str, Any]:
         if value is not None:
             seen[path].append(value)
     common = sorted(seen, key=lambda path: -len(seen[path]))[:_MOST_PATHS]
-    success = [path for path in common if _tells_success(path, seen[path])]
     spatial = spatial_in(found.version.context for found in memories)
-    success.sort(key=lambda p: (not is_outcome(p), len(set(map(str, seen[p]))) < 2, p[:1] == "$"))
     single = dict(pair for path in common for pair in _single_values(path, seen[path]))
-    numeric = [path for path, values in single.items() if all(map(_is_number, values))]
-
-    fixed = {path for path, values in single.items() if len(set(values)) < 2}
+    kinds = {path: set(map(type, values)) for path, values in single.items()}
     # That all went well is evidence. That any other value never changes is none.
-    measures = sorted(
-        dict.fromkeys(success + numeric), key=lambda p: p in fixed and not is_outcome(p)
-    )
+    fixed = {path for path, values in single.items() if len(set(values)) < 2}
+    measures = [path for path in single if kinds[path] & {bool, int, float}]
+    measures.sort(key=lambda p: (not is_outcome(p), p in fixed, bool not in kinds[p], p[:1] == "$"))
 
     def is_unlikely(path: str) -> tuple[bool, ...]:
-        return path in fixed, path in success, not _PARAMETER_WORDS.search(path), path[:1] == "$"
+        return path in fixed, is_outcome(path), not _PARAMETER_WORDS.search(path), path[:1] == "$"
 
     return {
         "paths": {path: _examples(seen[path]) for path in sorted(common)},
         "spatial": [path for path in spatial if not path.startswith("$")][:_MOST_PATHS],
-        # Flags and scores. Only those in `outcomes` are named as if more were better.
-        "success": success,
-        "outcomes": [path for path in success if is_outcome(path)],
-        # Paths of single values, and of those, the ones with numbers or flags.
+        # Paths of single values, those of them with numbers or flags, and those named for success.
         "parameters": sorted(single, key=is_unlikely)[:_MOST_PATHS],
         "measures": measures[:_MOST_PATHS],
+        "outcomes": list(filter(is_outcome, measures)),
         # The sets of paths that one memory has, by which a view starts with two that go together.
         "shapes": list(map(list, {_shape(found.version.context) for found in memories})),
         # The id of an episode, whose series stand for those of all.
@@ -122,13 +116,3 @@ def _single_values(path: str, values: list[Any]) -> Iterator[tuple[str, list[Any
 
 def _shape(context: Document) -> tuple[str, ...]:
     return tuple(path for path, value in leaves(context) if value is not None)[:_MOST_PATHS]
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float)
-
-
-def _tells_success(path: str, values: list[Any]) -> bool:
-    if is_outcome(path):
-        return any(map(_is_number, values))
-    return all(isinstance(value, bool) for value in values)

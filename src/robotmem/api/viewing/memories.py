@@ -7,8 +7,7 @@ from pydantic import PositiveInt, StringConstraints
 
 from robotmem.api.viewing import display, drawing, edits
 from robotmem.api.viewing.handles import Handles
-from robotmem.api.viewing.perceptions import parts_of, previews
-from robotmem.calls.lookup import forgotten_counts
+from robotmem.api.viewing.perceptions import figure_of, parts_of, previews
 from robotmem.calls.outdating import newer_than
 from robotmem.calls.recall import recall
 from robotmem.calls.runtime import only_memory
@@ -25,7 +24,7 @@ _Mark = Annotated[str, StringConstraints(pattern=r"^\d{1,18}:\d{1,18}(,\d{1,18})
 
 
 def overview(store: Handles) -> dict[str, Any]:
-    forgotten = forgotten_counts(store.runtime)
+    forgotten = store.read(lambda reader: reader.survey.forgotten_counts())
     return {
         "stats": store.reader.stats(),
         "collections": [
@@ -46,13 +45,9 @@ def mark(store: Handles) -> str:
 def changed(store: Handles, since: _Mark) -> bool:
     """Cheap enough to ask every second. A recall by another process is no change."""
     generation, _, cursor = since.partition(":")
-
-    def read(reader: Reader) -> bool:
-        if reader.state().generation != int(generation):  # A prune, or a backup restored.
-            return True
-        return reader.survey.has_news(cursor if "," in cursor else int(cursor))
-
-    return store.read(read)
+    if mark(store).partition(":")[0] != generation:  # A prune, or a backup restored.
+        return True
+    return store.read(lambda r: r.survey.has_news(cursor if "," in cursor else int(cursor)))
 
 
 def search(
@@ -63,28 +58,28 @@ def search(
     found = recall(store.runtime, asked)
     return {
         **found,
-        "memories": [display.in_brief(memory) for memory in found["memories"]],
+        "memories": list(map(display.in_brief, found["memories"])),
         # Matches are stems, and the page names the word that was typed.
         "words": [(stem, w) for w in re.findall("[A-Za-z]+", query) for stem in terms(w)[:1]],
     }
 
 
-def whole(store: Handles, memory_id: int, versions: PositiveInt = _VERSIONS) -> dict[str, Any]:
+def memory(store: Handles, memory_id: int, versions: PositiveInt = _VERSIONS) -> dict[str, Any]:
     view, history = store.reader.get(memory_id, keys=()), store.reader.history(memory_id)
     data, now = store.data(memory_id), store.runtime.now()
 
     def story(reader: Reader) -> dict[str, Any]:
         """When it was seen, what has outdated it, and what it has outdated."""
-        memory = only_memory(reader.memories([memory_id]), memory_id)
-        horizon, told = latest_believed(now), map(reader.memory_by_uuid, memory.version.replaces)
+        record = only_memory(reader.memories([memory_id]), memory_id)
+        horizon, told = latest_believed(now), map(reader.memory_by_uuid, record.version.replaces)
         rivals = reader.memories(list(reader.claims.with_rivals(memory_id, horizon)))
         chains = newer_than(reader, [*filter(None, told), *rivals], horizon)
         return {
-            "version": edits.editable(memory),
+            "version": edits.editable(record),
             "newer": [later.id for later in chains.get(memory_id, [])],
             "older": [i for i, chain in chains.items() if memory_id in (f.id for f in chain)],
             "sightings": [
-                (at // 1000, session_id, score, value == memory.version.value)
+                (at // 1000, session_id, score, value == record.version.value)
                 for at, session_id, score, value in reader.survey.sightings_of(memory_id)
             ],
         }
@@ -96,7 +91,7 @@ def whole(store: Handles, memory_id: int, versions: PositiveInt = _VERSIONS) -> 
         **{side: [store.brief(i) for i in told[side]] for side in ("newer", "older")},
         "categories": list(CATEGORIES),
         "metadata": display.rows(view["metadata"]),
-        "data": previews(data, view["metadata"], view["context"]),
+        "data": previews(data, view),
         "can_play": data is not None and bool(store.recording(memory_id).series),
         # With the one before, against which the first shows its changes.
         "history": [display.in_full(entry) for entry in history[-versions - 1 :]],
@@ -105,15 +100,14 @@ def whole(store: Handles, memory_id: int, versions: PositiveInt = _VERSIONS) -> 
 
 
 def array(store: Handles, memory_id: int, path: str, **chosen: str) -> dict[str, Any]:
-    memory, data = store.reader.get(memory_id, keys=()), store.data(memory_id)
-    part = parts_of(data, memory["metadata"], memory["context"]).get(path)
-    if part is None or not part.is_numbers:
-        raise NotFoundError(f"path: expected an array of memory {memory_id}, found {path!r}.")
-    return drawing.drawn(part, drawing.Choice.parse(**chosen))
+    view, value = store.reader.get(memory_id, keys=()), parts_of(store.data(memory_id)).get(path)
+    if figure := figure_of(value, path, view, drawing.Choice.parse(**chosen)):
+        return figure
+    raise NotFoundError(f"path: expected an array of memory {memory_id}, found {path!r}.")
 
 
 def forgotten(store: Handles, offset: int = 0, collection: str | None = None) -> dict[str, Any]:
-    counts = forgotten_counts(store.runtime)
+    counts = store.read(lambda reader: reader.survey.forgotten_counts())
     total = counts.get(collection or store.reader.collection, 0)
     rows, pager = display.page(offset, _PAGE, total)
     found = store.reader.forgotten(_PAGE, offset=rows.start, collection=collection)

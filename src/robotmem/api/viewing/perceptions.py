@@ -1,6 +1,6 @@
 """A perception's data as its page shows it: taken apart, with arrays drawn and all else written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date
 from itertools import islice
@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.api.viewing import display, drawing, pictures
-from robotmem.api.viewing.drawing import Part
-from robotmem.core.documents import Document
+from robotmem.api.viewing import display, drawing
 from robotmem.core.errors import RobotMemError
-from robotmem.core.points import coordinates
-from robotmem.core.series import is_image
+from robotmem.core.series import bgr_to_rgb, value_at
 from robotmem.core.video import Video
+from robotmem.store.episodes import is_bgr
 
 _MOST_PARTS = 200
 _MOST_DRAWINGS = 24
@@ -24,21 +22,20 @@ _LONGEST_VALUE = 20_000
 _MOST_ITEMS = 7
 # Dicts that have on average less than one of this many of all their keys are no table.
 _SPARSEST = 50
+_AT_FIRST = drawing.Choice()
 
 
-def previews(
-    data: object, metadata: Document | None = None, context: Document | None = None
-) -> dict[str, Any]:
+def previews(data: object, memory: Mapping[str, Any]) -> dict[str, Any]:
     """`values` are rows of a path and a text. Of `arrays`, the first are drawn already."""
-    parts = parts_of(data, metadata or {}, context or {})
+    parts = parts_of(data)
     values, arrays = [], list[dict[str, Any]]()
-    for path, part in islice(parts.items(), _MOST_PARTS):
-        if len(arrays) >= _MOST_DRAWINGS and _is_drawn(part):
-            arrays.append({"path": path, "summary": drawing.summary_of(part.value)})
-        elif drawn := _drawn(part):
-            arrays.append({"path": path, **drawn})
+    for path, value in islice(parts.items(), _MOST_PARTS):
+        if len(arrays) >= _MOST_DRAWINGS and _is_drawn(value):
+            arrays.append({"path": path, "summary": drawing.summary_of(value)})
+        elif figure := figure_of(value, path, memory, _AT_FIRST):
+            arrays.append({"path": path, **figure})
         else:
-            values.append((path, text_of(part.saved or part.value)))
+            values.append((path, text_of(value)))
     return {"values": values, "arrays": arrays, "has_more": len(parts) > _MOST_PARTS}
 
 
@@ -72,93 +69,72 @@ def text_of(value: object, longest: int = _LONGEST_VALUE) -> str:
     return text if rest <= 0 else f"{text[:longest]}… and {rest:,} more characters"
 
 
-def _is_drawn(part: Part) -> bool:
-    value = part.value
-    return part.is_numbers and (value.squeeze().ndim > 1 or value.size >= drawing.SHORTEST_CURVE)
+def _is_drawn(value: object) -> bool:
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc" or not value.size:
+        return False
+    return value.squeeze().ndim > 1 or value.size >= drawing.SHORTEST_CURVE
 
 
-def _is_picture(row: object) -> bool:
-    return bool(pictures.kind_of_file(row)) or (isinstance(row, np.ndarray) and is_image(row.shape))
-
-
-def _drawn(part: Part) -> dict[str, Any] | None:
-    value = part.value
-    if kind := pictures.kind_of_file(value):
+def figure_of(
+    value: Any, path: str, memory: Mapping[str, Any], choice: drawing.Choice
+) -> dict[str, Any]:
+    """Empty for what is written out. An import leaves the names of joints in the metadata."""
+    if kind := drawing.kind_of_file(value):
         summary = f"{kind.upper()}, {len(value):,} bytes"
-        return {"summary": summary, "file": pictures.as_address(value)}
-    if isinstance(value, list | tuple) and value and _is_picture(value[0]):
-        first = _drawn(part.inner(0, value[0])) or {}
-        return first | {"summary": f"the first of {len(value):,} pictures", "ways": [], "way": None}
-    if _is_drawn(part):
-        return drawing.drawn(part)
+        return {"summary": summary, "file": drawing.as_address(value)}
+    if _is_drawn(value):
+        names = value_at(memory, ["metadata", "names", path])
+        names = names if isinstance(names, list) and len(names) == value[0].size else ()
+        return drawing.drawn(value, choice, [*map(str, names)], "trajectory" in memory["context"])
+    if isinstance(value, list | tuple) and value:
+        first = figure_of(value[0], path, memory, choice)
+        if "file" in first or "images" in first:
+            return first | {"summary": f"the first of {len(value):,} pictures", "ways": []}
     if isinstance(value, Video):
         with suppress(RobotMemError):  # Without PyAV, or if it is damaged, it is described.
-            numbers = pictures.evenly(len(value))
-            frames = np.stack(list(map(pictures.upright, value[numbers])))
-            scale = pictures.Scale.of(frames, is_colour=frames.ndim == 4)
-            images = pictures.sheet(frames, numbers, len(value), scale)
+            numbers = drawing.evenly(len(value))
+            frames = np.stack(list(map(drawing.upright, value[numbers])))
+            images = drawing.sheet(frames, numbers, len(value), choice)
             return {"summary": text_of(value), "images": images}
-    return None
+    return {}
 
 
-def parts_of(data: object, metadata: Document, context: Document) -> dict[str, Part]:
-    """By their paths. An import leaves the names of joints in `metadata`."""
-    names = metadata.get("names")
-    found: dict[str, Part] = {}
-    whole = Part((), data, is_in_trajectory="trajectory" in context)
-    for part in _parts(whole) if data is not None else ():
-        own = names.get(part.path) if isinstance(names, dict) else None
-        if part.is_numbers and isinstance(own, list) and len(own) == np.prod(part.value.shape[1:]):
-            part = part._replace(names=tuple(map(str, own)))
-        path = part.path
+def parts_of(data: object) -> dict[str, Any]:
+    """Each array, list or value, by its path."""
+    found: dict[str, Any] = {}
+    for keys, value in _parts((), data) if data is not None else ():
+        path = ".".join(keys) if keys else "data"
         while path in found:  # {"a.b": 1, "a": {"b": 2}}
             path += "′"
-        found[path] = part
+        found[path] = bgr_to_rgb(value) if _is_drawn(value) and is_bgr(data, path) else value
     return found
 
 
-def _parts(part: Part) -> Iterator[Part]:
-    value = part.value
-    if isinstance(value, dict) and value:
-        yield from _parts_of_dict(part)
-    elif isinstance(value, np.ndarray | np.void) and value.dtype.names:
-        for name in value.dtype.names:
-            yield from _parts(part.inner(name, value[name]))
+def _parts(keys: tuple[str, ...], value: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, np.ndarray | np.void) and value.dtype.names:
+        value = {name: value[name] for name in value.dtype.names}
     elif isinstance(value, list | tuple) and value:
-        yield from _parts_of_list(part)
+        value = _opened(value)
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _parts((*keys, key), item)
     else:
-        yield part
+        yield keys, value
 
 
-def _parts_of_dict(part: Part) -> Iterator[Part]:
-    fields = part.value
-    if (axes := coordinates(fields)) is not fields:
-        points = _numbers(axes)
-        if points is not None and points.ndim == 2:
-            yield part._replace(value=points.T, names=tuple("xyzw"[: len(axes)]))
-            return
-    encoding = fields.get("encoding")
-    first = encoding[0] if isinstance(encoding, list) and encoding else encoding
-    is_bgr = isinstance(first, str) and first.startswith("bgr")
-    for key, item in fields.items():
-        yield from _parts(part.inner(key, item)._replace(is_bgr=is_bgr))
-
-
-def _parts_of_list(part: Part) -> Iterator[Part]:
-    items = part.value
+def _opened(items: list[Any] | tuple[Any, ...]) -> Any:
+    """A dict of its parts, or an array to draw. Else the list, whose large numbers are exact."""
     is_space = isinstance(items, tuple) and all(isinstance(i, np.ndarray | dict) for i in items)
     are_dicts = not is_space and all(isinstance(item, dict) for item in items)
     keys = dict.fromkeys(key for item in items for key in item) if are_dicts else {}
     if keys and len(keys) * len(items) <= _SPARSEST * sum(map(len, items)):
         # A record for each step: each key is a signal over time.
-        yield from _parts(part._replace(value={k: [item.get(k) for item in items] for k in keys}))
-    elif not is_space and (array := _numbers(items)) is not None:
-        yield part._replace(value=array, saved=items)
-    elif is_space or _are_things(items):
-        for place, item in enumerate(items):
-            yield from _parts(part.inner(place, item))
-    else:
-        yield part
+        return {key: [item.get(key) for item in items] for key in keys}
+    if not is_space and (array := _numbers(items)) is not None:
+        return array if _is_drawn(array) else items
+    if is_space or _are_things(items):
+        return {str(place): item for place, item in enumerate(items)}
+    return items
 
 
 def _are_things(items: list[Any] | tuple[Any, ...]) -> bool:

@@ -1,4 +1,4 @@
-"""The player's calls: an episode's series at a time, and the stretches like one of its own."""
+"""The player's calls: an episode's series at a time, its audit, and stretches like its own."""
 
 import math
 import re
@@ -23,7 +23,7 @@ _LONGEST_ROW = 2000
 _MOST_MATCHES = 50
 
 
-def outline(store: Handles, memory_id: int) -> dict[str, Any]:
+def player(store: Handles, memory_id: int) -> dict[str, Any]:
     """`moments` are the times of stamped rows, at which the scrubber can stand."""
     recording = store.recording(memory_id)
     series, main, metadata = recording.series, recording.main, recording.memory.metadata
@@ -139,6 +139,21 @@ def similar(
         "stretches": [_stretch(store, path, first, *each) for each in stretches[: n + 1]],
         "compared": metric and [weights.count(1), len(weights)],
         "has_more": len(stretches) > n + 1 and n < _MOST_MATCHES,
+    }
+
+
+def verdict(store: Handles, memory_id: int, audit: str) -> dict[str, Any]:
+    """The audit of one episode by one series. `moving` is the episode without its idle ends."""
+    recording = store.recording(memory_id)
+    at, memory = recording.one(audit, "curves").at, recording.memory
+    if not (row := store.audit(memory.collection, audit).get(memory.id)):
+        return {"flags": []}
+    scores = row["scores"] if row["scores"] is None else row["scores"][: len(at)]
+    return {
+        "flags": row["flags"],
+        "reason": row["reason"],
+        "moving": at.take([row["starts"], row["stops"] - 1], mode="clip").tolist(),
+        "curves": None if scores is None else drawing.curves(scores, at[: len(scores)], ["score"]),
     }
 
 

@@ -14,8 +14,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robotmem.api.viewing import drawing, pictures
-from robotmem.api.viewing.pictures import kind_of_file
+from robotmem.api.viewing import drawing
+from robotmem.api.viewing.drawing import Scale, kind_of_file
 from robotmem.core.errors import NotFoundError
 from robotmem.core.series import as_points, is_image, value_at
 from robotmem.core.video import decoded_frames
@@ -51,7 +51,7 @@ class Played:
 
     @cached_property
     def sample(self) -> NDArray[Any]:
-        return self.take(pictures.evenly(len(self.at)))
+        return self.take(drawing.evenly(len(self.at)))
 
     @cached_property
     def kind(self) -> Literal["camera", "curves", "text"]:
@@ -73,22 +73,21 @@ class Played:
         if self.track.is_video and self.shape[-1] == 3:
             image = as_jpeg(image)
         if kind_of_file(image):
-            return {"file": pictures.as_address(image)}
+            return {"file": drawing.as_address(image)}
         if np.ndim(image) < 2:
             return {}
-        image = pictures.upright(image)
+        image = drawing.upright(image)
         is_photo = image.ndim == 3 and image.dtype == np.uint8
-        scale = pictures.BYTES if is_photo else self._scales[choice.is_linear]
-        scale = scale.between(choice.low, choice.high)
-        return {"images": pictures.sheet(image[None], [row], 1, scale, choice.with_values)}
+        scale = None if is_photo else self._scales[choice.is_linear]
+        return {"images": drawing.sheet(image[None], [row], 1, choice, scale)}
 
     @cached_property
-    def _scales(self) -> list[pictures.Scale]:
+    def _scales(self) -> list[Scale]:
         """One for the whole sequence, or its colours would flicker."""
         rows = self.values if self.is_small and not self.track.is_video else self.sample
-        images = [pictures.upright(row) for row in rows if np.ndim(row) > 1]
+        images = [drawing.upright(row) for row in rows if np.ndim(row) > 1]
         values = np.concatenate([(i[..., :3] if i.ndim == 3 else i).reshape(-1, 1) for i in images])
-        return [pictures.Scale.of(values, images[0].ndim == 3, linear) for linear in (False, True)]
+        return [Scale.of(values, images[0].ndim == 3, linear) for linear in (False, True)]
 
     def _decoded(self, row: int) -> NDArray[Any]:
         """One part's video stays open: to index it anew takes longer than a frame does."""

@@ -1,9 +1,11 @@
-"""Episodes: the list with their outcomes, and one's memories in order with their route."""
+"""Episodes: the list with their outcomes, its export, and one's memories with their route."""
 
+import json
+import shlex
 from collections import Counter
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
@@ -15,8 +17,10 @@ from robotmem.calls.selected import doubtful_fields, unknown_paths
 from robotmem.calls.views import session_view
 from robotmem.core import inputs
 from robotmem.core.documents import dumps
+from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Exists, Field, Filter, parse_field, tests_in, with_fields
 from robotmem.core.points import point_in
+from robotmem.core.sessions import PASS_MARK
 from robotmem.core.values import reach
 from robotmem.index.follower import Snapshot
 from robotmem.search.categorical import Categorical
@@ -34,6 +38,13 @@ _OWN = ("started_at", "ended_at", "duration", "memory_count")
 _CHARTED = ("outcome_score", "total_reward", "trajectory.total_reward")
 _UNAUDITED: dict[str, Any] = {"severity": -1e9, "flags": [], "reason": None}
 _EVER = window(None, None)
+# Linux takes no argument over 128 KiB.
+_MOST_NAMED = 2000
+_SUCCEEDED = {"$session.outcome_score": {"$gte": PASS_MARK}}
+_KEPT: dict[str, dict[str, Any]] = {
+    "successes": _SUCCEEDED,
+    "unfailed": {"$or": [_SUCCEEDED, {"$session.outcome_score": None}]},
+}
 
 
 class SessionPaths:
@@ -152,6 +163,38 @@ def sessions(
         }
 
 
+def command(
+    store: Handles,
+    format: Literal["lerobot", "minari"],
+    keep: Literal["successes", "unfailed"],
+    columns: str | None = None,
+    fps: str | None = None,
+    collection: str | None = None,
+    **narrowing: Any,
+) -> str:
+    """For a POSIX shell. A narrowed list is named by its ids: no filter can say all that it may."""
+    wanted = dict(_KEPT[keep])
+    if narrowing:
+        ids = sessions(store, with_order=True, collection=collection, **narrowing)["order"]
+        if len(ids) > _MOST_NAMED:
+            raise ValidationError(
+                f"One command can name {_MOST_NAMED:,} episodes, and {len(ids):,} pass the filters."
+                " Narrow them, or remove them all."
+            )
+        wanted["$session.id"] = {"$in": ids}
+    options = {
+        "db": store.runtime.store.name,
+        "collection": collection or store.reader.collection,
+        "format": format,
+        "filter": json.dumps(wanted),
+        "stretches": "$session.trim",
+        "columns": columns,
+        "fps": fps,
+    }
+    given = (f"--{name}={shlex.quote(value)}" for name, value in options.items() if value)
+    return " ".join(["robotmem export reviewed", *given])
+
+
 def replay(store: Handles, session_id: str, offset: NonNegativeInt = 0) -> dict[str, Any]:
     """`played` is the id of its trajectory, on whichever page that is."""
     session, end = store.reader.get_session(session_id), offset + _STEPS_A_PAGE
@@ -168,13 +211,7 @@ def replay(store: Handles, session_id: str, offset: NonNegativeInt = 0) -> dict[
     return pager | {"items": items, "session": display.in_full(session), "played": played}
 
 
-def route(
-    store: Handles,
-    session_id: str,
-    field: str | None = None,
-    across: NonNegativeInt | None = None,
-    up: NonNegativeInt | None = None,
-) -> dict[str, Any]:
+def route(store: Handles, session_id: str, field: str | None = None, **axes: str) -> dict[str, Any]:
     """Where all its steps were. `fields` are the paths whose points move, the likeliest first."""
     steps = [found["context"] for found in store.reader.recall(session_id=session_id)["memories"]]
     moving = {}
@@ -188,11 +225,11 @@ def route(
     field = field if field and field in moving else next(iter(moving))
     ((dimension, _),) = Counter(map(len, moving[field].values())).most_common(1)
     stops = {n: point for n, point in moving[field].items() if len(point) == dimension}
-    table = np.array(list(stops.values()), np.float64)[:, None]
+    table = np.array(list(stops.values()), np.float64)
     return {
         "fields": list(moving),
         "field": field,
         "steps": len(steps),
         "left_out": len(steps) - len(stops),
-        "route": drawing.route(table, np.array(list(stops)), (), across, up),
+        "route": drawing.route(table, np.array(list(stops)), (), drawing.Choice.parse(**axes)),
     }

@@ -36,7 +36,7 @@ export default async function mapView({ params, collection, store }) {
     ];
   }
   const field = params.get("field") ?? fields.spatial[0];
-  const success = pathIn(params, "success", fields.success.find((path) => goTogether(fields, path, field)));
+  const success = pathIn(params, "success", fields.outcomes.find((path) => goTogether(fields, path, field)));
   const scope = { field, success, dimension: params.get("dimension"), ...narrowing };
   const asked = { ...scope, across: params.get("across"), up: params.get("up") };
   const dots = field ? await read("dots", asked).catch((error) => ({ error })) : {};
