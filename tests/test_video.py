@@ -199,3 +199,10 @@ def test_image_files_give_the_values_that_they_hold(kind, dtype, shape):
         np.random.default_rng(0).uniform(0, 3000, (3, 9, 11, *shape)).astype("i8").astype(dtype)
     )
     np.testing.assert_array_equal(from_files(files_of(images, kind)), images, strict=True)
+
+
+def test_metadata_that_is_not_utf8_is_no_obstacle(tmp_path):
+    data = as_video(frames := np.zeros((2, 16, 16, 3), "u1"), 10).data
+    assert b"Lavf" in data
+    (path := tmp_path / "odd.mp4").write_bytes(data.replace(b"Lavf", b"L\xffvf"))
+    assert np.array_equal(read_video(path)[:], frames)

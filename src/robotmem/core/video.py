@@ -137,10 +137,11 @@ def pyav() -> Any:
 @contextmanager
 def video_stream(file: object, name: str = "Video") -> Iterator[Any]:
     av = pyav()
+    # Where PyAV still has this option, it otherwise refuses metadata that is not UTF-8.
+    is_strict = hasattr(av.container.Container, "metadata_errors")
+    lenient = {"metadata_errors": "replace"} if is_strict else {}
     try:
-        with av.open(
-            file, "r", format=_FORMAT, container_options=_OPTIONS, metadata_errors="replace"
-        ) as container:
+        with av.open(file, "r", _FORMAT, container_options=_OPTIONS, **lenient) as container:
             if not container.streams.video or not container.streams.video[0].codec_context:
                 raise ValidationError(f"{name}: expected an mp4 with video, found none in it.")
             yield container.streams.video[0]

@@ -93,9 +93,10 @@ class _Window(NamedTuple):
 
     def video(self, frames: NDArray[Any], fps: float, depth: DepthScale | None) -> Video:
         stream, file, legend = self.stream, io.BytesIO(), Legend.of(self.stream)
-        bits = [part.bits for part in stream.format.components] if stream.format else [8]
+        codec = stream.codec_context
+        bits = [part.bits for part in codec.format.components] if codec.format else [8]
         legend.depth = (depth if bits[0] > 8 else None) or legend.depth
-        size = (stream.height, stream.width)[:: -1 if _turns(stream, self.packets) % 2 else 1]
+        size = (codec.height, codec.width)[:: -1 if _turns(stream, self.packets) % 2 else 1]
         listed = (frames - frames.min()).tolist() if (np.diff(frames) != 1).any() else None
         _copy(file, stream, self.packets, self.times[frames], legend.listing(listed))
         is_depth = legend.depth or (len(bits) == 1 and bits[0] > 8)
@@ -275,7 +276,8 @@ def write_frames(
             pixels, codec, options = _ENCODERS[image.dtype.name]
             if not stream:
                 stream = container.add_stream(codec, _rate(fps), options)
-                stream.height, stream.width, stream.pix_fmt = *image.shape[:2], pixels
+                encoder = stream.codec_context
+                encoder.height, encoder.width, encoder.pix_fmt = *image.shape[:2], pixels
             plain = (
                 np.broadcast_to(image, (*image.shape[:2], 3))
                 if pixels == "rgb24"
@@ -343,8 +345,8 @@ def write_files(
     with av.open(file, "w", format="mp4") as container:
         legend.attach(container)
         stream = container.add_stream(codec, rate)
-        stream.width, stream.height = size
-        stream.pix_fmt = "rgb24" if codec == "png" else "yuvj420p"
+        stream.codec_context.width, stream.codec_context.height = size
+        stream.codec_context.pix_fmt = "rgb24" if codec == "png" else "yuvj420p"
         for number, data in enumerate(files):
             packet = av.Packet(data)
             packet.pts = packet.dts = number
