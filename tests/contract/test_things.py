@@ -257,6 +257,15 @@ def test_a_name_has_moved_unless_it_is_still_in_the_old_place_or_has_another_id(
 
 
 @pytest.mark.any_store
+def test_spaces_round_a_name_an_id_or_a_place_mean_nothing(robot, look):
+    look(robot, "desk", "mug", {"name": "key", "id": "a"})
+    look(robot, " desk", " mug", {"name": "key\n", "id": "a "})
+    assert (places(robot), kinds(robot)) == (["desk"] * 2, ["appeared"] * 2)
+    look(robot, "desk ", frames=10)
+    assert places(robot) == ["nowhere"] * 2
+
+
+@pytest.mark.any_store
 def test_one_of_several_at_a_place_may_go_and_more_may_come(robot, look):
     look(robot, "tray", "egg", "egg", "egg", frames=20)
     look(robot, "tray", "egg", "egg", frames=20)

@@ -126,8 +126,10 @@ def _detection(given: object, name: str) -> Document:
     if rest := {key: found[key] for key in found if key not in ("name", "place", "position")}:
         found |= parse_document(rest, name)
     found["name"] = _name(found.get("name"), (name, "name"))
-    if "id" in found:
-        _name(str(found["id"]) if type(found["id"]) is int else found["id"], (name, "id"))
+    if type(found.get("id")) is int:
+        _name(str(found["id"]), (name, "id"))
+    elif "id" in found:
+        found["id"] = _name(found["id"], (name, "id"))
     if "place" in found:
         found["place"] = _name(found["place"], (name, "place"), limits.NAME_CHARACTERS)
     if "position" in found:
@@ -142,7 +144,7 @@ def _detection(given: object, name: str) -> Document:
 def _name(value: object, path: Path, longest: int = limits.THING_CHARACTERS) -> str:
     if not (isinstance(value, str) and value.strip() and len(value) <= longest):
         raise refusal(path, f"text of 1 to {longest} characters", value)
-    return checked_text(value, path)
+    return checked_text(value, path).strip()
 
 
 def _position(value: object, path: Path) -> list[float]:
@@ -169,6 +171,6 @@ def region_of(value: Any) -> Document | None:
         return {"places": set(), "position": position, "within": circle["within"]}
     places = [value] if isinstance(value, str) else value
     if isinstance(places, list | tuple | set) and all(isinstance(each, str) for each in places):
-        return {"places": set(map(str.__str__, places))}
+        return {"places": set(map(str.strip, places))}
     expected = 'a place, a list of places, or {"position": [...], "within": 1.5}'
     raise refusal(("looked_at",), expected, value)
