@@ -32,13 +32,6 @@ from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 
 
-class _Encoded(NamedTuple):
-    """Without a model, `encoder` and each of `vectors` is None."""
-
-    encoder: Encoder | None
-    vectors: Sequence[bytes | None]
-
-
 class Backlog(Protocol):
     """Writes that were accepted and are not in the store yet."""
 
@@ -97,19 +90,22 @@ class Runtime:
             raise refusal(("clock",), "a function that returns a datetime with a time zone", moment)
         return instant(moment)
 
-    def encode(self, texts: Sequence[str], as_queries: bool = False) -> _Encoded:
+    def encode(
+        self, texts: Sequence[str], as_queries: bool = False
+    ) -> tuple[Encoder | None, Sequence[bytes | None]]:
+        """Without a model, the encoder and each of the vectors is None."""
         encoder, backfill = self.encoder, self.backfill
         if encoder and backfill and texts:
             if vectors := encoder.encode_if_possible(texts, as_queries):
                 backfill.model_worked()
-                return _Encoded(encoder, vectors)
+                return encoder, vectors
             backfill.model_failed()
-        return _Encoded(None, [None] * len(texts))
+        return None, [None] * len(texts)
 
     def wait_for_model(self) -> None:
         if self.encoder:
             wait_for_download(self.encoder.embedder)
-        if encoder := self.encode(["robot"]).encoder:
+        if encoder := self.encode(["robot"])[0]:
             scale_of(encoder.embedder)  # Some models measure it at the first call.
             self.fill_vectors()
 

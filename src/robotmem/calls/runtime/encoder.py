@@ -62,19 +62,6 @@ class Encoder(CheckedModel):
             self.warn_once(error, "writes are kept without vectors and recall uses keywords only")
             return None
 
-    def cached(self, text: str) -> bytes | None:
-        """For a text whose vector is not stored, and that may well be asked for again."""
-        known = self._cache
-        if (vector := known.get(text)) is None and (new := self.encode_if_possible([text])):
-            known[text] = vector = new[0]
-            if len(known) > _MOST_CACHED:
-                known.clear()
-        return vector
-
-    @cached_property
-    def _cache(self) -> dict[str, bytes]:
-        return {}
-
     def reads(self, text: str) -> bool:
         return self.reads_ascii if text.isascii() else understands(self.embedder, text)
 
