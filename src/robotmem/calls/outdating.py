@@ -68,11 +68,6 @@ def may_replace(writer: Writer, memory: Memory, horizon: int) -> list[int]:
     return [] if fact.at == EARLIEST else [each.id for each in earlier[:_MOST_REPLACED]]
 
 
-def newer_than(reader: Reader, memories: list[Memory], horizon: int) -> dict[int, list[Stated]]:
-    """As `chains_of`, for memories of which most are not contested."""
-    return chains_of(reader, reader.claims.contested([each.id for each in memories]), horizon)
-
-
 def chains_of(reader: Reader, ids: Iterable[int], horizon: int) -> dict[int, list[Stated]]:
     """By the id of each memory that is outdated: those that follow it, the newest first.
 

@@ -64,7 +64,7 @@ def with_related(
         top = hits[followed]["_rrf_score"]
         if followed not in kept or not (has_room or min(worth.values()) < top * _MOST_SHARE):
             continue
-        worth[followed] = 1.0
+        worth[followed] = 1.0  # So it stays beside those that follow it.
         # Without room only a very near memory can take a place, and mostly there is none.
         share = min(worth.values()) / top if top and not has_room else 0.0
         least = (share - _LEAST_SHARE) / (_MOST_SHARE - _LEAST_SHARE)
@@ -95,9 +95,6 @@ def with_related(
             )
             kept[other] = kept[other] | mark | {"_relevant": True}
             worth[other] = max(worth.get(other, 0.0), score)
-    for hit in kept.values():
-        if "_later_than" in hit and hit["_later_than"] not in kept:
-            del hit["_later_than"]
     if kept == hits:
         return hits
     return dict(sorted(kept.items(), key=lambda item: -item[1]["_rrf_score"]))

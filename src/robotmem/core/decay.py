@@ -8,7 +8,6 @@ import numpy as np
 
 from robotmem.core.clocks import ACCESS_PERIOD, earliest_believed, latest_believed
 from robotmem.core.frozen import frozen
-from robotmem.core.records import Version
 from robotmem.core.times import DAY
 
 _DEFAULT_RATE = 0.01
@@ -46,11 +45,6 @@ class Decay:
         idle_days *= accessed_at >= self.believed[0]
         floor = np.minimum(confidence, PROTECTED_FLOOR) * protected
         return np.maximum(confidence * _powers(1.0 - self.rate, idle_days), floor)
-
-    def of(self, version: Version, accessed_at: int) -> float:
-        if self.as_of - accessed_at < DAY:
-            return version.confidence
-        return float(self.apply(version.confidence, accessed_at, version.protected))
 
     def safe_from(self, confidence: float, minimum: float) -> int:
         """A memory this confident and accessed since this instant is surely not below `minimum`."""

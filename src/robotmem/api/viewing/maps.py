@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 from robotmem.api.viewing import display, fields
 from robotmem.api.viewing.drawing import widest_axes
 from robotmem.api.viewing.handles import Handles
-from robotmem.calls.outdating import newer_than
+from robotmem.calls.outdating import chains_of
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import selecting
 from robotmem.core import inputs
@@ -125,7 +125,7 @@ def nearest(
 def _outdated(store: Handles, ids: list[int]) -> dict[int, int]:
     """For each of these memories that is outdated, the newest that outdates it."""
     horizon = latest_believed(store.runtime.now())
-    chains = store.read(lambda reader: newer_than(reader, reader.memories(ids), horizon))
+    chains = store.read(lambda reader: chains_of(reader, reader.claims.contested(ids), horizon))
     return {memory_id: chain[0].id for memory_id, chain in chains.items()}
 
 

@@ -8,7 +8,7 @@ from pydantic import PositiveInt, StringConstraints
 from robotmem.api.viewing import display, drawing, edits
 from robotmem.api.viewing.handles import Handles
 from robotmem.api.viewing.perceptions import figure_of, parts_of, previews
-from robotmem.calls.outdating import newer_than
+from robotmem.calls.outdating import chains_of
 from robotmem.calls.recall import recall
 from robotmem.calls.runtime import only_memory
 from robotmem.core import inputs
@@ -72,8 +72,8 @@ def memory(store: Handles, memory_id: int, versions: PositiveInt = _VERSIONS) ->
         """When it was seen, what has outdated it, and what it has outdated."""
         record = only_memory(reader.memories([memory_id]), memory_id)
         horizon, told = latest_believed(now), map(reader.memory_by_uuid, record.version.replaces)
-        rivals = reader.memories(list(reader.claims.with_rivals(memory_id, horizon)))
-        chains = newer_than(reader, [*filter(None, told), *rivals], horizon)
+        ids = [each.id for each in told if each] + [*reader.claims.with_rivals(memory_id, horizon)]
+        chains = chains_of(reader, reader.claims.contested(ids), horizon)
         return {
             "version": edits.editable(record),
             "newer": [later.id for later in chains.get(memory_id, [])],
