@@ -4,10 +4,8 @@ Names and defaults come from the method's signature, descriptions from its docst
 and bounds from its model in `core.inputs`.
 """
 
-import ast
 import inspect
 import re
-import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -69,7 +67,7 @@ def arguments(method: Callable[..., object]) -> list[Argument]:
             each.name,
             required=each.default is each.empty,
             default=None if each.default is each.empty else each.default,
-            description=described[each.name],
+            description=described.get(each.name, ""),  # `python -OO` drops docstrings.
             schema={k: v for k, v in fields[each.name].items() if k not in ("title", "default")},
         )
         for each in parameters
@@ -78,9 +76,5 @@ def arguments(method: Callable[..., object]) -> list[Argument]:
 
 def descriptions(function: Callable[..., object]) -> dict[str, str]:
     """Each `:param name: text` of the docstring, with the text on one line."""
-    docstring = function.__doc__
-    if docstring is None:  # `python -OO` drops them, but the source still has them.
-        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
-        docstring = ast.get_docstring(definition) or ""  # type: ignore[arg-type]
-    entries = re.findall(r":param (\w+):(.*?)(?=:param |\Z)", docstring, re.DOTALL)
+    entries = re.findall(r":param (\w+):(.*?)(?=:param |\Z)", function.__doc__ or "", re.DOTALL)
     return {name: " ".join(text.split()) for name, text in entries}
