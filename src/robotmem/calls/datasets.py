@@ -17,7 +17,7 @@ from robotmem.core import inputs, results
 from robotmem.core.clocks import earliest_believed
 from robotmem.core.documents import Document, parse_document
 from robotmem.core.errors import StorageError, ValidationError, warn
-from robotmem.core.labels import Given, labelled
+from robotmem.core.labels import labelled
 from robotmem.core.payloads import decode_payload
 from robotmem.core.progress import Progress
 from robotmem.core.records import Dossier, Ending, Item, Memory, Session, Sighting, Version
@@ -299,7 +299,7 @@ class _Records:
             return
         copies = [derived_uuid(session.id, name) for name in note.copies]
         if not copies or not self._read(lambda reader: reader.purger.among(copies)):
-            version = labelled(note.text, note.context, Given(), is_fact=True)
+            version = labelled(note.text, note.context, is_fact=True)
             said[key] = _memory(uuid, session, position, version, note.at)
             yield Dossier(said[key], (), (), None, None, None)
 
@@ -344,7 +344,7 @@ def _part(
         metadata=episode.metadata | {"names": part.names, "source": source},
         context={"trajectory": episode.facts | {"first_step": part.first_step}},
     )
-    version = labelled(seen.description, seen.context, Given(), is_fact=False)
+    version = labelled(seen.description, seen.context, is_fact=False)
     memory = _memory(uuid, session, position, version, part.at)
     memory = replace(memory, perception_type="procedural", metadata=seen.metadata)
     return Dossier(memory, (), (), seen.data, None, None)

@@ -21,7 +21,7 @@ from robotmem.core.derived import Derived, Wording, derive, stands_for, valued, 
 from robotmem.core.duplicates import Duplicate, find_duplicate
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.history import next_event
-from robotmem.core.labels import Given, labelled, next_value, with_labels, with_links
+from robotmem.core.labels import labelled, next_value, with_labels, with_links
 from robotmem.core.records import Memory, Session, Sighting, Version
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
@@ -135,8 +135,8 @@ def _store(
 
 def _version_of(entry: inputs.Entry) -> Version:
     if isinstance(entry, inputs.Perception):
-        return labelled(entry.description, entry.context, Given(), is_fact=False)
-    version = labelled(entry.insight, entry.context or {}, entry, is_fact=True)
+        return labelled(entry.description, entry.context, is_fact=False)
+    version = labelled(entry.insight, entry.context or {}, is_fact=True, given=entry)
     return valued(version) if entry.key else version
 
 

@@ -1,10 +1,10 @@
 """The category, confidence and tags of a lesson, inferred from its text and context."""
 
-from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
 
+from robotmem.core.documents import Document
+from robotmem.core.records import Version
 from robotmem.core.sameness import read
 from robotmem.core.sameness.tokens import UNIT_SYMBOLS, is_number
 from robotmem.core.sameness.wording import reword, spell
@@ -27,15 +27,7 @@ _LABELS = _LISTS.mapping("LABELS")
 _MOST_TAGS = 8
 
 
-class _Annotation(NamedTuple):
-    """What `learn` infers about a lesson."""
-
-    category: str
-    confidence: float
-    tags: tuple[str, ...]
-
-
-def annotate(text: str, context: Mapping[str, Any]) -> _Annotation:
+def annotate(text: str, context: Document) -> Version:
     """Infer the category, a confidence from 0.80 to 0.95, and the tags in order of appearance."""
     claim, cause, punctuated = read(text)
     tokens = (*claim, ".", *cause)
@@ -43,11 +35,9 @@ def annotate(text: str, context: Mapping[str, Any]) -> _Annotation:
     # The parted cause is counted on top, so that a text always outscores the claim that it covers.
     causes = min(2, found.count("cause")) + bool(cause)
     tags = dict.fromkeys(tag for _, _, tag in _phrases("TRIGGERS").find(tokens) if tag)
-    return _Annotation(
-        _category(text, set(found), explained=causes > 0),
-        (80 + _points_for_numbers(tokens) + (0, 3, 4, 5)[causes] + _points_for(context)) / 100,
-        tuple(tags)[:_MOST_TAGS],
-    )
+    category = _category(text, set(found), explained=causes > 0)
+    points = 80 + _points_for_numbers(tokens) + (0, 3, 4, 5)[causes] + _points_for(context)
+    return Version(text, context, category, tuple(tags)[:_MOST_TAGS], points / 100)
 
 
 @cache
@@ -75,6 +65,6 @@ def _points_for_numbers(tokens: Tokens) -> int:
     return 2 * bool(followers) + 2 * (not UNIT_SYMBOLS.isdisjoint(followers))
 
 
-def _points_for(context: Mapping[str, Any]) -> int:
+def _points_for(context: Document) -> int:
     sections = sum(name in context for name in ("params", "spatial", "robot", "task"))
     return 2 + sections if context else 0

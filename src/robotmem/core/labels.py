@@ -2,29 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
 
-from robotmem.core import inputs, limits
+from robotmem.core import limits
 from robotmem.core.annotation import annotate
 from robotmem.core.documents import Document
+from robotmem.core.inputs import Labels
 from robotmem.core.records import Version
 
 # What `Version.chosen` holds: these words, and each tag that was added to the inferred, marked.
 _CATEGORY, _ALL_TAGS, _ADDED = "category", "tags", "+"
 # It also says what a key's value has only taken over from the value before it.
 _INHERITED = _OLD_CONTEXT, _OLD_TAGS = "inherited context", "inherited tags"
+NO_LABELS = Labels.model_construct()
 
 
-class Given(NamedTuple):
-    category: str | None = None
-    tags: tuple[str, ...] | None = None
-    confidence: float | None = None
-
-
-Labels: TypeAlias = inputs.Labels | Given
-
-
-def labelled(content: str, context: Document, given: Labels, is_fact: bool) -> Version:
+def labelled(content: str, context: Document, is_fact: bool, given: Labels = NO_LABELS) -> Version:
     """Only facts have a category inferred."""
     inferred = annotate(content, context)
     return Version(
@@ -42,14 +34,15 @@ def revised(
 ) -> Version:
     """`old` with another text. Its context and confidence stay unless others are given."""
     chosen = _chosen(old)
-    kept = Given(
-        given.category or (old.category if _CATEGORY in chosen else None),
-        old.tags if given.tags is None and _ALL_TAGS in chosen else given.tags,
-        old.confidence if given.confidence is None else given.confidence,
+    kept = Labels.model_construct(
+        category=given.category or (old.category if _CATEGORY in chosen else None),
+        tags=old.tags if given.tags is None and _ALL_TAGS in chosen else given.tags,
+        confidence=old.confidence if given.confidence is None else given.confidence,
     )
-    new = labelled(content, old.context if context is None else context, kept, is_fact)
+    new = labelled(content, old.context if context is None else context, is_fact, kept)
     added = _added_tags(old) if kept.tags is None else ()
-    new = replace(with_labels(new, Given(tags=added)), value=old.value, replaces=old.replaces)
+    new = with_labels(new, Labels.model_construct(tags=added))
+    new = replace(new, value=old.value, replaces=old.replaces)
     return _inheriting(new, _OLD_CONTEXT in chosen, _OLD_TAGS in chosen, context, given)
 
 
@@ -111,15 +104,15 @@ def with_those_of_a_twin(kept: Version, twin: Version) -> Version:
     chosen = _chosen(twin)
     takes_category = not kept.protected and (twin.protected or _CATEGORY in chosen)
     is_inferred = twin.confidence == annotate(twin.content, twin.context).confidence
-    given = Given(
-        twin.category if takes_category and twin.category != kept.category else None,
-        twin.tags if _ALL_TAGS in chosen else _added_tags(twin),
-        None if is_inferred else twin.confidence,
+    given = Labels.model_construct(
+        category=twin.category if takes_category and twin.category != kept.category else None,
+        tags=twin.tags if _ALL_TAGS in chosen else _added_tags(twin),
+        confidence=None if is_inferred else twin.confidence,
     )
     joined = with_links(with_labels(kept, given), twin.replaces)
     if joined.tags == kept.tags or twin.value == kept.value:
         return joined
-    return _inheriting(joined, False, True, None, Given())
+    return _inheriting(joined, False, True, None, NO_LABELS)
 
 
 def _added_tags(version: Version) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """An episode has one outcome: the success flags of its memories follow its session's score."""
 
 from robotmem.core.history import next_event
-from robotmem.core.labels import Given, revised
+from robotmem.core.labels import NO_LABELS, revised
 from robotmem.core.records import Memory, Session
 from robotmem.core.sessions import EPISODE_FLAG, flags_in, has_succeeded, with_flags
 from robotmem.store.sql.writer import Writer
@@ -34,7 +34,7 @@ def follow_score(writer: Writer, session: Session, before: Session | None = None
             events = writer.histories.events(memory.id) if before and new else []
             new = flags_in(events[0].version.context) if events else {}
         if (context := with_flags(old.context, new)) != old.context:
-            version = revised(old, old.content, context, Given(), memory.type == "fact")
+            version = revised(old, old.content, context, NO_LABELS, memory.type == "fact")
             writer.change(memory, next_event(memory, "updated", None, version=version))
             has_changed = True
     return has_changed
