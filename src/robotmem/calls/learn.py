@@ -4,7 +4,7 @@ A lesson may meet a memory: as the same lesson again, or as another value of its
 """
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,12 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 from robotmem.calls.outdating import links_to, may_replace, reinstate, replacing
 from robotmem.calls.related import add_similar
 from robotmem.calls.runtime import Runtime
-from robotmem.calls.runtime.encoder import Encoder
 from robotmem.calls.views import learned
 from robotmem.core import inputs, results
 from robotmem.core.clocks import earliest_believed, latest_believed
 from robotmem.core.derived import Derived, Wording, derive, stands_for, valued, wording
-from robotmem.core.duplicates import Duplicate, find_duplicate
+from robotmem.core.duplicates import Duplicate, Rival, find_duplicate
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.labels import labelled, next_value, with_labels, with_links
@@ -35,7 +34,7 @@ class _Draft(NamedTuple):
     now: int
     version: Version
     wording: Wording
-    vector: bytes | None
+    vector: bytes | None = None
 
 
 def record(
@@ -46,67 +45,54 @@ def record(
     With `uuids`, one for each entry, the call may be repeated: what is stored already is left out.
     The results are those of the sessions, and then those of the other entries.
     """
-    work, drafts, encoder = prepared(runtime, entries, times, uuids)
-    written = runtime.write(work)
-    if not uuids:  # Nobody reads a recorder's results.
-        pairs = zip(written[len(entries) - len(drafts) :], drafts, strict=True)
-        if lessons := [
-            (r, each.version.content, each.vector) for r, each in pairs if "similar" in r
-        ]:
-            with suppress(StorageError):  # The write is done, so nothing may fail it.
-                add_similar(runtime, encoder, lessons)
+    batch = Batch(runtime, entries, times, uuids)
+    written = runtime.write(batch.write)
+    if uuids:  # Nobody reads a recorder's results.
+        return written
+    pairs = zip(written[len(batch.openings) :], batch.drafts, strict=True)
+    if lessons := [(r, each.version.content, each.vector) for r, each in pairs if "similar" in r]:
+        with suppress(StorageError):  # The write is done, so nothing may fail it.
+            add_similar(runtime, batch.encoder, lessons)
     return written
 
 
-def prepared(
-    runtime: Runtime, entries: Sequence[Entry], times: Sequence[int], uuids: Sequence[str]
-) -> tuple[Callable[[Writer], list[Any]], list[_Draft], Encoder | None]:
-    """The work of `record`. All that takes time is done now, as others wait for a transaction."""
-    times = times or [runtime.now()] * len(entries)
-    names = uuids or [str(uuid.uuid4()) for _ in entries]
-    openings, calls = [], []
-    for entry, name, now in zip(entries, names, times, strict=True):
-        if isinstance(entry, inputs.Opening):
-            openings.append((entry, now))
-        else:
-            version = _version_of(entry)
-            calls.append(
-                (entry, name, now, version, wording(version, type(entry) is inputs.Lesson))
-            )
-    encoder, vectors = runtime.encode([call[3].content for call in calls])
-    drafts = [_Draft(*call, vector) for call, vector in zip(calls, vectors, strict=True)]
-    return partial(_write, runtime, openings, drafts, encoder, uuids), drafts, encoder
+class Batch:
+    """The work of `record`. All that takes time is done first, as others wait for a transaction."""
 
+    def __init__(
+        self, runtime: Runtime, entries: Sequence[Entry], times: Sequence[int], uuids: Sequence[str]
+    ) -> None:
+        self._runtime, self._uuids = runtime, uuids
+        names = uuids or [str(uuid.uuid4()) for _ in entries]
+        calls = list(zip(entries, names, times or [runtime.now()] * len(entries), strict=True))
+        self.openings = [(e, now) for e, _, now in calls if isinstance(e, inputs.Opening)]
+        drafts = [_draft(e, name, now) for e, name, now in calls if isinstance(e, inputs.Entry)]
+        self.encoder, vectors = runtime.encode([draft.version.content for draft in drafts])
+        self.drafts = [d._replace(vector=vector) for d, vector in zip(drafts, vectors, strict=True)]
 
-def _write(
-    runtime: Runtime,
-    openings: list[tuple[inputs.Opening, int]],
-    drafts: list[_Draft],
-    encoder: Encoder | None,
-    uuids: Sequence[str],
-    writer: Writer,
-) -> list[Any]:
-    if encoder:
-        encoder.claim(writer)
-    sessions = [opening.session_id for opening, _ in openings]
-    sessions += [draft.entry.session_id for draft in drafts if draft.entry.session_id]
-    # The first UUID makes a repeat wait for an attempt that is still committing.
-    writer.lock(*sessions, *uuids[:1])
-    if uuids:
-        # A lesson that became a sighting is not found here, but no sighting is added twice.
-        stored = writer.mentioned(uuids)
-        openings = [each for each in openings if not writer.session(each[0].session_id)]
-        drafts = [draft for draft in drafts if draft.uuid not in stored]
+    def write(self, writer: Writer) -> list[Any]:
+        runtime, openings, drafts = self._runtime, self.openings, self.drafts
+        if self.encoder:
+            self.encoder.claim(writer)
+        sessions = [opening.session_id for opening, _ in openings]
+        sessions += [draft.entry.session_id for draft in drafts if draft.entry.session_id]
+        # The first UUID makes a repeat wait for an attempt that is still committing.
+        writer.lock(*sessions, *self._uuids[:1])
+        if self._uuids:
+            # A lesson that became a sighting is not found here, but no sighting is added twice.
+            stored = writer.mentioned(self._uuids)
+            openings = [each for each in openings if not writer.session(each[0].session_id)]
+            drafts = [draft for draft in drafts if draft.uuid not in stored]
 
-    started = [_open(runtime, writer, *each) for each in openings]
-    memories = [_placed(runtime, writer, draft) for draft in drafts]
-    if (rate := runtime.settings.decay_rate) is not None:
-        for collection in sorted({memory.collection for memory in memories}):
-            writer.keep_rate(collection, rate, drafts[-1].now)
-    derived = [derive(m, draft.wording) for m, draft in zip(memories, drafts, strict=True)]
-    # All at once: batches that locked them one by one, in different orders, would deadlock.
-    writer.lock_claims(each.claim_key for each in derived if each.claim_key is not None)
-    return [*started, *map(partial(_store, writer), drafts, memories, derived)]
+        started = [_open(runtime, writer, *each) for each in openings]
+        memories = [_placed(runtime, writer, draft) for draft in drafts]
+        if (rate := runtime.settings.decay_rate) is not None:
+            for collection in sorted({memory.collection for memory in memories}):
+                writer.keep_rate(collection, rate, drafts[-1].now)
+        derived = [derive(m, draft.wording) for m, draft in zip(memories, drafts, strict=True)]
+        # All at once: batches that locked them one by one, in different orders, would deadlock.
+        writer.lock_claims(each.claim_key for each in derived if each.claim_key is not None)
+        return [*started, *map(partial(_store, writer), drafts, memories, derived)]
 
 
 def _store(
@@ -121,7 +107,7 @@ def _store(
         }
     rivals = writer.locked_rivals(derived)
     if rivals and entry.key:
-        result = _learn_value(writer, rivals[0], memory, vector, entry, draft.now)
+        result = _learn_value(writer, rivals[0], memory, entry, draft)
         (memory,) = writer.memories([result["memory_id"]])
     elif duplicate := find_duplicate(memory, vector, rivals):
         result, memory = _learn_again(writer, duplicate, memory, entry), duplicate.existing
@@ -133,11 +119,13 @@ def _store(
     return result
 
 
-def _version_of(entry: inputs.Entry) -> Version:
+def _draft(entry: inputs.Entry, name: str, now: int) -> _Draft:
     if isinstance(entry, inputs.Perception):
-        return labelled(entry.description, entry.context, is_fact=False)
-    version = labelled(entry.insight, entry.context or {}, is_fact=True, given=entry)
-    return valued(version) if entry.key else version
+        version = labelled(entry.description, entry.context, is_fact=False)
+    else:
+        version = labelled(entry.insight, entry.context or {}, is_fact=True, given=entry)
+        version = valued(version) if entry.key else version
+    return _Draft(entry, name, now, version, wording(version, isinstance(entry, inputs.Lesson)))
 
 
 def _open(
@@ -206,14 +194,9 @@ def _learn_again(
 
 
 def _learn_value(
-    writer: Writer,
-    rival: tuple[Memory, bytes | None],
-    new: Memory,
-    vector: bytes | None,
-    lesson: inputs.Lesson,
-    now: int,
+    writer: Writer, rival: Rival, new: Memory, lesson: inputs.Lesson, draft: _Draft
 ) -> results.Learned:
-    memory, at = rival[0], new.created_at
+    memory, at, vector, now = rival[0], new.created_at, draft.vector, draft.now
     version = valued(next_value(memory.version, lesson.insight, lesson.context, lesson))
     # A key's new value replaces its former one anyway.
     links = tuple(each for each in new.version.replaces if each != memory.uuid)

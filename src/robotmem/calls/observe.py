@@ -9,7 +9,6 @@ import itertools
 import threading
 import time
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -187,18 +186,13 @@ class Watcher:
             groups |= {scene.group(self._stored[key].version.context) for key in scene.dropped}
             groups |= scene.unsaved if is_whole else set()
             self._name_new(groups)
-            lessons = [
-                (track, self._lesson(track, session_id))
-                for track in scene.changed
-                if self._is_new(track)
-            ]
-            times = [scene.changed[track][0] for track, _ in lessons]
-            names = [str(uuid.uuid4()) for _ in lessons]
-            record = learn.prepared(runtime, [lesson for _, lesson in lessons], times, names)[0]
-            work = partial(self._write, groups, record, is_forced=not attempts_left)
+            new = [track for track in scene.changed if self._is_new(track)]
+            lessons = [self._lesson(track, session_id) for track in new]
+            batch = learn.Batch(runtime, lessons, [scene.changed[track][0] for track in new], ())
+            work = partial(self._write, groups, batch, is_forced=not attempts_left)
             if (changes := runtime.write(work, timeout)) is not None:
                 break
-        scene.stored.update((str(track.key), track) for track, _ in lessons)
+        scene.stored.update((str(track.key), track) for track in new)
         scene.changed, scene.dropped, scene.unsaved = {}, set(), scene.unsaved - groups
         scene.retracted.clear()
         self._saved_at = time.monotonic() if is_whole else self._saved_at
@@ -232,7 +226,7 @@ class Watcher:
         )
 
     def _write(
-        self, groups: set[Group], record: Callable[[Writer], Any], writer: Writer, is_forced: bool
+        self, groups: set[Group], batch: learn.Batch, writer: Writer, is_forced: bool
     ) -> list[results.Change] | None:
         """None if another handle has been first."""
         scene, stored = self._scene, self._stored
@@ -251,7 +245,7 @@ class Watcher:
         for track, (_, last) in scene.changed.items():
             if last and (memory := before.get(track.key)):
                 before[track.key] = _refine(writer, memory, track, *last, track in scene.retracted)
-        ids = {result["memory_id"] for result in record(writer)}
+        ids = {result["memory_id"] for result in batch.write(writer)}
         changes = []
         for memory in writer.memories(sorted(ids.union(m.id for m in before.values()))):
             track, old = tracks[str(memory.key)], before.get(memory.key)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from robotmem.core.vectors import cosines, stack
 _JACCARD_THRESHOLD = 0.5
 _COSINE_THRESHOLD = 0.8
 
+# A stored memory and its vector.
+Rival: TypeAlias = tuple[Memory, bytes | None]
+
 
 class Duplicate(NamedTuple):
     existing: Memory
@@ -22,7 +25,7 @@ class Duplicate(NamedTuple):
 
 
 def find_duplicate(
-    new: Memory, vector: bytes | None, candidates: Iterable[tuple[Memory, bytes | None]]
+    new: Memory, vector: bytes | None, candidates: Iterable[Rival]
 ) -> Duplicate | None:
     """Exact text, Jaccard and cosine, in that order, nominate among those that cover `new`."""
     covering = [(memory, known) for memory, known in candidates if stands_for(memory, new)]

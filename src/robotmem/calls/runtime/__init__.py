@@ -6,7 +6,7 @@ Private: any release may change it.
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from datetime import datetime
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, Protocol
 from weakref import WeakSet
 
 from robotmem.calls.runtime.accesses import Accesses
