@@ -140,7 +140,7 @@ class Track:
         """As a memory has it. `noted` is the track that wrote its value, if that is known."""
         place, position = spot_of(context)
         track = noted or cls({}, place, position, [(seen, 0)], (seen, 0))
-        track.labels = {name: value for name, value in context.items() if name not in WHEREABOUTS}
+        track.labels = _labels(context)
         track.key, track.place, track.position = key, place, position
         track.is_present = context["present"] is not False
         track.is_candidate &= noted is not None
@@ -280,9 +280,7 @@ class Scene:
             return False
         if spot[1] and track.recent:
             self.measure(group, math.dist(spot[1], track.recent[-1]), offset)
-        self._hit(
-            track, {k: v for k, v in own[0].items() if k not in WHEREABOUTS}, spot, now, reach
-        )
+        self._hit(track, _labels(own[0]), spot, now, reach)
         seen.add(track)
         return True
 
@@ -292,13 +290,12 @@ class Scene:
 
     def _measured(self, group: Group, detections: list[Document]) -> list[Document]:
         """Adds them to the scatter, and returns them with the nearest to a track first."""
-        placed = [track for track in group.tracks if track.is_present and track.recent]
-        tracks, measures = _Sorted(placed), []
+        placed, measures = [track for track in _present(group) if track.recent], []
         for number, each in enumerate(detections):
             spot = each.get("place"), each.get("position")
             near = [
                 (distance(spot, (track.place, track.recent[-1])), distance(spot, track.spot))
-                for track in tracks.near(spot)
+                for track in placed[_around(placed, spot)]
             ]
             measures.append((*(min(near) if near and spot[1] else (math.inf, 0)), number))
         measures.sort()
@@ -313,21 +310,19 @@ class Scene:
         return [detections[number] for *_, number in measures]
 
     def _match(self, group: Group, own: list[Document], now: Stamp, seen: set[Track]) -> None:
-        reach, free = self.reach(group), _Sorted([t for t in group.tracks if t.is_present])
+        reach, free = self.reach(group), _present(group)
         things = [track for track in group.tracks if not track.is_candidate]
         # A frame from before a thing's present state, or well before its last sighting, is too
         # late to change anything.
         is_late = any(t.since > now or t.times[-1][0] > now[0] + _MINUTE for t in things)
         for each in own:
             spot = place, position = each.get("place"), each.get("position")
-            labels = {key: value for key, value in each.items() if key not in WHEREABOUTS}
-            near = [t for t in free.near(spot) if distance(spot, t.spot) <= reach]
-            if len(near) > 1:
-                near.sort(
-                    key=lambda t: (t.is_candidate, distance(spot, t.spot), t.labels != labels)
-                )
+            labels = _labels(each)
+            around = _around(free, spot)
+            near = [t for t in free[around] if distance(spot, t.spot) <= reach]
+            near.sort(key=lambda t: (t.is_candidate, distance(spot, t.spot), t.labels != labels))
             if near and not (is_late and near[0].is_candidate):
-                free.remove(near[0])
+                del free[free.index(near[0], around.start)]
                 seen.add(near[0])
                 self._hit(near[0], labels, spot, now, reach)
             elif not is_late:
@@ -395,11 +390,8 @@ class Scene:
         if now < (before := absence.latest if absence.misses else track.times[-1]):
             return
         # Of equal things at one place, any may be the one that is missed.
-        equals = (
-            0
-            if track.position
-            else sum(t in seen for t in group.tracks[:_NEAR] if t.place == track.place)
-        )
+        others = [] if track.position else group.tracks[:_NEAR]
+        equals = sum(other in seen for other in others if other.place == track.place)
         chance = 1 - (1 - self._miss_rate(track)) ** (1 + equals)
         if (hazard := self._hazard(track, now[0] - before[0]) + _SUDDEN) > absence.odds:
             absence.begun = now
@@ -578,24 +570,20 @@ class Scene:
             self.tally.strays += not track.is_vacated
 
 
-class _Sorted:
-    """Tracks in an order in which those at one spot are neighbours, to find them among many."""
+def _labels(context: Document) -> Document:
+    return {name: value for name, value in context.items() if name not in WHEREABOUTS}
 
-    def __init__(self, tracks: list[Track]) -> None:
-        self._tracks, self._is_long = tracks, len(tracks) > _NEAR
-        self._keys: list[tuple[str, float]] = []
-        if self._is_long:
-            tracks.sort(key=lambda track: _order(track.spot))
-            self._keys = [_order(track.spot) for track in tracks]
 
-    def near(self, spot: Spot) -> list[Track]:
-        self._start = max(bisect_left(self._keys, _order(spot)) - _NEAR, 0) if self._is_long else 0
-        return self._tracks[self._start : self._start + 2 * _NEAR]
+def _present(group: Group) -> list[Track]:
+    """In an order in which those at one spot are neighbours, to find them among many."""
+    return sorted((t for t in group.tracks if t.is_present), key=lambda track: _order(track.spot))
 
-    def remove(self, track: Track) -> None:
-        """One of the last that `near` gave."""
-        place = self._tracks.index(track, self._start)
-        del self._tracks[place], self._keys[place : place + 1]
+
+def _around(tracks: list[Track], spot: Spot) -> slice:
+    middle = _NEAR
+    if len(tracks) > 2 * _NEAR:
+        middle = bisect_left(tracks, _order(spot), _NEAR, key=lambda track: _order(track.spot))
+    return slice(middle - _NEAR, middle + _NEAR)
 
 
 def _is_slight(new: Track, known: Track) -> bool:
