@@ -33,7 +33,6 @@ from robotmem.calls import (
     sync,
     transfer,
     update,
-    update_session,
 )
 from robotmem.calls.addresses import address, default_db, file
 from robotmem.calls.runtime import Runtime
@@ -658,7 +657,7 @@ class RobotMemory(Recording, WithAio):
         """
         asked = inputs.Relabelling.of(locals())
         self._runtime.drain()
-        return update_session.update_session(self._runtime, asked)
+        return update.update_session(self._runtime, asked)
 
     def forgotten(
         self, n: int = 100, *, offset: int = 0, collection: str | None = None

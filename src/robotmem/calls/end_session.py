@@ -29,6 +29,8 @@ _CHARACTERS_OF_EACH = 300
 # The database counts memories one by one. In this time 2% of them age by a day.
 _SHORT_PAUSE = DAY // 50
 _MOST_ADOPTED = 10_000
+# What an ending notes of each related memory, as it is then.
+_KEPT = ("uuid", "confidence", "times_seen", "_rrf_score", "_similarity")
 
 
 def end_session(
@@ -51,13 +53,14 @@ def end_session(
             summary = _summary(writer, session)
             consolidated = _consolidate(writer, session, summary["memory_count"], now)
             decay, rate, lowered = ageing.apply(writer)
+            views = MemoryViews(writer, runtime.accesses, decay).of(
+                [(memory.id, related[memory.id]) for memory in writer.memories(list(related))]
+            )
             result: Document = {
                 "summary": summary,
                 "consolidated": consolidated,
                 "decayed_count": lowered,
-                "related": _as_they_are_now(
-                    MemoryViews(writer, runtime.accesses, decay), writer, related
-                ),
+                "related": [{key: view[key] for key in _KEPT} for view in views],
             }
             ending = Ending(at, closing.outcome_score, rate.value, result, rate.set_at)
             writer.end_session(session, ending)
@@ -73,6 +76,7 @@ class _Ageing:
     @repeatable
     def __init__(self, runtime: Runtime, collection: str, at: int, now: int) -> None:
         self._runtime, self._collection, self._at, self._now = runtime, collection, at, now
+        self._chosen = runtime.settings.decay_rate
         with runtime.store.snapshot() as reader:
             before = reader.decay(collection, now)
             after = self._after(before, reader.rate(collection).changed(self._chosen, now))
@@ -98,10 +102,6 @@ class _Ageing:
         # What only wrong clocks have seen begins to age now.
         writer.save_accesses(dict.fromkeys(self._adopted, after.now))
         return after, rate, lowered
-
-    @property
-    def _chosen(self) -> float | None:
-        return self._runtime.settings.decay_rate
 
     def _after(self, before: Decay, rate: Rate) -> Decay:
         is_latest = before.as_of <= self._at <= before.now
@@ -149,7 +149,8 @@ def _by_words(runtime: Runtime, session: Session, now: int) -> dict[int, dict[st
         usable = fitted(reader, query, encoder)
         hits = by_relevance(finder_of(selection), usable, _RELATED_COUNT, None)
         views = MemoryViews(reader, runtime.accesses, selection.decay).of(hits.items())
-        return {view["id"]: view for view in without_guesses(reader, views, usable, encoder, None)}
+        views = without_guesses(reader, views, usable, encoder, None)
+    return {v["id"]: {key: v[key] for key in ("_rrf_score", "_similarity")} for v in views}
 
 
 def _summary(reader: Reader, session: Session) -> results.Summary:
@@ -181,21 +182,6 @@ def _consolidate(
         "superseded_count": keepers.total(),
         "compression_ratio": keepers.total() / memory_count if memory_count else 0.0,
     }
-
-
-def _as_they_are_now(
-    views: MemoryViews, reader: Reader, related: dict[int, dict[str, Any]]
-) -> list[Document]:
-    return [
-        {
-            "uuid": memory.uuid,
-            "confidence": views.memory(memory)["confidence"],
-            "times_seen": memory.times_seen,
-            "_rrf_score": related[memory.id]["_rrf_score"],
-            "_similarity": related[memory.id]["_similarity"],
-        }
-        for memory in reader.memories(list(related))
-    ]
 
 
 def _report(

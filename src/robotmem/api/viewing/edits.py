@@ -13,8 +13,7 @@ from pydantic import StringConstraints
 from robotmem.api.viewing import display
 from robotmem.api.viewing.handles import Handles
 from robotmem.calls import forget as forgetting
-from robotmem.calls.update import locked_for_update, rewrite
-from robotmem.calls.update_session import update_session
+from robotmem.calls.update import locked_for_update, rewrite, update_session
 from robotmem.core import inputs, results
 from robotmem.core.errors import RobotMemError
 from robotmem.core.kinds import Json, Text
