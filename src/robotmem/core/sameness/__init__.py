@@ -5,15 +5,13 @@ them. Words move only by a rule, and whatever no rule knows is kept as it was wr
 rule costs a spare memory, never a lost one.
 """
 
-from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 from robotmem.core.sameness.clauses import in_order, split_cause
 from robotmem.core.sameness.tokens import UNIT_SYMBOLS, chinese, english, is_number, units
 from robotmem.core.sameness.wording import reword, without_openers
-
-__all__ = ["Statement", "jaccard", "read", "statement"]
 
 _STOPS = frozenset({".", "!", ";", "\n", "..."})
 _PAUSES = frozenset({",", ":", "-", "--", "—"})
@@ -33,8 +31,7 @@ _FLOATING = (
 _JOINTS = english.CONNECTIVES | {"再"}
 
 
-@dataclass(frozen=True, slots=True)
-class Statement:
+class Statement(NamedTuple):
     """What a text states, and the cause that it gives ("" if none), in canonical form."""
 
     claim: str
@@ -86,21 +83,11 @@ def read(text: str) -> Reading:
 
 
 def _sentences(tokens: list[str]) -> list[list[str]]:
-    if _STOPS.isdisjoint(tokens):
-        return [tokens] if tokens else []
-    sentences: list[list[str]] = [[]]
-    for token in tokens:
-        if token in _STOPS:
-            sentences.append([])
-        else:
-            sentences[-1].append(token)
-    return [sentence for sentence in sentences if sentence]
+    return [list(run) for is_stop, run in groupby(tokens, _STOPS.__contains__) if not is_stop]
 
 
 def _essential(tokens: list[str]) -> tuple[str, ...]:
     """`tokens` without the articles, particles and punctuation that change nothing."""
-    if _MAYBE_IDLE.isdisjoint(tokens):
-        return tuple(tokens)
     scoped = not _SCOPED.isdisjoint(tokens)
     # A condition in the middle of a text reaches as far as the next pause.
     conditional = not english.SUBORDINATORS.isdisjoint(tokens[1:])

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 
 from robotmem.core.wordlists import Phrases, Tokens, WordLists
 
@@ -102,11 +103,9 @@ def _chinese_numbers() -> dict[str, int]:
         rest = middle + (_CHINESE_DIGITS[ones] if ones else "")
         spelling = f"{_CHINESE_DIGITS[hundreds]}百{rest}" if hundreds else rest.removeprefix("一")
         numbers[spelling] = value
-    for thousands in range(1, 10):
-        numbers[f"{_CHINESE_DIGITS[thousands]}千"] = thousands * 1000
-        for hundreds in range(1, 10):
-            spelling = f"{_CHINESE_DIGITS[thousands]}千{_CHINESE_DIGITS[hundreds]}百"
-            numbers[spelling] = thousands * 1000 + hundreds * 100
+    for thousands, hundreds in product(range(1, 10), range(10)):
+        rest = f"{_CHINESE_DIGITS[hundreds]}百" if hundreds else ""
+        numbers[f"{_CHINESE_DIGITS[thousands]}千{rest}"] = thousands * 1000 + hundreds * 100
     return numbers
 
 

@@ -165,8 +165,7 @@ def reword(text: str) -> list[str]:
         for start, end, symbol in _rewrites("BEFORE_NUMBER").find(tokens)
         if _compares(tokens[start], tokens[end : end + 2])
     ]
-    if comparisons:
-        tokens = _rewritten(tokens, comparisons)
+    tokens = _rewritten(tokens, comparisons)
     if "别" in tokens:
         tokens = _rewritten(tokens, _prohibitions(tokens))
     if not english.MENTIONS.isdisjoint(tokens):
