@@ -23,7 +23,6 @@ from robotmem.search.finder import Finder, Selection
 from robotmem.search.ranking import Query
 from robotmem.search.retrieval import Hits, explained
 from robotmem.store.contract import repeatable
-from robotmem.store.sql.claims import Said
 from robotmem.store.sql.finder import SqlFinder
 from robotmem.store.sql.reader import Reader
 
@@ -174,30 +173,26 @@ def add_similar(
         own = {memory.id: memory for memory in reader.memories(list(subjects))}
         names = {memory.collection for memory in own.values()}
         searches = {name: _search(reader, finder_of(Selection(name)), name) for name in names}
-        similar: dict[int, list[Said]] = {}
+        similar: dict[int, list[Memory]] = {}
         waiting = list(own)
         # Mostly the memory itself and the next few are all that it takes.
         for n in (_MOST_SIMILAR + 1, _NEAREST):
             near = {i: searches[own[i].collection](subjects[i], n) for i in waiting}
-            others = _unreplaced(reader, {j for i in near for j in near[i] if j != i})
+            others = _unreplaced(reader, list({j for i in near for j in near[i] if j != i}))
             for i, ids in near.items():
-                similar[i] = [
-                    others[j] for j in ids if j in others and others[j][:2] < _said(own[i])
-                ]
+                similar[i] = [m for m in map(others.get, ids) if m and _said(m) < _said(own[i])]
             waiting = [i for i in near if len(near[i]) == n and len(similar[i]) < _MOST_SIMILAR]
     for result, *_ in lessons:
         result["similar"] = [
-            results.Similar(id=each.id, content=each.content, last_seen=iso(each.last_seen))
+            results.Similar(id=each.id, content=each.version.content, last_seen=iso(each.last_seen))
             for each in similar.get(result["memory_id"], [])[:_MOST_SIMILAR]
         ]
 
 
-def _unreplaced(reader: Reader, ids: set[int]) -> dict[int, Said]:
-    said = reader.claims.said(list(ids)) if ids else {}
-    for i, replacers in replacers_of(reader, [i for i in said if said[i].has_link]).items():
-        if any(each.status == "active" for each in replacers):
-            del said[i]
-    return said
+def _unreplaced(reader: Reader, ids: list[int]) -> dict[int, Memory]:
+    replacers = replacers_of(reader, ids)
+    kept = [i for i in ids if not any(each.status == "active" for each in replacers[i])]
+    return {memory.id: memory for memory in reader.memories(kept) if memory.status == "active"}
 
 
 def _search(reader: Reader, finder: Finder, collection: str) -> Callable[[Query, int], list[int]]:

@@ -55,17 +55,6 @@ class Stated(NamedTuple):
     is_told: bool = False
 
 
-class Said(NamedTuple):
-    """Sorts by when it was last said, which an edit does not change."""
-
-    at: int
-    id: int
-    content: str
-    last_seen: int
-    # Whether a caller may have said that another replaces it.
-    has_link: bool
-
-
 class Claims(Statements):
     def contested(self, ids: Sequence[int]) -> list[int]:
         sql = f"SELECT m.id FROM memories m WHERE m.id IN ? AND ({CONTESTED})"
@@ -101,13 +90,6 @@ class Claims(Statements):
     def vectors(self, ids: Sequence[int]) -> dict[int, bytes | None]:
         sql = "SELECT memory_id, vector FROM vectors WHERE memory_id IN ?"
         return dict(self._db.rows(sql, (list(ids),)))
-
-    def said(self, ids: Sequence[int]) -> dict[int, Said]:
-        """Of those that are active."""
-        sql = f"""SELECT CASE WHEN times_seen > 1 OR fact_key IS NOT NULL THEN last_seen
-            ELSE created_at END, id, content, last_seen, {_HAS_LINK}
-            FROM memories m WHERE m.id IN ? AND status || '' = 'active' """
-        return {row[1]: Said(*row) for row in self._db.rows(sql, (list(ids),))}
 
     def selected(self, ids: Sequence[int], selection: Selection) -> set[int]:
         bind = Parameters()
