@@ -6,7 +6,7 @@ make no array of numbers, such as texts and graphs, are the elements of an array
 
 import copy
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -76,9 +76,9 @@ def as_row(value: Any, like: Rows, name: str) -> Rows:
 
 def joined(pieces: Sequence[Rows]) -> Any:
     """The rows of all pieces. Values of changing shape, as in `Sequence` spaces, make a list."""
-    if (parts := _parts(pieces)) is not None:
-        return _rebuilt(pieces[0], map(joined, parts))
-    if all(map(_is_numeric, pieces)) and _all_alike(piece.shape[1:] for piece in pieces):
+    if (nested := _part_by_part(joined, pieces)) is not None:
+        return nested
+    if all(map(_is_numeric, pieces)) and len({piece.shape[1:] for piece in pieces}) == 1:
         return np.concatenate(pieces)
     lengths = [len(next(leaves(piece), ())) for piece in pieces]
     values = [
@@ -98,32 +98,24 @@ def differing(was: Rows, now: Rows) -> Any:
 
 
 def _stacked(values: Sequence[Any]) -> Any:
-    if (parts := _parts(values)) is not None:
-        return _rebuilt(values[0], map(_stacked, parts))
+    if (nested := _part_by_part(_stacked, values)) is not None:
+        return nested
     is_ragged = any(value is None or isinstance(value, str | tuple | Mapping) for value in values)
-    return list(values) if is_ragged or not _all_alike(map(np.shape, values)) else np.array(values)
+    return list(values) if is_ragged or len(set(map(np.shape, values))) > 1 else np.array(values)
 
 
-def _parts(values: Sequence[Any]) -> list[Sequence[Any]] | None:
-    """For dicts with the same keys or tuples of one length, the values at each place."""
+def _part_by_part(join: Callable[[Sequence[Any]], Any], values: Sequence[Any]) -> Any:
+    """Dicts with the same keys, or tuples of one length, joined at each place. Otherwise None."""
     first = values[0]
     if all(isinstance(value, Mapping) and value.keys() == first.keys() for value in values):
-        return [[value[key] for value in values] for key in first]
+        return {key: join([value[key] for value in values]) for key in first}
     if all(isinstance(value, tuple) and len(value) == len(first) for value in values):
-        return list(zip(*values, strict=True))
+        return tuple(map(join, zip(*values, strict=True)))
     return None
-
-
-def _rebuilt(like: Any, parts: Iterable[Any]) -> Any:
-    return dict(zip(like, parts, strict=True)) if isinstance(like, Mapping) else tuple(parts)
 
 
 def _is_numeric(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
-
-
-def _all_alike(values: Iterable[Any]) -> bool:
-    return len(set(values)) == 1
 
 
 # Longer blocks make an episode quicker to collect, and keep more steps that nobody needs.

@@ -11,6 +11,7 @@ from robotmem.core.errors import MissingExtraError, NotFoundError
 
 try:
     from langgraph.store import base
+    from langgraph.store.memory import InMemoryStore
 except ImportError as error:
     raise MissingExtraError.of("The LangGraph store", "langgraph") from error
 
@@ -85,12 +86,10 @@ class RobotMemoryStore(base.BaseStore):
             return list(islice(self._search(op), op.offset, op.offset + op.limit))
         if isinstance(op, base.ListNamespacesOp):
             names = items.collections_with(self.memory._runtime, _ITEM)
-            passing = {
-                namespace[: op.max_depth]
-                for namespace in map(_namespace, names)
-                if all(_meets(namespace, each) for each in op.match_conditions or ())
-            }
-            return sorted(passing)[op.offset : op.offset + op.limit]
+            # LangGraph's own store applies the conditions, to an empty item in each namespace.
+            outline = InMemoryStore()
+            outline.batch([base.PutOp(_namespace(name), "", {}) for name in names])
+            return outline.batch([op])[0]
         if isinstance(op, base.PutOp):
             return None
         raise refusal(("ops",), "LangGraph's operations on a store", op)
@@ -132,12 +131,6 @@ def _fields(memory: Memory) -> dict[str, Any]:
         "created_at": datetime.fromisoformat(iso(memory.created_at)),
         "updated_at": datetime.fromisoformat(iso(memory.last_seen)),
     }
-
-
-def _meets(namespace: tuple[str, ...], condition: base.MatchCondition) -> bool:
-    step = 1 if condition.match_type == "prefix" else -1
-    pairs = zip(namespace[::step], condition.path[::step], strict=False)
-    return len(namespace) >= len(condition.path) and all(want in ("*", has) for has, want in pairs)
 
 
 def _passes(value: Any, wanted: Any) -> bool:

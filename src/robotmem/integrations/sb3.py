@@ -1,6 +1,5 @@
 """A Stable-Baselines3 callback: each training episode becomes a session."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -144,11 +143,10 @@ def _tap_of(model: BaseAlgorithm) -> _Tap:
     outermost: Any = model.get_env()
     observations: Any = model._last_obs
     venv = outermost
-    if normalizers := [
-        each for each in _wrappers(outermost) if isinstance(each, vec_env.VecNormalize)
-    ]:
-        venv, observations = normalizers[-1].venv, normalizers[-1].get_original_obs()
-    elif isinstance(outermost, vec_env.VecTransposeImage):  # The model adds this one by itself.
+    while normalizer := vec_env.unwrap_vec_normalize(venv):
+        venv, observations = normalizer.venv, normalizer.get_original_obs()
+    # The model adds this wrapper by itself.
+    if venv is outermost and isinstance(outermost, vec_env.VecTransposeImage):
         # Moving the channels to the front three times leaves them where they were.
         twice = outermost.transpose_observations(outermost.transpose_observations(observations))
         venv, observations = outermost.venv, twice
@@ -157,12 +155,6 @@ def _tap_of(model: BaseAlgorithm) -> _Tap:
         "step" if venv is outermost and type(venv).step is not vec_env.VecEnv.step else "step_wait"
     )
     return vars(venv).get(_ATTRIBUTE) or _Tap(venv, step, observations, model)
-
-
-def _wrappers(venv: vec_env.VecEnv) -> Iterator[vec_env.VecEnvWrapper]:
-    while isinstance(venv, vec_env.VecEnvWrapper):
-        yield venv
-        venv = venv.venv
 
 
 def _beginnings(venv: vec_env.VecEnv, model: BaseAlgorithm) -> tuple[Any, list[int | None]]:
