@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, TypedDict
 from urllib.parse import urlsplit
 
@@ -347,7 +347,9 @@ def steps_of(plan: str) -> list[str]:
     lines = plan.expandtabs(4).splitlines()
     if len(lines) == 1:
         lines = _unrolled(lines[0])
-    named, numbered, bullets = (_marks(lines, pattern) for pattern in _STEP)
+    fences = list(accumulate(line.lstrip().startswith("```") for line in lines))
+    outside_code = {place: line for place, line in enumerate(lines) if fences[place] % 2 == 0}
+    named, numbered, bullets = (_marks(outside_code, pattern) for pattern in _STEP)
     found = [_leading(named, numbered), numbered, bullets]
     if not any(found):
         return [part.strip() for part in re.split(r"\n[ \t\r]*\n", plan) if part.strip()]
@@ -362,7 +364,7 @@ def steps_of(plan: str) -> list[str]:
             reopened = "**" if mark["bold"] and not mark["closed"] else ""
             steps.append([reopened + line[mark.end() :].strip()])
             inside = True
-        elif _DIVIDER.match(line) and not _in_code(steps):
+        elif _DIVIDER.match(line) and place in outside_code:
             inside = False
         elif inside and line.strip():
             detail = line[0].isspace() or any(pattern.match(line) for pattern in _STEP[1:])
@@ -385,10 +387,6 @@ def _leading(named: _Marks, numbered: _Marks) -> _Marks:
     return {} if len(named) == 1 and min(both) not in named else named
 
 
-def _in_code(steps: list[list[str]]) -> bool:
-    return bool(steps) and sum(line.lstrip().startswith("```") for line in steps[-1]) % 2 == 1
-
-
 def _unrolled(line: str) -> list[str]:
     """The lines of "1. Search 2. Answer". Only numbers that count up from 1 break it."""
     starts = [0]
@@ -400,14 +398,9 @@ def _unrolled(line: str) -> list[str]:
     return [line[start:end] for start, end in pairwise([*starts, len(line)])]
 
 
-def _marks(lines: list[str], pattern: re.Pattern[str]) -> _Marks:
-    """The outermost lines that `pattern` marks, outside code blocks."""
-    marks, fenced = {}, False
-    for place, line in enumerate(lines):
-        if line.lstrip().startswith("```"):
-            fenced = not fenced
-        elif not fenced and (mark := pattern.match(line)):
-            marks[place] = mark
+def _marks(lines: dict[int, str], pattern: re.Pattern[str]) -> _Marks:
+    """The outermost lines that `pattern` marks."""
+    marks = {place: mark for place, line in lines.items() if (mark := pattern.match(line))}
     outermost = min(map(_depth, marks.values()), default=0)
     # One space more is how " 9." lines up with "10.".
     return {place: mark for place, mark in marks.items() if _depth(mark) <= outermost + 1}

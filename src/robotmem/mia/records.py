@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,11 +49,8 @@ class Cache:
     def __init__(self, memory: Path) -> None:
         self._memory = memory
         self._path = Path(f"{memory}.cache")
-        self._lines: dict[bytes, bytes] | None = None
 
     def get(self, kind: str, text: str) -> str | None:
-        if self._lines is None:
-            self._lines = self._load()
         line = self._lines.get(_digest(text) + _digest(kind))
         if line is None or line[-8:] != _checksum(line[:-8]):
             return None
@@ -78,7 +75,8 @@ class Cache:
             file.truncate(file.seek(0))
             file.write(b"\n".join(line for line in lines if not line.startswith(start)))
 
-    def _load(self) -> dict[bytes, bytes]:
+    @cached_property
+    def _lines(self) -> dict[bytes, bytes]:
         try:
             version, *lines = self._path.read_bytes().split(b"\n")
         except OSError:
