@@ -201,7 +201,7 @@ def test_scores_and_corrected_typos_do_not_depend_on_anothers_words(open_memory,
         bob.wait_until_ready()
         toolbox = Toolbox(bob, 12_000, None)
         found = (
-            toolbox.run(toolbox.find("recall"), {"query": query}).result["memories"]
+            toolbox.run(toolbox.find("recall"), {"query": query})[0]["memories"]
             for query in ("locker room", "lockor", "zebra7", "locket")
         )
         return [

@@ -11,10 +11,9 @@ from typing import Any
 from robotmem.api.memory import RobotMemory
 from robotmem.core.documents import dumps
 from robotmem.core.errors import MissingExtraError, RobotMemError, ValidationError
-from robotmem.mcp.definitions import INSTRUCTIONS, Tool
 from robotmem.mcp.short_json import abridged, one_line, shortened
 from robotmem.mcp.text import MAX_CHARS, essentials
-from robotmem.mcp.tools import Toolbox
+from robotmem.mcp.tools import INSTRUCTIONS, Tool, Toolbox
 
 try:
     import anyio

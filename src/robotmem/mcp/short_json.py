@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.documents import dumps, printed
+from robotmem.core.series import as_numbers
 from robotmem.core.video import Video
 
 # JSON leaves these as they are, but they break a line, turn it round or hide text from a person.
@@ -46,6 +47,10 @@ def abridged(value: object, room: int) -> Any:
     return "… too long to show"
 
 
+def brief(value: object, room: int) -> str:
+    return one_line(abridged(value, room))
+
+
 def shortened(text: str, longest: int) -> str:
     return (
         text if len(text) <= longest else f"{text[:longest]}… {len(text) - longest} more characters"
@@ -77,7 +82,7 @@ class _Abridger:
         if isinstance(value, Mapping):
             return dict(self._fields(value))
         if isinstance(value, list | tuple):
-            numbers = _as_numbers(value)
+            numbers = as_numbers(value) if _has_only_numbers(value) else None
             if numbers is not None and self._is_large(numbers):
                 return self._summary(numbers)
             return self._items(value)
@@ -133,20 +138,8 @@ class _Abridger:
         return summary | dict(self._fields(figures))
 
 
-def _as_numbers(values: list[Any] | tuple[Any, ...]) -> NDArray[Any] | None:
-    """The array that nested lists of numbers make, if they do."""
-    first: Any = values
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
-    if not isinstance(first, int | float | np.number | np.ndarray):
-        return None
-    try:
-        # As objects first: one long string among numbers would make them all that wide.
-        array = np.asarray(values, object if not isinstance(first, np.ndarray) else None)
-        if array.dtype == object:
-            if not all(isinstance(each, int | float | np.number) for each in array.flat):
-                return None
-            array = np.asarray(values)
-    except ValueError:
-        return None
-    return array if array.dtype.kind in "biuf" else None
+def _has_only_numbers(value: Any) -> bool:
+    """One long string among numbers would make every item of their array that wide."""
+    if isinstance(value, list | tuple):
+        return all(map(_has_only_numbers, value))
+    return isinstance(value, int | float | np.number | np.ndarray)

@@ -10,7 +10,7 @@ from robotmem.core.things import is_thing
 from robotmem.core.times import instant, local
 from robotmem.core.values import leaves
 from robotmem.core.wordlists import WordLists
-from robotmem.mcp.short_json import abridged, one_line, shortened
+from robotmem.mcp.short_json import brief, one_line, shortened
 
 MAX_CHARS = 12_000
 # Memories with all their details take at most so many times the length of their texts.
@@ -44,39 +44,31 @@ def as_text(result: object, max_chars: int = MAX_CHARS, *, relevant_only: bool =
     :param relevant_only: `False` also shows the memories that are not `_relevant`.
     """
     check_length(max_chars)
-    return with_notes(result, [], max_chars, relevant_only)
-
-
-def with_notes(result: object, notes: list[str], max_chars: int, relevant_only: bool) -> str:
-    """`as_text`, with further lines after memories or groups."""
     match result:
         case {"memories": list(memories)}:
-            text = _memories(memories, _unknown(result) + notes, max_chars, relevant_only)
+            text = _memories(memories, _notes(result), max_chars, relevant_only)
         case [{"id": _, "content": _, "times_seen": _}, *_]:
             text = _memories(result, [], max_chars, relevant_only)  # type: ignore[arg-type]
         case {"related_memories": list(memories), **rest}:
-            text = one_line(abridged(rest, max_chars))
+            text = brief(rest, max_chars)
             if memories:
                 text += "\nRelated:\n"
                 text += _memories(memories, [], max_chars - len(text), relevant_only)
-        case {"groups": list(groups), "left_out": left_out, **rest}:
-            lacking = [f"Sightings without the value: {left_out}."] * bool(left_out)
-            notes = lacking + _weakest(rest.get("weakest")) + _unknown(result) + notes
+        case {"groups": list(groups), "left_out": left_out}:
+            notes = [f"Sightings without the value: {left_out}."] * bool(left_out) + _notes(result)
             if len(groups) > 1 and groups[0]["mean"] is None:
                 notes.insert(0, f"In all: count {sum(group['count'] for group in groups)}.")
             lines = list(map(_group, groups[:max_chars])) or ["No evidence."]
             text = _fitted(lines, len(groups), notes, max_chars)
-        case {"changes": list(changes), **rest}:
-            if names := rest.get("unconfirmed"):
-                notes = [f"Look again to confirm: {one_line(abridged(names, 500))}.", *notes]
+        case {"changes": list(changes)}:
             lines = list(map(_change, changes[:max_chars])) or ["No changes."]
-            text = _fitted(lines, len(changes), _unknown(result) + notes, max_chars)
+            text = _fitted(lines, len(changes), _notes(result), max_chars)
         case {"similar": list(similar), "memory_id": memory_id, **rest} if similar:
             shown = {"memory_id": memory_id, **rest, "similar": list(map(_similar, similar))}
             shown["next"] = _NEXT.format(memory_id)
-            text = one_line(abridged(shown, max_chars))
+            text = brief(shown, max_chars)
         case _:
-            text = one_line(abridged(essentials(result), max_chars))
+            text = brief(essentials(result), max_chars)
     return text if len(text) <= max_chars else text[: max_chars - 1] + "…"
 
 
@@ -101,14 +93,18 @@ def _similar(memory: Fields) -> Fields:
     return {**memory, "content": content, "last_seen": _when(memory["last_seen"])}
 
 
-def _weakest(memories: Any) -> list[str]:
-    named = [f"#{m['id']} {one_line(shortened(m['content'], 100))}" for m in memories or ()]
-    return [f"Check that the weakest matches belong: {', '.join(named)}"] if named else []
-
-
-def _unknown(result: Any) -> list[str]:
-    paths = result.get("unknown_paths")
-    return [f"No memory has the paths {one_line(abridged(paths, 500))}."] if paths else []
+def _notes(result: Any) -> list[str]:
+    """The lines after memories, groups or changes. `more` and `today` are added by the tools."""
+    notes = []
+    if weakest := result.get("weakest"):
+        named = (f"#{m['id']} {one_line(shortened(m['content'], 100))}" for m in weakest)
+        notes.append(f"Check that the weakest matches belong: {', '.join(named)}")
+    if paths := result.get("unknown_paths"):
+        notes.append(f"No memory has the paths {brief(paths, 500)}.")
+    if names := result.get("unconfirmed"):
+        notes.append(f"Look again to confirm: {brief(names, 500)}.")
+    notes += result.get("more", ())
+    return [*notes, f"Today is {result['today']}."] if "today" in result else notes
 
 
 def _memories(found: Sequence[Fields], notes: list[str], room: int, relevant_only: bool) -> str:
@@ -225,7 +221,7 @@ def _assignments(context: dict[str, Any]) -> Iterator[str]:
     """Each value after its path, as a filter would name it."""
     for path, value in leaves(context):
         name = path if _PATH.fullmatch(path) else one_line(path)
-        yield f"{name}={one_line(abridged(value, _LONGEST_DETAIL))}"
+        yield f"{name}={brief(value, _LONGEST_DETAIL)}"
 
 
 def _affordable(details: list[list[str]], characters: float, tokens: float) -> list[list[str]]:
@@ -245,7 +241,7 @@ def _tokens(text: str) -> int:
 
 
 def _group(group: Fields) -> str:
-    name = "all" if group["by"] is None else one_line(abridged(group["by"], _LONGEST_DETAIL))
+    name = "all" if group["by"] is None else brief(group["by"], _LONGEST_DETAIL)
     mean = ""
     if group["mean"] is not None:
         interval = None not in (group["low"], group["high"])

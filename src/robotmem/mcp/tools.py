@@ -1,4 +1,4 @@
-"""How the tools that a model calls are run, and what they may reach.
+"""The tools that a model calls: what it is told of them, how they run, and what they may reach.
 
 Function calling and the MCP server both go through `Toolbox`.
 """
@@ -7,19 +7,27 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from datetime import datetime
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from robotmem.api.memory import RobotMemory
 from robotmem.calls.numbers import matching
+from robotmem.calls.signatures import Argument, arguments
 from robotmem.core import inputs, results
 from robotmem.core.documents import parse_json, refusal
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.times import instant, local
-from robotmem.mcp.definitions import INSTRUCTIONS, PURPOSES, Tool, defined, shaped
-from robotmem.mcp.text import MAX_CHARS, check_length, with_notes
+from robotmem.core.wordlists import WordLists
+from robotmem.mcp.text import MAX_CHARS, as_text, check_length
 from robotmem.search.finder import window
 
+_PROMPTS = WordLists(__name__, "prompts.txt")
+INSTRUCTIONS = _PROMPTS.texts("ADVICE")["instructions"]
+PURPOSES, _DESCRIPTIONS = _PROMPTS.texts("PURPOSES"), _PROMPTS.texts("ARGUMENTS")
+# Reading them takes milliseconds, and a program may make tools for each request.
+_arguments = cache(arguments)
 # The arguments that name a record anywhere in the store, each with what it should be. The store
 # itself keeps `replaces` inside the collection of the memory that replaces.
 _IDS = {"memory_id": "the id of a memory", "session_id": "an id that start_session returned"}
@@ -52,7 +60,7 @@ class Tools(list[dict[str, Any]]):
     """The definitions to send as `tools`, and the means to run what the model then asks for."""
 
     def __init__(self, toolbox: "Toolbox", api: str, strict: bool) -> None:
-        super().__init__(shaped(tool, api, strict) for tool in toolbox.tools())
+        super().__init__(_shaped(tool, api, strict) for tool in toolbox.tools())
         self._toolbox = toolbox
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -71,7 +79,7 @@ class Tools(list[dict[str, Any]]):
         :param arguments: A dict, or the JSON text that the model wrote.
         """
         try:
-            return self._toolbox.run(self._toolbox.find(name, list(_names(self))), arguments).text
+            return self._toolbox.run(self._toolbox.find(name, list(_names(self))), arguments)[1]
         except RobotMemError as error:
             return f"Error: {error}"[: self._toolbox.max_chars]
 
@@ -86,9 +94,10 @@ def _names(definitions: object) -> Iterator[str]:
             yield from _names(part)
 
 
-class Answer(NamedTuple):
-    result: dict[str, Any]
-    text: str
+class Tool(NamedTuple):
+    name: str
+    description: str
+    parameters: dict[str, Any]
 
 
 class Toolbox:
@@ -109,30 +118,40 @@ class Toolbox:
         return f"{now:%A} {now.date()} (UTC{now:%z})"
 
     def tools(self) -> list[Tool]:
-        today = self.today()
-        return [defined(name, self._allowed, today) for name in PURPOSES]
+        return list(map(self.find, PURPOSES))
 
     def find(self, name: str, offered: Collection[str] = PURPOSES) -> Tool:
         known = [each for each in PURPOSES if each in offered]
         if not isinstance(name, str) or name not in known:
             raise ValidationError(f"Expected one of the tools {', '.join(known)}, found {name!r}.")
-        return defined(name, self._allowed, "")
+        taken = _arguments(getattr(RobotMemory, name))
+        properties = {each.name: _property(name, each) for each in taken}
+        if self._allowed and "collection" in properties:
+            properties["collection"]["enum"] = list(self._allowed)
+            if len(self._allowed) == 1:
+                del properties["collection"]
+        parameters = {
+            "type": "object",
+            "properties": properties,
+            "required": [each.name for each in taken if each.required],
+            "additionalProperties": False,
+        }
+        return Tool(name, PURPOSES[name].format(self.today()), parameters)
 
-    def run(self, tool: Tool, arguments: object) -> Answer:
-        """`arguments` are a dict, its JSON text, or nothing."""
+    def run(self, tool: Tool, arguments: object) -> tuple[dict[str, Any], str]:
+        """The result and its text. `arguments` are a dict, its JSON text, or nothing."""
         given = _understood(tool, arguments)
         self._require_allowed(given)
         if "collection" not in tool.parameters["properties"]:
             given.pop("collection", None)
         if tool.name == "recall":
             return self._recall(given)
-        result, notes = getattr(self._memory, tool.name)(**given), []
+        result = getattr(self._memory, tool.name)(**given)
         if tool.name in ("summarize", "changes"):
             result["today"] = self.today()
-            notes.append(f"Today is {result['today']}.")
-        return Answer(result, with_notes(result, notes, self.max_chars, relevant_only=True))
+        return result, as_text(result, self.max_chars)
 
-    def _recall(self, given: dict[str, Any]) -> Answer:
+    def _recall(self, given: dict[str, Any]) -> tuple[dict[str, Any], str]:
         """A recall, with what a model needs to answer when and how often."""
         asked = inputs.Recall.parse(**{"query": "*"} | given)
         result: dict[str, Any] = dict(self._memory.recall(**given))
@@ -152,12 +171,11 @@ class Toolbox:
             if not all(memory["_relevant"] for memory in found):
                 asked = inputs.Recall.parse(**listing)
 
-        notes = self._cut_short(result, asked) if len(found) == n else []
+        more = self._cut_short(result, asked) if len(found) == n else []
         result["today"] = self.today()
-        notes.append(f"Today is {result['today']}.")
         dated = [*self._dated(found[:_MOST_DATED], asked), *found[_MOST_DATED:]]
-        text = with_notes(result | {"memories": dated}, notes, self.max_chars, relevant_only)
-        return Answer(result, text)
+        shown = result | {"memories": dated, "more": more}
+        return result, as_text(shown, self.max_chars, relevant_only=relevant_only)
 
     def _cut_short(self, result: dict[str, Any], asked: inputs.Recall) -> list[str]:
         """What to say of the memories that a full result had no place for. It sets `matching`."""
@@ -278,3 +296,50 @@ def _listed(name: str, text: str) -> object:
     items = [item for item in re.split(r"\s*[,，、]\s*", text) if item]
     # One path and a list of one give groups of different shapes.
     return text if name == "by" and len(items) == 1 else items
+
+
+def _property(tool: str, argument: Argument) -> dict[str, Any]:
+    name, schema = argument.name, deepcopy(argument.schema)
+    for part in (schema, schema.get("items", {})):  # No model comes near these limits.
+        for keyword in ("minLength", "maxLength", "maxItems"):
+            part.pop(keyword, None)
+    told = _DESCRIPTIONS.get(f"{tool}.{name}") or _DESCRIPTIONS.get(name, argument.description)
+    # Left out, `relevant_only` is neither: it is the text that drops weak matches, and says so.
+    has_default = argument.default is not None and name != "relevant_only"
+    return schema | {"description": told} | ({"default": argument.default} if has_default else {})
+
+
+def _shaped(tool: Tool, api: str, strict: bool) -> dict[str, Any]:
+    """The definition as `api` takes it."""
+    name, description, parameters = tool
+    if api not in ("chat", "responses", "anthropic"):
+        raise refusal(("api",), '"chat", "responses" or "anthropic"', api)
+    if not isinstance(strict, bool) or (strict and api == "anthropic"):
+        raise refusal(("strict",), "False, or True with one of OpenAI's APIs", strict)
+    if api == "anthropic":
+        return {"name": name, "description": description, "input_schema": parameters}
+    properties = {
+        each: _fit_for_strict(schema, each not in parameters["required"])
+        for each, schema in parameters["properties"].items()
+    }
+    required = list(properties) if strict else parameters["required"]
+    function: dict[str, Any] = tool._asdict()
+    function["parameters"] = parameters | {"properties": properties, "required": required}
+    if api == "responses":
+        return {"type": "function", **function, "strict": strict}
+    return {"type": "function", "function": function | ({"strict": True} if strict else {})}
+
+
+def _fit_for_strict(schema: dict[str, Any], is_optional: bool) -> dict[str, Any]:
+    """Strict mode has no defaults and no free-form objects, and requires every argument.
+
+    Frameworks turn it on by themselves, so even a schema that is not strict must allow for it.
+    """
+    fitted = {key: value for key, value in schema.items() if key not in ("anyOf", "default")}
+    if "anyOf" in schema:
+        fitted |= {"type": "string", "description": f"JSON text. {schema['description']}"}
+    if is_optional:
+        fitted["type"] = [fitted["type"], "null"]
+        if "enum" in fitted:
+            fitted["enum"] = [*fitted["enum"], None]
+    return fitted
