@@ -11,7 +11,6 @@ import robotmem
 from robotmem import Episode, Recorder, RobotMemory, ValidationError
 from robotmem.calls.signatures import MODELS, arguments, descriptions
 from robotmem.cli import robotmem as program
-from robotmem.cli.invocation import CallCommand
 from robotmem.core import limits
 
 PUBLIC = {
@@ -20,7 +19,7 @@ PUBLIC = {
     for name, function in inspect.getmembers(owner, inspect.isfunction)
     if not name.startswith("_")
 } | {"RobotMemory": RobotMemory}
-COMMANDS = {name: each for name, each in program.commands.items() if isinstance(each, CallCommand)}
+COMMANDS = {each.callback.__name__: each for each in program.commands.values()}
 
 
 def parameters(function):
@@ -51,16 +50,18 @@ def test_an_episodes_calls_keep_their_docstrings(memory):
 @pytest.mark.parametrize("call", MODELS)
 def test_a_model_has_each_argument_and_no_other_default(call):
     for name, parameter in taken(call).items():
+        if call in ("export", "import_") and name == "path":
+            continue  # `calls/addresses.py` checks it.
         field = MODELS[call].model_fields[name]
         if not (field.is_required() or field.default_factory):
             assert field.default == parameter.default, name
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name in MODELS])
 def test_a_command_has_each_argument_of_its_call_with_its_default(name):
     command = COMMANDS[name]
     offered = {each.name: each for each in command.get_params(click.Context(command))}
-    for each in taken(name.replace("-", "_")).values():
+    for each in taken(name).values():
         assert each.name in offered
         if each.default not in (None, each.empty):
             assert offered[each.name].default == each.default

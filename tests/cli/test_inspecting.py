@@ -76,4 +76,7 @@ def test_data_that_json_lacks_has_its_documented_form(out, result, open_memory, 
 def test_large_data_is_summarised_in_the_table(out, open_memory):
     data = {"image": np.zeros((480, 640, 3), np.uint8), "trace": [0.5] * 5000, "raw": bytes(9)}
     open_memory().save_perception("Frame", data=data)
-    assert "image=<uint8 array 480x640x3>  trace=<list of 5,000>  raw=<9 bytes>" in out("get", 1)
+    shown = out("get", 1)
+    assert 'image={"…":"summary of an array","shape":[480,640,3],"dtype":"uint8",' in shown
+    assert 'trace={"…":"summary of an array","shape":[5000],' in shown
+    assert 'raw="… 9 bytes"' in shown

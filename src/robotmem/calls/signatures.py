@@ -28,6 +28,8 @@ MODELS: dict[str, type[inputs.Input]] = {
     "summarize": inputs.Summarizing,
     "table": inputs.Tabling,
     "audit": inputs.Auditing,
+    "export": inputs.Exporting,
+    "import_": inputs.Importing,
     "prune": inputs.Pruning,
     "purge": inputs.Purging,
     "count": inputs.Narrowing,
@@ -62,6 +64,7 @@ def arguments(method: Callable[..., object]) -> list[Argument]:
         return []
     described = descriptions(method)
     fields = MODELS[method.__name__].model_json_schema(schema_generator=_NeverNull)["properties"]
+    fields.setdefault("path", {})  # That of a file is in no model: `addresses.py` checks it.
     return [
         Argument(
             each.name,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from robotmem.cli.invocation import CallCommand, Invocation, command
+from robotmem.cli.invocation import Invocation, command
 from robotmem.cli.output import Page, Row, clipped, counted, json_text, local_time, tell, visible
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _as_csv = click.option("--csv", "as_csv", is_flag=True, help="Print CSV, in UTF-8.")
 
 
-@command("summarize", CallCommand)
+@command
 @click.argument("path", required=False)
 @_as_csv
 def summarize(run: Invocation, as_csv: bool, by: tuple[str, ...] | None, **arguments: Any) -> None:
@@ -38,7 +38,7 @@ def summarize(run: Invocation, as_csv: bool, by: tuple[str, ...] | None, **argum
     _tell_unknown(found["unknown_paths"])
 
 
-@command("table", CallCommand)
+@command
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @_as_csv
 def table(run: Invocation, as_csv: bool, paths: tuple[str, ...], **arguments: Any) -> None:
@@ -48,7 +48,7 @@ def table(run: Invocation, as_csv: bool, paths: tuple[str, ...], **arguments: An
     _tell_unknown(found.unknown_paths)
 
 
-@command("audit", CallCommand)
+@command
 @click.argument("path", nargs=-1, required=True)
 @_as_csv
 def audit(run: Invocation, as_csv: bool, **arguments: Any) -> None:

@@ -32,7 +32,9 @@ _SPELLINGS = {
     "perception_type": ["--type", "--perception-type"],
     "session_id": ["--session", "--session-id"],
     "tags": ["--tag"],
+    "topics": ["--topic", "--topics"],
 }
+_LARGE = ("data", "stretches")
 _PLACEHOLDERS = {
     "at": "TIME",
     "by": "PATH",
@@ -152,21 +154,16 @@ def shared_options() -> list[click.Parameter]:
     ]
 
 
-def command(
-    name: str, kind: type[click.Command] = click.Command
-) -> Callable[[Callable[..., object]], click.Command]:
+def command(function: Callable[..., object]) -> click.Command:
     """Makes a command of a function that takes the `Invocation` first."""
-
-    def make(function: Callable[..., object]) -> click.Command:
-        made = click.command(name, kind)(click.pass_obj(function))
-        made.params += shared_options()
-        return made
-
-    return make
+    name = function.__name__.rstrip("_").replace("_", "-")
+    made = click.command(name, _Command)(click.pass_obj(function))
+    made.params += shared_options()
+    return made
 
 
 def call(
-    name: str, purpose: Purpose = "read", *, with_model: bool = False
+    purpose: Purpose = "read", activity: str = "", *, with_model: bool = False
 ) -> Callable[[Callable[[Any], Page]], click.Command]:
     """Makes a command of the page that shows what the method of the page's name returns."""
 
@@ -175,16 +172,16 @@ def call(
         def make_call(run: Invocation, **arguments: Any) -> None:
             # A store that is missing has no session to record in.
             opened = "change" if purpose == "create" and arguments.get("session_id") else purpose
-            result = run.call(page.__name__, arguments, opened, with_model=with_model)
+            result = run.call(page.__name__, arguments, opened, activity, with_model)
             run.answer(result, page(result))
 
-        return command(name, CallCommand)(make_call)
+        return command(make_call)
 
     return make
 
 
-class CallCommand(click.Command):
-    """A command whose arguments and options are those of a method of `RobotMemory`.
+class _Command(click.Command):
+    """If `MODELS` has the function's name, it takes the arguments of that method of `RobotMemory`.
 
     It looks at the method only when it is run or explained, since that imports the library.
     A parameter that the command declares itself takes the place of the method's.
@@ -196,10 +193,10 @@ class CallCommand(click.Command):
     @cached_property
     def _derived(self) -> list[click.Parameter]:
         from robotmem.api.memory import RobotMemory
-        from robotmem.calls.signatures import arguments
+        from robotmem.calls.signatures import MODELS, arguments
 
-        declared = {each.name for each in self.params}
-        found = arguments(getattr(RobotMemory, str(self.name).replace("-", "_")))
+        name, declared = getattr(self.callback, "__name__", ""), {each.name for each in self.params}
+        found = arguments(getattr(RobotMemory, name)) if name in MODELS else []
         return [_parameter(each) for each in found if each.name not in declared]
 
 
@@ -209,9 +206,9 @@ def _parameter(argument: "Argument") -> click.Parameter:
     details: dict[str, Any] = {"type": kind, "metavar": _PLACEHOLDERS.get(name)}
     if argument.default is not None:
         details["default"] = argument.default
-    if "anyOf" in schema:
-        largest = limits.PAYLOAD_BYTES if name == "data" else 8 * limits.DOCUMENT_BYTES
-        details["callback"] = partial(json_text, largest)
+    if "type" not in schema:
+        largest = limits.PAYLOAD_BYTES if name in _LARGE else 8 * limits.DOCUMENT_BYTES
+        details["callback"] = partial(_json_text, largest)
     if argument.required or (name == "query" and argument.default):
         return click.Argument([name], **details)
     # The store checks values and bounds, so that its messages are the same in every front.
@@ -221,7 +218,7 @@ def _parameter(argument: "Argument") -> click.Parameter:
         words += f" One of {', '.join(schema['enum'])}."
     elif "maximum" in schema:
         words += f" From {schema['minimum']:,} to {schema['maximum']:,}."
-    elif "anyOf" in schema:
+    elif "type" not in schema:
         details["metavar"] = "JSON"
         words += " @FILE reads a file."
     elif name == "replaces":
@@ -244,7 +241,7 @@ def _ids(
     return [click.INT.convert(item, option, context) for item in items] or None
 
 
-def json_text(
+def _json_text(
     largest: int, context: click.Context, option: click.Parameter, value: str | None
 ) -> str | None:
     """JSON text, or `@FILE` for a file's. No JSON starts with @. The store does the parsing."""

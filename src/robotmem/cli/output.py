@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _UNWRAPPED = 1 << 20
 _NARROWEST_COLUMN = 24
-_ITEMS_SHOWN = 8
+_LONGEST_VALUE = 200
 # `json.dumps` would make an encoder for each value.
 json_text = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -182,30 +182,15 @@ def size(byte_count: int) -> str:
     return decimal(byte_count)
 
 
-def paths(value: Any, prefix: str = "", *, whole: bool = False) -> Iterator[str]:
-    """`path=value` for each leaf, with the paths that a filter takes."""
-    if isinstance(value, dict) and (value or not prefix):
-        for key, item in value.items():
-            yield from paths(item, f"{prefix}.{key}" if prefix else key, whole=whole)
-    else:
-        shown = json_text(value) if whole else _summary(value)
-        yield f"{prefix}={shown}" if prefix else shown
+def paths(document: Any, *, whole: bool = False) -> Iterator[str]:
+    """`path=value` for each leaf, with the paths that a filter takes. Data may be a bare value."""
+    from robotmem.core.values import leaves
+    from robotmem.mcp.short_json import brief
 
-
-def _summary(value: Any) -> str:
-    if value is None or isinstance(value, str | bool):
-        return json_text(value)
-    if isinstance(value, list | tuple):
-        if len(value) > _ITEMS_SHOWN:
-            return f"<list of {len(value):,}>"
-        return f"[{','.join(map(_summary, value))}]"
-    if isinstance(value, dict):
-        return f"{{{' '.join(paths(value))}}}"
-    if isinstance(value, bytes):
-        return f"<{counted(len(value), 'byte')}>"
-    if getattr(value, "ndim", 0):
-        return f"<{value.dtype} array {'x'.join(map(str, value.shape))}>"
-    return str(value)
+    for path, value in leaves(document) if isinstance(document, dict) else [("", document)]:
+        is_shown_whole = whole or isinstance(value, str | int | float)
+        shown = json_text(value) if is_shown_whole else brief(value, _LONGEST_VALUE)
+        yield f"{path}={shown}" if path else shown
 
 
 def to_json(result: object) -> str:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _TO_THE_SECOND = "%Y-%m-%d %H:%M:%S"
 
 
-@call("get")
+@call()
 def get(memory: results.WholeMemory) -> Page:
     """Show a whole memory. Only --json prints its data in full."""
     confidence = f"{memory['confidence']:.2f}"
@@ -48,7 +48,7 @@ def get(memory: results.WholeMemory) -> Page:
     yield {label: value for label, value in fields.items() if value}
 
 
-@call("history")
+@call()
 def history(entries: list[results.HistoryEntry]) -> Page:
     """Show every version and change of a memory."""
     for entry in entries:
@@ -62,19 +62,19 @@ def history(entries: list[results.HistoryEntry]) -> Page:
         yield Row(When=when, Change=entry["action"], Memory=version)
 
 
-@call("changes")
+@call()
 def changes(result: results.Changes) -> Page:
     """Show what appeared, moved, changed or went."""
     return changed(result)
 
 
-@call("count")
+@call()
 def count(number: int) -> Page:
     """Count the memories that pass a filter."""
     yield str(number)
 
 
-@call("sessions")
+@call()
 def sessions(found: list[results.SessionView]) -> Page:
     """List the newest sessions with their outcomes."""
     for session in found:
@@ -88,7 +88,7 @@ def sessions(found: list[results.SessionView]) -> Page:
         yield "No sessions."
 
 
-@call("forgotten")
+@call()
 def forgotten(found: list[results.MemoryView]) -> Page:
     """List forgotten memories with their reasons."""
     for memory in found:
@@ -98,7 +98,7 @@ def forgotten(found: list[results.MemoryView]) -> Page:
         yield "No forgotten memories."
 
 
-@call("collections")
+@call()
 def collections(found: list[results.CollectionView]) -> Page:
     """List the collections."""
     for each in found:
@@ -108,7 +108,7 @@ def collections(found: list[results.CollectionView]) -> Page:
         yield "No collections."
 
 
-@call("stats")
+@call()
 def stats(found: results.Stats) -> Page:
     """Show the size, model and counts of the whole store."""
     kinds = ", ".join(counted(number, kind) for kind, number in found["by_type"].items())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from robotmem.cli.invocation import CallCommand, Invocation, call, command
+from robotmem.cli.invocation import Invocation, call, command
 from robotmem.cli.output import Page, Row, Words, counted, local_time
 from robotmem.cli.reading import brief_context, brief_text, changed, id_of, kind_of, outcome
 
@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 _MODES = {"hybrid": ", by meaning and keywords", "bm25_only": ", by keywords only", "list": ""}
 
 
-@call("start-session", "create")
+@call("create")
 def start_session(result: results.SessionStarted) -> Page:
     """Begin an episode, and print its session id."""
     yield result["session_id"]
 
 
-@call("learn", "create", with_model=True)
+@call("create", with_model=True)
 def learn(result: results.Learned) -> Page:
     """Record a lesson."""
     number = result["memory_id"]
@@ -46,19 +46,19 @@ def learn(result: results.Learned) -> Page:
         yield Words(f"If it makes one of these untrue, run `{line}`.", "dim")
 
 
-@call("save-perception", "create", with_model=True)
+@call("create", with_model=True)
 def save_perception(result: results.PerceptionSaved) -> Page:
     """Record sensor data or a trajectory. DESCRIPTION is what a recall finds it by."""
     yield f"Saved {result['perception_type']} memory {result['memory_id']}."
 
 
-@call("observe", "create", with_model=True)
+@call("create", with_model=True)
 def observe(result: Any) -> Page:
     """Take one frame of a detector. DETECTIONS is a JSON list of the things in it, or @FILE."""
     return changed(result)
 
 
-@command("recall", CallCommand)
+@command
 @click.option("--read-only", is_flag=True, help="Only look: do not reset these memories' decay.")
 def recall(run: Invocation, read_only: bool, **arguments: Any) -> None:
     """Find memories by words, meaning, context and place.
@@ -70,7 +70,7 @@ def recall(run: Invocation, read_only: bool, **arguments: Any) -> None:
     run.answer(found, _recalled(found))
 
 
-@call("end-session", "change", with_model=True)
+@call("change", with_model=True)
 def end_session(result: results.SessionEnded) -> Page:
     """End an episode, and show related memories."""
     by_type = sorted(result["summary"]["by_type"].items())
@@ -87,14 +87,14 @@ def end_session(result: results.SessionEnded) -> Page:
         yield from _ranking(result["related_memories"], is_list=False)
 
 
-@call("update", "change", with_model=True)
+@call("change", with_model=True)
 def update(result: results.Updated) -> Page:
     """Rewrite a memory, keeping the old version in its history."""
     yield Words(f"Updated memory {result['memory_id']}.", note=_labels(result["auto_inferred"]))
     yield {"Was": result["old_content"], "Now": result["new_content"]}
 
 
-@call("update-session", "change")
+@call("change")
 def update_session(result: results.SessionUpdated) -> Page:
     """Change the score or labels of an episode."""
     old_outcome, old = outcome(result["old_outcome_score"]), brief_context(result["old_context"])
@@ -105,7 +105,7 @@ def update_session(result: results.SessionUpdated) -> Page:
     }
 
 
-@command("forget", CallCommand)
+@command
 @click.argument("reason", required=False)
 @click.option("--reason", "named_reason", metavar="TEXT", help="Another way to give REASON.")
 def forget(run: Invocation, memory_id: int, reason: str | None, named_reason: str | None) -> None:
@@ -117,7 +117,7 @@ def forget(run: Invocation, memory_id: int, reason: str | None, named_reason: st
     run.answer(done, [f"Forgot memory {memory_id}. `robotmem restore {memory_id}` undoes that."])
 
 
-@call("restore", "change")
+@call("change")
 def restore(result: results.Restored) -> Page:
     """Bring back a memory that was forgotten or merged."""
     yield f"Restored memory {result['memory_id']}."

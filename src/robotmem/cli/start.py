@@ -20,7 +20,7 @@ from robotmem.core.wordlists import WordLists
 from robotmem.process import close_when_stopped, settle_for_long
 
 
-@command("demo")
+@command
 def demo(run: Invocation) -> None:
     """See what robotmem does, on a temporary store.
 
@@ -66,7 +66,7 @@ def _narrate(run: Invocation, *lines: str | Words) -> None:
     show(lines, to_errors=run.as_json)
 
 
-@command("view")
+@command
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default a free one.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @click.option("--read-only", is_flag=True, help="Allow no changes.")
@@ -89,7 +89,7 @@ def view(run: Invocation, port: int, no_browser: bool, read_only: bool) -> None:
     )
 
 
-@command("mcp")
+@command
 @click.option(
     "--collections",
     metavar="NAME",

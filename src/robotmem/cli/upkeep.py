@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from robotmem.cli.invocation import CallCommand, Invocation, command, json_text
+from robotmem.cli.invocation import Invocation, call, command
 from robotmem.cli.output import Page, Row, Words, counted, progress_bar, show, size
 from robotmem.cli.reading import brief_text, id_of
-from robotmem.core import limits
 from robotmem.core.errors import RobotMemError
 from robotmem.core.progress import silent
 
@@ -30,7 +28,7 @@ class _File(click.Path):
         return super().convert(value, param, ctx)
 
 
-@command("check")
+@command
 @click.option("--repair", is_flag=True, help="Rebuild what is derived from the records.")
 def check(run: Invocation, repair: bool) -> None:
     """Check that the store is sound, and fail if it is not."""
@@ -46,7 +44,7 @@ def check(run: Invocation, repair: bool) -> None:
         raise click.ClickException(f"The store has {problems}. {advice}")
 
 
-@command("backup")
+@command
 @click.argument("path", metavar="FILE", type=_File(exists=False, readable=False))
 def backup(run: Invocation, path: str) -> None:
     """Write a snapshot that is itself a store."""
@@ -55,7 +53,7 @@ def backup(run: Invocation, path: str) -> None:
     run.answer(written, [f"Backed up {size(written['size_bytes'])} to {written['path']}"])
 
 
-@command("restore-backup")
+@command
 @click.argument("path", metavar="FILE", type=_File(exists=True, readable=False))
 @_yes
 def restore_backup(run: Invocation, path: str, yes: bool) -> None:
@@ -80,45 +78,19 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
     run.answer(restored, _restored(restored))
 
 
-@command("export")
+@command
 @click.argument("path", metavar="PATH", type=_File(exists=False, readable=False))
-@click.option(
-    "--format",
-    type=str.lower,
-    metavar="NAME",
-    default="robotmem",
-    help="lerobot or minari writes one collection's trajectories into a new folder.",
-)
-@click.option(
-    "--filter", "--context-filter", "context_filter", metavar="JSON", help="Only what passes this."
-)
-@click.option(
-    "--stretches",
-    metavar="JSON",
-    callback=partial(json_text, limits.PAYLOAD_BYTES),
-    help="What `audit --json` prints, or the name of a label to trim by. @FILE reads a file.",
-)
-@click.option("--columns", metavar="JSON", help='Such as {"action": "$data./cmd.position"}.')
-@click.option("--fps", type=float, help="Steps a second. By default the episodes' own, or else 30.")
 def export(run: Invocation, **arguments: Any) -> None:
     """Write the store as JSON Lines, or episodes as a data set."""
     written = run.call("export", arguments, "read", "Exporting")
-    is_data_set = arguments["format"] != "robotmem"
+    is_data_set = arguments["format"].lower() != "robotmem"
     contents = counted(written["sessions"], "episode") if is_data_set else _contents(written)
     run.answer(written, [f"Exported {contents} to {written['path']}"])
 
 
-@command("import")
+@command
 @click.argument("path", metavar="PATH", type=_File(exists=True, readable=False))
-@click.option(
-    "--topic",
-    "--topics",
-    "topics",
-    metavar="NAME",
-    multiple=True,
-    help="Of a bag, only this. It may be repeated.",
-)
-def import_(run: Invocation, path: str, topics: tuple[str, ...]) -> None:
+def import_(run: Invocation, path: str, topics: tuple[str, ...] | None) -> None:
     """Merge an export, a data set or a ROS bag into the store.
 
     The data sets are those of LeRobot, Minari, robomimic, ALOHA, ManiSkill and Diffusion Policy.
@@ -128,12 +100,11 @@ def import_(run: Invocation, path: str, topics: tuple[str, ...]) -> None:
 
     if format_of(file(path)) is None:
         _refuse_collection(run)
-    with run.open("create") as memory, progress_bar("Importing") as progress:
-        merged = memory.import_(path, topics=topics or None, progress=progress)
+    merged = run.call("import_", {"path": path, "topics": topics}, "create", "Importing")
     run.answer(merged, [f"Imported: {_changes(merged)}."])
 
 
-@command("copy")
+@command
 @click.argument("destination")
 def copy(run: Invocation, destination: str) -> None:
     """Copy the whole store to a new file or URL."""
@@ -142,7 +113,7 @@ def copy(run: Invocation, destination: str) -> None:
     run.answer(merged, [f"Copied: {_changes(merged)}."])
 
 
-@command("sync")
+@command
 @click.argument("other")
 @click.option(
     "--direction",
@@ -167,7 +138,7 @@ def sync(run: Invocation, other: str, no_payloads: bool, **arguments: Any) -> No
     run.answer(synced, [{"Sent": sent, "Received": received}])
 
 
-@command("purge", CallCommand)
+@command
 @click.argument("memory_ids", metavar="[ID]...", type=int, nargs=-1)
 @_yes
 def purge(
@@ -216,7 +187,7 @@ def _doomed(memory: results.MemoryView) -> Row:
     return Row(ID=id_of(memory), Collection=memory["collection"], Memory=brief_text(memory))
 
 
-@command("prune", CallCommand)
+@command
 def prune(run: Invocation, **arguments: Any) -> None:
     """Free this store's disk of old episodes. Other stores keep theirs."""
     _refuse_collection(run)
@@ -224,14 +195,13 @@ def prune(run: Invocation, **arguments: Any) -> None:
     run.answer(pruned, _pruned(pruned))
 
 
-@command("compact")
-def compact(run: Invocation) -> None:
+@call("change", "Compacting")
+def compact(sizes: results.Compacted) -> Page:
     """Give unused space back to the disk."""
-    sizes = run.call("compact", {}, "change", "Compacting")
-    run.answer(sizes, [f"Compacted {_shrinking(sizes)}."])
+    yield f"Compacted {_shrinking(sizes)}."
 
 
-@command("reembed")
+@command
 @click.argument("new_model", metavar="MODEL", required=False)
 def reembed(run: Invocation, new_model: str | None) -> None:
     """Move the store to another model.
@@ -242,8 +212,7 @@ def reembed(run: Invocation, new_model: str | None) -> None:
     target = run.model if new_model is None else new_model
     if target is None:
         raise click.UsageError("Missing argument 'MODEL'.")
-    with run.open("change") as memory, progress_bar("Embedding") as progress:
-        moved = memory.reembed(target, progress=progress)
+    moved = run.call("reembed", {"embedder": target}, "change", "Embedding")
     run.answer(moved, [f"Embedded {counted(moved['embedded'], 'memory')} with {moved['model']}."])
 
 
