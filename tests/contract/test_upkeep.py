@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from robotmem import EmbeddingError, NotFoundError, RobotMemory, RobotMemWarning, ValidationError
-from robotmem.calls import check
+from robotmem.calls import upkeep
 from tests.contract import sample
 from tests.contract.sample import told
 from tests.doubles import WordEmbedder, ids
@@ -55,8 +55,8 @@ def test_check_derives_only_what_its_checksum_does_not_vouch_for(filled, new_db,
     damage(filled, "UPDATE memories SET checksum = 0 WHERE id = 5")
     damage(filled, "UPDATE memories SET content = 'edited behind its back' WHERE id = 3")
     filled.copy_to(copy := new_db())
-    derived, derive = [], check.derive
-    monkeypatch.setattr(check, "derive", lambda memory: derived.append(memory.id) or derive(memory))
+    derived, derive = [], upkeep.derive
+    monkeypatch.setattr(upkeep, "derive", lambda each: derived.append(each.id) or derive(each))
     assert "memory 3: keywords do not match the text" in filled.check()["problems"]
     assert derived == [3, 5]
     with RobotMemory(copy, embedder=None) as other:

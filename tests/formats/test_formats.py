@@ -17,7 +17,7 @@ from robotmem.core.payloads import encode_payload
 from robotmem.embedding import OnnxEmbedder
 from robotmem.store import _open_as_it_is, migrations
 from robotmem.store.contract import Access
-from robotmem.store.sql import tables
+from robotmem.store.sql import feed
 from robotmem.store.sql.tables import FORMAT
 from tests.contract import sample
 from tests.formats.make import FOLDER, LESSONS, open_sample
@@ -154,8 +154,8 @@ def test_many_processes_may_be_the_first_to_open_it(kept, old_db):
 
 
 def test_a_long_upgrade_reports_its_progress(old_db, monkeypatch, caplog):
-    monkeypatch.setattr(tables, "_REPORT_SECONDS", 0)
-    monkeypatch.setattr(tables, "_PAGE", 5)
+    monkeypatch.setattr(migrations, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(feed, "_PAGE", 5)
     with caplog.at_level(logging.WARNING):
         open_sample(old_db).close()
     assert "keywords of 10 of" in caplog.text

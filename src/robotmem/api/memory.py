@@ -16,9 +16,7 @@ from robotmem.api.recording import Moment, Recording
 from robotmem.api.with_aio import WithAio
 from robotmem.calls import (
     audit,
-    backup,
     changes,
-    check,
     end_session,
     forget,
     learn,
@@ -29,10 +27,10 @@ from robotmem.calls import (
     prune,
     purge,
     recall,
-    reembed,
     sync,
     transfer,
     update,
+    upkeep,
 )
 from robotmem.calls.addresses import address, default_db, file
 from robotmem.calls.runtime import Runtime
@@ -686,7 +684,7 @@ class RobotMemory(Recording, WithAio):
         :param repair: Rebuild what is derived from the records.
         :param progress: Called now and then with how much is done and how much there is.
         """
-        return check.check(self._runtime, repair, progress or silent)
+        return upkeep.check(self._runtime, repair, progress or silent)
 
     def backup(self, path: PathLike) -> results.BackedUp:
         """Writes a consistent copy, which is itself a store, while others go on writing.
@@ -695,7 +693,7 @@ class RobotMemory(Recording, WithAio):
         """
         self._runtime.drain()
         self._runtime.save_accesses()
-        return backup.backup(self._runtime.store, file(path))
+        return upkeep.backup(self._runtime.store, file(path))
 
     def restore_backup(
         self, path: PathLike, *, progress: Progress | None = None
@@ -707,7 +705,7 @@ class RobotMemory(Recording, WithAio):
         """
         self._runtime.drain()
         self._runtime.save_accesses()
-        return backup.restore_backup(self._runtime.store, file(path), progress or silent)
+        return upkeep.restore_backup(self._runtime.store, file(path), progress or silent)
 
     def export(
         self,
@@ -837,7 +835,7 @@ class RobotMemory(Recording, WithAio):
 
     def compact(self) -> results.Compacted:
         """Gives unused space back to the disk."""
-        return purge.compact(self._runtime)
+        return upkeep.compact(self._runtime)
 
     def reembed(
         self, embedder: EmbedderChoice, *, progress: Progress | None = None
@@ -847,7 +845,7 @@ class RobotMemory(Recording, WithAio):
         :param embedder: The new model: a name, a folder or an `Embedder`.
         :param progress: Called now and then with how much is done and how much there is.
         """
-        return reembed.reembed(self._runtime, choose_embedder(embedder), progress or silent)
+        return upkeep.reembed(self._runtime, choose_embedder(embedder), progress or silent)
 
     def _store(self) -> "RobotMemory":
         return self

@@ -1,4 +1,4 @@
-"""`purge`, by id or of all that belongs to a collection or passes a filter, and `compact`."""
+"""`purge`, by id or of all that belongs to a collection or passes a filter."""
 
 import uuid
 from collections import Counter, defaultdict
@@ -13,7 +13,6 @@ from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError, warn
 from robotmem.core.filters import AllOf, AnyOf, Exists, Field, Filter, Not, tests_in
 from robotmem.core.tombstones import ERASURE, VERSION, Text, name_of, version_names
-from robotmem.index.saved import remove_index
 from robotmem.store.contract import Store
 from robotmem.store.sql.purger import Horizon, Occurrence
 from robotmem.store.sql.reader import Reader
@@ -270,13 +269,3 @@ def _staying(verdicts: dict[Text, bool | None], gone: list[Text], current: Text)
     if current in anothers | unnamed:
         return anothers | unnamed
     return anothers if current.value else set()
-
-
-def compact(runtime: Runtime) -> results.Compacted:
-    def size() -> int:
-        return runtime.store.read(lambda reader: reader.db.size_bytes())
-
-    before = size()
-    remove_index(runtime.store)
-    runtime.store.compact()
-    return {"bytes_before": before, "bytes_after": size()}

@@ -62,7 +62,7 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
     Others may keep the store open. It may also be missing, or too damaged to open.
     """
     from robotmem.calls.addresses import address, default_db, file
-    from robotmem.calls.backup import restore_backup_at
+    from robotmem.calls.upkeep import restore_backup_at
 
     _refuse_collection(run)
     db = default_db() if run.db is None else address(run.db)

@@ -167,7 +167,7 @@ class Feed(Statements):
             chosen = f"FROM sessions WHERE key IN (SELECT session_key {chosen})"
         return loads_each(self._db.column(f"SELECT context {chosen}", (ids,)))
 
-    def pages(self, table: str, key: str, since: Cursor | None) -> Iterator[list[Any]]:
+    def pages(self, table: str, key: str, since: Cursor | None = None) -> Iterator[list[Any]]:
         """The keys of the rows that changed after `since`, or else of all, in order."""
         if since is not None:
             # Asked for in order of key, a few changes would cost a scan of the whole table.

@@ -153,13 +153,9 @@ class Survey(Statements):
             new = {keeper for _, keeper in rows if keeper} - found
         return found, keys
 
-    def derived_after(self, memory_id: int, limit: int) -> dict[int, Derived]:
-        columns = ", ".join(Derived._fields)
-        rows = self._db.rows(
-            f"SELECT id, {columns} FROM memories WHERE id > ? ORDER BY id LIMIT ?",
-            (memory_id, limit),
-        )
-        return {row[0]: Derived(*row[1:]) for row in rows}
+    def derived(self, ids: Sequence[int]) -> dict[int, Derived]:
+        sql = f"SELECT id, {', '.join(Derived._fields)} FROM memories WHERE id IN ?"
+        return {row[0]: Derived(*row[1:]) for row in self._db.rows(sql, (ids,))}
 
     def with_unsound_vector(self, dimension: int) -> list[int]:
         """A vector may be waiting for the model, but its row must exist and fit."""

@@ -1,18 +1,15 @@
-"""The tables as they are today: their format, records as their rows, and going through them all.
+"""The tables as they are today: their format, and records as their rows.
 
 docs/architecture.md tells how to add a format.
 """
 
-import logging
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from robotmem.core.derived import RULES
 from robotmem.core.documents import dumps, loads
 from robotmem.core.records import Ending, Memory, Session, Version
-from robotmem.store.sql.connection import Connection
 
 FORMAT = 3
 # What a store notes once its tables and all that is derived in them are as this code expects.
@@ -37,8 +34,6 @@ SESSION_COLUMNS = """
     s.id, s.collection, s.context, s.started_at, s.key,
     s.ended_at, s.outcome_score, s.decay_rate, s.result, s.rate_set_at, s.stamps
 """
-_PAGE = 500
-_REPORT_SECONDS = 2.0
 # Read now, as the code is: a program that gives up root may be unable to read them later.
 _STATEMENTS = {
     file.stem: file.read_text("utf-8")
@@ -84,17 +79,3 @@ def session_from(row: Sequence[Any]) -> Session:
     context_stamp, score_stamp, *labels = map(tuple, loads(row[10]))
     stamps: Any = context_stamp, score_stamp, tuple((name, tuple(at)) for name, at in labels)
     return Session(session_id, collection, loads(context), started_at, ending, key, *stamps)
-
-
-def memory_pages(db: Connection, subject: str) -> Iterator[list[int]]:
-    """Ids in order, for a migration. It logs progress as warnings, which need no set-up."""
-    total, done, last = db.value("SELECT count(*) FROM memories"), 0, 0
-    reported = time.monotonic()
-    sql = f"SELECT id FROM memories WHERE id > ? ORDER BY id LIMIT {_PAGE}"
-    while ids := db.column(sql, (last,)):
-        yield ids
-        done, last = done + len(ids), ids[-1]
-        if time.monotonic() - reported >= _REPORT_SECONDS:
-            reported = time.monotonic()
-            message = f"Upgrading a robotmem store: {subject} of {done:,} of {total:,} memories"
-            logging.getLogger("robotmem").warning(message)
