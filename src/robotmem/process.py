@@ -192,14 +192,11 @@ def _run(hooks: list[_Hook]) -> None:
 # Exit
 
 
-def at_exit(hook: _Hook) -> None:
-    """Runs `hook` when this process exits, and not when a fork of it does. The last runs first."""
-    pid = os.getpid()
-    atexit.register(lambda: os.getpid() == pid and hook())
-
-
 def at_any_exit(hook: _Hook) -> _Hook:
-    """As `at_exit`, but also in a worker of multiprocessing. Returns a function that cancels it."""
+    """Runs `hook` when this process exits, even as a worker of multiprocessing, but in no fork.
+
+    The last runs first. Returns a function that cancels it.
+    """
     from multiprocessing import util  # Importing it installs its own exit hook.
 
     return util.Finalize(None, hook, exitpriority=0).cancel

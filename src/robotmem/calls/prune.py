@@ -87,7 +87,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
         try:
             store.shrink()
         except StorageError:  # The space is used again, and the result tells of the size.
-            if not store.knows_its_free_space:  # Going by its size would delete ever more.
+            if not store.file:  # A server's size counts free space, so ever more would be deleted.
                 asked = asked.model_copy(update={"max_bytes": None})
 
     plan = _Plan(0, [], before, 0)
@@ -213,8 +213,9 @@ def _type(value: Any) -> str:
 def _meant_by(reader: Reader, field: Field) -> str | None:
     """The known path that is most like this one, whatever either has in front."""
     known = dict.fromkeys(_BUILT_IN)
+    newest = list(range(reader.feed.last_id(), 0, -1)[:1000])
     for prefix in ("", "$session."):
-        for context in reader.pruner.newest_contexts(of_sessions=bool(prefix)):
+        for context in reader.feed.contexts(newest, of_sessions=bool(prefix)):
             known.update(dict.fromkeys(paths_in(context, prefix)))
     last = field.keys[-1].lower()
     endings = {path.rpartition(".")[2].lstrip("$").lower(): path for path in reversed(known)}

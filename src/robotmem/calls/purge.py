@@ -50,9 +50,9 @@ def _leave_request(runtime: Runtime, collection: str, wanted: Filter | None) -> 
         try:
             line = erasures.request(collection, wanted)
         except ValidationError as error:
-            return _warn_of_the_fleet(store, error)
-        runtime.write(lambda writer: writer.purger.add_request(line))
-    return None
+            _warn_of_the_fleet(store, error)
+        else:
+            runtime.write(lambda writer: writer.purger.add_request(line))
 
 
 def repeat_erasures(store: Store, fleet: Runtime) -> Counter[str]:
@@ -62,9 +62,6 @@ def repeat_erasures(store: Store, fleet: Runtime) -> Counter[str]:
     def holds_good(horizon: Horizon, reader: Reader) -> bool:
         is_comparable = type(horizon.cursor) is type(reader.cursor())
         return is_comparable and horizon.token in reader.syncs()
-
-    def drop(line: str, writer: Writer) -> None:
-        writer.purger.drop_request(line)
 
     counts: Counter[str] = Counter()
     refusals = []
@@ -77,9 +74,10 @@ def repeat_erasures(store: Store, fleet: Runtime) -> Counter[str]:
                 counts += _erase(fleet, collection, wanted, _Reach(horizon, store))
         except ValidationError as error:
             refusals.append(error)
-        store.write(partial(drop, line))
     if counts:
         fleet.scrub(rewrite=True)
+    if requests:
+        store.write(lambda writer: writer.purger.drop_requests(requests))
     for cause in refusals:
         _warn_of_the_fleet(store, cause)
     return counts

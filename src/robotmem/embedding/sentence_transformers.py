@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from robotmem.core.errors import EmbeddingError, MissingExtraError
 from robotmem.embedding.download import Download, HubFile, LazyModel, cache_folder
 from robotmem.embedding.protocol import Scale, calibrate, vocabulary_covers
-from robotmem.process import at_exit, no_fork
+from robotmem.process import at_any_exit, no_fork
 
 _Result = TypeVar("_Result")
 _Jobs: TypeAlias = "SimpleQueue[tuple[Callable[[], Any], Future[Any]]]"
@@ -250,7 +250,7 @@ def _jobs_of(pid: int) -> _Jobs:
     jobs: _Jobs = SimpleQueue()
     threading.Thread(target=_serve, args=(jobs,), name="robotmem-model", daemon=True).start()
     # Ctrl-C can leave the thread at work, and Python aborts if it ends while torch runs.
-    at_exit(lambda: _on_torch_thread(lambda: None))
+    at_any_exit(lambda: _on_torch_thread(lambda: None))
     return jobs
 
 

@@ -108,7 +108,7 @@ class _OutdatedStore(Store):
     def _refuse(self, *arguments: Any, **options: Any) -> Any:
         self.require_writable()
 
-    write = reshape = restore = _scrub = compact = _refuse
+    write = reshape = restore = _scrub = compact = shrink = _refuse
 
     def backup(self, path: Path) -> None:
         self._store.backup(path)

@@ -100,8 +100,6 @@ class Store(ABC):
     identity: str
     # The SQLite file, if it is one.
     file: Path | None = None
-    # If not, its used size is true only after a `shrink` that succeeded.
-    knows_its_free_space = False
 
     @abstractmethod
     def snapshot(self) -> contextlib.AbstractContextManager[Reader]:
@@ -170,9 +168,9 @@ class Store(ABC):
     @abstractmethod
     def compact(self) -> None: ...
 
+    @abstractmethod
     def shrink(self) -> None:
         """Gives unused space back, as cheaply as the backend can."""
-        self.compact()
 
     @abstractmethod
     def close(self) -> None: ...

@@ -40,14 +40,6 @@ _adapters.register_dumper(int, Int8BinaryDumper)
 _adapters.register_loader("json", TextBinaryLoader)
 
 
-# This query's own xmin stands for the writers of other databases. Autovacuum has no user.
-_ANY_OLDER = """SELECT EXISTS (SELECT FROM (
-    SELECT backend_xmin FROM pg_stat_activity
-        WHERE usesysid IS NOT NULL AND coalesce(datname = current_database(), true)
-    UNION ALL SELECT xmin FROM pg_replication_slots
-) AS held (oldest) WHERE age(oldest) > age(?::text::xid))"""
-
-
 class Receipt(NamedTuple):
     """Names one write, through all attempts at it."""
 
@@ -127,13 +119,6 @@ class Link:
                 SELECT writer FROM receipts WHERE at < now() - interval '1 day'
                 FOR UPDATE SKIP LOCKED)"""
         )
-
-    def next_transaction(self) -> str:
-        return str(self.rows("SELECT pg_snapshot_xmax(pg_current_snapshot())::xid::text")[0][0])
-
-    def has_older_than(self, transaction: str) -> bool:
-        """If so, a rewrite may copy the rows that were deleted before `transaction`."""
-        return bool(self.rows(_ANY_OLDER, (transaction,))[0][0])
 
     def rewrite(self, table: str, timeout: float) -> bool:
         """False if this role may not. Everyone else waits behind it, so it waits no longer."""

@@ -1,6 +1,7 @@
 """From a `postgresql://` URL to a schema that is ready: creating it, or refusing it."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote, urlencode
@@ -47,7 +48,11 @@ def parse_url(url: str) -> Address:
     options = [option for option in (parts["query"] or "").split("&") if option]
     schemas = [unquote(o.removeprefix("schema=")) for o in options if o.startswith("schema=")]
     rest = "&".join(option for option in options if not option.startswith("schema="))
-    parameters = _parameters(f"postgresql://{parts['login'] or ''}{parts['place']}?{rest}")
+    parameters = None
+    # libpq's error quotes the URL, so it must not stay chained to ours.
+    with suppress(ProgrammingError, UnicodeError):
+        given = conninfo_to_dict(f"postgresql://{parts['login'] or ''}{parts['place']}?{rest}")
+        parameters = {key: str(value) for key, value in given.items()}
     if parameters is None or not re.fullmatch(r"[0-9,]*", parameters.get("port", "")):
         raise _malformed()
     # A slip such as & for ? puts the password into a part that messages show.
@@ -65,14 +70,6 @@ def parse_url(url: str) -> Address:
     user = f"{parameters['user']}@" if "user" in parameters else ""
     name = f"postgresql://{user}{parts['place']}?{urlencode(shown, safe='/')}".removesuffix("?")
     return Address(name, schema, parameters)
-
-
-def _parameters(url: str) -> dict[str, str] | None:
-    """None rather than libpq's error, which quotes the URL and would stay chained to ours."""
-    try:
-        return {key: str(value) for key, value in conninfo_to_dict(url).items()}
-    except (ProgrammingError, UnicodeError):
-        return None
 
 
 def _malformed() -> ValidationError:

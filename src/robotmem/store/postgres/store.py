@@ -32,6 +32,13 @@ from robotmem.store.sqlite.connection import SqliteConnection
 _PAGE = 500
 _ROWS_A_STATEMENT = 50
 _LARGE = ("payloads", "payload_pieces", "frame_vectors")
+_NEXT_TRANSACTION = "SELECT pg_snapshot_xmax(pg_current_snapshot())::xid::text"
+# This query's own xmin stands for the writers of other databases. Autovacuum has no user.
+_ANY_OLDER = """SELECT EXISTS (SELECT FROM (
+    SELECT backend_xmin FROM pg_stat_activity
+        WHERE usesysid IS NOT NULL AND coalesce(datname = current_database(), true)
+    UNION ALL SELECT xmin FROM pg_replication_slots
+) AS held (oldest) WHERE age(oldest) > age(?::text::xid))"""
 
 
 class PostgresStore(Store):
@@ -91,11 +98,12 @@ class PostgresStore(Store):
         self._run(vacuum, self._access.timeout)
 
     def shrink(self) -> None:
+        """It waits for older transactions, for whose sake a rewrite would copy deleted rows."""
         timeout = self._access.timeout
-        now = self._run(Link.next_transaction, timeout)
+        now = self._run(lambda link: link.rows(_NEXT_TRANSACTION)[0], timeout)
 
         def require_none_older(link: Link) -> None:
-            if link.has_older_than(now):
+            if link.rows(_ANY_OLDER, now)[0][0]:
                 raise TryAgain(
                     f"An older transaction on the server has kept the deleted rows of {self.name} "
                     f"for {timeout:g} s.",

@@ -134,11 +134,6 @@ class Pruner(Statements):
             yield [value for each in loads_each({row[1] for row in rows}) for value in each]
             last = rows[-1][0]
 
-    def newest_contexts(self, of_sessions: bool) -> list[Document]:
-        table, key = ("sessions", "key") if of_sessions else ("memories", "id")
-        sql = f"SELECT context FROM {table} ORDER BY {key} DESC LIMIT {_PAGE}"
-        return loads_each(row[0] for row in self._db.rows(sql))
-
     def passing(self, keep: Filter | None) -> tuple[Column, Column]:
         """The memories and the sessions of the sightings that pass, whatever their status."""
         if keep is None:

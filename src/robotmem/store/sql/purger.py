@@ -54,9 +54,9 @@ class Purger:
     def add_request(self, line: str) -> None:
         self._db.rows("UPDATE store SET fleet_erasures = fleet_erasures || ?", (f"{line}\n",))
 
-    def drop_request(self, line: str) -> None:
+    def drop_requests(self, lines: Iterable[str]) -> None:
         sql = "UPDATE store SET fleet_erasures = replace(fleet_erasures, ?, '')"
-        self._db.rows(sql, (f"{line}\n",))
+        self._db.run_many(sql, ((f"{line}\n",) for line in lines))
 
     def labels(self, collection: str) -> Iterator[Any]:
         """Each context, list of tags and category that a filter could meet in a collection."""

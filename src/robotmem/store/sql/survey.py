@@ -1,7 +1,6 @@
 """Counts, listings and checks over a whole store."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from robotmem.core.clocks import EARLIEST, LATEST
 from robotmem.core.derived import Derived
@@ -154,21 +153,21 @@ class Survey(Statements):
         return found, keys
 
     def derived(self, ids: Sequence[int]) -> dict[int, Derived]:
-        sql = f"SELECT id, {', '.join(Derived._fields)} FROM memories WHERE id IN ?"
+        sql = f"SELECT id, {', '.join(Derived._fields)} FROM memories WHERE id IN ? ORDER BY id"
         return {row[0]: Derived(*row[1:]) for row in self._db.rows(sql, (ids,))}
 
     def with_unsound_vector(self, dimension: int) -> list[int]:
         """A vector may be waiting for the model, but its row must exist and fit."""
-        return self._ids(
-            """LEFT JOIN vectors v ON v.memory_id = m.id
+        return self._db.column(
+            """SELECT m.id FROM memories m LEFT JOIN vectors v ON v.memory_id = m.id
             WHERE v.memory_id IS NULL OR length(v.vector) = 0 OR length(v.vector) % ? <> 0""",
             (dimension,),
         )
 
     def with_wrong_times_seen(self) -> list[int]:
         """Now, or once a key takes a value whose tally is wrong."""
-        return self._ids(
-            f"""WHERE m.times_seen <> {TIMES_SEEN} OR m.id IN (
+        return self._db.column(
+            f"""SELECT m.id FROM memories m WHERE m.times_seen <> {TIMES_SEEN} OR m.id IN (
                 SELECT memory_id FROM (
                     SELECT memory_id, value, sightings FROM tallies
                     UNION ALL SELECT memory_id, value, -1 FROM sightings WHERE value <> ''
@@ -177,12 +176,9 @@ class Survey(Statements):
 
     def with_lost_keeper(self) -> list[int]:
         """One whose keeper was purged is not lost: it waits for the end of a sync."""
-        return self._ids(
-            """WHERE m.merged_into IS NOT NULL
+        return self._db.column(
+            """SELECT m.id FROM memories m WHERE m.merged_into IS NOT NULL
             AND NOT EXISTS (SELECT 1 FROM purged WHERE uuid = m.merged_into) AND NOT EXISTS (
                 SELECT 1 FROM memories WHERE uuid = m.merged_into
                 AND (status <> 'forgotten' OR m.status = 'twin'))"""
         )
-
-    def _ids(self, rest: str, parameters: Sequence[Any] = ()) -> list[int]:
-        return self._db.column(f"SELECT m.id FROM memories m {rest}", parameters)

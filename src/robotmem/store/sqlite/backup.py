@@ -17,6 +17,7 @@ from robotmem.files import replacing
 from robotmem.process import no_fork
 from robotmem.store.contract import Access
 from robotmem.store.sql.connection import Connection
+from robotmem.store.sql.feed import Feed
 from robotmem.store.sql.pruner import Pruner
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.tables import RECORD_TABLES
@@ -24,7 +25,6 @@ from robotmem.store.sqlite.connection import SqliteConnection, name_timeline
 from robotmem.store.sqlite.opening import Database, backup_failed, connect, glance, log_of
 from robotmem.store.sqlite.wal import set_aside_foreign_log
 
-_PAGE = 1000
 _STAMPS = ("revision", "edited")
 # Even a purged memory takes more room than this, and a file that was cut short shows too few.
 _BYTES_AN_ID, _FEWEST_IDS = 64, 100_000
@@ -44,13 +44,15 @@ def mark_as_backup(path: Path) -> None:
 
 
 def is_backup_of(path: Path, store_uuid: str) -> bool:
-    """Whether the file is a backup of that store, and nobody has written to it since."""
-    sql = "SELECT 1 FROM store JOIN backed_up USING (revision) WHERE uuid = ?"
-    try:
-        with no_fork, closing(glance(path)) as db:
-            return bool(db.execute(sql, (store_uuid,)).fetchall())
-    except apsw.Error:
-        return False
+    with suppress(apsw.Error), no_fork, closing(glance(path)) as db:
+        return _backed_up(SqliteConnection(db)) == store_uuid
+    return False
+
+
+def _backed_up(db: Connection) -> str | None:
+    """The UUID of the store that this is a backup of, if nobody has written to it since."""
+    sql = "SELECT uuid FROM store JOIN backed_up USING (revision)"
+    return db.value(sql) if db.dialect == "sqlite" and columns_of(db, "backed_up") else None
 
 
 def columns_of(file: Connection, table: str) -> list[str]:
@@ -70,14 +72,6 @@ def give_no_id_up_to(draft: Connection, last: int) -> None:
     last = max(last, last_id_given(draft))
     draft.rows("DELETE FROM sqlite_sequence WHERE name = 'memories'")
     draft.rows("INSERT INTO sqlite_sequence VALUES ('memories', ?)", (last,))
-
-
-def _is_unchanged_backup(db: Connection) -> bool:
-    return bool(
-        db.dialect == "sqlite"
-        and columns_of(db, "backed_up")
-        and db.rows("SELECT 1 FROM store JOIN backed_up USING (revision)")
-    )
 
 
 def detach(path: Path) -> None:
@@ -104,7 +98,7 @@ def fit_draft(store: Connection, draft: Connection) -> None:
                 "Restore it into a new store, or join the two with sync."
             )
         origin = source
-    if _is_unchanged_backup(store) and not _is_unchanged_backup(draft):
+    if _backed_up(store) and not _backed_up(draft):
         raise ValidationError(
             "path: expected a backup, found a store, while the store to be replaced is a backup. "
             "Nothing was changed. Are the two the wrong way round?"
@@ -130,11 +124,10 @@ def fit_draft(store: Connection, draft: Connection) -> None:
 def _ids_of_others(store: Connection, draft: Connection) -> Iterator[int]:
     """A backup that was written to has ids of its own, which here may name other memories."""
     given = dict(store.rows("SELECT memory_id, uuid FROM purged WHERE memory_id IS NOT NULL"))
-    sql, last = f"SELECT id, uuid FROM memories WHERE id > ? ORDER BY id LIMIT {_PAGE}", 0
-    while theirs := dict(draft.rows(sql, (last,))):
-        ours = dict(store.rows("SELECT id, uuid FROM memories WHERE id IN ?", (list(theirs),)))
+    sql = "SELECT id, uuid FROM memories WHERE id IN ?"
+    for ids in Feed(draft).pages("memories", "id"):
+        ours, theirs = dict(store.rows(sql, (ids,))), dict(draft.rows(sql, (ids,)))
         yield from (i for i, uuid in theirs.items() if ours.get(i, given.get(i, uuid)) != uuid)
-        last = max(theirs)
 
 
 def _renumber(draft: Connection, first: int, shift: int) -> None:

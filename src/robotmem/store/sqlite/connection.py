@@ -1,7 +1,7 @@
 """SQLite's side of `Connection`: its SQL, and the checks and repairs of its pages and indexes."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache, partial
 from typing import Any
@@ -61,12 +61,8 @@ _REFERENCE_PROBLEMS = """SELECT DISTINCT 'references: some rows of ' || "table"
 
 
 def register_functions(db: apsw.Connection) -> None:
-    functions: dict[str, Callable[..., Any]] = {
-        "apply": lambda function, text: function(text),
-        "float_text": lambda number: None if number is None else repr(number),
-    }
-    for name, function in functions.items():
-        db.create_scalar_function(name, function)
+    db.create_scalar_function("apply", lambda function, text: function(text))
+    db.create_scalar_function("float_text", lambda x: None if x is None else repr(x))
 
 
 class SqliteConnection(Connection):
@@ -87,9 +83,6 @@ class SqliteConnection(Connection):
             sql = _with_lists(sql)
             parameters = [to_json(p).decode() if isinstance(p, _LISTS) else p for p in parameters]
         return self._db.execute(sql, parameters).fetchall()
-
-    def run_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
-        self._db.executemany(sql, parameters)
 
     def revision(self) -> int:
         if self._revision is None:

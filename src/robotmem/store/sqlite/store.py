@@ -37,8 +37,6 @@ _Stamp: TypeAlias = tuple[tuple[int, int, int], ...]
 
 
 class SqliteStore(Store):
-    knows_its_free_space = True
-
     def __init__(self, db: str, access: Access) -> None:
         self.name = self.address = db
         self._timeout = access.timeout
@@ -305,7 +303,7 @@ class _FilePool:
         if purpose == "write" or mishap is Mishap.OVERWRITTEN:
             return False
         # Answers from the old file would pass for those of the one that is there now.
-        return purpose == "rescue" or mishap is Mishap.LOG_LOST or not self._watcher.is_path_taken()
+        return purpose == "rescue" or mishap is Mishap.LOG_LOST or not self._path.exists()
 
     def _save_the_log(self, mishap: Mishap | None) -> None:
         """Its writes go into the file that they were for, which SQLite would leave undone."""

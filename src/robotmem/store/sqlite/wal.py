@@ -264,9 +264,6 @@ class FileWatcher:
         with closing(_RawFile(self._path, may_lock=True)) as file:
             return not file.lock_out_others()
 
-    def is_path_taken(self) -> bool:
-        return _status(self._name) is not None
-
     def _logs_found(self) -> list[int | None]:
         return [status.st_ino if status else None for status in map(_status, self._log_names)]
 
