@@ -172,3 +172,13 @@ def test_the_parts_that_format_2_stored_are_joined(open_memory, tmp_path):
     assert listed(memory) == {1: (0, 11), 4: (0, 3), 6: (8, 11), 8: (4, 11)}
     assert [each["id"] for each in memory.forgotten()] == [10, 5]
     assert memory.check()["ok"]
+
+
+def test_it_stays_whole_when_a_restore_gives_its_parts_new_ids(store, open_memory, tmp_path):
+    store.backup(tmp_path / "backup.db")
+    store.learn("The door is open")
+    with open_memory(tmp_path / "backup.db") as used:
+        save(used)
+    store.restore_backup(tmp_path / "backup.db")
+    assert listed(store) == {4: (0, 11)}
+    assert store.check()["ok"]

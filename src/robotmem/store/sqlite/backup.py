@@ -134,10 +134,9 @@ def _renumber(draft: Connection, first: int, shift: int) -> None:
     """All from `first` on, which keeps their order."""
     last = last_id_given(draft)
     for table in RECORD_TABLES:
-        for name in columns_of(draft, table):
-            if name in ("memory_id", "previous_id") or (table, name) == ("memories", "id"):
-                sql = f"UPDATE {table} SET {name} = {name} + ? WHERE {name} >= ?"
-                draft.rows(sql, (shift, first))
+        ids = {"id", "previous_id", "part_of"} if table == "memories" else {"memory_id"}
+        for name in ids.intersection(columns_of(draft, table)):
+            draft.rows(f"UPDATE {table} SET {name} = {name} + ? WHERE {name} >= ?", (shift, first))
     give_no_id_up_to(draft, last + shift)
     draft.rebuild()
 
