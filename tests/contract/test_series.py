@@ -190,7 +190,7 @@ def test_forgotten_trajectories_leave_memory_as_others_come(open_memory):
         if len(saved) > 2:
             memory.forget(saved[-3], "old")
         assert nearest(memory, [start + 40, 0]) == (saved[-1], 40)
-    (column,) = (c for c in memory._runtime.shelf()._kept.values() if hasattr(c, "held"))
+    (column,) = (c for c in memory._runtime.shelf()._kept.values() if hasattr(c, "missing"))
     assert len(column) <= 4 * 50
     memory.restore(saved[0])
     assert nearest(memory, [7, 0]) == (saved[0], 7)

@@ -97,3 +97,12 @@ def test_a_horizon_follows_one_of_two_ways(store):
         save(store, {"observations": states, "actions": actions})
     plan = store.estimate(STATE, [0, -1], ACTIONS, horizon=16)["values"][ACTIONS][0]
     assert abs(plan[:, 0].sum()) > 0.3
+
+
+@pytest.mark.any_store
+def test_rare_values_are_found_however_many_nearer_steps_lack_one(store):
+    states = np.arange(20_000.0)
+    labels = np.where(states < 19_000, np.nan, 7)
+    save(store, {"observations": states, "labels": labels, "early": np.full(10, 3.0)})
+    for target, path, value in (0, "$data.labels", 7), (19_999, "$data.early", 3):
+        assert store.estimate(STATE, [target], path)["values"][path] == pytest.approx([value])

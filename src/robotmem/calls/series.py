@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +24,8 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field, tests_in
 from robotmem.core.payloads import outline, refusing_damage
 from robotmem.core.records import Session
-from robotmem.core.series import DATA, Shape, as_numbers, is_image, paths_of
-from robotmem.index.series import ENDLESS, Shelf, Survey, grouped
+from robotmem.core.series import DATA, Shape, as_points, is_image, paths_of
+from robotmem.index.series import ENDLESS, Shelf, Survey
 from robotmem.index.sketches import sketch_of
 from robotmem.search import Floats, Ids, Places
 from robotmem.search.distances import measurable, origin_near, shifted
@@ -47,6 +47,9 @@ _MOTIONS = ("procedural", "proprioceptive")
 # So many are looked at for each that is wanted, since the parts of one episode count once.
 _SPARE = 4
 _LOOKED_AT = 4
+
+# Gives the values at these episodes and steps, with NaN where there is none.
+_Read: TypeAlias = Callable[[Ids, Ids], Floats]
 
 
 @dataclass
@@ -70,12 +73,42 @@ class SelectedSteps:
         """As `Selected.arrays`, at these steps. Only what is in the data has a horizon."""
         arrays = self.selected.arrays([field for field in fields if not field.in_data], ids)
         for field in (field for field in fields if field.in_data):
-            array = _step_values(self, field, ids, steps, horizon)
-            if array is None:
+            if not (found := list(self.rows_at(field, ids, steps, horizon))):
                 self.empty += (field,)
-                array = np.full((*ids.shape, horizon) if horizon else ids.shape, np.nan)
-            arrays[field.name] = array
+            shape = (*ids.shape, horizon) if horizon else ids.shape
+            array = _assembled(found, math.prod(shape))
+            arrays[field.name] = array.reshape(*shape, *array.shape[1:])
         return {field.name: arrays[field.name] for field in fields}
+
+    def rows_at(
+        self, field: Field, ids: Ids, steps: Ids, horizon: int | None, repeats_last: bool = False
+    ) -> Iterator[tuple[Ids, NDArray[Any]]]:
+        """For each episode that has the path: places in the flat result, and the rows for them.
+
+        `steps` and the horizon are those of the searched series, whatever the clock of `field`.
+        """
+        shelf, reader, ids = self.shelf, self.selected.reader, ids.ravel()
+        wanted = steps.reshape(-1, 1) + np.arange(horizon or 1)
+        cells = np.arange(wanted.size).reshape(wanted.shape)
+        order = np.argsort(ids, kind="stable")[np.count_nonzero(ids < 0) :]
+        for own in filter(len, np.split(order, np.diff(ids.take(order)).nonzero()[0] + 1)):
+            if not (track := shelf.track(reader, field, episode_id := int(ids[own[0]]))):
+                continue
+            if not track.has_steps:
+                value = [track.stored(reader, track.pieces[0])]
+                same = np.array(value) if track.shapes else as_array(value)
+                yield cells[own].ravel(), same.repeat(cells[own].size)
+                continue
+            searched = shelf.track(reader, self.field, episode_id) if track.clock else None
+            if searched and not track.shares_steps(searched):
+                track, searched = (
+                    shelf.track(reader, each, episode_id, with_times=True) or track
+                    for each in (field, self.field)
+                )
+            rows = track.rows_for(searched or track, wanted[own])
+            if repeats_last:
+                rows = np.where(rows[:, :1] < 0, -1, np.maximum.accumulate(rows, 1))
+            yield cells[own][rows >= 0], track.take(reader, rows[rows >= 0])
 
     def numbers(self, asked: inputs.Nearest | inputs.Estimating) -> float:
         """The most that all steps and their values have. Images and text count as endless."""
@@ -163,17 +196,26 @@ def selecting_steps(
             return
 
     # A model may need minutes, so this is between two snapshots.
-    targets = _encoded(runtime, images)
+    if not len(images):
+        raise ValidationError("targets: expected at least one image, found none.")
+    if not np.isfinite(targets := runtime.frames.encode(images).astype(np.float64)).all():
+        raise ValidationError("frame_encoder: expected finite numbers for a target, found NaN.")
     asked.metric.check(targets)
     width, ready = targets.shape[1], survey.with_rows_of(None)
-    for memory_id in shelf.without_frames(field, width, ready).tolist():
+    with shelf.frames(field, width) as column:
+        missing = column.missing(ready)
+    for memory_id in missing.tolist():
         if (vectors := runtime.frames.vectors(field, memory_id, width)) is None:
             ready = ready[ready != memory_id]
-        else:
-            shelf.add_frames(field, memory_id, vectors)
+            continue
+        with shelf.frames(field, width) as column:
+            if len(column.missing(np.array([memory_id]))):  # Unless another thread was quicker.
+                column.add([(memory_id, 0, vectors)])
     with selecting(runtime, asked) as selected:
         ids = np.intersect1d(selected.finder.with_data(), ready)
-        if (frames := shelf.frames(selected.reader, field, width, ids)) is None:
+        with shelf.frames(field, width) as column:
+            frames = None if len(column.missing(ids)) else column.of(ids)
+        if frames is None:
             raise TryAgain("Another thread cleared the frames' vectors.", math.inf)
         yield SelectedSteps(selected, shelf, field, targets, np.zeros(width), frames, True)
 
@@ -202,56 +244,9 @@ def _as_rows(given: NDArray[Any], shapes: Set[Shape], is_motion: bool) -> NDArra
     return given.reshape(len(given), math.prod(given.shape[1:]))
 
 
-def _encoded(runtime: Runtime, images: NDArray[Any]) -> Floats:
-    if not len(images):
-        raise ValidationError("targets: expected at least one image, found none.")
-    targets = runtime.frames.encode(images).astype(np.float64)
-    if not np.isfinite(targets).all():
-        raise ValidationError("frame_encoder: expected finite numbers for a target, found NaN.")
-    return targets
-
-
-def _step_values(
-    series: SelectedSteps,
-    field: Field,
-    ids: Ids,
-    steps: Ids,
-    horizon: int | None,
-    repeats_last: bool = False,
-) -> NDArray[Any] | None:
-    """As `as_array`, with the shape of `ids` first. None if none of these has the path.
-
-    `steps` and the horizon are those of the searched series, whatever the clock of `field`.
-    """
-    shelf, reader = series.shelf, series.selected.reader
-    wanted = steps.reshape(-1, 1) + np.arange(horizon or 1)
-    cells = np.arange(wanted.size).reshape(wanted.shape)
-    found: list[tuple[Ids, NDArray[Any]]] = []
-    for episode_id, own in grouped(ids.ravel()):
-        if not (track := shelf.track(reader, field, episode_id)):
-            continue
-        if not track.has_steps:
-            value = as_array([track.stored(reader, track.pieces[0])])
-            found.append((cells[own].ravel(), value.repeat(cells[own].size)))
-            continue
-        searched = shelf.track(reader, series.field, episode_id) if track.clock else None
-        if searched and not track.shares_steps(searched):
-            track, searched = (
-                shelf.track(reader, each, episode_id, with_times=True) or track
-                for each in (field, series.field)
-            )
-        rows = track.rows_for(searched or track, wanted[own])
-        if repeats_last:
-            rows = np.where(rows[:, :1] < 0, -1, np.maximum.accumulate(rows, 1))
-        found.append((cells[own][rows >= 0], track.take(reader, rows[rows >= 0])))
-    if not found:
-        return None
-    array = _assembled(found, wanted.size)
-    return array.reshape(*ids.shape, *([horizon] if horizon else []), *array.shape[1:])
-
-
 def _assembled(found: list[tuple[Ids, NDArray[Any]]], size: int) -> NDArray[Any]:
-    shapes = {rows.shape[1:] for _, rows in found}
+    """As `as_array`."""
+    shapes = {rows.shape[1:] for _, rows in found} or {()}
     if len(shapes) == 1 and all(_fits_floats(rows) for _, rows in found):
         array = np.full((size, *shapes.pop()), np.nan)
         for places, rows in found:
@@ -270,121 +265,97 @@ def _fits_floats(rows: NDArray[Any]) -> bool:
     return rows.dtype.kind in "biuf"
 
 
-class _Source(NamedTuple):
-    """Where the values of one path come from."""
-
-    shape: Shape
-    # By memory id, how many of its steps have one.
-    lengths: Ids
-    read: Callable[[Ids, Ids], Floats]
-
-
 def step_trials(
     series: SelectedSteps, asked: inputs.Estimating, is_whole: bool
 ) -> tuple[dict[str, Trials], dict[str, int]]:
     """By path, the steps round the targets or else all, and how many memories give any."""
     steps, seen = series.steps, series.selected.sightings()
-    owners = seen.ids
-    size = max(owners.max(initial=0), steps.ids.max(initial=0)) + 1
+    size = max(seen.ids.max(initial=0), steps.ids.max(initial=0)) + 1
     is_searched = np.zeros(size, bool)
     is_searched[steps.ids.take(steps.blocks)] = True
     trials, used, targets = {}, {}, None if is_whole else series.targets
     for field in asked.values:
         if field.in_data:
-            source = _in_data(series, field, is_searched, asked.horizon)
+            having, read = _in_data(series, field, is_searched, asked.horizon)
         else:
-            table, rows = series.selected.column(field).arrays(is_searched.take(owners))
-            source = _in_context(table, owners, rows, size)
-        counts = (is_searched & (source.lengths > 0)).take(owners)
+            having, read = _in_context(series.selected, field, is_searched)
+        counts = np.isin(seen.ids, having, kind="table")
         ages = np.full(size, np.nan)
         now = series.selected.selection.decay.now
-        ages[owners[counts]] = half_lives(seen.at[counts], asked.half_life, now)
+        ages[seen.ids[counts]] = half_lives(seen.at[counts], asked.half_life, now)
         # As an `Estimator` does: the old must not crowd out the recent.
-        groups = [group for group in (ages <= RECENT, ages > RECENT) if group.any()]
-        found = [
-            _round_targets(steps.up_to(source.lengths * g), source, targets, asked) for g in groups
-        ]
-        none = np.zeros(0, np.intp), np.zeros((0, *source.shape))
-        places, values = map(np.concatenate, zip(none, *found, strict=True))
+        groups = [ages <= RECENT] if asked.half_life is None else [ages <= RECENT, ages > RECENT]
+        found = [_round_targets(steps.only(group), read, targets, asked) for group in groups]
+        places, values = map(np.concatenate, zip(*found, strict=True))
         points = steps.points(places)
         own_ages = None if asked.half_life is None else ages.take(steps.located(places)[0])
         trials[field.name] = Trials.of(points, values, own_ages).only(
             measurable(points, asked.metric)
         )
-        used[field.name] = int((counts & (owners == seen.ids)).sum())
+        used[field.name] = int(counts.sum())
     return trials, used
 
 
 def _round_targets(
-    steps: Steps, source: _Source, targets: Floats | None, asked: inputs.Estimating
+    steps: Steps, read: _Read, targets: Floats | None, asked: inputs.Estimating
 ) -> tuple[Places, Floats]:
     """Rows that hold each target's nearest places, and their values, which are finite."""
 
     def valued(places: Places) -> tuple[Any, Floats]:
-        values = source.read(*steps.located(places))
+        values = read(*steps.located(places))
         return np.isfinite(values).all(tuple(range(1, values.ndim))), values
 
     count = NEIGHBOURS + NEIGHBOURS // 4
     if targets is None or len(steps) <= count * len(targets):
         has, values = valued(places := steps.places_in(steps.blocks))
         return places[has], values[has]
-    found = [(np.zeros(0, np.intp), np.zeros((0, *source.shape)))]
+    found = [(none := np.zeros(0, np.intp), read(none, none))]
     for target in targets:
         n = count
         while True:
             places, far = nearest_rows(steps, target, n, np.inf, asked.metric)
             has, values = valued(places)
-            if len(places) < n or n >= _MOST_STEPS or len(np.unique(far[has])) >= NEIGHBOURS:
+            if (
+                len(places) < n
+                or has.sum() >= _MOST_STEPS
+                or len(np.unique(far[has])) >= NEIGHBOURS
+            ):
                 break
-            n = min(4 * n, _MOST_STEPS)
+            n *= 4
         found.append((places[has], values[has]))
     places, values = map(np.concatenate, zip(*found, strict=True))
     places, firsts = np.unique(places, return_index=True)
     return places, values[firsts]
 
 
-def _in_context(table: Floats, ids: Ids, rows: Places, size: int) -> _Source:
-    row_of = np.full(size, -1)
-    row_of[ids] = rows
-    lengths = np.where(row_of >= 0, ENDLESS, 0)
-    return _Source(table.shape[1:], lengths, lambda ids, _: table[row_of.take(ids)])
+def _in_context(
+    selected: Selected, field: Field, is_searched: NDArray[np.bool_]
+) -> tuple[Ids, _Read]:
+    """The searched memories that have a value of the usual shape, and a reader of those."""
+    ids, row_of = selected.sightings().ids, np.full(len(is_searched), -1)
+    table, row_of[ids] = selected.column(field).arrays(is_searched.take(ids))
+    return np.flatnonzero(is_searched & (row_of >= 0)), lambda ids, _: table[row_of.take(ids)]
 
 
 def _in_data(
     series: SelectedSteps, field: Field, is_searched: NDArray[np.bool_], horizon: int | None
-) -> _Source:
-    """The rows of the shape that most of the memories have."""
-    reader = series.selected.reader
-    survey = series.shelf.survey(reader, field, np.flatnonzero(is_searched))
+) -> tuple[Ids, _Read]:
+    """As `_in_context`, for the rows of the shape that most of the memories have."""
+    survey = series.shelf.survey(series.selected.reader, field, np.flatnonzero(is_searched))
     if not len(survey.ids):
         series.empty += (field,)
     votes: Counter[Shape] = Counter()
     for kind, count in zip(survey.kinds, np.bincount(survey.codes).tolist(), strict=False):
         votes.update(dict.fromkeys(kind, count))
     row = max(+votes, key=lambda shape: (votes[shape], shape), default=())
-    ids = survey.ids.compress(np.take([row in kind for kind in survey.kinds], survey.codes))
-    lengths = np.zeros(len(is_searched), np.int64)
-    # With a clock of its own, a few rows may cover all steps.
-    lengths[ids] = np.where(survey.has_clock.take(ids), ENDLESS, survey.lengths.take(ids))
-    shape = (horizon, *row) if horizon else row
 
     def read(ids: Ids, steps: Ids) -> Floats:
-        found = _step_values(series, field, ids, steps, horizon, repeats_last=True)
-        if found is not None and found.dtype != object and found.shape[1:] == shape:
-            return found
-        values = np.full((len(ids), *shape), np.nan)
-        if found is not None and found.dtype == object:
-            for cell, value in np.ndenumerate(found):
-                values[cell] = _as_row(value, row)
-        return values
+        values = np.full((len(ids) * (horizon or 1), width := math.prod(row)), np.nan)
+        for cells, rows in series.rows_at(field, ids, steps, horizon, repeats_last=True):
+            values[cells] = as_points(rows, width)
+        return values.reshape((len(ids), horizon, *row) if horizon else (len(ids), *row))
 
-    return _Source(shape, lengths, read)
-
-
-def _as_row(value: Any, shape: Shape) -> Any:
-    """Of a ragged list, or of integers too large for floats."""
-    numbers = as_numbers(value)
-    return numbers if numbers is not None and numbers.shape == shape else np.nan
+    return survey.ids.compress(np.take([row in kind for kind in survey.kinds], survey.codes)), read
 
 
 def similar_episodes(

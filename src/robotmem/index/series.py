@@ -7,9 +7,8 @@ Each call names the memories that it searches, and those that are new here are r
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,7 +18,7 @@ from robotmem.core.filters import Field
 from robotmem.core.series import Shape, is_image
 from robotmem.index.arrays import DynamicArray
 from robotmem.process import no_fork
-from robotmem.search import Floats, Ids, Places
+from robotmem.search import Floats, Ids
 from robotmem.search.distances import shifted
 from robotmem.search.steps import BLOCK, Steps, squares_of
 from robotmem.store.episodes import StoredEpisode, Track, column_order, episodes_of, tracks_at
@@ -33,7 +32,7 @@ _BATCH_NUMBERS = 1 << 17
 # Series that were lately asked for rows stay, so that a control loop reads nothing.
 _RECENT_BYTES = 16 << 20
 _FEWEST_RECENT = 4
-_UNREAD, _ABSENT = 0, 1
+_UNREAD, _ABSENT = 0, -1
 ENDLESS = 1 << 62
 
 
@@ -44,7 +43,7 @@ class _StepColumn:
     """
 
     def __init__(self, width: int) -> None:
-        self.size_when_checked = 0
+        self._size_when_checked = 0
         self._has = DynamicArray(bool)
         self._rows, self._squares = DynamicArray(np.float32, (0, width)), DynamicArray(np.float32)
         self._centres, self._radii = DynamicArray(np.float32, (0, width)), DynamicArray(np.float64)
@@ -54,12 +53,16 @@ class _StepColumn:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def held(self) -> Ids:
-        return np.flatnonzero(self._has.view)
+    def is_mostly_gone(self, reader: Reader) -> bool:
+        """Whether half of its memories are forgotten or purged. It looks only when it has grown."""
+        if len(self) <= 1.25 * self._size_when_checked:
+            return False
+        self._size_when_checked, held = len(self), np.flatnonzero(self._has.view).tolist()
+        return 2 * len(reader.payloads.active(held)) <= len(held)
 
     def missing(self, ids: Ids) -> Ids:
         self._has.grow_to(int(ids.max(initial=0)) + 1)
-        return ids[~self._has.view.take(ids)]
+        return np.sort(ids[~self._has.view.take(ids)])
 
     def make_room(self, steps: int) -> None:
         self._rows.make_room(steps)
@@ -82,7 +85,7 @@ class _StepColumn:
                 self._add(ids, at, points)
 
     def of(self, ids: Ids) -> Steps:
-        self.missing(ids)
+        """None of them may be `missing`."""
         is_chosen = np.zeros(len(self._has), bool)
         is_chosen[ids] = True
         ids, steps, firsts, sizes = self._blocks.view
@@ -116,11 +119,10 @@ class Survey(NamedTuple):
 
     ids: Ids
     # For each of `ids`, the place in `kinds` of the shapes of its rows.
-    codes: NDArray[np.int32]
+    codes: Ids
     kinds: list[frozenset[Shape]]
     # By id. A value without steps is `ENDLESS`, as it holds for each.
     lengths: Ids
-    has_clock: NDArray[np.bool_]
 
     @property
     def shapes(self) -> set[Shape]:
@@ -137,24 +139,16 @@ class Survey(NamedTuple):
 
 
 class _Catalogue:
-    def __init__(self) -> None:
-        self.codes, self.lengths = DynamicArray(np.int32), DynamicArray(np.int64)
-        self.has_clock = DynamicArray(bool)
-        self.kinds: list[frozenset[Shape]] = [frozenset(), frozenset()]
-        self._code_of: dict[frozenset[Shape], int] = {}
+    """By id, a code from 1 up for the shapes of an episode's rows at one path, and their count."""
 
-    def grow_to(self, size: int) -> None:
-        for column in (self.codes, self.lengths, self.has_clock):
-            column.grow_to(size)
+    def __init__(self) -> None:
+        self.columns = DynamicArray(np.int64, (2, 0))
+        self.code_of: dict[frozenset[Shape], int] = {}
 
     def note(self, episode_id: int, track: Track) -> None:
-        if track.shapes not in self._code_of:
-            self._code_of[track.shapes] = len(self.kinds)
-            self.kinds.append(track.shapes)
-        self.grow_to(episode_id + 1)
-        self.codes.view[episode_id] = self._code_of[track.shapes]
-        self.lengths.view[episode_id] = track.length if track.has_steps else ENDLESS
-        self.has_clock.view[episode_id] = track.clock is not None
+        code = self.code_of.setdefault(track.shapes, len(self.code_of) + 1)
+        self.columns.grow_to(episode_id + 1)
+        self.columns.view[:, episode_id] = code, track.length if track.has_steps else ENDLESS
 
 
 class Shelf:
@@ -164,12 +158,9 @@ class Shelf:
         self._lock = threading.RLock()
         self._state: State | None = None
         self._cursor: Cursor | None = None
-        # Rises whenever anything that was read may no longer be true.
-        self.generation = 0
         self._clear()
 
     def _clear(self) -> None:
-        self.generation += 1
         self._kept: dict[tuple[Any, ...], Any] = {}
         self._recent: dict[tuple[int, Field, bool], Track | None] = {}
         self._recent_bytes = 0
@@ -192,50 +183,38 @@ class Shelf:
             if old != state or (self._cursor != cursor and self._is_stale(reader)):
                 self._clear()
             self._state, self._cursor = state, cursor
+            for key, held in list(self._kept.items()):
+                if isinstance(held, _StepColumn) and held.is_mostly_gone(reader):
+                    del self._kept[key]
 
     def survey(self, reader: Reader, field: Field, ids: Ids) -> Survey:
         with self._changing((field,), _Catalogue) as held:
-            held.grow_to(int(ids.max(initial=0)) + 1)
-            if len(new := ids[held.codes.view.take(ids) == _UNREAD]):
-                held.codes.view[new] = _ABSENT
+            held.columns.grow_to(int(ids.max(initial=0)) + 1)
+            if len(new := ids[held.columns.view[0].take(ids) == _UNREAD]):
+                held.columns.view[0, new] = _ABSENT
                 for episode, track in tracks_at(reader, new.tolist(), ".".join(field.keys)):
                     self._note(episode)
                     if track:
                         held.note(episode.id, track)
-            codes = held.codes.view.take(ids)
-            has = codes > _ABSENT
-            return Survey(ids[has], codes[has], held.kinds, held.lengths.view, held.has_clock.view)
+            codes, lengths = held.columns.view
+            ids = ids[codes.take(ids) > 0]
+            return Survey(ids, codes.take(ids) - 1, list(held.code_of), lengths)
 
     def steps(self, reader: Reader, field: Field, origin: Floats, survey: Survey) -> Steps:
         """The rows of the length of `origin`, counted from there."""
-        ids, key = survey.with_rows_of(width := len(origin)), (field, origin.tobytes())
-        self._drop_if_stale(reader, key)
-        with self._changing(key, _StepColumn, width) as column:
-            if len(new := np.sort(column.missing(ids))):
+        ids = survey.with_rows_of(width := len(origin))
+        with self._changing((field, origin.tobytes()), _StepColumn, width) as column:
+            if len(new := column.missing(ids)):
                 column.make_room(int(survey.lengths.take(new).sum()))
-                for batch in _batches(reader, self.tracks(reader, field, new.tolist()), origin):
+                for batch in _batches(reader, self._tracks(reader, field, new.tolist()), origin):
                     column.add(batch)
             return column.of(ids)
 
-    def without_frames(self, field: Field, width: int, ids: Ids) -> Ids:
-        with self._changing((field, width, "frames"), _StepColumn, width) as column:
-            return np.sort(column.missing(ids))
+    def frames(self, field: Field, width: int) -> AbstractContextManager[_StepColumn]:
+        """The vectors of a series of images, which the caller adds."""
+        return self._changing((field, width, "frames"), _StepColumn, width)
 
-    def add_frames(self, field: Field, memory_id: int, vectors: NDArray[np.float32]) -> None:
-        width = vectors.shape[1]
-        with self._changing((field, width, "frames"), _StepColumn, width) as column:
-            if len(column.missing(np.array([memory_id]))):
-                column.add([(memory_id, 0, vectors)])
-
-    def frames(self, reader: Reader, field: Field, width: int, ids: Ids) -> Steps | None:
-        """None unless all of them have been added."""
-        key = field, width, "frames"
-        with self._changing(key, _StepColumn, width) as column:
-            steps = None if len(column.missing(ids)) else column.of(ids)
-        self._drop_if_stale(reader, key)
-        return steps
-
-    def tracks(
+    def _tracks(
         self, reader: Reader, field: Field, ids: list[int], with_times: bool = False
     ) -> Iterator[tuple[int, Track]]:
         """Of those episodes that have one, with the columns in their collection's order."""
@@ -255,7 +234,7 @@ class Shelf:
         key = episode_id, field, with_times
         with self._lock:
             if key not in self._recent:
-                found = dict(self.tracks(reader, field, [episode_id], with_times))
+                found = dict(self._tracks(reader, field, [episode_id], with_times))
                 self._recent[key] = found.get(episode_id)
                 self._recent_bytes += _bytes_of(self._recent[key])
             track = self._recent[key] = self._recent.pop(key)
@@ -279,7 +258,7 @@ class Shelf:
         edited, known = reader.payloads.edited_after(self._cursor), self._digests.view
         # A sync may have brought a payload that it had left behind.
         for held in (each for each in self._kept.values() if isinstance(each, _Catalogue)):
-            held.codes.view[[i for i in edited if i < len(held.codes)]] = _UNREAD
+            held.columns.view[0, [i for i in edited if i < len(held.columns)]] = _UNREAD
         if (parts := list(self.parts)) and len(reader.payloads.active(parts)) < len(parts):
             return True
         return any(
@@ -287,14 +266,6 @@ class Shelf:
             for episode in episodes_of(reader, edited)
             for part in episode.parts
         )
-
-    def _drop_if_stale(self, reader: Reader, key: tuple[Any, ...]) -> None:
-        """A column is read anew once half of its memories are forgotten or purged."""
-        with no_fork, self._lock:
-            if (column := self._kept.get(key)) and len(column) > 1.25 * column.size_when_checked:
-                column.size_when_checked, held = len(column), column.held().tolist()
-                if 2 * len(reader.payloads.active(held)) <= len(held):
-                    del self._kept[key]
 
     @contextmanager
     def _changing(
@@ -307,16 +278,6 @@ class Shelf:
             self._kept[key] = held
             if len(self._kept) > _MOST_KEPT:
                 del self._kept[next(iter(self._kept))]
-
-
-def grouped(ids: Ids) -> Iterator[tuple[int, Places]]:
-    """Each id above 0, and the places that have it."""
-    order = ids.argsort(kind="stable")
-    ranked = ids.take(order)
-    edges = [0, *(np.flatnonzero(ranked[1:] != ranked[:-1]) + 1).tolist(), len(ids)]
-    for first, last in pairwise(edges):
-        if first < last and ranked[first] > 0:
-            yield int(ranked[first]), order[first:last]
 
 
 def _bytes_of(track: Track | None) -> int:

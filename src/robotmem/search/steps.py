@@ -54,10 +54,9 @@ class Steps:
     def __len__(self) -> int:
         return int(self.sizes.take(self.blocks).sum())
 
-    def up_to(self, lengths: Ids) -> "Steps":
-        """Only the first steps of each episode. `lengths` is indexed by id."""
-        sizes = np.clip(lengths.take(self.ids) - self.steps, 0, self.sizes)
-        return replace(self, sizes=sizes, blocks=self.blocks[sizes.take(self.blocks) > 0])
+    def only(self, is_kept: NDArray[np.bool_]) -> "Steps":
+        """`is_kept` is indexed by id."""
+        return replace(self, blocks=self.blocks[is_kept.take(self.ids.take(self.blocks))])
 
     def places_in(self, blocks: Places) -> Places:
         sizes = self.sizes.take(blocks)
