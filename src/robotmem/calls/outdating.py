@@ -48,7 +48,8 @@ def replacing(reader: Reader, memory: Memory, links: Sequence[str]) -> list[int]
 def reinstate(writer: Writer, memory: Memory, now: int) -> None:
     """Undoes the links to a memory that holds again."""
     ids = [replacer for _, replacer in writer.claims.replacers([memory.id])]
-    names = {memory.uuid, *(each.uuid for each in writer.merged_into(memory.uuid) if ids)}
+    merged = writer.memories(writer.purger.merged_into([memory.uuid])) if ids else []
+    names = {each.uuid for each in (memory, *merged)}
     for replacer in writer.locked_memories(ids) if ids else ():
         links = tuple(each for each in replacer.version.replaces if each not in names)
         version = replace(replacer.version, replaces=links)

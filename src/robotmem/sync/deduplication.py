@@ -233,7 +233,7 @@ def _keepers(writer: Writer, memory: Memory) -> Iterator[Memory]:
 
 
 def _merged_into(writer: Writer, keeper_uuid: str) -> list[Memory]:
-    ids = [memory.id for memory in writer.merged_into(keeper_uuid)]
+    ids = writer.purger.merged_into([keeper_uuid])
     locked = writer.locked_memories(ids) if ids else []
     return [memory for memory in locked if memory.merged_into == keeper_uuid]
 

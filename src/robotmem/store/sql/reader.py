@@ -175,9 +175,6 @@ class Reader:
             bind,
         )
 
-    def merged_into(self, keeper_uuid: str) -> list[Memory]:
-        return self._memories("m.merged_into = ?", (keeper_uuid,))
-
     def procedures_under(self, prefix: str) -> list[Memory]:
         """The procedural perceptions, of any status, of the sessions whose ids begin so."""
         sessions = "SELECT key FROM sessions WHERE id BETWEEN ? AND ?"
