@@ -12,7 +12,7 @@ from robotmem.core.clocks import ACCESS_PERIOD, latest_believed
 from robotmem.core.decay import Decay
 from robotmem.core.documents import loads_each
 from robotmem.core.records import PROTECTED_CATEGORIES, Memory, Session, Version, shown
-from robotmem.core.times import DAY, iso
+from robotmem.core.times import DAY, iso, isos
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.tables import version_row
 
@@ -57,7 +57,7 @@ class MemoryViews:
                 now = decay.apply(np.array(confidences), np.array(latest), protected)
                 self.decayed.update(compress(ids, now < confidences))
                 confidences = now.tolist()
-        documents = loads_each(contexts + tags)
+        documents, times = loads_each(contexts + tags), isos(np.array(created_at + last_seen))
         views, count = [], len(ids)
         for i, own in enumerate(zip(*rest, strict=True)):
             uuid, kind, collection, session_id, status, reason, merged_into, key, _ = own
@@ -85,8 +85,8 @@ class MemoryViews:
                     "status": status,
                     "reason": reason,
                     "merged_into": merged_into,
-                    "created_at": iso(created_at[i]),
-                    "last_seen": iso(last_seen[i]),
+                    "created_at": times[i],
+                    "last_seen": times[count + i],
                     "key": key,
                     **extras[i],
                 }

@@ -7,6 +7,7 @@ to a whole number of steps. A search adds those, and scores exactly only the row
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -207,7 +208,7 @@ class Postings:
             own = np.ceil(steps * stale[term]).astype(total.dtype) if term in stale else steps
             np.add.at(total, rows, own)
         if lists and not lines:  # No other row need be looked at.
-            (rows := np.concatenate([[-1], *(each[1] for each in lists)])).sort()
+            (rows := np.concatenate([[-1], *map(itemgetter(1), lists)])).sort()
             rows = rows[1:][rows[1:] != rows[:-1]]
             sums = total.take(rows) * mask.take(rows)
             return np.asarray(rows.take(near_largest(sums, n, slack, spread)))

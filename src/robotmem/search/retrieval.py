@@ -49,9 +49,7 @@ Hits: TypeAlias = dict[int, dict[str, Any]]
 
 def by_relevance(finder: Finder, query: Query, n: int, min_similarity: float | None) -> Hits:
     """The best `n` memories for `query`, the best first."""
-    corpus = finder.corpus(query.terms)
-    if len(query.terms) > _MOST_RANKED_TERMS:
-        query, corpus = _focused(query, corpus)
+    query, corpus = _focused(query, finder.corpus(query.terms))
     depth = max(n, ranking.SHORTLIST, corpus.size // _MEMORIES_A_PLACE)
     count = finder.count(_MOST) if query.understood else 0
     rest, candidates = finder, _candidates(finder, query, corpus, n, depth)
@@ -103,6 +101,8 @@ def _candidates(finder: Finder, query: Query, corpus: Corpus, n: int, depth: int
 
 
 def _focused(query: Query, corpus: Corpus) -> tuple[Query, Corpus]:
+    if len(query.terms) <= _MOST_RANKED_TERMS:
+        return query, corpus
     rarest_first = np.argsort(np.where(corpus.frequency, corpus.frequency, np.inf), kind="stable")
     kept = np.sort(rarest_first[:_MOST_RANKED_TERMS])
     terms = tuple(query.terms[place] for place in kept)
