@@ -15,7 +15,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from threading import RLock, get_ident
 from typing import Any, Protocol, TypeAlias
@@ -143,27 +143,20 @@ class _ForkGate:
 
 
 no_fork = _ForkGate()
-_before: list[_Hook] = [no_fork.before_fork]
-_in_parent: list[_Hook] = [no_fork.after_fork_in_parent]
-_in_child: list[_Hook] = [no_fork.after_fork_in_child]
+_hooks: dict[str, list[_Hook]] = {
+    "before": [no_fork.before_fork],
+    "after_in_parent": [no_fork.after_fork_in_parent],
+    "after_in_child": [no_fork.after_fork_in_child],
+}
 
 
-def at_fork(
-    *,
-    before: _Hook | None = None,
-    after_in_parent: _Hook | None = None,
-    after_in_child: _Hook | None = None,
-) -> None:
+def at_fork(**hooks: _Hook) -> None:
     """Adds to what a fork does once `no_fork` has been used. Each hook must bear repeating.
 
-    This installs nothing, so a module may call it as it is imported.
+    It is called as `os.register_at_fork` is, but installs nothing, so it may be called on import.
     """
-    if before:
-        _before.insert(0, before)
-    if after_in_parent:
-        _in_parent.append(after_in_parent)
-    if after_in_child:
-        _in_child.append(after_in_child)
+    for moment, hook in hooks.items():
+        _hooks[moment].append(hook)
 
 
 @cache
@@ -177,15 +170,11 @@ def _install_fork_hooks() -> None:
             import_module(module)
     # Twice, since Python drops a hook that Ctrl-C interrupts, and forks all the same.
     for _ in range(2):
-        os.register_at_fork(
-            before=lambda: _run(_before),
-            after_in_parent=lambda: _run(_in_parent),
-            after_in_child=lambda: _run(_in_child),
-        )
+        os.register_at_fork(**{moment: partial(_run, moment) for moment in _hooks})
 
 
-def _run(hooks: list[_Hook]) -> None:
-    for hook in hooks:
+def _run(moment: str) -> None:
+    for hook in reversed(_hooks[moment]) if moment == "before" else _hooks[moment]:
         hook()
 
 

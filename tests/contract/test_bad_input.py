@@ -17,7 +17,7 @@ CASES = [
     ("learn", {"insight": "x", "context": {"a": {1: 2}}}, "keys that are strings"),
     ("learn", {"insight": "x", "context": {"a": [object()]}}, r'\["a"\]\[0\].*object'),
     ("learn", {"insight": "x", "confidence": 1.5}, "confidence: expected.*1, found 1.5"),
-    ("learn", {"insight": "x", "category": "rumour"}, "one of .*observation.*rumour"),
+    ("learn", {"insight": "x", "category": "rumour"}, "category: .*or 'observation'.*rumour"),
     ("learn", {"insight": "x", "tags": "safety"}, "tags: expected a list.*'safety'"),
     ("get", {"memory_id": 10**5000}, "memory_id: expected.*too long to show"),
     ("sessions", {"status": np.array([1, 2])}, "status: expected"),

@@ -2,25 +2,19 @@
 
 from functools import cache
 from itertools import pairwise
+from typing import Literal, get_args
 
 from robotmem.core.documents import Document
 from robotmem.core.records import Version
 from robotmem.core.sameness import read
-from robotmem.core.sameness.tokens import UNIT_SYMBOLS, is_number
-from robotmem.core.sameness.wording import reword, spell
+from robotmem.core.sameness.tokens import UNIT_SYMBOLS, is_number, reword, spell
 from robotmem.core.wordlists import Phrases, Tokens, WordLists
 
 _LISTS = WordLists(__name__, "annotation.txt")
 
 # When a text has the cues of several, the first wins.
-CATEGORIES: tuple[str, ...] = (
-    "postmortem",
-    "constraint",
-    "gotcha",
-    "decision",
-    "pattern",
-    "observation",
-)
+Category = Literal["postmortem", "constraint", "gotcha", "decision", "pattern", "observation"]
+CATEGORIES: tuple[str, ...] = get_args(Category)
 TAGS: tuple[str, ...] = tuple(dict.fromkeys(tag for tag, _ in _LISTS.rows("TRIGGERS") if tag))
 
 _LABELS = _LISTS.mapping("LABELS")

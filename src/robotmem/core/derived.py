@@ -49,7 +49,9 @@ def wording(version: Version, is_fact: bool) -> Wording:
 
 
 def derive(memory: Memory, worded: Wording | None = None) -> Derived:
-    derived = _terms_and_keys(memory, worded)
+    in_text, in_context, said, claim = worded or wording(memory.version, memory.type == "fact")
+    words = " ".join(in_text), " ".join(in_context), len(in_text) + len(in_context)
+    derived = Derived(*words, *_sameness(said, memory), *_rivalry(claim, memory))
     return derived._replace(checksum=checksum(memory, derived))
 
 
@@ -58,19 +60,18 @@ def checksum(memory: Memory, derived: Derived) -> int:
     return zlib.crc32(ascii((source, memory.version.context, derived[:-1])).encode())
 
 
-def _terms_and_keys(memory: Memory, worded: Wording | None) -> Derived:
-    in_text, in_context, said, claim = worded or wording(memory.version, memory.type == "fact")
-    words = " ".join(in_text), " ".join(in_context), len(in_text) + len(in_context)
+def _sameness(said: Statement | None, memory: Memory) -> tuple[int | None, int]:
     if said is None:
-        return Derived(*words, None, 0)
-    rivalry = _rivalry(claim, memory) if claim else (None, None)
+        return None, 0
     if memory.key is not None:
-        return Derived(*words, key_digest(memory.collection, memory.key), 0, *rivalry)
+        return key_digest(memory.collection, memory.key), 0
     claim_key = digest(canonical([memory.collection, memory.version.context, said.claim]))
-    return Derived(*words, claim_key, digest(said.cause) if said.cause else 0, *rivalry)
+    return claim_key, digest(said.cause) if said.cause else 0
 
 
-def _rivalry(claim: Claim, memory: Memory) -> tuple[int, int | None]:
+def _rivalry(claim: Claim | None, memory: Memory) -> tuple[int | None, int | None]:
+    if claim is None:
+        return None, None
     frame, topic = filed(claim, memory.collection, memory.version.context)
     return digest(frame), digest(topic) * (-1 if claim.announces else 1) if topic else None
 
@@ -83,9 +84,8 @@ def key_digest(collection: str, key: str) -> int:
 def valued(version: Version) -> Version:
     """As a value of a key. Rewordings are one value."""
     said = _statement(version.content)
-    return replace(
-        version, value=f"{digest(canonical([version.context, said.claim, said.cause])):x}"
-    )
+    value = digest(canonical([version.context, said.claim, said.cause]))
+    return replace(version, value=f"{value:x}")
 
 
 def stands_for(keeper: Memory, other: Memory) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic_core import from_json
 
 from robotmem.core import limits
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import ValidationError, too_many
 from robotmem.core.tensors import from_tensor
 
 Document: TypeAlias = dict[str, Any]
@@ -101,16 +101,12 @@ def abridged(value: object) -> str:
 
 
 def too_deep(name: str) -> ValidationError:
-    return ValidationError(
-        f"{name}: expected at most {limits.DOCUMENT_DEPTH} levels of nesting, found more."
-    )
+    return too_many(name, limits.DOCUMENT_DEPTH, "levels of nesting")
 
 
 def _too_large(name: str) -> ValidationError:
-    return ValidationError(
-        f"{name}: expected at most {limits.DOCUMENT_BYTES:,} bytes of JSON, found more. "
-        "Large data belongs in save_perception(data=...)."
-    )
+    advice = "Large data belongs in save_perception(data=...)."
+    return too_many(name, limits.DOCUMENT_BYTES, "bytes of JSON", advice=advice)
 
 
 class _Copier:

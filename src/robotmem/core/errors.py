@@ -14,6 +14,13 @@ class ValidationError(RobotMemError, ValueError):
     """An argument or an input file is not what the call accepts. Nothing was written."""
 
 
+def too_many(name: str, most: int, what: str, found: int = 0, advice: str = "") -> ValidationError:
+    """Without `found`, for what was not counted to its end."""
+    count = f"{found:,}" if found else "more"
+    message = f"{name}: expected at most {most:,} {what}, found {count}. {advice}"
+    return ValidationError(message.rstrip())
+
+
 class NotFoundError(RobotMemError, LookupError):
     """No memory or session has the given id."""
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from robotmem.core import limits
 from robotmem.core.documents import Document, Narrow, Path, dumps, loads, parse_document, refusal
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import ValidationError, too_many
 from robotmem.core.frozen import frozen
 from robotmem.core.values import key_of, moment_of, ranked, respellings, rounded, spellings
 
@@ -157,16 +157,13 @@ def reads_session(node: Filter | None) -> bool:
 
 
 def parse_filter(value: object) -> Filter | None:
-    if value is None or not (
-        document := parse_document(value, "context_filter", marks_narrow=True)
-    ):
+    document = value is not None and parse_document(value, "context_filter", marks_narrow=True)
+    if not document:
         return None
     node = _parse_clauses(document, ("context_filter",), 1)
     if (found := len(tests_in(node))) > limits.FILTER_TESTS:
-        raise ValidationError(
-            f"context_filter: expected at most {limits.FILTER_TESTS} conditions, found {found}. "
-            "Use $in for many values of one path."
-        )
+        advice = "Use $in for many values of one path."
+        raise too_many("context_filter", limits.FILTER_TESTS, "conditions", found, advice)
     return node
 
 
@@ -175,10 +172,10 @@ def parse_field(name: str, path: Path) -> Field:
         return Field(name, True, "outcome_score")
     if name == "$session.id":
         return Field(name, True, "session_id")
-    if name.startswith("$") and name[1:] in RECORD_FIELDS:
-        return Field(name, False, name[1:])
     in_session = name.startswith("$session.")
     if name.startswith("$") and not in_session:
+        if name[1:] in RECORD_FIELDS:
+            return Field(name, False, name[1:])
         known = ", ".join(f"${field}" for field in RECORD_FIELDS)
         raise refusal(path, f"a dotted path, $and, $or, $session.<path>, {known}", name)
     keys = tuple(name.removeprefix("$session.").split("."))
@@ -190,10 +187,7 @@ def parse_field(name: str, path: Path) -> Field:
 
 def _parse_clauses(clauses: Document, path: Path, depth: int) -> Filter:
     if depth > limits.FILTER_DEPTH:
-        raise ValidationError(
-            f"context_filter: expected at most {limits.FILTER_DEPTH} levels of $and and $or, "
-            "found more."
-        )
+        raise too_many("context_filter", limits.FILTER_DEPTH, "levels of $and and $or")
     parts: list[Filter] = []
     for key, value in clauses.items():
         here = (*path, key)

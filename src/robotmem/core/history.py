@@ -10,9 +10,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
 from functools import reduce
 from itertools import pairwise
+from operator import attrgetter
 
 from robotmem.core.documents import canonical
-from robotmem.core.records import Action, Event, Memory, Noted, Status, Twin, Version
+from robotmem.core.records import Action, Event, Memory, Noted, Twin, Version
 
 _SAME_MOMENT = 1_000_000
 # The reason of an update that says a key's value still holds, perhaps in more exact numbers. It is
@@ -20,12 +21,7 @@ _SAME_MOMENT = 1_000_000
 REFINED = "seen again"
 # In the metadata of a key whose history was thinned: the instant from which that is whole.
 KNOWN_FROM = "known_from"
-_LEADS_TO: dict[Status | Twin, Action | Twin] = {
-    "active": "restored",
-    "forgotten": "forgotten",
-    "merged": "merged",
-    "twin": "twin",
-}
+_order = attrgetter("at", "uuid")
 
 
 def creation(memory: Memory) -> Event:
@@ -100,7 +96,8 @@ def events_toward(memory: Memory, goal: Memory) -> list[Event]:
         events.append(next_event(memory, "updated", None, version=goal.version))
         memory = applied(memory, events[-1])
     if state_of(memory) != state_of(goal):
-        action, keeper = _LEADS_TO[goal.status], goal.merged_into
+        action: Action | Twin = "restored" if goal.status == "active" else goal.status
+        keeper = goal.merged_into
         events.append(next_event(memory, action, None, reason=goal.reason, merged_into=keeper))
     return events
 
@@ -168,7 +165,3 @@ def values_since(
 def joined(ours: Sequence[Event], theirs: Sequence[Event]) -> list[Event]:
     """Two histories as one."""
     return sorted({event.uuid: event for event in (*theirs, *ours)}.values(), key=_order)
-
-
-def _order(event: Event) -> tuple[int, str]:
-    return event.at, event.uuid

@@ -5,16 +5,16 @@ import operator
 import re
 from contextlib import suppress
 from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta, timezone
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, ValidationInfo, WithJsonSchema
 
-from robotmem.core import limits
-from robotmem.core.annotation import CATEGORIES
+from robotmem.core import annotation, limits
 from robotmem.core.documents import Document, checked_text, parse_document, parse_json, refusal
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import ValidationError, too_many
 from robotmem.core.filters import Field, Filter, parse_field, parse_filter
 from robotmem.core.points import Metric, coordinates, parse_metric
 from robotmem.core.series import DATA
@@ -37,31 +37,20 @@ def _python_scalar(given: object) -> object:
     return value.item() if is_scalar else value
 
 
-def _lower_case(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _text(value: object, info: ValidationInfo, longest: int = limits.TEXT_CHARACTERS) -> str:
+def _text(value: object, info: ValidationInfo, *, longest: int = limits.TEXT_CHARACTERS) -> str:
     if isinstance(value, str) and len(value) > longest:
-        raise ValidationError(
-            f"{info.field_name}: expected at most {longest:,} characters, found {len(value):,}."
-        )
+        raise too_many(str(info.field_name), longest, "characters", len(value))
     if not isinstance(value, str) or not value.strip():
         raise refusal(_place(info), "text that is not empty", value)
     return checked_text(value, _place(info))
 
 
+_name = partial(_text, longest=limits.NAME_CHARACTERS)
+
+
 def _query_text(value: object, info: ValidationInfo) -> str:
     """A query is never stored, so characters that cannot be are just gaps between words."""
-    if isinstance(value, str):
-        value = _UNSTORABLE.sub("?", value)
-    return _text(value, info)
-
-
-def _category(value: str) -> str:
-    if value not in CATEGORIES:
-        raise refusal(("category",), f"one of {', '.join(CATEGORIES)}", value)
-    return value
+    return _text(_UNSTORABLE.sub("?", value) if isinstance(value, str) else value, info)
 
 
 _MOMENT = pydantic.TypeAdapter(datetime)
@@ -93,9 +82,8 @@ def printable(at: int, info: ValidationInfo) -> int:
     try:
         iso(at)
     except OverflowError:
-        raise ValidationError(
-            f"{info.field_name}: expected a year from 1 to 9999 in UTC, found another."
-        ) from None
+        expected = "a year from 1 to 9999 in UTC"
+        raise ValidationError(f"{info.field_name}: expected {expected}, found another.") from None
     return at
 
 
@@ -132,9 +120,8 @@ class Age(NamedTuple):
 
     def before(self, now: int) -> int:
         if self.day:
-            return instant(
-                datetime.combine(local(now).date() - timedelta(self.day[0]), self.day[1])
-            )
+            days_ago, hour = self.day
+            return instant(datetime.combine(local(now).date() - timedelta(days_ago), hour))
         return self.at if self.span is None else now - self.span
 
 
@@ -176,23 +163,24 @@ def _ordering(value: object, info: ValidationInfo) -> tuple[Field, bool]:
 
 
 def _context_field(value: object, info: ValidationInfo) -> Field:
-    field = parse_field(_text(value, info), _place(info))
+    field = _any_field(value, info)
     if field.in_session or field.column != "context":
         raise refusal(_place(info), "a dotted path in the memory's context", value)
     return field
 
 
-def _data_field(value: object, info: ValidationInfo) -> Field | None:
-    name = _text(value, info)
-    if name.partition(".")[0] != DATA:
-        return None
-    return Field(name, False, "data", parse_field(name[1:], _place(info)).keys[1:])
+def _is_in_data(value: object) -> bool:
+    return isinstance(value, str) and value.partition(".")[0] == DATA
 
 
 def _series_field(value: object, info: ValidationInfo) -> Field:
-    if field := _data_field(value, info):
-        return field
-    raise refusal(_place(info), 'the path of a series, such as "$data.observations"', value)
+    if not _is_in_data(name := _text(value, info)):
+        raise refusal(_place(info), 'the path of a series, such as "$data.observations"', value)
+    return Field(name, False, "data", parse_field(name[1:], _place(info)).keys[1:])
+
+
+def _searched_field(value: object, info: ValidationInfo) -> Field:
+    return _series_field(value, info) if _is_in_data(value) else _context_field(value, info)
 
 
 def _series_fields(value: object, info: ValidationInfo) -> Field | list[Field]:
@@ -245,10 +233,10 @@ def _is_over_series(info: ValidationInfo) -> bool:
 
 
 def _value_field(value: object, info: ValidationInfo) -> Field:
-    if (field := _data_field(value, info)) and not _is_over_series(info):
+    if (in_data := _is_in_data(value)) and not _is_over_series(info):
         expected = "paths in the context, as the field is one (get reads a memory's data)"
         raise refusal(_place(info), expected, value)
-    return field or _any_field(value, info)
+    return _series_field(value, info) if in_data else _any_field(value, info)
 
 
 def _horizon(value: int, info: ValidationInfo) -> int:
@@ -281,9 +269,7 @@ def _rows(value: object, info: ValidationInfo, expected: str = _ROWS) -> Any:
 def motion_rows(value: object, info: ValidationInfo) -> Any:
     steps = len(motion) if (motion := _rows(value, info)).ndim else 0
     if not 1 <= steps <= limits.MOTION_STEPS:
-        raise ValidationError(
-            f"motion: expected 1 to {limits.MOTION_STEPS:,} steps, found {steps:,}."
-        )
+        raise refusal(("motion",), f"1 to {limits.MOTION_STEPS:,} steps", steps)
     return motion
 
 
@@ -305,10 +291,6 @@ def _metric(value: object, info: ValidationInfo) -> Metric:
     return metric
 
 
-def _blank_as_none(value: object) -> object:
-    return None if isinstance(value, str) and not value.strip() else value
-
-
 def _text_of_length(longest: int) -> WithJsonSchema:
     return WithJsonSchema({"type": "string", "minLength": 1, "maxLength": longest})
 
@@ -320,16 +302,11 @@ def told_as_json(*other_forms: object) -> WithJsonSchema:
 
 # pydantic cannot see into our own validators, so `WithJsonSchema` tells the fronts what they take.
 ToldAsText = WithJsonSchema({"type": "string"})
-AnyCase = BeforeValidator(_lower_case)
+AnyCase = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
+_BlankAsNone = BeforeValidator(lambda v: None if isinstance(v, str) and not v.strip() else v)
 Scalar = BeforeValidator(_python_scalar)
-Text = Annotated[
-    str, PlainValidator(lambda v, info: _text(v, info)), _text_of_length(limits.TEXT_CHARACTERS)
-]
-Name = Annotated[
-    str,
-    PlainValidator(lambda v, info: _text(v, info, limits.NAME_CHARACTERS)),
-    _text_of_length(limits.NAME_CHARACTERS),
-]
+Text = Annotated[str, PlainValidator(_text), _text_of_length(limits.TEXT_CHARACTERS)]
+Name = Annotated[str, PlainValidator(_name), _text_of_length(limits.NAME_CHARACTERS)]
 Query = Annotated[str, PlainValidator(_query_text), _text_of_length(limits.TEXT_CHARACTERS)]
 Number = Annotated[float, pydantic.Field(strict=True, allow_inf_nan=False), Scalar]
 Distance = Annotated[float, pydantic.Field(strict=True, ge=0), Scalar]
@@ -339,12 +316,7 @@ Count = Annotated[int, pydantic.Field(strict=True, ge=1, le=limits.RESULTS), Sca
 Integer = Annotated[int, pydantic.Field(strict=True, gt=-(2**63), lt=2**63), Scalar]
 Positive = Annotated[Integer, pydantic.Field(ge=1)]
 Offset = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**63), Scalar]
-Category = Annotated[
-    str,
-    AnyCase,
-    AfterValidator(_category),
-    WithJsonSchema({"type": "string", "enum": list(CATEGORIES)}),
-]
+Category = Annotated[annotation.Category, AnyCase]
 Tags = Annotated[
     tuple[Name, ...],
     pydantic.Field(max_length=limits.TAGS),
@@ -353,13 +325,11 @@ Tags = Annotated[
 Json = Annotated[
     Document, PlainValidator(lambda v, info: parse_document(v, *_place(info))), told_as_json()
 ]
-OptionalJson = Annotated[Json | None, BeforeValidator(_blank_as_none)]
+OptionalJson = Annotated[Json | None, _BlankAsNone]
 Bound = Annotated[Age, PlainValidator(age), ToldAsText]
 Moment = Annotated[int, PlainValidator(_moment), ToldAsText]
 ContextField = Annotated[Field, PlainValidator(_context_field)]
-SearchedField = Annotated[
-    Field, PlainValidator(lambda v, info: _data_field(v, info) or _context_field(v, info))
-]
+SearchedField = Annotated[Field, PlainValidator(_searched_field)]
 SeriesField = Annotated[Field, PlainValidator(_series_field)]
 SeriesFields = Annotated[Field | list[Field], PlainValidator(_series_fields), ToldAsText]
 # These three are checked against the field `field`, which must come before them.

@@ -7,7 +7,6 @@ innermost first, and the buffers follow in the same order.
 
 import json
 import math
-import struct
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -22,7 +21,7 @@ from numpy.typing import NDArray
 
 from robotmem.core import limits
 from robotmem.core.documents import Path, parse_json, refusal, too_deep
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import ValidationError, too_many
 from robotmem.core.tensors import from_tensor, is_tensor
 from robotmem.core.video import Video, dtype_of_frames
 
@@ -39,17 +38,9 @@ _REVIVERS: dict[str, Callable[[Any], Any]] = {
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
 }
-_LENGTH = struct.Struct("<I")
+_LENGTH_BYTES = 4
 _PLAIN = frozenset({type(None), bool, int, float})
-_DAMAGE = (
-    ValueError,
-    LookupError,
-    TypeError,
-    SyntaxError,
-    OverflowError,
-    RecursionError,
-    struct.error,
-)
+_DAMAGE = (ValueError, LookupError, TypeError, SyntaxError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +92,7 @@ def encode_payload(data: object) -> bytes | None:
         raise ValidationError(f"data: cannot be stored: {error}.") from None
     if len(header) + sum(map(len, packer.buffers)) > limits.PAYLOAD_BYTES:
         raise _too_large()
-    return b"".join([_LENGTH.pack(len(header)), header, *packer.buffers])
+    return b"".join([len(header).to_bytes(_LENGTH_BYTES, "little"), header, *packer.buffers])
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,7 +178,7 @@ def verify_payload(payload: Payload) -> None:
         return buffer.over(bytes(buffer.stop - buffer.start))
 
     with refusing_damage():
-        head = payload[: _LENGTH.size + _LENGTH.unpack(payload[: _LENGTH.size])[0]]
+        head = payload[: _header_end(payload)]
         if (size := _unpack(head, blank)[1]) != (found := sum(map(len, chunks(payload)))):
             raise ValueError(f"{found} bytes where the header describes {size}")
 
@@ -214,7 +205,7 @@ def pieces(payload: bytes | bytearray) -> list[tuple[int, int, int]]:
     Each piece is a start, a stop and the `pixel_bytes` of what it holds. Small buffers share a
     piece, and a large one has its own. A small payload is not cut.
     """
-    start = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
+    start = _header_end(payload)
     if len(payload) - start <= UNCUT_BYTES:
         return []
     buffers: list[Buffer] = []
@@ -230,10 +221,14 @@ def pieces(payload: bytes | bytearray) -> list[tuple[int, int, int]]:
     ]
 
 
+def _header_end(payload: Payload) -> int:
+    return _LENGTH_BYTES + int.from_bytes(payload[:_LENGTH_BYTES], "little")
+
+
 def _unpack(head: bytes | bytearray, revive: Callable[[Buffer], Any]) -> tuple[Any, int]:
     """The data, and the size of the whole payload."""
-    offset = _LENGTH.size + _LENGTH.unpack_from(head)[0]
-    header = json.loads(head[_LENGTH.size : offset])
+    offset = _header_end(head)
+    header = json.loads(head[_LENGTH_BYTES:offset])
     for part in header["parts"]:
         holder, last = header, "value"
         for key in part["path"]:
@@ -292,10 +287,8 @@ class _Packer:
             raise too_deep("data")
         self._containers += 1
         if self._containers > limits.PAYLOAD_CONTAINERS:
-            raise ValidationError(
-                f"data: expected at most {limits.PAYLOAD_CONTAINERS:,} lists, tuples and dicts, "
-                "found more. Pass a numpy array."
-            )
+            most, advice = limits.PAYLOAD_CONTAINERS, "Pass a numpy array."
+            raise too_many("data", most, "lists, tuples and dicts", advice=advice)
         if isinstance(value, Mapping):
             self._spend(5 * len(value))
             for key in value:
@@ -355,7 +348,5 @@ def _describable(dtype: np.dtype[Any]) -> Any:
 
 
 def _too_large() -> ValidationError:
-    return ValidationError(
-        f"data: expected at most {limits.PAYLOAD_BYTES >> 20} MiB, found more. "
-        "Split it over several perceptions."
-    )
+    advice = "Split it over several perceptions."
+    return too_many("data", limits.PAYLOAD_BYTES >> 20, "MiB", advice=advice)

@@ -1,6 +1,7 @@
 """Which values are points, and the metrics by which a caller may compare them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,6 @@ from robotmem.core.errors import ValidationError
 _AXES = "xyzw"
 _NAMES = {count: set(_AXES[:count]) for count in (2, 3, 4)}
 _NUMBERS = frozenset({int, float})
-_KEYS = ("weights", "angles", "quaternions")
 
 
 def coordinates(value: Any) -> Any:
@@ -64,14 +64,10 @@ class Metric:
         rows = np.atleast_2d(targets)
         length = rows.shape[1]
         if self.weights and len(self.weights) != length:
-            raise ValidationError(
-                f"metric.weights: expected one for each of a target's {length} numbers, "
-                f"found {len(self.weights)}."
-            )
+            expected = f"one for each of a target's {length} numbers"
+            raise refusal(("metric", "weights"), expected, len(self.weights))
         if (last := max(self.turning, default=0)) >= length:
-            raise ValidationError(
-                f"metric: expected places from 0 to {length - 1}, as in a target, found {last}."
-            )
+            raise refusal(("metric",), f"places from 0 to {length - 1}, as in a target", last)
         for places in self.quaternions:
             if self.weights and len({self.weights[place] for place in places}) > 1:
                 found = [self.weights[place] for place in places]
@@ -88,20 +84,18 @@ EUCLIDEAN = Metric()
 
 
 def parse_metric(value: object) -> Metric:
-    named = {"euclidean": EUCLIDEAN, "cosine": Metric(is_cosine=True)}
-    if value is None:
-        return EUCLIDEAN
-    if isinstance(value, str) and value.lower() in named:
-        return named[value.lower()]
+    name = value.lower() if isinstance(value, str) else None
+    if value is None or name in ("euclidean", "cosine"):
+        return Metric(is_cosine=True) if name == "cosine" else EUCLIDEAN
     if not isinstance(value, Mapping):
         expected = '"euclidean", "cosine", or a dict of "weights", "angles" and "quaternions"'
         raise refusal(("metric",), expected, value)
     for key in value:
-        if key not in _KEYS:
+        if key not in ("weights", "angles", "quaternions"):
             raise refusal(("metric",), 'only "weights", "angles" and "quaternions"', key)
-    weights = _listed(value, "weights", "iuf", (), "a list of finite numbers from 0")
-    angles = _listed(value, "angles", "iu", (), "a list of places from 0, such as [2]")
-    fours = _listed(value, "quaternions", "iu", (4,), "lists of four places, as in [[3, 4, 5, 6]]")
+    weights = _listed(value, "weights", "iuf", "a list of finite numbers from 0")
+    angles = _listed(value, "angles", "iu", "a list of places from 0, such as [2]")
+    fours = _listed(value, "quaternions", "iu", "lists of four places, as in [[3, 4, 5, 6]]", 4)
     metric = Metric(False, tuple(map(float, weights)), tuple(angles), tuple(map(tuple, fours)))
     if weights and not any(weights):
         raise refusal(("metric", "weights"), "at least one above 0", weights)
@@ -110,15 +104,12 @@ def parse_metric(value: object) -> Metric:
     return metric
 
 
-def _listed(
-    metric: Mapping[str, Any], key: str, kinds: str, shape: tuple[int, ...], expected: str
-) -> Any:
+def _listed(metric: Mapping[str, Any], key: str, kinds: str, expected: str, *shape: int) -> Any:
+    """`shape` is that of each item."""
     value = metric.get(key)
-    try:
+    with suppress(ValueError):  # Ragged lists make no array.
         array = np.asarray([] if value is None else value)
-    except ValueError:
-        raise refusal(("metric", key), expected, value) from None
-    is_list = array.ndim and array.shape[1:] == shape and array.dtype.kind in kinds
-    if array.shape != (0,) and not (is_list and np.isfinite(array).all() and (array >= 0).all()):
-        raise refusal(("metric", key), expected, value)
-    return array.tolist()
+        is_list = array.ndim and array.shape[1:] == shape and array.dtype.kind in kinds
+        if array.shape == (0,) or (is_list and np.isfinite(array).all() and (array >= 0).all()):
+            return array.tolist()
+    raise refusal(("metric", key), expected, value)

@@ -157,15 +157,11 @@ def _is_kept(character: str) -> bool:
 
 
 def _stem(word: str) -> str:
-    if (language := _language(word)) != "english":  # Its endings are spelled with their accents.
+    script = "LATIN" if word.isascii() else unicodedata.name(word[-1], "").partition(" ")[0]
+    if language := _LANGUAGES.get(script):  # Its endings are spelled with their accents.
         return _fold(_stemmer(language).stemWord(word.casefold()) or word)
     word = _fold(word)
-    return str(_stemmer(language).stemWord(_IRREGULAR.get(word, word))) if word.isalpha() else word
-
-
-def _language(word: str) -> str:
-    script = "LATIN" if word.isascii() else unicodedata.name(word[-1], "").partition(" ")[0]
-    return _LANGUAGES.get(script, "english")
+    return str(_stemmer("english").stemWord(_IRREGULAR.get(word, word))) if word.isalpha() else word
 
 
 def _stemmer(language: str) -> Any:

@@ -14,7 +14,7 @@ from robotmem.core.documents import (
     parse_json,
     refusal,
 )
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import ValidationError, too_many
 from robotmem.core.points import point_of
 from robotmem.core.records import Memory
 from robotmem.core.text import terms
@@ -112,9 +112,7 @@ def detections_of(value: object) -> list[Document]:
     if not isinstance(frame, list | tuple):
         raise refusal(("detections",), "a list with a dict for each thing", value)
     if len(frame) > limits.DETECTIONS:
-        raise ValidationError(
-            f"detections: expected at most {limits.DETECTIONS:,} things, found {len(frame):,}."
-        )
+        raise too_many("detections", limits.DETECTIONS, "things", len(frame))
     return [_detection(each, f"detections[{place}]") for place, each in enumerate(frame)]
 
 
@@ -133,7 +131,7 @@ def _detection(given: object, name: str) -> Document:
     if "place" in found:
         found["place"] = _name(found["place"], (name, "place"), limits.NAME_CHARACTERS)
     if "position" in found:
-        found["position"] = _position(found["position"], (name, "position"))
+        found["position"] = _position(found["position"], name)
     elif "place" not in found:
         raise ValidationError(f"{name}: expected a place, a position or both, found neither.")
     for key in _OURS.intersection(found):
@@ -147,13 +145,11 @@ def _name(value: object, path: Path, longest: int = limits.THING_CHARACTERS) -> 
     return checked_text(value, path).strip()
 
 
-def _position(value: object, path: Path) -> list[float]:
+def _position(value: object, name: str) -> list[float]:
     plain = value.tolist() if hasattr(value, "tolist") else value
-    point = point_of(plain) or point_of(
-        parse_document({"position": value}, str(path[0]))["position"]
-    )
+    point = point_of(plain) or point_of(parse_document({"position": value}, name)["position"])
     if not (point and all(abs(each) < _FARTHEST for each in point)):
-        raise refusal(path, "a list of finite numbers", value)
+        raise refusal((name, "position"), "a list of finite numbers", value)
     return list(map(float, point))
 
 
@@ -167,8 +163,7 @@ def region_of(value: Any) -> Document | None:
         circle = parse_document(value, "looked_at")
         if type(circle["within"]) not in (int, float) or circle["within"] < 0:
             raise refusal(("looked_at", "within"), "a distance", circle["within"])
-        position = _position(circle["position"], ("looked_at", "position"))
-        return {"places": set(), "position": position, "within": circle["within"]}
+        return circle | {"places": set(), "position": _position(circle["position"], "looked_at")}
     places = [value] if isinstance(value, str) else value
     if isinstance(places, list | tuple | set) and all(isinstance(each, str) for each in places):
         return {"places": set(map(str.strip, places))}

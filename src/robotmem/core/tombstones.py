@@ -16,7 +16,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from robotmem.core.documents import canonical
-from robotmem.core.history import creation, dates, events_toward, replayed
+from robotmem.core.history import applied, creation, dates, events_toward, replayed
 from robotmem.core.labels import without_inherited
 from robotmem.core.records import Dossier, Event, Memory, Sighting, Version
 
@@ -104,11 +104,9 @@ def successor(dossier: Dossier, kept: set[Text], hides_earlier: bool = False) ->
     if not versions:
         return None
     gone = [e.version for e, _ in _versions(dossier) if Text.of(e.version) not in kept]
-    own = Sighting(
-        memory.uuid, memory.session_id, memory.position, memory.created_at, memory.first_value
-    )
-    sightings = [own, *dossier.sightings]
     root, at = versions[0][0], memory.created_at
+    own = Sighting(memory.uuid, memory.session_id, memory.position, at, memory.first_value)
+    sightings = [own, *dossier.sightings]
     if memory.key:
         versions.sort(key=lambda pair: pair[1])
         root, at = versions[0]
@@ -124,11 +122,8 @@ def successor(dossier: Dossier, kept: set[Text], hides_earlier: bool = False) ->
         session_id=seen.session_id if seen else None,
         position=seen.position if seen else 0,
         created_at=at,
-        updated_at=at,
-        status="active",
-        reason=None,
-        merged_into=None,
     )
+    first = applied(first, creation(first))
     # A key meets its twins anew.
     left_out = ("created", "twin", "unmerged") if memory.key else ("created",)
     events = [

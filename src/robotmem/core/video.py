@@ -18,6 +18,7 @@ import numpy as np
 import pydantic
 from numpy.typing import DTypeLike, NDArray
 
+from robotmem.core.documents import refusal
 from robotmem.core.errors import ValidationError, from_extra
 
 # Left to guess the format, FFmpeg would take a playlist, and fetch the files and URLs in it.
@@ -83,9 +84,7 @@ class Video:
         shape = tuple(self.shape)
         is_counts = all(isinstance(n, int | np.integer) and n > 0 for n in shape)
         if shape[3:] not in ((1,), (3,)) or not is_counts:
-            raise ValidationError(
-                f"Video: expected a shape of (frames, height, width, 3 or 1), found {shape}."
-            )
+            raise refusal(("Video",), "a shape of (frames, height, width, 3 or 1)", shape)
         if shape[0] > len(self.data):
             raise ValidationError(f"Video: {len(self.data)} bytes cannot hold {shape[0]} frames.")
         if not 0 < self.fps < math.inf:
@@ -199,7 +198,8 @@ def decoded_frames(
             time = times[step]
             # It seeks unless the frame at hand is before this one, with no key frame between.
             if frame is None or frame.pts > time or bisect(keys, frame.pts) < bisect(keys, time):
-                decoded, frame = _decoded(stream, time), None
+                feed = chain(packets_for(stream, time), [None])
+                decoded, frame = chain.from_iterable(map(stream.codec_context.decode, feed)), None
             if frame is None or frame.pts < time:
                 frame = next((each for each in decoded if each.pts >= time), None)
             if frame is None or frame.pts != time:
@@ -228,8 +228,3 @@ def frames_digest(video: Video, count: int) -> str:
         for time in step_times(stream, packets.values())[: min(count, len(video))]:
             digest.update(packets[time])
     return digest.hexdigest()[:16]
-
-
-def _decoded(stream: Any, time: int) -> Iterator[Any]:
-    for packet in chain(packets_for(stream, time), [None]):
-        yield from stream.codec_context.decode(packet)

@@ -18,12 +18,10 @@ name and a colon, and an indented line continues the one above. An entry or a ta
 import pkgutil
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 _Value = TypeVar("_Value")
 Tokens = Sequence[str]
-
-_END = ""  # no token is empty
 
 
 class WordLists:
@@ -86,31 +84,25 @@ class WordLists:
 
 
 class Phrases(Generic[_Value]):
-    """A trie from phrases to values."""
+    """Phrases, each with a value."""
 
     def __init__(self, entries: Iterable[tuple[Tokens, _Value]]) -> None:
-        self._root: dict[str, Any] = {}
-        for phrase, value in entries:
-            node = self._root
-            for token in phrase:
-                node = node.setdefault(token, {})
-            node[_END] = value
+        self._values = {tuple(phrase): value for phrase, value in entries if phrase}
+        # By first token, the length of the longest.
+        self._longest = {phrase[0]: len(phrase) for phrase in sorted(self._values, key=len)}
 
     def at(self, tokens: Tokens, start: int) -> tuple[int, _Value] | None:
         """The end and the value of the longest phrase that begins at `start`."""
-        node, found = self._root, None
-        for index in range(start, len(tokens)):
-            if tokens[index] not in node:
-                break
-            node = node[tokens[index]]
-            if _END in node:
-                found = index + 1, node[_END]
-        return found
+        longest = self._longest.get(tokens[start], 0) if start < len(tokens) else 0
+        phrase = tuple(tokens[start : start + longest])
+        while phrase and phrase not in self._values:
+            phrase = phrase[:-1]
+        return (start + len(phrase), self._values[phrase]) if phrase else None
 
     def find(self, tokens: Tokens) -> Iterator[tuple[int, int, _Value]]:
         """The start, end and value of each phrase, from left to right and without overlap."""
-        end, root = 0, self._root
+        end, firsts = 0, self._longest
         for start, token in enumerate(tokens):
-            if token in root and start >= end and (found := self.at(tokens, start)):
+            if token in firsts and start >= end and (found := self.at(tokens, start)):
                 end, value = found
                 yield start, end, value

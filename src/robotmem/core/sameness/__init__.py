@@ -9,25 +9,18 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from robotmem.core.sameness.clauses import in_order, split_cause
-from robotmem.core.sameness.tokens import UNIT_SYMBOLS, chinese, english, is_number, units
-from robotmem.core.sameness.wording import reword, without_openers
+from robotmem.core.sameness.clauses import in_order, split_cause, without_openers
+from robotmem.core.sameness.tokens import UNIT_SYMBOLS, chinese, english, is_number, reword, units
+from robotmem.core.wordlists import Tokens
 
 _STOPS = frozenset({".", "!", ";", "\n", "..."})
 _PAUSES = frozenset({",", ":", "-", "--", "—"})
 _MAYBE_IDLE = _PAUSES | english.ARTICLES | chinese.FINAL_PARTICLES | set(".的就面()")
 _NEGATIONS = english.NEGATIONS | chinese.NEGATIONS
-_SUBORDINATORS = english.SUBORDINATORS | chinese.SUBORDINATORS
-_SCOPED = _NEGATIONS | _SUBORDINATORS
+_SCOPED = _NEGATIONS | english.SUBORDINATORS | chinese.SUBORDINATORS
 # These go with the clause on one side of a pause or the other: "open slowly, close".
-_FLOATING = (
-    _NEGATIONS
-    | english.MANNERS
-    | english.DIRECTIONS
-    | english.FOCUS
-    | english.QUANTIFIERS
-    | {"要", "行"}
-)
+_ADVERBS = english.MANNERS | english.DIRECTIONS | english.FOCUS
+_FLOATING = _NEGATIONS | _ADVERBS | english.QUANTIFIERS | {"要", "行"}
 _JOINTS = english.CONNECTIVES | {"再"}
 
 
@@ -61,25 +54,17 @@ def _content(text: str) -> set[str]:
     return {*claim, *(word for word in cause if word not in english.GLUE)}
 
 
-class Reading(NamedTuple):
-    """The canonical tokens of a text's claim and cause, and its claim with all punctuation."""
-
-    claim: tuple[str, ...]
-    cause: tuple[str, ...]
-    punctuated: tuple[str, ...]
-
-
 # A learn reads its text three times: for its statement, its annotation and its Jaccard score.
 @lru_cache(maxsize=8)
-def read(text: str) -> Reading:
-    """Reword `text`, part it from its cause, put its clauses in order and drop what is idle."""
+def read(text: str) -> tuple[Tokens, Tokens, Tokens]:
+    """The canonical tokens of a text's claim and cause, and its claim with all punctuation."""
     tokens: list[str] = []
     for sentence in _sentences(reword(text)):
         if sentence := without_openers(sentence):
             tokens += [*sentence, "."]
     claim, cause = split_cause(tokens[:-1])
     ordered = [token for sentence in _sentences(claim) for token in (*in_order(sentence), ".")]
-    return Reading(_essential(ordered[:-1]), _essential(cause), tuple(claim))
+    return _essential(ordered[:-1]), _essential(cause), tuple(claim)
 
 
 def _sentences(tokens: list[str]) -> list[list[str]]:
@@ -92,30 +77,24 @@ def _essential(tokens: list[str]) -> tuple[str, ...]:
     # A condition in the middle of a text reaches as far as the next pause.
     conditional = not english.SUBORDINATORS.isdisjoint(tokens[1:])
     padded = [".", ".", *tokens, "."]
-    kept: list[str] = []
-    for index, token in enumerate(tokens):
-        if token in _MAYBE_IDLE:
-            earlier, before, _, after = padded[index : index + 4]
-            if token in english.ARTICLES:
-                idle = _idle_article(before, token, after)
-            elif token == "的":
-                idle = _idle_de(earlier, before, after)
-            elif token == "就":
-                idle = before == "," and after not in "近位绪算"
-            elif token == "面":
-                idle = before in "上下里" and _ends_noun(earlier)
-            elif token in chinese.FINAL_PARTICLES:
-                idle = after in (",", ".") and before not in "酒网水"
-            elif token in "()":
-                idle = _around_amount(tokens, index)
-            elif token == "." and scoped:
-                idle = False
-            else:
-                idle = _idle_pause(before, token, after, conditional)
-            if idle:
-                continue
-        kept.append(token)
-    return tuple(kept)
+
+    def is_idle(index: int) -> bool:
+        earlier, before, token, after = padded[index : index + 4]
+        if token in english.ARTICLES:
+            return _idle_article(before, token, after)
+        if token == "的":
+            return _idle_de(earlier, before, after)
+        if token == "就":
+            return before == "," and after not in "近位绪算"
+        if token == "面":
+            return before in "上下里" and _ends_noun(earlier)
+        if token in chinese.FINAL_PARTICLES:
+            return after in (",", ".") and before not in "酒网水"
+        if token in "()":
+            return _around_amount(tokens, index)
+        return not (token == "." and scoped) and _idle_pause(before, token, after, conditional)
+
+    return tuple(t for i, t in enumerate(tokens) if not (t in _MAYBE_IDLE and is_idle(i)))
 
 
 def _idle_article(before: str, article: str, after: str) -> bool:

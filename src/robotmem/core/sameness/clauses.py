@@ -4,9 +4,11 @@ A text with a cause replaces the bare claim, so a sentence is parted only when t
 without the cause, and the cause holds nothing else.
 """
 
+from functools import cache
 from itertools import pairwise
 
-from robotmem.core.sameness.tokens import UNIT_SYMBOLS, chinese, english, is_number, units
+from robotmem.core.sameness.tokens import UNIT_SYMBOLS, chinese, english, is_number, reword, units
+from robotmem.core.wordlists import Phrases, Tokens
 
 _Parts = tuple[list[str], list[str]]
 
@@ -18,6 +20,30 @@ _COMPOUND = english.CONNECTIVES | english.SUBORDINATORS | english.FOCUS | {",", 
 # To put a thing onto a tray is to put it on the tray. To drive onto a ramp is not to drive on it.
 _PUT_PLACES = {"onto": "on", "into": "in"}
 _VERB_OF_PARTICLE = english.mapping("PARTICLES")
+
+
+@cache
+def _openers() -> Phrases[bool]:
+    openers = dict.fromkeys(english.entries("OPENERS") + chinese.entries("OPENERS"), True)
+    lookalikes = dict.fromkeys(chinese.NOT_OPENERS, False)
+    return Phrases((reword(phrase), idle) for phrase, idle in (openers | lookalikes).items())
+
+
+def without_openers(sentence: list[str]) -> list[str]:
+    """`sentence` from its first word that is part of the lesson."""
+    start = 0
+    while start < len(sentence):
+        if sentence[start] in (",", ":", "•") or _is_bullet(sentence[start : start + 2]):
+            start += 1
+        elif (found := _openers().at(sentence, start)) and found[1] and found[0] < len(sentence):
+            start = found[0]
+        else:
+            break
+    return sentence[start:]
+
+
+def _is_bullet(pair: Tokens) -> bool:
+    return pair[0] == "-" and len(pair[-1]) > 1 and pair[-1].isalpha()
 
 
 def split_cause(tokens: list[str]) -> _Parts:
@@ -42,9 +68,8 @@ def split_cause(tokens: list[str]) -> _Parts:
     if marker == "因":
         safe = _chinese_parts(claim, cause, set_off)
     else:
-        safe = _english_parts(claim, cause, set_off) and (
-            marker == "because" or _is_timeless(marker, claim, cause)
-        )
+        is_reason = marker == "because" or _is_timeless(marker, claim, cause)
+        safe = is_reason and _english_parts(claim, cause, set_off)
     return (claim, cause) if safe else (tokens, [])
 
 
@@ -126,12 +151,8 @@ def _chinese_parts(claim: list[str], cause: list[str], set_off: bool) -> bool:
     if is_qualified or any(word in reason for word in chinese.BEYOND_CAUSE):
         return False
     # Within a clause, 因为 comes before the verb (杯子因为太滑而掉落), or under a negation.
-    return set_off or (
-        len(claim) > 3
-        and chinese.NEGATIONS.isdisjoint(claim)
-        and "如果" not in stated
-        and "而" not in cause
-    )
+    is_plain = chinese.NEGATIONS.isdisjoint(claim) and "如果" not in stated and "而" not in cause
+    return set_off or (len(claim) > 3 and is_plain)
 
 
 def in_order(sentence: list[str]) -> list[str]:
