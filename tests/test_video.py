@@ -14,6 +14,7 @@ from tests.datasets.sources import files_of, turned
 from tests.viewer.test_payloads import previews
 
 av = pytest.importorskip("av", reason="needs the [formats] extra")
+pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning:robotmem")
 
 CODECS = {
     "h264 with B-frames": ("libx264", {"x264-params": "keyint=12:bframes=3:b-adapt=0:scenecut=0"}),
@@ -31,7 +32,8 @@ def moving(count=40, height=64, width=80):
 def write(path, codec="libx264", options=None, **container_options):
     with av.open(str(path), "w", options=container_options) as container:
         stream = container.add_stream(codec, 30, options)
-        stream.height, stream.width, stream.pix_fmt = 64, 80, "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = 64, 80, "yuv420p"
         for image in moving():
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())
@@ -161,8 +163,9 @@ def test_a_stretch_of_a_video_with_a_varying_rate_has_exactly_its_frames(tmp_pat
     times = np.cumsum(gaps) - gaps[0]
     with av.open(str(path := tmp_path / "phone.mp4"), "w") as container:
         stream = container.add_stream("libx264", 30, CODECS["h264 with B-frames"][1])
-        stream.height, stream.width = 64, 80
-        stream.codec_context.time_base = Fraction(1, 1000)
+        encoder = stream.codec_context
+        encoder.height, encoder.width = 64, 80
+        encoder.time_base = Fraction(1, 1000)
         for image, time in zip(moving(), times.tolist(), strict=True):
             frame = av.VideoFrame.from_ndarray(image, format="rgb24")
             frame.pts, frame.time_base = time, Fraction(1, 1000)

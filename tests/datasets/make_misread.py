@@ -91,7 +91,8 @@ def depth_video(root):
             stream = container.add_stream(
                 "libx265", 10, {"x265-params": "lossless=1:log-level=none"}
             )
-            stream.height, stream.width, stream.pix_fmt = 32, 48, "gray12le"
+            encoder = stream.codec_context
+            encoder.height, encoder.width, encoder.pix_fmt = 32, 48, "gray12le"
             for step in range(LENGTHS[number]):
                 codes = np.full((32, 48), 1000 + step, "u2")
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(codes, format="gray12le")))

@@ -67,7 +67,8 @@ def _encoded(pixels, shape, fps):
     file, frames = io.BytesIO(), np.frombuffer(pixels, np.uint8).reshape(shape).copy()
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", fps, {"g": "8", "bf": "2", "sc_threshold": "0"})
-        stream.height, stream.width = frames.shape[1:3]
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames.shape[1:3]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())

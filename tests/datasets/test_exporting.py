@@ -345,7 +345,8 @@ def depth_video(path, codes):
     with av.open(str(path), "w") as container:
         options = {"x265-params": "lossless=1:log-level=none"}
         stream = container.add_stream("libx265", Fraction(10), options)
-        stream.height, stream.width, stream.pix_fmt = *codes.shape[1:], "gray12le"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *codes.shape[1:], "gray12le"
         for image in codes:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="gray12le")))
         container.mux(stream.encode())
