@@ -195,9 +195,17 @@ def test_a_space_that_the_data_do_not_fit_gives_way(memory, root):
     assert (loaded.observation_space.shape, loaded.action_space.n) == ((16,), 4)
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_export_that_has_no_rate_or_names_to_lose_is_silent(memory, root):
+    data = {"observations": np.zeros((3, 2)), "actions": np.ones((2, 2))}
+    memory.save_perception("Push", "procedural", data)
+    memory.export(root / "plain-v0", format="minari")
+
+
 def test_minari_loads_lerobots_episodes(memory, root, tmp_path):
     memory.import_(lerobot(tmp_path / "cups", "v3.0", ["observation.images.top"]))
-    memory.export(root / "cups-v0", format="minari")
+    with pytest.warns(RobotMemWarning, match="3 episodes' rates, .*; 3 episodes' column names, "):
+        memory.export(root / "cups-v0", format="minari")
     episode, source = minari.load_dataset("cups-v0")[0], steps_of(0)
     assert_same(episode.actions, source["action"])
     assert_same(episode.observations["state"], source["observation.state"][[*range(12), 11]])

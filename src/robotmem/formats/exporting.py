@@ -104,8 +104,8 @@ class Choice:
         self._usual_rate = asked.fps
         listed = asked.stretches
         self._stretches = listed if isinstance(listed, list) else self._all_episodes(listed)
-        # By reason: how many episodes or steps were left out, and which series.
-        self._omitted: Counter[str] = Counter()
+        # By reason: how many episodes, steps or the like were left out, and which series.
+        self.omitted: Counter[str] = Counter()
         self._series: dict[str, dict[str, None]] = defaultdict(dict)
         # By series: the names of its columns, its first memory and type, and how many have it.
         self._orders: dict[str, Sequence[str]] = {}
@@ -113,14 +113,14 @@ class Choice:
         self._having: Counter[str] = Counter()
 
     def episodes(self, passes_done: int) -> Iterator[Stored]:
-        self._omitted.clear()
+        self.omitted.clear()
         for done, stretch in enumerate(self._stretches, 1 + passes_done * len(self._stretches)):
             try:
                 if not (episode := next(episodes_of(self._reader, {stretch.id} & self._ids), None)):
                     raise _UnfitError("that the filter or the collection excludes")
                 yield self._stored(episode, stretch)
             except _UnfitError as reason:
-                self._omitted[str(reason)] += 1
+                self.omitted[str(reason)] += 1
             self._progress(done, 2 * len(self._stretches))
 
     def note(self, episode: Stored, columns: Document) -> None:
@@ -146,7 +146,7 @@ class Choice:
         self._series[reason][name] = None
 
     def omissions(self, before: str) -> str:
-        told = [f"{count:,} {reason}" for reason, count in (+self._omitted).items()]
+        told = [f"{count:,} {reason}" for reason, count in (+self.omitted).items()]
         told += [f"{len(v):,} series, {why}: {', '.join(v)}" for why, v in self._series.items()]
         return before + "; ".join(told) if told else ""
 
@@ -200,7 +200,7 @@ class Choice:
         rows, known = steps.rows(reader, span, is_bag)
         if not known:
             raise _UnfitError("without a step at which all their series have a value")
-        self._omitted["steps before a series began or after it ended"] += len(span) - known
+        self.omitted["steps before a series began or after it ended"] += len(span) - known
         names: dict[str, Sequence[str]] = {}
 
         def column(name: str, paths: list[str]) -> Any:

@@ -165,6 +165,9 @@ def write(choice: Choice, folder: Path) -> int:
                 series[key], covering[space] = kept, spaces.covering(kept, covering[space])
             _write_episode(file, number, episode, series)
             steps += episode.steps
+            lost = {"rates": bool(episode.fps), "column names": any(episode.names.values())}
+            for what, is_lost in lost.items():
+                choice.omitted[f"episodes' {what}, for which Minari has no place"] += is_lost
 
     name = re.sub(r"[^-\w]", "_", choice.name)
     metadata = {
