@@ -1,4 +1,6 @@
-"""Other people's formats: which one a path has, and the modules that read and write it.
+"""Other people's formats: which one a path has, its modules, and safe access to its files.
+
+Those files are a stranger's. They may be damaged, or point anywhere.
 
 To add one, write a module with `read(job)`, which yields the `Episode`s of `episodes.py`, and list
 it in `_FOLDERS`. To export it too, write `write(choice, folder)` with the help of `exporting.py`,
@@ -9,11 +11,16 @@ Private: import `as_video` and `read_video` from `robotmem` itself.
 
 import re
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from robotmem.core.errors import ValidationError, from_extra
+from robotmem.core.documents import Document, parse_json, refusal
+from robotmem.core.errors import RobotMemError, ValidationError, from_extra
 
+# An array that was never written takes no room in its file, whatever its shape.
+LARGEST_READ = 8 << 30
 _ZIPPED_ENDS = re.compile(r"(|.*/)meta/episode_ends/(\.zarray|zarr\.json)")
 # A folder is of the first format for which it has a file that fits. HDF5 has several layouts.
 _FOLDERS = {
@@ -42,7 +49,7 @@ _OTHER_FILES = {
 
 
 def reader(name: str) -> Any:
-    return _module(name if name in _FOLDERS else "demonstrations").read
+    return _module(name if name in _FOLDERS else "hdf5").read
 
 
 def writer(name: str) -> Any:
@@ -60,7 +67,7 @@ def format_of_file(path: Path, start: bytes) -> str | None:
         kind = "NumPy arrays" if path.suffix == ".npz" else f"{len(buffers)} replay buffers"
         raise _refusal(path, f"a zip file of {kind}. Unpack it, and name a data set in it")
     if start.startswith(b"\x89HDF") or path.suffix in (".hdf5", ".h5"):
-        return str(_module("demonstrations").layout_of(path))
+        return str(_module("hdf5").layout_of(path))
     return "rosbag" if path.suffix in (".bag", ".active", ".mcap", ".db3") else None
 
 
@@ -70,7 +77,7 @@ def format_of_folder(folder: Path) -> str:
 
     for name, patterns in _FOLDERS.items():
         if has(patterns):
-            return str(_module("demonstrations").layout_of(folder)) if name == "hdf5" else name
+            return str(_module("hdf5").layout_of(folder)) if name == "hdf5" else name
     others = (found for found, patterns in _OTHER_FOLDERS.items() if has(patterns))
     raise _refusal(folder, next(others, "a folder that is none of these"))
 
@@ -94,3 +101,53 @@ def _refusal(path: Path, found: str) -> ValidationError:
 
 def _module(name: str) -> Any:
     return from_extra(f"{__name__}.{name}", "A data set or a ROS bag", "formats")
+
+
+def inside(folder: Path, name: str | Path) -> Path:
+    """The path of one of a resolved folder's files, which need not exist."""
+    path = folder / name
+    with understood(folder, "the names of files"):
+        if not (target := path.resolve()).is_relative_to(folder):
+            raise ValidationError(
+                f"Expected a path within {folder}, found {str(name)!r}, which leads outside it. "
+                "If that is a link that you trust, import a copy made with `cp -rL`."
+            )
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            raise ValidationError(f"Expected a file at {path}, found a pipe or device.")
+    return path
+
+
+@contextmanager
+def understood(path: Path, expected: str) -> Iterator[None]:
+    """Names the file in whatever its library raises, which for damage can be anything."""
+    try:
+        yield
+    except (RobotMemError, Warning):
+        raise
+    except FileNotFoundError as error:
+        raise ValidationError(f"{error.filename or path} is missing.") from None
+    except Exception as error:
+        cause = f"no {error}" if type(error) is KeyError else str(error) or type(error).__name__
+        raise ValidationError(
+            f"{path}: expected {expected}, found one that is damaged, cut short or of another "
+            f"kind ({' '.join(cause.split())[:300].rstrip('.')})."
+        ) from error
+
+
+def json_object(path: Path) -> Document:
+    with understood(path, "a JSON file in UTF-8"):
+        return _object(path.read_text("utf-8"), str(path))
+
+
+def json_lines(path: Path) -> Iterator[Document]:
+    with understood(path, "a JSON Lines file in UTF-8"), path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(file, 1):
+            if line.strip():
+                yield _object(line, f"{path}, line {number}")
+
+
+def _object(text: str, name: str) -> Document:
+    value: Any = parse_json(text, name)
+    if not isinstance(value, dict):
+        raise refusal((name,), "a JSON object", value)
+    return value

@@ -1,12 +1,7 @@
-"""What every reader shares: an episode on its way in, and safe access to a data set's files.
-
-Those files are a stranger's. They may be damaged, or point anywhere.
-"""
+"""What every reader shares: an episode on its way in, its fingerprint, and its parts."""
 
 import hashlib
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,19 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robotmem.core import limits
-from robotmem.core.documents import Document, parse_json, refusal
-from robotmem.core.errors import RobotMemError, ValidationError
+from robotmem.core.documents import Document
 from robotmem.core.progress import Progress
 from robotmem.core.series import mapped
 from robotmem.core.video import Video
 from robotmem.formats.videos import cut
 
 PART_BYTES = limits.PAYLOAD_BYTES // 2
-# An array that was never written takes no room in its file, whatever its shape.
-LARGEST_READ = 8 << 30
-_LONGEST_LABEL = 1000
-_MOST_LABELS = 64
-_SUCCESS = "is_success", "success"
+SUCCESS = "is_success", "success"
 
 
 class Part(NamedTuple):
@@ -93,58 +83,8 @@ class Job:
     left_out: dict[str, None] = field(default_factory=dict)
 
 
-def facts(
-    steps: int,
-    rewards: Any = None,
-    terminated: Any = None,
-    truncated: Any = None,
-    success: bool | None = None,
-    has_final_observation: bool = False,
-) -> Document:
-    """The `trajectory` of a context, as the wrappers write it, with None for what is not told."""
-    total = rewards.sum(axis=0, dtype=np.float64) if is_numbers(rewards) else np.float64("nan")
-    return {
-        "steps": steps,
-        "total_reward": np.squeeze(total).tolist() if np.isfinite(total).all() else None,
-        "terminated": _last_flag(terminated),
-        "truncated": _last_flag(truncated),
-        "success": success,
-        "partial": False,
-        "has_final_observation": has_final_observation,
-    }
-
-
 def is_numbers(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim > 0 and value.dtype.kind in "biuf"
-
-
-def _last_flag(flags: Any) -> bool | None:
-    """Of a flag, or of a series of them. A series of anything else has none."""
-    if not isinstance(flags, np.ndarray | np.generic | int | float):
-        return None
-    values = np.ravel(flags)
-    is_flag = is_numbers(values) and 0 < len(values) == len(np.atleast_1d(flags))
-    return bool(values[-1]) if is_flag and values[-1] in (0, 1) else None
-
-
-def success_in(*sources: Mapping[str, Any]) -> bool | None:
-    flags = (_last_flag(source.get(name)) for source in sources for name in _SUCCESS)
-    return next((flag for flag in flags if flag is not None), None)
-
-
-def labels_of(attributes: Mapping[str, Any]) -> Document:
-    """Those that are short enough for a context."""
-    labels = {}
-    for name, given in attributes.items():
-        is_scalar = isinstance(given, np.generic | np.ndarray) and not given.ndim
-        value = given.item() if is_scalar else given
-        if (
-            isinstance(value, int)
-            or (isinstance(value, float) and math.isfinite(value))
-            or (isinstance(value, str) and len(value) <= _LONGEST_LABEL and value.isprintable())
-        ):
-            labels[name] = value
-    return dict(list(labels.items())[:_MOST_LABELS])
 
 
 def fingerprint(*values: Any) -> str:
@@ -173,7 +113,7 @@ def motion_of(episode: Episode, data: Document, cameras: Iterable[str]) -> str:
     """A fingerprint that stays the same when an episode's success is corrected."""
 
     def rest(series: Document, *left_out: str) -> Document:
-        kept = (key for key in series if key not in (*_SUCCESS, "next.success", *left_out))
+        kept = (key for key in series if key not in (*SUCCESS, "next.success", *left_out))
         return {k: rest(series[k]) if isinstance(series[k], dict) else series[k] for k in kept}
 
     return fingerprint("motion", episode.labels.get("episode"), episode.task, rest(data, *cameras))
@@ -209,53 +149,3 @@ def size_of(value: Any) -> int:
     if isinstance(value, Mapping | list | tuple):
         return sum(map(size_of, value.values() if isinstance(value, Mapping) else value))
     return len(value) if isinstance(value, str | bytes) else int(getattr(value, "nbytes", 8))
-
-
-def inside(folder: Path, name: str | Path) -> Path:
-    """The path of one of a resolved folder's files, which need not exist."""
-    path = folder / name
-    with understood(folder, "the names of files"):
-        if not (target := path.resolve()).is_relative_to(folder):
-            raise ValidationError(
-                f"Expected a path within {folder}, found {str(name)!r}, which leads outside it. "
-                "If that is a link that you trust, import a copy made with `cp -rL`."
-            )
-        if target.exists() and not (target.is_file() or target.is_dir()):
-            raise ValidationError(f"Expected a file at {path}, found a pipe or device.")
-    return path
-
-
-@contextmanager
-def understood(path: Path, expected: str) -> Iterator[None]:
-    """Names the file in whatever its library raises, which for damage can be anything."""
-    try:
-        yield
-    except (RobotMemError, Warning):
-        raise
-    except FileNotFoundError as error:
-        raise ValidationError(f"{error.filename or path} is missing.") from None
-    except Exception as error:
-        cause = f"no {error}" if type(error) is KeyError else str(error) or type(error).__name__
-        raise ValidationError(
-            f"{path}: expected {expected}, found one that is damaged, cut short or of another "
-            f"kind ({' '.join(cause.split())[:300].rstrip('.')})."
-        ) from error
-
-
-def json_object(path: Path) -> Document:
-    with understood(path, "a JSON file in UTF-8"):
-        return _object(path.read_text("utf-8"), str(path))
-
-
-def json_lines(path: Path) -> Iterator[Document]:
-    with understood(path, "a JSON Lines file in UTF-8"), path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, 1):
-            if line.strip():
-                yield _object(line, f"{path}, line {number}")
-
-
-def _object(text: str, name: str) -> Document:
-    value: Any = parse_json(text, name)
-    if not isinstance(value, dict):
-        raise refusal((name,), "a JSON object", value)
-    return value

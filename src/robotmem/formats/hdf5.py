@@ -1,8 +1,19 @@
-"""Reading HDF5, in which a link or an array can name any other file on the machine."""
+"""Demonstrations in an HDF5 file, or a folder of them, in one of three layouts.
+
+- robomimic's, which LIBERO, MimicGen and Isaac Lab share, has a group in `data` for each episode.
+- ALOHA's has a file for each episode.
+- ManiSkill's has a group `traj_N` for each, and describes them in a JSON file beside it.
+
+In HDF5 a link or an array can name any other file on the machine, so only `child` and `contents`
+may open what a group holds.
+"""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import h5py
 import numpy as np
@@ -10,9 +21,139 @@ import numpy as np
 from robotmem.core import limits
 from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
-from robotmem.formats.episodes import LARGEST_READ
+from robotmem.core.series import mapped
+from robotmem.formats import LARGEST_READ, inside, json_object, understood
+from robotmem.formats.episodes import Episode, Job
+from robotmem.formats.facts import episode_of, labels_of, settings_in
+from robotmem.formats.videos import USUAL_FPS, from_files
 
+# Each episode, after the share of its file that is then done.
+_Episodes: TypeAlias = Iterator[tuple[float, Episode]]
+_ALOHA_FPS, _ALOHA_JOINTS = 50, 14
 _CACHE_BYTES = 2 << 20
+
+
+def read(job: Job) -> Iterator[Episode]:
+    layout, paths = layout_of(job.path), _files(job.path)
+    episodes = {"robomimic": _robomimic, "aloha": _aloha, "maniskill": _maniskill}[layout]
+    done, total = 0, sum(path.stat().st_size for path in paths)
+    for path in paths:
+        size = path.stat().st_size
+        with understood(path, "an HDF5 file"), opened(path) as file:
+            if _layout(file) != layout:
+                job.left_out[f"{path.name}, which is not in the layout of {layout}"] = None
+            else:
+                for share, episode in episodes(job, path, file):
+                    yield episode
+                    job.progress(done + int(share * size), total)
+        job.progress(done := done + size, total)
+
+
+def layout_of(path: Path) -> str:
+    """Of a file, or of the first in a folder that has one."""
+    for each in _files(path):
+        with understood(each, "an HDF5 file"), opened(each) as file:
+            if layout := _layout(file):
+                return layout
+            names = list(file)[:10]
+    raise ValidationError(
+        f"{path}: expected HDF5 in the layout of robomimic, ALOHA or ManiSkill, found {names}."
+        + " For a Minari data set, name its folder." * ("episode_0" in names)
+    )
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    names = (each.name for each in path.iterdir() if each.suffix in (".hdf5", ".h5"))
+    # macOS leaves a hidden file beside each on a foreign disk.
+    return [inside(path, name) for name in _numbered(names) if not name.startswith("._")]
+
+
+def _layout(file: Any) -> str | None:
+    names = set(file)
+    if "data" in names and isinstance(child(file, "data"), h5py.Group):
+        return "robomimic"
+    if names >= {"observations", "action"}:
+        return "aloha"
+    return "maniskill" if any(name.startswith("traj_") for name in names) else None
+
+
+def _groups(job: Job, parent: Any) -> Iterator[tuple[float, str, Any]]:
+    names = _numbered(parent)
+    for done, name in enumerate(names, 1):
+        if isinstance(group := child(parent, name), h5py.Group):
+            yield done / len(names), name, group
+        else:
+            job.left_out[f"{group.name}, which is an array and no episode"] = None
+
+
+def _robomimic(job: Job, path: Path, file: Any) -> _Episodes:
+    shared = attributes(parent := child(file, "data"))
+    env = labels_of(
+        {"env": settings_in(shared.get("env_args")).get("env_name") or shared.get("env")}
+    )
+    problem = settings_in(shared.get("problem_info"))
+    masks: dict[str, list[str]] = defaultdict(list)
+    for name in file:
+        if name == "mask":
+            for mask, members in contents(child(file, name)).items():
+                for member in members:
+                    masks[member].append(mask)
+        elif name != "data":
+            job.left_out[f"/{name}, which belongs to no episode"] = None
+    for share, name, demo in _groups(job, parent):
+        own = attributes(demo)
+        # RoboCasa and LIBERO, which have tasks in words, keep them here.
+        texts = settings_in(own.get("ep_meta")).get("lang"), problem.get("language_instruction")
+        task = next((text for text in texts if isinstance(text, str) and text.strip()), None)
+        labels = labels_of(own) | env | {"dataset": path.stem, "episode": name}
+        labels["masks"] = masks.get(name, [])
+        told = shared | own | _inner_attributes(demo)
+        yield share, episode_of(contents(demo), labels, told, task, env, task)
+
+
+def _maniskill(job: Job, path: Path, file: Any) -> _Episodes:
+    shared: Document = {}
+    if (beside := inside(path.parent, f"{path.stem}.json")).exists():
+        shared = json_object(beside)
+    else:
+        job.left_out[f"the environment and seeds, as {beside.name} is missing"] = None
+    listed = {f"traj_{each['episode_id']}": each for each in shared.pop("episodes", ())}
+    env = labels_of({"env": settings_in(shared.get("env_info")).get("env_id")})
+    for share, name, group in _groups(job, file):
+        own = listed.pop(name, {}) | attributes(group) | _inner_attributes(group)
+        # ManiSkill 2 has the success in `info`.
+        told = own | {"seed": own.get("episode_seed")} | settings_in(own.get("info"))
+        labels = labels_of(told) | env | {"dataset": path.stem, "episode": name}
+        yield share, episode_of(contents(group), labels, shared | own, None)
+    job.missing.update(dict.fromkeys(f"{name} in {path.name}" for name in listed))
+
+
+def _aloha(job: Job, path: Path, file: Any) -> _Episodes:
+    data, own = contents(file), attributes(file)
+    data.pop("compress_len", None)  # Of the padded image files, each of which marks its own end.
+    labels = labels_of(own) | {"dataset": path.parent.name, "episode": path.stem}
+    # Its recorder does not write the rate down. Other robots borrow the layout, at other rates.
+    is_aloha = "sim" in own and np.shape(data["action"])[1:] == (_ALOHA_JOINTS,)
+    if is_aloha and not own.keys() & {"fps", "frame_rate", "control_freq"}:
+        own["fps"] = _ALOHA_FPS
+    episode = episode_of(data, labels, own | _inner_attributes(file), own.get("task"))
+    fps = episode.metadata["fps"] or USUAL_FPS
+    yield 1, replace(episode, data=mapped(lambda each: _pictures(each, fps), episode.data))
+
+
+def _pictures(series: Any, fps: float) -> Any:
+    """The frames, if each row is an image file, which may be padded with zeros.
+
+    ALOHA gives RGB to OpenCV, which takes it for BGR. So in the files red and blue are swapped.
+    """
+    is_rows = isinstance(series, list) or np.ndim(series) == 2
+    if not (is_rows and len(series) and np.asarray(series[0]).dtype.char in "BS"):
+        return series
+    files = [bytes(row).rstrip(b"\0") for row in series]
+    frames = from_files(files, fps, is_bgr=True)
+    return series if frames is files else frames
 
 
 def opened(path: Path) -> Any:
@@ -24,7 +165,7 @@ def opened(path: Path) -> Any:
     return file
 
 
-def numbered(names: Any) -> list[str]:
+def _numbered(names: Any) -> list[str]:
     """With demo_2 before demo_10."""
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
 
@@ -63,7 +204,7 @@ def attributes(node: Any) -> Document:
     return {name: _plain(value) for name, value in node.attrs.items()}
 
 
-def inner_attributes(group: Any) -> Document:
+def _inner_attributes(group: Any) -> Document:
     """Those of the arrays and groups within it, such as "obs/joints/names"."""
     found: Document = {}
     group.visititems(

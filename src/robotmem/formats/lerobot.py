@@ -23,21 +23,11 @@ from pydantic_core import from_json, to_json
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.video import DepthScale, Video
+from robotmem.formats import inside, json_lines, json_object, understood
 from robotmem.formats.arrow import series_of
-from robotmem.formats.episodes import (
-    Episode,
-    Job,
-    facts,
-    fingerprint,
-    inside,
-    is_numbers,
-    json_lines,
-    json_object,
-    labels_of,
-    success_in,
-    understood,
-)
+from robotmem.formats.episodes import Episode, Job, fingerprint, is_numbers
 from robotmem.formats.exporting import BOOKKEEPING, RECORD, restored
+from robotmem.formats.facts import facts, labels_of, success_in
 from robotmem.formats.videos import from_files, read_steps, read_video
 
 _VERSION = re.compile(r"v?([23])\.\d+(\.\d+)?")
@@ -350,9 +340,8 @@ def _tasks_of(row: Document, indices: Any, known: dict[int, str]) -> dict[int, s
 def success_of(told: Document, data: Document) -> bool | None:
     """LeRobot counts an episode as a success if any of its steps is."""
     flags = data.get("next.success", ())
-    return success_in(
-        {"success": np.nan_to_num(flags).any()} if is_numbers(flags) else {}, told, data
-    )
+    of_any_step = {"success": np.nan_to_num(flags).any()} if is_numbers(flags) else {}
+    return success_in(of_any_step, told, data)
 
 
 def _names(names: Any) -> list[str]:

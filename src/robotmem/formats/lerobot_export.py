@@ -27,6 +27,7 @@ from robotmem.formats.exporting import (
     BOOKKEEPING,
     RECORD,
     Choice,
+    Frames,
     Stored,
     by_role,
     flattened,
@@ -34,7 +35,6 @@ from robotmem.formats.exporting import (
     with_paths,
 )
 from robotmem.formats.lerobot import success_of
-from robotmem.formats.sampling import Frames
 from robotmem.formats.videos import USUAL_FPS
 
 _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
@@ -59,26 +59,10 @@ _FRAMES, _PIXELS_A_SIDE = 8, 32
 
 
 def write(choice: Choice, folder: Path) -> int:
-    rates, robots, is_named = set(), set(), False
-    for episode in choice.episodes(0):
-        choice.note(episode, _columns(episode, choice))
-        rates.add(episode.fps)
-        robots.add(str(episode.labels.get("robot", "")))
-        is_named |= _is_named(episode, choice)
-    names = [name for name in choice.shared() if name not in BOOKKEEPING]
-    if alike := [name for name, count in Counter(map(_safe, names)).items() if count > 1]:
-        raise refusal(("columns",), "names that differ in more than their punctuation", alike)
-    if len(known := sorted(filter(None, rates))) > 1:
-        raise ValidationError(
-            f"Expected one number of steps a second, found {known}. Choose with "
-            "context_filter, or pass fps to sample all at one rate. Nothing was written."
-        )
-    fps = known.pop() if known else USUAL_FPS
-    writer = _Writer(choice, folder, names, is_named, int(fps) if fps % 1 == 0 else fps)
-    numbered = enumerate(choice.episodes(1))
+    writer, numbered = _Writer(choice, folder), enumerate(choice.episodes(1))
     for file, batch in groupby(numbered, lambda each: each[0] // _FILE_EPISODES):
         writer.add_file(file, batch)
-    writer.describe((robots.pop() or None) if len(robots) == 1 else None)
+    writer.describe()
     return choice.count
 
 
@@ -142,11 +126,26 @@ def _is_camera(name: str, series: Any) -> bool:
 
 
 class _Writer:
-    def __init__(
-        self, choice: Choice, folder: Path, names: list[str], is_named: bool, fps: float
-    ) -> None:
-        self._choice, self._folder, self._names, self._fps = choice, folder, names, fps
-        self._is_named, self._steps = is_named, 0
+    def __init__(self, choice: Choice, folder: Path) -> None:
+        """It makes the first pass, to find what the episodes have in common."""
+        rates, robots, self._is_named = set(), set(), False
+        for episode in choice.episodes(0):
+            choice.note(episode, _columns(episode, choice))
+            rates.add(episode.fps)
+            robots.add(str(episode.labels.get("robot", "")))
+            self._is_named |= _is_named(episode, choice)
+        self._names = [name for name in choice.shared() if name not in BOOKKEEPING]
+        if alike := [name for name, n in Counter(map(_safe, self._names)).items() if n > 1]:
+            raise refusal(("columns",), "names that differ in more than their punctuation", alike)
+        if len(known := sorted(filter(None, rates))) > 1:
+            raise ValidationError(
+                f"Expected one number of steps a second, found {known}. Choose with "
+                "context_filter, or pass fps to sample all at one rate. Nothing was written."
+            )
+        fps = known.pop() if known else USUAL_FPS
+        self._fps = int(fps) if fps % 1 == 0 else fps
+        self._robot = (robots.pop() or None) if len(robots) == 1 else None
+        self._choice, self._folder, self._steps = choice, folder, 0
         self._features: Document = {}
         self._tasks: dict[str, int] = {}
         self._statistics: dict[str, _Statistics] = defaultdict(_Statistics)
@@ -168,7 +167,7 @@ class _Writer:
     def _episode(self, number: int, episode: Stored) -> tuple[Document, Document]:
         """Writes its videos. Returns its row of meta/episodes, and the columns of its table."""
         steps, given = episode.steps, _columns(episode, self._choice)
-        tasks = list(_tasks(episode, given.get("task_index"), steps))
+        tasks = _tasks(episode, given.get("task_index"))
         numbers = [self._tasks.setdefault(task, len(self._tasks)) for task in tasks]
         columns = {name: given[name] for name in self._names}
         if not self._is_named:
@@ -201,14 +200,14 @@ class _Writer:
                 row |= {f"stats/{name}/{key}": value for key, value in own.items()}
         return row, table
 
-    def describe(self, robot: str | None) -> None:
+    def describe(self) -> None:
         tasks = pa.table({"task_index": list(self._tasks.values()), "task": list(self._tasks)})
         tasks = tasks.replace_schema_metadata({"pandas": json.dumps(_TASKS_AS_INDEX)})
         pq.write_table(tasks, self._new("meta/tasks.parquet"))
         has_videos = any(each["dtype"] == "video" for each in self._features.values())
         info = {
             "codebase_version": "v3.0",
-            "robot_type": robot,
+            "robot_type": self._robot,
             "total_episodes": self._choice.count,
             "total_frames": self._steps,
             "total_tasks": len(self._tasks),
@@ -268,17 +267,13 @@ def _place(prefix: str, number: int) -> dict[str, int]:
     return {f"{prefix}chunk_index": chunk, f"{prefix}file_index": file}
 
 
-def _tasks(episode: Stored, indices: Any, steps: int) -> Iterator[str]:
+def _tasks(episode: Stored, indices: Any) -> list[str]:
     """Each step's own, unless the episode has been given another description since."""
-    description = episode.memory.version.content
-    told = episode.memory.metadata.get("tasks")
-    if (
-        not isinstance(told, dict)
-        or "; ".join(dict.fromkeys(map(str, told.values()))) != description
-    ):
-        told = {}
-    for index in [None] * steps if indices is None else np.ravel(indices).tolist():
-        yield told.get(str(index), description)
+    description, told = episode.memory.version.content, episode.memory.metadata.get("tasks")
+    told = told if isinstance(told, dict) else {}
+    if indices is None or "; ".join(dict.fromkeys(map(str, told.values()))) != description:
+        return [description] * episode.steps
+    return [told.get(str(index), description) for index in np.ravel(indices).tolist()]
 
 
 def _feature(series: Any, names: Sequence[str] | None) -> Document:

@@ -18,23 +18,11 @@ import pyarrow.parquet as pq
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import mapped
-from robotmem.formats import hdf5, spaces
-from robotmem.formats.arrays import description
+from robotmem.formats import hdf5, inside, json_object, spaces, understood
 from robotmem.formats.arrow import series_of
-from robotmem.formats.episodes import (
-    Episode,
-    Job,
-    facts,
-    fingerprint,
-    inside,
-    is_numbers,
-    json_object,
-    labels_of,
-    success_in,
-    understood,
-)
-from robotmem.formats.exporting import RECORD, Choice, Stored, by_role, flattened, restored
-from robotmem.formats.sampling import Frames
+from robotmem.formats.episodes import Episode, Job, fingerprint, is_numbers
+from robotmem.formats.exporting import RECORD, Choice, Frames, Stored, by_role, flattened, restored
+from robotmem.formats.facts import description, facts, labels_of, success_in
 from robotmem.formats.videos import from_files
 
 _SPACES = {"observations": "observation_space", "actions": "action_space"}
@@ -141,8 +129,8 @@ def _shaped(series: Any, space: Any) -> Any:
 def write(choice: Choice, folder: Path) -> int:
     origins = set()
     for episode in choice.episodes(0):
-        *seen, _, others = by_role(episode.data)
-        choice.note(episode, flattened(dict(zip(_SPACES, seen, strict=True))))
+        observations, actions, _, others = by_role(episode.data)
+        choice.note(episode, flattened({"observations": observations, "actions": actions}))
         for name in sorted(others.keys() - {"infos", "success", "next.success"}):
             choice.leave_out(name, "that are no observation, action or reward")
         if told := episode.memory.metadata.get("minari"):
@@ -155,7 +143,8 @@ def write(choice: Choice, folder: Path) -> int:
     steps = 0
     with h5py.File(folder / "data/main_data.hdf5", "w", track_order=True) as file:
         for number, episode in enumerate(choice.episodes(1)):
-            series = _transitions(episode)
+            observations, actions, rewards, _ = by_role(episode.data)
+            series = {"observations": observations, "actions": actions}
             for key, space in _SPACES.items():
                 if (kept := _kept(series[key], key, names)) is None:
                     raise ValidationError(
@@ -163,6 +152,7 @@ def write(choice: Choice, folder: Path) -> int:
                         "one robot with context_filter. Nothing was written."
                     )
                 series[key], covering[space] = kept, spaces.covering(kept, covering[space])
+            series["rewards"] = rewards if is_numbers(rewards) else np.zeros(episode.steps)
             _write_episode(file, number, episode, series)
             steps += episode.steps
             lost = {"rates": bool(episode.fps), "column names": any(episode.names.values())}
@@ -185,19 +175,6 @@ def write(choice: Choice, folder: Path) -> int:
     return choice.count
 
 
-def _transitions(episode: Stored) -> Document:
-    observations, actions, rewards, _ = by_role(episode.data)
-    steps = episode.steps
-    last, is_over = np.arange(steps) == steps - 1, episode.ends("terminated")
-    return {
-        "observations": observations,
-        "actions": actions,
-        "rewards": rewards if is_numbers(rewards) else np.zeros(steps),
-        "terminations": is_over,
-        "truncations": episode.ends("truncated") | (last & ~is_over),
-    }
-
-
 def _kept(value: Any, name: str, names: set[str]) -> Any:
     if not isinstance(value, dict | tuple):
         return value if name in names else None
@@ -213,7 +190,9 @@ def _write_episode(file: Any, number: int, episode: Stored, series: Document) ->
     group.attrs.update(id=number, total_steps=steps, task=episode.memory.version.content)
     if isinstance(seed := episode.labels.get("seed"), int) and 0 <= seed < 2**64:
         group.attrs["seed"] = seed
-    for key, value in series.items():
+    is_last, is_over = np.arange(steps) == steps - 1, episode.ends("terminated")
+    ends = {"terminations": is_over, "truncations": episode.ends("truncated") | is_last & ~is_over}
+    for key, value in (series | ends).items():
         _write_series(group, key, value, steps + (key == "observations"))
     for key, after in flattened(episode.data.get("next_obs", {})).items():
         seen = group.get(f"observations/{key}")

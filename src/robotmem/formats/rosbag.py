@@ -20,18 +20,11 @@ from ruamel.yaml import YAML
 from robotmem.core import limits
 from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
+from robotmem.formats import inside, understood
 from robotmem.formats.bag_files import BagFile
 from robotmem.formats.bag_messages import Decoder
-from robotmem.formats.episodes import (
-    Episode,
-    Job,
-    Note,
-    Part,
-    facts,
-    fingerprint,
-    inside,
-    understood,
-)
+from robotmem.formats.episodes import Episode, Job, Note, Part, fingerprint
+from robotmem.formats.facts import facts
 
 # Decoded, a small message takes twenty times its bytes.
 PART_BYTES, PART_MESSAGES = 64 << 20, 50_000

@@ -19,18 +19,18 @@ _FIELDS = {
     "MultiBinary": ("n",),
     "Text": ("max_length", "min_length", "characters"),
 }
+# The narrowest of their kinds, which `covering` widens.
+_TEXT: Any = {"type": "Text", "max_length": 1, "min_length": 0, "charset": string.ascii_letters}
+_DISCRETE: Document = {"type": "Discrete", "dtype": "int64", "start": 0, "n": 1}
 _LEAST_IMAGE_SIDE = 32
 _BYTES = "uint8", "0", "255"
 # Each episode has a copy of its spaces, so those with a bound for every pixel are not recorded.
 _MOST_CHARACTERS = 1 << 16
 
 
-def as_metadata(observation_space: Any, action_space: Any) -> Document:
+def as_metadata(observations: Any, actions: Any) -> Document:
     """What a trajectory keeps of its environment's spaces."""
-    told = {
-        "observation_space": _described(observation_space),
-        "action_space": _described(action_space),
-    }
+    told = {"observation_space": _described(observations), "action_space": _described(actions)}
     return {"minari": {k: v for k, v in told.items() if len(json.dumps(v)) < _MOST_CHARACTERS}}
 
 
@@ -95,30 +95,19 @@ def covering(series: Any, known: Document | None) -> Document:
         listed = [covering(each, inner.get(place)) for place, each in enumerate(series)]
         return {"type": "Tuple", "subspaces": listed}
     if isinstance(series, list):
-        text: Any = {
-            "type": "Text",
-            "max_length": 1,
-            "min_length": 0,
-            "charset": string.ascii_letters,
-        }
-        text = known if "charset" in known else text
+        text = known if "charset" in known else _TEXT
         characters = "".join(sorted(set(text["charset"]).union(*series)))
-        return {
-            **text,
-            "max_length": max(text["max_length"], *map(len, series)),
-            "charset": characters,
-        }
+        longest = max(text["max_length"], *map(len, series))
+        return {**text, "max_length": longest, "charset": characters}
     dtype, shape = np.dtype(series.dtype), list(series.shape[1:])
     if shape_of(known) == shape:
         return known
     is_discrete = known.get("type") == "Discrete" and dtype.kind in "iu"
     if not shape and (is_discrete or dtype == np.int64):
-        known = known if is_discrete else {"type": "Discrete", "dtype": "int64", "start": 0, "n": 1}
-        least = min(int(series.min()), known["start"])
-        return known | {
-            "start": least,
-            "n": max(int(series.max()) + 1, known["start"] + known["n"]) - least,
-        }
+        known = known if is_discrete else _DISCRETE
+        start = min(int(series.min()), known["start"])
+        stop = max(int(series.max()) + 1, known["start"] + known["n"])
+        return known | {"start": start, "n": stop - start}
     limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else None
     low, high = {"f": ("-inf", "inf"), "b": (0, 1)}.get(dtype.kind) or (limits.min, limits.max)
     box = {"type": "Box", "dtype": dtype.name, "shape": shape}

@@ -273,16 +273,12 @@ def write_frames(
     with av.open(file, "w", format="mp4") as container:
         legend.attach(container)
         for image in frames:
-            pixels, codec, options = _ENCODERS[image.dtype.name]
+            size, (pixels, codec, options) = image.shape[:2], _ENCODERS[image.dtype.name]
             if not stream:
                 stream = container.add_stream(codec, _rate(fps), options)
                 encoder = stream.codec_context
-                encoder.height, encoder.width, encoder.pix_fmt = *image.shape[:2], pixels
-            plain = (
-                np.broadcast_to(image, (*image.shape[:2], 3))
-                if pixels == "rgb24"
-                else image[..., 0]
-            )
+                encoder.height, encoder.width, encoder.pix_fmt = *size, pixels
+            plain = np.broadcast_to(image, (*size, 3)) if pixels == "rgb24" else image[..., 0]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(plain.copy(), format=pixels)))
         container.mux(stream.encode() if stream else [])
 

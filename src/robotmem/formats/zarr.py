@@ -18,9 +18,9 @@ import zarr
 from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import leaves, mapped
-from robotmem.formats import zarr_buffers_in
-from robotmem.formats.arrays import episode_of
-from robotmem.formats.episodes import LARGEST_READ, Episode, Job, inside, labels_of, understood
+from robotmem.formats import LARGEST_READ, inside, understood, zarr_buffers_in
+from robotmem.formats.episodes import Episode, Job
+from robotmem.formats.facts import episode_of, labels_of
 
 _MOST_COUNTED = 5000
 

@@ -1,25 +1,80 @@
-"""An episode of a format that is only a tree of named arrays with attributes: HDF5 or zarr."""
+"""What a source says of an episode: its steps, outcome, labels, description and rate."""
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from robotmem.core import limits
 from robotmem.core.documents import Document, dumps, parse_document
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import leaves
-from robotmem.formats.episodes import Episode, facts, fingerprint, is_numbers, labels_of, success_in
+from robotmem.formats.episodes import SUCCESS, Episode, fingerprint, is_numbers
 
 _ATTRIBUTE_BYTES = limits.DOCUMENT_BYTES // 2
+_LONGEST_LABEL = 1000
+_MOST_LABELS = 64
+
+
+def facts(
+    steps: int,
+    rewards: Any = None,
+    terminated: Any = None,
+    truncated: Any = None,
+    success: bool | None = None,
+    has_final_observation: bool = False,
+) -> Document:
+    """The `trajectory` of a context, as the wrappers write it, with None for what is not told."""
+    total = rewards.sum(axis=0, dtype=np.float64) if is_numbers(rewards) else np.float64("nan")
+    return {
+        "steps": steps,
+        "total_reward": np.squeeze(total).tolist() if np.isfinite(total).all() else None,
+        "terminated": _last_flag(terminated),
+        "truncated": _last_flag(truncated),
+        "success": success,
+        "partial": False,
+        "has_final_observation": has_final_observation,
+    }
+
+
+def _last_flag(flags: Any) -> bool | None:
+    """Of a flag, or of a series of them. A series of anything else has none."""
+    if not isinstance(flags, np.ndarray | np.generic | int | float):
+        return None
+    values = np.ravel(flags)
+    is_flag = is_numbers(values) and 0 < len(values) == len(np.atleast_1d(flags))
+    return bool(values[-1]) if is_flag and values[-1] in (0, 1) else None
+
+
+def success_in(*sources: Mapping[str, Any]) -> bool | None:
+    flags = (_last_flag(source.get(name)) for source in sources for name in SUCCESS)
+    return next((flag for flag in flags if flag is not None), None)
+
+
+def labels_of(attributes: Mapping[str, Any]) -> Document:
+    """Those that are short enough for a context."""
+    labels = {}
+    for name, given in attributes.items():
+        is_scalar = isinstance(given, np.generic | np.ndarray) and not given.ndim
+        value = given.item() if is_scalar else given
+        if (
+            isinstance(value, int)
+            or (isinstance(value, float) and math.isfinite(value))
+            or (isinstance(value, str) and len(value) <= _LONGEST_LABEL and value.isprintable())
+        ):
+            labels[name] = value
+    return dict(list(labels.items())[:_MOST_LABELS])
 
 
 def episode_of(
     data: Document, labels: Document, attributes: Document, task: Any, *named: Any
 ) -> Episode:
-    """`labels` include "dataset" and "episode", and `attributes` are all that the source says.
+    """Of a format that is only a tree of named arrays with attributes: HDF5 or zarr.
 
+    `labels` include "dataset" and "episode", and `attributes` are all that the source says.
     The episode is known by its name and its data, and by what is `named`.
     """
 
