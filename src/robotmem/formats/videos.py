@@ -162,6 +162,8 @@ def _copy(
         copy.time_base = packets[first].time_base
         for packet in packets[first : last + 1]:
             packet.pts, packet.dts, packet.stream = packet.pts - zero, packet.dts - zero, copy
+            # PyAV 15 gives none where the rate varies, and a last frame without one is hidden.
+            packet.duration = packet.duration or 1
             container.mux(packet)
 
 
