@@ -9,8 +9,7 @@ from pydantic import BaseModel
 from robotmem.core.errors import ValidationError
 from robotmem.mia import Assistant, FeedbackLog, Planner, TrajectoryMemory
 from robotmem.mia.cli import main
-from robotmem.mia.feedback import verdict_of
-from robotmem.mia.records import efficiency_of
+from robotmem.mia.feedback import efficiency_of, verdict_of
 from tests.mia.samples import LYON, OSLO, YAO, completion, questions, read, trajectory, write
 
 ROME = "Is Rome bigger than Milan?"

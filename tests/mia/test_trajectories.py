@@ -6,7 +6,7 @@ import pytest
 
 from robotmem.core.errors import ValidationError
 from robotmem.mia import TrajectoryMemory
-from robotmem.mia.records import efficiency_of
+from robotmem.mia.feedback import efficiency_of
 from tests.mia.samples import LYON, OSLO, YAO, questions, read, trajectory, write
 
 

@@ -3,16 +3,17 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from robotmem.core.errors import ValidationError
 from robotmem.mia import lines
-from robotmem.mia.feedback import FeedbackLog, label_of, verdict_of
+from robotmem.mia.feedback import FeedbackLog, answer_in, answer_text, efficiency_of, verdict_of
 from robotmem.mia.lines import Record
 from robotmem.mia.planner import Plan, Planner
-from robotmem.mia.records import answer_in, answer_text, efficiency_of
 from robotmem.mia.structure import spelling_of
 from robotmem.mia.trajectories import Accept, SearchResult, StoreResult, TrajectoryMemory
+
+_OUTCOME_KEYS = {"answer", "result", "execution", "success", "efficiency"}
 
 
 class Solution(TypedDict):
@@ -27,15 +28,6 @@ class Plans(Protocol):
     """What the loop needs of a planner. One that takes `failures` is given them too."""
 
     def plan(self, question: str, reference: str | None = None) -> Plan: ...
-
-
-class _Run(NamedTuple):
-    search: SearchResult
-    plan: Plan
-    trajectory: Record
-    answer: Any
-    wants_feedback: bool
-    repeats_failure: bool
 
 
 class Assistant:
@@ -70,14 +62,14 @@ class Assistant:
         question was called bad, `ask_feedback(question, answer)` returns a label, or `None` to give
         none. `accept` is that of `search`. If the planner or `execute` raises, nothing is written.
         """
-        search, plan = self._plan(question, accept)
-        run, said = self._run(question, search, plan, execute(plan)), None
+        run, said = _Run(self, question, accept), None
+        wants_feedback = run.take(execute(run.plan))
         try:
-            if run.wants_feedback and ask_feedback is not None:
+            if wants_feedback and ask_feedback is not None:
                 said = _label(ask_feedback(question, run.answer))
         finally:
             # The work is done, so it is kept even if the user walks away from the prompt.
-            solution = self._learn(run, said)
+            solution = run.learn(said)
         return solution
 
     async def asolve(
@@ -92,64 +84,62 @@ class Assistant:
         # Slow to import, and the commands have no use for it.
         from asyncio import to_thread
 
-        search, plan = await to_thread(self._plan, question, accept)
-        returned = await _awaited(execute(plan))
-        run, said = await to_thread(self._run, question, search, plan, returned), None
+        run, said = await to_thread(_Run, self, question, accept), None
+        wants_feedback = await to_thread(run.take, await _awaited(execute(run.plan)))
         try:
-            if run.wants_feedback and ask_feedback is not None:
+            if wants_feedback and ask_feedback is not None:
                 said = _label(await _awaited(ask_feedback(question, run.answer)))
         finally:
-            solution = await to_thread(self._learn, run, said)
+            solution = await to_thread(run.learn, said)
         return solution
 
-    def _plan(self, question: str, accept: Accept | None) -> tuple[SearchResult, Plan]:
-        search = self.memory.search(question, accept=accept)
-        reference = next((record["plan"] for record in search["references"]), None)
-        told = {}
-        if search["failures"] and "failures" in inspect.signature(self.planner.plan).parameters:
-            told["failures"] = search["failures"]
-        return search, self.planner.plan(question, reference, **told)
 
-    def _run(self, question: str, search: SearchResult, plan: Plan, returned: object) -> _Run:
+class _Run:
+    """One question. It is planned at once, and then comes `take`, and last `learn`."""
+
+    def __init__(self, assistant: Assistant, question: str, accept: Accept | None) -> None:
+        self._memory, self._log, self._question = assistant.memory, assistant.feedback, question
+        self._search = search = self._memory.search(question, accept=accept)
+        reference = next((record["plan"] for record in search["references"]), None)
+        plan, told = assistant.planner.plan, {}
+        if search["failures"] and "failures" in inspect.signature(plan).parameters:
+            told["failures"] = search["failures"]
+        self.plan = plan(question, reference, **told)
+
+    def take(self, returned: Any) -> bool:
+        """Takes in what `execute` returned, and tells whether the user should be asked."""
         if inspect.iscoroutine(returned):
             returned.close()
             raise ValidationError("execute: expected an answer, found a coroutine. Use asolve.")
-        outcome = _outcome_of(returned)
-        planned = {"question": question, "plan": plan["plan"], "steps": [*plan["steps"]]}
+        if not isinstance(returned, Mapping) or _OUTCOME_KEYS.isdisjoint(returned):
+            returned = {"answer": returned}
+        question, self.answer = self._question, answer_in(returned)
+        planned = {"question": question, "plan": self.plan["plan"], "steps": [*self.plan["steps"]]}
         # Checked now, so that the user is not asked about something that cannot be stored.
-        trajectory = lines.loads(lines.dumps({**planned, **outcome, "question": question}))
-        efficiency_of(trajectory)
-        spelling = spelling_of(question)
-        said = [v for v in self.feedback.verdicts().parsed.values() if v.spelling == spelling]
-        last = next((verdict for verdict in reversed(said) if verdict.good is not None), None)
-        complaint = last if last and not last.good else None
-        # The plan and the answer that were called bad are no better the second time.
-        repeats = (
-            complaint is not None
-            and complaint.answer == answer_text(answer_in(trajectory))
-            and any(failure["plan"] == trajectory["plan"] for failure in search["failures"])
-        )
-        wants_feedback = complaint is not None or not search["references"]
-        return _Run(search, plan, trajectory, answer_in(outcome), wants_feedback, repeats)
+        self._record = lines.loads(lines.dumps({**planned, **returned, "question": question}))
+        efficiency_of(self._record)
+        spelling, verdicts = spelling_of(question), self._log.verdicts().parsed.values()
+        said = [each for each in verdicts if each.spelling == spelling and each.good is not None]
+        self._complaint = said[-1] if said and not said[-1].good else None
+        return self._complaint is not None or not self._search["references"]
 
-    def _learn(self, run: _Run, label: str | None) -> Solution:
-        trajectory, question = run.trajectory, run.trajectory["question"]
+    def learn(self, label: str | None) -> Solution:
+        record, question, search = self._record, self._question, self._search
         good = None if label is None else verdict_of(label)
-        if good is False or (run.repeats_failure and not good):
-            trajectory = {**trajectory, "success": False}
-        store = self.memory.store(trajectory)
-        for reference in run.search["references"]:
+        # The plan and the answer that were called bad are no better the second time.
+        repeats = self._complaint and self._complaint.answer == answer_text(answer_in(record))
+        has_failed = any(failure["plan"] == record["plan"] for failure in search["failures"])
+        if good is False or (repeats and has_failed and not good):
+            record["success"] = False
+        store = self._memory.store(record)
+        for reference in search["references"]:
             # Another process may have forgotten it since.
             with suppress(ValidationError):
-                self.memory.report(reference["id"], efficiency_of(trajectory).success, question)
-        feedback = self.feedback.store(question, run.answer, label)["record"] if label else None
-        return {
-            "answer": run.answer,
-            "search": run.search,
-            "plan": run.plan,
-            "store": store,
-            "feedback": feedback,
-        }
+                self._memory.report(reference["id"], efficiency_of(record).success, question)
+        said = self._log.store(question, self.answer, label)["record"] if label else None
+        return Solution(
+            answer=self.answer, search=search, plan=self.plan, store=store, feedback=said
+        )
 
 
 async def _awaited(value: object) -> object:
@@ -157,11 +147,4 @@ async def _awaited(value: object) -> object:
 
 
 def _label(said: object) -> str | None:
-    return None if said is None or not str(said).strip() else label_of(said)
-
-
-def _outcome_of(returned: object) -> Mapping[str, Any]:
-    keys = {"answer", "result", "execution", "success", "efficiency"}
-    if isinstance(returned, Mapping) and not keys.isdisjoint(returned):
-        return returned
-    return {"answer": returned}
+    return None if said is None or not str(said).strip() else lines.text("label", said)

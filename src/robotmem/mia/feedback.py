@@ -1,18 +1,20 @@
-"""What came of each plan: what users said of its answer, and how its reuses went."""
+"""What came of each plan: what its run cost, what users said of it, and how its reuses went."""
 
+import hashlib
+import json
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from datetime import datetime, timezone
 from fractions import Fraction
-from typing import NamedTuple, TypedDict
+from functools import lru_cache
+from typing import Any, NamedTuple, TypedDict
 
 from robotmem.core.documents import refusal
 from robotmem.core.wordlists import WordLists
 from robotmem.mia import lines
 from robotmem.mia.lines import Contents, LinesFile, Record
-from robotmem.mia.records import Question, Shelf, Trajectory, answer_text, places_of
-from robotmem.mia.structure import spelling_of
+from robotmem.mia.structure import Question, QuestionReader, spelling_of
 
 # A plan keeps failing when this many of its latest reuses did.
 _FAILURES, _LATEST = 3, 5
@@ -23,6 +25,179 @@ _EARLY_SECONDS = 3600
 _WORDS = WordLists(__name__, "opinions.txt")
 _GOOD, _BAD, _NOT, _CORRECTION = map(_WORDS.pattern, ("GOOD", "BAD", "NOT", "CORRECTION"))
 _OPINION = re.compile(f"{_CORRECTION}|(?P<denied>{_NOT})?(?:(?P<good>{_GOOD})|{_BAD})")
+
+_SEARCH = re.compile(r"(?<!re)search|look.?up|retriev|quer[yi]|搜|检索|查[询找]", re.IGNORECASE)
+# The keys under which agents record what a step did.
+_ACTION_KEYS = ("action", "tool", "type", "name", "kind", "step")
+# Where a message has its calls. LangChain repeats them in its content, so only the first is read.
+_CALL_KEYS = ("tool_calls", "function_call", "function", "choices", "message", "output")
+_SPEAKERS = ("assistant", "ai", "AIMessageChunk", "user", "human", "system", "developer", "message")
+
+
+class Efficiency(NamedTuple):
+    """A count is `None` when the trajectory does not tell."""
+
+    search_count: int | None
+    step_count: int | None
+    success: bool
+
+    @property
+    def score(self) -> float:
+        return float(self.standing[1])
+
+    @property
+    @lru_cache(4096)  # noqa: B019
+    def standing(self) -> tuple[bool, Fraction]:
+        """Higher is better. Exact, so that one step fewer wins however many steps there are."""
+        # An unknown count earns nothing, or a bare plan would oust every measured trajectory.
+        searches, steps = (Fraction(n is not None, 1 + (n or 0)) for n in self[:2])
+        return self.success, (4 * searches + 3 * steps + 3 * self.success) / 10
+
+
+def efficiency_of(record: Mapping[str, Any]) -> Efficiency:
+    given = _optional(record, "efficiency", dict, "an object") or {}
+    execution = _optional(record, "execution", list, "a list of steps")
+    steps = _optional(record, "steps", list, "a list of steps")
+    searches, count = given.get("search_count"), given.get("step_count")
+    if searches is not None:
+        searches = lines.count("efficiency.search_count", searches)
+    elif execution is not None:
+        searches = _searches_of(execution)
+    if count is not None:
+        count = lines.count("efficiency.step_count", count)
+    elif steps if execution is None else searches is not None:
+        count = len(steps if execution is None else execution)
+    verdicts = [_optional(part, "success", bool, "true or false") for part in (record, given)]
+    if verdicts == [None, None] and execution and isinstance(execution[-1], dict):
+        verdicts = [execution[-1].get("success")]
+    return Efficiency(searches, count, not any(verdict is False for verdict in verdicts))
+
+
+def _optional(record: Mapping[str, Any], key: str, kind: type, expected: str) -> Any:
+    value = record.get(key)
+    if value is not None and not isinstance(value, kind):
+        raise refusal((key,), expected, value)
+    return value
+
+
+def _searches_of(execution: list[object]) -> int | None:
+    """`None` for a trace in an unknown form, which must not pass for one without searches."""
+    counts = [*map(_searches_in, execution)]
+    unread = [step for step, count in zip(execution, counts, strict=True) if count is None]
+    if unread and (len(unread) == len(counts) or any(map(_parts_of, unread))):
+        return None
+    return sum(filter(None, counts))
+
+
+def _searches_in(step: object) -> int | None:
+    """`step` is a text, a dict, or what OpenAI, Anthropic or LangChain send and return."""
+    if isinstance(step, str):
+        return bool(_SEARCH.search(unicodedata.normalize("NFKC", step)))
+    if isinstance(step, list):  # LangChain's (action, observation), or calls made at once
+        return _searches_of(_parts_of(step)) if _parts_of(step) or not step else None
+    if not isinstance(step, dict):
+        return None
+    if _is_result(step):
+        return 0
+    # What a step found may mention a search, so only the keys that name its action are read.
+    actions = [step[key] for key in _ACTION_KEYS if isinstance(step.get(key), str)]
+    if any(isinstance(step.get(key), str) for key in ("action", "tool")):
+        return any(map(_searches_in, actions))
+    speaks = step.get("role") in _SPEAKERS or step.get("type") in _SPEAKERS
+    if "lc" in step or (speaks and "data" in step):  # LangChain's two ways to serialize
+        return _searches_in(step.get("kwargs", step.get("data")))
+    calls = [step[key] for key in _CALL_KEYS if isinstance(step.get(key), dict | list)]
+    if speaks and "content" in step:
+        calls.append(_parts_of(step["content"]))
+    counts = [*map(_searches_in, calls)]
+    if any(counts) or (0 in counts and (speaks or not actions)):
+        return max(filter(None, counts), default=0)
+    if not speaks and any(map(_searches_in, actions or step)):
+        return 1
+    # A list under another key may hold the calls of a framework that is not known.
+    lists = [part for part in step.values() if isinstance(part, list) and _parts_of(part)]
+    hidden = any(_SEARCH.search(json.dumps(part, ensure_ascii=False)) for part in lists)
+    return 0 if (actions or speaks) and not hidden else None
+
+
+def _parts_of(value: object) -> list[object]:
+    """The dicts and lists in `value`. A text among them is something said or seen, and no call."""
+    values = [*value.values()] if isinstance(value, dict) else value
+    parts = values if isinstance(values, list) else []
+    return [part for part in parts if isinstance(part, dict | list)]
+
+
+def _is_result(step: dict[str, object]) -> bool:
+    """A tool's reply repeats the name of the call."""
+    replies = step.get("role") in ("tool", "function") or "tool_use_id" in step
+    replies |= "tool_call_id" in step and "content" in step
+    return replies or str(step.get("type")).endswith(("_result", "call_output"))
+
+
+class Trajectory(NamedTuple):
+    id: str
+    line: str
+    question: str
+    plan: str
+    efficiency: Efficiency
+    verified: bool
+    answer: str | None
+    timestamp: object
+
+    @classmethod
+    def parse(cls, line: str) -> "Trajectory":
+        record = lines.loads(line)
+        question = lines.question(record.get("question"))
+        plan, timestamp = lines.text("plan", record.get("plan")), record.get("timestamp")
+        if (name := record.get("id")) is None:
+            # A line that was written without an id has the same one whenever it is read.
+            content = f"{question}\n{plan}\n{timestamp!r}".encode()
+            name = hashlib.blake2b(content, digest_size=6).hexdigest()
+        answer, verified = answer_text(answer_in(record)), record.get("verified") is True
+        cost = efficiency_of(record)
+        return cls(str(name), line, question, plan, cost, verified, answer, timestamp)
+
+    @property
+    def record(self) -> Record:
+        record = lines.loads(self.line)
+        return record if record.get("id") is not None else {**record, "id": self.id}
+
+
+def answer_in(record: Mapping[str, Any]) -> Any:
+    return record.get("answer", record.get("result"))
+
+
+def answer_text(answer: object) -> str | None:
+    """Equal for 28 and "28", since an answer on the command line is always text."""
+    if answer is None:
+        return None
+    text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+    return text.strip().casefold()
+
+
+class Shelf:
+    """The trajectories of the memory and of its archive, as they were read, each by its place."""
+
+    def __init__(
+        self, live: Contents[Trajectory], archive: Contents[Trajectory], reader: QuestionReader
+    ) -> None:
+        self.sources = live, archive
+        self.live = {trajectory.id for trajectory in live.parsed.values()}
+        # One that has returned still has its copy in the archive.
+        archived = {t.id: t for t in archive.parsed.values() if t.id not in self.live}
+        self.trajectories = [*archived.values(), *live.parsed.values()]
+        self.by_id = {trajectory.id: place for place, trajectory in enumerate(self.trajectories)}
+        self.questions = reader.stored([trajectory.question for trajectory in self.trajectories])
+        self.families = places_of(question.family for question in self.questions)
+        self.requests = places_of(question.request for question in self.questions)
+        self.spellings = places_of(question.spelling for question in self.questions)
+
+
+def places_of(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
+    places: dict[Hashable, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key, []).append(place)
+    return places
 
 
 class Receipt(TypedDict):
@@ -70,29 +245,23 @@ class FeedbackLog:
         `result` is the answer to `question`, and must fit JSON. Once this returns, it is on disk,
         and every `TrajectoryMemory` that reads this log counts it.
         """
-        record = {"timestamp": lines.now(), "question": question, "result": result}
-        line = lines.dumps({**record, "label": label_of(label)})
-        Verdict.parse(line)
+        label = lines.text("label", label).strip()
+        label = label.lower() if label.lower() in ("good", "bad") else label
+        record = {"timestamp": lines.now(), "question": question, "result": result, "label": label}
+        Verdict.parse(line := lines.dumps(record))
         with self._file.locked():
             self._file.append(line)
         return {"success": True, "record": lines.loads(line)}
 
     def list(self, n: int = 10) -> Feedbacks:
         """The last `n` entries, oldest first."""
-        n = lines.count("n", n)
-        contents = self.verdicts()
-        places = [*contents.parsed]
-        last = [lines.loads(contents.lines[place]) for place in places[max(len(places) - n, 0) :]]
-        return {"feedbacks": last, "count": len(last), "total": len(places)}
+        n, contents = lines.count("n", n), self.verdicts()
+        places = [*contents.parsed][max(len(contents.parsed) - n, 0) :]
+        last = [lines.loads(contents.lines[place]) for place in places]
+        return {"feedbacks": last, "count": len(last), "total": len(contents.parsed)}
 
     def verdicts(self) -> Contents[Verdict]:
         return self._file.contents()
-
-
-def label_of(value: object) -> str:
-    """Any text is a label. `good` and `bad` have one spelling."""
-    label = lines.text("label", value).strip()
-    return label.lower() if label.lower() in ("good", "bad") else label
 
 
 def verdict_of(label: str) -> bool | None:
@@ -225,11 +394,19 @@ class Outcomes:
         ]
 
     def _runs_judged(self, verdict: Verdict) -> list[str]:
-        spelling = verdict.spelling
-        runs = [self.shelf.trajectories[at] for at in self.shelf.spellings.get(spelling, ())]
+        """The last run before `verdict`, of those with its answer if any has. Else the next one."""
+        spelling, answer, at = verdict.spelling, verdict.answer, _seconds(verdict.timestamp)
+        runs = [self.shelf.trajectories[place] for place in self.shelf.spellings.get(spelling, ())]
         if (spelling, str(verdict.timestamp)) in self._orphans:
-            runs = [run for run in runs if run.answer == verdict.answer]
-        return _runs_meant(verdict, runs)
+            runs = [run for run in runs if run.answer == answer]
+        runs.sort(key=lambda run: _seconds(run.timestamp))
+        if not (earlier := [run for run in runs if _seconds(run.timestamp) <= at]):
+            soon = [run for run in runs if _seconds(run.timestamp) <= at + _EARLY_SECONDS]
+            return [run.id for run in soon if run.answer in (None, answer)][:1]
+        last = ([run for run in earlier if run.answer == answer] or earlier)[-1]
+        # The same plan with the same answer is as bad, however often it was run.
+        same = [run.id for run in earlier if (run.plan, run.answer) == (last.plan, last.answer)]
+        return [last.id] if verdict.good or last.answer is None else same
 
     def _went_well(self, place: int) -> bool:
         report = self._reports[place]
@@ -254,20 +431,6 @@ class Outcomes:
                 judged |= dict.fromkeys([*self._runs_judged(verdict), *earlier[-1:]], verdict)
             self._judged[spelling] = judged
         return self._judged[spelling]
-
-
-def _runs_meant(verdict: Verdict, runs: Iterable[Trajectory]) -> list[str]:
-    """The last run before `verdict`, of those with its answer if any has. Else the next one."""
-    at = _seconds(verdict.timestamp)
-    timed = sorted(((_seconds(run.timestamp), run) for run in runs), key=lambda pair: pair[0])
-    earlier = [run for moment, run in timed if moment <= at]
-    if not earlier:
-        soon = [run for moment, run in timed if moment <= at + _EARLY_SECONDS]
-        return [run.id for run in soon if run.answer in (None, verdict.answer)][:1]
-    last = ([run for run in earlier if run.answer == verdict.answer] or earlier)[-1]
-    # The same plan with the same answer is as bad, however often it was run.
-    same = [run.id for run in earlier if (run.plan, run.answer) == (last.plan, last.answer)]
-    return [last.id] if verdict.good or last.answer is None else same
 
 
 def _seconds(timestamp: object) -> float:

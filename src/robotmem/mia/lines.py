@@ -51,12 +51,12 @@ def question(value: object) -> str:
     return text("question", value, MAX_QUESTION)
 
 
-def count(name: str, value: object) -> int:
-    """A whole number from 0 up. JSON does not tell 3 from 3.0."""
+def count(name: str, value: object, least: int = 0) -> int:
+    """A whole number from `least` up. JSON does not tell 3 from 3.0."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if isinstance(value, bool) or not isinstance(value, int) or value < 0:
-        raise refusal((name,), "a whole number, 0 or more", value)
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise refusal((name,), f"a whole number, {least} or more", value)
     return value
 
 

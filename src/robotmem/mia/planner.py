@@ -6,8 +6,8 @@ import random
 import re
 import time
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timezone
-from email.utils import parsedate_to_datetime
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 from itertools import accumulate, pairwise
 from typing import Any, TypedDict
 from urllib.parse import urlsplit
@@ -74,15 +74,10 @@ class PlannerError(RobotMemError):
 
 
 class _Failure(Exception):
-    def __init__(self, message: str, *, status: int = 0, wait: float | None = None) -> None:
+    def __init__(self, message: str, *, status: int = 0, wait: float | None = math.inf) -> None:
         super().__init__(message)
-        self.status = status  # 0 when no reply came
-        self.wait = wait
-
-    @property
-    def passing(self) -> bool:
-        retried = self.status in (0, 408, 409, 429) or self.status >= 500
-        return retried and (self.wait or 0) <= MAX_WAIT_SECONDS
+        # The seconds until another attempt can help, or None if that is not known.
+        self.status, self.wait = status, wait
 
 
 class Plan(TypedDict):
@@ -159,27 +154,20 @@ class Planner:
 
     def _complete(self, messages: list[dict[str, str]]) -> str:
         """The model's answer without its thinking."""
-        try:
-            answer = _answer_in(self._persist(messages))
-            # A placeholder such as "test" or "1" is also a word of many plans.
-            is_word = bool(_PLACEHOLDER.fullmatch(self._key.get_secret_value()))
-            return answer if is_word else self._hidden(answer)
-        except _Failure as failure:
-            message = self._hidden(str(failure))
+        # A placeholder such as "test" or "1" is also a word of many plans.
+        is_word = _PLACEHOLDER.fullmatch(self._key.get_secret_value())
+        for attempt in range(self.retries + 1):
+            try:
+                answer = _answer_in(self._negotiate(messages))
+                return answer if is_word else self._hidden(answer)
+            except _Failure as failure:
+                message, wait = self._hidden(str(failure)), failure.wait
+            if attempt == self.retries or (wait or 0) > MAX_WAIT_SECONDS:
+                break
+            backoff = 0.5 * 2 ** min(attempt, 4) + random.uniform(0, 0.25)
+            time.sleep(backoff if wait is None else wait)
         # Raised out here, so that no chained exception holds the request and its key.
         raise PlannerError(f"The planner at {_public(self.url)} {message[:700]}")
-
-    def _persist(self, messages: list[dict[str, str]]) -> bytes:
-        for attempt in range(self.retries):
-            try:
-                return self._negotiate(messages)
-            except _Failure as failure:
-                if not failure.passing:
-                    raise
-                backoff = 0.5 * 2 ** min(attempt, 4) + random.uniform(0, 0.25)
-                wait = backoff if failure.wait is None else failure.wait
-            time.sleep(wait)
-        return self._negotiate(messages)
 
     def _negotiate(self, messages: list[dict[str, str]]) -> bytes:
         """Post, leaving out from now on any thinking switch that the server refuses by name."""
@@ -207,23 +195,21 @@ class Planner:
                 for chunk in response.iter_bytes():
                     data += chunk
                     if len(data) > MAX_REPLY_BYTES:
-                        raise _Failure(f"sent more than {MAX_REPLY_BYTES:,} bytes.", status=200)
+                        raise _Failure(f"sent more than {MAX_REPLY_BYTES:,} bytes.")
                     # httpx times each read, so a server that drips would never time out.
                     if time.monotonic() > deadline:
                         raise httpx.ReadTimeout("")
-        except httpx.TimeoutException:
-            raise _Failure(f"timed out after {self.timeout:g} s. Raise the timeout.") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise _Failure(
-                f"cannot be reached ({error}). Start the server, or set MIA_PLANNER_URL."
-            ) from None
+            message = f"cannot be reached ({error}). Start the server, or set MIA_PLANNER_URL."
+            if isinstance(error, httpx.TimeoutException):
+                message = f"timed out after {self.timeout:g} s. Raise the timeout."
+            raise _Failure(message, wait=None) from None
         except (ImportError, OSError, OverflowError, ValueError) as error:
             # httpx wraps none of these. Its message for a proxy quotes the proxy's login.
             reason = re.sub(r"//\S*@", "//", str(error))
             raise _Failure(
                 f"cannot be asked ({reason}). Check its URL, the timeout, and the variables "
-                "ALL_PROXY, HTTPS_PROXY and SSL_CERT_FILE.",
-                wait=math.inf,
+                "ALL_PROXY, HTTPS_PROXY and SSL_CERT_FILE."
             ) from None
         if not response.is_success:
             raise _refusal(response, data.decode(errors="replace"))
@@ -249,6 +235,7 @@ def _refusal(response: httpx.Response, body: str) -> _Failure:
     if status not in (401, 404, 429) and re.search("model|模型", body, re.IGNORECASE):
         advice += " Check MIA_PLANNER_MODEL."
     said = " ".join(body.split())
+    wait = wait if status in (408, 409, 429) or status >= 500 else math.inf
     return _Failure(f"answered HTTP {status}.{advice} It said: {said}", status=status, wait=wait)
 
 
@@ -256,12 +243,10 @@ def _asked_wait(headers: httpx.Headers) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         if re.fullmatch(r"[0-9]+(\.[0-9]*)?", headers.get(name, "")):
             return float(headers[name]) * unit
-    try:
-        moment = parsedate_to_datetime(headers.get("retry-after", ""))
-    except ValueError:
-        return None
-    moment = moment.replace(tzinfo=moment.tzinfo or timezone.utc)
-    return max((moment - datetime.now(timezone.utc)).total_seconds(), 0.0)
+    with suppress(ValueError, OverflowError):
+        if moment := parsedate_tz(headers.get("retry-after", "")):
+            return max(mktime_tz(moment) - time.time(), 0.0)
+    return None
 
 
 def _answer_in(data: bytes) -> str:
@@ -272,9 +257,8 @@ def _answer_in(data: bytes) -> str:
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise _Failure(
-            f"sent no chat completion. It said: {data.decode(errors='replace')}"
-        ) from None
+        said = data.decode(errors="replace")
+        raise _Failure(f"sent no chat completion. It said: {said}") from None
     if finish in ("length", "content_filter"):
         raise _Failure(f'cut the plan off (finish_reason "{finish}"). Check the server\'s limits.')
     # Thinking may have no opening tag, because the server's chat template wrote that.
@@ -302,13 +286,12 @@ def _setting(name: str, argument: str | None) -> str | None:
 
 
 def _key(argument: str | None, required: bool) -> str:
-    key = lines.variable("MIA_PLANNER_API_KEY") if argument is None else argument
-    if key is not None and not (isinstance(key, str) and re.fullmatch(r"[!-~]*", key.strip())):
+    key = (lines.variable("MIA_PLANNER_API_KEY") or "") if argument is None else argument
+    if not (isinstance(key, str) and re.fullmatch(r"[!-~]*", key := key.strip())):
         raise ValidationError(
             "api_key (MIA_PLANNER_API_KEY): expected ASCII text without spaces, found something "
             "else. Copy the key again."
         )
-    key = key.strip() if key else ""
     if required and not key:
         raise ValidationError("The api mode needs a key, found none. Set MIA_PLANNER_API_KEY.")
     return key
@@ -316,21 +299,17 @@ def _key(argument: str | None, required: bool) -> str:
 
 def _endpoint(url: str) -> str:
     """`url`, completed if it is a base URL, which is what providers publish."""
-    try:
+    with suppress(ValueError):
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        # Not quoted: it may hold a password, or be a key in the wrong variable.
-        raise ValidationError(
-            "url (MIA_PLANNER_URL): expected an http or https URL such as "
-            f"{_DEFAULTS['local'][0]}, found something else."
-        )
-    path = parts.path.rstrip("/") or "/v1"
-    if re.search(r"/v\d+$", path):
-        return parts._replace(path=f"{path}/chat/completions").geturl()
-    return url
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            path = parts.path.rstrip("/") or "/v1"
+            completed = parts._replace(path=f"{path}/chat/completions").geturl()
+            return completed if re.search(r"/v\d+$", path) else url
+    # Not quoted: it may hold a password, or be a key in the wrong variable.
+    raise ValidationError(
+        "url (MIA_PLANNER_URL): expected an http or https URL such as "
+        f"{_DEFAULTS['local'][0]}, found something else."
+    )
 
 
 def _public(url: str) -> str:
@@ -354,7 +333,7 @@ def steps_of(plan: str) -> list[str]:
     if not any(found):
         return [part.strip() for part in re.split(r"\n[ \t\r]*\n", plan) if part.strip()]
     # A numbered list inside a bullet is that bullet's detail.
-    marks = min(filter(None, found), key=lambda marks: _depth(next(iter(marks.values()))) // 2)
+    marks = min(filter(None, found), key=lambda marks: marks[min(marks)].end("indent") // 2)
     steps: list[list[str]] = []
     inside, last = False, max(marks)
     for place, line in enumerate(lines):
@@ -393,18 +372,12 @@ def _unrolled(line: str) -> list[str]:
     for mark in _INLINE.finditer(line):
         if int(mark["named"] or mark["plain"]) == len(starts):
             starts.append(mark.start())
-    if len(starts) < 3:
-        return [line]
-    return [line[start:end] for start, end in pairwise([*starts, len(line)])]
+    return [line[a:b] for a, b in pairwise([*starts, len(line)])] if len(starts) > 2 else [line]
 
 
 def _marks(lines: dict[int, str], pattern: re.Pattern[str]) -> _Marks:
     """The outermost lines that `pattern` marks."""
     marks = {place: mark for place, line in lines.items() if (mark := pattern.match(line))}
-    outermost = min(map(_depth, marks.values()), default=0)
+    outermost = min((mark.end("indent") for mark in marks.values()), default=0)
     # One space more is how " 9." lines up with "10.".
-    return {place: mark for place, mark in marks.items() if _depth(mark) <= outermost + 1}
-
-
-def _depth(mark: re.Match[str]) -> int:
-    return len(mark["indent"])
+    return {place: mark for place, mark in marks.items() if mark.end("indent") <= outermost + 1}

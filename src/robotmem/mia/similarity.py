@@ -15,8 +15,7 @@ from robotmem.embedding import Embedder, SentenceTransformerEmbedder
 from robotmem.embedding.checked import BATCH, CheckedModel
 from robotmem.embedding.onnx import REPOSITORY
 from robotmem.embedding.protocol import calibrate, understands
-from robotmem.mia.records import Cache, Question
-from robotmem.mia.structure import FEATURES
+from robotmem.mia.structure import FEATURES, Cache, Question
 from robotmem.mia.structure.template import ENTITY, TELLING, Template, meaning_of, opposites_of
 
 _Scores = NDArray[np.float64]

@@ -3,6 +3,7 @@
 import inspect
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import chain, takewhile
 from typing import Any, Literal, TypedDict
@@ -10,23 +11,14 @@ from typing import Any, Literal, TypedDict
 from robotmem.core.documents import refusal
 from robotmem.core.errors import ValidationError
 from robotmem.embedding import EmbedderChoice, choose_embedder
-from robotmem.mia import lines
-from robotmem.mia.feedback import FeedbackLog, Outcomes, Report
+from robotmem.mia import lines, similarity
+from robotmem.mia.feedback import FeedbackLog, Outcomes, Report, Shelf, Trajectory
 from robotmem.mia.lines import LinesFile, Record
-from robotmem.mia.records import Cache, Question, QuestionReader, Shelf, Trajectory
-from robotmem.mia.similarity import (
-    DEFAULT_THRESHOLD,
-    Index,
-    Match,
-    Vectors,
-    is_same_request,
-    with_model,
-)
+from robotmem.mia.similarity import DEFAULT_THRESHOLD, Index, Match, Vectors, is_same_request
+from robotmem.mia.structure import Cache, Question, QuestionReader
 
-DEFAULT_FILE = "./memory/memory.jsonl"
 MAX_FAILURES = 3
 
-Action = Literal["stored", "replaced", "discarded"]
 Accept = Callable[[Record], object]
 
 _NO_MATCH = Match(0, 0.0, [0.0, 0.0, 0.0], same_request=False)
@@ -52,7 +44,7 @@ class SearchResult(TypedDict):
 
 class StoreResult(TypedDict):
     id: str
-    action: Action
+    action: Literal["stored", "replaced", "discarded"]
     reason: str
     similarity: float
     old_score: float | None
@@ -92,7 +84,7 @@ class TrajectoryMemory:
         preload: bool = True,
         feedback: FeedbackLog | None = None,
     ) -> None:
-        self.path = lines.file_path(path, "MIA_MEMORY_FILE", DEFAULT_FILE)
+        self.path = lines.file_path(path, "MIA_MEMORY_FILE", "./memory/memory.jsonl")
         self.archive_path, reports = (
             self.path.parent / f"{self.path.stem}.{part}{self.path.suffix}"
             for part in ("archive", "reports")
@@ -120,8 +112,7 @@ class TrajectoryMemory:
         `record` is the first reference. `nearest` is the most similar trajectory, `found` or not.
         `accept(record)` is asked about each match in turn, and vetoes it by returning false.
         """
-        if not lines.count("k", k):
-            raise refusal(("k",), "a whole number, 1 or more", k)
+        lines.count("k", k, least=1)
         if accept is not None and (not callable(accept) or inspect.iscoroutinefunction(accept)):
             raise refusal(("accept",), "a function of a record that is not async", accept)
         asked, outcomes = self._reader.asked(lines.question(question)), self._judged()
@@ -169,7 +160,7 @@ class TrajectoryMemory:
         asked = self._reader.asked(new.question)
         # Loading the model and filling the cache are slow, so they happen before others must wait.
         texts = [asked.text, asked.template.text]
-        with_model(self._vectors, asked, lambda _, model: model and model.stored(texts))
+        similarity.with_model(self._vectors, asked, lambda _, model: model and model.stored(texts))
         self._matches(asked, self._judged())
         with self._file.locked():
             outcomes = self._judged()
@@ -210,8 +201,7 @@ class TrajectoryMemory:
         is given. `offered` tells whether it still is, and `restored` which rival took its place.
         """
         report = {"timestamp": lines.now(), "id": str(id), "success": success, "question": question}
-        line = lines.dumps(report)
-        Report.parse(line)
+        Report.parse(line := lines.dumps(report))
         self._known(id)
         with self._file.locked():
             trajectory = self._known(id)
@@ -327,9 +317,7 @@ def _trajectory_of(record: Mapping[str, Any] | str) -> Trajectory:
 def _threshold(argument: float | None) -> float:
     name = "MIA_SIMILARITY_THRESHOLD" if argument is None else "threshold"
     value = (lines.variable(name) or DEFAULT_THRESHOLD) if argument is None else argument
-    try:
+    with suppress(TypeError, ValueError):
         if 0 <= float(value) <= 1:
             return float(value)
-    except (TypeError, ValueError):
-        pass
     raise refusal((name,), "a number from 0 to 1, such as 0.9", value)
