@@ -14,9 +14,9 @@ import numpy as np
 
 from robotmem.core.points import EUCLIDEAN
 from robotmem.search import Floats, Places
+from robotmem.search.demonstrations import Scaling
 from robotmem.search.monitoring import Judge
 from robotmem.search.motion import best_in
-from robotmem.search.scaling import Scaling
 
 _FLAGS = ("idle", "truncated", "jerky", "duplicate", "outlier")
 _MEASURES = ("idle_steps", "progress", "jerk", "duplicate_of", "outlier_score", "missing_steps")
@@ -100,7 +100,7 @@ def _bridged(rows: Floats, has: Any) -> Floats:
 
 
 def _scaled(episodes: Sequence[Audited]) -> list[Floats]:
-    scaling = Scaling.of([each.rows for each in episodes])
+    scaling = Scaling([each.rows for each in episodes])
     return [scaling(each.rows) if len(scaling.columns) else 0 * each.rows for each in episodes]
 
 

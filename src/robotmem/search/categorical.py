@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from robotmem.core.documents import dumps, loads, loads_each
 from robotmem.core.points import coordinates
 from robotmem.core.values import key_of, moment_of
-from robotmem.search import Floats
+from robotmem.search import Floats, Places
 
 _NESTING = frozenset({list, dict})
+_Arrays = tuple[Places, Places, list[Floats]]
 
 
 class Dictionary:
@@ -25,13 +26,11 @@ class Dictionary:
         self._numbers = np.zeros(0)
         self._groups = np.zeros(0, np.intp)
         self._group_of: dict[str, int] = {}
-        self._arrays = _Arrays()
+        self._arrays: _Arrays = np.zeros(0, np.intp), np.zeros(0, np.intp), []
 
     def encode(self, reached: Sequence[str]) -> list[int]:
         new = [text for text in dict.fromkeys(reached) if text not in self._codes]
-        self._codes.update(
-            zip(new, range(len(self.values), len(self.values) + len(new)), strict=True)
-        )
+        self._codes.update(zip(new, count(len(self.values))))
         self.values += [found[0] if len(found) == 1 else found for found in loads_each(new)]
         return list(map(self._codes.__getitem__, reached))
 
@@ -48,42 +47,32 @@ class Dictionary:
         return self._numbers
 
     @property
-    def arrays(self) -> "_Arrays":
-        self._arrays = self._arrays.extended(self.values[len(self._arrays.kinds) :])
-        return self._arrays
-
-    @property
-    def groups(self) -> NDArray[np.intp]:
-        """By code, the first code of a value that a filter would call equal."""
-        if new := self.values[(first := len(self._groups)) :]:
-            groups = [self._group_of.setdefault(key_of(v), i) for i, v in enumerate(new, first)]
-            self._groups = np.append(self._groups, groups)
-        return self._groups
-
-
-class _Arrays(NamedTuple):
-    """The values that are numbers, or arrays of numbers, in a table for each shape."""
-
-    # By code, its table and its row there. Both are -1 for any other value.
-    kinds: NDArray[np.intp] = np.zeros(0, np.intp)
-    rows: NDArray[np.intp] = np.zeros(0, np.intp)
-    tables: tuple[Floats, ...] = ()
-
-    def extended(self, values: list[Any]) -> "_Arrays":
-        if not values:
-            return self
-        kind_of = {table.shape[1:]: kind for kind, table in enumerate(self.tables)}
+    def arrays(self) -> _Arrays:
+        """By code, its table and row there, or -1. Each shape of numbers has a table."""
+        old_kinds, old_rows, tables = held = self._arrays
+        if not (values := self.values[len(old_kinds) :]):
+            return held
+        kind_of = {table.shape[1:]: kind for kind, table in enumerate(tables)}
         added: dict[int, list[Any]] = {}
         kinds, rows = np.full((2, len(values)), -1)
         for code, value in enumerate(map(coordinates, values)):
             if (shape := _shape(value)) is not None:
                 kinds[code] = kind = kind_of.setdefault(shape, len(kind_of))
                 added.setdefault(kind, []).append(value)
-        tables = [*self.tables, *(np.zeros((0, *s)) for s in list(kind_of)[len(self.tables) :])]
+        tables = [*tables, *(np.zeros((0, *shape)) for shape in list(kind_of)[len(tables) :])]
         for kind, new in added.items():
             rows[kinds == kind] = len(tables[kind]) + np.arange(len(new))
             tables[kind] = np.concatenate([tables[kind], np.array(new, float)])
-        return _Arrays(np.append(self.kinds, kinds), np.append(self.rows, rows), tuple(tables))
+        self._arrays = np.append(old_kinds, kinds), np.append(old_rows, rows), tables
+        return self._arrays
+
+    @property
+    def groups(self) -> Places:
+        """By code, the first code of a value that a filter would call equal."""
+        if new := self.values[(first := len(self._groups)) :]:
+            groups = [self._group_of.setdefault(key_of(v), i) for i, v in enumerate(new, first)]
+            self._groups = np.append(self._groups, groups)
+        return self._groups
 
 
 def _shape(value: Any) -> tuple[int, ...] | None:
@@ -106,7 +95,7 @@ class Categorical(NamedTuple):
     def numbers(self) -> Floats:
         return self.dictionary.numbers.take(self.codes)
 
-    def arrays(self, voters: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.intp]]:
+    def arrays(self, voters: NDArray[np.bool_]) -> tuple[Floats, Places]:
         """The values of the shape that most of `voters` have, and each record's row there or -1."""
         kinds, rows, tables = self.dictionary.arrays
         if len(tables) == 1:
@@ -117,7 +106,7 @@ class Categorical(NamedTuple):
         best = max(range(len(tables)), key=lambda kind: (votes[kind], tables[kind].shape[1:]))
         return tables[best], np.where(kinds == best, rows, -1).take(self.codes)
 
-    def values(self, places: NDArray[np.intp]) -> list[Any]:
+    def values(self, places: Places) -> list[Any]:
         """Lists and objects are copies, as the dictionary may be the index's."""
         found = list(map(self.dictionary.values.__getitem__, self.codes.take(places).tolist()))
         kinds = set(map(type, found))
@@ -129,7 +118,7 @@ class Categorical(NamedTuple):
         copies: list[Any] = loads(dumps(found))
         return copies
 
-    def ranks(self, descending: bool) -> NDArray[np.intp]:
+    def ranks(self, descending: bool) -> Places:
         """For sorting: numbers, then times, then other text, then the rest. No value is last."""
         used, which = np.unique(self.codes, return_inverse=True)
         keys = [_sort_key(self.dictionary.values[code]) for code in used.tolist()]

@@ -1,4 +1,4 @@
-"""Demonstrations as one table of steps, and the metrics in which its steps can be compared."""
+"""Demonstrations free of units, as one table of steps, and the metrics that compare those."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
@@ -7,11 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.errors import ValidationError
-from robotmem.search import Floats
-from robotmem.search.scaling import Scaling
+from robotmem.search import Floats, Places
 
 MetricName: TypeAlias = Literal["plain", "scaled", "whitened", "learned"]
 
+_TURNS = (2 * np.pi, 360.0)
+# A number further from the median than so many times the width of its column's bulk is a glitch.
+_GLITCH = 20
+# No number is scaled to more than this, so that no square overflows.
+_LARGEST = 1e6
 # Of a wider observation, so many principal components are kept.
 _MOST_COLUMNS = 64
 # In deviations. A number further out says no more, and would outweigh all others.
@@ -22,6 +26,58 @@ _FEW_FLOATS, _FEW_INTEGERS = 3, 32
 _ROUNDS, _ASKED, _COMPARED, _RATE = 80, 128, 1024, 0.3
 # The cost of a feature's weight, which leaves most features with none.
 _SPARSITY = 1e-3
+
+
+class Scaling:
+    """Observations as numbers free of units, made from episodes with a finite row for each step.
+
+    Each column that varies has a mean of 0 and a deviation of 1. Constant ones are left out. A
+    column that wraps round, in radians or degrees, is replaced by its cosine and its sine.
+    """
+
+    def __init__(self, episodes: Sequence[Floats]) -> None:
+        rows = np.concatenate(episodes)
+        turns = _turns(rows, np.concatenate([np.diff(each, axis=0) for each in episodes]))
+        low, middle, high = np.quantile(rows, [0.01, 0.5, 0.99], axis=0)
+        reach = np.where(high > low, _GLITCH * (high - low), np.inf)
+        rows = np.where(np.abs(rows - middle) > reach, middle, rows)
+        varies = np.ptp(rows, axis=0) > 1e-13 * np.abs(middle)
+        plain, angles = np.flatnonzero(varies & (turns == 0)), np.flatnonzero(turns).repeat(2)
+        # For each scaled number, the column that it comes from.
+        self.columns: Places = np.r_[plain, angles]
+        # For the last of them, which come from angles: radians for each unit, and what is added.
+        self._rates = 2 * np.pi / turns[angles]
+        self._phases = np.resize([np.pi / 2, 0], len(angles))
+        rows = self._unwrapped(rows)
+        unit = rows.std(axis=0)
+        # An angle's circle stays round, also where the angle hardly leaves the seam.
+        unit[len(plain) :] = np.hypot(*unit[len(plain) :].reshape(-1, 2).T).repeat(2) / np.sqrt(2)
+        self._centre, self.unit = rows.mean(axis=0), np.where(unit > 0, unit, 1)
+
+    def __call__(self, rows: Floats) -> Floats:
+        """One row, or an array of them."""
+        with np.errstate(over="ignore"):
+            scaled: Floats = (self._unwrapped(rows) - self._centre) / self.unit
+        return scaled.clip(-_LARGEST, _LARGEST)
+
+    def _unwrapped(self, rows: Floats) -> Floats:
+        taken = rows.take(self.columns, axis=-1)
+        if count := len(self._rates):
+            taken[..., -count:] = np.sin(taken[..., -count:] * self._rates + self._phases)
+        return taken
+
+
+def _turns(rows: Floats, changes: Floats) -> Floats:
+    """By column, the size of a full turn if it wraps round, else 0.
+
+    The bulk of such a column spans at most a turn. It jumps by about one, and else moves little.
+    """
+    turns, sizes = np.zeros(rows.shape[1]), np.abs(changes)
+    spans = np.ptp(np.quantile(rows, [0.1, 0.9], axis=0), axis=0)
+    for turn in _TURNS:
+        jumps = (np.abs(sizes - turn) < 0.15 * turn).sum(axis=0)
+        turns[(spans <= 1.001 * turn) & (2 * jumps > (sizes > 0.3 * turn).sum(axis=0))] = turn
+    return turns
 
 
 class ActionCoding:
@@ -63,7 +119,7 @@ class Demonstrations:
     """
 
     def __init__(self, observations: Sequence[Floats], actions: Sequence[NDArray[Any]]) -> None:
-        self._scaling, self._components = Scaling.of(observations), None
+        self._scaling, self._components = Scaling(observations), None
         self._units = self._scaling.unit
         if not len(self._units):
             raise ValidationError("Expected observations that vary, found the same at every step.")
@@ -88,7 +144,7 @@ class Demonstrations:
         states = self._scaling(rows).clip(-_FARTHEST, _FARTHEST)
         return states if self._components is None else states @ self._components
 
-    def plans(self, steps: NDArray[np.intp], horizon: int) -> Floats:
+    def plans(self, steps: Places, horizon: int) -> Floats:
         """A row for each step, of so many actions from it on. An episode's last is repeated."""
         later = np.minimum(steps[:, None] + np.arange(horizon), self.lasts[steps, None])
         plans: Floats = self.actions.take(later, axis=0).reshape(len(steps), -1)
@@ -172,7 +228,7 @@ def _features(covariance: Floats, units: Floats) -> Floats:
     return np.vstack([columns, differences[varies] / np.sqrt(variances[varies, None])])
 
 
-def _changes(rows: Floats, sources: NDArray[np.intp]) -> Floats:
+def _changes(rows: Floats, sources: Places) -> Floats:
     """Since the step before. An episode's first step has none."""
     changes: Floats = np.diff(rows, axis=0, prepend=rows[:1])
     changes[np.diff(sources, prepend=-1) != 0] = 0
@@ -180,7 +236,7 @@ def _changes(rows: Floats, sources: NDArray[np.intp]) -> Floats:
 
 
 def _pauses(
-    states: Floats, actions: Floats, sources: NDArray[np.intp], choices: list[int]
+    states: Floats, actions: Floats, sources: Places, choices: list[int]
 ) -> NDArray[np.bool_]:
     """Steps that hold the action while nothing moves, or that command nothing while little does.
 

@@ -123,19 +123,6 @@ class _Nearby(NamedTuple):
     is_flag: NDArray[Any]
 
 
-class _Fits(NamedTuple):
-    """A fit's value is the sum of each place's share of its mean. There is one by neighbourhood.
-
-    The rest are of the neighbourhood that the noise is judged in.
-    """
-
-    shares: Floats
-    level: Floats
-    doubt: Floats
-    noise: Floats
-    freedom: Floats
-
-
 class Estimator:
     """Trials pooled by place: those that matter to `targets`, or else all, for many calls.
 
@@ -233,8 +220,7 @@ def fitted_value(offsets: Floats, values: Floats, weights: Floats) -> Floats:
     near = offsets.T.copy(), distances, weights, np.ones(len(weights)), means, np.zeros(means.shape)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         found = _fitted(_Nearby(*(each[None] for each in (*near, np.zeros(len(means), bool)))))
-    value: Floats = found[0][0]
-    return value
+    return found[0].ravel()
 
 
 def plane(
@@ -441,7 +427,11 @@ def _fitted_alike(near: _Nearby, remoteness: Floats) -> tuple[Floats, Floats]:
     return value, np.sqrt(noise * (1 + doubt) + discord + variety * np.square(remoteness))
 
 
-def _fits(near: _Nearby) -> _Fits:
+def _fits(near: _Nearby) -> tuple[Floats, ...]:
+    """Each place's share in each neighbourhood's fit, and level, doubt, noise and freedom.
+
+    The last four are of the neighbourhood that the noise is judged in.
+    """
     offsets, slopes = near.offsets, near.offsets.shape[1]
     bends = slopes * (slopes + 1) // 2
     bends *= slopes <= _FEW_DIMENSIONS and offsets.shape[2] > slopes + bends + 1
@@ -473,7 +463,7 @@ def _fits(near: _Nearby) -> _Fits:
     squares = np.square(residuals) @ pull[judged][..., None]
     squares += near.scatter @ nearness[judged][..., None]
     doubt = (np.square(shares) @ variances)[judged]
-    return _Fits(shares, level[..., 0], doubt, squares[..., 0] / (freedom + _TINY), freedom)
+    return shares, level[..., 0], doubt, squares[..., 0] / (freedom + _TINY), freedom
 
 
 def _scaled(offsets: Floats) -> Floats:
@@ -540,10 +530,9 @@ def _trust(values: Floats, covariance: Floats, tolerance: Floats) -> Floats:
     gaps = np.square(values[:, :, None] - values[:, None])
     gaps *= _below_diagonal(own.shape[1])[..., None]
     worst = (gaps / (apart[..., None] * tolerance[:, None, None] + _TINY)).max(axis=2)
-    holds = (1 / (1 + np.minimum(worst, 1e9) ** 4)).cumprod(axis=1)
+    holds: Floats = (1 / (1 + np.minimum(worst, 1e9) ** 4)).cumprod(axis=1)
     holds[:, :-1] -= holds[:, 1:].copy()
-    trust: Floats = holds
-    return trust
+    return holds
 
 
 def _noise_of_flags(rate: Floats, doubt: Floats) -> Floats:

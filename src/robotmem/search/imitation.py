@@ -94,7 +94,7 @@ class Imitator:
         rough = self._halves - point.astype(np.float32) @ self._columns
         if without is not None:
             rough[shown.sources == without] = np.nan
-        steps = smallest(rough, settings.neighbours, np.inf)
+        steps = smallest(rough, settings.neighbours)
         offsets = self._points.take(steps, axis=0) - point
         squares = np.einsum("pf,pf->p", offsets, offsets)
         # Of equally near steps the newest come first, as they may be corrections.

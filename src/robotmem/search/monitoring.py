@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robotmem.search import Floats, Places
-from robotmem.search.scaling import Scaling
+from robotmem.search.demonstrations import Scaling
 
 # Long episodes are thinned to about so many steps in all, which bounds the cost of a call.
 _MOST_STEPS = 16_384
@@ -37,7 +37,7 @@ class _GoodSteps:
     """
 
     def __init__(self, episodes: Sequence[Floats], most_steps: int) -> None:
-        self._scaling = Scaling.of(episodes)
+        self._scaling = Scaling(episodes)
         # A column that never varied is watched too, to a thousandth of its value.
         self._fixed = np.setdiff1d(np.arange(episodes[0].shape[1]), self._scaling.columns)
         self._values = np.median(np.concatenate([e[:, self._fixed] for e in episodes]), axis=0)
@@ -171,19 +171,16 @@ def _unexplained(features: Floats, neighbours: Floats, weights: Floats) -> tuple
     return centre, offset - (mix.swapaxes(1, 2) @ spread)[:, 0]
 
 
-class _Norm(NamedTuple):
+class _Norm:
     """The mean and deviation of the highest values that good episodes reach."""
 
-    centre: Floats
-    unit: Floats
+    def __init__(self, peaks: Sequence[Floats] | Floats, least: Floats | float) -> None:
+        self._peaks, self._least = np.asarray(peaks), least
+        self.centre, self.unit = np.mean(peaks, axis=0), np.hypot(np.std(peaks, axis=0), least)
 
-    @classmethod
-    def of(cls, peaks: Floats, least: Floats | float, without: int | None = None) -> "_Norm":
-        peaks = peaks if without is None else np.delete(peaks, without, axis=0)
-        return cls(peaks.mean(axis=0), np.hypot(peaks.std(axis=0), least))
-
-    def __call__(self, values: Floats) -> Floats:
-        return (values - self.centre) / self.unit
+    def __call__(self, values: Floats, without: int | None = None) -> Any:
+        own = self if without is None else _Norm(np.delete(self._peaks, without, 0), self._least)
+        return (values - own.centre) / own.unit
 
 
 def episodes_needed(false_alarms: float) -> int:
@@ -206,10 +203,9 @@ class Judge:
         held_out = np.linspace(0, len(episodes) - 1, count).round().astype(np.intp).tolist()
         # Of the episodes that were left out in turn, which are all unless there are hundreds.
         self.traces = self.traced([episodes[i] for i in held_out], held_out)
-        self._peaks = np.array([trace.surprises.max(axis=0) for trace in self.traces])
-        self._surprises = _Norm.of(self._peaks, _LEAST_SURPRISE)
-        self._highest = np.array([self._signs(t, i).max(axis=0) for i, t in enumerate(self.traces)])
-        self._norm = _Norm.of(self._highest, _LEAST_SIGNS)
+        self._surprises = _Norm([t.surprises.max(axis=0) for t in self.traces], _LEAST_SURPRISE)
+        highest = [self._signs(trace, i).max(axis=0) for i, trace in enumerate(self.traces)]
+        self._norm = _Norm(highest, _LEAST_SIGNS)
         self._farthest = max(trace.squares.max() for trace in self.traces)
         self._limit = 0.0
         scores = [self.scores(trace, i).max() for i, trace in enumerate(self.traces)]
@@ -235,8 +231,7 @@ class Judge:
 
         :param without: The place of `trace` in `traces`, which then has no say in the norms.
         """
-        norm = self._norm if without is None else _Norm.of(self._highest, _LEAST_SIGNS, without)
-        scores: Floats = norm(self._signs(trace, without)) - self._limit
+        scores: Floats = self._norm(self._signs(trace, without), without) - self._limit
         return scores
 
     def explained(self, run: Runs, now: Trace) -> tuple[str, list[int]]:
@@ -264,7 +259,5 @@ class Judge:
 
     def _signs(self, trace: Trace, without: int | None) -> Floats:
         """Strangeness is high if one column is far off, or if all are somewhat off."""
-        is_new = without is None
-        norm = self._surprises if is_new else _Norm.of(self._peaks, _LEAST_SURPRISE, without)
-        surprises = norm(trace.surprises)
+        surprises = self._surprises(trace.surprises, without)
         return np.column_stack([surprises.max(axis=1) + surprises.mean(axis=1), trace.stalls])

@@ -47,17 +47,17 @@ BLOCK = 64
 _SMALL_MATRIX = 9000
 
 
-def smallest(values: NDArray[Any], count: int, ceiling: float, slack: float = 0) -> Places:
-    """Positions of the `count` smallest values up to `ceiling`, and of all within `slack`."""
+def smallest(values: NDArray[Any], count: int, ceiling: float = np.inf) -> Places:
+    """Positions of the `count` smallest values up to `ceiling`, and of all that tie."""
     # The count-th smallest of the columns' minima bounds the whole's, and is far cheaper to find.
     width = max(1024, 8 * count)
     if len(values) >= 4 * width:
         table = values[: len(values) // width * width].reshape(-1, width)
-        ceiling = min(ceiling, _nth(np.fmin.reduce(table), count) + slack)
+        ceiling = min(ceiling, _nth(np.fmin.reduce(table), count))
     found = (values <= ceiling).nonzero()[0]
     if len(found) > count:
         near = values.take(found)
-        found = found[near <= _nth(near, count) + slack]
+        found = found[near <= _nth(near, count)]
     return found
 
 
@@ -68,10 +68,9 @@ def _nth(values: NDArray[Any], count: int) -> Any:
     return np.inf if nth != nth else nth
 
 
-def rings(squares: Floats, first: int, ceiling: float) -> Iterator[Places]:
+def rings(squares: Floats, count: int, ceiling: float) -> Iterator[Places]:
     """Positions in ever wider rings round the target, each ring wholly beyond the last."""
     inner = -1.0
-    count = first
     while True:
         disc = smallest(squares, count, ceiling)
         near = squares[disc]
@@ -98,17 +97,16 @@ def by_bounds(
     n: int,
     measure: Callable[[Places], Floats],
     ceiling: Callable[[float], float],
-    reach: float = np.inf,
 ) -> Candidates:
     """The points with the least bounds are measured, and then all that could be as near.
 
     `measure` gives squared distances, and `ceiling` the greatest bound that a point can have
     within a squared distance.
     """
-    near = bounds.argmin(0, keepdims=True) if n == 1 else smallest(bounds, n, np.inf)[:n]
+    near = bounds.argmin(0, keepdims=True) if n == 1 else smallest(bounds, n)[:n]
     squares = measure(near)
-    if len(near) == n:
-        reach = min(reach, np.maximum.reduce(squares).item() * ROUNDING_SLACK)
+    worst = np.maximum.reduce(squares).item() if len(near) == n else np.inf
+    reach = min(np.inf, worst * ROUNDING_SLACK)  # Not NaN.
     is_near = bounds <= min(ceiling(reach), 1e38)
     is_near[near] = False
     if len(more := is_near.nonzero()[0]):
@@ -174,8 +172,7 @@ def nearest_to_each(
     Of two equally near, the newer comes first. A caller who asks often keeps a `scan` of `points`.
     """
     found, distances = np.empty((len(targets), n), np.int64), np.empty((len(targets), n))
-    found.fill(NO_ID)
-    distances.fill(np.inf)
+    found[:], distances[:] = NO_ID, np.inf
     rows = list(range(len(targets) if len(ids) else 0))
     if len(rows) > (_MANY_TARGETS if scan else FEW_TARGETS):
         rows = _by_tree(ids, points, targets, metric, found, distances)
@@ -197,8 +194,7 @@ def nearest_to_each(
 
 def _measured(points: Floats, targets: Floats, n: int, metric: Metric) -> Iterator[Candidates]:
     for target in targets:
-        squares = squared_distances(points, target, metric)
-        near = smallest(squares, n, np.inf)
+        near = smallest(squares := squared_distances(points, target, metric), n)
         yield near, squares[near]
 
 

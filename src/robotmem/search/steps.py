@@ -95,7 +95,7 @@ def nearest_rows(
     # Near the origin, a small ball holds every direction.
     if len(blocks) > _FEW_BLOCKS + n and not (metric.is_cosine or metric.quaternions):
         far = np.sqrt(_measured(steps.centres, blocks, target, metric))
-        likeliest = blocks.take(smallest(far, 4 + 2 * n // BLOCK, np.inf)[: 4 + n])
+        likeliest = blocks.take(smallest(far, 4 + 2 * n // BLOCK)[: 4 + n])
         if len(squares := _measured(steps.rows, steps.places_in(likeliest), target, metric)) >= n:
             reach = min(reach, np.sqrt(np.partition(squares, n - 1)[n - 1]))
         radii = steps.radii.take(blocks) * max(metric.weights, default=1)
@@ -113,7 +113,7 @@ def _candidates(steps: Steps, blocks: Places, target: Floats, n: int, metric: Me
     is_many = len(blocks) > max(_FEW_BLOCKS, len(steps.ids) // 12)
     is_plain = metric == EUCLIDEAN or (metric.is_cosine and min(own, steps.squares.min()) > 1e-20)
     if not (is_many and is_plain and max(own, float(steps.squares.max())) < LARGEST**2):
-        near = smallest(squares := _measured(steps.rows, places, target, metric), n, np.inf)
+        near = smallest(squares := _measured(steps.rows, places, target, metric), n)
         return places.take(near), squares.take(near)
     bounds = steps.rows @ (-2 * target).astype(steps.rows.dtype)
     if metric.is_cosine:  # As between the rows and the target at unit length.
