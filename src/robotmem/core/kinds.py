@@ -163,7 +163,7 @@ def _ordering(value: object, info: ValidationInfo) -> tuple[Field, bool]:
 
 
 def _context_field(value: object, info: ValidationInfo) -> Field:
-    field = _any_field(value, info)
+    field = parse_field(_text(value, info), _place(info))
     if field.in_session or field.column != "context":
         raise refusal(_place(info), "a dotted path in the memory's context", value)
     return field

@@ -11,15 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError
+from robotmem.embedding import protocol
 from robotmem.embedding.download import Download, HubFile, LazyModel, cache_folder, sha256
 from robotmem.embedding.glossing import glossed
-from robotmem.embedding.protocol import (
-    DEFAULT_SCALE,
-    Scale,
-    calibrate,
-    is_mostly_latin,
-    vocabulary_covers,
-)
 from robotmem.process import without_onnx_telemetry
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -56,7 +50,7 @@ class OnnxEmbedder:
 
     def covers(self, text: str) -> bool:
         if self.name == REPOSITORY:
-            return is_mostly_latin(glossed(text[:_MAX_CHARACTERS]))
+            return protocol.is_mostly_latin(glossed(text[:_MAX_CHARACTERS]))
         return self._model.get().covers(text)
 
     @property
@@ -75,15 +69,13 @@ class OnnxEmbedder:
     def _model(self) -> "LazyModel[_Runtime]":
         return _shared_runtime(self.folder)
 
-    def _scale(self) -> Scale:
-        return DEFAULT_SCALE if self.name == REPOSITORY else _calibrated(self.folder)
+    def _scale(self) -> protocol.Scale:
+        return protocol.DEFAULT_SCALE if self.name == REPOSITORY else _calibrated(self.folder)
 
 
 class _Runtime:
-    def __init__(self, folder: Path | None) -> None:
-        weights, tokenizer = (
-            folder / name if folder else cached(name) for name in (WEIGHTS, TOKENIZER)
-        )
+    def __init__(self, path_of: Callable[[str], Path]) -> None:
+        weights, tokenizer = path_of(WEIGHTS), path_of(TOKENIZER)
         with without_onnx_telemetry():
             import onnxruntime
         from tokenizers import Tokenizer
@@ -106,10 +98,10 @@ class _Runtime:
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._inputs = [each.name for each in self._session.get_inputs()]
-        self._vocabulary_size = self._tokenizer.get_vocab_size(with_added_tokens=False)
+        self._token_count = self._tokenizer.get_vocab_size(with_added_tokens=False)
 
     def covers(self, text: str) -> bool:
-        return vocabulary_covers(text, self._vocabulary_size, lambda t: self.commonness(t) > 0)
+        return protocol.vocabulary_covers(text, self._token_count, lambda t: self.commonness(t) > 0)
 
     def commonness(self, token: str) -> float:
         """The default model's tokens are in the order of their frequency."""
@@ -128,7 +120,7 @@ class _Runtime:
 @cache
 def _shared_runtime(folder: Path | None) -> LazyModel[_Runtime]:
     download = None if folder else Download(REPOSITORY, list(_PINNED.values()))
-    return LazyModel(partial(_Runtime, folder), download)
+    return LazyModel(partial(_Runtime, folder.joinpath if folder else cached), download)
 
 
 def cached(name: str) -> Path:
@@ -143,9 +135,9 @@ def cached(name: str) -> Path:
 
 
 @cache
-def _calibrated(folder: Path) -> Scale:
+def _calibrated(folder: Path) -> protocol.Scale:
     model = OnnxEmbedder(folder)
-    return calibrate(model.embed, model.embed, model.covers)
+    return protocol.calibrate(model.embed, model.embed, model.covers)
 
 
 def _name_of_weights(folder: Path) -> str:
