@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import compress, repeat
-from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -227,13 +227,6 @@ def _among(column: NDArray[Any], values: Sequence[float] | NDArray[Any]) -> Mask
     return mask
 
 
-class Origin(NamedTuple):
-    """The saved index that a table's first `rows` are from."""
-
-    checkpoint: Checkpoint
-    rows: int
-
-
 class Table:
     """A row never changes: a changed record gets a new one. Row 0 stands for no record."""
 
@@ -244,7 +237,8 @@ class Table:
         self.ids.grow_to(1)
         self.row_of = DynamicArray(np.intp)
         self.row_of.grow_to(1)
-        self.origin: Origin | None = None
+        # The saved index that its first rows are from, and how many those are.
+        self.origin: tuple[Checkpoint, int] | None = None
         self._columns: dict[Key, Any] = {}
 
     def __len__(self) -> int:
@@ -283,7 +277,7 @@ class Table:
     ) -> Kind:
         """With the rows of the saved index, which are the same in every process."""
         column = kind(*arguments)
-        if self.origin and self.origin.rows > WORTH_SAVING:
+        if self.origin and self.origin[1] > WORTH_SAVING:
             (checkpoint, rows), name = self.origin, ascii((field, kind.__name__, arguments))
             checkpoint.fill(column, name)
             if rows - len(column) >= WORTH_SAVING:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.index.arrays import DynamicArray, Subset
-from robotmem.index.columns import Origin, Table
+from robotmem.index.columns import Table
 from robotmem.index.postings import Postings
 from robotmem.index.saved import WORTH_SAVING, Checkpoint
 from robotmem.index.vectors import RowVectors
@@ -82,10 +82,6 @@ class Contents:
         is_mostly_retired = len(self.collection.view) > 2 * (self.size + self.merged) + 10_000
         return self.state == state and not is_mostly_retired
 
-    def is_by(self, cursor: Any) -> bool:
-        """For saved contents, whose cursors are numbers."""
-        return bool(self.cursor <= cursor)
-
     @property
     def most_unsaved(self) -> int:
         return max(WORTH_SAVING, self.size // _SAVINGS_FOR_A_DOUBLING)
@@ -94,12 +90,6 @@ class Contents:
     def is_outgrown(self) -> bool:
         """Whether most rows have come since they were settled."""
         return len(self.memories.ids.view) > 2 * self.postings.settled_rows
-
-    def descend_from(self, checkpoint: Checkpoint) -> None:
-        """Call it when they have just been filled from that."""
-        self.checkpoint, self.unsaved = checkpoint, 0
-        for table in (self.memories, self.sessions):
-            table.origin = Origin(checkpoint, len(table))
 
     def settle(self) -> None:
         """Into the form that is quickest to search, and that is saved."""

@@ -9,13 +9,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
+from uuid import uuid4
 
 from robotmem.core.errors import StorageError
 from robotmem.index.columns import Key
 from robotmem.index.contents import Contents
 from robotmem.index.finder import IndexFinder
-from robotmem.index.saved import WORTH_SAVING, Checkpoint, IndexFiles, lineage_after
+from robotmem.index.saved import WORTH_SAVING, Checkpoint, IndexFiles
 from robotmem.process import no_fork
 from robotmem.search.finder import Finder, Selection
 from robotmem.store.contract import Result, Store, repeatable
@@ -27,6 +28,7 @@ _WARMED_COLUMNS = 8
 # Time for a loader to take its next step and end, so that `close` seldom leaves a thread behind.
 _CLOSING_SECONDS = 0.2
 _BATCH = 1000
+_MOST_ANCESTORS = 32
 # How long to wait for another process to save the index: several times what that should take.
 _WAIT_SECONDS, _WAIT_SECONDS_A_ROW = 5.0, 1e-4
 
@@ -150,7 +152,7 @@ class Index:
         may_be_saved = self._contents is None or self._contents.state != state
         saved = _opened(self._files, state) if self._files and may_be_saved else None
         # Another process may have saved it after this snapshot began.
-        if saved and saved.serves(state) and saved.is_by(reader.cursor()):
+        if saved and saved.serves(state) and cast(Any, saved.cursor) <= reader.cursor():
             return saved
         return Contents(state, reader.corpus_size())
 
@@ -187,7 +189,9 @@ def _opened(files: IndexFiles, state: State) -> Contents | None:
     if checkpoint.generation != state.generation:
         return None
     packed.fill(contents)
-    contents.descend_from(checkpoint)
+    contents.checkpoint = checkpoint
+    for table in (contents.memories, contents.sessions):
+        table.origin = checkpoint, len(table)
     return contents
 
 
@@ -270,11 +274,9 @@ class _Load:
             return contents
         contents.settle()
         contents.unsaved = 0
-        label = {
-            "line": lineage_after(contents.checkpoint),
-            "generation": self._state.generation,
-            "rows": len(contents.memories),
-        }
+        ancestors = contents.checkpoint.lineage[-_MOST_ANCESTORS:] if contents.checkpoint else []
+        line, rows = [*ancestors, uuid4().hex], len(contents.memories)
+        label = {"line": line, "generation": self._state.generation, "rows": rows}
         is_saved = files.write(contents, "", label, self._since, contents.cursor)
         return (is_saved and _opened(files, self._state)) or contents
 

@@ -50,11 +50,6 @@ class Part(Protocol):
         """The attributes that are saved: each an array, another part, or what JSON holds."""
 
 
-def room_for(length: Any) -> Any:
-    """What is appended goes into this room, so that only those pages become the process's own."""
-    return length + length // 16 + 1
-
-
 def bytes_of(value: Any) -> int:
     """Of the arrays in a part."""
     if isinstance(value, DynamicArray):
@@ -134,7 +129,8 @@ def _written(value: Any, output: _Output) -> Any:
     if isinstance(value, DynamicArray):
         output.add(bytes(-output.size % _ALIGNMENT))
         start, shape = output.size, list(value.view.shape)
-        shape[value.axis] = room_for(len(value))
+        # What is appended goes into this room, so that only those pages become the process's own.
+        shape[value.axis] += len(value) // 16 + 1
         spare = value.view.itemsize * (shape[value.axis] - len(value))
         for line in value.view if value.axis else [value.view]:
             output.add(line.reshape(-1).view(np.uint8).data)

@@ -11,7 +11,6 @@ from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
-from uuid import uuid4
 
 from robotmem.core.errors import warn
 from robotmem.files import try_lock, when_free
@@ -27,7 +26,6 @@ _DRAFT, _LOCK = ".part", ".lock"
 _POLL_SECONDS = 0.05
 _SPARED_BYTES, _BYTES_A_ROW = 64 << 20, 1000
 _SHARED = stat.S_IWGRP | stat.S_IWOTH
-_MOST_ANCESTORS = 32
 # Paths that were used once must not cost memories, so they count only up to this share of the rows.
 _PATHS_SHARE = 0.25
 
@@ -275,10 +273,6 @@ class Checkpoint:
     def add(self, column: Part, name: str) -> None:
         label = {"line": self.lineage[-1:], "generation": self.generation}
         self._files.write(column, name, label, self._saved_at)
-
-
-def lineage_after(parent: Checkpoint | None) -> list[str]:
-    return [*(parent.lineage[-_MOST_ANCESTORS:] if parent else ()), uuid4().hex]
 
 
 class Footprint(NamedTuple):

@@ -112,7 +112,8 @@ class VectorIndex:
         self._scales.extend(inverse_norms(vectors))
         if self._trained_rows:
             self._set_bits(first)
-            self._cluster.extend(self._products_with_centres(vectors).argmax(axis=1))
+            products = np.asarray(numkong.cdist(vectors, self._centres.view, "dot"))
+            self._cluster.extend(products.argmax(axis=1))
 
     def settle(self) -> None:
         if len(self._vectors) > 2 * self._trained_rows and self.dimension >= _FEWEST_DIMENSIONS:
@@ -152,7 +153,8 @@ class VectorIndex:
         self, query: Vectors, scale: float, among: Subset, n: int, least: float
     ) -> tuple[Places, Floats] | None:
         """None unless the clusters that were passed over are clearly too far away."""
-        distance = 1 - self._products_with_centres(query[None])[0] * (scale / self._centre_length)
+        products = np.asarray(numkong.cdist(query[None], self._centres.view, "dot"))[0]
+        distance = 1 - products * (scale / self._centre_length)
         order, mask, listed = distance.argsort(), among.mask, len(self._members.view)
         ascending, sizes = distance.take(order), self._sizes.view.take(order)
         ends = sizes.cumsum()
@@ -209,9 +211,6 @@ class VectorIndex:
             return rows, found
         kept = (found >= nth_largest(found, n)).nonzero()[0]
         return rows.take(kept), found.take(kept)
-
-    def _products_with_centres(self, vectors: Vectors) -> Floats:
-        return np.asarray(numkong.cdist(vectors, self._centres.view, "dot"))
 
     def _all_unlike(self, own: NDArray[np.uint8]) -> NDArray[np.uint16]:
         bits, packed = self._bits.view, self._packed_bits
