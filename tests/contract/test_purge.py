@@ -33,7 +33,7 @@ def address(memory):
 
 
 def postgres_tables():
-    from robotmem.store.postgres.opening import TABLES  # It needs the [postgres] extra.
+    from robotmem.store.postgres.link import TABLES  # It needs the [postgres] extra.
 
     return TABLES
 

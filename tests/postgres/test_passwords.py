@@ -72,7 +72,7 @@ def test_a_malformed_url_is_refused_unquoted_and_makes_no_file(url, tmp_path, mo
     ],
 )
 def test_a_url_is_named_without_its_password(url, name, password):
-    from robotmem.store.postgres.opening import parse_url
+    from robotmem.store.postgres.link import parse_url
 
     address = parse_url(url)
     assert (address.name, address.parameters["password"]) == (name, password)

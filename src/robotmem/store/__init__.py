@@ -42,7 +42,7 @@ def name_of(db: str) -> str:
     """The `name` that the store would have, without opening it. Empty if `db` can name none."""
     with suppress(ValidationError, ImportError, OSError, RuntimeError):
         if is_url(db):
-            from robotmem.store.postgres.opening import parse_url
+            from robotmem.store.postgres.link import parse_url
 
             return parse_url(db).name
         if db != IN_MEMORY:

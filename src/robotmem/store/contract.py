@@ -6,14 +6,13 @@ A backend supplies a `Store` and a `Connection`. The `Reader` and `Writer` over 
 import contextlib
 import random
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from itertools import islice
 from pathlib import Path
 from traceback import walk_tb
-from typing import ParamSpec, TypeAlias, TypeVar
+from typing import ParamSpec, Protocol, TypeAlias, TypeVar
 
 from robotmem.core.errors import StorageError, warn
 from robotmem.store.sql.connection import Connection, Cursor
@@ -86,7 +85,7 @@ def repeatable(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     return attempts
 
 
-class Store(ABC):
+class Store(Protocol):
     """Safe in any thread and across `fork`. Every failure is a `StorageError`.
 
     `work` may be run again after a passing failure, so it must leave no trace outside the store.
@@ -101,7 +100,6 @@ class Store(ABC):
     # The SQLite file, if it is one.
     file: Path | None = None
 
-    @abstractmethod
     def snapshot(self) -> contextlib.AbstractContextManager[Reader]:
         """It has every finished write, and waits for no writer. Use it under `repeatable`."""
 
@@ -126,19 +124,15 @@ class Store(ABC):
                 "a user who may write to its file and folder, or to its tables on the primary."
             )
 
-    @abstractmethod
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         """Runs `work` as one transaction, which is on the disk when this returns."""
 
-    @abstractmethod
     def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
         """A write that is alone in the store, whatever its format, and may change its tables."""
 
-    @abstractmethod
     def backup(self, path: Path) -> None:
         """Writes a snapshot into the empty file `path`, as a SQLite store."""
 
-    @abstractmethod
     def restore(self, draft: Path) -> None:
         """Takes the records of the SQLite store `draft` for its own, in one transaction.
 
@@ -158,19 +152,15 @@ class Store(ABC):
                 f"{str(error.__cause__ or error).rstrip('.')}. Run compact() as their owner."
             )
 
-    @abstractmethod
     def _scrub(self, rewrite: bool) -> None: ...
 
     def is_quick_to_rewrite(self) -> bool:
         """Others wait for a rewrite, and up to this size that takes seconds."""
         return self.read(lambda reader: reader.db.size_bytes()) <= 256 << 20
 
-    @abstractmethod
     def compact(self) -> None: ...
 
-    @abstractmethod
     def shrink(self) -> None:
         """Gives unused space back, as cheaply as the backend can."""
 
-    @abstractmethod
     def close(self) -> None: ...

@@ -14,8 +14,7 @@ from robotmem.core.documents import canonical, dumps
 from robotmem.core.filters import COMPARISONS, Among, Compare, Exists, Field, Test
 from robotmem.core.values import TIME_MARK, signs_of_dotted_keys
 from robotmem.search import ranking
-from robotmem.store.postgres.link import Link, as_array
-from robotmem.store.postgres.opening import TABLES
+from robotmem.store.postgres.link import TABLES, Link, as_array
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 
 _TERMS = "terms(m.text_terms, m.context_terms)"
@@ -44,11 +43,10 @@ class PostgresConnection(Connection):
     def __init__(self, link: Link, snapshot: str | None = None, transaction: int = 0) -> None:
         self._link = link
         self._snapshot = snapshot
-        self._offset = link.server.stamp_offset
-        self._stamp = transaction + self._offset
+        self._stamp = transaction + link.stamp_offset
         self._locks: set[int] = set()
         self._frequencies: dict[str, int] = {}
-        self.lineage = link.server.lineage
+        self.lineage = link.lineage
 
     def commit(self) -> None:
         release = f"DELETE FROM locks WHERE key = ANY ('{as_array(self._locks)}');"
@@ -70,7 +68,7 @@ class PostgresConnection(Connection):
             self._locks.update(keys)
 
     def lock_store(self) -> None:
-        self.rows("SELECT pg_advisory_xact_lock(?)", (self._link.server.lock_key,))
+        self.rows("SELECT pg_advisory_xact_lock(?)", (self._link.lock_key,))
 
     def held_by_others(self, memory_ids: Sequence[int]) -> set[int]:
         ours = "SELECT id FROM memories WHERE id IN ?1"
@@ -84,7 +82,7 @@ class PostgresConnection(Connection):
         snapshot = self._snapshot or self.value("SELECT pg_current_snapshot()::text")
         _, unknown, running = snapshot.split(":")
         ids = [unknown, *filter(None, running.split(","))]
-        return ",".join(str(int(i) + self._offset) for i in ids)
+        return ",".join(str(int(i) + self._link.stamp_offset) for i in ids)
 
     def after(self, column: str, cursor: Cursor | None, bind: Parameters) -> str:
         if cursor is None:

@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
-from typing import Generic
+from typing import Generic, TypeAlias
 
 import psycopg
 from psycopg import errors
@@ -20,8 +21,7 @@ from robotmem.process import no_fork
 from robotmem.store.contract import Access, Result, Store, TryAgain, repeatable
 from robotmem.store.migrations import migrate
 from robotmem.store.postgres.connection import PostgresConnection
-from robotmem.store.postgres.link import Link, Receipt, Replaced
-from robotmem.store.postgres.opening import HIGHEST_STAMP, TABLES, parse_url
+from robotmem.store.postgres.link import HIGHEST_STAMP, TABLES, Link, Receipt, Replaced, parse_url
 from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.reader import Reader, State
 from robotmem.store.sql.tables import RECORD_TABLES
@@ -29,6 +29,7 @@ from robotmem.store.sql.writer import Writer
 from robotmem.store.sqlite import backup as backups
 from robotmem.store.sqlite.connection import SqliteConnection
 
+_Work: TypeAlias = Callable[[Connection, State], Result]
 _PAGE = 500
 _ROWS_A_STATEMENT = 50
 _LARGE = ("payloads", "payload_pieces", "frame_vectors")
@@ -52,8 +53,7 @@ class PostgresStore(Store):
         self._closed = False
         no_fork.disconnect_before_fork(self)
         # A wrong host or password should not take the whole timeout to show.
-        server = self._run(lambda link: link.server, timeout=0)
-        self.writable, self.identity = server.writable, server.identity
+        self.writable, self.identity = self._run(attrgetter("writable", "identity"), timeout=0)
         self._access = replace(access, identity=self.identity)
 
     @contextmanager
@@ -64,9 +64,7 @@ class PostgresStore(Store):
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         timeout = self._access.timeout if timeout is None else timeout
-        return self._commit(
-            _Write(lambda db, state: Writer(db, state).run(work), timeout, alone=False)
-        )
+        return self._commit(_Write(lambda db, state: Writer(db, state).run(work), timeout))
 
     def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
         self._commit(_Write(lambda db, state: work(db), timeout, alone=True))
@@ -201,9 +199,7 @@ class _WasBusy(Exception):
 class _Write(Generic[Result]):
     """One write, which takes effect once however many attempts it needs."""
 
-    def __init__(
-        self, work: Callable[[Connection, State], Result], timeout: float, alone: bool
-    ) -> None:
+    def __init__(self, work: _Work[Result], timeout: float, alone: bool = False) -> None:
         self._work, self.timeout, self._alone = work, timeout, alone
         self._receipt: Receipt | None = None
         self._result: Result

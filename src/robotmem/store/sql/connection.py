@@ -1,8 +1,7 @@
 """An open transaction, and the little that differs from one database to another."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
@@ -24,7 +23,7 @@ class Parameters(list[Any]):
         return f"?{len(self)}"
 
 
-class Connection(ABC):
+class Connection(Protocol):
     """In the SQL that it writes, `m` is a memory and `s` a session.
 
     The defaults suit a database in which a writer is always alone.
@@ -32,9 +31,8 @@ class Connection(ABC):
 
     dialect: Literal["sqlite", "postgres"]
     # Changes when the store may have gone back in time, which makes cursors meaningless.
-    lineage = ""
+    lineage: str = ""
 
-    @abstractmethod
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Runs `sql`, whose marks are all `?` or all `?1`, `?2`, ... `IN ?` takes a sequence."""
 
@@ -49,28 +47,26 @@ class Connection(ABC):
         for values in parameters:
             self.rows(sql, values)
 
-    @abstractmethod
     def format(self) -> int: ...
 
-    @abstractmethod
     def advance_format(self, statements: str) -> None:
         """Runs any number of statements, which lead to the next format."""
 
-    def lock(self, names: Iterable[str]) -> None:  # noqa: B027
+    def lock(self, names: Iterable[str]) -> None:
         """Makes other writers that lock one of `names` wait until this transaction ends."""
+        return
 
-    def lock_store(self) -> None:  # noqa: B027
+    def lock_store(self) -> None:
         """Waits for all other writers, and keeps them out until this transaction ends."""
+        return
 
     def held_by_others(self, memory_ids: Sequence[int]) -> set[int]:
         """The memories that other writers are changing. The rest are ours to change at once."""
         return set()
 
-    @abstractmethod
     def revision(self) -> int:
         """The stamp for the rows that this transaction changes."""
 
-    @abstractmethod
     def cursor(self) -> Cursor:
         """Now, for `after`."""
 
@@ -81,19 +77,15 @@ class Connection(ABC):
         """
         return None
 
-    @abstractmethod
     def after(self, column: str, cursor: Cursor | None, bind: Parameters) -> str:
         """SQL: the stamp in `column` was not yet visible at `cursor`. Without one, none was."""
 
-    @abstractmethod
     def pairs(self, pairs: Mapping[int, int], bind: Parameters) -> str:
         """SQL: a table `pair` of `key` and `value`."""
 
-    @abstractmethod
     def reached(self, field: Field, bind: Parameters) -> str:
         """SQL: the values at `field`, as the text of a JSON list."""
 
-    @abstractmethod
     def passes(self, test: Test, bind: Parameters) -> str:
         """SQL: true or false, never null."""
 
@@ -101,19 +93,15 @@ class Connection(ABC):
         """SQL: `confidence` times `factor` to the power of `days`, or 0 if that is too small."""
         return f"{confidence} * power({bind(factor)}, {days})"
 
-    @abstractmethod
     def cosine(self, column: str, vector: bytes, bind: Parameters) -> str:
         """SQL: the best cosine of a text and its passages, or 0 for a missing or zero vector."""
 
-    @abstractmethod
     def keyword_match(self, terms: Sequence[str], bind: Parameters) -> tuple[str, str, str]:
         """SQL: tables that include `m`, the condition that it has a term, and its BM25 score."""
 
-    @abstractmethod
     def frequencies(self, terms: Sequence[str]) -> list[int]:
         """For each, how many active memories have it."""
 
-    @abstractmethod
     def terms_from(self, start: str) -> list[str]:
         """The terms of active memories that begin with `start`."""
 
@@ -129,7 +117,6 @@ class Connection(ABC):
         frequency = np.array(self.frequencies(terms), float)
         return Corpus(size, length / size if length else 1.0, frequency)
 
-    @abstractmethod
     def size_bytes(self) -> int: ...
 
     def free_bytes(self) -> int:

@@ -13,7 +13,7 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.payloads import outline, refusing_damage
 from robotmem.core.records import Memory
 from robotmem.core.series import Series, paths_of, value_at
-from robotmem.store.sql.connection import Connection
+from robotmem.store.sql.connection import Statements
 from robotmem.store.sql.payloads import Payloads
 
 
@@ -34,10 +34,7 @@ def may_follow(memory: Memory) -> bool:
     return bool(first_step(memory) or bag_source(memory))
 
 
-class Parts:
-    def __init__(self, db: Connection) -> None:
-        self._db, self._payloads = db, Payloads(db)
-
+class Parts(Statements):
     def episodes(self, ids: Collection[int]) -> dict[int, list[int]]:
         """By its id, the parts in order of each episode that has one of these memories."""
         sql = """WITH own AS (
@@ -81,7 +78,7 @@ class Parts:
         return moved
 
     def _joined(self, memories: Sequence[Memory]) -> list[list[Memory]]:
-        with_data = set(self._payloads.having([memory.id for memory in memories]))
+        with_data = set(Payloads(self._db).having([memory.id for memory in memories]))
         chains: list[list[Memory]] = []
         latest: dict[object, list[Memory]] = {}
         for memory in sorted(memories, key=lambda each: (each.position, each.id)):
@@ -107,7 +104,7 @@ class Parts:
         if shift <= 0 or not may_follow(memory):
             return False
         with suppress(ValidationError), refusing_damage():  # That is for `check` to report.
-            for _, head in self._payloads.heads([before.id]):
+            for _, head in Payloads(self._db).heads([before.id]):
                 data = outline(head)
                 lengths = {Series(value_at(data, keys)).length for keys in paths_of(data)}
                 return bool(lengths & {shift, shift + 1})

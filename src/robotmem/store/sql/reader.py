@@ -1,9 +1,10 @@
 """Reading records."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from robotmem.core.clocks import EARLIEST
 from robotmem.core.decay import Decay, Rate
@@ -33,7 +34,6 @@ from robotmem.store.sql.tables import (
 
 # Memories with one claim and one cause are all but always duplicates, so there are very few.
 _MOST_RIVALS = 16
-_Kind = TypeVar("_Kind")
 _DERIVED = ", ".join(f"m.{column}" for column in Derived._fields)
 _SHOWN = f"""SELECT m.content, m.context, m.category, m.tags, m.confidence,
     {conditions.seen_by("?2")}, m.times_seen, m.created_at, {conditions.accessed_by("?1")},
@@ -58,24 +58,15 @@ def state_from(row: Sequence[Any], lineage: str) -> State:
     return State(uuid, model and Model(model, dimension), generation, version, lineage)
 
 
-class _Part(Generic[_Kind]):
-    """A part of a reader, made when it is asked for, as most calls use few of them."""
-
-    def __init__(self, kind: Callable[[Connection], _Kind]) -> None:
-        self._kind = kind
-
-    def __get__(self, reader: "Reader", owner: object) -> _Kind:
-        return self._kind(reader.db)
-
-
 class Reader:
-    claims = _Part(Claims)
-    histories = _Part(Histories)
-    parts = _Part(Parts)
-    payloads = _Part(Payloads)
-    survey = _Part(Survey)
-    pruner = _Part(Pruner)
-    purger = _Part(Purger)
+    # Each is made when it is first asked for, as most calls use few of them.
+    claims = cached_property(lambda self: Claims(self.db))
+    histories = cached_property(lambda self: Histories(self.db))
+    parts = cached_property(lambda self: Parts(self.db))
+    payloads = cached_property(lambda self: Payloads(self.db))
+    survey = cached_property(lambda self: Survey(self.db))
+    pruner = cached_property(lambda self: Pruner(self.db))
+    purger = cached_property(lambda self: Purger(self.db))
 
     def __init__(self, db: Connection, state: State | None = None) -> None:
         """A backend that has read `state` on its way into the transaction saves a statement."""
@@ -132,7 +123,7 @@ class Reader:
 
     def earlier_accesses(self, memory_id: int) -> tuple[int, ...]:
         sql = "SELECT at FROM accesses WHERE memory_id = ? ORDER BY period"
-        return tuple(row[0] for row in self.db.rows(sql, (memory_id,)))
+        return tuple(self.db.column(sql, (memory_id,)))
 
     def session(self, session_id: str) -> Session | None:
         sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.id = ?"

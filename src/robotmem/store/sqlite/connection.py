@@ -17,6 +17,11 @@ from robotmem.store.migrations import upgrade
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.tables import statements_of
 
+# The functions that its SQL calls.
+FUNCTIONS: dict[str, Any] = {
+    "apply": lambda function, text: function(text),
+    "float_text": lambda x: None if x is None else repr(x),
+}
 _LISTS = (list, tuple)
 _RECORD_VALUES = {
     "id": "m.id",
@@ -58,11 +63,6 @@ _PAGE_PROBLEMS = """SELECT 'file: ' || integrity_check FROM pragma_integrity_che
     WHERE integrity_check <> 'ok' LIMIT 10"""
 _REFERENCE_PROBLEMS = """SELECT DISTINCT 'references: some rows of ' || "table"
     || ' refer to a record that is gone' FROM pragma_foreign_key_check"""
-
-
-def register_functions(db: apsw.Connection) -> None:
-    db.create_scalar_function("apply", lambda function, text: function(text))
-    db.create_scalar_function("float_text", lambda x: None if x is None else repr(x))
 
 
 class SqliteConnection(Connection):

@@ -13,7 +13,7 @@ from robotmem.core.errors import StorageError
 from robotmem.files import make_folder
 from robotmem.store.contract import Access, jitter
 from robotmem.store.sql.tables import FORMAT, statements_of
-from robotmem.store.sqlite.connection import register_functions
+from robotmem.store.sqlite.connection import FUNCTIONS
 
 WITHOUT_LOCKS = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
 LOG_BYTES = 16 << 20
@@ -163,7 +163,8 @@ def _configure(db: Database, access: Access) -> None:
     db.enable_load_extension(True)
     db.load_extension(sqlite_vec.loadable_path())
     db.enable_load_extension(False)
-    register_functions(db)
+    for name, function in FUNCTIONS.items():
+        db.create_scalar_function(name, function)
     db.execute(
         f"""PRAGMA synchronous = {"FULL" if access.durable else "NORMAL"};
         PRAGMA fullfsync = {int(access.durable)};
