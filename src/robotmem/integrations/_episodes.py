@@ -3,13 +3,13 @@
 An episode becomes a session, with its trajectory, outcome and lessons.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from robotmem.api.functions import default_memory
 from robotmem.api.memory import RobotMemory
@@ -256,20 +256,17 @@ class EpisodeLog:
         self._observations, self._actions, self._rewards = Track(), Track(), Track()
 
     def begin(
-        self,
-        envs: Iterable[int],
-        observations: Rows,
-        origin: Callable[[int], Document] = lambda env: {},
-        saw_reset: bool = True,
+        self, mask: ArrayLike, shown: Rows, origins: Sequence[Document] = (), saw_reset: bool = True
     ) -> None:
         """Cuts off what was running there. An episode that is joined in its middle is partial."""
-        envs = list(envs)
+        envs = np.flatnonzero(mask).tolist()
         try:
             self.finish(dict.fromkeys(envs, _CUT_OFF))
         finally:
             for env in envs:
-                first = mapped(np.copy, picked(observations, slice(env, env + 1)))
-                self._running[env] = _Episode(first, self._steps, saw_reset, origin(env))
+                first = mapped(np.copy, picked(shown, slice(env, env + 1)))
+                origin = origins[env] if env < len(origins) else {}
+                self._running[env] = _Episode(first, self._steps, saw_reset, origin)
             self._starts[envs] = self._steps
 
     def is_running(self, env: int) -> bool:
@@ -370,6 +367,10 @@ class EpisodeLog:
             raise refusal(("reward",), f"the shape {self._reward_shape}, as before", rewards)
         self._reward_shape = array.shape[1:]
         return array.astype(np.float64)
+
+
+def seeded(seed: object) -> Document:
+    return {} if seed is None else {"seed": seed}
 
 
 def _unknown(previous: NDArray[Any]) -> NDArray[Any]:

@@ -17,16 +17,9 @@ except ImportError as error:
     raise MissingExtraError.of("The Stable-Baselines3 callback", "sb3") from error
 
 from robotmem.formats.spaces import as_metadata
+from robotmem.integrations import _episodes
 from robotmem.integrations._arrays import Rows, as_rows
-from robotmem.integrations._episodes import (
-    Archive,
-    Ending,
-    EpisodeLog,
-    Outcome,
-    Remember,
-    Sink,
-    Trajectory,
-)
+from robotmem.integrations._episodes import Archive, Ending, EpisodeLog, Trajectory, seeded
 
 __all__ = ["MemoryCallback", "Trajectory"]
 
@@ -42,10 +35,10 @@ class MemoryCallback(BaseCallback):
 
     def __init__(
         self,
-        memory: Sink = None,
+        memory: _episodes.Sink = None,
         *,
-        remember: Remember | None = None,
-        outcome: Outcome | None = None,
+        remember: _episodes.Remember | None = None,
+        outcome: _episodes.Outcome | None = None,
         context: DocumentLike = None,
         collection: str | None = None,
         save_trajectory: bool = True,
@@ -76,7 +69,7 @@ class MemoryCallback(BaseCallback):
         try:
             self._log.finish({env: self._ending(env, last) for env, last in tap.finals.items()})
         finally:
-            self._log.begin(tap.finals, shown)
+            self._log.begin(tap.at_start, shown)
         return True
 
     def _on_training_end(self) -> None:
@@ -85,9 +78,8 @@ class MemoryCallback(BaseCallback):
     def _start_over(self) -> None:
         tap, earlier, shown = self._tap, self._log, self._shown()
         self._log, self._position = EpisodeLog(self._archive, tap.venv.num_envs), (tap, tap.calls)
-        seeds = {env: {"seed": seed} for env, seed in enumerate(tap.seeds) if seed is not None}
-        self._log.begin(np.flatnonzero(tap.at_start).tolist(), shown, lambda i: seeds.get(i, {}))
-        self._log.begin(np.flatnonzero(~tap.at_start).tolist(), shown, saw_reset=False)
+        self._log.begin(tap.at_start, shown, list(map(seeded, tap.seeds)))
+        self._log.begin(~tap.at_start, shown, saw_reset=False)
         earlier.cut_off()
         self._archive.metadata = as_metadata(tap.venv.observation_space, tap.venv.action_space)
 
