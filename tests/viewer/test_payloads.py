@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from robotmem.api.viewing import perceptions
+from robotmem.api.viewing import memories
 
 
 def previews(data, context=()):
-    return perceptions.previews(data, {"context": context, "metadata": {}})
+    return memories.previews(data, {"context": context, "metadata": {}})
 
 
 def test_lists_are_drawn_and_small_values_are_written():
@@ -73,7 +73,7 @@ def test_data_with_too_many_parts_says_so():
 
 
 def test_dicts_with_keys_of_their_own_are_not_padded_into_a_table():
-    parts = perceptions.parts_of([{f"key{i}": i} for i in range(3000)])
+    parts = memories.parts_of([{f"key{i}": i} for i in range(3000)])
     assert list(parts.values()) == list(range(3000))
 
 

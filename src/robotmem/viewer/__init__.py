@@ -15,7 +15,6 @@ import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import pydantic
@@ -25,7 +24,6 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
-from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -92,23 +90,22 @@ def serving(
         guard = _Guard(_create_app(store))
         origin = f"http://{_LOOPBACK}:{listener.getsockname()[1]}"
         # An access log would hold the token, and the caller's logging is not ours to configure.
-        server = uvicorn.Server(
-            uvicorn.Config(
-                guard,
-                access_log=False,
-                log_config=None,
-                lifespan="off",
-                ws="none",
-                proxy_headers=False,
-                timeout_graceful_shutdown=_GRACE_SECONDS,
-            )
+        config = uvicorn.Config(
+            guard,
+            access_log=False,
+            log_config=None,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
         )
+        server = uvicorn.Server(config)
         answering = threading.Thread(target=server.run, args=([listener],), daemon=True)
         answering.start()
         try:
             if open_browser:
                 # With some browsers this call returns only when they are closed.
-                entrance = origin + guard.one_time_path()
+                entrance = f"{origin}/{guard.ticket}"
                 threading.Thread(target=webbrowser.open, args=(entrance,), daemon=True).start()
             yield origin + guard.path
         finally:
@@ -132,23 +129,16 @@ def _listener(port: int) -> socket.socket:
 
 
 def _create_app(store: Handles) -> Starlette:
-    """The page's files, and a JSON call for each thing that it shows or does."""
-    return Starlette(
-        routes=[
-            *_routes(store, "GET", memories, fields, sessions, player, maps, evidence),
-            *_routes(store, "POST", edits),
-            Route("/rules.js", lambda _: Response(_RULES)),
-            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
-        ]
-    )
-
-
-def _routes(store: Handles, method: str, *modules: ModuleType) -> Iterator[Route]:
-    """Each of their public functions that takes the `Handles` answers at `api/` and its name."""
-    for module in modules:
+    """The page's files, and at `api/` each public function that takes the `Handles`."""
+    app = Starlette()
+    for module in (memories, fields, sessions, player, maps, evidence, edits):
+        method = "POST" if module is edits else "GET"
         for name, call in inspect.getmembers(module, inspect.isfunction):
             if call.__annotations__.get("store") is Handles and not name.startswith("_"):
-                yield Route(f"/api/{name}", _endpoint(store, call), methods=[method])
+                app.add_route(f"/api/{name}", _endpoint(store, call), [method])
+    app.add_route("/rules.js", lambda _: Response(_RULES))
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    return app
 
 
 def _endpoint(store: Handles, call: Callable[..., Any]) -> Callable[[Request], Any]:
@@ -184,13 +174,9 @@ class _Guard:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._token = secrets.token_urlsafe(24)
-        self._ticket: str | None = None
         self.path = f"/{self._token}/"
-
-    def one_time_path(self) -> str:
-        """Leads to the page once. Other users can read a browser's command line."""
-        self._ticket = secrets.token_urlsafe(24)
-        return f"/{self._ticket}"
+        # It leads to the page once. Other users can read a browser's command line.
+        self.ticket: str | None = secrets.token_urlsafe(24)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -210,8 +196,8 @@ class _Guard:
         if headers.get("origin") not in (None, f"http://{host}"):
             return _refused("Expected a request from the viewer's page, found another Origin.")
         given, slash, _ = scope["path"][1:].partition("/")
-        if self._ticket and _is_same(given, self._ticket):
-            self._ticket = None
+        if self.ticket and _is_same(given, self.ticket):
+            self.ticket = None
             return RedirectResponse(self.path)
         if not _is_same(given, self._token):
             return _refused("Open the whole address that `robotmem view` printed, with its token.")

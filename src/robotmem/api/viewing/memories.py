@@ -1,25 +1,41 @@
 """The calls that find and show memories, and that tell when the store has changed."""
 
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import date
+from itertools import islice
 from typing import Annotated, Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import PositiveInt, StringConstraints
 
 from robotmem.api.viewing import display, drawing, edits
 from robotmem.api.viewing.handles import Handles
-from robotmem.api.viewing.perceptions import figure_of, parts_of, previews
 from robotmem.calls.outdating import chains_of
 from robotmem.calls.recall import recall
 from robotmem.calls.runtime import only_memory
 from robotmem.core import inputs
 from robotmem.core.annotation import CATEGORIES
 from robotmem.core.clocks import latest_believed
-from robotmem.core.errors import NotFoundError
+from robotmem.core.errors import NotFoundError, RobotMemError
+from robotmem.core.series import bgr_to_rgb, value_at
 from robotmem.core.text import terms
+from robotmem.core.video import Video
+from robotmem.store.episodes import is_bgr
 from robotmem.store.sql.reader import Reader
 
 _PAGE = 50
 _VERSIONS = 20
+_MOST_PARTS = 200
+_MOST_DRAWINGS = 24
+_LONGEST_VALUE = 20_000
+# More items of unlike shapes than this are steps, and no longer things of their own.
+_MOST_ITEMS = 7
+# Dicts that have on average less than one of this many of all their keys are no table.
+_SPARSEST = 50
+_AT_FIRST = drawing.Choice()
 _Mark = Annotated[str, StringConstraints(pattern=r"^\d{1,18}:\d{1,18}(,\d{1,18})*$")]
 
 
@@ -101,7 +117,7 @@ def memory(store: Handles, memory_id: int, versions: PositiveInt = _VERSIONS) ->
 
 def array(store: Handles, memory_id: int, path: str, **chosen: str) -> dict[str, Any]:
     view, value = store.reader.get(memory_id, keys=()), parts_of(store.data(memory_id)).get(path)
-    if figure := figure_of(value, path, view, drawing.Choice.parse(**chosen)):
+    if figure := _figure_of(value, path, view, drawing.Choice.parse(**chosen)):
         return figure
     raise NotFoundError(f"path: expected an array of memory {memory_id}, found {path!r}.")
 
@@ -112,3 +128,139 @@ def forgotten(store: Handles, offset: int = 0, collection: str | None = None) ->
     rows, pager = display.page(offset, _PAGE, total)
     found = store.reader.forgotten(_PAGE, offset=rows.start, collection=collection)
     return pager | {"items": list(map(display.in_brief, found))}
+
+
+# A perception's data: taken apart, with arrays drawn and all else written
+
+
+def previews(data: object, memory: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` are rows of a path and a text. Of `arrays`, the first are drawn already."""
+    parts = parts_of(data)
+    values, arrays = [], list[dict[str, Any]]()
+    for path, value in islice(parts.items(), _MOST_PARTS):
+        if len(arrays) >= _MOST_DRAWINGS and _is_drawn(value):
+            arrays.append({"path": path, "summary": drawing.summary_of(value)})
+        elif figure := _figure_of(value, path, memory, _AT_FIRST):
+            arrays.append({"path": path, **figure})
+        else:
+            values.append((path, text_of(value)))
+    return {"values": values, "arrays": arrays, "has_more": len(parts) > _MOST_PARTS}
+
+
+def text_of(value: object, longest: int = _LONGEST_VALUE) -> str:
+    """All of it, or its beginning and how much follows."""
+    if isinstance(value, np.ndarray) and value.ndim > 1 and not value.size:
+        return f"empty, {drawing.summary_of(value)}"
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+        texts: list[str] = []
+        for item in value:
+            if longest <= 0:
+                texts.append(f"… and {len(value) - len(texts):,} more")
+                break
+            texts.append(text_of(item, longest))
+            longest -= len(texts[-1]) + 2
+        return f"[{', '.join(texts)}]"
+    if isinstance(value, dict):
+        return text_of([*value.items()], longest) if value else "{}"
+    if isinstance(value, bytes):
+        return f"{len(value):,} bytes: {display.shortened(value[:33].hex(' '), 95)}"
+    if isinstance(value, Video):
+        count, height, width, _ = value.shape
+        return f"video, {count:,} frames of {width} × {height} at {value.fps:g} a second"
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, np.generic | np.ndarray) and not isinstance(value, str):
+        return str(value).lower() if value.dtype == bool else str(value)
+    text = display.as_text(value)
+    longest = max(longest, 80)
+    rest = len(text) - longest
+    return text if rest <= 0 else f"{text[:longest]}… and {rest:,} more characters"
+
+
+def _is_drawn(value: object) -> bool:
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc" or not value.size:
+        return False
+    return value.squeeze().ndim > 1 or value.size >= drawing.SHORTEST_CURVE
+
+
+def _figure_of(
+    value: Any, path: str, memory: Mapping[str, Any], choice: drawing.Choice
+) -> dict[str, Any]:
+    """Empty for what is written out. An import leaves the names of joints in the metadata."""
+    if kind := drawing.kind_of_file(value):
+        summary = f"{kind.upper()}, {len(value):,} bytes"
+        return {"summary": summary, "file": drawing.as_address(value)}
+    if _is_drawn(value):
+        names = value_at(memory, ["metadata", "names", path])
+        names = names if isinstance(names, list) and len(names) == value[0].size else ()
+        return drawing.drawn(value, choice, [*map(str, names)], "trajectory" in memory["context"])
+    if isinstance(value, list | tuple) and value:
+        first = _figure_of(value[0], path, memory, choice)
+        if "file" in first or "images" in first:
+            return first | {"summary": f"the first of {len(value):,} pictures", "ways": []}
+    if isinstance(value, Video):
+        with suppress(RobotMemError):  # Without PyAV, or if it is damaged, it is described.
+            numbers = drawing.evenly(len(value))
+            frames = np.stack(list(map(drawing.upright, value[numbers])))
+            images = drawing.sheet(frames, numbers, len(value), choice)
+            return {"summary": text_of(value), "images": images}
+    return {}
+
+
+def parts_of(data: object) -> dict[str, Any]:
+    """Each array, list or value, by its path."""
+    found: dict[str, Any] = {}
+    for keys, value in _parts((), data) if data is not None else ():
+        path = ".".join(keys) if keys else "data"
+        while path in found:  # {"a.b": 1, "a": {"b": 2}}
+            path += "′"
+        found[path] = bgr_to_rgb(value) if _is_drawn(value) and is_bgr(data, path) else value
+    return found
+
+
+def _parts(keys: tuple[str, ...], value: Any) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, np.ndarray | np.void) and value.dtype.names:
+        value = {name: value[name] for name in value.dtype.names}
+    elif isinstance(value, list | tuple) and value:
+        value = _opened(value)
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _parts((*keys, key), item)
+    else:
+        yield keys, value
+
+
+def _opened(items: list[Any] | tuple[Any, ...]) -> Any:
+    """A dict of its parts, or an array to draw. Else the list, whose large numbers are exact."""
+    is_space = isinstance(items, tuple) and all(isinstance(i, np.ndarray | dict) for i in items)
+    are_dicts = not is_space and all(isinstance(item, dict) for item in items)
+    keys = dict.fromkeys(key for item in items for key in item) if are_dicts else {}
+    if keys and len(keys) * len(items) <= _SPARSEST * sum(map(len, items)):
+        # A record for each step: each key is a signal over time.
+        return {key: [item.get(key) for item in items] for key in keys}
+    if not is_space and (array := _numbers(items)) is not None:
+        return array if _is_drawn(array) else items
+    if is_space or _are_things(items):
+        return {str(place): item for place, item in enumerate(items)}
+    return items
+
+
+def _are_things(items: list[Any] | tuple[Any, ...]) -> bool:
+    if len(items) > _MOST_ITEMS:
+        return any(isinstance(item, dict | Video) for item in items)
+    return any(isinstance(item, dict | list | tuple | np.ndarray | bytes | Video) for item in items)
+
+
+def _numbers(items: list[Any] | tuple[Any, ...]) -> NDArray[Any] | None:
+    """Nested lists as one array, with NaN for None, if they are numbers of one shape."""
+    first = next((item for item in items if item is not None), None)
+    if first is None or isinstance(first, str | bytes) or Video in map(type, items):
+        return None
+    try:
+        gap = np.full(np.shape(first), np.nan)
+        array = np.array([gap if item is None else item for item in items])
+        if array.dtype.hasobject and not any(isinstance(v, str | bytes) for v in array.flat):
+            array = array.astype(np.float64)
+    except (ValueError, TypeError, OverflowError):  # Ragged, or not all numbers.
+        return None
+    return array if array.dtype.kind in "biufc" else None

@@ -9,7 +9,7 @@ from pydantic import Field, FiniteFloat, Json, NonNegativeInt
 
 from robotmem.api.viewing import display, drawing
 from robotmem.api.viewing.handles import Handles
-from robotmem.api.viewing.perceptions import text_of
+from robotmem.api.viewing.memories import text_of
 from robotmem.api.viewing.recordings import Played
 from robotmem.core import limits
 from robotmem.core.errors import ValidationError
