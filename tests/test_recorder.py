@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from robotmem import NotFoundError, RobotMemory, RobotMemWarning, StorageError, ValidationError
-from robotmem.api.recorder import backlog, spool, writer
+from robotmem.api.recorder import spool, writer
 from tests.doubles import WordEmbedder
 
 
@@ -140,7 +140,7 @@ def test_a_payload_is_stored_as_a_direct_call_stores_it(data):
 @pytest.mark.parametrize("bound", ["entries", "bytes"])
 def test_a_full_queue_makes_the_caller_wait_and_drops_nothing(open_memory, monkeypatch, bound):
     if bound == "bytes":
-        monkeypatch.setattr(backlog, "_QUEUE_BYTES", 1000)
+        monkeypatch.setattr("robotmem.api.recorder._QUEUE_BYTES", 1000)
     model = HeldEmbedder()
     memory = open_memory(embedder=model)
     with memory.recorder(5 if bound == "entries" else 10_000) as recorder:
@@ -156,7 +156,7 @@ def test_a_full_queue_makes_the_caller_wait_and_drops_nothing(open_memory, monke
 
 
 def test_an_entry_larger_than_the_queue_is_still_written(memory, monkeypatch):
-    monkeypatch.setattr(backlog, "_QUEUE_BYTES", 10)
+    monkeypatch.setattr("robotmem.api.recorder._QUEUE_BYTES", 10)
     with memory.recorder() as recorder:
         record_steps(recorder, range(3))
     assert steps_in(memory) == [0, 1, 2]

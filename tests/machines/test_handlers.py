@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 
 from robotmem import RobotMemory, StorageError
-from robotmem.api.recorder import backlog
+from robotmem.api import recorder as recorders
 from robotmem.process import no_fork
 from tests.doubles import WordEmbedder
 
@@ -112,7 +112,7 @@ def test_a_handler_anywhere_in_recording_forking_and_closing_loses_nothing(path,
 
 
 def interrupt_direct_calls_everywhere(db, what):
-    backlog._STALL_SECONDS, failures = 0.02, 0
+    recorders._STALL_SECONDS, failures = 0.02, 0
     for skipped in count():
         memory = open_store(db, timeout=0.01, collection=f"run {skipped}")
         memory.learn("the drawer sticks")

@@ -151,9 +151,6 @@ class Recording(ABC, Generic[Started, Learned, Saved, Ended, Observed]):
         return Episode(self, opening)
 
     @abstractmethod
-    def _store(self) -> "RobotMemory": ...
-
-    @abstractmethod
     def _start(self, opening: inputs.Opening) -> Started: ...
 
     @abstractmethod
@@ -173,7 +170,8 @@ class Episode(Generic[Learned, Saved, Ended]):
     def __init__(
         self, source: Recording[Any, Learned, Saved, Ended, Any], opening: inputs.Opening
     ) -> None:
-        self._source, store = source, source._store()
+        self._source = source
+        store = cast("RobotMemory", getattr(source, "memory", source))  # Behind a recorder.
         self.session_id = opening.session_id
         self.collection = opening.collection or store.collection
         self.outcome_score: float | None = None

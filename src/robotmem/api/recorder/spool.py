@@ -107,10 +107,12 @@ class Spool(NamedTuple):
         if os.name != "posix":
             return []
         folder, name = _place(store.file, store.identity)
-        if not _is_ours(folder):
+        if not os.access(folder, os.R_OK):
             return []
         spools = []
         with suppress(OSError):  # The last recorder removes the folder.
+            if folder.lstat().st_uid != os.geteuid():
+                return []
             for entry in fnmatch.filter(os.listdir(folder), f"{name}.*.0"):  # noqa: PTH208
                 with suppress(OSError, ValueError), io.FileIO(f"{folder}/{entry}") as file:
                     fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -212,9 +214,3 @@ def _place(file: Path | None, identity: str) -> tuple[Path, str]:
     name, temporary = quote(identity, ""), os.environ.get("TMPDIR") or "/tmp"
     beside = file or Path(temporary, f"robotmem-{name}")
     return Path(f"{beside}-rmspool-{os.geteuid()}"), name
-
-
-def _is_ours(folder: Path) -> bool:
-    with suppress(OSError):
-        return os.access(folder, os.R_OK) and folder.lstat().st_uid == os.geteuid()
-    return False
