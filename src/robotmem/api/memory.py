@@ -103,6 +103,11 @@ class RobotMemory(Recording, WithAio):
             self._opened.save_frames()
         return self._opened
 
+    def _drained(self) -> Runtime:
+        """For a call that must also see what this handle's recorders have queued."""
+        self._runtime.drain()
+        return self._runtime
+
     def __repr__(self) -> str:
         return f"RobotMemory({self._opened.store.name!r}, collection={self.collection!r})"
 
@@ -654,8 +659,7 @@ class RobotMemory(Recording, WithAio):
         :param labels: Merged into the context, such as {"quality": "bad"}. A null removes its key.
         """
         asked = inputs.Relabelling.of(locals())
-        self._runtime.drain()
-        return update.update_session(self._runtime, asked)
+        return update.update_session(self._drained(), asked)
 
     def forgotten(
         self, n: int = 100, *, offset: int = 0, collection: str | None = None
@@ -691,8 +695,7 @@ class RobotMemory(Recording, WithAio):
 
         :param path: The file to write.
         """
-        self._runtime.drain()
-        self._runtime.save_accesses()
+        self._drained().save_accesses()
         return upkeep.backup(self._runtime.store, file(path))
 
     def restore_backup(
@@ -703,8 +706,7 @@ class RobotMemory(Recording, WithAio):
         :param path: A file that `backup` wrote of this store. An empty store takes any store's.
         :param progress: Called now and then with how much is done and how much there is.
         """
-        self._runtime.drain()
-        self._runtime.save_accesses()
+        self._drained().save_accesses()
         return upkeep.restore_backup(self._runtime.store, file(path), progress or silent)
 
     def export(
@@ -735,8 +737,7 @@ class RobotMemory(Recording, WithAio):
             Without it, a terminal or notebook shows a bar after two seconds.
         """
         choice = inputs.Exporting.of(locals(), but=("path", "progress"))
-        self._runtime.drain()
-        return transfer.export(self._runtime, file(path), choice, progress)
+        return transfer.export(self._drained(), file(path), choice, progress)
 
     def import_(
         self,
@@ -762,8 +763,7 @@ class RobotMemory(Recording, WithAio):
         :param db: The other store: a file or a postgresql:// URL.
         :param progress: Called now and then with how much is done and how much there is.
         """
-        self._runtime.drain()
-        return sync.copy_to(self._runtime, address(db), progress or silent)
+        return sync.copy_to(self._drained(), address(db), progress or silent)
 
     def sync(
         self,
@@ -784,8 +784,7 @@ class RobotMemory(Recording, WithAio):
         :param progress: Called now and then with how much is done and how much there is.
         """
         asked = inputs.Syncing.of(locals(), but=("db", "progress"))
-        self._runtime.drain()
-        return sync.sync(self._runtime, address(db), asked, progress or silent)
+        return sync.sync(self._drained(), address(db), asked, progress or silent)
 
     def prune(
         self,
@@ -811,8 +810,7 @@ class RobotMemory(Recording, WithAio):
         :param progress: Called now and then with how much is done and how much there is.
         """
         asked = inputs.Pruning.of(locals(), but=("progress",))
-        self._runtime.drain()
-        return prune.prune(self._runtime, asked, progress or silent)
+        return prune.prune(self._drained(), asked, progress or silent)
 
     def purge(
         self,
@@ -830,8 +828,7 @@ class RobotMemory(Recording, WithAio):
         """
         asked = inputs.Purging.of(locals())
         take_in(self._opened, insists=True)  # Or what is erased could come back from a spool.
-        self._runtime.drain()
-        return purge.purge(self._runtime, asked)
+        return purge.purge(self._drained(), asked)
 
     def compact(self) -> results.Compacted:
         """Gives unused space back to the disk."""
@@ -847,15 +844,11 @@ class RobotMemory(Recording, WithAio):
         """
         return upkeep.reembed(self._runtime, choose_embedder(embedder), progress or silent)
 
-    def _store(self) -> "RobotMemory":
-        return self
-
     def _start(self, opening: inputs.Opening) -> results.SessionStarted:
         return cast(results.SessionStarted, learn.record(self._runtime, [opening])[0])
 
     def _end(self, closing: inputs.Closing) -> results.SessionEnded:
-        self._runtime.drain()
-        return end_session.end_session(self._runtime, closing)
+        return end_session.end_session(self._drained(), closing)
 
     def _record(self, kind: type[inputs.Input], scope: Mapping[str, object]) -> object:
         entry: Any = kind.of(scope)
@@ -871,12 +864,6 @@ class RobotMemory(Recording, WithAio):
         if any(entry.session_id for entry in entries):
             self._runtime.drain()
         return learn.record(self._runtime, entries)
-
-
-def recorded_model(memory: RobotMemory) -> str | None:
-    """`stats()["model"]`, without counting the store."""
-    model = memory._runtime.store.read(lambda reader: reader.state().model)
-    return model.name if model else None
 
 
 def save_index_on_close(memory: RobotMemory) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 import click
 
-from robotmem.cli import evidence, reading, recording, start, upkeep
+from robotmem.cli import everyday, evidence, start, upkeep
 from robotmem.cli.invocation import shared_options
 from robotmem.cli.output import tell
 from robotmem.core.errors import RobotMemError
@@ -23,17 +23,15 @@ _FAILED = 1
 _MISUSED = 2
 _INTERRUPTED = 130
 
-# Each has the commands of one module, in their order there.
-_SECTIONS = {
-    title: [each for each in vars(module).values() if isinstance(each, click.Command)]
-    for title, module in (
-        ("Start here", start),
-        ("Record, recall and correct", recording),
-        ("Count the evidence", evidence),
-        ("Look inside", reading),
-        ("Look after a store", upkeep),
-    )
+# The help lists the commands in the order of their modules. These begin its sections.
+_HEADINGS = {
+    "demo": "Start here",
+    "start-session": "Record, recall and correct",
+    "get": "Look inside",
+    "summarize": "Count the evidence",
+    "check": "Look after a store",
 }
+_DEFINED = [each for part in (start, everyday, evidence, upkeep) for each in vars(part).values()]
 
 # People leave @, / and spaces in a password unescaped. The bounds keep a long message quick.
 _PASSWORD = re.compile(
@@ -53,16 +51,17 @@ class _Sections(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
-        for title, commands in _SECTIONS.items():
-            with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{each.name:{width}}", each.get_short_help_str(100)) for each in commands]
-                )
+        for name, each in self.commands.items():
+            if name in _HEADINGS:
+                formatter.write_paragraph()
+                formatter.write_heading(_HEADINGS[name])
+            with formatter.indentation():
+                formatter.write_dl([(f"{name:{width}}", each.get_short_help_str(100))])
 
 
 @click.group(
     cls=_Sections,
-    commands=[each for commands in _SECTIONS.values() for each in commands],
+    commands=[each for each in _DEFINED if isinstance(each, click.Command)],
     params=shared_options(),
     context_settings={
         "help_option_names": ["-h", "--help"],

@@ -76,20 +76,18 @@ class Invocation:
 
     def chosen_model(self, *, create: bool = False) -> str:
         """The model that the user names, else the one that the store records."""
-        from robotmem.api.memory import recorded_model
-
         with self._connect(None, read_only=not create) as memory:
             if self.model is not None:
                 return self.model
-            recorded = recorded_model(memory)
+            recorded = memory._runtime.store.read(lambda reader: reader.state().model)
         if recorded is None or os.environ.get("ROBOTMEM_MODEL"):
             return "default"
-        if not _HUB_NAME.fullmatch(recorded):
+        if not _HUB_NAME.fullmatch(recorded.name):
             raise EmbeddingError(
-                f"The store has vectors of {recorded!r}, which cannot be fetched by name. "
+                f"The store has vectors of {recorded.name!r}, which cannot be fetched by name. "
                 "Pass its folder as --model, or --model none to work by keywords only."
             )
-        return recorded
+        return recorded.name
 
     def call(
         self,
@@ -133,24 +131,17 @@ def shared_options() -> list[click.Parameter]:
         if value not in (None, False):
             setattr(run, str(option.name), value)
 
-    def option(*names: str, **details: Any) -> click.Option:
-        return click.Option(names, expose_value=False, callback=note, **details)
-
+    option = partial(click.Option, expose_value=False, callback=note)
+    db = "A file or a postgresql:// URL. By default $ROBOTMEM_DB, else ~/.robotmem/robotmem.db."
+    model = (
+        "A model's name or folder, or none for keywords only. By default $ROBOTMEM_MODEL, else "
+        "the store's own."
+    )
     return [
-        option(
-            "--db",
-            metavar="STORE",
-            help="A file or a postgresql:// URL. By default $ROBOTMEM_DB, else "
-            "~/.robotmem/robotmem.db.",
-        ),
-        option("--collection", metavar="NAME", help='The collection. By default "default".'),
-        option(
-            "--model",
-            metavar="MODEL",
-            help="A model's name or folder, or none for keywords only. By default "
-            "$ROBOTMEM_MODEL, else the store's own.",
-        ),
-        option("--json", "as_json", is_flag=True, help="Print what the Python call returns."),
+        option(["--db"], metavar="STORE", help=db),
+        option(["--collection"], metavar="NAME", help='The collection. By default "default".'),
+        option(["--model"], metavar="MODEL", help=model),
+        option(["--json", "as_json"], is_flag=True, help="Print what the Python call returns."),
     ]
 
 
@@ -207,8 +198,7 @@ def _parameter(argument: "Argument") -> click.Parameter:
     if argument.default is not None:
         details["default"] = argument.default
     if "type" not in schema:
-        largest = limits.PAYLOAD_BYTES if name in _LARGE else 8 * limits.DOCUMENT_BYTES
-        details["callback"] = partial(_json_text, largest)
+        details["callback"] = _json_text
     if argument.required or (name == "query" and argument.default):
         return click.Argument([name], **details)
     # The store checks values and bounds, so that its messages are the same in every front.
@@ -233,20 +223,17 @@ def _parameter(argument: "Argument") -> click.Parameter:
     return click.Option([*spellings, name], help=words, show_default=True, **details)
 
 
-def _ids(
-    context: click.Context, option: click.Parameter, items: tuple[Any, ...]
-) -> list[int] | None:
+def _ids(context: click.Context, option: click.Parameter, items: Any) -> list[int] | None:
     if items == ("none",):
         return []
     return [click.INT.convert(item, option, context) for item in items] or None
 
 
-def _json_text(
-    largest: int, context: click.Context, option: click.Parameter, value: str | None
-) -> str | None:
+def _json_text(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
     """JSON text, or `@FILE` for a file's. No JSON starts with @. The store does the parsing."""
     if value is None or not value.startswith("@"):
         return value
+    largest = limits.PAYLOAD_BYTES if option.name in _LARGE else 8 * limits.DOCUMENT_BYTES
     data = click.File("rb").convert(value[1:], option, context).read(largest + 1)
     if len(data) > largest:
         raise click.BadParameter(f"expected at most {largest >> 20} MiB, found more.")

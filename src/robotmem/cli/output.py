@@ -10,10 +10,9 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import click
 
@@ -30,13 +29,15 @@ _LONGEST_VALUE = 200
 json_text = json.JSONEncoder(ensure_ascii=False).encode
 
 
-@dataclass(frozen=True)
-class Words:
+class Words(NamedTuple):
     """`note` is shown faintly after `text`."""
 
     text: str
     style: str = ""
     note: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text}  ({self.note})" if self.note else self.text
 
 
 Cell: TypeAlias = str | Words
@@ -55,7 +56,7 @@ def visible(text: str) -> str:
     """`text` on one line, with whatever a terminal would obey or cannot show written as escapes."""
     if text.isascii() and text.isprintable():
         return text
-    from robotmem.mcp.short_json import UNSEEN
+    from robotmem.mcp.text import UNSEEN
 
     unsafe = f"[\0-\x1f]|{UNSEEN.pattern}"
     escaped = re.sub(unsafe, lambda found: found[0].encode("unicode_escape").decode(), text)
@@ -108,17 +109,11 @@ def _padded(rows: Sequence[Row]) -> Iterator[str]:
 
     columns = []
     for heading in rows[0]:
-        cells = [heading, *(_plain(row[heading]) for row in rows)]
+        cells = [heading, *(visible(str(row[heading])) for row in rows)]
         lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
         width = max(lengths)
         columns.append([cell + " " * (width - n) for cell, n in zip(cells, lengths, strict=True)])
     return map("  ".join, zip(*columns, strict=True))
-
-
-def _plain(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return visible(cell)
-    return visible(f"{cell.text}  ({cell.note})" if cell.note else cell.text)
 
 
 def _table(rows: Sequence[Row], width: int) -> "RenderableType":
@@ -185,7 +180,7 @@ def size(byte_count: int) -> str:
 def paths(document: Any, *, whole: bool = False) -> Iterator[str]:
     """`path=value` for each leaf, with the paths that a filter takes. Data may be a bare value."""
     from robotmem.core.values import leaves
-    from robotmem.mcp.short_json import brief
+    from robotmem.mcp.text import brief
 
     for path, value in leaves(document) if isinstance(document, dict) else [("", document)]:
         is_shown_whole = whole or isinstance(value, str | int | float)
@@ -195,7 +190,7 @@ def paths(document: Any, *, whole: bool = False) -> Iterator[str]:
 
 def to_json(result: object) -> str:
     """Strict JSON, also when a payload holds what JSON lacks."""
-    from robotmem.mcp.short_json import escaped
+    from robotmem.mcp.text import escaped
 
     is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
     # Read back, NaN and infinity become text.

@@ -9,10 +9,11 @@ import tempfile
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
+from typing import Any
 
 import click
 
-from robotmem.cli import recording
+from robotmem.cli import everyday
 from robotmem.cli.invocation import Invocation, command
 from robotmem.cli.output import Words, counted, progress_bar, show
 from robotmem.core.errors import EmbeddingError
@@ -35,8 +36,8 @@ def demo(run: Invocation) -> None:
         for title, line in script.texts("QUESTIONS").items():
             typed = Words(f"$ robotmem recall {line}", "green")
             _narrate(run, "", Words(title, "bold magenta"), typed)
-            with recording.recall.make_context("recall", shlex.split(line), obj=run) as context:
-                recording.recall.invoke(context)
+            with everyday.recall.make_context("recall", shlex.split(line), obj=run) as context:
+                everyday.recall.invoke(context)
     _narrate(
         run,
         "",
@@ -70,7 +71,7 @@ def _narrate(run: Invocation, *lines: str | Words) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default a free one.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @click.option("--read-only", is_flag=True, help="Allow no changes.")
-def view(run: Invocation, port: int, no_browser: bool, read_only: bool) -> None:
+def view(run: Invocation, no_browser: bool, **options: Any) -> None:
     """Explore and correct the store in a local web page."""
     from robotmem.viewer import serve
 
@@ -79,14 +80,8 @@ def view(run: Invocation, port: int, no_browser: bool, read_only: bool) -> None:
     except EmbeddingError:  # Only searching by meaning needs it, and the page says when it cannot.
         model = "none"
     settle_for_long()
-    serve(
-        run.db,
-        collection=run.collection_name,
-        embedder=model,
-        port=port,
-        open_browser=not no_browser,
-        read_only=read_only,
-    )
+    options["open_browser"] = not no_browser
+    serve(run.db, collection=run.collection_name, embedder=model, **options)
 
 
 @command

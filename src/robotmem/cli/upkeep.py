@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from robotmem.cli.everyday import brief_text, id_of
 from robotmem.cli.invocation import Invocation, call, command
 from robotmem.cli.output import Page, Row, Words, counted, progress_bar, show, size
-from robotmem.cli.reading import brief_text, id_of
 from robotmem.core.errors import RobotMemError
 from robotmem.core.progress import silent
 
@@ -33,15 +33,13 @@ class _File(click.Path):
 def check(run: Invocation, repair: bool) -> None:
     """Check that the store is sound, and fail if it is not."""
     checked = run.call("check", {"repair": repair}, "change" if repair else "read", "Checking")
-    run.answer(checked, _checked(checked))
-    if not checked["ok"]:
-        advice = (
-            "Go back to a backup with `robotmem restore-backup`."
-            if repair
-            else "Try `robotmem check --repair`."
-        )
-        problems = counted(len(checked["problems"]), "problem")
-        raise click.ClickException(f"The store has {problems}. {advice}")
+    page = [Words(f"Repaired: {problem}", "yellow") for problem in checked["repaired"]]
+    problems = [Words(f"Problem: {problem}", "red") for problem in checked["problems"]]
+    run.answer(checked, page + (problems or [Words("The store is sound.", "green")]))
+    if problems:
+        go_back = "Go back to a backup with `robotmem restore-backup`."
+        advice = go_back if repair else "Try `robotmem check --repair`."
+        raise click.ClickException(f"The store has {counted(len(problems), 'problem')}. {advice}")
 
 
 @command
@@ -247,13 +245,6 @@ def _pruned(pruned: results.Pruned) -> Page:
     if pruned["unsent"]:
         unsent, fleet = counted(pruned["unsent"], "memory"), pruned["fleet"] or "not known"
         yield f"Not sent yet, and spared: {unsent}. The fleet is {fleet}. sync --fleet names it."
-
-
-def _checked(checked: results.Checked) -> Page:
-    yield from (Words(f"Repaired: {problem}", "yellow") for problem in checked["repaired"])
-    yield from (Words(f"Problem: {problem}", "red") for problem in checked["problems"])
-    if checked["ok"]:
-        yield Words("The store is sound.", "green")
 
 
 def _restored(restored: results.BackupRestored) -> Page:

@@ -11,14 +11,13 @@ from typing import Any
 from robotmem.api.memory import RobotMemory
 from robotmem.core.documents import dumps
 from robotmem.core.errors import MissingExtraError, RobotMemError, ValidationError
-from robotmem.mcp.short_json import abridged, one_line, shortened
-from robotmem.mcp.text import MAX_CHARS, essentials
+from robotmem.mcp.text import MAX_CHARS, abridged, essentials, one_line, shortened
 from robotmem.mcp.tools import INSTRUCTIONS, Tool, Toolbox
 
 try:
     import anyio
     from mcp import MCPError, types  # `MCPError` came with version 2.
-    from mcp.server import Server, ServerRequestContext
+    from mcp.server import Server
     from mcp.server.stdio import stdio_server
 except ImportError as error:
     raise MissingExtraError.of("The MCP server", "mcp") from error
@@ -59,14 +58,10 @@ def create_server(
             content=[types.TextContent(text=text)], structured_content=content, _meta=meta
         )
 
-    async def list_tools(
-        context: ServerRequestContext[Any], request: types.PaginatedRequestParams | None
-    ) -> types.ListToolsResult:
+    async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(map(_listed, toolbox.tools())))
 
-    async def call_tool(
-        context: ServerRequestContext[Any], request: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    async def call_tool(_: object, request: types.CallToolRequestParams) -> types.CallToolResult:
         try:
             tool = toolbox.find(request.name)
         except ValidationError as error:
