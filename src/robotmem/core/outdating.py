@@ -37,11 +37,9 @@ _HAS = r"(?:has |have |was )?(?:been )?{IDLE}*"
 _NOUNS = r"(?:the |{OWNERS})(?:(?!{AT})[\w'-]+ ){1,3}"
 _PLACE = rf"(?P<value>{_NOUNS}|\w+ (?:\w|\w*\d\w*) |(?-i:[A-Z]\w+ ){{1,3}})"
 _AMOUNT = r"(?P<value>(?:[$£€¥] )?(?:[-+]?\d[\d.,]* (?:- )?)+(?P<sort>(?:[^\d ,.:]+ ){0,4}?))"
+_STATE = r"(?P<value>{STATES})(?:again |[着了的] )?"
 _FORMS: list[tuple[Kind, str]] = [
-    (
-        "state",
-        rf"(?:is |are |[:是] |(?![ -~])){_ADVERBS}(?P<value>{{STATES}})(?:again |[着了的] )?",
-    ),
+    ("state", rf"(?:is |are |[:是] |(?![ -~])){_ADVERBS}{_STATE}"),
     ("amount", rf"{_HAS}(?P<change>{{CHANGED}})(?:from .+ )?(?:to |了 )?{_AMOUNT}(?:了 )?"),
     ("amount", rf"(?:is |[:=是为] ){_ADVERBS}{_AMOUNT}"),
     ("amount", rf"(?P<noun>{{AMOUNTS}}){_AMOUNT}"),
@@ -120,9 +118,8 @@ def _valued(sentence: str) -> Claim | None:
         return None
     for kind, form in _FORMS:
         # The first test is quick, and most sentences fail it.
-        if _pattern(rf" {form}$").search(sentence) and (
-            found := _pattern(_SUBJECT + form).fullmatch(sentence)
-        ):
+        has_ending = _pattern(rf" {form}$").search(sentence)
+        if has_ending and (found := _pattern(_SUBJECT + form).fullmatch(sentence)):
             return _read(kind, {name: part.lower() for name, part in found.groupdict("").items()})
     return None
 

@@ -178,8 +178,7 @@ def verify_payload(payload: Payload) -> None:
         return buffer.over(bytes(buffer.stop - buffer.start))
 
     with refusing_damage():
-        head = payload[: _header_end(payload)]
-        if (size := _unpack(head, blank)[1]) != (found := sum(map(len, chunks(payload)))):
+        if (size := _unpack(payload, blank)[1]) != (found := sum(map(len, chunks(payload)))):
             raise ValueError(f"{found} bytes where the header describes {size}")
 
 
@@ -225,7 +224,7 @@ def _header_end(payload: Payload) -> int:
     return _LENGTH_BYTES + int.from_bytes(payload[:_LENGTH_BYTES], "little")
 
 
-def _unpack(head: bytes | bytearray, revive: Callable[[Buffer], Any]) -> tuple[Any, int]:
+def _unpack(head: Payload, revive: Callable[[Buffer], Any]) -> tuple[Any, int]:
     """The data, and the size of the whole payload."""
     offset = _header_end(head)
     header = json.loads(head[_LENGTH_BYTES:offset])

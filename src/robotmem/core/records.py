@@ -1,13 +1,11 @@
 """What a store holds."""
 
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from robotmem.core.clocks import Stamp
 from robotmem.core.documents import Document
 from robotmem.core.frozen import frozen
-
-if TYPE_CHECKING:  # It brings numpy, which `--help` must not wait for.
-    from robotmem.core.payloads import Payload
+from robotmem.core.payloads import Payload
 
 # Never consolidated, and never decayed far.
 PROTECTED_CATEGORIES = ("constraint", "postmortem", "gotcha")
@@ -154,7 +152,7 @@ class Dossier:
     memory: Memory
     events: tuple[Event, ...]
     sightings: tuple[Sighting, ...]
-    payload: "Payload | None"
+    payload: Payload | None
     vector: bytes | None
     model: Model | None
     earlier_accesses: tuple[int, ...] = ()
