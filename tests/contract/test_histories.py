@@ -281,7 +281,7 @@ def test_nothing_is_lost_and_nothing_purged_returns(
     seed, db, open_memory, clock, tmp_path, data_sets, monkeypatch
 ):
     # Small transactions, so that an interruption leaves a part of a sync behind.
-    monkeypatch.setattr("robotmem.sync.intake._BATCH_ITEMS", 4)
+    monkeypatch.setattr("robotmem.calls.intake._BATCH_ITEMS", 4)
     names = random.Random(seed)
     monkeypatch.setattr("uuid.uuid4", lambda: UUID(int=names.getrandbits(128), version=4))
     history = History(random.Random(seed), open_memory, db, tmp_path, clock, data_sets)

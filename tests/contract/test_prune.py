@@ -219,9 +219,9 @@ def test_what_is_seen_again_during_a_prune_stays(store, open_memory, clock, monk
     for text in ("the door sticks", "the lid is loose"):
         store.learn(text)
     clock.advance(days=9)
-    plan = prune._plan
+    plan = prune._Plan
     monkeypatch.setattr(
-        prune, "_plan", lambda *a: (plan(*a), open_memory().learn("the door sticks"))[0]
+        prune, "_Plan", lambda *a: (plan(*a), open_memory().learn("the door sticks"))[0]
     )
     assert store.prune(older_than=DAY)["memories"] == 1
     assert texts(store) == ["the door sticks"]

@@ -7,7 +7,6 @@ import pytest
 
 from robotmem import StorageError, ValidationError
 from robotmem.calls import neighbours
-from robotmem.calls.runtime import repeats
 from robotmem.index import series
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -80,7 +79,7 @@ CALLS = {
 
 @pytest.mark.slow
 def test_every_kind_of_write_is_seen_by_the_next_call(robot, clock, tmp_path, monkeypatch):
-    monkeypatch.setattr(repeats, "_PAYS_AFTER", 0)  # So that each write meets a shortcut.
+    monkeypatch.setattr(neighbours, "_PAYS_AFTER", 0)  # So that each write meets a shortcut.
     writer, ids = robot.writer, robot.ids
     backup = writer.backup(tmp_path / "backup.db")["path"]
     changes = [

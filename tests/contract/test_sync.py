@@ -186,7 +186,7 @@ def test_a_pair_that_a_restore_made_stays_a_pair(robot, fleet, db, clock):
 def test_an_interrupted_sync_leaves_sound_stores_and_is_finished_by_the_next(
     robot, fleet, db, stop_at, monkeypatch
 ):
-    monkeypatch.setattr("robotmem.sync.intake._BATCH_ITEMS", 1)
+    monkeypatch.setattr("robotmem.calls.intake._BATCH_ITEMS", 1)
     for side, thing in [(robot, "mug"), (fleet, "bowl")]:
         with side.session() as episode:
             side.learn(f"the red {thing} slips", session_id=episode.session_id)

@@ -110,7 +110,7 @@ def test_three_stores_end_up_equal_and_keep_every_version(
     seed, db, open_memory, tmp_path, monkeypatch
 ):
     # Small transactions, so that an interruption leaves a part of a sync behind.
-    monkeypatch.setattr("robotmem.sync.intake._BATCH_ITEMS", 3)
+    monkeypatch.setattr("robotmem.calls.intake._BATCH_ITEMS", 3)
     chance = random.Random(seed)
     monkeypatch.setattr("uuid.uuid4", lambda: UUID(int=chance.getrandbits(128), version=4))
     places = [db, str(tmp_path / "a.db"), str(tmp_path / "b.db")]

@@ -60,7 +60,7 @@ def test_a_store_that_has_records_is_refused_unchanged(source, ends, open_memory
 
 
 def test_an_interrupted_copy_can_be_run_again(source, ends, open_memory, monkeypatch):
-    monkeypatch.setattr("robotmem.sync.intake._BATCH_ITEMS", 2)
+    monkeypatch.setattr("robotmem.calls.intake._BATCH_ITEMS", 2)
 
     def interrupt(done, total):
         if done == 6:

@@ -282,7 +282,7 @@ def test_an_episode_with_fewer_steps_than_listed_is_refused(memory, tmp_path):
 KILLED = """
 import os, sys, robotmem
 from robotmem.formats import episodes
-from robotmem.sync import intake
+from robotmem.calls import intake
 episodes.PART_BYTES, intake._BATCH_ITEMS = 1000, 1
 write = intake.Intake._write
 intake.Intake._write = lambda self, *a: os._exit(9) if self.news == 2 else write(self, *a)

@@ -1,6 +1,6 @@
 """`audit`."""
 
-from robotmem.calls.episodes import Episodes
+from robotmem.calls.episodes import Episode, Episodes
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.search import auditing
@@ -18,23 +18,23 @@ def audit(runtime: Runtime, asked: inputs.Auditing, with_scores: bool = False) -
         {"id": each.id, "session_id": episode.memory.session_id, "flags": each.flags}
         | {"starts": episode.first + each.start, "stops": episode.first + each.stop}
         | {"path": episode.columns[0].name, "severity": max(each.severities.values())}
-        | {"reason": _reason(each, episode.first, episodes.names(place)) if each.flags else None}
+        | {"reason": _reason(each, episode) if each.flags else None}
         | {"steps": len(each.rows), **each.measures}
         | ({"scores": each.scores} if with_scores else {})
-        for place, (episode, each) in enumerate(pairs)
+        for episode, each in pairs
     ]
     report = results.Table({name: [row[name] for row in rows] for name in rows[0]})
     report.unknown_paths = []
     return report
 
 
-def _reason(found: auditing.Audited, first: int, names: list[str]) -> str:
+def _reason(found: auditing.Audited, episode: Episode) -> str:
     measures, steps, odd = found.measures, len(found.rows), "Does not end as the others do."
     if measures["missing_steps"]:
         odd = f"Lacks numbers in {measures['missing_steps']} of {steps} steps."
     elif found.strangest:
         step, column = found.strangest
-        odd = f"Least familiar at step {first + step}, in {names[column]}."
+        odd = f"Least familiar at step {episode.first + step}, in {episode.names[column]}."
     reasons = {
         "idle": f"Still for {measures['idle_steps']} of {steps} steps.",
         "truncated": f"Ends early, after {steps} steps.",

@@ -4,7 +4,7 @@ An import makes records of a data set's episodes, which go in as those of anothe
 adds, and never deletes. `sync.imported` says when two episodes are the same.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from robotmem import formats
+from robotmem.calls.end_session import summary_of
+from robotmem.calls.intake import Intake
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.clocks import earliest_believed
@@ -24,12 +26,13 @@ from robotmem.core.records import Dossier, Ending, Item, Memory, Session, Sighti
 from robotmem.core.video import frames_digest
 from robotmem.formats.episodes import Episode, Job, Note, Part, in_parts, motion_of, part_steps
 from robotmem.formats.videos import begin_alike, cut
+from robotmem.store.contract import repeatable
 from robotmem.store.episodes import column_order
 from robotmem.store.sql.reader import Reader
 from robotmem.sync import imported
 from robotmem.sync.imported import FORMER, WHOLE, Contents, Videos, derived_uuid
-from robotmem.sync.intake import Intake
 
+_Parts = list[imported.Part]
 _MOST_SHOWN = 3
 _WARNINGS = {
     "missing": ("Missing from", "The rest is imported. A later import adds them."),
@@ -65,43 +68,43 @@ def import_data(
 
 
 class _Records:
-    """Makes the records of one import, in view of what the store has of each episode."""
+    """Makes the records of one import, an episode at a time, in view of what the store has."""
+
+    _episode: Episode
 
     def __init__(self, runtime: Runtime, format_name: str) -> None:
-        self._read, self._format = runtime.store.read, format_name
-        self._collection = runtime.settings.collection
-        self._now = runtime.now()
+        self._store, self._read, self._format = runtime.store, runtime.store.read, format_name
+        self._collection, self._now = runtime.settings.collection, runtime.now()
         rate = self._read(lambda reader: reader.rate(self._collection))
-        self._rate = rate.changed(runtime.settings.decay_rate, runtime.now()).value
+        self._rate = rate.changed(runtime.settings.decay_rate, self._now).value
         self.not_applied: list[str] = []
 
+    @repeatable
     def held_topics(self, fingerprint: str) -> dict[frozenset[str], bool]:
-        def read(reader: Reader) -> dict[frozenset[str], bool]:
+        found: dict[frozenset[str], bool] = {}
+        with self._store.snapshot() as reader:
             session = reader.session(session_id := self._name(fingerprint))
-            has_ended = bool(session and session.ending)
-            found: dict[frozenset[str], bool] = {}
             for part, held in imported.stored_parts(reader, session_id):
-                if has_ended and held.layout == WHOLE and reader.payloads.exists(part.id):
+                is_whole = session and session.ending and held.layout == WHOLE
+                if is_whole and reader.payloads.exists(part.id):
                     misread = held.holds & held.unmended
                     found |= {held.holds - misread: True, misread: False}
                 else:
                     found[held.holds] = False
-            return found
-
-        return self._read(read)
+        return found
 
     def column_order(self, path: str, names: Sequence[str]) -> list[str]:
         return self._read(lambda reader: column_order(reader, self._collection, path, names))
 
     def of(self, episode: Episode) -> Iterator[Item]:
         """The session ends last, so one that a kill has cut short is seen to be open."""
-        data = episode.data if isinstance(episode.data, dict) else {}
+        self._episode, data = episode, episode.data if isinstance(episode.data, dict) else {}
         parts = self._parts(session_id := self._name(episode.fingerprint))
-        own = Contents(session_id, WHOLE, 0, episode.holds, self._videos(episode, data, parts))
+        own = Contents(session_id, WHOLE, 0, episode.holds, self._videos(data, parts))
         motion = self._name(motion_of(episode, data, episode.holds)) if data else None
-        own, same = self._recognised(episode, own, parts)
+        own, same = self._recognised(own, parts)
         if not same and motion and episode.facts["success"] is not None:
-            own, same = self._recognised(episode, own, self._before_correction(episode, motion))
+            own, same = self._recognised(own, self._before_correction(motion))
         purged = self._read(partial(imported.purged_parts, session_id=own.session_id))
         if same:
             own = own._replace(session_id=same[0][1].session_id)
@@ -116,41 +119,39 @@ class _Records:
         known = self._read(lambda reader: reader.session(own.session_id))
         session = known or Session(own.session_id, self._collection, labels, episode.start)
         if same:
-            self._compare_success(episode, session, same[0][0])
+            self._compare_success(session, same[0][0])
         if not known:
             yield session
         source: Document = {"format": self._format} | ({"motion": motion} if motion else {})
         source |= {"labels": labels} if own.videos else {}
-        types: Counter[str] = Counter()
-        categories: Counter[str] = Counter()
-        for dossier in self._dossiers(episode, session, own, same, source):
-            if dossier.memory.perception_type:  # However many parts it has.
-                types["perception"] = 1
-            elif not dossier.sightings:
-                types[dossier.memory.type] += 1
-                categories.update(filter(None, [dossier.memory.version.category]))
+        kinds = {}
+        for dossier in self._dossiers(session, own, same, source):
+            memory, kind = dossier.memory, dossier.memory.perception_type
+            kinds[kind or memory.uuid] = kind, memory.version.category, 1  # All parts count once.
             # A source without believable dates ages from its import, for decay and for `prune`.
-            if dossier.memory.accessed_at < earliest_believed(self._now):
-                dossier = replace(dossier, memory=replace(dossier.memory, accessed_at=self._now))
+            if memory.accessed_at < earliest_believed(self._now):
+                dossier = replace(dossier, memory=replace(memory, accessed_at=self._now))
             yield dossier
         if not session.ending:
-            yield replace(session, ending=self._ending(episode, types, categories))
+            yield replace(session, ending=self._ending(episode, summary_of(kinds.values())))
 
     def _name(self, fingerprint: str) -> str:
         return derived_uuid(self._collection, self._format, fingerprint)
 
-    def _parts(self, session_id: str) -> list[imported.Part]:
+    def _parts(self, session_id: str) -> _Parts:
         return self._read(partial(imported.stored_parts, session_id=session_id))
 
     def _data(self, memory_id: int) -> Document:
         payload = self._read(lambda reader: reader.payloads.whole(memory_id))
         return decode_payload(payload) if payload else {}
 
-    def _report(self, episode: Episode, memory: Memory, text: str) -> None:
-        self.not_applied.append(f"episode {episode.labels['episode']} (memory {memory.id}) {text}")
+    def _report(self, memory: Memory, text: str) -> None:
+        name = self._episode.labels["episode"]
+        self.not_applied.append(f"episode {name} (memory {memory.id}) {text}")
 
-    def _videos(self, episode: Episode, data: Document, parts: list[imported.Part]) -> Videos:
+    def _videos(self, data: Document, parts: _Parts) -> Videos:
         """Each digest follows those by which a store may know what format 2 made of that video."""
+        episode = self._episode
         former, seconds = data | episode.former_videos, (episode.end - episode.start) / 1e6
         videos = imported.videos_in(data, episode.holds, seconds)
         misread = videos | imported.videos_in(episode.former_videos, videos, seconds)
@@ -163,45 +164,41 @@ class _Records:
                 if new and frames_digest(new, len(new)) == frames_digest(old, len(new)):
                     misread[camera].append(imported.file_digest(old))
                 elif not theirs.videos:
-                    self._report(episode, memory, f"has other frames for {camera} here")
+                    self._report(memory, f"has other frames for {camera} here")
         return {camera: misread[camera] + own for camera, own in videos.items()}
 
-    def _recognised(
-        self, episode: Episode, own: Contents, parts: list[imported.Part]
-    ) -> tuple[Contents, list[imported.Part]]:
+    def _recognised(self, own: Contents, parts: _Parts) -> tuple[Contents, _Parts]:
         """What is to be imported of an episode, and those of `parts` that are of the same one."""
 
         def unlikeness(part: imported.Part) -> tuple[bool, bool]:
             dataset = part[0].metadata["source"].get("labels", {}).get("dataset")
-            return bool(part[1].differences(own.videos)), dataset != episode.labels["dataset"]
+            return bool(part[1].differences(own.videos)), dataset != self._episode.labels["dataset"]
 
         for memory, theirs in sorted(parts, key=unlikeness):
-            if (videos := self._reconciled(episode, own, memory, theirs)) is not None:
+            if (videos := self._reconciled(own, memory, theirs)) is not None:
                 holds = own.holds - (own.videos.keys() - videos.keys())
                 same = [part for part in parts if part[1].session_id == theirs.session_id]
                 return own._replace(holds=holds, videos=videos), same
         return own, []
 
-    def _reconciled(
-        self, episode: Episode, own: Contents, memory: Memory, theirs: Contents
-    ) -> Videos | None:
+    def _reconciled(self, own: Contents, memory: Memory, theirs: Contents) -> Videos | None:
         """The videos to import, where they differ from the stored ones only by a repair."""
         videos, cameras = dict(own.videos), theirs.differences(own.videos)
         if not cameras:
             return videos
         if theirs.layout != WHOLE or not {*cameras} <= own.short | theirs.short:
             return None
-        stored, data = self._data(memory.id), episode.data
+        stored, data = self._data(memory.id), self._episode.data
         if not isinstance(data, dict) or not stored:
             return None
         if any(len(stored[camera]) == len(data[camera]) for camera in cameras):
             return None
         if unlike := [c for c in cameras if not begin_alike(stored[c], data[c])]:
             session = self._read(lambda reader: reader.session(theirs.session_id))
-            if not session or session.context.get("dataset") != episode.labels["dataset"]:
+            if not session or session.context.get("dataset") != self._episode.labels["dataset"]:
                 return None
             text = f"has a video of another length with other frames for {', '.join(unlike)}"
-            self._report(episode, memory, text)
+            self._report(memory, text)
         for camera in cameras:
             if camera in unlike or len(data[camera]) < len(stored[camera]):
                 del videos[camera]
@@ -209,12 +206,11 @@ class _Records:
                 videos[camera] = theirs.videos[camera] + videos[camera]
         return videos
 
-    def _before_correction(self, episode: Episode, motion: str) -> list[imported.Part]:
+    def _before_correction(self, motion: str) -> _Parts:
         """Of the episodes that differ from this one only in their series of success."""
         sessions = [session_id for _, session_id in self._by_motion.get(motion, ())]
-        for memory_id, session_id in self._by_motion.get(
-            (episode.labels["episode"], episode.end), ()
-        ):
+        episode, label = self._episode, self._episode.labels["episode"]
+        for memory_id, session_id in self._by_motion.get((label, episode.end), ()):
             cameras = {name for _, contents in self._parts(session_id) for name in contents.holds}
             if self._name(motion_of(episode, self._data(memory_id), cameras)) == motion:
                 sessions.append(session_id)
@@ -222,52 +218,43 @@ class _Records:
         return [part for part in parts if part[1].session_id in sessions]
 
     @cached_property
+    @repeatable
     def _by_motion(self) -> dict[Any, list[tuple[int, str]]]:
         """Ids of first parts and sessions. Those of format 2 go by their number and length."""
+        found = defaultdict(list)
+        with self._store.snapshot() as reader:
+            for memory in filter(imported.is_imported, reader.procedures_of(self._collection)):
+                source, session_id = memory.metadata["source"], str(memory.session_id)
+                if source["part"] or source["format"] != self._format:
+                    continue
+                key: Any = str(source.get("motion", ""))
+                if not key and (session := reader.session(session_id)):
+                    label, ending = session.context.get("episode"), session.ending
+                    key = (label, ending and ending.at) if isinstance(label, int | str) else None
+                found[key].append((memory.id, session_id))
+        return found
 
-        def read(reader: Reader) -> dict[Any, list[tuple[int, str]]]:
-            found = defaultdict(list)
-            for memory in reader.procedures_of(self._collection):
-                if imported.is_imported(memory) and memory.session_id:
-                    source = memory.metadata["source"]
-                    if source["part"] or source["format"] != self._format:
-                        continue
-                    key: Any = str(source.get("motion", ""))
-                    if not key and (session := reader.session(memory.session_id)):
-                        ended = session.ending and session.ending.at
-                        label = session.context.get("episode")
-                        key = (label, ended) if isinstance(label, int | str) else None
-                    found[key].append((memory.id, memory.session_id))
-            return found
-
-        return self._read(read)
-
-    def _compare_success(self, episode: Episode, session: Session, memory: Memory) -> None:
+    def _compare_success(self, session: Session, memory: Memory) -> None:
         """A source that says what it said before is no news, whatever a user has decided since."""
         events = self._read(lambda reader: reader.histories.events(memory.id))
         facts = (events[0].version if events else memory.version).context.get("trajectory", {})
-        success, score = episode.facts["success"], session.ending and session.ending.outcome_score
-        if success not in (None, score) and success != (stored := facts.get("success")):
-            text = (
-                f"has success={success} in the source and {stored} here, which "
-                f'update_session("{session.id}", {success:d}) would correct'
-            )
-            self._report(episode, memory, text)
+        success, ending = self._episode.facts["success"], session.ending
+        score, stored = ending and ending.outcome_score, facts.get("success")
+        if success not in (None, score, stored):
+            mend = f'update_session("{session.id}", {success:d}) would correct'
+            text = f"has success={success} in the source and {stored} here, which {mend}"
+            self._report(memory, text)
 
     def _dossiers(
-        self,
-        episode: Episode,
-        session: Session,
-        own: Contents,
-        same: list[imported.Part],
-        source: Document,
+        self, session: Session, own: Contents, same: _Parts, source: Document
     ) -> Iterator[Dossier]:
+        episode = self._episode
         entries, steps, number = episode.data, episode.facts["steps"], 0
         if isinstance(entries, dict):
             layout = same[0][1].layout if same else None
             stored = steps if layout == WHOLE else int(layout or 0)
             if not (size := part_steps(entries, steps, stored)):
-                return self._report(episode, same[0][0], "has more video than its parts can take")
+                return self._report(same[0][0], "has more video than its parts can take")
             own = own._replace(layout=WHOLE if size >= steps else str(size))
             entries = in_parts(entries, steps, size, episode.names)
         said: dict[tuple[str, str], Memory] = {}
@@ -277,7 +264,7 @@ class _Records:
                 continue
             if entry.ends_early and any(own.holds & theirs.unmended for _, theirs in same):
                 text = "needs more parts for its depth images. Import it into another collection"
-                return self._report(episode, same[0][0], text)
+                return self._report(same[0][0], text)
             if entry.is_of_a_long_bag:
                 own = own._replace(layout=imported.topics_layout(own.holds))
             own, number = own._replace(part=number), number + 1
@@ -303,10 +290,9 @@ class _Records:
             said[key] = _memory(uuid, session, position, version, note.at)
             yield Dossier(said[key], (), (), None, None, None)
 
-    def _ending(self, episode: Episode, types: Counter[str], categories: Counter[str]) -> Ending:
-        summary = {"memory_count": types.total(), "by_type": types, "by_category": categories}
+    def _ending(self, episode: Episode, summary: results.Summary) -> Ending:
         result = {
-            "summary": parse_document(summary, "summary"),
+            "summary": summary,
             "consolidated": {"merged_groups": 0, "superseded_count": 0, "compression_ratio": 0.0},
             "decayed_count": 0,
             "related": [],

@@ -1,12 +1,14 @@
 """`end_session`: consolidation, decay, a summary, and what the past has to add."""
 
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from robotmem.calls.queries import fitted, prepare_query
 from robotmem.calls.recall import without_guesses
 from robotmem.calls.runtime import Runtime, find_session
-from robotmem.calls.series import similar_episodes
 from robotmem.calls.views import UNRANKED, MemoryViews
 from robotmem.core import inputs, results
 from robotmem.core.clocks import LATEST
@@ -15,8 +17,10 @@ from robotmem.core.documents import Document
 from robotmem.core.duplicates import consolidation
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
+from robotmem.core.payloads import refusing_damage
 from robotmem.core.records import Ending, Session
 from robotmem.core.times import DAY
+from robotmem.index.sketches import sketch_of
 from robotmem.search.finder import Selection
 from robotmem.search.retrieval import by_relevance
 from robotmem.store.contract import repeatable
@@ -26,6 +30,10 @@ from robotmem.store.sql.writer import Writer
 _RELATED_COUNT = 5
 _LATEST_ENTRIES = 3
 _CHARACTERS_OF_EACH = 300
+_MOTIONS = ("procedural", "proprioceptive")
+# So many are looked at for each that is wanted, since the parts of one episode count once.
+_SPARE = 4
+_LOOKED_AT = 4
 # The database counts memories one by one. In this time 2% of them age by a day.
 _SHORT_PAUSE = DAY // 50
 _MOST_ADOPTED = 10_000
@@ -50,7 +58,7 @@ def end_session(
         writer.lock(session.id)
         ending = find_session(writer, session.id).ending
         if ending is None:
-            summary = _summary(writer, session)
+            summary = summary_of(writer.survey.kinds_in(session))
             consolidated = _consolidate(writer, session, summary["memory_count"], now)
             decay, rate, lowered = ageing.apply(writer)
             views = MemoryViews(writer, runtime.accesses, decay).of(
@@ -118,7 +126,7 @@ def _require_same_score(closing: inputs.Closing, ending: Ending) -> None:
 
 
 def _related(runtime: Runtime, session: Session, now: int) -> dict[int, dict[str, Any]]:
-    related = runtime.store.read(lambda r: similar_episodes(runtime, r, session, _RELATED_COUNT))
+    related = runtime.store.read(partial(_by_motion, runtime, session))
     if 0 < len(related) < _RELATED_COUNT:
         by_words = _by_words(runtime, session, now)
         # A description that the trajectories share says nothing more.
@@ -129,6 +137,23 @@ def _related(runtime: Runtime, session: Session, now: int) -> dict[int, dict[str
                 related.setdefault(memory.id, by_words.get(memory.id, {}))
             told.add(memory.version.content)
     return related or _by_words(runtime, session, now)
+
+
+def _by_motion(runtime: Runtime, session: Session, reader: Reader) -> dict[int, dict[str, Any]]:
+    """The episodes that moved most like this, the best first. A session with a lesson has none."""
+    own, sketch, n = reader.payloads.types_in(session.key), None, _RELATED_COUNT
+    if all(own.values()):
+        with suppress(ValidationError), refusing_damage():
+            sketches = (sketch_of(reader, i, own[i] in _MOTIONS) for i in list(own)[:_LOOKED_AT])
+            sketch = next(filter(None, sketches), None)
+    if sketch is None:
+        return {}
+    near = runtime.sketches.nearest(reader, session.collection, sketch, set(own), _SPARE * n)
+    best: dict[object, int] = {}
+    for memory in reader.memories(list(near)):
+        best.setdefault(memory.session_id or memory.id, memory.id)
+    ids = list(best.values())[:n]
+    return {i: {"_rrf_score": 1 / (1 + near[i]), "_similarity": None} for i in ids}
 
 
 @repeatable
@@ -153,10 +178,10 @@ def _by_words(runtime: Runtime, session: Session, now: int) -> dict[int, dict[st
     return {v["id"]: {key: v[key] for key in ("_rrf_score", "_similarity")} for v in views}
 
 
-def _summary(reader: Reader, session: Session) -> results.Summary:
+def summary_of(kinds: Iterable[tuple[str | None, str | None, int]]) -> results.Summary:
     by_type: Counter[str] = Counter()
     by_category: Counter[str] = Counter()
-    for perception_type, category, count in reader.survey.kinds_in(session):
+    for perception_type, category, count in kinds:
         by_type["perception" if perception_type else "fact"] += count
         if category:
             by_category[category] += count

@@ -113,8 +113,8 @@ class Episodes:
         self.action_shape, self._known, self._state = columns[-1].shape, known, state
         return True
 
-    def names(self, episode: int = -1) -> list[str]:
-        return self.all[episode].names
+    def names(self) -> list[str]:
+        return self.all[-1].names
 
     def row(self, observation: Any) -> Floats:
         """A live observation as a row like those of `Episode.observations`."""
@@ -174,12 +174,10 @@ class Episodes:
         return Episode(memory.id, observations, actions, memory, tuple(columns), first, names)
 
     def _none_found(self, selected: Selected, ids: list[int]) -> ValidationError:
-        with refusing_damage():
-            heads = selected.reader.payloads.heads(sorted(ids)[-_EXAMPLES:])
-            there = {".".join((DATA, *k)) for _, head in heads for k in paths_of(outline(head))}
         hint = ""
-        if there:
-            hint = f" Those that were selected have {', '.join(sorted(there)[:_EXAMPLES])}."
+        if there := selected.series_in(sorted(ids)[-_EXAMPLES:])[:_EXAMPLES]:
+            paths = (f"{DATA}.{path}".rstrip(".") for path in there)
+            hint = f" Those that were selected have {', '.join(paths)}."
         elif unknown := selected.unknown_paths(has_passed=False):
             hint = f" No memory has the filter's {', '.join(unknown)}."
         wanted = " and ".join(field.name for field in self._fields)

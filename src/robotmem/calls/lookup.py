@@ -11,6 +11,7 @@ from robotmem.calls.episodes import stored_data
 from robotmem.calls.runtime import Runtime, find_session, only_memory
 from robotmem.calls.views import MemoryViews, local_id, session_view
 from robotmem.core import inputs, results
+from robotmem.core.clocks import LATEST
 from robotmem.core.documents import refusal
 from robotmem.core.filters import Field, with_fields
 from robotmem.core.history import as_told, creation
@@ -24,38 +25,35 @@ from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.survey import SessionRow
 
 
+@repeatable
 def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
-    def read(reader: Reader) -> results.WholeMemory:
+    with runtime.store.snapshot() as reader:
         parts = reader.memories(reader.parts.with_all([asked.memory_id]))
         memory = only_memory(parts[:1], asked.memory_id)
-        memory_id = memory.id
         data, unknown, metadata = stored_data(reader, StoredEpisode(parts), asked.keys)
-        unsaved = runtime.accesses.unsaved_for(memory_id, memory.accessed_at)
-        views = MemoryViews(
-            reader, runtime.accesses, reader.decay(memory.collection, runtime.now())
-        )
+        (accessed_at,) = runtime.accesses.latest([memory.id], [memory.accessed_at], LATEST)
+        decay = reader.decay(memory.collection, runtime.now())
         whole: results.WholeMemory = {
             "unknown_paths": unknown,
-            **views.memory(memory),
+            **MemoryViews(reader, runtime.accesses, decay).memory(memory),
             "data": data,
             # A key's is the library's own.
             "metadata": {} if memory.key else metadata,
-            "has_embedding": reader.vector(memory_id) is not None,
+            "has_embedding": reader.vector(memory.id) is not None,
             "original_confidence": memory.version.confidence,
             "updated_at": iso(as_told(_events(reader.histories.last_dated_events, memory))[-1][1]),
-            "accessed_at": iso(max(memory.accessed_at, unsaved)),
-            "seen_at": isos(np.array(reader.survey.times_of(memory_id, memory.version.value), int)),
+            "accessed_at": iso(accessed_at),
+            "seen_at": isos(np.array(reader.survey.times_of(memory.id, memory.version.value), int)),
             "replaces": [i for each in memory.version.replaces if (i := local_id(reader, each))],
         }
         if asked.keys is None:
             del whole["unknown_paths"]
         return whole
 
-    return runtime.store.read(read)
 
-
+@repeatable
 def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
-    def read(reader: Reader) -> list[results.HistoryEntry]:
+    with runtime.store.snapshot() as reader:
         memory = only_memory(reader.memories([memory_id]), memory_id)
         return [
             {
@@ -73,20 +71,17 @@ def history(runtime: Runtime, memory_id: int) -> list[results.HistoryEntry]:
             for action, reason in [shown(event.action, event.reason)]
         ]
 
-    return runtime.store.read(read)
-
 
 def _events(read: Callable[[int], list[Event]], memory: Memory) -> list[Event]:
     has_changed = memory.updated_at != memory.created_at
     return (read(memory.id) if has_changed else []) or [creation(memory)]
 
 
+@repeatable
 def get_session(runtime: Runtime, session_id: str) -> results.SessionView:
-    def read(reader: Reader) -> results.SessionView:
+    with runtime.store.snapshot() as reader:
         session = find_session(reader, session_id)
         return session_view(session, sum(kind[-1] for kind in reader.survey.kinds_in(session)))
-
-    return runtime.store.read(read)
 
 
 @repeatable
@@ -119,21 +114,18 @@ def of_session(field: Field) -> Field:
     if field.name == "outcome_score":
         return replace(field, in_session=True, column="outcome_score", keys=())
     if field.column not in ("context", "outcome_score", "session_id"):
-        raise refusal(
-            ("context_filter",), "a path of a session's context, or outcome_score", field.name
-        )
+        expected = "a path of a session's context, or outcome_score"
+        raise refusal(("context_filter",), expected, field.name)
     return replace(field, in_session=True)
 
 
+@repeatable
 def forgotten(runtime: Runtime, page: inputs.Page) -> list[results.MemoryView]:
     collection = page.collection or runtime.settings.collection
-
-    def read(reader: Reader) -> list[results.MemoryView]:
+    with runtime.store.snapshot() as reader:
         shown = MemoryViews(reader, runtime.accesses, reader.decay(collection, runtime.now()))
         ids = reader.survey.forgotten(collection, page.n, page.offset)
         return shown.of([(i, {}) for i in ids])
-
-    return runtime.store.read(read)
 
 
 def collections(runtime: Runtime) -> list[results.CollectionView]:
@@ -143,9 +135,11 @@ def collections(runtime: Runtime) -> list[results.CollectionView]:
     ]
 
 
+@repeatable
 def stats(runtime: Runtime) -> results.Stats:
-    def read(reader: Reader) -> results.Stats:
+    with runtime.store.snapshot() as reader:
         counts, model = reader.survey.counts(), reader.state().model
+        perceptions = counts["perception"]
         return {
             "db": runtime.store.name,
             "format_version": reader.db.format(),
@@ -153,10 +147,7 @@ def stats(runtime: Runtime) -> results.Stats:
             "model": model.name if model else None,
             "dimension": model.dimension if model else None,
             "memories": counts["active"],
-            "by_type": {
-                "fact": counts["active"] - counts["perception"],
-                "perception": counts["perception"],
-            },
+            "by_type": {"fact": counts["active"] - perceptions, "perception": perceptions},
             "merged": counts["merged"],
             "forgotten": counts["forgotten"],
             "purged": counts["purged"],
@@ -165,5 +156,3 @@ def stats(runtime: Runtime) -> results.Stats:
             "sessions": counts["sessions"],
             "open_sessions": counts["sessions"] - counts["ended_sessions"],
         }
-
-    return runtime.store.read(read)

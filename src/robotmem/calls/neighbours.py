@@ -1,20 +1,24 @@
 """The calls that search by distance: `nearest`, `estimate` and `match`.
 
-A call that is given `keep` is being repeated. It prepares for any targets, and leaves a shortcut.
+A control loop repeats a call with other targets. That call is given `keep`: it prepares for any
+targets, and leaves a shortcut with all that it had parsed, selected and read. This answers the next
+calls until something that it rests on changes in the store.
 """
 
+import pickle
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.calls.runtime import Runtime
-from robotmem.calls.runtime.repeats import Shortcut
 from robotmem.calls.selected import Selected, selecting
 from robotmem.calls.series import SelectedSteps, selecting_steps, step_trials
 from robotmem.core import inputs, limits, results
 from robotmem.core.errors import ValidationError
+from robotmem.core.kinds import as_rows
 from robotmem.search import Floats, Ids
 from robotmem.search.distances import measurable, origin_near, shifted
 from robotmem.search.estimation import Estimator, Trials
@@ -22,14 +26,53 @@ from robotmem.search.motion import best_stretches
 from robotmem.search.space import NO_ID, Scan, nearest_to_each
 from robotmem.search.statistics import half_lives
 from robotmem.search.steps import nearest_steps
-from robotmem.store.contract import Result, repeatable
+from robotmem.store.contract import Result, Version, repeatable
 from robotmem.store.sql.connection import Cursor
 
+_Asked: TypeAlias = inputs.Nearest | inputs.Estimating
 _Keep: TypeAlias = Callable[..., None] | None
 
-# The most that a shortcut over a series holds. Beyond it, the search is most of a plain call.
+# The most that a shortcut over a series holds: beyond it, the search is most of a plain call. All
+# shortcuts but the newest hold no more together.
 _MOST_NUMBERS = 1 << 23
+_MOST_CALLS = 64
+# A shortcut costs about so many plain calls to make.
+_PAYS_AFTER = 32
+_LONGEST_WAIT = 512
 _HOUR = 3_600_000_000
+
+
+@dataclass
+class _Shortcut:
+    """`answer` gives None for targets that need the plain call."""
+
+    answer: Callable[[NDArray[Any]], Any]
+    # Whether the times that it rests on are still the same.
+    is_timely: Callable[[], bool]
+    numbers: int
+    # Whether it holds for the store as it is now, given the cursor at which it last did.
+    outlives: Callable[[Cursor], bool] = lambda cursor: False
+
+
+@dataclass
+class Repeat:
+    """Each step is one operation on an attribute, or on the dict of these, so it needs no lock."""
+
+    # How many plain calls are made before a shortcut is, and how many were since the last.
+    wait: int = 2
+    count: int = 0
+    # With the version at which it last held.
+    held: tuple[_Shortcut, Version] | None = None
+
+    def shortcut(self, runtime: Runtime) -> _Shortcut | None:
+        if not (held := self.held):
+            return None
+        (kept, then), now = held, runtime.store.version()
+        if kept.is_timely() and (now == then or (now[0] == then[0] and kept.outlives(then[1]))):
+            self.held = kept, now
+            return kept
+        self.held, self.wait, self.count = None, self.wait * (self.count < _PAYS_AFTER), 1
+        return None
 
 
 def nearest(runtime: Runtime, scope: Mapping[str, Any]) -> results.NearestMemories:
@@ -42,34 +85,43 @@ def estimate(runtime: Runtime, scope: Mapping[str, Any]) -> results.Estimates:
 
 
 def _repeated(
-    runtime: Runtime,
-    arguments: dict[str, Any],
-    model: type[inputs.Nearest | inputs.Estimating],
-    call: Callable[[Runtime, Any, _Keep], Result],
+    runtime: Runtime, arguments: dict[str, Any], model: type[_Asked], call: Callable[..., Result]
 ) -> Result:
-    def plain(keep: _Keep) -> Result:
-        asked = model.parse(**arguments)
-        # What these select may change at any moment, with no write.
-        if asked.min_confidence or any(at and at.span for at in (asked.since, asked.until)):
-            keep = None
-        return call(runtime, asked, keep and _keeping(runtime, asked, keep))
+    repeats = runtime.repeats
+    try:
+        targets = given if type(given := arguments["targets"]) is np.ndarray else as_rows(given)
+        # These bytes are only compared. Unlike equality, they tell 1 from True.
+        key = pickle.dumps({**arguments, "targets": (targets.shape, targets.dtype.char)})
+    except Exception:  # noqa: BLE001  The plain call says what is wrong, if anything is.
+        key = None
+    if not (key and runtime.index):
+        return call(runtime, model.parse(**arguments), None)
+    known = repeats.pop(key, None)
+    repeat = repeats[key] = known or Repeat()
+    repeat.count += 1
+    shortcut = repeat.shortcut(runtime)
+    found: Result | None = shortcut.answer(targets) if shortcut else None
+    if found:
+        return found
+    for oldest in list(repeats)[:-_MOST_CALLS]:
+        repeats.pop(oldest, None)
+    asked, is_due = model.parse(**arguments), not shortcut and repeat.count > repeat.wait
+    return call(runtime, asked, _keeping(runtime, asked, repeat) if is_due else None)
 
-    return runtime.repeats.answer(arguments, plain) if runtime.index else plain(None)
 
-
-def _keeping(
-    runtime: Runtime, asked: inputs.Nearest | inputs.Estimating, keep: Callable[..., None]
-) -> _Keep:
+def _keeping(runtime: Runtime, asked: _Asked, repeat: Repeat) -> _Keep:
     """For a shortcut that takes checked rows, counted from an origin."""
+    repeat.wait, repeat.count = min(4 * repeat.wait + 2, _LONGEST_WAIT), 0
+    # What these select may change at any moment, with no write.
+    if asked.min_confidence or any(at and at.span for at in (asked.since, asked.until)):
+        return None
     metric, is_timed = asked.metric, asked.since or asked.until or getattr(asked, "half_life", None)
 
     def times() -> object:
         """The hour, since what is dated ahead of now may be judged differently later."""
         return is_timed and (asked.bounds(now := runtime.now()), now // _HOUR)
 
-    def keep_checked(origin: Floats, answer: Callable[[Floats], Any], *rest: Any) -> None:
-        is_shifted = origin.any()
-
+    def keep(origin: Floats, answer: Callable[[Floats], Any], *rest: Any) -> None:
         def checked(given: NDArray[Any]) -> Any:
             rows = given.reshape(-1, len(origin))
             rows = shifted(rows, origin) if is_shifted else rows.astype(np.float64, copy=False)
@@ -79,10 +131,14 @@ def _keeping(
                 metric.check(rows)
             return answer(rows)
 
-        keep(Shortcut(checked, *rest), lambda: times() == then)
+        is_shifted, numbers = origin.any(), 0
+        for other in reversed(list(runtime.repeats.values())):
+            if (held := other.held) and (numbers := numbers + held[0].numbers) > _MOST_NUMBERS:
+                other.held = None
+        repeat.held = _Shortcut(checked, lambda: times() == then, *rest), version
 
-    then = times()
-    return keep_checked
+    version, then = runtime.store.version(), times()
+    return keep
 
 
 @repeatable

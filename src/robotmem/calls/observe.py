@@ -12,7 +12,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import pydantic
 
@@ -37,6 +37,8 @@ _SAVING_SECONDS = 30.0
 _MINUTE = 60_000_000
 # How often a write gives way to another handle's news of the same things.
 _ATTEMPTS = 5
+# A recorder's name, and the number and the time of its entry.
+_Queued = tuple[uuid.UUID, int, int] | None
 
 
 class _Notes(pydantic.BaseModel, defer_build=True):
@@ -50,29 +52,25 @@ class _Notes(pydantic.BaseModel, defer_build=True):
     samples: list[tuple[float, float]] = []
 
 
-def observe(
-    runtime: Runtime, frame: inputs.Frame, queued: tuple[uuid.UUID, int, int] | None = None
-) -> results.Observed:
-    """`queued` is a recorder's name, and the number and the time of its entry."""
+def observe(runtime: Runtime, frame: inputs.Frame, queued: _Queued = None) -> results.Observed:
     if not runtime.store.writable:
         runtime.store.require_writable()
     collection = frame.collection or runtime.settings.collection
     if frame.session_id:
         collection = runtime.store.read(partial(learn.open_scope, runtime, frame))[0]
-    watchers = cast("dict[str, Watcher]", runtime.watchers)
-    if (watcher := watchers.get(collection)) is None:
-        watcher = watchers.setdefault(collection, Watcher(collection))
+    if (watcher := runtime.watchers.get(collection)) is None:
+        watcher = runtime.watchers.setdefault(collection, Watcher(runtime, collection))
         Runtime.watching.add(runtime)
     with no_fork, watcher.lock:
-        return watcher.observe(runtime, frame, queued)
+        return watcher.observe(frame, queued)
 
 
 class Watcher:
     """One handle's scene of one collection, kept level with the store."""
 
-    def __init__(self, collection: str) -> None:
+    def __init__(self, runtime: Runtime, collection: str) -> None:
         self.lock = threading.RLock()
-        self._collection, self._scene = collection, Scene()
+        self._runtime, self._collection, self._scene = runtime, collection, Scene()
         self._stored: dict[str, Memory] = {}
         self._state: State | None = None
         self._cursor: Cursor | None = None
@@ -81,12 +79,10 @@ class Watcher:
         # By recorder, the last entry that was taken in. One that is tried again counts once.
         self._taken: dict[uuid.UUID, int] = {}
 
-    def observe(
-        self, runtime: Runtime, frame: inputs.Frame, queued: tuple[uuid.UUID, int, int] | None
-    ) -> results.Observed:
-        now = queued[2] if queued else runtime.now()
+    def observe(self, frame: inputs.Frame, queued: _Queued) -> results.Observed:
+        now = queued[2] if queued else self._runtime.now()
         at, scene = now if frame.at is None else frame.at, self._scene
-        runtime.store.read(partial(self._follow, max(now, at)))
+        self._runtime.store.read(partial(self._follow, max(now, at)))
         self._check_positions(frame)
         # Without `at` it is the latest word, whatever the clocks say.
         if self._latest > (now + _MINUTE if frame.at is None else latest_believed(max(now, at))):
@@ -100,14 +96,14 @@ class Watcher:
             doubted = scene.look(frame.detections, frame.looked_at, at)
         is_due = time.monotonic() > self._saved_at + _SAVING_SECONDS
         has_news = scene.changed or scene.dropped or is_due
-        changes = self._save(runtime, is_due, frame.session_id) if has_news else []
+        changes = self._save(is_due, frame.session_id) if has_news else []
         return {"changes": changes, "unconfirmed": doubted}
 
-    def save(self, runtime: Runtime) -> None:
+    def save(self) -> None:
         """Frames that changed nothing may be lost, so this neither waits long nor fails."""
         if self._scene.unsaved and not no_fork.is_in_a_call():
             with no_fork, self.lock, suppress(StorageError):
-                self._save(runtime, is_whole=True, timeout=min(1.0, runtime.settings.timeout))
+                self._save(is_whole=True, timeout=min(1.0, self._runtime.settings.timeout))
 
     def _check_positions(self, frame: inputs.Frame) -> None:
         dimension = self._dimension
@@ -172,14 +168,10 @@ class Watcher:
         scene.join(group, theirs, is_new_value=told[0] != told[-1])
 
     def _save(
-        self,
-        runtime: Runtime,
-        is_whole: bool,
-        session_id: str | None = None,
-        timeout: float | None = None,
+        self, is_whole: bool, session_id: str | None = None, timeout: float | None = None
     ) -> list[results.Change]:
         """The groups that have changed, or with `is_whole` all that have any news."""
-        scene, now = self._scene, max(runtime.now(), self._latest)
+        runtime, scene, now = self._runtime, self._scene, max(self._runtime.now(), self._latest)
         for attempts_left in reversed(range(_ATTEMPTS)):
             runtime.store.read(partial(self._follow, now))
             groups = {scene.group(track.labels) for track in scene.changed}
@@ -282,6 +274,5 @@ def _refine(
     if not track.is_confirmed or (version == old and seen <= memory.last_seen):
         return memory
     writer.touch({memory.id: seen})
-    return writer.change(
-        memory, next_event(memory, "updated", seen, version=version, reason=REFINED)
-    )
+    event = next_event(memory, "updated", seen, version=version, reason=REFINED)
+    return writer.change(memory, event)

@@ -4,7 +4,7 @@ The finders know only current values. So the few keys that have changed since ar
 laid over what a finder says.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
@@ -56,10 +56,8 @@ def narrowed(
     ]:
         wanted = AllOf((Not(with_ids(thinned)), *filter(None, [wanted])))
     then = _PastReader(runtime, reader, past)
-    return (
-        Snapshot(then, lambda chosen: then.over(snapshot.finder(chosen), chosen)),
-        replace(selection, filter=wanted),
-    )
+    earlier = Snapshot(then, lambda chosen: then.over(snapshot.finder(chosen), chosen))
+    return earlier, replace(selection, filter=wanted)
 
 
 def decided(node: Filter, memory: Memory) -> Filter:
@@ -122,9 +120,8 @@ class _PastFinder:
         self._reader, self._present, self._selection = reader, present, selection
         self._past, self._changed = reader.past, np.array(list(reader.past), np.int64)
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        method: Callable[..., Any] = getattr(self._present, name)
-        return method
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._present, name)
 
     @cached_property
     def _selected(self) -> list[int]:
@@ -163,9 +160,8 @@ class _PastFinder:
 
     def points(self, field: Field, dimension: int) -> tuple[Ids, Floats]:
         ids, points = self._present.points(field, dimension)
-        places, own = points_of(
-            [values_at(self._past[i], field) for i in self._selected], dimension
-        )
+        values = [values_at(self._past[i], field) for i in self._selected]
+        places, own = points_of(values, dimension)
         ids = np.where(np.isin(ids, self._changed), 0, ids)
         return np.append(ids, np.array(self._selected, np.int64)[places]), np.hstack((points, own))
 

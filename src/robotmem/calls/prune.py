@@ -8,12 +8,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.calls.runtime import Runtime
+from robotmem.calls.sync import delivered
 from robotmem.core import inputs, results
 from robotmem.core.annotation import CATEGORIES
 from robotmem.core.clocks import earliest_believed
@@ -26,13 +27,10 @@ from robotmem.core.values import paths_in
 from robotmem.index.saved import Footprint, IndexFiles, remove_index
 from robotmem.search.finder import Selection, Sightings
 from robotmem.store.contract import Store, repeatable
-from robotmem.store.sql.connection import Cursor
 from robotmem.store.sql.pruner import Batch, Column, Holdings
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
-from robotmem.sync.exchange import delivered
 
-_Flags = NDArray[np.bool_]
 # A store that is too large is taken a little below the size, so that not every call has to.
 _GOAL = 0.9
 # What remembers the pruned may take a quarter of the size.
@@ -50,13 +48,6 @@ _NAMES: dict[str, list[Any]] = {
     "perception_type": [*get_args(PerceptionType), None],
     "category": [*CATEGORIES, None],
 }
-
-
-class _Plan(NamedTuple):
-    cursor: Cursor
-    batches: list[Batch]
-    bytes_after: int
-    unsent: int
 
 
 def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> results.Pruned:
@@ -90,8 +81,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
             if not store.file:  # A server's size counts free space, so ever more would be deleted.
                 asked = asked.model_copy(update={"max_bytes": None})
 
-    plan = _Plan(0, [], before, 0)
-    memories = sessions = 0
+    memories = sessions = unsent = 0
     if before > limit and not asked.dry_run:
         shrink()
         if size() <= limit < on_the_disk():  # The index has more than it needs.
@@ -100,14 +90,15 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
     for turn in range(_MOST_ROUNDS if has_work else 0):
         if (after := size()) <= limit and (turn or asked.older_than is None):
             break
-        plan = _plan(store, runtime.now(), asked, index)
+        plan = _Plan(store, runtime.now(), asked, index)
+        unsent = plan.unsent
         if asked.dry_run:
             memories, sessions = (sum(len(batch[i]) for batch in plan.batches) for i in (0, 1))
             after = plan.bytes_after
         if asked.dry_run or not plan.batches:
             break
         for done, batch in enumerate(plan.batches, 1):
-            counts = runtime.write(partial(_delete, batch, plan.cursor))
+            counts = runtime.write(partial(plan.delete, batch))
             memories, sessions = memories + counts[0], sessions + counts[1]
             progress(done, len(plan.batches))
         remove_index(store)
@@ -126,7 +117,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
         warn(
             f"prune did not bring {store.name} down to {limit:,} bytes. What is left is protected, "
             "kept or not sent to the fleet yet, or the space could not be given back."
-            + (advice if plan.unsent else "")
+            + (advice if unsent else "")
         )
     return {
         "memories": memories,
@@ -134,15 +125,11 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
         "bytes_before": before,
         "bytes_after": after,
         "reached": after <= limit,
-        "unsent": plan.unsent,
+        "unsent": unsent,
         "fleet": (fleet and fleet.name) or None,
         "unknown_paths": unknown,
         "dry_run": asked.dry_run,
     }
-
-
-def _delete(batch: Batch, planned: Cursor, writer: Writer) -> tuple[int, int]:
-    return writer.pruner.delete(batch, planned)
 
 
 def _check_paths(asked: inputs.Pruning, may_delete: bool, reader: Reader) -> list[str]:
@@ -223,147 +210,120 @@ def _meant_by(reader: Reader, field: Field) -> str | None:
     return endings[near[0]] if near else None
 
 
-@repeatable
-def _plan(store: Store, now: int, asked: inputs.Pruning, index: Footprint) -> _Plan:
-    with store.snapshot() as reader:
-        held = reader.pruner.holdings(delivered(store, reader), now)
-        kept = reader.pruner.passing(asked.keep)
-        seen, ranks = _every_sighting(held), []
-        for field, down in asked.order_by or ():
-            if field.name == "at":
-                rank = np.unique(-seen.at if down else seen.at, return_inverse=True)[1]
-                ranks.append((rank, np.ones(len(rank), bool)))
-            else:
-                cells = reader.finder(Selection("")).column(field, seen)
-                ranks.append((cells.ranks(down), cells.codes > 0))
-        used, cursor = reader.db.size_bytes() - reader.db.free_bytes(), reader.cursor()
-        index_bytes = index.bytes_for(reader)
-        goal = index.room_for_store(reader, used, _GOAL * (asked.max_bytes or 0))
-        overhead = _EMPTY_BYTES + _MARK_BYTES * reader.pruner.count_marks()
+class _Plan:
+    """What is to go, and what that leaves."""
 
-    before = asked.older_than and asked.older_than.before(now)
-    found = _schedule(held, kept, ranks, before, now, used - overhead)
-    is_too_large = asked.max_bytes is not None and used + index_bytes > asked.max_bytes
-    turns = found.turns_to_free(used - goal if is_too_large else 0)
+    @repeatable
+    def __init__(self, store: Store, now: int, asked: inputs.Pruning, index: Footprint) -> None:
+        with store.snapshot() as reader:
+            held = reader.pruner.holdings(delivered(store, reader), now)
+            found, self._cursor = _Schedule(reader, held, asked, now), reader.cursor()
+            used, index_bytes = found.used, index.bytes_for(reader)
+            goal = index.room_for_store(reader, used, _GOAL * (asked.max_bytes or 0))
+        is_too_large = asked.max_bytes is not None and used + index_bytes > asked.max_bytes
+        turns = found.turns_to_free(used - goal if is_too_large else 0)
+        left = used - found.sizes[found.turns < turns].sum()
+        self.batches, self.unsent = found.batches(turns), found.unsent
+        self.bytes_after = int(left * (1 + index_bytes / used))
 
-    unsent = np.union1d(*(each.id[each.is_unsent > 0] for each in (held.memories, held.sightings)))
-    left = used - found.sizes[found.turns < turns].sum()
-    bytes_after = int(left * (1 + index_bytes / used))
-    return _Plan(cursor, _batches(held, found, turns), bytes_after, len(unsent))
+    def delete(self, batch: Batch, writer: Writer) -> tuple[int, int]:
+        return writer.pruner.delete(batch, self._cursor)
 
 
-class _Schedule(NamedTuple):
+class _Schedule:
     """For each memory, further sighting and session: its turn to go, and the bytes that frees."""
 
-    turns: Column
-    sizes: NDArray[np.float64]
-    # How many of the first turns are for units that are too old.
-    overdue: int
+    def __init__(self, reader: Reader, held: Holdings, asked: inputs.Pruning, now: int) -> None:
+        memories, further, sessions, links = self._held = held
+        count, first = len(memories.id), (memories.id, memories.session, memories.created_at)
+        again = further.id, further.session, further.at
+        seen = self._seen = Sightings(*map(np.append, first, again))
+        owner = memories.id.searchsorted(seen.ids)
+        # Units, turns and sizes have a place for each sighting, then each session, then for none.
+        episode = _places(sessions.key, seen.sessions) + len(owner)
+        is_open = np.concatenate((np.zeros(len(owner), bool), sessions.is_open > 0, [True]))
+        is_loose = is_open.take(episode)
+        unit = np.where(is_loose, np.arange(len(owner)), episode)
+
+        # What an unset clock dated is as old as its first access by a set one.
+        floor = earliest_believed(now)
+        accessed = np.where(memories.accessed_at < floor, now, memories.accessed_at)
+        times = np.concatenate((np.full(len(owner), -_NEVER), sessions.at, [0]))
+        np.maximum.at(times, unit, np.where(seen.at < floor, accessed.take(owner), seen.at))
+        latest = memories.created_at.copy()
+        np.maximum.at(latest, owner, seen.at)
+        updated = np.flatnonzero(memories.last_seen > latest)
+        np.maximum.at(times, unit[updated], memories.last_seen[updated])
+        is_overdue = times < (asked.older_than.before(now) if asked.older_than else -_NEVER)
+        keys = [_ranks(reader, seen, unit, len(times), *each) for each in asked.order_by or ()]
+        turns = np.lexsort((times, *keys[::-1], ~is_overdue)).argsort()
+        turns[: len(owner)] = turns.take(unit)
+
+        is_unsent = np.concatenate((memories.is_unsent, further.is_unsent)) > 0
+        self.unsent, kept = len(np.unique(seen.ids[is_unsent])), reader.pruner.passing(asked.keep)
+        is_kept = is_unsent | np.isin(seen.ids, kept[0])
+        is_spared = np.append(is_kept, sessions.is_latest | sessions.is_unsent)
+        turns[np.flatnonzero(is_spared)] = turns[np.flatnonzero(memories.is_protected)] = _NEVER
+        turns[episode[is_unsent]] = turns[_places(sessions.key, kept[1]) + len(owner)] = _NEVER
+        turns[is_open] = _NEVER
+        # A memory's place is that of its first sighting.
+        np.maximum.at(turns, owner[count:], turns[count : len(owner)].copy())
+        # A keeper outlasts what was merged into it, and a replacement what it replaces.
+        pairs = np.stack((memories.id, memories.keeper))[:, memories.keeper > 0]
+        merged, keepers = memories.id.searchsorted(np.hstack((pairs, links)))
+        while (turns[merged] > turns[keepers]).any():
+            np.maximum.at(turns, keepers, turns[merged])
+        # A memory needs its first session, and the sighting that last saw what it says now.
+        current = np.flatnonzero(np.concatenate((np.ones(count), further.is_current)))
+        current = current[np.lexsort((seen.at[current], owner[current]))]
+        is_last = np.diff(owner[current], append=-1) != 0
+        needed = np.concatenate((np.arange(count), current[is_last]))
+        np.maximum.at(turns, episode[needed], turns[owner[needed]])
+        turns[needed] = turns[owner[needed]]
+
+        sizes = np.zeros(len(turns))
+        sizes[:count] = memories.text_bytes + _MEMORY_BYTES
+        sizes[len(owner) : -1] = sessions.text_bytes + _SESSION_BYTES
+        np.add.at(sizes, unit[count:], _SIGHTING_BYTES + further.text_bytes)
+        self.used = reader.db.size_bytes() - reader.db.free_bytes()
+        overhead = _EMPTY_BYTES + _MARK_BYTES * reader.pruner.count_marks()
+        sizes *= max(self.used - overhead - memories.payload_bytes.sum(), 0) / max(sizes.sum(), 1)
+        sizes[:count] += memories.payload_bytes
+        turns[count : len(owner)][~is_loose[count:]] = _NEVER  # These go with their sessions.
+        # The first `overdue` turns are for units that are too old.
+        self.turns, self.sizes, self._overdue = turns, sizes, int(is_overdue.sum())
 
     def turns_to_free(self, needed: float) -> int:
         goes = self.turns < _NEVER
         freed = np.cumsum(np.bincount(self.turns[goes], self.sizes[goes]))
         wanted = min(int(freed.searchsorted(needed)) + 1, len(freed)) if needed > 0 else 0
-        return max(wanted, self.overdue)
+        return max(wanted, self._overdue)
 
+    def batches(self, turns: int) -> list[Batch]:
+        """All that goes in the first `turns`, in order: what is merged, its keeper, the session."""
+        memories, further, sessions, _ = self._held
+        count, seen = len(memories.id), self._seen
+        going = np.flatnonzero(self.turns < turns)
+        is_merged = np.isin(going, np.flatnonzero(memories.keeper))
+        going = going[np.lexsort((~is_merged, self.turns[going]))]
+        # Repeats go by time, so none goes that is as late as one of its memory's that stays.
+        is_loose = ~np.isin(further.session, sessions.key[sessions.is_open == 0])
+        stays = np.flatnonzero(is_loose & (self.turns[count : len(seen.ids)] >= turns))
+        limits = np.full(count, _NEVER)
+        np.minimum.at(limits, memories.id.searchsorted(further.id[stays]), further.at[stays] - 1)
+        until = np.minimum(seen.at, limits.take(memories.id.searchsorted(seen.ids)))
 
-def _every_sighting(held: Holdings) -> Sightings:
-    first, further = held.memories, held.sightings
-    pairs = (first.id, further.id), (first.session, further.session), (first.created_at, further.at)
-    return Sightings(*map(np.concatenate, pairs))
+        def batch(part: NDArray[np.intp]) -> Batch:
+            repeats = part[(part >= count) & (part < len(seen.ids))]
+            return Batch(
+                memories.id[part[part < count]].tolist(),
+                sessions.key[part[part >= len(seen.ids)] - len(seen.ids)].tolist(),
+                dict(sorted(zip(seen.ids[repeats].tolist(), until[repeats].tolist(), strict=True))),
+            )
 
-
-def _schedule(
-    held: Holdings,
-    kept: tuple[Column, Column],
-    ranks: list[tuple[NDArray[np.intp], _Flags]],
-    before: int | None,
-    now: int,
-    used_bytes: int,
-) -> _Schedule:
-    """`kept` are the memories and sessions that are to stay.
-
-    `ranks` order `_every_sighting`, and say which of them have a value.
-    """
-    memories, further, sessions, links = held
-    count, seen = len(memories.id), _every_sighting(held)
-    owner = memories.id.searchsorted(seen.ids)
-    # Units, turns and sizes have a place for each sighting, then each session, then for none.
-    episode = _places(sessions.key, seen.sessions) + len(owner)
-    is_open = np.concatenate((np.zeros(len(owner), bool), sessions.is_open > 0, [True]))
-    is_loose = is_open.take(episode)
-    unit = np.where(is_loose, np.arange(len(owner)), episode)
-
-    # What an unset clock dated is as old as its first access by a set one.
-    floor = earliest_believed(now)
-    accessed = np.where(memories.accessed_at < floor, now, memories.accessed_at)
-    times = np.concatenate((np.full(len(owner), -_NEVER), sessions.at, [0]))
-    np.maximum.at(times, unit, np.where(seen.at < floor, accessed.take(owner), seen.at))
-    latest = memories.created_at.copy()
-    np.maximum.at(latest, owner, seen.at)
-    updated = np.flatnonzero(memories.last_seen > latest)
-    np.maximum.at(times, unit[updated], memories.last_seen[updated])
-    is_overdue = times < (-_NEVER if before is None else before)
-    keys = [_unit_ranks(len(times), unit, *each) for each in ranks]
-    turns = np.lexsort((times, *keys[::-1], ~is_overdue)).argsort()
-    turns[: len(owner)] = turns.take(unit)
-
-    is_unsent = np.concatenate((memories.is_unsent, further.is_unsent)) > 0
-    is_spared = np.append(
-        is_unsent | np.isin(seen.ids, kept[0]), sessions.is_latest | sessions.is_unsent
-    )
-    turns[np.flatnonzero(is_spared)] = turns[np.flatnonzero(memories.is_protected)] = _NEVER
-    turns[episode[is_unsent]] = turns[_places(sessions.key, kept[1]) + len(owner)] = _NEVER
-    turns[is_open] = _NEVER
-    # A memory's place is that of its first sighting.
-    np.maximum.at(turns, owner[count:], turns[count : len(owner)].copy())
-    # A keeper outlasts what was merged into it, and a replacement what it replaces.
-    pairs = np.stack((memories.id, memories.keeper))[:, memories.keeper > 0]
-    merged, keepers = memories.id.searchsorted(np.hstack((pairs, links)))
-    while (turns[merged] > turns[keepers]).any():
-        np.maximum.at(turns, keepers, turns[merged])
-    # A memory needs its first session, and the sighting that last saw what it says now.
-    current = np.flatnonzero(np.concatenate((np.ones(count), further.is_current)))
-    current = current[np.lexsort((seen.at[current], owner[current]))]
-    is_last = np.diff(owner[current], append=-1) != 0
-    needed = np.concatenate((np.arange(count), current[is_last]))
-    np.maximum.at(turns, episode[needed], turns[owner[needed]])
-    turns[needed] = turns[owner[needed]]
-
-    sizes = np.zeros(len(turns))
-    sizes[:count] = memories.text_bytes + _MEMORY_BYTES
-    sizes[len(owner) : -1] = sessions.text_bytes + _SESSION_BYTES
-    np.add.at(sizes, unit[count:], _SIGHTING_BYTES + further.text_bytes)
-    sizes *= max(used_bytes - memories.payload_bytes.sum(), 0) / max(sizes.sum(), 1)
-    sizes[:count] += memories.payload_bytes
-    turns[count : len(owner)][~is_loose[count:]] = _NEVER  # These go with their sessions.
-    return _Schedule(turns, sizes, int(is_overdue.sum()))
-
-
-def _batches(held: Holdings, found: _Schedule, turns: int) -> list[Batch]:
-    """All that goes in the first `turns`, in order: what is merged, its keeper, the session."""
-    memories, further, sessions, _ = held
-    count, seen = len(memories.id), _every_sighting(held)
-    going = np.flatnonzero(found.turns < turns)
-    is_merged = np.isin(going, np.flatnonzero(memories.keeper))
-    going = going[np.lexsort((~is_merged, found.turns[going]))]
-    # Repeats go by time, so none goes that is as late as one of its memory's that stays.
-    is_loose = ~np.isin(further.session, sessions.key[sessions.is_open == 0])
-    stays = np.flatnonzero(is_loose & (found.turns[count : len(seen.ids)] >= turns))
-    limits = np.full(count, _NEVER)
-    np.minimum.at(limits, memories.id.searchsorted(further.id[stays]), further.at[stays] - 1)
-    until = np.minimum(seen.at, limits.take(memories.id.searchsorted(seen.ids)))
-
-    def batch(part: NDArray[np.intp]) -> Batch:
-        repeats = part[(part >= count) & (part < len(seen.ids))]
-        return Batch(
-            memories.id[part[part < count]].tolist(),
-            sessions.key[part[part >= len(seen.ids)] - len(seen.ids)].tolist(),
-            dict(sorted(zip(seen.ids[repeats].tolist(), until[repeats].tolist(), strict=True))),
-        )
-
-    load = np.cumsum(np.maximum(found.sizes[going] / _BATCH_BYTES, 1 / _BATCH_RECORDS)).astype(int)
-    return [batch(part) for part in np.split(going, np.flatnonzero(np.diff(load)) + 1) if len(part)]
+        load = np.cumsum(np.maximum(self.sizes[going] / _BATCH_BYTES, 1 / _BATCH_RECORDS))
+        parts = np.split(going, np.flatnonzero(np.diff(load.astype(int))) + 1)
+        return [batch(part) for part in parts if len(part)]
 
 
 def _places(keys: Column, wanted: Column) -> NDArray[np.intp]:
@@ -371,8 +331,15 @@ def _places(keys: Column, wanted: Column) -> NDArray[np.intp]:
     return np.where(wanted, keys.searchsorted(wanted), len(keys))
 
 
-def _unit_ranks(units: int, unit: NDArray[np.intp], ranks: NDArray[np.intp], has: _Flags) -> Column:
+def _ranks(
+    reader: Reader, seen: Sightings, unit: Column, units: int, field: Field, down: bool
+) -> Column:
     """A unit waits for the last of its sightings. One without a value waits for all that have."""
+    if field.name == "at":
+        ranks = np.unique(-seen.at if down else seen.at, return_inverse=True)[1]
+    else:
+        cells = reader.finder(Selection("")).column(field, seen)
+        ranks = np.where(cells.codes > 0, cells.ranks(down), -1)
     found = np.full(units, -1)
-    np.maximum.at(found, unit[has], ranks[has])
+    np.maximum.at(found, unit, ranks)
     return np.where(found < 0, _NEVER, found)

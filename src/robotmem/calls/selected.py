@@ -3,9 +3,13 @@
 An unknown path is no error, since a robot's first episode must run on an empty store.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,15 +21,24 @@ from robotmem.core import inputs
 from robotmem.core.documents import abridged, loads_each
 from robotmem.core.errors import ValidationError, warn
 from robotmem.core.filters import RECORD_FIELDS, AllOf, Exists, Field, Filter, parse_field, tests_in
+from robotmem.core.payloads import outline, refusing_damage
 from robotmem.core.points import point_in, point_of
+from robotmem.core.series import DATA, paths_of
+from robotmem.core.values import paths_in
 from robotmem.index.follower import Snapshot
 from robotmem.search import Floats, Ids
 from robotmem.search.categorical import Categorical
 from robotmem.search.distances import shifted
 from robotmem.search.finder import Finder, Selection, Sightings
+from robotmem.store.sql.feed import Feed
 
-_EXAMPLES = 20
+_EXAMPLES, _PERCEPTIONS = 20, 10
 _SUGGESTIONS = 3
+# Of the new memories, so many of the newest are read, and up to as many of the rest.
+_SAMPLE = 500
+_PAGE = 100
+_MOST_PATHS = 2000
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_A-Za-z]+")
 
 
 class Selected:
@@ -100,10 +113,21 @@ class Selected:
     def unknown_paths(self, has_passed: bool, always_warns: bool = False) -> list[str]:
         """Among the paths read so far and the filter's. `has_passed` if a memory was found."""
         fields = [*self._empty, *doubtful_fields(self.selection.filter, has_passed)]
-        collection = self.selection.collection
-        return unknown_paths(
-            self.runtime, self.snapshot, collection, fields, self._dimensions, always_warns
-        )
+        collection, lengths = self.selection.collection, self._dimensions
+        return unknown_paths(self.runtime, self.snapshot, collection, fields, lengths, always_warns)
+
+    def suggest_series(self, missing: Field) -> None:
+        """Warns if a `$data.` path is like one that the collection's perceptions have."""
+        name, payloads = ".".join(missing.keys), self.reader.payloads
+        paths = self.series_in(payloads.perceptions(self.selection.collection, _PERCEPTIONS))
+        if near := [p for p in paths if p != name and (_resembles(name, p) or p.startswith(name))]:
+            _warn_of_spellings(missing, [f"{DATA}.{path}".rstrip(".") for path in near])
+
+    def series_in(self, ids: Sequence[int]) -> list[str]:
+        """The paths in these memories' data, in order."""
+        with refusing_damage():
+            heads = self.reader.payloads.heads(ids)
+            return sorted({".".join(keys) for _, head in heads for keys in paths_of(outline(head))})
 
     def _latest_sessions(self, ids: Ids) -> Ids:
         """For each id, the key of the session that saw it last, or 0."""
@@ -166,10 +190,10 @@ def unknown_paths(
         if length and finder.has_point(field, length):
             continue
         if not finder.has_path(field):
-            spellings = runtime.spellings.near(snapshot.reader.feed, collection, field)
-            near = _present(finder, [path for path in spellings if path != name])
+            spellings = _spellings(runtime, snapshot.reader.feed, collection, field)
+            near = [path for path in spellings[:_SUGGESTIONS] if _is_present(finder, path)]
             if near or always_warns:
-                warn_of_spellings(field, near)
+                _warn_of_spellings(field, near)
         elif not length:
             continue
         elif there := _held_at(snapshot, collection, field):
@@ -191,13 +215,43 @@ def _required(node: Filter | None) -> set[str]:
     return {t.field.name for t in tests_in(node) if t is node and not t.field.gaps_are_null}
 
 
-def _present(finder: Finder, paths: list[str]) -> list[str]:
-    present = []
-    for path in paths[:_SUGGESTIONS]:
-        with suppress(ValidationError):  # No path can name a key such as "" or "$x".
-            if finder.has_path(parse_field(path, ("path",))):
-                present.append(path)
-    return present
+def _spellings(runtime: Runtime, feed: Feed, collection: str, wanted: Field) -> list[str]:
+    """Paths that a mistyped one may have meant. Their memories may have gone since they were read.
+
+    Each call reads only what is new, since a loop may ask for a missing path at every step.
+    """
+    key, last_id = (collection, wanted.in_session), feed.last_id()
+    done, paths = runtime.paths.get(key, (0, ["outcome_score"] * wanted.in_session))
+    if last_id != done:
+        ids = feed.ids_after(done if done < last_id else 0, collection)
+        ids = ids[-_SAMPLE:] + ids[: -_SAMPLE : 1 + len(ids) // _SAMPLE]
+        for start in range(0, len(ids), _PAGE):
+            contexts = feed.contexts(ids[start : start + _PAGE], wanted.in_session)
+            paths = list(dict.fromkeys(chain(paths, *map(paths_in, contexts))))[:_MOST_PATHS]
+        runtime.paths[key] = last_id, paths
+    prefix = "$session." if wanted.in_session else ""
+    name = wanted.name.removeprefix(prefix)
+    return [prefix + path for path in paths if _resembles(name, path) and path != name]
+
+
+@lru_cache(maxsize=8 * _MOST_PATHS)
+def _resembles(name: str, path: str) -> bool:
+    """Word by word, as "min_force" has most letters of "max_force", and is another thing."""
+    if f".{path}".endswith(f".{name}") or name.endswith(f".{path}"):
+        return True
+    ours, theirs = ([word.lower() for word in _WORD.findall(text)] for text in (name, path))
+    if ours and "".join(ours) == "".join(theirs):
+        return True
+    return 0 < len(ours) == len(theirs) and all(
+        a == b or (not a.isdigit() and get_close_matches(a, [b], cutoff=0.75))
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def _is_present(finder: Finder, path: str) -> bool:
+    with suppress(ValidationError):  # No path can name a key such as "" or "$x".
+        return finder.has_path(parse_field(path, ("path",)))
+    return False
 
 
 def _held_at(snapshot: Snapshot, collection: str, field: Field) -> str:
@@ -210,7 +264,7 @@ def _held_at(snapshot: Snapshot, collection: str, field: Field) -> str:
     return abridged(others[0][0] if len(others[0]) == 1 else others[0]) if others else ""
 
 
-def warn_of_spellings(field: Field, near: list[str]) -> None:
+def _warn_of_spellings(field: Field, near: list[str]) -> None:
     meant = " or ".join(f'"{path}"' for path in near[:_SUGGESTIONS])
     warn(f'No memory has the path "{field.name}".' + (f" Did you mean {meant}?" if near else ""))
 

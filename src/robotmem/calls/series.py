@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,22 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.calls.runtime import Runtime
-from robotmem.calls.runtime.spellings import resembles
-from robotmem.calls.selected import (
-    Selected,
-    as_array,
-    selecting,
-    warn_of_rows,
-    warn_of_spellings,
-)
+from robotmem.calls.selected import Selected, as_array, selecting, warn_of_rows
 from robotmem.core import inputs
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field, tests_in
-from robotmem.core.payloads import outline, refusing_damage
-from robotmem.core.records import Session
-from robotmem.core.series import DATA, Shape, as_points, is_image, paths_of
+from robotmem.core.series import Shape, as_points, is_image
 from robotmem.index.series import ENDLESS, Shelf, Survey
-from robotmem.index.sketches import sketch_of
 from robotmem.search import Floats, Ids, Places
 from robotmem.search.distances import measurable, origin_near, shifted
 from robotmem.search.estimation import NEIGHBOURS, RECENT, Trials
@@ -42,11 +32,6 @@ _EXAMPLES = 10
 
 # Steps that repeat one point are one place, and a robot may rest there for hours.
 _MOST_STEPS = 64 * NEIGHBOURS
-
-_MOTIONS = ("procedural", "proprioceptive")
-# So many are looked at for each that is wanted, since the parts of one episode count once.
-_SPARE = 4
-_LOOKED_AT = 4
 
 # Gives the values at these episodes and steps, with NaN where there is none.
 _Read: TypeAlias = Callable[[Ids, Ids], Floats]
@@ -167,13 +152,7 @@ class SelectedSteps:
         """Of the whole collection. It warns if the path is nowhere, and a similar one is."""
         survey = _survey_of_collection(self.selected, self.shelf, field)
         if not len(survey.ids):
-            collection, payloads = self.selected.selection.collection, self.selected.reader.payloads
-            with refusing_damage():
-                heads = payloads.heads(payloads.perceptions(collection, _EXAMPLES))
-                paths = {".".join(keys) for _, head in heads for keys in paths_of(outline(head))}
-            name = ".".join(field.keys)
-            if near := [p for p in paths - {name} if resembles(name, p) or p.startswith(name)]:
-                warn_of_spellings(field, [f"{DATA}.{path}".rstrip(".") for path in sorted(near)])
+            self.selected.suggest_series(field)
         return survey
 
 
@@ -287,11 +266,9 @@ def step_trials(
         groups = [ages <= RECENT] if asked.half_life is None else [ages <= RECENT, ages > RECENT]
         found = [_round_targets(steps.only(group), read, targets, asked) for group in groups]
         places, values = map(np.concatenate, zip(*found, strict=True))
-        points = steps.points(places)
         own_ages = None if asked.half_life is None else ages.take(steps.located(places)[0])
-        trials[field.name] = Trials.of(points, values, own_ages).only(
-            measurable(points, asked.metric)
-        )
+        counted = Trials.of(points := steps.points(places), values, own_ages)
+        trials[field.name] = counted.only(measurable(points, asked.metric))
         used[field.name] = int(counts.sum())
     return trials, used
 
@@ -315,11 +292,8 @@ def _round_targets(
         while True:
             places, far = nearest_rows(steps, target, n, np.inf, asked.metric)
             has, values = valued(places)
-            if (
-                len(places) < n
-                or has.sum() >= _MOST_STEPS
-                or len(np.unique(far[has])) >= NEIGHBOURS
-            ):
+            is_all = len(places) < n
+            if is_all or has.sum() >= _MOST_STEPS or len(np.unique(far[has])) >= NEIGHBOURS:
                 break
             n *= 4
         found.append((places[has], values[has]))
@@ -356,26 +330,3 @@ def _in_data(
         return values.reshape((len(ids), horizon, *row) if horizon else (len(ids), *row))
 
     return survey.ids.compress(np.take([row in kind for kind in survey.kinds], survey.codes)), read
-
-
-def similar_episodes(
-    runtime: Runtime, reader: Reader, session: Session, n: int
-) -> dict[int, dict[str, Any]]:
-    """For `end_session`: ids and scores of the episodes that moved most like this, the best first.
-
-    A session with a lesson has none.
-    """
-    own, sketch = reader.payloads.types_in(session.key), None
-    if all(own.values()):
-        with suppress(ValidationError), refusing_damage():
-            sketches = (sketch_of(reader, i, own[i] in _MOTIONS) for i in list(own)[:_LOOKED_AT])
-            sketch = next(filter(None, sketches), None)
-    if sketch is None:
-        return {}
-    near = runtime.sketches.nearest(reader, session.collection, sketch, set(own), _SPARE * n)
-    best: dict[object, int] = {}
-    for memory in reader.memories(list(near)):
-        best.setdefault(memory.session_id or memory.id, memory.id)
-    return {
-        i: {"_rrf_score": 1 / (1 + near[i]), "_similarity": None} for i in list(best.values())[:n]
-    }

@@ -11,6 +11,7 @@ from typing import BinaryIO, cast
 
 from robotmem.calls.addresses import beginning, file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.calls.datasets import import_data
+from robotmem.calls.intake import Intake
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import StorageError, ValidationError, warn
@@ -24,7 +25,6 @@ from robotmem.search.finder import Selection
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sqlite.opening import is_in_use
 from robotmem.sync import lines
-from robotmem.sync.intake import Intake
 
 _HEADING = b'"robotmem-export"'
 

@@ -92,7 +92,10 @@ def _examine(store: Store, progress: Progress) -> tuple[list[str], _Faults]:
     def look(report: Progress, reader: Reader) -> None:
         faults.clear()
         problems[:] = reader.db.problems()
-        problems.extend(_session_problems(reader))
+        try:
+            next((item for item in reader.items() if not isinstance(item, Session)), None)
+        except ValueError as error:
+            problems.append(f"sessions: one cannot be read: {error}")
         _examine_memories(reader, faults, report)
 
     try:
@@ -106,13 +109,6 @@ def _examine(store: Store, progress: Progress) -> tuple[list[str], _Faults]:
             first = ", ".join(map(str, sorted(ids)[:10]))
             problems.append(f"memory {first}{more}: {fault.description}")
     return problems, faults
-
-
-def _session_problems(reader: Reader) -> Iterator[str]:
-    try:
-        next((item for item in reader.items() if not isinstance(item, Session)), None)
-    except ValueError as error:
-        yield f"sessions: one cannot be read: {error}"
 
 
 def _examine_memories(reader: Reader, faults: _Faults, progress: Progress) -> None:
@@ -227,16 +223,15 @@ def reembed(runtime: Runtime, embedder: Embedder | None, progress: Progress) -> 
     """New vectors are staged beside the old, which serve until one transaction swaps them all."""
     if embedder is None:
         raise ValidationError("embedder: expected the model to move to, found None.")
-    encoder = Encoder(embedder)
+    store, encoder = runtime.store, Encoder(embedder)
     wait_for_download(embedder)
     model = encoder.model
     runtime.write(lambda writer: writer.stage_vectors(model))
     embedded = done = 0
-    last_id = runtime.store.read(lambda reader: reader.feed.last_id())
+    last_id = store.read(lambda reader: reader.feed.last_id())
 
     while done < last_id:
-        texts = dict(runtime.store.read(partial(Reader.unstaged, after_id=done, limit=BATCH)))
-        if not texts:
+        if not (texts := dict(store.read(partial(Reader.unstaged, after_id=done, limit=BATCH)))):
             break
         vectors = encoder.encode(list(texts.values()))
         staged = list(zip(texts, texts.values(), vectors, strict=True))

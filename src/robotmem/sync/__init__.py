@@ -1,4 +1,4 @@
-"""Records between stores: export, import, sync, and the rules by which they merge.
+"""Records between stores: the lines of an export, and the rules by which records merge.
 
 Private: any release may change it.
 """

@@ -6,7 +6,7 @@ memory, as they would have in one store, and the twin shares its keeper's fate f
 """
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -15,33 +15,25 @@ from robotmem.core.derived import derive, stands_for
 from robotmem.core.duplicates import find_duplicate
 from robotmem.core.history import applied, creation, dates, next_event, replayed, restatements
 from robotmem.core.labels import with_those_of_a_twin
-from robotmem.core.records import Event, Memory, Sighting, Version
+from robotmem.core.records import Dossier, Event, Memory, Sighting, Version
 from robotmem.core.things import is_same_spot, is_thing
 from robotmem.store.sql.writer import Writer
 
 
 def unify(writer: Writer, memory: Memory, now: int) -> None:
     """Merges an active fact and its twins into the earliest, which every store picks alike."""
-    found = writer.locked_rivals(derive(memory))
-    others = [(rival, vector) for rival, vector in found if rival.id != memory.id]
-    own_vector = writer.vector(memory.id) if others else None
-    twins = [
-        rival
-        for rival, vector in others
-        if memory.key
-        or (
-            find_duplicate(memory, own_vector, [(rival, vector)])
-            and _were_learned_apart(writer, *sorted([memory, rival], key=_age))
-        )
-    ]
-    keeper, *later = sorted([memory, *twins], key=_age)
+    rivals = [rival for rival in writer.locked_rivals(derive(memory)) if rival[0].id != memory.id]
+    vector = writer.vector(memory.id) if rivals else None
+    if not memory.key:
+        alike = (rival for rival in rivals if find_duplicate(memory, vector, [rival]))
+        rivals = [rival for rival in alike if _were_learned_apart(writer, memory, rival[0])]
+    keeper, *later = sorted([memory, *(twin for twin, _ in rivals)], key=_age)
     for twin in later:
         event = next_event(twin, "twin", None, merged_into=keeper.uuid)
         own = keeper.version
         keeper = hand_over(writer, writer.change(twin, event), now)
-        version = with_those_of_a_twin(
-            keeper.version, twin.version if keeper.version == own else own
-        )
+        loser = twin.version if keeper.version == own else own
+        version = with_those_of_a_twin(keeper.version, loser)
         if version != keeper.version:
             keeper = writer.change(keeper, next_event(keeper, "updated", None, version=version))
 
@@ -69,13 +61,14 @@ def _age(memory: Memory) -> tuple[object, ...]:
     return seniority(memory.created_at), memory.uuid
 
 
-def _were_learned_apart(writer: Writer, earlier: Memory, later: Memory) -> bool:
-    """Whether both have said the same ever since `later` was learned.
+def _were_learned_apart(writer: Writer, *pair: Memory) -> bool:
+    """Whether both have said the same ever since the later was learned.
 
     In one store `learn` would have noticed. A pair that an update or a restore brought about may
     well be in one store, where it stays a pair.
     """
-    states = (s for each in (earlier, later) for s in _states(writer, each, later.created_at))
+    later = max(pair, key=_age)
+    states = (s for each in pair for s in _states(writer, each, later.created_at))
     return all(
         state.status in ("active", "twin") and stands_for(state, later) and stands_for(later, state)
         for state in states
@@ -100,24 +93,20 @@ class Claim(NamedTuple):
     earlier: Sequence[tuple[str, int]] = ()
 
     @classmethod
-    def of(
-        cls,
-        memory: Memory,
-        sightings: Iterable[Sighting],
-        events: Sequence[Event],
-        vector: bytes | None,
-    ) -> "Claim":
+    def of(cls, dossier: Dossier) -> "Claim":
+        memory, events, sightings = dossier.memory, dossier.events, dossier.sightings
         seen = [(memory.first_value, memory.created_at), *((s.value, s.at) for s in sightings)]
         restated = set(restatements(events, None))
         seen += [(e.version.value, e.dated) for e in events if e.dated in restated and e.dated]
         times = [at for value, at in seen if value == memory.version.value]
-        return cls(memory.version, vector, times or [memory.created_at], seen * _is_gone(memory))
+        earlier = seen * _is_gone(memory)
+        return cls(memory.version, dossier.vector, times or [memory.created_at], earlier)
 
     @classmethod
     def stored(cls, writer: Writer, memory: Memory) -> "Claim":
-        sightings = writer.histories.sightings(memory.id)
-        events = writer.histories.events(memory.id)
-        return cls.of(memory, sightings, events, writer.vector(memory.id))
+        sightings = tuple(writer.histories.sightings(memory.id))
+        events = tuple(writer.histories.events(memory.id))
+        return cls.of(Dossier(memory, events, sightings, None, writer.vector(memory.id), None))
 
     @classmethod
     def latest(cls, writer: Writer, memory: Memory, now: int) -> "Claim":

@@ -11,30 +11,13 @@ from uuid import UUID
 import pydantic
 from pydantic import AfterValidator, PlainValidator, PositiveInt, ValidationInfo
 
-from robotmem.core import inputs, kinds, limits
-from robotmem.core.documents import Document, dumps, parse_json, refusal
+from robotmem.core import inputs, kinds, limits, records, results
+from robotmem.core.documents import Document, dumps, parse_document, parse_json, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import replayed
 from robotmem.core.passages import was_embedded_otherwise
 from robotmem.core.payloads import LazyPayload, Payload, chunks, verify_payload
-from robotmem.core.records import (
-    Action,
-    Dossier,
-    Ending,
-    Event,
-    Item,
-    Memory,
-    Model,
-    Noted,
-    PerceptionType,
-    Purged,
-    Session,
-    Sighting,
-    Status,
-    Version,
-    as_stored,
-    shown,
-)
+from robotmem.core.records import Dossier, Ending, Event, Item, Memory, Model, Purged, Session
 from robotmem.core.times import iso
 from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS
 from robotmem.sync import imported
@@ -161,8 +144,7 @@ def _item_of(line: bytes, data: LazyPayload | None) -> Item | Literal["start", "
         raise ValidationError("expected UTF-8, found another encoding. Save it as UTF-8.") from None
     if not isinstance(fields, dict):
         raise refusal(("record",), "a JSON object", fields)
-    kind = fields.pop("kind", None)
-    match kind:
+    match kind := fields.pop("kind", None):
         case "robotmem-export":
             if fields.get("format") not in range(1, FORMAT + 1):
                 expected = f"1 to {FORMAT} (a later one needs a later robotmem)"
@@ -188,6 +170,11 @@ def _fields(line: type[inputs.Input], record: object, **given: object) -> Docume
     return fields
 
 
+def _record(kind: Any, line: inputs.Input, **given: object) -> Any:
+    """The other way: a record, each attribute from `given` or else from the field of that name."""
+    return kind(**{name: value for name, value in line if name in kind.__slots__} | given)
+
+
 def _session_fields(session: Session) -> Document:
     ending = session.ending and _fields(_EndingFields, session.ending)
     stamps = [session.context_stamp, session.score_stamp]
@@ -195,20 +182,20 @@ def _session_fields(session: Session) -> Document:
 
 
 def _event_fields(event: Event) -> Document:
-    action, reason = shown(event.action, event.reason)
+    action, reason = records.shown(event.action, event.reason)
     version = _fields(_VersionFields, event.version)
     return _fields(_EventFields, event, **version, action=action, reason=reason)
 
 
 def _memory_fields(dossier: Dossier, data: str | None) -> Document:
     memory = dossier.memory
-    status, reason = shown(memory.status, memory.reason)
+    status, reason = records.shown(memory.status, memory.reason)
     embedding = None
     if dossier.model and dossier.vector:
         embedding = {
             "model": dossier.model.name,
             "dimension": dossier.model.dimension,
-            "content_crc32": _checksum(memory.version.content),
+            "content_crc32": zlib.crc32(memory.version.content.encode()),
             "vector": base64.b64encode(dossier.vector).decode(),
         }
     return {"kind": "memory", "uuid": memory.uuid} | _fields(
@@ -223,10 +210,6 @@ def _memory_fields(dossier: Dossier, data: str | None) -> Document:
         embedding=embedding,
         data=data,
     )
-
-
-def _checksum(content: str) -> int:
-    return zlib.crc32(content.encode())
 
 
 def _converter(convert: Callable[[Any], object], expected: str) -> Callable[..., Any]:
@@ -264,18 +247,6 @@ class _PurgedLine(inputs.Input):
     uuid: Annotated[str, PlainValidator(_converter(_tombstone, "a UUID"))]
 
 
-class _Summary(inputs.Input):
-    memory_count: int
-    by_type: dict[kinds.Name, int]
-    by_category: dict[kinds.Name, int]
-
-
-class _Consolidated(inputs.Input):
-    merged_groups: int
-    superseded_count: int
-    compression_ratio: kinds.Fraction
-
-
 class _Related(inputs.Input):
     uuid: _Uuid
     confidence: kinds.Fraction
@@ -285,8 +256,8 @@ class _Related(inputs.Input):
 
 
 class _Result(inputs.Input):
-    summary: _Summary
-    consolidated: _Consolidated
+    summary: results.Summary
+    consolidated: results.Consolidated
     decayed_count: int
     related: list[_Related]
 
@@ -311,7 +282,7 @@ class _SessionLine(inputs.Input):
     def session(self) -> Session:
         ending = None
         if end := self.ending:
-            result = end.result.model_dump(by_alias=True)
+            result = parse_document(end.result.model_dump(by_alias=True), "result")
             set_at = end.at if end.rate_set_at is None else end.rate_set_at
             ending = Ending(end.at, end.outcome_score, end.decay_rate, result, set_at)
         stamps = *self.stamps, self.label_stamps
@@ -328,13 +299,10 @@ class _VersionFields(inputs.Input):
     value: _Value = ""
     replaces: tuple[_Uuid, ...] = ()
 
-    def version(self) -> Version:
-        return Version(**{name: getattr(self, name) for name in _VersionFields.model_fields})
-
 
 class _EventFields(_VersionFields):
     uuid: _Uuid
-    action: Action | Noted
+    action: records.Action | records.Noted
     at: _Moment
     reason: kinds.Text | None
     merged_into: _Uuid | None
@@ -346,8 +314,9 @@ class _EventFields(_VersionFields):
         if self.action == "merged" and self.merged_into is None:
             raise ValidationError('history: expected merged_into on "merged", found none.')
         dated = self.dated if "dated" in self.model_fields_set else self.at
-        action, reason = as_stored(self.action, self.reason)
-        return Event(self.uuid, action, self.at, self.version(), reason, self.merged_into, dated)
+        action, reason = records.as_stored(self.action, self.reason)
+        version = _record(records.Version, self)
+        return Event(self.uuid, action, self.at, version, reason, self.merged_into, dated)
 
 
 class _SightingFields(inputs.Input):
@@ -368,7 +337,7 @@ class _EmbeddingFields(inputs.Input):
     def usable(self, text: str) -> tuple[bytes | None, Model | None]:
         """A text that was edited in the file is embedded again, as is one of an earlier way."""
         is_stale = self.dimension is None and was_embedded_otherwise(text, self.model)
-        if is_stale or self.content_crc32 != _checksum(text):
+        if is_stale or self.content_crc32 != zlib.crc32(text.encode()):
             return None, None
         size = len(self.vector)
         if self.dimension not in (None, size):
@@ -382,10 +351,10 @@ class _EmbeddingFields(inputs.Input):
 class _MemoryLine(_VersionFields):
     uuid: _Uuid
     collection: kinds.Name
-    perception_type: PerceptionType | None
+    perception_type: records.PerceptionType | None
     key: kinds.Name | None = None
     metadata: kinds.Json
-    status: Status
+    status: records.Status
     reason: kinds.Text | None
     merged_into: _Uuid | None
     session_id: kinds.Name | None
@@ -400,22 +369,11 @@ class _MemoryLine(_VersionFields):
 
     def dossier(self) -> Dossier:
         events = tuple(fields.event() for fields in self.history)
-        first = Memory(
-            self.uuid,
-            self.collection,
-            self.perception_type,
-            self.version(),
-            self.metadata,
-            self.session_id,
-            self.position,
-            self.created_at,
-            self.created_at,
-            self.accessed_at,
-            key=self.key,
-            first_value=events[0].version.value if events else self.value,
-        )
-        memory = replayed(first, events)
-        stated = first.version, *as_stored(self.status, self.reason), self.merged_into
+        version = _record(records.Version, self)
+        first = {"status": "active", "reason": None, "merged_into": None, "version": version}
+        first |= {"first_value": (events[0].version if events else version).value}
+        memory = replayed(_record(Memory, self, updated_at=self.created_at, **first), events)
+        stated = version, *records.as_stored(self.status, self.reason), self.merged_into
         if (memory.version, memory.status, memory.reason, memory.merged_into) != stated:
             raise ValidationError(
                 "history: expected it to lead to the memory's content, context, labels and "
@@ -429,6 +387,6 @@ class _MemoryLine(_VersionFields):
             raise ValidationError("key: expected one on just those facts that have a value.")
         if self.data and not self.perception_type:
             raise ValidationError("data: expected none on a fact, found some.")
-        sightings = tuple(Sighting(**vars(each)) for each in self.sightings)
+        sightings = tuple(_record(records.Sighting, each) for each in self.sightings)
         vector, model = self.embedding.usable(self.content) if self.embedding else (None, None)
         return Dossier(memory, events, sightings, self.data, vector, model, self.earlier_accesses)

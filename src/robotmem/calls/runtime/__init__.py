@@ -6,14 +6,12 @@ Private: any release may change it.
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from datetime import datetime
-from typing import ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 from weakref import WeakSet
 
 from robotmem.calls.runtime.accesses import Accesses
 from robotmem.calls.runtime.encoder import Backfill, Encoder, encoder_for
 from robotmem.calls.runtime.frames import FrameEncoder, Frames, Thumbnails
-from robotmem.calls.runtime.repeats import Repeats
-from robotmem.calls.runtime.spellings import Spellings
 from robotmem.core import inputs
 from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, StorageError, ValidationError
@@ -31,6 +29,10 @@ from robotmem.store.contract import Result, Store
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 
+if TYPE_CHECKING:
+    from robotmem.calls.neighbours import Repeat
+    from robotmem.calls.observe import Watcher
+
 
 class Backlog(Protocol):
     """Writes that were accepted and are not in the store yet."""
@@ -38,12 +40,6 @@ class Backlog(Protocol):
     def drain(self) -> None: ...
 
     def close(self) -> None: ...
-
-
-class Watcher(Protocol):
-    """What `observe` has seen of one collection."""
-
-    def save(self, runtime: "Runtime") -> None: ...
 
 
 class Runtime:
@@ -58,18 +54,17 @@ class Runtime:
         clock: Callable[[], datetime],
         frame_encoder: FrameEncoder | None = None,
     ) -> None:
-        self.store = store
-        self.settings = settings
-        self.clock = clock
+        self.store, self.settings, self.clock = store, settings, clock
         self.accesses = Accesses()
-        self.spellings = Spellings()
+        # For a collection's memories or its sessions: the last id that was read, and their paths.
+        self.paths: dict[tuple[str, bool], tuple[int, list[str]]] = {}
+        self.repeats: dict[bytes, Repeat] = {}
         self.backlogs: set[Backlog] = set()
         self.watchers: dict[str, Watcher] = {}
         self.index = Index(store) if settings.index else None
         if files := IndexFiles.of(store):
             files.follow_permissions()
-        self._shelf, self.repeats = Shelf(), Repeats(store.version)
-        self.sketches = Sketches()
+        self._shelf, self.sketches = Shelf(), Sketches()
         self.frames = Frames(store, Thumbnails() if frame_encoder is None else frame_encoder)
         self.encoder: Encoder | None = None
         self.backfill: Backfill | None = None
@@ -80,9 +75,6 @@ class Runtime:
         if self.backfill:
             self.backfill.stop()
         self.encoder, self.backfill = encoder, Backfill(self.store, encoder)
-
-    def model_name(self) -> str | None:
-        return self.encoder.embedder.name if self.encoder else None
 
     def now(self) -> int:
         moment = self.clock()
@@ -132,7 +124,7 @@ class Runtime:
 
     def save_frames(self) -> None:
         for watcher in list(self.watchers.values()):
-            watcher.save(self)
+            watcher.save()
 
     def scrub(self, rewrite: bool = False) -> None:
         """Removes the copies of deleted memories, in the saved index and in the store's logs."""
@@ -189,7 +181,7 @@ class Runtime:
         self.watchers.clear()
         if self.backfill:
             self.backfill.stop()
-        self._shelf, self.repeats = Shelf(), Repeats(self.store.version)
+        self._shelf, self.repeats = Shelf(), {}
         with closing(self.store):
             self.save_accesses()
             if self.index:

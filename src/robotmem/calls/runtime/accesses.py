@@ -26,9 +26,6 @@ class Accesses:
         pairs = zip(saved, map(self._times.get, ids, saved), strict=True)
         return [new if new <= horizon and not new < at <= horizon else at for at, new in pairs]
 
-    def unsaved_for(self, memory_id: int, default: int) -> int:
-        return self._times.get(memory_id, default)
-
     def unsaved(self) -> dict[int, int]:
         return self._times.copy()
 

@@ -145,13 +145,9 @@ class Backfill:
         return total
 
     def stop(self) -> None:
-        self._stopped = True
-        if (
-            self._thread
-            and self._thread is not threading.current_thread()
-            and not no_fork.is_held()
-        ):
-            self._thread.join()
+        self._stopped, thread = True, self._thread
+        if thread and thread is not threading.current_thread() and not no_fork.is_held():
+            thread.join()
 
     def _start(self, fill: Callable[[], None]) -> None:
         if not (self._stopped or (self._thread and self._thread.is_alive())):

@@ -1,44 +1,178 @@
-"""How each record from another store joins what is here, within one transaction."""
+"""Taking in what another store has. Any order, and any repeat, gives the same end."""
 
 import time
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from typing import Any, Literal
 
-from robotmem.core import sessions
+from robotmem.calls.runtime import Runtime
+from robotmem.core import results, sessions
 from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
 from robotmem.core.history import creation, joined, replayed
+from robotmem.core.payloads import LazyPayload, loaded, refusing_damage
 from robotmem.core.records import Dossier, Item, Memory, Purged, Session, Sighting
-from robotmem.core.tombstones import SESSION, SUCCESSOR, VERSION
+from robotmem.core.tombstones import ERASURE, SESSION, SUCCESSOR, VERSION
 from robotmem.store.sql.outcomes import follow_score
 from robotmem.store.sql.parts import first_step
+from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 from robotmem.sync import imported, purging
 from robotmem.sync.deduplication import Claim, decide, hand_over, settle, unify
 
+_BATCH_ITEMS = 500
+_BATCH_BYTES = 16 << 20
 # Over a slow network a whole batch would hold its locks for longer than others wait.
 _BATCH_SECONDS = 1.0
 _NO_REVISION = -1
 
 
-@dataclass
 class Transfer:
     """What the transactions of one transfer share. Much waits for its end, when all is here.
 
     Until then, a memory that is merged into a purged one may yet turn out to have been restored.
     """
 
-    now: int
-    model_name: str | None
-    # Whether to look for lessons that both stores have learned.
-    unifies: bool = True
-    # The kinds of tombstone that came.
-    kinds: set[str] = field(default_factory=set)
-    # The UUIDs of purged memories that others are still merged into.
-    keepers: set[str] = field(default_factory=set)
-    # The UUIDs of purged perceptions that wait to leave their data to a successor.
-    perceptions: set[str] = field(default_factory=set)
+    def __init__(self, runtime: Runtime, unifies: bool = True) -> None:
+        self.now, self.encoder = runtime.now(), runtime.encoder
+        # Whether to look for lessons that both stores have learned.
+        self.unifies = unifies
+        # The kinds of tombstone that came.
+        self.kinds: set[str] = set()
+        # The UUIDs of purged memories that others are still merged into.
+        self.keepers: set[str] = set()
+        # The UUIDs of purged perceptions that wait to leave their data to a successor.
+        self.perceptions: set[str] = set()
+
+
+class Intake:
+    """What one store takes in, in short transactions, so that other writers get their turn."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._store = runtime, runtime.store
+        # Only an import brings back what was pruned. What the fleet sent may be pruned at once.
+        self.source: Literal["import", "peer", "fleet"] = "import"
+        self.revisions: list[int] = []
+        self.tally: Counter[str] = Counter()
+        self._parts: dict[int, str] = {}
+        self._has_erased = False
+        # A keeper that comes back may take the last mark with it, while its news still waits.
+        self._had_pruned = self._store.read(lambda reader: reader.pruner.has_pruned())
+
+    @property
+    def news(self) -> int:
+        """How many records it has added, changed or purged so far."""
+        return self.tally.total()
+
+    def take(self, items: Iterable[Item], as_they_are: bool = False) -> None:
+        """An empty store can hold no twins of `items`, so it always takes them as they are."""
+        unifies = not (as_they_are or self._store.read(lambda r: r.is_only_from(())))
+        before, transfer = self.tally.copy(), Transfer(self._runtime, unifies)
+        # A memory waits for its keeper, so that an interruption leaves none hidden behind nothing.
+        early: list[Item] = []
+        try:
+            for batch in _batches(items):
+                self._write(batch, transfer, early)
+            for batch in _batches(early):
+                self._write(batch, transfer, None)
+            if transfer.kinds or transfer.keepers:
+                self.tally += self._store.write(lambda w: Merger(w, transfer).finish_purges())
+        finally:
+            # A second attempt would find nothing left to purge.
+            if any(key.endswith("_purged") for key in self.tally - before):
+                self._has_erased |= ERASURE in transfer.kinds
+                self._runtime.scrub()
+
+    def finish(self) -> results.Imported:
+        if self._has_erased:  # Not before now, as the sender's snapshot could hold deleted rows.
+            self._runtime.scrub(rewrite=True)
+        self._runtime.fill_vectors()
+        tally, parts = self.tally.copy(), self._parts
+        # An episode counts once, however many of its parts came.
+        for first, *later in self._store.read(lambda r: r.parts.episodes(parts)).values():
+            tally.subtract(parts[each] for each in later if each in parts)
+            tally["memories_changed"] += first not in parts
+        imported: Any = {key: tally[key] for key in results.Imported.__annotations__}
+        return imported  # type: ignore[no-any-return]
+
+    def _write(self, batch: list[Item], transfer: Transfer, early: list[Item] | None) -> None:
+        def write(items: Sequence[Item | None], writer: Writer) -> Merger:
+            writer.is_pulling = self.source == "fleet"
+            if self.source != "import" and (self._had_pruned or writer.pruner.has_pruned()):
+                items = _without_pruned(writer, items, is_last_chance=early is None)
+            return Merger(writer, transfer).take(items, early is not None)
+
+        # Ahead of the transaction, so that other writers do not wait for a slow source.
+        batch = list(map(_with_payload, batch))
+        while batch:
+            merger = self._store.write(partial(write, batch))
+            self.tally += merger.tally
+            self._parts |= merger.parts
+            self.revisions.append(merger.revision)
+            if early is not None:
+                early += merger.early
+            batch = batch[merger.done :]
+
+
+def _with_payload(item: Item) -> Item:
+    if isinstance(item, Dossier) and isinstance(item.payload, LazyPayload):
+        with refusing_damage(f"memory {item.memory.uuid}"):
+            return replace(item, payload=loaded(item.payload))
+    return item
+
+
+def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(item.payload or b"") if isinstance(item, Dossier) else 0
+        if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _without_pruned(
+    reader: Reader, items: Sequence[Item | None], is_last_chance: bool
+) -> list[Item | None]:
+    """With None in the place of what was pruned. After `is_last_chance`, no keeper is to come."""
+    purger = reader.purger
+    sessions = {item.id for item in items if isinstance(item, Session)}
+    dossiers = [item for item in items if isinstance(item, Dossier)]
+    uuids = {dossier.memory.uuid for dossier in dossiers}
+    keepers = {d.memory.merged_into for d in dossiers if d.memory.merged_into}
+    named = {d.memory.session_id for d in dossiers if d.memory.session_id}
+    named |= {s.session_id for d in dossiers for s in d.sightings if s.session_id}
+    seen = {s.uuid for dossier in dossiers for s in dossier.sightings}
+    pruned = reader.pruner.were_pruned(sessions | uuids | keepers | seen)
+    known = purger.present("memories", "uuid", uuids | keepers) | purger.among(keepers)
+    episodes = {None, *(sessions - pruned), *purger.present("sessions", "id", sessions | named)}
+    episodes.update(purger.purged_sessions(named))
+
+    # One that comes in part was sent whole before. So it was pruned, even if its mark has gone.
+    whole = {d.memory.uuid for d in dossiers if d.is_whole and d.memory.session_id in episodes}
+    out = ((uuids - whole) | pruned | (keepers - uuids if is_last_chance else set())) - known
+    while more := {d.memory.uuid for d in dossiers if d.memory.merged_into in out} - out - known:
+        out |= more
+
+    def sifted(item: Item | None) -> Item | None:
+        if isinstance(item, Session):
+            return item if item.id in episodes else None
+        if not isinstance(item, Dossier):
+            return item
+        if item.memory.uuid in out or item.memory.merged_into in out:
+            return None
+        if not (item.is_whole or item.memory.uuid in known):  # It comes whole too, as a keeper.
+            return None
+        kept = (s for s in item.sightings if s.session_id in episodes and s.uuid not in pruned)
+        return replace(item, sightings=tuple(kept))
+
+    return list(map(sifted, items))
 
 
 class Merger:
@@ -135,15 +269,11 @@ class Merger:
         writer = self._writer
         dossiers = [item for item in items if isinstance(item, Dossier)]
         memories = [dossier.memory for dossier in dossiers]
-        writer.lock(
-            *(item.id for item in items if isinstance(item, Session)),
-            *(memory.session_id for memory in memories if memory.session_id),
-            *(seen.session_id for each in dossiers for seen in each.sightings if seen.session_id),
-        )
+        session_ids = [item.id for item in items if isinstance(item, Session)]
+        entries = [*memories, *(seen for each in dossiers for seen in each.sightings)]
+        writer.lock(*session_ids, *filter(None, map(attrgetter("session_id"), entries)))
         writer.lock(*(memory.uuid for memory in memories))
-        self._purged_sessions = {
-            *writer.purger.purged_sessions(item.id for item in items if isinstance(item, Session))
-        }
+        self._purged_sessions = set(writer.purger.purged_sessions(session_ids))
         mentioned = writer.mentioned([memory.uuid for memory in memories])
         mentioned |= {item.uuid for item in items if isinstance(item, Purged)}
         mentioned |= {memory.merged_into for memory in memories if memory.merged_into}
@@ -205,21 +335,18 @@ class Merger:
             if not received:
                 return
             incoming = received
-        uuid = incoming.memory.uuid
+        uuid, payload = incoming.memory.uuid, incoming.payload
         stranger = None if is_imported else self._strangers.pop(uuid, None)
         local = None if stranger else writer.memory_by_uuid(uuid)
         if not (stranger or local) and writer.is_purged(uuid):
             self.add_successors(purging.news_of_purged(writer, incoming))
             return
-        seen = self._new_sightings(local, incoming.sightings)
+        seen = {each.uuid: each for each in incoming.sightings}
+        for shared in writer.histories.sightings_among(local.id, list(seen)) if local else ():
+            del seen[shared.uuid]
         claims = self._rival_claims(local, incoming) if seen and local and local.key else None
-        if local:
-            memory = self._join(local, incoming)
-        else:
-            memory = self._add(
-                incoming, stranger or incoming.derived or derive(incoming.memory), free_id
-            )
-        for sighting in seen:
+        memory = self._join(local, incoming) if local else self._add(incoming, stranger, free_id)
+        for sighting in seen.values():
             self._reserve(sighting)
             writer.add_sighting(memory.id, sighting)
         if claims:
@@ -231,9 +358,7 @@ class Merger:
             if count:
                 return
         # A pull may have left it behind.
-        is_filled = (
-            local and incoming.payload and writer.add_missing_payload(local.id, incoming.payload)
-        )
+        is_filled = local and payload and writer.add_missing_payload(local.id, payload)
         if memory is local and not (seen or is_filled or has_grown):
             return
         self.tally[kind := "memories_changed" if local else "memories_added"] += 1
@@ -257,13 +382,12 @@ class Merger:
         """Where their news of a key was written without knowing what our value rests on."""
         if self._writer.histories.tips(local) <= {seen.uuid for seen in incoming.sightings}:
             return None
-        theirs = Claim.of(
-            incoming.memory, incoming.sightings, incoming.events, self._vector(incoming)
-        )
+        theirs = Claim.of(replace(incoming, vector=self._vector(incoming)))
         return Claim.latest(self._writer, local, self._now), theirs
 
-    def _add(self, incoming: Dossier, derived: Derived, free_id: int) -> Memory:
+    def _add(self, incoming: Dossier, derived: Derived | None, free_id: int) -> Memory:
         writer, memory = self._writer, replace(incoming.memory, id=free_id)
+        derived = derived or incoming.derived or derive(memory)
         self._reserve(memory)
         memory = writer.add_memory(memory, derived, self._vector(incoming), incoming.payload)
         writer.add_events(memory.id, incoming.events)
@@ -298,14 +422,8 @@ class Merger:
             writer.set_vector(memory.id, self._vector(incoming) if is_theirs else None)
         return memory
 
-    def _new_sightings(self, local: Memory | None, theirs: Sequence[Sighting]) -> list[Sighting]:
-        uuids = [seen.uuid for seen in theirs]
-        known = self._writer.histories.sightings_among(local.id, uuids) if local else ()
-        shared = {seen.uuid for seen in known}
-        return [seen for seen in theirs if seen.uuid not in shared]
-
     def _vector(self, incoming: Dossier) -> bytes | None:
-        model = incoming.model
-        if model is None or self._transfer.model_name not in (None, model.name):
+        model, encoder = incoming.model, self._transfer.encoder
+        if model is None or (encoder and encoder.embedder.name != model.name):
             return None
         return incoming.vector if self._writer.settle_model(model) == model else None
