@@ -22,6 +22,7 @@ from pydantic_core import from_json, to_json
 
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
+from robotmem.core.inputs import explained
 from robotmem.core.video import DepthScale, Video
 from robotmem.formats import inside, json_lines, json_object, understood
 from robotmem.formats.arrow import series_of
@@ -79,9 +80,7 @@ class _DataSet:
         try:
             self._info = _Info.model_validate(given)
         except pydantic.ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"]))
-            raise ValidationError(f"{path}: {place}: {fault['msg']}.") from None
+            raise ValidationError(f"{path}: {explained(error)}") from None
         self._shares_files = version[1] == "3"
         features = self._info.features
         self._cameras = [key for key, each in features.items() if each.dtype.lower() == "video"]

@@ -107,10 +107,10 @@ class Pruner(Statements):
         self._db.rows("UPDATE store SET fleet = ?, fleet_uuid = ?, fleet_place = ?", fleet)
 
     def has_synced(self) -> bool:
-        return bool(self._db.rows("SELECT has_synced FROM store")[0][0])
+        return bool(self._db.value("SELECT has_synced FROM store"))
 
     def fleet_tokens(self) -> set[str]:
-        return {row[0] for row in self._db.rows("SELECT token FROM syncs WHERE with_fleet = 1")}
+        return set(self._db.column("SELECT token FROM syncs WHERE with_fleet = 1"))
 
     def flag_tokens(self, tokens: Collection[str]) -> None:
         """Makes these the `fleet_tokens`."""
@@ -269,7 +269,7 @@ class Pruner(Statements):
         self._db.run_many("DELETE FROM pruned WHERE name = ?", ((digest(name),) for name in names))
 
     def count_marks(self) -> int:
-        return int(self._db.rows("SELECT count(*) FROM pruned")[0][0])
+        return int(self._db.value("SELECT count(*) FROM pruned"))
 
     def has_pruned(self) -> bool:
         return bool(self._db.rows("SELECT 1 FROM pruned LIMIT 1"))

@@ -134,10 +134,8 @@ class Purger:
             bind,
         )
         return [
-            Occurrence(
-                id_, Text(value, content, canonical(loads(context))), bool(now), tuple(verdicts)
-            )
-            for id_, value, content, context, now, *verdicts in rows
+            Occurrence(i, Text(value, text, canonical(loads(context))), bool(now), tuple(verdicts))
+            for i, value, text, context, now, *verdicts in rows
         ]
 
     def add(self, names: Iterable[str], is_succeeded: bool = False) -> None:

@@ -49,16 +49,8 @@ def statements_of(released_format: int, dialect: str) -> str:
 def version_row(version: Version) -> tuple[Any, ...]:
     context, tags = dumps(version.context), dumps(version.tags)
     chosen = None if version.chosen is None else dumps(version.chosen)
-    return (
-        version.content,
-        context,
-        version.category,
-        tags,
-        version.confidence,
-        chosen,
-        version.value,
-        " ".join(version.replaces),
-    )
+    labels = version.category, tags, version.confidence, chosen
+    return version.content, context, *labels, version.value, " ".join(version.replaces)
 
 
 def version_from(row: Sequence[Any]) -> Version:

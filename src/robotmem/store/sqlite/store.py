@@ -221,7 +221,6 @@ class _FilePool:
         self._access = replace(access, read_only=not self.writable)
         self._idle: list[tuple[Database, _Stamp | None]] = []
         self._connections: weakref.WeakSet[Database] = weakref.WeakSet()
-        self._limit = wal.LogLimit()
         self._closed = False
         self._borrowers: set[object] = set()  # The calls under way, with a connection or not yet.
         self._closing = threading.RLock()
@@ -246,7 +245,7 @@ class _FilePool:
                 if purpose == "write":
                     if db.pid != os.getpid():  # The file was away at the fork, so it has no locks.
                         raise Mishap.MOVED.error(self._path)
-                    self._limit.enforce(db, self._watcher.log_bytes, timeout)
+                    self._watcher.keep_log_short(db, timeout)
                 yield from _lent(db, timeout, use)
             except Exception:
                 if stamp is not None:

@@ -45,24 +45,6 @@ def empty_the_log(
             return False
 
 
-class LogLimit:
-    def __init__(self) -> None:
-        # How far the log could be copied when a read last outlasted the wait, as an export does.
-        self._held_at: int | None = None
-        self._wait = _FIRST_WAIT
-
-    def enforce(self, db: Database, log_bytes: int, timeout: float) -> None:
-        """No read is waited for twice. While slow reads follow each other, the wait doubles."""
-        if log_bytes > LOG_BYTES:
-            # A disk that is too full for this is for the write to report.
-            with suppress(apsw.BusyError, apsw.FullError, apsw.IOError):
-                if _copy_what_is_free(db) != self._held_at:
-                    seconds = min(timeout, self._wait)
-                    is_empty = empty_the_log(db, seconds, apsw.SQLITE_CHECKPOINT_RESTART)
-                    self._held_at = None if is_empty else _copy_what_is_free(db)
-                    self._wait = _FIRST_WAIT if is_empty else min(2 * self._wait, _LONGEST_WAIT)
-
-
 def _copy_what_is_free(db: Database) -> int:
     return db.wal_checkpoint("main", apsw.SQLITE_CHECKPOINT_PASSIVE)[1]
 
@@ -208,7 +190,7 @@ class Mishap(Enum):
 
 
 class FileWatcher:
-    """Notices that the files of an open store are no longer its own.
+    """Notices that an open store's files are no longer its own, or that its log is too long.
 
     It holds the file open, also across a fork, so that no other can get its inode.
     """
@@ -221,9 +203,12 @@ class FileWatcher:
         self._mark: _Mark | None = None
         self._examined: tuple[int, int] | None = None
         self._was_overwritten = False
-        self.log_bytes = 0  # At the last look for a mishap.
+        self._log_bytes = 0  # At the last look for a mishap.
         # Of the log and its index, while connections hold them open.
         self._log_inodes: list[int | None] | None = None
+        # How far the log could be copied when a read last outlasted the wait, as an export does.
+        self._held_at: int | None = None
+        self._wait = _FIRST_WAIT
 
     def close(self) -> None:
         self._file.close()
@@ -254,8 +239,19 @@ class FileWatcher:
                 return Mishap.OVERWRITTEN
             if not (log and index):
                 return Mishap.LOG_LOST
-            self.log_bytes = log.st_size
+            self._log_bytes = log.st_size
         return None
+
+    def keep_log_short(self, db: Database, timeout: float) -> None:
+        """No read is waited for twice. While slow reads follow each other, the wait doubles."""
+        if self._log_bytes > LOG_BYTES:
+            # A disk that is too full for this is for the write to report.
+            with suppress(apsw.BusyError, apsw.FullError, apsw.IOError):
+                if _copy_what_is_free(db) != self._held_at:
+                    seconds = min(timeout, self._wait)
+                    is_empty = empty_the_log(db, seconds, apsw.SQLITE_CHECKPOINT_RESTART)
+                    self._held_at = None if is_empty else _copy_what_is_free(db)
+                    self._wait = _FIRST_WAIT if is_empty else min(2 * self._wait, _LONGEST_WAIT)
 
     def shares_log(self) -> bool:
         """Whether the users of the file that took this one's place have taken to its log."""
