@@ -115,19 +115,7 @@ def _stays(
     """For each key: its value just before `since` or None, and then each that it took."""
     reader, selection = selected.reader, selected.selection
     earlier = reader.histories.past_values(selection.collection, since - 1)
-    timelines: list[tuple[Memory | None, int, list[tuple[int, Memory]]]] = []
     keys = reader.keys(selection.collection, seen_since=EARLIEST if with_unchanged else since)
-    for key in keys:
-        start, first = since, key if key.last_seen < since else earlier.get(key.id)
-        if is_thinned := start <= (known := key.metadata.get(KNOWN_FROM, EARLIEST - 1)):
-            start, first = known, None
-        values = reader.histories.values(key, start, first.version if first else None)
-        steps = [(at, replace(key, version=version)) for at, version in values if at <= until]
-        if is_thinned and steps:  # What it changed from is no longer known.
-            start, first = steps.pop(0)
-        if key.status == "active" and start <= until and not _is_doubtful(key):
-            timelines.append((first, start, list(_distinct(first, steps))))
-
     # What is left of the filter, once a value has decided its part, is asked of the store.
     ids = [key.id for key in keys]
     passing: dict[Filter | None, set[int]] = {}
@@ -137,8 +125,17 @@ def _stays(
             passing[rest] = reader.claims.selected(ids, replace(selection, filter=rest))
         return _Stay(at, memory, memory.id in passing[rest])
 
-    for first, start, steps in timelines:
-        yield [stay(start, first) if first else None, *(stay(*step) for step in steps)]
+    for key in keys:
+        start, first = since, key if key.last_seen < since else earlier.get(key.id)
+        if is_thinned := start <= (known := key.metadata.get(KNOWN_FROM, EARLIEST - 1)):
+            start, first = known, None
+        values = reader.histories.values(key, start, first.version if first else None)
+        steps = [(at, replace(key, version=version)) for at, version in values if at <= until]
+        if is_thinned and steps:  # What it changed from is no longer known.
+            start, first = steps.pop(0)
+        if key.status == "active" and start <= until and not _is_doubtful(key):
+            later = (stay(*step) for step in _distinct(first, steps))
+            yield [stay(start, first) if first else None, *later]
 
 
 def _is_doubtful(memory: Memory) -> bool:

@@ -36,7 +36,7 @@ from robotmem.store.contract import Store
 from robotmem.store.sql.purger import Horizon, Occurrence
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
-from robotmem.sync import purging
+from robotmem.sync.purging import whole
 
 # Other writers get their turn between two batches.
 _BATCH = 1000
@@ -106,8 +106,8 @@ def erase(
         kept = reach.memories(writer, kept) if reach else kept
         sessions = writer.purger.sessions_of(list(kept))
         later = len(kept) - len(writer.parts.episodes(kept))
-        count, successors = purging.purge(writer, list(kept), kept)
-        Merger(writer, transfer).add_successors(successors)
+        count = (merger := Merger(writer, transfer)).purge.delete(list(kept), kept)
+        merger.add_successors()
         writer.purger.delete_sessions(emptied := writer.purger.empty_sessions(sessions))
         return Counter(memories_purged=count - later, sessions_purged=len(emptied))
 
@@ -251,10 +251,10 @@ class _Reach(NamedTuple):
         judged = self.sender.read(lambda theirs: theirs.mentioned([m.uuid for m in earlier]))
         covered = {m.id: kept[m.id] for m in earlier if not m.key and m.uuid not in judged}
         for key in (memory for memory in earlier if memory.key):
-            whole = purging.whole(reader, key)
+            dossier = whole(reader, key)
             later = set(reader.histories.sightings(key.id, self.horizon.cursor))
-            values = {key.first_value, *(s.value for s in whole.sightings if s not in later)}
-            texts = {text for _, text in version_names(whole)}
+            values = {key.first_value, *(s.value for s in dossier.sightings if s not in later)}
+            texts = {text for _, text in version_names(dossier)}
             if (staying := kept[key.id] | {t for t in texts if t.value not in values}) != texts:
                 covered[key.id] = staying
         return covered

@@ -20,8 +20,9 @@ from robotmem.store.sql.outcomes import follow_score
 from robotmem.store.sql.parts import first_step
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
-from robotmem.sync import imported, purging
+from robotmem.sync import imported
 from robotmem.sync.deduplication import Claim, decide, hand_over, settle, unify
+from robotmem.sync.purging import Purge
 
 _BATCH_ITEMS = 500
 _BATCH_BYTES = 16 << 20
@@ -192,8 +193,8 @@ class Merger:
         # By session, the highest position that arrived.
         self._positions: dict[str, int] = {}
         self._purged_sessions: set[str] = set()
-        # They wait for the last tombstone, or they could become twins of what is about to go.
-        self._successors: list[Dossier] = []
+        # Its successors wait for the last tombstone, or could become twins of what is about to go.
+        self.purge = Purge(writer)
         # Sessions whose flags may differ from their score, and each as it was if that changed.
         self._outcomes: dict[str, Session | None] = {}
 
@@ -215,7 +216,7 @@ class Merger:
             elif isinstance(item, Session):
                 self._session(item)
             elif item:
-                self._purge(item.uuid)
+                self._tombstone(item.uuid)
             self.done += 1
             if place >= last_keeper and time.monotonic() > deadline:
                 break
@@ -231,23 +232,22 @@ class Merger:
         return self
 
     def finish_purges(self) -> Counter[str]:
-        writer, purger, pending = self._writer, self._writer.purger, self._transfer
+        purge, purger, pending = self.purge, self._writer.purger, self._transfer
         for uuid in sorted(pending.perceptions):
-            purging.leave_data(writer, uuid)
+            purge.leave_data(uuid)
         if SESSION in pending.kinds and (purged := purger.purged_sessions()):
             purger.delete_sessions(purged)
             self.tally["sessions_purged"] += len(purged)
-        holders = purger.with_copies() if VERSION in pending.kinds else []
-        count, successors = purging.follow_copies(writer, holders)
-        merged, more = purging.follow_keepers(writer, pending.keepers | pending.perceptions)
-        self.tally["memories_purged"] += count + merged
-        self.add_successors(successors + more)
+        count = purge.follow_copies(purger.with_copies() if VERSION in pending.kinds else [])
+        count += purge.follow_keepers(pending.keepers | pending.perceptions)
+        self.tally["memories_purged"] += count
+        self.add_successors()
         purger.delete_unused_names()
         return self.tally
 
-    def add_successors(self, more: Sequence[Dossier] = ()) -> None:
+    def add_successors(self) -> None:
         """They are this store's own news, even to the store whose purge they follow from."""
-        successors, self._successors = [*self._successors, *more], []
+        successors, self.purge.successors = self.purge.successors, []
         # A key and its twin may have the same one, which then takes the older id.
         for successor in sorted(successors, key=lambda each: each.memory.id):
             self._strangers, self._unclaimed, self._writer.has_own_news = {}, set(), True
@@ -306,7 +306,7 @@ class Merger:
         if ending and ending.rate_set_at:
             writer.set_rate(local.collection, Rate(ending.decay_rate, ending.rate_set_at))
 
-    def _purge(self, uuid: str) -> None:
+    def _tombstone(self, uuid: str) -> None:
         writer = self._writer
         self._transfer.kinds.add(min(uuid[: len(SUCCESSOR)], SUCCESSOR))
         writer.lock(uuid)
@@ -314,10 +314,8 @@ class Merger:
             return
         if memory := writer.memory_by_uuid(uuid):
             self._count_purged(memory)
-            if purging.has_data_to_leave(writer, memory):
+            if not self.purge.follow(memory):
                 self._transfer.perceptions.add(uuid)
-            else:
-                self._successors += purging.follow(writer, memory)
         else:
             covered = imported.covered_by(writer, uuid)
             for memory in filter(None, map(writer.memory_by_uuid, covered)):
@@ -339,7 +337,8 @@ class Merger:
         stranger = None if is_imported else self._strangers.pop(uuid, None)
         local = None if stranger else writer.memory_by_uuid(uuid)
         if not (stranger or local) and writer.is_purged(uuid):
-            self.add_successors(purging.news_of_purged(writer, incoming))
+            self.purge.take_news(incoming)
+            self.add_successors()
             return
         seen = {each.uuid: each for each in incoming.sightings}
         for shared in writer.histories.sightings_among(local.id, list(seen)) if local else ():
@@ -351,10 +350,9 @@ class Merger:
             writer.add_sighting(memory.id, sighting)
         if claims:
             memory = decide(writer, memory, *claims, self._now)
-        if purging.has_purged_copy(writer, incoming):
-            count, successors = purging.follow_copies(writer, [memory.id])
-            self.tally["memories_purged"] += count
-            self.add_successors(successors)
+        if self.purge.has_copy_in(incoming):
+            self.tally["memories_purged"] += (count := self.purge.follow_copies([memory.id]))
+            self.add_successors()
             if count:
                 return
         # A pull may have left it behind.

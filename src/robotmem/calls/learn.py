@@ -84,8 +84,8 @@ class Batch:
             openings = [each for each in openings if not writer.session(each[0].session_id)]
             drafts = [draft for draft in drafts if draft.uuid not in stored]
 
-        started = [_open(runtime, writer, *each) for each in openings]
-        memories = [_placed(runtime, writer, draft) for draft in drafts]
+        started = [self._open(writer, *each) for each in openings]
+        memories = [self._placed(writer, draft) for draft in drafts]
         if (rate := runtime.settings.decay_rate) is not None:
             for collection in sorted({memory.collection for memory in memories}):
                 writer.keep_rate(collection, rate, drafts[-1].now)
@@ -93,6 +93,38 @@ class Batch:
         # All at once: batches that locked them one by one, in different orders, would deadlock.
         writer.lock_claims(each.claim_key for each in derived if each.claim_key is not None)
         return [*started, *map(partial(_store, writer), drafts, memories, derived)]
+
+    def _open(self, writer: Writer, opening: inputs.Opening, now: int) -> results.SessionStarted:
+        collection = opening.collection or self._runtime.settings.collection
+        at = now if opening.at is None else opening.at
+        writer.add_session(Session(opening.session_id, collection, opening.context, at))
+        return {
+            "session_id": opening.session_id,
+            "collection": collection,
+            "active_memories_count": writer.active_count(collection),
+        }
+
+    def _placed(self, writer: Writer, draft: _Draft) -> Memory:
+        """The draft at the next position of its session."""
+        entry = draft.entry
+        collection, session = open_scope(self._runtime, entry, writer)
+        at = draft.now if entry.at is None else entry.at
+        replaced = entry.replaces or () if isinstance(entry, inputs.Lesson) else ()
+        return Memory(
+            uuid=draft.uuid,
+            collection=collection,
+            perception_type=entry.perception_type if isinstance(entry, inputs.Perception) else None,
+            version=with_links(draft.version, links_to(writer, replaced, collection)),
+            metadata=entry.metadata if isinstance(entry, inputs.Perception) else {},
+            session_id=entry.session_id,
+            position=writer.next_position(session) if session else 0,
+            created_at=at,
+            updated_at=at,
+            # A date that the caller gave is not an unset clock's, however early.
+            accessed_at=at if entry.at is None else max(at, earliest_believed(draft.now)),
+            key=entry.key if isinstance(entry, inputs.Lesson) else None,
+            first_value=draft.version.value,
+        )
 
 
 def _store(
@@ -128,19 +160,6 @@ def _draft(entry: inputs.Entry, name: str, now: int) -> _Draft:
     return _Draft(entry, name, now, version, wording(version, isinstance(entry, inputs.Lesson)))
 
 
-def _open(
-    runtime: Runtime, writer: Writer, opening: inputs.Opening, now: int
-) -> results.SessionStarted:
-    collection = opening.collection or runtime.settings.collection
-    at = now if opening.at is None else opening.at
-    writer.add_session(Session(opening.session_id, collection, opening.context, at))
-    return {
-        "session_id": opening.session_id,
-        "collection": collection,
-        "active_memories_count": writer.active_count(collection),
-    }
-
-
 def open_scope(runtime: Runtime, scope: inputs.Scope, reader: Reader) -> tuple[str, Session | None]:
     collection, session = runtime.scope(reader, scope)
     if session and session.ending:
@@ -149,29 +168,6 @@ def open_scope(runtime: Runtime, scope: inputs.Scope, reader: Reader) -> tuple[s
             "Start another."
         )
     return collection, session
-
-
-def _placed(runtime: Runtime, writer: Writer, draft: _Draft) -> Memory:
-    """The draft at the next position of its session."""
-    entry = draft.entry
-    collection, session = open_scope(runtime, entry, writer)
-    at = draft.now if entry.at is None else entry.at
-    replaced = entry.replaces or () if isinstance(entry, inputs.Lesson) else ()
-    return Memory(
-        uuid=draft.uuid,
-        collection=collection,
-        perception_type=entry.perception_type if isinstance(entry, inputs.Perception) else None,
-        version=with_links(draft.version, links_to(writer, replaced, collection)),
-        metadata=entry.metadata if isinstance(entry, inputs.Perception) else {},
-        session_id=entry.session_id,
-        position=writer.next_position(session) if session else 0,
-        created_at=at,
-        updated_at=at,
-        # A date that the caller gave is not an unset clock's, however early.
-        accessed_at=at if entry.at is None else max(at, earliest_believed(draft.now)),
-        key=entry.key if isinstance(entry, inputs.Lesson) else None,
-        first_value=draft.version.value,
-    )
 
 
 def _learn_again(

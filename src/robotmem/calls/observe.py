@@ -30,7 +30,7 @@ from robotmem.search.tracking import Group, Scene, Tally, Track
 from robotmem.store.sql.connection import Cursor
 from robotmem.store.sql.reader import Reader, State
 from robotmem.store.sql.writer import Writer
-from robotmem.sync import purging
+from robotmem.sync.purging import Purge
 
 # While frames come and nothing changes, other handles are at most so far behind.
 _SAVING_SECONDS = 30.0
@@ -232,7 +232,7 @@ class Watcher:
         before = {m.key: m for m in held if m.status == "active"}
         for stray in [before.pop(key) for key in scene.dropped if key in before]:
             if writer.pruner.has_synced():  # Another store may have confirmed it meanwhile.
-                purging.purge(writer, [stray.id], {})
+                Purge(writer).delete([stray.id], {})
             writer.purger.add([stray.uuid])
         for track, (_, last) in scene.changed.items():
             if last and (memory := before.get(track.key)):

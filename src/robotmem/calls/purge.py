@@ -7,13 +7,13 @@ from robotmem.calls.sync import delivered
 from robotmem.core import inputs, results
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
-from robotmem.sync import purging
+from robotmem.sync.purging import Purge
 
 
 def purge(runtime: Runtime, asked: inputs.Purging) -> results.PurgedMemories:
     def by_id(writer: Writer) -> None:
         ids = {part.id for each in asked.memory_ids or () for part in locked_parts(writer, each)}
-        purging.purge(writer, sorted(ids), {})
+        Purge(writer).delete(sorted(ids), {})
         writer.purger.delete_unused_names()
 
     def may_fleet_have_more(reader: Reader) -> bool:
