@@ -147,4 +147,4 @@ async def _awaited(value: object) -> object:
 
 
 def _label(said: object) -> str | None:
-    return None if said is None or not str(said).strip() else lines.text("label", said)
+    return None if said is None or not str(said).strip() else lines.text("label", said).strip()
