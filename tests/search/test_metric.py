@@ -2,8 +2,14 @@ import numpy as np
 import pytest
 
 from robotmem.core.points import parse_metric
-from robotmem.search.distances import flat_reach, flattened, squared_between, squared_distances
-from robotmem.search.space import NO_ID, nearest_to_each
+from robotmem.search.space import (
+    NO_ID,
+    flat_reach,
+    flattened,
+    nearest_to_each,
+    squared_between,
+    squared_distances,
+)
 from tests.metrics import METRICS, distance
 
 CLOUDS = {

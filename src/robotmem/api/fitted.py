@@ -9,8 +9,7 @@ from robotmem.calls.episodes import Episode, Episodes
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
-from robotmem.search.demonstrations import Demonstrations
-from robotmem.search.imitation import Imitator, Settings, chosen_settings
+from robotmem.search.demonstrations import Demonstrations, Imitator, Settings, chosen_settings
 from robotmem.search.monitoring import Judge, Runs, episodes_needed
 
 _LEAST_EPISODES, _LEAST_STEPS = 2, 10

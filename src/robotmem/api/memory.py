@@ -15,10 +15,9 @@ from robotmem.api.recorder.writer import take_in
 from robotmem.api.recording import Moment, Recording
 from robotmem.api.with_aio import WithAio
 from robotmem.calls import (
-    audit,
     changes,
     end_session,
-    forget,
+    episodes,
     learn,
     lookup,
     neighbours,
@@ -199,7 +198,7 @@ class RobotMemory(Recording, WithAio):
         :param memory_id: The id from recall, or memory_id from learn.
         :param reason: Why it is wrong. This is kept for whoever reviews it.
         """
-        return forget.forget(self._runtime, inputs.Forgetting.of(locals()))
+        return update.forget(self._runtime, inputs.Forgetting.of(locals()))
 
     def update(
         self,
@@ -416,7 +415,7 @@ class RobotMemory(Recording, WithAio):
         :param session_id: Read only this session. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
-        return audit.audit(self._runtime, inputs.Auditing.of(locals()))
+        return episodes.audit(self._runtime, inputs.Auditing.of(locals()))
 
     def match(
         self,
@@ -605,7 +604,7 @@ class RobotMemory(Recording, WithAio):
 
         :param memory_id: The id from recall, or memory_id from learn.
         """
-        return forget.restore(self._runtime, inputs.memory_id(memory_id))
+        return update.restore(self._runtime, inputs.memory_id(memory_id))
 
     # Listings
 

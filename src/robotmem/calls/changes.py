@@ -11,13 +11,12 @@ from robotmem.calls.past import decided, values_at
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import Selected, selecting
 from robotmem.core import inputs, results
-from robotmem.core.clocks import EARLIEST
 from robotmem.core.documents import canonical
 from robotmem.core.filters import Filter
 from robotmem.core.history import KNOWN_FROM
 from robotmem.core.records import Memory, Version
 from robotmem.core.things import DOUBTFUL, WHEREABOUTS, is_same_spot, is_thing, not_asked_for
-from robotmem.core.times import iso
+from robotmem.core.times import EARLIEST, iso
 from robotmem.core.values import key_of
 from robotmem.search.finder import window
 from robotmem.store.contract import repeatable

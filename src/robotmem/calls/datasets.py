@@ -16,13 +16,13 @@ from robotmem.calls.end_session import summary_of
 from robotmem.calls.intake import Intake
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
-from robotmem.core.clocks import earliest_believed
 from robotmem.core.documents import Document, parse_document
 from robotmem.core.errors import StorageError, ValidationError, warn
 from robotmem.core.labels import labelled
 from robotmem.core.payloads import decode_payload
 from robotmem.core.progress import Progress
 from robotmem.core.records import Dossier, Ending, Item, Memory, Session, Sighting, Version
+from robotmem.core.times import earliest_believed
 from robotmem.core.video import frames_digest
 from robotmem.formats.episodes import Episode, Job, Note, Part, in_parts, motion_of, part_steps
 from robotmem.formats.videos import begin_alike, cut

@@ -11,7 +11,6 @@ from robotmem.calls.recall import without_guesses
 from robotmem.calls.runtime import Runtime, find_session
 from robotmem.calls.views import UNRANKED, MemoryViews
 from robotmem.core import inputs, results
-from robotmem.core.clocks import LATEST
 from robotmem.core.decay import Decay, Rate
 from robotmem.core.documents import Document
 from robotmem.core.duplicates import consolidation
@@ -19,7 +18,7 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.payloads import refusing_damage
 from robotmem.core.records import Ending, Session
-from robotmem.core.times import DAY
+from robotmem.core.times import DAY, LATEST
 from robotmem.index.sketches import sketch_of
 from robotmem.search.finder import Selection
 from robotmem.search.retrieval import by_relevance

@@ -1,4 +1,4 @@
-"""Whole episodes as arrays: for `get`, and for a policy or a monitor to be fitted to."""
+"""Whole episodes as arrays: for `get` and `audit`, and to fit a policy or a monitor to."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import Selected, selecting
-from robotmem.core import inputs, limits
+from robotmem.core import inputs, limits, results
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field
@@ -23,7 +23,7 @@ from robotmem.core.series import DATA, Series, Shape, is_image, only, paths_of, 
 from robotmem.core.tensors import from_tensor
 from robotmem.core.video import Video
 from robotmem.formats.videos import write_steps
-from robotmem.search import Floats
+from robotmem.search import Floats, auditing
 from robotmem.store.contract import repeatable
 from robotmem.store.episodes import StoredEpisode, Track, column_order, episodes_of
 from robotmem.store.sql.reader import Reader, State
@@ -313,3 +313,42 @@ def _numbers(given: Any, column: Column) -> Floats:
             f"observation: expected shape {column.shape} for {column.name}, found {array.shape}."
         )
     return array.astype(np.float64).ravel()
+
+
+def audit(runtime: Runtime, asked: inputs.Auditing, with_scores: bool = False) -> results.Table:
+    """`with_scores` adds `scores`: the monitor's at each step, or None among too few episodes."""
+    episodes = Episodes(asked, asked.path, is_strict=False)
+    episodes.refresh(runtime)
+    found = [auditing.Audited(e.id, e.memory.version.content, e.observations) for e in episodes.all]
+    pairs = list(zip(episodes.all, found, strict=True))
+    for columns in {episode.columns for episode in episodes.all}:
+        auditing.audit([each for episode, each in pairs if episode.columns == columns])
+    rows = [
+        {"id": each.id, "session_id": episode.memory.session_id, "flags": each.flags}
+        | {"starts": episode.first + each.start, "stops": episode.first + each.stop}
+        | {"path": episode.columns[0].name, "severity": max(each.severities.values())}
+        | {"reason": _reason(each, episode) if each.flags else None}
+        | {"steps": len(each.rows), **each.measures}
+        | ({"scores": each.scores} if with_scores else {})
+        for episode, each in pairs
+    ]
+    report = results.Table({name: [row[name] for row in rows] for name in rows[0]})
+    report.unknown_paths = []
+    return report
+
+
+def _reason(found: auditing.Audited, episode: Episode) -> str:
+    measures, steps, odd = found.measures, len(found.rows), "Does not end as the others do."
+    if measures["missing_steps"]:
+        odd = f"Lacks numbers in {measures['missing_steps']} of {steps} steps."
+    elif found.strangest:
+        step, column = found.strangest
+        odd = f"Least familiar at step {episode.first + step}, in {episode.names[column]}."
+    reasons = {
+        "idle": f"Still for {measures['idle_steps']} of {steps} steps.",
+        "truncated": f"Ends early, after {steps} steps.",
+        "jerky": f"Has {measures['jerk'] or 0:.1f} times the usual jerk.",
+        "duplicate": f"Repeats memory {measures['duplicate_of']}.",
+        "outlier": odd,
+    }
+    return " ".join(reasons[flag] for flag in found.flags)

@@ -15,13 +15,13 @@ from robotmem.calls.related import add_similar
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.views import learned
 from robotmem.core import inputs, results
-from robotmem.core.clocks import earliest_believed, latest_believed
 from robotmem.core.derived import Derived, Wording, derive, stands_for, valued, wording
 from robotmem.core.duplicates import Duplicate, Rival, find_duplicate
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.labels import labelled, next_value, with_labels, with_links
 from robotmem.core.records import Memory, Session, Sighting, Version
+from robotmem.core.times import earliest_believed, latest_believed
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 

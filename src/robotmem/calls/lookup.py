@@ -11,12 +11,11 @@ from robotmem.calls.episodes import stored_data
 from robotmem.calls.runtime import Runtime, find_session, only_memory
 from robotmem.calls.views import MemoryViews, local_id, session_view
 from robotmem.core import inputs, results
-from robotmem.core.clocks import LATEST
 from robotmem.core.documents import refusal
 from robotmem.core.filters import Field, with_fields
 from robotmem.core.history import as_told, creation
 from robotmem.core.records import Event, Memory, shown
-from robotmem.core.times import iso, isos
+from robotmem.core.times import LATEST, iso, isos
 from robotmem.search.categorical import Categorical
 from robotmem.search.finder import window
 from robotmem.store.contract import repeatable

@@ -20,10 +20,9 @@ from robotmem.core import inputs, limits, results
 from robotmem.core.errors import ValidationError
 from robotmem.core.kinds import as_rows
 from robotmem.search import Floats, Ids
-from robotmem.search.distances import measurable, origin_near, shifted
 from robotmem.search.estimation import Estimator, Trials
 from robotmem.search.motion import best_stretches
-from robotmem.search.space import NO_ID, Scan, nearest_to_each
+from robotmem.search.space import NO_ID, Scan, measurable, nearest_to_each, origin_near, shifted
 from robotmem.search.statistics import half_lives
 from robotmem.search.steps import nearest_steps
 from robotmem.store.contract import Result, Version, repeatable

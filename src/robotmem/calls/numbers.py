@@ -15,11 +15,10 @@ from robotmem.calls.queries import corrected_query, fitted
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import Selected, selecting
 from robotmem.core import inputs, limits, results
-from robotmem.core.clocks import EARLIEST
 from robotmem.core.documents import dumps
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Field
-from robotmem.core.times import iso, isos, local
+from robotmem.core.times import EARLIEST, iso, isos, local
 from robotmem.core.values import leaves
 from robotmem.search import Floats, Ids
 from robotmem.search.categorical import Categorical

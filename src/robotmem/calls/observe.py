@@ -20,11 +20,11 @@ from robotmem.calls import learn
 from robotmem.calls.changes import change_of
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
-from robotmem.core.clocks import latest_believed
 from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.history import REFINED, next_event
 from robotmem.core.records import Memory
 from robotmem.core.things import CONFIRMED, DOUBTFUL, PREFIX, UNCONFIRMED, key_for, spot_of, text_of
+from robotmem.core.times import latest_believed
 from robotmem.process import no_fork
 from robotmem.search.tracking import Group, Scene, Tally, Track
 from robotmem.store.sql.connection import Cursor

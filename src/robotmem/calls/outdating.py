@@ -9,11 +9,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from robotmem.core.clocks import EARLIEST
 from robotmem.core.errors import NotFoundError, ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.outdating import claim_of, outdates, restates
 from robotmem.core.records import Memory
+from robotmem.core.times import EARLIEST
 from robotmem.store.sql.claims import Stated
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer

@@ -13,13 +13,13 @@ import numpy as np
 
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
-from robotmem.core.clocks import EARLIEST
 from robotmem.core.documents import dumps
 from robotmem.core.filters import AllOf, AnyOf, Field, Filter, Not, Test, with_ids, with_tests
 from robotmem.core.history import KNOWN_FROM
 from robotmem.core.points import points_of
 from robotmem.core.records import Memory
 from robotmem.core.text import context_terms, terms
+from robotmem.core.times import EARLIEST
 from robotmem.core.values import reach
 from robotmem.core.vectors import Vectors, best_cosines
 from robotmem.index.follower import Snapshot

@@ -17,12 +17,12 @@ from robotmem.calls.runtime import Runtime
 from robotmem.calls.sync import delivered
 from robotmem.core import inputs, results
 from robotmem.core.annotation import CATEGORIES
-from robotmem.core.clocks import earliest_believed
 from robotmem.core.documents import dumps, loads_each
 from robotmem.core.errors import StorageError, ValidationError, warn
 from robotmem.core.filters import RECORD_FIELDS, Among, Compare, Field, leaves, tests_in
 from robotmem.core.progress import Progress
 from robotmem.core.records import PerceptionType
+from robotmem.core.times import earliest_believed
 from robotmem.core.values import paths_in
 from robotmem.index.saved import Footprint, IndexFiles, remove_index
 from robotmem.search.finder import Selection, Sightings

@@ -1,9 +1,9 @@
 """`purge`, by id or of all that belongs to a collection or passes a filter."""
 
 from robotmem.calls.erasures import erase, leave_request
-from robotmem.calls.forget import locked_parts
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.sync import delivered
+from robotmem.calls.update import locked_parts
 from robotmem.core import inputs, results
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer

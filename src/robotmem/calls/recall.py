@@ -14,12 +14,11 @@ from robotmem.calls.runtime.encoder import Encoder
 from robotmem.calls.selected import doubtful_fields, unknown_paths
 from robotmem.calls.views import UNRANKED, MemoryViews
 from robotmem.core import inputs, results
-from robotmem.core.clocks import latest_believed
 from robotmem.core.errors import EmbeddingError, ValidationError
 from robotmem.core.outdating import claim_of, names_only
 from robotmem.core.records import Memory
 from robotmem.core.things import not_asked_for
-from robotmem.core.times import iso
+from robotmem.core.times import iso, latest_believed
 from robotmem.index.follower import Snapshot
 from robotmem.search.finder import Selection
 from robotmem.search.ranking import Query

@@ -28,8 +28,8 @@ from robotmem.core.values import paths_in
 from robotmem.index.follower import Snapshot
 from robotmem.search import Floats, Ids
 from robotmem.search.categorical import Categorical
-from robotmem.search.distances import shifted
 from robotmem.search.finder import Finder, Selection, Sightings
+from robotmem.search.space import shifted
 from robotmem.store.sql.feed import Feed
 
 _EXAMPLES, _PERCEPTIONS = 20, 10

@@ -18,9 +18,9 @@ from robotmem.core.filters import Field, tests_in
 from robotmem.core.series import Shape, as_points, is_image
 from robotmem.index.series import ENDLESS, Shelf, Survey
 from robotmem.search import Floats, Ids, Places
-from robotmem.search.distances import measurable, origin_near, shifted
 from robotmem.search.estimation import NEIGHBOURS, RECENT, Trials
 from robotmem.search.finder import Selection
+from robotmem.search.space import measurable, origin_near, shifted
 from robotmem.search.statistics import half_lives
 from robotmem.search.steps import Steps, nearest_rows
 from robotmem.store.contract import TryAgain

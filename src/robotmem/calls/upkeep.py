@@ -19,7 +19,7 @@ from robotmem.core.payloads import verify_payload
 from robotmem.core.progress import Progress, passed_through
 from robotmem.core.records import Memory, Session
 from robotmem.embedding import Embedder, wait_for_download
-from robotmem.embedding.checked import BATCH
+from robotmem.embedding.protocol import BATCH
 from robotmem.files import replacing
 from robotmem.index.saved import remove_index
 from robotmem.store import IN_MEMORY, is_url, open_store

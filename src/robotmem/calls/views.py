@@ -8,11 +8,10 @@ import numpy as np
 
 from robotmem.calls.runtime.accesses import Accesses
 from robotmem.core import results
-from robotmem.core.clocks import ACCESS_PERIOD, latest_believed
 from robotmem.core.decay import Decay
 from robotmem.core.documents import loads_each
 from robotmem.core.records import PROTECTED_CATEGORIES, Memory, Session, Version, shown
-from robotmem.core.times import DAY, iso, isos
+from robotmem.core.times import ACCESS_PERIOD, DAY, iso, isos, latest_believed
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.tables import version_row
 

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robotmem.core.clocks import ACCESS_PERIOD, earliest_believed, latest_believed
-from robotmem.core.frozen import frozen
-from robotmem.core.times import DAY
+from robotmem.core.records import frozen
+from robotmem.core.times import ACCESS_PERIOD, DAY, earliest_believed, latest_believed
 
 _DEFAULT_RATE = 0.01
 PROTECTED_FLOOR = 0.5

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from robotmem.core import limits
 from robotmem.core.documents import Document, Narrow, Path, dumps, loads, parse_document, refusal
 from robotmem.core.errors import ValidationError, too_many
-from robotmem.core.frozen import frozen
+from robotmem.core.records import frozen
 from robotmem.core.values import key_of, moment_of, ranked, respellings, rounded, spellings
 
 COMPARISONS = {"$lt": operator.lt, "$lte": operator.le, "$gt": operator.gt, "$gte": operator.ge}

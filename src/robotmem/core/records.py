@@ -1,11 +1,22 @@
 """What a store holds."""
 
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, TypeVar
 
-from robotmem.core.clocks import Stamp
+from typing_extensions import dataclass_transform
+
 from robotmem.core.documents import Document
-from robotmem.core.frozen import frozen
 from robotmem.core.payloads import Payload
+from robotmem.core.times import Stamp
+
+Record = TypeVar("Record")
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def frozen(cls: type[Record]) -> type[Record]:
+    """mypy holds it to that. `dataclass(frozen=True)` would take four times as long to make one."""
+    return dataclass(cls, slots=True, unsafe_hash=True)
+
 
 # Never consolidated, and never decayed far.
 PROTECTED_CATEGORIES = ("constraint", "postmortem", "gotcha")

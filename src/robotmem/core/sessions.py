@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from robotmem.core.clocks import Stamp, restamped, seniority
 from robotmem.core.documents import Document, canonical, dumps, parse_document
 from robotmem.core.records import Ending, Session
+from robotmem.core.times import Stamp, restamped, seniority
 from robotmem.core.values import leaves
 
 # A score from this on is a success.

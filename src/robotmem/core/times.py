@@ -1,8 +1,13 @@
-"""Instants are whole microseconds since 1970 in UTC, so they compare exactly everywhere."""
+"""Instants are whole microseconds since 1970 in UTC, so they compare exactly everywhere.
+
+Robots boot in 1970, and some clocks run years ahead. No stamp is ever rewritten. Each reader passes
+over those that its own clock shows to be wrong, so one wrong clock misleads at most its owner.
+docs/time.md has the rules.
+"""
 
 from datetime import datetime, timedelta, timezone
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 DAY = 86_400_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
@@ -35,3 +40,38 @@ def iso(at: int) -> str:
 def isos(instants: Any) -> list[str]:
     """`iso` for each of a numpy array."""
     return [text + "+00:00" for text in instants.astype("M8[us]").astype("U26").tolist()]
+
+
+# Orders the changes of one value: an epoch, and an instant.
+Stamp: TypeAlias = tuple[int, int]
+
+_MINUTE = 60_000_000
+_YEAR = 365 * DAY
+EARLIEST, LATEST = -(2**62), 2**62
+# A memory keeps its latest access of each period, so one from the future cannot hide the others.
+ACCESS_PERIOD = 30 * DAY
+
+# robotmem is from 2026. Beside its times, much earlier ones come from a clock that was not set:
+# 1970, or the day on which a system was built. Among themselves they compare, as a simulation's do.
+SET_FROM = instant(datetime(2024, 1, 1, tzinfo=timezone.utc))
+_OUR_TIME = instant(datetime(2026, 1, 1, tzinfo=timezone.utc))
+
+
+def earliest_believed(beside: int) -> int:
+    return SET_FROM if beside >= _OUR_TIME else EARLIEST
+
+
+def latest_believed(now: int, margin: int = _YEAR) -> int:
+    """A clock that is not set cannot tell that another is ahead."""
+    return now + margin if now >= SET_FROM else LATEST
+
+
+def seniority(at: int) -> tuple[bool, int]:
+    """Sorts the earlier first, but an unset clock wins nothing by being early."""
+    return at < SET_FROM, at
+
+
+def restamped(stamp: Stamp, now: int) -> Stamp:
+    """A later stamp. If the clock went back, a new epoch begins, in which times compare again."""
+    epoch, at = stamp
+    return (epoch, max(now, at + 1)) if now > at - _MINUTE else (epoch + 1, now)

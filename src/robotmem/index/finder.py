@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.clocks import EARLIEST
 from robotmem.core.decay import Decay
 from robotmem.core.filters import Exists, Field, reads_session
+from robotmem.core.times import EARLIEST
 from robotmem.core.vectors import Vectors
 from robotmem.index.arrays import Subset
 from robotmem.index.columns import Coded, Points

@@ -19,7 +19,7 @@ from robotmem.core.series import Shape, is_image
 from robotmem.index.arrays import DynamicArray
 from robotmem.process import no_fork
 from robotmem.search import Floats, Ids
-from robotmem.search.distances import shifted
+from robotmem.search.space import shifted
 from robotmem.search.steps import BLOCK, Steps, squares_of
 from robotmem.store.episodes import StoredEpisode, Track, column_order, episodes_of, tracks_at
 from robotmem.store.sql.connection import Cursor

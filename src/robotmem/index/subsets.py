@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.clocks import LATEST
 from robotmem.core.filters import AllOf, AnyOf, Exists, Filter, Not, Test, reads_session, tests_in
+from robotmem.core.times import LATEST
 from robotmem.index.arrays import Subset
 from robotmem.index.columns import Mask, Presence, Values
 from robotmem.index.contents import Contents

@@ -271,7 +271,7 @@ def _k_means(
 
 def _unlike(own: NDArray[np.uint8], bits: NDArray[np.uint8]) -> NDArray[np.uint16]:
     """For each row of `bits`, how many differ from those in the one row of `own`."""
-    return np.asarray(numkong.cdist(own, bits, "hamming", dtype="uint1"))[0].astype(np.uint16)
+    return np.asarray(numkong.cdist(own, bits, "hamming", dtype="uint1")).astype(np.uint16).ravel()
 
 
 def _units(vectors: Vectors) -> NDArray[np.float32]:

@@ -12,9 +12,8 @@ from rapidfuzz.process import cdist
 
 from robotmem.core.errors import EmbeddingError
 from robotmem.embedding import Embedder, SentenceTransformerEmbedder
-from robotmem.embedding.checked import BATCH, CheckedModel
 from robotmem.embedding.onnx import REPOSITORY
-from robotmem.embedding.protocol import calibrate, understands
+from robotmem.embedding.protocol import BATCH, CheckedModel, calibrate, understands
 from robotmem.mia.structure import FEATURES, Cache, Question
 from robotmem.mia.structure.template import ENTITY, TELLING, Template, meaning_of, opposites_of
 

@@ -17,8 +17,16 @@ from numpy.typing import NDArray
 
 from robotmem.core.points import EUCLIDEAN, Metric
 from robotmem.search import Floats, Ids
-from robotmem.search.distances import flattened, squared_distances
-from robotmem.search.space import BLOCK, FEW_TARGETS, Scan, nearest_to_each, product, rings
+from robotmem.search.space import (
+    BLOCK,
+    FEW_TARGETS,
+    Scan,
+    flattened,
+    nearest_to_each,
+    product,
+    rings,
+    squared_distances,
+)
 from robotmem.search.statistics import distinct
 
 # Trials older than so many half-lives are searched apart, so that they cannot crowd out the recent.

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.clocks import EARLIEST, LATEST, latest_believed
 from robotmem.core.decay import Decay
 from robotmem.core.filters import Field, Filter
-from robotmem.core.frozen import frozen
+from robotmem.core.records import frozen
+from robotmem.core.times import EARLIEST, LATEST, latest_believed
 from robotmem.core.vectors import Vectors
 from robotmem.search import Floats, Ids
 from robotmem.search.categorical import Categorical

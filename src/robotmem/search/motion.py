@@ -19,8 +19,15 @@ from numpy.typing import NDArray
 
 from robotmem.core.points import EUCLIDEAN, Metric
 from robotmem.search import Floats, Places
-from robotmem.search.distances import flattened, squared_between
-from robotmem.search.space import LARGEST, ROUNDING_SLACK, Singles, error_of, singles
+from robotmem.search.space import (
+    LARGEST,
+    ROUNDING_SLACK,
+    Singles,
+    error_of,
+    flattened,
+    singles,
+    squared_between,
+)
 from robotmem.search.steps import BLOCK, Steps, squares_of
 
 # The arrays of one row of a chunk stay in the cache, and are long enough to pay for numpy's calls.

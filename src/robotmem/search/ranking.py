@@ -16,7 +16,7 @@ import numkong
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.frozen import frozen
+from robotmem.core.records import frozen
 from robotmem.core.vectors import Vectors
 from robotmem.search import Floats, Ids, Places
 

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 
 from robotmem.core.inputs import SpatialSort
 from robotmem.search import Floats, Ids, Places, ranking
-from robotmem.search.distances import squared_distances
 from robotmem.search.finder import Finder
 from robotmem.search.ranking import Corpus, Evidence, Query, Scores
-from robotmem.search.space import ROUNDING_SLACK, rings
+from robotmem.search.space import ROUNDING_SLACK, rings, squared_distances
 
 # A very long query is shortlisted by its rarest terms, and ranked by some more of them.
 _MOST_SEARCHED_TERMS = 64

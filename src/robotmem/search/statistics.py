@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.clocks import SET_FROM
-from robotmem.core.times import DAY
+from robotmem.core.times import DAY, SET_FROM
 from robotmem.search import Floats
 
 _Z = 1.959964

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from robotmem.core.points import EUCLIDEAN, Metric
 from robotmem.search import Floats, Ids, Places
-from robotmem.search.distances import flat_reach, squared_distances
 from robotmem.search.space import (
     LARGEST,
     NO_ID,
@@ -20,7 +19,9 @@ from robotmem.search.space import (
     Candidates,
     by_bounds,
     error_of,
+    flat_reach,
     smallest,
+    squared_distances,
 )
 
 BLOCK = 32

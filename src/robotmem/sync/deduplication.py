@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from robotmem.core.clocks import latest_believed, seniority
 from robotmem.core.derived import derive, stands_for
 from robotmem.core.duplicates import find_duplicate
 from robotmem.core.history import applied, creation, dates, next_event, replayed, restatements
 from robotmem.core.labels import with_those_of_a_twin
 from robotmem.core.records import Dossier, Event, Memory, Sighting, Version
 from robotmem.core.things import is_same_spot, is_thing
+from robotmem.core.times import latest_believed, seniority
 from robotmem.store.sql.writer import Writer
 
 

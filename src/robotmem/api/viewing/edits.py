@@ -12,8 +12,7 @@ from pydantic import StringConstraints
 
 from robotmem.api.viewing import display
 from robotmem.api.viewing.handles import Handles
-from robotmem.calls import forget as forgetting
-from robotmem.calls.update import locked_for_update, rewrite, update_session
+from robotmem.calls import update as updating
 from robotmem.core import inputs, results
 from robotmem.core.errors import RobotMemError
 from robotmem.core.kinds import Json, Text
@@ -49,13 +48,13 @@ def update(
     encoder, vectors = runtime.encode([edits.content] if edits.content else [])
 
     def write(writer: Writer) -> dict[str, list[str]]:
-        memory = locked_for_update(writer, inputs.memory_id(memory_id))
+        memory = updating.locked_for_update(writer, inputs.memory_id(memory_id))
         edited = _edited(memory, edits)
         before, after = editable(memory), editable(edited)
         saved = [part for part in parts if after[part] != before[part]]
         moved = _go_ahead(memory, seen, ticket in store.cancelled, saved)
         if saved:
-            ids = rewrite(writer, memory, edited.version, now)
+            ids = updating.rewrite(writer, memory, edited.version, now)
             if "content" in saved:
                 if encoder:
                     encoder.claim(writer)
@@ -70,7 +69,7 @@ def forget(
     store: Handles, seen: _Seen = None, ticket: _Ticket = None, **asked: Any
 ) -> results.Forgotten:
     """What has been corrected since may no longer be wrong."""
-    return forgetting.forget(
+    return updating.forget(
         store.editor,
         inputs.Forgetting.parse(**asked),
         lambda memory: _go_ahead(memory, seen, ticket in store.cancelled),
@@ -79,7 +78,7 @@ def forget(
 
 def restore(store: Handles, memory_id: int, seen: _Seen = None) -> results.Restored:
     runtime, checked = store.editor, inputs.memory_id(memory_id)
-    return forgetting.restore(runtime, checked, lambda memory: _go_ahead(memory, seen))
+    return updating.restore(runtime, checked, lambda memory: _go_ahead(memory, seen))
 
 
 def cancel(store: Handles, ticket: _Ticket) -> None:
@@ -89,7 +88,7 @@ def cancel(store: Handles, ticket: _Ticket) -> None:
 
 def relabel(store: Handles, clears_score: bool = False, **asked: Any) -> dict[str, Any]:
     relabelling = inputs.Relabelling.parse(**{"outcome_score": None} | asked)
-    update_session(store.editor, relabelling, clears_score)
+    updating.update_session(store.editor, relabelling, clears_score)
     return display.in_full(store.reader.get_session(relabelling.session_id))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from robotmem.api.memory import PathLike, RobotMemory
 from robotmem.api.viewing import display
 from robotmem.api.viewing.recordings import Recording
-from robotmem.calls.audit import audit
+from robotmem.calls.episodes import audit
 from robotmem.calls.runtime import Runtime, only_memory
 from robotmem.core import inputs
 from robotmem.core.errors import EmbeddingError, MissingExtraError, StorageError, warn

@@ -15,12 +15,12 @@ from robotmem.calls.outdating import chains_of
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import selecting
 from robotmem.core import inputs
-from robotmem.core.clocks import latest_believed
 from robotmem.core.errors import NotFoundError
 from robotmem.core.kinds import AnyField, ContextField
 from robotmem.core.points import point_of
 from robotmem.core.sessions import PASS_MARK
 from robotmem.core.things import is_thing
+from robotmem.core.times import latest_believed
 from robotmem.search.space import nearest_to_each
 from robotmem.store.contract import repeatable
 

@@ -18,10 +18,10 @@ from robotmem.calls.recall import recall
 from robotmem.calls.runtime import only_memory
 from robotmem.core import inputs
 from robotmem.core.annotation import CATEGORIES
-from robotmem.core.clocks import latest_believed
 from robotmem.core.errors import NotFoundError, RobotMemError
 from robotmem.core.series import bgr_to_rgb, value_at
 from robotmem.core.text import terms
+from robotmem.core.times import latest_believed
 from robotmem.core.video import Video
 from robotmem.store.episodes import is_bgr
 from robotmem.store.sql.reader import Reader

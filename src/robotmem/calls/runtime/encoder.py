@@ -15,9 +15,15 @@ from robotmem.core.passages import is_long, passages
 from robotmem.core.records import Model
 from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS, quantize
 from robotmem.embedding import Embedder, SentenceTransformerEmbedder
-from robotmem.embedding.checked import BATCH, CheckedModel, ModelUnavailable
 from robotmem.embedding.download import DownloadError
-from robotmem.embedding.protocol import Scale, scale_of, understands
+from robotmem.embedding.protocol import (
+    BATCH,
+    CheckedModel,
+    ModelUnavailable,
+    Scale,
+    scale_of,
+    understands,
+)
 from robotmem.process import no_fork
 from robotmem.store.contract import Store
 from robotmem.store.sql.reader import Reader

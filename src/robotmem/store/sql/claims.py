@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from robotmem.core.clocks import EARLIEST
+from robotmem.core.times import EARLIEST
 from robotmem.search.finder import Selection
 from robotmem.store.sql import conditions
 from robotmem.store.sql.connection import Parameters, Statements

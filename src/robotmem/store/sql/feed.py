@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from robotmem.core.clocks import latest_believed
 from robotmem.core.documents import Document, dumps, loads_each
 from robotmem.core.filters import Field
 from robotmem.core.records import Memory
+from robotmem.core.times import latest_believed
 from robotmem.store.sql.conditions import PROTECTED, accessed_by, seen_across, seen_by
 from robotmem.store.sql.connection import Cursor, Parameters, Statements
 

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.clocks import EARLIEST
 from robotmem.core.decay import Decay
 from robotmem.core.documents import loads_each
 from robotmem.core.filters import Exists, Field
 from robotmem.core.points import points_of
-from robotmem.core.times import DAY
+from robotmem.core.times import DAY, EARLIEST
 from robotmem.core.vectors import Vectors, best_cosines
 from robotmem.search import Floats, Ids
 from robotmem.search.categorical import Categorical

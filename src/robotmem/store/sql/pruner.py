@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robotmem.core.clocks import EARLIEST
 from robotmem.core.derived import digest
 from robotmem.core.documents import Document, dumps, loads, loads_each
 from robotmem.core.filters import Field, Filter, tests_in
 from robotmem.core.history import KNOWN_FROM
+from robotmem.core.times import EARLIEST
 from robotmem.store.sql.conditions import PROTECTED, passes
 from robotmem.store.sql.connection import Cursor, Parameters, Statements
 from robotmem.store.sql.feed import Feed

@@ -6,11 +6,11 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from robotmem.core.clocks import EARLIEST
 from robotmem.core.decay import Decay, Rate
 from robotmem.core.derived import Derived
 from robotmem.core.documents import loads
 from robotmem.core.records import Dossier, Item, Memory, Model, Purged, Session
+from robotmem.core.times import EARLIEST
 from robotmem.search.finder import Selection
 from robotmem.store.sql import conditions
 from robotmem.store.sql.claims import CONTESTED, Claims

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from robotmem.core.clocks import EARLIEST, LATEST
 from robotmem.core.derived import Derived
 from robotmem.core.filters import Filter
 from robotmem.core.records import Session
+from robotmem.core.times import EARLIEST, LATEST
 from robotmem.core.tombstones import SUCCESSOR
 from robotmem.store.sql.conditions import REPLAYED, TIMES_SEEN, entries, passes
 from robotmem.store.sql.connection import Cursor, Parameters, Statements

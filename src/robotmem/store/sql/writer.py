@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import TypeVar
 
-from robotmem.core.clocks import ACCESS_PERIOD
 from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
 from robotmem.core.documents import Document, dumps
@@ -12,6 +11,7 @@ from robotmem.core.errors import StorageError
 from robotmem.core.history import REFINED, applied, creation, restatements
 from robotmem.core.payloads import Payload
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting, Version
+from robotmem.core.times import ACCESS_PERIOD
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.parts import first_step, may_follow
 from robotmem.store.sql.purger import Purger
