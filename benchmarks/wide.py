@@ -120,8 +120,9 @@ def words(command, arguments):
     spellings = {each.name: each.opts[0] for each in own}
     options, positional = ["--yes"] * ("yes" in spellings), []
     for name, value in arguments.items():
-        for each in value if isinstance(value, list) else [value]:
-            text = json.dumps(each) if isinstance(each, dict) else str(each)
+        is_repeated = isinstance(value, list) and not isinstance(value[0], dict)
+        for each in value if is_repeated else [value]:
+            text = json.dumps(each) if isinstance(each, dict | list) else str(each)
             if name in spellings:
                 options += [spellings[name], text]
             else:
