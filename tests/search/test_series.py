@@ -172,3 +172,18 @@ def test_ruling_blocks_out_changes_no_match(length, monkeypatch):
         monkeypatch.setattr(motions, "_MANY_BLOCKS", math.inf)
         np.testing.assert_equal(quick, memory.match("$data.q", motion, 12))
     assert len(quick["ids"]) == 12
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [1e-30, 1.0, 1e7, 1e15, 1e30])
+def test_ruling_blocks_out_loses_no_step_at_any_scale_or_beside_a_glitch(scale, dtype):
+    random = np.random.default_rng(0)
+    walk = random.normal(random.normal(0, 1, (40, 1, 3)), 0.1, (40, 100, 3)).reshape(-1, 3)
+    rows = (walk.cumsum(0) * scale).astype(dtype)
+    rows[random.integers(len(rows), size=20), 0] = 1e37
+    targets = rows[random.integers(len(rows), size=40)] + random.normal(0, scale, (40, 3))
+    with RobotMemory(":memory:", embedder=None) as memory:
+        memory.save_perception("walk", "procedural", {"q": rows})
+        found = memory.nearest("$data.q", targets, 3, max_distance=1e45)
+    exact = np.sort(np.linalg.norm(rows - targets[:, None], axis=2))[:, :3]
+    np.testing.assert_allclose(found["distances"], exact, rtol=1e-9)

@@ -46,7 +46,8 @@ class _StepColumn:
         self._size_when_checked = 0
         self._has = DynamicArray(bool)
         self._rows, self._squares = DynamicArray(np.float32, (0, width)), DynamicArray(np.float32)
-        self._centres, self._radii = DynamicArray(np.float32, (0, width)), DynamicArray(np.float64)
+        self._centres, self._axes = (DynamicArray(np.float32, (0, width)) for _ in range(2))
+        self._radii, self._girths = DynamicArray(np.float64), DynamicArray(np.float64)
         # The ids, steps, firsts and sizes of `Steps`.
         self._blocks = DynamicArray(np.int64, (4, 0))
 
@@ -67,7 +68,8 @@ class _StepColumn:
     def make_room(self, steps: int) -> None:
         self._rows.make_room(steps)
         self._squares.make_room(steps)
-        self._centres.make_room(steps // BLOCK * 9 // 8)
+        for by_block in (self._centres, self._axes):
+            by_block.make_room(steps // BLOCK * 9 // 8)
 
     def add(self, pieces: list[tuple[int, int, NDArray[Any]]]) -> None:
         """For each piece its memory, first step and rows."""
@@ -89,8 +91,9 @@ class _StepColumn:
         is_chosen = np.zeros(len(self._has), bool)
         is_chosen[ids] = True
         ids, steps, firsts, sizes = self._blocks.view
-        balls, chosen = (self._centres.view, self._radii.view), is_chosen.take(ids).nonzero()[0]
-        return Steps(self._rows.view, self._squares.view, ids, steps, firsts, sizes, *balls, chosen)
+        rows, chosen = (self._rows.view, self._squares.view), is_chosen.take(ids).nonzero()[0]
+        segments = self._centres.view, self._axes.view, self._radii.view, self._girths.view
+        return Steps(*rows, ids, steps, firsts, sizes, *segments, chosen)
 
     def _add(self, ids: Ids, at: Ids, points: NDArray[Any]) -> None:
         if not np.array_equal(points.astype(self._rows.view.dtype, copy=False), points):
@@ -105,8 +108,14 @@ class _StepColumn:
         firsts = begins.nonzero()[0]
         sizes = np.diff(firsts, append=len(rows))
         centres = (np.add.reduceat(rows, firsts) / sizes[:, None]).astype(self._rows.view.dtype)
-        squares = squares_of(rows - centres.repeat(sizes, 0))
-        self._radii.extend(np.sqrt(np.maximum.reduceat(squares, firsts)))
+        # A longer axis would turn where a search clips its numbers to fit them into float32.
+        axes = ((rows[firsts + sizes - 1] - rows[firsts]) / 2).clip(-1e6, 1e6).astype(np.float32)
+        offsets, own = rows - centres.repeat(sizes, 0), axes.astype(float).repeat(sizes, 0)
+        shares = np.einsum("ij,ij->i", offsets, own) / (squares_of(own) + 1e-300)
+        across = offsets - shares.clip(-1, 1)[:, None] * own
+        for column, gaps in ((self._radii, offsets), (self._girths, across)):
+            column.extend(np.sqrt(np.maximum.reduceat(squares_of(gaps), firsts)))
+        self._axes.extend(axes)
         self._centres.extend(centres)
         self._blocks.extend([ids[firsts], at[firsts], firsts + len(self), sizes])
         self.make_room(len(rows))

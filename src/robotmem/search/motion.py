@@ -4,7 +4,7 @@ Each step of the motion is paired with one step of the stretch. The next is pair
 there, or the one after it, or, though not twice in a row, the same. So no cell depends on its own
 row, and numpy does a row at once.
 
-The matches that end in a block are bounded from below, roughly by the blocks' balls, and where
+The matches that end in a block are bounded from below, roughly by the blocks' segments, and where
 that is not enough by warping in float32. Tiles of blocks are then measured exactly, the most
 promising first, until a match is better than every bound.
 """
@@ -28,7 +28,7 @@ from robotmem.search.space import (
     singles,
     squared_between,
 )
-from robotmem.search.steps import BLOCK, Steps, squares_of
+from robotmem.search.steps import BLOCK, Steps
 
 # The arrays of one row of a chunk stay in the cache, and are long enough to pay for numpy's calls.
 _CHUNK_STEPS = 1 << 13
@@ -142,21 +142,14 @@ def _least_before(values: NDArray[Any], count: int) -> NDArray[Any]:
 
 
 def _rough_bounds(steps: Steps, blocks: Places, motion: Floats, metric: Metric) -> Floats:
-    """As `_bounds`, from the blocks' balls: each step takes the nearest that it can reach."""
+    """As `_bounds`, from the blocks' segments: each step takes the nearest that it can reach."""
     if metric != EUCLIDEAN or len(blocks) < _MANY_BLOCKS:
         return np.zeros(len(blocks))
-    middle, lead, sums = motion.mean(0), _lead_in(motion), []
-    backwards, error = singles(motion[::-1] - middle), error_of(motion.shape[1])
-    ours = squares_of(backwards)
+    lead, error, sums = _lead_in(motion), error_of(motion.shape[1]), []
     count = max(1, min(_CHUNK_STEPS // 4, _CHUNK_NUMBERS // max(motion.shape)), 2 * lead)
     for start in range(0, len(blocks), count):
         first = max(start - lead, 0)
-        chunk = blocks[first : start + count]
-        centres = singles(steps.centres.take(chunk, 0) - middle)
-        squares, theirs = (-2 * backwards) @ centres.T + ours[:, None], squares_of(centres)
-        squares += theirs - 8 * error * (theirs + ours.max()) - 1e-36
-        radii = np.minimum(steps.radii.take(chunk) * (1 + 4 * error), 1e30).astype(np.float32)
-        gaps = np.square(np.fmax(np.sqrt(squares.clip(0)) - radii, 0))
+        gaps = np.square(steps.gaps(blocks[first : start + count], motion[::-1]))
         for group, row in enumerate(range(0, len(gaps), BLOCK // 2)):
             _least_before(gaps[row : row + BLOCK // 2], min(group + 1, lead))
         sums.append(gaps.sum(0)[start - first :])

@@ -1,12 +1,13 @@
 """The steps of many series, and the exact nearest of them.
 
-A robot moves little from step to step, so a ball round some consecutive steps is small, and most
-balls are ruled out whole.
+A robot moves little from step to step, and mostly straight on. So some consecutive steps lie close
+to one line segment, and most such blocks are ruled out whole.
 """
 
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numkong
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,9 +18,11 @@ from robotmem.search.space import (
     NO_ID,
     ROUNDING_SLACK,
     Candidates,
+    Singles,
     by_bounds,
     error_of,
     flat_reach,
+    singles,
     smallest,
     squared_distances,
 )
@@ -46,9 +49,11 @@ class Steps:
     steps: Ids
     firsts: Ids
     sizes: Ids
-    # The ball round it.
+    # Its rows are within its radius of its centre, and its girth of the segment `centre ± axis`.
     centres: NDArray[Any]
+    axes: Singles
     radii: Floats
+    girths: Floats
     # The blocks that are searched, in order.
     blocks: Places
 
@@ -73,6 +78,27 @@ class Steps:
         """A column for each row."""
         return self.rows.take(places, 0).T.astype(np.float64, copy=False)
 
+    def gaps(self, blocks: Places, points: Floats) -> Singles:
+        """By point and block, a Euclidean distance that none of its rows is below."""
+        middle = points.mean(0).clip(-1e38, 1e38).astype(self.centres.dtype)
+        error = error_of(len(middle))
+        with np.errstate(over="ignore"):
+            ours, centres = singles(points - middle), singles(self.centres.take(blocks, 0) - middle)
+        axes, keep = self.axes.take(blocks, 0), 1 - 16 * error
+        # In place, as fresh memory costs more than the arithmetic.
+        along, lengths = ours @ axes.T, squares_of(axes)
+        along -= np.einsum("ij,ij->i", centres, axes)
+        squares: Singles = (-2 * ours) @ centres.T
+        squares += keep * squares_of(centres) - 1e-36
+        squares += keep * squares_of(ours)[:, None]
+        shares = np.minimum(np.abs(along, out=along), lengths)
+        along *= 2
+        along -= shares
+        along *= np.divide(shares, lengths + 1e-37, out=shares)
+        np.sqrt(np.fmax(np.subtract(squares, along, out=squares), 0, out=squares), out=squares)
+        squares -= np.minimum(self.girths.take(blocks) * (1 + 4 * error), 1e30).astype(np.float32)
+        return squares.clip(0, out=squares)
+
 
 def nearest_steps(
     steps: Steps, targets: Floats, n: int, max_distance: float | None, metric: Metric
@@ -93,19 +119,31 @@ def nearest_rows(
 ) -> tuple[Places, Floats]:
     """Of two equally near, the newer episode comes first, and then the earlier step."""
     blocks = steps.blocks
-    # Near the origin, a small ball holds every direction.
+    # Near the origin, a small block holds every direction.
     if len(blocks) > _FEW_BLOCKS + n and not (metric.is_cosine or metric.quaternions):
-        far = np.sqrt(_measured(steps.centres, blocks, target, metric))
+        far = _to_centres(steps, target, metric)
         likeliest = blocks.take(smallest(far, 4 + 2 * n // BLOCK)[: 4 + n])
         if len(squares := _measured(steps.rows, steps.places_in(likeliest), target, metric)) >= n:
             reach = min(reach, np.sqrt(np.partition(squares, n - 1)[n - 1]))
         radii = steps.radii.take(blocks) * max(metric.weights, default=1)
         blocks = blocks[~(far > (reach + radii) * (1 + 1e-6))]
+        if metric == EUCLIDEAN:
+            blocks = blocks[~(steps.gaps(blocks, target[None])[0] > np.float64(reach) * (1 + 1e-6))]
     places, squares = _candidates(steps, blocks, target, n, metric)
     ids, at = steps.located(places)
     best = np.lexsort((at, -ids, far := np.sqrt(squares)))[:n]
     best = best[(far.take(best) <= reach) & (far.take(best) < np.inf)]
     return places.take(best), far.take(best)
+
+
+def _to_centres(steps: Steps, target: Floats, metric: Metric) -> Floats:
+    """The distance to that of each searched block, or a little less."""
+    if metric != EUCLIDEAN or (size := np.abs(target).sum()) > LARGEST:
+        return np.sqrt(_measured(steps.centres, steps.blocks, target, metric))
+    own, error = target[None].astype(steps.centres.dtype), error_of(len(target))
+    squares = np.asarray(numkong.cdist(own, steps.centres, "sqeuclidean"))[0].take(steps.blocks)
+    far: Floats = np.sqrt(squares.clip(0, LARGEST**2)) * (1 - error) - size * error
+    return far
 
 
 def _candidates(steps: Steps, blocks: Places, target: Floats, n: int, metric: Metric) -> Candidates:
