@@ -15,7 +15,7 @@ from robotmem.core.documents import canonical
 from robotmem.core.filters import Filter
 from robotmem.core.history import KNOWN_FROM
 from robotmem.core.records import Memory, Version
-from robotmem.core.things import DOUBTFUL, WHEREABOUTS, is_same_spot, is_thing, not_asked_for
+from robotmem.core.things import DOUBTFUL, is_same_spot, is_thing, labels_of, not_asked_for
 from robotmem.core.times import EARLIEST, iso
 from robotmem.core.values import key_of
 from robotmem.search.finder import window
@@ -101,9 +101,8 @@ def over_time(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> 
         named = by if by_several else next(iter(by), None)
         last_seen = iso(max(row[3] for row in rows))
         counts: Any = {"count": len(rows), "weight": float(len(rows)), "last_seen": last_seen}
-        groups.append(
-            {"by": named, "share": time / total, "mean": mean, "low": None, "high": None} | counts
-        )
+        shares = {"by": named, "share": time / total, "mean": mean, "low": None, "high": None}
+        groups.append(shares | counts)
     groups.sort(key=lambda group: (group["share"], group["last_seen"]), reverse=True)
     return {"groups": groups, "left_out": left_out, "unknown_paths": unknown}
 
@@ -146,10 +145,8 @@ def _distinct(last: Memory | None, steps: list[tuple[int, Memory]]) -> Iterator[
     """Two robots may each have recorded one state of a thing, in numbers of their own."""
 
     def said(memory: Memory) -> str:
-        context = memory.version.context
-        plain = {
-            k: v for k, v in context.items() if k not in WHEREABOUTS and type(v) in (str, bool)
-        }
+        labels = labels_of(memory.version.context)
+        plain = {name: value for name, value in labels.items() if type(value) in (str, bool)}
         return canonical([memory.version.content, plain])
 
     for at, memory in (step for step in steps if not _is_doubtful(step[1])):

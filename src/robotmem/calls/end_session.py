@@ -48,8 +48,7 @@ def end_session(
     at = now if closing.at is None else closing.at
     session = runtime.store.read(lambda reader: find_session(reader, closing.session_id))
     if ended := session.ending:
-        _require_same_score(closing, ended)
-        return runtime.store.read(lambda reader: _report(runtime, reader, session, ended))
+        return runtime.store.read(partial(_report, runtime, closing, ended))
     related = _related(runtime, session, now)
     ageing = _Ageing(runtime, session.collection, at, now)
 
@@ -71,8 +70,7 @@ def end_session(
             }
             ending = Ending(at, closing.outcome_score, rate.value, result, rate.set_at)
             writer.end_session(session, ending)
-        _require_same_score(closing, ending)
-        return _report(runtime, writer, session, ending)
+        return _report(runtime, closing, ending, writer)
 
     return runtime.write(end)
 
@@ -113,15 +111,6 @@ class _Ageing:
     def _after(self, before: Decay, rate: Rate) -> Decay:
         is_latest = before.as_of <= self._at <= before.now
         return Decay(self._at, rate.value, before.now) if is_latest else before
-
-
-def _require_same_score(closing: inputs.Closing, ending: Ending) -> None:
-    if closing.outcome_score not in (None, ending.outcome_score):
-        raise ValidationError(
-            f"outcome_score: expected {ending.outcome_score}, with which session "
-            f"{closing.session_id} has ended, found {closing.outcome_score}. "
-            "To change it, use update_session."
-        )
 
 
 def _related(runtime: Runtime, session: Session, now: int) -> dict[int, dict[str, Any]]:
@@ -191,9 +180,7 @@ def summary_of(kinds: Iterable[tuple[str | None, str | None, int]]) -> results.S
     }
 
 
-def _consolidate(
-    writer: Writer, session: Session, memory_count: int, now: int
-) -> results.Consolidated:
+def _consolidate(writer: Writer, session: Session, entries: int, now: int) -> results.Consolidated:
     keepers: Counter[int] = Counter()
     for ids, own in writer.claim_groups(session):
         facts = [fact for fact in writer.locked_memories(ids) if fact.status == "active"]
@@ -204,18 +191,24 @@ def _consolidate(
     return {
         "merged_groups": len(keepers),
         "superseded_count": keepers.total(),
-        "compression_ratio": keepers.total() / memory_count if memory_count else 0.0,
+        "compression_ratio": keepers.total() / entries if entries else 0.0,
     }
 
 
 def _report(
-    runtime: Runtime, reader: Reader, session: Session, ending: Ending
+    runtime: Runtime, closing: inputs.Closing, ending: Ending, reader: Reader
 ) -> results.SessionEnded:
+    if closing.outcome_score not in (None, ending.outcome_score):
+        raise ValidationError(
+            f"outcome_score: expected {ending.outcome_score}, with which session "
+            f"{closing.session_id} has ended, found {closing.outcome_score}. "
+            "To change it, use update_session."
+        )
     shown = MemoryViews(reader, runtime.accesses, Decay(now=LATEST))
     related = [(reader.memory_by_uuid(kept["uuid"]), kept) for kept in ending.result["related"]]
     return {
         "status": "ended",
-        "session_id": session.id,
+        "session_id": closing.session_id,
         "outcome_score": ending.outcome_score,
         "summary": ending.result["summary"],
         "decayed_count": ending.result["decayed_count"],

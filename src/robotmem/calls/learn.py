@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from robotmem.calls.outdating import links_to, may_replace, reinstate, replacing
-from robotmem.calls.related import add_similar
+from robotmem.calls.related import add_similar, subject_of
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.views import learned
 from robotmem.core import inputs, results
@@ -50,9 +50,10 @@ def record(
     if uuids:  # Nobody reads a recorder's results.
         return written
     pairs = zip(written[len(batch.openings) :], batch.drafts, strict=True)
-    if lessons := [(r, each.version.content, each.vector) for r, each in pairs if "similar" in r]:
+    subject = partial(subject_of, encoder=batch.encoder)
+    if lessons := [(r, subject(d.version.content, d.vector)) for r, d in pairs if "similar" in r]:
         with suppress(StorageError):  # The write is done, so nothing may fail it.
-            add_similar(runtime, batch.encoder, lessons)
+            add_similar(runtime, lessons)
     return written
 
 

@@ -32,9 +32,11 @@ def get(runtime: Runtime, asked: inputs.Fetch) -> results.WholeMemory:
         data, unknown, metadata = stored_data(reader, StoredEpisode(parts), asked.keys)
         (accessed_at,) = runtime.accesses.latest([memory.id], [memory.accessed_at], LATEST)
         decay = reader.decay(memory.collection, runtime.now())
+        views = MemoryViews(reader, runtime.accesses, decay)
+        view: results.MemoryView = views.of([(memory.id, {})])[0]
         whole: results.WholeMemory = {
             "unknown_paths": unknown,
-            **MemoryViews(reader, runtime.accesses, decay).memory(memory),
+            **view,
             "data": data,
             # A key's is the library's own.
             "metadata": {} if memory.key else metadata,

@@ -24,7 +24,7 @@ from robotmem.core.errors import StorageError, ValidationError
 from robotmem.core.history import REFINED, next_event
 from robotmem.core.records import Memory
 from robotmem.core.things import CONFIRMED, DOUBTFUL, PREFIX, UNCONFIRMED, key_for, spot_of, text_of
-from robotmem.core.times import latest_believed
+from robotmem.core.times import MINUTE, latest_believed
 from robotmem.process import no_fork
 from robotmem.search.tracking import Group, Scene, Tally, Track
 from robotmem.store.sql.connection import Cursor
@@ -34,7 +34,6 @@ from robotmem.sync.purging import Purge
 
 # While frames come and nothing changes, other handles are at most so far behind.
 _SAVING_SECONDS = 30.0
-_MINUTE = 60_000_000
 # How often a write gives way to another handle's news of the same things.
 _ATTEMPTS = 5
 # A recorder's name, and the number and the time of its entry.
@@ -85,7 +84,7 @@ class Watcher:
         self._runtime.store.read(partial(self._follow, max(now, at)))
         self._check_positions(frame)
         # Without `at` it is the latest word, whatever the clocks say.
-        if self._latest > (now + _MINUTE if frame.at is None else latest_believed(max(now, at))):
+        if self._latest > (now + MINUTE if frame.at is None else latest_believed(max(now, at))):
             scene.turn_back(at)
             self._latest = at
         self._latest = max(self._latest, at)
@@ -152,7 +151,7 @@ class Watcher:
             notes = _Notes.model_validate(memory.metadata)
         own = notes.track if notes and notes.value == memory.version.value else None
         # Events of one instant are dated a little apart, and so may be a little ahead.
-        seen = now if 0 < memory.last_seen - now < _MINUTE else memory.last_seen
+        seen = now if 0 < memory.last_seen - now < MINUTE else memory.last_seen
         theirs = Track.stored(key, context, seen, own)
         theirs.is_confirmed |= memory.updated_at != memory.created_at
         self._latest = max(self._latest, seen)
@@ -178,7 +177,9 @@ class Watcher:
             groups |= {scene.group(self._stored[key].version.context) for key in scene.dropped}
             groups |= scene.unsaved if is_whole else set()
             self._name_new(groups)
-            new = [track for track in scene.changed if self._is_new(track)]
+            # A stored one that has only been confirmed needs no new value.
+            stored = {t.key for t in scene.changed if t.key in self._stored} - scene.dropped
+            new = [t for t, (_, before) in scene.changed.items() if before or t.key not in stored]
             lessons = [self._lesson(track, session_id) for track in new]
             batch = learn.Batch(runtime, lessons, [scene.changed[track][0] for track in new], ())
             work = partial(self._write, groups, batch, is_forced=not attempts_left)
@@ -199,11 +200,6 @@ class Watcher:
                     id_ = str(track.labels["id"]) if group.has_id else None
                     key = key_for(track.labels["name"], id_, next(numbers))
                     track.key = key if id_ or not (key in taken or key in self._stored) else None
-
-    def _is_new(self, track: Track) -> bool:
-        """Whether it needs a new value, and has not just been confirmed."""
-        is_stored = track.key in self._stored and track.key not in self._scene.dropped
-        return not is_stored or self._scene.changed[track][1] is not None
 
     def _lesson(self, track: Track, session_id: str | None) -> inputs.Lesson:
         unsure = DOUBTFUL if self._scene.tally.strays else UNCONFIRMED

@@ -110,9 +110,8 @@ def replacers_of(reader: Reader, ids: list[int]) -> dict[int, list[Memory]]:
         for old, new in pairs:
             direct[old].add(new)
         waiting = {new for _, new in pairs} - direct.keys()
-    memories = (
-        {m.id: m for m in reader.memories(list(set(ids).union(*direct.values())))} if direct else {}
-    )
+    linked = reader.memories(list(set(ids).union(*direct.values()))) if direct else []
+    memories = {memory.id: memory for memory in linked}
     age = {i: (memory.created_at, memory.uuid) for i, memory in memories.items()}
     found = {}
     for memory_id in ids:

@@ -40,9 +40,8 @@ def narrowed(
 ) -> tuple[Snapshot, Selection]:
     """What a call reads, and which of it may be returned."""
     reader, selection = snapshot.reader, runtime.selection(snapshot.reader, asked)
-    if selection.until is None:
-        return snapshot, selection
-    if not (past := reader.histories.past_values(selection.collection, selection.until)):
+    until = selection.until
+    if until is None or not (past := reader.histories.past_values(selection.collection, until)):
         return snapshot, selection
 
     def judged(test: Test) -> Filter:
@@ -51,9 +50,7 @@ def narrowed(
         return test if test.field.in_session else either
 
     wanted = selection.filter and with_tests(selection.filter, judged)
-    if thinned := [
-        i for i, m in past.items() if m.metadata.get(KNOWN_FROM, EARLIEST) > selection.until
-    ]:
+    if thinned := [i for i, m in past.items() if m.metadata.get(KNOWN_FROM, EARLIEST) > until]:
         wanted = AllOf((Not(with_ids(thinned)), *filter(None, [wanted])))
     then = _PastReader(runtime, reader, past)
     earlier = Snapshot(then, lambda chosen: then.over(snapshot.finder(chosen), chosen))

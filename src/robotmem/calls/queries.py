@@ -1,11 +1,11 @@
 """From a text to a `Query`, with its typos corrected and its identifiers completed."""
 
 import re
-import string
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, compress, filterfalse
+from string import ascii_lowercase
 
 import numpy as np
 
@@ -27,11 +27,7 @@ _MOST_SPELLINGS = 3
 _MOST_IDENTIFIERS = 8
 # A spelling that is this many times rarer than another is hardly meant.
 _RARER = 4
-_ALPHABETS = (
-    string.ascii_lowercase,
-    "абвгдежзийклмнопрстуфхцчшщъыьэюя",
-    "αβγδεζηθικλμνξοπρστυφχψω",
-)
+_ALPHABETS = ascii_lowercase, "абвгдежзийклмнопрстуфхцчшщъыьэюя", "αβγδεζηθικλμνξοπρστυφχψω"
 
 
 def prepare_query(
@@ -126,25 +122,19 @@ def _doubtful_words(text: str, commonness: Callable[[str], float] | None) -> dic
 
 
 def _in_collection(reader: Reader, finder: Finder, typo: str) -> dict[str, str]:
-    """The near terms that a memory has, each with its word as that memory spells it."""
-    near = {}
-    for term, slips in _spellings(finder, typo).items():
-        for memory in reader.memories(finder.by_keywords([term], 1).tolist()):
-            text = f"{memory.version.content} {dumps(memory.version.context)}"
-            written = set(_WORD.findall(text.lower()))
-            near[term] = next((slip for slip in slips if slip in written), slips[0])
-    return near
-
-
-def _spellings(finder: Finder, word: str) -> dict[str, list[str]]:
-    """The collection's terms for words one slip from `word`, commonest first, with those words.
+    """The terms one slip from `typo`, commonest first, each with its word as a memory spells it.
 
     Slips are tried and looked up, which costs the same whatever the size of the vocabulary.
     """
-    slips = _slips(word)
+    slips, near = _slips(typo), {}
     counted = zip(finder.corpus(list(slips)).frequency.tolist(), slips, strict=True)
     found = sorted((-count, term) for count, term in counted if count)[:_MOST_SPELLINGS]
-    return {term: slips[term] for count, term in found if _RARER * count <= found[0][0]}
+    for term in (term for count, term in found if _RARER * count <= found[0][0]):
+        for memory in reader.memories(finder.by_keywords([term], 1).tolist()):
+            text = f"{memory.version.content} {dumps(memory.version.context)}"
+            written = set(_WORD.findall(text.lower()))
+            near[term] = next((slip for slip in slips[term] if slip in written), slips[term][0])
+    return near
 
 
 def _commonest(word: str, commonness: Callable[[str], float]) -> str | None:

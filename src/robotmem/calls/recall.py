@@ -3,12 +3,12 @@
 import time
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any
 
 from robotmem.calls.outdating import chains_of
 from robotmem.calls.past import narrowed
 from robotmem.calls.queries import corrected_query, fitted
-from robotmem.calls.related import with_related
+from robotmem.calls.related import Recalling, with_related
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.runtime.encoder import Encoder
 from robotmem.calls.selected import doubtful_fields, unknown_paths
@@ -19,7 +19,6 @@ from robotmem.core.outdating import claim_of, names_only
 from robotmem.core.records import Memory
 from robotmem.core.things import not_asked_for
 from robotmem.core.times import iso, latest_believed
-from robotmem.index.follower import Snapshot
 from robotmem.search.finder import Selection
 from robotmem.search.ranking import Query
 from robotmem.search.retrieval import Hits, by_distance, by_relevance, explained
@@ -42,14 +41,19 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
         snapshot, selection = narrowed(runtime, present, asked)
         reader = snapshot.reader
         query = query and fitted(reader, query, encoder)
-        if floor is not None:
-            _require_meaning(query)
+        if floor is not None and query is None:
+            raise ValidationError('min_similarity: expected a query to be similar to, found "*".')
+        if floor is not None and query and query.vector is None:
+            raise EmbeddingError(
+                "min_similarity: expected a model to measure similarity with, found none. "
+                "Leave it out, or open the store with its model."
+            )
         views = MemoryViews(reader, runtime.accesses, selection.decay)
         if asked.session_id and not (query or sort):
             found = _replay(reader, views, selection, asked.n)
         else:
-            hits = _search(snapshot, selection, asked, query, encoder)
-            found = _fetched(snapshot, views, selection, asked, query, hits)
+            call = Recalling(snapshot, selection, asked, asked.n or _DEFAULT_COUNT)
+            found = _fetched(call, views, query, _search(call, query, encoder))
         if query:
             found = without_guesses(reader, found, query, encoder, floor)
             if any(map(itemgetter("key"), found)):
@@ -63,13 +67,10 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
     if runtime.store.writable and (query or sort or (selection.filter and not asked.session_id)):
         sought = [m["id"] for m in found if (sort or m["_relevant"]) and "_newer_id" not in m]
         runtime.accesses.note(sought, selection.decay.now, views.decayed)
-    mode: Literal["hybrid", "bm25_only", "list"] = "list"
-    if query:
-        mode = "bm25_only" if query.vector is None else "hybrid"
     result: results.Recalled = {
         "memories": found,
         "total": len(found),
-        "mode": mode,
+        "mode": "list" if query is None else "bm25_only" if query.vector is None else "hybrid",
         "query_ms": round((time.perf_counter() - started) * 1000, 3),
     }
     if not found:
@@ -77,24 +78,9 @@ def recall(runtime: Runtime, asked: inputs.Recall) -> results.Recalled:
     return result
 
 
-def _require_meaning(query: Query | None) -> None:
-    if query is None:
-        raise ValidationError('min_similarity: expected a query to be similar to, found "*".')
-    if query.vector is None:
-        raise EmbeddingError(
-            "min_similarity: expected a model to measure similarity with, found none. "
-            "Leave it out, or open the store with its model."
-        )
-
-
-def _search(
-    snapshot: Snapshot,
-    selection: Selection,
-    asked: inputs.Recall,
-    query: Query | None,
-    encoder: Encoder | None,
-) -> Hits:
-    n, sort, floor = asked.n or _DEFAULT_COUNT, asked.spatial_sort, asked.min_similarity
+def _search(call: Recalling, query: Query | None, encoder: Encoder | None) -> Hits:
+    snapshot, selection, asked, n = call
+    sort, floor = asked.spatial_sort, asked.min_similarity
     # The database lists the newest at once, and a process that asks no more needs no index.
     finder = (snapshot if query or sort or selection.filter else snapshot.reader).finder(selection)
     if sort:
@@ -105,29 +91,23 @@ def _search(
         return dict.fromkeys(finder.newest(n).tolist(), UNRANKED)
     hits = by_relevance(finder, query, n, floor)
     if encoder and query.vector is not None:
-        return with_related(snapshot, selection, encoder, query, hits, n, floor)
+        return with_related(call, encoder, query, hits)
     return hits
 
 
-def _fetched(
-    snapshot: Snapshot,
-    views: MemoryViews,
-    selection: Selection,
-    asked: inputs.Recall,
-    query: Query | None,
-    hits: Hits,
-) -> list[results.RecalledMemory]:
+def _fetched(call: Recalling, views: MemoryViews, query: Query | None, hits: Hits) -> list[Any]:
     """With `_newer_id` on the outdated. Where relevance orders them, what outdates comes first."""
     found = views.of(hits.items())
     if not (contested := list(views.contested)):
         return found
-    reader, horizon = snapshot.reader, latest_believed(selection.decay.now)
+    reader, until = call.snapshot.reader, call.selection.until
+    horizon = latest_believed(call.selection.decay.now)
     chains = as_asked = chains_of(reader, contested, horizon)
-    if query and not asked.spatial_sort:
-        if selection.until is not None and selection.until < horizon:
-            as_asked = chains_of(reader, contested, selection.until)
+    if query and not call.asked.spatial_sort:
+        if until is not None and until < horizon:
+            as_asked = chains_of(reader, contested, until)
         if as_asked:
-            hits = _newer_first(snapshot, selection, asked, query, hits, as_asked)
+            hits = _newer_first(call, query, hits, as_asked)
             found = views.of(hits.items())
             added = views.contested.difference(contested, (each[0].id for each in chains.values()))
             chains |= chains_of(reader, added, horizon)
@@ -139,9 +119,7 @@ def _fetched(
     return found
 
 
-def _replay(
-    reader: Reader, views: MemoryViews, selection: Selection, n: int | None
-) -> list[results.RecalledMemory]:
+def _replay(reader: Reader, views: MemoryViews, selection: Selection, n: int | None) -> list[Any]:
     """Each sighting of a session in its place. A key has the value that the session learned."""
     steps = reader.finder(selection).replay()[:n]
     found = views.of([(i, {**UNRANKED, "_seen_at": iso(at)}) for i, at, _ in steps])
@@ -176,14 +154,10 @@ def _as_asked_for(reader: Reader, found: list[Any], asked: inputs.Recall) -> lis
 
 
 def _newer_first(
-    snapshot: Snapshot,
-    selection: Selection,
-    asked: inputs.Recall,
-    query: Query,
-    hits: Hits,
-    chains: dict[int, list[Stated]],
+    call: Recalling, query: Query, hits: Hits, chains: dict[int, list[Stated]]
 ) -> Hits:
     """A leader and those that it outdates all take the place and the score of their best."""
+    snapshot, selection, asked, n = call
     reader, floor = snapshot.reader, -1.0 if asked.min_similarity is None else asked.min_similarity
     missing = list({fact.id for chain in chains.values() for fact in chain} - hits.keys())
     allowed = sorted(reader.claims.selected(missing, selection)) if missing else []
@@ -205,13 +179,12 @@ def _newer_first(
             ordered[i] = usable[i] | {"_rrf_score": best["_rrf_score"]}
         # What answers the query in place of a relevant memory is relevant itself.
         ordered[leader]["_relevant"] |= best["_relevant"]
-    return dict(list(ordered.items())[: asked.n or _DEFAULT_COUNT])
+    return dict(list(ordered.items())[:n])
 
 
 def _leader(memory: Memory, chain: Sequence[Stated], usable: Hits, query: str) -> int | None:
     """The newest that the recall may return, unless the query asks for this very memory."""
-    newest = next((fact for fact in chain if fact.id in usable), None)
-    if newest is None:
+    if (newest := next((fact for fact in chain if fact.id in usable), None)) is None:
         return None
     old, new = claim_of(memory.version.content), claim_of(newest.content)
     is_guess = not any(fact.is_told for fact in chain)

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from robotmem.calls.outdating import replacers_of
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.runtime.encoder import Encoder
-from robotmem.core import results
+from robotmem.core import inputs, results
 from robotmem.core.records import Memory
 from robotmem.core.text import split_terms
 from robotmem.core.times import iso
@@ -44,19 +45,21 @@ _MOST_KEYWORDS = 16
 _IS_RELEVANT, _SCORE = itemgetter("_relevant"), itemgetter("_rrf_score")
 
 
-def with_related(
-    snapshot: Snapshot,
-    selection: Selection,
-    encoder: Encoder,
-    query: Query,
-    hits: Hits,
-    n: int,
-    floor: float | None,
-) -> Hits:
+class Recalling(NamedTuple):
+    """One recall: what it reads, which of that it may return, and how many."""
+
+    snapshot: Snapshot
+    selection: Selection
+    asked: inputs.Recall
+    n: int
+
+
+def with_related(call: Recalling, encoder: Encoder, query: Query, hits: Hits) -> Hits:
     """At most `n` hits, with what goes with the best. `_later_than` names what a later one follows.
 
     An added one takes a free place, or that of a hit with a lower score than its own.
     """
+    snapshot, selection, asked, n = call
     kept, worth = dict(hits), dict(zip(hits, map(_SCORE, hits.values()), strict=True))
     for followed in list(compress(hits, map(_IS_RELEVANT, hits.values())))[:_FOLLOWED]:
         has_room = len(kept) < n or not all(map(_IS_RELEVANT, kept.values()))
@@ -73,10 +76,10 @@ def with_related(
             if set(snapshot.finder(selection).by_vector(vector, 2, least).tolist()) <= {followed}:
                 continue
         (memory,) = snapshot.reader.memories([followed])
-        subject = _subject(memory.version.content, stored, encoder)
-        later = _later(snapshot, selection, memory, subject, list(kept), least)
+        subject = subject_of(memory.version.content, stored, encoder)
+        later = _later(call, memory, subject, list(kept), least)
         is_first = followed == next(iter(hits))
-        named = _named(snapshot, selection, query, subject) if has_room and is_first else []
+        named = _named(snapshot.finder(selection), query, subject) if has_room and is_first else []
         for other, cosine in (later | {i: 0.0 for i in named if i not in later}).items():
             score = top * (_LEAST_SHARE + (_MOST_SHARE - _LEAST_SHARE) * cosine)
             if other not in kept:
@@ -84,15 +87,14 @@ def with_related(
                 if len(kept) == n and worth[weakest] >= score:
                     continue
                 added = explained(snapshot.finder(selection), query, [other])[other]
-                if floor is not None and added["_similarity"] < floor:
+                if asked.min_similarity is not None and added["_similarity"] < asked.min_similarity:
                     continue
                 if len(kept) == n:
                     del kept[weakest], worth[weakest]
                 kept[other] = added | {"_rrf_score": score, "_relevant": False}
-            mark = (
-                {"_later_than": followed} if other in later and not kept[other]["_relevant"] else {}
-            )
-            kept[other] = kept[other] | mark | {"_relevant": True}
+            if other in later and not kept[other]["_relevant"]:
+                kept[other] = kept[other] | {"_later_than": followed}
+            kept[other] = kept[other] | {"_relevant": True}
             worth[other] = max(worth.get(other, 0.0), score)
     if kept == hits:
         return hits
@@ -100,18 +102,13 @@ def with_related(
 
 
 def _later(
-    snapshot: Snapshot,
-    selection: Selection,
-    memory: Memory,
-    subject: Query,
-    shown: list[int],
-    least: float,
+    call: Recalling, memory: Memory, subject: Query, shown: list[int], least: float
 ) -> dict[int, float]:
     """The nearest that were said after `memory`, with their cosines."""
     if subject.vector is None:
         return {}
-    since = max(_said(memory)[0], selection.since or _said(memory)[0])
-    finder = snapshot.finder(replace(selection, since=since))
+    since = max(_said(memory)[0], call.selection.since or _said(memory)[0])
+    finder = call.snapshot.finder(replace(call.selection, since=since))
     ids = finder.by_vector(subject.vector, _NEAREST, least).tolist()
     evidence = finder.evidence(np.array([*ids, *shown], np.int64), subject)
     bar = np.where(evidence.held.any(axis=1), subject.threshold, _bar(subject))
@@ -122,14 +119,13 @@ def _later(
             near[ids[place]] = min(evidence.cosine.item(place), 1.0)
             crowds.add(evidence.crowd[place])
     near.pop(memory.id, None)
-    others = snapshot.reader.memories(list(near)) if near else []
+    others = call.snapshot.reader.memories(list(near)) if near else []
     later = [each.id for each in others if _said(each) > _said(memory)][:_MOST_LATER]
     return {i: near[i] for i in later if near[i] >= near[later[0]] - _MARGIN}
 
 
-def _named(snapshot: Snapshot, selection: Selection, query: Query, subject: Query) -> list[int]:
+def _named(finder: Finder, query: Query, subject: Query) -> list[int]:
     """The one other memory with a word that the best hit adds to the query, such as a name."""
-    finder = snapshot.finder(selection)
     added = [term for term in subject.terms[: subject.keyword_count] if term not in query.terms]
     counts = finder.corpus(added).frequency if added and subject.vector is not None else ()
     names = [term for term, count in zip(added, counts, strict=False) if count == 2]
@@ -148,7 +144,7 @@ def _said(memory: Memory) -> tuple[int, int]:
     return memory.last_seen if memory.times_seen > 1 or memory.key else memory.created_at, memory.id
 
 
-def _subject(text: str, stored: bytes | None, encoder: Encoder | None) -> Query:
+def subject_of(text: str, stored: bytes | None, encoder: Encoder | None) -> Query:
     """A memory as a query. It has no vector if the model cannot read it."""
     keywords, characters = (list(dict.fromkeys(t))[:_MOST_KEYWORDS] for t in split_terms(text))
     terms = tuple(dict.fromkeys(keywords + characters))
@@ -159,13 +155,9 @@ def _subject(text: str, stored: bytes | None, encoder: Encoder | None) -> Query:
 
 
 @repeatable
-def add_similar(
-    runtime: Runtime,
-    encoder: Encoder | None,
-    lessons: list[tuple[results.Learned, str, bytes | None]],
-) -> None:
-    """Gives each result, which comes with its text and vector, the nearest earlier memories."""
-    subjects = {r["memory_id"]: _subject(text, vector, encoder) for r, text, vector in lessons}
+def add_similar(runtime: Runtime, lessons: list[tuple[results.Learned, Query]]) -> None:
+    """Gives each result, which comes with its `subject_of`, the nearest earlier memories."""
+    subjects = {result["memory_id"]: subject for result, subject in lessons}
     lag = _LAG * all(subject.vector is not None for subject in subjects.values())
     # A command ends after this call, and would wait for an index that it has no other use for.
     is_command = runtime.index is not None and runtime.index.saves_on_close
@@ -178,31 +170,25 @@ def add_similar(
         # Mostly the memory itself and the next few are all that it takes.
         for n in (_MOST_SIMILAR + 1, _NEAREST):
             near = {i: searches[own[i].collection](subjects[i], n) for i in waiting}
-            others = _unreplaced(reader, list({j for i in near for j in near[i] if j != i}))
+            replacers = replacers_of(reader, list({j for i in near for j in near[i] if j != i}))
+            kept = [i for i, later in replacers.items() if all(m.status != "active" for m in later)]
+            others = {m.id: m for m in reader.memories(kept) if m.status == "active"}
             for i, ids in near.items():
                 similar[i] = [m for m in map(others.get, ids) if m and _said(m) < _said(own[i])]
             waiting = [i for i in near if len(near[i]) == n and len(similar[i]) < _MOST_SIMILAR]
-    for result, *_ in lessons:
+    for result, _ in lessons:
         result["similar"] = [
             results.Similar(id=each.id, content=each.version.content, last_seen=iso(each.last_seen))
             for each in similar.get(result["memory_id"], [])[:_MOST_SIMILAR]
         ]
 
 
-def _unreplaced(reader: Reader, ids: list[int]) -> dict[int, Memory]:
-    replacers = replacers_of(reader, ids)
-    kept = [i for i in ids if not any(each.status == "active" for each in replacers[i])]
-    return {memory.id: memory for memory in reader.memories(kept) if memory.status == "active"}
-
-
 def _search(reader: Reader, finder: Finder, collection: str) -> Callable[[Query, int], list[int]]:
     """A function for the nearest memories of a collection, by meaning or else by keywords."""
-    is_indexed = not isinstance(finder, SqlFinder)
-    latest = (
-        reader.feed.changed_last(collection, _LAG)
-        if is_indexed
-        else finder.newest(_LATEST).tolist()
-    )
+    if is_indexed := not isinstance(finder, SqlFinder):
+        latest = reader.feed.changed_last(collection, _LAG)
+    else:
+        latest = finder.newest(_LATEST).tolist()
     stored = reader.claims.vectors(latest)
 
     def search(subject: Query, n: int) -> list[int]:

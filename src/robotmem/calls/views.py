@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robotmem.calls.runtime.accesses import Accesses
+from robotmem.calls.runtime import Accesses
 from robotmem.core import results
 from robotmem.core.decay import Decay
 from robotmem.core.documents import loads_each
@@ -30,10 +30,6 @@ class MemoryViews:
         self._reader, self._accesses, self._decay = reader, accesses, decay
         self.decayed: set[int] = set()
         self.contested: set[int] = set()
-
-    def memory(self, memory: Memory) -> results.MemoryView:
-        view: results.MemoryView = self.of([(memory.id, {})])[0]
-        return view
 
     def of(
         self, wanted: Collection[tuple[int, dict[str, Any]]], version: Version | None = None

@@ -8,7 +8,7 @@ from robotmem.core.documents import Document
 from robotmem.core.records import Version
 from robotmem.core.sameness import read
 from robotmem.core.sameness.tokens import UNIT_SYMBOLS, is_number, reword, spell
-from robotmem.core.wordlists import Phrases, Tokens, WordLists
+from robotmem.core.wordlists import Phrases, WordLists
 
 _LISTS = WordLists(__name__, "annotation.txt")
 
@@ -30,7 +30,10 @@ def annotate(text: str, context: Document) -> Version:
     causes = min(2, found.count("cause")) + bool(cause)
     tags = dict.fromkeys(tag for _, _, tag in _phrases("TRIGGERS").find(tokens) if tag)
     category = _category(text, set(found), explained=causes > 0)
-    points = 80 + _points_for_numbers(tokens) + (0, 3, 4, 5)[causes] + _points_for(context)
+    after_numbers = [after for token, after in pairwise((*tokens, "")) if is_number(token)]
+    for_numbers = 2 * bool(after_numbers) + 2 * (not UNIT_SYMBOLS.isdisjoint(after_numbers))
+    sections = sum(name in context for name in ("params", "spatial", "robot", "task"))
+    points = 80 + for_numbers + (0, 3, 4, 5)[causes] + (2 + sections if context else 0)
     return Version(text, context, category, tuple(tags)[:_MOST_TAGS], points / 100)
 
 
@@ -52,13 +55,3 @@ def _category(text: str, found: set[str], explained: bool) -> str:
     opening = text[:24].lstrip().lower()
     found.update(name for label, name in _LABELS.items() if opening.startswith(label))
     return next((name for name in CATEGORIES if name in found), "observation")
-
-
-def _points_for_numbers(tokens: Tokens) -> int:
-    followers = [after for token, after in pairwise((*tokens, "")) if is_number(token)]
-    return 2 * bool(followers) + 2 * (not UNIT_SYMBOLS.isdisjoint(followers))
-
-
-def _points_for(context: Document) -> int:
-    sections = sum(name in context for name in ("params", "spatial", "robot", "task"))
-    return 2 + sections if context else 0

@@ -51,29 +51,23 @@ def wording(version: Version, is_fact: bool) -> Wording:
 def derive(memory: Memory, worded: Wording | None = None) -> Derived:
     in_text, in_context, said, claim = worded or wording(memory.version, memory.type == "fact")
     words = " ".join(in_text), " ".join(in_context), len(in_text) + len(in_context)
-    derived = Derived(*words, *_sameness(said, memory), *_rivalry(claim, memory))
+    claim_key, cause_key, frame_key, topic_key = None, 0, None, None
+    if said and memory.key is not None:
+        claim_key = key_digest(memory.collection, memory.key)
+    elif said:
+        claim_key = digest(canonical([memory.collection, memory.version.context, said.claim]))
+        cause_key = digest(said.cause) if said.cause else 0
+    if claim:
+        frame, topic = filed(claim, memory.collection, memory.version.context)
+        frame_key = digest(frame)
+        topic_key = digest(topic) * (-1 if claim.announces else 1) if topic else None
+    derived = Derived(*words, claim_key, cause_key, frame_key, topic_key)
     return derived._replace(checksum=checksum(memory, derived))
 
 
 def checksum(memory: Memory, derived: Derived) -> int:
     source = memory.type, memory.collection, memory.key, memory.version.content
     return zlib.crc32(ascii((source, memory.version.context, derived[:-1])).encode())
-
-
-def _sameness(said: Statement | None, memory: Memory) -> tuple[int | None, int]:
-    if said is None:
-        return None, 0
-    if memory.key is not None:
-        return key_digest(memory.collection, memory.key), 0
-    claim_key = digest(canonical([memory.collection, memory.version.context, said.claim]))
-    return claim_key, digest(said.cause) if said.cause else 0
-
-
-def _rivalry(claim: Claim | None, memory: Memory) -> tuple[int | None, int | None]:
-    if claim is None:
-        return None, None
-    frame, topic = filed(claim, memory.collection, memory.version.context)
-    return digest(frame), digest(topic) * (-1 if claim.announces else 1) if topic else None
 
 
 def key_digest(collection: str, key: str) -> int:

@@ -4,7 +4,7 @@ import json
 import math
 import reprlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime, timezone
 from typing import Any, TypeAlias
 
@@ -40,7 +40,7 @@ def loads(text: str) -> Any:
 
 
 def loads_each(texts: Iterable[str]) -> list[Any]:
-    values: list[Any] = loads(f"[{','.join(texts)}]")
+    values: list[Any] = from_json(f"[{','.join(texts)}]", cache_strings="keys")
     return values
 
 
@@ -74,6 +74,15 @@ def parse_json(text: str, name: str) -> Any:
 def canonical(value: Any) -> str:
     """One text for all equal values: key order is ignored, 1 is 1.0, and true is not 1."""
     return _dumps_sorted(_with_whole_floats_as_ints(value))
+
+
+def of_type(kind: type, value: Any) -> Iterator[Any]:
+    """The texts, or the numbers, at any depth of a JSON value."""
+    if isinstance(value, kind):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from of_type(kind, item)
 
 
 def checked_text(text: str, path: Path) -> str:

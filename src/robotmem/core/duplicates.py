@@ -55,15 +55,11 @@ def consolidation(facts: Sequence[Memory], may_merge: set[int]) -> list[tuple[Me
         # Only a keeper with the same cause can cover a fact that gives one.
         rivals = by_cause[cause] if cause else keepers
         mergeable = fact.id in may_merge and not fact.version.protected
-        keeper = next((k for k in rivals if _supersedes(k, fact)), None) if mergeable else None
-        if keeper:
+        text = fact.version.content
+        alike = (k for k in rivals if jaccard(k.version.content, text) > _JACCARD_THRESHOLD)
+        if mergeable and (keeper := next((k for k in alike if stands_for(k, fact)), None)):
             pairs.append((fact, keeper))
         else:
             keepers.append(fact)
             by_cause[cause].append(fact)
     return pairs
-
-
-def _supersedes(keeper: Memory, fact: Memory) -> bool:
-    overlap = jaccard(keeper.version.content, fact.version.content)
-    return overlap > _JACCARD_THRESHOLD and stands_for(keeper, fact)

@@ -127,13 +127,11 @@ def leaves(reached: list[Any]) -> Iterator[Any]:
 
 
 def tests_in(node: Filter | None) -> list[Test]:
-    if node is None:
-        return []
     if isinstance(node, Not):
         return tests_in(node.part)
     if isinstance(node, AllOf | AnyOf):
         return [test for part in node.parts for test in tests_in(part)]
-    return [node]
+    return [] if node is None else [node]
 
 
 def with_tests(node: Filter, change: Callable[[Test], Filter]) -> Filter:
@@ -200,20 +198,17 @@ def _parse_clauses(clauses: Document, path: Path, depth: int) -> Filter:
             continue
         field = parse_field(key, path)
         if isinstance(value, dict) and any(name.startswith("$") for name in value):
-            parts += [_parse_test(field, name, operand, here) for name, operand in value.items()]
+            for name, operand in value.items():
+                if name not in _OPERATORS:
+                    *others, last = _OPERATORS
+                    raise ValidationError(
+                        f'context_filter["{key}"]: unknown operator "{name}". '
+                        f"Use {', '.join(others)} or {last}."
+                    )
+                parts.append(_OPERATORS[name](field, operand, (*here, name)))
         else:
             parts.append(_among(field, [value], here))
     return parts[0] if len(parts) == 1 else AllOf(tuple(parts))
-
-
-def _parse_test(field: Field, name: str, operand: Any, path: Path) -> Filter:
-    if name not in _OPERATORS:
-        *others, last = _OPERATORS
-        raise ValidationError(
-            f'context_filter["{field.name}"]: unknown operator "{name}". '
-            f"Use {', '.join(others)} or {last}."
-        )
-    return _OPERATORS[name](field, operand, (*path, name))
 
 
 def _exists(field: Field, operand: Any, path: Path) -> Filter:
@@ -241,14 +236,9 @@ def _among(field: Field, values: Any, path: Path) -> Among:
             moments.add(moment)
         else:
             texts.add(value)
-    return Among(
-        replace(field, gaps_are_null=True) if "null" in keys else field,
-        frozenset(numbers),
-        frozenset(texts),
-        frozenset(moments),
-        frozenset(keys),
-        frozenset(respelled),
-    )
+    field = replace(field, gaps_are_null=True) if "null" in keys else field
+    by_kind: list[set[Any]] = [numbers, texts, moments, keys, respelled]
+    return Among(field, *map(frozenset, by_kind))
 
 
 def _compare(name: str, field: Field, operand: Any, path: Path) -> Compare:

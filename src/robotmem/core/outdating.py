@@ -18,9 +18,9 @@ from robotmem.core.wordlists import WordLists
 _LISTS = WordLists(__name__, "outdating.txt")
 # A longer text says too much for one other value to outdate it.
 _MOST_CHARACTERS = 200
-# Each state's family, and its side in that.
+# By a state's words: its family, and its side in that.
 _STATES = {
-    state.replace("_", " "): (family, side)
+    tuple(tokens.lex(state.replace("_", " "))): (family, side)
     for family, line in enumerate(_LISTS.sections["STATES"])
     for side, states in enumerate(line.split("/"))
     for state in states.split()
@@ -101,7 +101,7 @@ def _spaced(text: str) -> str:
 @cache
 def _pattern(template: str) -> re.Pattern[str]:
     def any_of(name: re.Match[str]) -> str:
-        entries = _STATES if name[1] == "STATES" else _LISTS.entries(name[1])
+        entries = map(" ".join, _STATES) if name[1] == "STATES" else _LISTS.entries(name[1])
         phrases = (" ".join(tokens.lex(entry.replace("_", " "))) + " " for entry in entries)
         return f"(?:{'|'.join(map(re.escape, phrases))})"
 
@@ -166,7 +166,7 @@ def outdates(later: Claim, earlier: Claim) -> bool:
     if later.kind != earlier.kind or not _same_subject(later, earlier):
         return False
     if later.kind == "state":
-        new, old = (_STATES[_state(claim)] for claim in (later, earlier))
+        new, old = _STATES[later.value], _STATES[earlier.value]
         is_same, is_other = new == old, new[0] == old[0] and new != old
     else:
         new_words, old_words = set(later.value), set(earlier.value)
@@ -178,10 +178,6 @@ def outdates(later: Claim, earlier: Claim) -> bool:
         is_other &= later.announces or (later.is_single and earlier.is_single)
     # "Not in A" and "in B" agree.
     return is_same if later.denied != earlier.denied else is_other and not later.denied
-
-
-def _state(claim: Claim) -> str:
-    return (" " if claim.value[0].isascii() else "").join(claim.value)
 
 
 def _same_subject(a: Claim, b: Claim) -> bool:

@@ -3,7 +3,6 @@
 import re
 import threading
 import unicodedata
-from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import Stemmer
 
 from robotmem.core.dictionary import simplified
+from robotmem.core.documents import of_type
 from robotmem.core.wordlists import WordLists
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
@@ -94,7 +94,7 @@ def context_terms(context: dict[str, Any]) -> list[str]:
     """The words of a context's values, and the names of its parameters."""
     parameters = context.get("params")
     names = list(parameters) if isinstance(parameters, dict) else []
-    return terms(", ".join([*names, *_strings(context)]))
+    return terms(", ".join([*names, *of_type(str, context)]))
 
 
 def stems(words: list[str]) -> list[str]:
@@ -102,14 +102,6 @@ def stems(words: list[str]) -> list[str]:
     if not "".join(words).isascii():
         return list(map(_stem, words))
     return list(_stemmer("english").stemWords(map(_IRREGULAR.get, words, words)))
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
 
 
 def _pairs(run: str) -> list[str]:

@@ -6,14 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from robotmem.core import limits
-from robotmem.core.documents import (
-    Document,
-    Path,
-    checked_text,
-    parse_document,
-    parse_json,
-    refusal,
-)
+from robotmem.core.documents import Document, checked_text, parse_document, parse_json, refusal
 from robotmem.core.errors import ValidationError, too_many
 from robotmem.core.points import point_of
 from robotmem.core.records import Memory
@@ -58,6 +51,10 @@ def distance(a: Spot, b: Spot) -> float:
 def is_same_spot(memory: Memory, a: Document, b: Document) -> bool:
     """For two versions of a key. Two robots' estimates of one spot are well within its reach."""
     return bool(distance(spot_of(a), spot_of(b)) <= memory.metadata.get("reach", 0) / 2)
+
+
+def labels_of(context: Document) -> Document:
+    return {name: value for name, value in context.items() if name not in WHEREABOUTS}
 
 
 def label_of(context: Document) -> str:
@@ -139,7 +136,7 @@ def _detection(given: object, name: str) -> Document:
     return found
 
 
-def _name(value: object, path: Path, longest: int = limits.THING_CHARACTERS) -> str:
+def _name(value: object, path: tuple[str, str], longest: int = limits.THING_CHARACTERS) -> str:
     if not (isinstance(value, str) and value.strip() and len(value) <= longest):
         raise refusal(path, f"text of 1 to {longest} characters", value)
     return checked_text(value, path).strip()

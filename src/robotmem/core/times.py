@@ -9,7 +9,7 @@ from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-DAY = 86_400_000_000
+MINUTE, DAY = 60_000_000, 86_400_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -39,13 +39,12 @@ def iso(at: int) -> str:
 
 def isos(instants: Any) -> list[str]:
     """`iso` for each of a numpy array."""
-    return [text + "+00:00" for text in instants.astype("M8[us]").astype("U26").tolist()]
+    return list(instants.astype("M8[us]").astype("U26").astype(object) + "+00:00")
 
 
 # Orders the changes of one value: an epoch, and an instant.
 Stamp: TypeAlias = tuple[int, int]
 
-_MINUTE = 60_000_000
 _YEAR = 365 * DAY
 EARLIEST, LATEST = -(2**62), 2**62
 # A memory keeps its latest access of each period, so one from the future cannot hide the others.
@@ -74,4 +73,4 @@ def seniority(at: int) -> tuple[bool, int]:
 def restamped(stamp: Stamp, now: int) -> Stamp:
     """A later stamp. If the clock went back, a new epoch begins, in which times compare again."""
     epoch, at = stamp
-    return (epoch, max(now, at + 1)) if now > at - _MINUTE else (epoch + 1, now)
+    return (epoch, max(now, at + 1)) if now > at - MINUTE else (epoch + 1, now)

@@ -14,15 +14,16 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from robotmem.core.documents import Document, Narrow, canonical, dumps, printed
+from robotmem.core.documents import Document, Narrow, canonical, dumps, of_type, printed
 
 # The numbers of keys that the ways to one value have used up. Going every way at once visits each
 # value once, in however many ways the path can be cut.
 _Used: TypeAlias = frozenset[int]
+_Onward: TypeAlias = dict[str | int, _Used]
 _START: _Used = frozenset({0})
 
 # Unicode keeps this character for a program's own use.
@@ -44,15 +45,6 @@ _ISO = re.compile(
 ).fullmatch
 # Looking a part up takes a fraction of the time of `int`, and a path may hold a million times.
 _NUMBER = {f"{number:02}": number for number in range(100)} | {"": 0}
-
-
-class _Steps(NamedTuple):
-    by_name: dict[str, _Used]
-    by_index: dict[int, _Used]
-    # What goes on into each object of a list.
-    unfinished: _Used
-    # Whether each object of a list is expected to have the rest of the path.
-    expects_name: bool
 
 
 def reach(document: Any, keys: Sequence[str], gaps_are_null: bool = False) -> list[Any]:
@@ -114,9 +106,10 @@ def paths_in(document: Document, prefix: str = "") -> Iterator[str]:
 
 
 @lru_cache(maxsize=1024)
-def _steps(keys: tuple[str, ...], used: _Used) -> _Steps:
-    by_name: dict[str, _Used] = {}
-    by_index: dict[int, _Used] = {}
+def _steps(keys: tuple[str, ...], used: _Used) -> tuple[_Onward, _Onward, _Used, bool]:
+    """`unfinished` goes on into each object of a list, which needs the rest if `expects_name`."""
+    by_name: _Onward = {}
+    by_index: _Onward = {}
     unfinished, expects_name = used - {len(keys)}, False
     for start in unfinished:
         for end in range(start + 1, len(keys) + 1):
@@ -126,7 +119,7 @@ def _steps(keys: tuple[str, ...], used: _Used) -> _Steps:
             by_index[int(key)] = by_index.get(int(key), frozenset()) | {start + 1}
         else:
             expects_name = True
-    return _Steps(by_name, by_index, unfinished, expects_name)
+    return by_name, by_index, unfinished, expects_name
 
 
 def key_of(value: Any) -> str:
@@ -136,11 +129,8 @@ def key_of(value: Any) -> str:
 
 def respellings(value: Any) -> Iterator[tuple[float, float]]:
     """Each stored number that is spelled otherwise in a key, and would stand for one in `value`."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from respellings(item)
-    elif isinstance(value, float):
-        for stored in spellings(value):
+    for number in of_type(float, value):
+        for stored in spellings(number):
             if (respelled := _respelled(stored)) != stored:
                 yield stored, respelled
 

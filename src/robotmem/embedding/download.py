@@ -9,13 +9,13 @@ import hashlib
 import math
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable
 from functools import lru_cache
 from importlib import import_module
 from itertools import chain, repeat
 from pathlib import Path
+from threading import RLock, Thread
 from typing import TYPE_CHECKING, Any, BinaryIO, Generic, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -99,7 +99,7 @@ class LazyModel(Generic[Model]):
         self._load, self._download = load, download
         # By process, because a forked child has neither the threads nor the pools of its parent.
         self._models: dict[int, Model] = {}
-        self._lock = threading.RLock()
+        self._lock = RLock()
 
     def get(self, *, insist: bool = False) -> Model:
         """Only the first download is waited for, unless the caller insists."""
@@ -139,8 +139,8 @@ class Download:
         cache: str | None = None,
     ) -> None:
         self._repository, self._files, self._cache = repository, files, cache
-        self._thread: threading.Thread | None = None
-        self._starting = threading.RLock()
+        self._thread: Thread | None = None
+        self._starting = RLock()
         self._pauses = chain(RETRY_SECONDS, repeat(RETRY_SECONDS[-1]))
         self._was_awaited = False
         self._restarted: set[HubFile] = set()
@@ -161,19 +161,16 @@ class Download:
         waits = insist or not self._was_awaited
         with no_fork, self._starting:
             if not self.is_running() and (waits or time.monotonic() >= self._retry_at):
-                self._start()
+                self._asked_at = math.inf
+                self._thread = Thread(target=self._run, name="robotmem-download", daemon=True)
+                try:
+                    self._thread.start()
+                except RuntimeError as error:  # No thread can start while Python exits.
+                    self._problem = self._failure(str(error))
         if waits:
             self._wait()
             self._was_awaited = True
         return self._problem
-
-    def _start(self) -> None:
-        self._asked_at = math.inf
-        self._thread = threading.Thread(target=self._run, name="robotmem-download", daemon=True)
-        try:
-            self._thread.start()
-        except RuntimeError as error:  # No thread can start while Python exits.
-            self._problem = self._failure(str(error))
 
     def _wait(self) -> None:
         instead = silent if _hub().HF_HUB_DISABLE_PROGRESS_BARS else None

@@ -51,7 +51,8 @@ class OnnxEmbedder:
     def covers(self, text: str) -> bool:
         if self.name == REPOSITORY:
             return protocol.is_mostly_latin(glossed(text[:_MAX_CHARACTERS]))
-        return self._model.get().covers(text)
+        runtime = self._model.get()
+        return protocol.vocabulary_covers(text, runtime.token_count, runtime.commonness)
 
     @property
     def commonness(self) -> Callable[[str], float] | None:
@@ -98,10 +99,7 @@ class _Runtime:
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._inputs = [each.name for each in self._session.get_inputs()]
-        self._token_count = self._tokenizer.get_vocab_size(with_added_tokens=False)
-
-    def covers(self, text: str) -> bool:
-        return protocol.vocabulary_covers(text, self._token_count, lambda t: self.commonness(t) > 0)
+        self.token_count = self._tokenizer.get_vocab_size(with_added_tokens=False)
 
     def commonness(self, token: str) -> float:
         """The default model's tokens are in the order of their frequency."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from itertools import filterfalse
 from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
@@ -40,7 +41,7 @@ def understands(embedder: Embedder, text: str) -> bool:
     return check is None or bool(check(text))
 
 
-def vocabulary_covers(text: str, size: int, has_token: Callable[[str], bool]) -> bool:
+def vocabulary_covers(text: str, size: int, has_token: Callable[[str], object]) -> bool:
     """Whether a model with a vocabulary of `size` tokens was made for the script of `text`."""
     if size >= _MULTILINGUAL_TOKENS or is_mostly_latin(text):
         return True
@@ -99,7 +100,7 @@ def calibrate(embed_queries: _Embed, embed: _Embed, covers: Callable[[str], bool
 
 
 BATCH = 128
-_CACHED_TEXTS = 2048
+_CACHED_TEXTS, _CACHED_WORDS = 2048, 4096
 _LONGEST_CACHED = 1000
 
 
@@ -131,6 +132,24 @@ class CheckedModel(ABC):
             if len(text) <= _LONGEST_CACHED:
                 cache[text] = vectors[text]
         return list(map(vectors.__getitem__, texts))
+
+    def reads(self, text: str) -> bool:
+        return self.reads_ascii if text.isascii() else understands(self.embedder, text)
+
+    # Ask for these only once the model has answered, as some need it.
+
+    @cached_property
+    def reads_ascii(self) -> bool:
+        return understands(self.embedder, "the robot")
+
+    @cached_property
+    def scale(self) -> Scale:
+        return scale_of(self.embedder)
+
+    @cached_property
+    def commonness(self) -> Callable[[str], float] | None:
+        tell = getattr(self.embedder, "commonness", None)
+        return tell and lru_cache(_CACHED_WORDS)(tell)
 
     def warn_once(self, error: EmbeddingError, meanwhile: str) -> None:
         # That a download was refused is news to one who was told that the hub is silent.

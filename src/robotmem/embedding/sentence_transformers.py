@@ -13,7 +13,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from posixpath import dirname
 from queue import SimpleQueue
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,6 @@ from robotmem.embedding.protocol import Scale, calibrate, vocabulary_covers
 from robotmem.process import at_any_exit, no_fork
 
 _Result = TypeVar("_Result")
-_Jobs: TypeAlias = "SimpleQueue[tuple[Callable[[], Any], Future[Any]]]"
 
 _FIRST_PID = os.getpid()
 # A repository also has the model for other runtimes, in other precisions, and pictures.
@@ -121,11 +120,12 @@ class _Loaded:
             return model, frozenset(model.tokenizer.get_vocab())
 
         try:
-            model, self._tokens = _on_torch_thread(load)
+            model, tokens = _on_torch_thread(load)
         except Exception as error:  # The hub, torch and safetensors each raise their own.
             raise EmbeddingError(f"The model {source} cannot be loaded: {error}") from error
         # A folder's prompts follow from what it holds, as its name in a store does.
         self.prompts = prompts_of("" if folder == Path(source) else source, folder, model.prompts)
+        self.covers = partial(vocabulary_covers, size=len(tokens), has_token=tokens.__contains__)
         self._encode = partial(
             _safe_after_a_fork(model), normalize_embeddings=True, show_progress_bar=False
         )
@@ -133,9 +133,6 @@ class _Loaded:
     def encode(self, prompt: str | None, texts: Sequence[str]) -> NDArray[np.float32]:
         vectors = _on_torch_thread(partial(self._encode, list(texts), prompt=prompt))
         return np.asarray(vectors, dtype=np.float32)
-
-    def covers(self, text: str) -> bool:
-        return vocabulary_covers(text, len(self._tokens), self._tokens.__contains__)
 
 
 @lru_cache(maxsize=256)
@@ -245,22 +242,21 @@ def _on_torch_thread(work: Callable[[], _Result]) -> _Result:
 
 
 @cache
-def _jobs_of(pid: int) -> _Jobs:
+def _jobs_of(pid: int) -> "SimpleQueue[tuple[Callable[[], Any], Future[Any]]]":
     """Not a ThreadPoolExecutor, which refuses work while Python exits. Recorders write then."""
-    jobs: _Jobs = SimpleQueue()
-    threading.Thread(target=_serve, args=(jobs,), name="robotmem-model", daemon=True).start()
+    jobs: SimpleQueue[Any] = SimpleQueue()
+
+    def serve() -> None:
+        for work, outcome in iter(jobs.get, None):
+            try:
+                with no_fork:
+                    result = work()
+            except BaseException as error:  # noqa: BLE001 The caller raises it.
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(result)
+
+    threading.Thread(target=serve, name="robotmem-model", daemon=True).start()
     # Ctrl-C can leave the thread at work, and Python aborts if it ends while torch runs.
     at_any_exit(lambda: _on_torch_thread(lambda: None))
     return jobs
-
-
-def _serve(jobs: _Jobs) -> None:
-    while True:
-        work, outcome = jobs.get()
-        try:
-            with no_fork:
-                result = work()
-        except BaseException as error:  # noqa: BLE001 The caller raises it.
-            outcome.set_exception(error)
-        else:
-            outcome.set_result(result)

@@ -15,8 +15,8 @@ from statistics import median, median_low
 from typing import Any, TypeAlias
 
 from robotmem.core.documents import Document
-from robotmem.core.things import WHEREABOUTS, Spot, distance, spot_of
-from robotmem.core.times import DAY, iso
+from robotmem.core.things import Spot, distance, labels_of, spot_of
+from robotmem.core.times import DAY, MINUTE, iso
 
 # A frame's instant and its number, which orders the frames of one instant.
 Stamp: TypeAlias = tuple[int, int]
@@ -36,7 +36,7 @@ _RESTING = 150
 _NEAR = 16
 # A detector may repeat one error in so many frames.
 _RUN = 3
-_SECOND, _MINUTE = 1_000_000, 60_000_000
+_SECOND = 1_000_000
 
 
 class Scatter:
@@ -140,7 +140,7 @@ class Track:
         """As a memory has it. `noted` is the track that wrote its value, if that is known."""
         place, position = spot_of(context)
         track = noted or cls({}, place, position, [(seen, 0)], (seen, 0))
-        track.labels = _labels(context)
+        track.labels = labels_of(context)
         track.key, track.place, track.position = key, place, position
         track.is_present = context["present"] is not False
         track.is_candidate &= noted is not None
@@ -280,7 +280,7 @@ class Scene:
             return False
         if spot[1] and track.recent:
             self.measure(group, math.dist(spot[1], track.recent[-1]), offset)
-        self._hit(track, _labels(own[0]), spot, now, reach)
+        self._hit(track, labels_of(own[0]), spot, now, reach)
         seen.add(track)
         return True
 
@@ -314,10 +314,10 @@ class Scene:
         things = [track for track in group.tracks if not track.is_candidate]
         # A frame from before a thing's present state, or well before its last sighting, is too
         # late to change anything.
-        is_late = any(t.since > now or t.times[-1][0] > now[0] + _MINUTE for t in things)
+        is_late = any(t.since > now or t.times[-1][0] > now[0] + MINUTE for t in things)
         for each in own:
             spot = place, position = each.get("place"), each.get("position")
-            labels = _labels(each)
+            labels = labels_of(each)
             around = _around(free, spot)
             near = [t for t in free[around] if distance(spot, t.spot) <= reach]
             near.sort(key=lambda t: (t.is_candidate, distance(spot, t.spot), t.labels != labels))
@@ -426,13 +426,10 @@ class Scene:
         for track in things:
             absence = track.absence
             needed = _GONE_IN_VIEW if absence.latest[1] == self.frames else _GONE
+            is_likely_gone = absence.odds >= needed or absence.sudden_odds >= _GONE
             if not track.is_confirmed and track.hits > 1:
                 self._admit(track, is_sure=True)
-            elif (
-                track.is_present
-                and absence.misses > 1
-                and (absence.odds >= needed or absence.sudden_odds >= _GONE)
-            ):
+            elif track.is_present and absence.misses > 1 and is_likely_gone:
                 self._change(track, absence.begun)
                 self._count_move(track)
                 track.is_present, track.since, track.former = False, absence.begun, None
@@ -443,7 +440,7 @@ class Scene:
         near = [t for t in since if distance(t.spot, former.spot) <= self.reach(group)]
         stayed = [t for t in near if t is not track and (t.key is None or t.is_vacated)]
         against = track.absence.misses + sum(t.hits - 1 - t.absence.misses for t in stayed)
-        if track.absence.latest[0] > track.since[0] + _MINUTE:
+        if track.absence.latest[0] > track.since[0] + MINUTE:
             track.former = None
         elif against > track.hits and former.is_candidate:
             self._drop(group, track)
@@ -459,9 +456,7 @@ class Scene:
         apart = [t for t in things[:_NEAR] if group.has_id or set(new.times).isdisjoint(t.times)]
         unseen = [track for track in apart if track.times[-1] < new.times[-1]]
         # It may be a thing's own noise, from a time when the scatter seemed smaller.
-        near = (
-            t for t in apart if t.is_present and distance(new.spot, t.spot) <= self.reach(group)
-        )
+        near = (distance(new.spot, t.spot) <= self.reach(group) for t in apart if t.is_present)
         if not things and not (group.has_id and any(not t.is_candidate for t in group.tracks)):
             self._admit(new, is_sure=True)
         elif (group.has_id and not unseen) or (new.position and any(near)):
@@ -476,11 +471,8 @@ class Scene:
                 self._admit(new, is_sure=True)
         elif old := self._mover(group, new, unseen):
             is_soon = self._region and self._hazard(old, new.times[-1][0] - old.since[0]) < 0.02
-            if (
-                new.is_vacated
-                and not old.absence.is_telling
-                and (is_soon or old.returns > old.tally.moves)
-            ):
+            may_be_second = new.is_vacated and not old.absence.is_telling
+            if may_be_second and (is_soon or old.returns > old.tally.moves):
                 self._admit(new, is_sure=False)
             elif new.key is None or old.absence.is_telling:
                 things.remove(old)
@@ -538,9 +530,8 @@ class Scene:
         if old.is_present and old.absence.is_telling:
             self._count_move(new)
         elif old.is_present and old.is_confirmed and not (group.has_id or new.moving_from):
-            group.tracks.append(
-                Track(old.labels, *old.spot, old.times[-1:], old.since, is_vacated=True)
-            )
+            vacated = Track(old.labels, *old.spot, old.times[-1:], old.since, is_vacated=True)
+            group.tracks.append(vacated)
         return new
 
     def _count_move(self, track: Track) -> None:
@@ -568,10 +559,6 @@ class Scene:
         if self.stored.pop(str(track.key), None):
             self.dropped.add(str(track.key))
             self.tally.strays += not track.is_vacated
-
-
-def _labels(context: Document) -> Document:
-    return {name: value for name, value in context.items() if name not in WHEREABOUTS}
 
 
 def _present(group: Group) -> list[Track]:

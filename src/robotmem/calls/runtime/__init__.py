@@ -3,13 +3,12 @@
 Private: any release may change it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, ClassVar, Protocol
 from weakref import WeakSet
 
-from robotmem.calls.runtime.accesses import Accesses
 from robotmem.calls.runtime.encoder import Backfill, Encoder, encoder_for
 from robotmem.calls.runtime.frames import FrameEncoder, Frames, Thumbnails
 from robotmem.core import inputs
@@ -42,6 +41,42 @@ class Backlog(Protocol):
     def close(self) -> None: ...
 
 
+class Accesses:
+    """What recalls returned and when, kept here until a write can take it along.
+
+    Each step is one operation on a dict or set, so threads need no lock.
+    """
+
+    def __init__(self) -> None:
+        self._times: dict[int, int] = {}
+        self.restored: set[int] = set()
+        self._generation = 0
+
+    def follow(self, generation: int) -> None:
+        """A store that went back to a backup may hold any of these as decayed again."""
+        if generation != self._generation:
+            self._generation = generation
+            self.restored.update(self.unsaved())
+
+    def note(self, ids: Sequence[int], now: int, decayed: Set[int]) -> None:
+        self._times.update(dict.fromkeys(ids, now))
+        self.restored.update(decayed & set(ids))
+
+    def latest(self, ids: Sequence[int], saved: Sequence[int], horizon: int) -> list[int]:
+        """For each memory, its latest access that is not from the future, if there is one."""
+        pairs = zip(saved, map(self._times.get, ids, saved), strict=True)
+        return [new if new <= horizon and not new < at <= horizon else at for at, new in pairs]
+
+    def unsaved(self) -> dict[int, int]:
+        return self._times.copy()
+
+    def mark_saved(self, saved: Mapping[int, int]) -> None:
+        for memory_id, at in saved.items():
+            if self._times.get(memory_id) == at:
+                self._times.pop(memory_id, None)
+                self.restored.discard(memory_id)
+
+
 class Runtime:
     # Those of this process that have a watcher.
     watching: ClassVar["WeakSet[Runtime]"] = WeakSet()
@@ -62,6 +97,9 @@ class Runtime:
         self.backlogs: set[Backlog] = set()
         self.watchers: dict[str, Watcher] = {}
         self.index = Index(store) if settings.index else None
+        # For searching, with an optional lag. Use it under `repeatable`.
+        self.snapshot: Callable[..., AbstractContextManager[Snapshot]]
+        self.snapshot = self.index.snapshot if self.index else lambda lag=0: unindexed(store)
         if files := IndexFiles.of(store):
             files.follow_permissions()
         self._shelf, self.sketches = Shelf(), Sketches()
@@ -106,9 +144,8 @@ class Runtime:
         if not (self.store.writable and self.encoder and self.backfill):
             return 0
         missing = self.store.read(lambda reader: reader.without_vector(1))
-        if missing and self.encoder.encode_if_possible([missing[0][1]]):
-            return self.backfill.fill()
-        return 0
+        is_possible = missing and self.encoder.encode_if_possible([missing[0][1]])
+        return self.backfill.fill() if is_possible else 0
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         unsaved = self.accesses.unsaved()
@@ -130,10 +167,6 @@ class Runtime:
         """Removes the copies of deleted memories, in the saved index and in the store's logs."""
         remove_index(self.store)
         self.store.scrub(rewrite)
-
-    def snapshot(self, lag: int = 0) -> AbstractContextManager[Snapshot]:
-        """For searching. Use it under `repeatable`."""
-        return self.index.snapshot(lag) if self.index else unindexed(self.store)
 
     def shelf(self) -> Shelf:
         """For one call. Ask before its snapshot: a signal handler's thread may be using ours."""

@@ -4,11 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
 from itertools import chain, islice
-
-import numpy as np
-from numpy.typing import NDArray
 
 from robotmem.core.errors import EmbeddingError, StorageError
 from robotmem.core.passages import is_long, passages
@@ -16,14 +12,7 @@ from robotmem.core.records import Model
 from robotmem.core.vectors import MOST_NUMBERS, MOST_VECTORS, quantize
 from robotmem.embedding import Embedder, SentenceTransformerEmbedder
 from robotmem.embedding.download import DownloadError
-from robotmem.embedding.protocol import (
-    BATCH,
-    CheckedModel,
-    ModelUnavailable,
-    Scale,
-    scale_of,
-    understands,
-)
+from robotmem.embedding.protocol import BATCH, CheckedModel, ModelUnavailable
 from robotmem.process import no_fork
 from robotmem.store.contract import Store
 from robotmem.store.sql.reader import Reader
@@ -32,7 +21,6 @@ from robotmem.store.sql.writer import Writer
 _LOOK_EVERY_SECONDS = 2.0
 # `close` waits for the thread, so the thread does not wait long for other writers.
 _QUIET_TIMEOUT = 1.0
-_MOST_CACHED = 4096
 
 
 class Encoder(CheckedModel):
@@ -40,6 +28,7 @@ class Encoder(CheckedModel):
 
     # Whether its latest failure was for want of a download.
     is_not_downloaded = False
+    _packed = staticmethod(quantize)
 
     @property
     def model(self) -> Model:
@@ -53,10 +42,8 @@ class Encoder(CheckedModel):
         most = min(MOST_VECTORS, MOST_NUMBERS // len(wholes[0])) - 1
         parts = [passages(text, most) for text in texts]
         vectors = iter(super().encode(list(chain.from_iterable(parts))))
-        return [
-            b"".join([whole, *islice(vectors, len(own))])
-            for whole, own in zip(wholes, parts, strict=True)
-        ]
+        rests = (b"".join(islice(vectors, len(own))) for own in parts)
+        return [whole + rest for whole, rest in zip(wholes, rests, strict=True)]
 
     def encode_if_possible(
         self, texts: Sequence[str], as_queries: bool = False
@@ -67,24 +54,6 @@ class Encoder(CheckedModel):
             self.is_not_downloaded = isinstance(error.__cause__, DownloadError)
             self.warn_once(error, "writes are kept without vectors and recall uses keywords only")
             return None
-
-    def reads(self, text: str) -> bool:
-        return self.reads_ascii if text.isascii() else understands(self.embedder, text)
-
-    # Ask for these only once the model has answered, as some need it.
-
-    @cached_property
-    def reads_ascii(self) -> bool:
-        return understands(self.embedder, "the robot")
-
-    @cached_property
-    def scale(self) -> Scale:
-        return scale_of(self.embedder)
-
-    @cached_property
-    def commonness(self) -> Callable[[str], float] | None:
-        tell = getattr(self.embedder, "commonness", None)
-        return tell and lru_cache(_MOST_CACHED)(tell)
 
     def require_fit(self, stored: Model | None) -> None:
         """Vectors of two models cannot be compared, even if they have one dimension."""
@@ -101,9 +70,6 @@ class Encoder(CheckedModel):
     def claim(self, writer: Writer) -> None:
         """Call it before writing a vector. The first one settles the store's model."""
         self.require_fit(writer.settle_model(self.model))
-
-    def _packed(self, vectors: NDArray[np.float32]) -> NDArray[np.int8]:
-        return quantize(vectors)
 
 
 def encoder_for(embedder: Embedder, reader: Reader) -> Encoder:

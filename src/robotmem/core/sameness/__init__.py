@@ -53,14 +53,9 @@ def statement(text: str) -> Statement:
 
 def jaccard(a: str, b: str) -> float:
     """The share of normalised words (in Chinese, characters) that two texts have in common."""
-    left, right = _content(a), _content(b)
+    left, right = ({*claim, *(set(cause) - english.GLUE)} for claim, cause, _ in map(read, (a, b)))
     either = left | right
     return len(left & right) / len(either) if either else float(a.strip() == b.strip())
-
-
-def _content(text: str) -> set[str]:
-    claim, cause, _ = read(text)
-    return {*claim, *(word for word in cause if word not in english.GLUE)}
 
 
 # A learn reads its text three times: for its statement, its annotation and its Jaccard score.

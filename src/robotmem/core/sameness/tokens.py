@@ -351,13 +351,9 @@ def reword(text: str) -> list[str]:
 
 def _rewritten(tokens: Tokens, changes: Iterable[tuple[int, int, Tokens]]) -> list[str]:
     """`tokens` with each span from start to end replaced."""
-    out: list[str] = []
-    done = 0
-    for start, end, replacement in changes:
-        out += tokens[done:start]
-        out += replacement
-        done = end
-    out += tokens[done:]
+    out = list(tokens)
+    for start, end, replacement in reversed(list(changes)):
+        out[start:end] = replacement
     return out
 
 
