@@ -5,8 +5,8 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 import click
@@ -31,24 +31,17 @@ class _TakesText(click.Command):
         return super().parse_args(ctx, args)
 
 
-_file = click.option(
-    "--file", type=click.Path(path_type=Path), help="The JSON Lines file, instead of the variable."
-)
+_path = partial(click.option, type=click.Path())
+_file = _path("--file", help="The JSON Lines file, instead of the variable.")
+_feedback = _path("--feedback-file", help="The verdicts that count, instead of $MIA_FEEDBACK_FILE.")
 _threshold = click.option(
     "--threshold", type=float, help="From which similarity questions match [default: 0.9]."
-)
-_feedback = click.option(
-    "--feedback-file",
-    type=click.Path(path_type=Path),
-    help="The feedback that counts, instead of $MIA_FEEDBACK_FILE.",
 )
 _last = click.argument("n", type=int, default=10)
 
 
-def _memory(
-    file: Path | None, feedback_file: Path | None, **options: Any
-) -> "library.TrajectoryMemory":
-    log = library.FeedbackLog(feedback_file)
+def _memory(file: str | None, **options: Any) -> "library.TrajectoryMemory":
+    log = library.FeedbackLog(options.pop("feedback_file"))
     return library.TrajectoryMemory(file, feedback=log, preload=False, **options)
 
 
@@ -118,7 +111,7 @@ def forget_memory(id: str, **options: Any) -> object:
 @memory.command("list", cls=_TakesText)
 @_last
 @_file
-def list_memory(n: int, file: Path | None) -> object:
+def list_memory(n: int, file: str | None) -> object:
     """Show the last N trajectories (10 unless given)."""
     return library.TrajectoryMemory(file, embedder=None).list(n)
 
@@ -150,7 +143,7 @@ def feedback() -> None:
 @click.argument("answer")
 @click.argument("label")
 @_file
-def store_feedback(question: str, answer: str, label: str, file: Path | None) -> object:
+def store_feedback(question: str, answer: str, label: str, file: str | None) -> object:
     """Record a verdict, such as good or bad."""
     return library.FeedbackLog(file).store(question, answer, label)
 
@@ -158,7 +151,7 @@ def store_feedback(question: str, answer: str, label: str, file: Path | None) ->
 @feedback.command("list", cls=_TakesText)
 @_last
 @_file
-def list_feedback(n: int, file: Path | None) -> object:
+def list_feedback(n: int, file: str | None) -> object:
     """Show the last N verdicts (10 unless given)."""
     return library.FeedbackLog(file).list(n)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Generic, NoReturn, TypeVar
 
 from robotmem.core.documents import refusal
-from robotmem.core.errors import StorageError, ValidationError, warn
+from robotmem.core.errors import StorageError, ValidationError, too_many, warn
 from robotmem.files import make_folder, replacing, sync, sync_folder, when_free
 
 Record = dict[str, Any]
@@ -37,9 +37,7 @@ def text(name: str, value: object, limit: int = MAX_TEXT) -> str:
     if not isinstance(value, str) or not value.strip():
         raise refusal((name,), "text that is not blank", value)
     if len(value) > limit:
-        raise ValidationError(
-            f"{name}: expected at most {limit:,} characters, found {len(value):,}. Shorten it."
-        )
+        raise too_many(name, limit, "characters", len(value), "Shorten it.")
     try:
         value.encode()
     except UnicodeEncodeError:
@@ -110,7 +108,7 @@ def dumps(record: Mapping[str, Any]) -> str:
 
 def _plain(value: object, path: str, depth: int) -> object:
     if depth > MAX_DEPTH:
-        raise ValidationError(f"record: expected at most {MAX_DEPTH} levels, found more.")
+        raise too_many("record", MAX_DEPTH, "levels")
     if hasattr(value, "tolist"):  # numpy's arrays and scalars
         value = value.tolist()
     elif hasattr(value, "model_dump"):  # the messages of OpenAI's, Anthropic's and LangChain's SDKs
@@ -227,7 +225,7 @@ class LinesFile(Generic[Parsed]):
         data = "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
         with self._reporting("write"):
             self._check_writable()
-            with replacing(self.path, Path(f"{self.path}.tmp"), _mode_like(self._like)) as draft:
+            with replacing(self.path, Path(f"{self.path}.tmp"), mode_like(self._like)) as draft:
                 draft.write_bytes(data)
                 if self.path.exists():
                     draft.chmod(self.path.stat().st_mode)
@@ -238,7 +236,8 @@ class LinesFile(Generic[Parsed]):
             if not self._check_writable().startswith("utf-8"):
                 self.replace([*self._split(self._read()), line])
                 return
-            with open(self.path, "a+b", buffering=0, opener=opener_like(self._like)) as file:
+            opener = partial(os.open, mode=mode_like(self._like))
+            with open(self.path, "a+b", buffering=0, opener=opener) as file:
                 size = file.seek(0, os.SEEK_END)
                 file.seek(max(size - 1, 0))
                 data = (b"" if file.read(1) in b"\n" else b"\n") + line.encode() + b"\n"
@@ -285,10 +284,6 @@ def _encoding_of(data: bytes) -> str:
     return "utf-8" if encoding.endswith(("-le", "-be")) and b'\n{"' in data else encoding
 
 
-def opener_like(path: Path) -> Callable[[str, int], int]:
-    return partial(os.open, mode=_mode_like(path))
-
-
-def _mode_like(path: Path) -> int:
+def mode_like(path: Path) -> int:
     """Permissions for a new file that shows no more than `path` does."""
     return path.stat().st_mode & 0o666 | 0o600 if path.exists() else 0o666

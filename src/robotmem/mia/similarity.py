@@ -19,7 +19,6 @@ from robotmem.mia.structure.template import ENTITY, TELLING, Template, meaning_o
 
 _Scores = NDArray[np.float64]
 _Rows = NDArray[np.float32]
-_Mask = NDArray[np.bool_]
 _Result = TypeVar("_Result")
 
 DEFAULT_THRESHOLD = 0.90
@@ -181,7 +180,7 @@ class Index:
         same = np.where(self._spellings == hash(asked.spelling), 1, same * trust)
         return np.stack([structure, form, meaning], axis=1), closeness, same
 
-    def _cosines(self, vectors: Vectors, asked: Question, hopeful: _Mask) -> list[_Scores]:
+    def _cosines(self, vectors: Vectors, asked: Question, hopeful: NDArray[Any]) -> list[_Scores]:
         """With the stored requests, and with the templates of the `hopeful` ones."""
         texts, rows = self._texts, self._rows
         meaning, needed = np.zeros(len(texts.values)), np.unique(texts.of[hopeful])

@@ -85,10 +85,8 @@ class TrajectoryMemory:
         feedback: FeedbackLog | None = None,
     ) -> None:
         self.path = lines.file_path(path, "MIA_MEMORY_FILE", "./memory/memory.jsonl")
-        self.archive_path, reports = (
-            self.path.parent / f"{self.path.stem}.{part}{self.path.suffix}"
-            for part in ("archive", "reports")
-        )
+        self.archive_path = self.path.parent / f"{self.path.stem}.archive{self.path.suffix}"
+        reports = self.path.parent / f"{self.path.stem}.reports{self.path.suffix}"
         self.threshold = _threshold(threshold)
         if not isinstance(feedback, FeedbackLog | None):
             raise refusal(("feedback",), "a FeedbackLog", feedback)

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import os
 import re
 import unicodedata
 import zlib
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -114,7 +115,7 @@ class Cache:
             return
         bodies = (_digest(text) + _digest(kind) + value.encode() for text, value in values.items())
         data = b"".join(b"\n" + body + _checksum(body) for body in bodies)
-        opener = lines.opener_like(self._memory)
+        opener = partial(os.open, mode=lines.mode_like(self._memory))
         # In a read-only folder or on a full disk, everything still works, only more slowly.
         with suppress(OSError), open(self._path, "a+b", opener=opener) as file:
             file.seek(0)
@@ -158,7 +159,12 @@ class QuestionReader:
             raise refusal(("features",), "a dict of names and regular expressions", features)
         # `{**FEATURES, "PRICE": ...}` and `{"PRICE": ...}` mean the same.
         added = {name: text for name, text in features.items() if FEATURES.get(name) != text}
-        self._added = [_compiled(name, pattern) for name, pattern in added.items()]
+        self._added: list[re.Pattern[str]] = []
+        for name, text in added.items():
+            try:
+                self._added += [re.compile(lines.text(f"features[{name!r}]", text), re.IGNORECASE)]
+            except re.error as error:
+                raise refusal(("features", name), f"a regular expression ({error})", text) from None
         self._cache = cache
         self._known: dict[str, Question] = {}
 
@@ -192,10 +198,3 @@ def _read(text: str) -> Question:
     # The six features are ways of asking, which an instruction has none of.
     features = 0 if template.kind == "task" else features_of(template.text)
     return Question(text, spelling_of(text), features, template, is_chinese(text))
-
-
-def _compiled(name: str, pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(lines.text(f"features[{name!r}]", pattern), re.IGNORECASE)
-    except re.error as error:
-        raise refusal(("features", name), f"a regular expression ({error})", pattern) from None

@@ -216,7 +216,10 @@ def _mask(words: list[Word], *, looks_up: bool) -> list[Word]:
         ):
             word.kind = "name"
     if looks_up:
-        _mark_options(words)
+        # In "which came first, the fall of Rome or the first pope", each option is one entity.
+        for before, clause, _ in _runs(words, lambda word: word.text not in (",", ":", "?")):
+            if before is not EDGE and any(word.text == "or" for word in clause[1:]):
+                name([word for word in clause if word.text != "or"])
         _mark_phrases(words, cased)
     return _joined(words)
 
@@ -227,13 +230,6 @@ def _is_asked_for(before: Word, word: Word, after: Word) -> bool:
         return word.text.isalpha() and after.kind not in ("noun", "name", "unknown")
     described = before.kind == "article" and after.text in ("of", "whose", "who", "which")
     return described or before.text in ("i", "we", "you")
-
-
-def _mark_options(words: list[Word]) -> None:
-    """In "which came first, the fall of Rome or the first pope", each option is one entity."""
-    for before, clause, _ in _runs(words, lambda word: word.text not in (",", ":", "?")):
-        if before is not EDGE and any(word.text == "or" for word in clause[1:]):
-            name([word for word in clause if word.text != "or"])
 
 
 def _mark_phrases(words: list[Word], cased: bool) -> None:
