@@ -14,6 +14,7 @@ import time
 import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from robotmem.api.memory import PathLike
-from robotmem.api.viewing import edits, evidence, fields, maps, memories, player, sessions
+from robotmem.api.viewing import edits, maps, memories, player, sessions
 from robotmem.api.viewing.handles import Handles
 from robotmem.core.documents import refusal
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
@@ -42,8 +43,6 @@ _LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 3
 _EDIT = pydantic.TypeAdapter(dict[str, Any])
 _STATUSES = {ValidationError: 400, NotFoundError: 404}
-# What the page must judge as the server does.
-_RULES = f"export const PASS_MARK = {PASS_MARK};\n"
 # Any port, so that an SSH tunnel from another one works.
 _LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
@@ -59,6 +58,7 @@ _HEADERS = {
 }
 # Windows may have registered scripts as plain text, which browsers refuse to run.
 _SCRIPT = {"Content-Type": "text/javascript; charset=utf-8"}
+_refused = partial(PlainTextResponse, status_code=403)
 
 
 def serve(db: PathLike | None = None, *, open_browser: bool = True, **options: Any) -> None:
@@ -131,12 +131,13 @@ def _listener(port: int) -> socket.socket:
 def _create_app(store: Handles) -> Starlette:
     """The page's files, and at `api/` each public function that takes the `Handles`."""
     app = Starlette()
-    for module in (memories, fields, sessions, player, maps, evidence, edits):
+    for module in (memories, sessions, player, maps, edits):
         method = "POST" if module is edits else "GET"
         for name, call in inspect.getmembers(module, inspect.isfunction):
             if call.__annotations__.get("store") is Handles and not name.startswith("_"):
                 app.add_route(f"/api/{name}", _endpoint(store, call), [method])
-    app.add_route("/rules.js", lambda _: Response(_RULES))
+    # What the page must judge as the server does.
+    app.add_route("/rules.js", lambda _: Response(f"export const PASS_MARK = {PASS_MARK};\n"))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app
 
@@ -147,10 +148,8 @@ def _endpoint(store: Handles, call: Callable[..., Any]) -> Callable[[Request], A
 
     async def endpoint(request: Request) -> Response:
         try:
-            if request.method != "POST":
-                arguments: dict[str, Any] = dict(request.query_params)
-            else:
-                arguments = _EDIT.validate_json(await request.body())
+            query, is_edit = request.query_params, request.method == "POST"
+            arguments = _EDIT.validate_json(await request.body()) if is_edit else query
             return await run_in_threadpool(lambda: _json(checked(store, **arguments)))
         except pydantic.ValidationError as error:
             return _json({"error": str(explained(error)).removeprefix(": ")}, 400)
@@ -206,7 +205,3 @@ class _Guard:
 
 def _is_same(given: str, secret: str) -> bool:
     return secrets.compare_digest(given.encode(), secret.encode())
-
-
-def _refused(reason: str) -> ASGIApp:
-    return PlainTextResponse(reason, 403)

@@ -68,9 +68,8 @@ class Choice(Input):
 
 
 def summary_of(array: NDArray[Any]) -> str:
-    return f"{' × '.join(map(str, array.shape))} {array.dtype}" + (
-        ", magnitude" if array.dtype.kind == "c" else ""
-    )
+    note = ", magnitude" if array.dtype.kind == "c" else ""
+    return f"{' × '.join(map(str, array.shape))} {array.dtype}{note}"
 
 
 def _ways_of(array: NDArray[Any], is_named: bool, has_steps: bool) -> list[Way]:
@@ -253,11 +252,8 @@ def route(
     stride = math.ceil(steps * lines / _ROUTE_POINTS)
     kept = np.unique(np.append(np.arange(0, steps, stride), steps - 1))
     points = reals(points[kept])
-    across, up = widest_axes(points.reshape(-1, dimension))
-    axes = [
-        across if choice.across is None else choice.across,
-        up if choice.up is None else choice.up,
-    ]
+    chosen, floor = (choice.across, choice.up), widest_axes(points.reshape(-1, dimension))
+    axes = [usual if own is None else own for own, usual in zip(chosen, floor, strict=True)]
     if max(axes) >= dimension:
         raise refusal(("axes",), f"two of {dimension} coordinates", axes)
     return {

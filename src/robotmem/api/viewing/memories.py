@@ -35,18 +35,14 @@ _LONGEST_VALUE = 20_000
 _MOST_ITEMS = 7
 # Dicts that have on average less than one of this many of all their keys are no table.
 _SPARSEST = 50
-_AT_FIRST = drawing.Choice()
 _Mark = Annotated[str, StringConstraints(pattern=r"^\d{1,18}:\d{1,18}(,\d{1,18})*$")]
 
 
 def overview(store: Handles) -> dict[str, Any]:
-    forgotten = store.read(lambda reader: reader.survey.forgotten_counts())
+    counts, found = store.read(lambda r: r.survey.forgotten_counts()), store.reader.collections()
     return {
         "stats": store.reader.stats(),
-        "collections": [
-            {**each, "forgotten": forgotten.get(each["collection"], 0)}
-            for each in store.reader.collections()
-        ],
+        "collections": [{**each, "forgotten": counts.get(each["collection"], 0)} for each in found],
         "collection": store.reader.collection,
         "read_only": store.read_only,
         "has_other_model": store.has_other_model,
@@ -115,9 +111,9 @@ def memory(store: Handles, memory_id: int, versions: PositiveInt = _VERSIONS) ->
     }
 
 
-def array(store: Handles, memory_id: int, path: str, **chosen: str) -> dict[str, Any]:
+def array(store: Handles, memory_id: int, path: str, **asked: str) -> dict[str, Any]:
     view, value = store.reader.get(memory_id, keys=()), parts_of(store.data(memory_id)).get(path)
-    if figure := _figure_of(value, path, view, drawing.Choice.parse(**chosen)):
+    if figure := _figure_of(value, path, view, drawing.Choice.parse(**asked)):
         return figure
     raise NotFoundError(f"path: expected an array of memory {memory_id}, found {path!r}.")
 
@@ -140,7 +136,7 @@ def previews(data: object, memory: Mapping[str, Any]) -> dict[str, Any]:
     for path, value in islice(parts.items(), _MOST_PARTS):
         if len(arrays) >= _MOST_DRAWINGS and _is_drawn(value):
             arrays.append({"path": path, "summary": drawing.summary_of(value)})
-        elif figure := _figure_of(value, path, memory, _AT_FIRST):
+        elif figure := _figure_of(value, path, memory, drawing.Choice()):
             arrays.append({"path": path, **figure})
         else:
             values.append((path, text_of(value)))
@@ -240,15 +236,10 @@ def _opened(items: list[Any] | tuple[Any, ...]) -> Any:
         return {key: [item.get(key) for item in items] for key in keys}
     if not is_space and (array := _numbers(items)) is not None:
         return array if _is_drawn(array) else items
-    if is_space or _are_things(items):
+    things = (dict, Video) + (list, tuple, np.ndarray, bytes) * (len(items) <= _MOST_ITEMS)
+    if is_space or any(isinstance(item, things) for item in items):
         return {str(place): item for place, item in enumerate(items)}
     return items
-
-
-def _are_things(items: list[Any] | tuple[Any, ...]) -> bool:
-    if len(items) > _MOST_ITEMS:
-        return any(isinstance(item, dict | Video) for item in items)
-    return any(isinstance(item, dict | list | tuple | np.ndarray | bytes | Video) for item in items)
 
 
 def _numbers(items: list[Any] | tuple[Any, ...]) -> NDArray[Any] | None:

@@ -8,9 +8,8 @@ import numpy as np
 from pydantic import Field, FiniteFloat, Json, NonNegativeInt
 
 from robotmem.api.viewing import display, drawing
-from robotmem.api.viewing.handles import Handles
+from robotmem.api.viewing.handles import Handles, Played
 from robotmem.api.viewing.memories import text_of
-from robotmem.api.viewing.recordings import Played
 from robotmem.core import limits
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import DATA
@@ -39,6 +38,7 @@ def player(store: Handles, memory_id: int) -> dict[str, Any]:
         others = [p for p in own if p in topics.values()]
     times = np.unique(np.concatenate([[0], *(each.at for each in series.values())]))
     moments = np.union1d(times[:: len(times) // _MOST_MOMENTS + 1], times[-1])
+    untimed = [path for path in cameras if series[path].track.times is None]
     rate = main and main.rate
     if main and main.times is not None and not rate and (span := np.ptp(main.times)):
         rate = round(1e9 * (main.length - 1) / span, 3)
@@ -49,7 +49,7 @@ def player(store: Handles, memory_id: int) -> dict[str, Any]:
         "places": [[path, not drawing.unlikeliness(path)] for path in places],
         "end": times[-1] if recording.is_stamped else math.ceil(times[-1]),
         "moments": moments.tolist() if recording.is_stamped else None,
-        "uneven": [p for p in cameras if main and _is_uneven(series[p], main.length)],
+        "uneven": [p for p in untimed if main and abs(len(series[p].at) - main.length) > 1],
         "fps": rate,
         # An export counts a trim in seconds only for a bag.
         "can_trim": recording.is_bag or not recording.is_stamped,
@@ -59,16 +59,11 @@ def player(store: Handles, memory_id: int) -> dict[str, Any]:
 
 
 def curves(
-    store: Handles,
-    memory_id: int,
-    path: str,
-    start: float = 0,
-    end: float = math.inf,
-    **chosen: str,
+    store: Handles, memory_id: int, path: str, start: float = 0, end: float = math.inf, **asked: str
 ) -> dict[str, Any]:
     """Or the route, if that is chosen. With a row on either side, they reach the edges."""
     one = store.recording(memory_id).one(path, "curves")
-    within, choice = one.rows_within(start, end), drawing.Choice.parse(**chosen)
+    within, choice = one.rows_within(start, end), drawing.Choice.parse(**asked)
     rows = slice(max(within.start - 1, 0), within.stop + 1)
     return drawing.over_time(one.values, one.at, one.track.names, choice, rows)
 
@@ -98,9 +93,9 @@ def rows(
 
 
 def frame(
-    store: Handles, memory_id: int, path: str, at: FiniteFloat, **chosen: str
+    store: Handles, memory_id: int, path: str, at: FiniteFloat, **asked: str
 ) -> dict[str, Any]:
-    recording, choice = store.recording(memory_id), drawing.Choice.parse(**chosen)
+    recording, choice = store.recording(memory_id), drawing.Choice.parse(**asked)
     row = recording.row_at(camera := recording.one(path, "camera"), at)
     return {"row": row} | ({} if row is None else camera.frame(row, choice))
 
@@ -195,7 +190,3 @@ def _rank(one: Played) -> tuple[bool, ...]:
         return (one.kind == "text",) * 3
     before, after, is_single = one.sample[:-1], one.sample[1:], math.prod(one.shape) == 1
     return True, bool((after == before).all() or (is_single and (after > before).all())), is_single
-
-
-def _is_uneven(camera: Played, steps: int) -> bool:
-    return camera.track.times is None and abs(len(camera.at) - steps) > 1

@@ -1,30 +1,35 @@
-"""Episodes: the list with their outcomes, its export, and one's memories with their route."""
+"""Episodes and their outcomes: the list, its export, one's steps, and the evidence of them all."""
 
 import json
 import shlex
 from collections import Counter
 from dataclasses import replace
 from functools import cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+import pydantic
+from numpy.typing import NDArray
 from pydantic import NonNegativeInt, PositiveInt
 
-from robotmem.api.viewing import display, drawing, fields
+from robotmem.api.viewing import display, drawing, maps
 from robotmem.api.viewing.handles import Handles
 from robotmem.calls.lookup import of_session
+from robotmem.calls.numbers import GroupedTrials, grouped, groups_of, ranking, trials_of
+from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import doubtful_fields, unknown_paths
 from robotmem.calls.views import session_view
-from robotmem.core import inputs
+from robotmem.core import inputs, results
 from robotmem.core.documents import dumps
 from robotmem.core.errors import ValidationError
 from robotmem.core.filters import Exists, Field, Filter, parse_field, tests_in, with_fields
 from robotmem.core.points import point_in
 from robotmem.core.sessions import PASS_MARK
+from robotmem.core.times import DAY
 from robotmem.core.values import reach
 from robotmem.index.follower import Snapshot
 from robotmem.search.categorical import Categorical
-from robotmem.search.finder import Finder, Selection, window
+from robotmem.search.finder import Selection, Sightings, window
 from robotmem.store.contract import repeatable
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.survey import SessionRow
@@ -45,9 +50,14 @@ _KEPT: dict[str, dict[str, Any]] = {
     "successes": _SUCCEEDED,
     "unfailed": {"$or": [_SUCCEEDED, {"$session.outcome_score": None}]},
 }
+_MOST_CHARTED = 1000
+# A parameter with more numbers than this is continuous, and each would have a trial or two.
+_MOST_NUMBERS = 40
+_FEWEST_RANGES, _MOST_RANGES = 4, 20
+_UNITS = {"d": DAY, "h": DAY // 24, "min": DAY // (24 * 60), "s": DAY // (24 * 3600)}
 
 
-class SessionPaths:
+class _SessionPaths:
     """Reads a path in a collection's sessions, or if none of them has it, in their memories."""
 
     def __init__(self, snapshot: Snapshot, collection: str) -> None:
@@ -86,7 +96,13 @@ class SessionPaths:
             return Categorical.of(reader.feed.values(of_session(field), keys))
         if field.name in _OWN:
             return Categorical.of([dumps([value]) for value in _own(reader, rows, field)])
-        return _latest(self._snapshot.finder(self._all), field, keys)
+        finder = self._snapshot.finder(self._all)
+        seen = finder.sightings()
+        codes, dictionary = finder.column(field, seen)
+        order = np.lexsort((seen.ids, seen.at))
+        order = order[codes.take(order) > 0]
+        latest = dict(zip(seen.sessions[order].tolist(), codes[order].tolist(), strict=True))
+        return Categorical(np.array([latest.get(key, 0) for key in keys], np.intp), dictionary)
 
 
 def _own(reader: Reader, rows: list[SessionRow], field: Field) -> list[int | None]:
@@ -95,16 +111,6 @@ def _own(reader: Reader, rows: list[SessionRow], field: Field) -> list[int | Non
     if field.name == "duration":
         return [None if end is None else end - start for _, start, end, *_ in rows]
     return [start if field.name == "started_at" else end for _, start, end, *_ in rows]
-
-
-def _latest(finder: Finder, field: Field, keys: list[int]) -> Categorical:
-    """For each of these sessions, the last value that it saw at `field`."""
-    seen = finder.sightings()
-    codes, dictionary = finder.column(field, seen)
-    order = np.lexsort((seen.ids, seen.at))
-    order = order[codes.take(order) > 0]
-    latest = dict(zip(seen.sessions[order].tolist(), codes[order].tolist(), strict=True))
-    return Categorical(np.array([latest.get(key, 0) for key in keys], np.intp), dictionary)
 
 
 @repeatable
@@ -127,7 +133,7 @@ def sessions(
     found = store.audit(collection, audit).values() if audit else ()
     worst = {row["session_id"]: row for row in sorted(found, key=lambda row: row["severity"])}
     with runtime.snapshot() as snapshot:
-        survey, paths = snapshot.reader.survey, SessionPaths(snapshot, collection)
+        survey, paths = snapshot.reader.survey, _SessionPaths(snapshot, collection)
         started = window(*page.bounds(runtime.now()))
         rows = paths.passing(paths.resolved(page.context_filter), page.status, started)
         doubtful = doubtful_fields(page.context_filter, has_passed=bool(rows))
@@ -215,7 +221,7 @@ def route(store: Handles, session_id: str, field: str | None = None, **axes: str
     """Where all its steps were. `fields` are the paths whose points move, the likeliest first."""
     steps = [found["context"] for found in store.reader.recall(session_id=session_id)["memories"]]
     moving = {}
-    for path in fields.spatial_in(steps):
+    for path in maps.spatial_in(steps):
         held = (point_in(reach(context, path.split("."))) for context in steps)
         points = {n: point for n, point in enumerate(held) if point and len(point) > 1}
         if len(set(map(tuple, points.values()))) > 1:
@@ -233,3 +239,115 @@ def route(store: Handles, session_id: str, field: str | None = None, **axes: str
         "left_out": len(steps) - len(stops),
         "route": drawing.route(table, np.array(list(stops)), (), drawing.Choice.parse(**axes)),
     }
+
+
+# How often something worked for each value of a parameter, over all time and of late
+
+
+def evidence(
+    store: Handles,
+    ranges: Annotated[int, pydantic.Field(ge=0, le=_MOST_CHARTED)] | None = None,
+    offset: NonNegativeInt = 0,
+    **summarizing: str,
+) -> dict[str, Any]:
+    """A page of the groups, the best supported first. Those that are numbers are also charted.
+
+    With `ranges` of 0, each number is a group.
+    """
+    asked = inputs.Summarizing.parse(**{"by": None, "half_life": None} | summarizing)
+    assert asked.path
+    found = trials = (_episodes if asked.path.in_session else trials_of)(store.runtime, asked)
+    told = {"left_out": trials.left_out, "unknown_paths": trials.unknown_paths}
+    if not len(trials.values):
+        return told
+    if asked.by and ranges != 0:
+        trials = _in_ranges(trials, ranges)
+    is_ranged = trials is not found
+    if asked.path.in_session:
+        trials = _once_each(trials)
+    chosen, half_life = _half_life(trials.at)
+    both = (groups_of(trials, span, False) for span in (None, asked.half_life or half_life))
+    rank = ranking(trials, has_half_life=True)
+    pairs = sorted(zip(*both, strict=True), key=lambda pair: rank(pair[1]), reverse=True)
+    rows, pager = display.page(offset, _PAGE, len(pairs))
+    numeric = [pair for pair in pairs if type(pair[0]["by"]) in (int, float, tuple)]
+    is_share = asked.path.column == "outcome_score" or set(trials.values.tolist()) <= {0, 1}
+    return {
+        **told,
+        **pager,
+        "items": [_shown(*pair) for pair in pairs[rows]],
+        "numbers": len(numeric),
+        "charted": [_shown(*pair) for pair in numeric] if len(numeric) <= _MOST_CHARTED else [],
+        "trials": len(trials.values),
+        "is_ranged": is_ranged,
+        "is_share": is_share,
+        "half_life": summarizing.get("half_life", chosen),
+    }
+
+
+def _shown(ever: results.Group, lately: results.Group) -> dict[str, Any]:
+    by = ever["by"]
+    least, middle, greatest = by if isinstance(by, tuple) else (by, by, by)
+    return {
+        "from": display.as_text(least),
+        "to": display.as_text(greatest),
+        "at": middle if type(middle) in (int, float) else None,
+        "ever": ever | {"by": None},
+        "lately": lately | {"by": None},
+    }
+
+
+@repeatable
+def _episodes(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
+    """The trials of a session's value. A session counts with or without memories."""
+    assert asked.path
+    trials, by = trials_of(runtime, asked), asked.by or ()
+    with runtime.snapshot() as snapshot:
+        paths = _SessionPaths(snapshot, asked.collection or runtime.settings.collection)
+        rows = paths.passing(asked.context_filter)
+        if not all(field.in_session for field in by):
+            return trials._replace(left_out=len(rows) - len(np.unique(trials.sessions)))
+        values, labels = paths.cells(asked.path, rows).numbers(), [paths.cells(f, rows) for f in by]
+        unknown = [p for p in trials.unknown_paths if not (rows and p.startswith("$session."))]
+    keys, at = np.array([row[:2] for row in rows], np.int64).reshape(-1, 2).T
+    return grouped(values, Sightings(keys, keys, at), labels, trials.now, unknown)
+
+
+def _in_ranges(trials: GroupedTrials, count: int | None) -> GroupedTrials:
+    """Each range has about as many trials, and is named by its least, median and greatest value.
+
+    What is no number stays a group of its own.
+    """
+    (names,) = trials.names
+    numeric = [i for i, name in enumerate(names) if type(name) in (int, float)]
+    if len(numeric) <= (count or _MOST_NUMBERS):
+        return trials
+    numeric.sort(key=names.__getitem__)
+    sizes = np.bincount(trials.groups)[numeric]
+    count = count or int(np.clip(np.sqrt(sizes.sum() / 3), _FEWEST_RANGES, _MOST_RANGES))
+    middles = np.cumsum(sizes) - sizes / 2
+    starts = np.flatnonzero(np.diff((middles * count / sizes.sum()).astype(int))) + 1
+    leaders, renamed = np.arange(len(names)), list(names)
+    for members in np.split(np.array(numeric), starts):
+        leaders[members] = members[0]
+        renamed[members[0]] = tuple(names[members[place]] for place in (0, len(members) // 2, -1))
+    kept, groups = np.unique(leaders.take(trials.groups), return_inverse=True)
+    return trials._replace(groups=groups, names=[[renamed[leader] for leader in kept]])
+
+
+def _once_each(trials: GroupedTrials) -> GroupedTrials:
+    """The latest sighting of each session in each group."""
+    order = np.argsort(-trials.at)
+    pairs = trials.sessions * (trials.groups.max() + 1) + trials.groups
+    kept = order[np.unique(pairs[order], return_index=True)[1]]
+    columns = {name: getattr(trials, name)[kept] for name in ("values", "at", "sessions", "groups")}
+    return trials._replace(**columns)
+
+
+def _half_life(at: NDArray[np.int64]) -> tuple[str, int]:
+    """About the time that a tenth of the trials took of late, whatever a few wrong clocks say."""
+    early, late = np.quantile(at, [0.85, 0.95])
+    span = max(late - early or np.ptp(at) / 10 or DAY, 1000)
+    unit = next((name for name, size in _UNITS.items() if span >= size), "s")
+    amount = float(f"{span / _UNITS[unit]:.1g}")
+    return f"{amount:g}{unit}", round(amount * _UNITS[unit])
