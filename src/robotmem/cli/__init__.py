@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 import click
 
-from robotmem.cli import everyday, evidence, start, upkeep
+from robotmem.cli import everyday, upkeep
 from robotmem.cli.invocation import shared_options
 from robotmem.cli.output import tell
 from robotmem.core.errors import RobotMemError
@@ -31,7 +31,7 @@ _HEADINGS = {
     "summarize": "Count the evidence",
     "check": "Look after a store",
 }
-_DEFINED = [each for part in (start, everyday, evidence, upkeep) for each in vars(part).values()]
+_DEFINED = [each for part in (everyday, upkeep) for each in vars(part).values()]
 
 # People leave @, / and spaces in a password unescaped. The bounds keep a long message quick.
 _PASSWORD = re.compile(

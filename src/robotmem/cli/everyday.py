@@ -1,20 +1,114 @@
-"""The commands that record, recall and look inside a store, each with the page of its result."""
+"""The commands that fill and read a store, each with the page of its result."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import csv
+import io
+import json
+import re
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from robotmem.cli import output
 from robotmem.cli.invocation import Invocation, call, command
-from robotmem.cli.output import Cell, Page, Row, Words, clipped, counted, local_time, paths, size
+from robotmem.cli.output import Cell, Page, Row, Words, clipped, counted, local_time, paths, visible
+from robotmem.core.errors import EmbeddingError
+from robotmem.core.wordlists import WordLists
+from robotmem.process import close_when_stopped, settle_for_long
 
 if TYPE_CHECKING:
     from robotmem.core import results
 
+_Columns = Mapping[str, Iterable[object]]
+
+_FIRST_STEPS = ("learn 'Blue boxes need 15N'", "view")
 _MODES = {"hybrid": ", by meaning and keywords", "bm25_only": ", by keywords only", "list": ""}
 _TO_THE_SECOND = "%Y-%m-%d %H:%M:%S"
+# What a spreadsheet would run as a formula.
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_as_csv = click.option("--csv", "as_csv", is_flag=True, help="Print CSV, in UTF-8.")
+
+
+@command
+def demo(run: Invocation) -> None:
+    """See what robotmem does, on a temporary store.
+
+    With --json, each recall prints its result in turn.
+    """
+    # Each command that the tour prints is really run.
+    narrate = partial(output.show, to_errors=run.as_json)
+    script = WordLists(__name__, "demo.txt")
+    episodes = [script.texts(name) for name in script.sections if name.startswith("EPISODE")]
+    with tempfile.TemporaryDirectory(prefix="robotmem-demo-") as folder:
+        run = replace(run, db=str(Path(folder, "demo.db")))
+        lessons = counted(_record(run, episodes), "lesson")
+        narrate([f"A kitchen robot ran {len(episodes)} episodes and learned {lessons}."])
+        for title, line in script.texts("QUESTIONS").items():
+            narrate(["", Words(title, "bold magenta"), Words(f"$ robotmem recall {line}", "green")])
+            with recall.make_context("recall", shlex.split(line), obj=run) as context:
+                recall.invoke(context)
+    narrate(["", Words("That store is gone now. Start your own", "bold magenta")])
+    narrate(Words(f"$ robotmem {line}", "green") for line in _FIRST_STEPS)
+
+
+def _record(run: Invocation, episodes: list[dict[str, str]]) -> int:
+    """Returns the number of lessons that the store then has."""
+    with run.open("create", with_model=True) as memory, output.progress_bar("Loading the model"):
+        for lessons in episodes:
+            with memory.session({"robot": {"id": "arm-01"}}) as episode:
+                for text, context in lessons.items():
+                    episode.learn(text, context)
+                successes = (json.loads(each)["task"]["success"] for each in lessons.values())
+                episode.outcome_score = float(all(successes))
+        learned = memory.count()
+        for days, place in [(2, "stove")] * 3 + [(0, "sink")] * 3:
+            at = datetime.now(timezone.utc) - timedelta(days)
+            memory.observe([{"name": "teapot", "place": place}], looked_at=place, at=at)
+    return learned
+
+
+@command
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default a free one.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--read-only", is_flag=True, help="Allow no changes.")
+def view(run: Invocation, no_browser: bool, **options: Any) -> None:
+    """Explore and correct the store in a local web page."""
+    from robotmem.viewer import serve
+
+    try:
+        model = run.chosen_model()
+    except EmbeddingError:  # Only searching by meaning needs it, and the page says when it cannot.
+        model = "none"
+    settle_for_long()
+    options["open_browser"] = not no_browser
+    serve(run.db, collection=run.collection_name, embedder=model, **options)
+
+
+@command
+@click.option(
+    "--collections",
+    metavar="NAME",
+    multiple=True,
+    help="Another collection that the agent may use, or '*' for all. Repeat it for several.",
+)
+def mcp(run: Invocation, collections: tuple[str, ...]) -> None:
+    """Serve one collection to an agent, as MCP tools on stdio."""
+    from robotmem.mcp import serve
+
+    # Not `open`: a server has time for its index, and must stop when it is told to.
+    with run.connect(run.chosen_model(create=True), read_only=False) as memory:
+        close_when_stopped(memory.close)
+        settle_for_long()
+        serve(memory, collections="*" if "*" in collections else collections)
 
 
 @call("create")
@@ -183,7 +277,7 @@ def count(number: int) -> Page:
     yield str(number)
 
 
-@call()
+@call(if_empty="No sessions.")
 def sessions(found: list[results.SessionView]) -> Page:
     """List the newest sessions with their outcomes."""
     for session in found:
@@ -193,28 +287,22 @@ def sessions(found: list[results.SessionView]) -> Page:
             Memories=f"{session['memory_count']:,}",
             Session=Words(session["session_id"], "cyan", _brief_context(session["context"])),
         )
-    if not found:
-        yield "No sessions."
 
 
-@call()
+@call(if_empty="No forgotten memories.")
 def forgotten(found: list[results.MemoryView]) -> Page:
     """List forgotten memories with their reasons."""
     for memory in found:
         text = Words(brief_text(memory), note=f"Reason: {clipped(memory['reason'] or '', 300)}")
         yield Row(ID=id_of(memory), Kind=_kind_of(memory), Memory=text)
-    if not found:
-        yield "No forgotten memories."
 
 
-@call()
+@call(if_empty="No collections.")
 def collections(found: list[results.CollectionView]) -> Page:
     """List the collections."""
     for each in found:
         memories, sessions = f"{each['memories']:,}", f"{each['sessions']:,}"
         yield Row(Collection=each["collection"], Memories=memories, Sessions=sessions)
-    if not found:
-        yield "No collections."
 
 
 @call()
@@ -224,7 +312,7 @@ def stats(found: results.Stats) -> Page:
     model = found["model"]
     yield {
         "Store": found["db"],
-        "Size": Words(size(found["size_bytes"]), note=f"format {found['format_version']}"),
+        "Size": Words(output.size(found["size_bytes"]), note=f"format {found['format_version']}"),
         "Model": Words(model, note=f"{found['dimension']} dimensions") if model else "none yet",
         "Memories": Words(f"{found['memories']:,}", note=kinds),
         "Without a vector": f"{found['without_embedding']:,}",
@@ -302,3 +390,108 @@ def _brief_context(context: dict[str, Any]) -> str:
 
 def _outcome(score: float | None) -> str:
     return "none" if score is None else f"{score:.2f}"
+
+
+# Counting the evidence, as a table, JSON or CSV
+
+
+@command
+@click.argument("path", required=False)
+@_as_csv
+def summarize(run: Invocation, as_csv: bool, by: tuple[str, ...] | None, **arguments: Any) -> None:
+    """Show the mean of a value over every sighting, in groups. Without a PATH, count them."""
+    arguments["by"] = by[0] if by and len(by) == 1 else by
+    found = run.call("summarize", arguments, with_model=arguments["query"] is not None)
+    names = ["by", "count", "weight", "mean", "low", "high", "last_seen"]
+    names += ["share"] * any("share" in group for group in found["groups"])
+    columns = {name: [group.get(name) for group in found["groups"]] for name in names}
+    _answer(run, as_csv, found, columns, _groups(found), found["unknown_paths"])
+
+
+@command
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@_as_csv
+def table(run: Invocation, as_csv: bool, paths: tuple[str, ...], **arguments: Any) -> None:
+    """Show values with a row for each sighting. Without a PATH, all of them."""
+    found = run.call("table", {"paths": paths or None, **arguments})
+    _answer(run, as_csv, found, found, _rows(found), found.unknown_paths)
+
+
+@command
+@click.argument("path", nargs=-1, required=True)
+@_as_csv
+def audit(run: Invocation, as_csv: bool, **arguments: Any) -> None:
+    """Show the worst episodes and why. PATH is a series, such as '$data.observation.state'."""
+    found = run.call("audit", arguments)
+    _answer(run, as_csv, found, found, _worst(found), [])
+
+
+def _answer(
+    run: Invocation, as_csv: bool, found: object, columns: _Columns, page: Page, unknown: list[str]
+) -> None:
+    if not as_csv:
+        run.answer(found, page)
+    elif run.as_json:
+        raise click.UsageError("Expected --csv or --json, found both.")
+    else:
+        _write_csv(columns)
+    if unknown:
+        output.tell(f"No memory has {', '.join(unknown)}.")
+
+
+def _worst(found: results.Table) -> Page:
+    flagged = [place for place, flags in enumerate(found["flags"]) if flags]
+    shown = {"Id": "id", "Session": "session_id", "Flags": "flags", "Why": "reason"}
+    found["flags"] = list(map(", ".join, found["flags"]))
+    for place in sorted(flagged, key=lambda place: -found["severity"][place]):
+        yield Row({heading: _text(found[name][place]) for heading, name in shown.items()})
+    yield f"Flagged {len(flagged):,} of {counted(len(found['id']), 'episode')}."
+
+
+def _groups(found: results.Summarized) -> Page:
+    for group in found["groups"]:
+        row = Row(By="all" if group["by"] is None else _text(group["by"]))
+        if group["mean"] is not None:
+            low, high = group["low"], group["high"]
+            row["Mean"] = f"{group['mean']:.4g}"
+            row["95%"] = "" if low is None else f"{low:.4g} to {high:.4g}"
+        if "share" in group:
+            row["Share"] = f"{group['share']:.1%}"
+        row.update(Count=f"{group['count']:,}", Weight=f"{group['weight']:,.1f}")
+        row["Last seen"] = local_time(group["last_seen"])
+        yield row
+    if not found["groups"]:
+        yield "No evidence."
+    for each in found.get("weakest", ()):
+        yield f"Among the weakest matches: {each['id']}  {clipped(each['content'], 100)}"
+    if found["left_out"]:
+        yield f"Without a number or a group: {counted(found['left_out'], 'sighting')}."
+
+
+def _rows(found: results.Table) -> Page:
+    names, rows = list(map(visible, found)), zip(*found.values(), strict=True)
+    yield from (Row(zip(names, map(_text, row), strict=True)) for row in rows)
+    if not any(found.values()):
+        yield "No sightings."
+
+
+def _text(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return output.json_text(value)
+
+
+def _write_csv(columns: _Columns) -> None:
+    on_screen = sys.stdout.isatty()
+
+    def cell(value: object) -> str:
+        is_formula = isinstance(value, str) and _FORMULA.match(value)
+        text = "'" * bool(is_formula) + _text(value)
+        return visible(text) if on_screen else text
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    # All text is quoted, so that no separator in it can begin a cell in another locale.
+    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC)
+    for row in (columns, *zip(*columns.values(), strict=True)):
+        writer.writerow(each if type(each) in (int, float) else cell(each) for each in row)

@@ -36,19 +36,14 @@ _SPELLINGS = {
 }
 _LARGE = ("data", "stretches")
 _PLACEHOLDERS = {
-    "at": "TIME",
-    "by": "PATH",
+    **dict.fromkeys(["at", "since", "until"], "TIME"),
+    **dict.fromkeys(["by", "order_by"], "PATH"),
+    **dict.fromkeys(["insight", "new_content"], "TEXT"),
+    **dict.fromkeys(["memory_id", "replaces"], "ID"),
     "half_life": "SPAN",
     "max_bytes": "SIZE",
     "older_than": "AGE",
-    "order_by": "PATH",
-    "insight": "TEXT",
-    "memory_id": "ID",
-    "new_content": "TEXT",
-    "replaces": "ID",
     "session_id": "SESSION",
-    "since": "TIME",
-    "until": "TIME",
 }
 
 
@@ -59,24 +54,21 @@ class Invocation:
     model: str | None = None
     as_json: bool = False
 
-    def open(
-        self, purpose: Purpose, *, with_model: bool = False, serves: bool = False
-    ) -> "RobotMemory":
+    def open(self, purpose: Purpose, *, with_model: bool = False) -> "RobotMemory":
         """Without a model it opens any store, and downloads nothing."""
         from robotmem.api.memory import save_index_on_close
 
         model = self.chosen_model(create=purpose == "create") if with_model else None
         if purpose == "change" and not with_model:
             # Opening for writing would create a missing store, and opening for reading refuses to.
-            self._connect(None, read_only=True).close()
-        memory = self._connect(model, read_only=purpose == "read")
-        if not serves:  # A server has time for its index, and must stop when it is told to.
-            save_index_on_close(memory)
+            self.connect(None, read_only=True).close()
+        memory = self.connect(model, read_only=purpose == "read")
+        save_index_on_close(memory)
         return memory
 
     def chosen_model(self, *, create: bool = False) -> str:
         """The model that the user names, else the one that the store records."""
-        with self._connect(None, read_only=not create) as memory:
+        with self.connect(None, read_only=not create) as memory:
             if self.model is not None:
                 return self.model
             recorded = memory._runtime.store.read(lambda reader: reader.state().model)
@@ -112,7 +104,7 @@ class Invocation:
         else:
             show(page)
 
-    def _connect(self, model: str | None, *, read_only: bool) -> "RobotMemory":
+    def connect(self, model: str | None, *, read_only: bool) -> "RobotMemory":
         from robotmem.api.memory import RobotMemory
 
         name = self.collection_name
@@ -154,7 +146,7 @@ def command(function: Callable[..., object]) -> click.Command:
 
 
 def call(
-    purpose: Purpose = "read", activity: str = "", *, with_model: bool = False
+    purpose: Purpose = "read", activity: str = "", *, with_model: bool = False, if_empty: str = ""
 ) -> Callable[[Callable[[Any], Page]], click.Command]:
     """Makes a command of the page that shows what the method of the page's name returns."""
 
@@ -164,7 +156,7 @@ def call(
             # A store that is missing has no session to record in.
             opened = "change" if purpose == "create" and arguments.get("session_id") else purpose
             result = run.call(page.__name__, arguments, opened, activity, with_model)
-            run.answer(result, page(result))
+            run.answer(result, [if_empty] if result == [] else page(result))
 
         return command(make_call)
 

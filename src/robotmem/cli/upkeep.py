@@ -73,7 +73,10 @@ def restore_backup(run: Invocation, path: str, yes: bool) -> None:
         _confirm("Lose all that came after the backup?", "restored")
     with progress_bar("Restoring") as progress:
         restored = restore_backup_at(db, file(path), progress or silent)
-    run.answer(restored, _restored(restored))
+    page = [Words(f"Restored {_contents(restored)}.")]
+    if kept := restored["damaged_file"]:
+        page += [Words(f"The store could not be read. What was there is kept as {kept}", "yellow")]
+    run.answer(restored, page)
 
 
 @command
@@ -139,9 +142,7 @@ def sync(run: Invocation, other: str, no_payloads: bool, **arguments: Any) -> No
 @command
 @click.argument("memory_ids", metavar="[ID]...", type=int, nargs=-1)
 @_yes
-def purge(
-    run: Invocation, memory_ids: tuple[int, ...], context_filter: str | None, yes: bool
-) -> None:
+def purge(run: Invocation, memory_ids: tuple[int, ...], yes: bool, **chosen: Any) -> None:
     """Delete memories for good, with their history and data.
 
     Name them by their ids, by a --filter, or as a whole --collection.
@@ -149,12 +150,10 @@ def purge(
     # One before the command's name may be a script's for every command, with its list of ids empty.
     source = click.get_current_context().get_parameter_source("collection")
     is_named = source is click.core.ParameterSource.COMMANDLINE
-    ways = bool(memory_ids) + (context_filter is not None)
+    ways = bool(memory_ids) + (chosen["context_filter"] is not None)
     if ways > 1 or not (ways or is_named):
         raise click.UsageError("Expected after purge either IDs, --filter or --collection NAME.")
-    chosen: dict[str, Any] = {"collection": run.collection, "context_filter": context_filter}
-    if memory_ids:
-        chosen = {"memory_ids": memory_ids}
+    chosen = {"memory_ids": memory_ids} if memory_ids else chosen | {"collection": run.collection}
     if not yes:
         _confirm(_show_what_goes(run, chosen), "purged")
     with run.open("change") as memory, progress_bar("Purging"):
@@ -190,7 +189,14 @@ def prune(run: Invocation, **arguments: Any) -> None:
     """Free this store's disk of old episodes. Other stores keep theirs."""
     _refuse_collection(run)
     pruned = run.call("prune", arguments, "read" if arguments["dry_run"] else "change", "Pruning")
-    run.answer(pruned, _pruned(pruned))
+    verb = "Would prune" if pruned["dry_run"] else "Pruned"
+    page = [Words(f"{verb} {_contents(pruned)}: {_shrinking(pruned)}.")]
+    if not pruned["reached"]:
+        page += [Words("That is more than --max-bytes.", "yellow")]
+    if pruned["unsent"]:
+        fleet = f"The fleet is {pruned['fleet'] or 'not known'}. sync --fleet names it."
+        page += [Words(f"Not sent yet, and spared: {counted(pruned['unsent'], 'memory')}. {fleet}")]
+    run.answer(pruned, page)
 
 
 @call("change", "Compacting")
@@ -235,22 +241,6 @@ def _contents(result: Mapping[str, Any]) -> str:
 
 def _shrinking(result: Mapping[str, Any]) -> str:
     return f"from {size(result['bytes_before'])} to {size(result['bytes_after'])}"
-
-
-def _pruned(pruned: results.Pruned) -> Page:
-    verb = "Would prune" if pruned["dry_run"] else "Pruned"
-    yield f"{verb} {_contents(pruned)}: {_shrinking(pruned)}."
-    if not pruned["reached"]:
-        yield Words("That is more than --max-bytes.", "yellow")
-    if pruned["unsent"]:
-        unsent, fleet = counted(pruned["unsent"], "memory"), pruned["fleet"] or "not known"
-        yield f"Not sent yet, and spared: {unsent}. The fleet is {fleet}. sync --fleet names it."
-
-
-def _restored(restored: results.BackupRestored) -> Page:
-    yield f"Restored {_contents(restored)}."
-    if kept := restored["damaged_file"]:
-        yield Words(f"The store could not be read. What was there is kept as {kept}", "yellow")
 
 
 def _changes(merged: results.Imported) -> str:

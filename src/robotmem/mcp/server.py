@@ -12,7 +12,7 @@ from robotmem.api.memory import RobotMemory
 from robotmem.core.documents import dumps
 from robotmem.core.errors import MissingExtraError, RobotMemError, ValidationError
 from robotmem.mcp.text import MAX_CHARS, abridged, essentials, one_line, shortened
-from robotmem.mcp.tools import INSTRUCTIONS, Tool, Toolbox
+from robotmem.mcp.tools import INSTRUCTIONS, PURPOSES, Tool, Toolbox
 
 try:
     import anyio
@@ -59,7 +59,7 @@ def create_server(
         )
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(_listed, toolbox.tools())))
+        return types.ListToolsResult(tools=[_listed(toolbox.find(name)) for name in PURPOSES])
 
     async def call_tool(_: object, request: types.CallToolRequestParams) -> types.CallToolResult:
         try:

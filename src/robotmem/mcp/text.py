@@ -23,12 +23,12 @@ MAX_CHARS = 12_000
 # Memories with all their details take at most so many times the length of their texts.
 _GROWTH = 3
 # Fewer memories than a recall returns by default have the room of that many.
-_USUAL_COUNT = 5
+USUAL_COUNT = 5
 _SHORTEST_CUT = 200
 _LONGEST_DETAIL = 200
 _MOST_DATES = 10
 _DOUBTFUL = 0.5
-_FIRST_SECTIONS = ("params", "task")
+_FIRST_SECTIONS = ("params", "task")  # what was tried
 _CUT = "… get(id) has the rest"
 _NEXT = WordLists(__name__, "prompts.txt").texts("ADVICE")["similar"]
 _PATH = re.compile(r"[\w.-]+")
@@ -80,7 +80,10 @@ def as_text(result: object, max_chars: int = MAX_CHARS, *, relevant_only: bool =
             lines = list(map(_change, changes[:max_chars])) or ["No changes."]
             text = _fitted(lines, len(changes), _notes(result), max_chars)
         case {"similar": list(similar), "memory_id": memory_id, **rest} if similar:
-            shown = {"memory_id": memory_id, **rest, "similar": list(map(_similar, similar))}
+            shown = {"memory_id": memory_id, **rest, "similar": list(map(dict, similar))}
+            for each in shown["similar"]:
+                each["content"] = shortened(each["content"], _SHORTEST_CUT)
+                each["last_seen"] = _when(each["last_seen"])
             shown["next"] = _NEXT.format(memory_id)
             text = brief(shown, max_chars)
         case _:
@@ -102,11 +105,6 @@ def essentials(result: object) -> object:
         for name, value in result.items()
         if name not in _NOT_FOR_A_READER and (name == "data" or value not in (None, [], {}))
     }
-
-
-def _similar(memory: Fields) -> Fields:
-    content = shortened(memory["content"], _SHORTEST_CUT)
-    return {**memory, "content": content, "last_seen": _when(memory["last_seen"])}
 
 
 def _notes(result: Any) -> list[str]:
@@ -139,11 +137,11 @@ def _memories(found: Sequence[Fields], notes: list[str], room: int, relevant_onl
         f"{head} {text if len(text) <= longest else _beginning(m['content'], longest)} {when}"
         for head, text, when, m in zip(heads, texts, dates, shown, strict=True)
     ]
-    details = list(map(_details, shown))
+    details = [[*_assignments(memory.get("context", {}), _FIRST_SECTIONS)] for memory in shown]
     whole = [" ".join([line, *own]) for line, own in zip(lines, details, strict=True)]
 
     contents = "".join(memory["content"] for memory in shown)
-    growth = _GROWTH * max(1, _USUAL_COUNT / len(shown))
+    growth = _GROWTH * max(1, USUAL_COUNT / len(shown))
     characters, tokens = min(room, growth * len(contents)), growth * _tokens(contents)
     is_cut = [len(text) > longest for text in texts]
     trial = "\n".join([*whole, *notes])
@@ -227,15 +225,9 @@ def _dates(memory: Fields) -> str:
     return f"{first} to {last}" if memory["times_seen"] > 1 else f"{first}, edited {last}"
 
 
-def _details(memory: Fields) -> list[str]:
-    """Its context, with what was tried first."""
-    parts = sorted(memory.get("context", {}).items(), key=lambda p: p[0] not in _FIRST_SECTIONS)
-    return list(_assignments(dict(parts)))
-
-
-def _assignments(context: dict[str, Any]) -> Iterator[str]:
-    """Each value after its path, as a filter would name it."""
-    for path, value in leaves(context):
+def _assignments(context: dict[str, Any], first: Sequence[str] = ()) -> Iterator[str]:
+    """Each value after its path, as a filter would name it. The sections in `first` lead."""
+    for path, value in leaves(dict(sorted(context.items(), key=lambda part: part[0] not in first))):
         name = path if _PATH.fullmatch(path) else one_line(path)
         yield f"{name}={brief(value, _LONGEST_DETAIL)}"
 
@@ -325,9 +317,8 @@ def brief(value: object, room: int) -> str:
 
 
 def shortened(text: str, longest: int) -> str:
-    return (
-        text if len(text) <= longest else f"{text[:longest]}… {len(text) - longest} more characters"
-    )
+    rest = len(text) - longest
+    return text if rest <= 0 else f"{text[:longest]}… {rest} more characters"
 
 
 class _NoRoomError(Exception):
@@ -392,11 +383,7 @@ class _Abridger:
         return self.plain(str(array) if array.dtype.kind in "mM" else array.item())
 
     def _summary(self, array: NDArray[Any]) -> dict[str, Any]:
-        summary = {
-            "…": "summary of an array",
-            "shape": list(array.shape),
-            "dtype": str(array.dtype),
-        }
+        summary = {"…": "summary of an array", "shape": [*array.shape], "dtype": str(array.dtype)}
         is_finite = np.isfinite(array) if array.dtype.kind == "f" else None
         finite = array if is_finite is None or is_finite.all() else array[is_finite]
         figures: dict[str, Any] = {}

@@ -20,7 +20,7 @@ from robotmem.core.documents import parse_json, refusal
 from robotmem.core.errors import NotFoundError, RobotMemError, ValidationError
 from robotmem.core.times import instant, local
 from robotmem.core.wordlists import WordLists
-from robotmem.mcp.text import MAX_CHARS, as_text, check_length
+from robotmem.mcp.text import MAX_CHARS, USUAL_COUNT, as_text, check_length
 from robotmem.search.finder import window
 
 _PROMPTS = WordLists(__name__, "prompts.txt")
@@ -31,7 +31,6 @@ _arguments = cache(arguments)
 # The arguments that name a record anywhere in the store, each with what it should be. The store
 # itself keeps `replaces` inside the collection of the memory that replaces.
 _IDS = {"memory_id": "the id of a memory", "session_id": "an id that start_session returned"}
-_USUAL_COUNT = 5
 # So that a recall stays quick: how many matches it counts, and how many sightings it reads.
 _MOST_COUNTED = 200
 _MOST_DATED, _MOST_SIGHTINGS = 20, 2000
@@ -60,7 +59,7 @@ class Tools(list[dict[str, Any]]):
     """The definitions to send as `tools`, and the means to run what the model then asks for."""
 
     def __init__(self, toolbox: "Toolbox", api: str, strict: bool) -> None:
-        super().__init__(_shaped(tool, api, strict) for tool in toolbox.tools())
+        super().__init__(_shaped(toolbox.find(name), api, strict) for name in PURPOSES)
         self._toolbox = toolbox
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -117,9 +116,6 @@ class Toolbox:
         now = local(self._memory._runtime.now())
         return f"{now:%A} {now.date()} (UTC{now:%z})"
 
-    def tools(self) -> list[Tool]:
-        return list(map(self.find, PURPOSES))
-
     def find(self, name: str, offered: Collection[str] = PURPOSES) -> Tool:
         known = [each for each in PURPOSES if each in offered]
         if not isinstance(name, str) or name not in known:
@@ -155,7 +151,7 @@ class Toolbox:
         """A recall, with what a model needs to answer when and how often."""
         asked = inputs.Recall.parse(**{"query": "*"} | given)
         result: dict[str, Any] = dict(self._memory.recall(**given))
-        found, n = result["memories"], asked.n or _USUAL_COUNT
+        found, n = result["memories"], asked.n or USUAL_COUNT
         relevant_only = given.get("relevant_only", True)
 
         # A question about a period, such as "what did I ask?", need not resemble what it holds.
