@@ -538,7 +538,7 @@ def test_a_slip_erases_nothing(asked, cause):
 
 
 def test_an_erasure_goes_in_batches_and_through_aio(store, monkeypatch):
-    monkeypatch.setattr("robotmem.calls.erasures._BATCH", 2)
+    monkeypatch.setattr("robotmem.calls.purge._BATCH", 2)
     store.learn_many([{"insight": f"note {n}", "context": ALICE} for n in range(5)])
     assert asyncio.run(store.aio.purge(context_filter=ALICE)) == {"status": "purged", "count": 5}
     assert store.count() == 0

@@ -6,17 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Literal, cast
 
 from robotmem.calls.runtime import Runtime
 from robotmem.core import results, sessions
 from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
-from robotmem.core.history import creation, joined, replayed
-from robotmem.core.payloads import LazyPayload, loaded, refusing_damage
+from robotmem.core.history import creation, replayed
+from robotmem.core.payloads import loaded, refusing_damage
 from robotmem.core.records import Dossier, Item, Memory, Purged, Session, Sighting
 from robotmem.core.tombstones import ERASURE, SESSION, SUCCESSOR, VERSION
-from robotmem.store.sql.outcomes import follow_score
 from robotmem.store.sql.parts import first_step
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
@@ -96,8 +95,7 @@ class Intake:
         for first, *later in self._store.read(lambda r: r.parts.episodes(parts)).values():
             tally.subtract(parts[each] for each in later if each in parts)
             tally["memories_changed"] += first not in parts
-        imported: Any = {key: tally[key] for key in results.Imported.__annotations__}
-        return imported  # type: ignore[no-any-return]
+        return cast(results.Imported, {key: tally[key] for key in results.Imported.__annotations__})
 
     def _write(self, batch: list[Item], transfer: Transfer, early: list[Item] | None) -> None:
         def write(items: Sequence[Item | None], writer: Writer) -> Merger:
@@ -106,8 +104,6 @@ class Intake:
                 items = _without_pruned(writer, items, is_last_chance=early is None)
             return Merger(writer, transfer).take(items, early is not None)
 
-        # Ahead of the transaction, so that other writers do not wait for a slow source.
-        batch = list(map(_with_payload, batch))
         while batch:
             merger = self._store.write(partial(write, batch))
             self.tally += merger.tally
@@ -118,19 +114,16 @@ class Intake:
             batch = batch[merger.done :]
 
 
-def _with_payload(item: Item) -> Item:
-    if isinstance(item, Dossier) and isinstance(item.payload, LazyPayload):
-        with refusing_damage(f"memory {item.memory.uuid}"):
-            return replace(item, payload=loaded(item.payload))
-    return item
-
-
 def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     batch: list[Item] = []
     size = 0
     for item in items:
+        if isinstance(item, Dossier) and item.payload:
+            size += len(item.payload)
+            # Ahead of the transaction, so that other writers do not wait for a slow source.
+            with refusing_damage(f"memory {item.memory.uuid}"):
+                item = replace(item, payload=loaded(item.payload))
         batch.append(item)
-        size += len(item.payload or b"") if isinstance(item, Dossier) else 0
         if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -224,7 +217,8 @@ class Merger:
         self._follow_scores()
         named = {item.uuid for item in items if isinstance(item, Purged)}
         named |= {i.memory.merged_into or "" for i in items if isinstance(i, Dossier)}
-        self._transfer.keepers.update(self._writer.purger.purged_keepers(named - {""}))
+        keepers = self._writer.purger.present("memories", "merged_into", named - {""})
+        self._transfer.keepers |= self._writer.purger.among(keepers)
         if self._writer.has_own_news:
             self.revision = _NO_REVISION
         for session_id, position in self._positions.items():
@@ -261,7 +255,7 @@ class Merger:
         was_pulling, writer.is_pulling = writer.is_pulling, False
         for session_id, before in self._outcomes.items():
             if (session := writer.session(session_id)) and any(session.score_stamp):
-                writer.has_own_news |= follow_score(writer, session, before)
+                writer.has_own_news |= writer.follow_score(session, before)
         writer.is_pulling = was_pulling
 
     def _look_ahead(self, items: Sequence[Item | None]) -> None:
@@ -312,19 +306,14 @@ class Merger:
         writer.lock(uuid)
         if writer.is_purged(uuid):
             return
-        if memory := writer.memory_by_uuid(uuid):
-            self._count_purged(memory)
-            if not self.purge.follow(memory):
-                self._transfer.perceptions.add(uuid)
-        else:
-            covered = imported.covered_by(writer, uuid)
-            for memory in filter(None, map(writer.memory_by_uuid, covered)):
-                self._count_purged(memory)
+        memory = writer.memory_by_uuid(uuid)
+        covered = [] if memory else imported.covered_by(writer, uuid)
+        for each in filter(None, [memory, *map(writer.memory_by_uuid, covered)]):
+            self.tally["parts_purged" if writer.parts.is_later(each) else "memories_purged"] += 1
+        if not memory:
             writer.purger.add([uuid, *covered])
-
-    def _count_purged(self, memory: Memory) -> None:
-        is_later = self._writer.parts.is_later(memory)
-        self.tally["parts_purged" if is_later else "memories_purged"] += 1
+        elif not self.purge.follow(memory):
+            self._transfer.perceptions.add(uuid)
 
     def _dossier(self, incoming: Dossier, free_id: int = 0) -> None:
         writer, has_grown = self._writer, False
@@ -341,9 +330,13 @@ class Merger:
             self.add_successors()
             return
         seen = {each.uuid: each for each in incoming.sightings}
+        claims, known = None, set(seen)
         for shared in writer.histories.sightings_among(local.id, list(seen)) if local else ():
             del seen[shared.uuid]
-        claims = self._rival_claims(local, incoming) if seen and local and local.key else None
+        # Their news of a key may have been written without knowing what our value rests on.
+        if seen and local and local.key and writer.histories.tips(local) - known:
+            theirs = Claim.of(replace(incoming, vector=self._vector(incoming)))
+            claims = Claim.latest(writer, local, self._now), theirs
         memory = self._join(local, incoming) if local else self._add(incoming, stranger, free_id)
         for sighting in seen.values():
             self._reserve(sighting)
@@ -376,13 +369,6 @@ class Merger:
         if memory.merged_into or not stranger:
             settle(writer, memory)
 
-    def _rival_claims(self, local: Memory, incoming: Dossier) -> tuple[Claim, Claim] | None:
-        """Where their news of a key was written without knowing what our value rests on."""
-        if self._writer.histories.tips(local) <= {seen.uuid for seen in incoming.sightings}:
-            return None
-        theirs = Claim.of(replace(incoming, vector=self._vector(incoming)))
-        return Claim.latest(self._writer, local, self._now), theirs
-
     def _add(self, incoming: Dossier, derived: Derived | None, free_id: int) -> Memory:
         writer, memory = self._writer, replace(incoming.memory, id=free_id)
         derived = derived or incoming.derived or derive(memory)
@@ -408,7 +394,7 @@ class Merger:
             return local
         tail = writer.histories.tail(local.id, incoming.events[0])
         known = tail or writer.histories.events(local.id) or [creation(local)]
-        events = joined(known, incoming.events)
+        events = list({event.uuid: event for event in (*incoming.events, *known)}.values())
         if len(events) == len(known):
             return local
         writer.add_events(local.id, events)

@@ -26,8 +26,8 @@ from robotmem.core.times import earliest_believed
 from robotmem.core.values import paths_in
 from robotmem.index.saved import Footprint, IndexFiles, remove_index
 from robotmem.search.finder import Selection, Sightings
-from robotmem.store.contract import Store, repeatable
-from robotmem.store.sql.pruner import Batch, Column, Holdings
+from robotmem.store.contract import Store
+from robotmem.store.sql.pruner import Batch, Column
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 
@@ -62,8 +62,7 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
     files = IndexFiles.of(store)
 
     def on_the_disk() -> int:
-        own = store.read(lambda reader: reader.db.size_bytes())
-        return own + (files.size_bytes() if files else 0)
+        return store.size_bytes() + (files.size_bytes() if files else 0)
 
     before = after = on_the_disk()
     has_work = before > limit or asked.older_than is not None
@@ -81,6 +80,15 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
             if not store.file:  # A server's size counts free space, so ever more would be deleted.
                 asked = asked.model_copy(update={"max_bytes": None})
 
+    def planned(reader: Reader) -> tuple[_Plan, int, int]:
+        """With the number of turns that are to go, and the size that they leave."""
+        plan, most = _Plan(store, asked, runtime.now(), reader), asked.max_bytes
+        used, index_bytes = plan.used, index.bytes_for(reader)
+        goal = index.room_for_store(reader, used, _GOAL * (most or 0))
+        turns = plan.turns_to_free(used - goal if most and used + index_bytes > most else 0)
+        left = used - plan.sizes[plan.turns < turns].sum()
+        return plan, turns, int(left * (1 + index_bytes / used))
+
     memories = sessions = unsent = 0
     if before > limit and not asked.dry_run:
         shrink()
@@ -90,17 +98,17 @@ def prune(runtime: Runtime, asked: inputs.Pruning, progress: Progress) -> result
     for turn in range(_MOST_ROUNDS if has_work else 0):
         if (after := size()) <= limit and (turn or asked.older_than is None):
             break
-        plan = _Plan(store, runtime.now(), asked, index)
-        unsent = plan.unsent
+        plan, turns, bytes_left = store.read(planned)
+        batches, unsent = plan.batches(turns), plan.unsent
         if asked.dry_run:
-            memories, sessions = (sum(len(batch[i]) for batch in plan.batches) for i in (0, 1))
-            after = plan.bytes_after
-        if asked.dry_run or not plan.batches:
+            memories, sessions = (sum(len(batch[i]) for batch in batches) for i in (0, 1))
+            after = bytes_left
+        if asked.dry_run or not batches:
             break
-        for done, batch in enumerate(plan.batches, 1):
+        for done, batch in enumerate(batches, 1):
             counts = runtime.write(partial(plan.delete, batch))
             memories, sessions = memories + counts[0], sessions + counts[1]
-            progress(done, len(plan.batches))
+            progress(done, len(batches))
         remove_index(store)
         if asked.max_bytes:
             marks = int(limit * _MARKS_SHARE / _MARK_BYTES) + 1
@@ -211,30 +219,12 @@ def _meant_by(reader: Reader, field: Field) -> str | None:
 
 
 class _Plan:
-    """What is to go, and what that leaves."""
-
-    @repeatable
-    def __init__(self, store: Store, now: int, asked: inputs.Pruning, index: Footprint) -> None:
-        with store.snapshot() as reader:
-            held = reader.pruner.holdings(delivered(store, reader), now)
-            found, self._cursor = _Schedule(reader, held, asked, now), reader.cursor()
-            used, index_bytes = found.used, index.bytes_for(reader)
-            goal = index.room_for_store(reader, used, _GOAL * (asked.max_bytes or 0))
-        is_too_large = asked.max_bytes is not None and used + index_bytes > asked.max_bytes
-        turns = found.turns_to_free(used - goal if is_too_large else 0)
-        left = used - found.sizes[found.turns < turns].sum()
-        self.batches, self.unsent = found.batches(turns), found.unsent
-        self.bytes_after = int(left * (1 + index_bytes / used))
-
-    def delete(self, batch: Batch, writer: Writer) -> tuple[int, int]:
-        return writer.pruner.delete(batch, self._cursor)
-
-
-class _Schedule:
     """For each memory, further sighting and session: its turn to go, and the bytes that frees."""
 
-    def __init__(self, reader: Reader, held: Holdings, asked: inputs.Pruning, now: int) -> None:
-        memories, further, sessions, links = self._held = held
+    def __init__(self, store: Store, asked: inputs.Pruning, now: int, reader: Reader) -> None:
+        self._held = reader.pruner.holdings(store.as_fleet(reader), delivered(reader), now)
+        self._cursor = reader.cursor()
+        memories, further, sessions, links = self._held
         count, first = len(memories.id), (memories.id, memories.session, memories.created_at)
         again = further.id, further.session, further.at
         seen = self._seen = Sightings(*map(np.append, first, again))
@@ -292,6 +282,9 @@ class _Schedule:
         turns[count : len(owner)][~is_loose[count:]] = _NEVER  # These go with their sessions.
         # The first `overdue` turns are for units that are too old.
         self.turns, self.sizes, self._overdue = turns, sizes, int(is_overdue.sum())
+
+    def delete(self, batch: Batch, writer: Writer) -> tuple[int, int]:
+        return writer.pruner.delete(batch, self._cursor)
 
     def turns_to_free(self, needed: float) -> int:
         goes = self.turns < _NEVER

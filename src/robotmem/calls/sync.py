@@ -10,14 +10,14 @@ A store flags the tokens that it shares with its fleet, and `prune` goes by thos
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import count, cycle, islice, permutations
 from typing import TypeAlias
 
-from robotmem.calls.erasures import repeat_erasures
 from robotmem.calls.intake import Intake
+from robotmem.calls.purge import repeat_erasures
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.decay import Rate
@@ -27,7 +27,7 @@ from robotmem.core.records import Dossier, Item
 from robotmem.store import IN_MEMORY, name_of, open_store
 from robotmem.store.contract import Access, Store
 from robotmem.store.sql.connection import Cursor
-from robotmem.store.sql.pruner import Delivered, Fleet
+from robotmem.store.sql.pruner import Fleet
 from robotmem.store.sql.purger import Horizon
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
@@ -48,7 +48,7 @@ _UNKNOWN = Fleet("")
 def sync(runtime: Runtime, db: str, asked: inputs.Syncing, progress: Progress) -> results.Synced:
     runtime.store.require_writable()
     if asked.fleet and name_of(db) == runtime.store.name:
-        itself = runtime.store.read(partial(as_fleet, runtime.store))
+        itself = runtime.store.read(runtime.store.as_fleet)
         runtime.store.write(lambda writer: writer.pruner.set_fleet(itself))
         return {"sent": Intake(runtime).finish(), "received": Intake(runtime).finish()}
     _note_attempt(runtime.store, db, asked.fleet)
@@ -110,7 +110,7 @@ def copy_to(runtime: Runtime, db: str, progress: Progress) -> results.Imported:
     runtime.save_accesses()
     with closing(_open_other(runtime, db)) as other, passed_through(progress) as report:
         here, there = Side(runtime), Side(other)
-        horizon, requests = here.store.read(lambda r: (r.purger.horizon(), r.purger.requests()))
+        horizon, requests = here.store.read(lambda reader: reader.purger.for_the_fleet())
         there.store.write(begin)
         total = here.count_news()
         here.send(there, _stepping(report, total), as_they_are=True)
@@ -140,17 +140,9 @@ def _open_other(runtime: Runtime, db: str, may_create: bool = True) -> Runtime:
     return Runtime(store, None, settings, runtime.clock)
 
 
-def delivered(store: Store, reader: Reader) -> Delivered | None:
-    """What the fleet has of this store. None if it owes nothing to any other."""
-    fleet = reader.pruner.fleet()
-    if fleet is None and not reader.pruner.has_synced():
-        return None
-    if fleet and fleet.identity is None:
-        return Delivered(None, has_pulled=False)
-    if fleet and _is_same(fleet, as_fleet(store, reader)):
-        return None
-    tokens = reader.pruner.fleet_tokens()
-    return Delivered(_sent_until(reader.syncs(), dict.fromkeys(tokens)), has_pulled=True)
+def delivered(reader: Reader) -> Cursor | None:
+    """How much of this store its fleet has had."""
+    return _sent_until(reader.syncs(), dict.fromkeys(reader.pruner.fleet_tokens()))
 
 
 def _stepping(progress: Progress, total: int) -> Callable[[], object]:
@@ -165,7 +157,7 @@ class Side:
     def __init__(self, runtime: Runtime) -> None:
         self.store = runtime.store
         self._restores, self.tokens, self.fleet, self.as_fleet = self.store.read(
-            lambda r: (r.survey.restores(), r.syncs(), r.pruner.fleet(), as_fleet(self.store, r))
+            lambda r: (r.survey.restores(), r.syncs(), r.pruner.fleet(), self.store.as_fleet(r))
         )
         self.intake = Intake(runtime)
         self.sends_payloads = True
@@ -185,7 +177,7 @@ class Side:
             if fleet == _UNKNOWN:
                 is_fleet = is_caller and bool(flagged & shared)
             else:
-                is_fleet = _is_same(fleet, other.as_fleet)
+                is_fleet = fleet.is_same(other.as_fleet)
             if not (is_fleet or is_named):
                 return fleet, False
             # A fleet that lacks a token has gone back to a backup, or is another store.
@@ -253,24 +245,6 @@ def _note_attempt(store: Store, db: str, is_named: bool) -> None:
         store.write(note)
 
 
-def as_fleet(store: Store, reader: Reader) -> Fleet:
-    """Its place is the same under any address, and another in a copy, which has the same UUID."""
-    place = reader.state().lineage
-    if store.file:
-        with suppress(OSError):
-            status = store.file.stat()
-            place = f"{status.st_dev} {status.st_ino}"
-    return Fleet(store.name, store.identity, place)
-
-
-def _is_same(fleet: Fleet, found: Fleet) -> bool:
-    """A fleet that was never reached is whatever store turns up under its name."""
-    if fleet.identity is None:
-        return fleet.name == found.name
-    is_there = fleet.name == found.name or fleet.place == found.place
-    return fleet.identity == found.identity and is_there
-
-
 def _renew_tokens(ways: list[tuple[Side, Side]]) -> None:
     spent: dict[Side, set[str]] = {}
     for source, target in ways:
@@ -312,8 +286,8 @@ def _fitted_to(
             has_new_value = item.memory.key and item.sightings and not item.is_whole
             if has_new_value or (item.events and (item.payload or has_pruned)):
                 item = target.read(partial(_fitted, item, source, has_pruned))
-            if has_pruned and item.memory.merged_into and target.read(partial(_needs_keeper, item)):
-                yield from _keeper(source, item.memory.merged_into, target)
+            if has_pruned and item.memory.merged_into:
+                yield from _lacking_keeper(item, source, target)
         yield item
         step()
 
@@ -340,17 +314,16 @@ def _fitted(dossier: Dossier, source: Reader, has_pruned: bool, target: Reader) 
     return replace(whole(source, memory), payload=dossier.payload) if lacks_some else dossier
 
 
-def _needs_keeper(dossier: Dossier, reader: Reader) -> bool:
-    memory = dossier.memory
-    if reader.memory_by_uuid(memory.merged_into or ""):
-        return False
-    is_pruned = reader.pruner.were_pruned(filter(None, (memory.uuid, memory.session_id)))
-    return (dossier.is_whole and not is_pruned) or reader.memory_by_uuid(memory.uuid) is not None
-
-
-def _keeper(source: Reader, name: str, target: Store) -> list[Item]:
+def _lacking_keeper(dossier: Dossier, source: Reader, target: Store) -> list[Item]:
     """A pruned lesson that is learned again comes back, whole, since its twin needs it."""
-    if not (found := source.memory_by_uuid(name)):
+    memory, name = dossier.memory, dossier.memory.merged_into or ""
+
+    def is_needed(theirs: Reader) -> bool:
+        is_pruned = theirs.pruner.were_pruned(filter(None, (memory.uuid, memory.session_id)))
+        is_taken = (dossier.is_whole and not is_pruned) or theirs.memory_by_uuid(memory.uuid)
+        return bool(is_taken and not theirs.memory_by_uuid(name))
+
+    if not (target.read(is_needed) and (found := source.memory_by_uuid(name))):
         return []
     ids, keys = source.survey.with_what_they_need({found.id})
     names = [each.uuid for each in source.memories(list(ids))]

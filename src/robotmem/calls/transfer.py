@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import BinaryIO, cast
+from typing import cast
 
 from robotmem.calls.addresses import beginning, file_errors, in_the_way, is_idle_file, is_taken
 from robotmem.calls.datasets import import_data
@@ -63,7 +63,13 @@ def export(
 
 
 def _import_records(runtime: Runtime, path: Path, progress: Progress) -> results.Imported:
-    with file_errors(path), _opened_export(path) as file:
+    expected = f"Expected an export file at {path}"
+    with file_errors(path):
+        if path.exists() and not path.is_file():
+            raise ValidationError(f"{expected}, found a folder, pipe or device.")
+        if is_in_use(path) or beginning(path).startswith(b"SQLite format"):
+            raise ValidationError(f"{expected}, found a store. Export it first.")
+    with file_errors(path), path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
 
         def items(passes_done: int) -> Iterator[Item]:
@@ -88,14 +94,6 @@ def _import_records(runtime: Runtime, path: Path, progress: Progress) -> results
             ) from error
     progress(2 * size, 2 * size)
     return imported
-
-
-def _opened_export(path: Path) -> BinaryIO:
-    if path.exists() and not path.is_file():
-        raise ValidationError(f"Expected an export file at {path}, found a folder, pipe or device.")
-    if is_in_use(path) or beginning(path).startswith(b"SQLite format"):
-        raise ValidationError(f"Expected an export file at {path}, found a store. Export it first.")
-    return path.open("rb")
 
 
 def _export_data(
@@ -131,7 +129,7 @@ def _export_data(
 def _export_records(
     runtime: Runtime, path: Path, choice: inputs.Narrowing, progress: Progress
 ) -> results.Exported:
-    def write_to(draft: Path, reader: Reader) -> Counter[type]:
+    def write(reader: Reader) -> results.Exported:
         counts = reader.survey.counts()
         total = sum(counts[key] for key in ("sessions", "purged", "active", "merged", "forgotten"))
         items = reader.items()
@@ -146,20 +144,15 @@ def _export_records(
                 written[Dossier] -= isinstance(item, Dossier) and reader.parts.is_later(item.memory)
                 progress(min(done, total), total)
             file.write(f"{lines.FOOTER}\n".encode())
-        return written
+        sessions, memories, purged = (written[kind] for kind in (Session, Dossier, Purged))
+        return {"path": str(path), "sessions": sessions, "memories": memories, "purged": purged}
 
     runtime.save_accesses()
     with file_errors(path):
         if is_taken(path) and not (is_idle_file(path) and _HEADING in beginning(path)):
             raise in_the_way(path, "an earlier export")
         with replacing(path) as draft:
-            written = runtime.store.rescue(lambda reader: write_to(draft, reader))
-    return {
-        "path": str(path),
-        "sessions": written[Session],
-        "memories": written[Dossier],
-        "purged": written[Purged],
-    }
+            return runtime.store.rescue(write)
 
 
 def _chosen(reader: Reader, selection: Selection) -> tuple[int, Iterator[Item]]:

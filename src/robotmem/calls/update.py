@@ -12,7 +12,6 @@ from robotmem.core.errors import ValidationError
 from robotmem.core.history import next_event
 from robotmem.core.labels import revised
 from robotmem.core.records import Memory, Session, Version
-from robotmem.store.sql.outcomes import follow_score
 from robotmem.store.sql.parts import first_step
 from robotmem.store.sql.writer import Writer
 from robotmem.sync.deduplication import release, standing_for
@@ -92,7 +91,7 @@ def _rescore(writer: Writer, memory: Memory, version: Version, now: int) -> None
         if session and session.ending and sessions.has_succeeded(session) != new:
             rescored = sessions.with_score(session, session.ending, float(new), now)
             writer.relabel_session(rescored)
-            follow_score(writer, rescored, session)
+            writer.follow_score(rescored, session)
 
 
 def update_session(
@@ -113,7 +112,7 @@ def update_session(
         score = _score(asked, old)
         if old.ending and (score is not None or clears_score):
             new = sessions.with_score(new, old.ending, score, now)
-            follow_score(writer, new, old)
+            writer.follow_score(new, old)
         writer.relabel_session(new)
         return {
             "status": "updated",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from robotmem.calls.addresses import file_errors, in_the_way, is_idle_file, is_taken, require_utf8
 from robotmem.calls.runtime import Runtime
@@ -38,7 +38,6 @@ class _Fault(NamedTuple):
     mend: Callable[[Writer, Memory], object] | None
 
 
-_Faults: TypeAlias = defaultdict[_Fault, list[int]]
 _GARBLED = KeyError, ValueError, TypeError, AttributeError
 
 
@@ -67,11 +66,10 @@ def check(runtime: Runtime, repair: bool, progress: Progress) -> results.Checked
     if not (repair and problems):
         return {"ok": not problems, "problems": problems, "repaired": []}
 
-    unreadable = set(faults[_UNREADABLE])
-
     def mend(writer: Writer) -> None:
         writer.db.lock_store()
         writer.db.rebuild()
+        unreadable = set(faults.get(_UNREADABLE, ()))
         for fault, ids in faults.items():
             if fault.mend:
                 for memory in writer.locked_memories(sorted(set(ids) - unreadable)):
@@ -84,10 +82,10 @@ def check(runtime: Runtime, repair: bool, progress: Progress) -> results.Checked
     return {"ok": not left, "problems": left, "repaired": [p for p in problems if p not in left]}
 
 
-def _examine(store: Store, progress: Progress) -> tuple[list[str], _Faults]:
+def _examine(store: Store, progress: Progress) -> tuple[list[str], dict[_Fault, list[int]]]:
     """All problems in words, and the memories that have each fault."""
     problems: list[str] = []
-    faults: _Faults = defaultdict(list)
+    faults: dict[_Fault, list[int]] = defaultdict(list)
 
     def look(report: Progress, reader: Reader) -> None:
         faults.clear()
@@ -96,7 +94,20 @@ def _examine(store: Store, progress: Progress) -> tuple[list[str], _Faults]:
             next((item for item in reader.items() if not isinstance(item, Session)), None)
         except ValueError as error:
             problems.append(f"sessions: one cannot be read: {error}")
-        _examine_memories(reader, faults, report)
+        survey, model = reader.survey, reader.state().model
+        last_id = reader.feed.last_id()
+        for ids in reader.feed.pages("memories", "id"):
+            memories = {memory.id: memory for memory in reader.readable_memories(ids)}
+            for memory_id, derived in survey.derived(ids).items():
+                try:
+                    for fault in _faults_of(reader, memories[memory_id], derived):
+                        faults[fault].append(memory_id)
+                except _GARBLED:
+                    faults[_UNREADABLE].append(memory_id)
+            report(ids[-1], last_id)
+        faults[_VECTOR] = survey.with_unsound_vector(model.dimension if model else 0)
+        faults[_SEEN] = survey.with_wrong_times_seen()
+        faults[_KEEPER] = survey.with_lost_keeper()
 
     try:
         with passed_through(progress) as report:
@@ -109,23 +120,6 @@ def _examine(store: Store, progress: Progress) -> tuple[list[str], _Faults]:
             first = ", ".join(map(str, sorted(ids)[:10]))
             problems.append(f"memory {first}{more}: {fault.description}")
     return problems, faults
-
-
-def _examine_memories(reader: Reader, faults: _Faults, progress: Progress) -> None:
-    survey, model = reader.survey, reader.state().model
-    last_id = reader.feed.last_id()
-    for ids in reader.feed.pages("memories", "id"):
-        memories = {memory.id: memory for memory in reader.readable_memories(ids)}
-        for memory_id, derived in survey.derived(ids).items():
-            try:
-                for fault in _faults_of(reader, memories[memory_id], derived):
-                    faults[fault].append(memory_id)
-            except _GARBLED:
-                faults[_UNREADABLE].append(memory_id)
-        progress(ids[-1], last_id)
-    faults[_VECTOR] = survey.with_unsound_vector(model.dimension if model else 0)
-    faults[_SEEN] = survey.with_wrong_times_seen()
-    faults[_KEEPER] = survey.with_lost_keeper()
 
 
 def _faults_of(reader: Reader, memory: Memory, derived: Derived) -> Iterator[_Fault]:
@@ -210,13 +204,10 @@ def _copy_checked(path: Path, draft: Path, progress: Progress) -> results.Backup
 
 
 def compact(runtime: Runtime) -> results.Compacted:
-    def size() -> int:
-        return runtime.store.read(lambda reader: reader.db.size_bytes())
-
-    before = size()
+    before = runtime.store.size_bytes()
     remove_index(runtime.store)
     runtime.store.compact()
-    return {"bytes_before": before, "bytes_after": size()}
+    return {"bytes_before": before, "bytes_after": runtime.store.size_bytes()}
 
 
 def reembed(runtime: Runtime, embedder: Embedder | None, progress: Progress) -> results.Reembedded:

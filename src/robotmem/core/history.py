@@ -160,8 +160,3 @@ def values_since(
         elif at >= start and (not old or (old.content, old.context) != (new.content, new.context)):
             found.append((at, new))
     return [(at, version) for at, version in found[1:] if version]
-
-
-def joined(ours: Sequence[Event], theirs: Sequence[Event]) -> list[Event]:
-    """Two histories as one."""
-    return sorted({event.uuid: event for event in (*theirs, *ours)}.values(), key=_order)

@@ -10,7 +10,7 @@ same, and its other versions become a new one, its successor. Every store derive
 """
 
 import uuid
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import astuple, replace
 from hashlib import blake2b
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from typing import NamedTuple
 from robotmem.core.documents import canonical
 from robotmem.core.history import applied, creation, dates, events_toward, replayed
 from robotmem.core.labels import without_inherited
-from robotmem.core.records import Dossier, Event, Memory, Sighting, Version
+from robotmem.core.records import Dossier, Event, Sighting, Version
 
 # One version of a memory. That only the versions with a tombstone go, of the memory that it names.
 VERSION, PARTIAL = "00000000", "00000001"
@@ -84,14 +84,6 @@ def copy_names(dossier: Dossier) -> list[str]:
     return [name for name, _ in version_names(dossier)]
 
 
-def unpurged(dossier: Dossier, tombstones: Container[str]) -> set[Text]:
-    """Its versions without a tombstone. A key's value goes with all its corrections."""
-    named = list(version_names(dossier))
-    gone = {text for name, text in named if name in tombstones}
-    values = {text.value for text in gone} - {""}
-    return {text for _, text in named if text not in gone and text.value not in values}
-
-
 def successor(dossier: Dossier, kept: set[Text], hides_earlier: bool = False) -> Dossier | None:
     """The memory as if it had had only the versions in `kept`.
 
@@ -131,7 +123,13 @@ def successor(dossier: Dossier, kept: set[Text], hides_earlier: bool = False) ->
         for event in dossier.events
         if event is not root and event.action not in left_out and Text.of(event.version) in kept
     ]
-    goal = _goal(memory, kept, versions[-1][0].version, hides_earlier)
+    # The state that it ends in.
+    goal = replace(memory, status="active", reason=None, merged_into=None)
+    if Text.of(memory.version) not in kept:
+        goal = replace(goal, version=versions[-1][0].version)
+        goal = replace(goal, status="forgotten", reason=_SUPERSEDED) if hides_earlier else goal
+    elif not (memory.key and memory.status == "twin"):
+        goal = memory
     goal = replace(goal, version=without_inherited(goal.version, gone))
     events += events_toward(replayed(first, events), goal)
     return replace(
@@ -143,16 +141,6 @@ def successor(dossier: Dossier, kept: set[Text], hides_earlier: bool = False) ->
         is_whole=True,
         derived=None,
     )
-
-
-def _goal(memory: Memory, kept: set[Text], latest: Version, hides_earlier: bool) -> Memory:
-    """The state that the successor ends in."""
-    active = replace(memory, status="active", reason=None, merged_into=None)
-    if Text.of(memory.version) in kept:
-        return active if memory.key and memory.status == "twin" else memory
-    if hides_earlier:
-        return replace(active, version=latest, status="forgotten", reason=_SUPERSEDED)
-    return replace(active, version=latest)
 
 
 def _versions(dossier: Dossier) -> list[tuple[Event, int]]:

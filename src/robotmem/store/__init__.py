@@ -8,7 +8,7 @@ import re
 import shutil
 import tempfile
 import weakref
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -118,19 +118,16 @@ class _OutdatedStore(Store):
         self._store.close()
 
     def _upgraded_copy(self) -> Store:
-        folder = None
         try:
-            folder = tempfile.mkdtemp(prefix="robotmem-")
-            self._store.backup(Path(folder, "copy.db"))
-            copy = SqliteStore(str(Path(folder, "copy.db")), Access(durable=False))
-            copy.reshape(upgrade, 0)
-        except BaseException as error:
-            if folder:
-                shutil.rmtree(folder)
-            if isinstance(error, OSError):
-                raise StorageError(f"No upgraded copy of {self.name} was made: {error}.") from error
-            raise
-        weakref.finalize(copy, _remove, folder, os.getpid())
+            with ExitStack() as cleanup:
+                folder = tempfile.mkdtemp(prefix="robotmem-")
+                cleanup.callback(_remove, folder, os.getpid())
+                self._store.backup(Path(folder, "copy.db"))
+                copy = SqliteStore(str(Path(folder, "copy.db")), Access(durable=False))
+                copy.reshape(upgrade, 0)
+                weakref.finalize(copy, cleanup.pop_all().close)
+        except OSError as error:
+            raise StorageError(f"No upgraded copy of {self.name} was made: {error}.") from error
         return copy
 
 

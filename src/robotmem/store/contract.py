@@ -16,6 +16,7 @@ from typing import ParamSpec, Protocol, TypeAlias, TypeVar
 
 from robotmem.core.errors import StorageError, warn
 from robotmem.store.sql.connection import Connection, Cursor
+from robotmem.store.sql.pruner import Fleet
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 
@@ -154,9 +155,21 @@ class Store(Protocol):
 
     def _scrub(self, rewrite: bool) -> None: ...
 
+    def as_fleet(self, reader: Reader) -> Fleet:
+        """Its place is the same under any address, and another in a copy with the same UUID."""
+        place = reader.state().lineage
+        if self.file:
+            with contextlib.suppress(OSError):
+                status = self.file.stat()
+                place = f"{status.st_dev} {status.st_ino}"
+        return Fleet(self.name, self.identity, place)
+
+    def size_bytes(self) -> int:
+        return self.read(lambda reader: reader.db.size_bytes())
+
     def is_quick_to_rewrite(self) -> bool:
         """Others wait for a rewrite, and up to this size that takes seconds."""
-        return self.read(lambda reader: reader.db.size_bytes()) <= 256 << 20
+        return self.size_bytes() <= 256 << 20
 
     def compact(self) -> None: ...
 

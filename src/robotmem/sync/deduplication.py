@@ -68,19 +68,16 @@ def _were_learned_apart(writer: Writer, *pair: Memory) -> bool:
     well be in one store, where it stays a pair.
     """
     later = max(pair, key=_age)
-    states = (s for each in pair for s in _states(writer, each, later.created_at))
+    states = []
+    for memory in pair:  # As it was just before that, and after each event since.
+        events = writer.histories.events(memory.id)
+        own = list(accumulate(events, applied, initial=memory))[1:] or [memory]
+        before = sum(state.updated_at < later.created_at for state in own)
+        states += own[max(before - 1, 0) :]
     return all(
         state.status in ("active", "twin") and stands_for(state, later) and stands_for(later, state)
         for state in states
     )
-
-
-def _states(writer: Writer, memory: Memory, start: int) -> list[Memory]:
-    """The memory as it was just before `start`, and after each event since."""
-    events = writer.histories.events(memory.id)
-    states = list(accumulate(events, applied, initial=memory))[1:] or [memory]
-    before = sum(state.updated_at < start for state in states)
-    return states[max(before - 1, 0) :]
 
 
 class Claim(NamedTuple):

@@ -94,6 +94,18 @@ class Contents(NamedTuple):
             if (theirs := videos.get(camera)) and ours[-1] not in theirs and theirs[-1] not in ours
         ]
 
+    def news_in(self, other: "Contents") -> set[str]:
+        """What it has that this lacks, has too short, or has as format 2 read it."""
+        longer = {c for c, each in other.videos.items() if each[-1] not in self.videos.get(c, each)}
+        mended = self.unmended & (other.holds | {TABLE}) - other.unmended
+        return longer | mended | (other.holds - self.holds)
+
+    def grown_by(self, other: "Contents", news: set[str]) -> "Contents":
+        known = {c: self.videos.get(c, []) + each for c, each in other.videos.items() if c in news}
+        videos = self.videos | {camera: list(dict.fromkeys(each)) for camera, each in known.items()}
+        unmended = (self.unmended - news) | (other.unmended & news)
+        return self._replace(holds=self.holds | other.holds, videos=videos, unmended=unmended)
+
     def is_same(self, other: "Contents") -> bool:
         is_same_part = (self.layout, self.part) == (other.layout, other.part)
         return is_same_part and not self.differences(other.videos)
@@ -226,11 +238,11 @@ def _joined(
     if incoming.payload and not writer.payloads.exists(local.id):  # A pull left it behind.
         memory, ours = replace(local, metadata=incoming.memory.metadata), theirs
         payload = incoming.payload
-    elif incoming.payload and (news := _news(ours, theirs)):
+    elif incoming.payload and (news := ours.news_in(theirs)):
         stored = decode_payload(writer.payloads.whole(local.id) or b"")
         brought = decode_payload(loaded(incoming.payload))
         news -= _of_another_source(ours, stored, theirs, brought)
-        grown = _grown(ours, theirs, news)
+        grown = ours.grown_by(theirs, news)
         metadata = _metadata(local.metadata, incoming.memory.metadata, news, grown.holds)
         changes = {
             key: value
@@ -253,13 +265,6 @@ def _joined(
     if memory is not local:
         writer.rewrite_imported(memory, payload)
     return memory
-
-
-def _news(ours: Contents, theirs: Contents) -> set[str]:
-    """What they have that we lack, have too short, or have as format 2 read it."""
-    longer = {c for c, each in theirs.videos.items() if each[-1] not in ours.videos.get(c, each)}
-    mended = ours.unmended & (theirs.holds | {TABLE}) - theirs.unmended
-    return longer | mended | (theirs.holds - ours.holds)
 
 
 def _of_another_source(
@@ -285,13 +290,6 @@ def _of_another_source(
         if isinstance(video := stored.get(camera), Video)
         and file_digest(video) not in theirs.videos.get(camera, ())
     )
-
-
-def _grown(ours: Contents, theirs: Contents, news: set[str]) -> Contents:
-    known = {c: ours.videos.get(c, []) + each for c, each in theirs.videos.items() if c in news}
-    videos = ours.videos | {camera: list(dict.fromkeys(each)) for camera, each in known.items()}
-    unmended = (ours.unmended - news) | (theirs.unmended & news)
-    return ours._replace(holds=ours.holds | theirs.holds, videos=videos, unmended=unmended)
 
 
 def _described_as(value: object, contents: Contents, key: str) -> object:
@@ -349,7 +347,11 @@ def _admitted(
     beside = [part for part in parts if part[1].session_id == theirs.session_id]
     rivals = [part for part in beside if part[1].differences(theirs.videos)]
     is_taken = any(p.session_id == theirs.session_id and _is_other(p, theirs) for p in purged)
-    if is_taken or (rivals and _gives_way(writer, theirs, rivals[0][1])):
+    if rivals and not is_taken:  # Two stores gave them one session. All decide alike who leaves.
+        names = theirs.own_session_id, rivals[0][1].own_session_id
+        their_rank, our_rank = ((bool(writer.session(name)), name) for name in names)
+        is_taken = their_rank > our_rank
+    if is_taken:
         return replace(incoming, memory=_in_own_session(writer, incoming.memory, theirs))
     for local, ours in rivals:
         writer.rewrite_imported(_in_own_session(writer, local, ours))
@@ -366,12 +368,6 @@ def _with_history(writer: Writer, incoming: Dossier, local: Memory, name: str) -
     shared = [e for e in known if (e.at < news[0].at if news else e.at <= memory.updated_at)]
     events = [replace(e, uuid=name) if e.action == "created" else e for e in (*shared, *news)]
     return replace(incoming, memory=memory, events=tuple(events) if events[1:] else ())
-
-
-def _gives_way(reader: Reader, one: Contents, other: Contents) -> bool:
-    """Which of two episodes leaves the session that two stores gave them. All decide alike."""
-    ranks = [(bool(reader.session(c.own_session_id)), c.own_session_id) for c in (one, other)]
-    return ranks[0] > ranks[1]
 
 
 def _in_own_session(writer: Writer, memory: Memory, contents: Contents) -> Memory:
@@ -418,14 +414,12 @@ def _contents(memory: Memory, read: Callable[[], Payload | None]) -> Contents:
     told = Contents(
         memory.session_id or "", layout, source["part"], holds, source.get("videos", {}), unmended
     )
-    return told if "layout" in source else _from_data(memory, told, read)
-
-
-def _from_data(memory: Memory, told: Contents, read: Callable[[], Payload | None]) -> Contents:
-    """Format 2 kept no layout and no digests. A video in several parts passes for any other."""
+    if "layout" in source:
+        return told
+    # Format 2 kept no layout and no digests. A video in several parts passes for any other.
     facts = memory.version.context.get("trajectory")
     facts = facts if isinstance(facts, dict) else {}
-    is_bag = memory.metadata["source"]["format"] == "rosbag"
+    is_bag = source["format"] == "rosbag"
     if told.part:
         steps = first // told.part if isinstance(first := facts.get("first_step"), int) else 0
         return told._replace(layout=topics_layout(told.holds) if is_bag else str(steps))

@@ -35,7 +35,9 @@ def line_of(item: Item) -> Iterator[bytes]:
     if isinstance(item, Purged):
         yield _one_line({"kind": "purged", "uuid": item.uuid})
     elif isinstance(item, Session):
-        yield _one_line(_session_fields(item))
+        ending = item.ending and _fields(_EndingFields, item.ending)
+        given = {"ending": ending, "stamps": [item.context_stamp, item.score_stamp]}
+        yield _one_line({"kind": "session"} | _fields(_SessionLine, item, **given))
     elif not item.payload:
         yield _one_line(_memory_fields(item, None))
     else:
@@ -173,12 +175,6 @@ def _fields(line: type[inputs.Input], record: object, **given: object) -> Docume
 def _record(kind: Any, line: inputs.Input, **given: object) -> Any:
     """The other way: a record, each attribute from `given` or else from the field of that name."""
     return kind(**{name: value for name, value in line if name in kind.__slots__} | given)
-
-
-def _session_fields(session: Session) -> Document:
-    ending = session.ending and _fields(_EndingFields, session.ending)
-    stamps = [session.context_stamp, session.score_stamp]
-    return {"kind": "session"} | _fields(_SessionLine, session, ending=ending, stamps=stamps)
 
 
 def _event_fields(event: Event) -> Document:

@@ -47,9 +47,9 @@ class Purge:
     def follow(self, memory: Memory) -> bool:
         """For a memory whose tombstone has come. False if it must wait to `leave_data`."""
         writer = self._writer
-        if not _is_partial(writer, memory.uuid):
+        if not self._is_partial(memory.uuid):
             writer.purger.add([memory.uuid])
-        elif _unpurged(writer, dossier := whole(writer, memory)) or not memory.perception_type:
+        elif self._unpurged(dossier := whole(writer, memory)) or not memory.perception_type:
             self._replace(dossier)
         else:  # It lives on in a version that this store lacks, perhaps in one without its data.
             return False
@@ -66,9 +66,9 @@ class Purge:
 
     def take_news(self, incoming: Dossier) -> None:
         """What stays of a memory that comes from a store which has not heard of its purge."""
-        if _is_partial(self._writer, incoming.memory.uuid):
+        if self._is_partial(incoming.memory.uuid):
             incoming = replace(incoming, memory=replace(incoming.memory, id=0))
-            if found := tombstones.successor(incoming, _unpurged(self._writer, incoming)):
+            if found := tombstones.successor(incoming, self._unpurged(incoming)):
                 self._add(found)
 
     def has_copy_in(self, dossier: Dossier) -> bool:
@@ -96,7 +96,7 @@ class Purge:
     def _replace(self, dossier: Dossier, spared: set[Text] | None = None) -> None:
         """Its successor has the versions that an erasure `spared`, or those with no tombstone."""
         writer, memory = self._writer, dossier.memory
-        found = tombstones.successor(dossier, spared or _unpurged(writer, dossier), bool(spared))
+        found = tombstones.successor(dossier, spared or self._unpurged(dossier), bool(spared))
         if found and found.payload:
             found = replace(found, payload=loaded(found.payload))
         writer.purger.add([memory.uuid, name_of(PARTIAL, memory.uuid)], is_succeeded=bool(found))
@@ -109,7 +109,7 @@ class Purge:
         """Its UUID. A successor that has been purged in part hands on to the next."""
         uuid = found.memory.uuid
         while self._writer.is_purged(uuid):
-            if not _is_partial(self._writer, uuid):
+            if not self._is_partial(uuid):
                 return None
             uuid = tombstones.successor_name(uuid, uuid)
         events = tuple(replace(e, uuid=uuid) if e.action == "created" else e for e in found.events)
@@ -117,14 +117,16 @@ class Purge:
         self.successors.append(replace(found, memory=memory, events=events))
         return uuid
 
+    def _is_partial(self, uuid: str) -> bool:
+        return self._writer.is_purged(name_of(PARTIAL, uuid))
 
-def _is_partial(reader: Reader, uuid: str) -> bool:
-    return reader.is_purged(name_of(PARTIAL, uuid))
-
-
-def _unpurged(reader: Reader, dossier: Dossier) -> set[Text]:
-    purged = reader.purger.among(name for name, _ in version_names(dossier))
-    return tombstones.unpurged(dossier, purged)
+    def _unpurged(self, dossier: Dossier) -> set[Text]:
+        """Its versions without a tombstone. A key's value goes with all its corrections."""
+        named = list(version_names(dossier))
+        purged = self._writer.purger.among(name for name, _ in named)
+        gone = {text for name, text in named if name in purged}
+        values = {text.value for text in gone} - {""}
+        return {text for _, text in named if text not in gone and text.value not in values}
 
 
 def whole(reader: Reader, memory: Memory) -> Dossier:

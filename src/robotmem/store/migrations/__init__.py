@@ -17,7 +17,6 @@ from robotmem.core.passages import was_embedded_otherwise
 from robotmem.core.payloads import UNCUT_BYTES, pieces, refusing_damage
 from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.feed import Feed, in_pages
-from robotmem.store.sql.outcomes import follow_score
 from robotmem.store.sql.parts import may_follow
 from robotmem.store.sql.payloads import Payloads
 from robotmem.store.sql.reader import Reader
@@ -72,8 +71,7 @@ def _to_format_2(db: Connection) -> None:
         sql = "SELECT memory_id FROM payloads WHERE memory_id IN ? AND length(data) > ?"
         for memory_id in db.column(sql, (ids, UNCUT_BYTES)):
             if _has_cuts(payload := payloads.whole(memory_id) or b""):
-                payloads.delete(memory_id)
-                payloads.add(memory_id, payload)
+                payloads.replace(memory_id, payload)
         # The first process with the store's model fills these in, as it does any that are missing.
         texts = db.rows("SELECT id, content FROM memories WHERE id IN ?", (ids,))
         stale = [i for i, text in texts if model and was_embedded_otherwise(text, model)]
@@ -105,7 +103,7 @@ def migrate(db: Connection, goal: int) -> None:
 
 
 def upgrade(db: Connection) -> None:
-    if is_outdated(Reader(db)):  # Another process may have been first.
+    if is_outdated(reader := Reader(db)):  # Another process may have been first.
         was = db.format()
         migrate(db, FORMAT)
         _derive_again(db)
@@ -114,18 +112,13 @@ def upgrade(db: Connection) -> None:
             sql = f"SELECT {SESSION_COLUMNS} FROM sessions s WHERE s.stamps NOT LIKE ?"
             for session in map(session_from, db.rows(sql, ("%[0,0]]",))):
                 if any(session.score_stamp):
-                    follow_score(Writer(db), session)
-        if was < 3:
-            _link_parts(db)
-
-
-def _link_parts(db: Connection) -> None:
-    reader = Reader(db)
-    sql = "SELECT id FROM memories WHERE perception_type IS NOT NULL"
-    for page in in_pages(db.column(sql)):
-        ids = [memory.id for memory in reader.readable_memories(page) if may_follow(memory)]
-        db.rows("UPDATE memories SET part_of = 0 WHERE id IN ?", (ids,))
-        reader.parts.link(reader.readable_memories(reader.parts.around(ids)))
+                    Writer(db).follow_score(session)
+        if was < 3:  # The parts of an episode were not linked.
+            sql = "SELECT id FROM memories WHERE perception_type IS NOT NULL"
+            for page in in_pages(db.column(sql)):
+                ids = [memory.id for memory in reader.readable_memories(page) if may_follow(memory)]
+                db.rows("UPDATE memories SET part_of = 0 WHERE id IN ?", (ids,))
+                reader.parts.link(reader.readable_memories(reader.parts.around(ids)))
 
 
 def _derive_again(db: Connection) -> None:

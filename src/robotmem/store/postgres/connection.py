@@ -49,7 +49,7 @@ class PostgresConnection(Connection):
         self.lineage = link.lineage
 
     def commit(self) -> None:
-        release = f"DELETE FROM locks WHERE key = ANY ('{as_array(self._locks)}');"
+        release = f"DELETE FROM locks WHERE key = ANY ('{as_array(list(self._locks))}');"
         self._link.run(f"{release if self._locks else ''} COMMIT")
 
     def format(self) -> int:

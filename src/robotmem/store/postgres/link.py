@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -28,6 +28,11 @@ _URL = re.compile(
     r"postgres(?:ql)?://(?P<login>[^@/]*@)?(?P<place>[^@?]*)(?:\?(?P<query>.*))?", re.I | re.S
 )
 _SCHEMA = re.compile(r"(?!pg_)[a-z_][a-z0-9_]{0,62}")
+_MALFORMED = (
+    "db: expected a URL such as postgresql://user:password@host:5432/database, with libpq's "
+    "options or schema= after a ?, found one that cannot be read. It is not shown, as it may "
+    "hold a password. Percent-encode any @ / ? & % or space in a password: @ is %40."
+)
 
 TABLES = (*RECORD_TABLES, "store", "syncs", "totals", "receipts", "locks", "generations")
 _STAMPED_TABLES = ("memories", "sessions", "sightings", "purged", "syncs")
@@ -72,7 +77,7 @@ def parse_url(url: str) -> Address:
     parts = _URL.fullmatch(url.strip())
     # libpq would take a query that has an @, and no / before it, for the user's name.
     if not parts or re.search(r"\?.*=", parts["login"] or "") or "\0" in url:
-        raise _malformed()
+        raise ValidationError(_MALFORMED)
     options = [option for option in (parts["query"] or "").split("&") if option]
     schemas = [unquote(o.removeprefix("schema=")) for o in options if o.startswith("schema=")]
     rest = "&".join(option for option in options if not option.startswith("schema="))
@@ -82,11 +87,11 @@ def parse_url(url: str) -> Address:
         given = conninfo_to_dict(f"postgresql://{parts['login'] or ''}{parts['place']}?{rest}")
         parameters = {key: str(value) for key, value in given.items()}
     if parameters is None or not re.fullmatch(r"[0-9,]*", parameters.get("port", "")):
-        raise _malformed()
+        raise ValidationError(_MALFORMED)
     # A slip such as & for ? puts the password into a part that messages show.
     public = [value for key, value in parameters.items() if not key.endswith("password")]
     if ":" in parameters.get("user", "") or re.search(r"password\s*=", " ".join(public), re.I):
-        raise _malformed()
+        raise ValidationError(_MALFORMED)
     schema = schemas[-1].lower() if schemas else _DEFAULT_SCHEMA
     if not _SCHEMA.fullmatch(schema):
         raise ValidationError(
@@ -98,14 +103,6 @@ def parse_url(url: str) -> Address:
     user = f"{parameters['user']}@" if "user" in parameters else ""
     name = f"postgresql://{user}{parts['place']}?{urlencode(shown, safe='/')}".removesuffix("?")
     return Address(name, schema, parameters)
-
-
-def _malformed() -> ValidationError:
-    return ValidationError(
-        "db: expected a URL such as postgresql://user:password@host:5432/database, with libpq's "
-        "options or schema= after a ?, found one that cannot be read. It is not shown, as it may "
-        "hold a password. Percent-encode any @ / ? & % or space in a password: @ is %40."
-    )
 
 
 class Receipt(NamedTuple):
@@ -181,13 +178,6 @@ class Link:
             # After a ROLLBACK, psycopg prepares all its statements again.
             self.run("COMMIT" if self._is_reading else "ROLLBACK")
 
-    def drop_old_receipts(self) -> None:
-        self.run(
-            """DELETE FROM receipts WHERE writer IN (
-                SELECT writer FROM receipts WHERE at < now() - interval '1 day'
-                FOR UPDATE SKIP LOCKED)"""
-        )
-
     def rewrite(self, table: str, timeout: float) -> bool:
         """False if this role may not. Everyone else waits behind it, so it waits no longer."""
         file = "SELECT pg_relation_filenode(?)"
@@ -207,7 +197,7 @@ class Link:
             # The server counts the time that a payload takes to arrive as silence.
             seconds = self.silence + size // _SLOWEST_BYTES_A_SECOND
             self.run(f"SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'")
-        values = [_listed(p) if isinstance(p, list | tuple) else p for p in parameters]
+        values = [as_array(p) if isinstance(p, list | tuple) else p for p in parameters]
         self._execute(_with_dollars(sql), values, binary=True)
         return self._cursor.fetchall() if self._cursor.rownumber is not None else []
 
@@ -285,14 +275,6 @@ class Link:
         self.db.execute("SELECT pg_advisory_xact_lock(%s)", (_OUR_LOCKS,))
         if self._format():  # Another client was first.
             return
-        self._install_pgvector()
-        # IF NOT EXISTS would ask for the right to create schemas even where there is nothing to do.
-        if not self._one("SELECT count(*) FROM pg_namespace WHERE nspname = %s", self._schema)[0]:
-            self.db.execute(f'CREATE SCHEMA "{self._schema}"'.encode())
-        self._enter()
-        self.db.execute(statements_of(1, "postgres").encode())
-
-    def _install_pgvector(self) -> None:
         try:
             self.db.execute("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
         except psycopg.Error as error:
@@ -308,6 +290,11 @@ class Link:
                 f"Expected pgvector 0.7 or later in {self._name}, found an older one. "
                 "Upgrade it, and run ALTER EXTENSION vector UPDATE."
             )
+        # IF NOT EXISTS would ask for the right to create schemas even where there is nothing to do.
+        if not self._one("SELECT count(*) FROM pg_namespace WHERE nspname = %s", self._schema)[0]:
+            self.db.execute(f'CREATE SCHEMA "{self._schema}"'.encode())
+        self._enter()
+        self.db.execute(statements_of(1, "postgres").encode())
 
     def _enter(self) -> None:
         """Puts our schema and pgvector's on the search path."""
@@ -349,13 +336,10 @@ def _milliseconds(seconds: float) -> int:
     return max(1, int(min(seconds, 2e6) * 1000))
 
 
-def _listed(values: Sequence[Any]) -> object:
-    """psycopg is slow to write a long list of numbers."""
-    return list(values) if values and isinstance(values[0], str) else as_array(values)
-
-
-def as_array(numbers: Iterable[int]) -> str:
-    return f"{{{','.join(map(str, numbers))}}}"
+def as_array(values: Sequence[Any]) -> object:
+    """psycopg is slow to write a long list of numbers, so that is given as text."""
+    is_text = values and isinstance(values[0], str)
+    return list(values) if is_text else f"{{{','.join(map(str, values))}}}"
 
 
 @lru_cache(maxsize=512)

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
-from typing import Generic, TypeAlias
+from typing import TypeAlias
 
 import psycopg
 from psycopg import errors
@@ -34,6 +34,8 @@ _PAGE = 500
 _ROWS_A_STATEMENT = 50
 _LARGE = ("payloads", "payload_pieces", "frame_vectors")
 _NEXT_TRANSACTION = "SELECT pg_snapshot_xmax(pg_current_snapshot())::xid::text"
+_DROP_OLD_RECEIPTS = """DELETE FROM receipts WHERE writer IN (
+    SELECT writer FROM receipts WHERE at < now() - interval '1 day' FOR UPDATE SKIP LOCKED)"""
 # This query's own xmin stands for the writers of other databases. Autovacuum has no user.
 _ANY_OLDER = """SELECT EXISTS (SELECT FROM (
     SELECT backend_xmin FROM pg_stat_activity
@@ -64,10 +66,10 @@ class PostgresStore(Store):
 
     def write(self, work: Callable[[Writer], Result], timeout: float | None = None) -> Result:
         timeout = self._access.timeout if timeout is None else timeout
-        return self._commit(_Write(lambda db, state: Writer(db, state).run(work), timeout))
+        return self._commit(lambda db, state: Writer(db, state).run(work), timeout)
 
     def reshape(self, work: Callable[[Connection], None], timeout: float) -> None:
-        self._commit(_Write(lambda db, state: work(db), timeout, alone=True))
+        self._commit(lambda db, state: work(db), timeout, alone=True)
 
     def backup(self, path: Path) -> None:
         self._run(partial(_write_backup, path, self._access.timeout), self._access.timeout)
@@ -121,15 +123,46 @@ class PostgresStore(Store):
             while True:
                 self._idle.pop().db.close()
 
-    def _commit(self, write: "_Write[Result]") -> Result:
+    def _commit(self, work: _Work[Result], timeout: float, alone: bool = False) -> Result:
+        """One write, which takes effect once however many attempts it needs."""
+        receipt: Receipt
+        result: Result
+        is_in_doubt, was_deadlocked, pause = False, False, 0.0
+
+        def attempt(link: Link) -> Result:
+            nonlocal receipt, result, is_in_doubt, was_deadlocked, pause
+            # Only a write whose fate is unknown keeps its receipt, whose connection is then gone.
+            receipt = receipt if is_in_doubt else next(link.receipts)
+            transaction, state = link.begin_writing(receipt, timeout, alone, pause)
+            is_in_doubt = False
+            if transaction is None:
+                return result
+            db = PostgresConnection(link, transaction=transaction)
+            try:
+                if was_deadlocked:
+                    db.lock(["deadlocked"])  # Batches that cross take turns, and others go on.
+                result = work(db, state)
+                if receipt.serial == 1:
+                    link.run(_DROP_OLD_RECEIPTS)
+                is_in_doubt = True
+                db.commit()
+            except psycopg.Error as error:
+                is_in_doubt &= link.db.broken
+                was_deadlocked |= isinstance(error, errors.DeadlockDetected)
+                if link.db.broken and link.longest_pause >= link.silence:
+                    pause = link.longest_pause
+                    raise _WasBusy from None
+                raise
+            return result
+
         self.require_writable()
-        no_fork.make_way(write.timeout)
+        no_fork.make_way(timeout)
         try:
             while True:
                 with suppress(_WasBusy):
-                    return self._run(write.attempt, write.timeout)
+                    return self._run(attempt, timeout)
         except StorageError as error:
-            if write.is_in_doubt:
+            if is_in_doubt:
                 raise StorageError(
                     f"{error} The connection was lost during a commit, so that write may or may "
                     "not have been kept."
@@ -161,17 +194,15 @@ class PostgresStore(Store):
                     self.disconnect()  # Whatever ended one has most likely ended the others.
             finally:
                 if link:
-                    self._give_back(link)
+                    with suppress(psycopg.Error):
+                        link.end()
+                    is_idle = link.db.pgconn.transaction_status == TransactionStatus.IDLE
+                    if is_idle and not self._closed:
+                        self._idle.append(link)
+                    else:
+                        link.db.close()
         # Raised out here, so that psycopg's error is not chained: it holds the password.
         raise failure
-
-    def _give_back(self, link: Link) -> None:
-        with suppress(psycopg.Error):
-            link.end()
-        if link.db.pgconn.transaction_status == TransactionStatus.IDLE and not self._closed:
-            self._idle.append(link)
-        else:
-            link.db.close()
 
     def _explained(self, error: psycopg.Error, is_lost: bool, patience: float) -> Exception:
         cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
@@ -196,44 +227,6 @@ class _WasBusy(Exception):
     """The server took a writer's own work for silence. The next attempt is allowed more time."""
 
 
-class _Write(Generic[Result]):
-    """One write, which takes effect once however many attempts it needs."""
-
-    def __init__(self, work: _Work[Result], timeout: float, alone: bool = False) -> None:
-        self._work, self.timeout, self._alone = work, timeout, alone
-        self._receipt: Receipt | None = None
-        self._result: Result
-        self._was_deadlocked = False
-        self._pause = 0.0
-        self.is_in_doubt = False
-
-    def attempt(self, link: Link) -> Result:
-        # Only a write whose fate is unknown keeps its receipt, whose connection is then gone.
-        receipt = self._receipt if self._receipt and self.is_in_doubt else next(link.receipts)
-        self._receipt = receipt
-        transaction, state = link.begin_writing(receipt, self.timeout, self._alone, self._pause)
-        self.is_in_doubt = False
-        if transaction is None:
-            return self._result
-        db = PostgresConnection(link, transaction=transaction)
-        try:
-            if self._was_deadlocked:
-                db.lock(["deadlocked"])  # Batches that cross take turns, and others go on.
-            self._result = self._work(db, state)
-            if receipt.serial == 1:
-                link.drop_old_receipts()
-            self.is_in_doubt = True
-            db.commit()
-        except psycopg.Error as error:
-            self.is_in_doubt &= link.db.broken
-            self._was_deadlocked |= isinstance(error, errors.DeadlockDetected)
-            if link.db.broken and link.longest_pause >= link.silence:
-                self._pause = link.longest_pause
-                raise _WasBusy from None
-            raise
-        return self._result
-
-
 def _write_backup(path: Path, timeout: float, link: Link) -> None:
     link.begin_reading(timeout)
     path.write_bytes(b"")  # An attempt that lost its connection may have left tables.
@@ -241,8 +234,15 @@ def _write_backup(path: Path, timeout: float, link: Link) -> None:
         file = SqliteConnection(opened)
         migrate(file, PostgresConnection(link).format())
         file.rows("DELETE FROM store")
+        store = f"(SELECT *, {HIGHEST_STAMP} AS revision FROM store) s"
         for table in ("store", *RECORD_TABLES):
-            _copy_table(link, file, table)
+            if columns := backups.columns_of(file, table):  # Else it came with a later format.
+                source = store if table == "store" else table
+                insert = f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})"
+                with link.db.cursor(table, binary=True) as rows:
+                    rows.itersize = 1 if table in _LARGE else _PAGE
+                    rows.execute(f"SELECT {', '.join(columns)} FROM {source}".encode())
+                    file.run_many(insert, rows)
         # The id of a purged memory is not given out again.
         backups.give_no_id_up_to(file, file.value("SELECT coalesce(max(memory_id), 0) FROM purged"))
 
@@ -273,16 +273,3 @@ def _read_backup(draft: Path, db: Connection) -> None:
                 WHERE ?3 > coalesce(pg_sequence_last_value(name::regclass), 0)""",
                 counter,
             )
-
-
-def _copy_table(link: Link, file: Connection, table: str) -> None:
-    columns = backups.columns_of(file, table)
-    if not columns:  # It came with a later format.
-        return
-    source = f"(SELECT *, {HIGHEST_STAMP} AS revision FROM store) s" if table == "store" else table
-    insert = f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})"
-    with link.db.cursor(table, binary=True) as rows:
-        rows.itersize = 1 if table in _LARGE else _PAGE
-        rows.execute(f"SELECT {', '.join(columns)} FROM {source}".encode())
-        for row in rows:
-            file.rows(insert, row)

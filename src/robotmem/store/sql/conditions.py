@@ -42,7 +42,12 @@ def selected(
         parts.append(f"{confidence(db, selection, bind)} >= {bind(selection.min_confidence)}")
     if selection.filter is not None:
         passing = passes(db, selection.filter, bind)
-        parts.append(_in_some_sighting(passing) if reads_session(selection.filter) else passing)
+        if reads_session(selection.filter):  # In some sighting.
+            passing = f"""EXISTS (SELECT 1 FROM (
+                SELECT m.session_key AS key
+                UNION ALL SELECT session_key FROM sightings WHERE memory_id = m.id
+            ) AS seen LEFT JOIN sessions s ON s.key = seen.key WHERE {passing})"""
+        parts.append(passing)
     return " AND ".join(parts)
 
 
@@ -116,12 +121,3 @@ def passes(db: Connection, node: Filter, bind: Parameters) -> str:
         joiner, if_empty = (" AND ", "TRUE") if isinstance(node, AllOf) else (" OR ", "FALSE")
         return f"({joiner.join(passes(db, part, bind) for part in node.parts) or if_empty})"
     return db.passes(node, bind)
-
-
-def _in_some_sighting(condition: str) -> str:
-    return f"""EXISTS (
-        SELECT 1 FROM (
-            SELECT m.session_key AS key
-            UNION ALL SELECT session_key FROM sightings WHERE memory_id = m.id
-        ) AS seen LEFT JOIN sessions s ON s.key = seen.key
-        WHERE {condition})"""

@@ -14,16 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from robotmem.core import payloads
 from robotmem.core.documents import loads
-from robotmem.core.payloads import (
-    PIECE_BYTES,
-    LazyPayload,
-    Payload,
-    Read,
-    loaded,
-    pieces,
-    refusing_damage,
-)
+from robotmem.core.payloads import LazyPayload, Payload, Read, loaded, refusing_damage
 from robotmem.store.sql.conditions import entries
 from robotmem.store.sql.connection import Cursor, Parameters, Statements
 
@@ -44,22 +37,20 @@ class Payloads(Statements):
     def add(self, memory_id: int, payload: Payload) -> None:
         whole = loaded(payload)
         with refusing_damage():
-            rest = pieces(whole)
+            rest = payloads.pieces(whole)
         sql = "INSERT INTO payloads (memory_id, data) VALUES (?, ?)"
         self._db.rows(sql, (memory_id, whole[: rest[0][0]] if rest else whole))
-        if rest:
-            self._db.run_many(
+        for start, stop, stride in rest:
+            self._db.rows(
                 """INSERT INTO payload_pieces (memory_id, start, size, stride, data)
                 VALUES (?, ?, ?, ?, ?)""",
-                (
-                    (memory_id, start, stop - start, *_compressed(whole[start:stop], stride))
-                    for start, stop, stride in rest
-                ),
+                (memory_id, start, stop - start, *_compressed(whole[start:stop], stride)),
             )
 
-    def delete(self, memory_id: int) -> None:
+    def replace(self, memory_id: int, payload: Payload) -> None:
         for table in _TABLES:
             self._db.rows(f"DELETE FROM {table} WHERE memory_id = ?", (memory_id,))
+        self.add(memory_id, payload)
 
     def lazy(self, memory_id: int) -> Payload | None:
         """All but its first piece stays in the store, and can be read while this snapshot lasts."""
@@ -74,9 +65,8 @@ class Payloads(Statements):
 
         def read(start: int, stop: int) -> bytes:
             with refusing_damage(f"memory {memory_id}"):
-                return b"".join(
-                    [head[start:stop], rest(max(start, len(head)), max(stop, len(head)))]
-                )
+                later = rest(max(start, len(head)), max(stop, len(head)))
+                return b"".join([head[start:stop], later])
 
         return LazyPayload(size, read)
 
@@ -116,7 +106,7 @@ class Payloads(Statements):
     def _span(self, memory_id: int, start: int, stop: int) -> tuple[int, bytes]:
         rows = self._db.rows(
             f"""SELECT start, size, stride, data FROM payload_pieces WHERE memory_id = ?1
-            AND start > ?2 - {PIECE_BYTES} AND start < ?3 AND start + size > ?2
+            AND start > ?2 - {payloads.PIECE_BYTES} AND start < ?3 AND start + size > ?2
             ORDER BY start""",
             (memory_id, start, stop),
         )

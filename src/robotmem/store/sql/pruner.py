@@ -30,12 +30,12 @@ class Fleet(NamedTuple):
     identity: str | None = None
     place: str | None = None
 
-
-class Delivered(NamedTuple):
-    """The fleet has all that this store had at `cursor`, and perhaps the rows marked `pulled`."""
-
-    cursor: Cursor | None
-    has_pulled: bool
+    def is_same(self, found: "Fleet") -> bool:
+        """A fleet that was never reached is whatever store turns up under its name."""
+        if self.identity is None:
+            return self.name == found.name
+        is_there = self.name == found.name or self.place == found.place
+        return self.identity == found.identity and is_there
 
 
 class Memories(NamedTuple):
@@ -72,14 +72,8 @@ class Sessions(NamedTuple):
     text_bytes: Column
 
 
-class Holdings(NamedTuple):
-    """Memories and sessions are in order of id and key."""
-
-    memories: Memories
-    sightings: FurtherSightings
-    sessions: Sessions
-    # A row of ids of memories, and one of those that replace them.
-    links: Column
+# The last is a row of ids of memories, and one of those that replace them.
+Holdings = tuple[Memories, FurtherSightings, Sessions, Column]
 
 
 class Batch(NamedTuple):
@@ -87,15 +81,6 @@ class Batch(NamedTuple):
     keys: list[int]
     # Sightings outside any ended session, by their memory: those up to this instant.
     repeats: dict[int, int]
-
-
-def _as_episodes(memories: Memories) -> Memories:
-    """The first part of an episode stands for the later ones too."""
-    is_later = memories.part_of > 0
-    firsts = memories.id.searchsorted(memories.part_of[is_later])
-    np.add.at(memories.payload_bytes, firsts, memories.payload_bytes[is_later])
-    np.maximum.at(memories.is_unsent, firsts, memories.is_unsent[is_later])
-    return Memories(*(column[~is_later] for column in memories))
 
 
 class Pruner(Statements):
@@ -108,6 +93,11 @@ class Pruner(Statements):
 
     def has_synced(self) -> bool:
         return bool(self._db.value("SELECT has_synced FROM store"))
+
+    def may_owe(self, itself: Fleet) -> bool:
+        """False if it has never synced, or is its own fleet."""
+        fleet = self.fleet()
+        return not (fleet.identity and fleet.is_same(itself)) if fleet else self.has_synced()
 
     def fleet_tokens(self) -> set[str]:
         return set(self._db.column("SELECT token FROM syncs WHERE with_fleet = 1"))
@@ -152,15 +142,18 @@ class Pruner(Statements):
         ids, keys = np.array(self._db.rows(sql, bind), np.int64).reshape(-1, 2).T
         return ids, keys
 
-    def holdings(self, sent: Delivered | None, now: int) -> Holdings:
-        """Without `sent`, nothing counts as unsent."""
+    def holdings(self, itself: Fleet, sent: Cursor | None, now: int) -> Holdings:
+        """A fleet that was ever reached has all that this store had at `sent`, and all it pulled.
+
+        Memories and sessions are in order of id and key.
+        """
+        owes, is_unreached = self.may_owe(itself), (fleet := self.fleet()) and not fleet.identity
 
         def read(sql: str, stamp: str, width: int) -> Any:
-            bind, unsent = Parameters(), "0"
-            if sent:
-                is_new = self._db.after(stamp, sent.cursor, bind) if sent.cursor else "TRUE"
-                is_own = f"1 - {sent.has_pulled:d} * {stamp[0]}.pulled"
-                unsent = f"({is_own}) * CAST({is_new} AS INTEGER)"
+            bind, unsent = Parameters(), f"{owes:d}"
+            if owes and not is_unreached:
+                is_new = self._db.after(stamp, sent or None, bind)
+                unsent = f"(1 - {stamp[0]}.pulled) * CAST({is_new} AS INTEGER)"
             rows = self._db.rows(sql.format(unsent=unsent, now=now), bind)
             return np.array(rows, np.int64).reshape(-1, width).T
 
@@ -183,8 +176,14 @@ class Pruner(Statements):
             FROM sessions s ORDER BY s.key"""
         links = """SELECT m.id, link.memory_id FROM replacements link CROSS JOIN memories m
             WHERE m.uuid = link.replaced AND coalesce(m.part_of, 0) = 0 AND {unsent} >= 0"""
-        return Holdings(
-            _as_episodes(Memories(*read(memories, "m.edited", len(Memories._fields)))),
+        parts = Memories(*read(memories, "m.edited", len(Memories._fields)))
+        # The first part of an episode stands for the later ones too.
+        is_later = parts.part_of > 0
+        firsts = parts.id.searchsorted(parts.part_of[is_later])
+        np.add.at(parts.payload_bytes, firsts, parts.payload_bytes[is_later])
+        np.maximum.at(parts.is_unsent, firsts, parts.is_unsent[is_later])
+        return (
+            Memories(*(column[~is_later] for column in parts)),
             FurtherSightings(*read(sightings, "g.revision", len(FurtherSightings._fields))),
             Sessions(*read(sessions, "s.revision", len(Sessions._fields))),
             read(links, "m.edited", 2),

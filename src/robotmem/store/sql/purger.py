@@ -40,16 +40,13 @@ class Purger:
         # The perceptions that it has deleted or taken from their sessions, and their first parts.
         self.loosened: set[int] = set()
 
-    def horizon(self) -> Horizon | None:
-        text = self._db.value("SELECT fleet_horizon FROM store")
-        return None if text is None else Horizon(*loads(text))
+    def for_the_fleet(self) -> tuple[Horizon | None, list[str]]:
+        """How far it had come at the last sync, and the erasures that it is yet to repeat."""
+        horizon, requests = self._db.rows("SELECT fleet_horizon, fleet_erasures FROM store")[0]
+        return horizon and Horizon(*loads(horizon)), requests.splitlines()
 
     def set_horizon(self, horizon: Horizon) -> None:
         self._db.rows("UPDATE store SET fleet_horizon = ?", (dumps(list(horizon)),))
-
-    def requests(self) -> list[str]:
-        """The erasures that the fleet is yet to repeat."""
-        return str(self._db.value("SELECT fleet_erasures FROM store")).splitlines()
 
     def add_request(self, line: str) -> None:
         self._db.rows("UPDATE store SET fleet_erasures = fleet_erasures || ?", (f"{line}\n",))
@@ -82,14 +79,12 @@ class Purger:
         return self.present("purged", "uuid", names)
 
     def present(self, table: str, column: str, names: Iterable[str]) -> set[str]:
-        return set(self._found(f"SELECT {column} FROM {table} WHERE {column} IN ?", names))
+        sql = f"SELECT {column} FROM {table} WHERE {column} IN ?"
+        return set(self._db.column(sql, (listed,)) if (listed := list(names)) else ())
 
     def merged_into(self, keepers: Iterable[str]) -> list[int]:
-        return self._found("SELECT id FROM memories WHERE merged_into IN ?", keepers)
-
-    def purged_keepers(self, uuids: Iterable[str]) -> set[str]:
-        """Those that were purged, while a memory is still merged into them."""
-        return self.among(self.present("memories", "merged_into", uuids))
+        sql = "SELECT id FROM memories WHERE merged_into IN ?"
+        return self._db.column(sql, (listed,)) if (listed := list(keepers)) else []
 
     def with_copies(self) -> list[int]:
         """The memories that may have versions from another: successors, and keepers of keys."""
@@ -180,9 +175,6 @@ class Purger:
     def _loosen(self, rows: list[Any]) -> list[Any]:
         self.loosened.update(first or own for *_, own, kind, first in rows if kind)
         return rows
-
-    def _found(self, sql: str, names: Iterable[str]) -> list[Any]:
-        return self._db.column(sql, (listed,)) if (listed := list(names)) else []
 
     def _occurrences(self, chosen: str) -> str:
         """SQL: each version `m`, with today's labels, and each session `s` that saw its value."""

@@ -12,7 +12,7 @@ from robotmem.core.documents import loads
 from robotmem.core.records import Dossier, Item, Memory, Model, Purged, Session
 from robotmem.core.times import EARLIEST
 from robotmem.search.finder import Selection
-from robotmem.store.sql import conditions
+from robotmem.store.sql import conditions, tables
 from robotmem.store.sql.claims import CONTESTED, Claims
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.feed import Feed, in_pages
@@ -23,14 +23,7 @@ from robotmem.store.sql.payloads import Payloads
 from robotmem.store.sql.pruner import Pruner
 from robotmem.store.sql.purger import Purger
 from robotmem.store.sql.survey import Survey
-from robotmem.store.sql.tables import (
-    ITEM_TABLES,
-    MEMORY_COLUMNS,
-    SESSION_COLUMNS,
-    VERSION,
-    memory_from,
-    session_from,
-)
+from robotmem.store.sql.tables import MEMORY_COLUMNS, SESSION_COLUMNS, memory_from, session_from
 
 # Memories with one claim and one cause are all but always duplicates, so there are very few.
 _MOST_RIVALS = 16
@@ -306,7 +299,7 @@ class Reader:
             WHERE m.id IN ?1 AND NOT (m.updated_at = m.created_at AND m.times_seen = 1
                 AND m.edited IN ?2 AND m.revision IN ?2)
             ORDER BY m.id"""
-        model, is_current = self.state().model, self.state().version == VERSION
+        model, is_current = self.state().model, self.state().version == tables.VERSION
         for *row, vector, is_edited, was_accessed_earlier in self.db.rows(sql, bind):
             memory = memory_from(row)
             has_changed = memory.updated_at != memory.created_at
@@ -332,13 +325,14 @@ class Reader:
 
     def count_items(self, since: Cursor | None = None) -> int:
         changed = self.db.after("revision", since, bind := Parameters())
-        counts = " + ".join(f"(SELECT count(*) FROM {t} WHERE {changed})" for t in ITEM_TABLES)
-        return int(self.db.value(f"SELECT {counts}", bind))
+        counts = (f"(SELECT count(*) FROM {t} WHERE {changed})" for t in tables.ITEM_TABLES)
+        return int(self.db.value(f"SELECT {' + '.join(counts)}", bind))
 
     def is_only_from(self, revisions: Sequence[int]) -> bool:
         """Whether no other transaction has left a record here. With none: whether it is empty."""
-        others = (f"EXISTS (SELECT 1 FROM {t} WHERE NOT (revision IN ?1))" for t in ITEM_TABLES)
-        return not self.db.value(f"SELECT {' OR '.join(others)}", (list(revisions),))
+        other = "EXISTS (SELECT 1 FROM {} WHERE NOT (revision IN ?1))"
+        others = " OR ".join(map(other.format, tables.ITEM_TABLES))
+        return not self.db.value(f"SELECT {others}", (list(revisions),))
 
     def syncs(self) -> dict[str, Cursor | None]:
         """By token, the oldest first: how much of this store the token's other holders have.

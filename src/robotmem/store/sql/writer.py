@@ -8,9 +8,11 @@ from robotmem.core.decay import Rate
 from robotmem.core.derived import Derived, derive
 from robotmem.core.documents import Document, dumps
 from robotmem.core.errors import StorageError
-from robotmem.core.history import REFINED, applied, creation, restatements
+from robotmem.core.history import REFINED, applied, creation, next_event, restatements
+from robotmem.core.labels import NO_LABELS, revised
 from robotmem.core.payloads import Payload
 from robotmem.core.records import Ending, Event, Memory, Model, Session, Sighting, Version
+from robotmem.core.sessions import EPISODE_FLAG, flags_in, has_succeeded, with_flags
 from robotmem.core.times import ACCESS_PERIOD
 from robotmem.store.sql.connection import Connection, Cursor, Parameters
 from robotmem.store.sql.parts import first_step, may_follow
@@ -79,8 +81,7 @@ class Writer(Reader):
         locked: set[str] = set()
         while True:
             found = self.rivals(derived.claim_key, derived.cause_key)
-            fresh = [memory.uuid for memory, _ in found if memory.uuid not in locked]
-            if not fresh:
+            if not (fresh := {memory.uuid for memory, _ in found} - locked):
                 return found
             self.lock(*fresh)
             locked.update(fresh)
@@ -109,6 +110,39 @@ class Writer(Reader):
         stamps = dumps([session.context_stamp, session.score_stamp, *session.label_stamps])
         labels = {"context": dumps(session.context), "outcome_score": score, "stamps": stamps}
         self._update("sessions", "key", session.key, **labels)
+
+    def follow_score(self, session: Session, before: Session | None = None) -> bool:
+        """An episode has one outcome: the success flags of its memories follow its session's score.
+
+        For a relabelled session, which is locked. It tells whether a memory changed. `before` is
+        given if the score has only now changed. Each change is a consequence of the score, so all
+        stores derive the same one, and it does not make a memory recent.
+        """
+        memories, success = self.locked_memories(self.seen_only_in(session)), has_succeeded(session)
+        flags = [flags_in(memory.version.context) for memory in memories]
+        told = {pair for own in flags for pair in own.items()}
+
+        def follows(memory: Memory, path: str, flag: bool | None) -> bool:
+            if path == EPISODE_FLAG:
+                return True
+            if {(path, True), (path, False)} <= told:  # They are about several trials.
+                return False
+            if memory.type == "fact":  # It may be about a failure on the way to a success.
+                return before is not None and flag is not None and flag == has_succeeded(before)
+            return before is not None or memory.last_seen <= session.score_stamp[1]
+
+        has_changed = False
+        for memory, own in zip(memories, flags, strict=True):
+            old = memory.version
+            new = {path: success for path, flag in own.items() if follows(memory, path, flag)}
+            if success is None:  # The score was taken away, so the first flags hold again.
+                events = self.histories.events(memory.id) if before and new else []
+                new = flags_in(events[0].version.context) if events else {}
+            if (context := with_flags(old.context, new)) != old.context:
+                version = revised(old, old.content, context, NO_LABELS, memory.type == "fact")
+                self.change(memory, next_event(memory, "updated", None, version=version))
+                has_changed = True
+        return has_changed
 
     def _update(self, table: str, column: str, key: int, /, **values: object) -> None:
         """Changes a row, which then no longer counts as pulled unless this is a pull too."""
@@ -254,8 +288,7 @@ class Writer(Reader):
         sql = "UPDATE events SET uuid = ? WHERE memory_id = ? AND action = 'created'"
         self.db.rows(sql, (memory.uuid, memory.id))
         if payload is not None:
-            self.payloads.delete(memory.id)
-            self.payloads.add(memory.id, payload)
+            self.payloads.replace(memory.id, payload)
             self.feed.next_generation(())
 
     def set_vector(self, memory_id: int, vector: bytes | None) -> None:

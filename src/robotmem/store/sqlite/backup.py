@@ -6,7 +6,7 @@ store's records. It then replaces them page by page, or as a file if the store i
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -150,18 +150,6 @@ def open_draft(path: Path) -> Iterator[Database]:
             yield db
     except (apsw.FullError, apsw.IOError) as error:
         raise backup_failed(path, error) from error
-
-
-def copy_pages(draft: Path, fit: Callable[[Database], None], db: Database) -> None:
-    """This needs none of the pages that it replaces to be sound."""
-    with open_draft(draft) as source:
-        if db.path is None:  # Its one connection is ours already, and cannot read during the copy.
-            fit(source)
-        with db.backup("main", source, "main") as copy:
-            if db.path:
-                copy.step(0)  # This takes the writer's lock.
-                fit(source)
-            copy.step()
 
 
 def replace_damaged(path: Path, draft: Path) -> Path:

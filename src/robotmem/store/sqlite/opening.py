@@ -125,7 +125,12 @@ def connect(path: Path | None, access: Access, options: str = "") -> Database:
         db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         _configure(db, access)
         if not version:
-            _create(db, access)
+            if not access.may_create:
+                raise _not_a_store(path, "an empty file")
+            db.execute("BEGIN IMMEDIATE")
+            if not db.pragma("user_version"):  # Another process may have been first.
+                db.execute(statements_of(1, "sqlite")).fetchall()
+            db.execute("COMMIT")
         if path is not None and not access.read_only:
             _use_write_ahead_log(db, patience)
     except BaseException:
@@ -174,15 +179,6 @@ def _configure(db: Database, access: Access) -> None:
         PRAGMA cache_size = -8192;
         PRAGMA journal_size_limit = {LOG_BYTES};"""
     ).fetchall()
-
-
-def _create(db: Database, access: Access) -> None:
-    if not access.may_create:
-        raise _not_a_store(db.path, "an empty file")
-    db.execute("BEGIN IMMEDIATE")
-    if not db.pragma("user_version"):  # Another process may have been first.
-        db.execute(statements_of(1, "sqlite")).fetchall()
-    db.execute("COMMIT")
 
 
 def _use_write_ahead_log(db: Database, patience: Patience) -> None:

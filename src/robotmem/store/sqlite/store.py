@@ -20,7 +20,7 @@ from robotmem.store.sql.connection import Connection
 from robotmem.store.sql.reader import Reader
 from robotmem.store.sql.writer import Writer
 from robotmem.store.sqlite import opening, wal
-from robotmem.store.sqlite.backup import copy_pages, fit_draft
+from robotmem.store.sqlite.backup import fit_draft, open_draft
 from robotmem.store.sqlite.connection import SqliteConnection, drop_traces_of_words, name_timeline
 from robotmem.store.sqlite.opening import Database, Patience, explained, log_index_of, log_of
 from robotmem.store.sqlite.wal import Mishap
@@ -99,11 +99,20 @@ class SqliteStore(Store):
         self._run(copy, self._read_timeout, "rescue")
 
     def restore(self, draft: Path) -> None:
-        def look(db: Database) -> None:
-            with self.snapshot() as reader:
-                fit_draft(reader.db, SqliteConnection(db))
+        """It goes page by page, and needs none of those that it replaces to be sound."""
 
-        self._change(partial(copy_pages, draft, look))
+        def copy_pages(db: Database) -> None:
+            with open_draft(draft) as source:
+                if db.path is None:  # Its one connection is ours, and cannot read during the copy.
+                    fit_draft(SqliteConnection(db), SqliteConnection(source))
+                with db.backup("main", source, "main") as copy:
+                    if db.path:
+                        copy.step(0)  # This takes the writer's lock.
+                        with self.snapshot() as reader:
+                            fit_draft(reader.db, SqliteConnection(source))
+                    copy.step()
+
+        self._change(copy_pages)
 
     def _scrub(self, rewrite: bool) -> None:
         self._change(drop_traces_of_words)

@@ -9,8 +9,7 @@ query is safe until it is known that a file and its log go together.
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
@@ -117,8 +116,14 @@ def set_aside_foreign_log(path: Path, may_write: bool) -> None:
 
 
 def _clear(path: Path) -> bool:
-    with _in_turn(log_of(path)), closing(_RawFile(path, may_lock=True)) as file:
-        if not file.lock_out_others():
+    with ExitStack() as held:
+        # In turn: two who asked at once whether the file is in use would take each other for users.
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(FileNotFoundError):
+                fcntl.flock(held.enter_context(log_of(path).open("rb")), fcntl.LOCK_EX)
+        if not held.enter_context(closing(_RawFile(path, may_lock=True))).lock_out_others():
             return False
         if _has_foreign_log(path) or _has_empty_log(path):
             log_index_of(path).unlink(missing_ok=True)
@@ -142,18 +147,6 @@ def _has_empty_log(path: Path) -> bool:
     with suppress(FileNotFoundError):
         return not log_of(path).stat().st_size
     return False
-
-
-@contextmanager
-def _in_turn(log: Path) -> Iterator[None]:
-    """Two who asked at once whether the file is in use would each take the other for a user."""
-    with ExitStack() as held:
-        if sys.platform != "win32":
-            import fcntl
-
-            with suppress(FileNotFoundError):
-                fcntl.flock(held.enter_context(log.open("rb")), fcntl.LOCK_EX)
-        yield
 
 
 def _first_mark(log: Path) -> _Mark | None:
