@@ -113,7 +113,7 @@ class Monitor(_Fitted):
                 f"Expected at least {needed:,} good episodes for false_alarms="
                 f"{self._false_alarms:g}, found {len(usable):,}. Store more{advice}."
             )
-        self._judge, self._names = Judge(usable, self._false_alarms), self._episodes.names()
+        self._judge, self._names = Judge(usable, self._false_alarms), episodes[-1].names
 
     def _begin(self) -> None:
         self._run = Runs(self._judge.good)

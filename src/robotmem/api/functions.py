@@ -7,7 +7,6 @@ while no other store has had a block.
 
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +14,7 @@ from dataclasses import dataclass, field
 from functools import wraps
 from inspect import signature
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary, ref
 
 from robotmem.api.memory import PathLike, RobotMemory
 from robotmem.core.errors import StorageError
@@ -42,13 +42,11 @@ class _Program:
 
     default: _Block = field(default_factory=_Block)
     open: list[_Block] = field(default_factory=list)
-    first_store: "weakref.ref[RobotMemory] | None" = None
+    first_store: ref[RobotMemory] | None = None
     has_several_stores: bool = False
     has_outlived_block: bool = False
     # Threads that began during a block, and still ran at its end.
-    heirs: "weakref.WeakKeyDictionary[threading.Thread, _Block]" = field(
-        default_factory=weakref.WeakKeyDictionary
-    )
+    heirs: WeakKeyDictionary[threading.Thread, _Block] = field(default_factory=WeakKeyDictionary)
 
 
 _program = _Program()
@@ -96,7 +94,7 @@ def using(memory: RobotMemory) -> Iterator[RobotMemory]:
     block = _Block(memory, _entered.get(), holds_main)
     if program.first_store is None:
         with no_fork, _changing:
-            program.first_store = program.first_store or weakref.ref(memory)
+            program.first_store = program.first_store or ref(memory)
     if program.first_store() is not memory:
         program.has_several_stores = True
     program.open.append(block)

@@ -14,24 +14,15 @@ from robotmem.api.recorder import Recorder
 from robotmem.api.recorder.writer import take_in
 from robotmem.api.recording import Moment, Recording
 from robotmem.api.with_aio import WithAio
-from robotmem.calls import (
-    changes,
-    end_session,
-    episodes,
-    learn,
-    lookup,
-    neighbours,
-    numbers,
-    observe,
-    prune,
-    purge,
-    recall,
-    sync,
-    transfer,
-    update,
-    upkeep,
-)
+from robotmem.calls import learn, lookup, neighbours, numbers, sync, transfer, update, upkeep
 from robotmem.calls.addresses import address, default_db, file
+from robotmem.calls.changes import changes, over_time
+from robotmem.calls.end_session import end_session
+from robotmem.calls.episodes import audit
+from robotmem.calls.observe import observe
+from robotmem.calls.prune import prune
+from robotmem.calls.purge import purge
+from robotmem.calls.recall import recall
 from robotmem.calls.runtime import Runtime
 from robotmem.calls.runtime.frames import FrameEncoder
 from robotmem.core import inputs, results
@@ -45,6 +36,7 @@ from robotmem.store.contract import Access
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Bound: TypeAlias = Moment | timedelta
+Names: TypeAlias = str | Sequence[str]
 
 
 class RobotMemory(Recording, WithAio):
@@ -190,7 +182,7 @@ class RobotMemory(Recording, WithAio):
         :param relevant_only: Leave out memories that are not about the query, which may be all.
         :param collection: A separate set of memories. Leave it out to use the usual one.
         """
-        return recall.recall(self._runtime, inputs.Recall.of(locals()))
+        return recall(self._runtime, inputs.Recall.of(locals()))
 
     def forget(self, memory_id: int, reason: str) -> results.Forgotten:
         """Hides a memory from every recall, and keeps it with `reason`.
@@ -246,7 +238,7 @@ class RobotMemory(Recording, WithAio):
         targets: ArrayLike | Mapping[str, float] | Sequence[Mapping[str, float]],
         n: int = 1,
         *,
-        values: str | Sequence[str] = (),
+        values: Names = (),
         horizon: int | None = None,
         context_filter: DocumentLike = None,
         since: Bound = None,
@@ -280,13 +272,13 @@ class RobotMemory(Recording, WithAio):
         :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
-        return neighbours.nearest(self._runtime, locals())
+        return neighbours.repeated(self._runtime, locals(), inputs.Nearest, neighbours.nearest)
 
     def estimate(
         self,
         field: str,
         targets: ArrayLike,
-        values: str | Sequence[str],
+        values: Names,
         *,
         horizon: int | None = None,
         half_life: timedelta | str | None = None,
@@ -320,11 +312,11 @@ class RobotMemory(Recording, WithAio):
         :param session_id: Read only this episode. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
-        return neighbours.estimate(self._runtime, locals())
+        return neighbours.repeated(self._runtime, locals(), inputs.Estimating, neighbours.estimate)
 
     def policy(
         self,
-        observations: str | Sequence[str],
+        observations: Names,
         actions: str,
         *,
         context_filter: DocumentLike = None,
@@ -365,7 +357,7 @@ class RobotMemory(Recording, WithAio):
 
     def monitor(
         self,
-        observations: str | Sequence[str],
+        observations: Names,
         *,
         false_alarms: float = 0.05,
         context_filter: DocumentLike = None,
@@ -394,7 +386,7 @@ class RobotMemory(Recording, WithAio):
 
     def audit(
         self,
-        path: str | Sequence[str],
+        path: Names,
         *,
         context_filter: DocumentLike = None,
         since: Bound = None,
@@ -415,7 +407,7 @@ class RobotMemory(Recording, WithAio):
         :param session_id: Read only this session. Leave it out to draw on all of them.
         :param collection: The collection to read, if not the usual one.
         """
-        return episodes.audit(self._runtime, inputs.Auditing.of(locals()))
+        return audit(self._runtime, inputs.Auditing.of(locals()))
 
     def match(
         self,
@@ -455,7 +447,7 @@ class RobotMemory(Recording, WithAio):
         field: str,
         dimension: int,
         *,
-        values: str | Sequence[str] = (),
+        values: Names = (),
         context_filter: DocumentLike = None,
         since: Bound = None,
         until: Bound = None,
@@ -480,7 +472,7 @@ class RobotMemory(Recording, WithAio):
     def summarize(
         self,
         path: str | None = None,
-        by: str | Sequence[str] | None = None,
+        by: Names | None = None,
         *,
         over: Literal["sightings", "time"] = "sightings",
         query: str | None = None,
@@ -511,7 +503,7 @@ class RobotMemory(Recording, WithAio):
         :param collection: A separate set of memories. Leave it out to use the usual one.
         """
         asked = inputs.Summarizing.of(locals())
-        summary = changes.over_time if asked.over == "time" else numbers.summarize
+        summary = over_time if asked.over == "time" else numbers.summarize
         return summary(self._runtime, asked, bool(by) and not isinstance(by, str))
 
     def changes(
@@ -530,14 +522,14 @@ class RobotMemory(Recording, WithAio):
             before or after the change.
         :param collection: A separate set of memories. Leave it out to use the usual one.
         """
-        return changes.changes(self._runtime, inputs.Narrowing.of(locals()))
+        return changes(self._runtime, inputs.Narrowing.of(locals()))
 
     def table(
         self,
-        paths: str | Sequence[str] | None = None,
+        paths: Names | None = None,
         *,
         context_filter: DocumentLike = None,
-        order_by: str | Sequence[str] | None = None,
+        order_by: Names | None = None,
         n: int | None = None,
         since: Bound = None,
         until: Bound = None,
@@ -615,7 +607,7 @@ class RobotMemory(Recording, WithAio):
         status: Literal["open", "ended"] | None = None,
         offset: int = 0,
         context_filter: DocumentLike = None,
-        order_by: str | Sequence[str] | None = None,
+        order_by: Names | None = None,
         since: Bound = None,
         until: Bound = None,
         collection: str | None = None,
@@ -657,8 +649,7 @@ class RobotMemory(Recording, WithAio):
         :param context: Replaces the whole context. Leave it out to keep the old one.
         :param labels: Merged into the context, such as {"quality": "bad"}. A null removes its key.
         """
-        asked = inputs.Relabelling.of(locals())
-        return update.update_session(self._drained(), asked)
+        return update.update_session(self._drained(), inputs.Relabelling.of(locals()))
 
     def forgotten(
         self, n: int = 100, *, offset: int = 0, collection: str | None = None
@@ -716,7 +707,7 @@ class RobotMemory(Recording, WithAio):
         context_filter: DocumentLike = None,
         collection: str | None = None,
         stretches: Mapping[str, Any] | str | None = None,
-        columns: Mapping[str, str | Sequence[str]] | str | None = None,
+        columns: Mapping[str, Names] | str | None = None,
         fps: float | None = None,
         progress: Progress | None = None,
     ) -> results.Exported:
@@ -739,11 +730,7 @@ class RobotMemory(Recording, WithAio):
         return transfer.export(self._drained(), file(path), choice, progress)
 
     def import_(
-        self,
-        path: PathLike,
-        *,
-        topics: str | Sequence[str] | None = None,
-        progress: Progress | None = None,
+        self, path: PathLike, *, topics: Names | None = None, progress: Progress | None = None
     ) -> results.ImportedData:
         """Merges an export or a data set into this store. What it has already is not added again.
 
@@ -791,7 +778,7 @@ class RobotMemory(Recording, WithAio):
         older_than: Bound = None,
         *,
         keep: DocumentLike = None,
-        order_by: str | Sequence[str] | None = None,
+        order_by: Names | None = None,
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> results.Pruned:
@@ -809,7 +796,7 @@ class RobotMemory(Recording, WithAio):
         :param progress: Called now and then with how much is done and how much there is.
         """
         asked = inputs.Pruning.of(locals(), but=("progress",))
-        return prune.prune(self._drained(), asked, progress or silent)
+        return prune(self._drained(), asked, progress or silent)
 
     def purge(
         self,
@@ -827,7 +814,7 @@ class RobotMemory(Recording, WithAio):
         """
         asked = inputs.Purging.of(locals())
         take_in(self._opened, insists=True)  # Or what is erased could come back from a spool.
-        return purge.purge(self._drained(), asked)
+        return purge(self._drained(), asked)
 
     def compact(self) -> results.Compacted:
         """Gives unused space back to the disk."""
@@ -847,7 +834,7 @@ class RobotMemory(Recording, WithAio):
         return cast(results.SessionStarted, learn.record(self._runtime, [opening])[0])
 
     def _end(self, closing: inputs.Closing) -> results.SessionEnded:
-        return end_session.end_session(self._drained(), closing)
+        return end_session(self._drained(), closing)
 
     def _record(self, kind: type[inputs.Input], scope: Mapping[str, object]) -> object:
         entry: Any = kind.of(scope)
@@ -856,7 +843,7 @@ class RobotMemory(Recording, WithAio):
         take_in(self._opened)  # Not `_runtime`, which would store the frame before.
         if entry.session_id:
             self._opened.drain()
-        return observe.observe(self._opened, entry)
+        return observe(self._opened, entry)
 
     def _record_all(self, entries: Sequence[inputs.Entry]) -> list[Any]:
         # A session's start, or its earlier entries, may still be in a recorder's queue.

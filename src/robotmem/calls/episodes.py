@@ -24,6 +24,7 @@ from robotmem.core.tensors import from_tensor
 from robotmem.core.video import Video
 from robotmem.formats.videos import write_steps
 from robotmem.search import Floats, auditing
+from robotmem.search.auditing import Audited
 from robotmem.store.contract import repeatable
 from robotmem.store.episodes import StoredEpisode, Track, column_order, episodes_of
 from robotmem.store.sql.reader import Reader, State
@@ -44,9 +45,8 @@ class Column(NamedTuple):
 
 
 class Episode(NamedTuple):
-    """`id` is that of its first memory. Each array has one flat row of finite numbers a step."""
+    """`memory` is its first. Each array has one flat row of finite numbers a step."""
 
-    id: int
     observations: Floats
     # None unless they were asked for. Otherwise there are as many as observations.
     actions: NDArray[Any] | None
@@ -62,19 +62,16 @@ class Episodes:
     """The episodes that pass the narrowing arguments and have all the paths, oldest first.
 
     :param observed: One path, or several. An observation is then a list in their order.
-    :param is_strict: If not, episodes may be empty or have NaN, and their columns may differ.
     """
 
     def __init__(
-        self,
-        asked: inputs.Narrowing,
-        observed: Field | Sequence[Field],
-        acted: Field | None = None,
-        is_strict: bool = True,
+        self, asked: inputs.Narrowing, observed: Field | list[Field], acted: Field | None = None
     ) -> None:
-        self._asked, self._acted, self._is_strict = asked, acted, is_strict
-        self._is_listed = not isinstance(observed, Field)
-        self._observed = [observed] if isinstance(observed, Field) else list(observed)
+        self._asked, self._acted = asked, acted
+        # For an audit, episodes may be empty or have NaN, and their columns may differ.
+        self._is_strict = not isinstance(asked, inputs.Auditing)
+        self._is_listed = isinstance(observed, list)
+        self._observed = observed if isinstance(observed, list) else [observed]
         self._fields = [*self._observed, *([acted] if acted else [])]
         self._state: State | None = None
         self._known: dict[tuple[int, int], Episode] = {}
@@ -83,8 +80,8 @@ class Episodes:
         self.action_shape: Shape = ()
 
     @repeatable
-    def refresh(self, runtime: Runtime) -> bool:
-        """Reads only the memories that are new, and tells whether `all` changed.
+    def refresh(self, runtime: Runtime) -> None:
+        """Reads only the memories that are new. `all` is another list only if it has changed.
 
         It raises `ValidationError` if there is no episode, or one that cannot be used.
         """
@@ -100,21 +97,17 @@ class Episodes:
             state, wanted = reader.state(), [(each.id, each.digest) for each in episodes]
             known = self._known if state == self._state else {}
             if wanted == list(known):
-                return False
+                return
             order = cache(partial(column_order, reader, selected.selection.collection))
             known = {
                 key: known.get(key) or self._read(reader, episode, order)
                 for key, episode in zip(wanted, episodes, strict=True)
             }
-        everything = list(known.values())
-        columns = _shared_columns(everything if self._is_strict else everything[:1])
-        self.all = everything
-        self.columns = columns[: len(columns) - bool(self._acted)]
-        self.action_shape, self._known, self._state = columns[-1].shape, known, state
-        return True
-
-    def names(self) -> list[str]:
-        return self.all[-1].names
+        if self._is_strict:
+            columns = _shared_columns(known.values())
+            self.columns = columns[:-1] if self._acted else columns
+            self.action_shape = columns[-1].shape
+        self.all, self._known, self._state = list(known.values()), known, state
 
     def row(self, observation: Any) -> Floats:
         """A live observation as a row like those of `Episode.observations`."""
@@ -128,7 +121,7 @@ class Episodes:
             place = is_finite.argmin()
             raise ValidationError(
                 f"observation: expected finite numbers, found {row[place]} "
-                f"for {self.names()[place]}."
+                f"for {self.all[-1].names[place]}."
             )
         return row.clip(-_LARGEST, _LARGEST)
 
@@ -147,7 +140,7 @@ class Episodes:
             name, track = ".".join((self._fields[place].name, *keys)), found[path]
             if not (track.length or self._is_strict):
                 empty = (Column(place, keys, name, (0,)),)
-                return Episode(memory.id, np.zeros((0, 0)), None, memory, empty, 0, [])
+                return Episode(np.zeros((0, 0)), None, memory, empty, 0, [])
             columns.append(Column(place, keys, name, shape := _shape(name, track, memory.id)))
             track = track.ordered(order(path, track.names)) if track.names else track
             tracks.append(track)
@@ -171,7 +164,7 @@ class Episodes:
             )
         observations = np.hstack(series, dtype=np.float64).clip(-_LARGEST, _LARGEST)
         first = int(at[0]) if len(at) else 0
-        return Episode(memory.id, observations, actions, memory, tuple(columns), first, names)
+        return Episode(observations, actions, memory, tuple(columns), first, names)
 
     def _none_found(self, selected: Selected, ids: list[int]) -> ValidationError:
         hint = ""
@@ -232,14 +225,13 @@ def _at_each(make: Callable[[str], Any], data: Any, *keys: str) -> Any:
 def _joined(reader: Reader, track: Track) -> Any:
     if len(track.pieces) == 1 or not track.has_steps:
         return track.stored(reader, track.pieces[0])
+    steps = np.arange(track.length)
     if track.is_video:
         videos = [track.stored(reader, piece) for piece in track.pieces]
         starts, fps = [piece.first for piece in track.pieces], videos[0].fps
-        write_steps(
-            file := BytesIO(), videos, starts, np.arange(track.length), fps, is_for_others=False
-        )
+        write_steps(file := BytesIO(), videos, starts, steps, fps, is_for_others=False)
         return Video(file.getvalue(), (track.length, *videos[0].shape[1:]), fps)
-    rows = replace(track, is_bgr=False).take(reader, np.arange(track.length))
+    rows = replace(track, is_bgr=False).take(reader, steps)
     return list(rows) if rows.dtype == object else rows
 
 
@@ -261,7 +253,7 @@ def _shape(name: str, track: Track, memory_id: int) -> Shape:
 
 
 def _shared_columns(episodes: Iterable[Episode]) -> tuple[Column, ...]:
-    examples = {each.columns: each.id for each in episodes}
+    examples = {each.columns: each.memory.id for each in episodes}
     if len(examples) > 1:
         common = set.intersection(*map(set, examples))
         told = [
@@ -317,9 +309,9 @@ def _numbers(given: Any, column: Column) -> Floats:
 
 def audit(runtime: Runtime, asked: inputs.Auditing, with_scores: bool = False) -> results.Table:
     """`with_scores` adds `scores`: the monitor's at each step, or None among too few episodes."""
-    episodes = Episodes(asked, asked.path, is_strict=False)
+    episodes = Episodes(asked, asked.path)
     episodes.refresh(runtime)
-    found = [auditing.Audited(e.id, e.memory.version.content, e.observations) for e in episodes.all]
+    found = [Audited(e.memory.id, e.memory.version.content, e.observations) for e in episodes.all]
     pairs = list(zip(episodes.all, found, strict=True))
     for columns in {episode.columns for episode in episodes.all}:
         auditing.audit([each for episode, each in pairs if episode.columns == columns])
@@ -337,7 +329,7 @@ def audit(runtime: Runtime, asked: inputs.Auditing, with_scores: bool = False) -
     return report
 
 
-def _reason(found: auditing.Audited, episode: Episode) -> str:
+def _reason(found: Audited, episode: Episode) -> str:
     measures, steps, odd = found.measures, len(found.rows), "Does not end as the others do."
     if measures["missing_steps"]:
         odd = f"Lacks numbers in {measures['missing_steps']} of {steps} steps."

@@ -17,7 +17,7 @@ from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import Selected, selecting
 from robotmem.calls.series import SelectedSteps, selecting_steps, step_trials
 from robotmem.core import inputs, limits, results
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import ValidationError, too_many
 from robotmem.core.kinds import as_rows
 from robotmem.search import Floats, Ids
 from robotmem.search.estimation import Estimator, Trials
@@ -29,6 +29,8 @@ from robotmem.store.contract import Result, Version, repeatable
 from robotmem.store.sql.connection import Cursor
 
 _Asked: TypeAlias = inputs.Nearest | inputs.Estimating
+# From targets to a result, or to None if they need the plain call.
+_Answer: TypeAlias = Callable[[NDArray[Any]], Any]
 _Keep: TypeAlias = Callable[..., None] | None
 
 # The most that a shortcut over a series holds: beyond it, the search is most of a plain call. All
@@ -43,9 +45,7 @@ _HOUR = 3_600_000_000
 
 @dataclass
 class _Shortcut:
-    """`answer` gives None for targets that need the plain call."""
-
-    answer: Callable[[NDArray[Any]], Any]
+    answer: _Answer
     # Whether the times that it rests on are still the same.
     is_timely: Callable[[], bool]
     numbers: int
@@ -74,19 +74,11 @@ class Repeat:
         return None
 
 
-def nearest(runtime: Runtime, scope: Mapping[str, Any]) -> results.NearestMemories:
-    """`scope` is the `locals()` of the method. They are parsed only if there is no shortcut."""
-    return _repeated(runtime, inputs.given(scope), inputs.Nearest, _nearest)
-
-
-def estimate(runtime: Runtime, scope: Mapping[str, Any]) -> results.Estimates:
-    return _repeated(runtime, inputs.given(scope), inputs.Estimating, _estimate)
-
-
-def _repeated(
-    runtime: Runtime, arguments: dict[str, Any], model: type[_Asked], call: Callable[..., Result]
+def repeated(
+    runtime: Runtime, scope: Mapping[str, Any], model: type[_Asked], call: Callable[..., Result]
 ) -> Result:
-    repeats = runtime.repeats
+    """`scope` is the `locals()` of the method. They are parsed only if there is no shortcut."""
+    repeats, arguments = runtime.repeats, inputs.given(scope)
     try:
         targets = given if type(given := arguments["targets"]) is np.ndarray else as_rows(given)
         # These bytes are only compared. Unlike equality, they tell 1 from True.
@@ -120,7 +112,7 @@ def _keeping(runtime: Runtime, asked: _Asked, repeat: Repeat) -> _Keep:
         """The hour, since what is dated ahead of now may be judged differently later."""
         return is_timed and (asked.bounds(now := runtime.now()), now // _HOUR)
 
-    def keep(origin: Floats, answer: Callable[[Floats], Any], *rest: Any) -> None:
+    def keep(origin: Floats, answer: _Answer, *rest: Any) -> None:
         def checked(given: NDArray[Any]) -> Any:
             rows = given.reshape(-1, len(origin))
             rows = shifted(rows, origin) if is_shifted else rows.astype(np.float64, copy=False)
@@ -141,7 +133,7 @@ def _keeping(runtime: Runtime, asked: _Asked, repeat: Repeat) -> _Keep:
 
 
 @repeatable
-def _nearest(runtime: Runtime, asked: inputs.Nearest, keep: _Keep) -> results.NearestMemories:
+def nearest(runtime: Runtime, asked: inputs.Nearest, keep: _Keep) -> results.NearestMemories:
     wanted = asked.n, asked.max_distance, asked.metric
     if asked.field.in_data:
         with selecting_steps(runtime, asked, asked.targets) as series:
@@ -187,9 +179,7 @@ def _nearest(runtime: Runtime, asked: inputs.Nearest, keep: _Keep) -> results.Ne
         return described(selected, shifted(asked.targets, origin))
 
 
-def _from_a_table(
-    series: SelectedSteps, asked: inputs.Nearest, unknown: list[str]
-) -> Callable[[Floats], results.NearestMemories | None]:
+def _from_a_table(series: SelectedSteps, asked: inputs.Nearest, unknown: list[str]) -> _Answer:
     """It has a row of the result for each step, and a last one for none."""
     places = series.steps.places_in(series.steps.blocks)
     ids, steps = series.steps.located(places)
@@ -230,8 +220,11 @@ def _times_seen(selected: Selected, ids: Ids) -> Ids:
     return counts.take(unique.searchsorted(ids))
 
 
-def _require_room(targets: int, asked: inputs.Nearest) -> None:
-    if targets * (each := asked.n * (asked.horizon or 1)) > limits.NEAREST_RESULTS:
+def _require_room(targets: int, asked: _Asked) -> None:
+    if isinstance(asked, inputs.Estimating):
+        if targets > limits.ESTIMATE_TARGETS:
+            raise too_many("targets", limits.ESTIMATE_TARGETS, "points", targets)
+    elif targets * (each := asked.n * (asked.horizon or 1)) > limits.NEAREST_RESULTS:
         raise ValidationError(
             f"n: expected at most {limits.NEAREST_RESULTS:,} results in all, "
             f"found {each:,} for each of {targets:,} targets."
@@ -239,17 +232,17 @@ def _require_room(targets: int, asked: inputs.Nearest) -> None:
 
 
 @repeatable
-def _estimate(runtime: Runtime, asked: inputs.Estimating, keep: _Keep) -> results.Estimates:
+def estimate(runtime: Runtime, asked: inputs.Estimating, keep: _Keep) -> results.Estimates:
     if asked.field.in_data:
         with selecting_steps(runtime, asked, asked.targets) as series:
-            _require_few(targets := series.targets)
+            _require_room(len(targets := series.targets), asked)
             keep = keep if keep and 0 < 2 * series.numbers(asked) <= _MOST_NUMBERS else None
             trials, used = step_trials(series, asked, is_whole=keep is not None)
             total = len(series.selected.sightings().ids)
             unknown, origin = series.unknown_paths(), series.origin
             holds = series.outlives(asked, unknown) if keep else None
     else:
-        _require_few(asked.targets)
+        _require_room(len(asked.targets), asked)
         targets = shifted(asked.targets, origin := origin_near(asked.targets, asked.metric))
         with selecting(runtime, asked, with_merged=True) as selected:
             trials, total = _trials(selected, asked, origin), len(selected.sightings().ids)
@@ -302,13 +295,6 @@ def _trials(selected: Selected, asked: inputs.Estimating, origin: Floats) -> dic
             counted = counted._replace(ages=half_lives(seen.at[is_counted], asked.half_life, now))
         trials[field.name] = counted
     return trials
-
-
-def _require_few(targets: Floats) -> None:
-    if len(targets) > limits.ESTIMATE_TARGETS:
-        raise ValidationError(
-            f"targets: expected at most {limits.ESTIMATE_TARGETS:,}, found {len(targets):,}."
-        )
 
 
 @repeatable

@@ -17,7 +17,6 @@ from robotmem.calls.selected import Selected, selecting
 from robotmem.core import inputs, limits, results
 from robotmem.core.documents import dumps
 from robotmem.core.errors import ValidationError
-from robotmem.core.filters import Field
 from robotmem.core.times import EARLIEST, iso, isos, local
 from robotmem.core.values import leaves
 from robotmem.search import Floats, Ids
@@ -157,13 +156,13 @@ class GroupedTrials(NamedTuple):
     weakest: list[results.Similar] | None = None
 
 
-def summarize(runtime: Runtime, asked: inputs.Summarizing, by_several: bool) -> results.Summarized:
+def summarize(runtime: Runtime, asked: inputs.Summarizing, by_many: bool) -> results.Summarized:
     trials = trials_of(runtime, asked)
-    groups = groups_of(trials, asked.half_life, by_several) if len(trials.values) else []
+    groups = groups_of(trials, asked.half_life, by_many) if len(trials.values) else []
     if groups:
         groups.sort(key=ranking(trials, bool(asked.half_life)), reverse=True)
     if trials.periods:
-        groups.sort(key=lambda g: [g["by"][i] for i in trials.periods] if by_several else g["by"])
+        groups.sort(key=lambda g: [g["by"][i] for i in trials.periods] if by_many else g["by"])
     for group in () if asked.path else groups:
         group.update({"mean": None, "low": None, "high": None})
     result: results.Summarized = {
@@ -205,7 +204,10 @@ def trials_of(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
             ]
         seen, by = selected.sightings(), asked.by or ()
         values = selected.column(asked.path).numbers() if asked.path else np.ones(len(seen.at))
-        periods = tuple(place for place, field in enumerate(by) if _is_period(selected, field))
+        # A collection whose contexts have a path with the name of a period means its own.
+        finder, whole = selected.snapshot.finder, Selection(selected.selection.collection)
+        named = [place for place, field in enumerate(by) if field.name in _PERIODS]
+        periods = tuple(place for place in named if not finder(whole).has_path(by[place]))
         labels = [
             _periods(seen.at, field.name) if place in periods else selected.column(field)
             for place, field in enumerate(by)
@@ -215,12 +217,6 @@ def trials_of(runtime: Runtime, asked: inputs.Summarizing) -> GroupedTrials:
         return trials._replace(periods=periods, weakest=weakest)
 
 
-def _is_period(selected: Selected, field: Field) -> bool:
-    """A collection whose contexts have a path of that name means its own."""
-    whole = Selection(selected.selection.collection)
-    return field.name in _PERIODS and not selected.snapshot.finder(whole).has_path(field)
-
-
 def _periods(at: NDArray[np.int64], kind: str) -> Categorical:
     quarters, which = np.unique(at // _QUARTER_HOUR, return_inverse=True)
     days = (local(quarter * _QUARTER_HOUR).date() for quarter in quarters.tolist())
@@ -228,17 +224,15 @@ def _periods(at: NDArray[np.int64], kind: str) -> Categorical:
     return Categorical(codes.take(which), dictionary)
 
 
-def groups_of(
-    trials: GroupedTrials, half_life: int | None, by_several: bool
-) -> list[results.Group]:
+def groups_of(trials: GroupedTrials, half_life: int | None, by_many: bool) -> list[results.Group]:
     """In the order of their numbers. There must be a trial."""
     found = means(trials.values, trials.groups, half_lives(trials.at, half_life, trials.now))
-    latest = np.full(len(found.size), EARLIEST)
+    latest = np.full(trials.groups.max() + 1, EARLIEST)
     np.maximum.at(latest, trials.groups, trials.at)
     rows = zip(*(column.tolist() for column in found), isos(latest), *trials.names, strict=True)
     return [
         {
-            "by": name if by_several else name[0] if name else None,
+            "by": name if by_many else name[0] if name else None,
             "count": count,
             "weight": weight,
             "mean": mean,

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from robotmem.calls.past import narrowed
 from robotmem.calls.runtime import Runtime
-from robotmem.core import inputs
 from robotmem.core.documents import abridged, loads_each
 from robotmem.core.errors import ValidationError, warn
 from robotmem.core.filters import RECORD_FIELDS, AllOf, Exists, Field, Filter, parse_field, tests_in
+from robotmem.core.inputs import Narrowing
 from robotmem.core.payloads import outline, refusing_damage
 from robotmem.core.points import point_in, point_of
 from robotmem.core.series import DATA, paths_of
@@ -48,15 +48,15 @@ class Selected:
     """
 
     def __init__(
-        self, runtime: Runtime, snapshot: Snapshot, asked: inputs.Narrowing, with_merged: bool
+        self, runtime: Runtime, snapshot: Snapshot, asked: Narrowing, with_merged: bool
     ) -> None:
         snapshot, selection = narrowed(runtime, snapshot, asked)
         self.runtime, self.snapshot, self.reader = runtime, snapshot, snapshot.reader
         self.selection = replace(selection, with_merged=True) if with_merged else selection
         self.finder = snapshot.finder(self.selection)
         self._sightings: Sightings | None = None
-        self._empty: list[Field] = []
-        self._dimensions: dict[Field, int] = {}
+        # With the length of the points that were sought there, or 0.
+        self._empty: dict[Field, int] = {}
 
     def sightings(self) -> Sightings:
         """In any order. Each passes the filter, the times and the session by itself."""
@@ -74,8 +74,7 @@ class Selected:
         """Ids, and a column of coordinates from `origin` for each. The id 0 is not selected."""
         ids, points = self.finder.points(field, dimension)
         if not ids.any():
-            self._empty.append(field)
-            self._dimensions[field] = dimension
+            self._empty[field] = dimension
         elif np.any(origin):  # Those floats have lost the last digits of large integers.
             ids = ids[ids > 0]
             column = self.finder.column(field, Sightings(ids, 0 * ids, 0 * ids))
@@ -90,7 +89,7 @@ class Selected:
         else:  # The index would first read the path of every memory, which does not pay for these.
             column = self.reader.finder(self.selection).column(field, few)
         if not column.codes.any():
-            self._empty.append(field)
+            self._empty.setdefault(field, 0)
         return column
 
     def arrays(self, fields: Sequence[Field], ids: Ids) -> dict[str, NDArray[Any]]:
@@ -98,12 +97,16 @@ class Selected:
         if not fields:
             return {}
         distinct, which = np.unique(ids, return_inverse=True)
-        rows = Sightings(distinct, *np.zeros((2, len(distinct)), np.int64))
-        if any(field.in_session for field in fields):
-            rows = rows._replace(sessions=self._latest_sessions(distinct))
+        sessions, times = np.zeros((2, len(distinct)), np.int64)
+        if any(field.in_session for field in fields):  # That of the session that saw it last.
+            seen = self.sightings()
+            seen = seen.take(np.flatnonzero(np.isin(seen.ids, distinct) & (seen.sessions > 0)))
+            seen = seen.take(np.lexsort((seen.sessions, seen.at)))
+            latest = dict(zip(seen.ids.tolist(), seen.sessions.tolist(), strict=True))
+            sessions[:] = [latest.get(i, 0) for i in distinct.tolist()]
         arrays = {}
         for field in fields:
-            column = self.column(field, rows)
+            column = self.column(field, Sightings(distinct, sessions, times))
             array = as_array(column.dictionary.values).take(column.codes, 0)
             if array.dtype == object:  # Two memories must not share one list.
                 array = np.fromiter(column.values(np.arange(len(array))), object, len(array))
@@ -113,7 +116,7 @@ class Selected:
     def unknown_paths(self, has_passed: bool, always_warns: bool = False) -> list[str]:
         """Among the paths read so far and the filter's. `has_passed` if a memory was found."""
         fields = [*self._empty, *doubtful_fields(self.selection.filter, has_passed)]
-        collection, lengths = self.selection.collection, self._dimensions
+        collection, lengths = self.selection.collection, self._empty
         return unknown_paths(self.runtime, self.snapshot, collection, fields, lengths, always_warns)
 
     def suggest_series(self, missing: Field) -> None:
@@ -129,19 +132,9 @@ class Selected:
             heads = self.reader.payloads.heads(ids)
             return sorted({".".join(keys) for _, head in heads for keys in paths_of(outline(head))})
 
-    def _latest_sessions(self, ids: Ids) -> Ids:
-        """For each id, the key of the session that saw it last, or 0."""
-        seen = self.sightings()
-        seen = seen.take(np.flatnonzero(np.isin(seen.ids, ids) & (seen.sessions > 0)))
-        seen = seen.take(np.lexsort((seen.sessions, seen.at)))
-        latest = dict(zip(seen.ids.tolist(), seen.sessions.tolist(), strict=True))
-        return np.array([latest.get(i, 0) for i in ids.tolist()], np.int64)
-
 
 @contextmanager
-def selecting(
-    runtime: Runtime, asked: inputs.Narrowing, with_merged: bool = False
-) -> Iterator[Selected]:
+def selecting(runtime: Runtime, asked: Narrowing, with_merged: bool = False) -> Iterator[Selected]:
     """Use it under `repeatable`. Calls that count sightings ask for merged memories too."""
     with runtime.snapshot() as snapshot:
         yield Selected(runtime, snapshot, asked, with_merged)
@@ -149,23 +142,16 @@ def selecting(
 
 def as_array(values: list[Any]) -> NDArray[Any]:
     """Floats with NaN for a gap if the values are numbers of one shape, else objects with None."""
-    present = [place for place, value in enumerate(values) if value is not None]
-    try:
-        numbers = np.array([values[place] for place in present])
-    except ValueError:  # Lists of several lengths.
-        numbers = np.array(None)
-    if numbers.dtype.kind in "biuf" and not _loses_digits(numbers, values):
-        array = np.full((len(values), *numbers.shape[1:]), np.nan)
-        array[present] = numbers
-        return array
+    present = [value for value in values if value is not None]
+    with suppress(ValueError):  # Lists of several lengths make no array.
+        if (numbers := np.array(present)).dtype.kind in "biuf":
+            floats = numbers.astype(np.float64)
+            # A float cannot hold every large integer, such as a time in nanoseconds.
+            if not (np.abs(floats) >= 2**53).any() or floats.tolist() == present:
+                array = np.full((len(values), *floats.shape[1:]), np.nan)
+                array[[value is not None for value in values]] = floats
+                return array
     return np.fromiter(values, object, len(values))
-
-
-def _loses_digits(numbers: NDArray[Any], values: list[Any]) -> bool:
-    """A float cannot hold every large integer, such as a time in nanoseconds."""
-    floats = numbers.astype(np.float64)
-    is_large = bool((np.abs(floats) >= 2**53).any())
-    return is_large and floats.tolist() != [value for value in values if value is not None]
 
 
 def unknown_paths(
@@ -204,9 +190,8 @@ def unknown_paths(
 
 def doubtful_fields(node: Filter | None, has_passed: bool) -> list[Field]:
     """The fields of a filter, but for those that a memory must have had to pass it."""
-    tests = tests_in(node)
     required = _required(node) if has_passed else set()
-    return [test.field for test in tests if test.field.name not in required]
+    return [test.field for test in tests_in(node) if test.field.name not in required]
 
 
 def _required(node: Filter | None) -> set[str]:

@@ -79,16 +79,13 @@ class Scope(Input):
 
 
 _Id: TypeAlias = Annotated[kinds.Integer, WithJsonSchema({"type": "integer"})]
+_Replaced: TypeAlias = Annotated[tuple[_Id, ...], pydantic.Field(max_length=limits.REPLACED)]
 
 
 class Labels(Input):
     category: kinds.Category | None = None
     tags: kinds.Tags | None = None
     confidence: kinds.Fraction | None = None
-
-
-class Links(Input):
-    replaces: Annotated[tuple[_Id, ...], pydantic.Field(max_length=limits.REPLACED)] | None = None
 
 
 class Timed(Input):
@@ -124,7 +121,8 @@ class Relabelling(Closing):
     labels: kinds.OptionalJson = None
 
 
-class Lesson(Scope, Labels, Links, Timed):
+class Lesson(Scope, Labels, Timed):
+    replaces: _Replaced | None = None
     insight: kinds.Text
     context: kinds.OptionalJson = None
     key: kinds.Name | None = None
@@ -170,7 +168,8 @@ class Forgetting(Reference):
     reason: kinds.Text
 
 
-class Rewrite(Reference, Labels, Links):
+class Rewrite(Reference, Labels):
+    replaces: _Replaced | None = None
     new_content: kinds.Text
     context: kinds.OptionalJson
 
@@ -222,12 +221,10 @@ class Summarizing(Narrowing):
     half_life: kinds.HalfLife | None
     over: Annotated[Literal["sightings", "time"], kinds.AnyCase] = "sightings"
 
-    @pydantic.model_validator(mode="after")
-    def _has_times(self) -> "Summarizing":
+    def model_post_init(self, _: object) -> None:
         fields = filter(None, (self.path, *(self.by or ())))
         if self.over == "time" and (self.half_life or any(field.in_session for field in fields)):
             raise refusal(("over",), '"sightings" for a half_life or a session\'s path', self.over)
-        return self
 
 
 class Tabling(Narrowing):
@@ -264,17 +261,15 @@ class Syncing(Input):
     fleet: pydantic.StrictBool
 
 
-class Located(Narrowing):
+class Points(Narrowing):
     field: kinds.ContextField
-    values: Annotated[tuple[kinds.ValueField, ...], kinds.Several]
-
-
-class Points(Located):
+    values: kinds.ValueFields
     dimension: kinds.Count
 
 
-class Nearest(Located):
+class Nearest(Narrowing):
     field: kinds.SearchedField
+    values: kinds.ValueFields
     horizon: kinds.Horizon | None
     targets: kinds.Targets
     n: kinds.Count
@@ -285,9 +280,7 @@ class Nearest(Located):
 class Estimating(Narrowing):
     field: kinds.SearchedField
     targets: kinds.Targets
-    values: Annotated[
-        tuple[kinds.ValueField, ...], kinds.Few, kinds.Several, pydantic.Field(min_length=1)
-    ]
+    values: Annotated[kinds.ValueFields, kinds.Few, pydantic.Field(min_length=1)]
     horizon: Annotated[kinds.Horizon, pydantic.Field(le=limits.ESTIMATE_HORIZON)] | None
     half_life: kinds.HalfLife | None
     metric: kinds.FittingMetric
@@ -311,11 +304,9 @@ class Imitating(Narrowing):
     horizon: Annotated[kinds.Integer, pydantic.Field(ge=1, le=limits.ESTIMATE_HORIZON)] | None
     chunk: Annotated[kinds.Integer, pydantic.Field(ge=1, le=limits.ESTIMATE_HORIZON)] | None
 
-    @pydantic.model_validator(mode="after")
-    def _plays_what_it_plans(self) -> "Imitating":
+    def model_post_init(self, _: object) -> None:
         if self.chunk and self.horizon and self.chunk > self.horizon:
             raise refusal(("chunk",), f"at most the horizon, {self.horizon}", self.chunk)
-        return self
 
 
 class Monitoring(Narrowing):
@@ -350,15 +341,13 @@ class Purging(Input):
     collection: kinds.Name | None = None
     context_filter: kinds.Filtering = None
 
-    @pydantic.model_validator(mode="after")
-    def _names_what_goes(self) -> "Purging":
+    def model_post_init(self, _: object) -> None:
         if (self.memory_ids is None) == (self.collection is None and self.context_filter is None):
             found = "none of them" if self.memory_ids is None else "both"
             raise ValidationError(
                 f"Expected either memory_ids, or a collection or a context_filter, found {found}. "
                 "Nothing was purged."
             )
-        return self
 
     @pydantic.field_validator("context_filter", mode="wrap")
     @classmethod

@@ -163,7 +163,7 @@ def _ordering(value: object, info: ValidationInfo) -> tuple[Field, bool]:
 
 
 def _context_field(value: object, info: ValidationInfo) -> Field:
-    field = parse_field(_text(value, info), _place(info))
+    field = _any_field(value, info)
     if field.in_session or field.column != "context":
         raise refusal(_place(info), "a dotted path in the memory's context", value)
     return field
@@ -305,6 +305,7 @@ ToldAsText = WithJsonSchema({"type": "string"})
 AnyCase = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
 _BlankAsNone = BeforeValidator(lambda v: None if isinstance(v, str) and not v.strip() else v)
 Scalar = BeforeValidator(_python_scalar)
+Several = BeforeValidator(_listed)
 Text = Annotated[str, PlainValidator(_text), _text_of_length(limits.TEXT_CHARACTERS)]
 Name = Annotated[str, PlainValidator(_name), _text_of_length(limits.NAME_CHARACTERS)]
 Query = Annotated[str, PlainValidator(_query_text), _text_of_length(limits.TEXT_CHARACTERS)]
@@ -334,12 +335,11 @@ SeriesField = Annotated[Field, PlainValidator(_series_field)]
 SeriesFields = Annotated[Field | list[Field], PlainValidator(_series_fields), ToldAsText]
 # These three are checked against the field `field`, which must come before them.
 Targets = Annotated[Any, PlainValidator(_targets)]
-ValueField = Annotated[Field, PlainValidator(_value_field)]
+ValueFields = Annotated[tuple[Annotated[Field, PlainValidator(_value_field)], ...], Several]
 Horizon = Annotated[Count, AfterValidator(_horizon)]
 # It is checked against the field `targets` or `target`, which must come before it.
 FittingMetric = Annotated[Metric, PlainValidator(_metric)]
 HalfLife = Annotated[int, PlainValidator(_half_life), ToldAsText]
-Several = BeforeValidator(_listed)
 Few = pydantic.Field(max_length=limits.PATHS)
 AnyField = Annotated[Field, PlainValidator(_any_field), ToldAsText]
 Fields = Annotated[tuple[AnyField, ...], Few, Several]

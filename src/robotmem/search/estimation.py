@@ -199,15 +199,9 @@ class Estimator:
         )
         is_flag: Any = flags.all(axis=2)
         scale = _scale_of(np.maximum(np.abs(means), scatter).max(axis=2) * ~is_flag)[..., None]
-        near = _Nearby(
-            points - targets[..., None],
-            distances,
-            places.weights.take(chosen) * fading,
-            places.variances.take(chosen),
-            means / scale,
-            np.square(scatter / scale) * fading[:, None],
-            is_flag,
-        )
+        offsets, squares = points - targets[..., None], np.square(scatter / scale) * fading[:, None]
+        weights, variances = places.weights.take(chosen) * fading, places.variances.take(chosen)
+        near = _Nearby(offsets, distances, weights, variances, means / scale, squares, is_flag)
         return near, scale[..., 0]
 
 

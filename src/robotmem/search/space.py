@@ -26,7 +26,10 @@ _SMALLEST_LEAF = 128
 _MOST_LEAVES = 8
 # Targets are searched in batches, so that temporaries of about so many numbers stay in the cache.
 _BATCH_NUMBERS = 1 << 17
+# And so many, for the distances from one target.
+_BLOCK_NUMBERS = 1 << 15
 
+Points: TypeAlias = NDArray[Any]
 Singles: TypeAlias = NDArray[np.float32]
 # Points that include the nearest to a target, and their squared distances.
 Candidates: TypeAlias = tuple[Places, Floats]
@@ -90,10 +93,7 @@ def error_of(width: int, dtype: Any = np.float32) -> float:
 
 
 def by_bounds(
-    bounds: NDArray[Any],
-    n: int,
-    measure: Callable[[Places], Floats],
-    ceiling: Callable[[float], float],
+    bounds: Singles, n: int, measure: Callable[[Places], Floats], ceiling: Callable[[float], float]
 ) -> Candidates:
     """The points with the least bounds are measured, and then all that could be as near.
 
@@ -139,12 +139,9 @@ class Scan:
         bounds = np.empty((len(targets), *self._terms.shape[::2]), np.float32)
         np.matmul(weights, self._terms, out=bounds.swapaxes(0, 1))
         for row, own in enumerate(weights[:, :-1]):
-            yield by_bounds(
-                bounds[row].ravel()[: len(self._rows)],
-                n,
-                partial(self._measure, targets[row]),
-                partial(self._ceiling, float(own.dot(own))),
-            )
+            measure = partial(self._measure, targets[row])
+            ceiling = partial(self._ceiling, float(own.dot(own)))
+            yield by_bounds(bounds[row].ravel()[: len(self._rows)], n, measure, ceiling)
 
     def _measure(self, target: Floats, places: Places) -> Floats:
         return squared_between(self._rows.take(places, 0).T, target[:, None], self._metric)
@@ -261,19 +258,13 @@ def product(left: Floats, right: Floats) -> Floats:
     return np.concatenate(pieces, axis=-2)
 
 
-Points: TypeAlias = NDArray[Any]
-
-# Temporaries of this many numbers stay in the cache.
-_BLOCK = 1 << 15
-
-
 def squared_distances(
     points: Points, target: Sequence[float] | Points, metric: Metric = EUCLIDEAN
 ) -> NDArray[np.float64]:
     """Of each column of `points` from one target."""
     total = np.empty(points.shape[1])
     origin = np.array(target, np.float64)[:, None]
-    step = max(1, _BLOCK // len(origin))
+    step = max(1, _BLOCK_NUMBERS // len(origin))
     for start in range(0, len(total), step):
         block = points[:, start : start + step].astype(np.float64, copy=False)
         total[start : start + step] = squared_between(block, origin, metric)

@@ -1,34 +1,26 @@
 """Weighted means of groups with 95% intervals, in which recent trials may weigh more."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robotmem.core.times import DAY, SET_FROM
-from robotmem.search import Floats
+from robotmem.search import Floats, Places
 
 _Z = 1.959964
 # Student's t for a two-sided 95%, by degrees of freedom. Between these it is linear in 1 / that.
 _FREEDOM = np.array([1, 2, 3, 4, 5, 6, 8, 10, 15, 30, np.inf])
 _T = np.array([12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.306, 2.228, 2.131, 2.042, _Z])
 _LEAST_WEIGHT = 1e-12
-
 _LEAP = 30 * DAY
 
 
-class _Means(NamedTuple):
-    """By group. The interval is NaN where one value says nothing of the spread."""
+def means(values: Floats, groups: Places, half_lives: Floats) -> tuple[NDArray[Any], ...]:
+    """By group: its size, weight and mean, and the low and high end of the mean's interval.
 
-    size: NDArray[np.intp]
-    weight: Floats
-    mean: Floats
-    low: Floats
-    high: Floats
-
-
-def means(values: Floats, groups: NDArray[np.intp], half_lives: Floats) -> _Means:
-    """`groups` are numbered from 0, and none is empty."""
+    `groups` are numbered from 0, and none is empty. One value has an interval of NaN.
+    """
     size = np.bincount(groups)
     # Weights are relative to each group's newest, so that an old group's do not all round to 0.
     youngest = np.full(len(size), np.inf)
@@ -41,16 +33,15 @@ def means(values: Floats, groups: NDArray[np.intp], half_lives: Floats) -> _Mean
     mean = np.bincount(groups, shares * scaled) / total
     evidence = np.maximum(weight, _LEAST_WEIGHT)
     if ((values == 0) | (values == 1)).all():
-        return _Means(size, weight, mean * scale, *_wilson(mean * scale, evidence))
+        return size, weight, mean * scale, *_wilson(mean * scale, evidence)
     effective = total**2 / np.bincount(groups, shares**2)
     freedom = np.maximum(effective - 1, _LEAST_WEIGHT)
     squares = np.bincount(groups, shares * (scaled - mean.take(groups)) ** 2) / total
     t = np.interp(-1 / freedom, -1 / _FREEDOM, _T)
-    margin = np.where(
-        freedom > _LEAST_WEIGHT, t * np.sqrt(squares * effective / freedom / evidence), np.nan
-    )
+    margin = t * np.sqrt(squares * effective / freedom / evidence)
+    margin[freedom <= _LEAST_WEIGHT] = np.nan
     with np.errstate(over="ignore"):
-        return _Means(size, weight, mean * scale, (mean - margin) * scale, (mean + margin) * scale)
+        return size, weight, mean * scale, (mean - margin) * scale, (mean + margin) * scale
 
 
 def support(mean: float, weight: float, worst: float, best: float) -> float:

@@ -76,8 +76,19 @@ class Frames:
             if batch.dtype.kind == "f":
                 is_whole = np.isfinite(batch).all((1, 2, 3))
                 batch = np.nan_to_num(batch, posinf=0, neginf=0)
-            vectors = self._checked(batch.copy(), width)
-            vectors[~is_whole], width = np.nan, vectors.shape[1]
+            try:
+                given = self.encoder(batch.copy())
+                vectors = np.array(from_tensor(given, "frame_encoder"), np.float32)
+            except Exception as error:
+                failure = f"frame_encoder failed on frames of shape {batch.shape}: {error!r}"
+                raise EmbeddingError(failure) from error
+            length = width or (vectors.shape[-1] if vectors.ndim else 0)
+            if not length or vectors.shape != (len(batch), length):
+                raise EmbeddingError(
+                    f"frame_encoder: expected an array of shape ({len(batch)}, "
+                    f"{width or 'numbers'}), a row for each frame, found {vectors.shape}."
+                )
+            vectors[~is_whole], width = np.nan, length
             found.append(vectors)
         return np.concatenate(found)
 
@@ -121,21 +132,6 @@ class Frames:
                 blank = np.full((len(alike), width), np.nan)
                 found.append(self.encode(np.stack(alike), width) if is_image(shape) else blank)
         return np.concatenate(found).astype("<f4").tobytes()
-
-    def _checked(self, batch: NDArray[Any], width: int | None) -> Vectors:
-        try:
-            vectors = np.array(from_tensor(self.encoder(batch), "frame_encoder"), np.float32)
-        except Exception as error:
-            raise EmbeddingError(
-                f"frame_encoder failed on frames of shape {batch.shape}: {error!r}"
-            ) from error
-        length = width or (vectors.shape[-1] if vectors.ndim else 0)
-        if not length or vectors.shape != (len(batch), length):
-            raise EmbeddingError(
-                f"frame_encoder: expected an array of shape ({len(batch)}, {width or 'numbers'}), "
-                f"a row for each frame, found {vectors.shape}."
-            )
-        return vectors
 
     def _save(self, state: State, key: tuple[int, str, str], first: int, data: bytes) -> None:
         """They can be made again, so a search neither waits long for this nor fails."""
