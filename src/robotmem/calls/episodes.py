@@ -119,10 +119,8 @@ class Episodes:
         row = np.concatenate([_numbers(given[column.path], column) for column in self.columns])
         if not (is_finite := np.isfinite(row)).all():
             place = is_finite.argmin()
-            raise ValidationError(
-                f"observation: expected finite numbers, found {row[place]} "
-                f"for {self.all[-1].names[place]}."
-            )
+            found = f"{row[place]} for {self.all[-1].names[place]}"
+            raise ValidationError(f"observation: expected finite numbers, found {found}.")
         return row.clip(-_LARGEST, _LARGEST)
 
     def _read(self, reader: Reader, stored: StoredEpisode, order: Callable[..., Any]) -> Episode:
@@ -309,12 +307,11 @@ def _numbers(given: Any, column: Column) -> Floats:
 
 def audit(runtime: Runtime, asked: inputs.Auditing, with_scores: bool = False) -> results.Table:
     """`with_scores` adds `scores`: the monitor's at each step, or None among too few episodes."""
-    episodes = Episodes(asked, asked.path)
-    episodes.refresh(runtime)
-    found = [Audited(e.memory.id, e.memory.version.content, e.observations) for e in episodes.all]
-    pairs = list(zip(episodes.all, found, strict=True))
-    for columns in {episode.columns for episode in episodes.all}:
-        auditing.audit([each for episode, each in pairs if episode.columns == columns])
+    stored = Episodes(asked, asked.path)
+    stored.refresh(runtime)
+    found = {Audited(e.memory.id, e.memory.version.content, e.observations): e for e in stored.all}
+    for columns in {episode.columns for episode in stored.all}:
+        auditing.audit([each for each, episode in found.items() if episode.columns == columns])
     rows = [
         {"id": each.id, "session_id": episode.memory.session_id, "flags": each.flags}
         | {"starts": episode.first + each.start, "stops": episode.first + each.stop}
@@ -322,7 +319,7 @@ def audit(runtime: Runtime, asked: inputs.Auditing, with_scores: bool = False) -
         | {"reason": _reason(each, episode) if each.flags else None}
         | {"steps": len(each.rows), **each.measures}
         | ({"scores": each.scores} if with_scores else {})
-        for episode, each in pairs
+        for each, episode in found.items()
     ]
     report = results.Table({name: [row[name] for row in rows] for name in rows[0]})
     report.unknown_paths = []

@@ -165,14 +165,9 @@ def summarize(runtime: Runtime, asked: inputs.Summarizing, by_many: bool) -> res
         groups.sort(key=lambda g: [g["by"][i] for i in trials.periods] if by_many else g["by"])
     for group in () if asked.path else groups:
         group.update({"mean": None, "low": None, "high": None})
-    result: results.Summarized = {
-        "groups": groups,
-        "left_out": trials.left_out,
-        "unknown_paths": trials.unknown_paths,
-    }
-    if trials.weakest is not None:
-        result["weakest"] = trials.weakest
-    return result
+    left_out, unknown = trials.left_out, trials.unknown_paths
+    result = results.Summarized(groups=groups, left_out=left_out, unknown_paths=unknown)
+    return result if trials.weakest is None else {**result, "weakest": trials.weakest}
 
 
 def ranking(trials: GroupedTrials, has_half_life: bool) -> Callable[[results.Group], Any]:

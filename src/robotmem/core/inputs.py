@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeAlias
 
+import numpy as np
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, PlainValidator, WithJsonSchema
 from typing_extensions import Self
@@ -78,10 +79,6 @@ class Scope(Input):
     collection: kinds.Name | None = None
 
 
-_Id: TypeAlias = Annotated[kinds.Integer, WithJsonSchema({"type": "integer"})]
-_Replaced: TypeAlias = Annotated[tuple[_Id, ...], pydantic.Field(max_length=limits.REPLACED)]
-
-
 class Labels(Input):
     category: kinds.Category | None = None
     tags: kinds.Tags | None = None
@@ -122,7 +119,7 @@ class Relabelling(Closing):
 
 
 class Lesson(Scope, Labels, Timed):
-    replaces: _Replaced | None = None
+    replaces: kinds.Replaced | None = None
     insight: kinds.Text
     context: kinds.OptionalJson = None
     key: kinds.Name | None = None
@@ -157,7 +154,7 @@ class Frame(Scope, Timed):
 
 
 class Reference(Input):
-    memory_id: _Id
+    memory_id: kinds.Id
 
 
 class Fetch(Reference):
@@ -169,7 +166,7 @@ class Forgetting(Reference):
 
 
 class Rewrite(Reference, Labels):
-    replaces: _Replaced | None = None
+    replaces: kinds.Replaced | None = None
     new_content: kinds.Text
     context: kinds.OptionalJson
 
@@ -329,11 +326,7 @@ def _memory_ids(value: Any) -> list[int]:
     """One id or several, without repeats."""
     if isinstance(value, bytes):
         raise refusal(("memory_ids",), "an id or a list of ids", value)
-    try:
-        many = list(value)
-    except TypeError:
-        many = [value]
-    return list(dict.fromkeys(map(memory_id, many)))
+    return list(dict.fromkeys(map(memory_id, value if np.iterable(value) else [value])))
 
 
 class Purging(Input):

@@ -60,7 +60,7 @@ _DAY = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?")
 
 def _moment(value: object, info: ValidationInfo) -> int:
     """A date means its first instant for `since` and its last for `until`."""
-    try:
+    with suppress(ValueError, OverflowError):
         moment = np.datetime_as_string(value) if isinstance(value, np.datetime64) else value
         if isinstance(moment, str) and (found := _DAY.match(text := moment.strip())):
             year, month, day = map(int, found.groups())
@@ -73,8 +73,6 @@ def _moment(value: object, info: ValidationInfo) -> int:
             # `datetime.min` and `datetime.max` stand for no bound, and have no local time.
             is_edge = moment.tzinfo is None and moment.year in (MINYEAR, MAXYEAR)
             return instant(moment.replace(tzinfo=timezone.utc) if is_edge else moment)
-    except (ValueError, OverflowError):
-        pass
     raise refusal(_place(info), 'a datetime, a date or text such as "2026-03-09T10:30Z"', value)
 
 
@@ -291,10 +289,6 @@ def _metric(value: object, info: ValidationInfo) -> Metric:
     return metric
 
 
-def _text_of_length(longest: int) -> WithJsonSchema:
-    return WithJsonSchema({"type": "string", "minLength": 1, "maxLength": longest})
-
-
 def told_as_json(*other_forms: object) -> WithJsonSchema:
     forms = [{"type": "object", "additionalProperties": True}, *other_forms, {"type": "string"}]
     return WithJsonSchema({"anyOf": forms})
@@ -302,19 +296,23 @@ def told_as_json(*other_forms: object) -> WithJsonSchema:
 
 # pydantic cannot see into our own validators, so `WithJsonSchema` tells the fronts what they take.
 ToldAsText = WithJsonSchema({"type": "string"})
+_Long = WithJsonSchema({"type": "string", "minLength": 1, "maxLength": limits.TEXT_CHARACTERS})
+_Short = WithJsonSchema({"type": "string", "minLength": 1, "maxLength": limits.NAME_CHARACTERS})
 AnyCase = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
 _BlankAsNone = BeforeValidator(lambda v: None if isinstance(v, str) and not v.strip() else v)
 Scalar = BeforeValidator(_python_scalar)
 Several = BeforeValidator(_listed)
-Text = Annotated[str, PlainValidator(_text), _text_of_length(limits.TEXT_CHARACTERS)]
-Name = Annotated[str, PlainValidator(_name), _text_of_length(limits.NAME_CHARACTERS)]
-Query = Annotated[str, PlainValidator(_query_text), _text_of_length(limits.TEXT_CHARACTERS)]
+Text = Annotated[str, PlainValidator(_text), _Long]
+Name = Annotated[str, PlainValidator(_name), _Short]
+Query = Annotated[str, PlainValidator(_query_text), _Long]
 Number = Annotated[float, pydantic.Field(strict=True, allow_inf_nan=False), Scalar]
 Distance = Annotated[float, pydantic.Field(strict=True, ge=0), Scalar]
 Fraction = Annotated[float, pydantic.Field(strict=True, ge=0, le=1), Scalar]
 Cosine = Annotated[float, pydantic.Field(strict=True, ge=-1, le=1), Scalar]
 Count = Annotated[int, pydantic.Field(strict=True, ge=1, le=limits.RESULTS), Scalar]
 Integer = Annotated[int, pydantic.Field(strict=True, gt=-(2**63), lt=2**63), Scalar]
+Id = Annotated[Integer, WithJsonSchema({"type": "integer"})]
+Replaced = Annotated[tuple[Id, ...], pydantic.Field(max_length=limits.REPLACED)]
 Positive = Annotated[Integer, pydantic.Field(ge=1)]
 Offset = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**63), Scalar]
 Category = Annotated[annotation.Category, AnyCase]

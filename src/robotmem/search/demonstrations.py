@@ -335,13 +335,11 @@ class Imitator:
         errors: Floats = np.linalg.norm(misses, axis=2)
         return errors
 
-    def _plan(
-        self, point: Floats, count: int, without: int | None = None
-    ) -> tuple[Floats, Places, Floats]:
+    def _plan(self, point: Floats, count: int, without: int = -1) -> tuple[Floats, Places, Floats]:
         """So many coded actions, the steps that they come from, and the weights of those."""
         shown, settings = self.shown, self.settings
         rough = self._halves - point.astype(np.float32) @ self._columns
-        if without is not None:
+        if without >= 0:
             rough[shown.sources == without] = np.nan
         steps = smallest(rough, settings.neighbours)
         offsets = self._points.take(steps, axis=0) - point

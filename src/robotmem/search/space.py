@@ -246,8 +246,7 @@ def _by_tree(
         found[cells], distances[cells], is_left[rows] = near[best], far[best], False
         if not is_few.any():  # Nor are the other targets likely to have few.
             break
-    left: list[int] = np.flatnonzero(is_left).tolist()
-    return left
+    return np.flatnonzero(is_left).tolist()
 
 
 def product(left: Floats, right: Floats) -> Floats:
@@ -339,8 +338,7 @@ def origin_near(targets: Points, metric: Metric) -> Points:
 def shifted(rows: Points, origin: Points) -> Points:
     """`rows` less `origin`, as floats that are rounded only afterwards."""
     low = np.where(origin, rows % 2048, 0) if rows.dtype.kind != "f" and origin.any() else 0
-    exact: Points = (rows - low).astype(np.float64) - origin + np.asarray(low, np.float64)
-    return exact
+    return (rows - low).astype(np.float64) - origin + np.asarray(low, np.float64)
 
 
 def _weights(metric: Metric, points: Points) -> Points:
