@@ -9,8 +9,8 @@ from robotmem.calls.episodes import Episode, Episodes
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
+from robotmem.search.anomalies import Judge, Runs, episodes_needed
 from robotmem.search.demonstrations import Demonstrations, Imitator, Settings, chosen_settings
-from robotmem.search.monitoring import Judge, Runs, episodes_needed
 
 _LEAST_EPISODES, _LEAST_STEPS = 2, 10
 # Settings are chosen again once the number of steps has changed by this factor.
@@ -18,6 +18,9 @@ _GROWTH = 1.25
 
 
 class _Fitted(WithAio, ABC):
+    # What follows the running episode. `_fit` makes a new one.
+    _run: Imitator | Runs
+
     def __init__(self, runtime: Callable[[], Runtime], episodes: Episodes) -> None:
         self._runtime, self._episodes = runtime, episodes
         self._fitted_to: list[Episode] = []
@@ -27,20 +30,16 @@ class _Fitted(WithAio, ABC):
         """Begins an episode, and takes in what was stored or forgotten since the last one."""
         self._episodes.refresh(self._runtime())
         self._keep_fitted()
-        self._begin()
+        self._run.reset()
 
     def _keep_fitted(self) -> None:
         """Each step calls it too, and so says why if the last `reset` failed."""
         if self._episodes.all is not self._fitted_to:
             self._fit([each for each in self._episodes.all if len(each.observations)])
             self._fitted_to = self._episodes.all
-            self._begin()
 
     @abstractmethod
     def _fit(self, episodes: list[Episode]) -> None: ...
-
-    @abstractmethod
-    def _begin(self) -> None: ...
 
 
 class Policy(_Fitted):
@@ -52,19 +51,19 @@ class Policy(_Fitted):
     def __init__(self, runtime: Callable[[], Runtime], asked: inputs.Imitating) -> None:
         self._given = asked.model_dump(include=set(Settings._fields), exclude_none=True)
         self._steps_when_chosen = 0
-        self._imitator: Imitator
+        self._run: Imitator
         super().__init__(runtime, Episodes(asked, asked.observations, asked.actions))
 
     @property
     def settings(self) -> dict[str, Any]:
         """What was chosen or given. `memory.policy(..., **settings)` makes the same policy."""
-        return self._imitator.settings._asdict()
+        return self._run.settings._asdict()
 
     def __call__(self, observation: Any) -> Any:
         """The next action, with the shape and type of a stored one. It never reads the store."""
         self._keep_fitted()
-        action = self._imitator.act(self._episodes.row(observation))
-        return action.reshape(self._episodes.action_shape)[()]
+        action = self._run.act(self._episodes.row(observation))
+        return action.reshape(self._fitted_to[-1].columns[-1].shape)[()]
 
     def _fit(self, episodes: list[Episode]) -> None:
         steps = sum(len(each.observations) for each in episodes)
@@ -75,13 +74,10 @@ class Policy(_Fitted):
             )
         shown = Demonstrations(*zip(*((e.observations, e.actions) for e in episodes), strict=True))
         if steps / _GROWTH < self._steps_when_chosen < steps * _GROWTH:
-            settings = self._imitator.settings
+            settings = self._run.settings
         else:
             settings, self._steps_when_chosen = chosen_settings(shown, self._given), steps
-        self._imitator = Imitator(shown, settings)
-
-    def _begin(self) -> None:
-        self._imitator.reset()
+        self._run = Imitator(shown, settings)
 
 
 class Monitor(_Fitted):
@@ -114,6 +110,4 @@ class Monitor(_Fitted):
                 f"{self._false_alarms:g}, found {len(usable):,}. Store more{advice}."
             )
         self._judge, self._names = Judge(usable, self._false_alarms), episodes[-1].names
-
-    def _begin(self) -> None:
-        self._run = Runs(self._judge.good)
+        self._run: Runs = Runs(self._judge.good)

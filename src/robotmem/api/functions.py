@@ -155,9 +155,8 @@ def _current_block() -> _Block:
 
 def _threads() -> set[threading.Thread]:
     """Those that may be doing work for a block."""
-    return {
-        t for t in threading.enumerate() if t is not _main and not t.name.startswith("robotmem")
-    }
+    others = set(threading.enumerate()) - {_main}
+    return {thread for thread in others if not thread.name.startswith("robotmem")}
 
 
 def _is_of_a_pool(thread: threading.Thread) -> bool:

@@ -23,8 +23,8 @@ from robotmem.core.series import DATA, Series, Shape, is_image, only, paths_of, 
 from robotmem.core.tensors import from_tensor
 from robotmem.core.video import Video
 from robotmem.formats.videos import write_steps
-from robotmem.search import Floats, auditing
-from robotmem.search.auditing import Audited
+from robotmem.search import Floats, anomalies
+from robotmem.search.anomalies import Audited
 from robotmem.store.contract import repeatable
 from robotmem.store.episodes import StoredEpisode, Track, column_order, episodes_of
 from robotmem.store.sql.reader import Reader, State
@@ -73,11 +73,8 @@ class Episodes:
         self._is_listed = isinstance(observed, list)
         self._observed = observed if isinstance(observed, list) else [observed]
         self._fields = [*self._observed, *([acted] if acted else [])]
-        self._state: State | None = None
-        self._known: dict[tuple[int, int], Episode] = {}
+        self._known: dict[tuple[State, int, int], Episode] = {}
         self.all: list[Episode] = []
-        self.columns: tuple[Column, ...] = ()
-        self.action_shape: Shape = ()
 
     @repeatable
     def refresh(self, runtime: Runtime) -> None:
@@ -94,20 +91,15 @@ class Episodes:
             if not len(having):
                 raise self._none_found(selected, ids.tolist())
             episodes = sorted(episodes_of(reader, having.tolist()), key=lambda each: each.id)
-            state, wanted = reader.state(), [(each.id, each.digest) for each in episodes]
-            known = self._known if state == self._state else {}
-            if wanted == list(known):
+            state = reader.state()
+            wanted = {(state, each.id, each.digest): each for each in episodes}
+            if list(wanted) == list(self._known):
                 return
             order = cache(partial(column_order, reader, selected.selection.collection))
-            known = {
-                key: known.get(key) or self._read(reader, episode, order)
-                for key, episode in zip(wanted, episodes, strict=True)
-            }
+            known = {k: self._known.get(k) or self._read(reader, wanted[k], order) for k in wanted}
         if self._is_strict:
-            columns = _shared_columns(known.values())
-            self.columns = columns[:-1] if self._acted else columns
-            self.action_shape = columns[-1].shape
-        self.all, self._known, self._state = list(known.values()), known, state
+            _require_same_columns(known.values())
+        self.all, self._known = list(known.values()), known
 
     def row(self, observation: Any) -> Floats:
         """A live observation as a row like those of `Episode.observations`."""
@@ -116,7 +108,8 @@ class Episodes:
         if not isinstance(given, list | tuple) or len(given) != count:
             expected = f"a list with a value for each of the {count} paths"
             raise refusal(("observation",), expected, observation)
-        row = np.concatenate([_numbers(given[column.path], column) for column in self.columns])
+        columns = (column for column in self.all[-1].columns if column.path < count)
+        row = np.concatenate([_numbers(given[column.path], column) for column in columns])
         if not (is_finite := np.isfinite(row)).all():
             place = is_finite.argmin()
             found = f"{row[place]} for {self.all[-1].names[place]}"
@@ -250,7 +243,7 @@ def _shape(name: str, track: Track, memory_id: int) -> Shape:
     return next(iter(track.shapes))
 
 
-def _shared_columns(episodes: Iterable[Episode]) -> tuple[Column, ...]:
+def _require_same_columns(episodes: Iterable[Episode]) -> None:
     examples = {each.columns: each.memory.id for each in episodes}
     if len(examples) > 1:
         common = set.intersection(*map(set, examples))
@@ -263,7 +256,6 @@ def _shared_columns(episodes: Iterable[Episode]) -> tuple[Column, ...]:
             f"Expected the same rows in all episodes, found {' but '.join(told)}. "
             "Choose one kind with context_filter."
         )
-    return next(iter(examples))
 
 
 def _in_step(
@@ -299,9 +291,8 @@ def _numbers(given: Any, column: Column) -> Floats:
     if array.size != math.prod(column.shape) or (
         len(shape) > 1 and shape != [size for size in column.shape if size != 1]
     ):
-        raise ValidationError(
-            f"observation: expected shape {column.shape} for {column.name}, found {array.shape}."
-        )
+        expected = f"shape {column.shape} for {column.name}"
+        raise ValidationError(f"observation: expected {expected}, found {array.shape}.")
     return array.astype(np.float64).ravel()
 
 
@@ -311,7 +302,7 @@ def audit(runtime: Runtime, asked: inputs.Auditing, with_scores: bool = False) -
     stored.refresh(runtime)
     found = {Audited(e.memory.id, e.memory.version.content, e.observations): e for e in stored.all}
     for columns in {episode.columns for episode in stored.all}:
-        auditing.audit([each for each, episode in found.items() if episode.columns == columns])
+        anomalies.audit([each for each, episode in found.items() if episode.columns == columns])
     rows = [
         {"id": each.id, "session_id": episode.memory.session_id, "flags": each.flags}
         | {"starts": episode.first + each.start, "stops": episode.first + each.stop}

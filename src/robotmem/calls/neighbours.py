@@ -17,7 +17,7 @@ from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import Selected, selecting
 from robotmem.calls.series import SelectedSteps, selecting_steps, step_trials
 from robotmem.core import inputs, limits, results
-from robotmem.core.errors import ValidationError, too_many
+from robotmem.core.errors import too_many
 from robotmem.core.kinds import as_rows
 from robotmem.search import Floats, Ids
 from robotmem.search.estimation import Estimator, Trials
@@ -225,10 +225,8 @@ def _require_room(targets: int, asked: _Asked) -> None:
         if targets > limits.ESTIMATE_TARGETS:
             raise too_many("targets", limits.ESTIMATE_TARGETS, "points", targets)
     elif targets * (each := asked.n * (asked.horizon or 1)) > limits.NEAREST_RESULTS:
-        raise ValidationError(
-            f"n: expected at most {limits.NEAREST_RESULTS:,} results in all, "
-            f"found {each:,} for each of {targets:,} targets."
-        )
+        advice = f"That is {each:,} for each of {targets:,} targets."
+        raise too_many("n", limits.NEAREST_RESULTS, "results in all", targets * each, advice)
 
 
 @repeatable

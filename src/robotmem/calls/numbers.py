@@ -16,7 +16,7 @@ from robotmem.calls.runtime import Runtime
 from robotmem.calls.selected import Selected, selecting
 from robotmem.core import inputs, limits, results
 from robotmem.core.documents import dumps
-from robotmem.core.errors import ValidationError
+from robotmem.core.errors import too_many
 from robotmem.core.times import EARLIEST, iso, isos, local
 from robotmem.core.values import leaves
 from robotmem.search import Floats, Ids
@@ -133,10 +133,8 @@ def _all_values(reader: Reader, ids: list[int]) -> dict[str, list[Any]]:
 
 def _require_cells(rows: int, columns: int) -> None:
     if rows * columns > limits.TABLE_CELLS:
-        raise ValidationError(
-            f"paths: expected at most {limits.TABLE_CELLS:,} values, found {columns:,} or more "
-            f"for each of {rows:,} sightings. Name fewer paths, or filter."
-        )
+        advice = f"There are {rows:,} sightings. Name fewer paths, or filter."
+        raise too_many("paths", limits.TABLE_CELLS, "values", advice=advice)
 
 
 class GroupedTrials(NamedTuple):

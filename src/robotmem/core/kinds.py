@@ -123,12 +123,10 @@ class Age(NamedTuple):
         return self.at if self.span is None else now - self.span
 
 
-_DAYS_AGO = {"today": 0, "yesterday": 1}
-
-
 def age(value: object, info: ValidationInfo) -> Age:
-    if isinstance(value, str) and (days := _DAYS_AGO.get(value.strip().lower())) is not None:
-        return Age(None, day=(days, time.max if info.field_name == "until" else time.min))
+    if isinstance(value, str) and (day := value.strip().lower()) in ("today", "yesterday"):
+        hour = time.max if info.field_name == "until" else time.min
+        return Age(None, day=(0 if day == "today" else 1, hour))
     if (span := 0 if isinstance(value, timedelta) and not value else _span(value)) is not None:
         return Age(span)
     with suppress(ValidationError):

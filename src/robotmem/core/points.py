@@ -73,9 +73,8 @@ class Metric:
                 found = [self.weights[place] for place in places]
                 raise refusal(("metric", "weights"), "the same for all four of a quaternion", found)
             if not rows[:, places].any(axis=1).all():
-                raise ValidationError(
-                    f"metric: expected a rotation at {list(places)} of each target, found zeros."
-                )
+                expected = f"a rotation at {list(places)} of each target"
+                raise ValidationError(f"metric: expected {expected}, found zeros.")
         if self.is_cosine and not rows.any(axis=1).all():
             raise ValidationError("metric: expected targets that have a direction, found zeros.")
 

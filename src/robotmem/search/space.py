@@ -5,12 +5,12 @@ everything. So is one whose quaternion, or under the cosine metric whose whole, 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from robotmem.core.points import EUCLIDEAN, Metric
 from robotmem.search import Floats, Ids, Places
@@ -257,9 +257,7 @@ def product(left: Floats, right: Floats) -> Floats:
     return np.concatenate(pieces, axis=-2)
 
 
-def squared_distances(
-    points: Points, target: Sequence[float] | Points, metric: Metric = EUCLIDEAN
-) -> NDArray[np.float64]:
+def squared_distances(points: Points, target: ArrayLike, metric: Metric = EUCLIDEAN) -> Floats:
     """Of each column of `points` from one target."""
     total = np.empty(points.shape[1])
     origin = np.array(target, np.float64)[:, None]
