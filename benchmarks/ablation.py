@@ -111,7 +111,7 @@ def first_failing_test():
             if report.failed:
                 failed.append(report.head_line.partition("[")[0])
 
-    options = ["-p", "no:terminal", "-o", "addopts=", "-x", "-k", "sqlite", str(TESTS)]
+    options = ["-p", "no:terminal", "-o", "addopts=", "--slow", "-x", "-k", "sqlite", str(TESTS)]
     if pytest.main(options, plugins=[Listener()]) and not failed:
         raise SystemExit(f"Expected pytest to run {TESTS}, but it could not.")
     return failed[0] if failed else ""
