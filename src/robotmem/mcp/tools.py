@@ -113,7 +113,7 @@ class Toolbox:
         self._allowed = _allowed(memory.collection, collections)
 
     def today(self) -> str:
-        now = local(self._memory._runtime.now())
+        now = local(self._memory._opened.now())
         return f"{now:%A} {now.date()} (UTC{now:%z})"
 
     def find(self, name: str, offered: Collection[str] = PURPOSES) -> Tool:
