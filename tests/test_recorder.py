@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from robotmem import NotFoundError, RobotMemory, RobotMemWarning, StorageError, ValidationError
-from robotmem.api.recorder import spool, writer
+from robotmem.api.recorder import writer
 from tests.doubles import WordEmbedder
 
 
@@ -424,8 +424,8 @@ def test_a_spool_that_is_cut_short_or_holds_code_harms_nothing(path, capsys):
     code = settings + b"\ncbuiltins\nprint\n(Vran\ntR."
     for file in path.parent.glob("*-rmspool-*/*"):
         with file.open("ab") as opened:
-            opened.write(spool._RECORD.pack(999, 1, 0, len(code)) + code)
-            opened.write(spool._RECORD.pack(1000, 1, 0, 50) + b"half")
+            opened.write(writer._RECORD.pack(999, 1, 0, len(code)) + code)
+            opened.write(writer._RECORD.pack(1000, 1, 0, 50) + b"half")
     damaged = pytest.warns(RobotMemWarning, match=r"an earlier entry: .*damaged")
     with RobotMemory(path, embedder=None, collection="arm") as memory, damaged:
         assert steps_in(memory) == list(range(300))

@@ -18,7 +18,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from importlib import import_module
 from threading import RLock, get_ident
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 # Long enough for short calls to drain. A fork that waits for a long one must not stall recalls.
 _MAKE_WAY_SECONDS = 0.05
@@ -31,10 +31,6 @@ _Hook: TypeAlias = Callable[[], object]
 
 
 # Forks
-
-
-class _HoldsConnections(Protocol):
-    def disconnect(self) -> None: ...
 
 
 class _ForkGate:
@@ -50,22 +46,20 @@ class _ForkGate:
     """
 
     def __init__(self) -> None:
-        self._holders: weakref.WeakSet[_HoldsConnections] = weakref.WeakSet()
+        self._holders: weakref.WeakSet[Any] = weakref.WeakSet()
         self._locks: dict[int, Any] = {}
         self._joining = RLock()
         self._forking: set[int] = set()
 
     @property
-    def __enter__(self) -> Callable[[], object]:
+    def __enter__(self) -> Any:
         if self._forking:
             self.make_way(_MAKE_WAY_SECONDS)
-        enter: Callable[[], object] = (self._locks.get(get_ident()) or self._own_lock()).__enter__
-        return enter
+        return (self._locks.get(get_ident()) or self._own_lock()).__enter__
 
     @property
-    def __exit__(self) -> Callable[..., None]:
-        leave: Callable[..., None] = (self._locks.get(get_ident()) or self._own_lock()).__exit__
-        return leave
+    def __exit__(self) -> Any:
+        return (self._locks.get(get_ident()) or self._own_lock()).__exit__
 
     def is_in_a_call(self) -> bool:
         """As a signal handler may find its thread. What it waits for may then be waiting for it."""
@@ -75,7 +69,8 @@ class _ForkGate:
         """Whether this thread is in a call, or in a fork."""
         return get_ident() in self._forking or self.is_in_a_call()
 
-    def disconnect_before_fork(self, holder: _HoldsConnections) -> None:
+    def disconnect_before_fork(self, holder: Any) -> None:
+        """Its `disconnect` is called then."""
         _install_fork_hooks()
         with self._joining:
             self._holders.add(holder)
@@ -208,10 +203,6 @@ pickle.loads(work)(program)"""
 
 class Survivor:
     """A child that runs `work(connection)`, and can finish it when the program is gone."""
-
-    @staticmethod
-    def is_possible() -> bool:
-        return bool(sys.executable) and not getattr(sys, "frozen", False)
 
     def __init__(self, work: Callable[[Any], None], file: int) -> None:
         """Call it under `no_fork`, from a thread of ours. The child holds `file` open."""

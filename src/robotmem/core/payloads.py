@@ -280,8 +280,7 @@ class _Packer:
             self._add(path, kind="datetime" if isinstance(value, datetime) else "date")
             return value.isoformat()
         if is_tensor(value):
-            self._add_array(from_tensor(value, path[0]), path)
-            return None
+            return self.pack(from_tensor(value, path[0]), path)
         if len(path) > limits.DOCUMENT_DEPTH:
             raise too_deep("data")
         self._containers += 1

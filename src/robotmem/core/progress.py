@@ -17,12 +17,6 @@ def silent(done: int, total: int) -> None:
     pass
 
 
-def _has_screen() -> bool:
-    """Whether standard error is a terminal or a notebook, and so no log that a bar would spoil."""
-    is_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-    return is_notebook or getattr(sys.stderr, "isatty", bool)()
-
-
 def _draw(line: str) -> None:
     """Over the last one. It is cut to the terminal's width, or it would scroll."""
     width = shutil.get_terminal_size().columns - 1
@@ -40,8 +34,11 @@ def shown(activity: str, progress: Progress | None) -> Iterator[Progress]:
             due, share = now + _DRAWN_EVERY, done / max(total, done, 1)
             _draw(f"{activity} {share:4.0%} [{'#' * int(20 * share):20}]")
 
+    # A bar would spoil a log, so it is only for a terminal or a notebook.
+    is_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    has_screen = is_notebook or getattr(sys.stderr, "isatty", bool)()
     try:
-        with passed_through(progress or (bar if _has_screen() else silent)) as report:
+        with passed_through(progress or (bar if has_screen else silent)) as report:
             yield report
     finally:
         if due != first_due:

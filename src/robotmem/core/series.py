@@ -63,6 +63,10 @@ def paths_of(data: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]
         yield keys
 
 
+def is_numbers(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > 0 and value.dtype.kind in _NUMBERS
+
+
 def is_image(shape: Shape) -> bool:
     """Height and width, with any channels last or first."""
     if len(shape) == 3 and (shape[2] in _CHANNELS or shape[0] in _CHANNELS):
@@ -105,7 +109,7 @@ class Series:
         if isinstance(value, list | tuple) and (numbers := as_numbers(value)) is not None:
             value = numbers
         if isinstance(value, list | tuple):
-            value = list(map(_as_row, value))
+            value = [step if (n := as_numbers(coordinates(step))) is None else n for step in value]
             self.length = len(value)
             self.shapes = frozenset(row.shape for row in value if _is_numeric(row))
         elif self.has_steps and not self._axes:
@@ -114,9 +118,8 @@ class Series:
                 self.shapes = frozenset({value.shape[1:]})
         if not self.has_steps and (_is_numeric(value) or isinstance(value, int | float)):
             self.shapes = frozenset({()})
-        self.dtype: np.dtype[Any] = (
-            self._axes[0].dtype if self._axes else getattr(value, "dtype", np.dtype("O"))
-        )
+        typed = self._axes[0] if self._axes else value
+        self.dtype: np.dtype[Any] = getattr(typed, "dtype", np.dtype("O"))
         self.fps = value.part.get("fps") if isinstance(value, Buffer) else None
         self._value = value
 
@@ -186,10 +189,6 @@ def _axes_of(value: Any) -> list[Series]:
     axes = list(map(Series, listed))
     fit = all(axis.shapes == {()} and axis.length == axes[0].length for axis in axes)
     return axes if fit else []
-
-
-def _as_row(step: Any) -> Any:
-    return step if (numbers := as_numbers(coordinates(step))) is None else numbers
 
 
 def _is_numeric(value: Any) -> bool:

@@ -57,9 +57,6 @@ class Legend(pydantic.BaseModel):
         told = comment.removeprefix(_LEGEND) if comment.startswith(_LEGEND) else "{}"
         return cls.model_validate_json(told)
 
-    def listing(self, frames: list[int] | None) -> "Legend":
-        return self.model_copy(update={"frames": frames})
-
     def attach(self, container: Any) -> None:
         if self != Legend():
             container.metadata["comment"] = _LEGEND + self.model_dump_json()

@@ -17,11 +17,11 @@ from robotmem.core.kinds import Stretch
 from robotmem.core.payloads import outline
 from robotmem.core.progress import Progress
 from robotmem.core.records import Memory
-from robotmem.core.series import DATA, channels_last, is_image, leaves, value_at
+from robotmem.core.series import DATA, channels_last, is_image, is_numbers, leaves, value_at
 from robotmem.core.sessions import EPISODE_FLAG, flags_in, has_succeeded
 from robotmem.core.video import Legend
 from robotmem.formats import videos
-from robotmem.formats.episodes import Episode, is_numbers
+from robotmem.formats.episodes import Episode
 from robotmem.store.episodes import Rows, StoredEpisode, Track, episodes_of
 from robotmem.store.sql.parts import first_step
 from robotmem.store.sql.reader import Reader
@@ -423,9 +423,8 @@ def with_paths(leaf: Callable[[str, Any], Any], value: Any, path: str = "") -> A
     if not isinstance(value, dict | tuple):
         return leaf(path, value)
     items = value.items() if isinstance(value, dict) else enumerate(value)
-    inner = {
-        key: with_paths(leaf, each, f"{path}.{key}" if path else str(key)) for key, each in items
-    }
+    prefix = f"{path}." if path else ""
+    inner = {key: with_paths(leaf, each, f"{prefix}{key}") for key, each in items}
     kept = {key: each for key, each in inner.items() if each is not None}
     return kept if isinstance(value, dict) else tuple(kept.values())
 

@@ -23,8 +23,7 @@ from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import mapped
 from robotmem.formats import LARGEST_READ, inside, json_object, understood
-from robotmem.formats.episodes import Episode, Job
-from robotmem.formats.facts import episode_of, labels_of, settings_in
+from robotmem.formats.episodes import Episode, Job, episode_of, labels_of, settings_in
 from robotmem.formats.videos import USUAL_FPS, from_files
 
 # Each episode, after the share of its file that is then done.
@@ -90,9 +89,8 @@ def _groups(job: Job, parent: Any) -> Iterator[tuple[float, str, Any]]:
 
 def _robomimic(job: Job, path: Path, file: Any) -> _Episodes:
     shared = attributes(parent := child(file, "data"))
-    env = labels_of(
-        {"env": settings_in(shared.get("env_args")).get("env_name") or shared.get("env")}
-    )
+    named = settings_in(shared.get("env_args")).get("env_name")
+    env = labels_of({"env": named or shared.get("env")})
     problem = settings_in(shared.get("problem_info"))
     masks: dict[str, list[str]] = defaultdict(list)
     for name in file:
@@ -206,11 +204,9 @@ def attributes(node: Any) -> Document:
 
 def _inner_attributes(group: Any) -> Document:
     """Those of the arrays and groups within it, such as "obs/joints/names"."""
-    found: Document = {}
-    group.visititems(
-        lambda path, node: found.update({f"{path}/{k}": v for k, v in attributes(node).items()})
-    )
-    return found
+    nodes: Document = {}
+    group.visititems(nodes.__setitem__)
+    return {f"{path}/{k}": v for path, node in nodes.items() for k, v in attributes(node).items()}
 
 
 def _plain(value: Any) -> Any:

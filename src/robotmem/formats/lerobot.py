@@ -23,12 +23,12 @@ from pydantic_core import from_json, to_json
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.inputs import explained
+from robotmem.core.series import is_numbers
 from robotmem.core.video import DepthScale, Video
 from robotmem.formats import inside, json_lines, json_object, understood
 from robotmem.formats.arrow import series_of
-from robotmem.formats.episodes import Episode, Job, fingerprint, is_numbers
+from robotmem.formats.episodes import Episode, Job, facts, fingerprint, labels_of, success_in
 from robotmem.formats.exporting import BOOKKEEPING, RECORD, restored
-from robotmem.formats.facts import facts, labels_of, success_in
 from robotmem.formats.videos import from_files, read_steps, read_video
 
 _VERSION = re.compile(r"v?([23])\.\d+(\.\d+)?")
@@ -168,17 +168,13 @@ class _DataSet:
 
     def _file(self, template: str, row: Document, prefix: str, **more: str) -> str:
         chunk = (number := row["episode_index"]) // self._info.chunks_size
-        values = {"episode_index": number, "episode_chunk": chunk} | more
-        for key, usual in (("chunk_index", chunk), ("file_index", number)):
-            values[key] = row.get(f"{prefix}/{key}") if self._shares_files else usual
-
-        def filled(blank: re.Match[str]) -> str:
-            if values.get(blank[1]) is None:
-                raise KeyError(blank[1])
-            return format(values[blank[1]], blank[2] or "")
-
+        place = {"chunk_index": chunk, "file_index": number}
+        if self._shares_files:
+            place = {key: n for key in place if (n := row.get(f"{prefix}/{key}")) is not None}
+        values = {"episode_index": number, "episode_chunk": chunk} | place | more
+        text = getattr(self._info, template)
         with understood(self._root / "meta/info.json", f"a {template} that fits episode {number}"):
-            return _BLANK.sub(filled, getattr(self._info, template))
+            return _BLANK.sub(lambda blank: format(values[blank[1]], blank[2] or ""), text)
 
     def _tables(self, path: Path, rows: dict[int, Document]) -> Iterator[tuple[Document, Any]]:
         with _parquet(path) as file:
@@ -247,8 +243,11 @@ class _DataSet:
 
     def _fingerprint(self, number: int, task: str, columns: Document, videos: list[Video]) -> str:
         """Without what an export renumbers, if the rest can tell this episode from others."""
-        own = {key: _plain(each) for key, each in columns.items() if key not in BOOKKEEPING}
-        if not any(map(_moves, own.values())):
+        own = {key: each for key, each in columns.items() if key not in BOOKKEEPING}
+        # An export writes a single number as it is, not in a list.
+        own |= {k: v[:, 0] for k, v in own.items() if is_numbers(v) and v.shape[1:] == (1,)}
+        measured = (each for each in own.values() if is_numbers(each) and each.dtype.kind == "f")
+        if not any(((each > each[:1]) | (each < each[:1])).any() for each in measured):
             # Where videos are all that it has, nothing else tells it from another data set's.
             filmed = [] if own else [each.data for each in videos]
             return fingerprint(number, task, columns, filmed)
@@ -314,16 +313,6 @@ def _with_numbers(rows: Iterable[Document], key: str, path: Path) -> Iterator[Do
         if not isinstance(number := row.get(key), int | float) or number % 1:
             raise refusal((str(path), key), "a whole number in each row", number)
         yield row | {key: int(number)}
-
-
-def _plain(column: Any) -> Any:
-    """An export writes a single number as it is, not in a list."""
-    return column[:, 0] if is_numbers(column) and column.shape[1:] == (1,) else column
-
-
-def _moves(column: Any) -> bool:
-    is_measured = is_numbers(column) and column.dtype.kind == "f"
-    return bool(is_measured and ((column > column[:1]) | (column < column[:1])).any())
 
 
 def _tasks_of(row: Document, indices: Any, known: dict[int, str]) -> dict[int, str]:

@@ -19,10 +19,9 @@ from numpy.typing import NDArray
 
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
-from robotmem.core.series import channels_last
+from robotmem.core.series import channels_last, is_numbers
 from robotmem.core.video import Legend, video_stream
 from robotmem.formats.arrow import column_of
-from robotmem.formats.episodes import is_numbers
 from robotmem.formats.exporting import (
     BOOKKEEPING,
     RECORD,
@@ -298,14 +297,19 @@ class _Statistics:
         least = rows.min(0, where=is_known, initial=np.inf)
         most = rows.max(0, where=is_known, initial=-np.inf)
         rows = np.where(is_known, rows, mean)
-        totals = count, mean, np.square(rows - mean).sum(0), least, most
-        self._totals, self._steps = _pooled(self._totals, totals), self._steps + steps
+        squares = np.square(rows - mean).sum(0)
+        seen, centre, spread, low, high = self._totals
+        gap, share = mean - centre, count / np.maximum(seen + count, 1)
+        spread = spread + squares + gap**2 * seen * share
+        extremes = np.minimum(low, least), np.maximum(high, most)
+        self._totals = seen + count, centre + gap * share, spread, *extremes
+        self._steps += steps
         self._samples.append(taken := rows[self._random.random(len(rows)) < self._share])
         self._held += len(taken)
         if self._held > np.clip(_MOST_NUMBERS // mean.size, 100, _MOST_ROWS):
             self._samples = [self._random.permutation(np.concatenate(self._samples))[::2].copy()]
             self._held, self._share = len(self._samples[0]), self._share / 2
-        return _described(totals, rows, steps)
+        return _described((count, mean, squares, least, most), rows, steps)
 
     def overall(self) -> Document:
         return _described(self._totals, np.concatenate(self._samples), self._steps)
@@ -319,14 +323,6 @@ def _pixels(name: str, frames: Frames, steps: int) -> Any:
     if _is_camera(name, frames) and frames.dtype == np.uint8:
         return np.broadcast_to(pixels, (len(pixels), 3, 1, 1)) / 255
     return pixels.reshape(-1, 1, 1, 1)
-
-
-def _pooled(ours: Any, theirs: Any) -> Any:
-    count = ours[0] + theirs[0]
-    gap, share = theirs[1] - ours[1], theirs[0] / np.maximum(count, 1)
-    squares = ours[2] + theirs[2] + gap**2 * ours[0] * share
-    extremes = np.minimum(ours[3], theirs[3]), np.maximum(ours[4], theirs[4])
-    return count, ours[1] + gap * share, squares, *extremes
 
 
 def _described(totals: Any, sample: NDArray[np.float64], rows: int) -> Document:

@@ -17,12 +17,11 @@ import pyarrow.parquet as pq
 
 from robotmem.core.documents import Document, refusal
 from robotmem.core.errors import ValidationError
-from robotmem.core.series import mapped
-from robotmem.formats import hdf5, inside, json_object, spaces, understood
+from robotmem.core.series import is_numbers, mapped
+from robotmem.formats import episodes, hdf5, inside, json_object, spaces, understood
 from robotmem.formats.arrow import series_of
-from robotmem.formats.episodes import Episode, Job, fingerprint, is_numbers
+from robotmem.formats.episodes import Episode, Job, facts, fingerprint, labels_of, success_in
 from robotmem.formats.exporting import RECORD, Choice, Frames, Stored, by_role, flattened, restored
-from robotmem.formats.facts import description, facts, labels_of, success_in
 from robotmem.formats.videos import from_files
 
 _SPACES = {"observations": "observation_space", "actions": "action_space"}
@@ -59,7 +58,7 @@ def read(job: Job) -> Iterator[Episode]:
                 job.left_out[f"the attribute {key}, which is no short text or number"] = None
             episode = Episode(
                 name,
-                description(told.get("task"), env),
+                episodes.description(told.get("task"), env),
                 told | labels | {"episode": number},
                 facts(steps, data["rewards"], *ends, success, has_final_observation=True),
                 data,
@@ -219,9 +218,8 @@ def _write_series(group: Any, name: str, value: Any, rows: int | None) -> None:
             _write_series(inner, key, each, rows)
     elif isinstance(value, Frames):
         shape = (rows or len(value), *value.shape[1:])
-        frames = group.create_dataset(
-            name, shape, value.dtype, chunks=(1, *shape[1:]), compression=1
-        )
+        chunk = (1, *shape[1:])
+        frames = group.create_dataset(name, shape, value.dtype, chunks=chunk, compression=1)
         for batch in value.batches(shape[0]):
             frames[batch] = value[np.arange(batch.start, batch.stop).clip(max=len(value) - 1)]
     elif is_numbers(value):

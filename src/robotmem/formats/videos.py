@@ -97,8 +97,8 @@ class _Window(NamedTuple):
         bits = [part.bits for part in codec.format.components] if codec.format else [8]
         legend.depth = (depth if bits[0] > 8 else None) or legend.depth
         size = (codec.height, codec.width)[:: -1 if _turns(stream, self.packets) % 2 else 1]
-        listed = (frames - frames.min()).tolist() if (np.diff(frames) != 1).any() else None
-        _copy(file, stream, self.packets, self.times[frames], legend.listing(listed))
+        legend.frames = (frames - frames.min()).tolist() if (np.diff(frames) != 1).any() else None
+        _copy(file, stream, self.packets, self.times[frames], legend)
         is_depth = legend.depth or (len(bits) == 1 and bits[0] > 8)
         return Video(file.getvalue(), (len(frames), *size, 1 if is_depth else 3), fps)
 
@@ -197,8 +197,9 @@ def _copy_steps(
             packet.pts, packet.dts = int(numbers[place]), int(place - delay)
             packet.duration, packet.time_base = 1, unit
         # A part says so too if frames are skipped only between it and the next.
-        listed = (frames - frames.min()).tolist() if legend.frames and not is_for_others else None
-        _copy(file, stream, packets, frames, legend.listing(listed))
+        if legend.frames:
+            legend.frames = None if is_for_others else (frames - frames.min()).tolist()
+        _copy(file, stream, packets, frames, legend)
     return True
 
 

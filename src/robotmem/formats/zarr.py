@@ -19,8 +19,7 @@ from robotmem.core.documents import Document
 from robotmem.core.errors import ValidationError
 from robotmem.core.series import leaves, mapped
 from robotmem.formats import LARGEST_READ, inside, understood, zarr_buffers_in
-from robotmem.formats.episodes import Episode, Job
-from robotmem.formats.facts import episode_of, labels_of
+from robotmem.formats.episodes import Episode, Job, episode_of, labels_of
 
 _MOST_COUNTED = 5000
 
@@ -97,19 +96,16 @@ def _arrays(path: Path, group: Any) -> Document:
     for name, node in nodes.items():
         if isinstance(node, zarr.Group):
             nodes[name] = _arrays(path, node)
+            continue
+        # zarr 2 and zarr 3 have other names for them.
+        codecs = ("compressors", "serializer") if hasattr(node, "compressors") else ("compressor",)
         # numcodecs would run whatever a chunk of that codec says.
-        elif "pickle" in repr(_codecs(node)).lower():
+        if any("pickle" in repr(getattr(node, each)).lower() for each in ("filters", *codecs)):
             raise ValidationError(
                 f"{path}: expected plain values in {node.path}, found pickled ones, "
                 "which could run any code."
             )
     return nodes
-
-
-def _codecs(array: Any) -> list[Any]:
-    """zarr 2 and zarr 3 have other names for them."""
-    names = ("compressors", "serializer") if hasattr(array, "compressors") else ("compressor",)
-    return [getattr(array, name) for name in ("filters", *names)]
 
 
 def _of_steps(job: Job, arrays: Document, steps: int) -> Document:

@@ -55,9 +55,8 @@ def as_rows(batch: Any, size: int, space: Any, name: str) -> Rows:
     batch = from_tensor(batch, name)
     if _is_numeric(batch):
         # ManiSkill also takes one environment's action without the axis of environments.
-        is_one = batch.shape[:1] != (size,) or (
-            size == 1 and batch.shape == getattr(space, "shape", None)
-        )
+        fits_one = size == 1 and batch.shape == getattr(space, "shape", None)
+        is_one = fits_one or batch.shape[:1] != (size,)
         return np.broadcast_to(batch, (size, *batch.shape)) if is_one else batch
     is_each = isinstance(batch, list | tuple | np.ndarray) and len(batch) == size
     return as_objects(batch if is_each else [batch] * size, name)
@@ -80,11 +79,8 @@ def joined(pieces: Sequence[Rows]) -> Any:
         return nested
     if all(map(_is_numeric, pieces)) and len({piece.shape[1:] for piece in pieces}) == 1:
         return np.concatenate(pieces)
-    lengths = [len(next(leaves(piece), ())) for piece in pieces]
-    values = [
-        picked(p, row) for p, rows in zip(pieces, lengths, strict=True) for row in range(rows)
-    ]
-    return _stacked(values)
+    steps = ((piece, row) for piece in pieces for row in range(len(next(leaves(piece), ()))))
+    return _stacked([picked(piece, row) for piece, row in steps])
 
 
 def differing(was: Rows, now: Rows) -> Any:
@@ -149,7 +145,13 @@ class Track:
         # As text, since the order of a dict's keys matters here.
         layout = repr(mapped(lambda array: [array.shape, array.dtype.str], batch))
         if not self._room or layout != self._layout:
-            self._open(step, batch, len(needed_from))
+            if self._room:  # The last block gives back the rows that it has not used.
+                last = self._blocks[-1]
+                last.arrays = mapped(np.copy, picked(last.arrays, slice(last.stop - last.start)))
+            step_bytes = sum(array.nbytes for array in leaves(batch))
+            self._room = min(_BLOCK_STEPS, 1 + _BLOCK_BYTES // (step_bytes + 1))
+            arrays = mapped(lambda array: np.empty((self._room, *array.shape), array.dtype), batch)
+            self._blocks.append(_Block(step, step, np.arange(len(needed_from)), arrays))
             self._layout = layout
             self._blocks[-2:-1] = _thinned(self._blocks[-2:-1], needed_from)
         block = self._blocks[-1]
@@ -174,15 +176,6 @@ class Track:
 
     def release(self, needed_from: NDArray[np.int64]) -> None:
         self._blocks[:-1] = _thinned(self._blocks[:-1], needed_from)
-
-    def _open(self, step: int, batch: Rows, size: int) -> None:
-        if self._room:
-            block = self._blocks[-1]
-            block.arrays = mapped(np.copy, picked(block.arrays, slice(block.stop - block.start)))
-        step_bytes = sum(array.nbytes for array in leaves(batch))
-        self._room = min(_BLOCK_STEPS, 1 + _BLOCK_BYTES // (step_bytes + 1))
-        arrays = mapped(lambda array: np.empty((self._room, *array.shape), array.dtype), batch)
-        self._blocks.append(_Block(step, step, np.arange(size), arrays))
 
 
 def _thinned(blocks: list[_Block], needed_from: NDArray[np.int64]) -> list[_Block]:

@@ -20,7 +20,7 @@ from robotmem.core.errors import StorageError
 from robotmem.core.results import RecalledMemory
 from robotmem.core.series import mapped
 from robotmem.core.tensors import from_tensor
-from robotmem.formats.episodes import in_parts, part_steps
+from robotmem.formats.episodes import facts, in_parts, part_steps
 from robotmem.integrations._arrays import Rows, Track, as_row, differing, joined, picked
 
 
@@ -65,38 +65,34 @@ Recall: TypeAlias = Callable[[Any, dict[str, Any]], str | Mapping[str, Any] | No
 Sink: TypeAlias = RobotMemory | Recorder | None
 
 
+@dataclass
 class Archive:
     """Writes episodes to a store, or to a recorder's queue, and recalls for the next ones."""
 
-    def __init__(
-        self,
-        memory: Sink,
-        remember: Remember | None,
-        outcome: Outcome | None,
-        context: DocumentLike,
-        collection: str | None,
-        save_trajectory: bool,
-        recall: Recall | None = None,
-        env_id: str | None = None,
-    ) -> None:
-        if not isinstance(memory, Sink):
+    memory: Sink
+    remember: Remember | None
+    outcome: Outcome | None
+    context: DocumentLike
+    collection: str | None
+    saves_trajectories: bool
+    recall: Recall | None = None
+    env_id: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.memory, Sink):
             expected = "a RobotMemory, its recorder, or None for the default store"
-            raise refusal(("memory",), expected, memory)
-        for name, function in {"recall": recall, "remember": remember, "outcome": outcome}.items():
-            if function is not None and not callable(function):
+            raise refusal(("memory",), expected, self.memory)
+        for name in ("recall", "remember", "outcome"):
+            if (function := getattr(self, name)) is not None and not callable(function):
                 raise refusal((name,), "a function or None", function)
-        self._writer = default_memory() if memory is None else memory
-        self._memory = self._writer.memory if isinstance(self._writer, Recorder) else self._writer
-        self._collection = inputs.Scope.parse(collection=collection).collection
-        self.saves_trajectories = save_trajectory
+        self.writer = default_memory() if self.memory is None else self.memory
+        self._store = self.writer.memory if isinstance(self.writer, Recorder) else self.writer
+        self.collection = inputs.Scope.parse(collection=self.collection).collection
         # From a session with a piece of an episode to the later one that has all of it.
         self.superseded: dict[str, str] = {}
         # Of each trajectory. Whoever follows the environment puts its spaces here.
         self.metadata: Document = {}
-        self._env_id = env_id
-        self._remember, self.recall = remember, recall
-        self._outcome = outcome or (lambda trajectory: trajectory.success)
-        self._context = parse_document(context, "context")
+        self._context = parse_document(self.context, "context")
 
     def recalled(self, observation: Any, info: dict[str, Any]) -> list[RecalledMemory]:
         asked = self.recall(observation, info) if self.recall else "*"
@@ -106,80 +102,73 @@ class Archive:
             expected = "a function that returns a query, a dict of recall's arguments, or None"
             raise refusal(("recall",), expected, asked)
         arguments: dict[str, Any] = {"query": asked} if isinstance(asked, str) else dict(asked)
-        arguments.setdefault("collection", self._collection)
+        arguments.setdefault("collection", self.collection)
         # One trajectory for each episode would soon crowd out the lessons.
         given = parse_document(arguments.get("context_filter"), "context_filter")
         if not any(path.startswith(("$type", "$perception_type", "trajectory.")) for path in given):
             arguments["context_filter"] = {"trajectory.first_step": {"$exists": False}} | given
-        return self._memory.recall(**arguments)["memories"]
+        return self._store.recall(**arguments)["memories"]
 
     def open(self, origin: Document) -> str:
         """Starts a session. `origin` says how its episode was seeded."""
-        context = ({"env": self._env_id} if self._env_id else {}) | origin | self._context
-        started = self._writer.start_session(context, collection=self._collection)
+        known = {k: v for k, v in ({"env": self.env_id} | origin).items() if v is not None}
+        started = self.writer.start_session(known | self._context, collection=self.collection)
         return started if isinstance(started, str) else started["session_id"]
 
-    def close(self, session_id: str, trajectory: Trajectory | None) -> None:
+    def close(self, trajectory: Trajectory) -> None:
         """Ends a session. A trajectory that neither terminated nor was truncated is partial."""
-        score = None
+        session_id, score = trajectory.session_id, None
+        is_whole = trajectory.terminated or trajectory.truncated
 
-        def judge(trajectory: Trajectory) -> None:
+        def judge() -> None:
             nonlocal score
-            closing = {"session_id": session_id, "outcome_score": self._outcome(trajectory)}
-            score = inputs.Closing.parse(**closing).outcome_score
+            outcome = self.outcome(trajectory) if self.outcome else trajectory.success
+            score = inputs.Closing.parse(session_id=session_id, outcome_score=outcome).outcome_score
             self._learn_from(trajectory)
 
-        work = self._savings(trajectory) if trajectory and self.saves_trajectories else []
-        if trajectory and _is_whole(trajectory):
-            work.append(partial(judge, trajectory))
+        savings = self._savings(trajectory, is_whole) if self.saves_trajectories else []
         try:
-            _do_all(work)
+            _do_all([*savings, judge] if is_whole else savings)
         finally:
-            self._writer.end_session(session_id, score)
+            self.writer.end_session(session_id, score)
 
     def forget_superseded(self) -> None:
         """Waits for a recorder's queue: a piece goes only once its whole episode is stored."""
         if self.superseded:
             self.flush()
         for piece, whole in list(self.superseded.items()):
-            for part in self._memory.recall(session_id=piece)["memories"]:
-                self._memory.forget(part["id"], f"The whole episode is in session {whole}.")
+            for part in self._store.recall(session_id=piece)["memories"]:
+                self._store.forget(part["id"], f"The whole episode is in session {whole}.")
             del self.superseded[piece]
 
     def flush(self) -> None:
-        if isinstance(self._writer, Recorder):
-            self._writer.flush()
+        if isinstance(self.writer, Recorder):
+            self.writer.flush()
 
-    def _savings(self, trajectory: Trajectory) -> list[Callable[[], object]]:
-        steps, total, is_whole = trajectory.steps, trajectory.total_reward, _is_whole(trajectory)
-        facts = {
-            "steps": steps,
-            # A few steps of a task that only has costs would rank as its best episode.
-            "total_reward": total if is_whole and np.isfinite(total).all() else None,
-            "terminated": trajectory.terminated,
-            "truncated": trajectory.truncated,
-            "success": trajectory.success,
-            "partial": not is_whole,
-            "has_final_observation": trajectory.has_final_observation,
-        }
+    def _savings(self, trajectory: Trajectory, is_whole: bool) -> list[Callable[[], object]]:
+        steps, ends = trajectory.steps, (trajectory.terminated, trajectory.truncated)
+        # A few steps of a task that only has costs would rank as its best episode.
+        rewards = trajectory.rewards if is_whole else None
+        told = facts(steps, rewards, *ends, trajectory.success, trajectory.has_final_observation)
+        told["partial"] = not is_whole
         name = "Trajectory" if is_whole else "Partial trajectory"
         data = {key: getattr(trajectory, key) for key in ("observations", "actions", "rewards")}
         # An episode of camera images can outgrow one payload.
         return [
             partial(
-                self._writer.save_perception,
-                f"{name} in {self._env_id}" if self._env_id else name,
+                self.writer.save_perception,
+                f"{name} in {self.env_id}" if self.env_id else name,
                 "procedural",
                 part.data,
                 metadata=self.metadata,
-                context={"trajectory": facts | {"first_step": part.first_step}},
+                context={"trajectory": told | {"first_step": part.first_step}},
                 session_id=trajectory.session_id,
             )
             for part in in_parts(data, steps, part_steps(data, steps, 0) or steps, {})
         ]
 
     def _learn_from(self, trajectory: Trajectory) -> None:
-        said = self._remember(trajectory) if self._remember else None
+        said = self.remember(trajectory) if self.remember else None
         if said is None:
             return
         is_many = isinstance(said, Iterable) and not isinstance(said, str | Mapping)
@@ -190,12 +179,12 @@ class Archive:
                 raise refusal(("remember",), f"a function that returns {expected}", lesson)
             arguments = {"insight": lesson} if isinstance(lesson, str) else lesson
             items.append({"session_id": trajectory.session_id, **arguments})
-        if isinstance(self._writer, Recorder):
+        if isinstance(self.writer, Recorder):
             for item in items:  # The recorder would report a bad one in some later episode.
                 inputs.Lesson.parse(**item)
-            _do_all(partial(self._writer.learn, **item) for item in items)
+            _do_all(partial(self.writer.learn, **item) for item in items)
         else:
-            self._writer.learn_many(items)
+            self.writer.learn_many(items)
 
 
 def _do_all(work: Iterable[Callable[[], object]]) -> None:
@@ -210,10 +199,6 @@ def _do_all(work: Iterable[Callable[[], object]]) -> None:
             fault = fault or error
     if fault:
         raise fault
-
-
-def _is_whole(trajectory: Trajectory) -> bool:
-    return trajectory.terminated or trajectory.truncated
 
 
 _NEVER = np.iinfo(np.int64).max
@@ -249,7 +234,7 @@ class EpisodeLog:
 
     def __init__(self, archive: Archive, size: int) -> None:
         self._archive = archive
-        self._running: dict[int, _Episode] = {}
+        self.running: dict[int, _Episode] = {}
         self._starts = np.full(size, _NEVER)
         self._steps = 0
         self._reward_shape: tuple[int, ...] | None = None
@@ -266,15 +251,12 @@ class EpisodeLog:
             for env in envs:
                 first = mapped(np.copy, picked(shown, slice(env, env + 1)))
                 origin = origins[env] if env < len(origins) else {}
-                self._running[env] = _Episode(first, self._steps, saw_reset, origin)
+                self.running[env] = _Episode(first, self._steps, saw_reset, origin)
             self._starts[envs] = self._steps
-
-    def is_running(self, env: int) -> bool:
-        return env in self._running
 
     def session_id(self, env: int) -> str | None:
         """Opens the running episode's session, which otherwise waits for the episode's end."""
-        episode = self._running.get(env)
+        episode = self.running.get(env)
         if episode and not episode.session_id:
             episode.session_id = self._archive.open(episode.origin)
         return episode.session_id if episode else None
@@ -294,11 +276,11 @@ class EpisodeLog:
             moved &= differing(self._observations.latest(), observations)
         for env in np.flatnonzero(self._starts == self._steps).tolist():
             now = picked(observations, slice(env, env + 1))
-            moved[env] = np.any(differing(self._running[env].first, now))
+            moved[env] = np.any(differing(self.running[env].first, now))
         return moved
 
     def finish(self, endings: Mapping[int, Ending]) -> None:
-        ended = {env: self._running.pop(env) for env in endings if env in self._running}
+        ended = {env: self.running.pop(env) for env in endings if env in self.running}
         if not ended:
             return
         try:
@@ -310,7 +292,7 @@ class EpisodeLog:
 
     def cut_off(self) -> None:
         """What is running keeps its trajectory, but has no outcome or lesson."""
-        self.finish(dict.fromkeys(self._running, _CUT_OFF))
+        self.finish(dict.fromkeys(self.running, _CUT_OFF))
 
     def pause(self) -> None:
         """Stores the new steps of running episodes, which may or may not go on.
@@ -318,9 +300,7 @@ class EpisodeLog:
         If one does and ends whole, the next pause forgets these pieces of it.
         """
         if self._archive.saves_trajectories:
-            _do_all(
-                partial(self._store, env, each, _CUT_OFF) for env, each in self._running.items()
-            )
+            _do_all(partial(self._store, env, each, _CUT_OFF) for env, each in self.running.items())
         self._archive.forget_superseded()
 
     def _store(self, env: int, episode: _Episode, ending: Ending) -> None:
@@ -328,7 +308,7 @@ class EpisodeLog:
         start, stop = episode.start + (0 if is_whole else episode.stored), self._steps
         if start == stop:
             if episode.session_id:
-                self._archive.close(episode.session_id, None)
+                self._archive.writer.end_session(episode.session_id)
             return
         seen = self._observations.between
         shown = seen(env, start - 1, start) if start > episode.start else [episode.first]
@@ -344,10 +324,8 @@ class EpisodeLog:
         session_id = episode.session_id or self._archive.open(episode.origin)
         terminated, truncated, info, _ = ending if is_whole else _CUT_OFF
         has_last = ending.last is not None
-        trajectory = Trajectory(
-            session_id, joined(shown), actions, rewards, terminated, truncated, info, has_last
-        )
-        self._archive.close(session_id, trajectory)
+        series = joined(shown), actions, rewards
+        self._archive.close(Trajectory(session_id, *series, terminated, truncated, info, has_last))
         if is_whole:
             self._archive.superseded |= dict.fromkeys(episode.pieces, session_id)
         else:
@@ -367,10 +345,6 @@ class EpisodeLog:
             raise refusal(("reward",), f"the shape {self._reward_shape}, as before", rewards)
         self._reward_shape = array.shape[1:]
         return array.astype(np.float64)
-
-
-def seeded(seed: object) -> Document:
-    return {} if seed is None else {"seed": seed}
 
 
 def _unknown(previous: NDArray[Any]) -> NDArray[Any]:

@@ -5,7 +5,6 @@ Vectors differ in when they reset, how they are seeded, and where they report an
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +25,7 @@ except ImportError as error:
 from robotmem.formats.spaces import as_metadata
 from robotmem.integrations import _episodes
 from robotmem.integrations._arrays import Rows, as_objects, as_rows, copied, picked
-from robotmem.integrations._episodes import Archive, Ending, EpisodeLog, Trajectory, seeded
+from robotmem.integrations._episodes import Archive, Ending, EpisodeLog, Trajectory
 
 __all__ = ["MemoryWrapper", "Trajectory", "VectorMemoryWrapper"]
 
@@ -67,7 +66,7 @@ class _Recording(ABC):
         """Checks `env`, and initialises Gymnasium's own wrapper."""
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
-        asked = options and dict(options)  # Gymnasium takes the mask out of them.
+        asked = dict(options or {})  # Gymnasium takes the mask out of them.
         # Older ManiSkill has a default for `options`, and fails on None.
         passed = {} if options is None else {"options": options}
         observation, info = self._recorded.reset(seed=seed, **passed)
@@ -167,24 +166,26 @@ class _SingleFollower:
     def __init__(self, env: gym.Env[Any, Any], archive: Archive) -> None:
         self.log = EpisodeLog(archive, 1)
         self._archive = archive
-        archive.metadata = as_metadata(
-            _attribute(env, "observation_space"), _attribute(env, "action_space")
-        )
+        spaces = _attribute(env, "observation_space"), _attribute(env, "action_space")
+        archive.metadata = as_metadata(*spaces)
         # Under `Autoreset`, the step after an episode's end is the reset.
         self._resets_itself = any(isinstance(e, gym.wrappers.Autoreset) for e in _layers(env))
         self._has_seen_any = False
 
-    def was_reset(self, seed: Any, options: Info | None, observation: Any, info: Info) -> Info:
+    def was_reset(self, seed: Any, options: Info, observation: Any, info: Info) -> Info:
         self._has_seen_any = True
-        self.log.begin([True], as_objects([observation], "observation"), [seeded(seed)])
+        self.log.begin([True], as_objects([observation], "observation"), [{"seed": seed}])
         return {**info, "memories": self._archive.recalled(observation, info)}
 
     def was_stepped(self, action: Any, step: Step) -> Info:
         observation, reward, terminated, truncated, info = step
-        if self.log.is_running(0):
-            with _cutting_off_at_a_fault(self.log):
+        if self.log.running:
+            try:
                 shown = as_objects([observation], "observation")
                 self.log.step(as_objects([action], "action"), shown, [copied(reward, "reward")])
+            except Exception:  # With a step missing, the episode would go on and look whole.
+                self.log.cut_off()
+                raise
             try:
                 self.log.session_id(0)  # So that the session has the time of its first step.
             finally:
@@ -195,7 +196,7 @@ class _SingleFollower:
             if not (terminated or truncated):
                 self.log.begin([True], as_objects([observation], "observation"), saw_reset=False)
         elif self._resets_itself:
-            return self.was_reset(None, None, observation, info)
+            return self.was_reset(None, {}, observation, info)
         return info
 
 
@@ -211,11 +212,14 @@ class _VectorFollower:
         # Those that have shown nothing yet, and those that the next step resets.
         self._unseen, self._due = np.ones(self._size, bool), np.zeros(self._size, bool)
 
-    def was_reset(self, seed: Any, options: Info | None, observations: Any, infos: Info) -> Info:
-        chosen, shown = _chosen_by(options, self._size), self._rows(observations)
+    def was_reset(self, seed: Any, options: Info, observations: Any, infos: Info) -> Info:
+        chosen, shown = np.zeros(self._size, bool), self._rows(observations)
+        # A reset of only some is asked for in Gymnasium's way, or in ManiSkill's.
+        asked = options.get("reset_mask", options.get("env_idx"))
+        chosen[slice(None) if asked is None else from_tensor(asked, "options")] = True
         self._unseen &= ~chosen
         self._due &= ~chosen
-        is_obeyed = "reset_mask" in (options or {}) and _is_of_single_envs(self._env)
+        is_obeyed = "reset_mask" in options and _is_of_single_envs(self._env)
         if not (chosen.all() or is_obeyed):
             # A vector that does not know the option resets all. Two episodes must not become one.
             # ManiSkill's count of steps tells which it has left alone.
@@ -226,7 +230,7 @@ class _VectorFollower:
 
     def was_stepped(self, actions: Any, step: Step) -> Info:
         observations, rewards, terminations, truncations, infos = step
-        with _cutting_off_at_a_fault(self.log):
+        try:
             shown = self._rows(observations)
             terminated = _as_mask(terminations, self._size, "terminated")
             truncated = _as_mask(truncations, self._size, "truncated")
@@ -234,6 +238,9 @@ class _VectorFollower:
             self.log.step(taken, shown, rewards)
             ended = terminated | truncated
             endings = self._endings(terminated, truncated, infos) if ended.any() else {}
+        except Exception:  # With a step or its ending missing, episodes would go on and look whole.
+            self.log.cut_off()
+            raise
         if ended.any() and self._mode is None:
             self.log = EpisodeLog(self._archive, self._size)
             raise ValidationError(
@@ -288,16 +295,6 @@ class _VectorFollower:
         return {**infos, "memories": memories, "_memories": chosen.copy()}
 
 
-@contextmanager
-def _cutting_off_at_a_fault(log: EpisodeLog) -> Iterator[None]:
-    """With a step or its ending missing, an episode would go on and look whole."""
-    try:
-        yield
-    except Exception:
-        log.cut_off()
-        raise
-
-
 def _layers(env: Any) -> Iterator[Any]:
     """From the outermost wrapper inwards. `unwrapped` would pass over ManiSkill's vector."""
     yield env
@@ -313,9 +310,8 @@ def _is_batch(env: gym.Env[Any, Any], observation: Any) -> bool:
     """`num_envs` alone does not tell: ManiSkill's `CPUGymWrapper` unbatches a batch of one."""
     size, arrays = _attribute(env, "num_envs"), list(leaves(observation))
     shapes = [tuple(getattr(array, "shape", ())) for array in arrays]
-    return all(shape[:1] == (size,) for shape in shapes) and any(
-        is_tensor(array) or len(shape) > 1 for array, shape in zip(arrays, shapes, strict=True)
-    )
+    is_wide = any(map(is_tensor, arrays)) or any(len(shape) > 1 for shape in shapes)
+    return is_wide and all(shape[:1] == (size,) for shape in shapes)
 
 
 def _parse_mode(mode: object) -> AutoresetMode | None:
@@ -345,18 +341,10 @@ def _origins(env: Any, seed: Any, size: int) -> list[Document]:
     """What each environment's session is to say of the seed of a reset."""
     seed = np.asarray(from_tensor(seed, "seed"), object).tolist()
     if seed is None or (isinstance(seed, list) and len(seed) == size):
-        return list(map(seeded, seed or ()))
+        return [{"seed": each} for each in seed or ()]
     if _is_of_single_envs(env):
         return [{"seed": seed + index} for index in range(size)]
     return [{"seed": seed, "env_index": index} for index in range(size)]
-
-
-def _chosen_by(options: Info | None, size: int) -> Mask:
-    """The environments that a reset is asked for, in Gymnasium's way or in ManiSkill's."""
-    chosen = np.zeros(size, bool)
-    asked = (options or {}).get("reset_mask", (options or {}).get("env_idx"))
-    chosen[slice(None) if asked is None else from_tensor(asked, "options")] = True
-    return chosen
 
 
 def _as_mask(flags: Any, size: int, name: str) -> Mask:

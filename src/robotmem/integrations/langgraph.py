@@ -47,20 +47,16 @@ class RobotMemoryStore(base.BaseStore):
         ops = list(ops)
         puts = {(_collection(op.namespace), op.key): op for op in ops if isinstance(op, base.PutOp)}
         results = list(map(self._read, ops))
-        lessons = [self._lesson(op) for op in puts.values() if op.value is not None]
-        if lessons:
+        if lessons := [self._lesson(op) for op in puts.values() if op.value is not None]:
             self.memory.learn_many(lessons)
-        for (collection, key), op in puts.items():
-            if op.value is None and (found := self._holder(collection, key)):
+        for item, op in puts.items():
+            if op.value is None and (found := items.with_key(self.memory._runtime, *item, _ITEM)):
                 with suppress(NotFoundError):  # Someone else has just deleted it.
                     self.memory.purge([found.id])
         return results
 
     async def abatch(self, ops: Iterable[base.Op]) -> list[base.Result]:
         return await asyncio.to_thread(self.batch, list(ops))
-
-    def _holder(self, collection: str, key: str) -> Memory | None:
-        return items.with_key(self.memory._runtime, collection, key, _ITEM)
 
     def _lesson(self, op: base.PutOp) -> dict[str, Any]:
         value = parse_document(op.value, "value")
@@ -80,7 +76,7 @@ class RobotMemoryStore(base.BaseStore):
 
     def _read(self, op: base.Op) -> base.Result:
         if isinstance(op, base.GetOp):
-            found = self._holder(_collection(op.namespace), op.key)
+            found = items.with_key(self.memory._runtime, _collection(op.namespace), op.key, _ITEM)
             return base.Item(**_fields(found)) if found else None
         if isinstance(op, base.SearchOp):
             return list(islice(self._search(op), op.offset, op.offset + op.limit))

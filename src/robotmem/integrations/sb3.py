@@ -19,7 +19,7 @@ except ImportError as error:
 from robotmem.formats.spaces import as_metadata
 from robotmem.integrations import _episodes
 from robotmem.integrations._arrays import Rows, as_rows
-from robotmem.integrations._episodes import Archive, Ending, EpisodeLog, Trajectory, seeded
+from robotmem.integrations._episodes import Archive, Ending, EpisodeLog, Trajectory
 
 __all__ = ["MemoryCallback", "Trajectory"]
 
@@ -78,7 +78,7 @@ class MemoryCallback(BaseCallback):
     def _start_over(self) -> None:
         tap, earlier, shown = self._tap, self._log, self._shown()
         self._log, self._position = EpisodeLog(self._archive, tap.venv.num_envs), (tap, tap.calls)
-        self._log.begin(tap.at_start, shown, list(map(seeded, tap.seeds)))
+        self._log.begin(tap.at_start, shown, [{"seed": seed} for seed in tap.seeds])
         self._log.begin(~tap.at_start, shown, saw_reset=False)
         earlier.cut_off()
         self._archive.metadata = as_metadata(tap.venv.observation_space, tap.venv.action_space)
@@ -100,9 +100,7 @@ class _Tap:
     clipped one, and nothing says that the vector was reset or stepped between two of its calls.
     """
 
-    def __init__(
-        self, venv: vec_env.VecEnv, step: str, observations: Any, model: BaseAlgorithm
-    ) -> None:
+    def __init__(self, venv: vec_env.VecEnv, observations: Any, model: BaseAlgorithm) -> None:
         self.venv = venv
         self.calls = 0
         self.observations = observations
@@ -110,6 +108,9 @@ class _Tap:
         # The last observation of each episode that the last step ended, or None.
         self.finals: dict[int, Any] = {}
         self.at_start, self.seeds = _beginnings(venv, model)
+        # A wrapper calls `step_wait`, but the model calls `step`, which need not.
+        has_own_step = venv is model.get_env() and type(venv).step is not vec_env.VecEnv.step
+        step = "step" if has_own_step else "step_wait"
         heard: dict[str, Any] = {step: self._step, "reset": self._reset}
         vars(venv).update({name: partial(on, getattr(venv, name)) for name, on in heard.items()})
         vars(venv)[_ATTRIBUTE] = self
@@ -142,11 +143,7 @@ def _tap_of(model: BaseAlgorithm) -> _Tap:
         # Moving the channels to the front three times leaves them where they were.
         twice = outermost.transpose_observations(outermost.transpose_observations(observations))
         venv, observations = outermost.venv, twice
-    # A wrapper calls `step_wait`, but the model calls `step`, which need not.
-    step = (
-        "step" if venv is outermost and type(venv).step is not vec_env.VecEnv.step else "step_wait"
-    )
-    return vars(venv).get(_ATTRIBUTE) or _Tap(venv, step, observations, model)
+    return vars(venv).get(_ATTRIBUTE) or _Tap(venv, observations, model)
 
 
 def _beginnings(venv: vec_env.VecEnv, model: BaseAlgorithm) -> tuple[Any, list[int | None]]:

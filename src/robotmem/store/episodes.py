@@ -101,9 +101,8 @@ class Track:
         """A rate parts no series of one length, but a video from stamps that are not its own."""
         if None in (self.clock, other.clock) or self.clock == other.clock:
             return True
-        by_rate = (self.rate and other.rate) or any(
-            t.rate and not t.is_video for t in (self, other)
-        )
+        has_rated_table = any(each.rate and not each.is_video for each in (self, other))
+        by_rate = has_rated_table or (self.rate and other.rate)
         return bool(by_rate) and abs(self.length - other.length) <= 1
 
     def rows_for(self, other: "Track", steps: Rows) -> Rows:

@@ -1,7 +1,7 @@
 """Recording from a control loop, which cannot wait for a disk or a model.
 
 A call is turned into bytes, so that the loop may go on changing its arrays and dicts. `Backlog`
-queues them, `spool` keeps a copy that outlasts the program, and `writer` commits them.
+queues them, and `writer` keeps a copy that outlasts the program, and commits them.
 
 A signal handler may record, flush, close or raise between any two instructions of a caller. So
 callers hold no lock, and change what they share with the thread in single steps: they append an
@@ -24,8 +24,7 @@ from operator import methodcaller
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, TypeAlias
 
-from robotmem.api.recorder.spool import Queued, frozen
-from robotmem.api.recorder.writer import RETRY_SECONDS, Batches, Destination, Writer
+from robotmem.api.recorder.writer import RETRY_SECONDS, Batches, Destination, Queued, Writer, frozen
 from robotmem.api.recording import Recording
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs
@@ -128,7 +127,7 @@ class Backlog:
         self._owner = owner
         self._runtime = runtime
         self._capacity = capacity
-        self._destination = Destination.of(runtime)
+        self._destination = Destination(runtime)
         self._closed = False
         self._begin_empty()
 
@@ -280,11 +279,10 @@ class Backlog:
 
     def _gather(self, seconds: float) -> list[_Request]:
         """Polls, since waking a thread would cost each call more than all else that it does."""
-        requests = []
+        requests: list[_Request] = []
         with suppress(Empty):
-            requests.append(self._requests.get(timeout=seconds))
             while True:
-                requests.append(self._requests.get_nowait())
+                requests.append(self._requests.get(timeout=0 if requests else seconds))
         return requests
 
 

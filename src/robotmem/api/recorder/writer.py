@@ -3,20 +3,34 @@
 A writing thread would share the interpreter lock with the loop, which would wake late. When the
 program is gone, however it ended, the process commits what is left in the spool. If it is killed
 too, as in a container, the next call on the store does.
+
+The spool is a copy of the queue in two files, which are never synced, so no call waits for a disk.
+The program locks the first. Whoever may commit what it leaves locks the second: at first its
+writing process, and if that dies too, the next to use the store.
+
+Each entry begins with a line of settings, so that an emptied spool names no collection.
 """
 
+import fnmatch
+import io
 import os
+import pickle
+import struct
 import sys
 import time
 import uuid
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import partial
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import quote
 
-from robotmem.api.recorder.spool import Queued, Spool, Spooling
+import numpy as np
+
 from robotmem.calls.end_session import end_session
 from robotmem.calls.learn import record
 from robotmem.calls.observe import observe
@@ -34,8 +48,17 @@ from robotmem.core.times import system_clock
 from robotmem.embedding.onnx import TOKENIZER, WEIGHTS, OnnxEmbedder, cached
 from robotmem.process import Survivor, no_fork
 from robotmem.store import IN_MEMORY, open_store
-from robotmem.store.contract import Access
+from robotmem.store.contract import Access, Store
 
+if sys.platform != "win32":
+    import fcntl
+
+_KINDS = (inputs.Opening, inputs.Lesson, inputs.Perception, inputs.Closing, inputs.Frame)
+# An entry's number, its place in `_KINDS` or `_LEFT`, its time, and the length of what follows.
+_RECORD = struct.Struct("<qbqQ")
+_LEFT = -1
+# Beyond this, copying costs more than checking does.
+_SMALL_BYTES = 1 << 20
 RETRY_SECONDS = 0.5
 # How long the process goes on without a commit, once the program is gone.
 _PATIENCE_SECONDS = 60.0
@@ -45,7 +68,174 @@ _FIRST_BATCH, _LARGEST_BATCH = 32, 256
 _LONG_TRANSACTION_SECONDS = 1.0
 
 # For each spool that could not be taken in, when calls try again.
-_put_off: dict[Spool, float] = {}
+_put_off: dict["Spool", float] = {}
+
+
+class Queued(NamedTuple):
+    number: int
+    # All that had entered the queue with this entry. A count of the bytes held could drift.
+    bytes_in: int
+    kind: type[inputs.Input]
+    at: int
+    frozen: bytes
+
+    def thawed(self) -> Any:
+        try:
+            entry = _PlainUnpickler(io.BytesIO(self.frozen)).load()
+            arguments = None if isinstance(entry, self.kind) else dict(**entry)
+        except Exception as error:  # noqa: BLE001 - A damaged pickle may fail in any way.
+            raise ValidationError(f"Its copy on the disk is damaged ({error}).") from None
+        return entry if arguments is None else self.kind.parse(**arguments)
+
+
+def frozen(kind: type[inputs.Input], arguments: dict[str, object]) -> bytes:
+    """Leaves the check of small, plain arguments to the writer: it costs three times the copy."""
+    file = io.BytesIO()
+    with suppress(pickle.PicklingError, RecursionError):
+        _PlainPickler(file, protocol=5).dump(arguments)
+        if file.tell() <= _SMALL_BYTES:
+            return file.getvalue()
+    return pickle.dumps(kind.parse(**arguments))
+
+
+class _PlainPickler(pickle.Pickler):
+    """Takes built-in values and numpy's numbers. The writer may not have a user's classes."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is _numbers:
+            return NotImplemented
+        is_array = type(value) is np.ndarray
+        is_numeric = (is_array or isinstance(value, np.generic)) and value.dtype.kind in "biufc"
+        if not is_numeric or value.nbytes > _SMALL_BYTES:
+            raise pickle.PicklingError
+        return _numbers, (value.tobytes(), value.dtype.str, value.shape if is_array else None)
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    """Imports nothing, so a spool that came with someone's store cannot run code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        return {each.__name__: each for each in (*_KINDS, _numbers)}[name]
+
+
+def _numbers(buffer: bytes, dtype: str, shape: tuple[int, ...] | None) -> Any:
+    numbers = np.frombuffer(buffer, dtype)
+    return numbers[0] if shape is None else numbers.reshape(shape)
+
+
+class Spool(NamedTuple):
+    folder: Path
+    name: str
+    origin: uuid.UUID
+
+    @classmethod
+    def abandoned(cls, store: Store) -> list["Spool"]:
+        """Those whose programs are gone. Every call of a store asks, so a no is quick."""
+        if os.name != "posix":
+            return []
+        folder, name = _place(store.file, store.identity)
+        if not os.access(folder, os.R_OK):
+            return []
+        spools = []
+        with suppress(OSError):  # The last recorder removes the folder.
+            if folder.lstat().st_uid != os.geteuid():
+                return []
+            for entry in fnmatch.filter(os.listdir(folder), f"{name}.*.0"):  # noqa: PTH208
+                with suppress(OSError, ValueError), io.FileIO(f"{folder}/{entry}") as file:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    spools.append(cls(folder, name, uuid.UUID(entry.split(".")[-2])))
+        return spools
+
+    def path(self, half: object) -> Path:
+        return self.folder / f"{self.name}.{self.origin}.{half}"
+
+    def claim(self, seconds: float) -> BinaryIO:
+        """The right to commit it, until this file is closed. Raises `OSError` if there is none."""
+        file, deadline = self.path(1).open("rb"), time.monotonic() + seconds
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return file
+            if time.monotonic() > deadline:
+                file.close()
+                raise TimeoutError("Another process is still storing them.")
+            time.sleep(0.01)
+
+    def read(self) -> tuple[inputs.Settings | None, list[Queued]]:
+        """The entries that had not left the queue. A power cut may have left only some, or none."""
+        settings, entries, left = None, {}, set()
+        for half in (1, 0):
+            with self.path(half).open("rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                while len(head := file.read(_RECORD.size)) == _RECORD.size:
+                    number, kind, at, length = _RECORD.unpack(head)
+                    if kind == _LEFT:
+                        left.add(number)
+                        continue
+                    if not (0 <= kind < len(_KINDS) and 0 < length <= size - file.tell()):
+                        break
+                    line, _, entry = file.read(length).partition(b"\n")
+                    settings = settings or inputs.Settings.model_validate_json(line)
+                    entries[number] = Queued(number, 0, _KINDS[kind], at, entry)
+        return settings, [entries[number] for number in sorted(entries.keys() - left)]
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            for half in (1, 0):  # While the first is there, a later call can finish this.
+                self.path(half).unlink(missing_ok=True)
+            self.folder.rmdir()
+
+
+class Spooling:
+    """The program's end. Callers append to one file, while the other's entries are committed."""
+
+    def __init__(self, spool: Spool, settings: inputs.Settings) -> None:
+        self._head = settings.model_dump_json().encode() + b"\n"
+        self._files = [self._created(spool.path(half)) for half in (1, "new")]
+        self.lock = spool.path("new").open("rb")
+        fcntl.flock(self.lock, fcntl.LOCK_EX)
+        spool.path("new").rename(spool.path(0))  # Only now, or it would pass for abandoned.
+        self._entered_at_turn = 0
+
+    def add(self, entry: Queued) -> None:
+        """Call it after `entry` has joined the queue, or its file could be emptied too soon."""
+        kind, length = _KINDS.index(entry.kind), len(self._head) + len(entry.frozen)
+        self._append(_RECORD.pack(entry.number, kind, entry.at, length), self._head, entry.frozen)
+
+    def drop(self, left: list[Queued], done: int, entered: Callable[[], int]) -> None:
+        """Notes entries that have left the queue, and empties each file that has no others."""
+        self._append(b"".join(_RECORD.pack(entry.number, _LEFT, 0, 0) for entry in left))
+        for _ in range(2):
+            if done >= self._entered_at_turn:
+                if os.fstat(self._files[1]).st_size:  # Else spare the disk.
+                    os.ftruncate(self._files[1], 0)
+                self._files = self._files[::-1]
+                self._entered_at_turn = entered()
+
+    def _append(self, *parts: bytes) -> None:
+        """One system call, which neither a thread nor a signal handler can split."""
+        with suppress(OSError):  # The queue still has the entry.
+            os.writev(self._files[0], parts)
+
+    def _created(self, path: Path) -> int:
+        with suppress(FileExistsError):
+            path.parent.mkdir(0o700)
+        try:
+            if path.parent.lstat().st_uid != os.geteuid():
+                raise PermissionError(f"{path.parent} is another user's")
+            file = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY | os.O_APPEND, 0o600)
+        except FileNotFoundError:  # Another process found the folder empty, and removed it.
+            return self._created(path)
+        weakref.finalize(self, os.close, file).atexit = False  # Only then is no caller writing.
+        return file
+
+
+@lru_cache
+def _place(file: Path | None, identity: str) -> tuple[Path, str]:
+    """The folder of a store's spools, and the name that tells them from a deleted store's."""
+    name, temporary = quote(identity, ""), os.environ.get("TMPDIR") or "/tmp"
+    beside = file or Path(temporary, f"robotmem-{name}")
+    return Path(f"{beside}-rmspool-{os.geteuid()}"), name
 
 
 class Batches:
@@ -153,22 +343,16 @@ def take_in(runtime: Runtime, insists: bool = False) -> None:
             _warn(message)
 
 
-class Destination(NamedTuple):
+class Destination:
     """What the process needs to open the store."""
 
-    address: str
-    identity: str
-    inode: int | None
-    settings: inputs.Settings
-    # Any other model is an object of the program, and may be too large to load twice.
-    embedder: OnnxEmbedder | None
-
-    @classmethod
-    def of(cls, runtime: Runtime) -> "Destination":
+    def __init__(self, runtime: Runtime) -> None:
         store, model = runtime.store, runtime.encoder.embedder if runtime.encoder else None
-        settings = runtime.settings.model_copy(update={"index": False})
-        shared = model if type(model) is OnnxEmbedder else None
-        return cls(store.address, store.identity, _inode(store.address), settings, shared)
+        self.address, self.identity = store.address, store.identity
+        self.inode = _inode(store.address)
+        self.settings = runtime.settings.model_copy(update={"index": False})
+        # Any other model is an object of the program, and may be too large to load twice.
+        self.embedder = model if type(model) is OnnxEmbedder else None
 
     def is_gone(self) -> bool:
         """A backup that was moved into the file's place would pass for it."""
@@ -187,12 +371,10 @@ class Destination(NamedTuple):
     def open(self) -> Runtime:
         if self.is_gone():
             raise StorageError(f"The store {self.address} was deleted, moved or replaced.")
-        settings = self.settings
-        store = open_store(
-            self.address, Access(False, settings.durable, settings.timeout, self.identity)
-        )
+        access = Access(False, self.settings.durable, self.settings.timeout, self.identity)
+        store = open_store(self.address, access)
         try:
-            return Runtime(store, self.embedder, settings, system_clock)
+            return Runtime(store, self.embedder, self.settings, system_clock)
         except BaseException:
             store.close()
             raise
@@ -221,9 +403,10 @@ class Writer:
         if self._destination.address == IN_MEMORY or os.name != "posix":
             return
         try:
-            self._spool = spool = Spool.of(self._runtime.store, self._origin)
+            store = self._runtime.store
+            self._spool = spool = Spool(*_place(store.file, store.identity), self._origin)
             self.spooling = Spooling(spool, self._runtime.settings)
-            if Survivor.is_possible():
+            if sys.executable and not getattr(sys, "frozen", False):
                 with spool.claim(RETRY_SECONDS) as claim:
                     work = partial(_serve, self._destination, spool)
                     self._process = Survivor(work, claim.fileno())
@@ -268,14 +451,11 @@ class Writer:
             is_shared = not (caller_waits or self._destination.needs_download())
             runtime.store.require_writable()  # The process cannot tell an overwritten file.
         if process and is_shared:
-            try:
-                error = process.ask(batch)
-            except (EOFError, OSError):
-                self._give_up("was killed")
-            else:
-                if error:
+            with suppress(EOFError, OSError):
+                if error := process.ask(batch):
                     raise error
                 return
+            self._give_up("was killed")
         _commit(_unindexed(runtime), self._origin, batch)
 
     def _give_up(self, what_happened: str) -> None:
@@ -303,13 +483,12 @@ def _serve(destination: Destination, spool: Spool, program: Any) -> None:
             while batch := program.recv():
                 try:
                     write(batch)
+                    program.send(None)
                 except RobotMemError as error:
                     program.send(error)
-                else:
-                    program.send(None)
             return
         if destination.needs_download():
-            destination = destination._replace(embedder=None)
+            destination.embedder = None
         batches, last_commit = Batches([]), time.monotonic()
         with suppress(FileNotFoundError):  # It was deleted with its store.
             batches.queue = spool.read()[1]
@@ -325,7 +504,7 @@ def _serve(destination: Destination, spool: Spool, program: Any) -> None:
                 if time.monotonic() > last_commit + _PATIENCE_SECONDS:
                     sys.exit(f"{entries} wait in {spool.folder} for the store's next use. {error}")
                 if isinstance(error, EmbeddingError):  # The store has another model by now.
-                    destination, runtime = destination._replace(embedder=None), None
+                    destination.embedder = runtime = None
                 time.sleep(RETRY_SECONDS)
         spool.remove()
         if refusal := batches.take_refusals():
