@@ -9,8 +9,8 @@ from robotmem.calls.episodes import Episode, Episodes
 from robotmem.calls.runtime import Runtime
 from robotmem.core import inputs, results
 from robotmem.core.errors import ValidationError
-from robotmem.search.anomalies import Judge, Runs, episodes_needed
 from robotmem.search.demonstrations import Demonstrations, Imitator, Settings, chosen_settings
+from robotmem.search.monitoring import Judge, Runs, episodes_needed
 
 _LEAST_EPISODES, _LEAST_STEPS = 2, 10
 # Settings are chosen again once the number of steps has changed by this factor.

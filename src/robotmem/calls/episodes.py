@@ -23,8 +23,8 @@ from robotmem.core.series import DATA, Series, Shape, is_image, only, paths_of, 
 from robotmem.core.tensors import from_tensor
 from robotmem.core.video import Video
 from robotmem.formats.videos import write_steps
-from robotmem.search import Floats, anomalies
-from robotmem.search.anomalies import Audited
+from robotmem.search import Floats, auditing
+from robotmem.search.auditing import Audited
 from robotmem.store.contract import repeatable
 from robotmem.store.episodes import StoredEpisode, Track, column_order, episodes_of
 from robotmem.store.sql.reader import Reader, State
@@ -302,7 +302,7 @@ def audit(runtime: Runtime, asked: inputs.Auditing, with_scores: bool = False) -
     stored.refresh(runtime)
     found = {Audited(e.memory.id, e.memory.version.content, e.observations): e for e in stored.all}
     for columns in {episode.columns for episode in stored.all}:
-        anomalies.audit([each for each, episode in found.items() if episode.columns == columns])
+        auditing.audit([each for each, episode in found.items() if episode.columns == columns])
     rows = [
         {"id": each.id, "session_id": episode.memory.session_id, "flags": each.flags}
         | {"starts": episode.first + each.start, "stops": episode.first + each.stop}
