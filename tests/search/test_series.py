@@ -187,3 +187,21 @@ def test_ruling_blocks_out_loses_no_step_at_any_scale_or_beside_a_glitch(scale, 
         found = memory.nearest("$data.q", targets, 3, max_distance=1e45)
     exact = np.sort(np.linalg.norm(rows - targets[:, None], axis=2))[:, :3]
     np.testing.assert_allclose(found["distances"], exact, rtol=1e-9)
+
+
+def test_readings_that_overflow_hide_no_match_in_the_next_episode():
+    random = np.random.default_rng(0)
+    walks = random.normal(0, 0.05, (10, 1000, 3)).cumsum(1)
+    walks[2, -20:, 0] = np.finfo(float).max
+    with RobotMemory(":memory:", embedder=None) as memory:
+        ids = [memory.save_perception("walk", "procedural", {"q": q})["memory_id"] for q in walks]
+        found = memory.match("$data.q", walks[3, :40], 1)
+    assert (found["ids"].tolist(), found["distances"].tolist()) == ([ids[3]], [0])
+
+
+def test_the_last_of_many_tiny_steps_is_nearest_to_a_target_beyond_it():
+    with RobotMemory(":memory:", embedder=None) as memory:
+        memory.save_perception(
+            "walk", "procedural", {"q": np.arange(6400)[:, None] * [1e-19, 1e-19, 1e-19]}
+        )
+        assert memory.nearest("$data.q", [[6500e-19] * 3])["steps"].tolist() == [[6399]]

@@ -93,9 +93,7 @@ class _PastReader(Reader):
     def vector(self, memory_id: int) -> bytes | None:
         if memory_id not in self.past:
             return super().vector(memory_id)
-        text = self.past[memory_id].version.content
-        vectors = self._encoder.encode_if_possible([text]) if self._encoder else None
-        return vectors[0] if vectors else None
+        return self._encoder.cached(self.past[memory_id].version.content) if self._encoder else None
 
     def finder(self, selection: Selection) -> Any:
         return self.over(super().finder(selection), selection)

@@ -255,16 +255,16 @@ def step_trials(
     trials, used, targets = {}, {}, None if is_whole else series.targets
     for field in asked.values:
         if field.in_data:
-            having, read = _in_data(series, field, is_searched, asked.horizon)
+            spans, read = _in_data(series, field, is_searched, asked.horizon)
         else:
-            having, read = _in_context(series.selected, field, is_searched)
-        counts = np.isin(seen.ids, having, kind="table")
+            spans, read = _in_context(series.selected, field, is_searched)
+        counts = spans.take(seen.ids) > 0
         ages = np.full(size, np.nan)
         now = series.selected.selection.decay.now
         ages[seen.ids[counts]] = half_lives(seen.at[counts], asked.half_life, now)
         # As an `Estimator` does: the old must not crowd out the recent.
         groups = [ages <= RECENT] if asked.half_life is None else [ages <= RECENT, ages > RECENT]
-        found = [_round_targets(steps.only(group), read, targets, asked) for group in groups]
+        found = [_round_targets(steps.up_to(spans * g), read, targets, asked) for g in groups]
         places, values = map(np.concatenate, zip(*found, strict=True))
         own_ages = None if asked.half_life is None else ages.take(steps.located(places)[0])
         counted = Trials.of(points := steps.points(places), values, own_ages)
@@ -295,7 +295,8 @@ def _round_targets(
             is_all = len(places) < n
             if is_all or has.sum() >= _MOST_STEPS or len(np.unique(far[has])) >= NEIGHBOURS:
                 break
-            n *= 4
+            if (n := 4 * n) * len(targets) > len(steps):  # Values are rare, so all are read, once.
+                return _round_targets(steps, read, None, asked)
         found.append((places[has], values[has]))
     places, values = map(np.concatenate, zip(*found, strict=True))
     places, firsts = np.unique(places, return_index=True)
@@ -305,10 +306,10 @@ def _round_targets(
 def _in_context(
     selected: Selected, field: Field, is_searched: NDArray[np.bool_]
 ) -> tuple[Ids, _Read]:
-    """The searched memories that have a value of the usual shape, and a reader of those."""
+    """By id, how many steps have a value of the usual shape, and a reader of those."""
     ids, row_of = selected.sightings().ids, np.full(len(is_searched), -1)
     table, row_of[ids] = selected.column(field).arrays(is_searched.take(ids))
-    return np.flatnonzero(is_searched & (row_of >= 0)), lambda ids, _: table[row_of.take(ids)]
+    return ENDLESS * (is_searched & (row_of >= 0)), lambda ids, _: table[row_of.take(ids)]
 
 
 def _in_data(
@@ -329,4 +330,7 @@ def _in_data(
             values[cells] = as_points(rows, width)
         return values.reshape((len(ids), horizon, *row) if horizon else (len(ids), *row))
 
-    return survey.ids.compress(np.take([row in kind for kind in survey.kinds], survey.codes)), read
+    ids = survey.ids.compress(np.take([row in kind for kind in survey.kinds], survey.codes))
+    spans = np.zeros(len(is_searched), np.int64)
+    spans[ids] = survey.spans.take(ids)
+    return spans, read

@@ -132,6 +132,8 @@ class Survey(NamedTuple):
     kinds: list[frozenset[Shape]]
     # By id. A value without steps is `ENDLESS`, as it holds for each.
     lengths: Ids
+    # Likewise, how many steps of another series it can cover. With a clock, a few rows cover all.
+    spans: Ids
 
     @property
     def shapes(self) -> set[Shape]:
@@ -148,16 +150,17 @@ class Survey(NamedTuple):
 
 
 class _Catalogue:
-    """By id, a code from 1 up for the shapes of an episode's rows at one path, and their count."""
+    """By id, a code from 1 up for the shapes of an episode's rows at a path, and as in `Survey`."""
 
     def __init__(self) -> None:
-        self.columns = DynamicArray(np.int64, (2, 0))
+        self.columns = DynamicArray(np.int64, (3, 0))
         self.code_of: dict[frozenset[Shape], int] = {}
 
     def note(self, episode_id: int, track: Track) -> None:
         code = self.code_of.setdefault(track.shapes, len(self.code_of) + 1)
         self.columns.grow_to(episode_id + 1)
-        self.columns.view[:, episode_id] = code, track.length if track.has_steps else ENDLESS
+        length = track.length if track.has_steps else ENDLESS
+        self.columns.view[:, episode_id] = code, length, ENDLESS if track.clock else length
 
 
 class Shelf:
@@ -205,9 +208,9 @@ class Shelf:
                     self._note(episode)
                     if track:
                         held.note(episode.id, track)
-            codes, lengths = held.columns.view
+            codes, lengths, spans = held.columns.view
             ids = ids[codes.take(ids) > 0]
-            return Survey(ids, codes.take(ids) - 1, list(held.code_of), lengths)
+            return Survey(ids, codes.take(ids) - 1, list(held.code_of), lengths, spans)
 
     def steps(self, reader: Reader, field: Field, origin: Floats, survey: Survey) -> Steps:
         """The rows of the length of `origin`, counted from there."""

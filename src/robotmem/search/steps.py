@@ -60,9 +60,10 @@ class Steps:
     def __len__(self) -> int:
         return int(self.sizes.take(self.blocks).sum())
 
-    def only(self, is_kept: NDArray[np.bool_]) -> "Steps":
-        """`is_kept` is indexed by id."""
-        return replace(self, blocks=self.blocks[is_kept.take(self.ids.take(self.blocks))])
+    def up_to(self, lengths: Ids) -> "Steps":
+        """Only the first steps of each episode. `lengths` is indexed by id."""
+        sizes = np.clip(lengths.take(self.ids) - self.steps, 0, self.sizes)
+        return replace(self, sizes=sizes, blocks=self.blocks[sizes.take(self.blocks) > 0])
 
     def places_in(self, blocks: Places) -> Places:
         sizes = self.sizes.take(blocks)
@@ -89,7 +90,7 @@ class Steps:
         along, lengths = ours @ axes.T, squares_of(axes)
         along -= np.einsum("ij,ij->i", centres, axes)
         squares: Singles = (-2 * ours) @ centres.T
-        squares += keep * squares_of(centres) - 1e-36
+        squares += keep * squares_of(centres) - 1e-30
         squares += keep * squares_of(ours)[:, None]
         shares = np.minimum(np.abs(along, out=along), lengths)
         along *= 2
@@ -97,7 +98,7 @@ class Steps:
         along *= np.divide(shares, lengths + 1e-37, out=shares)
         np.sqrt(np.fmax(np.subtract(squares, along, out=squares), 0, out=squares), out=squares)
         squares -= np.minimum(self.girths.take(blocks) * (1 + 4 * error), 1e30).astype(np.float32)
-        return squares.clip(0, out=squares)
+        return np.fmax(squares, 0, out=squares)  # A block whose sum has overflowed has NaN.
 
 
 def nearest_steps(

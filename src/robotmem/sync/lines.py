@@ -11,7 +11,7 @@ from uuid import UUID
 import pydantic
 from pydantic import AfterValidator, PlainValidator, PositiveInt, ValidationInfo
 
-from robotmem.core import inputs, kinds, limits, records, results
+from robotmem.core import inputs, kinds, limits, records
 from robotmem.core.documents import Document, dumps, parse_document, parse_json, refusal
 from robotmem.core.errors import ValidationError
 from robotmem.core.history import replayed
@@ -243,6 +243,18 @@ class _PurgedLine(inputs.Input):
     uuid: Annotated[str, PlainValidator(_converter(_tombstone, "a UUID"))]
 
 
+class _Summary(inputs.Input):
+    memory_count: int
+    by_type: dict[kinds.Name, int]
+    by_category: dict[kinds.Name, int]
+
+
+class _Consolidated(inputs.Input):
+    merged_groups: int
+    superseded_count: int
+    compression_ratio: kinds.Fraction
+
+
 class _Related(inputs.Input):
     uuid: _Uuid
     confidence: kinds.Fraction
@@ -252,8 +264,8 @@ class _Related(inputs.Input):
 
 
 class _Result(inputs.Input):
-    summary: results.Summary
-    consolidated: results.Consolidated
+    summary: _Summary
+    consolidated: _Consolidated
     decayed_count: int
     related: list[_Related]
 

@@ -21,6 +21,7 @@ from robotmem.store.sql.writer import Writer
 _LOOK_EVERY_SECONDS = 2.0
 # `close` waits for the thread, so the thread does not wait long for other writers.
 _QUIET_TIMEOUT = 1.0
+_MOST_CACHED = 4096
 
 
 class Encoder(CheckedModel):
@@ -29,6 +30,10 @@ class Encoder(CheckedModel):
     # Whether its latest failure was for want of a download.
     is_not_downloaded = False
     _packed = staticmethod(quantize)
+
+    def __init__(self, embedder: Embedder) -> None:
+        super().__init__(embedder)
+        self._unstored: dict[str, bytes] = {}
 
     @property
     def model(self) -> Model:
@@ -54,6 +59,15 @@ class Encoder(CheckedModel):
             self.is_not_downloaded = isinstance(error.__cause__, DownloadError)
             self.warn_once(error, "writes are kept without vectors and recall uses keywords only")
             return None
+
+    def cached(self, text: str) -> bytes | None:
+        """For a text of any length whose vector is not stored, and is asked for again and again."""
+        vector = self._unstored.get(text)
+        if vector is None and (new := self.encode_if_possible([text])):
+            if len(self._unstored) >= _MOST_CACHED:
+                self._unstored.clear()
+            self._unstored[text] = vector = new[0]
+        return vector
 
     def require_fit(self, stored: Model | None) -> None:
         """Vectors of two models cannot be compared, even if they have one dimension."""

@@ -1,10 +1,9 @@
 """Reading records."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from robotmem.core.decay import Decay, Rate
 from robotmem.core.derived import Derived
@@ -35,6 +34,7 @@ _SHOWN = f"""SELECT m.content, m.context, m.category, m.tags, m.confidence,
     CASE WHEN m.merged_into IS NOT NULL THEN (SELECT id FROM memories WHERE uuid = m.merged_into)
     END, m.fact_key, m.id FROM memories m WHERE m.id IN ?3"""
 STATE_COLUMNS = "uuid, model, dimension, generation, version"
+_Kind = TypeVar("_Kind")
 
 
 class State(NamedTuple):
@@ -51,15 +51,27 @@ def state_from(row: Sequence[Any], lineage: str) -> State:
     return State(uuid, model and Model(model, dimension), generation, version, lineage)
 
 
+class _Part(Generic[_Kind]):
+    """A part of a reader, made when it is asked for, as most calls use few of them.
+
+    Before Python 3.12 a `cached_property` holds a lock, on which a signal handler could wait.
+    """
+
+    def __init__(self, kind: Callable[[Connection], _Kind]) -> None:
+        self._kind = kind
+
+    def __get__(self, reader: "Reader", owner: object) -> _Kind:
+        return self._kind(reader.db)
+
+
 class Reader:
-    # Each is made when it is first asked for, as most calls use few of them.
-    claims = cached_property(lambda self: Claims(self.db))
-    histories = cached_property(lambda self: Histories(self.db))
-    parts = cached_property(lambda self: Parts(self.db))
-    payloads = cached_property(lambda self: Payloads(self.db))
-    survey = cached_property(lambda self: Survey(self.db))
-    pruner = cached_property(lambda self: Pruner(self.db))
-    purger = cached_property(lambda self: Purger(self.db))
+    claims = _Part(Claims)
+    histories = _Part(Histories)
+    parts = _Part(Parts)
+    payloads = _Part(Payloads)
+    survey = _Part(Survey)
+    pruner = _Part(Pruner)
+    purger = _Part(Purger)
 
     def __init__(self, db: Connection, state: State | None = None) -> None:
         """A backend that has read `state` on its way into the transaction saves a statement."""

@@ -311,7 +311,8 @@ class _FilePool:
         if purpose == "write" or mishap is Mishap.OVERWRITTEN:
             return False
         # Answers from the old file would pass for those of the one that is there now.
-        return purpose == "rescue" or mishap is Mishap.LOG_LOST or not self._path.exists()
+        is_taken = os.path.exists(self._path)  # noqa: PTH110 - `Path` raises in a closed folder.
+        return purpose == "rescue" or mishap is Mishap.LOG_LOST or not is_taken
 
     def _save_the_log(self, mishap: Mishap | None) -> None:
         """Its writes go into the file that they were for, which SQLite would leave undone."""
