@@ -546,4 +546,4 @@ def test_a_change_to_what_is_kept_comes_with_a_new_magic():
     contents = Contents(State("", Model("model", 8), 0, "", ""), 0)
     layout = list(map(_layout, [contents, Coded(), Points(2), Presence(), Values()]))
     digest = hashlib.sha256(repr(layout).encode()).hexdigest()[:8]
-    assert (packing._MAGIC, digest) == (b"rmindex4", "0375e671")
+    assert (packing._MAGIC, digest) == (b"rmindex3", "d61bba29")

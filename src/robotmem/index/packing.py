@@ -31,7 +31,7 @@ if sys.platform != "win32":
     import fcntl
 
 # Raise it when what is kept changes. tests/index/test_saved.py fails until it is.
-_MAGIC = b"rmindex4"
+_MAGIC = b"rmindex3"
 # The magic, where the JSON starts, and the checksum.
 _TRAILER = struct.Struct("=8sQQ")
 _BLOCK = 4096

@@ -31,6 +31,9 @@ _CLEARANCE = 1.6
 _USUAL_RADIUS = 1.12
 _GROUPS, _SAMPLE_A_CLUSTER, _ROUNDS = 32, 64, 4
 _BLOCK_ROWS = 1024
+# A row of bits is so short that NumKong's kernels are several times as quick with some at a time.
+_ABREAST = 4
+_DIAGONAL = np.eye(_ABREAST, dtype=np.uint8)[:, :, None]
 
 
 class RowVectors:
@@ -85,7 +88,7 @@ class VectorIndex:
     """A new row gets its bits and its cluster at once, and joins that one's list in `settle`."""
 
     KEPT = (
-        *("_vectors", "_scales", "_trained_rows", "_mean", "_bits"),
+        *("_vectors", "_scales", "_trained_rows", "_mean", "_bits", "_half_of_zeros"),
         *("_centres", "_centre_length", "_cluster", "_members", "_sizes", "_starts"),
     )
 
@@ -95,11 +98,10 @@ class VectorIndex:
         self._scales = DynamicArray(np.float64, room=room)
         # How many rows there were when the mean and the centres were taken.
         self._trained_rows = 0
-        # By row, which dimensions are above the mean.
+        # By row, which dimensions are above the mean, and half the number of those that are not.
         self._mean = DynamicArray(np.float32)
         self._bits = DynamicArray(np.uint8, (0, -(-dimension // 8)))
-        # Those of the first rows in NumKong's own layout, which it scans four times as quickly.
-        self._packed_bits: Any = None
+        self._half_of_zeros = DynamicArray(np.uint16)
         self._centres, self._centre_length = DynamicArray(np.int8, (0, dimension)), 1.0
         self._cluster = DynamicArray(np.uint16)  # By row.
         # The rows in order of cluster, and by cluster how many they are and where they start.
@@ -185,10 +187,15 @@ class VectorIndex:
         self, among: NDArray[Any], query: Vectors, scale: float, n: int
     ) -> tuple[Places, Floats]:
         """`among` is some rows, or a mask."""
-        own, is_mask = np.packbits(query * scale > self._mean.view)[None], among.dtype == bool
-        unlike = self._all_unlike(own) if is_mask else _unlike(own, self._bits.view.take(among, 0))
-        # One more than the bits that agree, so that only a row that is not selected has 0.
-        likeness = self.dimension + 1 - unlike
+        bits, zeros, is_mask = self._bits.view, self._half_of_zeros.view, among.dtype == bool
+        if not is_mask:
+            bits = bits.take(np.concatenate((among, among[: -len(among) % _ABREAST])), 0)
+            zeros = zeros.take(among)
+        own = np.packbits(query * scale > self._mean.view)
+        packed = numkong.dots_pack((_DIAGONAL * own).reshape(_ABREAST, -1), dtype="uint1")
+        shared = numkong.dots_packed(bits.reshape(len(bits) // _ABREAST, -1), packed)
+        # Half the number of bits that agree with the query's, but for a constant.
+        likeness = np.asarray(shared).reshape(-1)[: len(among)].astype(np.uint16) + zeros
         if is_mask:
             likeness *= among
         wanted = max(_SHORTLIST, len(among) // 250, 8 * n)
@@ -212,22 +219,16 @@ class VectorIndex:
         kept = (found >= nth_largest(found, n)).nonzero()[0]
         return rows.take(kept), found.take(kept)
 
-    def _all_unlike(self, own: NDArray[np.uint8]) -> NDArray[np.uint16]:
-        bits, packed = self._bits.view, self._packed_bits
-        if packed is None or len(bits) - packed.width > len(bits) // 32:
-            # Its quick kernel for one query takes only a multiple of eight rows.
-            packed = self._packed_bits = numkong.dots_pack(
-                bits[: len(bits) // 8 * 8], dtype="uint1"
-            )
-        first = np.asarray(numkong.hammings_packed(own, packed))[0].astype(np.uint16)
-        return np.append(first, _unlike(own, rest)) if len(rest := bits[len(first) :]) else first
-
     def _set_bits(self, first: int) -> None:
-        self._bits.grow_to(len(self._vectors))
-        for start in range(first, len(self._vectors), _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
+        size = len(self._vectors)
+        self._bits.grow_to(size + -size % _ABREAST)
+        self._half_of_zeros.grow_to(size)
+        for start in range(first, size, _BLOCK_ROWS):
+            rows = slice(start, min(start + _BLOCK_ROWS, size))
             above = _units(self._vectors.view[rows]) > self._mean.view
             self._bits.view[rows] = np.packbits(above, 1)
+            # One more, so that only a row that is not selected has a likeness of 0.
+            self._half_of_zeros.view[rows] = 1 + (self.dimension - above.sum(axis=1)) // 2
 
     def _train(self) -> None:
         """First a few groups, and then the clusters of each, which is far quicker than at once."""
@@ -245,7 +246,7 @@ class VectorIndex:
         stored, self._centre_length = _as_bytes(centres)
         self._centres.assign(stored)
         self._cluster.assign(cluster)
-        self._trained_rows, self._packed_bits = len(vectors), None
+        self._trained_rows = len(vectors)
 
 
 def _k_means(
@@ -267,11 +268,6 @@ def _k_means(
             total = units[places == place].sum(axis=0)
             centres[place] = total / (np.linalg.norm(total) or 1.0)
     return centres, nearest(rows)
-
-
-def _unlike(own: NDArray[np.uint8], bits: NDArray[np.uint8]) -> NDArray[np.uint16]:
-    """For each row of `bits`, how many differ from those in the one row of `own`."""
-    return np.asarray(numkong.cdist(own, bits, "hamming", dtype="uint1")).astype(np.uint16).ravel()
 
 
 def _units(vectors: Vectors) -> NDArray[np.float32]:
