@@ -73,6 +73,8 @@ def after_deletions(memory, path, workload):
 def with_similar(memory, lessons):
     """The mean learn, in learns that do not look for similar memories. They take turns."""
     times = {True: 0.0, False: 0.0}
+    for _ in range(2):  # The first write also saves the accesses of all the recalls before it.
+        memory.learn(f"note {time.time_ns()}")
     for start in range(0, len(lessons), 25):
         looks = start % 50 == 0
         with patch.object(learn, "add_similar", learn.add_similar if looks else lambda *_: None):
