@@ -119,9 +119,13 @@ def test_an_import_mends_the_data_and_leaves_all_else(old, upgraded, name):
 @pytest.mark.parametrize("name", ["right", "only_videos"])
 def test_what_was_read_rightly_is_left_alone(old, name):
     muxer = "Lavf{}.{}.{}".format(*av.library_versions["libavformat"]).encode()
-    if name == "only_videos" and muxer not in (old / "old.db").read_bytes():
-        pytest.skip("Such an episode is known by its mp4 files, which name FFmpeg's version.")
+    # Such an episode is known by its mp4 files, which name FFmpeg's version.
+    is_known = name != "only_videos" or muxer in (old / "old.db").read_bytes()
     with RobotMemory(old / "old.db", collection=name, embedder=None) as memory:
+        before = parts(memory)
+        assert is_nothing(memory.import_(old / name)) == is_known
+        after = parts(memory)
+        assert all(after[key][1] == payload for key, (_, payload) in before.items())
         assert is_nothing(memory.import_(old / name))
 
 

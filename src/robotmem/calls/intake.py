@@ -104,6 +104,8 @@ class Intake:
                 items = _without_pruned(writer, items, is_last_chance=early is None)
             return Merger(writer, transfer).take(items, early is not None)
 
+        # Ahead of the transaction, so that other writers do not wait for a slow source.
+        batch = list(map(_with_payload, batch))
         while batch:
             merger = self._store.write(partial(write, batch))
             self.tally += merger.tally
@@ -114,15 +116,18 @@ class Intake:
             batch = batch[merger.done :]
 
 
+def _with_payload(item: Item) -> Item:
+    if isinstance(item, Dossier) and item.payload:
+        with refusing_damage(f"memory {item.memory.uuid}"):
+            return replace(item, payload=loaded(item.payload))
+    return item
+
+
 def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     batch: list[Item] = []
     size = 0
     for item in items:
-        if isinstance(item, Dossier) and item.payload:
-            size += len(item.payload)
-            # Ahead of the transaction, so that other writers do not wait for a slow source.
-            with refusing_damage(f"memory {item.memory.uuid}"):
-                item = replace(item, payload=loaded(item.payload))
+        size += len(item.payload or b"") if isinstance(item, Dossier) else 0
         batch.append(item)
         if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
             yield batch
