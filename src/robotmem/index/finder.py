@@ -154,7 +154,8 @@ class IndexFinder:
         return selected(self._contents, self._feed, having).count > 0
 
     def has_point(self, field: Field, dimension: int) -> bool:
-        return bool(self.points(field, dimension)[0].any())
+        column = self._contents.memories.column(self._feed.values, field, Points, dimension)
+        return bool(self._mask.take(column.rows.view).any())
 
     def count_lowered(self, later: Decay) -> int:
         contents, own, lowered = self._contents, self._among.rows, 0
